@@ -1,0 +1,36 @@
+"""What the benchmarks share: the data folder, the folds and Markdown tables."""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.model_selection import KFold
+
+FOLDS = KFold(5, shuffle=True, random_state=0)
+
+
+def parser(description):
+    arguments = argparse.ArgumentParser(description=description)
+    arguments.add_argument("data", type=Path, help="the folder that holds paper/, wider/ and classic/")
+    return arguments
+
+
+def read_set(folder, name):
+    """X and y of the set with that name, whose target is its last column."""
+    frame = pd.read_csv(next(folder.glob(f"*/{name}.csv*")))
+    return frame.iloc[:, :-1], frame.iloc[:, -1]
+
+
+def geometric_mean(values):
+    return float(np.exp(np.mean(np.log(list(values)))))
+
+
+def print_row(*cells):
+    print("|", " | ".join(f"{cell:.4g}" if isinstance(cell, float) else str(cell) for cell in cells), "|", flush=True)
+
+
+def print_header(*names):
+    print()
+    print_row(*names)
+    print_row(*["---"] * len(names))

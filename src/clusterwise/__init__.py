@@ -1,0 +1,45 @@
+"""Clusterwise regression: find the groups in a table and one readable model per group."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from clusterwise.exceptions import ClusterwiseWarning, InputError, ModelFileError
+
+if TYPE_CHECKING:
+    from clusterwise._estimators.bayesian import BayesianClustering
+    from clusterwise._estimators.loading import load
+    from clusterwise._estimators.partial_linear import PartialLinearRegressor
+    from clusterwise._estimators.preclustered import PreclusteredRegressor
+    from clusterwise._summary.summary import Summary
+
+__version__ = "0.1.0.dev0"
+
+__all__ = [
+    "BayesianClustering",
+    "ClusterwiseWarning",
+    "InputError",
+    "ModelFileError",
+    "PartialLinearRegressor",
+    "PreclusteredRegressor",
+    "Summary",
+    "load",
+]
+
+# Imported on first use: scikit-learn and numba take a second to load, which --help must not wait for.
+_HOMES = {
+    "BayesianClustering": "_estimators.bayesian",
+    "PartialLinearRegressor": "_estimators.partial_linear",
+    "PreclusteredRegressor": "_estimators.preclustered",
+    "Summary": "_summary.summary",
+    "load": "_estimators.loading",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'clusterwise' has no attribute {name!r}")
+    return getattr(import_module(f"clusterwise.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

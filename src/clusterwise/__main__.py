@@ -1,0 +1,3 @@
+from clusterwise._cli.app import main
+
+main()

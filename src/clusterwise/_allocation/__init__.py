@@ -1,0 +1,1 @@
+"""Allocations: each gives the memberships of a row from X alone."""

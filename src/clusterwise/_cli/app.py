@@ -1,0 +1,62 @@
+"""The commands, and how their failures end."""
+
+import io
+import os
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from cyclopts import App, CycloptsError
+
+import clusterwise
+from clusterwise._cli.console import note, print_summary
+from clusterwise._cli.fit import fit
+from clusterwise._cli.options import Flag
+from clusterwise._cli.predict import predict
+
+
+def show(model: Path, /, *, json: Flag = False, full: Flag = False) -> None:
+    """Print the summary of a saved model.
+
+    Parameters
+    ----------
+    model
+        A file from `clusterwise fit --out`.
+    json
+        Print the summary as JSON.
+    full
+        Print every cluster and every term.
+    """
+    print_summary(clusterwise.load(model).summary(), json, full)
+
+
+app = App(name="clusterwise", help=clusterwise.__doc__, version=clusterwise.__version__)
+_COMMANDS: list[Callable[..., None]] = [fit, predict, show]
+for position, command in enumerate(_COMMANDS):
+    app.command(command, sort_key=position)
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command and return its exit status."""
+    try:
+        app(list(arguments), exit_on_error=False, print_error=False, result_action="return_value")
+        sys.stdout.flush()
+    except (clusterwise.InputError, CycloptsError) as error:
+        note(f"Error: {' '.join(str(error).splitlines())}")
+        return 2
+    except BrokenPipeError:  # the reader, such as head, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except OSError as error:
+        note(f"Error: {error.filename or 'The output'}: {error.strerror or error}; check the path and the disk.")
+        return 2
+    except KeyboardInterrupt:
+        note("Interrupted.")
+        return 130
+    return 0
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    sys.exit(run(sys.argv[1:]))

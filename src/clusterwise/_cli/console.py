@@ -1,0 +1,56 @@
+"""Standard output carries results. Progress, notes and errors go to standard error."""
+
+import logging
+import shutil
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+
+from clusterwise import ClusterwiseWarning, InputError
+
+if TYPE_CHECKING:
+    from clusterwise import Summary
+
+
+def note(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+def print_summary(summary: "Summary", as_json: bool, full: bool) -> None:
+    width = min(max(shutil.get_terminal_size((100, 24)).columns, 60), 120)
+    print(summary.to_json() if as_json else summary.to_text(full, width))
+
+
+@contextmanager
+def about(path: Path) -> Iterator[None]:
+    """Name the file in any complaint about its content."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+@contextmanager
+def progress() -> Iterator[None]:
+    """Show the library's steps, as a spinner on a terminal, and each of its warnings once at the end."""
+    console, logger = Console(stderr=True, markup=False), logging.getLogger("clusterwise")
+    with ExitStack() as stack:
+        caught = stack.enter_context(warnings.catch_warnings(record=True))
+        warnings.simplefilter("always", ClusterwiseWarning)
+        show = stack.enter_context(console.status("Starting")).update if console.is_terminal else note
+
+        class Steps(logging.Handler):
+            def emit(self, record: logging.LogRecord) -> None:
+                show(f"{record.getMessage()}...")
+
+        logger.setLevel(logging.INFO)
+        logger.addHandler(handler := Steps())
+        stack.callback(logger.removeHandler, handler)
+        yield
+    for message in dict.fromkeys(str(warning.message) for warning in caught):
+        note(f"Note: {message}")

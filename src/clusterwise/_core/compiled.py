@@ -1,0 +1,67 @@
+"""How kernels are compiled, and the arithmetic that they share."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+
+from clusterwise._core.types import Floats
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Sums may be reordered, which lets loops vectorise. NaN and infinity keep their meaning.
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz", "arcp"}}
+
+
+def kernel(function: Function) -> Function:
+    """Compile a serial function that releases the GIL, and keep the machine code on disk."""
+    compiled: Any
+    try:
+        compiled = numba.njit(cache=True, **_OPTIONS)(function)
+    except RuntimeError:  # numba found no folder that it may write to
+        compiled = numba.njit(**_OPTIONS)(function)
+    return compiled
+
+
+@kernel
+def exp_nonpositive(x: float) -> float:
+    """exp(x) for x <= 0, to 1e-13 relative and without a library call, so that loops vectorise.
+
+    Below -200 it returns exp(-200), which keeps later products clear of the slow subnormal numbers.
+    """
+    x = x if x > -200.0 else -200.0
+    power = np.floor(x * 1.4426950408889634 + 0.5)
+    r = x - power * 0.6931471805599453
+    series = 1 / 362880 + r * (1 / 3628800 + r * (1 / 39916800))
+    series = 1 / 120 + r * (1 / 720 + r * (1 / 5040 + r * (1 / 40320 + r * series)))
+    series = 1.0 + r * (1.0 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * series))))
+    return series * np.int64((np.int64(power) + 1023) << 52).view(np.float64)
+
+
+@kernel
+def weighted_posteriors(scores: Floats, weight: Floats) -> float:
+    """Turn log joint densities (K, n) into posteriors times `weight` (n,), in place.
+
+    Returns the weighted log-likelihood.
+    """
+    n_classes, n = scores.shape
+    top = scores[0].copy()
+    total = np.zeros(n)
+    for k in range(1, n_classes):
+        for i in range(n):
+            top[i] = scores[k, i] if scores[k, i] > top[i] else top[i]
+    for k in range(n_classes):
+        for i in range(n):
+            share = exp_nonpositive(scores[k, i] - top[i])
+            scores[k, i] = share
+            total[i] += share
+    log_likelihood = 0.0
+    for i in range(n):
+        log_likelihood += weight[i] * (top[i] + np.log(total[i]))
+    for i in range(n):
+        total[i] = weight[i] / total[i]
+    for k in range(n_classes):
+        for i in range(n):
+            scores[k, i] *= total[i]
+    return log_likelihood

@@ -1,0 +1,1 @@
+"""From a user's table to the float64 arrays that the numerical code sees."""

@@ -1,0 +1,97 @@
+"""Taking arrays and data frames apart into named columns of numbers, dates or text."""
+
+import numbers
+from dataclasses import dataclass
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+from sklearn.utils import check_array
+
+from clusterwise._core.types import Floats
+from clusterwise._data import spelling
+from clusterwise.exceptions import InputError
+
+
+@dataclass(frozen=True)
+class Cells:
+    """One column as the user gave it: `numbers` or `text` is set."""
+
+    numbers: Floats | None = None
+    text: pd.Series | None = None
+    is_date: bool = False
+    is_categorical: bool = False
+
+    def as_text(self) -> pd.Series:
+        return self.text if self.text is not None else _spelled_out(self.numbers)
+
+
+class Frame:
+    """A table whose columns are converted only when asked for, so that extra columns cost nothing."""
+
+    def __init__(self, X: Any) -> None:
+        try:
+            frame = nw.from_native(X, pass_through=True)
+        except nw.exceptions.DuplicateError:
+            repeated = pd.Index(X.columns)[pd.Index(X.columns).duplicated()][0]
+            raise InputError(f"Two columns are named {repeated!r}; rename one of them.") from None
+        if isinstance(frame, nw.LazyFrame):
+            raise InputError("X is a lazy frame; collect it first.")
+        self.names: list[str] | None = None
+        if isinstance(frame, nw.DataFrame):
+            if 0 in frame.shape:
+                raise InputError(f"X has shape {frame.shape}; it needs at least one row and one column.")
+            self._source: Any = frame
+            self._labels = frame.columns
+            if any(isinstance(label, str) for label in self._labels):
+                self.names = [str(label) for label in self._labels]
+        else:
+            # As objects, so that a list of mixed rows does not turn its numbers into text.
+            X = np.array(X, dtype=object) if isinstance(X, list | tuple) else X
+            self._source = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
+        self.n_rows, self.n_columns = self._source.shape
+
+    def cells(self, position: int) -> Cells:
+        if isinstance(self._source, np.ndarray):
+            return cells_of(self._source[:, position])
+        series = self._source.get_column(self._labels[position])
+        if series.dtype.is_numeric():
+            return Cells(numbers=np.asarray(series.cast(nw.Float64).to_numpy(), dtype=float))
+        if series.implementation.is_pandas():
+            return cells_of(series.to_native())
+        return cells_of(series.to_arrow().to_pandas())
+
+
+def cells_of(values: Any) -> Cells:
+    """Classify a one-dimensional array or pandas series."""
+    if isinstance(values, np.ndarray) and values.dtype.kind in "fiub":
+        return Cells(numbers=values.astype(float))
+    series = pd.Series(values).reset_index(drop=True)
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        return Cells(text=_spelled_out(series), is_categorical=True)
+    kind = pd.api.types.infer_dtype(series, skipna=True)
+    if kind in {"floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty"}:
+        return Cells(numbers=series.astype(object).where(series.notna(), np.nan).to_numpy(dtype=float))
+    if kind in {"datetime64", "datetime", "date"}:
+        return Cells(numbers=spelling.days_since_1970(series), is_date=True)
+    if kind in {"timedelta64", "timedelta"}:
+        return Cells(numbers=(pd.to_timedelta(series) / pd.Timedelta(days=1)).to_numpy(dtype=float))
+    if kind == "complex":
+        raise InputError("Complex data not supported.")
+    if kind == "string":
+        return Cells(text=spelling.tidy(series))
+    return Cells(text=spelling.tidy(series.astype(object).map(_label, na_action="ignore")))
+
+
+def _label(value: object) -> str:
+    """1, 1.0 and "1" are one level."""
+    if isinstance(value, numbers.Real) and not isinstance(value, numbers.Integral):
+        return repr(float(value)).removesuffix(".0")
+    return str(value)
+
+
+def _spelled_out(values: Any) -> pd.Series:
+    codes, uniques = pd.factorize(values)
+    labels = np.array([*map(_label, uniques), ""], dtype=object)
+    return spelling.tidy(pd.Series(labels[codes]))

@@ -1,0 +1,184 @@
+"""What kind of value each column holds, and the table as one float64 matrix.
+
+In that matrix, called `X` below the estimators, a number is itself, a date is its days since 1970 and
+a level is its position in `Column.levels`. NaN is a missing number or an unknown level. Nothing here
+looks at the target, and whatever is estimated from the rows is left to `Design`.
+"""
+
+import warnings
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from clusterwise._core.stored import stored
+from clusterwise._core.types import Floats, Integers, Mask
+from clusterwise._core.words import count, listing, nearest_names
+from clusterwise._data import spelling
+from clusterwise._data.frames import Cells, Frame
+from clusterwise.exceptions import ClusterwiseWarning, InputError
+
+MAX_LEVELS = 2000
+MAX_MAGNITUDE = 1e100  # beyond it, sums of squares overflow
+MISSING_LEVEL = ""
+
+
+@stored("column")
+@dataclass(frozen=True)
+class Column:
+    name: str
+    kind: Literal["number", "date", "nominal", "unused"]
+    levels: tuple[str, ...] = ()
+    low: float = 0.0
+    high: float = 0.0
+    n_missing: int = 0
+    note: str = ""
+
+
+@stored("schema")
+@dataclass(frozen=True)
+class Schema:
+    columns: tuple[Column, ...]
+    named: bool
+
+    @classmethod
+    def infer(cls, frame: Frame, present: Mask) -> "Schema":
+        """Classify the columns from the rows that are `present`."""
+        names = frame.names or [f"x{position}" for position in range(frame.n_columns)]
+        columns = tuple(_infer(name, frame.cells(position), present) for position, name in enumerate(names))
+        schema = cls(columns, frame.names is not None)
+        if not schema.used:
+            raise InputError(f"No column can serve as an input: {columns[0].note}")
+        return schema
+
+    @property
+    def used(self) -> list[Column]:
+        return [column for column in self.columns if column.kind != "unused"]
+
+    @property
+    def n_levels(self) -> Integers:
+        """Per used column: its number of levels, or 0 where it is numeric."""
+        return np.array([len(column.levels) for column in self.used], dtype=np.int64)
+
+    def encode(self, frame: Frame, owner: str, warn: bool = True) -> Floats:
+        X = np.empty((frame.n_rows, len(self.used)))
+        unseen = []
+        for j, (column, position) in enumerate(zip(self.used, self._positions(frame, owner), strict=True)):
+            cells = frame.cells(position)
+            if column.kind == "nominal":
+                X[:, j], strangers = _level_codes(column, cells)
+                if strangers:
+                    unseen.append(f"{listing(strangers, 3)} in {column.name!r}")
+            else:
+                X[:, j] = _numbers(column.name, cells, column.kind == "date")
+        if unseen and warn:
+            message = f"Levels not seen in training are predicted as an average level: {'; '.join(unseen)}."
+            warnings.warn(message, ClusterwiseWarning, stacklevel=4)
+        return X
+
+    def outside(self, X: Floats) -> Mask:
+        """(n, p): the cells that lie beyond the training range by more than half its width."""
+        low, high = np.array([(column.low, column.high) for column in self.used]).T
+        margin = (high - low) / 2
+        return (margin > 0) & ((low - margin > X) | (high + margin < X))
+
+    def _positions(self, frame: Frame, owner: str) -> list[int]:
+        if self.named and frame.names is not None:
+            position = {name: index for index, name in enumerate(frame.names)}
+            absent = [column.name for column in self.used if column.name not in position]
+            if absent:
+                spare = [name for name in frame.names if all(name != column.name for column in self.columns)]
+                hint = nearest_names(absent[0], spare or frame.names)
+                raise InputError(f"The model needs {listing(absent)}, which the table lacks; {hint}")
+            return [position[column.name] for column in self.used]
+        if frame.n_columns != len(self.columns):
+            raise InputError(
+                f"X has {frame.n_columns} features, but {owner} is expecting {len(self.columns)} features as input."
+            )
+        return [index for index, column in enumerate(self.columns) if column.kind != "unused"]
+
+
+def _infer(name: str, cells: Cells, present: Mask) -> Column:
+    if cells.text is None:
+        return _numeric_column(name, _numbers(name, cells, cells.is_date)[present], cells.is_date)
+    if not cells.is_categorical:
+        if spelling.looks_like_dates(cells.text):
+            try:
+                return _numeric_column(name, spelling.require_dates(name, cells.text)[present], is_date=True)
+            except InputError as error:
+                return Column(name, "unused", note=f"{error} The column is left out.")
+        values = spelling.numbers_if_any(name, cells.text)
+        if values is not None:
+            return _numeric_column(name, values[present], is_date=False, was_text=True)
+    return _nominal_column(name, cells.text[present], cells.is_categorical)
+
+
+def _numeric_column(name: str, values: Floats, is_date: bool, was_text: bool = False) -> Column:
+    seen = values[~np.isnan(values)]
+    low, high = (float(seen.min()), float(seen.max())) if len(seen) else (0.0, 0.0)
+    note = ""
+    if is_date:
+        note = f"Column {name!r} holds dates, and is used as days since 1970-01-01."
+    elif was_text and len(seen):
+        note = f"Column {name!r} is text that spells numbers, and is used as numbers."
+    return Column(name, "date" if is_date else "number", (), low, high, len(values) - len(seen), note)
+
+
+def _nominal_column(name: str, text: pd.Series, declared: bool) -> Column:
+    counts = text.value_counts()
+    is_gap = counts.index.str.lower().isin(spelling.GAPS)
+    # Among codes such as EU and SA, "NA" is a place.
+    if counts.index[~is_gap].str.fullmatch("[A-Z]{2,5}").all() and (counts.index[~is_gap].str.len() == 2).any():
+        is_gap &= counts.index != "NA"
+    n_missing = int(counts[is_gap].sum())
+    counts = counts[~is_gap].sort_index()
+    lone_share = (counts == 1).sum() / max(counts.sum(), 1)
+    if len(counts) > 2 and lone_share > (0.95 if declared else 0.7):
+        note = f"Column {name!r} is left out: with a new value in nearly every row, it is an identifier or free text."
+        return Column(name, "unused", note=note)
+    note = ""
+    if len(counts) > MAX_LEVELS:
+        note = (
+            f"Column {name!r} has {count(len(counts), 'level')}; all but the {MAX_LEVELS:,} commonest "
+            "count as an average level."
+        )
+        counts = counts.nlargest(MAX_LEVELS).sort_index()
+    levels = (*map(str, counts.index), *[MISSING_LEVEL] * (n_missing > 0))
+    return Column(name, "nominal", levels, n_missing=n_missing, note=note)
+
+
+def _numbers(name: str, cells: Cells, is_date: bool) -> Floats:
+    if cells.numbers is None:
+        values = (spelling.require_dates if is_date else spelling.require_numbers)(name, cells.text)
+    elif cells.is_date != is_date and not np.isnan(cells.numbers).all():
+        held, holds = ("dates", "numbers") if is_date else ("numbers", "dates")
+        raise InputError(f"Column {name!r} held {held} in training, but now holds {holds}.")
+    else:
+        values = cells.numbers
+    too_large = np.abs(values) > MAX_MAGNITUDE
+    if too_large.any():
+        row = int(np.argmax(too_large))
+        raise InputError(
+            f"Column {name!r} has {values[row]} in row {row + 1}, which is infinite or too large; "
+            "correct or empty that cell."
+        )
+    return values
+
+
+def _level_codes(column: Column, cells: Cells) -> tuple[Floats, list[str]]:
+    """Each row's position among the levels, and the labels that match none."""
+    rows, labels = pd.factorize(cells.as_text())
+    position = {level: float(index) for index, level in enumerate(column.levels)}
+    codes = np.array([position.get(label, np.nan) for label in labels])
+    unmatched = np.isnan(codes)
+    if not unmatched.any():
+        return codes[rows], []
+    # A reader may have turned the code 007 into the number 7, or written 7 as 7.0.
+    values = pd.Series(spelling.spelled_numbers(spelling.tidy(pd.Series(column.levels))))
+    by_value = {value: float(index) for index, value in values.dropna().drop_duplicates(keep=False).items()}
+    text = spelling.tidy(pd.Series(labels[unmatched]))
+    codes[unmatched] = [by_value.get(value, np.nan) for value in spelling.spelled_numbers(text)]
+    is_gap = unmatched & labels.str.lower().isin(spelling.GAPS)
+    codes[is_gap] = position.get(MISSING_LEVEL, np.nan)
+    return codes[rows], list(labels[np.isnan(codes) & ~is_gap])

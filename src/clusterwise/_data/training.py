@@ -1,0 +1,79 @@
+"""Checking what `fit` was given, and turning it into rows."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import column_or_1d
+
+from clusterwise._core.types import Floats, Integers
+from clusterwise._data import spelling
+from clusterwise._data.frames import Frame, cells_of
+from clusterwise._data.rows import Rows
+from clusterwise._data.schema import MAX_MAGNITUDE, Schema
+from clusterwise.exceptions import InputError
+
+
+def training_rows(
+    X: Any, y: Floats | None, sample_weight: Any, owner: str, groups: Any = None, times: Any = None
+) -> tuple[Schema, Rows]:
+    """The schema of X and the rows in the user's order. Without a target, y is all zeros."""
+    frame = Frame(X)
+    n = frame.n_rows
+    for name, values in {"y": y, "sample_weight": sample_weight, "groups": groups, "times": times}.items():
+        shape = None if values is None else np.asarray(values).shape
+        if shape is not None and (shape[:1] != (n,) or (len(shape) > 1 and name != "y")):
+            raise InputError(f"X has {n:,} rows, but {name} has shape {shape}; give one value per row.")
+    weight = np.ones(n) if sample_weight is None else _weights(sample_weight)
+    schema = Schema.infer(frame, weight > 0)
+    return schema, Rows(
+        schema.encode(frame, owner, warn=False),
+        np.zeros(n) if y is None else y,
+        weight,
+        schema.n_levels,
+        None if groups is None else _groups(groups),
+        None if times is None else _times(times),
+    )
+
+
+def read_target(y: Any, owner: str) -> tuple[str, Floats]:
+    """The target's name and values."""
+    if y is None:
+        raise InputError(f"{owner} requires y to be passed, but the target y is None.")
+    label = y.columns[0] if hasattr(y, "columns") else getattr(y, "name", None)
+    name = label if isinstance(label, str) and label else "y"
+    return name, finite_numbers(name, column_or_1d(np.asarray(y), warn=True))
+
+
+def finite_numbers(name: str, values: Any) -> Floats:
+    cells = cells_of(np.asarray(values))
+    numbers = cells.numbers if cells.numbers is not None else spelling.require_numbers(name, cells.text)
+    bad = ~(np.abs(numbers) <= MAX_MAGNITUDE)
+    if bad.any():
+        row = int(np.argmax(bad))
+        problem = "is missing (NaN)" if np.isnan(numbers[row]) else "is infinity or too large"
+        raise InputError(f"{name!r} {problem} in row {row + 1}; correct that row or leave it out.")
+    return numbers
+
+
+def _weights(sample_weight: Any) -> Floats:
+    weight = finite_numbers("sample_weight", sample_weight)
+    if (weight < 0).any():
+        raise InputError(f"The weight of row {np.argmax(weight < 0) + 1} is negative; use 0 or more.")
+    if not weight.any():
+        raise InputError("All sample weights are zero; give at least one row a weight.")
+    return weight
+
+
+def _groups(groups: Any) -> Integers:
+    text = cells_of(np.asarray(groups)).as_text()
+    if (text == "").any():
+        raise InputError(f"The group of row {np.argmax(text == '') + 1} is missing; give every row one.")
+    return pd.factorize(text, sort=True)[0].astype(np.int64)
+
+
+def _times(times: Any) -> Floats:
+    cells = cells_of(np.asarray(times))
+    if cells.text is not None and spelling.looks_like_dates(cells.text):
+        return finite_numbers("times", spelling.require_dates("times", cells.text))
+    return finite_numbers("times", times)

@@ -1,0 +1,65 @@
+"""Checks of the estimators' arguments."""
+
+import numbers
+from collections.abc import Collection, Iterable
+from typing import Any
+
+import numpy as np
+
+from clusterwise._core.words import count
+from clusterwise.exceptions import InputError
+
+MAX_CLUSTERS = 1000
+
+
+def _is_whole(value: Any) -> bool:
+    return isinstance(value, numbers.Integral) and not isinstance(value, bool)
+
+
+def whole(name: str, value: Any, least: int) -> int:
+    if not _is_whole(value) or value < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)
+
+
+def nonnegative(name: str, value: Any) -> float:
+    if not isinstance(value, numbers.Real) or not 0 <= float(value) < np.inf:
+        raise InputError(f"{name} must be a number of at least 0, not {value!r}.")
+    return float(value)
+
+
+def one_of(name: str, value: Any, options: Collection[Any]) -> Any:
+    if not isinstance(value, str | bool | np.bool_ | None) or value not in options:
+        raise InputError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}.")
+    return value
+
+
+def is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
+def cluster_counts(n_clusters: Any, most_by_default: int, n_rows: int, rows_each: int) -> list[int]:
+    """The numbers of clusters to choose among, less those that the rows cannot carry."""
+    if is_auto(n_clusters):
+        n_clusters = range(1, most_by_default + 1)
+    asked = n_clusters if isinstance(n_clusters, Iterable) else [n_clusters]
+    counts = [k for k, _ in zip(asked, range(MAX_CLUSTERS + 1), strict=False)]
+    if not counts or not all(_is_whole(k) and k >= 1 for k in counts):
+        raise InputError(f"n_clusters must be 'auto', a positive whole number or a range of them, not {n_clusters!r}.")
+    most = min(max(n_rows // rows_each, 1), MAX_CLUSTERS)
+    if min(counts) > most:
+        raise InputError(
+            f"{count(n_rows, 'distinct row')} (n_samples={n_rows}) cannot carry {min(counts)} clusters; "
+            f"the largest number that works is {most}."
+        )
+    return sorted({int(k) for k in counts if k <= most})
+
+
+def generator(random_state: Any) -> np.random.Generator:
+    if isinstance(random_state, np.random.RandomState):
+        random_state = random_state.randint(2**31)
+    elif isinstance(random_state, np.random.Generator):
+        random_state = random_state.integers(2**31)
+    elif random_state is not None:
+        whole("random_state", random_state, 0)
+    return np.random.default_rng(random_state)

@@ -1,0 +1,1 @@
+"""Local models: each fits weighted rows and predicts."""

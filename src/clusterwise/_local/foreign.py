@@ -1,0 +1,63 @@
+"""Any scikit-learn regressor as a local model."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils.validation import has_fit_parameter
+
+from clusterwise._core.stored import stored
+from clusterwise._core.types import Floats
+from clusterwise._local.linear import Linear
+from clusterwise._local.protocol import Sample
+from clusterwise.exceptions import InputError
+
+_MOST_REPEATS = 100
+
+
+def fit_foreign(estimator: Any, Z: Floats, y: Floats | None, weight: Floats, rng: np.random.Generator) -> Any:
+    """Fit a copy of the user's estimator, seeded where they left it unseeded."""
+    copy = clone(estimator)
+    unseeded = [key for key, value in copy.get_params().items() if key.endswith("random_state") and value is None]
+    copy.set_params(**{key: int(rng.integers(2**31)) for key in unseeded})
+    if np.ptp(weight) == 0:
+        return copy.fit(Z, y)
+    if has_fit_parameter(copy, "sample_weight"):
+        return copy.fit(Z, y, sample_weight=weight)
+    if (weight != np.round(weight)).any() or weight.mean() > _MOST_REPEATS:
+        raise InputError(
+            f"{type(copy).__name__} takes no sample weights; choose another estimator or use small whole weights."
+        )
+    repeated = np.repeat(np.arange(len(Z)), weight.astype(np.int64))
+    return copy.fit(Z[repeated], None if y is None else y[repeated])
+
+
+@stored("foreign_regressor")
+@dataclass(frozen=True)
+class ForeignFit:
+    estimator: Any
+    equation: Linear | None
+
+    @property
+    def name(self) -> str:
+        return type(self.estimator).__name__
+
+    def predict(self, Z: Floats) -> Floats:
+        return np.asarray(self.estimator.predict(Z), dtype=float).reshape(len(Z))
+
+
+@dataclass(frozen=True)
+class Foreign:
+    estimator: Any
+
+    def fit(self, sample: Sample, rng: np.random.Generator) -> ForeignFit:
+        fitted = ForeignFit(fit_foreign(self.estimator, sample.Z, sample.y, sample.weight, rng), None)
+        coef = np.ravel(getattr(fitted.estimator, "coef_", ())).astype(float)
+        if len(coef) != sample.Z.shape[1]:
+            return fitted
+        # A Poisson regression has coefficients too, but they are not its prediction.
+        offsets = fitted.predict(sample.Z) - sample.Z @ coef
+        if np.ptp(offsets) > 1e-6 * np.ptp(sample.y):
+            return fitted
+        return ForeignFit(fitted.estimator, Linear(coef, float(offsets.mean())))

@@ -1,0 +1,86 @@
+"""What every fitted clusterwise regression offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from clusterwise._core.stored import stored
+from clusterwise._core.types import Floats
+from clusterwise._data.design import Design
+from clusterwise._data.rows import Rows
+from clusterwise._local.linear import Linear
+from clusterwise._selection.bounds import Bounds
+from clusterwise._selection.validation import Rehearsal
+
+
+class Model(ABC):
+    design: Design
+    bounds: Bounds
+
+    @abstractmethod
+    def membership(self, X: Floats) -> Floats:
+        """(n, K)."""
+
+    @abstractmethod
+    def per_cluster(self, X: Floats) -> Floats:
+        """(n, K)."""
+
+    @property
+    @abstractmethod
+    def equations(self) -> Sequence[Linear | None]:
+        """Each cluster's equation on the raw terms of `design`, where it has one."""
+
+    def predict(self, X: Floats) -> Floats:
+        return (self.membership(X) * self.per_cluster(X)).sum(axis=1)
+
+    def equations_alone(self, X: Floats) -> Floats | None:
+        """What the readable part predicts, where the model has another part too."""
+        return None
+
+    def cluster_details(self, cluster: int) -> dict[str, Any]:
+        """Plain data for the summary."""
+        return {}
+
+    def details(self) -> dict[str, Any]:
+        return {}
+
+    def rehearse(self, X: Floats) -> Rehearsal:
+        return Rehearsal(self.predict(X), self.equations_alone(X))
+
+
+@stored("constant")
+@dataclass(frozen=True)
+class Constant(Model):
+    """For a target with nothing to explain."""
+
+    design: Design
+    value: float
+    reason: str
+    bounds: Bounds = Bounds()
+
+    @classmethod
+    def if_flat(cls, rows: Rows) -> "Constant | None":
+        value = float(np.median(rows.y))
+        odd = rows.y != value
+        if not odd.any():
+            return cls(Design.fit(rows), value, "The target is constant")
+        alone = odd.sum() == 1 and rows.weight[odd][0] <= max(1.0, float(np.median(rows.weight)))
+        if alone and rows.weight[odd][0] <= 0.1 * rows.weight.sum():
+            return cls(Design.fit(rows), value, "The target is constant but for one row")
+        return None
+
+    def membership(self, X: Floats) -> Floats:
+        return np.ones((len(X), 1))
+
+    def per_cluster(self, X: Floats) -> Floats:
+        return np.full((len(X), 1), self.value)
+
+    @property
+    def equations(self) -> list[Linear]:
+        return [Linear(np.zeros(len(self.design)), self.value)]
+
+    def details(self) -> dict[str, Any]:
+        return {"notes": [f"{self.reason}, so there is one cluster and it predicts {self.value:g}."]}

@@ -1,0 +1,1 @@
+"""Searches: each finds a partition of the rows, or their posteriors."""

@@ -1,0 +1,54 @@
+"""Errors on rows that took no part in fitting or tuning."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from clusterwise._core.types import Floats
+from clusterwise._core.weighted import Scaling, mean_square
+from clusterwise._data.design import Design
+from clusterwise._data.rows import Rows
+from clusterwise._local.linear import fit_linear
+from clusterwise._selection.splits import Split, describe_splits
+
+ENOUGH_UNSEEN_ROWS = 1500
+LEAST_ROWS_TO_VALIDATE = 10
+_BASELINE_CELLS = 20_000_000
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    """What a model that was fitted without a split's test rows predicts for them."""
+
+    whole: Floats
+    equations: Floats | None
+
+
+def linear_baseline(train: Rows, X: Floats) -> Floats:
+    """The predictions of one linear model."""
+    design = Design.fit(train)
+    train = train.sample(max(_BASELINE_CELLS // max(len(design), 1), 10_000), np.random.default_rng(0))
+    Z = design(train.X)
+    scaling = Scaling.fit(Z, train.weight)
+    equation, _ = fit_linear(scaling(Z), train.y, train.weight)
+    blocks = np.array_split(X, 1 + len(X) * len(design) // _BASELINE_CELLS)
+    return np.concatenate([equation.predict(scaling(design(block))) for block in blocks])
+
+
+def validation_figures(rows: Rows, used: list[Split], rehearsals: list[Rehearsal]) -> dict[str, Any]:
+    unseen = rows[np.concatenate([split.test for split in used])]
+
+    def error(predictions: list[Any]) -> float | None:
+        if any(prediction is None for prediction in predictions):
+            return None
+        return mean_square(unseen.y - np.concatenate(predictions), unseen.weight)
+
+    return {
+        "scheme": describe_splits(rows, used),
+        "n_rows": len(unseen),
+        "mse": error([rehearsal.whole for rehearsal in rehearsals]),
+        "equations_mse": error([rehearsal.equations for rehearsal in rehearsals]),
+        "baseline_mse": error([linear_baseline(rows[split.train], rows.X[split.test]) for split in used]),
+        "variance": mean_square(unseen.y - np.average(unseen.y, axis=0, weights=unseen.weight), unseen.weight),
+    }

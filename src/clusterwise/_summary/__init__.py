@@ -1,0 +1,1 @@
+"""What a model says about itself: plain data first, then text and HTML."""

@@ -1,0 +1,35 @@
+"""What was done with each input column."""
+
+from typing import Any
+
+from clusterwise._core.words import count, listing
+from clusterwise._data.design import Design
+from clusterwise._data.schema import Schema
+
+
+def describe_columns(schema: Schema, design: Design | None) -> list[dict[str, Any]]:
+    described: list[dict[str, Any]] = []
+    position = {column.name: j for j, column in enumerate(schema.used)}
+    for column in schema.columns:
+        entry: dict[str, Any] = {"name": column.name, "kind": column.kind, "n_missing": column.n_missing}
+        if column.kind == "nominal":
+            entry["levels"] = list(column.levels)
+        elif column.kind != "unused":
+            entry["range"] = [column.low, column.high]
+            if design is not None:
+                entry["fill"] = float(design.fill[design.column == position[column.name]][0])
+        described.append(entry)
+    return described
+
+
+def column_notes(schema: Schema, design: Design | None) -> list[str]:
+    notes = [column.note for column in schema.columns if column.note]
+    gappy = [entry for entry in describe_columns(schema, design) if entry["n_missing"]]
+    for entry in gappy[:3]:
+        treatment = "they count as one more level" if entry["kind"] == "nominal" else "their rows are kept"
+        if "fill" in entry:
+            treatment = f"the equations use its mean, {entry['fill']:.6g}, in their place"
+        notes.append(f"Column {entry['name']!r} has {count(entry['n_missing'], 'missing value')}; {treatment}.")
+    if gappy[3:]:
+        notes.append(f"Values are also missing in {listing(entry['name'] for entry in gappy[3:])}.")
+    return notes

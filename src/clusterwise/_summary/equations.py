@@ -1,0 +1,49 @@
+"""Equations in the user's own units and column names."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from clusterwise._data.design import Design
+from clusterwise._data.schema import Column
+from clusterwise._local.linear import Linear
+from clusterwise._summary.rules import level_text
+
+_LEAST_DIGITS = 4
+_ROUNDING_ALLOWED = 1e-4  # per term, as a share of the target's standard deviation
+
+
+def term_names(design: Design, columns: list[Column]) -> list[str]:
+    """A number by its column's name, a date as days(name), and a level as [name = level]."""
+    names = []
+    for j, level in zip(design.column, design.level, strict=True):
+        column = columns[j]
+        if level >= 0:
+            names.append(f"[{column.name} = {level_text(column.levels[level])}]")
+        else:
+            names.append(f"days({column.name})" if column.kind == "date" else column.name)
+    return names
+
+
+def describe_equation(
+    equation: Linear, design: Design, columns: list[Column], target: str, spread: float
+) -> dict[str, Any]:
+    """The text has as many digits as it takes to reproduce the model's numbers."""
+    names = term_names(design, columns)
+    allowed = _ROUNDING_ALLOWED * spread
+    pieces = [f"{target} = {_rounded(equation.intercept, 1.0, allowed)}"]
+    coefficients = {}
+    for term in np.flatnonzero(equation.coef):
+        coef, column = float(equation.coef[term]), columns[design.column[term]]
+        reach = 1.0 if column.levels else max(abs(column.low), abs(column.high))
+        pieces.append(f"{'-' if coef < 0 else '+'} {_rounded(abs(coef), reach, allowed)} * {names[term]}")
+        coefficients[names[term]] = coef
+    return {"text": " ".join(pieces), "intercept": float(equation.intercept), "coefficients": coefficients}
+
+
+def _rounded(value: float, reach: float, allowed: float) -> str:
+    size = abs(value) * reach
+    needed = math.ceil(math.log10(size / allowed)) if size > 0 and allowed > 0 else 15
+    digits = min(max(needed, _LEAST_DIGITS), 15)
+    return f"{float(f'{value:.{digits}g}'):.15g}"

@@ -1,0 +1,24 @@
+"""The summary that every estimator returns."""
+
+import html
+import json
+from typing import Any
+
+from clusterwise._summary.text import render_text
+
+
+class Summary(dict[str, Any]):
+    """What a model found, as a dictionary of plain data. Printing it gives the text."""
+
+    def to_text(self, full: bool = False, width: int = 100) -> str:
+        """Unless `full`, long equations and the smallest of many clusters are cut, and the text says so."""
+        return render_text(self, full, width)
+
+    def to_json(self) -> str:
+        return json.dumps(self, indent=2, ensure_ascii=False, allow_nan=False)
+
+    def to_html(self) -> str:
+        return f"<pre>{html.escape(self.to_text(full=True))}</pre>"
+
+    __str__ = __repr__ = to_text
+    _repr_html_ = to_html

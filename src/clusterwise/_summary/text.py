@@ -1,0 +1,93 @@
+"""A summary as text for a terminal."""
+
+import math
+import re
+from typing import Any
+
+from clusterwise._core.words import count
+
+_MOST_CLUSTERS = 8
+_MOST_CHARACTERS = 700
+_INDENT = " " * 7
+
+
+def render_text(summary: dict[str, Any], full: bool, width: int) -> str:
+    clusters = summary["clusters"]
+    shown = clusters if full else clusters[:_MOST_CLUSTERS]
+    sections = [_heading(summary), _errors(summary, width)]
+    sections += [_cluster(cluster, len(clusters) > 1, full, width) for cluster in shown]
+    if len(shown) < len(clusters):
+        share = sum(cluster["share"] for cluster in clusters[len(shown) :])
+        sections.append(
+            [f"The full summary has {count(len(clusters) - len(shown), 'more cluster')} ({share:.0%} of rows)."]
+        )
+    sections.append([line for note in summary["notes"] for line in _wrap("Note: ", note.split(" "), width)])
+    text = "\n\n".join("\n".join(lines) for lines in sections if lines)
+    # A cell must not be able to send commands to the terminal.
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
+
+
+def _heading(summary: dict[str, Any]) -> list[str]:
+    subject = f" of {summary['target']}" if "target" in summary else ""
+    sizes = f"{count(summary['n_rows'], 'row')}, {count(summary['n_clusters'], 'cluster')}"
+    return [f"{summary['title']}{subject}: {sizes}"]
+
+
+def _errors(summary: dict[str, Any], width: int) -> list[str]:
+    validation = summary.get("validation")
+    if not validation:
+        return []
+    heading = f"Error on {count(validation['n_rows'], 'unseen row')} ({validation['scheme']})"
+    lines = [*_wrap("", heading.split(" "), width), f"  {'':<20}{'RMSE':>11}{'MSE':>11}{'R²':>8}"]
+    models = {"one linear model": "baseline_mse", "the equations alone": "equations_mse", "this model": "mse"}
+    for label, key in models.items():
+        mse = validation.get(key)
+        if mse is not None:
+            r2 = f"{1 - mse / validation['variance']:.3f}" if validation["variance"] > 0 else "-"
+            lines.append(f"  {label:<20}{_figure(math.sqrt(mse)):>11}{_figure(mse):>11}{r2:>8}")
+    return lines
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e7 else f"{value:.4g}"
+
+
+def _cluster(cluster: dict[str, Any], has_rule: bool, full: bool, width: int) -> list[str]:
+    rule = cluster["rule"]
+    heading = f"Cluster {cluster['cluster']}: {count(round(cluster['size']), 'row')} ({cluster['share']:.0%})"
+    if has_rule:
+        heading += f". The rule finds {rule['recall']:.0%} of them, and {rule['precision']:.0%} of its picks are right"
+    lines = _wrap("", heading.split(" "), width)
+    if has_rule:
+        lines += _wrap("  IF   ", re.split(" (?=AND |OR )", rule["text"]), width)
+    if cluster.get("equation") or "model" in cluster:
+        lines += _wrap("  THEN " if has_rule else _INDENT, _consequence(cluster, full), width)
+    if "influence" in cluster:
+        strongest = sorted(cluster["influence"].items(), key=lambda item: -item[1])[:3]
+        names = ", ".join(f"{name} ({value:.2f})" for name, value in strongest)
+        lines += _wrap(_INDENT, f"divergence {cluster['divergence']:.2f}, most from {names}".split(" "), width)
+    return lines
+
+
+def _consequence(cluster: dict[str, Any], full: bool) -> list[str]:
+    if not cluster.get("equation"):
+        return [f"a {cluster['model']} predicts"]
+    text, n_terms = cluster["equation"]["text"], len(cluster["equation"]["coefficients"])
+    pieces = re.split(r" (?=[+-] [0-9][0-9.e+-]* \* )", text)
+    if not full and len(text) > _MOST_CHARACTERS:
+        kept = max(len(pieces) * _MOST_CHARACTERS // len(text), 2)
+        pieces = [*pieces[:kept], f"+ {count(n_terms + 1 - kept, 'more term')} in the full summary"]
+    if "smoother" in cluster:
+        pieces.append("+ smoother")
+    return pieces
+
+
+def _wrap(label: str, pieces: list[str], width: int) -> list[str]:
+    """Fill lines with whole pieces, so that no term or condition is broken."""
+    lines = [label + pieces[0]]
+    for piece in pieces[1:]:
+        if len(lines[-1]) + 1 + len(piece) > width:
+            lines.append(" " * max(len(label), 2) + piece)
+        else:
+            lines[-1] += f" {piece}"
+    return lines

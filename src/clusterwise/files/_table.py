@@ -1,0 +1,115 @@
+"""A file's table: its cells as typed, and its columns as numbers or text."""
+
+import os
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from clusterwise._core.types import Floats
+from clusterwise._core.words import nearest_names
+from clusterwise._data import spelling
+from clusterwise._data.frames import cells_of
+from clusterwise.exceptions import InputError
+from clusterwise.files._cells import read_cells
+
+_EVIDENCE_ROWS = 5000
+
+
+@dataclass(frozen=True)
+class Table:
+    """`cells` holds the file's cells as they were typed, and `notes` says what the reader passed over."""
+
+    cells: pd.DataFrame
+    notes: list[str]
+    delimiter: str | None = None
+    decimal: str | None = None
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.cells.columns)
+
+    def find(self, name: str) -> str:
+        """The column of that name, or the only one that differs from it just in case or spacing."""
+        if name in self.names:
+            return name
+        matches = [other for other in self.names if _folded(other) == _folded(name)]
+        if len(matches) != 1:
+            hint = f"did you mean {' or '.join(map(repr, matches))}?" if matches else nearest_names(name, self.names)
+            raise InputError(f"There is no column {name!r}; {hint}")
+        return matches[0]
+
+    def frame(self, columns: Sequence[str] | None = None, nominal: Collection[str] = ()) -> pd.DataFrame:
+        """The columns, ready for an estimator. Those in `nominal` become categories, whatever they hold."""
+        typed = {}
+        for name in self.names if columns is None else columns:
+            cells = cells_of(self.cells[name])
+            typed[name] = self.cells[name]
+            if name in nominal:
+                typed[name] = cells.as_text().astype("category")
+            elif cells.text is not None and not cells.is_categorical:
+                values = spelling.numbers_if_any(name, cells.text, self._decimal_mark(name, cells.text))
+                typed[name] = cells.text if values is None else values
+        return pd.DataFrame(typed)
+
+    def numbers(self, name: str) -> Floats:
+        """A column that must hold numbers, with NaN for its gaps."""
+        cells = cells_of(self.cells[name])
+        if cells.is_date:
+            raise InputError(f"Column {name!r} must hold numbers, but it holds dates.")
+        if cells.numbers is not None:
+            return cells.numbers
+        return spelling.require_numbers(name, cells.text, self._decimal_mark(name, cells.text))
+
+    def _decimal_mark(self, name: str, text: pd.Series) -> str:
+        """What the column itself shows, else what the other columns show, else what the delimiter allows."""
+        if self.decimal is not None:
+            return self.decimal
+        mark, doubtful = _evidence(text)
+        if mark is not None or doubtful is None:
+            return mark or "."
+        if len(self._marks_shown) == 1:
+            return next(iter(self._marks_shown))
+        if "." in doubtful and self.delimiter != ";" and not self._marks_shown:
+            return "."
+        raise InputError(
+            f"In column {name!r}, {doubtful!r} could be a decimal or have a thousands mark; "
+            "give the decimal mark with --decimal."
+        )
+
+    @cached_property
+    def _marks_shown(self) -> set[str]:
+        texts = (cells_of(self.cells[name].head(_EVIDENCE_ROWS)).text for name in self.names)
+        return {mark for text in texts if text is not None and (mark := _evidence(text)[0])}
+
+
+def _evidence(text: pd.Series) -> tuple[str | None, str | None]:
+    """The decimal mark that reads more of the cells, and one cell whose value depends on the mark."""
+    marked = text[text.str.contains("[.,]").to_numpy(dtype=bool)]
+    for part in (marked.head(200), marked):
+        point, comma = (spelling.spelled_numbers(part, mark) for mark in ".,")
+        lead = int(np.isnan(comma).sum()) - int(np.isnan(point).sum())
+        if lead and (~np.isnan(point) | ~np.isnan(comma)).mean() > 0.5:
+            return ("." if lead > 0 else ","), None
+    doubtful = marked[~np.isnan(point) & ~np.isnan(comma)]
+    return None, (doubtful.iloc[0] if len(doubtful) else None)
+
+
+def _folded(name: str) -> str:
+    return "".join(name.casefold().replace("_", " ").split())
+
+
+def read_table(path: str | os.PathLike[str], *, sheet: str | None = None, decimal: str | None = None) -> Table:
+    """Read a table in the format that the extension names; any other extension means delimited text.
+
+    `sheet` picks a spreadsheet's sheet. `decimal` ("." or ",") settles numbers such as 1,234.
+    """
+    if decimal not in (None, ".", ","):
+        raise InputError(f"The decimal mark must be '.' or ',', not {decimal!r}.")
+    cells, delimiter, notes = read_cells(Path(path), sheet)
+    if cells.empty:
+        raise InputError("It has a header but no rows.")
+    return Table(cells, notes, delimiter, decimal)

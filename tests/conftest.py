@@ -1,0 +1,31 @@
+import pytest
+from hypothesis import settings
+from sklearn.base import clone
+from support import ESTIMATORS, REGRESSORS, name_of
+
+from clusterwise._cli.app import run
+
+settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(params=ESTIMATORS, ids=name_of)
+def estimator(request):
+    return clone(request.param)
+
+
+@pytest.fixture(params=REGRESSORS, ids=name_of)
+def regressor(request):
+    return clone(request.param)
+
+
+@pytest.fixture
+def cli(capfd, tmp_path, monkeypatch):
+    """Run a command in an empty folder, and return its status, output and error output."""
+    monkeypatch.chdir(tmp_path)
+
+    def call(*arguments):
+        status = run([str(argument) for argument in arguments])
+        return status, *capfd.readouterr()
+
+    return call

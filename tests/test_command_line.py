@@ -1,0 +1,94 @@
+import io
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from support import mixed_table
+
+from clusterwise import load
+
+FIT = ("fit", "data.csv", "--target", "cost", "--method", "cplr")
+
+
+@pytest.fixture
+def table(tmp_path):
+    X, y = mixed_table(200)
+    frame = X.assign(code=[f"{n:03}" for n in range(200)], cost=y)
+    frame.to_csv(tmp_path / "data.csv", index=False)
+    return frame
+
+
+def test_fit_show_and_predict(cli, table):
+    status, screen, progress = cli(*FIT, "--out", "model.cw")
+    assert status == 0
+    assert "one linear model" in screen
+    assert "IF   size" in screen
+    assert "Fitting" in progress
+    assert cli("show", "model.cw")[1] == screen
+    written = pd.read_csv(io.StringIO(cli("predict", "model.cw", "data.csv")[1]), dtype={"code": str})
+    assert list(written) == [*table, "prediction", "cluster"]
+    assert list(written["code"]) == list(table["code"])
+    assert_allclose(written["prediction"], load("model.cw").predict(table))
+
+
+def test_json_and_the_column_options(cli, table):
+    table.assign(zone=np.arange(200) % 3, cost=table["cost"].mask(table.index < 4)).to_csv("data.csv", index=False)
+    _, output, notes = cli("fit", "data.csv", "--target", "COST", "--drop", "code,load", "--nominal", "zone", "--json")
+    summary = json.loads(output)
+    assert summary["n_rows"] == 196
+    assert "4 of 200 rows" in notes
+    assert summary["validation"]["mse"] < 0.2 * summary["validation"]["baseline_mse"]
+    kinds = {column["name"]: column["kind"] for column in summary["columns"]}
+    assert kinds == {"size": "number", "age": "number", "site": "nominal", "zone": "nominal"}
+
+
+@pytest.mark.parametrize(("option", "scheme"), [("--group", "groups"), ("--time", "latest")])
+def test_splits_by_group_and_time(cli, table, option, scheme):
+    table.assign(batch=np.arange(200) // 10).to_csv("data.csv", index=False)
+    assert scheme in json.loads(cli(*FIT, option, "batch", "--json")[1])["validation"]["scheme"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("fit", "absent.csv", "--target", "cost"), "absent.csv"),
+        (("fit", "data.csv", "--target", "cots"), "did you mean 'cost'"),
+        (("fit", "data.csv", "--target", "site"), "'site' should hold numbers"),
+        (("fit", "data.csv"), "--target"),
+        ((*FIT, "--clusters", "8-2"), "--clusters"),
+        ((*FIT, "--clusters", "150"), "largest number that works"),
+        ((*FIT, "--out", "./data.csv"), "overwrite"),
+        ((*FIT, "--out", "nowhere/model.cw"), "does not exist"),
+        (("show", "data.csv"), "not a clusterwise model"),
+        (("predict", "model.cw", "data.csv", "--out", "data.csv"), "overwrite"),
+        (("predict", "model.cw", "data.csv", "--out", "out.doc"), ".xlsx"),
+    ],
+)
+def test_bad_input_gets_one_line_and_status_2(cli, table, tmp_path, arguments, message):
+    before = (tmp_path / "data.csv").read_bytes()
+    status, output, errors = cli(*arguments)
+    assert (status, output, len(errors.splitlines())) == (2, "", 1)
+    assert message in errors
+    assert (tmp_path / "data.csv").read_bytes() == before
+
+
+def test_predict_notes_what_is_new_and_replaces_no_column(cli, table):
+    cli(*FIT, "--out", "model.cw")
+    table.head(3).assign(site="moon", size=[0, 0, 1e4], prediction="mine").to_csv("new.csv", index=False)
+    _, output, notes = cli("predict", "model.cw", "new.csv", "--flag-outside")
+    written = pd.read_csv(io.StringIO(output))
+    assert notes.count("'moon'") == notes.count("(row 3)") == 1
+    assert list(written["outside_range"]) == [False, False, True]
+    assert list(written["prediction"]) == ["mine"] * 3
+    assert written["prediction_new"].notna().all()
+
+
+def test_help_loads_no_numerical_library():
+    script = "import sys; from clusterwise._cli.app import run; run(['fit', '--help']); print(*sys.modules)"
+    words = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    assert "--target" in words
+    assert not {"numpy", "sklearn", "pandas", "numba"} & set(words)
