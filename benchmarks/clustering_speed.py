@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 from common import geometric_mean, parser, print_header, print_row, read_set
 from sklearn.mixture import GaussianMixture
+from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
 from clusterwise import BayesianClustering
@@ -62,13 +63,12 @@ def main():
     searches, iterations = [], []
     for name in SETS:
         X = read_set(folder, name)[0].select_dtypes("number").to_numpy(dtype=float)
-        X = X[:, np.ptp(X, axis=0) > 0]
+        X = StandardScaler().fit_transform(X[:, np.ptp(X, axis=0) > 0])
         ours = BayesianClustering(SIZES, n_init=0, n_jobs=1)
         search, (peer_search, peer_size) = seconds(ours.fit, X), autoclass(X)
-        Z = (X - X.mean(axis=0)) / X.std(axis=0)
-        step = per_iteration(lambda n: BayesianClustering(10, n_init=0, max_iter=n, tol=0, n_jobs=1), Z)
+        step = per_iteration(lambda n: BayesianClustering(10, n_init=0, max_iter=n, tol=0, n_jobs=1), X)
         peer_step = per_iteration(
-            lambda n: GaussianMixture(10, covariance_type="diag", max_iter=n, tol=0, random_state=0), Z
+            lambda n: GaussianMixture(10, covariance_type="diag", max_iter=n, tol=0, random_state=0), X
         )
         searches.append(peer_search / search)
         iterations.append(peer_step / step)

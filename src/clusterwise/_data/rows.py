@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from clusterwise._core.types import Floats, Integers, Mask
+from clusterwise._core.weighted import sums_by
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ class Rows:
         representative[ranks] = kept
         place = np.full(len(self), -1)
         place[kept] = ranks
-        return replace(self[representative], weight=np.bincount(ranks, self.weight[kept])), place
+        return replace(self[representative], weight=sums_by(ranks, self.weight[kept])), place
 
 
 def dense_ranks(keys: list[np.ndarray]) -> Integers:

@@ -1,0 +1,25 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint
+
+demo: $(VENV)/installed
+	mkdir -p demo
+	$(BIN)/python examples/abalone.py demo/abalone.csv
+	$(BIN)/clusterwise fit demo/abalone.csv --target Rings --out demo/abalone.cw
+	$(BIN)/clusterwise predict demo/abalone.cw demo/abalone.csv --out demo/predictions.csv
+
+test: $(VENV)/installed
+	$(BIN)/pytest -q -n 2
+
+lint: $(VENV)/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(VENV)/installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --editable ".[test,lint]"
+	touch $@

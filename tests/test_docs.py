@@ -1,0 +1,38 @@
+"""Every example in the manual runs, a page at a time."""
+
+import re
+import runpy
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def examples(page):
+    return re.findall(r"^```(python|sh)\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.filterwarnings("ignore::clusterwise.ClusterwiseWarning")
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
+def test_examples(page, cli, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["abalone.py", "abalone.csv"])
+    runpy.run_path(str(ROOT / "examples" / "abalone.py"))
+    namespace = {}
+    for language, code in examples(page):
+        if language == "python":
+            exec(code, namespace)
+            continue
+        for line in code.replace("\\\n", " ").splitlines():
+            program, *arguments = shlex.split(line, comments=True)
+            status, _, errors = cli(*arguments)
+            assert (program, status) == ("clusterwise", 0), errors
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CONTRIBUTING.md"], ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
