@@ -6,7 +6,7 @@ from support import reference_data
 
 from clusterwise import InputError, PartialLinearRegressor
 from clusterwise._local.linear import fit_linear
-from clusterwise._local.smoother import KERNELS
+from clusterwise._local.neighbours import KERNELS
 
 
 def wavy(n=400, seed=0, n_columns=2):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from clusterwise.exceptions import ClusterwiseWarning, InputError, ModelFileError
 
 if TYPE_CHECKING:
+    from clusterwise._estimators.auto import AutoClusterwiseRegressor
     from clusterwise._estimators.bayesian import BayesianClustering
     from clusterwise._estimators.loading import load
     from clusterwise._estimators.partial_linear import PartialLinearRegressor
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0.dev0"
 
 __all__ = [
+    "AutoClusterwiseRegressor",
     "BayesianClustering",
     "ClusterwiseWarning",
     "InputError",
@@ -27,6 +29,7 @@ __all__ = [
 
 # Imported on first use: scikit-learn and numba take a second to load, which --help must not wait for.
 _HOMES = {
+    "AutoClusterwiseRegressor": "_estimators.auto",
     "BayesianClustering": "_estimators.bayesian",
     "PartialLinearRegressor": "_estimators.partial_linear",
     "PreclusteredRegressor": "_estimators.preclustered",

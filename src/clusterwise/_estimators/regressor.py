@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from clusterwise._core.parallel import single_threaded_libraries
+from clusterwise._core.parallel import parallel_map, single_threaded_libraries
 from clusterwise._core.types import Floats, Integers
 from clusterwise._data.rows import Rows
 from clusterwise._data.training import read_target, training_rows
@@ -80,14 +80,16 @@ class TableRegressor(RegressorMixin, TableEstimator):
         self, rows: Rows, used: list[Split], rng: np.random.Generator
     ) -> tuple[Model, list[Rehearsal]]:
         fitter = self._fitter(rows)
-        final_rng, *rehearsal_rngs = rng.spawn(1 + len(used))
-        rehearsals = []
-        for number, (split, split_rng) in enumerate(zip(used, rehearsal_rngs, strict=True), start=1):
-            log.info("Measuring the error on unseen rows (%d of %d)", number, len(used))
-            train = rows[split.train]
-            rehearsals.append((Constant.if_flat(train) or fitter(train, split_rng)).rehearse(rows.X[split.test]))
-        log.info("Fitting all rows")
-        return Constant.if_flat(rows) or fitter(rows, final_rng), rehearsals
+
+        def fit(job: tuple[int, np.random.Generator]) -> Any:
+            number, job_rng = job
+            train = rows[used[number - 1].train] if number else rows
+            log.info(f"Measuring the error on unseen rows ({number} of {len(used)})" if number else "Fitting all rows")
+            model = Constant.if_flat(train) or fitter(train, job_rng)
+            return model.rehearse(rows.X[used[number - 1].test]) if number else model
+
+        model, *rehearsals = parallel_map(fit, enumerate(rng.spawn(1 + len(used))), getattr(self, "n_jobs", 1))
+        return model, rehearsals
 
     def _training_labels(self, given: Rows) -> Integers:
         return self._in_blocks(lambda X: self._model.membership(X).argmax(axis=1), given.X)

@@ -12,7 +12,7 @@ from clusterwise._data.rows import Rows
 from clusterwise._local.linear import fit_linear
 from clusterwise._selection.splits import Split, describe_splits
 
-ENOUGH_UNSEEN_ROWS = 1500
+ENOUGH_UNSEEN_ROWS = 1000
 LEAST_ROWS_TO_VALIDATE = 10
 _BASELINE_CELLS = 20_000_000
 

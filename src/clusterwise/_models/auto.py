@@ -1,0 +1,123 @@
+"""The default predictor: gated equations plus a correction."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from clusterwise._allocation.protocol import by_falling_size
+from clusterwise._core.stored import stored
+from clusterwise._core.types import Floats
+from clusterwise._core.weighted import Scaling, quantiles
+from clusterwise._data.design import Design
+from clusterwise._data.rows import Rows
+from clusterwise._local.boosting import Boosting
+from clusterwise._local.features import Features
+from clusterwise._local.kernel_ridge import KernelSmoother
+from clusterwise._local.linear import Linear
+from clusterwise._local.network import NetworkSmoother
+from clusterwise._local.protocol import Points
+from clusterwise._models.correction import Candidate, Correction, fit_correction
+from clusterwise._models.gated import LEAST_CLUSTER_ROWS, GatedEquations, fit_gated
+from clusterwise._models.model import Model
+from clusterwise._selection.bounds import Bounds
+from clusterwise._selection.splits import splits
+
+_MOST_FEATURES = 64
+_MOST_TUNING_ROWS = 100_000
+_LEAST_TUNING_ROWS = 10
+_BOUNDED_SHARE = 0.004  # of the training rows, at each end
+
+
+@dataclass(frozen=True)
+class Effort:
+    held_rows: int
+    gate_steps: int
+    candidates: Mapping[str, Candidate]
+
+
+def _effort(held_rows: int, gate_steps: int, *smoothers: Any) -> Effort:
+    trees, kernel, network = smoothers
+    return Effort(held_rows, gate_steps, {"trees": Candidate(trees, 0.0), "kernel": Candidate(kernel), "network": Candidate(network)})
+
+
+EFFORTS = {
+    "quick": _effort(200, 500, Boosting(0.12, 10), KernelSmoother(30, 250, 20_000), NetworkSmoother(1200, 1)),
+    "normal": _effort(1000, 1200, Boosting(0.06, 40), KernelSmoother(80, 450, 60_000), NetworkSmoother(5000, 2)),
+    "thorough": _effort(6000, 3000, Boosting(0.025, 200), KernelSmoother(240, 900, 150_000), NetworkSmoother(20_000, 6)),
+}
+
+
+@stored("auto")
+@dataclass(frozen=True)
+class Auto(Model):
+    """`bounds` apply to the prediction. With a correction they may be tighter than `equation_bounds`."""
+
+    readable: GatedEquations
+    correction: Correction | None
+    bounds: Bounds
+    equation_bounds: Bounds
+    curve: dict[int, float]
+
+    @property
+    def design(self) -> Design:  # type: ignore[override]
+        return self.readable.terms.design
+
+    @property
+    def equations(self) -> list[Linear]:
+        return self.readable.equations
+
+    @property
+    def level_effects(self) -> dict[int, Floats]:
+        return self.readable.terms.effects
+
+    def membership(self, X: Floats) -> Floats:
+        return self.readable.membership(X)
+
+    def per_cluster(self, X: Floats) -> Floats:
+        return self.readable.per_cluster(X)
+
+    def equations_alone(self, X: Floats) -> Floats:
+        return self.equation_bounds(self.readable.predict(X))
+
+    def predict(self, X: Floats) -> Floats:
+        correction = 0.0 if self.correction is None else self.correction.predict(X, self.readable)
+        return self.bounds(self.readable.predict(X) + correction)
+
+    def details(self) -> dict[str, Any]:
+        weights = {} if self.correction is None else {part.name: part.weight for part in self.correction.parts}
+        return {"correction": weights, "selection": [{"n_clusters": k, "mse": mse} for k, mse in self.curve.items()]}
+
+
+def fit_auto(
+    rows: Rows, sizes: Sequence[int], effort: Effort, corrected: bool, rng: np.random.Generator, n_jobs: int | None
+) -> Auto:
+    equation_rng, correction_rng = rng.spawn(2)
+    sizes = [size for size in sizes if size * 2 * LEAST_CLUSTER_ROWS <= len(rows)] or sizes[:1]
+    tuning = rows.sample(_MOST_TUNING_ROWS, rng)
+    folds = splits(tuning, effort.held_rows, rng) if len(rows) >= _LEAST_TUNING_ROWS else []
+    features = _screened(Features.fit(rows), tuning[folds[0].train] if folds else tuning, rng)
+    # Few rows are learned in few steps, and many rows deserve more than one look each.
+    n_steps = int(effort.gate_steps * np.clip(np.sqrt(len(rows) / 5000), 0.15, 4))
+    gated = fit_gated(rows, tuning, folds, features, sizes, n_steps, equation_rng, n_jobs)
+    correction = None
+    if corrected and folds:
+        correction = fit_correction(rows, tuning, folds, gated, effort.candidates, correction_rng, n_jobs)
+    predictions = gated.final.predict(rows.X)
+    bounds = Bounds.fit(rows.y, rows.weight, predictions, (float(rows.y.min()), float(rows.y.max())))
+    loose = bounds.widened_to(*quantiles(predictions, rows.weight, [_BOUNDED_SHARE, 1 - _BOUNDED_SHARE]))
+    readable = by_falling_size(gated.final, rows.X, rows.weight)
+    return Auto(readable, correction, loose if correction is None else bounds, loose, gated.curve)
+
+
+def _screened(features: Features, rows: Rows, rng: np.random.Generator) -> Features:
+    """Of very many features, keep those that a short run of boosting splits on most."""
+    if len(features) <= _MOST_FEATURES:
+        return features
+    rows = rows.sample(max(5_000_000 // len(features), 2000), rng)
+    target = Scaling.fit(rows.y[:, None], rows.weight)(rows.y)
+    points = Points(features.rescored(rows)(rows.X), target, rows.relative_weight)
+    (trees,) = Boosting(0.1, 0, n_leaves=16).refit(points, 4, [], rng)
+    uses = np.bincount(trees.feature[trees.child > 0], minlength=len(features))
+    return features[np.sort(np.argsort(-uses, kind="stable")[:_MOST_FEATURES])]
