@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_limits
 
 from clusterwise import BayesianClustering
 
-SETS = ("abalone", "kinematics", "computer", "elevators")
+SETS = ("abalone", "kinematics", "computer", "computer_small")
 SIZES = (2, 3, 5, 7, 10, 15, 25)
 
 

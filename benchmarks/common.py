@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import KFold
 
+PAPER_SETS = ("housing", "abalone", "elevators", "kinematics", "computer", "computer_small", "telecomm", "ailerons")
+WIDER_SETS = ("airfoil", "insurance", "wine_white", "power_plant", "california", "bike_hourly", "house_8l")
 FOLDS = KFold(5, shuffle=True, random_state=0)
 
 

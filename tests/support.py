@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from clusterwise import BayesianClustering, PartialLinearRegressor, PreclusteredRegressor
+from clusterwise import AutoClusterwiseRegressor, BayesianClustering, PartialLinearRegressor, PreclusteredRegressor
 
-REGRESSORS = [PartialLinearRegressor(), PreclusteredRegressor()]
+REGRESSORS = [PartialLinearRegressor(), PreclusteredRegressor(), AutoClusterwiseRegressor(effort="quick")]
 ESTIMATORS = [*REGRESSORS, BayesianClustering()]
 
 

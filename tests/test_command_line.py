@@ -59,6 +59,8 @@ def test_splits_by_group_and_time(cli, table, option, scheme):
         (("fit", "data.csv", "--target", "cots"), "did you mean 'cost'"),
         (("fit", "data.csv", "--target", "site"), "'site' should hold numbers"),
         (("fit", "data.csv"), "--target"),
+        ((*FIT, "--effort", "quick"), "--method auto"),
+        ((*FIT, "--out", "other.csv"), "name of a table"),
         ((*FIT, "--clusters", "8-2"), "--clusters"),
         ((*FIT, "--clusters", "150"), "largest number that works"),
         ((*FIT, "--out", "./data.csv"), "overwrite"),
@@ -92,3 +94,22 @@ def test_help_loads_no_numerical_library():
     words = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert "--target" in words
     assert not {"numpy", "sklearn", "pandas", "numba"} & set(words)
+
+
+def test_the_default_method_gives_intervals_and_explanations(cli, table):
+    assert "the equations alone" in cli("fit", "data.csv", "--target", "cost", "--effort", "quick", "--out", "m.cw")[1]
+    written = pd.read_csv(io.StringIO(cli("predict", "m.cw", "data.csv", "--interval", "0.9", "--explain")[1]))
+    assert written["prediction"].between(written["lower"], written["upper"]).all()
+    assert_allclose(written.filter(regex="baseline|contribution|correction").sum(axis=1), written["prediction"])
+
+
+def test_the_decimal_mark_of_training_settles_a_new_file(cli, tmp_path):
+    (tmp_path / "a.tsv").write_text("x\ty\n" + "".join(f"{k}.000\t{k}\n" for k in range(1, 30)))
+    cli("fit", "a.tsv", "--target", "y", "--decimal", ",", "--out", "m.cw")
+    written = pd.read_csv(io.StringIO(cli("predict", "m.cw", "a.tsv")[1]))
+    assert_allclose(written["prediction"], written["y"], atol=1e-6)
+
+
+def test_a_message_counts_the_rows_of_the_file(cli, table):
+    table.assign(cost=table["cost"].mask(table.index < 4), w=1 - 2 * (table.index == 9)).to_csv("data.csv", index=False)
+    assert "row 10 " in cli(*FIT, "--weight", "w")[2]

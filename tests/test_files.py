@@ -96,3 +96,28 @@ def test_formulas_and_codes_stay_text(tmp_path):
     sheet = openpyxl.load_workbook(tmp_path / "out.xlsx").active
     assert [cell.value for cell in sheet[2]] == ["=1+1", "007", -1.5]
     assert {cell.data_type for cell in sheet["A"]} == {"s"}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN + "6.25,Total,1207.875\n",
+        CLEAN + "6.25,,1207.875\n",
+        CLEAN.replace("\n", ",\n").replace("cost,", "cost"),
+        CLEAN.replace(",Zürich", ', "Zürich"'),
+        CLEAN.replace("-2.25", "2.25-"),
+    ],
+)
+def test_totals_and_other_habits_give_the_clean_table(tmp_path, content):
+    assert_clean(read(tmp_path, content))
+
+
+@pytest.mark.parametrize("tail", ["5,z\n", '5,z\n6,"w\n7,v\n'])
+def test_a_stray_quote_does_not_swallow_rows(tmp_path, tail):
+    with pytest.raises(InputError, match="Row 2 has a quote"):
+        read(tmp_path, f'a,b\n1,x\n2,"y\n{tail}')
+
+
+def test_a_nul_byte_is_not_text(tmp_path):
+    with pytest.raises(InputError, match="not text"):
+        read(tmp_path, CLEAN * 9 + "1,\0,2\n")

@@ -77,3 +77,27 @@ def test_north_america_is_not_missing():
     X, y = mixed_table()
     model = PartialLinearRegressor().fit(X.replace({"site": {"north": "EU", "south": "NA", "east": "SA"}}), y)
     assert "[site = NA]" in model.term_names_
+
+
+def test_text_with_commas_is_read_by_its_own_evidence():
+    x = np.arange(30) / 4 + 1
+    assert PartialLinearRegressor().fit([[f"{v:.2f}".replace(".", ",")] for v in x], x).coef_ == pytest.approx(1)
+    with pytest.raises(InputError, match="could be a decimal"):
+        PartialLinearRegressor().fit([[f"{v:.3f}".replace(".", ",")] for v in x], x)
+
+
+@pytest.mark.parametrize("spell", [lambda d: d.strftime("%m/%Y"), lambda d: f"{d.year}-Q{d.quarter}", "Q"])
+def test_months_and_quarters_are_time(spell):
+    days = pd.Series(pd.date_range("2001-01-01", periods=40, freq="QS"))
+    X = pd.DataFrame({"when": days.dt.to_period(spell) if spell == "Q" else days.map(spell)})
+    assert PartialLinearRegressor().fit(X, (days - days[0]).dt.days).coef_[0, 0] == pytest.approx(1)
+
+
+def test_the_order_of_day_and_month_is_remembered():
+    X = pd.DataFrame({"when": pd.date_range("2024-01-01", periods=90).strftime("%d/%m/%Y")})
+    assert PartialLinearRegressor().fit(X, np.arange(90.0)).predict(X.iloc[[31]]) == pytest.approx(31)
+
+
+def test_whole_number_labels_are_matched_by_label():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 2)))
+    assert_allclose(PartialLinearRegressor().fit(X, X[0]).predict(X[[1, 0]]), X[0], atol=1e-9)

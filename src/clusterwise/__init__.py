@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from clusterwise._estimators.loading import load
     from clusterwise._estimators.partial_linear import PartialLinearRegressor
     from clusterwise._estimators.preclustered import PreclusteredRegressor
+    from clusterwise._summary.explanation import Explanation
     from clusterwise._summary.summary import Summary
 
 __version__ = "0.1.0.dev0"
@@ -19,6 +20,7 @@ __all__ = [
     "AutoClusterwiseRegressor",
     "BayesianClustering",
     "ClusterwiseWarning",
+    "Explanation",
     "InputError",
     "ModelFileError",
     "PartialLinearRegressor",
@@ -31,6 +33,7 @@ __all__ = [
 _HOMES = {
     "AutoClusterwiseRegressor": "_estimators.auto",
     "BayesianClustering": "_estimators.bayesian",
+    "Explanation": "_summary.explanation",
     "PartialLinearRegressor": "_estimators.partial_linear",
     "PreclusteredRegressor": "_estimators.preclustered",
     "Summary": "_summary.summary",

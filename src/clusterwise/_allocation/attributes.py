@@ -6,6 +6,7 @@ A real attribute is normal. A nominal one is multinomial, and so is whether a re
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import logsumexp
 
 from clusterwise._core.compiled import kernel, weighted_posteriors
 from clusterwise._core.stored import stored
@@ -190,6 +191,13 @@ class AttributeMixture:
         for attribute in self.attributes.levels(X).T:
             scores += table[attribute]
         return scores
+
+    def log_density(self, X: Floats) -> Floats:
+        """(n,), in the units of X."""
+        attributes = self.attributes
+        logs = attributes.reals(X) * attributes.scale + attributes.centre
+        stretch = np.nansum(np.log(attributes.scale) + logs * attributes.in_logs, axis=1)
+        return logsumexp(self.log_joint(X), axis=1) - stretch
 
     def membership(self, X: Floats) -> Floats:
         """Posteriors in which, as in AutoClass, a row keeps five classes at most and none under 0.001."""

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-import clusterwise
 from clusterwise import InputError
 from clusterwise._cli.console import about, note, print_summary, progress
+from clusterwise._cli.methods import AutoOptions, build_estimator
 from clusterwise._cli.options import Columns, Flag, Reading, cluster_counts, find_columns
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ def fit(
     /,
     *,
     target: str,
-    method: Literal["cplr"] = "cplr",
+    method: Literal["auto", "cplr"] = "auto",
     clusters: str = "auto",
     drop: Columns = (),
     nominal: Columns = (),
@@ -29,6 +29,7 @@ def fit(
     out: Path | None = None,
     json: Flag = False,
     full: Flag = False,
+    auto: AutoOptions = AutoOptions(),
     reading: Reading = Reading(),
 ) -> None:
     """Find the groups in a table and one model for each.
@@ -40,7 +41,7 @@ def fit(
     target
         The column to predict.
     method
-        cplr is clustered partial linear regression.
+        auto predicts best, and cplr is clustered partial linear regression.
     clusters
         A number of clusters, a range such as 2-8, or auto.
     drop
@@ -70,19 +71,16 @@ def fit(
         check_output(out, [data])
     if jobs == 0 or seed < 0:
         raise InputError("--jobs must not be 0." if jobs == 0 else "--seed must be 0 or more.")
-    model = _estimator(method, cluster_counts(clusters)).set_params(random_state=seed, n_jobs=jobs)
+    model = build_estimator(method, cluster_counts(clusters), [auto]).set_params(random_state=seed, n_jobs=jobs)
     with progress(), about(data):
         roles = {"groups": group, "times": time, "sample_weight": weight}
-        model.fit(**_training_data(reading.read(data), target, drop, nominal, roles))
+        table = reading.read(data)
+        model.fit(**_training_data(table, target, drop, nominal, roles))
+    model.metadata_["decimal"] = table.known_decimal
     if out is not None:
         model.save(out)
         note(f"Saved the model to {out}.")
     print_summary(model.summary(), json, full)
-
-
-def _estimator(method: str, n_clusters: int | range | str) -> Any:
-    clusterer = None if n_clusters == "auto" else clusterwise.BayesianClustering(n_clusters)
-    return clusterwise.PreclusteredRegressor(clusterer)
 
 
 def _training_data(
@@ -111,4 +109,9 @@ def _training_data(
         raise InputError(f"Column {target!r} has no values; choose another target.")
     if not known.all():
         note(f"Note: Left out {(~known).sum():,} of {len(y):,} rows, where {target!r} is missing.")
-    return {name: values[known] for name, values in arguments.items()}
+        # A weight of 0 leaves them out while messages still count the file's own rows.
+        weight = pd.Series(table.numbers(special["sample_weight"]) if "sample_weight" in special else np.ones(len(y)))
+        arguments["sample_weight"] = weight.where(known, 0).rename(special.get("sample_weight"))
+        for role in {"y", "groups", "times"} & arguments.keys():
+            arguments[role] = arguments[role].where(known, arguments[role][known].iloc[0])
+    return arguments

@@ -1,10 +1,12 @@
 """clusterwise predict."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import clusterwise
+from clusterwise import InputError
 from clusterwise._cli.console import about, note, progress
 from clusterwise._cli.options import Flag, Reading
 
@@ -20,6 +22,8 @@ def predict(
     /,
     *,
     out: Path | None = None,
+    interval: float | None = None,
+    explain: Flag = False,
     memberships: Flag = False,
     per_cluster: Flag = False,
     flag_outside: Flag = False,
@@ -35,6 +39,10 @@ def predict(
         A table with the model's input columns, in any order.
     out
         A .csv, .tsv, .csv.gz, .xlsx or .parquet file. By default, CSV goes to standard output.
+    interval
+        Add lower and upper limits with this coverage, such as 0.9.
+    explain
+        Add a baseline, each input's contribution and the correction, which sum to the prediction.
     memberships
         Add each cluster's membership.
     per_cluster
@@ -46,25 +54,45 @@ def predict(
 
     if out is not None:
         check_output(out, [model, data], table=True)
+    if interval is not None and not 0 < interval < 1:
+        raise InputError(f"--interval must lie between 0 and 1, such as 0.9, not {interval:g}.")
     estimator = clusterwise.load(model)
+    summary = estimator.summary()
+    targets = summary.get("targets", [])
+    if not targets and (interval or explain or per_cluster):
+        raise InputError(f"{model} is a clustering, and has no prediction to bound, explain or give per cluster.")
     with progress(), about(data):
-        table = reading.read(data)
-        X = _inputs(table, estimator.summary()["columns"])
+        table = replace(reading.read(data), usual_decimal=estimator.metadata_.get("decimal"))
+        X = _inputs(table, summary["columns"])
         shares = estimator.predict_membership(X)
-        added = {"prediction": estimator.predict(X)} if hasattr(estimator, "predict_per_cluster") else {}
+        added = _by_target("prediction", targets, estimator.predict(X)) if targets else {}
         added["cluster"] = shares.argmax(axis=1)
-        if memberships:
+        if interval is not None:
+            limits = estimator.predict_interval(X, interval)
+            added |= _by_target("lower", targets, limits[..., 0]) | _by_target("upper", targets, limits[..., 1])
+        if memberships or explain:
             added |= {f"membership_{k}": column for k, column in enumerate(shares.T)}
-        if per_cluster and "prediction" in added:
-            added |= {f"prediction_{k}": column for k, column in enumerate(estimator.predict_per_cluster(X).T)}
+        for k, answers in enumerate(estimator.predict_per_cluster(X).swapaxes(0, 1) if per_cluster else ()):
+            added |= _by_target(f"prediction_{k}", targets, answers)
+        for position, target in enumerate(targets if explain else ()):
+            parts, suffix = estimator.explain(X, position), f"_{target}" * (len(targets) > 1)
+            added[f"baseline{suffix}"] = parts.baseline
+            added |= {f"contribution_{name}{suffix}": column for name, column in parts.contributions.items()}
+            added[f"correction{suffix}"] = parts.correction
         if flag_outside:
             added["outside_range"] = estimator.outside_range(X)
     result = _beside(table.cells, added)
     if out is None:
         write_csv(result, sys.stdout.buffer)
     else:
-        write_table(result, out)
-        note(f"Wrote {len(result):,} rows to {out}.")
+        write_table(result, out, typed=data.suffix.lower() in (".parquet", ".pq"))
+        note(f"Wrote {len(result):,} row{'s' * (len(result) > 1)} to {out}.")
+
+
+def _by_target(label: str, targets: list[str], values: Any) -> dict[str, Any]:
+    if len(targets) == 1:
+        return {label: values.ravel()}
+    return {f"{label}_{target}": column for target, column in zip(targets, values.T, strict=True)}
 
 
 def _inputs(table: "Table", columns: list[dict[str, Any]]) -> "pd.DataFrame":

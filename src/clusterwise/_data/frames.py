@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.utils import check_array
 
 from clusterwise._core.types import Floats
-from clusterwise._data import spelling
+from clusterwise._data import dates, spelling
 from clusterwise.exceptions import InputError
 
 
@@ -44,7 +44,8 @@ class Frame:
                 raise InputError(f"X has shape {frame.shape}; it needs at least one row and one column.")
             self._source: Any = frame
             self._labels = frame.columns
-            if any(isinstance(label, str) for label in self._labels):
+            # The labels 0, 1, 2, ... that pandas gives by default are positions, not names.
+            if list(self._labels) != list(range(len(self._labels))):
                 self.names = [str(label) for label in self._labels]
         else:
             # As objects, so that a list of mixed rows does not turn its numbers into text.
@@ -70,11 +71,13 @@ def cells_of(values: Any) -> Cells:
     series = pd.Series(values).reset_index(drop=True)
     if isinstance(series.dtype, pd.CategoricalDtype):
         return Cells(text=_spelled_out(series), is_categorical=True)
+    if isinstance(series.dtype, pd.PeriodDtype):
+        series = series.dt.to_timestamp()
     kind = pd.api.types.infer_dtype(series, skipna=True)
     if kind in {"floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty"}:
         return Cells(numbers=series.astype(object).where(series.notna(), np.nan).to_numpy(dtype=float))
     if kind in {"datetime64", "datetime", "date"}:
-        return Cells(numbers=spelling.days_since_1970(series), is_date=True)
+        return Cells(numbers=dates.days_since_1970(series), is_date=True)
     if kind in {"timedelta64", "timedelta"}:
         return Cells(numbers=(pd.to_timedelta(series) / pd.Timedelta(days=1)).to_numpy(dtype=float))
     if kind == "complex":

@@ -37,6 +37,11 @@ class Rows:
         """The weights with a mean of 1, for penalties that should not depend on their unit."""
         return self.weight / self.weight.mean()
 
+    @property
+    def Y(self) -> Floats:
+        """The targets as (n, q), however many there are."""
+        return self.y.reshape(len(self), -1)
+
     def sample(self, most: int, rng: np.random.Generator) -> "Rows":
         if len(self) <= most:
             return self
@@ -50,7 +55,7 @@ class Rows:
         """
         kept = np.flatnonzero(self.weight > 0)
         extras = [extra for extra in (self.group, self.time) if extra is not None]
-        keys = [*self.X.T, *self.y.reshape(len(self), -1).T, *extras]
+        keys = [*self.X.T, *self.Y.T, *extras]
         ranks = dense_ranks([key[kept] for key in keys])
         representative = np.empty(ranks.max() + 1, dtype=np.int64)
         representative[ranks] = kept

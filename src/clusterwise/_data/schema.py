@@ -6,7 +6,7 @@ looks at the target, and whatever is estimated from the rows is left to `Design`
 """
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -15,7 +15,7 @@ import pandas as pd
 from clusterwise._core.stored import stored
 from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._core.words import count, listing, nearest_names
-from clusterwise._data import spelling
+from clusterwise._data import dates, spelling
 from clusterwise._data.frames import Cells, Frame
 from clusterwise.exceptions import ClusterwiseWarning, InputError
 
@@ -34,6 +34,7 @@ class Column:
     high: float = 0.0
     n_missing: int = 0
     note: str = ""
+    day_first: bool | None = None
 
 
 @stored("schema")
@@ -71,7 +72,7 @@ class Schema:
                 if strangers:
                     unseen.append(f"{listing(strangers, 3)} in {column.name!r}")
             else:
-                X[:, j] = _numbers(column.name, cells, column.kind == "date")
+                X[:, j] = _numbers(column.name, cells, column.kind == "date", column.day_first)
         if unseen and warn:
             message = f"Levels not seen in training are predicted as an average level: {'; '.join(unseen)}."
             warnings.warn(message, ClusterwiseWarning, stacklevel=4)
@@ -96,16 +97,20 @@ class Schema:
             raise InputError(
                 f"X has {frame.n_columns} features, but {owner} is expecting {len(self.columns)} features as input."
             )
-        return [index for index, column in enumerate(self.columns) if column.kind != "unused"]
+        used = [index for index, column in enumerate(self.columns) if column.kind != "unused"]
+        if frame.names is not None and set(frame.names) == {str(index) for index in range(frame.n_columns)}:
+            return [frame.names.index(str(index)) for index in used]
+        return used
 
 
 def _infer(name: str, cells: Cells, present: Mask) -> Column:
     if cells.text is None:
         return _numeric_column(name, _numbers(name, cells, cells.is_date)[present], cells.is_date)
     if not cells.is_categorical:
-        if spelling.looks_like_dates(cells.text):
+        if dates.looks_like_dates(cells.text):
             try:
-                return _numeric_column(name, spelling.require_dates(name, cells.text)[present], is_date=True)
+                column = _numeric_column(name, dates.require_dates(name, cells.text)[present], is_date=True)
+                return replace(column, day_first=dates.day_comes_first(cells.text))
             except InputError as error:
                 return Column(name, "unused", note=f"{error} The column is left out.")
         values = spelling.numbers_if_any(name, cells.text)
@@ -138,6 +143,9 @@ def _nominal_column(name: str, text: pd.Series, declared: bool) -> Column:
         note = f"Column {name!r} is left out: with a new value in nearly every row, it is an identifier or free text."
         return Column(name, "unused", note=note)
     note = ""
+    numeral = ~np.isnan(spelling.spelled_numbers(spelling.tidy(counts.index.to_series())))
+    if not declared and counts[numeral].sum() > counts[~numeral].sum() > 0:
+        note = f"Column {name!r} mixes numbers with words such as {counts.index[~numeral][0]!r}, so it is nominal."
     if len(counts) > MAX_LEVELS:
         note = (
             f"Column {name!r} has {count(len(counts), 'level')}; all but the {MAX_LEVELS:,} commonest "
@@ -148,9 +156,11 @@ def _nominal_column(name: str, text: pd.Series, declared: bool) -> Column:
     return Column(name, "nominal", levels, n_missing=n_missing, note=note)
 
 
-def _numbers(name: str, cells: Cells, is_date: bool) -> Floats:
+def _numbers(name: str, cells: Cells, is_date: bool, day_first: bool | None = None) -> Floats:
     if cells.numbers is None:
-        values = (spelling.require_dates if is_date else spelling.require_numbers)(name, cells.text)
+        values = (
+            dates.require_dates(name, cells.text, day_first) if is_date else spelling.require_numbers(name, cells.text)
+        )
     elif cells.is_date != is_date and not np.isnan(cells.numbers).all():
         held, holds = ("dates", "numbers") if is_date else ("numbers", "dates")
         raise InputError(f"Column {name!r} held {held} in training, but now holds {holds}.")

@@ -1,4 +1,4 @@
-"""How people spell numbers, dates and gaps in text."""
+"""How people spell numbers and gaps in text."""
 
 import re
 
@@ -16,11 +16,6 @@ _TRUTH = {"true": 1.0, "false": 0.0}
 _CURRENCY = "[$€£¥₹]"
 _GROUP_SPACES = " '’\u00a0\u202f\u2009"
 _PLAIN = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_CLOCK = r"(?:,?[ t]\d{1,2}:\d{2}(?::\d{2}(?:\.\d+)?)?(?: ?[ap]m)?(?: ?(?:z|utc|[+-]\d{2}:?\d{2}))?)?"
-_YEAR_FIRST = r"\d{4}(?:[-/.]\d{1,2}[-/.]\d{1,2}|-(?:0[1-9]|1[0-2]))"
-_YEAR_LAST = r"(\d{1,2})[-/.](\d{1,2})[-/.](?:\d{4}|\d{2})"
-_NAMED_MONTH = rf"\d{{1,2}}[-. ]+{_MONTH}[-, ]+(?:\d{{4}}|\d{{2}})|{_MONTH} \d{{1,2}},? \d{{4}}|{_MONTH}[- ]\d{{4}}"
 
 
 def tidy(text: pd.Series) -> pd.Series:
@@ -28,18 +23,18 @@ def tidy(text: pd.Series) -> pd.Series:
     return text.astype(TEXT).fillna("").str.strip()
 
 
-def _matches(text: pd.Series, pattern: str) -> Mask:
+def matches(text: pd.Series, pattern: str) -> Mask:
     return text.str.fullmatch(f"(?:{pattern})").to_numpy(dtype=bool)
 
 
-def _gaps(text: pd.Series) -> Mask:
+def gaps(text: pd.Series) -> Mask:
     return text.str.lower().isin(_GAPS_AMONG_NUMBERS).to_numpy(dtype=bool)
 
 
 def spelled_numbers(text: pd.Series, decimal: str = ".") -> Floats:
     """The value of each tidy cell, or NaN where it is not a number with this decimal mark."""
     values = np.full(len(text), np.nan)
-    plain = _matches(text, _PLAIN if decimal == "." else r"[+-]?[0-9]+")
+    plain = matches(text, _PLAIN if decimal == "." else r"[+-]?[0-9]+")
     values[plain] = text[plain].astype("float64[pyarrow]").to_numpy(dtype=float)
     if not plain.all():
         values[~plain] = _dressed_numbers(text[~plain], decimal)
@@ -56,16 +51,17 @@ def _dressed_numbers(text: pd.Series, decimal: str) -> Floats:
     space = f"[{_GROUP_SPACES}]?"
     text = text.str.replace(f"{space}{_CURRENCY}{space}|{space}%$", "", regex=True)
     text = text.str.replace("^[−–]", "-", regex=True).str.replace(r"^\((.*)\)$", r"-\1", regex=True)
+    text = text.str.replace(r"^([0-9.,]+)-$", r"-\1", regex=True)
     group = f"[{_GROUP_SPACES}{',' if decimal == '.' else '.'}]"
     mark = re.escape(decimal)
     whole = f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{group}[0-9]{{2}})*(?:{group}[0-9]{{3}})+)"
-    valid = _matches(text, f"[+-]?(?:{whole}(?:{mark}[0-9]*)?|{mark}[0-9]+)(?:e[+-]?[0-9]+)?")
+    valid = matches(text, f"[+-]?(?:{whole}(?:{mark}[0-9]*)?|{mark}[0-9]+)(?:e[+-]?[0-9]+)?")
     bare = text[valid].str.replace(group, "", regex=True).str.replace(decimal, ".", regex=False)
     values[valid] = bare.astype("float64[pyarrow]").to_numpy(dtype=float)
     return np.where(percent, values / 100, values)
 
 
-def _refuse_cell(name: str, text: pd.Series, bad: Mask, kind: str, remedy: str) -> InputError:
+def refuse_cell(name: str, text: pd.Series, bad: Mask, kind: str, remedy: str) -> InputError:
     row = int(np.argmax(bad))
     others = f" (and {bad.sum() - 1:,} more)" if bad.sum() > 1 else ""
     return InputError(
@@ -73,65 +69,55 @@ def _refuse_cell(name: str, text: pd.Series, bad: Mask, kind: str, remedy: str) 
     )
 
 
-def require_numbers(name: str, text: pd.Series, decimal: str = ".") -> Floats:
+def decimal_evidence(text: pd.Series) -> tuple[str | None, str | None]:
+    """The decimal mark that reads more of the cells, or else one cell whose value depends on the mark."""
+    marked = text[text.str.contains("[.,]").to_numpy(dtype=bool)]
+    for part in (marked.head(200), marked):
+        point, comma = (spelled_numbers(part, mark) for mark in ".,")
+        lead = int(np.isnan(comma).sum()) - int(np.isnan(point).sum())
+        if lead and (~np.isnan(point) | ~np.isnan(comma)).mean() > 0.5:
+            return ("." if lead > 0 else ","), None
+    doubtful = marked[~np.isnan(point) & ~np.isnan(comma)]
+    return None, (doubtful.iloc[0] if len(doubtful) and 2 * len(doubtful) > len(marked) else None)
+
+
+def _own_decimal_mark(name: str, text: pd.Series) -> str:
+    mark, doubtful = decimal_evidence(text)
+    if doubtful is not None and "," in doubtful:
+        raise InputError(
+            f"In column {name!r}, {doubtful!r} could be a decimal or have a thousands mark; convert it to numbers."
+        )
+    return mark or "."
+
+
+def require_numbers(name: str, text: pd.Series, decimal: str | None = None) -> Floats:
     """Read a column that must hold numbers."""
-    values = spelled_numbers(text, decimal)
-    words = np.isnan(values) & ~_gaps(text)
+    values = spelled_numbers(text, decimal or _own_decimal_mark(name, text))
+    words = np.isnan(values) & ~gaps(text)
     if words.any():
-        raise _refuse_cell(name, text, words, "numbers", "correct or empty that cell")
+        raise refuse_cell(name, text, words, "numbers", "correct or empty that cell")
     return values
 
 
-def numbers_if_any(name: str, text: pd.Series, decimal: str = ".") -> Floats | None:
+def numbers_if_any(name: str, text: pd.Series, decimal: str | None = None) -> Floats | None:
     """Read a column of numbers, return None for codes or words, and refuse numbers with a stray word."""
-    values = spelled_numbers(text, decimal)
+    values = spelled_numbers(text, decimal or _own_decimal_mark(name, text))
     numeric = ~np.isnan(values)
-    words = ~numeric & ~_gaps(text) if not numeric.all() else ~numeric
+    words = ~numeric & ~gaps(text) if not numeric.all() else ~numeric
     n_words, n_numbers = int(words.sum()), int(numeric.sum())
     if n_words >= max(n_numbers, 1) or _are_codes(text[numeric]):
         return None
     if n_words == 0:
         return values
     few_words = n_words <= max(2, 0.05 * n_numbers)
-    if few_words or (text[words].nunique() <= 5 and text[numeric].nunique() > 20):
+    # Levels such as 1, 2, 3 and "4 or more" are few, and tickets such as 1601 and "PC 175" are whole.
+    measured = text[words].nunique() <= 5 or (values[numeric] % 1 != 0).any() or n_words <= 0.15 * n_numbers
+    if few_words or (measured and text[numeric].nunique() > 7):
         remedy = "correct or empty that cell, or mark the column as nominal"
-        raise _refuse_cell(name, text, words, "numbers", remedy)
+        raise refuse_cell(name, text, words, "numbers", remedy)
     return None
 
 
 def _are_codes(numerals: pd.Series) -> bool:
     """Whole numbers with leading zeros, or too long for a float to hold, are labels."""
-    return bool(_matches(numerals, "0[0-9]+|[0-9]{17,}").any() and _matches(numerals, "[0-9]+").all())
-
-
-def _date_cells(text: pd.Series) -> Mask:
-    return _matches(text.str.lower(), f"(?:{_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED_MONTH}){_CLOCK}")
-
-
-def looks_like_dates(text: pd.Series) -> bool:
-    filled = text[~_gaps(text)]
-    return len(filled) > 0 and _date_cells(filled).mean() > 0.8
-
-
-def days_since_1970(moments: pd.Series) -> Floats:
-    elapsed = pd.to_datetime(moments, utc=True) - pd.Timestamp("1970-01-01", tz="UTC").as_unit("s")
-    return (elapsed / pd.Timedelta(days=1).as_unit("s")).to_numpy(dtype=float, na_value=np.nan)
-
-
-def require_dates(name: str, text: pd.Series) -> Floats:
-    """Read a column of dates as days since 1970. Day and month are never guessed."""
-    parts = text.str.extract(f"^{_YEAR_LAST}").astype("Float64").fillna(0).to_numpy(dtype=float)
-    day_first, month_first = (parts > 12).any(axis=0)
-    unclear = (parts[:, 0] != parts[:, 1]) & (day_first == month_first)
-    if unclear.any():
-        remedy = "the order of day and month is unclear, so write the dates as YYYY-MM-DD"
-        raise _refuse_cell(name, text, unclear, "dates", remedy)
-    days = np.full(len(text), np.nan)
-    year_last = parts[:, 0] > 0
-    for cells, dayfirst in ((_date_cells(text) & ~year_last, False), (year_last, bool(day_first))):
-        moments = pd.to_datetime(text[cells], format="mixed", dayfirst=dayfirst, utc=True, errors="coerce")
-        days[cells] = days_since_1970(moments)
-    unread = np.isnan(days) & ~_gaps(text)
-    if unread.any():
-        raise _refuse_cell(name, text, unread, "dates", "correct or empty that cell")
-    return days
+    return bool(matches(numerals, "0[0-9]+|[0-9]{17,}").any() and matches(numerals, "[0-9]+").all())

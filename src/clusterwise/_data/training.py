@@ -7,7 +7,7 @@ import pandas as pd
 from sklearn.utils.validation import column_or_1d
 
 from clusterwise._core.types import Floats, Integers
-from clusterwise._data import spelling
+from clusterwise._data import dates, spelling
 from clusterwise._data.frames import Frame, cells_of
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import MAX_MAGNITUDE, Schema
@@ -24,6 +24,8 @@ def training_rows(
         shape = None if values is None else np.asarray(values).shape
         if shape is not None and (shape[:1] != (n,) or (len(shape) > 1 and name != "y")):
             raise InputError(f"X has {n:,} rows, but {name} has shape {shape}; give one value per row.")
+    if groups is not None and times is not None:
+        raise InputError("Rows can be held out by group or by time, not both; give only one of them.")
     weight = np.ones(n) if sample_weight is None else _weights(sample_weight)
     schema = Schema.infer(frame, weight > 0)
     return schema, Rows(
@@ -36,13 +38,22 @@ def training_rows(
     )
 
 
-def read_target(y: Any, owner: str) -> tuple[str, Floats]:
-    """The target's name and values."""
+def read_targets(y: Any, owner: str, several: bool = False) -> tuple[list[str], Floats]:
+    """The targets' names, and their values (n,) or, where `several` are allowed and given, (n, q)."""
     if y is None:
         raise InputError(f"{owner} requires y to be passed, but the target y is None.")
-    label = y.columns[0] if hasattr(y, "columns") else getattr(y, "name", None)
-    name = label if isinstance(label, str) and label else "y"
-    return name, finite_numbers(name, column_or_1d(np.asarray(y), warn=True))
+    values = np.asarray(y)
+    if several and values.ndim == 2 and values.shape[1] > 0:
+        labels = getattr(y, "columns", range(values.shape[1]))
+        names = [label if isinstance(label, str) else f"y{position}" for position, label in enumerate(labels)]
+        return names, np.column_stack([finite_numbers(*column) for column in zip(names, values.T, strict=True)])
+    name = name_of(y, "y")
+    return [name], finite_numbers(name, column_or_1d(values, warn=True))
+
+
+def name_of(values: Any, otherwise: str) -> str:
+    label = values.columns[0] if hasattr(values, "columns") else getattr(values, "name", None)
+    return label if isinstance(label, str) and label else otherwise
 
 
 def finite_numbers(name: str, values: Any) -> Floats:
@@ -57,7 +68,7 @@ def finite_numbers(name: str, values: Any) -> Floats:
 
 
 def _weights(sample_weight: Any) -> Floats:
-    weight = finite_numbers("sample_weight", sample_weight)
+    weight = finite_numbers(name_of(sample_weight, "sample_weight"), sample_weight)
     if (weight < 0).any():
         raise InputError(f"The weight of row {np.argmax(weight < 0) + 1} is negative; use 0 or more.")
     if not weight.any():
@@ -74,6 +85,7 @@ def _groups(groups: Any) -> Integers:
 
 def _times(times: Any) -> Floats:
     cells = cells_of(np.asarray(times))
-    if cells.text is not None and spelling.looks_like_dates(cells.text):
-        return finite_numbers("times", spelling.require_dates("times", cells.text))
-    return finite_numbers("times", times)
+    name = name_of(times, "times")
+    if cells.text is not None and dates.looks_like_dates(cells.text):
+        return finite_numbers(name, dates.require_dates(name, cells.text))
+    return finite_numbers(name, times)

@@ -74,4 +74,6 @@ class AutoClusterwiseRegressor(TableRegressor):
         effort = EFFORTS[arguments.one_of("effort", self.effort, EFFORTS)]
         # A small table is rehearsed five times, so each rehearsal tunes itself on fewer folds.
         lighter = replace(effort, held_rows=_HELD_ROWS_IN_A_REHEARSAL)
-        return lambda train, rng: fit_auto(train, sizes, effort if train is rows else lighter, corrected, rng, self.n_jobs)
+        return lambda train, rng: fit_auto(
+            train, sizes, effort if train is rows else lighter, corrected, rng, self.n_jobs
+        )

@@ -24,7 +24,7 @@ _BLOCK_CELLS = 4_000_000
 
 
 class TableEstimator(BaseEstimator):
-    _stored: ClassVar[tuple[str, ...]] = ("_schema", "_model", "_summary", "labels_")
+    _stored: ClassVar[tuple[str, ...]] = ("_schema", "_model", "_summary", "labels_", "metadata_")
     _schema: Schema
     _summary: dict[str, Any]
 
@@ -40,6 +40,7 @@ class TableEstimator(BaseEstimator):
         """A fit that fails must not leave half of the previous one behind."""
         for name in self._stored:
             self.__dict__.pop(name, None)
+        self.metadata_: dict[str, Any] = {}
 
     @property
     def n_features_in_(self) -> int:
@@ -73,6 +74,10 @@ class TableEstimator(BaseEstimator):
         check_is_fitted(self)
         encoded = self._schema.encode(Frame(X), type(self).__name__, warn=False)
         return np.asarray(self._schema.outside(encoded).any(axis=1))
+
+    def _try_out(self, encoded: Floats) -> None:
+        """Run every part of a loaded model once."""
+        raise NotImplementedError
 
     def _encode(self, X: Any) -> Floats:
         check_is_fitted(self)

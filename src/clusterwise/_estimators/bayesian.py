@@ -110,6 +110,9 @@ class BayesianClustering(ClusterMixin, TableEstimator):
         }
         return self
 
+    def _try_out(self, encoded: Floats) -> None:
+        self._model.mixture.membership(encoded)
+
     def predict_membership(self, X: Any) -> Floats:
         """Each row's memberships (n, K). They sum to 1; at most five are above 0."""
         encoded = self._encode(X)
@@ -122,6 +125,11 @@ class BayesianClustering(ClusterMixin, TableEstimator):
     def predict(self, X: Any) -> Integers:
         """Each row's likeliest cluster."""
         return self.predict_membership(X).argmax(axis=1)
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The mean log density of the rows."""
+        encoded = self._encode(X)
+        return float(self._in_blocks(self._model.mixture.log_density, encoded).mean())
 
     @property
     def weights_(self) -> Floats:

@@ -21,7 +21,7 @@ def load(path: str | os.PathLike[str]) -> Any:
             raise TypeError(type(model))
         # Parts that do not fit together should fail here, not in the middle of the user's job.
         model.summary().to_text()
-        model.predict(np.full((1, model.n_features_in_), np.nan))
+        model._try_out(np.full((1, len(model._schema.used)), np.nan))
     except Exception as error:
         raise ModelFileError(f"{path} is damaged: its parts do not make a model; fit and save it again.") from error
     return model

@@ -9,8 +9,8 @@ from clusterwise._core.stored import stored
 from clusterwise._data.rows import Rows
 from clusterwise._estimators import arguments
 from clusterwise._estimators.regressor import Fitter, TableRegressor
-from clusterwise._local.partial_linear import PartialLinear
 from clusterwise._local.neighbours import KERNELS, METRICS, NEIGHBOUR_COUNTS
+from clusterwise._local.partial_linear import PartialLinear
 from clusterwise._models.preclustered import fit_preclustered
 from clusterwise.exceptions import InputError
 

@@ -1,25 +1,30 @@
 """The surface that the clusterwise regressors share."""
 
 import logging
+import warnings
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from clusterwise._core.parallel import parallel_map, single_threaded_libraries
 from clusterwise._core.types import Floats, Integers
 from clusterwise._data.rows import Rows
-from clusterwise._data.training import read_target, training_rows
+from clusterwise._data.training import read_targets, training_rows
 from clusterwise._estimators import arguments
 from clusterwise._estimators.base import TableEstimator
 from clusterwise._local.linear import Linear
 from clusterwise._models.model import Constant, Model
+from clusterwise._selection.intervals import intervals_by_target
 from clusterwise._selection.splits import Split, splits
 from clusterwise._selection.validation import ENOUGH_UNSEEN_ROWS, LEAST_ROWS_TO_VALIDATE, Rehearsal, validation_figures
 from clusterwise._summary.equations import term_names
+from clusterwise._summary.explanation import Explanation, column_contributions
 from clusterwise._summary.regression import summarise_regression
+from clusterwise.exceptions import ClusterwiseWarning, InputError
 
 log = logging.getLogger("clusterwise")
 
@@ -29,6 +34,7 @@ Fitter = Callable[[Rows, np.random.Generator], Model]
 class TableRegressor(RegressorMixin, TableEstimator):
     """A subclass names its method and supplies `_fitter`."""
 
+    _stored: ClassVar[tuple[str, ...]] = (*TableEstimator._stored, "_intervals")
     _method: ClassVar[str]
     _title: ClassVar[str]
     _model: Model
@@ -55,12 +61,12 @@ class TableRegressor(RegressorMixin, TableEstimator):
             Numbers or dates. The latest rows are held out, so that errors describe the future.
         """
         self._forget()
-        target, values = read_target(y, type(self).__name__)
+        targets, values = read_targets(y, type(self).__name__, self.__sklearn_tags__().target_tags.multi_output)
         self._schema, given = training_rows(X, values, sample_weight, type(self).__name__, groups, times)
-        return self._fit_table(given, target)
+        return self._fit_table(given, targets)
 
-    def _fit_table(self, given: Rows, target: str) -> Self:
-        rows, _ = given.canonical()
+    def _fit_table(self, given: Rows, targets: list[str]) -> Self:
+        rows, place = given.canonical()
         split_rng, rng = arguments.generator(self.random_state).spawn(2)
         validating = arguments.one_of("validate", self.validate, (True, False))
         used = splits(rows, ENOUGH_UNSEEN_ROWS, split_rng) if validating else []
@@ -68,9 +74,10 @@ class TableRegressor(RegressorMixin, TableEstimator):
         with single_threaded_libraries():
             self._model, rehearsals = self._fit_and_rehearse(rows, used, rng)
             log.info("Describing the clusters")
-            self.labels_ = self._training_labels(given)
+            self.labels_ = self._training_labels(given, place)
             validation = validation_figures(rows, used, rehearsals) if used else None
-            summary = summarise_regression(self._model, self._schema, given, self.labels_, target, validation)
+            self._intervals = intervals_by_target(rows, used, rehearsals, split_rng) if used else ()
+            summary = summarise_regression(self._model, self._schema, given, self.labels_, targets, validation)
         if validating and not used:
             summary["notes"].append("There are too few rows, groups or times to measure the error on unseen ones.")
         self._summary = {"method": self._method, "title": self._title, **summary}
@@ -91,8 +98,14 @@ class TableRegressor(RegressorMixin, TableEstimator):
         model, *rehearsals = parallel_map(fit, enumerate(rng.spawn(1 + len(used))), getattr(self, "n_jobs", 1))
         return model, rehearsals
 
-    def _training_labels(self, given: Rows) -> Integers:
+    def _training_labels(self, given: Rows, place: Integers) -> Integers:
         return self._in_blocks(lambda X: self._model.membership(X).argmax(axis=1), given.X)
+
+    def _try_out(self, encoded: Floats) -> None:
+        self._model.per_cluster(encoded)
+        for intervals in self._intervals:
+            intervals(encoded, np.zeros(1), 0.5)
+        self._model.predict(encoded)
 
     def predict(self, X: Any) -> Floats:
         """Predict (n,) from X alone."""
@@ -109,10 +122,46 @@ class TableRegressor(RegressorMixin, TableEstimator):
         encoded = self._encode(X)
         return self._in_blocks(self._model.per_cluster, encoded)
 
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> Floats:
+        """Lower and upper limits (n, 2) that hold that share of new targets, wider where errors are larger.
+
+        They are conformal intervals from the errors on unseen rows. With several targets they are (n, q, 2).
+        """
+        encoded, coverage = self._encode(X), arguments.share("coverage", coverage)
+        if not self._intervals:
+            raise InputError("Intervals need the errors on unseen rows; fit with validate=True and 10 rows or more.")
+        if coverage > self._intervals[0].most_coverage:
+            message = f"The unseen rows are too few to promise a coverage above {self._intervals[0].most_coverage:.1%}."
+            warnings.warn(message, ClusterwiseWarning, stacklevel=2)
+
+        def limits(X: Floats) -> Floats:
+            predictions = self._model.predict(X)
+            pairs = zip(self._intervals, predictions.reshape(len(X), -1).T, strict=True)
+            stacked = np.stack([intervals(X, column, coverage) for intervals, column in pairs], axis=1)
+            return self._model.bounds(stacked.reshape(*predictions.shape, 2))
+
+        return self._in_blocks(limits, encoded)
+
+    def explain(self, X: Any, target: int = 0) -> Explanation:
+        """Each row's memberships, and the parts that add up to its prediction of that target."""
+        encoded, model = self._encode(X), self._model
+        if not self._explainable:
+            raise InputError("Only a prediction that is a sum of linear equations can be taken apart.")
+        equations = [equation.by_target()[target] for equation in self._equations()]
+        memberships = self._in_blocks(model.membership, encoded)
+        parts = self._in_blocks(lambda X: column_contributions(X, model.blend(X), model.design, equations), encoded)
+        prediction = self._in_blocks(model.predict, encoded).reshape(len(encoded), -1)[:, target]
+        contributions = pd.DataFrame(parts[:, 1:], columns=[column.name for column in self._schema.used])
+        return Explanation(memberships, parts[:, 0], contributions, prediction - parts.sum(axis=1), prediction)
+
+    @property
+    def _explainable(self) -> bool:
+        return all(self._model.equations)
+
     @property
     def coef_(self) -> Floats:
-        """(K, terms) in raw units. For numeric X the terms are the input columns."""
-        return np.array([equation.coef for equation in self._equations()])
+        """(K, terms) in raw units, or (K, q, terms). For numeric X the terms are the input columns."""
+        return np.array([equation.coef.T for equation in self._equations()])
 
     @property
     def intercept_(self) -> Floats:

@@ -67,7 +67,9 @@ def _edges(column: Floats) -> Floats:
     distinct = np.unique(ordered)
     at = np.arange(len(distinct) - 1)
     if len(distinct) > _EDGES:
-        at = np.intersect1d(np.searchsorted(distinct, ordered[np.linspace(0, len(ordered) - 1, _EDGES).astype(int)]), at)
+        at = np.intersect1d(
+            np.searchsorted(distinct, ordered[np.linspace(0, len(ordered) - 1, _EDGES).astype(int)]), at
+        )
     # Off the midpoint, where a value that training lacked would sit on the edge itself.
     return distinct[at] + 0.4937 * (distinct[at + 1] - distinct[at])
 
@@ -100,7 +102,9 @@ def add_trees(bins: np.ndarray, nodes: Nodes, sign: float, totals: Floats) -> No
 
 
 @kernel
-def _tally(bins: np.ndarray, columns: Integers, cells: np.ndarray, rows: np.ndarray, pairs: np.ndarray, sums: np.ndarray) -> None:
+def _tally(
+    bins: np.ndarray, columns: Integers, cells: np.ndarray, rows: np.ndarray, pairs: np.ndarray, sums: np.ndarray
+) -> None:
     """Sum the rows' pairs by column and cell. A pair is a complex number: weighted residual, weight."""
     for c in range(len(columns)):
         for cell in range(sums.shape[1]):

@@ -70,7 +70,9 @@ class Features:
 
     def rescored(self, rows: Rows) -> "Features":
         """The same features, with whatever depends on the target estimated from these rows alone."""
-        parts = (_score(part.column, rows) if isinstance(part, Lookup) and part.is_score else part for part in self.parts)
+        parts = (
+            _score(part.column, rows) if isinstance(part, Lookup) and part.is_score else part for part in self.parts
+        )
         return replace(self, parts=tuple(parts))
 
     def __getitem__(self, chosen: Integers) -> "Features":

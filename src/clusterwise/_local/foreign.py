@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from clusterwise._core.stored import stored
 from clusterwise._core.types import Floats
+from clusterwise._core.words import count
 from clusterwise._local.linear import Linear
 from clusterwise._local.protocol import Sample
 from clusterwise.exceptions import InputError
@@ -21,10 +23,20 @@ def fit_foreign(estimator: Any, Z: Floats, y: Floats | None, weight: Floats, rng
     copy = clone(estimator)
     unseeded = [key for key, value in copy.get_params().items() if key.endswith("random_state") and value is None]
     copy.set_params(**{key: int(rng.integers(2**31)) for key in unseeded})
+    try:
+        return _weighted_fit(copy, Z, y, weight)
+    except InputError:
+        raise
+    except ValueError as error:
+        raise InputError(f"{type(copy).__name__} cannot be fitted to {count(len(Z), 'row')}: {error}") from error
+
+
+def _weighted_fit(copy: Any, Z: Floats, y: Floats | None, weight: Floats) -> Any:
+    step, last = copy.steps[-1] if isinstance(copy, Pipeline) else (None, copy)
+    if (weight != 1).any() and has_fit_parameter(last, "sample_weight"):
+        return copy.fit(Z, y, **{f"{step}__sample_weight" if step else "sample_weight": weight})
     if np.ptp(weight) == 0:
         return copy.fit(Z, y)
-    if has_fit_parameter(copy, "sample_weight"):
-        return copy.fit(Z, y, sample_weight=weight)
     if (weight != np.round(weight)).any() or weight.mean() > _MOST_REPEATS:
         raise InputError(
             f"{type(copy).__name__} takes no sample weights; choose another estimator or use small whole weights."

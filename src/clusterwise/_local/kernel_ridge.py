@@ -78,7 +78,9 @@ class KernelSmoother:
         start = Covariance(np.mean([trial.memory for trial in trials], axis=0))
         return [self._fit(points, start, self.n_steps // 2, 0.08, rng)]
 
-    def _fit(self, points: Points, start: Covariance, n_steps: int, rate: float, rng: np.random.Generator) -> KernelRidge:
+    def _fit(
+        self, points: Points, start: Covariance, n_steps: int, rate: float, rng: np.random.Generator
+    ) -> KernelRidge:
         kept = np.sort(rng.permutation(len(points.y))[: self.most_rows])
         F, y, weight = snapped(points.F[kept]), snapped(points.y[kept]), snapped(points.weight[kept] + 1e-3)
         weighted = F.T * weight.astype(float)

@@ -1,6 +1,7 @@
 """Weighted least squares by SVD, with shrinkage and variable elimination."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -17,16 +18,23 @@ _CLEAR_T_STATISTIC = 4.0
 @stored("linear")
 @dataclass(frozen=True)
 class Linear:
+    """`coef` is (d,) with a number for an intercept or, for several targets, (d, q) with q intercepts."""
+
     coef: Floats
-    intercept: float
+    intercept: Any
 
     def predict(self, Z: Floats) -> Floats:
         return Z @ self.coef + self.intercept
 
     def unscaled(self, scaling: Scaling) -> "Linear":
         """The same equation on the columns as they were before scaling."""
-        coef = self.coef * scaling.factor
-        return Linear(coef, float(self.intercept - coef @ scaling.centre))
+        coef = (self.coef.T * scaling.factor).T
+        return Linear(coef, self.intercept - scaling.centre @ coef)
+
+    def by_target(self) -> list["Linear"]:
+        if self.coef.ndim == 1:
+            return [self]
+        return [Linear(coef, float(intercept)) for coef, intercept in zip(self.coef.T, self.intercept, strict=True)]
 
 
 def fit_linear(

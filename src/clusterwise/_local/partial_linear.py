@@ -9,8 +9,8 @@ from clusterwise._core.stored import stored
 from clusterwise._core.types import Floats
 from clusterwise._core.weighted import varying
 from clusterwise._local.linear import Linear, fit_linear
-from clusterwise._local.protocol import Sample
 from clusterwise._local.neighbours import Smoother, fit_smoother
+from clusterwise._local.protocol import Sample
 
 
 @stored("partial_linear")

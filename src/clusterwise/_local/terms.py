@@ -14,6 +14,7 @@ from clusterwise._local.linear import Linear
 
 MOST_LEVELS_AS_TERMS = 12
 _MOST_TERMS = 48
+_REACH = 6.0  # standard deviations
 _SAMPLE_CELLS = 10_000_000
 
 
@@ -38,7 +39,10 @@ class Terms:
             sample = rows.sample(max(_SAMPLE_CELLS // len(chosen), 2000), rng)
             Z = design[chosen](sample.X)
             chosen = chosen[_forward_selection(Scaling.fit(Z, sample.weight)(Z), sample.y, sample.relative_weight)]
-        scaling = Scaling.fit(design[chosen](rows.X), rows.weight)
+        Z = design[chosen](rows.X)
+        scaling = Scaling.fit(Z, rows.weight)
+        # A column with rare, huge values is scaled down further, so that penalties restrain its slopes.
+        scaling = replace(scaling, factor=scaling.factor / np.maximum(np.abs(scaling(Z)).max(axis=0) / _REACH, 1))
         return cls(design, chosen, scaling, {}).with_effects(rows)
 
     def with_effects(self, rows: Rows) -> "Terms":
@@ -49,7 +53,9 @@ class Terms:
         codes = [level_codes(rows.X[:, j], size) for j, size in zip(many, sizes, strict=True)]
         tables = additive_effects(codes, sizes, self(rows.X), rows.y, rows.relative_weight)
         # Centred, so that the 0 of an unknown level is the average over the rows.
-        centred = [table - np.average(table[code], weights=rows.weight) for table, code in zip(tables, codes, strict=True)]
+        centred = [
+            table - np.average(table[code], weights=rows.weight) for table, code in zip(tables, codes, strict=True)
+        ]
         seen = [np.bincount(code, minlength=size + 1)[:-1] > 0 for code, size in zip(codes, sizes, strict=True)]
         kept = {j: np.append(table[:-1] * known, 0) for j, table, known in zip(many, centred, seen, strict=True)}
         return replace(self, effects={j: table for j, table in kept.items() if table.any()})
@@ -77,7 +83,8 @@ def _forward_selection(Z: Floats, y: Floats, weight: Floats) -> Integers:
     root = np.sqrt(weight)
     Z, residuals = Z * root[:, None], (y - np.average(y, weights=weight)) * root
     sizes, pulls = (Z**2).sum(axis=0), residuals @ Z
-    basis, chosen = np.zeros((0, len(y))), []
+    basis = np.zeros((0, len(y)))
+    chosen: list[int] = []
     for _ in range(min(_MOST_TERMS, max(len(y) // 3, 1))):
         gains = pulls**2 / (sizes + 1e-6 * len(y))
         gains[chosen] = -1

@@ -17,8 +17,9 @@ from clusterwise._local.features import Features
 from clusterwise._local.kernel_ridge import KernelSmoother
 from clusterwise._local.linear import Linear
 from clusterwise._local.network import NetworkSmoother
-from clusterwise._local.protocol import Points
-from clusterwise._models.correction import Candidate, Correction, fit_correction
+from clusterwise._local.protocol import Points, TunedSmoother
+from clusterwise._local.repeats import Repeats
+from clusterwise._models.correction import Correction, fit_correction
 from clusterwise._models.gated import LEAST_CLUSTER_ROWS, GatedEquations, fit_gated
 from clusterwise._models.model import Model
 from clusterwise._selection.bounds import Bounds
@@ -34,18 +35,24 @@ _BOUNDED_SHARE = 0.004  # of the training rows, at each end
 class Effort:
     held_rows: int
     gate_steps: int
-    candidates: Mapping[str, Candidate]
+    smoothers: Mapping[str, TunedSmoother]
+    repeats: bool = True
 
 
-def _effort(held_rows: int, gate_steps: int, *smoothers: Any) -> Effort:
-    trees, kernel, network = smoothers
-    return Effort(held_rows, gate_steps, {"trees": Candidate(trees, 0.0), "kernel": Candidate(kernel), "network": Candidate(network)})
+def _smoothers(trees: Boosting, kernel: KernelSmoother, network: NetworkSmoother) -> dict[str, TunedSmoother]:
+    return {"trees": trees, "kernel": kernel, "network": network}
 
 
 EFFORTS = {
-    "quick": _effort(200, 500, Boosting(0.12, 10), KernelSmoother(30, 250, 20_000), NetworkSmoother(1200, 1)),
-    "normal": _effort(1000, 1200, Boosting(0.06, 40), KernelSmoother(80, 450, 60_000), NetworkSmoother(5000, 2)),
-    "thorough": _effort(6000, 3000, Boosting(0.025, 200), KernelSmoother(240, 900, 150_000), NetworkSmoother(20_000, 6)),
+    "quick": Effort(
+        200, 500, _smoothers(Boosting(0.12, 10), KernelSmoother(30, 250, 20_000), NetworkSmoother(1200, 1))
+    ),
+    "normal": Effort(
+        1000, 1200, _smoothers(Boosting(0.06, 40), KernelSmoother(80, 450, 60_000), NetworkSmoother(5000, 2))
+    ),
+    "thorough": Effort(
+        6000, 3000, _smoothers(Boosting(0.025, 200), KernelSmoother(240, 900, 150_000), NetworkSmoother(20_000, 6))
+    ),
 }
 
 
@@ -56,6 +63,7 @@ class Auto(Model):
 
     readable: GatedEquations
     correction: Correction | None
+    repeats: Repeats | None
     bounds: Bounds
     equation_bounds: Bounds
     curve: dict[int, float]
@@ -68,10 +76,6 @@ class Auto(Model):
     def equations(self) -> list[Linear]:
         return self.readable.equations
 
-    @property
-    def level_effects(self) -> dict[int, Floats]:
-        return self.readable.terms.effects
-
     def membership(self, X: Floats) -> Floats:
         return self.readable.membership(X)
 
@@ -83,11 +87,23 @@ class Auto(Model):
 
     def predict(self, X: Floats) -> Floats:
         correction = 0.0 if self.correction is None else self.correction.predict(X, self.readable)
-        return self.bounds(self.readable.predict(X) + correction)
+        predictions = self.bounds(self.readable.predict(X) + correction)
+        return predictions if self.repeats is None else self.repeats(X, predictions)
 
     def details(self) -> dict[str, Any]:
         weights = {} if self.correction is None else {part.name: part.weight for part in self.correction.parts}
-        return {"correction": weights, "selection": [{"n_clusters": k, "mse": mse} for k, mse in self.curve.items()]}
+        notes = []
+        if weights:
+            shares = ", ".join(f"{weight:.0%} {name}" for name, weight in weights.items())
+            notes.append(f"The correction moves the equations' answer toward smoothers: {shares}.")
+        if self.repeats is not None:
+            notes.append("Many rows repeat, so a row with a training row's exact inputs is drawn toward its target.")
+        return {
+            "correction": weights,
+            "equation_bounds": [self.equation_bounds.low, self.equation_bounds.high],
+            "selection": [{"n_clusters": k, "mse": mse} for k, mse in self.curve.items()],
+            "notes": notes,
+        }
 
 
 def fit_auto(
@@ -101,14 +117,16 @@ def fit_auto(
     # Few rows are learned in few steps, and many rows deserve more than one look each.
     n_steps = int(effort.gate_steps * np.clip(np.sqrt(len(rows) / 5000), 0.15, 4))
     gated = fit_gated(rows, tuning, folds, features, sizes, n_steps, equation_rng, n_jobs)
-    correction = None
+    correction = repeats = None
     if corrected and folds:
-        correction = fit_correction(rows, tuning, folds, gated, effort.candidates, correction_rng, n_jobs)
+        correction = fit_correction(rows, tuning, folds, gated, effort.smoothers, correction_rng, n_jobs)
+        if effort.repeats:
+            repeats = Repeats.fit(rows, min(gated.curve.values()) if correction is None else correction.held_error)
     predictions = gated.final.predict(rows.X)
     bounds = Bounds.fit(rows.y, rows.weight, predictions, (float(rows.y.min()), float(rows.y.max())))
     loose = bounds.widened_to(*quantiles(predictions, rows.weight, [_BOUNDED_SHARE, 1 - _BOUNDED_SHARE]))
     readable = by_falling_size(gated.final, rows.X, rows.weight)
-    return Auto(readable, correction, loose if correction is None else bounds, loose, gated.curve)
+    return Auto(readable, correction, repeats, loose if correction is None else bounds, loose, gated.curve)
 
 
 def _screened(features: Features, rows: Rows, rng: np.random.Generator) -> Features:

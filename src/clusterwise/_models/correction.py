@@ -9,6 +9,7 @@ import numpy as np
 from clusterwise._core.parallel import parallel_map
 from clusterwise._core.stored import stored
 from clusterwise._core.types import Floats
+from clusterwise._core.weighted import mean_square
 from clusterwise._data.rows import Rows
 from clusterwise._local.features import Features
 from clusterwise._local.protocol import Points, Smooth, Trial, TunedSmoother
@@ -20,20 +21,11 @@ _LEAST_ADVANTAGE = 0.6  # standard errors
 _HEAVY_TAIL = 5.0  # standard deviations
 
 
-@dataclass(frozen=True)
-class Candidate:
-    """A smoother of the target less `reliance` times the equations."""
-
-    smoother: TunedSmoother
-    reliance: float = 0.0
-
-
 @stored("correction_part")
 @dataclass(frozen=True)
 class Part:
     name: str
     weight: float
-    reliance: float
     centre: float
     scale: float
     members: tuple[Smooth, ...]
@@ -54,12 +46,11 @@ class Correction:
     features: Features
     edges: Floats
     parts: tuple[Part, ...]
+    held_error: float
 
     def predict(self, X: Floats, equations: GatedEquations) -> Floats:
         F, readable = self.features(X), equations.predict(np.clip(X, *self.edges))
-        return sum(
-            (part.weight * (part.smooth(F) - (1 - part.reliance) * readable) for part in self.parts), np.zeros(len(X))
-        )
+        return sum((part.weight * (part.smooth(F) - readable) for part in self.parts), np.zeros(len(X)))
 
 
 def _edges(rows: Rows) -> Floats:
@@ -72,76 +63,58 @@ def _edges(rows: Rows) -> Floats:
     return edges
 
 
-class _Task:
-    """What one candidate is to fit on some rows, standardised."""
-
-    def __init__(self, F: Floats, rows: Rows, readable: Floats, reliance: float) -> None:
-        target = rows.y - reliance * readable
-        self.reliance = reliance
-        self.centre = float(np.average(target, weights=rows.weight))
-        self.scale = float(np.sqrt(np.average((target - self.centre) ** 2, weights=rows.weight))) or 1.0
-        self.points = self.standardised(F, rows, readable)
-
-    def standardised(self, F: Floats, rows: Rows, readable: Floats) -> Points:
-        return Points(F, (rows.y - self.reliance * readable - self.centre) / self.scale, rows.relative_weight)
-
-
 def fit_correction(
     rows: Rows,
     tuning: Rows,
     folds: list[Split],
     gated: GatedFit,
-    candidates: Mapping[str, Candidate],
+    smoothers: Mapping[str, TunedSmoother],
     rng: np.random.Generator,
     n_jobs: int | None,
 ) -> Correction | None:
     """Returns None where no weighting of the smoothers beats the equations on the held rows."""
     held = tuning[np.concatenate([fold.test for fold in folds])]
-    span = rows.y.min(), rows.y.max()
+    centre = float(np.average(rows.y, weights=rows.weight))
+    scale = float(np.sqrt(mean_square(rows.y - centre, rows.weight)))
 
-    def inputs(equations: GatedEquations, part: Rows) -> tuple[Floats, Rows, Floats]:
-        return equations.gate.features(part.X), part, equations.predict(part.X)
+    def points(equations: GatedEquations, part: Rows) -> Points:
+        return Points(equations.gate.features(part.X), (part.y - centre) / scale, part.relative_weight)
 
-    prepared = [
-        (inputs(equations, tuning[fold.train]), inputs(equations, tuning[fold.test]))
-        for fold, equations in zip(folds, gated.by_fold, strict=True)
-    ]
+    pairs = list(zip(folds, gated.by_fold, strict=True))
+    prepared = [(points(each, tuning[fold.train]), points(each, tuning[fold.test])) for fold, each in pairs]
 
     def run_trial(job: tuple[tuple[str, int], np.random.Generator]) -> Trial:
         (name, fold), job_rng = job
-        candidate, (train, test) = candidates[name], prepared[fold]
-        task = _Task(*train, candidate.reliance)
-        trial = candidate.smoother.trial(task.points, task.standardised(*test), job_rng)
-        predictions = task.centre + task.scale * trial.predictions + candidate.reliance * test[2][:, None]
-        return replace(trial, predictions=np.clip(predictions, *span))
+        trial = smoothers[name].trial(*prepared[fold], job_rng)
+        return replace(trial, predictions=np.clip(centre + scale * trial.predictions, rows.y.min(), rows.y.max()))
 
-    jobs = list(product(candidates, range(len(folds))))
+    jobs = list(product(smoothers, range(len(folds))))
     done = parallel_map(run_trial, zip(jobs, rng.spawn(len(jobs)), strict=True), n_jobs)
-    trials = {name: [trial for job, trial in zip(jobs, done, strict=True) if job[0] == name] for name in candidates}
-    best = {name: _best_setting(trials[name], held) for name in candidates}
-    readable = np.concatenate([test[2] for _, test in prepared])
+    trials = {name: [trial for job, trial in zip(jobs, done, strict=True) if job[0] == name] for name in smoothers}
+    best = {name: _best_setting(trials[name], held) for name in smoothers}
+    readable = np.concatenate([each.predict(tuning.X[fold.test]) for fold, each in pairs])
     errors = np.column_stack([readable, *(predictions for _, predictions in best.values())]) - held.y[:, None]
-    errors /= span[1] - span[0]
-    weights = stacking_weights(errors, held.relative_weight, rng)
+    weights = stacking_weights(errors / np.ptp(rows.y), held.relative_weight, rng)
     if advantage((errors @ weights) ** 2, errors[:, 0] ** 2, held.weight) < _LEAST_ADVANTAGE:
         return None
-    everything = inputs(gated.final, rows)
+    everything = points(gated.final, rows)
 
     def refit(job: tuple[str, float, np.random.Generator]) -> Part:
         name, weight, job_rng = job
-        task = _Task(*everything, candidates[name].reliance)
-        members = candidates[name].smoother.refit(task.points, best[name][0], trials[name], job_rng)
-        return Part(name, round(weight, 6), task.reliance, task.centre, task.scale, tuple(members))
+        members = smoothers[name].refit(everything, best[name][0], trials[name], job_rng)
+        return Part(name, round(weight, 6), centre, scale, tuple(members))
 
-    chosen = zip(candidates, weights[1:].tolist(), rng.spawn(len(candidates)), strict=True)
+    chosen = zip(smoothers, weights[1:].tolist(), rng.spawn(len(smoothers)), strict=True)
     parts = parallel_map(refit, [job for job in chosen if job[1] > 0], n_jobs)
-    return Correction(gated.final.gate.features, _edges(rows), tuple(parts))
+    return Correction(gated.final.gate.features, _edges(rows), tuple(parts), mean_square(errors @ weights, held.weight))
 
 
 def _best_setting(trials: list[Trial], held: Rows) -> tuple[int, Floats]:
     """The setting with the least error over all folds, and its predictions."""
     width = max(trial.predictions.shape[1] for trial in trials)
     # Past the point where its trial stopped, a fold keeps its last predictions.
-    pooled = np.vstack([each.predictions[:, np.minimum(np.arange(width), each.predictions.shape[1] - 1)] for each in trials])
+    pooled = np.vstack(
+        [each.predictions[:, np.minimum(np.arange(width), each.predictions.shape[1] - 1)] for each in trials]
+    )
     setting = int(np.argmin(held.weight @ (pooled - held.y[:, None]) ** 2))
     return setting, pooled[:, setting]

@@ -26,15 +26,19 @@ class Model(ABC):
 
     @abstractmethod
     def per_cluster(self, X: Floats) -> Floats:
-        """(n, K)."""
+        """(n, K) or, for several targets, (n, K, q)."""
 
     @property
     @abstractmethod
     def equations(self) -> Sequence[Linear | None]:
         """Each cluster's equation on the raw terms of `design`, where it has one."""
 
+    def blend(self, X: Floats) -> Floats:
+        """(n, K): what each cluster's answer counts for in the prediction."""
+        return self.membership(X)
+
     def predict(self, X: Floats) -> Floats:
-        return (self.membership(X) * self.per_cluster(X)).sum(axis=1)
+        return np.einsum("nk,nk...->n...", self.blend(X), self.per_cluster(X))
 
     def equations_alone(self, X: Floats) -> Floats | None:
         """What the readable part predicts, where the model has another part too."""
@@ -57,14 +61,14 @@ class Constant(Model):
     """For a target with nothing to explain."""
 
     design: Design
-    value: float
+    value: Floats
     reason: str
     bounds: Bounds = Bounds()
 
     @classmethod
     def if_flat(cls, rows: Rows) -> "Constant | None":
-        value = float(np.median(rows.y))
-        odd = rows.y != value
+        value = np.asarray(np.median(rows.y, axis=0))
+        odd = (value != rows.Y).any(axis=1)
         if not odd.any():
             return cls(Design.fit(rows), value, "The target is constant")
         alone = odd.sum() == 1 and rows.weight[odd][0] <= max(1.0, float(np.median(rows.weight)))
@@ -76,11 +80,12 @@ class Constant(Model):
         return np.ones((len(X), 1))
 
     def per_cluster(self, X: Floats) -> Floats:
-        return np.full((len(X), 1), self.value)
+        return np.full((len(X), 1, *self.value.shape), self.value)
 
     @property
     def equations(self) -> list[Linear]:
-        return [Linear(np.zeros(len(self.design)), self.value)]
+        return [Linear(np.zeros((len(self.design), *self.value.shape)), self.value[()])]
 
     def details(self) -> dict[str, Any]:
-        return {"notes": [f"{self.reason}, so there is one cluster and it predicts {self.value:g}."]}
+        shown = ", ".join(f"{value:g}" for value in self.value.ravel())
+        return {"notes": [f"{self.reason}, so there is one cluster and it predicts {shown}."]}

@@ -47,7 +47,7 @@ class Mixture:
     def __getitem__(self, chosen: Integers) -> "Mixture":
         return Mixture(self.gate[:, chosen], self.experts[:, chosen])
 
-    def predict(self, G: Floats, Z: Floats) -> Floats:
+    def predict(self, G: Floats | Singles, Z: Floats | Singles) -> Floats:
         return (softmax(G @ self.gate) * (Z @ self.experts)).sum(axis=1)
 
 
@@ -180,12 +180,14 @@ class GatedProblem:
         )
         is_slope = np.arange(width) < width - 1
         usable = ((highest > lowest) | ~is_slope).ravel()
-        noise = self.weight @ (mixture.predict(self.G, self.Z) - self.y) ** 2 / n + 1e-12
+        noise = float(self.weight @ (mixture.predict(self.G, self.Z) - self.y) ** 2) / n + 1e-12
         matrix += _SLOPE_PENALTY * noise * np.kron(np.eye(n_clusters) - _SHARED / n_clusters, np.diag(is_slope))
         matrix += 1e-9 * n * np.eye(len(matrix))
         inverse = np.linalg.inv(matrix[np.ix_(usable, usable)])
         price = noise * max(_TERM_PRICE, _TERM_SHARE * n)
-        usable[usable] = backward_elimination(inverse, inverse @ moments[usable], price, np.tile(is_slope, n_clusters)[usable])
+        usable[usable] = backward_elimination(
+            inverse, inverse @ moments[usable], price, np.tile(is_slope, n_clusters)[usable]
+        )
         experts = np.zeros(len(moments))
         experts[usable] = np.linalg.solve(matrix[np.ix_(usable, usable)], moments[usable])
         return Mixture(mixture.gate, experts.reshape(n_clusters, width).T)

@@ -31,9 +31,12 @@ def linear_baseline(train: Rows, X: Floats) -> Floats:
     train = train.sample(max(_BASELINE_CELLS // max(len(design), 1), 10_000), np.random.default_rng(0))
     Z = design(train.X)
     scaling = Scaling.fit(Z, train.weight)
-    equation, _ = fit_linear(scaling(Z), train.y, train.weight)
+    equations = [fit_linear(scaling(Z), y, train.weight)[0] for y in train.Y.T]
+    coef, intercept = np.column_stack([each.coef for each in equations]), [each.intercept for each in equations]
     blocks = np.array_split(X, 1 + len(X) * len(design) // _BASELINE_CELLS)
-    return np.concatenate([equation.predict(scaling(design(block))) for block in blocks])
+    return np.concatenate([scaling(design(block)) @ coef + intercept for block in blocks]).reshape(
+        -1, *train.y.shape[1:]
+    )
 
 
 def validation_figures(rows: Rows, used: list[Split], rehearsals: list[Rehearsal]) -> dict[str, Any]:

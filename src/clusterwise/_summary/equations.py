@@ -11,6 +11,7 @@ from clusterwise._local.linear import Linear
 from clusterwise._summary.rules import level_text
 
 _LEAST_DIGITS = 4
+_MOST_LEVELS = 12
 _ROUNDING_ALLOWED = 1e-4  # per term, as a share of the target's standard deviation
 
 
@@ -29,17 +30,33 @@ def term_names(design: Design, columns: list[Column]) -> list[str]:
 def describe_equation(
     equation: Linear, design: Design, columns: list[Column], target: str, spread: float
 ) -> dict[str, Any]:
-    """The text has as many digits as it takes to reproduce the model's numbers."""
+    """The text has as many digits as it takes to reproduce the model's numbers.
+
+    The `pieces` are that text's terms, with those of a column of many levels gathered into one.
+    """
     names = term_names(design, columns)
     allowed = _ROUNDING_ALLOWED * spread
-    pieces = [f"{target} = {_rounded(equation.intercept, 1.0, allowed)}"]
-    coefficients = {}
+    whole = [f"{target} = {_rounded(equation.intercept, 1.0, allowed)}"]
+    pieces, coefficients = whole.copy(), {}
+    n_terms = np.bincount(design.column, equation.coef != 0)
     for term in np.flatnonzero(equation.coef):
-        coef, column = float(equation.coef[term]), columns[design.column[term]]
-        reach = 1.0 if column.levels else max(abs(column.low), abs(column.high))
-        pieces.append(f"{'-' if coef < 0 else '+'} {_rounded(abs(coef), reach, allowed)} * {names[term]}")
+        coef, j = float(equation.coef[term]), design.column[term]
+        reach = 1.0 if columns[j].levels else max(abs(columns[j].low), abs(columns[j].high))
+        whole.append(f"{'-' if coef < 0 else '+'} {_rounded(abs(coef), reach, allowed)} * {names[term]}")
+        piece = whole[-1] if n_terms[j] <= _MOST_LEVELS else f"+ effect of {columns[j].name} ({n_terms[j]:.0f} levels)"
+        pieces += [piece] * (piece != pieces[-1])
         coefficients[names[term]] = coef
-    return {"text": " ".join(pieces), "intercept": float(equation.intercept), "coefficients": coefficients}
+    return {
+        "text": " ".join(whole),
+        "pieces": pieces,
+        "intercept": float(equation.intercept),
+        "coefficients": coefficients,
+    }
+
+
+def equations_of(cluster: dict[str, Any]) -> list[dict[str, Any]]:
+    """A summarised cluster's equation for each target."""
+    return [cluster["equation"]] if cluster.get("equation") else cluster.get("equations", [])
 
 
 def _rounded(value: float, reach: float, allowed: float) -> str:

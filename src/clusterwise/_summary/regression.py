@@ -15,19 +15,21 @@ _SUSPICIOUS_ERROR = 1e-12
 
 
 def summarise_regression(
-    model: Model, schema: Schema, rows: Rows, labels: Integers, target: str, validation: dict[str, Any] | None
+    model: Model, schema: Schema, rows: Rows, labels: Integers, targets: list[str], validation: dict[str, Any] | None
 ) -> dict[str, Any]:
     present = rows.weight > 0
     rows, labels, equations = rows[present], labels[present], model.equations
     clusters = describe_clusters(rows.X, labels, rows.weight, len(equations), schema.used)
     for cluster, equation in zip(clusters, equations, strict=True):
-        spread = float(rows.y.std())
-        cluster["equation"] = equation and describe_equation(equation, model.design, schema.used, target, spread)
+        parts = zip(equation.by_target(), targets, rows.Y.std(axis=0).tolist(), strict=True) if equation else []
+        described = [describe_equation(part, model.design, schema.used, name, spread) for part, name, spread in parts]
+        cluster.update({"equations": described} if len(described) > 1 else {"equation": next(iter(described), None)})
         cluster.update(model.cluster_details(cluster["cluster"]))
     details = model.details()
     notes = details.pop("notes", []) + _validation_notes(validation) + _bound_notes(model.bounds)
     return {
-        "target": target,
+        "target": ", ".join(targets),
+        "targets": targets,
         "n_rows": len(rows),
         "n_clusters": len(clusters),
         "validation": validation,

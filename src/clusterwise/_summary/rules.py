@@ -62,7 +62,8 @@ def describe_clusters(
             "recall": float(both / size) if size else 0.0,
         }
         counted = int(size) if size == int(size) else float(size)
-        described.append({"cluster": cluster, "size": counted, "share": float(size / weight.sum()), "rule": rule})
+        sizes = {"n_rows": int(member.sum()), "size": counted, "share": float(size / weight.sum())}
+        described.append({"cluster": cluster, **sizes, "rule": rule})
     return described
 
 

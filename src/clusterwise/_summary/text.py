@@ -5,9 +5,11 @@ import re
 from typing import Any
 
 from clusterwise._core.words import count
+from clusterwise._summary.equations import equations_of
 
 _MOST_CLUSTERS = 8
-_MOST_CHARACTERS = 700
+_MOST_TERMS = 24
+_MOST_TARGETS = 4
 _INDENT = " " * 7
 
 
@@ -54,14 +56,15 @@ def _figure(value: float) -> str:
 
 def _cluster(cluster: dict[str, Any], has_rule: bool, full: bool, width: int) -> list[str]:
     rule = cluster["rule"]
-    heading = f"Cluster {cluster['cluster']}: {count(round(cluster['size']), 'row')} ({cluster['share']:.0%})"
+    heading = f"Cluster {cluster['cluster']}: {count(cluster['n_rows'], 'row')} ({cluster['share']:.0%}"
+    heading += ")" if cluster["size"] == cluster["n_rows"] else " of the weight)"
     if has_rule:
         heading += f". The rule finds {rule['recall']:.0%} of them, and {rule['precision']:.0%} of its picks are right"
     lines = _wrap("", heading.split(" "), width)
     if has_rule:
         lines += _wrap("  IF   ", re.split(" (?=AND |OR )", rule["text"]), width)
-    if cluster.get("equation") or "model" in cluster:
-        lines += _wrap("  THEN " if has_rule else _INDENT, _consequence(cluster, full), width)
+    for position, pieces in enumerate(_consequences(cluster, full)):
+        lines += _wrap("  THEN " if has_rule and not position else _INDENT, pieces, width)
     if "influence" in cluster:
         strongest = sorted(cluster["influence"].items(), key=lambda item: -item[1])[:3]
         names = ", ".join(f"{name} ({value:.2f})" for name, value in strongest)
@@ -69,17 +72,20 @@ def _cluster(cluster: dict[str, Any], has_rule: bool, full: bool, width: int) ->
     return lines
 
 
-def _consequence(cluster: dict[str, Any], full: bool) -> list[str]:
-    if not cluster.get("equation"):
-        return [f"a {cluster['model']} predicts"]
-    text, n_terms = cluster["equation"]["text"], len(cluster["equation"]["coefficients"])
-    pieces = re.split(r" (?=[+-] [0-9][0-9.e+-]* \* )", text)
-    if not full and len(text) > _MOST_CHARACTERS:
-        kept = max(len(pieces) * _MOST_CHARACTERS // len(text), 2)
-        pieces = [*pieces[:kept], f"+ {count(n_terms + 1 - kept, 'more term')} in the full summary"]
-    if "smoother" in cluster:
-        pieces.append("+ smoother")
-    return pieces
+def _consequences(cluster: dict[str, Any], full: bool) -> list[list[str]]:
+    """The pieces of each line after THEN."""
+    equations = equations_of(cluster)
+    if not equations:
+        return [[f"a {cluster['model']} predicts"]] if "model" in cluster else []
+    lines = []
+    for equation in equations if full else equations[:_MOST_TARGETS]:
+        pieces = re.split(r" (?=[+-] [0-9][0-9.e+-]* \* )", equation["text"]) if full else equation["pieces"]
+        if not full and len(pieces) > _MOST_TERMS + 2:
+            pieces = [*pieces[:_MOST_TERMS], f"+ {len(pieces) - _MOST_TERMS:,} more terms in the full summary"]
+        lines.append(pieces + ["+ smoother"] * ("smoother" in cluster))
+    if len(lines) < len(equations):
+        lines.append([f"and {count(len(equations) - len(lines), 'more target')} in the full summary"])
+    return lines
 
 
 def _wrap(label: str, pieces: list[str], width: int) -> list[str]:

@@ -76,7 +76,7 @@ def _text(content: bytes, compressed: bool) -> str:
     except (OSError, EOFError, zlib.error):
         raise InputError("It is not a gzip file, or it is cut short; save it again.") from None
     decoded = charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if decoded is None:
+    if decoded is None or "\0" in str(decoded):
         raise InputError(
             "It is not text in UTF-8, UTF-16 or Windows-1252; save it as CSV in UTF-8, or give it the "
             "extension of its format."
@@ -97,6 +97,10 @@ def _delimited(text: str) -> tuple[pd.DataFrame, str, list[str]]:
         raise InputError("A cell near the top is enormous; look for a quote that is never closed.") from None
     header = _header_position([record for record, _ in records])
     names, n_lines = records[header]
+    below = [record for record, _ in records[header + 1 : -1] if record]
+    if len(below) > 1 and all(len(record) == len(names) + 1 for record in below):
+        # Rows may end in a delimiter, and R gives its column of row labels no name.
+        names = ["", *names] if any(record[-1].strip() for record in below) else [*names, ""]
     body = text[sum(map(len, head[:n_lines])) :]
     cells, notes = _labelled(_parse_body(body, delimiter, len(names), n_lines), names, header)
     return cells, delimiter, notes
@@ -131,7 +135,20 @@ def _parse_body(body: str, delimiter: str, width: int, lines_above: int) -> pd.D
             f"Line {lines_above + row.number} ({row.text[:40]!r}) has {count(row.actual_columns, 'cell')} "
             f"where the header has {width}; mend or remove that line."
         ) from None
-    return table.to_pandas(types_mapper={pa.string(): spelling.TEXT}.get)
+    cells = table.to_pandas(types_mapper={pa.string(): spelling.TEXT}.get)
+    if '"' in body:
+        _refuse_swallowed_rows(cells.iloc[:, -1], delimiter, width, closed=body.rstrip().endswith('"'))
+        cells = cells.apply(lambda column: column.str.replace(r'^ +"(.*)" *$', r"\1", regex=True))
+    return cells
+
+
+def _refuse_swallowed_rows(last_column: pd.Series, delimiter: str, width: int, closed: bool) -> None:
+    """A stray quote in the last column turns the lines after it into one cell, and leaves no row ragged."""
+    for row, cell in last_column[last_column.str.contains("[\r\n]")].items():
+        lines = cell.strip().splitlines()[1:]
+        like_rows = len(lines) > 1 and all(line.count(delimiter) == width - 1 for line in lines)
+        if like_rows or (lines and row == len(last_column) - 1 and not closed):
+            raise InputError(f"Row {row + 1} has a quote that is never closed ({cell[:30]!r}); close or remove it.")
 
 
 def _header_position(rows: list[list[str]]) -> int:

@@ -17,16 +17,26 @@ from clusterwise.exceptions import InputError
 from clusterwise.files._cells import read_cells
 
 _EVIDENCE_ROWS = 5000
+_TOTAL = r"(?:grand |sub)?totals?:?|sum(?:me)?:?|gesamt:?|average:?"
 
 
 @dataclass(frozen=True)
 class Table:
-    """`cells` holds the file's cells as they were typed, and `notes` says what the reader passed over."""
+    """`cells` holds the file's cells as they were typed, and `notes` says what the reader passed over.
+
+    `decimal` is the mark to use, and `usual_decimal` the one to use where the file itself leaves it open.
+    """
 
     cells: pd.DataFrame
     notes: list[str]
     delimiter: str | None = None
     decimal: str | None = None
+    usual_decimal: str | None = None
+
+    @property
+    def known_decimal(self) -> str | None:
+        """The decimal mark that was given, or the only one that the cells show."""
+        return self.decimal or (next(iter(self._marks_shown)) if len(self._marks_shown) == 1 else None)
 
     @property
     def names(self) -> list[str]:
@@ -68,11 +78,11 @@ class Table:
         """What the column itself shows, else what the other columns show, else what the delimiter allows."""
         if self.decimal is not None:
             return self.decimal
-        mark, doubtful = _evidence(text)
+        mark, doubtful = spelling.decimal_evidence(text)
         if mark is not None or doubtful is None:
             return mark or "."
-        if len(self._marks_shown) == 1:
-            return next(iter(self._marks_shown))
+        if known := self.known_decimal or self.usual_decimal:
+            return known
         if "." in doubtful and self.delimiter != ";" and not self._marks_shown:
             return "."
         raise InputError(
@@ -83,19 +93,28 @@ class Table:
     @cached_property
     def _marks_shown(self) -> set[str]:
         texts = (cells_of(self.cells[name].head(_EVIDENCE_ROWS)).text for name in self.names)
-        return {mark for text in texts if text is not None and (mark := _evidence(text)[0])}
+        return {mark for text in texts if text is not None and (mark := spelling.decimal_evidence(text)[0])}
 
 
-def _evidence(text: pd.Series) -> tuple[str | None, str | None]:
-    """The decimal mark that reads more of the cells, and one cell whose value depends on the mark."""
-    marked = text[text.str.contains("[.,]").to_numpy(dtype=bool)]
-    for part in (marked.head(200), marked):
-        point, comma = (spelling.spelled_numbers(part, mark) for mark in ".,")
-        lead = int(np.isnan(comma).sum()) - int(np.isnan(point).sum())
-        if lead and (~np.isnan(point) | ~np.isnan(comma)).mean() > 0.5:
-            return ("." if lead > 0 else ","), None
-    doubtful = marked[~np.isnan(point) & ~np.isnan(comma)]
-    return None, (doubtful.iloc[0] if len(doubtful) else None)
+def _ends_in_totals(table: Table) -> bool:
+    """Whether the last row has a label such as Total that no other has, or is the sum of the others."""
+    last = spelling.tidy(table.cells.iloc[-1].map(str)).str.lower()
+    for name in last.index[spelling.matches(last, _TOTAL)]:
+        if (spelling.tidy(table.cells[name]).str.lower() == last[name]).sum() == 1:
+            return True
+    n_sums = 0
+    for name in table.names:
+        if table.delimiter is None and pd.api.types.is_numeric_dtype(table.cells[name]):
+            values = table.cells[name].to_numpy(dtype=float, na_value=np.nan)
+        elif not spelling.matches(last[[name]], "[-+(]?[0-9.,]+.*")[0]:
+            continue
+        else:
+            values = spelling.spelled_numbers(cells_of(table.cells[name]).as_text(), table.known_decimal or ".")
+        if np.count_nonzero(np.nan_to_num(values[:-1])) > 2 and abs(values[-1]) > 0:
+            if not np.isclose(np.nansum(values[:-1]), values[-1], rtol=1e-4, atol=0):
+                return False
+            n_sums += 1
+    return n_sums > 1
 
 
 def _folded(name: str) -> str:
@@ -112,4 +131,7 @@ def read_table(path: str | os.PathLike[str], *, sheet: str | None = None, decima
     cells, delimiter, notes = read_cells(Path(path), sheet)
     if cells.empty:
         raise InputError("It has a header but no rows.")
-    return Table(cells, notes, delimiter, decimal)
+    table = Table(cells, notes, delimiter, decimal)
+    if len(cells) > 3 and _ends_in_totals(table):
+        return Table(cells.iloc[:-1], [*notes, "Passed over the last row, which holds totals."], delimiter, decimal)
+    return table

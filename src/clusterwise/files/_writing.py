@@ -31,21 +31,29 @@ def check_output(
     for source in inputs:
         if path.exists() and Path(source).exists() and path.samefile(source):
             raise InputError(f"Writing {path} would overwrite the input {source}; choose another name.")
-    if table and _delimiter(path) is None and path.suffix.lower() not in (".xlsx", *PARQUET):
+    names_a_table = _delimiter(path) is not None or path.suffix.lower() in (".xlsx", *PARQUET)
+    if table and not names_a_table:
         raise InputError(f"Cannot tell a format from {path}; end it in .csv, .tsv, .csv.gz, .xlsx or .parquet.")
+    if names_a_table and not table:
+        raise InputError(f"{path} is the name of a table, and this output is not one; choose another extension.")
 
 
 def _delimiter(path: Path) -> str | None:
     return _DELIMITER_OF.get(Path(path.name.lower().removesuffix(".gz")).suffix)
 
 
-def write_table(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
-    """Write the format that the extension names. An older file survives a failure."""
+def write_table(frame: pd.DataFrame, path: str | os.PathLike[str], *, typed: bool = False) -> None:
+    """Write the format that the extension names. An older file survives a failure.
+
+    Text that spells plain numbers becomes numbers in Excel and Parquet, unless the frame is already `typed`.
+    """
     check_output(path, table=True)
     suffix, delimiter = Path(path).suffix.lower(), _delimiter(Path(path))
     with atomic_write(path) as stream:
         if delimiter is None:
-            (_write_excel if suffix == ".xlsx" else _write_parquet)(frame, stream)
+            (_write_excel if suffix == ".xlsx" else _write_parquet)(
+                frame.infer_objects() if typed else frame.apply(_restored), stream
+            )
         elif suffix == ".gz":
             with gzip.GzipFile("", "wb", 6, stream, mtime=0) as packed:
                 write_csv(frame, packed, delimiter)  # type: ignore[arg-type]
@@ -80,13 +88,13 @@ def _restored(column: pd.Series) -> pd.Series:
 
 
 def _write_parquet(frame: pd.DataFrame, stream: IO[bytes]) -> None:
-    frame.apply(_restored).to_parquet(stream, index=False)
+    frame.to_parquet(stream, index=False)
 
 
 def _write_excel(frame: pd.DataFrame, stream: IO[bytes]) -> None:
     if len(frame) > _EXCEL_ROWS or frame.shape[1] > _EXCEL_COLUMNS:
         raise InputError("The table is larger than an Excel sheet; write .csv or .parquet.")
-    typed = frame.apply(_restored)
+    typed = frame.copy()
     for name in typed:
         if isinstance(typed[name].dtype, pd.DatetimeTZDtype):  # Excel has no time zones
             typed[name] = typed[name].astype(spelling.TEXT)

@@ -1,0 +1,114 @@
+"""The default predictor, its explanations and the conformal intervals."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from support import mixed_table, two_regimes
+
+from clusterwise import AutoClusterwiseRegressor, ClusterwiseWarning, InputError, PreclusteredRegressor
+
+
+def quick(**arguments):
+    return AutoClusterwiseRegressor(**{"effort": "quick", "validate": False, **arguments})
+
+
+def wavy(n, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(-1, 1, size=(n, 3))
+    return X, np.sin(7 * X[:, 0]) * np.cos(4 * X[:, 1]) + 2 * X[:, 2] + 0.1 * rng.normal(size=n)
+
+
+@pytest.mark.parametrize("slope", [0, 1])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_plane_or_noise_gets_one_cluster(slope, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(600, 4))
+    assert quick(correction=None).fit(X, slope * X.sum(axis=1) + rng.normal(size=600)).n_clusters_ == 1
+
+
+def test_planted_regimes_are_recovered_in_raw_units():
+    X, y, regime = two_regimes(1000)
+    model = quick().fit(X, y)
+    assert (model.labels_ == regime).mean() > 0.99
+    assert_allclose(model.coef_, [[0, 2, 0], [0, -3, 1]], atol=0.05)
+
+
+def test_without_a_correction_the_equations_are_the_model():
+    X, y = wavy(1000, 0)
+    model, (new, _) = quick(correction=None).fit(X, y), wavy(1000, 1)
+    by_hand = (model.predict_membership(new) * (new @ model.coef_.T + model.intercept_)).sum(axis=1)
+    assert np.isclose(model.predict(new), by_hand, rtol=1e-9).mean() > 0.98
+
+
+def test_the_correction_finds_what_equations_cannot_and_keeps_the_trend():
+    model = quick(validate=True).fit(*wavy(2000, 0))
+    errors = model.summary()["validation"]
+    assert errors["mse"] < 0.5 * errors["equations_mse"] < 0.5 * errors["baseline_mse"]
+    assert model.score(*wavy(500, 1)) > 0.98
+
+
+def test_hundreds_of_levels_give_a_short_equation():
+    rng = np.random.default_rng(0)
+    shop, effect = rng.integers(300, size=4000), rng.normal(size=300)
+    X = pd.DataFrame({"x": rng.normal(size=4000), "shop": [f"s{k}" for k in shop]})
+    y = X["x"] + effect[shop] + 0.3 * rng.normal(size=4000)
+    model = quick().fit(X[:3500], y[:3500])
+    assert np.mean((model.predict(X[3500:]) - y[3500:]) ** 2) < 0.12
+    assert "effect of shop" in str(model.summary())
+    assert len(str(model.summary())) < 2000
+
+
+def test_thirty_rows():
+    X, y, _ = two_regimes(530)
+    model = AutoClusterwiseRegressor().fit(X[:30], y[:30])
+    assert model.summary()["validation"]["n_rows"] == 30
+    with np.testing.suppress_warnings() as quiet:
+        quiet.filter(ClusterwiseWarning)
+        assert model.score(X[30:], y[30:]) > 0.85
+
+
+def test_repeated_rows_are_recalled_only_where_copies_agree():
+    rng = np.random.default_rng(0)
+    X, y, copies = rng.normal(size=(400, 3)), rng.normal(size=400), np.arange(500) % 400
+    assert_allclose(quick().fit(X[copies], y[copies]).predict(X), y)
+    assert quick().fit(X[copies], rng.normal(size=500)).predict(X).std() < 0.3
+
+
+def test_explanations_add_up(regressor):
+    X, y = mixed_table()
+    parts = regressor.fit(X, y).explain(X)
+    assert list(parts.contributions) == list(X)
+    assert_allclose(parts.baseline + parts.contributions.sum(axis=1) + parts.correction, regressor.predict(X))
+    assert np.abs(parts.correction).mean() < 0.6 * y.std()
+
+
+def test_a_contribution_is_the_slope_times_the_distance_from_the_mean():
+    X = np.random.default_rng(0).normal(size=(200, 2))
+    parts = quick().fit(X, 3 * X[:, 0] - X[:, 1]).explain(X)
+    assert_allclose(parts.contributions, (X - X.mean(axis=0)) * [3, -1], atol=1e-6)
+    assert_allclose(parts.correction, 0, atol=1e-6)
+
+
+@pytest.mark.parametrize("model", [quick(validate=True), PreclusteredRegressor()], ids=["auto", "cplr"])
+def test_intervals_cover_and_follow_the_noise(model):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(size=(7000, 3))
+    noisy = X[:, 1] > 0.5
+    y = 5 * X[:, 0] + np.where(noisy, 1, 0.2) * rng.normal(size=7000)
+    lower, upper = model.fit(X[:2000], y[:2000]).predict_interval(X[2000:], 0.9).T
+    inside, noisy = (lower <= y[2000:]) & (y[2000:] <= upper), noisy[2000:]
+    assert 0.87 < inside.mean() < 0.93
+    assert min(inside[noisy].mean(), inside[~noisy].mean()) > 0.83
+    assert (upper - lower)[noisy].mean() > 3 * (upper - lower)[~noisy].mean()
+
+
+def test_intervals_say_what_they_need():
+    X, y, _ = two_regimes(40)
+    with pytest.raises(InputError, match="validate=True"):
+        quick().fit(X, y).predict_interval(X)
+    model = quick(validate=True).fit(X, y)
+    with pytest.raises(InputError, match="between 0 and 1"):
+        model.predict_interval(X, 90)
+    with pytest.warns(ClusterwiseWarning, match="too few"):
+        model.predict_interval(X, 0.999)
