@@ -114,9 +114,8 @@ def main_table(tables):
         figures.append(row)
         print_row(name, mse(y, own["whole"]), *("" if cell is None else f"{cell:.3g}" for cell in row))
     ratios, _, readable, likeliest, _, seconds, peer_seconds = zip(*figures, strict=True)
-    print(
-        f"\nOver CatBoost {geometric_mean(ratios):.3f}, worst {max(ratios):.3f}; time {sum(seconds) / sum(peer_seconds):.2f}"
-    )
+    print(f"\nOver CatBoost {geometric_mean(ratios):.3f}, worst {max(ratios):.3f}")
+    print(f"Time over CatBoost's {sum(seconds) / sum(peer_seconds):.2f}")
     if any(readable):
         readable, likeliest = (geometric_mean(filter(None, column)) for column in (readable, likeliest))
         print(f"Equations over Cubist {readable:.3f}; likeliest over weighted {likeliest:.3f}")

@@ -7,10 +7,22 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from clusterwise import AutoClusterwiseRegressor, BayesianClustering, PartialLinearRegressor, PreclusteredRegressor
+from clusterwise import (
+    AutoClusterwiseRegressor,
+    BayesianClustering,
+    ClusterwiseRegressor,
+    PartialLinearRegressor,
+    PreclusteredRegressor,
+    TypologicalPCA,
+)
 
-REGRESSORS = [PartialLinearRegressor(), PreclusteredRegressor(), AutoClusterwiseRegressor(effort="quick")]
-ESTIMATORS = [*REGRESSORS, BayesianClustering()]
+REGRESSORS = [
+    PartialLinearRegressor(),
+    PreclusteredRegressor(),
+    AutoClusterwiseRegressor(effort="quick"),
+    ClusterwiseRegressor(range(1, 3), n_init=3, effort=0.01),
+]
+ESTIMATORS = [*REGRESSORS, BayesianClustering(), TypologicalPCA(range(1, 3), (0, 1), search="batch", n_init=3)]
 
 
 def name_of(estimator):
@@ -35,6 +47,13 @@ def mixed_table(n=300, seed=0):
     frame["site"] = rng.choice(["north", "south", "east"], n, p=[0.5, 0.3, 0.2])
     frame.loc[rng.random(n) < 0.05, "load"] = np.nan
     return frame, pd.Series((y + 2 * (frame["site"] == "south")).round(4), name="cost")
+
+
+def crossing_lines(n=300, seed=0, noise=0.2):
+    """Two lines over the same x, so that only the target tells a row's line."""
+    rng = np.random.default_rng(seed)
+    x, line = rng.uniform(-3, 3, size=(n, 1)), (rng.random(n) < 0.45).astype(int)
+    return x, np.where(line == 0, 2, -2) * x[:, 0] + noise * rng.normal(size=n), line
 
 
 def output(estimator, X):

@@ -8,9 +8,11 @@ from clusterwise.exceptions import ClusterwiseWarning, InputError, ModelFileErro
 if TYPE_CHECKING:
     from clusterwise._estimators.auto import AutoClusterwiseRegressor
     from clusterwise._estimators.bayesian import BayesianClustering
+    from clusterwise._estimators.clusterwise import ClusterwiseRegressor
     from clusterwise._estimators.loading import load
     from clusterwise._estimators.partial_linear import PartialLinearRegressor
     from clusterwise._estimators.preclustered import PreclusteredRegressor
+    from clusterwise._estimators.typological import TypologicalPCA
     from clusterwise._summary.explanation import Explanation
     from clusterwise._summary.summary import Summary
 
@@ -19,6 +21,7 @@ __version__ = "0.1.0.dev0"
 __all__ = [
     "AutoClusterwiseRegressor",
     "BayesianClustering",
+    "ClusterwiseRegressor",
     "ClusterwiseWarning",
     "Explanation",
     "InputError",
@@ -26,6 +29,7 @@ __all__ = [
     "PartialLinearRegressor",
     "PreclusteredRegressor",
     "Summary",
+    "TypologicalPCA",
     "load",
 ]
 
@@ -37,6 +41,8 @@ _HOMES = {
     "PartialLinearRegressor": "_estimators.partial_linear",
     "PreclusteredRegressor": "_estimators.preclustered",
     "Summary": "_summary.summary",
+    "ClusterwiseRegressor": "_estimators.clusterwise",
+    "TypologicalPCA": "_estimators.typological",
     "load": "_estimators.loading",
 }
 

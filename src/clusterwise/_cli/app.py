@@ -9,29 +9,26 @@ from pathlib import Path
 from cyclopts import App, CycloptsError
 
 import clusterwise
-from clusterwise._cli.console import note, print_summary
+from clusterwise._cli.cluster import cluster
+from clusterwise._cli.console import note
 from clusterwise._cli.fit import fit
-from clusterwise._cli.options import Flag
+from clusterwise._cli.options import Showing
 from clusterwise._cli.predict import predict
 
 
-def show(model: Path, /, *, json: Flag = False, full: Flag = False) -> None:
+def show(model: Path, /, *, showing: Showing = Showing()) -> None:
     """Print the summary of a saved model.
 
     Parameters
     ----------
     model
         A file from `clusterwise fit --out`.
-    json
-        Print the summary as JSON.
-    full
-        Print every cluster and every term.
     """
-    print_summary(clusterwise.load(model).summary(), json, full)
+    showing.show(clusterwise.load(model))
 
 
 app = App(name="clusterwise", help=clusterwise.__doc__, version=clusterwise.__version__)
-_COMMANDS: list[Callable[..., None]] = [fit, predict, show]
+_COMMANDS: list[Callable[..., None]] = [fit, predict, show, cluster]
 for position, command in enumerate(_COMMANDS):
     app.command(command, sort_key=position)
 

@@ -1,29 +1,19 @@
 """Standard output carries results. Progress, notes and errors go to standard error."""
 
 import logging
-import shutil
 import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from rich.console import Console
 
 from clusterwise import ClusterwiseWarning, InputError
 
-if TYPE_CHECKING:
-    from clusterwise import Summary
-
 
 def note(message: str) -> None:
     print(message, file=sys.stderr)
-
-
-def print_summary(summary: "Summary", as_json: bool, full: bool) -> None:
-    width = min(max(shutil.get_terminal_size((100, 24)).columns, 60), 120)
-    print(summary.to_json() if as_json else summary.to_text(full, width))
 
 
 @contextmanager

@@ -1,13 +1,15 @@
 """The options that belong to one method, and the estimator that they make."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, ClassVar, Literal
+from functools import partial
+from typing import Annotated, Any, ClassVar, Literal
 
 from cyclopts import Parameter
 
 import clusterwise
 from clusterwise import InputError
+from clusterwise._cli.options import Flag, counts
 
 
 @dataclass(frozen=True)
@@ -30,17 +32,72 @@ class AutoOptions(MethodOptions):
     """With none, the equations are the whole model and no training row is stored."""
 
 
-def build_estimator(method: str, n_clusters: int | range | str, options: Sequence[MethodOptions]) -> Any:
+@Parameter(name="*", group="With --method clusterwise")
+@dataclass(frozen=True)
+class PartitionOptions(MethodOptions):
+    methods: ClassVar = ("clusterwise",)
+    local_model: Literal["auto", "ols", "ridge", "pcr", "pls", "sparse_pls"] = "auto"
+    """The model of each cluster."""
+    n_components: Annotated[str, Parameter(name="--components")] = "auto"
+    """For PCR and PLS: a number, a range such as 1-6, or auto."""
+    global_components: Flag = False
+    """Let all clusters share the components of the whole table."""
+    search: Literal["vns", "batch", "exchange", "annealing", "exact"] = "vns"
+    """How the partition is found."""
+    time_limit: float | None = None
+    """Search for this many seconds."""
+    max_passes: str | None = None
+    """For batch and exchange: a number of passes, a range, or auto."""
+    min_cluster_size: int | None = None
+    """The fewest rows in a cluster."""
+    locality: str | None = None
+    """A number, or auto. Above 0, clusters are also kept compact in the inputs."""
+
+
+@Parameter(name="*", group="For new rows, with --method clusterwise")
+@dataclass(frozen=True)
+class AllocationOptions(MethodOptions):
+    methods: ClassVar = ("clusterwise",)
+    allocation: Literal[
+        "auto", "prior", "logistic", "centre", "plsda", "density", "components", "neighbours", "stacking"
+    ] = "auto"
+    """How memberships follow from the inputs."""
+    rule: Literal["soft", "hard", "random"] = "soft"
+    """Predict the weighted mean of the clusters' answers, the likeliest one's, or a drawn one's."""
+
+
+def chosen_options(method: str, options: Sequence[MethodOptions]) -> dict[str, Any]:
+    """The options that were given, which must all belong to the method."""
     given: dict[str, Any] = {}
     for group in options:
-        if group.given and method not in group.methods:
-            flag = next(iter(group.given)).replace("_", "-")
+        for name in group.given if method not in group.methods else ():
+            flag = name.removeprefix("n_").replace("_", "-")
             raise InputError(f"--{flag} belongs to --method {' or '.join(group.methods)}, not to {method}.")
         given |= group.given
+    return given
+
+
+def build_estimator(method: str, n_clusters: int | range | str, given: dict[str, Any]) -> Any:
     if method == "cplr":
-        return clusterwise.PreclusteredRegressor(
-            None if n_clusters == "auto" else clusterwise.BayesianClustering(n_clusters)
-        )
-    if "correction" in given:
-        given["correction"] = None
-    return clusterwise.AutoClusterwiseRegressor(n_clusters, **given)
+        clusterer = None if n_clusters == "auto" else clusterwise.BayesianClustering(n_clusters)
+        return clusterwise.PreclusteredRegressor(clusterer)
+    arguments = {name: _CONVERTERS[name](value) if name in _CONVERTERS else value for name, value in given.items()}
+    if arguments.pop("global_components", False):
+        arguments["components"] = "global"
+    return getattr(clusterwise, _ESTIMATORS[method])(n_clusters=n_clusters, **arguments)
+
+
+def _number_or_auto(flag: str, text: str) -> float | str:
+    try:
+        return text if text == "auto" else float(text)
+    except ValueError:
+        raise InputError(f"{flag} must be a number or auto, not {text!r}.") from None
+
+
+_ESTIMATORS = {"auto": "AutoClusterwiseRegressor", "clusterwise": "ClusterwiseRegressor"}
+_CONVERTERS: dict[str, Callable[[Any], Any]] = {
+    "correction": lambda _: None,
+    "n_components": partial(counts, "--components"),
+    "max_passes": partial(counts, "--max-passes"),
+    "locality": partial(_number_or_auto, "--locality"),
+}

@@ -1,9 +1,11 @@
 """Options that several commands share."""
 
 import re
+import shutil
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
@@ -11,6 +13,8 @@ from clusterwise import InputError
 from clusterwise._cli.console import note
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from clusterwise.files import Table
 
 Flag = Annotated[bool, Parameter(negative=())]
@@ -34,17 +38,80 @@ class Reading:
         return table
 
 
+@Parameter(name="*")
+@dataclass(frozen=True)
+class Fitting:
+    clusters: str = "auto"
+    """A number of clusters, a range such as 2-8, or auto."""
+    drop: Columns = ()
+    """Columns to leave out. Repeat the option, or put commas between names."""
+    nominal: Columns = ()
+    """Columns whose values are labels, even where they look like numbers."""
+    weight: str | None = None
+    """A column of row weights."""
+    seed: int = 0
+    """Fixes the result."""
+    jobs: int = -1
+    """The cores to use; -1 is all. The result does not depend on it."""
+    out: Path | None = None
+    """Save the model to this file."""
+
+    def check(self, data: Path) -> None:
+        from clusterwise.files import check_output
+
+        if self.out is not None:
+            check_output(self.out, [data])
+        if self.jobs == 0 or self.seed < 0:
+            raise InputError("--jobs must not be 0." if self.jobs == 0 else "--seed must be 0 or more.")
+
+    def inputs(self, table: "Table", taken: Collection[str]) -> "pd.DataFrame":
+        """The columns that are neither dropped nor `taken` for another role."""
+        row_labels = [name for name in table.names[:1] if name == "(column 1)"]
+        if row_labels:
+            note("Note: The first column has no name, so it is taken for row labels and left out.")
+        left_out = {*taken, *row_labels, *find_columns(table, self.drop), self.weight and table.find(self.weight)}
+        names = [name for name in table.names if name not in left_out]
+        if not names:
+            raise InputError("There is no column to use as an input; check the delimiter and --drop.")
+        return table.frame(names, find_columns(table, self.nominal))
+
+    def weights(self, table: "Table") -> "pd.Series":
+        import pandas as pd
+
+        name = self.weight and table.find(self.weight)
+        return pd.Series(table.numbers(name) if name else 1.0, table.cells.index, name=name)
+
+    def save(self, model: Any, table: "Table") -> None:
+        model.metadata_["decimal"] = table.known_decimal
+        if self.out is not None:
+            model.save(self.out)
+            note(f"Saved the model to {self.out}.")
+
+
+@Parameter(name="*", group="Output")
+@dataclass(frozen=True)
+class Showing:
+    json: Flag = False
+    """Print the summary as JSON."""
+    full: Flag = False
+    """Print every cluster and every term."""
+
+    def show(self, model: Any) -> None:
+        summary, width = model.summary(), min(max(shutil.get_terminal_size((100, 24)).columns, 60), 120)
+        print(summary.to_json() if self.json else summary.to_text(self.full, width))
+
+
 def find_columns(table: "Table", given: tuple[str, ...]) -> list[str]:
     """The columns that a repeatable option names. A value is one name, or several with commas between."""
     names = [name for value in given for name in ([value] if value in table.names else value.split(","))]
     return list(dict.fromkeys(table.find(name.strip()) for name in names))
 
 
-def cluster_counts(text: str) -> int | range | str:
+def counts(flag: str, text: str) -> int | range | str:
     """4, 2-8 or auto."""
     if text == "auto":
         return text
     match = re.fullmatch(r"([1-9][0-9]{0,8})(?:-([1-9][0-9]{0,8}))?", text.strip())
     if match is None or int(match[2] or match[1]) < int(match[1]):
-        raise InputError(f"--clusters must be a number, a range such as 2-8, or auto, not {text!r}.")
+        raise InputError(f"{flag} must be a number, a range such as 2-8, or auto, not {text!r}.")
     return range(int(match[1]), int(match[2]) + 1) if match[2] else int(match[1])

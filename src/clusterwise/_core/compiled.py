@@ -76,3 +76,23 @@ def weighted_posteriors(scores: Floats, weight: Floats) -> float:
         for i in range(n):
             scores[k, i] *= total[i]
     return log_likelihood
+
+
+@kernel
+def invert(matrix: np.ndarray) -> None:
+    """Gauss-Jordan elimination in place, which needs no pivoting for a positive definite matrix."""
+    m = len(matrix)
+    pivot_row = np.empty(m, matrix.dtype)
+    for k in range(m):
+        scale = np.float32(1) / matrix[k, k]
+        for j in range(m):
+            pivot_row[j] = matrix[k, j] * scale
+        for i in range(m):
+            row = matrix[i]
+            factor = row[k]
+            for j in range(m):
+                row[j] -= factor * pivot_row[j]
+            row[k] = -factor * scale
+        for j in range(m):
+            matrix[k, j] = pivot_row[j]
+        matrix[k, k] = scale

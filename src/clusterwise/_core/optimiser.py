@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from clusterwise._core.compiled import kernel
+from clusterwise._core.parallel import stop_if_abandoned
 from clusterwise._core.types import Floats, Singles
 
 _GRID = 1021.37
@@ -110,6 +111,7 @@ def rounds(
     batch_size = min(batch_size, n_rows)
     step, queue = 0, np.empty(0, dtype=np.int64)
     while step < n_steps:
+        stop_if_abandoned()
         length = min(8 + step // 2, 128, n_steps - step)
         epochs = max(-(-(length * batch_size - len(queue)) // n_rows), 0)
         if epochs:

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
 
@@ -13,6 +14,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _lock = threading.Lock()
+_thread = threading.local()
 _blas_limits: list[Any] = []
 
 
@@ -37,9 +39,31 @@ def single_threaded_libraries() -> Iterator[None]:
                 limit.restore_original_limits()
 
 
-def _call(function: Callable[[Item], Result], item: Item) -> Result:
-    with single_threaded_libraries():
-        return function(item)
+@dataclass
+class _Job:
+    """One call of `parallel_map`, and the one that it serves."""
+
+    parent: "_Job | None"
+    abandoned: bool = False
+
+
+def stop_if_abandoned() -> None:
+    """Ctrl-C reaches only the main thread, so long loops call this to end their own thread's work too."""
+    job = getattr(_thread, "job", None)
+    while job is not None:
+        if job.abandoned:
+            raise KeyboardInterrupt
+        job = job.parent
+
+
+def _call(function: Callable[[Item], Result], item: Item, job: _Job) -> Result:
+    outer, _thread.job = getattr(_thread, "job", None), job
+    try:
+        stop_if_abandoned()
+        with single_threaded_libraries():
+            return function(item)
+    finally:
+        _thread.job = outer
 
 
 def parallel_map(function: Callable[[Item], Result], items: Iterable[Item], n_jobs: int | None) -> list[Result]:
@@ -47,4 +71,8 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item], n_jo
     tasks = list(items)
     if n_jobs == 1 or len(tasks) < 2:
         return [function(item) for item in tasks]
-    return Parallel(n_jobs=n_jobs, prefer="threads")(delayed(_call)(function, item) for item in tasks)
+    job = _Job(getattr(_thread, "job", None))
+    try:
+        return Parallel(n_jobs=n_jobs, prefer="threads")(delayed(_call)(function, item, job) for item in tasks)
+    finally:
+        job.abandoned = True

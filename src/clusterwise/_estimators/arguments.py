@@ -1,7 +1,8 @@
 """Checks of the estimators' arguments."""
 
 import numbers
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -44,18 +45,34 @@ def is_auto(value: Any) -> bool:
     return isinstance(value, str) and value == "auto"
 
 
-def cluster_counts(n_clusters: Any, most_by_default: int, n_rows: int, rows_each: int) -> list[int]:
+def candidates(value: Any, automatic: Sequence[Any], check: Callable[[Any], Any]) -> list[Any]:
+    """The values to choose among: those for "auto", or one value or several, each of them checked."""
+    if is_auto(value):
+        return list(automatic)
+    several = isinstance(value, Iterable) and not isinstance(value, str)
+    return [check(each) for each in (list(islice(value, MAX_CLUSTERS)) if several else []) or [value]]
+
+
+def component_counts(n_components: Any) -> list[int] | None:
+    """None stands for "auto"."""
+    return sorted(set(candidates(n_components, (), lambda value: whole("n_components", value, 1)))) or None
+
+
+def cluster_counts(
+    n_clusters: Any, most_by_default: int, n_rows: int, rows_each: int, n_groups: int | None = None
+) -> list[int]:
     """The numbers of clusters to choose among, less those that the rows cannot carry."""
     if is_auto(n_clusters):
         n_clusters = range(1, most_by_default + 1)
     asked = n_clusters if isinstance(n_clusters, Iterable) else [n_clusters]
-    counts = [k for k, _ in zip(asked, range(MAX_CLUSTERS + 1), strict=False)]
+    counts = list(islice(asked, MAX_CLUSTERS + 1))
     if not counts or not all(_is_whole(k) and k >= 1 for k in counts):
         raise InputError(f"n_clusters must be 'auto', a positive whole number or a range of them, not {n_clusters!r}.")
-    most = min(max(n_rows // rows_each, 1), MAX_CLUSTERS)
+    most = min(max(n_rows // rows_each, 1), n_groups or MAX_CLUSTERS, MAX_CLUSTERS)
     if min(counts) > most:
+        grouped = "" if n_groups is None else f" in {count(n_groups, 'group')}"
         raise InputError(
-            f"{count(n_rows, 'distinct row')} (n_samples={n_rows}) cannot carry {min(counts)} clusters; "
+            f"{count(n_rows, 'distinct row')} (n_samples={n_rows}){grouped} cannot carry {min(counts)} clusters; "
             f"the largest number that works is {most}."
         )
     return sorted({int(k) for k in counts if k <= most})

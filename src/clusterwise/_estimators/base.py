@@ -59,6 +59,13 @@ class TableEstimator(BaseEstimator):
         check_is_fitted(self)
         return int(self._summary["n_clusters"])
 
+    def _fact(self, key: str) -> Any:
+        """An entry of the summary, for a fitted attribute that only some fits have."""
+        check_is_fitted(self)
+        if self._summary.get(key) is None:
+            raise AttributeError(f"This fit has no {key.replace('_', ' ')}.")
+        return copy.deepcopy(self._summary[key])
+
     def summary(self) -> Summary:
         """What the model found: a dictionary that prints as text, with `to_json` and `to_html`."""
         check_is_fitted(self)

@@ -2,27 +2,23 @@
 
 import warnings
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-from sklearn.base import ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from clusterwise._allocation.protocol import by_falling_size
-from clusterwise._core.parallel import single_threaded_libraries
 from clusterwise._core.stored import stored
-from clusterwise._core.types import Floats, Integers
-from clusterwise._data.training import training_rows
+from clusterwise._core.types import Floats
+from clusterwise._data.rows import Rows
 from clusterwise._estimators import arguments
-from clusterwise._estimators.base import TableEstimator
+from clusterwise._estimators.clusterer import TableClusterer
 from clusterwise._search.bayesian import FIRST_SIZES, LEAST_CLASS_ROWS, BayesianSearch
-from clusterwise._summary.columns import column_notes, describe_columns
-from clusterwise._summary.rules import describe_clusters
 
 
 @stored("BayesianClustering")
-class BayesianClustering(ClusterMixin, TableEstimator):
+class BayesianClustering(TableClusterer):
     """A mixture of numeric and nominal columns that chooses its own number of clusters, after AutoClass.
 
     Parameters
@@ -55,6 +51,9 @@ class BayesianClustering(ClusterMixin, TableEstimator):
     converged_ : bool
     """
 
+    _method = "bayesian"
+    _title = "Bayesian clustering"
+
     def __init__(
         self,
         n_clusters: Any = "auto",
@@ -80,51 +79,30 @@ class BayesianClustering(ClusterMixin, TableEstimator):
             arguments.nonnegative("tol", self.tol),
         )
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Cluster the rows of an array or data frame. `y` is ignored."""
-        self._forget()
-        self._schema, given = training_rows(X, None, sample_weight, type(self).__name__)
-        rows, _ = given.canonical()
-        with single_threaded_libraries():
-            search = self._search(max(len(rows), min(int(rows.weight.sum()), LEAST_CLASS_ROWS * len(rows))))
-            found = search.run(rows, arguments.generator(self.random_state), self.n_jobs)
-            self._model = replace(found, mixture=by_falling_size(found.mixture, rows.X, rows.weight))
+    def _fit_rows(self, rows: Rows, rng: np.random.Generator) -> None:
+        search = self._search(max(len(rows), min(int(rows.weight.sum()), LEAST_CLASS_ROWS * len(rows))))
+        found = search.run(rows, rng, self.n_jobs)
+        self._model = replace(found, mixture=by_falling_size(found.mixture, rows.X, rows.weight))
         if not found.converged and self.tol > 0:
-            warnings.warn("The best start had not converged; raise max_iter.", ConvergenceWarning, stacklevel=2)
-        self.labels_ = self._in_blocks(self._model.mixture.membership, given.X).argmax(axis=1)
-        present, used = given.weight > 0, self._schema.used
-        clusters = describe_clusters(
-            given.X[present], self.labels_[present], given.weight[present], len(found.mixture.classes), used
-        )
-        for cluster, influence in zip(clusters, self._model.mixture.influence(found.overall, len(used)), strict=True):
-            cluster["divergence"] = float(influence.sum())
-            cluster["influence"] = dict(zip([column.name for column in used], influence.tolist(), strict=True))
-        self._summary = {
-            "method": "bayesian",
-            "title": "Bayesian clustering",
-            "n_rows": int(present.sum()),
-            "n_clusters": len(clusters),
-            "clusters": clusters,
-            "columns": describe_columns(self._schema, None),
-            "notes": column_notes(self._schema, None),
-        }
-        return self
+            warnings.warn("The best start had not converged; raise max_iter.", ConvergenceWarning, stacklevel=3)
 
-    def _try_out(self, encoded: Floats) -> None:
-        self._model.mixture.membership(encoded)
+    def _membership(self, encoded: Floats) -> Floats:
+        return self._model.mixture.membership(encoded)
 
-    def predict_membership(self, X: Any) -> Floats:
-        """Each row's memberships (n, K). They sum to 1; at most five are above 0."""
-        encoded = self._encode(X)
-        return self._in_blocks(self._model.mixture.membership, encoded)
+    def _details(self) -> tuple[list[dict[str, Any]], dict[str, Any], None]:
+        names = [column.name for column in self._schema.used]
+        by_cluster = [
+            {"divergence": float(influence.sum()), "influence": dict(zip(names, influence.tolist(), strict=True))}
+            for influence in self._model.mixture.influence(self._model.overall, len(names))
+        ]
+        curve = [
+            {"n_clusters": k, "evidence": score} for k, score in self._model.evidence.items() if np.isfinite(score)
+        ]
+        return by_cluster, {"selection": curve}, None
 
     def predict_proba(self, X: Any) -> Floats:
         """The same as `predict_membership`, under scikit-learn's name."""
         return self.predict_membership(X)
-
-    def predict(self, X: Any) -> Integers:
-        """Each row's likeliest cluster."""
-        return self.predict_membership(X).argmax(axis=1)
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean log density of the rows."""

@@ -19,8 +19,8 @@ from clusterwise._estimators.base import TableEstimator
 from clusterwise._local.linear import Linear
 from clusterwise._models.model import Constant, Model
 from clusterwise._selection.intervals import intervals_by_target
-from clusterwise._selection.splits import Split, splits
-from clusterwise._selection.validation import ENOUGH_UNSEEN_ROWS, LEAST_ROWS_TO_VALIDATE, Rehearsal, validation_figures
+from clusterwise._selection.splits import Split
+from clusterwise._selection.validation import Rehearsal, rehearsal_splits, validation_figures
 from clusterwise._summary.equations import term_names
 from clusterwise._summary.explanation import Explanation, column_contributions
 from clusterwise._summary.regression import summarise_regression
@@ -69,8 +69,7 @@ class TableRegressor(RegressorMixin, TableEstimator):
         rows, place = given.canonical()
         split_rng, rng = arguments.generator(self.random_state).spawn(2)
         validating = arguments.one_of("validate", self.validate, (True, False))
-        used = splits(rows, ENOUGH_UNSEEN_ROWS, split_rng) if validating else []
-        used = used if len(rows) >= LEAST_ROWS_TO_VALIDATE else []
+        used = rehearsal_splits(rows, split_rng) if validating else []
         with single_threaded_libraries():
             self._model, rehearsals = self._fit_and_rehearse(rows, used, rng)
             log.info("Describing the clusters")
@@ -99,7 +98,13 @@ class TableRegressor(RegressorMixin, TableEstimator):
         return model, rehearsals
 
     def _training_labels(self, given: Rows, place: Integers) -> Integers:
-        return self._in_blocks(lambda X: self._model.membership(X).argmax(axis=1), given.X)
+        """A row that took no part in the fit goes by its inputs alone."""
+        found = self._model.training_labels()
+        labels = np.zeros(len(given), np.int64) if found is None else found[place]
+        by_inputs = (place < 0) | (found is None)
+        if by_inputs.any():
+            labels[by_inputs] = self._in_blocks(lambda X: self._model.membership(X).argmax(axis=1), given.X[by_inputs])
+        return labels
 
     def _try_out(self, encoded: Floats) -> None:
         self._model.per_cluster(encoded)

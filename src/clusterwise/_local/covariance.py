@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clusterwise._core.compiled import exp_nonpositive_single, kernel
+from clusterwise._core.compiled import exp_nonpositive_single, invert, kernel
 from clusterwise._core.stored import stored
 from clusterwise._core.types import Floats, Singles
 
@@ -78,26 +78,6 @@ def covariance_parts(A: Singles, BT: Singles, parameters: Singles, keep_parts: b
 
 
 @kernel
-def _invert(matrix: Singles) -> None:
-    """Gauss-Jordan elimination in place, which needs no pivoting for a positive definite matrix."""
-    m = len(matrix)
-    pivot_row = np.empty(m, np.float32)
-    for k in range(m):
-        scale = np.float32(1) / matrix[k, k]
-        for j in range(m):
-            pivot_row[j] = matrix[k, j] * scale
-        for i in range(m):
-            row = matrix[i]
-            factor = row[k]
-            for j in range(m):
-                row[j] -= factor * pivot_row[j]
-            row[k] = -factor * scale
-        for j in range(m):
-            matrix[k, j] = pivot_row[j]
-        matrix[k, k] = scale
-
-
-@kernel
 def left_out_gradient(P: Singles, y: Singles, weight: Singles, parameters: Singles) -> Floats:
     """The gradient of the weighted leave-one-out squared error of a patch, by the log of each parameter."""
     m, f = P.shape
@@ -106,7 +86,7 @@ def left_out_gradient(P: Singles, y: Singles, weight: Singles, parameters: Singl
     inverse = parts[0].copy()
     for i in range(m):
         inverse[i, i] += parameters[-1] / weight[i]
-    _invert(inverse)
+    invert(inverse)
     alpha, pulls, scaled = np.dot(inverse, y), np.empty(m, np.float32), np.empty((m, m), np.float32)
     for i in range(m):
         residual = alpha[i] / inverse[i, i]

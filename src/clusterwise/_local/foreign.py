@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.multioutput import MultiOutputRegressor
 from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from clusterwise._core.stored import stored
@@ -50,13 +52,14 @@ def _weighted_fit(copy: Any, Z: Floats, y: Floats | None, weight: Floats) -> Any
 class ForeignFit:
     estimator: Any
     equation: Linear | None
+    target_shape: tuple[int, ...]
 
     @property
     def name(self) -> str:
         return type(self.estimator).__name__
 
     def predict(self, Z: Floats) -> Floats:
-        return np.asarray(self.estimator.predict(Z), dtype=float).reshape(len(Z))
+        return np.asarray(self.estimator.predict(Z), dtype=float).reshape(len(Z), *self.target_shape)
 
 
 @dataclass(frozen=True)
@@ -64,12 +67,18 @@ class Foreign:
     estimator: Any
 
     def fit(self, sample: Sample, rng: np.random.Generator) -> ForeignFit:
-        fitted = ForeignFit(fit_foreign(self.estimator, sample.Z, sample.y, sample.weight, rng), None)
-        coef = np.ravel(getattr(fitted.estimator, "coef_", ())).astype(float)
-        if len(coef) != sample.Z.shape[1]:
+        shape, Y = sample.y.shape[1:], sample.y.reshape(len(sample.y), -1)
+        estimator = self.estimator
+        if Y.shape[1] > 1 and not get_tags(estimator).target_tags.multi_output:
+            estimator = MultiOutputRegressor(estimator)
+        y = Y if Y.shape[1] > 1 else Y[:, 0]
+        fitted = ForeignFit(fit_foreign(estimator, sample.Z, y, sample.weight, rng), None, shape)
+        coef = np.asarray(getattr(fitted.estimator, "coef_", ()), dtype=float)
+        if coef.size != sample.Z.shape[1] * Y.shape[1]:
             return fitted
+        coef = coef.reshape(*shape, -1).T
         # A Poisson regression has coefficients too, but they are not its prediction.
         offsets = fitted.predict(sample.Z) - sample.Z @ coef
-        if np.ptp(offsets) > 1e-6 * np.ptp(sample.y):
+        if np.ptp(offsets, axis=0).max() > 1e-6 * np.ptp(sample.y):
             return fitted
-        return ForeignFit(fitted.estimator, Linear(coef, float(offsets.mean())))
+        return ForeignFit(fitted.estimator, Linear(coef, offsets.mean(axis=0)), shape)

@@ -8,6 +8,7 @@ import numpy as np
 from clusterwise._core.stored import stored
 from clusterwise._core.types import Floats, Mask
 from clusterwise._core.weighted import Scaling, varying
+from clusterwise._data.space import Space
 
 # Penalties are in rows of a standardised column.
 _PENALTIES = np.concatenate([[0.0], np.logspace(-2, 5, 15)])
@@ -30,6 +31,9 @@ class Linear:
         """The same equation on the columns as they were before scaling."""
         coef = (self.coef.T * scaling.factor).T
         return Linear(coef, self.intercept - scaling.centre @ coef)
+
+    def on_raw_terms(self, space: Space) -> "Linear":
+        return Linear(space.on_terms(self.coef), self.intercept).unscaled(space.scaling)
 
     def by_target(self) -> list["Linear"]:
         if self.coef.ndim == 1:
@@ -65,6 +69,13 @@ def fit_linear(
     coef[active] = fit.coef(chosen)
     intercept = float(weight @ (y - Z @ coef) / weight.sum())
     return Linear(coef, intercept), fit.left_out_residuals(np.array([chosen]))[:, 0]
+
+
+def best_penalty(Z: Floats, Y: Floats, weight: Floats) -> float:
+    """The ridge penalty with the least leave-one-out error over the targets (n, q), for weights of mean 1."""
+    paths = (_RidgePath(Z, y, weight / weight.mean(), np.zeros(Z.shape[1])) for y in Y.T[:5])
+    errors = sum(weight @ path.left_out_residuals(_PENALTIES[1:]) ** 2 for path in paths)
+    return float(_PENALTIES[1 + np.argmin(errors)])
 
 
 class _RidgePath:

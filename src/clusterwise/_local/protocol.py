@@ -24,6 +24,16 @@ class Sample:
     membership: Floats
     overall: Floats | None = None
 
+    @classmethod
+    def whole(cls, Z: Floats, y: Floats, weight: Floats) -> "Sample":
+        return cls(Z, y, weight, np.ones(len(Z)))
+
+    def centred(self) -> tuple[Floats, Floats, Floats, Floats]:
+        """Z and the targets (n, q), centred and multiplied by the roots of the weights; then their means."""
+        share, root = self.weight / self.weight.sum(), np.sqrt(self.weight)[:, None]
+        centre, level = share @ self.Z, share @ self.y
+        return (self.Z - centre) * root, (self.y - level) * root, centre, level
+
     def __getitem__(self, chosen: Integers) -> "Sample":
         return Sample(self.Z[chosen], self.y[chosen], self.weight[chosen], self.membership[chosen], self.overall)
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from clusterwise._core.stored import stored
-from clusterwise._core.types import Floats
+from clusterwise._core.types import Floats, Integers
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
 from clusterwise._local.linear import Linear
@@ -42,6 +42,10 @@ class Model(ABC):
 
     def equations_alone(self, X: Floats) -> Floats | None:
         """What the readable part predicts, where the model has another part too."""
+        return None
+
+    def training_labels(self) -> Integers | None:
+        """The training rows' clusters, where those were found with the target."""
         return None
 
     def cluster_details(self, cluster: int) -> dict[str, Any]:

@@ -82,7 +82,7 @@ def fit_preclustered(
         share, cluster_rng = task
         sample = Sample(Z, rows.y, rows.weight, share, overall)[np.flatnonzero(share)]
         if len(sample.y) < _LEAST_SAMPLE:  # too few rows for a model of their own
-            sample = Sample(Z, rows.y, rows.weight, np.ones(len(Z)))
+            sample = Sample.whole(Z, rows.y, rows.weight)
         return local_model.fit(sample, cluster_rng), len(sample.y)
 
     tasks = zip(membership.T, rng.spawn(membership.shape[1]), strict=True)

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
+from clusterwise._core.parallel import stop_if_abandoned
+
 Parameters = TypeVar("Parameters")
 Statistics = TypeVar("Statistics")
 
@@ -31,6 +33,7 @@ def run_em(
     objective, statistics = problem.expect(parameters)
     history = [objective]
     for _ in range(max_iter):
+        stop_if_abandoned()
         parameters = problem.maximise(statistics)
         objective, statistics = problem.expect(parameters)
         history.append(objective)

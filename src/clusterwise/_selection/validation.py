@@ -10,10 +10,11 @@ from clusterwise._core.weighted import Scaling, mean_square
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
 from clusterwise._local.linear import fit_linear
-from clusterwise._selection.splits import Split, describe_splits
+from clusterwise._selection.splits import Split, describe_splits, splits
 
-ENOUGH_UNSEEN_ROWS = 1000
-LEAST_ROWS_TO_VALIDATE = 10
+_ENOUGH_UNSEEN_ROWS = 1000
+_LEAST_ROWS = 10
+_ROWS_FOR_TENTHS = range(600, 2500)
 _BASELINE_CELLS = 20_000_000
 
 
@@ -23,6 +24,15 @@ class Rehearsal:
 
     whole: Floats
     equations: Floats | None
+
+
+def rehearsal_splits(rows: Rows, rng: np.random.Generator) -> list[Split]:
+    """A rehearsal without a fifth of a smallish table would be clearly worse than the model, so it loses a tenth."""
+    if len(rows) < _LEAST_ROWS:
+        return []
+    if len(rows) in _ROWS_FOR_TENTHS and rows.time is None:
+        return splits(rows, min(_ENOUGH_UNSEEN_ROWS, len(rows) // 2), rng, n_folds=10)
+    return splits(rows, _ENOUGH_UNSEEN_ROWS, rng)
 
 
 def linear_baseline(train: Rows, X: Floats) -> Floats:

@@ -25,7 +25,7 @@ def summarise_regression(
         described = [describe_equation(part, model.design, schema.used, name, spread) for part, name, spread in parts]
         cluster.update({"equations": described} if len(described) > 1 else {"equation": next(iter(described), None)})
         cluster.update(model.cluster_details(cluster["cluster"]))
-    details = model.details()
+    details = dict(model.details())
     notes = details.pop("notes", []) + _validation_notes(validation) + _bound_notes(model.bounds)
     return {
         "target": ", ".join(targets),

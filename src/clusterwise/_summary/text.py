@@ -36,9 +36,9 @@ def _heading(summary: dict[str, Any]) -> list[str]:
 
 
 def _errors(summary: dict[str, Any], width: int) -> list[str]:
-    validation = summary.get("validation")
+    validation, training = summary.get("validation"), _training_fit(summary, width)
     if not validation:
-        return []
+        return training
     heading = f"Error on {count(validation['n_rows'], 'unseen row')} ({validation['scheme']})"
     lines = [*_wrap("", heading.split(" "), width), f"  {'':<20}{'RMSE':>11}{'MSE':>11}{'R²':>8}"]
     models = {"one linear model": "baseline_mse", "the equations alone": "equations_mse", "this model": "mse"}
@@ -47,7 +47,20 @@ def _errors(summary: dict[str, Any], width: int) -> list[str]:
         if mse is not None:
             r2 = f"{1 - mse / validation['variance']:.3f}" if validation["variance"] > 0 else "-"
             lines.append(f"  {label:<20}{_figure(math.sqrt(mse)):>11}{_figure(mse):>11}{r2:>8}")
-    return lines
+    return lines + training
+
+
+def _training_fit(summary: dict[str, Any], width: int) -> list[str]:
+    if "training" not in summary or summary["n_clusters"] == 1:
+        return []
+    mse, heading = (
+        summary["training"]["mse"],
+        "Training fit, with each row's cluster chosen by its target (not a prediction)",
+    )
+    return [
+        *_wrap("", heading.split(" "), width),
+        f"  {'this model':<20}{_figure(math.sqrt(mse)):>11}{_figure(mse):>11}",
+    ]
 
 
 def _figure(value: float) -> str:
@@ -65,6 +78,10 @@ def _cluster(cluster: dict[str, Any], has_rule: bool, full: bool, width: int) ->
         lines += _wrap("  IF   ", re.split(" (?=AND |OR )", rule["text"]), width)
     for position, pieces in enumerate(_consequences(cluster, full)):
         lines += _wrap("  THEN " if has_rule and not position else _INDENT, pieces, width)
+    for number, axis in enumerate(cluster.get("axes", ())):
+        strongest = sorted(axis["loadings"].items(), key=lambda item: -abs(item[1]))[: None if full else 5]
+        loadings = [f"{value:+.2f} {name}" for name, value in strongest]
+        lines += _wrap(_INDENT, [f"axis {number} ({axis['share']:.0%} of its variance):", *loadings], width)
     if "influence" in cluster:
         strongest = sorted(cluster["influence"].items(), key=lambda item: -item[1])[:3]
         names = ", ".join(f"{name} ({value:.2f})" for name, value in strongest)
@@ -85,6 +102,8 @@ def _consequences(cluster: dict[str, Any], full: bool) -> list[list[str]]:
         lines.append(pieces + ["+ smoother"] * ("smoother" in cluster))
     if len(lines) < len(equations):
         lines.append([f"and {count(len(equations) - len(lines), 'more target')} in the full summary"])
+    if "n_components" in cluster:
+        lines.append([f"({cluster['model']} with {count(cluster['n_components'], 'component')})"])
     return lines
 
 

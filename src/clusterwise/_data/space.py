@@ -1,0 +1,45 @@
+"""The coordinates in which local models work."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from clusterwise._core.stored import stored
+from clusterwise._core.types import Floats
+from clusterwise._core.weighted import Scaling
+from clusterwise._data.design import Design
+from clusterwise._data.rows import Rows
+
+
+@stored("space")
+@dataclass(frozen=True)
+class Space:
+    """The terms of a design, scaled and, with a `basis` (terms, r), combined. The result is called `Z`."""
+
+    design: Design
+    scaling: Scaling
+    basis: Floats | None = None
+
+    @classmethod
+    def fit(cls, rows: Rows) -> "Space":
+        design = Design.fit(rows)
+        return cls(design, Scaling.fit(design(rows.X), rows.weight))
+
+    def __call__(self, X: Floats) -> Floats:
+        Z = self.scaling(self.design(X))
+        return Z if self.basis is None else Z @ self.basis
+
+    def then(self, basis: Floats) -> "Space":
+        return replace(self, basis=self.on_terms(basis))
+
+    def on_terms(self, coef: Floats) -> Floats:
+        """Coefficients (r, ...) of the coordinates, as coefficients of the scaled terms."""
+        return coef if self.basis is None else self.basis @ coef
+
+    def dual(self, X: Floats) -> "Space":
+        """Where columns outnumber rows, turn to the axes that the rows span. Distances are unchanged."""
+        Z = self(X)
+        if Z.shape[1] <= len(Z):
+            return self
+        _, singular, right = np.linalg.svd(Z, full_matrices=False)
+        return self.then(right[singular >= 1e-10 * singular[0]].T)

@@ -1,0 +1,168 @@
+"""ClusterwiseRegressor."""
+
+from dataclasses import replace
+from typing import Any
+
+from sklearn.base import is_regressor
+
+from clusterwise._core.stored import stored
+from clusterwise._data.design import Design
+from clusterwise._data.rows import Rows
+from clusterwise._estimators import arguments
+from clusterwise._estimators.partitioning import PartitionRegressor
+from clusterwise._local.foreign import Foreign
+from clusterwise._models import recipes
+from clusterwise._models.partition_plan import PartitionPlan
+from clusterwise._search.exact import EXACT_METHODS, MOST_ROWS, MOST_TERMS
+from clusterwise.exceptions import InputError
+
+_LOCAL_MODELS = ("auto", "ols", "ridge", *recipes.PATHS)
+
+
+@stored("ClusterwiseRegressor")
+class ClusterwiseRegressor(PartitionRegressor):
+    """The partition whose local models have the least sum of squared residuals (Charles; Späth).
+
+    The partition is found with the target, and new rows are allocated from X alone. The target may have
+    several columns. Rows that share a value of `groups` in `fit` stay in one cluster.
+
+    Parameters
+    ----------
+    n_clusters : "auto", int or range, default="auto"
+        From a range, the fewest that predict held rows about as well as the best. "auto" is 1 to 5.
+    local_model : {"auto", "ols", "ridge", "pcr", "pls", "sparse_pls"} or regressor, default="auto"
+        "auto" is least squares, with ridge for clusters that have too few rows for it.
+    n_components : "auto", int or range, default="auto"
+        For PCR and PLS. A range is chosen from on held rows. With "auto", each cluster has its own number.
+    components : {"local", "global"}, default="local"
+        Whether each cluster has its own components, or all regress on those of the whole table.
+    alpha : "auto" or float, default="auto"
+        The penalty of "ridge", on standardised columns. "auto" goes by leave-one-out error.
+    n_nonzero : "auto" or int, default="auto"
+        The columns that each weight vector of "sparse_pls" keeps.
+    search : {"vns", "batch", "exchange", "annealing", "exact"}, default="vns"
+    exact_method : {"auto", "branch_and_bound", "column_generation"}, default="auto"
+    n_init : int, default=10
+        Starts of the search.
+    effort : float, default=1.0
+        Multiplies the work that "vns" and "annealing" do.
+    max_passes : int, list, "auto" or None, default=None
+        Stops "batch" and "exchange" early. A list, or "auto", is chosen from on held rows.
+    time_limit : float, optional
+        Search for this many seconds, in place of a fixed amount of work. The result then depends on the machine.
+    min_cluster_size : int, optional
+        In distinct rows. By default the number of terms plus 1 for "ols", and plus 2 for the others if rows allow.
+    locality : float, list or "auto", default=0.0
+        Adds this times a row's mean squared standardised distance from its cluster's centre to its squared
+        standardised residual, which makes clusters easier to recognise from X.
+    allocation : str, default="auto"
+        "prior", "logistic", "centre", "plsda", "density", "components", "neighbours" or "stacking". "auto"
+        chooses on held rows.
+    rule : {"soft", "hard", "random"}, default="soft"
+        Predict the mean of the clusters' answers by membership, the likeliest one's, or a drawn one's.
+    validate : bool, default=True
+        Also measure the error on held-out rows, for the summary and for `predict_interval`.
+    random_state : int or None, default=0
+    n_jobs : int, default=-1
+        Threads; -1 is one per core. The result does not depend on it.
+
+    Attributes
+    ----------
+    n_clusters_ : int
+    labels_ : array of shape (n,)
+        The partition, numbered by falling size.
+    coef_, intercept_ : arrays of shapes (K, terms) and (K,), or (K, q, terms) and (K, q)
+    sse_ : float
+        A training fit, and far below the error on new rows.
+    lower_bound_ : float
+        After "exact": no partition has a smaller `sse_`. The two are equal where the proof is complete.
+    n_components_, allocation_, cv_results_, stability_
+        What was chosen, the curve behind the choice, and the adjusted Rand index under resampling.
+    """
+
+    _method = "clusterwise"
+    _title = "Least squares clusterwise regression"
+
+    def __init__(
+        self,
+        n_clusters: Any = "auto",
+        *,
+        local_model: Any = "auto",
+        n_components: Any = "auto",
+        components: str = "local",
+        alpha: float | str = "auto",
+        n_nonzero: int | str = "auto",
+        search: str = "vns",
+        exact_method: str = "auto",
+        n_init: int = 10,
+        effort: float = 1.0,
+        max_passes: Any = None,
+        time_limit: float | None = None,
+        min_cluster_size: int | None = None,
+        locality: Any = 0.0,
+        allocation: str = "auto",
+        rule: str = "soft",
+        validate: bool = True,
+        random_state: Any = 0,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.local_model = local_model
+        self.n_components = n_components
+        self.components = components
+        self.alpha = alpha
+        self.n_nonzero = n_nonzero
+        self.search = search
+        self.exact_method = exact_method
+        self.n_init = n_init
+        self.effort = effort
+        self.max_passes = max_passes
+        self.time_limit = time_limit
+        self.min_cluster_size = min_cluster_size
+        self.locality = locality
+        self.allocation = allocation
+        self.rule = rule
+        self.validate = validate
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _recipe(self, rows: Rows) -> recipes.Recipe:
+        model = self.local_model
+        if not isinstance(model, str | type) and hasattr(model, "__sklearn_tags__") and is_regressor(model):
+            return recipes.Fixed(Foreign(model))
+        arguments.one_of("local_model", model, _LOCAL_MODELS)
+        counts = arguments.component_counts(self.n_components)
+        shared = arguments.one_of("components", self.components, ("local", "global")) == "global"
+        unused = {"n_components": recipes.PATHS, "alpha": ["ridge"], "n_nonzero": ["sparse_pls"]}
+        for name, owners in unused.items():
+            # scikit-learn's tools set n_components to 1 on whatever has it.
+            if model not in owners and not arguments.is_auto(getattr(self, name)) and getattr(self, name) != 1:
+                raise InputError(f"{name} needs local_model to be {' or '.join(map(repr, owners))}, not {model!r}.")
+        if model == "sparse_pls":
+            n_nonzero = None if arguments.is_auto(self.n_nonzero) else arguments.whole("n_nonzero", self.n_nonzero, 1)
+            return recipes.Sparse("sparse PLS", recipes.PATHS[model], counts, shared, n_nonzero)
+        if model in recipes.PATHS:
+            return recipes.OnComponents(model.upper(), recipes.PATHS[model], counts, shared)
+        if model == "ridge":
+            return recipes.Ridge(None if arguments.is_auto(self.alpha) else arguments.nonnegative("alpha", self.alpha))
+        return recipes.Ordinary() if model == "ols" or self.search == "exact" else recipes.Automatic()
+
+    def _plan(self, rows: Rows) -> PartitionPlan:
+        plan = super()._plan(rows)
+        if self.search == "exact":
+            plain = isinstance(plan.recipe, recipes.Ordinary) and not any(plan.localities)
+            if not plain or rows.group is not None or rows.Y.shape[1] > 1:
+                raise InputError(
+                    "The exact search proves plain least squares of one target, without groups or locality; "
+                    "use the search 'vns'."
+                )
+            if len(rows) > MOST_ROWS or len(Design.fit(rows)) > MOST_TERMS:
+                raise InputError(
+                    f"The exact search takes at most {MOST_ROWS:,} rows and {MOST_TERMS} terms; use the search 'vns'."
+                )
+        return replace(plan, exact_method=arguments.one_of("exact_method", self.exact_method, EXACT_METHODS))
+
+    @property
+    def lower_bound_(self) -> float:
+        bound = self._fact("lower_bound")
+        return self.sse_ if self._summary["proved"] else min(float(bound), self.sse_)

@@ -1,0 +1,124 @@
+"""Regression on a few components: PCR, PLS and sparse PLS.
+
+A path takes centred, weighted rows A (n, d) and targets B (n, q). It gives axes (d, a), whose scores are
+orthogonal, and loadings (a, q), so that the first j of each make the coefficients of j components. It
+stops at the rank.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from clusterwise._core.compiled import kernel
+from clusterwise._core.types import Floats
+from clusterwise._local.least_squares import LinearFit
+from clusterwise._local.linear import Linear
+from clusterwise._local.protocol import Sample
+
+Path = Callable[[Floats, Floats, int], tuple[Floats, Floats]]
+_FOLDS = 5
+_AS_WELL = 1.02
+
+
+def principal_axes(A: Floats, most: int) -> tuple[Floats, Floats]:
+    """Unit axes (d, a) and their sums of squares, from the smaller of the two cross-product matrices."""
+    wide = A.shape[1] > len(A)
+    squares, vectors = np.linalg.eigh(A @ A.T if wide else A.T @ A)
+    kept = np.flatnonzero(squares > max(1e-13 * squares[-1], 1e-20))[::-1][:most]
+    axes = A.T @ vectors[:, kept] / np.sqrt(squares[kept]) if wide else vectors[:, kept]
+    return axes * np.sign(axes[np.abs(axes).round(9).argmax(axis=0), np.arange(len(kept))]), squares[kept]
+
+
+def pcr_path(A: Floats, B: Floats, most: int) -> tuple[Floats, Floats]:
+    axes, squares = principal_axes(A, most)
+    return axes, axes.T @ (A.T @ B) / squares[:, None]
+
+
+def pls_path(A: Floats, B: Floats, most: int, n_nonzero: int | None = None) -> tuple[Floats, Floats]:
+    A, B = np.ascontiguousarray(A), np.ascontiguousarray(B)
+    axes, loadings = _pls(A, B, min(most, *A.shape), n_nonzero or A.shape[1])
+    return axes.T, loadings
+
+
+@kernel
+def _pls(A: Floats, B: Floats, most: int, n_nonzero: int) -> tuple[Floats, Floats]:
+    """Only the cross-products with the targets are deflated, so a component costs two passes over A."""
+    d, q = A.shape[1], B.shape[1]
+    axes, directions, loadings = np.zeros((most, d)), np.zeros((most, d)), np.zeros((most, q))
+    cross, least_square = np.dot(B.T, A), 1e-16 * np.dot(A.ravel(), A.ravel())
+    least_link = 1e-26 * np.dot(cross.ravel(), cross.ravel())
+    for a in range(most):
+        weights = cross[0].copy() if q == 1 else np.dot(_leading(np.dot(cross, cross.T)), cross)
+        if np.dot(weights, weights) <= least_link:
+            return axes[:a], loadings[:a]
+        if n_nonzero < d:
+            cut = np.sort(np.abs(weights))[d - n_nonzero - 1] * (1 - 1e-9)
+            for j in range(d):
+                weights[j] = (
+                    np.sign(weights[j]) * (abs(weights[j]) - cut) if abs(weights[j]) > cut * (1 + 2e-9) else 0.0
+                )
+        weights /= np.sqrt(np.dot(weights, weights)) + 1e-300
+        for _ in range(2):  # the second round removes what rounding left of the earlier components
+            weights -= np.dot(np.dot(directions, weights), axes)
+        scores = np.dot(A, weights)
+        square = np.dot(scores, scores)
+        if square <= least_square:
+            return axes[:a], loadings[:a]
+        direction, loading = np.dot(scores, A), np.dot(scores, B)
+        for j in range(d):
+            axes[a, j], directions[a, j] = weights[j], direction[j] / square
+        for t in range(q):
+            loadings[a, t] = loading[t] / square
+            for j in range(d):
+                cross[t, j] -= loadings[a, t] * direction[j]
+    return axes, loadings
+
+
+@kernel
+def _leading(matrix: Floats) -> Floats:
+    """The first eigenvector of a small positive matrix, by squaring it until one direction is left."""
+    for _ in range(40):
+        matrix = matrix / (np.trace(matrix) + 1e-300)
+        matrix = np.dot(matrix, matrix)
+        if np.trace(matrix) > 1 - 1e-14:
+            break
+    return matrix[np.argmax(np.diag(matrix))].copy()
+
+
+def cross_validated_errors(path: Path, sample: Sample, most: int, rng: np.random.Generator) -> Floats:
+    """The error (most,) of each number of components."""
+    errors, fold = np.zeros(most), rng.permutation(len(sample.y)) % _FOLDS
+    for k in np.unique(fold) if len(fold) > 2 else ():
+        A, B, centre, level = sample[np.flatnonzero(fold != k)].centred()
+        (axes, loadings), held = path(A, B, most), sample[np.flatnonzero(fold == k)]
+        residuals, scores = held.y - level, (held.Z - centre) @ axes
+        for a in range(most):
+            if a < len(loadings):
+                residuals = residuals - np.outer(scores[:, a], loadings[a])
+            errors[a] += held.weight @ (residuals**2).sum(axis=1)
+    return errors
+
+
+def best_count(path: Path, sample: Sample, most: int, rng: np.random.Generator) -> int:
+    errors = cross_validated_errors(path, sample, most, rng)
+    return 1 + int(np.argmax(errors <= _AS_WELL * errors.min() + 1e-12))
+
+
+@dataclass(frozen=True)
+class Components:
+    """With `own_count`, each cluster takes up to `n_components` by cross-validation on its own rows."""
+
+    name: str
+    path: Path
+    n_components: int
+    own_count: bool = False
+
+    def fit(self, sample: Sample, rng: np.random.Generator) -> LinearFit:
+        count = best_count(self.path, sample, self.n_components, rng) if self.own_count else self.n_components
+        A, B, centre, level = sample.centred()
+        # Exact zeros, so that a column that is constant here gets no coefficient.
+        A[:, np.ptp(sample.Z, axis=0) == 0] = 0
+        axes, loadings = self.path(A, B, count)
+        coef = axes @ loadings
+        return LinearFit(self.name, Linear(coef, level - centre @ coef), axes)

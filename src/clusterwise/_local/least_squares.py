@@ -1,0 +1,61 @@
+"""Least squares and ridge as local models of a partition. Targets are (n, q)."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from clusterwise._core.stored import stored
+from clusterwise._core.types import Floats
+from clusterwise._core.weighted import varying
+from clusterwise._local.linear import Linear, fit_linear
+from clusterwise._local.protocol import Sample
+
+ROWS_PER_COEFFICIENT = 2  # with fewer, least squares follows the noise
+_COLLINEAR = 1e-3  # the least singular value of standardised columns, per root row
+
+
+@stored("linear_fit")
+@dataclass(frozen=True)
+class LinearFit:
+    """`axes` (d, a) turn centred rows into the scores of the model's components, if it has any."""
+
+    name: str
+    equation: Linear
+    axes: Floats | None = None
+    extras: dict[str, Any] = field(default_factory=dict)
+
+    def predict(self, Z: Floats) -> Floats:
+        return self.equation.predict(Z)
+
+
+@dataclass(frozen=True)
+class LeastSquares:
+    """`penalty` multiplies the squared slopes. A column that is constant in the cluster gets none."""
+
+    penalty: float = 0.0
+
+    def fit(self, sample: Sample, rng: np.random.Generator) -> LinearFit:
+        A, B, centre, level = sample.centred()
+        active, coef = varying(sample.Z), np.zeros((A.shape[1], B.shape[1]))
+        A = A[:, active]
+        if self.penalty:
+            coef[active] = np.linalg.solve(A.T @ A + self.penalty * np.eye(A.shape[1]), A.T @ B)
+        elif active.any():
+            coef[active] = np.linalg.lstsq(A, B, rcond=1e-8)[0]
+        return LinearFit("ridge" if self.penalty else "least squares", Linear(coef, level - centre @ coef))
+
+
+@dataclass(frozen=True)
+class Guarded:
+    """Least squares, but ridge by leave-one-out for a cluster with too few rows or collinear columns."""
+
+    def fit(self, sample: Sample, rng: np.random.Generator) -> LinearFit:
+        A = sample.centred()[0][:, varying(sample.Z)]
+        if len(A) >= ROWS_PER_COEFFICIENT * (A.shape[1] + 1):
+            squares = np.linalg.eigvalsh(A.T @ A) / sample.weight.sum()
+            if squares.min(initial=1) > _COLLINEAR**2:
+                return LeastSquares().fit(sample, rng)
+        lines = [fit_linear(sample.Z, y, sample.weight)[0] for y in sample.y.T]
+        coef, intercept = np.column_stack([line.coef for line in lines]), np.array([line.intercept for line in lines])
+        return LinearFit("ridge", Linear(coef, intercept))

@@ -1,0 +1,95 @@
+"""Searches for the partition with the least criterion. Each is a fixed number of chains, whatever the workers."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from clusterwise._core.parallel import parallel_map
+from clusterwise._core.types import Integers
+from clusterwise._search import moves
+from clusterwise._search.criterion import MOST_PASSES, Criterion, Solution, reassign
+
+SEARCHES = ("vns", "batch", "exchange", "annealing", "exact")
+DEFAULT_WORK = 4e9  # about a second on one core
+_SEARCH_UNITS = 20_000
+_CHAINS = 4
+_ROUNDS = 5
+_PATIENCE = 40  # with a time limit: default budgets that may pass without a gain
+
+
+def _best(solutions: list[Solution]) -> Solution:
+    least = min(solution.value for solution in solutions)
+    return next(solution for solution in solutions if solution.value <= least * (1 + 1e-9) + 1e-12)
+
+
+@dataclass(frozen=True)
+class PartitionSearch:
+    """`effort` multiplies the default work. A criterion with a deadline is searched until then."""
+
+    method: str = "vns"
+    n_init: int = 10
+    effort: float = 1.0
+    most_passes: int = MOST_PASSES
+
+    def run(self, criterion: Criterion, rng: np.random.Generator, n_jobs: int | None) -> Solution:
+        n_units = len(criterion.unit_sizes)
+        if criterion.n_clusters == 1:
+            return criterion.batch(np.zeros(n_units, np.int64), rng, 0)
+        if n_units > _SEARCH_UNITS:
+            return self._from_a_sample(criterion, rng, n_jobs)
+        starts = enumerate(rng.spawn(self.n_init))
+        found = parallel_map(lambda start: self._first(criterion, *start), starts, n_jobs)
+        if self.method in ("batch", "exchange"):
+            return _best(found)
+        found.sort(key=lambda solution: round(solution.value, 7))
+        return self._improved(criterion, (found * _CHAINS)[: _CHAINS if self.effort >= 0.1 else 1], rng, n_jobs)
+
+    def _descend(self, criterion: Criterion, labels: Integers, rng: np.random.Generator) -> Solution:
+        if self.method in ("batch", "exchange"):
+            return getattr(criterion, self.method)(labels, rng, self.most_passes)
+        return criterion.descend(labels, rng)
+
+    def _first(self, criterion: Criterion, number: int, rng: np.random.Generator) -> Solution:
+        if number and criterion.is_late:
+            return Solution(np.empty(0, np.int64), np.inf)
+        return self._descend(criterion, moves.start(criterion, number, rng), rng)
+
+    def _from_a_sample(self, criterion: Criterion, rng: np.random.Generator, n_jobs: int | None) -> Solution:
+        sizes = criterion.unit_sizes
+        part = criterion.subset(np.sort(rng.choice(len(sizes), _SEARCH_UNITS, replace=False)))
+        part = replace(part, least=min(part.least, len(part.places) // (2 * part.n_clusters)))
+        labels = self.run(part, rng, n_jobs).labels
+        centres = [part.centre(np.flatnonzero(part.of_rows(labels) == k)) for k in range(part.n_clusters)]
+        losses = np.column_stack(list(map(criterion.losses_of, part.fits(labels, rng), centres)))
+        labels = reassign(losses, np.arange(len(sizes)) % part.n_clusters, sizes, 0, np.arange(len(sizes)))
+        return self._descend(criterion, criterion.repaired(labels, rng), rng)
+
+    def _improved(
+        self, criterion: Criterion, chains: list[Solution], rng: np.random.Generator, n_jobs: int | None
+    ) -> Solution:
+        """Rounds of work on every chain. After each, the worst chain takes up the best partition."""
+        # A small table has few partitions to try, and a large one needs several tries however long each takes.
+        work = min(DEFAULT_WORK, 2e6 * len(chains[0].labels) * criterion.n_clusters**2) * self.effort
+        n_rounds = _ROUNDS if len(chains) > 1 else 1
+        share, timed, idle, number = work / n_rounds / len(chains), np.isfinite(criterion.deadline), 0, 0
+        step = self._annealed if self.method == "annealing" else self._shaken
+        while (idle < _PATIENCE * n_rounds and not criterion.is_late) if timed else number < n_rounds:
+            before, tasks = _best(chains).value, zip(chains, rng.spawn(len(chains)), strict=True)
+            chains = parallel_map(lambda task: step(criterion, task[0], share, task[1]), tasks, n_jobs)
+            chains.sort(key=lambda solution: round(solution.value, 7))
+            idle, number = (0 if chains[0].value < before * (1 - 1e-7) else idle + 1), number + 1
+            if number % 3 == 0:
+                chains[-1] = chains[0]
+        return _best(chains)
+
+    def _shaken(self, criterion: Criterion, best: Solution, work: float, rng: np.random.Generator) -> Solution:
+        while work > 0 and best.value > 1e-20 and not criterion.is_late:
+            found = moves.neighbour(criterion, best, rng)
+            best, work = _best([best, found]), work - found.work
+        return best
+
+    def _annealed(self, criterion: Criterion, best: Solution, work: float, rng: np.random.Generator) -> Solution:
+        """DeSarbo, Oliver and Rangaswamy: melt the partition, and cool it as slowly as the work allows."""
+        probe = criterion.exchange(best.labels, rng, 0, moves.cooling(best, 6.0, 2))
+        n_passes = int(np.clip(4 * work / probe.work, 8, 5000))
+        return _best([best, criterion.exchange(probe.labels, rng, heat=moves.cooling(best, 6.0, n_passes))])
