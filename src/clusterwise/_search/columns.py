@@ -9,6 +9,8 @@ A linear programme over the columns known so far proposes prices, and the minimu
 local search where that finds one, and otherwise by branch and bound, which makes the bound valid.
 """
 
+import time
+
 import numpy as np
 from scipy.optimize import Bounds, LinearConstraint, linprog, milp
 
@@ -80,13 +82,17 @@ class _Master:
         found = linprog(-gains, matrix, self.costs, bounds=[*self.box, (None, 0)], options={"presolve": False})
         return found.x[:-1], float(found.x[-1])
 
-    def best_partition(self, least: int) -> Integers:
+    def best_partition(self, least: int, seconds: float) -> Integers:
         usable = self.columns.sum(axis=1) >= least
         columns = self.columns[usable]
         wanted = np.append(np.ones(len(self.rows)), self.n_clusters)
         cover = LinearConstraint(np.vstack([columns.T, np.ones(len(columns))]), wanted, wanted)
         found = milp(
-            self.costs[usable], constraints=cover, integrality=1, bounds=Bounds(0, 1), options={"node_limit": 50}
+            self.costs[usable],
+            constraints=cover,
+            integrality=1,
+            bounds=Bounds(0, 1),
+            options={"node_limit": 50, "time_limit": seconds},
         )
         return (self.own if found.x is None else columns[found.x > 0.5]).argmax(axis=0)
 
@@ -126,4 +132,6 @@ def generate_columns(
             else:
                 break
         master.add(new, prices)
-    return (labels if lower >= master.upper - _TOLERANCE * scale else master.best_partition(least)), lower
+    if budget.is_spent or lower >= master.upper - _TOLERANCE * scale:
+        return labels, lower
+    return master.best_partition(least, max(budget.deadline - time.monotonic(), 0.01)), lower

@@ -143,7 +143,11 @@ class Criterion:
         return replace(best, work=(n_passes + 1) * self.work_per_pass)
 
     def exchange(
-        self, labels: Integers, rng: np.random.Generator, most_passes: int = MOST_PASSES, heat: Sequence[float] | Floats = ()
+        self,
+        labels: Integers,
+        rng: np.random.Generator,
+        most_passes: int = MOST_PASSES,
+        heat: Sequence[float] | Floats = (),
     ) -> Solution:
         """Späth: move one unit at a time, and refit at once. It opens with a pass at each temperature in `heat`."""
         temperatures = np.concatenate([heat, np.zeros(most_passes)])

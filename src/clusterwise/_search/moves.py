@@ -7,6 +7,9 @@ import numpy as np
 from clusterwise._core.types import Floats, Integers
 from clusterwise._search.criterion import Criterion, Solution
 
+_COLDEST = 0.15
+_WARM_SHARE = 0.7
+
 
 def _unit_means(criterion: Criterion, values: Floats) -> Floats:
     return criterion.by_unit(values) / criterion.by_unit(np.ones(len(values)))
@@ -78,13 +81,7 @@ SHAKES: tuple[Callable[[Criterion, Integers, np.random.Generator], None], ...] =
 
 def cooling(solution: Solution, hottest: float, n_passes: int) -> Floats:
     """Temperatures that fall from `hottest` times a unit's mean loss."""
-    return solution.value / len(solution.labels) * np.geomspace(hottest, min(hottest, COLDEST), n_passes)
-
-
-COLDEST = 0.15
-HOT = (0.5, 3.0)
-PASSES = (10, 60)
-SHARE = 0.8
+    return solution.value / len(solution.labels) * np.geomspace(hottest, _COLDEST, n_passes)
 
 
 def neighbour(criterion: Criterion, solution: Solution, rng: np.random.Generator) -> Solution:
@@ -92,7 +89,7 @@ def neighbour(criterion: Criterion, solution: Solution, rng: np.random.Generator
     labels = solution.labels.copy()
     SHAKES[rng.integers(len(SHAKES))](criterion, labels, rng)
     labels = criterion.repaired(labels, rng)
-    if not criterion.is_quadratic or rng.random() > SHARE:
+    if not criterion.is_quadratic or rng.random() > _WARM_SHARE:
         return criterion.descend(labels, rng)
     # A little warmth carries the descent past the many shallow optima that noise makes.
-    return criterion.exchange(labels, rng, heat=cooling(solution, rng.uniform(*HOT), int(rng.integers(*PASSES))))
+    return criterion.exchange(labels, rng, heat=cooling(solution, rng.uniform(0.5, 4), int(rng.integers(3, 20))))

@@ -14,6 +14,8 @@ DEFAULT_WORK = 4e9  # about a second on one core
 _SEARCH_UNITS = 20_000
 _CHAINS = 4
 _ROUNDS = 5
+_STALE_ROUNDS = 4
+_DETOUR = 5.0
 _PATIENCE = 40  # with a time limit: default budgets that may pass without a gain
 
 
@@ -38,7 +40,10 @@ class PartitionSearch:
         if n_units > _SEARCH_UNITS:
             return self._from_a_sample(criterion, rng, n_jobs)
         starts = enumerate(rng.spawn(self.n_init))
-        found = parallel_map(lambda start: self._first(criterion, *start), starts, n_jobs)
+        tried = parallel_map(
+            lambda start: None if start[0] and criterion.is_late else self._first(criterion, *start), starts, n_jobs
+        )
+        found = [solution for solution in tried if solution is not None]
         if self.method in ("batch", "exchange"):
             return _best(found)
         found.sort(key=lambda solution: round(solution.value, 7))
@@ -50,8 +55,6 @@ class PartitionSearch:
         return criterion.descend(labels, rng)
 
     def _first(self, criterion: Criterion, number: int, rng: np.random.Generator) -> Solution:
-        if number and criterion.is_late:
-            return Solution(np.empty(0, np.int64), np.inf)
         return self._descend(criterion, moves.start(criterion, number, rng), rng)
 
     def _from_a_sample(self, criterion: Criterion, rng: np.random.Generator, n_jobs: int | None) -> Solution:
@@ -67,25 +70,32 @@ class PartitionSearch:
     def _improved(
         self, criterion: Criterion, chains: list[Solution], rng: np.random.Generator, n_jobs: int | None
     ) -> Solution:
-        """Rounds of work on every chain. After each, the worst chain takes up the best partition."""
+        """Rounds of work on every chain. Once stale, the first takes up the best partition and the others start anew."""
         # A small table has few partitions to try, and a large one needs several tries however long each takes.
         work = min(DEFAULT_WORK, 2e6 * len(chains[0].labels) * criterion.n_clusters**2) * self.effort
         n_rounds = _ROUNDS if len(chains) > 1 else 1
         share, timed, idle, number = work / n_rounds / len(chains), np.isfinite(criterion.deadline), 0, 0
         step = self._annealed if self.method == "annealing" else self._shaken
+        best, ages = chains[0], [0] * len(chains)
         while (idle < _PATIENCE * n_rounds and not criterion.is_late) if timed else number < n_rounds:
-            before, tasks = _best(chains).value, zip(chains, rng.spawn(len(chains)), strict=True)
-            chains = parallel_map(lambda task: step(criterion, task[0], share, task[1]), tasks, n_jobs)
-            chains.sort(key=lambda solution: round(solution.value, 7))
-            idle, number = (0 if chains[0].value < before * (1 - 1e-7) else idle + 1), number + 1
-            if number % 3 == 0:
-                chains[-1] = chains[0]
-        return _best(chains)
+            tasks = zip(chains, rng.spawn(len(chains)), strict=True)
+            found = parallel_map(lambda task: step(criterion, task[0], share, task[1]), tasks, n_jobs)
+            for c, solution in enumerate(found):
+                ages[c] = 0 if solution.value < chains[c].value * (1 - 1e-4) else ages[c] + 1
+            leader, number = _best([best, *found]), number + 1
+            idle, best, chains = (idle + 1 if leader is best else 0), leader, found
+            for c in np.flatnonzero(np.array(ages) >= _STALE_ROUNDS):
+                chains[c], ages[c] = best if c == 0 else self._first(criterion, 1 + number + c, rng), 0
+        return best
 
     def _shaken(self, criterion: Criterion, best: Solution, work: float, rng: np.random.Generator) -> Solution:
+        current = best
         while work > 0 and best.value > 1e-20 and not criterion.is_late:
-            found = moves.neighbour(criterion, best, rng)
+            found = moves.neighbour(criterion, current, rng)
             best, work = _best([best, found]), work - found.work
+            # A partition that is worse by a few units' loss may still be the way to a better one.
+            if found.value < best.value * (1 + _DETOUR / len(best.labels)):
+                current = found
         return best
 
     def _annealed(self, criterion: Criterion, best: Solution, work: float, rng: np.random.Generator) -> Solution:
