@@ -31,7 +31,8 @@ class ClusterwiseRegressor(PartitionRegressor):
     n_clusters : "auto", int or range, default="auto"
         From a range, the fewest that predict held rows about as well as the best. "auto" is 1 to 5.
     local_model : {"auto", "ols", "ridge", "pcr", "pls", "sparse_pls"} or regressor, default="auto"
-        "auto" is least squares, with ridge for clusters that have too few rows for it.
+        "auto" is least squares, with ridge for clusters that have too few rows for it; given
+        `n_components`, it is PLS.
     n_components : "auto", int or range, default="auto"
         For PCR and PLS. A range is chosen from on held rows. With "auto", each cluster has its own number.
     components : {"local", "global"}, default="local"
@@ -133,11 +134,7 @@ class ClusterwiseRegressor(PartitionRegressor):
         arguments.one_of("local_model", model, _LOCAL_MODELS)
         counts = arguments.component_counts(self.n_components)
         shared = arguments.one_of("components", self.components, ("local", "global")) == "global"
-        unused = {"n_components": recipes.PATHS, "alpha": ["ridge"], "n_nonzero": ["sparse_pls"]}
-        for name, owners in unused.items():
-            # scikit-learn's tools set n_components to 1 on whatever has it.
-            if model not in owners and not arguments.is_auto(getattr(self, name)) and getattr(self, name) != 1:
-                raise InputError(f"{name} needs local_model to be {' or '.join(map(repr, owners))}, not {model!r}.")
+        model = "pls" if model == "auto" and counts else model
         if model == "sparse_pls":
             n_nonzero = None if arguments.is_auto(self.n_nonzero) else arguments.whole("n_nonzero", self.n_nonzero, 1)
             return recipes.Sparse("sparse PLS", recipes.PATHS[model], counts, shared, n_nonzero)

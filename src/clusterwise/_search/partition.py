@@ -70,7 +70,7 @@ class PartitionSearch:
     def _improved(
         self, criterion: Criterion, chains: list[Solution], rng: np.random.Generator, n_jobs: int | None
     ) -> Solution:
-        """Rounds of work on every chain. Once stale, the first takes up the best partition and the others start anew."""
+        """Rounds of work on every chain. Once stale, the first takes the best partition and others start anew."""
         # A small table has few partitions to try, and a large one needs several tries however long each takes.
         work = min(DEFAULT_WORK, 2e6 * len(chains[0].labels) * criterion.n_clusters**2) * self.effort
         n_rounds = _ROUNDS if len(chains) > 1 else 1
@@ -84,7 +84,7 @@ class PartitionSearch:
                 ages[c] = 0 if solution.value < chains[c].value * (1 - 1e-4) else ages[c] + 1
             leader, number = _best([best, *found]), number + 1
             idle, best, chains = (idle + 1 if leader is best else 0), leader, found
-            for c in np.flatnonzero(np.array(ages) >= _STALE_ROUNDS):
+            for c in [c for c, age in enumerate(ages) if age >= _STALE_ROUNDS]:
                 chains[c], ages[c] = best if c == 0 else self._first(criterion, 1 + number + c, rng), 0
         return best
 
