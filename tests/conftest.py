@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import settings
 from sklearn.base import clone
-from support import ESTIMATORS, REGRESSORS, name_of
+from support import ESTIMATORS, REGRESSORS, name_of, without_rehearsal
 
 from clusterwise._cli.app import run
 
@@ -11,7 +11,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture(params=ESTIMATORS, ids=name_of)
 def estimator(request):
-    return clone(request.param)
+    return without_rehearsal(request.param)
 
 
 @pytest.fixture(params=REGRESSORS, ids=name_of)

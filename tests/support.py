@@ -6,11 +6,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import clone
 
 from clusterwise import (
     AutoClusterwiseRegressor,
     BayesianClustering,
     ClusterwiseRegressor,
+    LatentClassRegressor,
     PartialLinearRegressor,
     PreclusteredRegressor,
     TypologicalPCA,
@@ -21,8 +23,14 @@ REGRESSORS = [
     PreclusteredRegressor(),
     AutoClusterwiseRegressor(effort="quick"),
     ClusterwiseRegressor(range(1, 3), n_init=3, effort=0.01),
+    LatentClassRegressor(range(1, 3), n_init=4),
 ]
 ESTIMATORS = [*REGRESSORS, BayesianClustering(), TypologicalPCA(range(1, 3), (0, 1), search="batch", n_init=3)]
+
+
+def without_rehearsal(estimator):
+    """Six times quicker, for the tests that do not read the held-out error."""
+    return clone(estimator).set_params(**{"validate": False} if "validate" in estimator.get_params() else {})
 
 
 def name_of(estimator):

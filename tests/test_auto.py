@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from support import mixed_table, two_regimes
+from support import crossing_lines, mixed_table, two_regimes
 
 from clusterwise import AutoClusterwiseRegressor, ClusterwiseWarning, InputError, PreclusteredRegressor
 
@@ -112,3 +112,26 @@ def test_intervals_say_what_they_need():
         model.predict_interval(X, 90)
     with pytest.warns(ClusterwiseWarning, match="too few"):
         model.predict_interval(X, 0.999)
+
+
+def test_a_wild_cell_is_named_and_spoils_nothing():
+    X, y, _ = two_regimes(600)
+    X[4, 1] = 9999
+    model = quick(correction=None).fit(X[:500], y[:500])
+    assert "'x1' has 9999 in row 5" in model.summary()["notes"][0]
+    assert model.score(X[500:], y[500:]) > 0.99
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_trend_with_a_ripple_extrapolates(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(0, 10, 500)
+    model = quick().fit(x[:, None], 2 * x + 2 * np.sin(3 * x) + 0.3 * rng.normal(size=500))
+    assert model.predict([[14]]) == pytest.approx(28, abs=5)
+
+
+def test_crossing_lines_are_mentioned_and_heavy_tails_are_not():
+    x, y, _ = crossing_lines(400)
+    assert "latent classes" in quick(validate=True).fit(x, y).summary()["notes"][0]
+    heavy = x[:, 0] + np.random.default_rng(0).lognormal(size=400)
+    assert "latent" not in str(quick(validate=True).fit(x, heavy).summary())

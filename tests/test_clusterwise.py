@@ -107,11 +107,11 @@ def test_crossing_lines_are_found_and_said_to_be_unrecognisable():
 def test_selection_goes_by_prediction_and_keeps_the_curve():
     X, y, _ = two_regimes()
     model = quick(range(1, 5)).fit(X, y)
-    assert (model.n_clusters_, [point["n_clusters"] for point in model.cv_results_]) == (2, [1, 2, 3, 4])
+    assert (model.n_clusters_, model.cv_results_["n_clusters"]) == (2, [1, 2, 3, 4])
     assert model.summary()["recognition"]["recognisable"]
     assert quick(range(1, 5)).fit(X, np.random.default_rng(0).normal(size=len(X))).n_clusters_ == 1
     passes = quick(search="batch", max_passes=[1, 4]).fit(X, y).cv_results_
-    assert [point["max_passes"] for point in passes] == [1, 4]
+    assert passes["max_passes"] == [1, 4]
 
 
 @pytest.mark.parametrize("search", ["vns", "exchange", "annealing"])
@@ -182,3 +182,24 @@ def test_the_commands(cli):
     assert "axis 0" in cli("cluster", "t.csv", "--method", "typological", "--components", "1", "--out", "c.cw")[1]
     assert cli("predict", "c.cw", "t.csv")[1].startswith("a,b,c,y,cluster\n")
     assert "divergence" in cli("cluster", "t.csv", "--drop", "y")[1]
+
+
+def test_a_gap_can_tell_the_cluster():
+    rng = np.random.default_rng(0)
+    X, gap = rng.normal(size=(400, 2)), rng.random(400) < 0.3
+    X[gap, 1] = np.nan
+    y = X[:, 0] + 5 * gap + 0.1 * rng.normal(size=400)
+    assert quick().fit(X, y).score(X, y) > 0.99
+
+
+def test_a_random_draw_belongs_to_its_row():
+    x, y, _ = crossing_lines(60)
+    model = quick(rule="random", allocation="prior").fit(x, y)
+    assert_allclose([model.predict([row])[0] for row in x], model.predict(x))
+    assert 0.25 < (model.predict(x) * x[:, 0] > 0).mean() < 0.75
+
+
+def test_groups_that_cannot_fill_the_clusters_are_refused():
+    x, y, _ = crossing_lines(100)
+    with pytest.raises(InputError, match="cannot make 2 clusters of 40 rows"):
+        quick(min_cluster_size=40).fit(x, y, groups=np.maximum(np.arange(100) // 5, 15))

@@ -96,3 +96,12 @@ def test_a_plane_extrapolates(regressor):
     regressor.fit(X, 3 * X[:, 0] - X[:, 1] + 0.05 * rng.normal(size=300))
     with pytest.warns(ClusterwiseWarning):
         assert_allclose(regressor.predict([[3, 0.5], [-2, 0.5]]), [8.5, -6.5], atol=0.3)
+
+
+@pytest.mark.filterwarnings("ignore:The inputs take so few")
+def test_many_rows_with_few_distinct_values(regressor):
+    rng = np.random.default_rng(0)
+    X = rng.integers(2, size=(1500, 2))
+    regressor.fit(X, rng.random(1500) < 0.2 + 0.3 * X.sum(axis=1))
+    assert_allclose(regressor.predict([[0, 0], [1, 1]]), [0.2, 0.8], atol=0.08)
+    assert regressor.summary()["validation"]["mse"] == pytest.approx(0.205, abs=0.02)

@@ -1,18 +1,12 @@
 import numpy as np
 import pytest
-from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
-from support import ESTIMATORS, two_regimes
+from support import ESTIMATORS, two_regimes, without_rehearsal
 
 from clusterwise import PreclusteredRegressor
-
-
-def without_rehearsal(estimator):
-    """The checks fit thousands of times, and none of them reads the held-out error."""
-    return clone(estimator).set_params(**{"validate": False} if "validate" in estimator.get_params() else {})
 
 
 @pytest.mark.filterwarnings("ignore::clusterwise.ClusterwiseWarning")

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
-from support import mixed_table, output, two_regimes
+from support import ESTIMATORS, mixed_table, name_of, output, two_regimes
 
 from clusterwise import InputError, load
 
@@ -42,12 +42,14 @@ def test_the_order_of_rows_and_the_number_of_workers_change_nothing(estimator):
     assert_array_equal(output(estimator.fit(X.iloc[order], y.iloc[order]), X), expected)
 
 
+@pytest.mark.parametrize("estimator", ESTIMATORS, ids=name_of)
 def test_a_loaded_model_is_the_same(estimator, tmp_path):
+    estimator = clone(estimator)
     X, y = mixed_table()
     estimator.fit(X, y).save(tmp_path / "model.cw")
     loaded = load(tmp_path / "model.cw")
     assert_array_equal(output(loaded, X), output(estimator, X))
-    assert loaded.summary() == estimator.summary()
+    assert loaded.summary() == estimator.summary() == json.loads(loaded.summary().to_json())
     assert loaded.get_params() == estimator.get_params()
     assert vars(loaded).keys() == vars(estimator).keys()
 

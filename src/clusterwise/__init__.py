@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from clusterwise._estimators.auto import AutoClusterwiseRegressor
     from clusterwise._estimators.bayesian import BayesianClustering
     from clusterwise._estimators.clusterwise import ClusterwiseRegressor
+    from clusterwise._estimators.latent import LatentClassRegressor
     from clusterwise._estimators.loading import load
     from clusterwise._estimators.partial_linear import PartialLinearRegressor
     from clusterwise._estimators.preclustered import PreclusteredRegressor
@@ -25,6 +26,7 @@ __all__ = [
     "ClusterwiseWarning",
     "Explanation",
     "InputError",
+    "LatentClassRegressor",
     "ModelFileError",
     "PartialLinearRegressor",
     "PreclusteredRegressor",
@@ -43,6 +45,7 @@ _HOMES = {
     "Summary": "_summary.summary",
     "ClusterwiseRegressor": "_estimators.clusterwise",
     "TypologicalPCA": "_estimators.typological",
+    "LatentClassRegressor": "_estimators.latent",
     "load": "_estimators.loading",
 }
 

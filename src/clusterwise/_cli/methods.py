@@ -9,7 +9,7 @@ from cyclopts import Parameter
 
 import clusterwise
 from clusterwise import InputError
-from clusterwise._cli.options import Flag, counts
+from clusterwise._cli.options import Columns, Flag, counts
 
 
 @dataclass(frozen=True)
@@ -54,10 +54,10 @@ class PartitionOptions(MethodOptions):
     """A number, or auto. Above 0, clusters are also kept compact in the inputs."""
 
 
-@Parameter(name="*", group="For new rows, with --method clusterwise")
+@Parameter(name="*", group="For new rows, with --method clusterwise or latent")
 @dataclass(frozen=True)
 class AllocationOptions(MethodOptions):
-    methods: ClassVar = ("clusterwise",)
+    methods: ClassVar = ("clusterwise", "latent")
     allocation: Literal[
         "auto", "prior", "logistic", "centre", "plsda", "density", "components", "neighbours", "stacking"
     ] = "auto"
@@ -66,12 +66,57 @@ class AllocationOptions(MethodOptions):
     """Predict the weighted mean of the clusters' answers, the likeliest one's, or a drawn one's."""
 
 
+@Parameter(name="*", group="With --method latent")
+@dataclass(frozen=True)
+class LatentOptions(MethodOptions):
+    methods: ClassVar = ("latent",)
+    formula: str | None = None
+    """As in R, such as "y ~ x + I(x^2) | subject". It replaces --target and --features."""
+    family: Literal[
+        "gaussian",
+        "student_t",
+        "gamma",
+        "poisson",
+        "negative_binomial",
+        "zero_inflated_poisson",
+        "binomial",
+        "multinomial",
+    ] = "gaussian"
+    """The distribution of the target within a class."""
+    features: Columns = ()
+    """Columns or terms with a coefficient in each class. By default, all that are not shared."""
+    shared: Columns = ()
+    """Columns or terms with one coefficient for all classes."""
+    concomitant: Columns = ()
+    """Columns or terms that the class weights depend on."""
+    offset: str | None = None
+    """A column, or a term such as log(hours), that is added to the linear predictor."""
+    trials: str | None = None
+    """For the binomial family, the column of trials."""
+    known: str | None = None
+    """A column with the class of the rows whose class is known, and empty elsewhere."""
+    equal_variances: Flag = False
+    """Give all classes one variance."""
+    proportions: str | None = None
+    """Fixed class weights, such as 0.7,0.3."""
+    penalty: Literal["ridge", "lasso"] | None = None
+    """A penalty on the slopes."""
+    alpha: float = 1.0
+    """The strength of that penalty."""
+    algorithm: Literal["em", "cem", "sem"] = "em"
+    """EM, classification EM or stochastic EM."""
+    criterion: Literal["bic", "aic", "icl", "cv"] = "bic"
+    """What chooses the number of classes."""
+    n_init: Annotated[int, Parameter(name="--starts")] = 40
+    """The number of short runs."""
+
+
 def chosen_options(method: str, options: Sequence[MethodOptions]) -> dict[str, Any]:
     """The options that were given, which must all belong to the method."""
     given: dict[str, Any] = {}
     for group in options:
         for name in group.given if method not in group.methods else ():
-            flag = name.removeprefix("n_").replace("_", "-")
+            flag = {"n_init": "starts"}.get(name, name).removeprefix("n_").replace("_", "-")
             raise InputError(f"--{flag} belongs to --method {' or '.join(group.methods)}, not to {method}.")
         given |= group.given
     return given
@@ -82,6 +127,8 @@ def build_estimator(method: str, n_clusters: int | range | str, given: dict[str,
         clusterer = None if n_clusters == "auto" else clusterwise.BayesianClustering(n_clusters)
         return clusterwise.PreclusteredRegressor(clusterer)
     arguments = {name: _CONVERTERS[name](value) if name in _CONVERTERS else value for name, value in given.items()}
+    if arguments.get("local_model") in ("ols", "ridge") and {"n_components", "global_components"} & arguments.keys():
+        raise InputError(f"--local-model {arguments['local_model']} has no components; choose pcr, pls or sparse_pls.")
     if arguments.pop("global_components", False):
         arguments["components"] = "global"
     return getattr(clusterwise, _ESTIMATORS[method])(n_clusters=n_clusters, **arguments)
@@ -94,9 +141,14 @@ def _number_or_auto(flag: str, text: str) -> float | str:
         raise InputError(f"{flag} must be a number or auto, not {text!r}.") from None
 
 
-_ESTIMATORS = {"auto": "AutoClusterwiseRegressor", "clusterwise": "ClusterwiseRegressor"}
+_ESTIMATORS = {
+    "auto": "AutoClusterwiseRegressor",
+    "clusterwise": "ClusterwiseRegressor",
+    "latent": "LatentClassRegressor",
+}
 _CONVERTERS: dict[str, Callable[[Any], Any]] = {
     "correction": lambda _: None,
+    "proportions": lambda text: [_number_or_auto("--proportions", each) for each in text.split(",")],
     "n_components": partial(counts, "--components"),
     "max_passes": partial(counts, "--max-passes"),
     "locality": partial(_number_or_auto, "--locality"),

@@ -64,13 +64,15 @@ class Fitting:
         if self.jobs == 0 or self.seed < 0:
             raise InputError("--jobs must not be 0." if self.jobs == 0 else "--seed must be 0 or more.")
 
-    def inputs(self, table: "Table", taken: Collection[str]) -> "pd.DataFrame":
+    def inputs(self, table: "Table", taken: Collection[str], only: Collection[str] | None = None) -> "pd.DataFrame":
         """The columns that are neither dropped nor `taken` for another role."""
         row_labels = [name for name in table.names[:1] if name == "(column 1)"]
         if row_labels:
             note("Note: The first column has no name, so it is taken for row labels and left out.")
         left_out = {*taken, *row_labels, *find_columns(table, self.drop), self.weight and table.find(self.weight)}
         names = [name for name in table.names if name not in left_out]
+        # A model with no terms still needs a table with its rows.
+        names = [name for name in names if only is None or name in only] or names[:1]
         if not names:
             raise InputError("There is no column to use as an input; check the delimiter and --drop.")
         return table.frame(names, find_columns(table, self.nominal))

@@ -27,6 +27,7 @@ def predict(
     memberships: Flag = False,
     per_cluster: Flag = False,
     flag_outside: Flag = False,
+    seen_groups: Flag = False,
     reading: Reading = Reading(),
 ) -> None:
     """Write a table's columns, then each row's prediction and cluster.
@@ -49,6 +50,8 @@ def predict(
         Add what each cluster's model predicts.
     flag_outside
         Add a column that marks the rows far outside the training range.
+    seen_groups
+        For a latent class model with groups: a row of a group from training takes that group's class.
     """
     from clusterwise.files import check_output, write_csv, write_table
 
@@ -61,14 +64,18 @@ def predict(
     targets = summary.get("targets", [])
     if not targets and (interval or explain or per_cluster):
         raise InputError(f"{model} is a clustering, and has no prediction to bound, explain or give per cluster.")
+    if seen_groups and (summary["method"] != "latent" or not estimator.metadata_.get("group") or explain):
+        raise InputError("--seen-groups needs a latent class model that was fitted with groups, and no --explain.")
     with progress(), about(data):
         table = replace(reading.read(data), usual_decimal=estimator.metadata_.get("decimal"))
         X = _inputs(table, summary["columns"])
-        shares = estimator.predict_membership(X)
-        added = _by_target("prediction", targets, estimator.predict(X)) if targets else {}
+        group = table.find(estimator.metadata_["group"]) if seen_groups else None
+        given = {"groups": table.frame([group], [group])[group]} if group else {}
+        shares = estimator.predict_membership(X, **given)
+        added = _by_target("prediction", targets, estimator.predict(X, **given)) if targets else {}
         added["cluster"] = shares.argmax(axis=1)
         if interval is not None:
-            limits = estimator.predict_interval(X, interval)
+            limits = estimator.predict_interval(X, interval, **given)
             added |= _by_target("lower", targets, limits[..., 0]) | _by_target("upper", targets, limits[..., 1])
         if memberships or explain:
             added |= {f"membership_{k}": column for k, column in enumerate(shares.T)}
@@ -106,7 +113,7 @@ def _inputs(table: "Table", columns: list[dict[str, Any]]) -> "pd.DataFrame":
             continue
         name = table.find(column["name"])
         inputs[column["name"]] = table.numbers(name) if column["kind"] == "number" else table.cells[name]
-    return pd.DataFrame(inputs)
+    return pd.DataFrame(inputs, table.cells.index)
 
 
 def _beside(cells: "pd.DataFrame", added: dict[str, Any]) -> "pd.DataFrame":

@@ -42,7 +42,7 @@ class Scaling:
 
     @classmethod
     def fit(cls, matrix: Floats, weight: Floats) -> "Scaling":
-        centre = weight @ matrix / weight.sum()
+        centre = np.clip(weight @ matrix / weight.sum(), matrix.min(axis=0), matrix.max(axis=0))
         deviation = np.sqrt(weight @ np.square(matrix - centre) / weight.sum())
         usable = varying(matrix) & (deviation > 0)
         return cls(np.asarray(centre), np.where(usable, 1 / np.where(usable, deviation, 1.0), 0.0))

@@ -6,7 +6,9 @@ import numpy as np
 
 from clusterwise._core.stored import stored
 from clusterwise._core.types import Floats, Integers
+from clusterwise._data.derived import Derived
 from clusterwise._data.rows import Rows
+from clusterwise._data.schema import Column
 from clusterwise.exceptions import InputError
 
 MAX_CELLS = 500_000_000  # 4 GB
@@ -26,23 +28,29 @@ class Design:
     fill: Floats
     reference: Integers
     known: dict[int, Integers]
+    derived: tuple[Derived, ...] = ()
 
     @classmethod
-    def fit(cls, rows: Rows) -> "Design":
+    def fit(cls, rows: Rows, derived: tuple[Derived, ...] = (), from_first_level: bool = False) -> "Design":
+        """The `derived` columns follow those of X. The reference is the commonest level, or else the first."""
+        if derived:
+            rows = replace(rows, X=_extended(rows.X, derived), n_levels=np.append(rows.n_levels, [0] * len(derived)))
         terms: list[tuple[int, int, float]] = []
         reference, seen = np.full(rows.X.shape[1], -1), {}
         for j, n_levels in enumerate(rows.n_levels):
-            known = ~np.isnan(rows.X[:, j])
-            values, weight = rows.X[known, j], rows.weight[known]
+            values, weight = rows.X[:, j].copy(), rows.weight
+            known = ~np.isnan(values)
+            if not known.all():
+                values, weight = values[known], weight[known]
             if n_levels == 0:
                 mean = np.clip(weight @ values / weight.sum(), values.min(), values.max()) if known.any() else 0
                 terms.append((j, -1, float(mean)))
             elif known.any():
                 shares = np.bincount(values.astype(np.int64), weight) / weight.sum()
-                reference[j], seen[j] = np.argmax(shares), np.flatnonzero(shares)
+                reference[j], seen[j] = np.argmax(shares > 0 if from_first_level else shares), np.flatnonzero(shares)
                 terms += [(j, int(k), shares[k]) for k in seen[j] if k != reference[j]]
         column, level, fill = np.array(terms).reshape(-1, 3).T
-        return cls(column.astype(np.int64), level.astype(np.int64), fill.copy(), reference, seen)
+        return cls(column.astype(np.int64), level.astype(np.int64), fill.copy(), reference, seen, derived)
 
     def __len__(self) -> int:
         return len(self.column)
@@ -51,6 +59,10 @@ class Design:
         """Some of the terms. Each keeps its value, as `known` still lists all the levels seen."""
         return replace(self, column=self.column[terms], level=self.level[terms], fill=self.fill[terms])
 
+    def columns(self, used: list[Column]) -> list[Column]:
+        """What `column` points into."""
+        return [*used, *(Column(each.name, "number", high=np.inf) for each in self.derived)]
+
     def __call__(self, X: Floats) -> Floats:
         """The design matrix (n, d), called `Z` elsewhere."""
         if len(X) * len(self) > MAX_CELLS:
@@ -58,6 +70,7 @@ class Design:
                 f"{len(X):,} rows by {len(self):,} terms is over the limit of {MAX_CELLS:,} cells; "
                 "use fewer rows, or drop the nominal columns with the most levels."
             )
+        X = _extended(X, self.derived)
         Z = np.take(X, self.column, axis=1)
         unknown = np.isnan(Z)
         for j, levels in self.known.items():
@@ -66,3 +79,7 @@ class Design:
             unknown[:, terms] = ~np.isin(X[:, [j]], levels)
         np.copyto(Z, self.fill, where=unknown)
         return Z
+
+
+def _extended(X: Floats, derived: tuple[Derived, ...]) -> Floats:
+    return np.column_stack([X, *(column(X) for column in derived)]) if derived else X

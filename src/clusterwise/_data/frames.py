@@ -50,8 +50,12 @@ class Frame:
         else:
             # As objects, so that a list of mixed rows does not turn its numbers into text.
             X = np.array(X, dtype=object) if isinstance(X, list | tuple) else X
-            self._source = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
+            self._source = check_array(X, dtype=None, order="F", ensure_all_finite=False, input_name="X")
         self.n_rows, self.n_columns = self._source.shape
+
+    @property
+    def labels(self) -> list[str]:
+        return self.names or [f"x{position}" for position in range(self.n_columns)]
 
     def cells(self, position: int) -> Cells:
         if isinstance(self._source, np.ndarray):

@@ -1,11 +1,15 @@
 """Training rows in a canonical form."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._core.weighted import sums_by
+
+_MOST_PIECES = 20_000
+_ENOUGH_GROUPS = 100  # for a sample of whole groups to stand for the table
 
 
 @dataclass(frozen=True)
@@ -18,11 +22,17 @@ class Rows:
     n_levels: Integers
     group: Integers | None = None
     time: Floats | None = None
+    extras: dict[str, Floats] = field(default_factory=dict)
+
+    @classmethod
+    def of_inputs(cls, X: Floats) -> "Rows":
+        """New rows, which have no target."""
+        return cls(X, np.full(len(X), np.nan), np.ones(len(X)), np.zeros(X.shape[1], np.int64))
 
     def __len__(self) -> int:
         return len(self.X)
 
-    def __getitem__(self, chosen: Integers | Mask) -> "Rows":
+    def __getitem__(self, chosen: Integers | Mask | slice) -> "Rows":
         return replace(
             self,
             X=self.X[chosen],
@@ -30,6 +40,7 @@ class Rows:
             weight=self.weight[chosen],
             group=None if self.group is None else self.group[chosen],
             time=None if self.time is None else self.time[chosen],
+            extras={name: values[chosen] for name, values in self.extras.items()},
         )
 
     @property
@@ -45,31 +56,65 @@ class Rows:
     def sample(self, most: int, rng: np.random.Generator) -> "Rows":
         if len(self) <= most:
             return self
+        if self.group is not None:
+            order = rng.permutation(self.group.max() + 1)
+            whole = order[np.cumsum(np.bincount(self.group)[order]) <= most]
+            if len(whole) >= _ENOUGH_GROUPS:
+                return self[np.isin(self.group, whole)]
         return self[np.sort(rng.choice(len(self), most, replace=False))]
+
+    def without_target(self) -> "Rows":
+        return replace(self, y=np.full_like(self.y, np.nan))
 
     def canonical(self) -> tuple["Rows", Integers]:
         """Drop rows of weight 0, sort the rest and merge repeats; also give each row's new place, or -1.
 
         A fit then sees the same arrays whatever the order of the rows, and whether a row came twice or
-        with a weight of 2. Copies of one row can no longer fall on both sides of a split either.
+        with a weight of 2. Copies of one record can no longer fall on both sides of a split either.
         """
         kept = np.flatnonzero(self.weight > 0)
-        extras = [extra for extra in (self.group, self.time) if extra is not None]
+        extras = [extra for extra in (self.group, self.time, *self.extras.values()) if extra is not None]
         keys = [*self.X.T, *self.Y.T, *extras]
-        ranks = dense_ranks([key[kept] for key in keys])
+        ranks = dense_ranks(key[kept] for key in keys)
         representative = np.empty(ranks.max() + 1, dtype=np.int64)
         representative[ranks] = kept
         place = np.full(len(self), -1)
         place[kept] = ranks
-        return replace(self[representative], weight=sums_by(ranks, self.weight[kept])), place
+        merged = replace(self[representative], weight=sums_by(ranks, self.weight[kept]))
+        pieces = merged._pieces()
+        if pieces is None:
+            return merged, place
+        spread = replace(merged, weight=merged.weight / pieces)[np.repeat(np.arange(len(merged)), pieces)]
+        return spread, np.where(place < 0, -1, (np.cumsum(pieces) - pieces)[place])
+
+    def _pieces(self) -> Integers | None:
+        """Where inputs and targets are so coarse that rows coincide by chance: how many rows each stands for.
+
+        Such copies are separate observations. Holding all of them out together would hide that outcome.
+        """
+        if (self.weight % 1).any() or self.weight.max() == 1 or (self.weight.min() > 5 and len(self) > 200):
+            return None
+        cell = dense_ranks(self.X.T) if self.X.size else np.zeros(len(self), np.int64)
+        if (np.bincount(cell)[cell] > 1).mean() <= 0.5 or 2 * dense_ranks(self.Y.T).max() >= len(self):
+            return None
+        return np.ceil(self.weight / max(self.weight.sum() / _MOST_PIECES, 1)).astype(np.int64)
 
 
-def dense_ranks(keys: list[np.ndarray]) -> Integers:
+def dense_ranks(keys: Iterable[np.ndarray]) -> Integers:
     """Each row's rank among the distinct rows, ordered by the first key, then the second, and so on."""
-    ranks = np.zeros(len(keys[0]), dtype=np.int64)
+    ranks = np.zeros(0, dtype=np.int64)
     for key in keys:
         distinct, codes = np.unique(key, return_inverse=True)
-        seen, ranks = np.unique(ranks * len(distinct) + codes, return_inverse=True)
+        seen, ranks = np.unique(ranks * len(distinct) + codes, return_inverse=True) if len(ranks) else (distinct, codes)
         if len(seen) == len(ranks):
             break
     return ranks
+
+
+def fingerprints(X: Floats) -> np.ndarray:
+    """A 64-bit hash of each row."""
+    prints = np.zeros(len(X), dtype=np.uint64)
+    for column in X.T:
+        prints = (prints ^ np.nan_to_num(column + 0.0, nan=np.inf).view(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
+        prints ^= prints >> np.uint64(29)
+    return prints

@@ -6,6 +6,7 @@ looks at the target, and whatever is estimated from the rows is left to `Design`
 """
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -44,12 +45,18 @@ class Schema:
     named: bool
 
     @classmethod
-    def infer(cls, frame: Frame, present: Mask) -> "Schema":
-        """Classify the columns from the rows that are `present`."""
-        names = frame.names or [f"x{position}" for position in range(frame.n_columns)]
-        columns = tuple(_infer(name, frame.cells(position), present) for position, name in enumerate(names))
+    def infer(cls, frame: Frame, present: Mask, kinds: Mapping[str, str] | None = None) -> "Schema":
+        """Classify the columns from the rows that are `present`. `kinds` may declare some "nominal" or "unused"."""
+
+        def column(position: int, name: str) -> Column:
+            kind = (kinds or {}).get(name)
+            if kind == "nominal":
+                return _nominal_column(name, frame.cells(position).as_text()[present], declared=True)
+            return Column(name, "unused") if kind else _infer(name, frame.cells(position), present)
+
+        columns = tuple(column(position, name) for position, name in enumerate(frame.labels))
         schema = cls(columns, frame.names is not None)
-        if not schema.used:
+        if not schema.used and not kinds:
             raise InputError(f"No column can serve as an input: {columns[0].note}")
         return schema
 
@@ -63,7 +70,7 @@ class Schema:
         return np.array([len(column.levels) for column in self.used], dtype=np.int64)
 
     def encode(self, frame: Frame, owner: str, warn: bool = True) -> Floats:
-        X = np.empty((frame.n_rows, len(self.used)))
+        X = np.empty((frame.n_rows, len(self.used)), order="F")
         unseen = []
         for j, (column, position) in enumerate(zip(self.used, self._positions(frame, owner), strict=True)):
             cells = frame.cells(position)
@@ -76,11 +83,11 @@ class Schema:
         if unseen and warn:
             message = f"Levels not seen in training are predicted as an average level: {'; '.join(unseen)}."
             warnings.warn(message, ClusterwiseWarning, stacklevel=4)
-        return X
+        return np.ascontiguousarray(X)
 
     def outside(self, X: Floats) -> Mask:
         """(n, p): the cells that lie beyond the training range by more than half its width."""
-        low, high = np.array([(column.low, column.high) for column in self.used]).T
+        low, high = np.array([(column.low, column.high) for column in self.used]).reshape(-1, 2).T
         margin = (high - low) / 2
         return (margin > 0) & ((low - margin > X) | (high + margin < X))
 

@@ -10,6 +10,10 @@ from clusterwise._core.weighted import Scaling
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
 
+GAP_FLAG = 2.0
+_MOST_GAPPY = 10
+_LEAST_GAPS = 5
+
 
 @stored("space")
 @dataclass(frozen=True)
@@ -18,16 +22,23 @@ class Space:
 
     design: Design
     scaling: Scaling
+    gappy: tuple[int, ...] = ()
     basis: Floats | None = None
 
     @classmethod
     def fit(cls, rows: Rows) -> "Space":
         design = Design.fit(rows)
-        return cls(design, Scaling.fit(design(rows.X), rows.weight))
+        n_gaps = np.isnan(rows.X).sum(axis=0)
+        gappy = [j for j in np.argsort(-n_gaps, kind="stable")[:_MOST_GAPPY].tolist() if n_gaps[j] >= _LEAST_GAPS]
+        return cls(design, Scaling.fit(design(rows.X), rows.weight), tuple(gappy))
 
     def __call__(self, X: Floats) -> Floats:
         Z = self.scaling(self.design(X))
         return Z if self.basis is None else Z @ self.basis
+
+    def with_gaps(self, X: Floats) -> Floats:
+        """Z, then a flag on the same scale for each column that is often missing."""
+        return np.hstack([self(X), GAP_FLAG * np.isnan(X[:, self.gappy])]) if self.gappy else self(X)
 
     def then(self, basis: Floats) -> "Space":
         return replace(self, basis=self.on_terms(basis))

@@ -1,5 +1,6 @@
 """Checking what `fit` was given, and turning it into rows."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -15,27 +16,37 @@ from clusterwise.exceptions import InputError
 
 
 def training_rows(
-    X: Any, y: Floats | None, sample_weight: Any, owner: str, groups: Any = None, times: Any = None
+    X: Any,
+    y: Floats | None,
+    sample_weight: Any,
+    owner: str,
+    groups: Any = None,
+    times: Any = None,
+    kinds: Mapping[str, str] | None = None,
 ) -> tuple[Schema, Rows]:
     """The schema of X and the rows in the user's order. Without a target, y is all zeros."""
     frame = Frame(X)
     n = frame.n_rows
-    for name, values in {"y": y, "sample_weight": sample_weight, "groups": groups, "times": times}.items():
-        shape = None if values is None else np.asarray(values).shape
-        if shape is not None and (shape[:1] != (n,) or (len(shape) > 1 and name != "y")):
-            raise InputError(f"X has {n:,} rows, but {name} has shape {shape}; give one value per row.")
+    check_lengths(n, y=y, sample_weight=sample_weight, groups=groups, times=times)
     if groups is not None and times is not None:
         raise InputError("Rows can be held out by group or by time, not both; give only one of them.")
-    weight = np.ones(n) if sample_weight is None else _weights(sample_weight)
-    schema = Schema.infer(frame, weight > 0)
+    weight = read_weights(sample_weight, n)
+    schema = Schema.infer(frame, weight > 0, kinds)
     return schema, Rows(
         schema.encode(frame, owner, warn=False),
         np.zeros(n) if y is None else y,
         weight,
         schema.n_levels,
-        None if groups is None else _groups(groups),
+        None if groups is None else read_groups(groups)[0],
         None if times is None else _times(times),
     )
+
+
+def check_lengths(n: int, **arguments: Any) -> None:
+    for name, values in arguments.items():
+        shape = None if values is None else np.asarray(values).shape
+        if shape is not None and (shape[:1] != (n,) or (len(shape) > 1 and name != "y")):
+            raise InputError(f"X has {n:,} rows, but {name} has shape {shape}; give one value per row.")
 
 
 def read_targets(y: Any, owner: str, several: bool = False) -> tuple[list[str], Floats]:
@@ -67,7 +78,9 @@ def finite_numbers(name: str, values: Any) -> Floats:
     return numbers
 
 
-def _weights(sample_weight: Any) -> Floats:
+def read_weights(sample_weight: Any, n: int) -> Floats:
+    if sample_weight is None:
+        return np.ones(n)
     weight = finite_numbers(name_of(sample_weight, "sample_weight"), sample_weight)
     if (weight < 0).any():
         raise InputError(f"The weight of row {np.argmax(weight < 0) + 1} is negative; use 0 or more.")
@@ -76,11 +89,13 @@ def _weights(sample_weight: Any) -> Floats:
     return weight
 
 
-def _groups(groups: Any) -> Integers:
+def read_groups(groups: Any) -> tuple[Integers, list[str]]:
+    """Each row's position among the groups, and their labels."""
     text = cells_of(np.asarray(groups)).as_text()
     if (text == "").any():
         raise InputError(f"The group of row {np.argmax(text == '') + 1} is missing; give every row one.")
-    return pd.factorize(text, sort=True)[0].astype(np.int64)
+    codes, labels = pd.factorize(text, sort=True)
+    return codes.astype(np.int64), list(labels)
 
 
 def _times(times: Any) -> Floats:

@@ -3,12 +3,15 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from clusterwise._core.stored import stored
 from clusterwise._data.rows import Rows
 from clusterwise._estimators import arguments
 from clusterwise._estimators.regressor import Fitter, TableRegressor
 from clusterwise._models.auto import EFFORTS, fit_auto
 from clusterwise._models.gated import LEAST_CLUSTER_ROWS
+from clusterwise._models.latent_plan import hidden_class_notes
 from clusterwise.exceptions import InputError
 
 MOST_CLUSTERS = 32
@@ -77,3 +80,6 @@ class AutoClusterwiseRegressor(TableRegressor):
         return lambda train, rng: fit_auto(
             train, sizes, effort if train is rows else lighter, corrected, rng, self.n_jobs
         )
+
+    def _residual_notes(self, residuals: Rows, rng: np.random.Generator) -> list[str]:
+        return hidden_class_notes(residuals, rng)

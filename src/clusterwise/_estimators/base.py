@@ -15,6 +15,7 @@ from clusterwise._core.parallel import single_threaded_libraries
 from clusterwise._core.types import Floats, Mask
 from clusterwise._core.words import count, listing
 from clusterwise._data.frames import Frame
+from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Schema
 from clusterwise._storage.archive import write_model
 from clusterwise._summary.summary import Summary
@@ -101,7 +102,7 @@ class TableEstimator(BaseEstimator):
             )
         return encoded
 
-    def _in_blocks(self, function: Callable[[Floats], np.ndarray], encoded: Floats) -> np.ndarray:
+    def _in_blocks(self, function: Callable[[Any], np.ndarray], encoded: Floats | Rows) -> np.ndarray:
         """Apply a row-wise function without ever holding all rows' dummy columns."""
         size = max(_BLOCK_CELLS // int(np.maximum(self._schema.n_levels, 1).sum() + 50), 1)
         with single_threaded_libraries():

@@ -32,7 +32,7 @@ class ClusterwiseRegressor(PartitionRegressor):
         From a range, the fewest that predict held rows about as well as the best. "auto" is 1 to 5.
     local_model : {"auto", "ols", "ridge", "pcr", "pls", "sparse_pls"} or regressor, default="auto"
         "auto" is least squares, with ridge for clusters that have too few rows for it; given
-        `n_components`, it is PLS.
+        `n_components`, it is PLS. The next four arguments are ignored by the models that they do not name.
     n_components : "auto", int or range, default="auto"
         For PCR and PLS. A range is chosen from on held rows. With "auto", each cluster has its own number.
     components : {"local", "global"}, default="local"
@@ -134,14 +134,15 @@ class ClusterwiseRegressor(PartitionRegressor):
         arguments.one_of("local_model", model, _LOCAL_MODELS)
         counts = arguments.component_counts(self.n_components)
         shared = arguments.one_of("components", self.components, ("local", "global")) == "global"
-        model = "pls" if model == "auto" and counts else model
+        model = "pls" if model == "auto" and (counts or shared) else model
+        n_nonzero = None if arguments.is_auto(self.n_nonzero) else arguments.whole("n_nonzero", self.n_nonzero, 1)
+        penalty = None if arguments.is_auto(self.alpha) else arguments.nonnegative("alpha", self.alpha)
         if model == "sparse_pls":
-            n_nonzero = None if arguments.is_auto(self.n_nonzero) else arguments.whole("n_nonzero", self.n_nonzero, 1)
             return recipes.Sparse("sparse PLS", recipes.PATHS[model], counts, shared, n_nonzero)
         if model in recipes.PATHS:
             return recipes.OnComponents(model.upper(), recipes.PATHS[model], counts, shared)
         if model == "ridge":
-            return recipes.Ridge(None if arguments.is_auto(self.alpha) else arguments.nonnegative("alpha", self.alpha))
+            return recipes.Ridge(penalty)
         return recipes.Ordinary() if model == "ols" or self.search == "exact" else recipes.Automatic()
 
     def _plan(self, rows: Rows) -> PartitionPlan:

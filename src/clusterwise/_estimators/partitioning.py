@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,9 @@ from clusterwise._data.rows import Rows
 from clusterwise._estimators import arguments
 from clusterwise._estimators.regressor import Fitter, TableRegressor
 from clusterwise._models.allocated import RULES, Rule
+from clusterwise._models.model import Constant, Model
 from clusterwise._models.partition_plan import PartitionPlan
-from clusterwise._models.partitioned import ALLOCATIONS
+from clusterwise._models.partitioned import ALLOCATIONS, training_report
 from clusterwise._models.recipes import Recipe
 from clusterwise._search.partition import SEARCHES, PartitionSearch
 from clusterwise.exceptions import InputError
@@ -88,6 +90,16 @@ class PartitionRegressor(TableRegressor):
         plan = self._plan(rows)
         return lambda train, rng: (plan if train is rows else plan.lighter()).fit(train, rng, self.n_jobs)
 
+    def _flat_model(self, rows: Rows) -> Model | None:
+        """As a partition of one cluster, so that it has the attributes of any other."""
+        constant = Constant.if_flat(rows)
+        if constant is None:
+            return None
+        flat = replace(rows, y=np.broadcast_to(constant.value, rows.y.shape))
+        plan = PartitionPlan(self._recipe(rows), [1], [None], [0.0], ["prior"], Rule(), None, PartitionSearch())
+        model = plan.fit(flat, np.random.default_rng(0), 1)
+        return replace(model, report=model.report | training_report(model, rows) | constant.details())
+
     @property
     def sse_(self) -> float:
         """The weighted sum of the training rows' squared residuals, each in its own cluster."""
@@ -102,9 +114,10 @@ class PartitionRegressor(TableRegressor):
         return [cluster["n_components"] for cluster in clusters]
 
     @property
-    def cv_results_(self) -> list[dict[str, Any]]:
-        """Each setting that was tried, with its error on held rows."""
-        return list(self._fact("selection"))
+    def cv_results_(self) -> dict[str, list[Any]]:
+        """The columns of a table of the settings that were tried, with their errors on held rows."""
+        curve = self._fact("selection")
+        return {key: [point[key] for point in curve] for key in (curve[0] if curve else ())}
 
     @property
     def allocation_(self) -> str:

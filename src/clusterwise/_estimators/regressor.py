@@ -3,6 +3,7 @@
 import logging
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -18,7 +19,7 @@ from clusterwise._estimators import arguments
 from clusterwise._estimators.base import TableEstimator
 from clusterwise._local.linear import Linear
 from clusterwise._models.model import Constant, Model
-from clusterwise._selection.intervals import intervals_by_target
+from clusterwise._selection.intervals import Intervals, intervals_by_target
 from clusterwise._selection.splits import Split
 from clusterwise._selection.validation import Rehearsal, rehearsal_splits, validation_figures
 from clusterwise._summary.equations import term_names
@@ -37,7 +38,10 @@ class TableRegressor(RegressorMixin, TableEstimator):
     _stored: ClassVar[tuple[str, ...]] = (*TableEstimator._stored, "_intervals")
     _method: ClassVar[str]
     _title: ClassVar[str]
+    _conformal: ClassVar[bool] = True
+    _most_rehearsal_rows: ClassVar[int] = 200_000
     _model: Model
+    _intervals: tuple[Intervals, ...]
     validate: bool
     random_state: Any
 
@@ -69,30 +73,43 @@ class TableRegressor(RegressorMixin, TableEstimator):
         rows, place = given.canonical()
         split_rng, rng = arguments.generator(self.random_state).spawn(2)
         validating = arguments.one_of("validate", self.validate, (True, False))
-        used = rehearsal_splits(rows, split_rng) if validating else []
+        rehearsed = rows.sample(self._most_rehearsal_rows, split_rng)
+        used = rehearsal_splits(rehearsed, split_rng) if validating else []
         with single_threaded_libraries():
-            self._model, rehearsals = self._fit_and_rehearse(rows, used, rng)
+            self._model, rehearsals = self._fit_and_rehearse(rows, rehearsed, used, rng)
             log.info("Describing the clusters")
             self.labels_ = self._training_labels(given, place)
-            validation = validation_figures(rows, used, rehearsals) if used else None
-            self._intervals = intervals_by_target(rows, used, rehearsals, split_rng) if used else ()
+            validation, notes, self._intervals = None, [], ()
+            if used:
+                validation = validation_figures(rehearsed, used, rehearsals)
+                unseen = rehearsed[np.concatenate([split.test for split in used])]
+                predictions = np.concatenate([rehearsal.whole for rehearsal in rehearsals])
+                self._intervals = intervals_by_target(unseen, predictions, split_rng) if self._conformal else ()
+                notes = self._residual_notes(replace(unseen, y=unseen.y - predictions), split_rng)
+            elif validating:
+                notes = ["There are too few rows, groups or times to measure the error on unseen ones."]
             summary = summarise_regression(self._model, self._schema, given, self.labels_, targets, validation)
-        if validating and not used:
-            summary["notes"].append("There are too few rows, groups or times to measure the error on unseen ones.")
-        self._summary = {"method": self._method, "title": self._title, **summary}
+        self._summary = {"method": self._method, "title": self._title, **summary, "notes": notes + summary["notes"]}
         return self
 
+    def _residual_notes(self, residuals: Rows, rng: np.random.Generator) -> list[str]:
+        """What the errors on unseen rows, given as their targets, have to say."""
+        return []
+
+    def _flat_model(self, rows: Rows) -> Model | None:
+        return Constant.if_flat(rows)
+
     def _fit_and_rehearse(
-        self, rows: Rows, used: list[Split], rng: np.random.Generator
+        self, rows: Rows, rehearsed: Rows, used: list[Split], rng: np.random.Generator
     ) -> tuple[Model, list[Rehearsal]]:
         fitter = self._fitter(rows)
 
         def fit(job: tuple[int, np.random.Generator]) -> Any:
             number, job_rng = job
-            train = rows[used[number - 1].train] if number else rows
+            train = rehearsed[used[number - 1].train] if number else rows
             log.info(f"Measuring the error on unseen rows ({number} of {len(used)})" if number else "Fitting all rows")
-            model = Constant.if_flat(train) or fitter(train, job_rng)
-            return model.rehearse(rows.X[used[number - 1].test]) if number else model
+            model = self._flat_model(train) or fitter(train, job_rng)
+            return model.rehearse(rehearsed[used[number - 1].test].without_target()) if number else model
 
         model, *rehearsals = parallel_map(fit, enumerate(rng.spawn(1 + len(used))), getattr(self, "n_jobs", 1))
         return model, rehearsals
@@ -152,11 +169,19 @@ class TableRegressor(RegressorMixin, TableEstimator):
         encoded, model = self._encode(X), self._model
         if not self._explainable:
             raise InputError("Only a prediction that is a sum of linear equations can be taken apart.")
+        if target not in range(len(self._summary["targets"])):
+            raise InputError(
+                f"target must be a position from 0 to {len(self._summary['targets']) - 1}, not {target!r}."
+            )
         equations = [equation.by_target()[target] for equation in self._equations()]
         memberships = self._in_blocks(model.membership, encoded)
         parts = self._in_blocks(lambda X: column_contributions(X, model.blend(X), model.design, equations), encoded)
         prediction = self._in_blocks(model.predict, encoded).reshape(len(encoded), -1)[:, target]
-        contributions = pd.DataFrame(parts[:, 1:], columns=[column.name for column in self._schema.used])
+        contributions = pd.DataFrame(
+            parts[:, 1:],
+            X.index if isinstance(X, pd.DataFrame) else None,
+            columns=[column.name for column in model.design.columns(self._schema.used)],
+        )
         return Explanation(memberships, parts[:, 0], contributions, prediction - parts.sum(axis=1), prediction)
 
     @property

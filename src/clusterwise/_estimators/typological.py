@@ -133,6 +133,11 @@ class TypologicalPCA(TransformerMixin, TableClusterer):
         return [len(subspace.variances) for subspace in self._model.subspaces]
 
     @property
+    def term_names_(self) -> list[str]:
+        check_is_fitted(self)
+        return term_names(self._model.space.design, self._schema.used)
+
+    @property
     def inertia_(self) -> float:
         return float(self._fact("inertia"))
 

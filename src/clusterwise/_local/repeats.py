@@ -7,18 +7,10 @@ import numpy as np
 from clusterwise._core.stored import stored
 from clusterwise._core.types import Floats
 from clusterwise._core.weighted import sums_by
-from clusterwise._data.rows import Rows
+from clusterwise._data.rows import Rows, fingerprints
 
 _LEAST_REPEATS = 20
-_LEAST_SHARE = 0.02
-
-
-def _fingerprints(X: Floats) -> np.ndarray:
-    prints = np.zeros(len(X), dtype=np.uint64)
-    for column in X.T:
-        prints = (prints ^ np.nan_to_num(column + 0.0, nan=np.inf).view(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
-        prints ^= prints >> np.uint64(29)
-    return prints
+_LEAST_SHARE = 0.1
 
 
 @stored("repeats")
@@ -36,7 +28,7 @@ class Repeats:
         # Only counts of copies, most of them 1, tell how alike copies are. Other weights say nothing.
         if (rows.weight % 1).any() or (rows.weight == 1).mean() < 0.5:
             return None
-        prints, place = np.unique(_fingerprints(rows.X), return_inverse=True)
+        prints, place = np.unique(fingerprints(rows.X), return_inverse=True)
         counts = sums_by(place, rows.weight)
         n_repeats = counts.sum() - len(counts)
         if n_repeats < max(_LEAST_REPEATS, _LEAST_SHARE * counts.sum()):
@@ -48,6 +40,6 @@ class Repeats:
         return cls(prints, means, 1 - within / (within + counts * (held_error - within)))
 
     def __call__(self, X: Floats, predictions: Floats) -> Floats:
-        prints = _fingerprints(X)
+        prints = fingerprints(X)
         at = np.minimum(np.searchsorted(self.fingerprints, prints), len(self.means) - 1)
         return predictions + (self.fingerprints[at] == prints) * self.trust[at] * (self.means[at] - predictions)

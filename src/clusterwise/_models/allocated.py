@@ -1,13 +1,14 @@
 """Clusters that were found with the target, and an allocation that places new rows without it."""
 
-import zlib
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from clusterwise._core.stored import stored
 from clusterwise._core.types import Floats
+from clusterwise._data.rows import fingerprints
 
 RULES = ("soft", "hard", "random")
 RECOGNISABLE = 0.4  # the share of the blind guess's mistakes that X must remove
@@ -21,16 +22,15 @@ class Rule:
     name: str = "soft"
     seed: int = 0
 
-    def __call__(self, membership: Floats) -> Floats:
+    def __call__(self, membership: Floats, X: Floats) -> Floats:
         if self.name == "soft":
             return membership
         chosen = membership.argmax(axis=1)
         if self.name == "random":
-            # Seeded by the rows too: the same call gives the same draws, and another call gives others.
-            draws = np.random.default_rng([self.seed, zlib.crc32(membership.round(6).tobytes())]).random(
-                (len(chosen), 1)
-            )
-            chosen = (draws > membership.cumsum(axis=1)[:, :-1]).sum(axis=1)
+            # A hash of the row, so that its draw does not depend on the other rows. Copies draw afresh.
+            prints = pd.Series(fingerprints(X))
+            seeds = np.column_stack([X, prints.groupby(prints).cumcount(), np.full((len(X), 2), self.seed)])
+            chosen = (fingerprints(seeds)[:, None] / 2.0**64 > membership.cumsum(axis=1)[:, :-1]).sum(axis=1)
         return np.eye(membership.shape[1])[chosen]
 
 

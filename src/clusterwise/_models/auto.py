@@ -12,6 +12,7 @@ from clusterwise._core.types import Floats
 from clusterwise._core.weighted import Scaling, quantiles
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
+from clusterwise._data.wild import wild_cells
 from clusterwise._local.boosting import Boosting
 from clusterwise._local.features import Features
 from clusterwise._local.kernel_ridge import KernelSmoother
@@ -19,7 +20,7 @@ from clusterwise._local.linear import Linear
 from clusterwise._local.network import NetworkSmoother
 from clusterwise._local.protocol import Points, TunedSmoother
 from clusterwise._local.repeats import Repeats
-from clusterwise._models.correction import Correction, fit_correction
+from clusterwise._models.correction import Correction, edges_of, fit_correction
 from clusterwise._models.gated import LEAST_CLUSTER_ROWS, GatedEquations, fit_gated
 from clusterwise._models.model import Model
 from clusterwise._selection.bounds import Bounds
@@ -28,6 +29,7 @@ from clusterwise._selection.splits import splits
 _MOST_FEATURES = 64
 _MOST_TUNING_ROWS = 100_000
 _LEAST_TUNING_ROWS = 10
+_MOST_WILD = 0.05
 _BOUNDED_SHARE = 0.004  # of the training rows, at each end
 
 
@@ -86,8 +88,10 @@ class Auto(Model):
         return self.equation_bounds(self.readable.predict(X))
 
     def predict(self, X: Floats) -> Floats:
-        correction = 0.0 if self.correction is None else self.correction.predict(X, self.readable)
-        predictions = self.bounds(self.readable.predict(X) + correction)
+        readable = self.readable
+        predictions = self.bounds(
+            readable.predict(X) if self.correction is None else self.correction.corrected(X, readable)
+        )
         return predictions if self.repeats is None else self.repeats(X, predictions)
 
     def details(self) -> dict[str, Any]:
@@ -97,7 +101,10 @@ class Auto(Model):
             shares = ", ".join(f"{weight:.0%} {name}" for name, weight in weights.items())
             notes.append(f"The correction moves the equations' answer toward smoothers: {shares}.")
         if self.repeats is not None:
-            notes.append("Many rows repeat, so a row with a training row's exact inputs is drawn toward its target.")
+            notes.append(
+                "Many rows repeat (a weight of 2 is a repeat), so a row with a training row's exact inputs is drawn "
+                "toward that row's target. Predictions for the training rows say nothing about the error."
+            )
         return {
             "correction": weights,
             "equation_bounds": [self.equation_bounds.low, self.equation_bounds.high],
@@ -110,6 +117,9 @@ def fit_auto(
     rows: Rows, sizes: Sequence[int], effort: Effort, corrected: bool, rng: np.random.Generator, n_jobs: int | None
 ) -> Auto:
     equation_rng, correction_rng = rng.spawn(2)
+    # One wild cell would flatten its column's slope for every other row.
+    everything, wild = rows, np.asarray(wild_cells(rows.X)[:, rows.n_levels == 0].any(axis=1))
+    rows = rows[~wild] if 0 < wild.mean() < _MOST_WILD and np.ptp(rows.y[~wild]) > 0 else rows
     sizes = [size for size in sizes if size * 2 * LEAST_CLUSTER_ROWS <= len(rows)] or sizes[:1]
     tuning = rows.sample(_MOST_TUNING_ROWS, rng)
     folds = splits(tuning, effort.held_rows, rng) if len(rows) >= _LEAST_TUNING_ROWS else []
@@ -119,10 +129,12 @@ def fit_auto(
     gated = fit_gated(rows, tuning, folds, features, sizes, n_steps, equation_rng, n_jobs)
     correction = repeats = None
     if corrected and folds:
-        correction = fit_correction(rows, tuning, folds, gated, effort.smoothers, correction_rng, n_jobs)
+        correction = fit_correction(
+            rows, tuning, folds, gated, edges_of(everything), effort.smoothers, correction_rng, n_jobs
+        )
         if effort.repeats:
             repeats = Repeats.fit(rows, min(gated.curve.values()) if correction is None else correction.held_error)
-    predictions = gated.final.predict(rows.X)
+    rows, predictions = everything, gated.final.predict(everything.X)
     bounds = Bounds.fit(rows.y, rows.weight, predictions, (float(rows.y.min()), float(rows.y.max())))
     loose = bounds.widened_to(*quantiles(predictions, rows.weight, [_BOUNDED_SHARE, 1 - _BOUNDED_SHARE]))
     readable = by_falling_size(gated.final, rows.X, rows.weight)

@@ -18,6 +18,7 @@ from clusterwise._selection.choice import advantage, stacking_weights
 from clusterwise._selection.splits import Split
 
 _LEAST_ADVANTAGE = 0.6  # standard errors
+_TREND_STEPS = 12
 _HEAVY_TAIL = 5.0  # standard deviations
 
 
@@ -39,8 +40,8 @@ class Part:
 class Correction:
     """The weighted differences between the smoothers and the equations.
 
-    Beyond `edges` (2, p) the correction keeps its value at the edge, so the equations' trend carries on. A
-    heavy tail has no such edge: out there a trend is a guess, and the smoothers' flat answer counts too.
+    Beyond `edges` (2, p) the prediction carries on from the edge with the equations' trend. A heavy tail has
+    no such edge: out there a trend is a guess, and the smoothers' flat answer counts too.
     """
 
     features: Features
@@ -48,12 +49,30 @@ class Correction:
     parts: tuple[Part, ...]
     held_error: float
 
-    def predict(self, X: Floats, equations: GatedEquations) -> Floats:
-        F, readable = self.features(X), equations.predict(np.clip(X, *self.edges))
-        return sum((part.weight * (part.smooth(F) - readable) for part in self.parts), np.zeros(len(X)))
+    def corrected(self, X: Floats, equations: GatedEquations) -> Floats:
+        inside = np.clip(X, *self.edges)
+        F, readable = self.features(X), equations.predict(inside)
+        predictions = readable + sum(part.weight * (part.smooth(F) - readable) for part in self.parts)
+        excess = np.nan_to_num(X - inside)
+        for j in np.flatnonzero(excess.any(axis=0)).tolist():
+            beyond = np.flatnonzero(excess[:, j])
+            predictions[beyond] += excess[beyond, j] * self._trend(
+                inside[beyond], j, np.sign(excess[beyond, j]), equations
+            )
+        return predictions
+
+    def _trend(self, X: Floats, j: int, side: Floats, equations: GatedEquations) -> Floats:
+        """The median slope over the outer half of a column's range, as the slope at the very edge may be a ripple."""
+        width = np.ptp(self.edges[:, j])
+        # Beside a heavy tail the range says nothing of the column's scale, so the edge's own slope serves.
+        step, heights = side * (width / 2 if 0 < width < np.inf else 1e-6 * (np.abs(X[:, j]) + 1e-3)) / _TREND_STEPS, []
+        for _ in range(_TREND_STEPS + 1):
+            heights.append(equations.predict(X))
+            X[:, j] -= step
+        return np.median(-np.diff(heights, axis=0) / step, axis=0)
 
 
-def _edges(rows: Rows) -> Floats:
+def edges_of(rows: Rows) -> Floats:
     edges = np.tile([[-np.inf], [np.inf]], rows.X.shape[1])
     for j in np.flatnonzero(rows.n_levels == 0):
         values = rows.X[~np.isnan(rows.X[:, j]), j]
@@ -68,6 +87,7 @@ def fit_correction(
     tuning: Rows,
     folds: list[Split],
     gated: GatedFit,
+    edges: Floats,
     smoothers: Mapping[str, TunedSmoother],
     rng: np.random.Generator,
     n_jobs: int | None,
@@ -106,7 +126,7 @@ def fit_correction(
 
     chosen = zip(smoothers, weights[1:].tolist(), rng.spawn(len(smoothers)), strict=True)
     parts = parallel_map(refit, [job for job in chosen if job[1] > 0], n_jobs)
-    return Correction(gated.final.gate.features, _edges(rows), tuple(parts), mean_square(errors @ weights, held.weight))
+    return Correction(gated.final.gate.features, edges, tuple(parts), mean_square(errors @ weights, held.weight))
 
 
 def _best_setting(trials: list[Trial], held: Rows) -> tuple[int, Floats]:

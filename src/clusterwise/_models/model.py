@@ -55,8 +55,12 @@ class Model(ABC):
     def details(self) -> dict[str, Any]:
         return {}
 
-    def rehearse(self, X: Floats) -> Rehearsal:
-        return Rehearsal(self.predict(X), self.equations_alone(X))
+    def equation_names(self, targets: list[str]) -> list[str]:
+        """The left side of each equation."""
+        return targets
+
+    def rehearse(self, rows: Rows) -> Rehearsal:
+        return Rehearsal(self.predict(rows.X), self.equations_alone(rows.X))
 
 
 @stored("constant")
@@ -71,6 +75,8 @@ class Constant(Model):
 
     @classmethod
     def if_flat(cls, rows: Rows) -> "Constant | None":
+        if len(np.unique(rows.Y[:20], axis=0)) > 2:
+            return None
         value = np.asarray(np.median(rows.y, axis=0))
         odd = (value != rows.Y).any(axis=1)
         if not odd.any():

@@ -19,13 +19,14 @@ from clusterwise._search.exact import prove
 from clusterwise._search.partition import PartitionSearch
 from clusterwise._selection.choice import advantage, simplest_that_does_as_well
 from clusterwise._selection.splits import Split, splits
+from clusterwise.exceptions import InputError
 
 log = logging.getLogger("clusterwise")
 
 _SELECTION_ROWS = 4000
 _LEAST_SELECTION_ROWS = 8
 _CLEAR_ADVANTAGE = 2.0  # standard errors, for the one allocation that stores training rows
-_UNSTABLE = 0.5
+_STABILITY = ((0.8, "stable"), (0.5, "only partly stable"), (-np.inf, "unstable: other rows would give other clusters"))
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,10 @@ class PartitionPlan:
         chosen, allocation, curve = self._choose(settings, trials, held, bench) if folds else (0, 0, [])
         setting, bench = settings[chosen], bench.with_components(settings[chosen].n_components)
         labels, report = self._partition(bench, setting, rng, n_jobs)
+        if np.bincount(labels).min() < (self.least or 0) and setting.n_clusters > 1:
+            raise InputError(
+                f"The groups cannot make {setting.n_clusters} clusters of {self.least} rows; ask for fewer."
+            )
         (model,) = bench.models(setting, labels, [self.allocations[allocation]], self.rule, rng)
         report |= {**training_report(model, rows), **asdict(setting), "selection": curve}
         report |= {"search": self.search.method, "allocation": self.allocations[allocation], "rule": self.rule.name}
@@ -106,10 +111,15 @@ class PartitionPlan:
             while not bench.carries(setting.n_clusters):
                 setting = replace(setting, n_clusters=setting.n_clusters - 1)
             models = bench.models(setting, bench.search(setting, quick, job_rng), self.allocations, self.rule, job_rng)
-            Z, errors = bench.space(held.X), models[0].per_cluster(held.X).reshape(len(held), setting.n_clusters, -1)
+            Z, errors = (
+                bench.space.with_gaps(held.X),
+                models[0].per_cluster(held.X).reshape(len(held), setting.n_clusters, -1),
+            )
             errors = (errors - held.Y[:, None]) * factor
             memberships = [model.allocation.membership(Z) for model in models]
-            losses = [(np.einsum("nk,nkq->nq", self.rule(each), errors) ** 2).mean(axis=1) for each in memberships]
+            losses = [
+                (np.einsum("nk,nkq->nq", self.rule(each, held.X), errors) ** 2).mean(axis=1) for each in memberships
+            ]
             return _Trial(losses, memberships, _best_fitting((errors**2).sum(axis=2), held), models[0].labels)
 
         jobs = list(product(settings, range(len(folds))))
@@ -191,7 +201,7 @@ def _notes(report: dict[str, Any], chose_size: bool) -> list[str]:
         )
     if report["stability"] is not None:
         agreement = report["stability"]["adjusted_rand"]
-        verdict = "unstable: other rows would give other clusters" if agreement < _UNSTABLE else "stable"
+        verdict = next(words for least, words in _STABILITY if agreement >= least)
         notes.append(f"The partition is {verdict} (adjusted Rand index {agreement:.2f} under resampling).")
     if "proved" in report:
         sse, bound = report["training"]["sse"], report["lower_bound"]

@@ -7,6 +7,7 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from clusterwise._allocation.learned import LEARNERS, Evidence, view_of
 from clusterwise._allocation.protocol import Allocation, Prior
@@ -27,7 +28,6 @@ from clusterwise._search.partition import PartitionSearch
 from clusterwise._selection.bounds import Bounds
 from clusterwise._selection.choice import stacking_weights
 from clusterwise._selection.splits import N_FOLDS
-from clusterwise.exceptions import InputError
 
 ALLOCATIONS = (*LEARNERS, "stacking")
 _ALLOCATION_ROWS = 20_000
@@ -53,10 +53,10 @@ class Partitioned(Model):
         return self.space.design
 
     def membership(self, X: Floats) -> Floats:
-        return self.allocation.membership(self.space(X))
+        return self.allocation.membership(self.space.with_gaps(X))
 
     def blend(self, X: Floats) -> Floats:
-        return self.rule(self.membership(X))
+        return self.rule(self.membership(X), X)
 
     def per_cluster(self, X: Floats) -> Floats:
         Z = self.space(X)
@@ -123,7 +123,9 @@ class Workbench:
         places = self.sample.Z @ self.view if setting.locality else np.empty((n, 0))
         places = places * np.sqrt(setting.locality / max(places.shape[1], 1))
         model = self.recipe.models(self.sample, K, setting.n_components)[0]
-        return Criterion(self.sample, model, K, max(min(self.least or usual, room), 1), places, self.unit, deadline)
+        return Criterion(
+            self.sample, model, K, max(min(self.least or min(usual, room), n // K), 1), places, self.unit, deadline
+        )
 
     def carries(self, n_clusters: int) -> bool:
         return n_clusters <= (len(self.rows) if self.unit is None else self.unit.max() + 1)
@@ -147,8 +149,6 @@ class Workbench:
         """The local models of a partition, numbered by falling size, with each of the allocations."""
         K, sample = setting.n_clusters, self.sample
         sizes = sums_by(labels, self.rows.weight, K)
-        if sizes.min() == 0:
-            raise InputError(f"The groups cannot fill {K} clusters; ask for fewer, or for a smaller min_cluster_size.")
         first_rows = np.unique(labels, return_index=True)[1]
         labels = np.argsort(np.lexsort([first_rows, -sizes]))[labels]
         searched, final = self.recipe.models(sample, K, setting.n_components)
@@ -159,7 +159,11 @@ class Workbench:
         noise = np.average(losses[np.arange(len(kept)), labels[kept]], weights=part.weight) / part.y.shape[1]
         own_axes = [getattr(fit, "axes", None) for fit in fits]
         shares = np.eye(K)[labels[kept]]
-        evidence = Evidence(part.Z, part.weight, shares, -losses / (2 * noise + 1e-9), self.view, own_axes)
+        # That a value is missing may be what tells a cluster.
+        Z, n_gaps = self.space.with_gaps(self.rows.X[kept]), len(self.space.gappy)
+        own_axes = [None if axes is None else np.pad(axes, [(0, n_gaps), (0, 0)]) for axes in own_axes]
+        view = block_diag(self.view, np.eye(n_gaps))
+        evidence = Evidence(Z, part.weight, shares, -losses / (2 * noise + 1e-9), view, own_axes)
 
         def allocation(name: str) -> Allocation:
             if K == 1:

@@ -81,7 +81,7 @@ class MixtureProblem:
         mean_width = classes.deviations * np.sqrt(2 * np.pi / sums.present) / self.range
         deviation_width = np.sqrt(np.pi / sums.present) / np.log(self.widest / self.narrowest)
         normals = np.log(np.minimum(mean_width, 1) * np.minimum(deviation_width, 1)).sum()
-        return float(run.history[-1] + shares + levels + normals + gammaln(n_classes + 1))
+        return float(run.objective + shares + levels + normals + gammaln(n_classes + 1))
 
     def start(self, n_classes: int, rng: np.random.Generator) -> Classes:
         """Broad classes around rows that lie apart, drawn as in greedy k-means++."""

@@ -121,7 +121,8 @@ class Criterion:
         for unit in rng.permutation(len(labels)) if sizes.min() < self.least else ():
             if sizes.min() >= self.least:
                 break
-            if sizes[labels[unit]] - unit_sizes[unit] >= self.least:
+            # Large groups can make the least size impossible, but a cluster must never be empty.
+            if sizes[labels[unit]] - unit_sizes[unit] >= (self.least if sizes.min() else 1):
                 sizes[labels[unit]] -= unit_sizes[unit]
                 labels[unit] = np.argmin(sizes)
                 sizes[labels[unit]] += unit_sizes[unit]

@@ -12,8 +12,7 @@ from clusterwise._local.boosting import Boosting
 from clusterwise._local.features import Features
 from clusterwise._local.protocol import Points, Smooth
 from clusterwise._selection.choice import advantage
-from clusterwise._selection.splits import Split, splits
-from clusterwise._selection.validation import Rehearsal
+from clusterwise._selection.splits import splits
 
 _MOST_ROWS = 10_000
 _LEAST_ROWS_FOR_A_SPREAD = 60
@@ -70,12 +69,8 @@ class Intervals:
         return np.column_stack([predictions - half, predictions + half])
 
 
-def intervals_by_target(
-    rows: Rows, used: list[Split], rehearsals: list[Rehearsal], rng: np.random.Generator
-) -> tuple[Intervals, ...]:
-    unseen = rows[np.concatenate([split.test for split in used])]
-    predictions = np.concatenate([rehearsal.whole for rehearsal in rehearsals]).reshape(len(unseen), -1)
-    pairs = zip(unseen.Y.T, predictions.T, strict=True)
+def intervals_by_target(unseen: Rows, predictions: Floats, rng: np.random.Generator) -> tuple[Intervals, ...]:
+    pairs = zip(unseen.Y.T, predictions.reshape(len(unseen), -1).T, strict=True)
     return tuple(Intervals.fit(replace(unseen, y=y), predicted, rng) for y, predicted in pairs)
 
 

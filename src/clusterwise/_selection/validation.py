@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from clusterwise._core.types import Floats
-from clusterwise._core.weighted import Scaling, mean_square
+from clusterwise._core.weighted import Scaling
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
 from clusterwise._local.linear import fit_linear
@@ -52,16 +52,21 @@ def linear_baseline(train: Rows, X: Floats) -> Floats:
 def validation_figures(rows: Rows, used: list[Split], rehearsals: list[Rehearsal]) -> dict[str, Any]:
     unseen = rows[np.concatenate([split.test for split in used])]
 
-    def error(predictions: list[Any]) -> float | None:
+    def errors(predictions: list[Any]) -> Floats | None:
         if any(prediction is None for prediction in predictions):
             return None
-        return mean_square(unseen.y - np.concatenate(predictions), unseen.weight)
+        return (
+            unseen.weight @ (unseen.Y - np.concatenate(predictions).reshape(unseen.Y.shape)) ** 2 / unseen.weight.sum()
+        )
 
-    return {
-        "scheme": describe_splits(rows, used),
-        "n_rows": len(unseen),
-        "mse": error([rehearsal.whole for rehearsal in rehearsals]),
-        "equations_mse": error([rehearsal.equations for rehearsal in rehearsals]),
-        "baseline_mse": error([linear_baseline(rows[split.train], rows.X[split.test]) for split in used]),
-        "variance": mean_square(unseen.y - np.average(unseen.y, axis=0, weights=unseen.weight), unseen.weight),
+    by_target = {
+        "mse": errors([rehearsal.whole for rehearsal in rehearsals]),
+        "equations_mse": errors([rehearsal.equations for rehearsal in rehearsals]),
+        "baseline_mse": errors([linear_baseline(rows[split.train], rows.X[split.test]) for split in used]),
+        "variance": errors([np.tile(np.average(unseen.Y, axis=0, weights=unseen.weight), (len(unseen), 1))]),
     }
+    figures = {"scheme": describe_splits(rows, used), "n_rows": len(unseen)}
+    figures |= {key: None if values is None else float(values.mean()) for key, values in by_target.items()}
+    if unseen.Y.shape[1] > 1:
+        figures["by_target"] = {key: values.tolist() for key, values in by_target.items() if values is not None}
+    return figures

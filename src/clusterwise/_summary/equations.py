@@ -17,7 +17,7 @@ _ROUNDING_ALLOWED = 1e-4  # per term, as a share of the target's standard deviat
 
 def term_names(design: Design, columns: list[Column]) -> list[str]:
     """A number by its column's name, a date as days(name), and a level as [name = level]."""
-    names = []
+    names, columns = [], design.columns(columns)
     for j, level in zip(design.column, design.level, strict=True):
         column = columns[j]
         if level >= 0:
@@ -34,7 +34,7 @@ def describe_equation(
 
     The `pieces` are that text's terms, with those of a column of many levels gathered into one.
     """
-    names = term_names(design, columns)
+    names, columns = term_names(design, columns), design.columns(columns)
     allowed = _ROUNDING_ALLOWED * spread
     whole = [f"{target} = {_rounded(equation.intercept, 1.0, allowed)}"]
     pieces, coefficients = whole.copy(), {}
@@ -42,6 +42,7 @@ def describe_equation(
     for term in np.flatnonzero(equation.coef):
         coef, j = float(equation.coef[term]), design.column[term]
         reach = 1.0 if columns[j].levels else max(abs(columns[j].low), abs(columns[j].high))
+        reach = reach if np.isfinite(reach) else 10 * abs(design.fill[term]) + 10
         whole.append(f"{'-' if coef < 0 else '+'} {_rounded(abs(coef), reach, allowed)} * {names[term]}")
         piece = whole[-1] if n_terms[j] <= _MOST_LEVELS else f"+ effect of {columns[j].name} ({n_terms[j]:.0f} levels)"
         pieces += [piece] * (piece != pieces[-1])

@@ -35,7 +35,7 @@ class Explanation(NamedTuple):
 def column_contributions(X: Floats, membership: Floats, design: Design, equations: list[Linear]) -> Floats:
     """(n, 1 + p): the baseline, then each column's contribution."""
     coef = np.array([equation.coef for equation in equations])
-    parts = np.zeros((1 + X.shape[1], len(X)))
+    parts = np.zeros((1 + len(design.reference), len(X)))
     parts[0] = membership @ [equation.predict(design.fill) for equation in equations]
     np.add.at(parts, 1 + design.column, ((membership @ coef) * (design(X) - design.fill)).T)
     return parts.T

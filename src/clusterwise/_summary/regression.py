@@ -2,9 +2,12 @@
 
 from typing import Any
 
-from clusterwise._core.types import Integers
+import numpy as np
+
+from clusterwise._core.types import Integers, Mask
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Schema
+from clusterwise._data.wild import wild_cells
 from clusterwise._models.model import Model
 from clusterwise._selection.bounds import Bounds
 from clusterwise._summary.columns import column_notes, describe_columns
@@ -18,10 +21,14 @@ def summarise_regression(
     model: Model, schema: Schema, rows: Rows, labels: Integers, targets: list[str], validation: dict[str, Any] | None
 ) -> dict[str, Any]:
     present = rows.weight > 0
-    rows, labels, equations = rows[present], labels[present], model.equations
+    wild = _wild_notes(rows, present, schema, targets)
+    rows, labels = (rows, labels) if present.all() else (rows[present], labels[present])
+    equations = model.equations
     clusters = describe_clusters(rows.X, labels, rows.weight, len(equations), schema.used)
+    names = model.equation_names(targets)
+    spreads = rows.Y.std(axis=0).tolist() if names == targets else [1.0] * len(names)
     for cluster, equation in zip(clusters, equations, strict=True):
-        parts = zip(equation.by_target(), targets, rows.Y.std(axis=0).tolist(), strict=True) if equation else []
+        parts = zip(equation.by_target(), names, spreads, strict=True) if equation else []
         described = [describe_equation(part, model.design, schema.used, name, spread) for part, name, spread in parts]
         cluster.update({"equations": described} if len(described) > 1 else {"equation": next(iter(described), None)})
         cluster.update(model.cluster_details(cluster["cluster"]))
@@ -37,8 +44,18 @@ def summarise_regression(
         "bounds": [model.bounds.low, model.bounds.high],
         **details,
         "columns": describe_columns(schema, model.design),
-        "notes": notes + column_notes(schema, model.design),
+        "notes": wild + notes + column_notes(schema, model.design),
     }
+
+
+def _wild_notes(rows: Rows, present: Mask, schema: Schema, targets: list[str]) -> list[str]:
+    notes, numbers = [], np.flatnonzero(present)
+    for values, names in ((rows.X, [not each.levels and each.name for each in schema.used]), (rows.Y, targets)):
+        wild = wild_cells(values if present.all() else values[present])
+        for j in np.flatnonzero(wild.any(axis=0)) if wild.any() else ():
+            row = numbers[np.argmax(wild[:, j])]
+            notes += [f"{names[j]!r} has {values[row, j]:g} in row {row + 1}"] * bool(names[j])
+    return [f"Far from the rest of their columns, so check them: {'; '.join(notes[:3])}."] * bool(notes)
 
 
 def _validation_notes(validation: dict[str, Any] | None) -> list[str]:

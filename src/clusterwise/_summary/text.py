@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from clusterwise._core.words import count
@@ -16,13 +17,14 @@ _INDENT = " " * 7
 def render_text(summary: dict[str, Any], full: bool, width: int) -> str:
     clusters = summary["clusters"]
     shown = clusters if full else clusters[:_MOST_CLUSTERS]
-    sections = [_heading(summary), _errors(summary, width)]
+    sections = [_heading(summary), _errors(summary, width), _criteria(summary)]
     sections += [_cluster(cluster, len(clusters) > 1, full, width) for cluster in shown]
     if len(shown) < len(clusters):
         share = sum(cluster["share"] for cluster in clusters[len(shown) :])
         sections.append(
             [f"The full summary has {count(len(clusters) - len(shown), 'more cluster')} ({share:.0%} of rows)."]
         )
+    sections.append(_estimates(summary, full))
     sections.append([line for note in summary["notes"] for line in _wrap("Note: ", note.split(" "), width)])
     text = "\n\n".join("\n".join(lines) for lines in sections if lines)
     # A cell must not be able to send commands to the terminal.
@@ -41,13 +43,30 @@ def _errors(summary: dict[str, Any], width: int) -> list[str]:
         return training
     heading = f"Error on {count(validation['n_rows'], 'unseen row')} ({validation['scheme']})"
     lines = [*_wrap("", heading.split(" "), width), f"  {'':<20}{'RMSE':>11}{'MSE':>11}{'R²':>8}"]
-    models = {"one linear model": "baseline_mse", "the equations alone": "equations_mse", "this model": "mse"}
-    for label, key in models.items():
-        mse = validation.get(key)
-        if mse is not None:
-            r2 = f"{1 - mse / validation['variance']:.3f}" if validation["variance"] > 0 else "-"
-            lines.append(f"  {label:<20}{_figure(math.sqrt(mse)):>11}{_figure(mse):>11}{r2:>8}")
+    blocks = [("", validation)]
+    if "by_target" in validation and len(summary["targets"]) <= 2 * _MOST_TARGETS:
+        figures = validation["by_target"]
+        blocks = [
+            (name, {key: values[j] for key, values in figures.items()}) for j, name in enumerate(summary["targets"])
+        ]
+    for name, figures in blocks:
+        lines += [f" {name}"] * bool(name)
+        lines += [f"  {label:<20}{rmse:>11}{mse:>11}{r2:>8}" for label, rmse, mse, r2 in error_rows(figures)]
     return lines + training
+
+
+def error_rows(figures: dict[str, Any]) -> list[tuple[str, str, str, str]]:
+    """Each model's name, RMSE, MSE and R²."""
+    rows = []
+    for label, key in {
+        "one linear model": "baseline_mse",
+        "the equations alone": "equations_mse",
+        "this model": "mse",
+    }.items():
+        if (mse := figures.get(key)) is not None:
+            r2 = 1 - mse / figures["variance"] if figures["variance"] > 0 else math.nan
+            rows.append((label, _figure(math.sqrt(mse)), _figure(mse), f"{r2:.3f}" if r2 > -10 else "-"))
+    return rows
 
 
 def _training_fit(summary: dict[str, Any], width: int) -> list[str]:
@@ -63,6 +82,47 @@ def _training_fit(summary: dict[str, Any], width: int) -> list[str]:
     ]
 
 
+def _criteria(summary: dict[str, Any]) -> list[str]:
+    if "log_likelihood" not in summary:
+        return []
+    columns = {
+        "n_clusters": "classes",
+        "log_likelihood": "log-lik.",
+        "n_parameters": "df",
+        "aic": "AIC",
+        "bic": "BIC",
+        "icl": "ICL",
+        "cv": "CV",
+    }
+    table = summary["selection"] if len(summary["selection"]) > 1 else [summary]
+    columns = {key: label for key, label in columns.items() if table[0].get(key) is not None}
+    lines = [f"Family {summary['family']}, relative entropy {summary['entropy']:.2f}", _cells(columns.values())]
+    for row in table:
+        mark = " chosen" * (len(table) > 1 and row["n_clusters"] == summary["n_clusters"]) + " degenerate" * (
+            not row["sound"]
+        )
+        lines.append(_cells(f"{row[key]:.2f}" if isinstance(row[key], float) else row[key] for key in columns) + mark)
+    return lines
+
+
+def _estimates(summary: dict[str, Any], full: bool) -> list[str]:
+    """In short, only those that no equation above shows."""
+    rows = [row for row in summary.get("estimates", ()) if full or row["equation"] == "membership"]
+    lines = [_cells(["cluster", "estimate", "std. error", "p"]) + "  term"] if rows else []
+    for row in rows:
+        error = row["std_error"]
+        tests = (
+            [_figure(error), f"{math.erfc(abs(row['estimate']) / error / math.sqrt(2)):.2g}"] if error else ["-", "-"]
+        )
+        cells = _cells(["all" if row["cluster"] is None else row["cluster"], _figure(row["estimate"]), *tests])
+        lines.append(f"{cells}  {row['term']} in {row['equation'].replace('membership', 'the log odds to cluster 0')}")
+    return lines
+
+
+def _cells(values: Iterable[object]) -> str:
+    return "".join(f" {value:>10}" for value in values)
+
+
 def _figure(value: float) -> str:
     return f"{value:,.0f}" if 1e3 <= abs(value) < 1e7 else f"{value:.4g}"
 
@@ -71,6 +131,8 @@ def _cluster(cluster: dict[str, Any], has_rule: bool, full: bool, width: int) ->
     rule = cluster["rule"]
     heading = f"Cluster {cluster['cluster']}: {count(cluster['n_rows'], 'row')} ({cluster['share']:.0%}"
     heading += ")" if cluster["size"] == cluster["n_rows"] else " of the weight)"
+    if has_rule and rule["text"] in ("any row", "no row"):
+        heading, has_rule = f"{heading}. No simple rule on the inputs picks them out", False
     if has_rule:
         heading += f". The rule finds {rule['recall']:.0%} of them, and {rule['precision']:.0%} of its picks are right"
     lines = _wrap("", heading.split(" "), width)
@@ -78,6 +140,12 @@ def _cluster(cluster: dict[str, Any], has_rule: bool, full: bool, width: int) ->
         lines += _wrap("  IF   ", re.split(" (?=AND |OR )", rule["text"]), width)
     for position, pieces in enumerate(_consequences(cluster, full)):
         lines += _wrap("  THEN " if has_rule and not position else _INDENT, pieces, width)
+    if "weight" in cluster:
+        figures = {"weight": cluster["weight"], **cluster["parameters"], "mean posterior": cluster["mean_posterior"]}
+        facts = [f"{name} {value:.4g};" for name, value in figures.items()] + [
+            f"separation {cluster['separation']:.2f}"
+        ]
+        lines += _wrap(_INDENT, [f"known as {cluster['known_as']};", *facts] if "known_as" in cluster else facts, width)
     for number, axis in enumerate(cluster.get("axes", ())):
         strongest = sorted(axis["loadings"].items(), key=lambda item: -abs(item[1]))[: None if full else 5]
         loadings = [f"{value:+.2f} {name}" for name, value in strongest]

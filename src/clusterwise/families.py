@@ -1,0 +1,25 @@
+"""The distributions of `LatentClassRegressor`, and the class that a new one derives from."""
+
+from clusterwise._local.families import (
+    Binomial,
+    Gamma,
+    Gaussian,
+    Multinomial,
+    NegativeBinomial,
+    Poisson,
+    StudentT,
+    ZeroInflatedPoisson,
+)
+from clusterwise._local.family import Family
+
+__all__ = [
+    "Binomial",
+    "Family",
+    "Gamma",
+    "Gaussian",
+    "Multinomial",
+    "NegativeBinomial",
+    "Poisson",
+    "StudentT",
+    "ZeroInflatedPoisson",
+]
