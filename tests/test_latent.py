@@ -13,7 +13,12 @@ from statsmodels.tools.numdiff import approx_hess
 from support import crossing_lines, two_regimes
 
 from clusterwise import ClusterwiseWarning, InputError, LatentClassRegressor, families, load
+from clusterwise._data.rows import Rows
+from clusterwise._local.families import FAMILIES
+from clusterwise._models.latent_structure import Roles, Structure
+from clusterwise._search.mixture import InMemory
 from clusterwise._search.mixture_kernels import gaussian_pass, lasso, weighted_grams
+from clusterwise._search.mixture_starts import MixtureSearch, single_class
 
 
 def quick(n_clusters=2, **arguments):
@@ -150,11 +155,13 @@ def test_standard_errors_come_from_the_hessian_of_the_plain_likelihood():
 @pytest.mark.parametrize("family", ["gaussian", "poisson", "student_t"])
 def test_the_likelihood_never_falls(family):
     X, y, _ = two_classes(family, 200)
-    path = [
-        quick(3, family=family, n_init=1, max_iter=n, tol=0).fit(X, y).log_likelihood_
-        for n in (1, 2, 4, 12, 13, 16, 40)
-    ]
-    assert np.all(np.diff(path) > -1e-9)
+    rows, rng = Rows(X, y * 1.0, np.ones(200), np.zeros(2, int)), np.random.default_rng(0)
+    structure = Structure.fit(rows, Roles(FAMILIES[family], own=(0,), concomitant=(1,)))
+    batch, likelihood = structure.batch(rows), structure.likelihood
+    start = single_class(likelihood, batch) + 0.5 * rng.normal(size=(3, 1))
+    history = MixtureSearch(tol=0, max_iter=90).climb(likelihood, InMemory([batch]), start, 200, rng).history
+    assert np.all(np.diff(history) > -1e-9)
+    assert history[-1] > history[1] + 10
 
 
 @pytest.mark.parametrize("algorithm", ["cem", "sem"])
@@ -242,7 +249,8 @@ def test_the_bootstrap_matches_classes_and_the_test_has_power():
     model = quick().fit(x, y)
     assert_allclose(model.bootstrap(x, y, 60)["std_error"], model.coefficient_table()["std_error"], rtol=0.4)
     assert quick(1).fit(x, y).likelihood_ratio_test(x, y, 19)["p_value"] == 0.05
-    assert model.likelihood_ratio_test(x, y, 19)["p_value"] > 0.05
+    tests = [quick(1).fit(x, noise).likelihood_ratio_test(x, noise, 9) for noise in rng.normal(size=(5, 200))]
+    assert np.mean([test["p_value"] for test in tests]) > 0.25
 
 
 def test_few_distinct_points_get_hennigs_warning():

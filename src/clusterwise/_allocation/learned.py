@@ -19,6 +19,7 @@ _MOST_DIMENSIONS = 30
 _REDUCED_DIMENSIONS = 8
 _GATE_PENALTY = 0.2
 _GATE_ROUNDS = 3
+_FAINT_SLOPE = 0.15
 
 
 def view_of(sample: Sample) -> Floats:
@@ -81,7 +82,7 @@ def _logistic(evidence: Evidence) -> Allocation:
     """Where two clusters fit a row alike, its label is luck. So the gate is refitted to its own posteriors."""
     G, weight = with_ones(evidence.Z @ evidence.view), evidence.mass.sum(axis=1, keepdims=True)
     weights = fit_logit(G, evidence.mass, _GATE_PENALTY)
-    for _ in range(_GATE_ROUNDS):
+    for _ in range(_GATE_ROUNDS if np.abs(weights[:-1]).max() > _FAINT_SLOPE else 0):
         weights = fit_logit(G, softmax(G @ weights + evidence.log_likelihoods) * weight, _GATE_PENALTY, weights, 3)
     return Logit(np.vstack([evidence.view @ weights[:-1], weights[-1]]))
 

@@ -92,4 +92,6 @@ def latent_data(
     )
     if not targets:
         arguments["X"] = arguments["X"].join(arguments.pop("y"))
+    if model.formula:  # empty columns, so that a misspelt name is answered with the right one
+        arguments["X"] = arguments["X"].reindex(columns=table.names if wanted is not None else None)
     return {**arguments, "offset": offset}

@@ -71,6 +71,8 @@ class Design:
                 "use fewer rows, or drop the nominal columns with the most levels."
             )
         X = _extended(X, self.derived)
+        if not self.known and len(self) == X.shape[1] and not np.isnan(X.sum()):
+            return X
         Z = np.take(X, self.column, axis=1)
         unknown = np.isnan(Z)
         for j, levels in self.known.items():

@@ -33,9 +33,10 @@ class Rows:
         return len(self.X)
 
     def __getitem__(self, chosen: Integers | Mask | slice) -> "Rows":
+        by_number = isinstance(chosen, np.ndarray) and chosen.dtype != bool
         return replace(
             self,
-            X=self.X[chosen],
+            X=self.X.take(chosen, axis=0) if by_number else self.X[chosen],  # type: ignore[arg-type]
             y=self.y[chosen],
             weight=self.weight[chosen],
             group=None if self.group is None else self.group[chosen],

@@ -272,7 +272,7 @@ class LatentClassRegressor(TableRegressor):
 
     def _plan(self, rows: Rows) -> LatentPlan:
         roles, asked = self._roles, self.n_clusters
-        n_own = int(np.isin(Design.fit(rows[:: 1 + len(rows) // 20_000], roles.derived).column, roles.own).sum())
+        n_own = int(np.isin(Design.fit(rows[:: 1 + len(rows) // 5000], roles.derived).column, roles.own).sum())
         n_groups = None if rows.group is None else len(np.unique(rows.group))
         if roles.proportions is not None:
             if not arguments.is_auto(asked) and asked != len(roles.proportions):

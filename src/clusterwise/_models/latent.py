@@ -1,5 +1,6 @@
 """A fitted latent class regression: predictions from X alone, posteriors with the target, and simulation."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -15,6 +16,7 @@ from clusterwise._local.linear import Linear
 from clusterwise._models.allocated import Rule
 from clusterwise._models.latent_structure import Structure, by_group, trials_of
 from clusterwise._models.model import Model
+from clusterwise._search.likelihood import Batch
 from clusterwise._selection.bounds import Bounds
 from clusterwise._selection.validation import Rehearsal
 
@@ -95,12 +97,11 @@ class Latent(Model):
     def predictions(self, rows: Rows) -> Floats:
         return np.einsum("nk,nk...->n...", self.rule(self.shares(rows), rows.X), self.means(rows))
 
-    def posteriors(self, rows: Rows) -> Floats:
-        likelihood = self.structure.likelihood
-        by_batch = [
-            batch.of_rows(likelihood.posteriors(batch, self.parameters)) for batch in self.structure.batches(rows)
-        ]
-        return np.hstack(by_batch).T[np.argsort(by_group(rows))]
+    def posteriors(self, rows: Rows, batches: Iterable[Batch] | None = None) -> Floats:
+        """`batches` are those of the rows, if they are at hand."""
+        likelihood, batches = self.structure.likelihood, batches or self.structure.batches(rows)
+        by_batch = [batch.of_rows(likelihood.posteriors(batch, self.parameters)) for batch in batches]
+        return np.hstack(by_batch).T[slice(None) if rows.group is None else np.argsort(by_group(rows))]
 
     def log_density(self, rows: Rows) -> Floats:
         """Of each row's target, under the mixture that its inputs predict."""

@@ -31,7 +31,7 @@ log = logging.getLogger("clusterwise")
 CRITERIA = ("bic", "aic", "icl", "cv")
 _SEARCH_ROWS = 4000
 _ROWS_PER_PARAMETER = 60
-_ALLOCATION_ROWS = 3000
+_ALLOCATION_ROWS = 2400
 _HELD_ROWS = 1000
 _AUTOMATIC = ("prior", "logistic", "density")
 _CLEAR_ADVANTAGE = 2.0  # standard errors
@@ -179,7 +179,7 @@ class LatentPlan:
         model = replace(model, allocation=allocation)
         if self.brief:
             return model
-        posteriors, by_code = model.posteriors(rows), None
+        posteriors, by_code = model.posteriors(rows, source.batches if isinstance(source, InMemory) else None), None
         if rows.group is not None:
             by_code = np.zeros((rows.group.max() + 1, posteriors.shape[1]))
             by_code[rows.group] = posteriors
@@ -212,7 +212,7 @@ class LatentPlan:
             evidence = Evidence(Z[part], rows.weight[part], posteriors[part], ratios[part], view, [view] * K)
             return prior if name == "prior" else LEARNERS[name](evidence)
 
-        folds, best = splits(rows, _HELD_ROWS, rng, n_folds=3), names[0]
+        folds, best = splits(rows, _ALLOCATION_ROWS // 4, rng, n_folds=3), names[0]
         if not folds:
             return best, learned(best, slice(None)), None
         held = np.concatenate([fold.test for fold in folds])

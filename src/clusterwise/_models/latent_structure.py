@@ -17,7 +17,8 @@ from clusterwise._local.family import Family
 from clusterwise._local.linear import Linear
 from clusterwise._search.likelihood import Batch, Likelihood
 
-_BATCH_ROWS = 4100  # off a power of two, at which the rows of an array would share cache lines
+_SCALING_ROWS = 6000
+_BATCH_ROWS = 10_000  # off a power of two, at which the rows of an array would share cache lines
 _WIDEST_EXTRA = 14.0
 _FAINT = 1e-6  # of a column's variance, left by the columns before it
 _CLEAR_T_STATISTIC = 4.0
@@ -56,8 +57,14 @@ class Structure:
 
     @classmethod
     def fit(cls, rows: Rows, roles: Roles) -> "Structure":
-        """Any fair sample of the rows will do for the scales."""
+        """A sample will do for the scales, unless a rare term seems constant or redundant in it."""
         design = Design.fit(rows, roles.derived, from_first_level=True)
+        structure = cls._fit(rows[:: 1 + len(rows) // _SCALING_ROWS], roles, design)
+        complete = not len(structure.aliased) and len(structure.gate) == np.isin(design.column, roles.concomitant).sum()
+        return structure if complete or len(rows) < _SCALING_ROWS else cls._fit(rows, roles, design)
+
+    @classmethod
+    def _fit(cls, rows: Rows, roles: Roles, design: Design) -> "Structure":
         raw, weight, family = design(rows.X), rows.relative_weight, roles.family
         scaling, q = Scaling.fit(raw, weight), rows.Y.shape[1]
         target_scaling = Scaling.fit(rows.Y, weight) if family.is_location_scale else Scaling(np.zeros(q), np.ones(q))
@@ -88,11 +95,13 @@ class Structure:
 
     def inputs(self, rows: Rows, n_spare: int = 0) -> tuple[Floats, Floats, Floats | float]:
         """The terms (terms + n_spare, n), the concomitant terms (n, c) and the offset."""
-        Z, first = self.scaling(self.design(rows.X)), int(self.likelihood.has_intercept)
-        A = np.ones((self.likelihood.n_terms + n_spare, len(Z)))
-        A[first : self.likelihood.n_terms] = Z.T[self.slopes]
+        raw, scaling = self.design(rows.X).T, self.scaling
+        A, G = np.ones((self.likelihood.n_terms + n_spare, len(rows))), np.ones((len(rows), len(self.gate) + 1))
+        for targets, terms in ((A[self.likelihood.has_intercept :], self.slopes), (G.T, self.gate)):
+            for target, j in zip(targets, terms, strict=False):
+                np.multiply(raw[j] - scaling.centre[j], scaling.factor[j], out=target)
         offset = sum((np.nan_to_num(each(rows.X)) for each in self.offsets), rows.extras.get("offset", 0.0))
-        return A, np.ascontiguousarray(with_ones(Z[:, self.gate])), offset * self.target_scaling.factor[0]
+        return A, G, offset * self.target_scaling.factor[0]
 
     def batch(self, rows: Rows) -> Batch:
         """The rows of a group must lie together."""

@@ -60,9 +60,11 @@ def rising_step(problem: Problem, point: Point) -> list[Point]:
     return [point]
 
 
-def accelerated_step(problem: Problem, point: Point) -> list[Point]:
+def accelerated_step(problem: Problem, point: Point, negligible: float = 0.0) -> list[Point]:
     """SQUAREM (Varadhan and Roland): leap along the curve of two steps, and keep the leap only if it gains."""
     (first,) = rising_step(problem, point)
+    if first.objective - point.objective < negligible:
+        return [first]
     change = first.parameters - point.parameters
     bend = problem.maximise(first.statistics) - first.parameters - change
     length = min(np.linalg.norm(change) / (np.linalg.norm(bend) + 1e-300), _LONGEST_LEAP)

@@ -37,6 +37,19 @@ class Batch:
     starts: Integers | None = None
     known: Integers | None = None
 
+    def __getitem__(self, rows: slice) -> "Batch":
+        """Only where each row is a unit."""
+        offset, known = self.offset if isinstance(self.offset, float) else self.offset[rows], self.known
+        return Batch(
+            self.A[:, rows].copy(),
+            self.y[..., rows],
+            offset,
+            self.weight[rows],
+            self.G[rows],
+            None,
+            None if known is None else known[rows],
+        )
+
     @property
     def unit_weight(self) -> Floats:
         """In a group, a row's weight counts copies of the row and not of the group."""
@@ -147,7 +160,7 @@ class Likelihood:
         """(K, units)."""
         scores = self.log_joint(batch, parameters)
         weighted_posteriors(scores, np.ones(scores.shape[1]))
-        return scores * (scores > 1e-80)
+        return np.where(scores > 1e-80, scores, 0.0)
 
     def expected(self, batch: Batch, parameters: Floats, algorithm: str, rng: np.random.Generator | None) -> Sums:
         """The E-step. Classification and stochastic EM differ only in how posteriors become weights."""

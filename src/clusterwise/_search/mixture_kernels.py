@@ -5,7 +5,7 @@ import numpy as np
 from clusterwise._core.compiled import kernel, weighted_posteriors
 from clusterwise._core.types import Floats
 
-_BLOCK = 256  # rows: a block's columns and posteriors stay in the processor's nearest cache
+_BLOCK = 512  # rows: a block's columns and posteriors stay in the processor's cache
 
 
 @kernel

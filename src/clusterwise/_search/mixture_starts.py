@@ -1,13 +1,15 @@
 """Many short runs of EM, then the best few to the end. A degenerate optimum loses to any sound one."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
 from clusterwise._core.parallel import parallel_map
 from clusterwise._core.types import Floats, Integers
-from clusterwise._search.em import Run, accelerated_step, plain_step, rising_step, run_em
+from clusterwise._search.em import Run, Step, accelerated_step, plain_step, rising_step, run_em
 from clusterwise._search.likelihood import Batch, Likelihood
 from clusterwise._search.mixture import InMemory, MixtureProblem, Source
 
@@ -15,6 +17,7 @@ _SHORT_RUN = 12
 _FINALISTS = 4
 _MOST_FINALISTS = 16
 _STOCHASTIC_RUN = 200
+_WORTH_A_MOVE = 0.5
 _NARROW = np.log(10)
 _RUNAWAY = 25.0  # on the scale of a link, per standard deviation of a column
 
@@ -83,7 +86,19 @@ class _Starts:
         return self.batch.of_units(np.round(losses, 9)).argmin(axis=0)
 
     def parameters(self, number: int, rng: np.random.Generator) -> Floats:
-        labels = self._labels(number, rng)
+        return self._fitted(self._labels(number, rng))
+
+    def rearranged(self, parameters: Floats, rng: np.random.Generator) -> Floats:
+        """Dissolve the class that is missed least, and divide the one that fits worst: it may be two."""
+        joint, weight = self.likelihood.log_joint(self.batch, parameters), self.batch.unit_weight
+        shares, priors = softmax(joint, axis=0), np.exp(self.likelihood.log_priors(self.batch.G, parameters))
+        freed = np.argmax((np.log(1 + 1e-12 - shares) - np.log(1 + 1e-12 - priors)) @ weight)
+        misfit = (np.log(priors + 1e-300) - joint) * shares @ weight / (shares @ weight + 1e-9)
+        joint[freed], misfit[freed] = -np.inf, -np.inf
+        labels = (joint + rng.gumbel(size=joint.shape)).argmax(axis=0)
+        return self._fitted(np.where((labels == np.argmax(misfit)) & (rng.random(len(labels)) < 0.5), freed, labels))
+
+    def _fitted(self, labels: Integers) -> Floats:
         labels = labels if self.batch.known is None else np.where(self.batch.known >= 0, self.batch.known, labels)
         # A little of every unit in every class keeps the first fits tame.
         shares = np.eye(self.n_classes)[:, labels] + 0.01 / self.n_classes
@@ -116,9 +131,9 @@ class MixtureSearch:
         if self.algorithm == "sem" and len(start) > 1:
             run = run_em(problem, start, min(most, _STOCHASTIC_RUN), 0.0, plain_step, keep_best=True)
             return replace(run, converged=True)
-        return run_em(
-            problem, start, most, self.tol * total_weight, accelerated_step if self.algorithm == "em" else rising_step
-        )
+        least_gain = self.tol * total_weight
+        step: Step = partial(accelerated_step, negligible=least_gain / 20) if self.algorithm == "em" else rising_step
+        return run_em(problem, start, most, least_gain, step)
 
     def best(
         self,
@@ -143,7 +158,11 @@ class MixtureSearch:
             return self.climb(likelihood, source, starts.parameters(*job), total, job[1], _SHORT_RUN)
 
         def finish(job: tuple[Run, np.random.Generator]) -> Run:
-            run = self.climb(likelihood, source, job[0].parameters, total, job[1])
+            if len(job[0].history) > self.max_iter:
+                return job[0]
+            run = self.climb(
+                likelihood, source, job[0].parameters, total, job[1], self.max_iter + 1 - len(job[0].history)
+            )
             return replace(run, history=job[0].history + run.history[1:])
 
         waiting, finished = sorted(parallel_map(short, enumerate(rng.spawn(self.n_init)), n_jobs), key=rank), []
@@ -152,4 +171,10 @@ class MixtureSearch:
             finished += parallel_map(finish, zip(waiting[first : first + size], rng.spawn(size), strict=False), n_jobs)
             if 2 * sum(not rank(run)[0] for run in finished) >= size:
                 break
-        return min(finished, key=rank)
+        best = min(finished, key=rank)
+        for _ in range(n_classes - 1 if n_classes > 2 else 0):
+            rival = self.climb(likelihood, source, starts.rearranged(best.parameters, rng), total, rng, _SHORT_RUN)
+            if rival.objective < best.objective + _WORTH_A_MOVE:
+                break
+            best = min(best, finish((rival, rng)), key=rank)
+        return best

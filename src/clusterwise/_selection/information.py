@@ -7,9 +7,16 @@ from clusterwise._core.types import Floats, Integers
 from clusterwise._search.likelihood import Batch, Likelihood
 from clusterwise._search.mixture_kernels import weighted_grams
 
+_BLOCK = 2000  # rows whose scores fit in the cache
+
 
 def observed_information(batch: Batch, likelihood: Likelihood, parameters: Floats) -> Floats:
     """Louis's identity: what the data would tell if the classes were known, less the variance of that score."""
+    parts = [batch] if batch.starts is not None else [batch[at : at + _BLOCK] for at in range(0, len(batch.G), _BLOCK)]
+    return np.asarray(sum(_information(part, likelihood, parameters) for part in parts))
+
+
+def _information(batch: Batch, likelihood: Likelihood, parameters: Floats) -> Floats:
     (K, width), m, d = parameters.shape, likelihood.family.n_predictors, likelihood.n_terms
     shares, Z = likelihood.posteriors(batch, parameters), batch.A[:d]
     mass, units = batch.of_rows(shares) * batch.weight, shares * batch.unit_weight
@@ -28,19 +35,22 @@ def observed_information(batch: Batch, likelihood: Likelihood, parameters: Float
         )
         own[:, places[i], places[j]], own[:, places[j], places[i]] = block, block.swapaxes(1, 2)
     # The part of the gate's score that all classes have in common has no variance, and is left out.
-    scores = np.empty((K, width, len(batch.G)))
+    scores, root = np.empty((K, width, len(batch.G))), np.sqrt(units)[:, None]
     for i, values in enumerate(first):
         values = np.where(mass > 0, values, 0.0)[:, None]
-        scores[:, places[i]] = batch.of_units(values * Z if i < m else values)
-    scores[:, -likelihood.n_gate :] = batch.G.T
-    scores *= np.sqrt(units)[:, None]
+        if batch.starts is None:
+            np.multiply(values * root, Z if i < m else 1.0, out=scores[:, places[i]])
+        else:
+            scores[:, places[i]] = root * batch.of_units(values * Z if i < m else values)
+    scores[:, -likelihood.n_gate :] = root * batch.G.T
     own -= np.array([each @ each.T for each in scores])
     scores *= np.sqrt(shares)[:, None]
     stacked = scores.reshape(K * width, -1)
     information = (stacked @ stacked.T).reshape(K, width, K, width)
     information[np.arange(K), :, np.arange(K)] += own
     c = likelihood.n_gate
-    gate = logit_derivatives(batch.G, units.T.copy(), parameters[:, -c:].T.copy())[2]
+    G, units = (batch.G, units) if c > 1 else (np.ones((1, 1)), units.sum(axis=1, keepdims=True))
+    gate = logit_derivatives(G, units.T.copy(), parameters[:, -c:].T.copy())[2]
     information[:, -c:, :, -c:] += gate.reshape(K, c, K, c)
     return information.reshape(K * width, -1)
 

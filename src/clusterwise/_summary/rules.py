@@ -5,7 +5,7 @@ raise the overlap (Jaccard index) between the rows that the rule picks and the c
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
@@ -15,7 +15,7 @@ from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._core.weighted import sums_by
 from clusterwise._data.schema import MISSING_LEVEL, Column
 
-_SEARCH_ROWS = 5000
+_SEARCH_ROWS = 4000
 _THRESHOLDS = 64
 _MOST_PATHS = 2
 _MOST_CONDITIONS = 3
@@ -46,19 +46,19 @@ def describe_clusters(
     X: Floats, labels: Integers, weight: Floats, n_clusters: int, columns: list[Column]
 ) -> list[dict[str, Any]]:
     """Each cluster's number, size and rule, as plain data."""
-    sample = np.random.default_rng(0).permutation(len(X))[:_SEARCH_ROWS]
+    sample = np.random.default_rng(0).choice(len(X), min(len(X), _SEARCH_ROWS), replace=False)
     grower = _Grower(X[sample], weight[sample], columns) if n_clusters > 1 else None
     described = []
     for cluster in range(n_clusters):
         member = labels == cluster
         paths = grower.rule(member[sample]) if grower else [[]]
         picked = _picks(paths, X)
-        size, both = weight[member].sum(), weight[picked & member].sum()
+        size, both = weight @ member, weight @ (picked & member)
         rule = {
             "text": _rule_text(paths, columns),
             "any_of": [[_as_data(condition, columns) for condition in path] for path in paths],
-            "agreement": float(weight[picked == member].sum() / weight.sum()),
-            "precision": float(both / weight[picked].sum()) if picked.any() else 0.0,
+            "agreement": float(weight @ (picked == member) / weight.sum()),
+            "precision": float(both / (weight @ picked)) if picked.any() else 0.0,
             "recall": float(both / size) if size else 0.0,
         }
         counted = int(size) if size == int(size) else float(size)
@@ -80,7 +80,9 @@ class _Grower:
         self.cuts = [_cuts(values) for values in X.T]
         self.n_bins = [len(column.levels) or len(cuts) + 1 for column, cuts in zip(columns, self.cuts, strict=True)]
         self.bins = [
-            np.where(np.isnan(values), n_bins, values if column.levels else np.searchsorted(cuts[:, 0], values))
+            np.where(np.isnan(values), n_bins, values if column.levels else np.searchsorted(cuts[:, 0], values)).astype(
+                np.int64
+            )
             for values, column, cuts, n_bins in zip(X.T, columns, self.cuts, self.n_bins, strict=True)
         ]
 
@@ -100,12 +102,14 @@ class _Grower:
 
         def best_addition(path: list[Condition]) -> tuple[float, Condition]:
             inside = np.flatnonzero(_picks([path], self.X) & ~covered)
-            options = [
-                option
-                for j in range(len(self.columns))
-                for option in self._options(j, inside, hits[inside], misses[inside], found, union)
-            ]
-            return max(options, key=lambda option: round(option[0], 9))
+            parts = inside, hits[inside], misses[inside], found, union
+            options = [option for j in range(len(self.columns)) for option in self._options(j, *parts)]
+            overlap, condition = max(options, key=lambda option: round(option[0], 9))
+            if condition.operator in ("<=", ">"):  # so far its threshold is the position of a cut
+                condition = replace(
+                    condition, threshold=_roundest(*self.cuts[condition.column][int(condition.threshold)])
+                )
+            return overlap, condition
 
         path: list[Condition] = []
         overlap = hits.sum() / self.weight.sum()
@@ -123,12 +127,12 @@ class _Grower:
     def _options(
         self, j: int, inside: Integers, hits: Floats, misses: Floats, found: float, union: float
     ) -> list[tuple[float, Condition]]:
-        bins, n_bins = self.bins[j][inside].astype(np.int64), self.n_bins[j]
+        bins, n_bins = self.bins[j][inside], self.n_bins[j]
         tallies = np.stack([sums_by(bins, hits, n_bins + 1), sums_by(bins, misses, n_bins + 1)])
 
         def best(picked: Floats) -> tuple[float, int]:
             overlaps = (found + picked[0]) / (union + picked[1])
-            return float(overlaps.max()), int(np.argmax(np.round(overlaps, 9)))
+            return float(top := overlaps.max()), int((overlaps > top - 1e-9).argmax())
 
         if self.columns[j].levels:
             order = np.argsort(-tallies[0, :-1] / (tallies[:, :-1].sum(axis=0) + 1e-300), kind="stable")
@@ -138,9 +142,9 @@ class _Grower:
         if n_bins > 1:
             below = np.cumsum(tallies[:, :-1], axis=1)
             overlap, cut = best(below[:, :-1])
-            options.append((overlap, Condition(j, "<=", _roundest(*self.cuts[j][cut]))))
+            options.append((overlap, Condition(j, "<=", cut)))
             overlap, cut = best(below[:, -1:] - below[:, :-1])
-            options.append((overlap, Condition(j, ">", _roundest(*self.cuts[j][cut]))))
+            options.append((overlap, Condition(j, ">", cut)))
         return options
 
 
