@@ -1,6 +1,9 @@
 """What the benchmarks share: the data folder, the folds and Markdown tables."""
 
 import argparse
+import json
+import subprocess
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -36,3 +39,14 @@ def print_header(*names):
     print()
     print_row(*names)
     print_row(*["---"] * len(names))
+
+
+def in_r(table, script):
+    """Run a script with the table as `d`, and return the value that it leaves in `result`."""
+    with tempfile.TemporaryDirectory() as folder:
+        table.to_csv(Path(folder, "d.csv"), index=False)
+        whole = f"d <- read.csv('d.csv'); {script}; jsonlite::write_json(result, 'r.json', digits = 12)"
+        subprocess.run(
+            ["env", "OPENBLAS_NUM_THREADS=1", "Rscript", "-e", whole], cwd=folder, capture_output=True, check=True
+        )
+        return json.loads(Path(folder, "r.json").read_text())

@@ -3,16 +3,12 @@
 `speed` times both on one thread, `optima` compares eleven classic models, and `coverage` needs no R.
 """
 
-import json
-import subprocess
-import tempfile
 import time
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import parser, print_header, print_row
+from common import in_r, parser, print_header, print_row
 from scipy.special import softmax
 
 from clusterwise import LatentClassRegressor
@@ -59,19 +55,6 @@ CLASSICS = [
 ]
 
 
-def in_r(table, script):
-    """Run a script with the table as `d`, and return the value that it leaves in `result`."""
-    with tempfile.TemporaryDirectory() as folder:
-        table.to_csv(Path(folder, "d.csv"), index=False)
-        whole = (
-            f"library(flexmix); d <- read.csv('d.csv'); {script}; jsonlite::write_json(result, 'r.json', digits = 12)"
-        )
-        subprocess.run(
-            ["env", "OPENBLAS_NUM_THREADS=1", "Rscript", "-e", whole], cwd=folder, capture_output=True, check=True
-        )
-        return json.loads(Path(folder, "r.json").read_text())
-
-
 def optima(folder):
     print_header(
         "model",
@@ -88,7 +71,7 @@ def optima(folder):
         )
         peer = in_r(
             table,
-            "usual <- sapply(1:20, function(s) {set.seed(s); "
+            "library(flexmix); usual <- sapply(1:20, function(s) {set.seed(s); "
             f"tryCatch(logLik(flexmix({call})), error = function(e) -1e9)}}); "
             f"set.seed(1); m <- stepFlexmix({call}, nrep = 20, verbose = FALSE, "
             "control = list(tolerance = 1e-10, minprior = 0, iter.max = 2000)); "
@@ -140,7 +123,8 @@ def speed():
         X, y = simulated(kind)
         peer = in_r(
             X.assign(y=y),
-            f"set.seed(1); t <- system.time(m <- flexmix(y ~ ., data = d, k = 4{extra}))[3]; "
+            "library(flexmix); set.seed(1); "
+            f"t <- system.time(m <- flexmix(y ~ ., data = d, k = 4{extra}))[3]; "
             "result <- c(t, m@iter, logLik(m))",
         )
         seconds = {}

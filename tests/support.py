@@ -13,6 +13,7 @@ from clusterwise import (
     BayesianClustering,
     ClusterwiseRegressor,
     LatentClassRegressor,
+    MultiblockClusterwiseRegressor,
     PartialLinearRegressor,
     PreclusteredRegressor,
     TypologicalPCA,
@@ -24,6 +25,7 @@ REGRESSORS = [
     AutoClusterwiseRegressor(effort="quick"),
     ClusterwiseRegressor(range(1, 3), n_init=3, effort=0.01),
     LatentClassRegressor(range(1, 3), n_init=4),
+    MultiblockClusterwiseRegressor(n_clusters=range(1, 3), search="batch"),
 ]
 ESTIMATORS = [*REGRESSORS, BayesianClustering(), TypologicalPCA(range(1, 3), (0, 1), search="batch", n_init=3)]
 

@@ -6,11 +6,19 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import ESTIMATORS, two_regimes, without_rehearsal
 
-from clusterwise import PreclusteredRegressor
+from clusterwise import FunctionalClusterwiseRegressor, PreclusteredRegressor
 
 
 @pytest.mark.filterwarnings("ignore::clusterwise.ClusterwiseWarning")
-@parametrize_with_checks([without_rehearsal(estimator) for estimator in ESTIMATORS])
+@parametrize_with_checks(
+    [
+        without_rehearsal(estimator)
+        for estimator in [
+            *ESTIMATORS,
+            FunctionalClusterwiseRegressor(n_clusters=range(1, 3), locality=0, search="batch"),
+        ]
+    ]
+)
 def test_estimator_checks(estimator, check):
     check(estimator)
 

@@ -6,11 +6,15 @@ from typing import TYPE_CHECKING, Any
 from clusterwise.exceptions import ClusterwiseWarning, InputError, ModelFileError
 
 if TYPE_CHECKING:
+    from clusterwise._data.curves import curves_on_grid
     from clusterwise._estimators.auto import AutoClusterwiseRegressor
     from clusterwise._estimators.bayesian import BayesianClustering
     from clusterwise._estimators.clusterwise import ClusterwiseRegressor
+    from clusterwise._estimators.functional import FunctionalClusterwiseRegressor
+    from clusterwise._estimators.interval import IntervalClusterwiseRegressor
     from clusterwise._estimators.latent import LatentClassRegressor
     from clusterwise._estimators.loading import load
+    from clusterwise._estimators.multiblock import MultiblockClusterwiseRegressor
     from clusterwise._estimators.partial_linear import PartialLinearRegressor
     from clusterwise._estimators.preclustered import PreclusteredRegressor
     from clusterwise._estimators.typological import TypologicalPCA
@@ -25,13 +29,17 @@ __all__ = [
     "ClusterwiseRegressor",
     "ClusterwiseWarning",
     "Explanation",
+    "FunctionalClusterwiseRegressor",
     "InputError",
+    "IntervalClusterwiseRegressor",
     "LatentClassRegressor",
     "ModelFileError",
+    "MultiblockClusterwiseRegressor",
     "PartialLinearRegressor",
     "PreclusteredRegressor",
     "Summary",
     "TypologicalPCA",
+    "curves_on_grid",
     "load",
 ]
 
@@ -46,6 +54,10 @@ _HOMES = {
     "ClusterwiseRegressor": "_estimators.clusterwise",
     "TypologicalPCA": "_estimators.typological",
     "LatentClassRegressor": "_estimators.latent",
+    "FunctionalClusterwiseRegressor": "_estimators.functional",
+    "IntervalClusterwiseRegressor": "_estimators.interval",
+    "MultiblockClusterwiseRegressor": "_estimators.multiblock",
+    "curves_on_grid": "_data.curves",
     "load": "_estimators.loading",
 }
 

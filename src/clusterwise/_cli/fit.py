@@ -6,8 +6,8 @@ from typing import Literal
 from clusterwise import InputError
 from clusterwise._cli import methods
 from clusterwise._cli.console import about, progress
-from clusterwise._cli.options import Columns, Fitting, Reading, Showing, counts, find_columns
-from clusterwise._cli.training import latent_data, training_data
+from clusterwise._cli.options import Columns, Fitting, Reading, Showing, counts
+from clusterwise._cli.training import Job, fit_arguments
 
 
 def fit(
@@ -15,7 +15,7 @@ def fit(
     /,
     *,
     target: Columns = (),
-    method: Literal["auto", "cplr", "clusterwise", "latent"] = "auto",
+    method: Literal["auto", "cplr", "clusterwise", "latent", "functional", "interval", "multiblock"] = "auto",
     group: str | None = None,
     time: str | None = None,
     fitting: Fitting = Fitting(),
@@ -24,6 +24,9 @@ def fit(
     partition: methods.PartitionOptions = methods.PartitionOptions(),
     allocation: methods.AllocationOptions = methods.AllocationOptions(),
     latent: methods.LatentOptions = methods.LatentOptions(),
+    curves: methods.CurveOptions = methods.CurveOptions(),
+    intervals: methods.IntervalOptions = methods.IntervalOptions(),
+    blocks: methods.BlockOptions = methods.BlockOptions(),
     reading: Reading = Reading(),
 ) -> None:
     """Find the groups in a table and one model for each.
@@ -36,31 +39,23 @@ def fit(
         The column to predict. Some methods take several.
     method
         auto predicts best, cplr is clustered partial linear regression, clusterwise is the partition with the
-        least squared error, and latent is a mixture by maximum likelihood.
+        least squared error, and latent is a mixture by maximum likelihood. The last three are partitions
+        for curves, intervals and blocks of columns.
     group
         A column of subjects, sites or the like. Errors are measured on whole unseen groups, and with
-        --method clusterwise or latent a group stays in one cluster.
+        the methods after cplr a group stays in one cluster.
     time
         A column of dates or numbers. Errors are then measured on the latest rows.
     """
     fitting.check(data)
-    given = methods.chosen_options(method, [auto, partition, allocation, latent])
+    given = methods.chosen_options(method, [auto, partition, allocation, latent, curves, intervals, blocks])
     if bool(target) == bool(latent.formula and not latent.formula.lstrip().startswith("~") and "~" in latent.formula):
         raise InputError("Name the column to predict once: with --target, or on the left of --formula.")
-    data_options = {
-        name: given.pop(name, None) for name in ("features", "shared", "concomitant", "offset", "trials", "known")
-    }
     model = methods.build_estimator(method, counts("--clusters", fitting.clusters), given)
     model.set_params(random_state=fitting.seed, n_jobs=fitting.jobs)
     with progress(), about(data):
         table = reading.read(data)
-        targets, roles = find_columns(table, target), {"groups": group, "times": time}
-        if len(targets) > 1 and not model.__sklearn_tags__().target_tags.multi_output:
-            raise InputError(f"--method {method} predicts one column here; give one --target.")
-        if method == "latent":
-            model.fit(**latent_data(model, table, targets, fitting, roles, data_options))
-        else:
-            model.fit(**training_data(table, targets, fitting, roles))
+        model.fit(**fit_arguments(method, Job(model, table, target, fitting, {"groups": group, "times": time}, given)))
     grouped = latent.formula.rpartition("|")[2].strip(" `") if latent.formula and "|" in latent.formula else group
     model.metadata_["group"] = grouped
     fitting.save(model, table)

@@ -11,6 +11,8 @@ import clusterwise
 from clusterwise import InputError
 from clusterwise._cli.options import Columns, Flag, counts
 
+_PARTITIONS = ("clusterwise", "functional", "interval", "multiblock")
+
 
 @dataclass(frozen=True)
 class MethodOptions:
@@ -32,10 +34,10 @@ class AutoOptions(MethodOptions):
     """With none, the equations are the whole model and no training row is stored."""
 
 
-@Parameter(name="*", group="With --method clusterwise")
+@Parameter(name="*", group="With --method clusterwise, functional, interval or multiblock")
 @dataclass(frozen=True)
 class PartitionOptions(MethodOptions):
-    methods: ClassVar = ("clusterwise",)
+    methods: ClassVar = _PARTITIONS
     local_model: Literal["auto", "ols", "ridge", "pcr", "pls", "sparse_pls"] = "auto"
     """The model of each cluster."""
     n_components: Annotated[str, Parameter(name="--components")] = "auto"
@@ -50,14 +52,16 @@ class PartitionOptions(MethodOptions):
     """For batch and exchange: a number of passes, a range, or auto."""
     min_cluster_size: int | None = None
     """The fewest rows in a cluster."""
+    n_nonzero: Annotated[int | None, Parameter(name="--nonzero")] = None
+    """For sparse PLS and sparse multiblock models: the terms that each component keeps."""
     locality: str | None = None
     """A number, or auto. Above 0, clusters are also kept compact in the inputs."""
 
 
-@Parameter(name="*", group="For new rows, with --method clusterwise or latent")
+@Parameter(name="*", group="For new rows, with those four or latent")
 @dataclass(frozen=True)
 class AllocationOptions(MethodOptions):
-    methods: ClassVar = ("clusterwise", "latent")
+    methods: ClassVar = (*_PARTITIONS, "latent")
     allocation: Literal[
         "auto", "prior", "logistic", "centre", "plsda", "density", "components", "neighbours", "stacking"
     ] = "auto"
@@ -111,13 +115,54 @@ class LatentOptions(MethodOptions):
     """The number of short runs."""
 
 
+@Parameter(name="*", group="With --method functional")
+@dataclass(frozen=True)
+class CurveOptions(MethodOptions):
+    methods: ClassVar = ("functional",)
+    curve: Columns = ()
+    """The curve's columns, such as nm900..nm1700 or "nm*". By default, all but the targets."""
+    grid: str | None = None
+    """Its first and last time, such as 850:1050. By default, the numbers in the columns' names."""
+    smoothing: int | None = None
+    """Smooth by local quadratics through this many points."""
+    derivative: Literal[0, 1, 2] = 0
+    """Regress on this derivative."""
+
+
+@Parameter(name="*", group="With --method interval")
+@dataclass(frozen=True)
+class IntervalOptions(MethodOptions):
+    methods: ClassVar = ("interval",)
+    suffixes: str = "_lower,_upper"
+    """How the names of an interval's two columns end. --target is the name without them."""
+    intervals: Columns = ()
+    """The input intervals, without suffixes. By default, all."""
+
+
+@Parameter(name="*", group="With --method multiblock")
+@dataclass(frozen=True)
+class BlockOptions(MethodOptions):
+    methods: ClassVar = ("multiblock",)
+    block: Columns = ()
+    """NAME=COLUMNS, once for each block. By default, columns such as Farm.area form the block Farm."""
+    block_method: Literal["mbpls", "mbpcaiv", "mbregular"] = "mbpls"
+    """Multiblock PLS, redundancy analysis, or their compromise."""
+    gamma: float = 0.5
+    """For mbregular: 0 is mbpcaiv, and 1 is mbpls."""
+    unscaled_blocks: Flag = False
+    """Let a block count by its number of columns."""
+
+
+def _flag(name: str) -> str:
+    return "--" + {"n_init": "starts"}.get(name, name).removeprefix("n_").replace("_", "-")
+
+
 def chosen_options(method: str, options: Sequence[MethodOptions]) -> dict[str, Any]:
     """The options that were given, which must all belong to the method."""
     given: dict[str, Any] = {}
     for group in options:
         for name in group.given if method not in group.methods else ():
-            flag = {"n_init": "starts"}.get(name, name).removeprefix("n_").replace("_", "-")
-            raise InputError(f"--{flag} belongs to --method {' or '.join(group.methods)}, not to {method}.")
+            raise InputError(f"{_flag(name)} belongs to --method {' or '.join(group.methods)}, not to {method}.")
         given |= group.given
     return given
 
@@ -126,12 +171,15 @@ def build_estimator(method: str, n_clusters: int | range | str, given: dict[str,
     if method == "cplr":
         clusterer = None if n_clusters == "auto" else clusterwise.BayesianClustering(n_clusters)
         return clusterwise.PreclusteredRegressor(clusterer)
-    arguments = {name: _CONVERTERS[name](value) if name in _CONVERTERS else value for name, value in given.items()}
-    if arguments.get("local_model") in ("ols", "ridge") and {"n_components", "global_components"} & arguments.keys():
-        raise InputError(f"--local-model {arguments['local_model']} has no components; choose pcr, pls or sparse_pls.")
-    if arguments.pop("global_components", False):
-        arguments["components"] = "global"
-    return getattr(clusterwise, _ESTIMATORS[method])(n_clusters=n_clusters, **arguments)
+    if given.get("local_model") in ("ols", "ridge") and {"n_components", "global_components"} & given.keys():
+        raise InputError(f"--local-model {given['local_model']} has no components; choose pcr, pls or sparse_pls.")
+    estimator = getattr(clusterwise, _ESTIMATORS[method])(n_clusters=n_clusters)
+    for name in given.keys() - _ABOUT_COLUMNS:
+        argument = _ARGUMENTS.get(name, name)
+        if argument not in estimator.get_params():
+            raise InputError(f"{_flag(name)} does not apply to --method {method}.")
+        estimator.set_params(**{argument: _CONVERTERS[name](given[name]) if name in _CONVERTERS else given[name]})
+    return estimator
 
 
 def _number_or_auto(flag: str, text: str) -> float | str:
@@ -145,9 +193,27 @@ _ESTIMATORS = {
     "auto": "AutoClusterwiseRegressor",
     "clusterwise": "ClusterwiseRegressor",
     "latent": "LatentClassRegressor",
+    **{method: f"{method.title()}ClusterwiseRegressor" for method in _PARTITIONS[1:]},
 }
+# These wait for the table.
+_ABOUT_COLUMNS = {
+    "features",
+    "shared",
+    "concomitant",
+    "offset",
+    "trials",
+    "known",
+    "curve",
+    "grid",
+    "suffixes",
+    "intervals",
+    "block",
+}
+_ARGUMENTS = {"global_components": "components", "block_method": "method", "unscaled_blocks": "block_scaling"}
 _CONVERTERS: dict[str, Callable[[Any], Any]] = {
     "correction": lambda _: None,
+    "global_components": lambda _: "global",
+    "unscaled_blocks": lambda _: False,
     "proportions": lambda text: [_number_or_auto("--proportions", each) for each in text.split(",")],
     "n_components": partial(counts, "--components"),
     "max_passes": partial(counts, "--max-passes"),

@@ -4,6 +4,7 @@ import re
 import shutil
 from collections.abc import Collection
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -72,7 +73,7 @@ class Fitting:
         left_out = {*taken, *row_labels, *find_columns(table, self.drop), self.weight and table.find(self.weight)}
         names = [name for name in table.names if name not in left_out]
         # A model with no terms still needs a table with its rows.
-        names = [name for name in names if only is None or name in only] or names[:1]
+        names = names if only is None else [name for name in dict.fromkeys(only) if name not in left_out] or names[:1]
         if not names:
             raise InputError("There is no column to use as an input; check the delimiter and --drop.")
         return table.frame(names, find_columns(table, self.nominal))
@@ -104,9 +105,21 @@ class Showing:
 
 
 def find_columns(table: "Table", given: tuple[str, ...]) -> list[str]:
-    """The columns that a repeatable option names. A value is one name, or several with commas between."""
+    """The columns that a repeatable option names. A value lists names, ranges (a..z) and patterns (nm*)."""
+
+    def expanded(name: str) -> list[str]:
+        if name not in table.names and ".." in name:
+            first, last = sorted(table.names.index(table.find(end.strip())) for end in name.split("..", 1))
+            return table.names[first : last + 1]
+        matches = (
+            []
+            if name in table.names
+            else [other for other in table.names if fnmatchcase(other, name.replace("[", "[[]"))]
+        )
+        return matches or [table.find(name)]
+
     names = [name for value in given for name in ([value] if value in table.names else value.split(","))]
-    return list(dict.fromkeys(table.find(name.strip()) for name in names))
+    return list(dict.fromkeys(found for name in names for found in expanded(name.strip())))
 
 
 def counts(flag: str, text: str) -> int | range | str:

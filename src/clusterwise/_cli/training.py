@@ -1,53 +1,61 @@
 """From a file's table and the options to the arguments of an estimator's `fit`."""
 
 import re
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from clusterwise import InputError
 from clusterwise._cli.console import note
-from clusterwise._cli.options import Fitting
+from clusterwise._cli.options import Fitting, find_columns
 
 if TYPE_CHECKING:
     from clusterwise.files import Table
 
 
-def training_data(
-    table: "Table",
-    targets: list[str],
-    fitting: Fitting,
-    roles: dict[str, str | None],
-    labelled: bool = False,
-    only: list[str] | None = None,
-) -> dict[str, Any]:
-    """`roles` maps further arguments to their columns. A `labelled` target holds levels. `only` limits the inputs."""
-    import pandas as pd
+@dataclass(frozen=True)
+class Job:
+    """`roles` maps further arguments of `fit` to their columns, and `given` holds the method's options."""
 
-    special = {role: table.find(name) for role, name in roles.items() if name is not None}
-    for name in {*special.values(), fitting.weight and table.find(fitting.weight)} & {*targets}:
-        raise InputError(f"Column {name!r} is the target, so it cannot also weight, order or group the rows.")
-    y = (
-        table.frame(targets, targets).replace("", None)
-        if labelled
-        else pd.DataFrame({name: table.numbers(name) for name in targets})
-    )
-    known, label = y.notna().all(axis=1), " or ".join(map(repr, targets))
-    if not known.any():
-        raise InputError(f"Every row lacks {label}; choose another target.")
-    if not known.all():
-        note(f"Note: Left out {(~known).sum():,} of {len(y):,} rows, where {label} is missing.")
-    arguments = {"y": y if len(targets) > 1 else y[targets[0]]}
-    for role, name in special.items():
-        arguments[role] = table.frame([name], nominal=[name] * (role == "groups"))[name]
-    # A weight of 0 leaves a row out while messages still count the file's own rows. Its cells are placeholders.
-    source = known.index.where(known, known.idxmax())
-    arguments = {role: values.loc[source].reset_index(drop=True) for role, values in arguments.items()}
-    # Time may itself explain the target. A group's name says nothing about new groups.
-    taken = [*targets, *(name for role, name in special.items() if role != "times")]
-    return {
-        "X": fitting.inputs(table, taken, only),
-        "sample_weight": fitting.weights(table).where(known, 0),
-        **arguments,
-    }
+    model: Any
+    table: "Table"
+    target: tuple[str, ...]
+    fitting: Fitting
+    roles: dict[str, str | None]
+    given: dict[str, Any]
+
+    def arguments(self, targets: list[str], only: list[str] | None = None, labelled: bool = False) -> dict[str, Any]:
+        """`only` limits and orders the inputs. A `labelled` target holds levels."""
+        import pandas as pd
+
+        table, fitting = self.table, self.fitting
+        special = {role: table.find(name) for role, name in self.roles.items() if name is not None}
+        for name in {*special.values(), fitting.weight and table.find(fitting.weight)} & {*targets}:
+            raise InputError(f"Column {name!r} is the target, so it cannot also weight, order or group the rows.")
+        if len(targets) > 1 and self.target and not self.model.__sklearn_tags__().target_tags.multi_output:
+            raise InputError("This method predicts one column; give one --target.")
+        y = table.frame(targets, targets) if labelled else pd.DataFrame({name: table.numbers(name) for name in targets})
+        known, label = (y.notna() & (y.astype(object) != "")).all(axis=1), " or ".join(map(repr, targets[:4]))
+        if not known.any():
+            raise InputError(f"Every row lacks {label}; choose another target.")
+        if not known.all():
+            note(f"Note: Left out {(~known).sum():,} of {len(y):,} rows, where {label} is missing.")
+        arguments = {"y": y if len(targets) > 1 else y[targets[0]]}
+        for role, name in special.items():
+            arguments[role] = table.frame([name], nominal=[name] * (role == "groups"))[name]
+        # A weight of 0 leaves a row out while messages still count the file's own rows. Its cells are placeholders.
+        source = known.index.where(known, known.idxmax())
+        arguments = {role: values.loc[source].reset_index(drop=True) for role, values in arguments.items()}
+        # Time may itself explain the target. A group's name says nothing about new groups.
+        taken = [*targets, *(name for role, name in special.items() if role != "times")]
+        weight = fitting.weights(table).where(known, 0)
+        return {"X": fitting.inputs(table, taken, only), "sample_weight": weight, **arguments}
+
+
+def fit_arguments(method: str, job: Job) -> dict[str, Any]:
+    """Also gives the model those of its own arguments that name columns."""
+    special = {"latent": _latent, "functional": _functional, "interval": _interval, "multiblock": _multiblock}
+    return special[method](job) if method in special else job.arguments(find_columns(job.table, job.target))
 
 
 def _mentioned(table: "Table", text: str) -> list[str]:
@@ -61,37 +69,99 @@ def _terms(table: "Table", given: tuple[str, ...]) -> list[str]:
         for value in given
         for item in ([value] if value in table.names else re.split(r",(?![^(]*\))", value))
     ]
-    return [item if item in table.names or set(item) & set("()+*:^~") else table.find(item) for item in items]
+    is_term = [item not in table.names and bool(re.search(r"[()+:^~]|\S\s*\*\s*\S", item)) for item in items]
+    return [
+        each
+        for item, term in zip(items, is_term, strict=True)
+        for each in ([item] if term else find_columns(table, (item,)))
+    ]
 
 
-def latent_data(
-    model: Any,
-    table: "Table",
-    targets: list[str],
-    fitting: Fitting,
-    roles: dict[str, str | None],
-    options: dict[str, Any],
-) -> dict[str, Any]:
-    """Also gives the model its lists of columns. A column that nothing mentions is not read."""
-    lists = {role: _terms(table, options[role]) for role in ("features", "shared", "concomitant") if options[role]}
+def _latent(job: Job) -> dict[str, Any]:
+    """A column that nothing mentions is not read."""
+    model, table, given = job.model, job.table, job.given
+    lists = {role: _terms(table, given[role]) for role in ("features", "shared", "concomitant") if role in given}
     model.set_params(**lists)
-    offset = options["offset"] and _terms(table, (options["offset"],))[0]
+    offset = _terms(table, (given["offset"],))[0] if "offset" in given else None
     left, _, right = (model.formula or "").rpartition("~")
-    responses = targets or _mentioned(table, left)
-    if not responses:
-        table.find(left.strip(" `"))
-        raise InputError(f"The left side of the formula, {left.strip()!r}, must spell a column's name exactly.")
-    wanted = None
-    if "features" in lists or (right and not re.search(r"(?<![\w.`])\.(?![\w.`])", right)):
-        wanted = _mentioned(
-            table, " ".join([right, offset or "", *(item for items in lists.values() for item in items)])
-        )
-    roles = {**roles, "trials": options["trials"], "known": options["known"]}
-    arguments = training_data(
-        table, responses, fitting, roles, model.family == "multinomial" and len(responses) == 1, wanted
-    )
+    targets, only = find_columns(table, job.target) or _mentioned(table, left), None
     if not targets:
+        raise InputError(f"The left side of the formula must be spelt {table.find(left.strip(' `'))!r}.")
+    if "features" in lists or (right and not re.search(r"(?<![\w.`])\.(?![\w.`])", right)):
+        only = _mentioned(table, " ".join([right, offset or "", *(item for items in lists.values() for item in items)]))
+    job = replace(job, roles={**job.roles, "trials": given.get("trials"), "known": given.get("known")})
+    arguments = job.arguments(targets, only, labelled=model.family == "multinomial" and len(targets) == 1)
+    if not job.target:
         arguments["X"] = arguments["X"].join(arguments.pop("y"))
-    if model.formula:  # empty columns, so that a misspelt name is answered with the right one
-        arguments["X"] = arguments["X"].reindex(columns=table.names if wanted is not None else None)
+    if model.formula and only is not None:  # empty columns, so that a misspelt name is answered with the right one
+        arguments["X"] = arguments["X"].reindex(columns=table.names)
     return {**arguments, "offset": offset}
+
+
+def _functional(job: Job) -> dict[str, Any]:
+    import numpy as np
+
+    arguments = job.arguments(
+        find_columns(job.table, job.target), find_columns(job.table, job.given.get("curve", ())) or None
+    )
+    names = list(arguments["X"])
+    if len({re.sub(r"[-+]?\d[\d.,]*", "", name) for name in names}) > 1 and "curve" not in job.given:
+        raise InputError("The inputs' names do not look like the points of one curve; name those with --curve.")
+    times = [
+        float(found[-1].replace(",", "."))
+        for name in names
+        if (found := re.findall(r"(?:(?<!\w)-)?\d+(?:[.,]\d+)?", name))
+    ]
+    if "grid" in job.given:
+        if not (ends := re.fullmatch(r"(-?\d+\.?\d*):(-?\d+\.?\d*)", job.given["grid"])):
+            raise InputError(f"--grid must be a first and a last time, such as 850:1050, not {job.given['grid']!r}.")
+        job.model.set_params(grid=np.linspace(float(ends[1]), float(ends[2]), len(names)))
+    elif len(times) == len(names) and len({np.sign(b - a) for a, b in pairwise(times)} ^ {0}) == 2:
+        job.model.set_params(grid=times)
+    else:
+        note("Note: The columns' names give no times in order, so the curves' points are taken as evenly spaced.")
+    return arguments
+
+
+def _interval(job: Job) -> dict[str, Any]:
+    table, suffixes = job.table, job.given.get("suffixes", "_lower,_upper").split(",")
+    if len(suffixes) != 2:
+        raise InputError("--suffixes must be two endings with a comma between, such as _min,_max.")
+
+    def pairs(variables: list[str]) -> list[str]:
+        return [table.find(variable.strip() + suffix) for variable in variables for suffix in suffixes]
+
+    named = ",".join(job.target).split(",")
+    targets = pairs(named) if len(named) == 1 else find_columns(table, job.target)
+    variables = [name for value in job.given.get("intervals", ()) for name in value.split(",")]
+    dropped = {*targets, *find_columns(table, job.fitting.drop)}
+    every = [name.removesuffix(suffixes[0]) for name in table.names if name.endswith(suffixes[0])]
+    inputs = pairs(variables or [variable for variable in every if not dropped & {*pairs([variable])}])
+    others = [name for name in table.names if name not in {*inputs, *dropped, *job.roles.values(), job.fitting.weight}]
+    if not inputs:
+        raise InputError(f"No input has a pair of columns that end in {' and '.join(suffixes)}; check --suffixes.")
+    if others and not variables:
+        note(f"Note: Left out the columns that are not intervals: {', '.join(others[:5])}.")
+    return job.arguments(targets, inputs)
+
+
+def _multiblock(job: Job) -> dict[str, Any]:
+    targets = find_columns(job.table, job.target)
+    blocks: dict[str, list[str]] = {}
+    for value in job.given.get("block", ()):
+        name, _, columns = value.partition("=")
+        if not columns:
+            raise InputError(f"--block must be NAME=COLUMNS, such as soil=ph,clay or soil=ph..clay, not {value!r}.")
+        blocks.setdefault(name, []).extend(find_columns(job.table, (columns,)))
+    arguments = job.arguments(targets, [name for columns in blocks.values() for name in columns] or None)
+    if not blocks:
+        for column in arguments["X"]:
+            if "." not in column:
+                raise InputError(
+                    f"Column {column!r} is not named Block.variable; drop it, or name the blocks with --block."
+                )
+            blocks.setdefault(column.partition(".")[0], []).append(column)
+    job.model.set_params(
+        blocks={name: [each for each in columns if each in arguments["X"]] for name, columns in blocks.items()}
+    )
+    return arguments

@@ -10,6 +10,7 @@ import pandas as pd
 from sklearn.utils import check_array
 
 from clusterwise._core.types import Floats
+from clusterwise._core.words import nearest_names
 from clusterwise._data import dates, spelling
 from clusterwise.exceptions import InputError
 
@@ -56,6 +57,12 @@ class Frame:
     @property
     def labels(self) -> list[str]:
         return self.names or [f"x{position}" for position in range(self.n_columns)]
+
+    def column(self, name: str) -> pd.Series:
+        if name not in self.labels:
+            raise InputError(f"There is no column {name!r}; {nearest_names(name, self.labels)}")
+        cells = self.cells(self.labels.index(name))
+        return pd.Series(cells.text if cells.numbers is None else cells.numbers, name=name)
 
     def cells(self, position: int) -> Cells:
         if isinstance(self._source, np.ndarray):

@@ -46,12 +46,14 @@ class Schema:
 
     @classmethod
     def infer(cls, frame: Frame, present: Mask, kinds: Mapping[str, str] | None = None) -> "Schema":
-        """Classify the columns from the rows that are `present`. `kinds` may declare some "nominal" or "unused"."""
+        """Classify the columns from the rows that are `present`. `kinds` may set "nominal", "number" or "unused"."""
 
         def column(position: int, name: str) -> Column:
             kind = (kinds or {}).get(name)
             if kind == "nominal":
                 return _nominal_column(name, frame.cells(position).as_text()[present], declared=True)
+            if kind == "number":
+                return _numeric_column(name, _numbers(name, frame.cells(position), False)[present], is_date=False)
             return Column(name, "unused") if kind else _infer(name, frame.cells(position), present)
 
         columns = tuple(column(position, name) for position, name in enumerate(frame.labels))

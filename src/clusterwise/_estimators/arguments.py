@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from clusterwise._core.words import count
+from clusterwise._core.words import count, nearest_names
 from clusterwise.exceptions import InputError
 
 MAX_CLUSTERS = 1000
@@ -51,6 +51,22 @@ def candidates(value: Any, automatic: Sequence[Any], check: Callable[[Any], Any]
         return list(automatic)
     several = isinstance(value, Iterable) and not isinstance(value, str)
     return [check(each) for each in (list(islice(value, MAX_CLUSTERS)) if several else []) or [value]]
+
+
+def columns(role: str, given: Any, names: list[str], may_be_term: Callable[[str], bool] = lambda _: False) -> list[str]:
+    """The names of one column or several, each given by name or by position."""
+    if isinstance(given, slice):
+        return names[given]
+    items = (
+        [] if given is None else list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    )
+    for at, item in enumerate(items):
+        items[at] = item = names[item] if _is_whole(item) and -len(names) <= item < len(names) else item
+        if not isinstance(item, str):
+            raise InputError(f"{role} must list columns by name or by position, but has {item!r}.")
+        if item not in names and not may_be_term(item):
+            raise InputError(f"There is no column {item!r}; {nearest_names(item, names)}")
+    return [str(item) for item in items]
 
 
 def component_counts(n_components: Any) -> list[int] | None:

@@ -14,6 +14,7 @@ from clusterwise._local.foreign import Foreign
 from clusterwise._models import recipes
 from clusterwise._models.partition_plan import PartitionPlan
 from clusterwise._search.exact import EXACT_METHODS, MOST_ROWS, MOST_TERMS
+from clusterwise._search.partition import HEURISTICS
 from clusterwise.exceptions import InputError
 
 _LOCAL_MODELS = ("auto", "ols", "ridge", *recipes.PATHS)
@@ -83,6 +84,7 @@ class ClusterwiseRegressor(PartitionRegressor):
 
     _method = "clusterwise"
     _title = "Least squares clusterwise regression"
+    _searches = (*HEURISTICS, "exact")
 
     def __init__(
         self,

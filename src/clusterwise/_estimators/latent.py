@@ -23,7 +23,6 @@ from clusterwise._data.training import check_lengths, finite_numbers, read_group
 from clusterwise._estimators import arguments
 from clusterwise._estimators.latent_inputs import (
     Request,
-    column_of,
     formula_target,
     read_known,
     read_response,
@@ -502,4 +501,4 @@ class LatentClassRegressor(TableRegressor):
 
 
 def _named(frame: Frame, values: Any) -> Any:
-    return column_of(frame, values) if isinstance(values, str) else values
+    return frame.column(values) if isinstance(values, str) else values

@@ -1,6 +1,5 @@
 """From LatentClassRegressor's lists of columns, formula and arrays to roles and rows."""
 
-import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -17,6 +16,7 @@ from clusterwise._data.frames import Frame, cells_of
 from clusterwise._data.schema import Column
 from clusterwise._data.spelling import GAPS
 from clusterwise._data.training import check_lengths, finite_numbers, name_of, read_targets
+from clusterwise._estimators import arguments
 from clusterwise._local.families import Binomial, Multinomial
 from clusterwise._local.family import Family
 from clusterwise._models.latent_structure import Roles
@@ -25,17 +25,10 @@ from clusterwise.exceptions import InputError
 _MOST_LEVELS = 50
 
 
-def column_of(frame: Frame, name: str) -> pd.Series:
-    if name not in frame.labels:
-        raise InputError(f"There is no column {name!r}; {nearest_names(name, frame.labels)}")
-    cells = frame.cells(frame.labels.index(name))
-    return pd.Series(cells.text if cells.numbers is None else cells.numbers, name=name)
-
-
 def computed(frame: Frame, tree: Tree, name: str) -> pd.Series:
     if tree[0] == "name":
-        return column_of(frame, tree[1])
-    values = formula.evaluate(tree, lambda column: finite_numbers(column, column_of(frame, column)))
+        return frame.column(tree[1])
+    values = formula.evaluate(tree, lambda column: finite_numbers(column, frame.column(column)))
     return pd.Series(np.broadcast_to(values, frame.n_rows), name=tree[2] if tree[0] == "call" else name)
 
 
@@ -116,16 +109,10 @@ class Request:
 
 def _terms(role: str, given: Any, names: list[str], free: list[str]) -> tuple[Term, ...]:
     """Each item is a column's name or position, or the right side of a formula."""
-    terms: list[Term] = []
-    for item in [] if given is None else [given] if isinstance(given, str | numbers.Integral) else list(given):
-        if isinstance(item, numbers.Integral) and not isinstance(item, bool) and -len(names) <= int(item) < len(names):
-            item = names[int(item)]
-        if not isinstance(item, str):
-            raise InputError(f"{role} must list columns by name or by position, but has {item!r}.")
-        if item not in names and not set(item) & set("()+*:^~"):
-            raise InputError(f"There is no column {item!r}; {nearest_names(item, names)}")
-        terms += [(("name", item),)] if item in names else Formula.read(item, free).terms
-    return tuple(terms)
+    items = arguments.columns(role, given, names, may_be_term=lambda item: bool(set(item) & set("()+*:^~")))
+    return tuple(
+        term for item in items for term in ([(("name", item),)] if item in names else Formula.read(item, free).terms)
+    )
 
 
 def formula_target(frame: Frame, response: Tree | None, family: Family) -> tuple[Any, Any]:

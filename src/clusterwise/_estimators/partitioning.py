@@ -16,14 +16,13 @@ from clusterwise._estimators.regressor import Fitter, TableRegressor
 from clusterwise._models.allocated import RULES, Rule
 from clusterwise._models.model import Constant, Model
 from clusterwise._models.partition_plan import PartitionPlan
-from clusterwise._models.partitioned import ALLOCATIONS, training_report
+from clusterwise._models.partitioned import ALLOCATIONS
 from clusterwise._models.recipes import Recipe
-from clusterwise._search.partition import SEARCHES, PartitionSearch
+from clusterwise._search.partition import HEURISTICS, PartitionSearch
 from clusterwise.exceptions import InputError
 
 _AUTO_CLUSTERS = 5
 _AUTO_PASSES = (1, 2, 3, 5, 10, None)
-_AUTO_LOCALITIES = (0.0, 0.05, 0.5)
 _AUTO_ALLOCATIONS = tuple(name for name in LEARNERS if name not in ("plsda", "components"))
 
 
@@ -33,7 +32,6 @@ class PartitionRegressor(TableRegressor):
     n_clusters: Any
     n_jobs: int | None
     search = "vns"
-    exact_method = "auto"
     n_init = 10
     effort = 1.0
     max_passes: Any = None
@@ -42,6 +40,10 @@ class PartitionRegressor(TableRegressor):
     locality: Any = 0.0
     allocation = "auto"
     rule = "soft"
+    _searches: Sequence[str] = HEURISTICS
+    _rows_for_a_cluster = 0  # before "auto" tries it
+    _automatic_allocations: Sequence[str] = _AUTO_ALLOCATIONS
+    _automatic_localities: Sequence[float] = (0.0, 0.05, 0.5)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -51,15 +53,14 @@ class PartitionRegressor(TableRegressor):
     def _recipe(self, rows: Rows) -> Recipe:
         raise NotImplementedError
 
-    def _automatic_allocations(self) -> Sequence[str]:
-        return _AUTO_ALLOCATIONS
-
     def _plan(self, rows: Rows) -> PartitionPlan:
-        recipe, method = self._recipe(rows), arguments.one_of("search", self.search, SEARCHES)
+        recipe, method = self._recipe(rows), arguments.one_of("search", self.search, self._searches)
         least = None if self.min_cluster_size is None else arguments.whole("min_cluster_size", self.min_cluster_size, 1)
         rows_each = least or recipe.least_rows(len(Design.fit(rows)))
         n_groups = None if rows.group is None else len(np.unique(rows.group))
         sizes = arguments.cluster_counts(self.n_clusters, _AUTO_CLUSTERS, len(rows), rows_each, n_groups)
+        if arguments.is_auto(self.n_clusters):
+            sizes = [size for size in sizes if size == 1 or size * self._rows_for_a_cluster <= len(rows)]
         if self.max_passes is not None and method not in ("batch", "exchange"):
             raise InputError("Only the batch and exchange searches count passes; choose one, or leave max_passes out.")
         allocation = arguments.one_of("allocation", self.allocation, ("auto", *ALLOCATIONS))
@@ -73,9 +74,9 @@ class PartitionRegressor(TableRegressor):
                 lambda value: None if value is None else arguments.whole("max_passes", value, 0),
             ),
             localities=arguments.candidates(
-                self.locality, _AUTO_LOCALITIES, lambda value: arguments.nonnegative("locality", value)
+                self.locality, self._automatic_localities, lambda value: arguments.nonnegative("locality", value)
             ),
-            allocations=self._automatic_allocations() if allocation == "auto" else (allocation,),
+            allocations=self._automatic_allocations if allocation == "auto" else (allocation,),
             rule=Rule(
                 arguments.one_of("rule", self.rule, RULES), int(arguments.generator(self.random_state).integers(2**31))
             ),
@@ -88,17 +89,18 @@ class PartitionRegressor(TableRegressor):
 
     def _fitter(self, rows: Rows) -> Fitter:
         plan = self._plan(rows)
-        return lambda train, rng: (plan if train is rows else plan.lighter()).fit(train, rng, self.n_jobs)
+        return lambda train, rng: self._fit_plan(plan if train is rows else plan.lighter(), train, rng)
+
+    def _fit_plan(self, plan: PartitionPlan, rows: Rows, rng: np.random.Generator) -> Model:
+        return plan.fit(rows, rng, self.n_jobs)
 
     def _flat_model(self, rows: Rows) -> Model | None:
         """As a partition of one cluster, so that it has the attributes of any other."""
         constant = Constant.if_flat(rows)
         if constant is None:
             return None
-        flat = replace(rows, y=np.broadcast_to(constant.value, rows.y.shape))
         plan = PartitionPlan(self._recipe(rows), [1], [None], [0.0], ["prior"], Rule(), None, PartitionSearch())
-        model = plan.fit(flat, np.random.default_rng(0), 1)
-        return replace(model, report=model.report | training_report(model, rows) | constant.details())
+        return self._fit_plan(replace(plan, constant=constant), rows, np.random.default_rng(0))
 
     @property
     def sse_(self) -> float:

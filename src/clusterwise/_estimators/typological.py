@@ -13,7 +13,7 @@ from clusterwise._data.rows import Rows
 from clusterwise._estimators import arguments
 from clusterwise._estimators.clusterer import TableClusterer
 from clusterwise._models.typological import fit_typology
-from clusterwise._search.partition import PartitionSearch
+from clusterwise._search.partition import HEURISTICS, PartitionSearch
 from clusterwise._summary.equations import term_names
 
 _AUTO_CLUSTERS = 6
@@ -83,7 +83,7 @@ class TypologicalPCA(TransformerMixin, TableClusterer):
         sizes = arguments.cluster_counts(
             self.n_clusters, _AUTO_CLUSTERS, len(rows), min(min(counts), rows.X.shape[1]) + 2
         )
-        method = arguments.one_of("search", self.search, ("vns", "batch", "exchange", "annealing"))
+        method = arguments.one_of("search", self.search, HEURISTICS)
         search = PartitionSearch(method, arguments.whole("n_init", self.n_init, 1), _EFFORT)
         scale = arguments.one_of("scale", self.scale, (True, False))
         self._model = fit_typology(rows, sizes, counts, scale, search, rng, self.n_jobs)

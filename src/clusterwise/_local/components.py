@@ -7,6 +7,7 @@ stops at the rank.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -18,14 +19,15 @@ from clusterwise._local.protocol import Sample
 
 Path = Callable[[Floats, Floats, int], tuple[Floats, Floats]]
 _FOLDS = 5
+_ENOUGH_ROWS = 200  # a smaller sample is divided several times
 _AS_WELL = 1.02
 
 
-def principal_axes(A: Floats, most: int) -> tuple[Floats, Floats]:
+def principal_axes(A: Floats, most: int, tolerance: float = 1e-13) -> tuple[Floats, Floats]:
     """Unit axes (d, a) and their sums of squares, from the smaller of the two cross-product matrices."""
     wide = A.shape[1] > len(A)
     squares, vectors = np.linalg.eigh(A @ A.T if wide else A.T @ A)
-    kept = np.flatnonzero(squares > max(1e-13 * squares[-1], 1e-20))[::-1][:most]
+    kept = np.flatnonzero(squares > max(tolerance * squares[-1], 1e-20))[::-1][:most]
     axes = A.T @ vectors[:, kept] / np.sqrt(squares[kept]) if wide else vectors[:, kept]
     return axes * np.sign(axes[np.abs(axes).round(9).argmax(axis=0), np.arange(len(kept))]), squares[kept]
 
@@ -86,10 +88,13 @@ def _leading(matrix: Floats) -> Floats:
     return matrix[np.argmax(np.diag(matrix))].copy()
 
 
-def cross_validated_errors(path: Path, sample: Sample, most: int, rng: np.random.Generator) -> Floats:
+def cross_validated_errors(
+    path: Path, sample: Sample, most: int, rng: np.random.Generator, n_repeats: int = 1
+) -> Floats:
     """The error (most,) of each number of components."""
-    errors, fold = np.zeros(most), rng.permutation(len(sample.y)) % _FOLDS
-    for k in np.unique(fold) if len(fold) > 2 else ():
+    errors, n = np.zeros(most), len(sample.y)
+    orders = [rng.permutation(n) % _FOLDS for _ in range(n_repeats if n > 2 else 0)]
+    for fold, k in product(orders, range(min(_FOLDS, n))):
         A, B, centre, level = sample[np.flatnonzero(fold != k)].centred()
         (axes, loadings), held = path(A, B, most), sample[np.flatnonzero(fold == k)]
         residuals, scores = held.y - level, (held.Z - centre) @ axes
@@ -100,9 +105,21 @@ def cross_validated_errors(path: Path, sample: Sample, most: int, rng: np.random
     return errors
 
 
+def _repeated_errors(path: Path, sample: Sample, most: int, rng: np.random.Generator) -> Floats:
+    return cross_validated_errors(path, sample, most, rng, int(np.clip(_ENOUGH_ROWS // len(sample.y), 1, 4))) + 1e-12
+
+
 def best_count(path: Path, sample: Sample, most: int, rng: np.random.Generator) -> int:
-    errors = cross_validated_errors(path, sample, most, rng)
-    return 1 + int(np.argmax(errors <= _AS_WELL * errors.min() + 1e-12))
+    errors = _repeated_errors(path, sample, most, rng)
+    return 1 + int(np.argmax(errors <= _AS_WELL * errors.min()))
+
+
+def taper(path: Path, sample: Sample, most: int, rng: np.random.Generator) -> Floats:
+    """How much of each component to keep: the numbers that cross-validation cannot tell apart are averaged."""
+    errors = _repeated_errors(path, sample, most, rng)
+    weights = (errors / errors.min()) ** (-len(sample.y) / 4) * 0.7 ** np.arange(most)
+    weights[weights < 0.1 * weights.max()] = 0
+    return np.trim_zeros(np.cumsum(weights[::-1])[::-1] / weights.sum())
 
 
 @dataclass(frozen=True)
@@ -115,10 +132,10 @@ class Components:
     own_count: bool = False
 
     def fit(self, sample: Sample, rng: np.random.Generator) -> LinearFit:
-        count = best_count(self.path, sample, self.n_components, rng) if self.own_count else self.n_components
+        kept = taper(self.path, sample, self.n_components, rng) if self.own_count else np.ones(self.n_components)
         A, B, centre, level = sample.centred()
         # Exact zeros, so that a column that is constant here gets no coefficient.
-        A[:, np.ptp(sample.Z, axis=0) == 0] = 0
-        axes, loadings = self.path(A, B, count)
-        coef = axes @ loadings
+        A[:, np.einsum("ij,ij->j", A, A) <= 1e-24 * sample.weight.sum() * centre**2] = 0
+        axes, loadings = self.path(A, B, len(kept))
+        coef = axes * kept[: len(loadings)] @ loadings
         return LinearFit(self.name, Linear(coef, level - centre @ coef), axes)

@@ -37,12 +37,14 @@ class LeastSquares:
 
     def fit(self, sample: Sample, rng: np.random.Generator) -> LinearFit:
         A, B, centre, level = sample.centred()
-        active, coef = varying(sample.Z), np.zeros((A.shape[1], B.shape[1]))
-        A = A[:, active]
-        if self.penalty:
-            coef[active] = np.linalg.solve(A.T @ A + self.penalty * np.eye(A.shape[1]), A.T @ B)
+        gram, coef = A.T @ A, np.zeros((A.shape[1], B.shape[1]))
+        active = gram.diagonal() > 1e-24 * sample.weight.sum() * (centre**2 + 1e-6)
+        gram = gram[np.ix_(active, active)] + self.penalty * np.eye(active.sum())
+        # The normal equations are several times quicker, but lose too many digits near collinearity.
+        if self.penalty or (active.any() and np.linalg.eigvalsh(gram)[0] > 1e-6 * gram.trace()):
+            coef[active] = np.linalg.solve(gram, (A.T @ B)[active])
         elif active.any():
-            coef[active] = np.linalg.lstsq(A, B, rcond=1e-8)[0]
+            coef[active] = np.linalg.lstsq(A[:, active], B, rcond=1e-8)[0]
         return LinearFit("ridge" if self.penalty else "least squares", Linear(coef, level - centre @ coef))
 
 

@@ -35,7 +35,8 @@ class Sample:
         return (self.Z - centre) * root, (self.y - level) * root, centre, level
 
     def __getitem__(self, chosen: Integers) -> "Sample":
-        return Sample(self.Z[chosen], self.y[chosen], self.weight[chosen], self.membership[chosen], self.overall)
+        Z, y = self.Z.take(chosen, axis=0), self.y.take(chosen, axis=0)
+        return Sample(Z, y, self.weight[chosen], self.membership[chosen], self.overall)
 
 
 class LocalFit(Protocol):

@@ -13,6 +13,7 @@ from clusterwise._core.parallel import parallel_map
 from clusterwise._core.types import Floats, Integers
 from clusterwise._data.rows import Rows
 from clusterwise._models.allocated import Rule, recognition, recognition_notes
+from clusterwise._models.model import Constant
 from clusterwise._models.partitioned import Partitioned, Setting, Workbench, training_report
 from clusterwise._models.recipes import Recipe
 from clusterwise._search.exact import prove
@@ -52,6 +53,7 @@ class PartitionPlan:
     exact_method: str = "auto"
     deadline: float = np.inf
     held_rows: int = 1000
+    constant: Constant | None = None
 
     def lighter(self) -> "PartitionPlan":
         """For a rehearsal, which a small table has five of."""
@@ -60,10 +62,14 @@ class PartitionPlan:
         return replace(self, search=search, deadline=np.inf, held_rows=100)
 
     def fit(self, rows: Rows, rng: np.random.Generator, n_jobs: int | None) -> Partitioned:
+        if self.constant is not None:
+            flat = replace(rows, y=np.broadcast_to(np.median(rows.y, axis=0), rows.y.shape))
+            model = replace(self, constant=None).fit(flat, rng, 1)
+            return replace(model, report=model.report | training_report(model, rows) | self.constant.details())
         bench, tuning = Workbench(rows, self.recipe, self.least), rows.sample(_SELECTION_ROWS, rng)
         counts = self.recipe.component_counts(bench.sample[np.sort(rng.permutation(len(rows))[:_SELECTION_ROWS])], rng)
         sizes = [K for K in self.sizes if bench.carries(K)] or [1]
-        settings = [Setting(1, count) for count in counts if 1 in sizes]
+        settings = [Setting(1, count) for count in self.recipe.single_counts(counts) if 1 in sizes]
         settings += [
             Setting(*each) for each in product([K for K in sizes if K > 1], counts, self.passes, self.localities)
         ]

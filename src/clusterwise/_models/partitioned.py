@@ -120,7 +120,9 @@ class Workbench:
         # Groups cannot be divided, so a size that takes nearly every row may be out of reach.
         room = n // K if self.unit is None else int(np.sort(np.bincount(self.unit))[: (self.unit.max() + 1) // K].sum())
         usual = max(min(self.recipe.usual_rows(d, setting.n_components), n // (2 * K)), self.recipe.least_rows(d))
-        places = self.sample.Z @ self.view if setting.locality else np.empty((n, 0))
+        places = (
+            self.recipe.places(self.sample, self.view, setting.n_components) if setting.locality else np.empty((n, 0))
+        )
         places = places * np.sqrt(setting.locality / max(places.shape[1], 1))
         model = self.recipe.models(self.sample, K, setting.n_components)[0]
         return Criterion(

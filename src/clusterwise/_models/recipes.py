@@ -33,6 +33,14 @@ class Recipe:
     def component_counts(self, sample: Sample, rng: np.random.Generator) -> Sequence[int | None]:
         return [None]
 
+    def single_counts(self, counts: Sequence[int | None]) -> Sequence[int | None]:
+        """Those to try with one cluster."""
+        return counts
+
+    def places(self, sample: Sample, view: Floats, n_components: int | None) -> Floats:
+        """Where the rows lie for the locality term, with about unit variance in each direction."""
+        return sample.Z @ view
+
     def shared_axes(self, sample: Sample, n_components: int | None) -> Floats | None:
         """Components that all clusters regress on, if any."""
         return None
@@ -98,7 +106,7 @@ class Automatic(Ridge):
 
 @dataclass(frozen=True)
 class OnComponents(Recipe):
-    """With no `counts`, the search tries the number that suits one model, and each cluster then picks its own."""
+    """With no `counts`, the search tries the number that suits one model and another; each cluster then picks."""
 
     name: str
     path: Path
@@ -111,8 +119,13 @@ class OnComponents(Recipe):
     def component_counts(self, sample: Sample, rng: np.random.Generator) -> Sequence[int | None]:
         if self.counts is not None:
             return self.counts
-        best = best_count(self.path_for(sample), sample, min(MOST_COMPONENTS, sample.Z.shape[1]), rng)
-        return sorted({max(2 * best // 3, 1), best})
+        d = sample.Z.shape[1]
+        best = best_count(self.path_for(sample), sample, min(MOST_COMPONENTS, d), rng)
+        return sorted({max(2 * best // 3, 1), min(max(best, 2), d)})
+
+    def single_counts(self, counts: Sequence[int | None]) -> Sequence[int | None]:
+        """A lone cluster picks its own number too, and may go a little further."""
+        return counts if self.counts or self.shared else [(counts[-1] or 0) + 3]
 
     def path_for(self, sample: Sample) -> Path:
         return self.path
@@ -128,7 +141,7 @@ class OnComponents(Recipe):
         if self.shared or n_components is None:
             return LeastSquares(), LeastSquares()
         model = partial(Components, self.name, self.path_for(sample), n_components)
-        return model(), model(own_count=self.counts is None and n_clusters > 1)
+        return model(), model(own_count=self.counts is None)
 
 
 @dataclass(frozen=True)

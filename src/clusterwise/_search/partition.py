@@ -9,7 +9,7 @@ from clusterwise._core.types import Integers
 from clusterwise._search import moves
 from clusterwise._search.criterion import MOST_PASSES, Criterion, Solution, reassign
 
-SEARCHES = ("vns", "batch", "exchange", "annealing", "exact")
+HEURISTICS = ("vns", "batch", "exchange", "annealing")
 DEFAULT_WORK = 4e9  # about a second on one core
 _SEARCH_UNITS = 20_000
 _CHAINS = 4

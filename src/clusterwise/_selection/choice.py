@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy.optimize import nnls
+from scipy.special import ndtri
 
 from clusterwise._core.types import Floats
 
@@ -24,9 +25,10 @@ def simplest_that_does_as_well(losses: Floats, weight: Floats) -> int:
     """
     means = weight @ losses / weight.sum()
     best = int(np.argmin(means))
+    clear = 1.5 if len(means) <= 8 else float(ndtri(1 - 0.5 / len(means))) + 0.2
     for model in range(best):
         close = means[model] <= (1 + _AS_WELL) * means[best] + 1e-9
-        if close or advantage(losses[:, best], losses[:, model], weight) < (1.5 if model == 0 else 0.7):
+        if close or advantage(losses[:, best], losses[:, model], weight) < (clear if model == 0 else 0.7):
             return model
     return best
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator
 
 from clusterwise._core.stored import CLASS_OF_TAG, TAG_OF_CLASS
@@ -33,6 +34,10 @@ class Encoder:
             return {"range": [value.start, value.stop, value.step]}
         if isinstance(value, dict):
             return {"dict": [[self.encode(key), self.encode(item)] for key, item in value.items()]}
+        if isinstance(value, slice):
+            return {"slice": self.encode([value.start, value.stop, value.step])}
+        if isinstance(value, pd.Index | pd.Series):
+            return self.encode(value.tolist())
         if isinstance(value, np.ndarray):
             return self._array(value)
         if type(value) in TAG_OF_CLASS:
@@ -77,6 +82,8 @@ def decode(node: Any, take: Callable[[str], bytes]) -> Any:
             return tuple(decode(items, take))
         case {"range": [int(start), int(stop), int(step)]}:
             return range(start, stop, step)
+        case {"slice": [start, stop, step]}:
+            return slice(start, stop, step)
         case {"dict": list(pairs)}:
             return dict(decode(pairs, take))
         case {"objects": list(items)}:

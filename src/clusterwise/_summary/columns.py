@@ -16,7 +16,7 @@ def describe_columns(schema: Schema, design: Design | None) -> list[dict[str, An
             entry["levels"] = list(column.levels)
         elif column.kind != "unused":
             entry["range"] = [column.low, column.high]
-            if design is not None:
+            if design is not None and position[column.name] in design.column:
                 entry["fill"] = float(design.fill[design.column == position[column.name]][0])
         described.append(entry)
     return described

@@ -146,6 +146,16 @@ def _cluster(cluster: dict[str, Any], has_rule: bool, full: bool, width: int) ->
             f"separation {cluster['separation']:.2f}"
         ]
         lines += _wrap(_INDENT, [f"known as {cluster['known_as']};", *facts] if "known_as" in cluster else facts, width)
+    if "block_importance" in cluster:
+        for kind in ("block", "variable"):
+            strongest = sorted(cluster[f"{kind}_importance"].items(), key=lambda item: -item[1])[: None if full else 5]
+            lines += _wrap(
+                _INDENT, [f"{kind} importance:", *(f"{name} {share:.0%};" for name, share in strongest)], width
+            )
+    if cluster.get("model") == "centre and range":
+        lines.append(
+            "{}training R² {:.2f} for centres and {:.2f} for half-ranges".format(_INDENT, *cluster["training_r2"])
+        )
     for number, axis in enumerate(cluster.get("axes", ())):
         strongest = sorted(axis["loadings"].items(), key=lambda item: -abs(item[1]))[: None if full else 5]
         loadings = [f"{value:+.2f} {name}" for name, value in strongest]
