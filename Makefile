@@ -2,12 +2,12 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint docs
 
 demo: $(VENV)/installed
 	mkdir -p demo
 	$(BIN)/python examples/abalone.py demo/abalone.csv
-	$(BIN)/clusterwise fit demo/abalone.csv --target Rings --out demo/abalone.cw
+	$(BIN)/clusterwise fit demo/abalone.csv --target Rings --out demo/abalone.cw --report demo/abalone.html
 	$(BIN)/clusterwise predict demo/abalone.cw demo/abalone.csv --out demo/predictions.csv
 
 test: $(VENV)/installed
@@ -18,6 +18,10 @@ lint: $(VENV)/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/installed
+	$(BIN)/python -m pip install --quiet --editable ".[docs]"
+	$(BIN)/mkdocs build --strict --quiet
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

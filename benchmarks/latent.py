@@ -75,7 +75,7 @@ def optima(folder):
             f"tryCatch(logLik(flexmix({call})), error = function(e) -1e9)}}); "
             f"set.seed(1); m <- stepFlexmix({call}, nrep = 20, verbose = FALSE, "
             "control = list(tolerance = 1e-10, minprior = 0, iter.max = 2000)); "
-            "r <- refit(m); kept <- grepl('coef', names(r@coef)); "
+            "r <- refit(m); kept <- !grepl('sigma|concomitant', names(r@coef)); "
             "result <- list(usual = usual, best = logLik(m)[1], df = m@df, "
             "coef = unname(r@coef[kept]), se = unname(sqrt(diag(r@vcov))[kept]))",
         )

@@ -49,11 +49,9 @@ def curves(folder):
 
 
 def shares(n, p, rng):
-    """Simulated growth indices of three regimes: those that rise fast at first crash at the end."""
-    t, regime = np.linspace(0, 1, p), rng.choice(3, n, p=[0.45, 0.35, 0.2])
-    drift = np.array([0.3 * t, -0.4 * t, 0.9 * np.sqrt(t) - 14 * np.maximum(t - 0.92, 0)])[regime] * rng.uniform(
-        0.6, 1.4, (n, 1)
-    )
+    """Simulated growth indices that fall, soar, or rise steadily and then crash."""
+    t, regime = np.linspace(0, 1, p), rng.choice(3, n, p=[0.4, 0.35, 0.25])
+    drift = np.array([-0.6 * t, 2 * t, 0.7 * t - 14 * np.maximum(t - 0.92, 0)])[regime] * rng.uniform(0.8, 1.2, (n, 1))
     return drift + 0.25 * rng.normal(size=(n, p)).cumsum(axis=1) / np.sqrt(p), regime
 
 
@@ -69,9 +67,9 @@ def crash():
     for label, own in (("all", regime >= 0), ("those that crash", regime == 2)):
         errors = [float(((each - test[:, 55:])[own] ** 2).sum(axis=1).mean()) for each in forecasts]
         print_row(label, *errors, *(f"{(each[own, -1] < test[own, 54] - 0.6).mean():.0%}" for each in forecasts))
-    X = shares(2000, 1001, rng)[0]
+    X = shares(2000, 1100, rng)[0]
     started = time.perf_counter()
-    model = FunctionalClusterwiseRegressor(n_clusters=range(1, 5)).fit(X[:, :-1], X[:, -1] - X[:, 900])
+    model = FunctionalClusterwiseRegressor(n_clusters=range(1, 5)).fit(X[:, :1000], X[:, -1])
     print(f"\n2,000 curves of 1,000 points: K = {model.n_clusters_} in {time.perf_counter() - started:.0f} s")
 
 

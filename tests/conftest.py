@@ -1,8 +1,11 @@
+import warnings
+
 import pytest
 from hypothesis import settings
 from sklearn.base import clone
-from support import ESTIMATORS, REGRESSORS, name_of, without_rehearsal
+from support import ESTIMATORS, REGRESSORS, fitted_examples, name_of, without_rehearsal
 
+from clusterwise import ClusterwiseWarning
 from clusterwise._cli.app import run
 
 settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=None, database=None)
@@ -17,6 +20,15 @@ def estimator(request):
 @pytest.fixture(params=REGRESSORS, ids=name_of)
 def regressor(request):
     return clone(request.param)
+
+
+@pytest.fixture(scope="session", params=fitted_examples())
+def example(request):
+    """A fitted model of each kind, and its inputs."""
+    estimator, X, y = fitted_examples()[request.param]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ClusterwiseWarning)
+        return estimator.fit(X, y), X
 
 
 @pytest.fixture

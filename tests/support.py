@@ -7,11 +7,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone
+from sklearn.linear_model import Ridge
 
 from clusterwise import (
     AutoClusterwiseRegressor,
     BayesianClustering,
     ClusterwiseRegressor,
+    FunctionalClusterwiseRegressor,
+    IntervalClusterwiseRegressor,
     LatentClassRegressor,
     MultiblockClusterwiseRegressor,
     PartialLinearRegressor,
@@ -78,3 +81,50 @@ def reference_data(name):
     if not found:
         pytest.skip(f"{name} is not distributed with the project; set CLUSTERWISE_DATA to its folder")
     return pd.read_csv(found[0])
+
+
+def awkward_table(n=240, seed=0):
+    """Gaps, a date, a rare level, and names that are markup, quotes and dollars."""
+    X, y = mixed_table(n, seed)
+    levels = {"north": "it's <b>$5$</b>", "south": 'a "b", c -- 🙂', "east": "007"}
+    X = X.replace({"site": levels}).rename(columns={"size": 'the "size" <i>$x$', "age": "age's\\"})
+    X["when"] = pd.Timestamp("1999-12-20") + pd.to_timedelta(np.arange(n) * 30, "h")
+    X.loc[::17, "site"] = None
+    return X, (y + np.arange(n) / 100).rename("cost & <script>")
+
+
+def fitted_examples():
+    """A name, an estimator and its table for every method and every kind of allocation."""
+    X, y = awkward_table()
+    quick, numbers = {"search": "batch", "n_clusters": 2}, X.iloc[:, :2].set_axis(["a", "b"], axis=1)
+    curves = pd.DataFrame(
+        numbers.to_numpy() @ np.cos(np.arange(40) / [[5], [9]]) + np.sin(np.arange(240)[:, None] * np.arange(40))
+    ).add_prefix("t")
+    boxes = pd.DataFrame({"a_lower": numbers["a"], "a_upper": numbers["a"] + numbers["b"].abs()})
+    counts = np.round(np.abs(y))
+    return {
+        "auto": (AutoClusterwiseRegressor(effort="quick", correction=None), X, y),
+        "cplr": (PreclusteredRegressor(BayesianClustering(6), Ridge()), X, y),
+        "logistic": (ClusterwiseRegressor(allocation="logistic", **quick), X, y),
+        "density": (
+            ClusterwiseRegressor(allocation="density", rule="hard", local_model="pls", **quick),
+            X,
+            pd.concat([y, -y.rename("loss")], axis=1),
+        ),
+        "latent": (LatentClassRegressor(range(1, 3), n_init=4, concomitant=[0]), X, y),
+        "poisson": (
+            LatentClassRegressor(2, family="poisson", n_init=4, formula="~ site:load + log(abs(load) + 1)"),
+            X,
+            counts,
+        ),
+        "binomial": (LatentClassRegressor(1, family="binomial", features=[1, 3]), X, y > 3),
+        "functional": (FunctionalClusterwiseRegressor(allocation="components", **quick), curves, y),
+        "interval": (IntervalClusterwiseRegressor(**quick), boxes, np.column_stack([y, y + numbers["b"].abs()])),
+        "multiblock": (
+            MultiblockClusterwiseRegressor({"<b>one": [0, 1], "$two$": [2, 3]}, allocation="centre", **quick),
+            X,
+            y,
+        ),
+        "bayesian": (BayesianClustering(range(1, 5)), X, None),
+        "typological": (TypologicalPCA(2, 1, search="batch"), X, None),
+    }

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from clusterwise.exceptions import ClusterwiseWarning, InputError, ModelFileError
 
 if TYPE_CHECKING:
+    from clusterwise._comparison import Comparison, compare
     from clusterwise._data.curves import curves_on_grid
     from clusterwise._estimators.auto import AutoClusterwiseRegressor
     from clusterwise._estimators.bayesian import BayesianClustering
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
     from clusterwise._estimators.partial_linear import PartialLinearRegressor
     from clusterwise._estimators.preclustered import PreclusteredRegressor
     from clusterwise._estimators.typological import TypologicalPCA
+    from clusterwise._export.entry import export
+    from clusterwise._report import report_html, write_report
     from clusterwise._summary.explanation import Explanation
     from clusterwise._summary.summary import Summary
 
@@ -28,6 +31,7 @@ __all__ = [
     "BayesianClustering",
     "ClusterwiseRegressor",
     "ClusterwiseWarning",
+    "Comparison",
     "Explanation",
     "FunctionalClusterwiseRegressor",
     "InputError",
@@ -39,8 +43,12 @@ __all__ = [
     "PreclusteredRegressor",
     "Summary",
     "TypologicalPCA",
+    "compare",
     "curves_on_grid",
+    "export",
     "load",
+    "report_html",
+    "write_report",
 ]
 
 # Imported on first use: scikit-learn and numba take a second to load, which --help must not wait for.
@@ -58,6 +66,11 @@ _HOMES = {
     "IntervalClusterwiseRegressor": "_estimators.interval",
     "MultiblockClusterwiseRegressor": "_estimators.multiblock",
     "curves_on_grid": "_data.curves",
+    "write_report": "_report",
+    "report_html": "_report",
+    "export": "_export.entry",
+    "compare": "_comparison",
+    "Comparison": "_comparison",
     "load": "_estimators.loading",
 }
 

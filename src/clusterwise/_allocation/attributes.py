@@ -14,9 +14,9 @@ from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._data.rows import Rows
 
 BLOCK = 256  # rows: a block's features and scores stay in the processor's cache
-_LEAST_MEMBERSHIP = 0.001
-_MOST_CLASSES_PER_ROW = 5
-_FARTHEST = 1e6  # standard deviations
+LEAST_MEMBERSHIP = 0.001
+MOST_CLASSES_PER_ROW = 5
+FARTHEST = 1e6  # standard deviations
 
 
 @stored("attributes")
@@ -63,7 +63,7 @@ class Attributes:
         values = X[:, self.real]
         logs = np.log(np.maximum(values[:, self.in_logs], self.lowest[self.in_logs] / 2))
         values[:, self.in_logs] = logs
-        return np.clip((values - self.centre) / self.scale, -_FARTHEST, _FARTHEST)
+        return np.clip((values - self.centre) / self.scale, -FARTHEST, FARTHEST)
 
     def levels(self, X: Floats) -> Integers:
         """(n, multinomial attributes): positions in one list of all levels. An unknown one is past its end."""
@@ -203,8 +203,8 @@ class AttributeMixture:
         """Posteriors in which, as in AutoClass, a row keeps five classes at most and none under 0.001."""
         scores = self.log_joint(X)
         shares = np.exp(scores - scores.max(axis=1, keepdims=True))
-        shares[shares < _LEAST_MEMBERSHIP * shares.sum(axis=1, keepdims=True)] = 0
-        np.put_along_axis(shares, np.argsort(-shares, axis=1)[:, _MOST_CLASSES_PER_ROW:], 0, axis=1)
+        shares[shares < LEAST_MEMBERSHIP * shares.sum(axis=1, keepdims=True)] = 0
+        np.put_along_axis(shares, np.argsort(-shares, axis=1)[:, MOST_CLASSES_PER_ROW:], 0, axis=1)
         return shares / shares.sum(axis=1, keepdims=True)
 
     def influence(self, overall: Classes, n_columns: int) -> Floats:

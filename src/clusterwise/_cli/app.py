@@ -10,7 +10,9 @@ from cyclopts import App, CycloptsError
 
 import clusterwise
 from clusterwise._cli.cluster import cluster
+from clusterwise._cli.compare import compare
 from clusterwise._cli.console import note
+from clusterwise._cli.export import export
 from clusterwise._cli.fit import fit
 from clusterwise._cli.options import Showing
 from clusterwise._cli.predict import predict
@@ -24,11 +26,12 @@ def show(model: Path, /, *, showing: Showing = Showing()) -> None:
     model
         A file from `clusterwise fit --out`.
     """
+    showing.check(model)
     showing.show(clusterwise.load(model))
 
 
 app = App(name="clusterwise", help=clusterwise.__doc__, version=clusterwise.__version__)
-_COMMANDS: list[Callable[..., None]] = [fit, predict, show, cluster]
+_COMMANDS: list[Callable[..., None]] = [fit, predict, show, cluster, compare, export]
 for position, command in enumerate(_COMMANDS):
     app.command(command, sort_key=position)
 

@@ -6,7 +6,7 @@ from typing import Literal
 import clusterwise
 from clusterwise import InputError
 from clusterwise._cli.console import about, progress
-from clusterwise._cli.options import Fitting, Reading, Showing, counts
+from clusterwise._cli.options import Clusters, Inputs, ModelPath, Reading, Showing, counts
 
 
 def cluster(
@@ -15,7 +15,9 @@ def cluster(
     *,
     method: Literal["bayesian", "typological"] = "bayesian",
     components: str | None = None,
-    fitting: Fitting = Fitting(),
+    clusters: Clusters = "auto",
+    out: ModelPath = None,
+    inputs: Inputs = Inputs(),
     showing: Showing = Showing(),
     reading: Reading = Reading(),
 ) -> None:
@@ -30,7 +32,8 @@ def cluster(
     components
         For typological, the dimension of those subspaces: a number, a range such as 1-3, or auto.
     """
-    fitting.check(data)
+    inputs.check()
+    showing.check(data, out)
     if components is not None and method != "typological":
         raise InputError("--components belongs to --method typological.")
     model = (
@@ -38,9 +41,9 @@ def cluster(
         if method == "bayesian"
         else clusterwise.TypologicalPCA(n_components=counts("--components", components or "auto"))
     )
-    model.set_params(n_clusters=counts("--clusters", fitting.clusters), random_state=fitting.seed, n_jobs=fitting.jobs)
+    model.set_params(n_clusters=counts("--clusters", clusters), random_state=inputs.seed, n_jobs=inputs.jobs)
     with progress(), about(data):
         table = reading.read(data)
-        model.fit(fitting.inputs(table, ()), sample_weight=fitting.weights(table))
-    fitting.save(model, table)
-    showing.show(model)
+        model.fit(inputs.frame(table, ()), sample_weight=inputs.weights(table))
+    model.metadata_["decimal"] = table.known_decimal
+    showing.show(model, out)

@@ -6,7 +6,7 @@ from typing import Literal
 from clusterwise import InputError
 from clusterwise._cli import methods
 from clusterwise._cli.console import about, progress
-from clusterwise._cli.options import Columns, Fitting, Reading, Showing, counts
+from clusterwise._cli.options import Clusters, Columns, Inputs, ModelPath, Reading, Showing, counts
 from clusterwise._cli.training import Job, fit_arguments
 
 
@@ -18,7 +18,9 @@ def fit(
     method: Literal["auto", "cplr", "clusterwise", "latent", "functional", "interval", "multiblock"] = "auto",
     group: str | None = None,
     time: str | None = None,
-    fitting: Fitting = Fitting(),
+    clusters: Clusters = "auto",
+    out: ModelPath = None,
+    inputs: Inputs = Inputs(),
     showing: Showing = Showing(),
     auto: methods.AutoOptions = methods.AutoOptions(),
     partition: methods.PartitionOptions = methods.PartitionOptions(),
@@ -47,16 +49,17 @@ def fit(
     time
         A column of dates or numbers. Errors are then measured on the latest rows.
     """
-    fitting.check(data)
+    inputs.check()
+    showing.check(data, out)
     given = methods.chosen_options(method, [auto, partition, allocation, latent, curves, intervals, blocks])
     if bool(target) == bool(latent.formula and not latent.formula.lstrip().startswith("~") and "~" in latent.formula):
         raise InputError("Name the column to predict once: with --target, or on the left of --formula.")
-    model = methods.build_estimator(method, counts("--clusters", fitting.clusters), given)
-    model.set_params(random_state=fitting.seed, n_jobs=fitting.jobs)
+    model = methods.build_estimator(method, counts("--clusters", clusters), given)
+    model.set_params(random_state=inputs.seed, n_jobs=inputs.jobs)
     with progress(), about(data):
         table = reading.read(data)
-        model.fit(**fit_arguments(method, Job(model, table, target, fitting, {"groups": group, "times": time}, given)))
+        model.fit(**fit_arguments(method, Job(model, table, target, inputs, {"groups": group, "times": time}, given)))
     grouped = latent.formula.rpartition("|")[2].strip(" `") if latent.formula and "|" in latent.formula else group
     model.metadata_["group"] = grouped
-    fitting.save(model, table)
-    showing.show(model)
+    model.metadata_["decimal"] = table.known_decimal
+    showing.show(model, out)

@@ -31,7 +31,7 @@ class AutoOptions(MethodOptions):
     effort: Literal["quick", "normal", "thorough"] = "normal"
     """Trades time for accuracy."""
     correction: Literal["auto", "none"] = "auto"
-    """With none, the equations are the whole model and no training row is stored."""
+    """With none, the equations are the whole model."""
 
 
 @Parameter(name="*", group="With --method clusterwise, functional, interval or multiblock")

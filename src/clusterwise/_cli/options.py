@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
+import clusterwise
 from clusterwise import InputError
 from clusterwise._cli.console import note
 
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from clusterwise.files import Table
 
 Flag = Annotated[bool, Parameter(negative=())]
+Clusters = Annotated[str, Parameter(help="A number of clusters, a range such as 2-8, or auto.")]
+ModelPath = Annotated[Path | None, Parameter(help="Save the model to this file.")]
 Columns = Annotated[tuple[str, ...], Parameter(negative=(), show_default=False)]
 
 
@@ -41,11 +44,9 @@ class Reading:
 
 @Parameter(name="*")
 @dataclass(frozen=True)
-class Fitting:
-    clusters: str = "auto"
-    """A number of clusters, a range such as 2-8, or auto."""
+class Inputs:
     drop: Columns = ()
-    """Columns to leave out. Repeat the option, or put commas between names."""
+    """Columns to leave out: names, a range (a..z) or a pattern ("nm*"). Repeat the option, or use commas."""
     nominal: Columns = ()
     """Columns whose values are labels, even where they look like numbers."""
     weight: str | None = None
@@ -54,18 +55,12 @@ class Fitting:
     """Fixes the result."""
     jobs: int = -1
     """The cores to use; -1 is all. The result does not depend on it."""
-    out: Path | None = None
-    """Save the model to this file."""
 
-    def check(self, data: Path) -> None:
-        from clusterwise.files import check_output
-
-        if self.out is not None:
-            check_output(self.out, [data])
+    def check(self) -> None:
         if self.jobs == 0 or self.seed < 0:
             raise InputError("--jobs must not be 0." if self.jobs == 0 else "--seed must be 0 or more.")
 
-    def inputs(self, table: "Table", taken: Collection[str], only: Collection[str] | None = None) -> "pd.DataFrame":
+    def frame(self, table: "Table", taken: Collection[str], only: Collection[str] | None = None) -> "pd.DataFrame":
         """The columns that are neither dropped nor `taken` for another role."""
         row_labels = [name for name in table.names[:1] if name == "(column 1)"]
         if row_labels:
@@ -84,22 +79,35 @@ class Fitting:
         name = self.weight and table.find(self.weight)
         return pd.Series(table.numbers(name) if name else 1.0, table.cells.index, name=name)
 
-    def save(self, model: Any, table: "Table") -> None:
-        model.metadata_["decimal"] = table.known_decimal
-        if self.out is not None:
-            model.save(self.out)
-            note(f"Saved the model to {self.out}.")
-
 
 @Parameter(name="*", group="Output")
 @dataclass(frozen=True)
 class Showing:
+    report: Path | None = None
+    """Write a self-contained HTML report to this file."""
     json: Flag = False
     """Print the summary as JSON."""
     full: Flag = False
     """Print every cluster and every term."""
 
-    def show(self, model: Any) -> None:
+    def check(self, source: Path, out: Path | None = None) -> None:
+        """Before any work is done."""
+        from clusterwise.files import check_output
+
+        for path in filter(None, [out, self.report]):
+            check_output(path, [source])
+        if self.report is not None and self.report.suffix.lower() not in (".html", ".htm"):
+            raise InputError(f"--report writes a web page, so end {self.report} in .html.")
+        if out is not None and out.suffix.lower() in (".html", ".htm"):
+            raise InputError(f"--out saves the model; use --report for the page {out}.")
+
+    def show(self, model: Any, out: Path | None = None) -> None:
+        if out is not None:
+            model.save(out)
+            note(f"Saved the model to {out}.")
+        if self.report is not None:
+            clusterwise.write_report(model, self.report)
+            note(f"Wrote the report to {self.report}.")
         summary, width = model.summary(), min(max(shutil.get_terminal_size((100, 24)).columns, 60), 120)
         print(summary.to_json() if self.json else summary.to_text(self.full, width))
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from clusterwise import InputError
 from clusterwise._cli.console import note
-from clusterwise._cli.options import Fitting, find_columns
+from clusterwise._cli.options import Inputs, find_columns
 
 if TYPE_CHECKING:
     from clusterwise.files import Table
@@ -20,7 +20,7 @@ class Job:
     model: Any
     table: "Table"
     target: tuple[str, ...]
-    fitting: Fitting
+    options: Inputs
     roles: dict[str, str | None]
     given: dict[str, Any]
 
@@ -28,9 +28,9 @@ class Job:
         """`only` limits and orders the inputs. A `labelled` target holds levels."""
         import pandas as pd
 
-        table, fitting = self.table, self.fitting
+        table, options = self.table, self.options
         special = {role: table.find(name) for role, name in self.roles.items() if name is not None}
-        for name in {*special.values(), fitting.weight and table.find(fitting.weight)} & {*targets}:
+        for name in {*special.values(), options.weight and table.find(options.weight)} & {*targets}:
             raise InputError(f"Column {name!r} is the target, so it cannot also weight, order or group the rows.")
         if len(targets) > 1 and self.target and not self.model.__sklearn_tags__().target_tags.multi_output:
             raise InputError("This method predicts one column; give one --target.")
@@ -48,8 +48,8 @@ class Job:
         arguments = {role: values.loc[source].reset_index(drop=True) for role, values in arguments.items()}
         # Time may itself explain the target. A group's name says nothing about new groups.
         taken = [*targets, *(name for role, name in special.items() if role != "times")]
-        weight = fitting.weights(table).where(known, 0)
-        return {"X": fitting.inputs(table, taken, only), "sample_weight": weight, **arguments}
+        weight = options.weights(table).where(known, 0)
+        return {"X": options.frame(table, taken, only), "sample_weight": weight, **arguments}
 
 
 def fit_arguments(method: str, job: Job) -> dict[str, Any]:
@@ -134,10 +134,10 @@ def _interval(job: Job) -> dict[str, Any]:
     named = ",".join(job.target).split(",")
     targets = pairs(named) if len(named) == 1 else find_columns(table, job.target)
     variables = [name for value in job.given.get("intervals", ()) for name in value.split(",")]
-    dropped = {*targets, *find_columns(table, job.fitting.drop)}
+    dropped = {*targets, *find_columns(table, job.options.drop)}
     every = [name.removesuffix(suffixes[0]) for name in table.names if name.endswith(suffixes[0])]
     inputs = pairs(variables or [variable for variable in every if not dropped & {*pairs([variable])}])
-    others = [name for name in table.names if name not in {*inputs, *dropped, *job.roles.values(), job.fitting.weight}]
+    others = [name for name in table.names if name not in {*inputs, *dropped, *job.roles.values(), job.options.weight}]
     if not inputs:
         raise InputError(f"No input has a pair of columns that end in {' and '.join(suffixes)}; check --suffixes.")
     if others and not variables:

@@ -11,7 +11,7 @@ from clusterwise.exceptions import InputError
 TEXT = pd.StringDtype("pyarrow")
 GAPS = ("", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "nat", "null", "?", r"\n")
 # These are plausible levels of a nominal column, so they are gaps only among numbers and dates.
-_GAPS_AMONG_NUMBERS = (*GAPS, "none", "-", "--", "–", "—", ".", "..")
+GAPS_AMONG_NUMBERS = (*GAPS, "none", "-", "--", "–", "—", ".", "..")
 _TRUTH = {"true": 1.0, "false": 0.0}
 _CURRENCY = "[$€£¥₹]"
 _GROUP_SPACES = " '’\u00a0\u202f\u2009"
@@ -28,7 +28,7 @@ def matches(text: pd.Series, pattern: str) -> Mask:
 
 
 def gaps(text: pd.Series) -> Mask:
-    return text.str.lower().isin(_GAPS_AMONG_NUMBERS).to_numpy(dtype=bool)
+    return text.str.lower().isin(GAPS_AMONG_NUMBERS).to_numpy(dtype=bool)
 
 
 def spelled_numbers(text: pd.Series, decimal: str = ".") -> Floats:

@@ -18,6 +18,7 @@ from clusterwise._data.frames import Frame
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Schema
 from clusterwise._storage.archive import write_model
+from clusterwise._summary.sketch import Sketch
 from clusterwise._summary.summary import Summary
 from clusterwise.exceptions import ClusterwiseWarning
 
@@ -25,8 +26,9 @@ _BLOCK_CELLS = 4_000_000
 
 
 class TableEstimator(BaseEstimator):
-    _stored: ClassVar[tuple[str, ...]] = ("_schema", "_model", "_summary", "labels_", "metadata_")
+    _stored: ClassVar[tuple[str, ...]] = ("_schema", "_model", "_summary", "_sketch", "labels_", "metadata_")
     _schema: Schema
+    _sketch: Sketch
     _summary: dict[str, Any]
 
     def __sklearn_tags__(self) -> Tags:

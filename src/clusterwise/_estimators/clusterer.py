@@ -14,6 +14,7 @@ from clusterwise._estimators import arguments
 from clusterwise._estimators.base import TableEstimator
 from clusterwise._summary.columns import column_notes, describe_columns
 from clusterwise._summary.rules import describe_clusters
+from clusterwise._summary.sketch import sketch_of
 
 
 class TableClusterer(ClusterMixin, TableEstimator):
@@ -56,6 +57,7 @@ class TableClusterer(ClusterMixin, TableEstimator):
             "columns": describe_columns(self._schema, design),
             "notes": column_notes(self._schema, design),
         }
+        self._sketch = sketch_of(given, self.labels_, self._schema.used, None, self._summary)
         return self
 
     def _try_out(self, encoded: Floats) -> None:

@@ -13,7 +13,7 @@ from clusterwise.exceptions import ModelFileError
 
 def load(path: str | os.PathLike[str]) -> Any:
     """Read a model that `save` or `clusterwise fit --out` wrote. Nothing in the file is run as code."""
-    for name in clusterwise.__all__:
+    for name in filter(lambda name: name[0].isupper() and name != "Comparison", clusterwise.__all__):
         getattr(clusterwise, name)  # importing an estimator registers the classes that it stores
     model = read_model(path)
     try:

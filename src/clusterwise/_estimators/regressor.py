@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from clusterwise._core.parallel import parallel_map, single_threaded_libraries
 from clusterwise._core.types import Floats, Integers
+from clusterwise._core.weighted import mean_square
 from clusterwise._data.rows import Rows
 from clusterwise._data.training import read_targets, training_rows
 from clusterwise._estimators import arguments
@@ -22,9 +23,10 @@ from clusterwise._models.model import Constant, Model
 from clusterwise._selection.intervals import Intervals, intervals_by_target
 from clusterwise._selection.splits import Split
 from clusterwise._selection.validation import Rehearsal, rehearsal_splits, validation_figures
-from clusterwise._summary.equations import term_names
+from clusterwise._summary.equations import equations_of, term_names
 from clusterwise._summary.explanation import Explanation, column_contributions
 from clusterwise._summary.regression import summarise_regression
+from clusterwise._summary.sketch import Points, sketch_of, some_of
 from clusterwise.exceptions import ClusterwiseWarning, InputError
 
 log = logging.getLogger("clusterwise")
@@ -79,18 +81,34 @@ class TableRegressor(RegressorMixin, TableEstimator):
             self._model, rehearsals = self._fit_and_rehearse(rows, rehearsed, used, rng)
             log.info("Describing the clusters")
             self.labels_ = self._training_labels(given, place)
-            validation, notes, self._intervals = None, [], ()
-            if used:
-                validation = validation_figures(rehearsed, used, rehearsals)
-                unseen = rehearsed[np.concatenate([split.test for split in used])]
-                predictions = np.concatenate([rehearsal.whole for rehearsal in rehearsals])
-                self._intervals = intervals_by_target(unseen, predictions, split_rng) if self._conformal else ()
-                notes = self._residual_notes(replace(unseen, y=unseen.y - predictions), split_rng)
-            elif validating:
-                notes = ["There are too few rows, groups or times to measure the error on unseen ones."]
+            validation = validation_figures(rehearsed, used, rehearsals) if used else None
             summary = summarise_regression(self._model, self._schema, given, self.labels_, targets, validation)
-        self._summary = {"method": self._method, "title": self._title, **summary, "notes": notes + summary["notes"]}
+            summary = {"method": self._method, "title": self._title, **summary}
+            self._intervals, points = (), None
+            if used:
+                unseen = rehearsed[np.concatenate([split.test for split in used])]
+                points = self._learn_from_errors(
+                    unseen, np.concatenate([each.whole for each in rehearsals]), summary, split_rng
+                )
+            elif validating:
+                summary["notes"].append("There are too few rows, groups or times to measure the error on unseen ones.")
+            self._sketch = sketch_of(given, self.labels_, self._schema.used, self._model.design, summary, points)
+        self._summary = summary
         return self
+
+    def _learn_from_errors(
+        self, unseen: Rows, predictions: Floats, summary: dict[str, Any], rng: np.random.Generator
+    ) -> Points:
+        """The intervals, the summary's error in each cluster, and points to plot."""
+        self._intervals = intervals_by_target(unseen, predictions, rng) if self._conformal else ()
+        summary["notes"][:0] = self._residual_notes(replace(unseen, y=unseen.y - predictions), rng)
+        labels = self._in_blocks(lambda X: self._model.membership(X).argmax(axis=1), unseen.X)
+        pairs = np.column_stack([unseen.Y[:, 0], predictions.reshape(len(unseen), -1)[:, 0]])
+        for cluster in summary["clusters"]:
+            own = labels == cluster["cluster"]
+            cluster["unseen_mse"] = mean_square(np.diff(pairs[own]), unseen.weight[own]) if own.any() else None
+        shown = some_of(len(labels))
+        return Points(summary["targets"][:1], pairs[shown], labels[shown])
 
     def _residual_notes(self, residuals: Rows, rng: np.random.Generator) -> list[str]:
         """What the errors on unseen rows, given as their targets, have to say."""
@@ -183,6 +201,16 @@ class TableRegressor(RegressorMixin, TableEstimator):
             columns=[column.name for column in model.design.columns(self._schema.used)],
         )
         return Explanation(memberships, parts[:, 0], contributions, prediction - parts.sum(axis=1), prediction)
+
+    def coefficient_table(self) -> pd.DataFrame:
+        """A row for each cluster, equation and term that it uses, with the `estimate` in raw units."""
+        rows = [
+            (cluster["cluster"], equation["name"], term, estimate)
+            for cluster in self._fact("clusters")
+            for equation in equations_of(cluster)
+            for term, estimate in {"(intercept)": equation["intercept"], **equation["coefficients"]}.items()
+        ]
+        return pd.DataFrame(rows, columns=["cluster", "equation", "term", "estimate"])
 
     @property
     def _explainable(self) -> bool:

@@ -117,8 +117,8 @@ def best_count(path: Path, sample: Sample, most: int, rng: np.random.Generator) 
 def taper(path: Path, sample: Sample, most: int, rng: np.random.Generator) -> Floats:
     """How much of each component to keep: the numbers that cross-validation cannot tell apart are averaged."""
     errors = _repeated_errors(path, sample, most, rng)
-    weights = (errors / errors.min()) ** (-len(sample.y) / 4) * 0.7 ** np.arange(most)
-    weights[weights < 0.1 * weights.max()] = 0
+    weights = (errors / errors.min()) ** (-len(sample.y) / 10) * 0.7 ** np.arange(most)
+    weights[weights < 0.02 * weights.max()] = 0
     return np.trim_zeros(np.cumsum(weights[::-1])[::-1] / weights.sum())
 
 

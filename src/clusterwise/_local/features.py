@@ -102,6 +102,9 @@ def _numeric_parts(j: int, column: Floats, weight: Floats) -> list[Curve | Gap]:
     at = np.searchsorted(ranks, np.concatenate([np.linspace(0, 1, _KNOTS), tails, 1 - tails]) - 1e-9)
     at = np.unique(np.minimum(at, len(distinct) - 1)) if len(distinct) > _KNOTS else np.arange(len(distinct))
     median, knots = float(quantiles(values, weight, 0.5)), distinct[at]
+    # Exports hold the knots, so none is the value of one lone row.
+    gaps = np.diff(distinct, append=2 * distinct[-1] - distinct[-2])[at]
+    knots = knots + 0.25 * gaps * (np.bincount(position)[at] == 1)
     tamed = np.arcsinh((knots - median) * Scaling.fit(values[:, None], weight).factor / 2)
     curves = []
     for heights in (tamed, ranks[at]):

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV
 from sklearn.multioutput import MultiOutputRegressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
@@ -35,7 +36,9 @@ def fit_foreign(estimator: Any, Z: Floats, y: Floats | None, weight: Floats, rng
 
 def _weighted_fit(copy: Any, Z: Floats, y: Floats | None, weight: Floats) -> Any:
     step, last = copy.steps[-1] if isinstance(copy, Pipeline) else (None, copy)
-    if (weight != 1).any() and has_fit_parameter(last, "sample_weight"):
+    if (weight != 1).any() and has_fit_parameter(
+        last.estimator if isinstance(last, GridSearchCV) else last, "sample_weight"
+    ):
         return copy.fit(Z, y, **{f"{step}__sample_weight" if step else "sample_weight": weight})
     if np.ptp(weight) == 0:
         return copy.fit(Z, y)

@@ -48,6 +48,7 @@ def describe_equation(
         pieces += [piece] * (piece != pieces[-1])
         coefficients[names[term]] = coef
     return {
+        "name": target,
         "text": " ".join(whole),
         "pieces": pieces,
         "intercept": float(equation.intercept),

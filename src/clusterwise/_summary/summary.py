@@ -1,9 +1,9 @@
 """The summary that every estimator returns."""
 
-import html
 import json
 from typing import Any
 
+from clusterwise._summary.markup import render_html
 from clusterwise._summary.text import render_text
 
 
@@ -18,7 +18,8 @@ class Summary(dict[str, Any]):
         return json.dumps(self, indent=2, ensure_ascii=False, allow_nan=False)
 
     def to_html(self) -> str:
-        return f"<pre>{html.escape(self.to_text(full=True))}</pre>"
+        """A fragment with its own styles and no pictures. `clusterwise.write_report` makes a whole page."""
+        return render_html(self, "summary.html")
 
     __str__ = __repr__ = to_text
     _repr_html_ = to_html

@@ -43,16 +43,19 @@ def _errors(summary: dict[str, Any], width: int) -> list[str]:
         return training
     heading = f"Error on {count(validation['n_rows'], 'unseen row')} ({validation['scheme']})"
     lines = [*_wrap("", heading.split(" "), width), f"  {'':<20}{'RMSE':>11}{'MSE':>11}{'R²':>8}"]
-    blocks = [("", validation)]
-    if "by_target" in validation and len(summary["targets"]) <= 2 * _MOST_TARGETS:
-        figures = validation["by_target"]
-        blocks = [
-            (name, {key: values[j] for key, values in figures.items()}) for j, name in enumerate(summary["targets"])
-        ]
-    for name, figures in blocks:
+    for name, figures in figures_by_target(summary):
         lines += [f" {name}"] * bool(name)
         lines += [f"  {label:<20}{rmse:>11}{mse:>11}{r2:>8}" for label, rmse, mse, r2 in error_rows(figures)]
     return lines + training
+
+
+def figures_by_target(summary: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]:
+    """Under no name where there is one target, or too many to list."""
+    validation = summary["validation"]
+    if "by_target" not in validation or len(summary["targets"]) > 2 * _MOST_TARGETS:
+        return [("", validation)]
+    figures = validation["by_target"].items()
+    return [(name, {key: values[j] for key, values in figures}) for j, name in enumerate(summary["targets"])]
 
 
 def error_rows(figures: dict[str, Any]) -> list[tuple[str, str, str, str]]:
@@ -65,7 +68,7 @@ def error_rows(figures: dict[str, Any]) -> list[tuple[str, str, str, str]]:
     }.items():
         if (mse := figures.get(key)) is not None:
             r2 = 1 - mse / figures["variance"] if figures["variance"] > 0 else math.nan
-            rows.append((label, _figure(math.sqrt(mse)), _figure(mse), f"{r2:.3f}" if r2 > -10 else "-"))
+            rows.append((label, figure(math.sqrt(mse)), figure(mse), f"{r2:.3f}" if r2 > -10 else "-"))
     return rows
 
 
@@ -78,7 +81,7 @@ def _training_fit(summary: dict[str, Any], width: int) -> list[str]:
     )
     return [
         *_wrap("", heading.split(" "), width),
-        f"  {'this model':<20}{_figure(math.sqrt(mse)):>11}{_figure(mse):>11}",
+        f"  {'this model':<20}{figure(math.sqrt(mse)):>11}{figure(mse):>11}",
     ]
 
 
@@ -110,20 +113,26 @@ def _estimates(summary: dict[str, Any], full: bool) -> list[str]:
     rows = [row for row in summary.get("estimates", ()) if full or row["equation"] == "membership"]
     lines = [_cells(["cluster", "estimate", "std. error", "p"]) + "  term"] if rows else []
     for row in rows:
-        error = row["std_error"]
-        tests = (
-            [_figure(error), f"{math.erfc(abs(row['estimate']) / error / math.sqrt(2)):.2g}"] if error else ["-", "-"]
-        )
-        cells = _cells(["all" if row["cluster"] is None else row["cluster"], _figure(row["estimate"]), *tests])
+        cells = _cells(["all" if row["cluster"] is None else row["cluster"], *estimate_cells(row)])
         lines.append(f"{cells}  {row['term']} in {row['equation'].replace('membership', 'the log odds to cluster 0')}")
     return lines
+
+
+def estimate_cells(row: dict[str, Any]) -> list[str]:
+    """The estimate, its standard error and its p-value."""
+    estimate, error = row["estimate"], row["std_error"]
+    p_value = math.erfc(abs(estimate) / error / math.sqrt(2)) if error else None
+    return [
+        figure(estimate),
+        *(["-", "-"] if p_value is None else [figure(error), f"{p_value:.2g}" if p_value > 1e-9 else "<1e-09"]),
+    ]
 
 
 def _cells(values: Iterable[object]) -> str:
     return "".join(f" {value:>10}" for value in values)
 
 
-def _figure(value: float) -> str:
+def figure(value: float) -> str:
     return f"{value:,.0f}" if 1e3 <= abs(value) < 1e7 else f"{value:.4g}"
 
 
@@ -131,43 +140,55 @@ def _cluster(cluster: dict[str, Any], has_rule: bool, full: bool, width: int) ->
     rule = cluster["rule"]
     heading = f"Cluster {cluster['cluster']}: {count(cluster['n_rows'], 'row')} ({cluster['share']:.0%}"
     heading += ")" if cluster["size"] == cluster["n_rows"] else " of the weight)"
-    if has_rule and rule["text"] in ("any row", "no row"):
+    if has_rule and not rule_helps(cluster):
         heading, has_rule = f"{heading}. No simple rule on the inputs picks them out", False
     if has_rule:
         heading += f". The rule finds {rule['recall']:.0%} of them, and {rule['precision']:.0%} of its picks are right"
     lines = _wrap("", heading.split(" "), width)
     if has_rule:
         lines += _wrap("  IF   ", re.split(" (?=AND |OR )", rule["text"]), width)
-    for position, pieces in enumerate(_consequences(cluster, full)):
+    for position, pieces in enumerate(consequences(cluster, full)):
         lines += _wrap("  THEN " if has_rule and not position else _INDENT, pieces, width)
+    return lines + [line for pieces in cluster_facts(cluster, full) for line in _wrap(_INDENT, pieces, width)]
+
+
+def rule_helps(cluster: dict[str, Any]) -> bool:
+    """Whether the rule picks the cluster's rows clearly better than chance does."""
+    return bool(cluster["rule"]["precision"] > cluster["share"] + 0.1 * min(cluster["share"], 1 - cluster["share"]))
+
+
+def cluster_facts(cluster: dict[str, Any], full: bool) -> list[list[str]]:
+    """The pieces of each line on what only some methods know of a cluster."""
+
+    def strongest(values: dict[str, float]) -> list[tuple[str, float]]:
+        return sorted(values.items(), key=lambda item: -abs(item[1]))[: None if full else 5]
+
+    lines = []
     if "weight" in cluster:
         figures = {"weight": cluster["weight"], **cluster["parameters"], "mean posterior": cluster["mean_posterior"]}
         facts = [f"{name} {value:.4g};" for name, value in figures.items()] + [
             f"separation {cluster['separation']:.2f}"
         ]
-        lines += _wrap(_INDENT, [f"known as {cluster['known_as']};", *facts] if "known_as" in cluster else facts, width)
-    if "block_importance" in cluster:
-        for kind in ("block", "variable"):
-            strongest = sorted(cluster[f"{kind}_importance"].items(), key=lambda item: -item[1])[: None if full else 5]
-            lines += _wrap(
-                _INDENT, [f"{kind} importance:", *(f"{name} {share:.0%};" for name, share in strongest)], width
-            )
-    if cluster.get("model") == "centre and range":
+        lines.append([f"known as {cluster['known_as']};", *facts] if "known_as" in cluster else facts)
+    for kind in ("block", "variable") if "block_importance" in cluster else ():
         lines.append(
-            "{}training R² {:.2f} for centres and {:.2f} for half-ranges".format(_INDENT, *cluster["training_r2"])
+            [
+                f"{kind} importance:",
+                *(f"{name} {share:.0%}" for name, share in strongest(cluster[f"{kind}_importance"])),
+            ]
         )
+    if cluster.get("model") == "centre and range":
+        lines.append(["training R² {:.2f} for centres and {:.2f} for half-ranges".format(*cluster["training_r2"])])
     for number, axis in enumerate(cluster.get("axes", ())):
-        strongest = sorted(axis["loadings"].items(), key=lambda item: -abs(item[1]))[: None if full else 5]
-        loadings = [f"{value:+.2f} {name}" for name, value in strongest]
-        lines += _wrap(_INDENT, [f"axis {number} ({axis['share']:.0%} of its variance):", *loadings], width)
+        loadings = [f"{value:+.2f} {name}" for name, value in strongest(axis["loadings"])]
+        lines.append([f"axis {number} ({axis['share']:.0%} of its variance):", *loadings])
     if "influence" in cluster:
-        strongest = sorted(cluster["influence"].items(), key=lambda item: -item[1])[:3]
-        names = ", ".join(f"{name} ({value:.2f})" for name, value in strongest)
-        lines += _wrap(_INDENT, f"divergence {cluster['divergence']:.2f}, most from {names}".split(" "), width)
+        influences = [f"{name} ({value:.2f})" for name, value in strongest(cluster["influence"])]
+        lines.append([f"divergence {cluster['divergence']:.2f}, most from", *influences])
     return lines
 
 
-def _consequences(cluster: dict[str, Any], full: bool) -> list[list[str]]:
+def consequences(cluster: dict[str, Any], full: bool) -> list[list[str]]:
     """The pieces of each line after THEN."""
     equations = equations_of(cluster)
     if not equations:

@@ -107,3 +107,9 @@ def _write_excel(frame: pd.DataFrame, stream: IO[bytes]) -> None:
             str, lambda sheet, row, column, text, *_: sheet.write_string(row, column, text) if text else 0
         )
         typed.to_excel(writer, sheet_name="Sheet1", index=False)
+
+
+def write_text(text: str, path: str | os.PathLike[str]) -> None:
+    """Write UTF-8. An older file survives a failure."""
+    with atomic_write(path) as stream:
+        stream.write(text.encode())

@@ -1,0 +1,51 @@
+"""clusterwise compare."""
+
+from pathlib import Path
+
+import clusterwise
+from clusterwise._cli.console import about, progress
+from clusterwise._cli.options import Columns, Flag, Inputs, Reading
+from clusterwise._cli.training import Job
+
+
+def compare(
+    data: Path,
+    /,
+    *,
+    target: str,
+    methods: Columns = (),
+    folds: int = 5,
+    repeats: int = 2,
+    group: str | None = None,
+    inputs: Inputs = Inputs(),
+    json: Flag = False,
+    reading: Reading = Reading(),
+) -> None:
+    """Cross-validate several methods on the same folds.
+
+    Parameters
+    ----------
+    data
+        A CSV, TSV, gzip, Excel or Parquet file.
+    target
+        The column to predict.
+    methods
+        Some of linear, tree, boosting, auto, cplr, clusterwise and latent. By default, all.
+    folds
+        The number of folds.
+    repeats
+        How often the rows are divided anew.
+    group
+        A column whose groups are held out whole.
+    json
+        Print the results as JSON, with every fold and every pair of methods.
+    """
+    inputs.check()
+    names = [name.strip() for value in methods for name in value.split(",")] or None
+    with progress(), about(data):
+        table = reading.read(data)
+        arguments = Job(None, table, (target,), inputs, {"groups": group}, {}).arguments([table.find(target)])
+        result = clusterwise.compare(
+            **arguments, methods=names, n_folds=folds, n_repeats=repeats, random_state=inputs.seed, n_jobs=inputs.jobs
+        )
+    print(result.to_json() if json else result.to_text())

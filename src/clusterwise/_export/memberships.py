@@ -1,0 +1,112 @@
+"""Each kind of allocation as steps of a program."""
+
+from typing import Any
+
+import numpy as np
+
+from clusterwise._allocation.attributes import FARTHEST, LEAST_MEMBERSHIP, MOST_CLASSES_PER_ROW, AttributeMixture
+from clusterwise._allocation.gate import Gate
+from clusterwise._allocation.logit import Logit
+from clusterwise._allocation.nearness import Nearness, Vote
+from clusterwise._allocation.protocol import Prior
+from clusterwise._core.types import Floats
+from clusterwise._data.space import GAP_FLAG, Space
+from clusterwise._export.program import Expression, cases, clipped, filled, total
+from clusterwise._export.terms import Terms
+from clusterwise._local.features import Curve, Gap, Lookup
+from clusterwise._local.linear import Linear
+from clusterwise.exceptions import InputError
+
+
+def memberships(allocation: Any, terms: Terms, space: Space | None = None) -> list[Expression]:
+    """`space` holds the coordinates of an allocation that has none of its own."""
+    match allocation, space:
+        case Prior(shares), _:
+            return list(shares.tolist())
+        case Gate(features, weights), _:
+            values = [terms.program.let("feature", _feature(part, terms)) for part in features.parts]
+            sums = [
+                [("*", weight, value) for weight, value in zip(own, values, strict=False)] + own[-1:]
+                for own in weights.T.tolist()
+            ]
+            return terms.program.softmax(list(map(total, sums)))
+        case AttributeMixture(), _:
+            return _mixture(allocation, terms)
+        case Logit(weights), Space() as space:
+            return terms.program.softmax([_on_space(own[:-1], own[-1], terms, space) for own in weights.T])
+        case Nearness(), Space() as space:
+            return terms.program.softmax(nearness_scores(allocation, terms, space))
+        case Vote(), _:
+            raise InputError(
+                "These memberships come from training rows, which are never exported; fit with allocation 'logistic'."
+            )
+    raise InputError("These memberships come from another library's clusterer, which cannot be exported.")
+
+
+def _flag(condition: Expression, value: float = 1.0) -> Expression:
+    return cases([(condition, value)], 0.0)
+
+
+def _on_space(weights: Floats, bias: float, terms: Terms, space: Space) -> Expression:
+    own, of_gaps = np.split(weights, [len(weights) - len(space.gappy)])
+    gaps = [
+        _flag(("missing", terms.value(j)), GAP_FLAG * weight)
+        for j, weight in zip(space.gappy, of_gaps.tolist(), strict=True)
+    ]
+    return total([terms.linear(Linear(own, bias).on_raw_terms(space), space.design), *gaps])
+
+
+def nearness_scores(allocation: Nearness, terms: Terms, space: Space) -> list[Expression]:
+    return [
+        ("-", bias, total([("^", _on_space(axis, -centre @ axis, terms, space), 2.0) for axis in axes.T]))
+        for centre, axes, bias in zip(allocation.centres, allocation.axes, allocation.biases.tolist(), strict=True)
+    ]
+
+
+def _feature(part: Curve | Gap | Lookup, terms: Terms) -> Expression:
+    if isinstance(part, Lookup):
+        return terms.table(part.column, part.table[:-1], part.table[-1])
+    if isinstance(part, Gap):
+        return "-", _flag(("missing", terms.value(part.column))), part.share
+    value, knots, heights = terms.value(part.column), part.knots.tolist(), part.heights.tolist()
+    slopes = (np.diff(heights) / np.diff(knots)).tolist()
+    pieces = [
+        (("<", value, knots[i + 1]), ("+", heights[i], ("*", slope, ("-", value, knots[i]))))
+        for i, slope in enumerate(slopes)
+    ]
+    return cases([(("missing", value), part.fill), (("<", value, knots[0]), heights[0]), *pieces], heights[-1])
+
+
+def _mixture(mixture: AttributeMixture, terms: Terms) -> list[Expression]:
+    attributes, classes, program = mixture.attributes, mixture.classes, terms.program
+    scores: list[list[Expression]] = [[weight] for weight in np.log(classes.weights).tolist()]
+    for a, j in enumerate(attributes.real.tolist()):
+        value = (
+            ("log", clipped(terms.value(j), attributes.lowest[a] / 2, None))
+            if attributes.in_logs[a]
+            else terms.value(j)
+        )
+        value = program.let(
+            "real", clipped(("/", ("-", value, attributes.centre[a]), attributes.scale[a]), -FARTHEST, FARTHEST)
+        )
+        for score, mean, deviation in zip(scores, classes.means[:, a], classes.deviations[:, a], strict=True):
+            square = ("*", 0.5 / deviation**2, ("^", ("-", value, mean), 2.0))
+            score.append(filled(("-", -np.log(deviation), square), 0.0))
+    tests = [
+        [
+            ("missing", terms.value(j)) if np.isnan(choice) else ("=", terms.value(j), choice)
+            for choice in choices.tolist()
+        ]
+        for j, choices in zip(attributes.discrete.tolist(), attributes.choices, strict=True)
+    ]
+    tests += [
+        [("=", terms.value(j), terms.value(j)), ("missing", terms.value(j))]
+        for j in attributes.real[attributes.gappy].tolist()
+    ]
+    for score, logs in zip(scores, map(iter, np.log(classes.probabilities).tolist()), strict=True):
+        score += [cases([(test, next(logs)) for test in own], 0.0) for own in tests]
+    shares, kept = program.softmax(list(map(total, scores))), []
+    for share in shares:
+        rank = total([_flag((">", other, share)) for other in shares] if len(shares) > MOST_CLASSES_PER_ROW else [])
+        kept.append(cases([(("all", (">=", share, LEAST_MEMBERSHIP), ("<", rank, MOST_CLASSES_PER_ROW)), share)], 0.0))
+    return program.shares(kept)

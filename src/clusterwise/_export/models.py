@@ -1,0 +1,109 @@
+"""Each kind of fitted model as a program."""
+
+from typing import Any
+
+import numpy as np
+
+from clusterwise._allocation.nearness import Nearness
+from clusterwise._data.space import Space
+from clusterwise._export.memberships import memberships, nearness_scores
+from clusterwise._export.program import Expression, Program, cases, clipped, filled, total
+from clusterwise._export.terms import Terms
+from clusterwise._local import families
+from clusterwise._models.auto import Auto
+from clusterwise._models.interval import IntervalModel
+from clusterwise._models.latent import Latent
+from clusterwise._models.model import Model
+from clusterwise._models.partitioned import Partitioned
+from clusterwise._models.preclustered import Preclustered
+from clusterwise._models.typological import Typology
+from clusterwise._search.bayesian import Clustering
+from clusterwise.exceptions import InputError
+
+
+def program_of(estimator: Any) -> Program:
+    model, program, summary = estimator._model, Program(), estimator.summary()
+    terms = Terms(program, estimator._schema.used, strict=summary["method"] == "functional")
+    shares = _memberships(model, terms)
+    cluster = program.best(shares)
+    if isinstance(model, Model):
+        if summary.get("rule") == "random" or getattr(estimator, "_needs_offset", False):
+            raise InputError("A random rule and an offset that is not computed from X cannot be exported.")
+        blend = _chosen(cluster, len(shares)) if summary.get("rule") == "hard" else shares
+        by_target = zip(*_answers(model, terms), strict=True)
+        for target, answers in zip(summary["targets"], by_target, strict=True):
+            value = program.let(
+                "blend", total([("*", share, answer) for share, answer in zip(blend, answers, strict=True)])
+            )
+            value = (
+                clipped(value, model.equation_bounds.low, model.equation_bounds.high)
+                if isinstance(model, Auto)
+                else value
+            )
+            program.outputs["prediction" if len(summary["targets"]) == 1 else f"prediction_{target}"] = value
+    program.outputs |= {"cluster": cluster, **{f"membership_{k}": share for k, share in enumerate(shares)}}
+    return program
+
+
+def _chosen(cluster: Expression, n_clusters: int) -> list[Expression]:
+    return [cases([(("=", cluster, k), 1.0)], 0.0) for k in range(n_clusters)]
+
+
+def _memberships(model: Any, terms: Terms) -> list[Expression]:
+    match model:
+        case Auto():
+            return memberships(model.readable.gate, terms) if len(model.readable) > 1 else [1.0]
+        case Preclustered():
+            return memberships(model.allocation, terms) if len(model.fits) > 1 else [1.0]
+        case Partitioned():
+            return memberships(model.allocation, terms, model.space)
+        case IntervalModel():
+            return _memberships(model.inner, terms)
+        case Latent():
+            return memberships(model.allocation, terms, Space(model.design, model.structure.scaling))
+        case Clustering():
+            return memberships(model.mixture, terms)
+        case Typology():
+            across = tuple(np.eye(len(each.axes)) - each.axes @ each.axes.T for each in model.subspaces)
+            nearness = Nearness(np.array([each.centre for each in model.subspaces]), across, np.zeros(len(across)))
+            scores = nearness_scores(nearness, terms, Space(model.space.design, model.space.scaling))
+            return _chosen(terms.program.best([terms.program.let("score", score) for score in scores]), len(scores))
+    return [1.0]
+
+
+def _answers(model: Model, terms: Terms) -> list[list[Expression]]:
+    """By cluster, then by target."""
+    equations = [equation for equation in model.equations if equation is not None]
+    if len(equations) < len(model.equations):
+        raise InputError(
+            "Some clusters' models have no equation, so they cannot be exported; use a linear local model."
+        )
+    lines = [
+        [terms.program.let("equation", terms.linear(line, model.design)) for line in each.by_target()]
+        for each in equations
+    ]
+    match model:
+        case Preclustered():
+            return [[clipped(value, model.bounds.low, model.bounds.high)] for (value,) in lines]
+        case IntervalModel():
+            return [[(sign, centre, clipped(half, 0.0, None)) for sign in "-+"] for centre, half in lines]
+        case Latent():
+            offset = [filled(terms.formula(each.tree), 0.0) for each in model.structure.offsets]
+            pairs = zip(lines, model.structure.raw_extras(model.parameters), strict=True)
+            family = model.structure.likelihood.family
+            return [
+                _means(family, [total([line, *offset]) for line in own], extras, terms.program) for own, extras in pairs
+            ]
+    return lines
+
+
+def _means(family: Any, predictors: list[Expression], extras: Any, program: Program) -> list[Expression]:
+    match family:
+        case families.Gaussian() | families.StudentT():
+            return predictors
+        case families.Multinomial():
+            return program.softmax([0.0, *predictors])[isinstance(family, families.Binomial) :]
+        case families.Poisson() | families.Gamma():
+            kept = 1 / (1 + float(np.exp(extras[0]))) if isinstance(family, families.ZeroInflatedPoisson) else 1.0
+            return [("*", kept, ("exp", clipped(predictors[0], -300.0, 100.0)))]
+    raise InputError(f"The family {type(family).__name__} is your own, so its mean cannot be exported.")

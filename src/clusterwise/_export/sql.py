@@ -1,0 +1,100 @@
+"""A program as one SELECT, in the SQL that SQLite and DuckDB have in common."""
+
+from collections.abc import Sequence
+
+from clusterwise._data.spelling import GAPS, GAPS_AMONG_NUMBERS
+from clusterwise._export.program import Expression, Program, steps_in
+
+# An offset keeps a planner from pasting a step into each of its uses, which multiplies at every stage.
+_FENCE = "LIMIT 1000000000000000 OFFSET 0"
+
+
+def _name(name: str) -> str:
+    return '"{}"'.format(name.replace('"', '""'))
+
+
+def _text(text: str) -> str:
+    return "'{}'".format(text.replace("'", "''"))
+
+
+def _input(operation: str, name: str, codes: dict[str, int] | None = None, gap: int | None = None) -> str:
+    # Without the table's name, SQLite would take a column that it cannot find for a string.
+    cell = f"source.{_name(name)}"
+    text = f"TRIM(CAST({cell} AS TEXT))"
+    gaps = ", ".join(map(_text, GAPS if operation == "level" else GAPS_AMONG_NUMBERS))
+    is_gap = f"LOWER(COALESCE({text}, '')) IN ({gaps})"
+    if operation == "level":
+        known = "".join(f"WHEN {_text(level)} THEN {code} " for level, code in (codes or {}).items())
+        otherwise = f"CASE WHEN {is_gap} THEN {_sql(gap)} END"
+        return f"CASE {text} {known}ELSE {otherwise} END" if known else otherwise
+    if operation == "number":
+        truth = f"WHEN LOWER({text}) = 'true' THEN 1 WHEN LOWER({text}) = 'false' THEN 0"
+        return f"CASE WHEN {is_gap} THEN NULL {truth} ELSE CAST({cell} AS DOUBLE PRECISION) END"
+    year, month, day, hour, minute, second = (
+        f"CAST('0' || SUBSTR({text}, {start}, {length}) AS DOUBLE PRECISION)"
+        for start, length in ((1, 4), (6, 2), (9, 2), (12, 2), (15, 2), (18, 2))
+    )
+    # Counted from March, so that a leap day ends the year.
+    early = f"CASE WHEN {month} < 3 THEN 1 ELSE 0 END"
+    years, months = f"({year} - {early})", f"({month} - 3 + 12 * {early})"
+    leap_days = f"FLOOR({years} / 4) - FLOOR({years} / 100) + FLOOR({years} / 400)"
+    days = f"365 * {years} + {leap_days} + FLOOR((153 * {months} + 2) / 5) + {day} - 719469"
+    return f"CASE WHEN {is_gap} THEN NULL ELSE {days} + ({hour} + ({minute} + {second} / 60) / 60) / 24 END"
+
+
+def _sql(expression: Expression) -> str:
+    match expression:
+        case None:
+            return "NULL"
+        case int():
+            return str(expression)
+        case float():  # with an exponent, so that it is not read as a decimal of limited digits
+            literal = repr(float(expression))
+            return (literal if "e" in literal else f"{literal}e0").join(
+                "()" if expression < 0 or literal[0] == "-" else ("", "")
+            )
+        case ("step", name):
+            return f"cw_{name}"
+        case ("number" | "date" | "level", *_):
+            return _input(*expression)
+        case ("missing", value):
+            return f"{_sql(value)} IS NULL"
+        case ("table", code, values, otherwise):
+            branches = " ".join(f"WHEN {position} THEN {_sql(value)}" for position, value in enumerate(values))
+            return f"CASE {_sql(code)} {branches} ELSE {_sql(otherwise)} END"
+        case ("cases", *parts, otherwise):
+            branches = " ".join(
+                f"WHEN {_sql(test)} THEN {_sql(value)}" for test, value in zip(parts[::2], parts[1::2], strict=True)
+            )
+            return f"CASE {branches} ELSE {_sql(otherwise)} END"
+        case ("+" | "-" | "*" | "/" | "<" | ">" | ">=" | "=" | "all" as sign, *parts):
+            return "({})".format(f" {'AND' if sign == 'all' else sign} ".join(map(_sql, parts)))
+    function = {"fill": "COALESCE", "log": "LN", "^": "POWER"}.get(expression[0], expression[0].upper())
+    return f"{function}({', '.join(map(_sql, expression[1:]))})"
+
+
+def to_sql(program: Program, table: str, kept: Sequence[str], notes: Sequence[str]) -> str:
+    """Each stage computes the steps whose parts are ready, and carries on only what is still needed."""
+    uses, stage_of = {name: steps_in(expression) for name, expression in program.steps.items()}, dict[str, int]()
+    for name, used in uses.items():
+        stage_of[name] = 1 + max((stage_of[other] for other in used), default=-1)
+    needed, stages = set().union(*map(steps_in, program.outputs.values())), []
+    for stage in range(max(stage_of.values(), default=0), -1, -1):
+        own = [name for name in program.steps if name in needed and stage_of[name] == stage]
+        needed -= set(own)
+        columns = [f"{f'source.{_name(name)} AS ' * (stage == 0)}cw_kept_{j}" for j, name in enumerate(kept)]
+        columns += [f"cw_{name}" for name in program.steps if name in needed]
+        columns += [f"{_sql(program.steps[name])} AS cw_{name}" for name in own]
+        source = f"cw_stage_{stage - 1}" if stage else f"{'.'.join(map(_name, table.split('.')))} AS source"
+        listed = ",\n    ".join(columns or ["1 AS cw_row"])
+        stages.append(f"  cw_stage_{stage} AS (SELECT\n    {listed}\n  FROM {source} {_FENCE})")
+        needed = needed.union(*(uses[name] for name in own))
+    outputs = [f"cw_kept_{j} AS {_name(name)}" for j, name in enumerate(kept)]
+    outputs += [f"{_sql(value)} AS {_name(name)}" for name, value in program.outputs.items()]
+    lines = [
+        "SELECT",
+        *(f"  -- {note}" for note in notes),
+        ",\n".join(f"  {output}" for output in outputs),
+        "FROM (WITH",
+    ]
+    return "\n".join([*lines, ",\n".join(stages[::-1]), f"  SELECT * FROM cw_stage_{len(stages) - 1}", ") AS scored\n"])

@@ -1,0 +1,88 @@
+"""The report: one HTML file that needs no network and no JavaScript."""
+
+import io
+import os
+import re
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from html import escape
+from typing import Any
+
+import matplotlib as mpl
+import matplotlib.style
+from matplotlib.figure import Figure
+
+from clusterwise import plots
+from clusterwise._core.atomic import atomic_write
+from clusterwise._summary.markup import render_html
+from clusterwise.plots._style import HEIGHT, WIDTH, NothingToDrawError
+
+_PICTURES = (
+    (
+        plots.plot_coefficients,
+        "Coefficients",
+        "The largest effects of one standard deviation of a term. Any bars are 95% intervals.",
+    ),
+    (plots.plot_beta, "Coefficient functions", "How much each point of a curve counts in each cluster."),
+    (plots.plot_blocks, "Block importance", "Each block's share of a cluster's components."),
+    (
+        plots.plot_influence,
+        "What sets the clusters apart",
+        "How far a column in a cluster departs from that column overall.",
+    ),
+    (plots.plot_map, "Map of the clusters", "Training rows, in the columns that best tell the clusters apart."),
+    (plots.plot_curves, "Map of the clusters", "Each cluster's mean curve."),
+    (plots.plot_boxes, "Map of the clusters", "Each box is a training row: an input's interval by the target's."),
+    (plots.plot_rootogram, "Rootogram", "Classes are well separated where few posteriors lie between 0 and 1."),
+    (
+        plots.plot_predictions,
+        "Predicted against actual",
+        "Rows that the model had not seen. On the line, it is exactly right.",
+    ),
+    (
+        plots.plot_residuals,
+        "Residuals",
+        "The same rows. A funnel means that errors grow, and a bend that a pattern is missed.",
+    ),
+    (
+        plots.plot_selection,
+        "The number of clusters",
+        "The ring is the choice. Fewer clusters win where they do about as well.",
+    ),
+)
+_REPLACED = {"functional": (plots.plot_coefficients, plots.plot_map), "interval": (plots.plot_map,)}
+
+
+def _svg(plot: Callable[..., Any], model: Any, title: str) -> str:
+    figure, stream = Figure((WIDTH, HEIGHT), layout="constrained"), io.StringIO()
+    ax = plot(model, figure.subplots())
+    if plot in (plots.plot_coefficients, plots.plot_blocks, plots.plot_influence):
+        figure.set_figheight(max(HEIGHT, 1.3 + len(ax.get_yticks()) * max(0.33, min(0.045 * model.n_clusters_, 0.5))))
+    figure.savefig(stream, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+    svg = re.sub(r'<g id="[^"]*"', "<g", stream.getvalue())  # the groups' names would repeat in every picture
+    return re.sub(
+        r'^.*?<svg [^>]*?(viewBox="[^"]*")[^>]*>',
+        rf'<svg role="img" aria-label="{escape(title)}" \1>',
+        svg,
+        flags=re.DOTALL,
+    )
+
+
+def report_html(model: Any) -> str:
+    """The report of a fitted model, as the text of one page."""
+    summary, pictures = model.summary(), []
+    for plot, title, caption in _PICTURES:
+        style = {"svg.fonttype": "none", "svg.hashsalt": plot.__name__, "text.parse_math": False, "font.size": 10.5}
+        with mpl.style.context(["default", style]), warnings.catch_warnings(), suppress(NothingToDrawError):
+            warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser's fonts draw the text
+            if plot not in _REPLACED.get(summary["method"], ()):
+                pictures.append((title, caption, _svg(plot, model, title)))
+    return render_html(summary, "page.html", model._sketch.drivers, pictures)
+
+
+def write_report(model: Any, path: str | os.PathLike[str]) -> None:
+    """Write the report of a fitted model. An older file survives a failure."""
+    page = report_html(model).encode(errors="replace")
+    with atomic_write(path) as stream:
+        stream.write(page)

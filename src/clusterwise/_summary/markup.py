@@ -1,0 +1,35 @@
+"""A summary as HTML: a fragment for a notebook, or a whole page with pictures."""
+
+import math
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import jinja2
+
+from clusterwise._summary import text
+from clusterwise._summary.colours import colour
+from clusterwise._summary.equations import equations_of
+from clusterwise._summary.findings import caveats, findings
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    loader = jinja2.PackageLoader("clusterwise._summary")
+    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    environment.globals |= {"text": text, "colour": colour, "equations_of": equations_of}
+    environment.filters |= {
+        "figure": text.figure,
+        "root": math.sqrt,
+        "percent": "{:.0%}".format,
+        "count": "{:,}".format,
+    }
+    return environment
+
+
+def render_html(
+    summary: dict[str, Any], template: str, drivers: Sequence[str] = (), pictures: Sequence[tuple[str, str, str]] = ()
+) -> str:
+    """A picture is its title, its caption and its SVG."""
+    words = {"findings": findings(summary, drivers), "caveats": caveats(summary)}
+    return _environment().get_template(template).render(summary=summary, pictures=pictures, **words)

@@ -1,0 +1,88 @@
+"""The pictures that most methods have."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from clusterwise._summary.colours import colour
+from clusterwise._summary.equations import equations_of
+from clusterwise.plots._style import GREY, dots, need, picture, scatter, short
+
+_CRITERIA = {
+    "mse": "error on held rows (MSE)",
+    "evidence": "log evidence",
+    "bic": "BIC",
+    "aic": "AIC",
+    "icl": "ICL",
+    "cv": "deviance of held rows",
+}
+
+
+@picture
+def plot_coefficients(model: Any, ax: Axes) -> None:
+    """Each cluster's largest effects: a coefficient times its term's standard deviation, with any 95% intervals."""
+    first = need(equations_of(model.summary()["clusters"][0]), "equations")[0]
+    need(hasattr(model, "coef_"), "equation for every cluster")
+    spreads, K = model._sketch.spreads, model.n_clusters_
+    errors = 1.96 * model.coef_se_.reshape(K, -1)[:, : len(spreads)] * spreads if hasattr(model, "coef_se_") else None
+    effects = model.coef_.reshape(K, -1)[:, : len(spreads)] * spreads
+    dots(ax, model.term_names_, effects, f"effect on {short(first['name'], 20)}", errors)
+
+
+@picture
+def plot_map(model: Any, ax: Axes) -> None:
+    """Training rows in the two columns that best tell their clusters apart."""
+    points = need(model._sketch.map, "numeric column")
+    x, y = (points.values[:, ::2] + points.values[:, 1::2]).T / 2 if len(points.names) == 4 else points.values.T
+    scatter(ax, points, x, y, model.n_clusters_)
+    for values, limit in ((x, ax.set_xlim), (y, ax.set_ylim)):
+        low, high = np.nanquantile(values, [0.005, 0.995])
+        near = values[np.abs(values - (low + high) / 2) <= high - low]
+        if np.ptp(near) > 0:  # a few far rows would squeeze the rest into a corner
+            limit(near.min() - 0.05 * np.ptp(near), near.max() + 0.05 * np.ptp(near))
+    dated = {column["name"] for column in model.summary()["columns"] if column["kind"] == "date"}
+    for axis, name in ((ax.xaxis, points.names[0]), (ax.yaxis, points.names[-1])):
+        axis.set_label_text(short(name))
+        if name in dated:
+            axis.set_major_locator(MaxNLocator(2))
+            axis.set_major_formatter(FuncFormatter(lambda days, _: str(np.datetime64(int(days), "D"))))
+
+
+@picture
+def plot_predictions(model: Any, ax: Axes) -> None:
+    """Predicted against actual, on rows that the model had not seen."""
+    points = need(model._sketch.unseen, "errors on unseen rows")
+    actual, predicted = points.values.T
+    scatter(ax, points, predicted, actual, model.n_clusters_)
+    ax.axline((predicted[0], predicted[0]), slope=1, color=GREY, linewidth=1)
+    ax.set(xlabel=f"predicted {short(points.names[0], 24)}", ylabel="actual")
+
+
+@picture
+def plot_residuals(model: Any, ax: Axes) -> None:
+    """The errors on unseen rows, against their predictions."""
+    points = need(model._sketch.unseen, "errors on unseen rows")
+    actual, predicted = points.values.T
+    scatter(ax, points, predicted, actual - predicted, model.n_clusters_)
+    ax.axhline(0, color=GREY, linewidth=1)
+    ax.set(xlabel=f"predicted {short(points.names[0], 24)}", ylabel="actual less predicted")
+
+
+@picture
+def plot_selection(model: Any, ax: Axes) -> None:
+    """The criterion at each number of clusters that was tried, with the chosen one ringed."""
+    summary = model.summary()
+    curve = summary.get("selection") or []
+    need(len({point["n_clusters"] for point in curve}) > 1, "choice of the number of clusters")
+    key = summary.get("criterion") or next(key for key in _CRITERIA if key in curve[0])
+    sign = -1 if key == "evidence" else 1
+    best = {point["n_clusters"]: point[key] for point in sorted(curve, key=lambda point: -sign * point[key])}
+    sizes = sorted(best)
+    ax.plot(sizes, [best[size] for size in sizes], "o-", color=GREY, markersize=4)
+    chosen = min(sizes, key=lambda size: abs(size - summary["n_clusters"]))
+    ax.plot(chosen, best[chosen], "o", color=colour(10), markersize=12, fillstyle="none")
+    ax.xaxis.set_major_locator(MaxNLocator(8, integer=True))
+    ax.set(xlabel="clusters", ylabel=_CRITERIA[key])
+    ax.margins(0.08)
