@@ -11,7 +11,7 @@ demo: $(VENV)/installed
 	$(BIN)/clusterwise predict demo/abalone.cw demo/abalone.csv --out demo/predictions.csv
 
 test: $(VENV)/installed
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 --dist loadgroup
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .

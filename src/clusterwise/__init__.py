@@ -7,6 +7,7 @@ from clusterwise.exceptions import ClusterwiseWarning, InputError, ModelFileErro
 
 if TYPE_CHECKING:
     from clusterwise._comparison import Comparison, compare
+    from clusterwise._data.chunks import Stream
     from clusterwise._data.curves import curves_on_grid
     from clusterwise._estimators.auto import AutoClusterwiseRegressor
     from clusterwise._estimators.bayesian import BayesianClustering
@@ -41,6 +42,7 @@ __all__ = [
     "MultiblockClusterwiseRegressor",
     "PartialLinearRegressor",
     "PreclusteredRegressor",
+    "Stream",
     "Summary",
     "TypologicalPCA",
     "compare",
@@ -71,6 +73,7 @@ _HOMES = {
     "export": "_export.entry",
     "compare": "_comparison",
     "Comparison": "_comparison",
+    "Stream": "_data.chunks",
     "load": "_estimators.loading",
 }
 

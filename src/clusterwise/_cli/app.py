@@ -2,6 +2,7 @@
 
 import io
 import os
+import signal
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -50,6 +51,9 @@ def run(arguments: Sequence[str]) -> int:
     except OSError as error:
         note(f"Error: {error.filename or 'The output'}: {error.strerror or error}; check the path and the disk.")
         return 2
+    except MemoryError:
+        note("Error: There is not enough memory; add --stream, or use fewer rows or columns.")
+        return 2
     except KeyboardInterrupt:
         note("Interrupted.")
         return 130
@@ -57,6 +61,7 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that temporary files are removed then too
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     sys.exit(run(sys.argv[1:]))

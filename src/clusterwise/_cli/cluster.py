@@ -1,12 +1,15 @@
 """clusterwise cluster."""
 
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
 import clusterwise
 from clusterwise import InputError
 from clusterwise._cli.console import about, progress
+from clusterwise._cli.large import Scale
 from clusterwise._cli.options import Clusters, Inputs, ModelPath, Reading, Showing, counts
+from clusterwise._cli.training import Job
 
 
 def cluster(
@@ -19,6 +22,7 @@ def cluster(
     out: ModelPath = None,
     inputs: Inputs = Inputs(),
     showing: Showing = Showing(),
+    scale: Scale = Scale(),
     reading: Reading = Reading(),
 ) -> None:
     """Find the groups in a table that has no target.
@@ -43,7 +47,6 @@ def cluster(
     )
     model.set_params(n_clusters=counts("--clusters", clusters), random_state=inputs.seed, n_jobs=inputs.jobs)
     with progress(), about(data):
-        table = reading.read(data)
-        model.fit(inputs.frame(table, ()), sample_weight=inputs.weights(table))
-    model.metadata_["decimal"] = table.known_decimal
+        job_of = partial(Job, model, target=(), options=inputs, roles={}, given={})
+        scale.fit(model, data, reading, "cluster", job_of, False, inputs.seed)
     showing.show(model, out)

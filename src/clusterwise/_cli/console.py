@@ -11,6 +11,8 @@ from rich.console import Console
 
 from clusterwise import ClusterwiseWarning, InputError
 
+_MOST_NOTES = 8
+
 
 def note(message: str) -> None:
     print(message, file=sys.stderr)
@@ -26,13 +28,26 @@ def about(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def progress() -> Iterator[None]:
+def counting_from(n_before: int) -> Iterator[None]:
+    """Messages about a piece of a file count the piece's own rows, so they say where it begins."""
+    prefix = f"Counting from row {n_before + 1:,} as row 1: " * (n_before > 0)
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            yield
+    except InputError as error:
+        raise InputError(f"{prefix}{error}") from None
+    for warning in caught:
+        warnings.warn(f"{prefix * ('(row ' in str(warning.message))}{warning.message}", warning.category, stacklevel=1)
+
+
+@contextmanager
+def progress(spinner: bool = True) -> Iterator[None]:
     """Show the library's steps, as a spinner on a terminal, and each of its warnings once at the end."""
     console, logger = Console(stderr=True, markup=False), logging.getLogger("clusterwise")
     with ExitStack() as stack:
         caught = stack.enter_context(warnings.catch_warnings(record=True))
         warnings.simplefilter("always", ClusterwiseWarning)
-        show = stack.enter_context(console.status("Starting")).update if console.is_terminal else note
+        show = stack.enter_context(console.status("Starting")).update if spinner and console.is_terminal else note
 
         class Steps(logging.Handler):
             def emit(self, record: logging.LogRecord) -> None:
@@ -42,5 +57,8 @@ def progress() -> Iterator[None]:
         logger.addHandler(handler := Steps())
         stack.callback(logger.removeHandler, handler)
         yield
-    for message in dict.fromkeys(str(warning.message) for warning in caught):
+    messages = list(dict.fromkeys(str(warning.message) for warning in caught))
+    for message in messages[:_MOST_NOTES] + [f"And {len(messages) - _MOST_NOTES:,} more of these."] * (
+        len(messages) > _MOST_NOTES
+    ):
         note(f"Note: {message}")

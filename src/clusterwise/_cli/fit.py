@@ -1,13 +1,15 @@
 """clusterwise fit."""
 
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
 from clusterwise import InputError
 from clusterwise._cli import methods
 from clusterwise._cli.console import about, progress
+from clusterwise._cli.large import Scale
 from clusterwise._cli.options import Clusters, Columns, Inputs, ModelPath, Reading, Showing, counts
-from clusterwise._cli.training import Job, fit_arguments
+from clusterwise._cli.training import Job
 
 
 def fit(
@@ -29,6 +31,7 @@ def fit(
     curves: methods.CurveOptions = methods.CurveOptions(),
     intervals: methods.IntervalOptions = methods.IntervalOptions(),
     blocks: methods.BlockOptions = methods.BlockOptions(),
+    scale: Scale = Scale(),
     reading: Reading = Reading(),
 ) -> None:
     """Find the groups in a table and one model for each.
@@ -36,7 +39,7 @@ def fit(
     Parameters
     ----------
     data
-        A CSV, TSV, gzip, Excel or Parquet file.
+        A CSV, TSV, gzip, Excel or Parquet file, or a folder of Parquet files.
     target
         The column to predict. Some methods take several.
     method
@@ -57,9 +60,8 @@ def fit(
     model = methods.build_estimator(method, counts("--clusters", clusters), given)
     model.set_params(random_state=inputs.seed, n_jobs=inputs.jobs)
     with progress(), about(data):
-        table = reading.read(data)
-        model.fit(**fit_arguments(method, Job(model, table, target, inputs, {"groups": group, "times": time}, given)))
+        job_of = partial(Job, model, target=target, options=inputs, roles={"groups": group, "times": time}, given=given)
+        scale.fit(model, data, reading, method, job_of, group is not None, inputs.seed)
     grouped = latent.formula.rpartition("|")[2].strip(" `") if latent.formula and "|" in latent.formula else group
     model.metadata_["group"] = grouped
-    model.metadata_["decimal"] = table.known_decimal
     showing.show(model, out)

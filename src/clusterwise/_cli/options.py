@@ -2,7 +2,7 @@
 
 import re
 import shutil
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -36,10 +36,32 @@ class Reading:
     def read(self, path: Path) -> "Table":
         from clusterwise.files import read_table
 
-        table = read_table(path, sheet=self.sheet, decimal=self.decimal)
-        for message in table.notes:
-            note(f"Note: {message}")
-        return table
+        return noted(read_table(path, sheet=self.sheet, decimal=self.decimal))
+
+    def parts(self, path: Path) -> list[Callable[[], Iterator["Table"]]]:
+        from clusterwise.files import read_parts
+
+        return read_parts(path, sheet=self.sheet, decimal=self.decimal)
+
+
+def noted(table: "Table") -> "Table":
+    for message in table.notes:
+        note(f"Note: {message}")
+    return table
+
+
+def model_inputs(table: "Table", columns: list[dict[str, Any]]) -> "pd.DataFrame":
+    """A fitted model's columns under the model's names, each read as it was in training."""
+    import pandas as pd
+
+    inputs: dict[str, Any] = {}
+    for column in columns:
+        if column["kind"] == "unused":
+            inputs[column["name"]] = float("nan")
+            continue
+        name = table.find(column["name"])
+        inputs[column["name"]] = table.numbers(name) if column["kind"] == "number" else table.cells[name]
+    return pd.DataFrame(inputs, table.cells.index)
 
 
 @Parameter(name="*")

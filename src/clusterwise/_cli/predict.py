@@ -1,14 +1,16 @@
 """clusterwise predict."""
 
+import logging
 import sys
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import clusterwise
 from clusterwise import InputError
-from clusterwise._cli.console import about, note, progress
-from clusterwise._cli.options import Flag, Reading
+from clusterwise._cli.console import about, counting_from, note, progress
+from clusterwise._cli.options import Flag, Reading, model_inputs, noted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -53,7 +55,7 @@ def predict(
     seen_groups
         For a latent class model with groups: a row of a group from training takes that group's class.
     """
-    from clusterwise.files import check_output, write_csv, write_table
+    from clusterwise.files import check_output, is_parquet, write_csv, write_table
 
     if out is not None:
         check_output(out, [model, data], table=True)
@@ -66,9 +68,9 @@ def predict(
         raise InputError(f"{model} is a clustering, and has no prediction to bound, explain or give per cluster.")
     if seen_groups and (summary["method"] != "latent" or not estimator.metadata_.get("group") or explain):
         raise InputError("--seen-groups needs a latent class model that was fitted with groups, and no --explain.")
-    with progress(), about(data):
-        table = replace(reading.read(data), usual_decimal=estimator.metadata_.get("decimal"))
-        X = _inputs(table, summary["columns"])
+
+    def new_columns(table: "Table") -> dict[str, Any]:
+        X = model_inputs(table, summary["columns"])
         group = table.find(estimator.metadata_["group"]) if seen_groups else None
         given = {"groups": table.frame([group], [group])[group]} if group else {}
         shares = estimator.predict_membership(X, **given)
@@ -88,12 +90,27 @@ def predict(
             added[f"correction{suffix}"] = parts.correction
         if flag_outside:
             added["outside_range"] = estimator.outside_range(X)
-    result = _beside(table.cells, added)
-    if out is None:
-        write_csv(result, sys.stdout.buffer)
-    else:
-        write_table(result, out, typed=data.suffix.lower() in (".parquet", ".pq"))
-        note(f"Wrote {len(result):,} row{'s' * (len(result) > 1)} to {out}.")
+        return added
+
+    sizes: list[int] = []
+
+    def results() -> Iterator["pd.DataFrame"]:
+        for table in (table for part in reading.parts(data) for table in part()):
+            table = replace(noted(table), usual_decimal=table.usual_decimal or estimator.metadata_.get("decimal"))
+            with counting_from(sum(sizes)):
+                added = new_columns(table)
+            yield _beside(table.cells, added, quiet=bool(sizes))
+            sizes.append(len(table.cells))
+            if len(sizes) % 10 == 0:
+                logging.getLogger("clusterwise").info(f"Predicted {sum(sizes):,} rows")
+
+    with progress(spinner=out is not None), about(data):
+        if out is None:
+            write_csv(results(), sys.stdout.buffer)
+        else:
+            write_table(results(), out, typed=is_parquet(data))
+    if out is not None:
+        note(f"Wrote {sum(sizes):,} row{'s' * (sum(sizes) > 1)} to {out}.")
 
 
 def _by_target(label: str, targets: list[str], values: Any) -> dict[str, Any]:
@@ -102,21 +119,7 @@ def _by_target(label: str, targets: list[str], values: Any) -> dict[str, Any]:
     return {f"{label}_{target}": column for target, column in zip(targets, values.T, strict=True)}
 
 
-def _inputs(table: "Table", columns: list[dict[str, Any]]) -> "pd.DataFrame":
-    """The model's columns under the model's names, each read as it was in training."""
-    import pandas as pd
-
-    inputs: dict[str, Any] = {}
-    for column in columns:
-        if column["kind"] == "unused":
-            inputs[column["name"]] = float("nan")
-            continue
-        name = table.find(column["name"])
-        inputs[column["name"]] = table.numbers(name) if column["kind"] == "number" else table.cells[name]
-    return pd.DataFrame(inputs, table.cells.index)
-
-
-def _beside(cells: "pd.DataFrame", added: dict[str, Any]) -> "pd.DataFrame":
+def _beside(cells: "pd.DataFrame", added: dict[str, Any], quiet: bool) -> "pd.DataFrame":
     """The input's columns are never replaced: a new one with the same name gives way."""
     import pandas as pd
 
@@ -125,7 +128,7 @@ def _beside(cells: "pd.DataFrame", added: dict[str, Any]) -> "pd.DataFrame":
         free = name
         while free in cells.columns:
             free += "_new"
-        if free != name:
+        if free != name and not quiet:
             note(f"Note: The table already has a column {name!r}, so the new one is {free!r}.")
         renamed[free] = values
     return pd.concat([cells, pd.DataFrame(renamed)], axis=1)

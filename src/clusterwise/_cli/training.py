@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from clusterwise import InputError
 from clusterwise._cli.console import note
-from clusterwise._cli.options import Inputs, find_columns
+from clusterwise._cli.options import Inputs, find_columns, model_inputs
 
 if TYPE_CHECKING:
     from clusterwise.files import Table
@@ -15,7 +15,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Job:
-    """`roles` maps further arguments of `fit` to their columns, and `given` holds the method's options."""
+    """`roles` maps further arguments of `fit` to their columns, and `given` holds the method's options.
+
+    For a piece of a large file, `columns` describes the inputs of the model that its sample gave.
+    """
 
     model: Any
     table: "Table"
@@ -23,6 +26,8 @@ class Job:
     options: Inputs
     roles: dict[str, str | None]
     given: dict[str, Any]
+    quiet: bool = False
+    columns: list[dict[str, Any]] | None = None
 
     def arguments(self, targets: list[str], only: list[str] | None = None, labelled: bool = False) -> dict[str, Any]:
         """`only` limits and orders the inputs. A `labelled` target holds levels."""
@@ -36,9 +41,9 @@ class Job:
             raise InputError("This method predicts one column; give one --target.")
         y = table.frame(targets, targets) if labelled else pd.DataFrame({name: table.numbers(name) for name in targets})
         known, label = (y.notna() & (y.astype(object) != "")).all(axis=1), " or ".join(map(repr, targets[:4]))
-        if not known.any():
+        if not known.any() and self.columns is None:
             raise InputError(f"Every row lacks {label}; choose another target.")
-        if not known.all():
+        if not known.all() and not self.quiet:
             note(f"Note: Left out {(~known).sum():,} of {len(y):,} rows, where {label} is missing.")
         arguments = {"y": y if len(targets) > 1 else y[targets[0]]}
         for role, name in special.items():
@@ -49,13 +54,25 @@ class Job:
         # Time may itself explain the target. A group's name says nothing about new groups.
         taken = [*targets, *(name for role, name in special.items() if role != "times")]
         weight = options.weights(table).where(known, 0)
-        return {"X": options.frame(table, taken, only), "sample_weight": weight, **arguments}
+        X = options.frame(table, taken, only) if self.columns is None else model_inputs(table, self.columns)
+        return {"X": X, "sample_weight": weight, **arguments}
 
 
 def fit_arguments(method: str, job: Job) -> dict[str, Any]:
     """Also gives the model those of its own arguments that name columns."""
-    special = {"latent": _latent, "functional": _functional, "interval": _interval, "multiblock": _multiblock}
+    special = {
+        "cluster": _cluster,
+        "latent": _latent,
+        "functional": _functional,
+        "interval": _interval,
+        "multiblock": _multiblock,
+    }
     return special[method](job) if method in special else job.arguments(find_columns(job.table, job.target))
+
+
+def _cluster(job: Job) -> dict[str, Any]:
+    X = job.options.frame(job.table, ()) if job.columns is None else model_inputs(job.table, job.columns)
+    return {"X": X, "sample_weight": job.options.weights(job.table)}
 
 
 def _mentioned(table: "Table", text: str) -> list[str]:
@@ -92,7 +109,7 @@ def _latent(job: Job) -> dict[str, Any]:
     job = replace(job, roles={**job.roles, "trials": given.get("trials"), "known": given.get("known")})
     arguments = job.arguments(targets, only, labelled=model.family == "multinomial" and len(targets) == 1)
     if not job.target:
-        arguments["X"] = arguments["X"].join(arguments.pop("y"))
+        arguments["X"] = arguments["X"].drop(columns=targets, errors="ignore").join(arguments.pop("y"))
     if model.formula and only is not None:  # empty columns, so that a misspelt name is answered with the right one
         arguments["X"] = arguments["X"].reindex(columns=table.names)
     return {**arguments, "offset": offset}

@@ -66,13 +66,17 @@ def _call(function: Callable[[Item], Result], item: Item, job: _Job) -> Result:
         _thread.job = outer
 
 
-def parallel_map(function: Callable[[Item], Result], items: Iterable[Item], n_jobs: int | None) -> list[Result]:
-    """Apply a function to each item, on threads unless the caller has chosen another joblib backend."""
+def parallel_map(
+    function: Callable[[Item], Result], items: Iterable[Item], n_jobs: int | None, local: bool = False
+) -> list[Result]:
+    """Apply a function to each item, on threads or, unless `local`, on the joblib backend that the caller chose."""
     tasks = list(items)
     if n_jobs == 1 or len(tasks) < 2:
         return [function(item) for item in tasks]
     job = _Job(getattr(_thread, "job", None))
     try:
-        return Parallel(n_jobs=n_jobs, prefer="threads")(delayed(_call)(function, item, job) for item in tasks)
+        return Parallel(n_jobs=n_jobs, prefer="threads", require="sharedmem" if local else None)(
+            delayed(_call)(function, item, job) for item in tasks
+        )
     finally:
         job.abandoned = True

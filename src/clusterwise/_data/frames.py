@@ -80,6 +80,8 @@ def cells_of(values: Any) -> Cells:
     if isinstance(values, np.ndarray) and values.dtype.kind in "fiub":
         return Cells(numbers=values.astype(float))
     series = pd.Series(values).reset_index(drop=True)
+    if series.dtype.kind in "fiub":
+        return Cells(numbers=series.to_numpy(dtype=float, na_value=np.nan))
     if isinstance(series.dtype, pd.CategoricalDtype):
         return Cells(text=_spelled_out(series), is_categorical=True)
     if isinstance(series.dtype, pd.PeriodDtype):

@@ -1,6 +1,6 @@
 """Training rows in a canonical form."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -28,6 +28,13 @@ class Rows:
     def of_inputs(cls, X: Floats) -> "Rows":
         """New rows, which have no target."""
         return cls(X, np.full(len(X), np.nan), np.ones(len(X)), np.zeros(X.shape[1], np.int64))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Rows"]) -> "Rows":
+        """Without their groups and times, whose codes belong to each part."""
+        X, y, weight = (np.concatenate([getattr(part, name) for part in parts]) for name in ("X", "y", "weight"))
+        extras = {name: np.concatenate([part.extras[name] for part in parts]) for name in parts[0].extras}
+        return cls(X, y, weight, parts[0].n_levels, extras=extras)
 
     def __len__(self) -> int:
         return len(self.X)

@@ -51,6 +51,7 @@ class AutoClusterwiseRegressor(TableRegressor):
 
     _method = "auto"
     _title = "Clusterwise regression"
+    sample_rows = 200_000
 
     def __init__(
         self,
@@ -77,9 +78,12 @@ class AutoClusterwiseRegressor(TableRegressor):
         effort = EFFORTS[arguments.one_of("effort", self.effort, EFFORTS)]
         # A small table is rehearsed five times, so each rehearsal tunes itself on fewer folds.
         lighter = replace(effort, held_rows=_HELD_ROWS_IN_A_REHEARSAL)
-        return lambda train, rng: fit_auto(
-            train, sizes, effort if train is rows else lighter, corrected, rng, self.n_jobs
+        return lambda train, rng, rehearsal: fit_auto(
+            train, sizes, lighter if rehearsal else effort, corrected, rng, self.n_jobs
         )
 
     def _residual_notes(self, residuals: Rows, rng: np.random.Generator) -> list[str]:
         return hidden_class_notes(residuals, rng)
+
+    def check_refinable(self, grouped: bool = False) -> None:
+        """Any arguments will do. Groups matter only to the error on the sample."""

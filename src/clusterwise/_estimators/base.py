@@ -1,10 +1,11 @@
 """What all estimators share: reading tables, the summary and saving."""
 
 import copy
+import logging
 import os
 import warnings
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -12,23 +13,33 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from clusterwise._core.parallel import single_threaded_libraries
-from clusterwise._core.types import Floats, Mask
+from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._core.words import count, listing
+from clusterwise._data.chunks import Chunks, kept
 from clusterwise._data.frames import Frame
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Schema
+from clusterwise._data.training import check_lengths, read_weights
+from clusterwise._estimators.large import Census, cluster_sizes, predicts_dask
 from clusterwise._storage.archive import write_model
 from clusterwise._summary.sketch import Sketch
 from clusterwise._summary.summary import Summary
-from clusterwise.exceptions import ClusterwiseWarning
+from clusterwise.exceptions import ClusterwiseWarning, InputError
 
-_BLOCK_CELLS = 4_000_000
+log = logging.getLogger("clusterwise")
+
+_BLOCK_CELLS = 1_000_000
+_DESCRIBED_ROWS = 40_000
 
 
 class TableEstimator(BaseEstimator):
     _stored: ClassVar[tuple[str, ...]] = ("_schema", "_model", "_summary", "_sketch", "labels_", "metadata_")
     _schema: Schema
     _sketch: Sketch
+    _model: Any
+    _numbered_by_labels: ClassVar[bool] = True
+    sample_rows: ClassVar[int] = 40_000
+    """The rows that a fit to a larger Dask collection or file starts from."""
     _summary: dict[str, Any]
 
     def __sklearn_tags__(self) -> Tags:
@@ -79,6 +90,72 @@ class TableEstimator(BaseEstimator):
         check_is_fitted(self)
         write_model(self, path)
 
+    def check_refinable(self, grouped: bool = False) -> None:
+        """Raise `InputError` unless `refine` can run with these arguments and, if `grouped`, with groups."""
+        raise InputError(
+            f"{type(self).__name__} needs all its rows in memory; fit it to a sample, or use the default predictor, "
+            "CPLR, ClusterwiseRegressor, LatentClassRegressor or BayesianClustering."
+        )
+
+    def refine(self, X: Any, y: Any = None, **data: Any) -> Self:
+        """Carry a model that was fitted to a sample on to all the rows, a chunk at a time.
+
+        X is a table, a Dask collection, or a `Stream` that yields all the arguments. `data` holds `fit`'s others.
+        The rules, the error on unseen rows and `labels_` describe a sample afterwards, and the rest all the rows.
+        """
+        check_is_fitted(self)
+        self.check_refinable(grouped=data.get("groups") is not None)
+        given = {name: value for name, value in {"X": X, "y": y, **data}.items() if value is not None}
+        log.info("Reading all rows")
+        n_sample, refined = self._summary["n_rows"], copy.copy(self)  # so that a failure leaves the model as it was
+        with single_threaded_libraries(), kept(given, self._chunk, getattr(self, "n_jobs", 1)) as chunks:
+            census = Census.take(chunks, self._schema, _DESCRIBED_ROWS)
+            refined._schema, remark = census.schema, refined._refit(chunks, census)
+            log.info("Counting the clusters")
+            sizes = cluster_sizes(chunks, refined._labels_of, self.n_clusters_)
+            order = np.argsort(-sizes[1], kind="stable") if self._numbered_by_labels else np.arange(self.n_clusters_)
+            refined._model = refined._model.reordered(order)
+            refined._redescribe(census.sample, order)
+        for cluster, (n_rows, size) in zip(refined._summary["clusters"], sizes.T[order].tolist(), strict=True):
+            cluster |= {
+                "n_rows": int(n_rows),
+                "size": int(size) if size % 1 == 0 else size,
+                "share": size / census.weight,
+            }
+        note = f"The search, the rules and any error on unseen rows come from a sample of {n_sample:,} rows. {remark}"
+        refined._summary |= {
+            "n_rows": census.n_rows,
+            "n_sample_rows": n_sample,
+            "notes": [note, *refined._summary["notes"]],
+        }
+        self.__dict__.update(vars(refined))
+        return self
+
+    def _chunk(self, data: dict[str, Any]) -> Rows | None:
+        """A piece of `refine`'s arguments as rows, less those of weight 0."""
+        frame, weight = Frame(data["X"]), data.get("sample_weight")
+        check_lengths(frame.n_rows, y=data.get("y"), sample_weight=weight)
+        if weight is not None and not np.any(np.asarray(weight) != 0):
+            return None
+        X, weight = self._schema.encode(frame, type(self).__name__, warn=False), read_weights(weight, frame.n_rows)
+        rows = self._with_target(Rows(X, np.zeros(len(X)), weight, self._schema.n_levels), frame, data)
+        return rows if weight.all() else rows[weight > 0]
+
+    def _with_target(self, rows: Rows, frame: Frame, data: dict[str, Any]) -> Rows:
+        return rows
+
+    def _refit(self, chunks: Chunks, census: Census) -> str:
+        """Replace `_model`, and say what has now seen all the rows."""
+        raise NotImplementedError
+
+    def _labels_of(self, rows: Rows) -> Integers:
+        raise NotImplementedError
+
+    def _redescribe(self, sample: Rows, order: Integers) -> None:
+        """Replace the summary of a model whose clusters have been put in this order."""
+        raise NotImplementedError
+
+    @predicts_dask
     def outside_range(self, X: Any) -> Mask:
         """Flag (n,) the rows with a number beyond its training range by more than half that range's width."""
         check_is_fitted(self)

@@ -11,9 +11,11 @@ from sklearn.utils.validation import check_is_fitted
 from clusterwise._allocation.protocol import by_falling_size
 from clusterwise._core.stored import stored
 from clusterwise._core.types import Floats
+from clusterwise._data.chunks import Chunks
 from clusterwise._data.rows import Rows
 from clusterwise._estimators import arguments
 from clusterwise._estimators.clusterer import TableClusterer
+from clusterwise._estimators.large import Census
 from clusterwise._search.bayesian import FIRST_SIZES, LEAST_CLASS_ROWS, BayesianSearch
 
 
@@ -85,6 +87,13 @@ class BayesianClustering(TableClusterer):
         self._model = replace(found, mixture=by_falling_size(found.mixture, rows.X, rows.weight))
         if not found.converged and self.tol > 0:
             warnings.warn("The best start had not converged; raise max_iter.", ConvergenceWarning, stacklevel=3)
+
+    def check_refinable(self, grouped: bool = False) -> None:
+        """Any arguments will do."""
+
+    def _refit(self, chunks: Chunks, census: Census) -> str:
+        self._model = self._search(census.n_rows).refined(self._model, chunks, census.sample, census.weight)
+        return "EM then ran on all rows."
 
     def _membership(self, encoded: Floats) -> Floats:
         return self._model.mixture.membership(encoded)

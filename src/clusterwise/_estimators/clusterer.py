@@ -12,6 +12,7 @@ from clusterwise._data.rows import Rows
 from clusterwise._data.training import training_rows
 from clusterwise._estimators import arguments
 from clusterwise._estimators.base import TableEstimator
+from clusterwise._estimators.large import fits_dask, predicts_dask
 from clusterwise._summary.columns import column_notes, describe_columns
 from clusterwise._summary.rules import describe_clusters
 from clusterwise._summary.sketch import sketch_of
@@ -33,6 +34,7 @@ class TableClusterer(ClusterMixin, TableEstimator):
         """For the summary: plain data on each cluster and on the whole, and the design that fills gaps."""
         raise NotImplementedError
 
+    @fits_dask
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of an array or data frame. `y` is ignored."""
         self._forget()
@@ -42,7 +44,7 @@ class TableClusterer(ClusterMixin, TableEstimator):
         return self._summarised(given)
 
     def _summarised(self, given: Rows) -> Self:
-        self.labels_ = self._in_blocks(lambda X: self._membership(X).argmax(axis=1), given.X)
+        self.labels_ = self._labels_of(given)
         present, (by_cluster, details, design) = given.weight > 0, self._details()
         clusters = describe_clusters(
             given.X[present], self.labels_[present], given.weight[present], len(by_cluster), self._schema.used
@@ -60,13 +62,21 @@ class TableClusterer(ClusterMixin, TableEstimator):
         self._sketch = sketch_of(given, self.labels_, self._schema.used, None, self._summary)
         return self
 
+    def _labels_of(self, rows: Rows) -> Integers:
+        return self._in_blocks(lambda X: self._membership(X).argmax(axis=1), rows.X)
+
+    def _redescribe(self, sample: Rows, order: Integers) -> None:
+        self._summarised(sample)
+
     def _try_out(self, encoded: Floats) -> None:
         self._membership(encoded)
 
+    @predicts_dask
     def predict_membership(self, X: Any) -> Floats:
         """Each row's memberships (n, K). They sum to 1."""
         return self._in_blocks(self._membership, self._encode(X))
 
+    @predicts_dask
     def predict(self, X: Any) -> Integers:
         """Each row's likeliest cluster."""
         return self.predict_membership(X).argmax(axis=1)

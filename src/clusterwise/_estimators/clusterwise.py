@@ -1,22 +1,27 @@
 """ClusterwiseRegressor."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from sklearn.base import is_regressor
 
 from clusterwise._core.stored import stored
+from clusterwise._data.chunks import Chunks
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
 from clusterwise._estimators import arguments
+from clusterwise._estimators.large import Census
 from clusterwise._estimators.partitioning import PartitionRegressor
 from clusterwise._local.foreign import Foreign
 from clusterwise._models import recipes
 from clusterwise._models.partition_plan import PartitionPlan
+from clusterwise._models.partitioned import Partitioned, Workbench
+from clusterwise._models.refinement import refine_partition
 from clusterwise._search.exact import EXACT_METHODS, MOST_ROWS, MOST_TERMS
 from clusterwise._search.partition import HEURISTICS
 from clusterwise.exceptions import InputError
 
+_PASSES_OVER_CHUNKS = 50
 _LOCAL_MODELS = ("auto", "ols", "ridge", *recipes.PATHS)
 
 
@@ -166,3 +171,20 @@ class ClusterwiseRegressor(PartitionRegressor):
     def lower_bound_(self) -> float:
         bound = self._fact("lower_bound")
         return self.sse_ if self._summary["proved"] else min(float(bound), self.sse_)
+
+    def check_refinable(self, grouped: bool = False) -> None:
+        """The batch search can run on sums, for linear local models without groups or locality."""
+        plain = isinstance(self.local_model, str) and self.search != "exact" and isinstance(self.locality, int | float)
+        if grouped or not plain or self.locality:
+            raise InputError(
+                "Groups, locality, the exact search and other libraries' local models need all the rows in memory; "
+                "leave them out, or fit a sample."
+            )
+
+    def _refit(self, chunks: Chunks, census: Census) -> str:
+        model, recipe, facts = cast(Partitioned, self._model), self._recipe(census.sample), self._summary
+        sample = Workbench(census.sample, recipe, None, model.space).sample
+        local_model = recipe.models(sample, facts["n_clusters"], facts["n_components"])[0]
+        passes = _PASSES_OVER_CHUNKS if facts["max_passes"] is None else facts["max_passes"]
+        self._model = refine_partition(model, local_model, chunks, census.sample, census.weight, passes)
+        return "The batch search then ran on all rows."

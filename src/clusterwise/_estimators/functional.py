@@ -13,6 +13,7 @@ from clusterwise._data.frames import Frame
 from clusterwise._data.rows import Rows
 from clusterwise._data.training import read_targets, training_rows
 from clusterwise._estimators import arguments
+from clusterwise._estimators.large import fits_dask
 from clusterwise._estimators.partitioning import PartitionRegressor
 from clusterwise._models.functional import Functional
 from clusterwise._models.recipes import PATHS, Recipe
@@ -102,6 +103,7 @@ class FunctionalClusterwiseRegressor(PartitionRegressor):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
+    @fits_dask
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None, times: Any = None) -> Self:
         """Fit curves X (n, p) to y or, with a `horizon`, to their own last points."""
         self._forget()

@@ -11,6 +11,7 @@ from clusterwise._core.types import Floats
 from clusterwise._data.frames import Frame
 from clusterwise._data.rows import Rows
 from clusterwise._data.training import read_targets, training_rows
+from clusterwise._estimators.large import fits_dask
 from clusterwise._estimators.partitioning import PartitionRegressor
 from clusterwise._models.interval import TO_CENTRE_AND_RANGE, IntervalModel, IntervalRecipe
 from clusterwise._models.model import Model
@@ -81,6 +82,7 @@ class IntervalClusterwiseRegressor(PartitionRegressor):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
+    @fits_dask
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, times: Any = None) -> Self:
         """Fit intervals X (n, 2 * variables) to intervals y (n, 2)."""
         self._forget()

@@ -15,12 +15,14 @@ from clusterwise._allocation.learned import LEARNERS
 from clusterwise._core.parallel import parallel_map, single_threaded_libraries
 from clusterwise._core.stored import stored
 from clusterwise._core.types import Floats, Integers
+from clusterwise._data.chunks import Chunks
 from clusterwise._data.design import Design
 from clusterwise._data.formula import Formula
 from clusterwise._data.frames import Frame, cells_of
 from clusterwise._data.rows import Rows
 from clusterwise._data.training import check_lengths, finite_numbers, read_groups, read_weights, training_rows
 from clusterwise._estimators import arguments
+from clusterwise._estimators.large import Census, fits_dask, predicts_dask
 from clusterwise._estimators.latent_inputs import (
     Request,
     formula_target,
@@ -106,6 +108,7 @@ class LatentClassRegressor(TableRegressor):
     _title = "Latent class regression"
     _stored: ClassVar[tuple[str, ...]] = (*TableRegressor._stored, "_group_labels", "_needs_offset")
     _conformal = False
+    _numbered_by_labels = False  # but by their posteriors, or as the user knows them
     _most_rehearsal_rows = 5000
     _model: Latent
 
@@ -174,6 +177,7 @@ class LatentClassRegressor(TableRegressor):
         lists = {"features": self.features, "shared": self.shared, "concomitant": self.concomitant}
         return Request.read(frame.labels, self.formula, lists, offset, others)
 
+    @fits_dask
     def fit(  # type: ignore[override]
         self,
         X: Any,
@@ -226,10 +230,7 @@ class LatentClassRegressor(TableRegressor):
             self._fit_table(replace(given, extras=extras), targets)
         finally:
             del self._roles
-        for cluster, label in zip(self._summary["clusters"], class_labels, strict=False):
-            cluster["known_as"] = label
-        self._summary["estimates"] = self._estimates(self._model.parameters, self._summary.pop("standard_errors"))
-        self._warn()
+        self._complete_summary(class_labels)
         return self
 
     def _checked(self, roles: Roles, given: Rows) -> Roles:
@@ -301,7 +302,7 @@ class LatentClassRegressor(TableRegressor):
 
     def _fitter(self, rows: Rows) -> Fitter:
         plan = self._plan(rows)
-        return lambda train, rng: (plan if train is rows else plan.lighter()).fit(train, rng, self.n_jobs)
+        return lambda train, rng, rehearsal: (plan.lighter() if rehearsal else plan).fit(train, rng, self.n_jobs)
 
     def _flat_model(self, rows: Rows) -> Model | None:
         """One class with no slopes, so that a flat target still has a likelihood."""
@@ -312,6 +313,44 @@ class LatentClassRegressor(TableRegressor):
         flat = replace(rows, y=np.broadcast_to(constant.value, rows.y.shape), extras={})
         model = LatentPlan(roles, [1], self._search()).fit(flat, np.random.default_rng(0), 1)
         return replace(model, report=model.report | constant.details())
+
+    def check_refinable(self, grouped: bool = False) -> None:
+        """Groups may span chunks, and stochastic EM would depend on them."""
+        if grouped or "|" in (self.formula or "") or self.algorithm == "sem":
+            raise InputError("Groups and stochastic EM need all the rows in memory; leave them out, or fit a sample.")
+
+    def _with_target(self, rows: Rows, frame: Frame, data: dict[str, Any]) -> Rows:
+        offset = None if isinstance(data.get("offset"), str) else data.get("offset")
+        rows = self._observed(
+            replace(rows, extras=self._offset(offset, len(rows))), frame, data.get("y"), data.get("trials")
+        )
+        if data.get("known") is not None:
+            labels = [cluster["known_as"] for cluster in self._summary["clusters"] if "known_as" in cluster]
+            codes, own = read_known(_named(frame, data["known"]))
+            rows.extras["known"] = np.append(pd.Index(labels).get_indexer(own), -1)[codes.astype(np.int64)].astype(
+                float
+            )
+        return rows
+
+    def _refit(self, chunks: Chunks, census: Census) -> str:
+        plan = LatentPlan(
+            Roles(self._family, (), ridge=float(self.penalty == "ridge")), [self.n_clusters_], self._search()
+        )
+        self._model = plan.refined(
+            self._model, chunks, census.sample, census.weight, arguments.generator(self.random_state)
+        )
+        return "EM then ran on all rows; a table of criteria is still the sample's."
+
+    def _redescribe(self, sample: Rows, order: Integers) -> None:
+        labels = [cluster["known_as"] for cluster in self._summary["clusters"] if "known_as" in cluster]
+        super()._redescribe(sample, order)
+        self._complete_summary(labels)
+
+    def _complete_summary(self, class_labels: list[str]) -> None:
+        for cluster, label in zip(self._summary["clusters"], class_labels, strict=False):
+            cluster["known_as"] = label
+        self._summary["estimates"] = self._estimates(self._model.parameters, self._summary.pop("standard_errors"))
+        self._warn()
 
     def _offset(self, offset: Any, n: int) -> dict[str, Floats]:
         if offset is None and self._needs_offset:
@@ -339,19 +378,24 @@ class LatentClassRegressor(TableRegressor):
     def _observed_rows(
         self, X: Any, y: Any, offset: Any, trials: Any, groups: Any = None, sample_weight: Any = None
     ) -> Rows:
-        rows, frame = self._new_rows(X, offset), Frame(X)
+        rows = self._new_rows(X, offset)
+        check_lengths(len(rows), sample_weight=sample_weight)
+        return self._observed(replace(rows, weight=read_weights(sample_weight, len(rows))), Frame(X), y, trials, groups)
+
+    def _observed(self, rows: Rows, frame: Frame, y: Any, trials: Any, groups: Any = None) -> Rows:
         main = Formula.read(self.formula, frame.labels) if self.formula else Formula(())
         groups, trials = (_named(frame, each) for each in (main.group if groups is None else groups, trials))
         if y is None:
             y, counted = formula_target(frame, main.response, self._family)
             trials = trials if counted is None else counted
         _, values, extras = read_response(y, trials, self._family, self._summary["targets"])
-        check_lengths(len(rows), y=values, groups=groups, sample_weight=sample_weight)
+        check_lengths(len(rows), y=values, groups=groups)
         if values.reshape(len(values), -1).shape[1] != len(self._summary["targets"]):
             raise InputError(f"y must have the {len(self._summary['targets'])} columns that it had in training.")
-        group, weight = None if groups is None else read_groups(groups)[0], read_weights(sample_weight, len(rows))
-        return replace(rows, y=values, weight=weight, group=group, extras=rows.extras | extras)
+        group = None if groups is None else read_groups(groups)[0]
+        return replace(rows, y=values, group=group, extras=rows.extras | extras)
 
+    @predicts_dask
     def predict(self, X: Any, offset: Any = None, trials: Any = None, groups: Any = None) -> Floats:
         """The mean of the target, from X alone. Without `trials`, a binomial or multinomial mean is a probability.
 
@@ -360,16 +404,19 @@ class LatentClassRegressor(TableRegressor):
         rows = self._new_rows(X, offset, trials, groups)
         return self._in_blocks(self._model.predictions, rows)
 
+    @predicts_dask
     def predict_membership(self, X: Any, groups: Any = None) -> Floats:
         """Each row's memberships (n, K), from X alone. They sum to 1."""
         rows = self._new_rows(X, 0, None, groups)
         return self._in_blocks(self._model.shares, rows)
 
+    @predicts_dask
     def predict_per_cluster(self, X: Any, offset: Any = None, trials: Any = None) -> Floats:
         """Each class's mean (n, K)."""
         rows = self._new_rows(X, offset, trials)
         return self._in_blocks(self._model.means, rows)
 
+    @predicts_dask
     def predict_interval(
         self, X: Any, coverage: float = 0.9, offset: Any = None, trials: Any = None, groups: Any = None
     ) -> Floats:

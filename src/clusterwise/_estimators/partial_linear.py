@@ -82,4 +82,4 @@ class PartialLinearRegressor(TableRegressor):
 
     def _fitter(self, rows: Rows) -> Fitter:
         local_model = self._local_model()
-        return lambda train, rng: fit_preclustered(train, Prior(np.ones(1)), local_model, rng, n_jobs=1)
+        return lambda train, rng, _: fit_preclustered(train, Prior(np.ones(1)), local_model, rng, n_jobs=1)

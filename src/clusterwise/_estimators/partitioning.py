@@ -84,12 +84,12 @@ class PartitionRegressor(TableRegressor):
             search=PartitionSearch(
                 method, arguments.whole("n_init", self.n_init, 1), arguments.nonnegative("effort", self.effort)
             ),
-            deadline=time.monotonic() + seconds,
+            deadline=time.time() + seconds,
         )
 
     def _fitter(self, rows: Rows) -> Fitter:
         plan = self._plan(rows)
-        return lambda train, rng: self._fit_plan(plan if train is rows else plan.lighter(), train, rng)
+        return lambda train, rng, rehearsal: self._fit_plan(plan.lighter() if rehearsal else plan, train, rng)
 
     def _fit_plan(self, plan: PartitionPlan, rows: Rows, rng: np.random.Generator) -> Model:
         return plan.fit(rows, rng, self.n_jobs)

@@ -84,7 +84,7 @@ class PreclusteredRegressor(TableRegressor):
         parts = self._parts()
         cluster, local_model = (self._clustering(parts["clusterer"], len(rows)), _local_model(parts["local_model"]))
 
-        def fit(train: Rows, rng: np.random.Generator) -> Model:
+        def fit(train: Rows, rng: np.random.Generator, rehearsal: bool) -> Model:
             allocation = by_falling_size(cluster(train, rng), train.X, train.weight)
             return fit_preclustered(train, allocation, local_model, rng, self.n_jobs)
 
@@ -97,6 +97,11 @@ class PreclusteredRegressor(TableRegressor):
         if not hasattr(clusterer, "fit_predict"):
             raise InputError(f"clusterer must be a scikit-learn clusterer or mixture, not {clusterer!r}.")
         return lambda train, rng: ForeignAllocation.fit(clusterer, train, rng)
+
+    def check_refinable(self, grouped: bool = False) -> None:
+        """Only partial linear models can be refitted from sums."""
+        if not isinstance(self._parts()["local_model"], PartialLinearRegressor):
+            raise InputError("Another library's local model needs all its rows in memory; fit it to a sample.")
 
 
 def _local_model(estimator: Any) -> LocalModel:

@@ -14,12 +14,16 @@ from sklearn.utils.validation import check_is_fitted
 from clusterwise._core.parallel import parallel_map, single_threaded_libraries
 from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import mean_square
+from clusterwise._data.chunks import Chunks
+from clusterwise._data.frames import Frame
 from clusterwise._data.rows import Rows
 from clusterwise._data.training import read_targets, training_rows
 from clusterwise._estimators import arguments
 from clusterwise._estimators.base import TableEstimator
+from clusterwise._estimators.large import Census, fits_dask, predicts_dask
 from clusterwise._local.linear import Linear
 from clusterwise._models.model import Constant, Model
+from clusterwise._models.refinement import refit_equations
 from clusterwise._selection.intervals import Intervals, intervals_by_target
 from clusterwise._selection.splits import Split
 from clusterwise._selection.validation import Rehearsal, rehearsal_splits, validation_figures
@@ -31,7 +35,7 @@ from clusterwise.exceptions import ClusterwiseWarning, InputError
 
 log = logging.getLogger("clusterwise")
 
-Fitter = Callable[[Rows, np.random.Generator], Model]
+Fitter = Callable[[Rows, np.random.Generator, bool], Model]  # the flag marks a rehearsal
 
 
 class TableRegressor(RegressorMixin, TableEstimator):
@@ -51,6 +55,7 @@ class TableRegressor(RegressorMixin, TableEstimator):
         """Check the arguments against all the rows, and return the function that fits any part of them."""
         raise NotImplementedError
 
+    @fits_dask
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, times: Any = None) -> Self:
         """Fit the model and, with `validate`, measure its error on rows held out from a rehearsal.
 
@@ -126,7 +131,7 @@ class TableRegressor(RegressorMixin, TableEstimator):
             number, job_rng = job
             train = rehearsed[used[number - 1].train] if number else rows
             log.info(f"Measuring the error on unseen rows ({number} of {len(used)})" if number else "Fitting all rows")
-            model = self._flat_model(train) or fitter(train, job_rng)
+            model = self._flat_model(train) or fitter(train, job_rng, number > 0)
             return model.rehearse(rehearsed[used[number - 1].test].without_target()) if number else model
 
         model, *rehearsals = parallel_map(fit, enumerate(rng.spawn(1 + len(used))), getattr(self, "n_jobs", 1))
@@ -141,27 +146,53 @@ class TableRegressor(RegressorMixin, TableEstimator):
             labels[by_inputs] = self._in_blocks(lambda X: self._model.membership(X).argmax(axis=1), given.X[by_inputs])
         return labels
 
+    def _with_target(self, rows: Rows, frame: Frame, data: dict[str, Any]) -> Rows:
+        y = read_targets(data.get("y"), type(self).__name__, self.__sklearn_tags__().target_tags.multi_output)[1]
+        return replace(rows, y=y.reshape(len(y), *self._model.predict(rows.X[:1]).shape[1:]))
+
+    def _refit(self, chunks: Chunks, census: Census) -> str:
+        self._model = refit_equations(self._model, chunks, census.sample)
+        return "The equations are fitted to all rows, and the smoothers store only rows of a sample."
+
+    def _labels_of(self, rows: Rows) -> Integers:
+        return self._in_blocks(self._model.labels_of, rows)
+
+    def _redescribe(self, sample: Rows, order: Integers) -> None:
+        old, unseen, self.labels_ = self._summary, self._sketch.unseen, self._labels_of(sample)
+        summary = summarise_regression(
+            self._model, self._schema, sample, self.labels_, old["targets"], old["validation"], False
+        )
+        self._summary = {"method": self._method, "title": self._title, **summary}
+        for cluster, k in zip(summary["clusters"], order, strict=True):
+            cluster["unseen_mse"] = old["clusters"][k].get("unseen_mse")
+        unseen = unseen and replace(unseen, labels=np.argsort(order)[unseen.labels])
+        self._sketch = sketch_of(sample, self.labels_, self._schema.used, self._model.design, self._summary, unseen)
+
     def _try_out(self, encoded: Floats) -> None:
         self._model.per_cluster(encoded)
         for intervals in self._intervals:
             intervals(encoded, np.zeros(1), 0.5)
         self._model.predict(encoded)
 
+    @predicts_dask
     def predict(self, X: Any) -> Floats:
         """Predict (n,) from X alone."""
         encoded = self._encode(X)
         return self._in_blocks(self._model.predict, encoded)
 
+    @predicts_dask
     def predict_membership(self, X: Any) -> Floats:
         """Each row's memberships (n, K), from X alone. They sum to 1."""
         encoded = self._encode(X)
         return self._in_blocks(self._model.membership, encoded)
 
+    @predicts_dask
     def predict_per_cluster(self, X: Any) -> Floats:
         """What each cluster's model predicts (n, K)."""
         encoded = self._encode(X)
         return self._in_blocks(self._model.per_cluster, encoded)
 
+    @predicts_dask
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Floats:
         """Lower and upper limits (n, 2) that hold that share of new targets, wider where errors are larger.
 

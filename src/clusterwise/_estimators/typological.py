@@ -12,6 +12,7 @@ from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
 from clusterwise._estimators import arguments
 from clusterwise._estimators.clusterer import TableClusterer
+from clusterwise._estimators.large import predicts_dask
 from clusterwise._models.typological import fit_typology
 from clusterwise._search.partition import HEURISTICS, PartitionSearch
 from clusterwise._summary.equations import term_names
@@ -103,6 +104,7 @@ class TypologicalPCA(TransformerMixin, TableClusterer):
             by_cluster.append({"inertia": inertia, "axes": axes})
         return by_cluster, {"inertia": float(model.inertias.sum()), "selection": model.curve}, model.space.design
 
+    @predicts_dask
     def transform(self, X: Any) -> Floats:
         """Each row's scores (n, a) on the axes of its own cluster. With no axes at all, one column of zeros."""
 

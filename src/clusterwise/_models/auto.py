@@ -1,14 +1,14 @@
 """The default predictor: gated equations plus a correction."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from clusterwise._allocation.protocol import by_falling_size
 from clusterwise._core.stored import stored
-from clusterwise._core.types import Floats
+from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import Scaling, quantiles
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
@@ -93,6 +93,9 @@ class Auto(Model):
             readable.predict(X) if self.correction is None else self.correction.corrected(X, readable)
         )
         return predictions if self.repeats is None else self.repeats(X, predictions)
+
+    def reordered(self, order: Integers) -> "Auto":
+        return replace(self, readable=self.readable.reordered(order))
 
     def details(self) -> dict[str, Any]:
         weights = {} if self.correction is None else {part.name: part.weight for part in self.correction.parts}

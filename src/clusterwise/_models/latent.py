@@ -52,6 +52,9 @@ class Latent(Model):
     def training_labels(self) -> Integers:
         return self.labels
 
+    def labels_of(self, rows: Rows) -> Integers:
+        return self.posteriors(rows).argmax(axis=1)
+
     def cluster_details(self, cluster: int) -> dict[str, Any]:
         return self.report["clusters"][cluster]
 

@@ -1,8 +1,10 @@
 """Fitting a latent class regression: each number of classes, the choice among them, and the allocation."""
 
 import logging
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from clusterwise._allocation.learned import LEARNERS, Evidence, view_of
 from clusterwise._allocation.logit import Logit
 from clusterwise._allocation.protocol import Allocation, Prior
 from clusterwise._core.types import Floats
+from clusterwise._data.chunks import Chunks
 from clusterwise._data.rows import Rows
 from clusterwise._local.families import Gaussian
 from clusterwise._local.protocol import Sample
@@ -46,6 +49,16 @@ class Candidate:
 
 
 @dataclass(frozen=True)
+class _Streamed:
+    chunks: Chunks
+    structure: Structure
+
+    def total(self, function: Callable[[Batch], Any]) -> Any:
+        structure = self.structure
+        return self.chunks.total(lambda rows: reduce(operator.add, map(function, structure.batches(rows))))
+
+
+@dataclass(frozen=True)
 class LatentPlan:
     """With `stops_early`, larger sizes are not tried once two in a row have lost. A `brief` fit only predicts."""
 
@@ -63,10 +76,9 @@ class LatentPlan:
         search = replace(self.search, n_init=-(-self.search.n_init // 5), tol=max(self.search.tol, 1e-5))
         return replace(self, search=search, cross_validates=False, brief=True)
 
-    def fit(self, rows: Rows, rng: np.random.Generator, n_jobs: int | None, source: Source | None = None) -> Latent:
-        """With a `source`, the rows are a sample of it."""
+    def fit(self, rows: Rows, rng: np.random.Generator, n_jobs: int | None) -> Latent:
         structure = Structure.fit(rows, self.roles)
-        source = source or InMemory(list(structure.batches(rows)))
+        source = InMemory(list(structure.batches(rows)))
         candidates = self.candidates(structure, rows, source, rng, n_jobs)
         chosen = min(candidates, key=self._rank)
         chosen = self._without_idle_flags(structure, rows, source, chosen, rng)
@@ -95,6 +107,26 @@ class LatentPlan:
                 chosen = Candidate(run, chosen.row)
         return chosen
 
+    def refined(self, model: Latent, chunks: Chunks, sample: Rows, total: float, rng: np.random.Generator) -> Latent:
+        """EM on all the rows. Slopes that the sample's fit left out stay out."""
+        structure, old = model.structure, model.report
+        source, coef = _Streamed(chunks, structure), structure.likelihood.unpack(model.parameters)[0]
+        dropped = () if structure.likelihood.lasso else tuple(map(tuple, np.argwhere(~coef.any(axis=1)).tolist()))
+        run = replace(self.search, reports=True).climb(
+            replace(structure.likelihood, dropped=dropped), source, model.parameters, total, rng
+        )
+        order = np.arange(len(coef)) if "known" in sample.extras else np.argsort(-run.statistics[1].rows, kind="stable")
+        model, row = (
+            replace(model, parameters=run.parameters[order]),
+            self._criteria(structure, run, source, total, float(sample.weight.mean())),
+        )
+        _, allocation, _ = replace(self, allocation=old["allocation"])._allocation(
+            model, sample.canonical()[0].sample(_ALLOCATION_ROWS, rng), rng
+        )
+        report = old | describe_fit(model, source, row) | {"n_iter": len(run.history) - 1, "converged": run.converged}
+        report["notes"] = fit_notes(model, sample, report, bool(self.roles.ridge))
+        return replace(model, allocation=allocation, report=report)
+
     def _rank(self, candidate: Candidate) -> tuple[bool, float]:
         return not candidate.row["sound"], round(candidate.row[self.criterion] or 0.0, 4)
 
@@ -109,7 +141,7 @@ class LatentPlan:
         for size, size_rng in zip(self.sizes, rng.spawn(len(self.sizes)), strict=True):
             if not self.brief and len(self.sizes) > 1:
                 log.info(f"Trying {size} class{'es' * (size > 1)}")
-            partial = sample is not rows or not isinstance(source, InMemory)
+            partial = sample is not rows
             first = replace(self.search, tol=max(self.search.tol, 1e-5)) if partial else self.search
             run = first.best(likelihood, batch, single, size, size_rng, n_jobs)
             if partial:
@@ -169,7 +201,7 @@ class LatentPlan:
         self,
         model: Latent,
         rows: Rows,
-        source: Source,
+        source: InMemory,
         chosen: Candidate,
         table: list[dict[str, Any]],
         rng: np.random.Generator,
@@ -179,14 +211,14 @@ class LatentPlan:
         model = replace(model, allocation=allocation)
         if self.brief:
             return model
-        posteriors, by_code = model.posteriors(rows, source.batches if isinstance(source, InMemory) else None), None
+        posteriors, by_code = model.posteriors(rows, source.batches), None
         if rows.group is not None:
             by_code = np.zeros((rows.group.max() + 1, posteriors.shape[1]))
             by_code[rows.group] = posteriors
-        report = describe_fit(model, rows, posteriors, source, chosen.row)
+        report = describe_fit(model, source, chosen.row)
         report |= {"criterion": self.criterion, "selection": table, "allocation": name, "rule": self.rule.name}
         report |= {"recognition": figures, "n_iter": len(chosen.run.history) - 1, "converged": chosen.run.converged}
-        report["notes"] = fit_notes(model, rows, report, self.roles)
+        report["notes"] = fit_notes(model, rows, report, bool(self.roles.ridge))
         return replace(model, labels=posteriors.argmax(axis=1), group_posteriors=by_code, report=report)
 
     def _allocation(

@@ -4,14 +4,14 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.special import entr
 
 from clusterwise._core.types import Floats
 from clusterwise._data.rows import Rows, dense_ranks
 from clusterwise._local.families import FAMILIES, Binomial
 from clusterwise._models.allocated import recognition_notes
 from clusterwise._models.latent import Latent
-from clusterwise._models.latent_structure import Roles, trials_of
+from clusterwise._models.latent_structure import trials_of
+from clusterwise._search.likelihood import Batch, Likelihood
 from clusterwise._search.mixture import Source
 from clusterwise._selection.information import class_covariances, observed_information
 
@@ -56,28 +56,29 @@ def _standard_errors(model: Latent, source: Source) -> tuple[Floats, Floats]:
     return coef, errors(structure.to_raw(structure.gate, len(structure.gate)), width - likelihood.n_gate)
 
 
-def describe_fit(
-    model: Latent, rows: Rows, posteriors: Floats, source: Source, criteria: dict[str, Any]
-) -> dict[str, Any]:
+def _tallies(batch: Batch, likelihood: Likelihood, parameters: Floats) -> Floats:
+    """Per class: its weight, entropy, assigned weight and their posteriors; then a histogram of its posteriors."""
+    shares, weight = likelihood.posteriors(batch, parameters), batch.unit_weight
+    assigned, bins = weight * (shares == shares.max(axis=0)), np.minimum(shares * _BINS, _BINS - 1).astype(np.int64)
+    counts = [np.bincount(own, weight * (share > _PRESENT), _BINS) for own, share in zip(bins, shares, strict=True)]
+    entropy = -(shares * np.log(shares + 1e-300)) @ weight
+    return np.column_stack([shares @ weight, entropy, assigned.sum(axis=1), (assigned * shares).sum(axis=1), counts])
+
+
+def describe_fit(model: Latent, source: Source, criteria: dict[str, Any]) -> dict[str, Any]:
     structure, K, family = model.structure, len(model.parameters), model.structure.likelihood.family
-    first = slice(None) if rows.group is None else np.unique(rows.group, return_index=True)[1]
-    units, weight = posteriors[first], rows.weight if rows.group is None else np.ones(len(posteriors[first]))
-    entropy, labels = float(weight @ entr(units).sum(axis=1)), units.argmax(axis=1)
-    weights = weight @ units / weight.sum()
+    tallies = source.total(partial(_tallies, likelihood=structure.likelihood, parameters=model.parameters))
+    total, entropy = tallies[:, :2].sum(axis=0).tolist()
+    weights = tallies[:, 0] / total
     if not len(structure.gate):
         weights = np.exp(structure.likelihood.log_priors(np.ones((1, 1)), model.parameters)[:, 0])
     clusters = []
-    for k, extras in enumerate(structure.raw_extras(model.parameters)):
-        own, present = weight * (labels == k), weight * (units[:, k] > _PRESENT)
-        bins = np.minimum(units[:, k] * _BINS, _BINS - 1).astype(np.int64)
+    for weight, extras, (_, _, assigned, sure, *counts) in zip(
+        weights.tolist(), structure.raw_extras(model.parameters), tallies.tolist(), strict=True
+    ):
+        separation = {"mean_posterior": assigned and sure / assigned, "separation": assigned and assigned / sum(counts)}
         clusters.append(
-            {
-                "weight": float(weights[k]),
-                "parameters": family.shown(extras),
-                "mean_posterior": float(own @ units[:, k] / own.sum()) if own.any() else 0.0,
-                "separation": float(own.sum() / present.sum()) if own.any() else 0.0,
-                "posterior_counts": np.bincount(bins, present, _BINS).tolist(),
-            }
+            {"weight": weight, "parameters": family.shown(extras), **separation, "posterior_counts": counts}
         )
     coef_errors, gate_errors = _standard_errors(model, source)
     name = next((name for name, each in FAMILIES.items() if type(each) is type(family)), type(family).__name__)
@@ -85,13 +86,13 @@ def describe_fit(
         "family": name,
         **{key: criteria[key] for key in ("log_likelihood", "n_parameters", "aic", "bic", "sound")},
         "icl": criteria["bic"] + 2 * entropy,
-        "entropy": 1 - entropy / float(weight.sum() * np.log(K)) if K > 1 else 1.0,
+        "entropy": 1 - entropy / float(total * np.log(K)) if K > 1 else 1.0,
         "clusters": clusters,
         "standard_errors": {"coefficients": _plain(coef_errors), "concomitant": _plain(gate_errors)},
     }
 
 
-def fit_notes(model: Latent, rows: Rows, report: dict[str, Any], roles: Roles) -> list[str]:
+def fit_notes(model: Latent, rows: Rows, report: dict[str, Any], asked_ridge: bool) -> list[str]:
     likelihood, notes = model.structure.likelihood, recognition_notes(report["recognition"])
     if not report["sound"]:
         notes.append(
@@ -110,7 +111,7 @@ def fit_notes(model: Latent, rows: Rows, report: dict[str, Any], roles: Roles) -
             )
     if not report["converged"]:
         notes.append("EM had not converged; raise max_iter.")
-    if likelihood.ridge and not roles.ridge:
+    if likelihood.ridge and not asked_ridge:
         notes.append("There are too few rows for so many terms, so the slopes have a ridge penalty.")
     if len(model.structure.aliased):
         notes.append(

@@ -48,6 +48,14 @@ class Model(ABC):
         """The training rows' clusters, where those were found with the target."""
         return None
 
+    def labels_of(self, rows: Rows) -> Integers:
+        """The clusters that these rows would have had in training."""
+        return self.membership(rows.X).argmax(axis=1)
+
+    def reordered(self, order: Integers) -> "Model":
+        """With the clusters in this order. A model of one cluster has nothing to do."""
+        return self
+
     def cluster_details(self, cluster: int) -> dict[str, Any]:
         """Plain data for the summary."""
         return {}

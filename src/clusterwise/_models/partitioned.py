@@ -77,6 +77,23 @@ class Partitioned(Model):
     def training_labels(self) -> Integers:
         return self.labels
 
+    def labels_of(self, rows: Rows) -> Integers:
+        Z, Y = self.space(rows.X), self.target_scaling(rows.Y)
+        return np.argmin([np.einsum("ij,ij->i", gap := Y - fit.predict(Z), gap) for fit in self.fits], axis=0)
+
+    def reordered(self, order: Integers) -> "Partitioned":
+        fits, report = (
+            tuple(self.fits[k] for k in order),
+            self.report | {"clusters": [self.report["clusters"][k] for k in order]},
+        )
+        return replace(
+            self,
+            fits=fits,
+            allocation=self.allocation.reordered(order),
+            labels=np.argsort(order)[self.labels],
+            report=report,
+        )
+
     def cluster_details(self, cluster: int) -> dict[str, Any]:
         fit = self.fits[cluster]
         details = {"model": fit.name, **self.report["clusters"][cluster]}

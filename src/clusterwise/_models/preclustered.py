@@ -9,7 +9,7 @@ import numpy as np
 from clusterwise._allocation.protocol import Allocation
 from clusterwise._core.parallel import parallel_map
 from clusterwise._core.stored import stored
-from clusterwise._core.types import Floats
+from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import Scaling
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
@@ -58,6 +58,10 @@ class Preclustered(Model):
     @property
     def equations(self) -> list[Linear | None]:
         return [fit.equation and fit.equation.unscaled(self.scaling) for fit in self.fits]
+
+    def reordered(self, order: Integers) -> "Preclustered":
+        fits, sizes = (tuple(each[k] for k in order) for each in (self.fits, self.sample_sizes))
+        return replace(self, allocation=self.allocation.reordered(order), fits=fits, sample_sizes=sizes)  # type: ignore[arg-type]
 
     def cluster_details(self, cluster: int) -> dict[str, Any]:
         fit = self.fits[cluster]

@@ -1,7 +1,9 @@
 """The search for a Bayesian mixture and its number of classes, after AutoClass."""
 
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial, reduce
 
 import numpy as np
 from scipy.special import gammaln
@@ -9,9 +11,10 @@ from scipy.special import gammaln
 from clusterwise._allocation.attributes import AttributeMixture, Attributes, Blocks, Classes, expected_statistics
 from clusterwise._core.parallel import parallel_map
 from clusterwise._core.stored import stored
-from clusterwise._core.types import Floats
+from clusterwise._core.types import Floats, Integers
+from clusterwise._data.chunks import Chunks
 from clusterwise._data.rows import Rows
-from clusterwise._search.em import Run, run_em
+from clusterwise._search.em import Run, plain_step, reported, run_em
 
 FIRST_SIZES = (1, 2, 3, 5, 7, 10, 15, 25)
 LEAST_CLASS_ROWS = 3
@@ -34,11 +37,13 @@ class Sums:
 class MixtureProblem:
     """The two steps of EM toward the posterior mode, and the evidence for the result."""
 
-    def __init__(self, attributes: Attributes, rows: Rows) -> None:
-        self.attributes = attributes
+    def __init__(self, attributes: Attributes, rows: Rows, chunks: Chunks | None = None) -> None:
+        """With `chunks`, the sums run over those, and the rows are a sample that sets the priors."""
+        self.attributes, self.chunks = attributes, chunks
         self.reals, self.levels = attributes.reals(rows.X), attributes.levels(rows.X)
         # Weights that are shares, not counts, would make the table look like a single row.
-        self.weight = rows.weight / min(rows.weight.mean(), 1.0)
+        self.unit = min(float(rows.weight.mean()), 1.0)
+        self.weight = rows.weight / self.unit
         self.gappy = attributes.gappy
         self.blocks = Blocks.pack(self.reals, self.gappy, self.levels, self.weight)
         sizes = attributes.sizes
@@ -51,10 +56,12 @@ class MixtureProblem:
         self.narrowest = np.clip(precision, _LEAST_DEVIATION, self.widest / 2)
 
     def expect(self, classes: Classes) -> tuple[float, Sums]:
-        blocks, r = self.blocks, self.reals.shape[1]
-        log_likelihood, sums, counts = expected_statistics(
-            blocks.features, blocks.levels, blocks.weight, *classes.natural_parameters(self.gappy)
-        )
+        natural, r = classes.natural_parameters(self.gappy), self.reals.shape[1]
+        if self.chunks is None:
+            parts = [expected_statistics(self.blocks.features, self.blocks.levels, self.blocks.weight, *natural)]
+        else:
+            parts = self.chunks.results(partial(_chunk_statistics, self.attributes, self.unit, natural))
+        log_likelihood, sums, counts = (reduce(operator.add, each) for each in zip(*parts, strict=True))
         present = np.repeat(sums[:, :1], r, axis=1)
         present[:, self.gappy] -= sums[:, 1 + 2 * r :]
         totals, squares = sums[:, 1 : 1 + r], sums[:, 1 + r : 1 + 2 * r]
@@ -104,6 +111,13 @@ class MixtureProblem:
         return Classes(np.full(n_classes, 1 / n_classes), reals[seeds], deviations, probabilities)
 
 
+def _chunk_statistics(
+    attributes: Attributes, unit: float, natural: tuple[Floats, Floats], rows: Rows
+) -> tuple[float, Floats, Floats]:
+    blocks = Blocks.pack(attributes.reals(rows.X), attributes.gappy, attributes.levels(rows.X), rows.weight / unit)
+    return expected_statistics(blocks.features, blocks.levels, blocks.weight, *natural)
+
+
 def _dirichlet_terms(counts: Floats, prior: Floats | float, probabilities: Floats) -> float:
     return float((gammaln(counts + prior) - gammaln(prior) - counts * np.log(probabilities)).sum())
 
@@ -118,6 +132,9 @@ class Clustering:
     evidence: dict[int, float]
     n_iter: int
     converged: bool
+
+    def reordered(self, order: Integers) -> "Clustering":
+        return replace(self, mixture=self.mixture.reordered(order))
 
 
 @dataclass(frozen=True)
@@ -152,6 +169,17 @@ class BayesianSearch:
         evidence = {len(other.parameters): score for score, other in reversed(tries)}
         mixture = AttributeMixture(attributes, run.parameters)
         return Clustering(mixture, overall, dict(sorted(evidence.items())), len(run.history) - 1, run.converged)
+
+    def refined(self, found: Clustering, chunks: Chunks, sample: Rows, total_weight: float) -> Clustering:
+        problem = MixtureProblem(found.mixture.attributes, sample, chunks)
+        run = run_em(
+            problem, found.mixture.classes, self.max_iter, self.tol * total_weight / problem.unit, reported(plain_step)
+        )
+        mixture, overall = (
+            replace(found.mixture, classes=run.parameters),
+            run_em(problem, found.overall, 1, 0.0).parameters,
+        )
+        return Clustering(mixture, overall, found.evidence, len(run.history) - 1, run.converged)
 
     def _try(self, problem: MixtureProblem, size: int, rng: np.random.Generator) -> tuple[float, Run]:
         least_gain = self.tol * problem.weight.sum()

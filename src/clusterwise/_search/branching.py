@@ -25,7 +25,7 @@ class Budget:
     @property
     def is_spent(self) -> bool:
         stop_if_abandoned()
-        return self.work <= 0 or time.monotonic() > self.deadline
+        return self.work <= 0 or time.time() > self.deadline
 
     def spend(self, work: float) -> None:
         self.work -= work
@@ -33,7 +33,7 @@ class Budget:
             self.parent.spend(work)
 
     def part(self, share: float) -> "Budget":
-        now = time.monotonic()
+        now = time.time()
         return Budget(share * self.work, now + share * (self.deadline - now), self)
 
 

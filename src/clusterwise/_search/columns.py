@@ -134,4 +134,4 @@ def generate_columns(
         master.add(new, prices)
     if budget.is_spent or lower >= master.upper - _TOLERANCE * scale:
         return labels, lower
-    return master.best_partition(least, max(budget.deadline - time.monotonic(), 0.01)), lower
+    return master.best_partition(least, max(budget.deadline - time.time(), 0.01)), lower

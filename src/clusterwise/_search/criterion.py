@@ -75,7 +75,7 @@ class Criterion:
     @property
     def is_late(self) -> bool:
         stop_if_abandoned()
-        return time.monotonic() > self.deadline
+        return time.time() > self.deadline
 
     @property
     def work_per_pass(self) -> float:

@@ -1,5 +1,7 @@
 """The one EM loop. A problem supplies its two steps."""
 
+import itertools
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
@@ -74,6 +76,17 @@ def accelerated_step(problem: Problem, point: Point, negligible: float = 0.0) ->
             if landed.objective >= first.objective:
                 return [first, first, landed]
     return [first, *rising_step(problem, first)]
+
+
+def reported(step: Step) -> Step:
+    """For steps that take long enough to be worth a line of progress."""
+    numbers = itertools.count(1)
+
+    def reporting(problem: Problem, point: Point) -> list[Point]:
+        logging.getLogger("clusterwise").info(f"Refining on all rows, step {next(numbers)}")
+        return step(problem, point)
+
+    return reporting
 
 
 def run_em(

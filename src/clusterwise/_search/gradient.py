@@ -17,21 +17,16 @@ from clusterwise._allocation.gate import softmax
 from clusterwise._core.compiled import exp_nonpositive_single, kernel
 from clusterwise._core.optimiser import Layer, descend, rising_then_falling, rounds, snapped, take_rows, with_ones
 from clusterwise._core.types import Floats, Integers, Singles
-from clusterwise._local.linear import backward_elimination, fit_linear
+from clusterwise._local.linear import fit_linear
+from clusterwise._search.experts import OWN_SHARE, SHARED, SLOPE_PENALTY, ExpertSums
 
-OWN_SHARE = 0.35
 _OPENING_OWN_SHARE = 0.08  # early on, letting experts cooperate finds better partitions
 _BATCH = 256
 _RATE = 0.04
 _GATE_SPEED = 1.5
 # Penalties are in noise variances per squared weight.
 _GATE_PENALTY = 0.3
-_SLOPE_PENALTY = 6.0
-_SHARED = 0.9  # how much of the clusters' mean slope is spared the penalty
-_TERM_PRICE = 2.0
-_TERM_SHARE = 5e-4  # of the error: with many rows, a term must be useful as well as real
 _PRUNING_ROWS = 2000
-_BLOCK = 4096
 
 
 @dataclass(frozen=True)
@@ -103,9 +98,9 @@ def _train(
             for k in range(n_clusters):
                 to_gate[j, k] += _GATE_PENALTY * noise_per_row * gate.weights[j, k]
         for j in range(len(to_experts) - 1):
-            shared = _SHARED * experts.weights[j].sum() / n_clusters
+            shared = SHARED * experts.weights[j].sum() / n_clusters
             for k in range(n_clusters):
-                to_experts[j, k] += _SLOPE_PENALTY * noise_per_row * (experts.weights[j, k] - shared)
+                to_experts[j, k] += SLOPE_PENALTY * noise_per_row * (experts.weights[j, k] - shared)
         descend(gate, to_gate, _GATE_SPEED * rates[step], 0.0, step)
         descend(experts, to_experts, rates[step], 0.0, step)
 
@@ -159,35 +154,5 @@ class GatedProblem:
         return mixture[np.delete(np.arange(len(mixture)), np.argmin(harm))]
 
     def polished(self, mixture: Mixture) -> Mixture:
-        """The exact experts for this gate, less the terms that do not earn their place."""
-        n, (width, n_clusters) = len(self.y), mixture.experts.shape
-        matrix, moments = np.zeros((n_clusters * width,) * 2), np.zeros(n_clusters * width)
-        lowest, highest = np.full((n_clusters, width), np.inf), np.full((n_clusters, width), -np.inf)
-        for start in range(0, n, _BLOCK):
-            G, Z, y, weight = (array[start : start + _BLOCK] for array in (self.G, self.Z, self.y, self.weight))
-            shares, root = softmax(G @ mixture.gate), np.sqrt(weight)[:, None]
-            spread = ((shares * root)[:, :, None] * Z[:, None, :]).reshape(len(Z), -1)
-            matrix += spread.T @ spread
-            moments += (root[:, 0] * y) @ spread
-            for k in range(n_clusters):
-                members = Z[shares.argmax(axis=1) == k]
-                lowest[k] = np.minimum(lowest[k], members.min(axis=0, initial=np.inf))
-                highest[k] = np.maximum(highest[k], members.max(axis=0, initial=-np.inf))
-        # Memberships sum to 1, so a row of blocks adds up to that cluster's own cross-products.
-        own = matrix.reshape(n_clusters, width, n_clusters, width).sum(axis=2)
-        matrix = (1 - OWN_SHARE) * matrix + OWN_SHARE * np.kron(np.eye(n_clusters), np.ones((width, width))) * np.tile(
-            own.reshape(-1, width), n_clusters
-        )
-        is_slope = np.arange(width) < width - 1
-        usable = ((highest > lowest) | ~is_slope).ravel()
-        noise = float(self.weight @ (mixture.predict(self.G, self.Z) - self.y) ** 2) / n + 1e-12
-        matrix += _SLOPE_PENALTY * noise * np.kron(np.eye(n_clusters) - _SHARED / n_clusters, np.diag(is_slope))
-        matrix += 1e-9 * n * np.eye(len(matrix))
-        inverse = np.linalg.inv(matrix[np.ix_(usable, usable)])
-        price = noise * max(_TERM_PRICE, _TERM_SHARE * n)
-        usable[usable] = backward_elimination(
-            inverse, inverse @ moments[usable], price, np.tile(is_slope, n_clusters)[usable]
-        )
-        experts = np.zeros(len(moments))
-        experts[usable] = np.linalg.solve(matrix[np.ix_(usable, usable)], moments[usable])
-        return Mixture(mixture.gate, experts.reshape(n_clusters, width).T)
+        shares = softmax(self.G @ mixture.gate)
+        return Mixture(mixture.gate, ExpertSums.of(shares, self.Z, self.y, self.weight, mixture.experts).solved())

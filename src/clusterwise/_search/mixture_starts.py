@@ -9,7 +9,7 @@ from scipy.special import softmax
 
 from clusterwise._core.parallel import parallel_map
 from clusterwise._core.types import Floats, Integers
-from clusterwise._search.em import Run, Step, accelerated_step, plain_step, rising_step, run_em
+from clusterwise._search.em import Run, Step, accelerated_step, plain_step, reported, rising_step, run_em
 from clusterwise._search.likelihood import Batch, Likelihood
 from clusterwise._search.mixture import InMemory, MixtureProblem, Source
 
@@ -114,6 +114,7 @@ class MixtureSearch:
     n_init: int = 40
     max_iter: int = 1000
     tol: float = 1e-8
+    reports: bool = False
 
     def climb(
         self,
@@ -133,7 +134,7 @@ class MixtureSearch:
             return replace(run, converged=True)
         least_gain = self.tol * total_weight
         step: Step = partial(accelerated_step, negligible=least_gain / 20) if self.algorithm == "em" else rising_step
-        return run_em(problem, start, most, least_gain, step)
+        return run_em(problem, start, most, least_gain, reported(step) if self.reports else step)
 
     def best(
         self,

@@ -18,10 +18,17 @@ _SUSPICIOUS_ERROR = 1e-12
 
 
 def summarise_regression(
-    model: Model, schema: Schema, rows: Rows, labels: Integers, targets: list[str], validation: dict[str, Any] | None
+    model: Model,
+    schema: Schema,
+    rows: Rows,
+    labels: Integers,
+    targets: list[str],
+    validation: dict[str, Any] | None,
+    numbered: bool = True,
 ) -> dict[str, Any]:
+    """Notes name a row only if the rows are `numbered` as in the user's table."""
     present = rows.weight > 0
-    wild = _wild_notes(rows, present, schema, targets)
+    wild = _wild_notes(rows, present, schema, targets) if numbered else []
     rows, labels = (rows, labels) if present.all() else (rows[present], labels[present])
     equations = model.equations
     clusters = describe_clusters(rows.X, labels, rows.weight, len(equations), schema.used)

@@ -100,7 +100,9 @@ def _map(
     if "targets" in summary and (second is None or others[second] < _SEPARATES):
         y = rows.Y[:, 0]
         first = (
-            first if scores[first] > _SEPARATES else max(numbers[:50], key=lambda j: _between_lines(y, X[:, j], labels))
+            first
+            if scores[first] > 3 * _SEPARATES
+            else max(numbers[:50], key=lambda j: _between_lines(y, X[:, j], labels))
         )
         return Points([columns[first].name, summary["targets"][0]], np.column_stack([rows.X[:, first], y]), labels)
     if second is None:

@@ -1,6 +1,19 @@
 """Reading and writing tables as people save them: CSV, TSV, gzip, Excel and Parquet."""
 
+from clusterwise.files._cells import is_parquet
+from clusterwise.files._pieces import fits_in_memory, read_parts, sample_table
 from clusterwise.files._table import Table, read_table
 from clusterwise.files._writing import check_output, write_csv, write_table, write_text
 
-__all__ = ["Table", "check_output", "read_table", "write_csv", "write_table", "write_text"]
+__all__ = [
+    "Table",
+    "check_output",
+    "fits_in_memory",
+    "is_parquet",
+    "read_parts",
+    "read_table",
+    "sample_table",
+    "write_csv",
+    "write_table",
+    "write_text",
+]

@@ -5,6 +5,7 @@ import gzip
 import io
 import zlib
 from collections import Counter
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,8 @@ SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
 PARQUET = (".parquet", ".pq")
 _DELIMITERS = [",", ";", "\t", "|"]
 _HEAD_LINES = 100
+NOT_PARQUET = "It is not a Parquet file or a folder of them, or it is damaged; save it again."
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 def read_cells(path: Path, sheet: str | None) -> tuple[pd.DataFrame, str | None, list[str]]:
@@ -31,7 +34,7 @@ def read_cells(path: Path, sheet: str | None) -> tuple[pd.DataFrame, str | None,
     suffix = path.suffix.lower()
     if sheet is not None and suffix not in SPREADSHEETS:
         raise InputError("Only a spreadsheet has sheets; leave that option out.")
-    if suffix in PARQUET:
+    if is_parquet(path):
         return _parquet(path), None, []
     content = path.read_bytes()
     if suffix in SPREADSHEETS:
@@ -40,12 +43,20 @@ def read_cells(path: Path, sheet: str | None) -> tuple[pd.DataFrame, str | None,
     return _delimited(_text(content, compressed=suffix == ".gz"))
 
 
+def is_parquet(path: Path) -> bool:
+    return path.suffix.lower() in PARQUET or path.is_dir()
+
+
 def _parquet(path: Path) -> pd.DataFrame:
     path.stat()
     try:
         frame = pd.read_parquet(path, dtype_backend="numpy_nullable")
     except (pa.ArrowException, OSError):
-        raise InputError("It is not a Parquet file, or it is damaged; save it again.") from None
+        raise InputError(NOT_PARQUET) from None
+    return with_named_index(frame)
+
+
+def with_named_index(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.reset_index(drop=not any(frame.index.names)).rename(columns=str)
 
 
@@ -75,7 +86,7 @@ def _text(content: bytes, compressed: bool) -> str:
         content = gzip.decompress(content) if compressed else content
     except (OSError, EOFError, zlib.error):
         raise InputError("It is not a gzip file, or it is cut short; save it again.") from None
-    decoded = charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    decoded = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS).best()
     if decoded is None or "\0" in str(decoded):
         raise InputError(
             "It is not text in UTF-8, UTF-16 or Windows-1252; save it as CSV in UTF-8, or give it the "
@@ -85,25 +96,45 @@ def _text(content: bytes, compressed: bool) -> str:
 
 
 def _delimited(text: str) -> tuple[pd.DataFrame, str, list[str]]:
-    stream = io.StringIO(text[:4_000_000], newline="")
-    head = list(islice(stream, _HEAD_LINES))
-    sample = "".join(line[:2000].rstrip("\r\n") + "\n" for line in head if line.strip())
-    dialect = clevercsv.Sniffer().sniff(sample, delimiters=_DELIMITERS) if sample else None
-    delimiter = (dialect and dialect.delimiter) or ","
-    reader = csv.reader(head, delimiter=delimiter, skipinitialspace=True)
-    try:
-        records = [(record, reader.line_num) for record in reader]
-    except csv.Error:
-        raise InputError("A cell near the top is enormous; look for a quote that is never closed.") from None
-    header = _header_position([record for record, _ in records])
-    names, n_lines = records[header]
-    below = [record for record, _ in records[header + 1 : -1] if record]
-    if len(below) > 1 and all(len(record) == len(names) + 1 for record in below):
-        # Rows may end in a delimiter, and R gives its column of row labels no name.
-        names = ["", *names] if any(record[-1].strip() for record in below) else [*names, ""]
-    body = text[sum(map(len, head[:n_lines])) :]
-    cells, notes = _labelled(_parse_body(body, delimiter, len(names), n_lines), names, header)
-    return cells, delimiter, notes
+    layout, body = Layout.find(text)
+    cells, notes = layout.cells(body)
+    return cells, layout.delimiter, notes
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Of a text file: its header is its record number `header`, and ends on line `n_lines`."""
+
+    delimiter: str
+    names: list[str]
+    header: int
+    n_lines: int
+
+    @classmethod
+    def find(cls, text: str) -> tuple["Layout", str]:
+        """Also gives the text below the header."""
+        stream = io.StringIO(text[:4_000_000], newline="")
+        head = list(islice(stream, _HEAD_LINES))
+        sample = "".join(line[:2000].rstrip("\r\n") + "\n" for line in head if line.strip())
+        dialect = clevercsv.Sniffer().sniff(sample, delimiters=_DELIMITERS) if sample else None
+        delimiter = (dialect and dialect.delimiter) or ","
+        reader = csv.reader(head, delimiter=delimiter, skipinitialspace=True)
+        try:
+            records = [(record, reader.line_num) for record in reader]
+        except csv.Error:
+            raise InputError("A cell near the top is enormous; look for a quote that is never closed.") from None
+        header = _header_position([record for record, _ in records])
+        names, n_lines = records[header]
+        below = [record for record, _ in records[header + 1 : -1] if record]
+        if len(below) > 1 and all(len(record) == len(names) + 1 for record in below):
+            # Rows may end in a delimiter, and R gives its column of row labels no name.
+            names = ["", *names] if any(record[-1].strip() for record in below) else [*names, ""]
+        return cls(delimiter, names, header, n_lines), text[sum(map(len, head[:n_lines])) :]
+
+    def cells(self, body: str, lines_before: int = 0) -> tuple[pd.DataFrame, list[str]]:
+        return _labelled(
+            _parse_body(body, self.delimiter, len(self.names), self.n_lines + lines_before), self.names, self.header
+        )
 
 
 def _parse_body(body: str, delimiter: str, width: int, lines_above: int) -> pd.DataFrame:

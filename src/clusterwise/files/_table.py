@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -131,7 +131,12 @@ def read_table(path: str | os.PathLike[str], *, sheet: str | None = None, decima
     cells, delimiter, notes = read_cells(Path(path), sheet)
     if cells.empty:
         raise InputError("It has a header but no rows.")
-    table = Table(cells, notes, delimiter, decimal)
-    if len(cells) > 3 and _ends_in_totals(table):
-        return Table(cells.iloc[:-1], [*notes, "Passed over the last row, which holds totals."], delimiter, decimal)
+    return without_totals(Table(cells, notes, delimiter, decimal))
+
+
+def without_totals(table: Table) -> Table:
+    if len(table.cells) > 3 and _ends_in_totals(table):
+        return replace(
+            table, cells=table.cells.iloc[:-1], notes=[*table.notes, "Passed over the last row, which holds totals."]
+        )
     return table

@@ -2,12 +2,15 @@
 
 import gzip
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
 
 from clusterwise._core.atomic import atomic_write
 from clusterwise._data import spelling
@@ -29,6 +32,8 @@ def check_output(
     if not path.resolve().parent.is_dir():
         raise InputError(f"The folder of {path} does not exist; create it first.")
     for source in inputs:
+        if Path(source).is_dir() and Path(source).resolve() in path.resolve().parents:
+            raise InputError(f"{path} would become part of the input folder {source}; write it elsewhere.")
         if path.exists() and Path(source).exists() and path.samefile(source):
             raise InputError(f"Writing {path} would overwrite the input {source}; choose another name.")
     names_a_table = _delimiter(path) is not None or path.suffix.lower() in (".xlsx", *PARQUET)
@@ -42,30 +47,35 @@ def _delimiter(path: Path) -> str | None:
     return _DELIMITER_OF.get(Path(path.name.lower().removesuffix(".gz")).suffix)
 
 
-def write_table(frame: pd.DataFrame, path: str | os.PathLike[str], *, typed: bool = False) -> None:
-    """Write the format that the extension names. An older file survives a failure.
+def write_table(
+    frames: pd.DataFrame | Iterable[pd.DataFrame], path: str | os.PathLike[str], *, typed: bool = False
+) -> None:
+    """Write a frame, or its pieces, in the format that the extension names. An older file survives a failure.
 
-    Text that spells plain numbers becomes numbers in Excel and Parquet, unless the frame is already `typed`.
+    Text that spells plain numbers becomes numbers in Excel and Parquet, unless the frame is already `typed`. In
+    Parquet it stays text if there are several pieces, as a later one might hold a word.
     """
     check_output(path, table=True)
     suffix, delimiter = Path(path).suffix.lower(), _delimiter(Path(path))
+    pieces = iter([frames] if isinstance(frames, pd.DataFrame) else frames)
     with atomic_write(path) as stream:
-        if delimiter is None:
-            (_write_excel if suffix == ".xlsx" else _write_parquet)(
-                frame.infer_objects() if typed else frame.apply(_restored), stream
-            )
+        if suffix == ".xlsx":
+            _write_excel(pieces, stream, typed)
+        elif delimiter is None:
+            _write_parquet(pieces, stream, typed)
         elif suffix == ".gz":
             with gzip.GzipFile("", "wb", 6, stream, mtime=0) as packed:
-                write_csv(frame, packed, delimiter)  # type: ignore[arg-type]
+                write_csv(pieces, packed, delimiter)  # type: ignore[arg-type]
         else:
-            write_csv(frame, stream, delimiter)
+            write_csv(pieces, stream, delimiter)
 
 
-def write_csv(frame: pd.DataFrame, stream: IO[bytes], delimiter: str = ",") -> None:
+def write_csv(frames: pd.DataFrame | Iterable[pd.DataFrame], stream: IO[bytes], delimiter: str = ",") -> None:
     """Write UTF-8. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
-    safe = frame.apply(lambda column: column if cells_of(column).text is None else _defused(column))
-    header = list(_defused(pd.Series(frame.columns)))
-    safe.to_csv(stream, sep=delimiter, header=header, index=False, lineterminator="\n", encoding="utf-8")
+    for number, frame in enumerate([frames] if isinstance(frames, pd.DataFrame) else frames):
+        safe = frame.apply(lambda column: column if cells_of(column).text is None else _defused(column))
+        header = list(_defused(pd.Series(frame.columns))) if number == 0 else False
+        safe.to_csv(stream, sep=delimiter, header=header, index=False, lineterminator="\n", encoding="utf-8")
 
 
 def _defused(column: pd.Series) -> pd.Series:
@@ -87,14 +97,27 @@ def _restored(column: pd.Series) -> pd.Series:
     return column.astype(spelling.TEXT)
 
 
-def _write_parquet(frame: pd.DataFrame, stream: IO[bytes]) -> None:
-    frame.to_parquet(stream, index=False)
+def _write_parquet(pieces: Iterator[pd.DataFrame], stream: IO[bytes], typed: bool) -> None:
+    head = list(islice(pieces, 2))
+    first = pa.Table.from_pandas(head[0] if typed or head[1:] else head[0].apply(_restored), preserve_index=False)
+    schema = pa.schema(
+        [field.with_type(pa.string()) if field.type == pa.null() else field for field in first.schema],
+        first.schema.metadata,
+    )
+    with pyarrow.parquet.ParquetWriter(stream, schema) as writer:
+        writer.write_table(first.cast(schema))
+        for piece in chain(head[1:], pieces):
+            writer.write_table(pa.Table.from_pandas(piece, schema, preserve_index=False))
 
 
-def _write_excel(frame: pd.DataFrame, stream: IO[bytes]) -> None:
-    if len(frame) > _EXCEL_ROWS or frame.shape[1] > _EXCEL_COLUMNS:
-        raise InputError("The table is larger than an Excel sheet; write .csv or .parquet.")
-    typed = frame.copy()
+def _write_excel(pieces: Iterator[pd.DataFrame], stream: IO[bytes], is_typed: bool) -> None:
+    frames: list[pd.DataFrame] = []
+    for piece in pieces:
+        frames.append(piece)
+        if sum(map(len, frames)) > _EXCEL_ROWS or piece.shape[1] > _EXCEL_COLUMNS:
+            raise InputError("The table is larger than an Excel sheet; write .csv or .parquet.")
+    typed = pd.concat(frames, ignore_index=True)
+    typed = typed.infer_objects() if is_typed else typed.apply(_restored)
     for name in typed:
         if isinstance(typed[name].dtype, pd.DatetimeTZDtype):  # Excel has no time zones
             typed[name] = typed[name].astype(spelling.TEXT)

@@ -73,8 +73,9 @@ def _on_two_lines(name: str) -> str:
 
 def legend(ax: Axes, n_clusters: int) -> None:
     if 1 < n_clusters <= 4 * _LEGEND_COLUMNS:
-        handles = [Line2D([], [], color=colour(k), marker=marker(k), linestyle="") for k in range(n_clusters)]
-        labels = [f"cluster {k}" if n_clusters < 4 else str(k) for k in range(n_clusters)]
+        order = sorted(range(n_clusters), key=lambda k: k % _LEGEND_COLUMNS)  # matplotlib fills columns first
+        handles = [Line2D([], [], color=colour(k), marker=marker(k), linestyle="") for k in order]
+        labels = [f"cluster {k}" if n_clusters < 4 else str(k) for k in order]
         options = {
             "frameon": False,
             "handletextpad": 0,

@@ -1,0 +1,102 @@
+"""Fitting a file that is too large for memory, or on a Dask cluster."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from cyclopts import Parameter
+
+import clusterwise
+from clusterwise import InputError
+from clusterwise._cli.console import note
+from clusterwise._cli.options import Flag, Reading, noted
+from clusterwise._cli.training import Job, fit_arguments
+
+if TYPE_CHECKING:
+    from clusterwise.files import Table
+
+
+@Parameter(name="*", group="Large tables")
+@dataclass(frozen=True)
+class Scale:
+    stream: Flag = False
+    """Search a sample, then refine on all rows a chunk at a time. A table too large for memory turns it on."""
+    scheduler: str | None = None
+    """The address of a Dask scheduler, such as tcp://127.0.0.1:8786, whose workers then share the work."""
+
+    def fit(
+        self,
+        model: Any,
+        data: Path,
+        reading: Reading,
+        method: str,
+        job_of: Callable[["Table"], Job],
+        grouped: bool,
+        seed: int,
+    ) -> None:
+        from clusterwise.files import fits_in_memory, is_parquet, sample_table
+
+        with self._cluster():
+            streams = self.stream or not fits_in_memory(data)
+            if streams:
+                if not self.stream:
+                    note("Note: The table would not fit in memory, so it is streamed.")
+                model.check_refinable(grouped)
+                parts = reading.parts(data)
+                table, n_rows = sample_table(_counted(parts), model.sample_rows, seed)
+            job = job_of(noted(table) if streams else reading.read(data))
+            partial_table = streams and n_rows > len(job.table.cells)
+            try:
+                model.fit(**fit_arguments(method, replace(job, quiet=partial_table)))
+            except InputError as error:
+                raise InputError(f"In a sample of its rows: {error}" if partial_table else str(error)) from None
+            model.metadata_["decimal"] = job.table.known_decimal
+            if partial_table:
+                job = replace(
+                    job, table=replace(table, cells=table.cells.head(0)), quiet=True, columns=model.summary()["columns"]
+                )
+                pieces = [partial(_pieces, part, method, job, table.known_decimal) for part in parts]
+                model.refine(clusterwise.Stream(pieces, on_dask=self.scheduler is not None and is_parquet(data)))
+                if left_out := n_rows - model.summary()["n_rows"]:
+                    note(
+                        f"Note: Left out {left_out:,} of {n_rows:,} rows, where the target is missing or the weight is 0."
+                    )
+
+    @contextmanager
+    def _cluster(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            if self.scheduler is not None:
+                import joblib
+
+                try:
+                    from distributed import Client
+
+                    stack.enter_context(Client(self.scheduler, timeout=10))
+                except ImportError:
+                    raise InputError("--scheduler needs Dask; run: pip install 'clusterwise[dask]'.") from None
+                except (OSError, ValueError):
+                    raise InputError(f"No Dask scheduler answers at {self.scheduler}; check the address.") from None
+                stack.enter_context(joblib.parallel_config("dask"))
+            yield
+
+
+def _counted(parts: list[Callable[[], Iterator["Table"]]]) -> Iterator["Table"]:
+    n_rows = 0
+    for number, table in enumerate(table for part in parts for table in part()):
+        if number % 20 == 0:
+            logging.getLogger("clusterwise").info(
+                f"Drawing a sample, {n_rows:,} rows in" if number else "Drawing a sample"
+            )
+        n_rows += len(table.cells)
+        yield table
+
+
+def _pieces(
+    part: Callable[[], Iterator["Table"]], method: str, job: Job, decimal: str | None
+) -> Iterator[dict[str, Any]]:
+    for table in part():
+        yield fit_arguments(method, replace(job, table=replace(table, usual_decimal=decimal or table.usual_decimal)))

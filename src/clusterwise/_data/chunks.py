@@ -1,0 +1,162 @@
+"""Rows that are never all in memory: on disk, or on Dask's workers."""
+
+import operator
+import pickle
+import sys
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial, reduce
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import _safe_indexing
+
+from clusterwise._core.parallel import parallel_map, single_threaded_libraries
+from clusterwise.exceptions import InputError
+
+Arguments = dict[str, Any]
+Part = Callable[[], Iterable[Arguments]]
+CHUNK_ROWS = 100_000
+
+
+@dataclass(frozen=True)
+class Stream:
+    """A table in pieces, for `refine`.
+
+    Each part is a function that yields dictionaries of `fit`'s arguments, such as {"X": ..., "y": ...}. It is called
+    once and its rows are kept in a temporary folder or, `on_dask`, called and kept on the workers.
+    """
+
+    parts: Sequence[Part]
+    on_dask: bool = False
+
+
+def is_dask(value: Any) -> bool:
+    return "dask" in sys.modules and sys.modules["dask"].is_dask_collection(value)
+
+
+def _is_column(value: Any) -> bool:
+    return not isinstance(value, str) and value is not None and (is_dask(value) or np.ndim(value) > 0)
+
+
+def take(arguments: Arguments, rows: Any) -> Arguments:
+    return {name: _safe_indexing(value, rows) if _is_column(value) else value for name, value in arguments.items()}
+
+
+def dask_pieces(collection: Any) -> list[Any]:
+    """One delayed piece for each run of rows."""
+    if hasattr(collection, "rechunk") and collection.ndim == 2 and collection.numblocks[1] > 1:
+        collection = collection.rechunk({1: -1})
+    pieces = collection.to_delayed()
+    return list(pieces.ravel() if isinstance(pieces, np.ndarray) else pieces)
+
+
+def dask_arguments(arguments: Arguments) -> list[Any]:
+    """For each piece of X, a delayed list of one dictionary of arguments."""
+    import dask
+
+    X, pieces = arguments["X"], {}
+    for name, value in arguments.items():
+        if _is_column(value) and not is_dask(value):
+            raise InputError(f"X is a Dask collection, so {name} must be one too, in the same pieces.")
+        if (
+            hasattr(value, "rechunk")
+            and hasattr(X, "rechunk")
+            and not np.isnan(X.shape[0])
+            and value.shape[0] == X.shape[0]
+        ):
+            value = value.rechunk({0: X.chunks[0]})
+        pieces[name] = dask_pieces(value) if is_dask(value) else [value] * len(dask_pieces(X))
+        if len(pieces[name]) != len(pieces["X"]):
+            raise InputError(f"X and {name} are in different numbers of pieces; take both from one Dask collection.")
+    return [dask.delayed(_bundled)(list(pieces), *own) for own in zip(*pieces.values(), strict=True)]
+
+
+def _bundled(names: list[str], *values: Any) -> list[Arguments]:
+    return [dict(zip(names, values, strict=True))] * bool(len(values[0]))
+
+
+def dask_sample(arguments: Arguments, most: int, rng: np.random.Generator) -> tuple[Arguments, bool]:
+    """Rows drawn from all the pieces, and whether those are all the rows."""
+    import dask
+
+    pieces = dask_arguments(arguments)
+    sizes = dask.compute(*(dask.delayed(lambda own: sum(len(each["X"]) for each in own))(piece) for piece in pieces))
+    if not sum(sizes):
+        raise InputError("X has no rows.")
+    chosen, starts = np.sort(rng.choice(sum(sizes), min(most, sum(sizes)), replace=False)), np.cumsum([0, *sizes])
+    by_piece = zip(pieces, np.split(chosen, np.searchsorted(chosen, starts[1:-1])), starts, strict=False)
+    drawn = dask.compute(*(dask.delayed(take)(piece[0], rows - start) for piece, rows, start in by_piece if len(rows)))
+
+    def joined(values: list[Any]) -> Any:
+        if isinstance(values[0], pd.DataFrame | pd.Series):
+            return pd.concat(values, ignore_index=True)
+        return np.concatenate(values) if _is_column(values[0]) else values[0]
+
+    return {name: joined([each[name] for each in drawn]) for name in arguments}, sum(sizes) <= most
+
+
+def _applied(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+    with single_threaded_libraries():
+        return [result for result in map(function, items) if result is not None]
+
+
+@dataclass(frozen=True)
+class Chunks:
+    """`results` applies a function to each chunk where it lies. Sums are taken in order, so they repeat exactly."""
+
+    results: Callable[[Callable[[Any], Any]], list[Any]]
+
+    def total(self, function: Callable[[Any], Any]) -> Any:
+        return reduce(operator.add, self.results(function))
+
+
+@contextmanager
+def kept(arguments: Arguments, encode: Callable[[Arguments], Any], n_jobs: int | None) -> Iterator[Chunks]:
+    """Encode each piece once, for many passes. X is a table, a Dask collection or a stream."""
+    X = arguments["X"]
+    if is_dask(X) or (isinstance(X, Stream) and X.on_dask):
+        import dask
+
+        pieces = [dask.delayed(part)() for part in X.parts] if isinstance(X, Stream) else dask_arguments(arguments)
+        encoded = [dask.delayed(_applied)(encode, piece) for piece in pieces]
+        # On a cluster, a lost worker's pieces are encoded again. Without one, keeping them would fill this process.
+        encoded = list(dask.persist(*encoded)) if dask.config.get("scheduler", None) == "dask.distributed" else encoded
+
+        def on_workers(function: Callable[[Any], Any]) -> list[Any]:
+            shipped = dask.delayed(partial(_applied, function))
+            return [result for own in dask.compute(*map(shipped, encoded)) for result in own]
+
+        yield Chunks(on_workers)
+    elif isinstance(X, Stream):
+        with tempfile.TemporaryDirectory(prefix="clusterwise-") as folder:
+            paths = _spooled((piece for part in X.parts for piece in part()), encode, Path(folder))
+            yield Chunks(
+                lambda function: parallel_map(
+                    lambda path: function(pickle.loads(path.read_bytes())), paths, n_jobs, local=True
+                )
+            )
+    else:
+        n = X.shape[0] if hasattr(X, "shape") else len(X)
+        chunks = _applied(
+            encode, (take(arguments, np.arange(at, min(at + CHUNK_ROWS, n))) for at in range(0, n, CHUNK_ROWS))
+        )
+        yield Chunks(lambda function: parallel_map(function, chunks, n_jobs))
+
+
+def _spooled(pieces: Iterable[Arguments], encode: Callable[[Arguments], Any], folder: Path) -> list[Path]:
+    paths, first = [], 0
+    for number, piece in enumerate(pieces):
+        try:
+            chunk = encode(piece)
+        except InputError as error:
+            raise InputError(f"Counting from row {first + 1:,} as row 1: {error}" if first else str(error)) from None
+        first += len(piece["X"])
+        if chunk is not None:
+            paths.append(folder / str(number))
+            paths[-1].write_bytes(pickle.dumps(chunk, pickle.HIGHEST_PROTOCOL))
+    return paths
