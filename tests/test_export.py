@@ -83,3 +83,16 @@ def test_the_command_and_a_table_imported_as_text(cli):
         result = pd.read_sql(cli("export", "m.cw", "--to", "sql", "--keep", "key")[1], database)
     assert list(result)[:3] == ["key", "prediction", "cluster"]
     assert_allclose(result["prediction"], pd.read_csv("p.csv")["prediction"], atol=1e-8)
+
+
+@pytest.mark.parametrize("run", [in_sqlite, in_duckdb])
+def test_other_spellings_are_read_or_give_null(run):
+    days = pd.Series(pd.date_range("2020-01-01", periods=40, freq="MS"))
+    X = pd.DataFrame({"when": days, "x": np.arange(40) % 7 * 1000.0})
+    model = ClusterwiseRegressor(1, validate=False).fit(X, np.arange(40) + X["x"] / 1000)
+    new = pd.DataFrame(
+        {"when": ["2020-03", "2020-03-01T10:00:00-05:30", "15.06.2020", "2020-03-01"], "x": ["1", "2", "3", "$1,200"]}
+    )
+    predictions = run(model, new)["prediction"].astype(float)
+    assert_allclose(predictions[:2], model.predict(new[:2]), atol=1e-9)
+    assert predictions[2:].isna().all()

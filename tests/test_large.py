@@ -110,7 +110,7 @@ def test_dask_collections_in_and_out(estimator, client, small_pieces):
         assert (model.predict_membership(X).argmax(axis=1) == regime).mean() > 0.97
     assert_allclose(output(model, lazy).compute(), output(model, X))
     frame = dd.from_pandas(pd.DataFrame(X), npartitions=4)
-    assert_array_equal(model.predict(frame[frame.index >= 2000]).compute(), model.predict(X[2000:]))
+    assert_array_equal(model.predict(frame.loc[2000:]).compute(), model.predict(X[2000:]))
 
 
 def test_a_killed_worker_changes_nothing(client, small_pieces, caplog):
@@ -154,7 +154,7 @@ def test_a_sorted_file_streams_to_the_result_in_memory(cli, small_pieces, client
     fit = ("fit", name, "--target", "cost", "--method", "latent", "--clusters", "2", "--starts", "4", "--json")
     remote = ("--scheduler", client.scheduler.address) * (name == "folder")
     whole, (_, streamed, notes) = json.loads(cli(*fit)[1]), cli(*fit, "--stream", "--out", "m.cw", *remote)
-    assert json.loads(streamed)["log_likelihood"] == pytest.approx(whole["log_likelihood"], abs=0.5)
+    assert json.loads(streamed)["log_likelihood"] == pytest.approx(whole["log_likelihood"], abs=1e-3)
     assert "Left out 1 of 4,000 rows" in notes
     assert cli("predict", "m.cw", name, "--out", "p.parquet")[0] == 0
     written = pd.read_parquet("p.parquet")
@@ -169,7 +169,7 @@ def test_streaming_turns_itself_on_and_a_late_fault_leaves_no_file(cli, small_pi
     _, screen, notes = cli("fit", "t.csv", "--target", "cost", "--effort", "quick", "--out", "m.cw")
     assert "would not fit in memory" in notes
     assert "4,000 rows" in screen
-    assert "sample of 600 rows" in screen
+    assert "sample of 600 rows" in " ".join(screen.split())
     table.astype(object).mask(table.index.to_series() == 3500, "old", axis=0).to_csv("bad.csv", index=False)
     status, _, errors = cli("predict", "m.cw", "bad.csv", "--out", "p.csv")
     first, row = map(

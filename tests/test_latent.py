@@ -336,3 +336,29 @@ def test_the_command_line(cli, table):
     assert summary["clusters"][0]["equation"]["text"].startswith("logit(hits) = ")
     assert cli(*fit, *["--target", "g", "--family", "multinomial", "--features", "a", "--group", "who"])[0] == 0
     assert "prediction_u,prediction_v,prediction_w" in cli("predict", "m.cw", "t.csv")[1]
+
+
+def test_an_offset_is_printed_and_the_target_cannot_come_in_by_the_back_door(table):
+    model = quick(1, formula="y ~ a + offset(log(a))").fit(table)
+    assert model.summary()["clusters"][0]["equation"]["text"].endswith("* a + log(a)")
+    with pytest.raises(InputError, match="both sides"):
+        quick(formula="cbind(y, a) ~ k", concomitant=["y"]).fit(table)
+    with pytest.raises(InputError, match="left side"):
+        model.fit(table, table["a"])
+
+
+def test_weights_that_are_shares_choose_as_counts_do():
+    x, y, _ = crossing_lines()
+    counts, shares = (quick(range(1, 4)).fit(x, y, weight) for weight in (np.ones(300), np.full(300, 1 / 300)))
+    assert (shares.n_clusters_, shares.bic_) == (2, pytest.approx(counts.bic_))
+    assert_allclose(shares.coef_se_, counts.coef_se_, rtol=1e-3)
+
+
+def test_labels_of_classes_levels_and_successes(table):
+    x, y, line = crossing_lines()
+    assert_array_equal(quick("auto").fit(x, y, known=line + 1).labels_, line)
+    assert quick(1, family="multinomial").fit(x, np.resize([10, 1, 2], 300)).levels_ == ["1", "2", "10"]
+    by_label, by_flag = (quick(1, family="binomial").fit(x, each) for each in (np.where(line, "yes", "no"), line))
+    assert_allclose(by_label.predict(x), by_flag.predict(x))
+    only_a = quick(1, features=["a"]).fit(table[["k", "a"]], table["y"])
+    assert (only_a.term_names_, only_a.coef_[0, 0], len(only_a.predict(table[["a"]]))) == (["k", "a"], 0, 90)

@@ -13,7 +13,6 @@ from matplotlib.figure import Figure
 from support import mixed_table
 
 from clusterwise import ClusterwiseRegressor, InputError, LatentClassRegressor, load, plots, report_html
-from clusterwise._summary.text import rule_helps
 
 # Runs outside the report, which is framed at each width, and lists whatever is cut off, overlaps or is too small.
 INSPECTION = """
@@ -80,8 +79,8 @@ def test_every_method_has_a_tidy_self_contained_page(example, tmp_path):
     seen = in_browser(page, tmp_path)
     assert seen["faults"] == []
     assert model.summary().get("target", "groups") in seen["text"]
-    for cluster in filter(rule_helps, model.summary()["clusters"]):
-        assert cluster["rule"]["text"] in seen["text"]
+    for cluster in model.summary()["clusters"]:
+        assert not cluster["rule"]["helps"] or cluster["rule"]["text"] in seen["text"]
 
 
 def test_many_long_names_and_twelve_clusters(tmp_path):

@@ -17,9 +17,10 @@ from sklearn.base import clone
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.multioutput import MultiOutputRegressor
 from sklearn.pipeline import Pipeline
 from sklearn.tree import DecisionTreeRegressor
-from sklearn.utils import _safe_indexing
+from sklearn.utils import _safe_indexing, get_tags
 
 from clusterwise._core.types import Floats
 from clusterwise._core.weighted import mean_square
@@ -49,6 +50,7 @@ METHODS: dict[str, Callable[[], Any]] = {
     ),
     "boosting": HistGradientBoostingRegressor,
     "auto": AutoClusterwiseRegressor,
+    "equations": lambda: AutoClusterwiseRegressor(correction=None),
     "cplr": PreclusteredRegressor,
     "clusterwise": ClusterwiseRegressor,
     "latent": LatentClassRegressor,
@@ -77,6 +79,8 @@ class Comparison:
 
     def to_text(self) -> str:
         shown = self.table.map(lambda value: "-" if np.isnan(value) else figure(float(f"{value:.4g}")))
+        if self.table["mse"].max() >= 1e7:  # one notation for the whole column
+            shown[["mse", "mse_sd"]] = self.table[["mse", "mse_sd"]].map("{:.3e}".format)
         shown.columns = pd.Index(["MSE", "spread", "seconds", "kB", "p", "corrected p"])
         return (
             f"Error on unseen rows, over the same {len(self.errors)} folds\n\n{shown.to_string(index_names=False)}\n\n"
@@ -114,10 +118,15 @@ def _candidates(methods: Any) -> dict[str, Any]:
 def _run(method: Any, X: Any, rows: Rows, split: Split, seed: int, n_jobs: int | None) -> tuple[float, float, float]:
     """The error on the split's test rows, the seconds of the fit, and the model's kilobytes."""
     train, test, started = rows[split.train], rows[split.test], time.perf_counter()
-    if isinstance(method, TableRegressor | Pipeline):
+    if any(isinstance(part, TableRegressor | Pipeline) for part in (method, *method.get_params().values())):
         known, new = _safe_indexing(X, split.train), _safe_indexing(X, split.test)
     else:
         space = Space.fit(train)
+        method = (
+            MultiOutputRegressor(method)
+            if train.y.ndim > 1 and not get_tags(method).target_tags.multi_output
+            else method
+        )
         known, new = space(train.X), space(test.X)
     if isinstance(method, TableRegressor):
         model = clone(method).set_params(
@@ -161,8 +170,9 @@ def compare(
     ----------
     X, y : as for `fit`
     methods : list or dict, optional
-        Names ("linear", "tree", "boosting", "auto", "cplr", "clusterwise", "latent") and estimators; by default all
-        those names. A `Pipeline` gets X as it is. Another library's estimator gets standardised columns, with
+        Names ("linear", "tree", "boosting", "auto", "equations", "cplr", "clusterwise", "latent") and estimators;
+        by default all those names. A method that fails is left out with a warning. A `Pipeline`, or whatever wraps
+        one, gets X as it is. Another library's estimator gets standardised columns, with
         levels as 0/1 columns and gaps filled.
     n_folds, n_repeats : int, default=5 and 2
     sample_weight : array of shape (n,), optional
@@ -178,9 +188,14 @@ def compare(
     seed, results = int(rng.integers(2**31)), {}
     for name, method in candidates.items():
         log.info(f"Cross-validating {name}")
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", ClusterwiseWarning)  # some held row is always new or far away
-            results[name] = np.array([_run(method, X, rows, fold, seed, n_jobs) for fold in folds])
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", ClusterwiseWarning)  # some held row is always new or far away
+                results[name] = np.array([_run(method, X, rows, fold, seed, n_jobs) for fold in folds])
+        except ValueError as error:
+            if name == list(candidates)[-1] and not results:
+                raise InputError(f"The method {name} failed: {error}") from error
+            warnings.warn(f"The method {name} failed, and is left out: {error}", ClusterwiseWarning, stacklevel=2)
     order = sorted(results, key=lambda name: results[name][:, 0].mean())
     errors = pd.DataFrame({name: results[name][:, 0] for name in order})
     share = float(np.mean([len(fold.test) / len(fold.train) for fold in folds]))

@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 
 from clusterwise import plots
 from clusterwise._core.atomic import atomic_write
+from clusterwise._estimators.base import check_own
 from clusterwise._summary.markup import render_html
 from clusterwise.plots._style import HEIGHT, WIDTH, NothingToDrawError
 
@@ -31,7 +32,7 @@ _PICTURES = (
         "What sets the clusters apart",
         "How far a column in a cluster departs from that column overall.",
     ),
-    (plots.plot_map, "Map of the clusters", "Training rows, in the columns that best tell the clusters apart."),
+    (plots.plot_map, "Map of the clusters", "Some training rows, in the two columns that show the model best."),
     (plots.plot_curves, "Map of the clusters", "Each cluster's mean curve."),
     (plots.plot_boxes, "Map of the clusters", "Each box is a training row: an input's interval by the target's."),
     (plots.plot_rootogram, "Rootogram", "Classes are well separated where few posteriors lie between 0 and 1."),
@@ -71,6 +72,7 @@ def _svg(plot: Callable[..., Any], model: Any, title: str) -> str:
 
 def report_html(model: Any) -> str:
     """The report of a fitted model, as the text of one page."""
+    check_own(model)
     summary, pictures = model.summary(), []
     for plot, title, caption in _PICTURES:
         style = {"svg.fonttype": "none", "svg.hashsalt": plot.__name__, "text.parse_math": False, "font.size": 10.5}

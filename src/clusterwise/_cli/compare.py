@@ -30,7 +30,8 @@ def compare(
     target
         The column to predict.
     methods
-        Some of linear, tree, boosting, auto, cplr, clusterwise and latent. By default, all.
+        Some of linear, tree, boosting, auto, equations (auto without its correction), cplr, clusterwise and
+        latent. By default, all.
     folds
         The number of folds.
     repeats

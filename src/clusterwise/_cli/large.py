@@ -62,9 +62,7 @@ class Scale:
                 pieces = [partial(_pieces, part, method, job, table.known_decimal) for part in parts]
                 model.refine(clusterwise.Stream(pieces, on_dask=self.scheduler is not None and is_parquet(data)))
                 if left_out := n_rows - model.summary()["n_rows"]:
-                    note(
-                        f"Note: Left out {left_out:,} of {n_rows:,} rows, where the target is missing or the weight is 0."
-                    )
+                    note(f"Note: Left out {left_out:,} of {n_rows:,} rows, which lack a target or a weight.")
 
     @contextmanager
     def _cluster(self) -> Iterator[None]:

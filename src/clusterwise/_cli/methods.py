@@ -113,6 +113,10 @@ class LatentOptions(MethodOptions):
     """What chooses the number of classes."""
     n_init: Annotated[int, Parameter(name="--starts")] = 40
     """The number of short runs."""
+    max_iter: int = 1000
+    """The most iterations of EM."""
+    tol: float = 1e-8
+    """EM ends when it gains less log-likelihood than this per row."""
 
 
 @Parameter(name="*", group="With --method functional")
@@ -173,6 +177,10 @@ def build_estimator(method: str, n_clusters: int | range | str, given: dict[str,
         return clusterwise.PreclusteredRegressor(clusterer)
     if given.get("local_model") in ("ols", "ridge") and {"n_components", "global_components"} & given.keys():
         raise InputError(f"--local-model {given['local_model']} has no components; choose pcr, pls or sparse_pls.")
+    if "alpha" in given and "penalty" not in given:
+        raise InputError("--alpha is the strength of a penalty; add --penalty ridge or lasso.")
+    if "gamma" in given and given.get("block_method") != "mbregular":
+        raise InputError("--gamma needs --block-method mbregular.")
     estimator = getattr(clusterwise, _ESTIMATORS[method])(n_clusters=n_clusters)
     for name in given.keys() - _ABOUT_COLUMNS:
         argument = _ARGUMENTS.get(name, name)

@@ -30,6 +30,7 @@ def predict(
     per_cluster: Flag = False,
     flag_outside: Flag = False,
     seen_groups: Flag = False,
+    trials: str | None = None,
     reading: Reading = Reading(),
 ) -> None:
     """Write a table's columns, then each row's prediction and cluster.
@@ -54,7 +55,11 @@ def predict(
         Add a column that marks the rows far outside the training range.
     seen_groups
         For a latent class model with groups: a row of a group from training takes that group's class.
+    trials
+        For a binomial model, the column of trials that --interval is for. By default, the one from training.
     """
+    import numpy as np
+
     from clusterwise.files import check_output, is_parquet, write_csv, write_table
 
     if out is not None:
@@ -77,7 +82,12 @@ def predict(
         added = _by_target("prediction", targets, estimator.predict(X, **given)) if targets else {}
         added["cluster"] = shares.argmax(axis=1)
         if interval is not None:
-            limits = estimator.predict_interval(X, interval, **given)
+            if summary.get("family") == "binomial":
+                counted = trials or estimator.metadata_.get("trials")
+                counts = table.numbers(table.find(counted)) if counted else np.ones(len(X))
+                limits = estimator.predict_interval(X, interval, trials=counts, **given) / counts[:, None]
+            else:
+                limits = estimator.predict_interval(X, interval, **given)
             added |= _by_target("lower", targets, limits[..., 0]) | _by_target("upper", targets, limits[..., 1])
         if memberships or explain:
             added |= {f"membership_{k}": column for k, column in enumerate(shares.T)}

@@ -35,8 +35,10 @@ class Job:
 
         table, options = self.table, self.options
         special = {role: table.find(name) for role, name in self.roles.items() if name is not None}
-        for name in {*special.values(), options.weight and table.find(options.weight)} & {*targets}:
-            raise InputError(f"Column {name!r} is the target, so it cannot also weight, order or group the rows.")
+        if twice := {*special.values(), options.weight and table.find(options.weight)} & {*targets}:
+            raise InputError(
+                f"Column {twice.pop()!r} is the target, so it cannot also weight, order or group the rows."
+            )
         if len(targets) > 1 and self.target and not self.model.__sklearn_tags__().target_tags.multi_output:
             raise InputError("This method predicts one column; give one --target.")
         y = table.frame(targets, targets) if labelled else pd.DataFrame({name: table.numbers(name) for name in targets})
@@ -106,8 +108,18 @@ def _latent(job: Job) -> dict[str, Any]:
         raise InputError(f"The left side of the formula must be spelt {table.find(left.strip(' `'))!r}.")
     if "features" in lists or (right and not re.search(r"(?<![\w.`])\.(?![\w.`])", right)):
         only = _mentioned(table, " ".join([right, offset or "", *(item for items in lists.values() for item in items)]))
+    if dropped := sorted({*find_columns(table, job.options.drop)} & {*(only or ())}):
+        raise InputError(f"Column {dropped[0]!r} is both dropped and named as a term; choose one.")
     job = replace(job, roles={**job.roles, "trials": given.get("trials"), "known": given.get("known")})
-    arguments = job.arguments(targets, only, labelled=model.family == "multinomial" and len(targets) == 1)
+    arguments = job.arguments(
+        targets,
+        only,
+        labelled=len(targets) == 1
+        and (
+            model.family == "multinomial"
+            or (model.family == "binomial" and table.frame(targets).select_dtypes("number").empty)
+        ),
+    )
     if not job.target:
         arguments["X"] = arguments["X"].drop(columns=targets, errors="ignore").join(arguments.pop("y"))
     if model.formula and only is not None:  # empty columns, so that a misspelt name is answered with the right one
@@ -172,6 +184,10 @@ def _multiblock(job: Job) -> dict[str, Any]:
         blocks.setdefault(name, []).extend(find_columns(job.table, (columns,)))
     arguments = job.arguments(targets, [name for columns in blocks.values() for name in columns] or None)
     if not blocks:
+        outcomes = {name.partition(".")[0] for name in targets if "." in name}
+        if siblings := [name for name in arguments["X"] if name.partition(".")[0] in outcomes]:
+            note(f"Note: Left out {', '.join(siblings[:5])}, which are in the target's own block.")
+            arguments["X"] = arguments["X"].drop(columns=siblings)
         for column in arguments["X"]:
             if "." not in column:
                 raise InputError(

@@ -59,6 +59,11 @@ class Design:
         """Some of the terms. Each keeps its value, as `known` still lists all the levels seen."""
         return replace(self, column=self.column[terms], level=self.level[terms], fill=self.fill[terms])
 
+    def with_means(self, means: Floats) -> "Design":
+        """With these means of the columns of X to fill its gaps."""
+        own = (self.level < 0) & (self.column < len(means))
+        return replace(self, fill=np.where(own, np.append(means, np.zeros(len(self.derived)))[self.column], self.fill))
+
     def columns(self, used: list[Column]) -> list[Column]:
         """What `column` points into."""
         return [*used, *(Column(each.name, "number", high=np.inf) for each in self.derived)]

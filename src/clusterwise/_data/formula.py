@@ -37,7 +37,9 @@ class _Parser:
 
     def refuse(self) -> InputError:
         place = repr(self.tokens[self.at][0].strip()) if self.at < len(self.tokens) else "its end"
-        return InputError(f"The formula {self.text!r} cannot be read at {place}; put odd column names in `backticks`.")
+        return InputError(
+            f"The formula {self.text!r} cannot be read at {place}; it takes arithmetic, and odd names in `backticks`."
+        )
 
     @property
     def sign(self) -> str:
@@ -133,7 +135,7 @@ def evaluate(tree: Tree, column: Callable[[Any], Floats]) -> Any:
 class Formula:
     terms: tuple[Term, ...]
     intercept: bool = True
-    offsets: tuple[Tree, ...] = ()
+    offsets: tuple[tuple[str, Tree], ...] = ()
     response: Tree | None = None
     group: str | None = None
 
@@ -147,7 +149,7 @@ class Formula:
             tree, group = tree[1], tree[2][1]
         taken = {group, *(names_in(response) if response else ())}
         terms = _expand(tree, [(("name", name),) for name in names if name not in taken])
-        offsets = tuple(term[0][3] for term in terms if is_call(term[0], "offset"))
+        offsets = tuple((term[0][2].partition("(")[2][:-1], term[0][3]) for term in terms if is_call(term[0], "offset"))
         kept = sorted((term for term in terms if term[0][0] != "number" and not is_call(term[0], "offset")), key=len)
         return cls(tuple(kept), (("number", 0.0),) not in terms, offsets, response, group)
 

@@ -23,6 +23,7 @@ class Cells:
     text: pd.Series | None = None
     is_date: bool = False
     is_categorical: bool = False
+    declared_order: tuple[str, ...] = ()
 
     def as_text(self) -> pd.Series:
         return self.text if self.text is not None else _spelled_out(self.numbers)
@@ -83,7 +84,10 @@ def cells_of(values: Any) -> Cells:
     if series.dtype.kind in "fiub":
         return Cells(numbers=series.to_numpy(dtype=float, na_value=np.nan))
     if isinstance(series.dtype, pd.CategoricalDtype):
-        return Cells(text=_spelled_out(series), is_categorical=True)
+        order = tuple(_spelled_out(series.cat.categories))
+        return Cells(
+            text=_spelled_out(series), is_categorical=True, declared_order=() if list(order) == sorted(order) else order
+        )
     if isinstance(series.dtype, pd.PeriodDtype):
         series = series.dt.to_timestamp()
     kind = pd.api.types.infer_dtype(series, skipna=True)

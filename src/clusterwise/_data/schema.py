@@ -36,6 +36,7 @@ class Column:
     n_missing: int = 0
     note: str = ""
     day_first: bool | None = None
+    was_text: bool = False
 
 
 @stored("schema")
@@ -119,13 +120,14 @@ def _infer(name: str, cells: Cells, present: Mask) -> Column:
         if dates.looks_like_dates(cells.text):
             try:
                 column = _numeric_column(name, dates.require_dates(name, cells.text)[present], is_date=True)
-                return replace(column, day_first=dates.day_comes_first(cells.text))
+                is_iso = spelling.matches(cells.text, r"\d{4}-\d\d.*|").all()
+                return replace(column, day_first=dates.day_comes_first(cells.text), was_text=not is_iso)
             except InputError as error:
                 return Column(name, "unused", note=f"{error} The column is left out.")
         values = spelling.numbers_if_any(name, cells.text)
         if values is not None:
             return _numeric_column(name, values[present], is_date=False, was_text=True)
-    return _nominal_column(name, cells.text[present], cells.is_categorical)
+    return _nominal_column(name, cells.text[present], cells.is_categorical, cells.declared_order)
 
 
 def _numeric_column(name: str, values: Floats, is_date: bool, was_text: bool = False) -> Column:
@@ -136,10 +138,12 @@ def _numeric_column(name: str, values: Floats, is_date: bool, was_text: bool = F
         note = f"Column {name!r} holds dates, and is used as days since 1970-01-01."
     elif was_text and len(seen):
         note = f"Column {name!r} is text that spells numbers, and is used as numbers."
-    return Column(name, "date" if is_date else "number", (), low, high, len(values) - len(seen), note)
+    return Column(
+        name, "date" if is_date else "number", (), low, high, len(values) - len(seen), note, was_text=was_text
+    )
 
 
-def _nominal_column(name: str, text: pd.Series, declared: bool) -> Column:
+def _nominal_column(name: str, text: pd.Series, declared: bool, order: tuple[str, ...] = ()) -> Column:
     counts = text.value_counts()
     is_gap = counts.index.str.lower().isin(spelling.GAPS)
     # Among codes such as EU and SA, "NA" is a place.
@@ -161,7 +165,10 @@ def _nominal_column(name: str, text: pd.Series, declared: bool) -> Column:
             "count as an average level."
         )
         counts = counts.nlargest(MAX_LEVELS).sort_index()
-    levels = (*map(str, counts.index), *[MISSING_LEVEL] * (n_missing > 0))
+    ordered = [level for level in dict.fromkeys(order) if level in counts.index] or spelling.in_natural_order(
+        counts.index
+    )
+    levels = (*map(str, ordered), *[MISSING_LEVEL] * (n_missing > 0))
     return Column(name, "nominal", levels, n_missing=n_missing, note=note)
 
 

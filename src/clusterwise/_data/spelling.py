@@ -1,6 +1,7 @@
 """How people spell numbers and gaps in text."""
 
 import re
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
@@ -121,3 +122,10 @@ def numbers_if_any(name: str, text: pd.Series, decimal: str | None = None) -> Fl
 def _are_codes(numerals: pd.Series) -> bool:
     """Whole numbers with leading zeros, or too long for a float to hold, are labels."""
     return bool(matches(numerals, "0[0-9]+|[0-9]{17,}").any() and matches(numerals, "[0-9]+").all())
+
+
+def in_natural_order(labels: Iterable[str]) -> list[str]:
+    """By value if all are numerals, and otherwise by spelling."""
+    ordered = sorted(labels)
+    values = spelled_numbers(tidy(pd.Series(ordered, dtype=object)))
+    return ordered if np.isnan(values).any() else [ordered[at] for at in np.argsort(values, kind="stable")]

@@ -32,6 +32,11 @@ _BLOCK_CELLS = 1_000_000
 _DESCRIBED_ROWS = 40_000
 
 
+def fact(key: str) -> Any:
+    """A fitted attribute that is an entry of the summary."""
+    return property(lambda self: self._fact(key))
+
+
 class TableEstimator(BaseEstimator):
     _stored: ClassVar[tuple[str, ...]] = ("_schema", "_model", "_summary", "_sketch", "labels_", "metadata_")
     _schema: Schema
@@ -186,3 +191,11 @@ class TableEstimator(BaseEstimator):
         size = max(_BLOCK_CELLS // int(np.maximum(self._schema.n_levels, 1).sum() + 50), 1)
         with single_threaded_libraries():
             return np.concatenate([function(encoded[at : at + size]) for at in range(0, len(encoded), size)])
+
+
+def check_own(model: Any) -> None:
+    if not isinstance(model, TableEstimator):
+        raise InputError(
+            f"A {type(model).__name__} is not one of this package's estimators; give the estimator itself."
+        )
+    check_is_fitted(model)

@@ -183,6 +183,7 @@ class ClusterwiseRegressor(PartitionRegressor):
 
     def _refit(self, chunks: Chunks, census: Census) -> str:
         model, recipe, facts = cast(Partitioned, self._model), self._recipe(census.sample), self._summary
+        model = replace(model, space=replace(model.space, design=model.design.with_means(census.means)))
         sample = Workbench(census.sample, recipe, None, model.space).sample
         local_model = recipe.models(sample, facts["n_clusters"], facts["n_components"])[0]
         passes = _PASSES_OVER_CHUNKS if facts["max_passes"] is None else facts["max_passes"]

@@ -34,7 +34,8 @@ class FunctionalClusterwiseRegressor(PartitionRegressor):
     Parameters
     ----------
     grid : array of shape (p,), optional
-        The time or wavelength of each column, even or not. By default, even steps from 0 to 1.
+        The time or wavelength of each column, even or not. By default the columns' labels if they are numbers
+        in order, and otherwise even steps from 0 to 1.
     n_clusters : "auto", int or range, default="auto"
         "auto" is 1 to 5, as far as there are 25 curves for each.
     n_components : "auto", int or range, default="auto"
@@ -124,7 +125,19 @@ class FunctionalClusterwiseRegressor(PartitionRegressor):
 
     def _grid(self) -> Floats:
         p = len(self._schema.columns)
-        grid = np.linspace(0, 1, p) if self.grid is None else checked_grid(self.grid)
+        labels = pd.to_numeric(pd.Series([column.name for column in self._schema.columns]), errors="coerce")
+        timed = (
+            labels.is_unique
+            and (labels.is_monotonic_increasing or labels.is_monotonic_decreasing)
+            and labels.notna().all()
+        )
+        grid = (
+            checked_grid(self.grid)
+            if self.grid is not None
+            else labels.to_numpy(float)
+            if timed
+            else np.linspace(0, 1, p)
+        )
         if len(grid) != p:
             raise InputError(f"The grid has {len(grid):,} points, but X has {p:,} columns; give one for each.")
         return grid[: len(self._schema.used)]
@@ -153,6 +166,7 @@ class FunctionalClusterwiseRegressor(PartitionRegressor):
                 equation |= {"beta": beta.tolist(), "pieces": [equation["pieces"][0], "+ ∫ β(t) X(t) dt,", peak]}
 
     def _encode(self, X: Any) -> Floats:
+        X = np.array(X, dtype=float) if isinstance(X, list) else X
         if (
             self.horizon
             and isinstance(X, np.ndarray)
@@ -161,6 +175,14 @@ class FunctionalClusterwiseRegressor(PartitionRegressor):
         ):
             X = np.pad(X, [(0, 0), (0, self.horizon)])
         return filled(super()._encode(X), self.grid_)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """R² of the predictions of y or, with a `horizon`, of the end of X."""
+        return float(
+            super().score(
+                X, np.asarray(X, dtype=float)[:, -self.horizon :] if y is None and self.horizon else y, sample_weight
+            )
+        )
 
     @property
     def grid_(self) -> Floats:

@@ -81,24 +81,27 @@ def _answer(name: str, empty: np.ndarray, model: Any, piece: list[dict[str, Any]
 
 @dataclass(frozen=True)
 class Census:
-    """All the rows: their number and weight; each column's range and gaps; and a sample of them."""
+    """All the rows: their number and weight; each column's range, gaps and mean; and a sample of them."""
 
     n_rows: int
     weight: float
     schema: Schema
+    means: Floats
     sample: Rows
 
     @classmethod
     def take(cls, chunks: Chunks, schema: Schema, most: int) -> "Census":
         def count(rows: Rows) -> tuple[int, float, Floats]:
-            ends = [np.fmin.reduce(rows.X, axis=0), np.fmax.reduce(rows.X, axis=0), np.isnan(rows.X).sum(axis=0)]
+            gaps = np.isnan(rows.X)
+            ends = [np.fmin.reduce(rows.X, axis=0), np.fmax.reduce(rows.X, axis=0), gaps.sum(axis=0)]
+            ends += [rows.weight @ np.where(gaps, 0, rows.X), rows.weight @ ~gaps]
             return len(rows), float(rows.weight.sum()), np.array(ends)
 
         counted = chunks.results(count)
         if not counted:
             raise InputError("There are no rows with a weight above 0.")
         sizes, weights, ends = zip(*counted, strict=True)
-        lows, highs, gaps = np.array(ends).swapaxes(0, 1)
+        lows, highs, gaps, totals, masses = np.array(ends).swapaxes(0, 1)
         found = iter(
             zip(
                 np.nan_to_num(np.fmin.reduce(lows)).tolist(),
@@ -121,7 +124,13 @@ class Census:
             if 10 < len(sample) <= 2 * most
             else Rows.joined(chunks.results(lambda rows: rows[:: int(1 / share)]))
         )
-        return cls(sum(sizes), sum(weights), replace(schema, columns=tuple(columns)), sample)
+        return cls(
+            sum(sizes),
+            sum(weights),
+            replace(schema, columns=tuple(columns)),
+            totals.sum(axis=0) / (masses.sum(axis=0) + 1e-300),
+            sample,
+        )
 
 
 def cluster_sizes(chunks: Chunks, labels_of: Callable[[Rows], Integers], n_clusters: int) -> Floats:

@@ -14,7 +14,7 @@ from clusterwise._data.derived import Derived, arithmetic, derive, plain_name, p
 from clusterwise._data.formula import Formula, Term, Tree
 from clusterwise._data.frames import Frame, cells_of
 from clusterwise._data.schema import Column
-from clusterwise._data.spelling import GAPS
+from clusterwise._data.spelling import GAPS, in_natural_order, spelled_numbers
 from clusterwise._data.training import check_lengths, finite_numbers, name_of, read_targets
 from clusterwise._estimators import arguments
 from clusterwise._local.families import Binomial, Multinomial
@@ -47,8 +47,12 @@ class Request:
         """`others` are further arguments of `fit`, any of which may name a column."""
         if text is not None and (not isinstance(text, str) or lists["features"] is not None):
             raise InputError("formula must be text such as 'y ~ x + z', and cannot be given with features.")
-        offsets = (("name", offset) if offset in names else formula.parse(offset),) if isinstance(offset, str) else ()
-        reserved = {name for tree in offsets for name in formula.names_in(tree)} | {
+        offsets = (
+            ((offset, ("name", offset) if offset in names else formula.parse(offset)),)
+            if isinstance(offset, str)
+            else ()
+        )
+        reserved = {name for _, tree in offsets for name in formula.names_in(tree)} | {
             each for each in others if isinstance(each, str)
         }
         main = Formula(()) if text is None else Formula.read(text, [name for name in names if name not in reserved])
@@ -57,13 +61,10 @@ class Request:
         listed, shared, concomitant = (_terms(role, given, names, free) for role, given in lists.items())
         own = main.terms if text is not None else listed if lists["features"] is not None else None
         request = cls(own, shared, concomitant, replace(main, offsets=main.offsets + offsets), frozenset(reserved))
-        for name in sorted(request.columns - set(names)):
-            raise InputError(f"There is no column {name!r}; {nearest_names(name, names)}")
-        for name in sorted(request.columns & set(formula.names_in(main.response) if main.response else ())):
-            if not formula.is_call(main.response or ("",), "cbind"):
-                raise InputError(
-                    f"Column {name!r} is on both sides of the formula, so its target would predict itself."
-                )
+        if absent := sorted(request.columns - set(names)):
+            raise InputError(f"There is no column {absent[0]!r}; {nearest_names(absent[0], names)}")
+        if leaks := sorted(request.columns & _outcomes(main.response)):
+            raise InputError(f"Column {leaks[0]!r} is on both sides of the formula, so it would predict itself.")
         return request
 
     @property
@@ -72,10 +73,14 @@ class Request:
 
     @property
     def columns(self) -> set[str]:
-        return {name for tree in (*self._factors, *self.main.offsets) for name in formula.names_in(tree)}
+        return {
+            name
+            for tree in (*self._factors, *(tree for _, tree in self.main.offsets))
+            for name in formula.names_in(tree)
+        }
 
-    def kinds(self, names: list[str], only_named: bool) -> dict[str, str]:
-        spare = (set(names) if only_named else self.reserved & set(names)) - self.columns
+    def kinds(self, names: list[str]) -> dict[str, str]:
+        spare = (self.reserved & set(names) if self.own is None else set(names)) - self.columns
         nominal = [plain_name(factor) or "" for factor in self._factors if formula.is_call(factor, *formula.NOMINAL)]
         return dict.fromkeys(spare, "unused") | dict.fromkeys(nominal, "nominal")
 
@@ -102,9 +107,18 @@ class Request:
             not slopes + shared or any(j < len(columns) and columns[j].levels for j in slopes + shared)
         ):
             raise InputError("A formula without an intercept needs numeric terms only, and at least one.")
-        offsets = tuple(arithmetic("The offset", tree, columns) for tree in self.main.offsets)
+        offsets = tuple(arithmetic(text, tree, columns) for text, tree in self.main.offsets)
         parts = tuple(j for j in slopes if j not in shared), tuple(shared), tuple(gate)
         return Roles(family, *parts, tuple(derived.values()), offsets, self.main.intercept)
+
+
+def _outcomes(response: Tree | None) -> set[str]:
+    """The columns on the left of a formula, less the trials in cbind(successes, trials - successes)."""
+    if response is None:
+        return set()
+    sides = formula.operands(response)
+    counted = formula.is_call(response, "cbind") and len(sides) == 2 and sides[1][0] == "-" and sides[1][2] == sides[0]
+    return set(formula.names_in(sides[0] if counted else response))
 
 
 def _terms(role: str, given: Any, names: list[str], free: list[str]) -> tuple[Term, ...]:
@@ -115,10 +129,29 @@ def _terms(role: str, given: Any, names: list[str], free: list[str]) -> tuple[Te
     )
 
 
-def formula_target(frame: Frame, response: Tree | None, family: Family) -> tuple[Any, Any]:
-    """The target and the trials that the left side of a formula stands for."""
-    if response is None or not formula.is_call(response, "cbind"):
-        return (None if response is None else computed(frame, response, "y")), None
+def target_and_trials(frame: Frame, response: Tree | None, family: Family, y: Any, trials: Any) -> tuple[Any, Any]:
+    """Those that were given, or else those on the left of the formula. The two must not disagree."""
+    if response is None or (y is not None and not set(formula.names_in(response)) <= set(frame.labels)):
+        return y, trials
+    own, counted = _formula_target(frame, response, family)
+    if y is not None and not np.array_equal(np.asarray(y).astype(str), own.astype(str)) and not _same_numbers(y, own):
+        raise InputError("y is not what the left side of the formula gives; leave one of them out.")
+    return own, trials if counted is None else counted
+
+
+def _same_numbers(y: Any, own: Any) -> bool:
+    numbers = [cells_of(np.ravel(each)).numbers for each in (y, own)]
+    return (
+        numbers[0] is not None
+        and numbers[1] is not None
+        and np.size(y) == own.size
+        and np.allclose(numbers[0], numbers[1])
+    )
+
+
+def _formula_target(frame: Frame, response: Tree, family: Family) -> tuple[Any, Any]:
+    if not formula.is_call(response, "cbind"):
+        return computed(frame, response, "y"), None
     columns = [computed(frame, tree, f"y{j}") for j, tree in enumerate(formula.operands(response))]
     if isinstance(family, Binomial) and len(columns) == 2:
         return columns[0], sum(finite_numbers(str(column.name), column) for column in columns)
@@ -133,7 +166,7 @@ def read_response(
         raise InputError("trials belong to the binomial family; a multinomial target holds labels or counts.")
     if y is not None and type(family) is Multinomial and np.asarray(y).ndim == 1:
         text = cells_of(np.asarray(y)).as_text()
-        levels = levels or sorted(set(text) - {""})
+        levels = levels or in_natural_order(set(text) - {""})
         if not text.isin(levels).all() or not 2 <= len(levels) <= _MOST_LEVELS:
             odd = (
                 f"row {np.argmin(text.isin(levels)) + 1} has a missing or new one"
@@ -142,6 +175,11 @@ def read_response(
             )
             raise InputError(f"{name_of(y, 'y')!r} must hold 2 to {_MOST_LEVELS} known levels, but {odd}.")
         return levels, np.column_stack([text == level for level in levels]).astype(float), {}
+    if y is not None and isinstance(family, Binomial) and (text := cells_of(np.ravel(y)).text) is not None:
+        labels = in_natural_order(set(text) - {""})
+        if len(labels) <= 2 and np.isnan(spelled_numbers(text)).all():
+            success = levels[0].rpartition(" = ")[2] if levels else labels[-1]
+            y = pd.Series(np.where(text == "", np.nan, text == success), name=f"{name_of(y, 'y')} = {success}")
     targets, values = read_targets(y, "LatentClassRegressor", several=True)
     Y, counts = values.reshape(len(values), -1), np.ones(len(values))
     if family.has_trials:
@@ -174,12 +212,23 @@ def read_trials(trials: Any, n: int) -> Floats:
 
 
 def read_known(known: Any) -> tuple[Floats, list[str]]:
-    """Each row's class or -1, and the classes' labels. Whole numbers from 0 are the classes' own numbers."""
+    """Each row's class or -1, and the classes' labels. Whole numbers that include 0 are the classes' own numbers."""
     cells = cells_of(np.asarray(known))
     if cells.numbers is not None:
         codes = np.nan_to_num(cells.numbers, nan=-1)
-        if ((codes >= -1) & (codes % 1 == 0) & (codes < 1000)).all():
+        if ((codes >= -1) & (codes % 1 == 0) & (codes < 1000)).all() and (codes == 0).any():
             return codes, [str(k) for k in range(int(codes.max()) + 1)]
     text = cells.as_text()
-    codes, labels = pd.factorize(text.mask(text.str.lower().isin(GAPS)), sort=True)
-    return codes.astype(float), list(labels)
+    labels = in_natural_order(set(text[~text.str.lower().isin([*GAPS, "-1"])]))
+    return pd.Index(labels, dtype=object).get_indexer(text).astype(float), labels
+
+
+def read_offset(offset: Any, n: int) -> dict[str, Floats]:
+    offset = np.full(n, offset) if offset is not None and np.ndim(offset) == 0 else offset
+    check_lengths(n, offset=offset)
+    return {} if offset is None else {"offset": finite_numbers("offset", offset)}
+
+
+def named(frame: Frame, values: Any) -> Any:
+    """An argument of `fit` that may be the name of a column."""
+    return frame.column(values) if isinstance(values, str) else values

@@ -1,5 +1,6 @@
 """MultiblockClusterwiseRegressor."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -8,6 +9,7 @@ import numpy as np
 from clusterwise._core.stored import stored
 from clusterwise._core.types import Floats
 from clusterwise._data.design import Design
+from clusterwise._data.frames import Frame
 from clusterwise._data.rows import Rows
 from clusterwise._estimators import arguments
 from clusterwise._estimators.partitioning import PartitionRegressor
@@ -51,6 +53,7 @@ class MultiblockClusterwiseRegressor(PartitionRegressor):
     _method = "multiblock"
     _title = "Multiblock clusterwise regression"
     _rows_for_a_cluster = 15
+    _shows_spare_columns = True
 
     def __init__(
         self,
@@ -91,16 +94,20 @@ class MultiblockClusterwiseRegressor(PartitionRegressor):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def _columns_by_block(self) -> dict[str, list[str]]:
-        names = [column.name for column in self._schema.columns]
+    def _kinds(self, X: Any) -> dict[str, str]:
+        names = Frame(X).labels
+        return dict.fromkeys(set(names).difference(*self._columns_by_block(names).values()), "unused")
+
+    def _columns_by_block(self, names: list[str] | None = None) -> dict[str, list[str]]:
+        names = names or [column.name for column in self._schema.columns]
         if self.blocks is None:
             return {"all": names}
         if not isinstance(self.blocks, Mapping) or not self.blocks:
             raise InputError(f"blocks must be a dictionary from each block's name to its columns, not {self.blocks!r}.")
         blocks = {str(name): arguments.columns(f"Block {name!r}", given, names) for name, given in self.blocks.items()}
         listed = [name for columns in blocks.values() for name in columns]
-        for name in {name for name in listed if listed.count(name) > 1}:
-            raise InputError(f"Column {name!r} is in two blocks; keep it in one.")
+        if twice := [name for name, times in Counter(listed).items() if times > 1]:
+            raise InputError(f"Column {twice[0]!r} is in two blocks; keep it in one.")
         return blocks
 
     def _recipe(self, rows: Rows) -> Recipe:
@@ -126,7 +133,7 @@ class MultiblockClusterwiseRegressor(PartitionRegressor):
         for cluster in self._summary["clusters"]:
             for key, names in (
                 ("block_importance", self._summary["blocks"]),
-                ("variable_importance", self.term_names_),
+                ("variable_importance", self._terms),
             ):
                 cluster[key] = dict(zip(names, cluster[key], strict=True))
         return self
@@ -137,4 +144,6 @@ class MultiblockClusterwiseRegressor(PartitionRegressor):
 
     @property
     def variable_importance_(self) -> Floats:
-        return np.array([list(cluster["variable_importance"].values()) for cluster in self._fact("clusters")])
+        return self._by_input(
+            np.array([list(cluster["variable_importance"].values()) for cluster in self._fact("clusters")])
+        )

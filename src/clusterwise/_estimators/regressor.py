@@ -46,6 +46,7 @@ class TableRegressor(RegressorMixin, TableEstimator):
     _title: ClassVar[str]
     _conformal: ClassVar[bool] = True
     _most_rehearsal_rows: ClassVar[int] = 200_000
+    _shows_spare_columns = False
     _model: Model
     _intervals: tuple[Intervals, ...]
     validate: bool
@@ -73,8 +74,14 @@ class TableRegressor(RegressorMixin, TableEstimator):
         """
         self._forget()
         targets, values = read_targets(y, type(self).__name__, self.__sklearn_tags__().target_tags.multi_output)
-        self._schema, given = training_rows(X, values, sample_weight, type(self).__name__, groups, times)
+        self._schema, given = training_rows(
+            X, values, sample_weight, type(self).__name__, groups, times, self._kinds(X)
+        )
         return self._fit_table(given, targets)
+
+    def _kinds(self, X: Any) -> dict[str, str]:
+        """The columns whose kind the arguments decide."""
+        return {}
 
     def _fit_table(self, given: Rows, targets: list[str]) -> Self:
         rows, place = given.canonical()
@@ -250,7 +257,7 @@ class TableRegressor(RegressorMixin, TableEstimator):
     @property
     def coef_(self) -> Floats:
         """(K, terms) in raw units, or (K, q, terms). For numeric X the terms are the input columns."""
-        return np.array([equation.coef.T for equation in self._equations()])
+        return self._by_input(np.array([equation.coef.T for equation in self._equations()]))
 
     @property
     def intercept_(self) -> Floats:
@@ -260,7 +267,25 @@ class TableRegressor(RegressorMixin, TableEstimator):
     def term_names_(self) -> list[str]:
         """The names of the columns of `coef_`."""
         check_is_fitted(self)
+        return [column.name for column in self._schema.columns] if self._spare_columns() else self._terms
+
+    @property
+    def _terms(self) -> list[str]:
         return term_names(self._model.design, self._schema.used)
+
+    def _spare_columns(self) -> list[int]:
+        """Of a numeric table, the columns that the arguments leave out. They keep their places in `coef_`."""
+        columns, design = self._schema.columns, self._model.design
+        if (
+            not self._shows_spare_columns
+            or design.derived
+            or any(column.levels or (column.kind == "unused" and column.note) for column in columns)
+        ):
+            return []
+        return [j for j, column in enumerate(columns) if column.kind == "unused"]
+
+    def _by_input(self, by_term: Floats, filler: float = 0.0) -> Floats:
+        return np.insert(by_term, [j - before for before, j in enumerate(self._spare_columns())], filler, axis=-1)
 
     def _equations(self) -> list[Linear]:
         check_is_fitted(self)

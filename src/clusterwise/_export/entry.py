@@ -6,14 +6,14 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from sklearn.utils.validation import check_is_fitted
-
+from clusterwise._core.words import listing
 from clusterwise._estimators import arguments
+from clusterwise._estimators.base import check_own
 from clusterwise._export.models import program_of
 from clusterwise._export.python import to_python
 from clusterwise._export.sql import to_sql
 from clusterwise._summary.equations import equations_of
-from clusterwise.exceptions import ClusterwiseWarning
+from clusterwise.exceptions import ClusterwiseWarning, InputError
 
 _MOST_KEPT = 100
 
@@ -46,16 +46,26 @@ def export(model: Any, to: str = "sql", *, table: str = "data", keep: Sequence[s
     keep : list of str, optional
         The columns that the SQL passes on, such as a key. By default, the model's inputs if there are under 100.
     """
-    check_is_fitted(model)
+    check_own(model)
     arguments.one_of("to", to, ("sql", "python", "json"))
     summary, program = model.summary(), program_of(model)
     notes = _left_out(model, summary)
     for note in notes:
         warnings.warn(note, ClusterwiseWarning, stacklevel=2)
     inputs = {column.name: column.kind for column in model._schema.used}
+    spelled = [column.name for column in model._schema.used if column.was_text]
+    if spelled:
+        message = (
+            f"The export reads {listing(spelled)} only as plain numerals or ISO dates, so convert any other spelling."
+        )
+        warnings.warn(message, ClusterwiseWarning, stacklevel=2)
     if to == "sql":
+        if len({name.lower() for name in inputs}) < len(inputs):
+            raise InputError(
+                "Two inputs' names differ only in case, which SQL cannot tell apart; rename one and refit."
+            )
         kept = list(inputs) * (len(inputs) < _MOST_KEPT) if keep is None else [keep] if isinstance(keep, str) else keep
-        return to_sql(program, table, [name for name in kept if name.lower() not in program.outputs], notes)
+        return to_sql(program, table, kept, notes)
     if to == "python":
         return to_python(program, notes)
     keys = ("name", "text", "intercept", "coefficients")

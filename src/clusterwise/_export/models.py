@@ -13,7 +13,7 @@ from clusterwise._local import families
 from clusterwise._models.auto import Auto
 from clusterwise._models.interval import IntervalModel
 from clusterwise._models.latent import Latent
-from clusterwise._models.model import Model
+from clusterwise._models.model import Constant, Model
 from clusterwise._models.partitioned import Partitioned
 from clusterwise._models.preclustered import Preclustered
 from clusterwise._models.typological import Typology
@@ -27,7 +27,7 @@ def program_of(estimator: Any) -> Program:
     shares = _memberships(model, terms)
     cluster = program.best(shares)
     if isinstance(model, Model):
-        if summary.get("rule") == "random" or getattr(estimator, "_needs_offset", False):
+        if summary.get("rule") == "random" or (isinstance(model, Latent) and model.structure.takes_offset):
             raise InputError("A random rule and an offset that is not computed from X cannot be exported.")
         blend = _chosen(cluster, len(shares)) if summary.get("rule") == "hard" else shares
         by_target = zip(*_answers(model, terms), strict=True)
@@ -68,7 +68,9 @@ def _memberships(model: Any, terms: Terms) -> list[Expression]:
             nearness = Nearness(np.array([each.centre for each in model.subspaces]), across, np.zeros(len(across)))
             scores = nearness_scores(nearness, terms, Space(model.space.design, model.space.scaling))
             return _chosen(terms.program.best([terms.program.let("score", score) for score in scores]), len(scores))
-    return [1.0]
+        case Constant():
+            return [1.0]
+    raise InputError(f"A {type(model).__name__} model cannot be exported.")
 
 
 def _answers(model: Model, terms: Terms) -> list[list[Expression]]:

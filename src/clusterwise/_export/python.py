@@ -25,7 +25,7 @@ def _number(cell):
 def _date(cell):
     if _is_gap(cell):
         return nan
-    moment = datetime.fromisoformat(_text(cell))
+    moment = datetime.fromisoformat(_text(cell) + "-01" * (len(_text(cell)) == 7))
     return moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp() / 86400
 
 

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 from clusterwise._data.spelling import GAPS, GAPS_AMONG_NUMBERS
-from clusterwise._export.program import Expression, Program, steps_in
+from clusterwise._export.program import Expression, Program, cases, steps_in, total
 
 # An offset keeps a planner from pasting a step into each of its uses, which multiplies at every stage.
+_UNREADABLE = "A row gets NULL if a number in it is not a plain numeral, or a date is not YYYY-MM-DD."
 _FENCE = "LIMIT 1000000000000000 OFFSET 0"
 
 
@@ -17,29 +18,48 @@ def _text(text: str) -> str:
     return "'{}'".format(text.replace("'", "''"))
 
 
-def _input(operation: str, name: str, codes: dict[str, int] | None = None, gap: int | None = None) -> str:
+def _cell(operation: str, name: str) -> tuple[str, str, str]:
+    """The cell, its text without padding, and whether it is a gap."""
     # Without the table's name, SQLite would take a column that it cannot find for a string.
     cell = f"source.{_name(name)}"
-    text = f"TRIM(CAST({cell} AS TEXT))"
+    text = f"TRIM(CAST({cell} AS TEXT), ' \t\u00a0')"
     gaps = ", ".join(map(_text, GAPS if operation == "level" else GAPS_AMONG_NUMBERS))
-    is_gap = f"LOWER(COALESCE({text}, '')) IN ({gaps})"
+    return cell, text, f"LOWER(COALESCE({text}, '')) IN ({gaps})"
+
+
+def _readable(operation: str, name: str) -> str:
+    """SQLite would read any other text as 0."""
+    text = _cell(operation, name)[1]
+    if operation == "date":
+        return f"({text} LIKE '____-__%' AND LTRIM(SUBSTR({text}, 1, 10), '0123456789-') = '')"
+    return f"(LTRIM({text}, '0123456789+-.eE') = '')"
+
+
+def _input(operation: str, name: str, codes: dict[str, int] | None = None, gap: int | None = None) -> str:
+    cell, text, is_gap = _cell(operation, name)
     if operation == "level":
         known = "".join(f"WHEN {_text(level)} THEN {code} " for level, code in (codes or {}).items())
         otherwise = f"CASE WHEN {is_gap} THEN {_sql(gap)} END"
         return f"CASE {text} {known}ELSE {otherwise} END" if known else otherwise
     if operation == "number":
         truth = f"WHEN LOWER({text}) = 'true' THEN 1 WHEN LOWER({text}) = 'false' THEN 0"
-        return f"CASE WHEN {is_gap} THEN NULL {truth} ELSE CAST({cell} AS DOUBLE PRECISION) END"
-    year, month, day, hour, minute, second = (
-        f"CAST('0' || SUBSTR({text}, {start}, {length}) AS DOUBLE PRECISION)"
-        for start, length in ((1, 4), (6, 2), (9, 2), (12, 2), (15, 2), (18, 2))
-    )
+        value = f"WHEN {_readable(operation, name)} THEN CAST({cell} AS DOUBLE PRECISION)"
+        return f"CASE WHEN {is_gap} THEN NULL {truth} {value} END"
+
+    def field(start: int, length: int = 2, within: str = text) -> str:
+        return f"CAST('0' || SUBSTR({within}, {start}, {length}) AS DOUBLE PRECISION)"
+
     # Counted from March, so that a leap day ends the year.
-    early = f"CASE WHEN {month} < 3 THEN 1 ELSE 0 END"
-    years, months = f"({year} - {early})", f"({month} - 3 + 12 * {early})"
+    early = f"CASE WHEN {field(6)} < 3 THEN 1 ELSE 0 END"
+    years, months = f"({field(1, 4)} - {early})", f"({field(6)} - 3 + 12 * {early})"
     leap_days = f"FLOOR({years} / 4) - FLOOR({years} / 100) + FLOOR({years} / 400)"
+    day = f"CASE WHEN LENGTH({text}) < 10 THEN 1 ELSE {field(9)} END"
     days = f"365 * {years} + {leap_days} + FLOOR((153 * {months} + 2) / 5) + {day} - 719469"
-    return f"CASE WHEN {is_gap} THEN NULL ELSE {days} + ({hour} + ({minute} + {second} / 60) / 60) / 24 END"
+    zone = f"LTRIM(SUBSTR({text}, 20), '0123456789.')"
+    east = f"CASE SUBSTR({zone}, 1, 1) WHEN '+' THEN 1 WHEN '-' THEN -1 ELSE 0 END"
+    shift = f"{east} * ({field(2, 2, zone)} + {field(5, 2, zone)} / 60)"
+    hours = f"{field(12)} + ({field(15)} + {field(18)} / 60) / 60 - {shift}"
+    return f"CASE WHEN {_readable(operation, name)} THEN {days} + ({hours}) / 24 END"
 
 
 def _sql(expression: Expression) -> str:
@@ -57,6 +77,9 @@ def _sql(expression: Expression) -> str:
             return f"cw_{name}"
         case ("number" | "date" | "level", *_):
             return _input(*expression)
+        case ("unreadable", operation, name):
+            _, text, is_gap = _cell(operation, name)
+            return f"NOT ({is_gap} OR LOWER({text}) IN ('true', 'false') OR {_readable(operation, name)})"
         case ("missing", value):
             return f"{_sql(value)} IS NULL"
         case ("table", code, values, otherwise):
@@ -75,6 +98,11 @@ def _sql(expression: Expression) -> str:
 
 def to_sql(program: Program, table: str, kept: Sequence[str], notes: Sequence[str]) -> str:
     """Each stage computes the steps whose parts are ready, and carries on only what is still needed."""
+    inputs = [step for step in program.steps.values() if step[0] in ("number", "date")]
+    program = Program(dict(program.steps), program.outputs)
+    faults = program.let("faults", total([cases([(("unreadable", *step), 1)], 0) for step in inputs]))
+    program.outputs = {name: cases([(("=", faults, 0), value)], None) for name, value in program.outputs.items()}
+    taken = {name.lower() for name in program.outputs}
     uses, stage_of = {name: steps_in(expression) for name, expression in program.steps.items()}, dict[str, int]()
     for name, used in uses.items():
         stage_of[name] = 1 + max((stage_of[other] for other in used), default=-1)
@@ -89,11 +117,11 @@ def to_sql(program: Program, table: str, kept: Sequence[str], notes: Sequence[st
         listed = ",\n    ".join(columns or ["1 AS cw_row"])
         stages.append(f"  cw_stage_{stage} AS (SELECT\n    {listed}\n  FROM {source} {_FENCE})")
         needed = needed.union(*(uses[name] for name in own))
-    outputs = [f"cw_kept_{j} AS {_name(name)}" for j, name in enumerate(kept)]
+    outputs = [f"cw_kept_{j} AS {_name(name + '_given' * (name.lower() in taken))}" for j, name in enumerate(kept)]
     outputs += [f"{_sql(value)} AS {_name(name)}" for name, value in program.outputs.items()]
     lines = [
         "SELECT",
-        *(f"  -- {note}" for note in notes),
+        *(f"  -- {note}" for note in [*notes, _UNREADABLE]),
         ",\n".join(f"  {output}" for output in outputs),
         "FROM (WITH",
     ]

@@ -118,7 +118,11 @@ def taper(path: Path, sample: Sample, most: int, rng: np.random.Generator) -> Fl
     """How much of each component to keep: the numbers that cross-validation cannot tell apart are averaged."""
     errors = _repeated_errors(path, sample, most, rng)
     weights = (errors / errors.min()) ** (-len(sample.y) / 10) * 0.7 ** np.arange(most)
-    weights[weights < 0.02 * weights.max()] = 0
+    axes, loadings = path(*sample.centred()[:2], most)
+    sizes = [np.linalg.norm(axes[:, : a + 1] @ loadings[: a + 1]) for a in range(most)]
+    # A component along a direction that the rows barely span would bring huge opposite coefficients.
+    wild = np.array(sizes) > 10 * sizes[np.argmax(errors <= _AS_WELL * errors.min())]
+    weights[wild | (weights < 0.02 * weights[~wild].max())] = 0
     return np.trim_zeros(np.cumsum(weights[::-1])[::-1] / weights.sum())
 
 

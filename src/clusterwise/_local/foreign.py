@@ -8,7 +8,7 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from sklearn.multioutput import MultiOutputRegressor
 from sklearn.pipeline import Pipeline
-from sklearn.utils import get_tags
+from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from clusterwise._core.stored import stored
@@ -47,7 +47,7 @@ def _weighted_fit(copy: Any, Z: Floats, y: Floats | None, weight: Floats) -> Any
             f"{type(copy).__name__} takes no sample weights; choose another estimator or use small whole weights."
         )
     repeated = np.repeat(np.arange(len(Z)), weight.astype(np.int64))
-    return copy.fit(Z[repeated], None if y is None else y[repeated])
+    return copy.fit(_safe_indexing(Z, repeated), None if y is None else y[repeated])
 
 
 @stored("foreign_regressor")

@@ -102,7 +102,7 @@ class Auto(Model):
         notes = []
         if weights:
             shares = ", ".join(f"{weight:.0%} {name}" for name, weight in weights.items())
-            notes.append(f"The correction moves the equations' answer toward smoothers: {shares}.")
+            notes.append(f"Predictions add a correction to the equations, from models that cannot be read ({shares}).")
         if self.repeats is not None:
             notes.append(
                 "Many rows repeat (a weight of 2 is a repeat), so a row with a training row's exact inputs is drawn "

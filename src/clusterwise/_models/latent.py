@@ -49,6 +49,9 @@ class Latent(Model):
     def equation_names(self, targets: list[str]) -> list[str]:
         return self.structure.likelihood.family.equation_names(targets)
 
+    def offset_names(self) -> list[str]:
+        return [each.name for each in self.structure.offsets] + ["offset"] * self.structure.takes_offset
+
     def training_labels(self) -> Integers:
         return self.labels
 

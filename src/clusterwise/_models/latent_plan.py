@@ -20,7 +20,7 @@ from clusterwise._local.families import Gaussian
 from clusterwise._local.protocol import Sample
 from clusterwise._models.allocated import Rule, recognition
 from clusterwise._models.latent import Latent
-from clusterwise._models.latent_report import describe_fit, fit_notes
+from clusterwise._models.latent_report import describe_fit, fit_notes, weight_unit
 from clusterwise._models.latent_structure import Roles, Structure, by_group
 from clusterwise._search.em import Run
 from clusterwise._search.likelihood import Batch, Likelihood
@@ -111,7 +111,9 @@ class LatentPlan:
         """EM on all the rows. Slopes that the sample's fit left out stay out."""
         structure, old = model.structure, model.report
         source, coef = _Streamed(chunks, structure), structure.likelihood.unpack(model.parameters)[0]
-        dropped = () if structure.likelihood.lasso else tuple(map(tuple, np.argwhere(~coef.any(axis=1)).tolist()))
+        dropped = (
+            () if structure.likelihood.lasso else tuple((k, j) for k, j in np.argwhere(~coef.any(axis=1)).tolist())
+        )
         run = replace(self.search, reports=True).climb(
             replace(structure.likelihood, dropped=dropped), source, model.parameters, total, rng
         )
@@ -168,7 +170,8 @@ class LatentPlan:
         if likelihood.lasso:
             free[:, : likelihood.n_coef][parameters[:, : likelihood.n_coef] == 0] = -1
         n_parameters = len(np.unique(free[free >= 0]))
-        bic, entropy = float(n_parameters * np.log(total) - 2 * log_likelihood), 0.0
+        unit = weight_unit(row_weight)
+        bic, entropy = float(n_parameters * np.log(max(total / unit, 2)) - 2 * log_likelihood / unit), 0.0
         if len(self.sizes) > 1:
             entropy = source.total(
                 lambda batch: entr(likelihood.posteriors(batch, parameters)).sum(axis=0) @ batch.unit_weight
@@ -177,9 +180,10 @@ class LatentPlan:
             "n_clusters": len(parameters),
             "log_likelihood": log_likelihood,
             "n_parameters": n_parameters,
-            "aic": 2 * n_parameters - 2 * log_likelihood,
+            "aic": 2 * n_parameters - 2 * log_likelihood / unit,
             "bic": bic,
-            "icl": bic + 2 * float(entropy),
+            "icl": bic + 2 * float(entropy) / unit,
+            "weight_unit": unit,
             "sound": is_sound(likelihood, run, row_weight),
         }
 

@@ -21,6 +21,11 @@ _BINS = 20
 FEW_POINTS = "The inputs take so few distinct values"
 
 
+def weight_unit(mean_weight: float) -> float:
+    """Weights count rows, unless they are so small that they must be shares."""
+    return mean_weight if mean_weight < 0.5 else 1.0
+
+
 def _plain(values: Floats) -> Any:
     """JSON has no NaN."""
     return np.where(np.isfinite(values), values, None).tolist()  # type: ignore[call-overload]
@@ -80,12 +85,13 @@ def describe_fit(model: Latent, source: Source, criteria: dict[str, Any]) -> dic
         clusters.append(
             {"weight": weight, "parameters": family.shown(extras), **separation, "posterior_counts": counts}
         )
-    coef_errors, gate_errors = _standard_errors(model, source)
+    unit = criteria["weight_unit"]
+    coef_errors, gate_errors = (errors * np.sqrt(unit) for errors in _standard_errors(model, source))
     name = next((name for name, each in FAMILIES.items() if type(each) is type(family)), type(family).__name__)
     return {
         "family": name,
         **{key: criteria[key] for key in ("log_likelihood", "n_parameters", "aic", "bic", "sound")},
-        "icl": criteria["bic"] + 2 * entropy,
+        "icl": criteria["bic"] + 2 * entropy / unit,
         "entropy": 1 - entropy / float(total * np.log(K)) if K > 1 else 1.0,
         "clusters": clusters,
         "standard_errors": {"coefficients": _plain(coef_errors), "concomitant": _plain(gate_errors)},
@@ -109,6 +115,10 @@ def fit_notes(model: Latent, rows: Rows, report: dict[str, Any], asked_ridge: bo
             notes.append(
                 f"Cluster {k} is the likeliest for no row, though it keeps a weight of {cluster['weight']:.2g}."
             )
+    if weight_unit(float(rows.weight.mean())) < 1:
+        notes.append("The weights are far below 1, so the criteria and standard errors scale them to a mean of 1.")
+    if np.ptp(rows.Y, axis=0).max() == 0:
+        notes.append("The target is constant, so there is nothing for classes to explain.")
     if not report["converged"]:
         notes.append("EM had not converged; raise max_iter.")
     if likelihood.ridge and not asked_ridge:

@@ -54,6 +54,7 @@ class Structure:
     aliased: Integers
     target_scaling: Scaling
     offsets: tuple[Derived, ...]
+    takes_offset: bool
 
     @classmethod
     def fit(cls, rows: Rows, roles: Roles) -> "Structure":
@@ -91,7 +92,9 @@ class Structure:
         flags = roles.has_intercept, limits, roles.equal_extras, roles.proportions
         likelihood = Likelihood(family, n_terms, n_shared, len(gate) + 1, *flags, ridge, roles.lasso)
         aliased = np.setdiff1d(np.append(own, shared), slopes)
-        return cls(likelihood, design, scaling, slopes, gate, aliased, target_scaling, roles.offsets)
+        return cls(
+            likelihood, design, scaling, slopes, gate, aliased, target_scaling, roles.offsets, "offset" in rows.extras
+        )
 
     def inputs(self, rows: Rows, n_spare: int = 0) -> tuple[Floats, Floats, Floats | float]:
         """The terms (terms + n_spare, n), the concomitant terms (n, c) and the offset."""

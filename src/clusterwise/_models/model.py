@@ -67,6 +67,10 @@ class Model(ABC):
         """The left side of each equation."""
         return targets
 
+    def offset_names(self) -> list[str]:
+        """What every equation adds, with a coefficient of 1."""
+        return []
+
     def rehearse(self, rows: Rows) -> Rehearsal:
         return Rehearsal(self.predict(rows.X), self.equations_alone(rows.X))
 

@@ -61,7 +61,7 @@ class Preclustered(Model):
 
     def reordered(self, order: Integers) -> "Preclustered":
         fits, sizes = (tuple(each[k] for k in order) for each in (self.fits, self.sample_sizes))
-        return replace(self, allocation=self.allocation.reordered(order), fits=fits, sample_sizes=sizes)  # type: ignore[arg-type]
+        return replace(self, allocation=self.allocation.reordered(order), fits=fits, sample_sizes=sizes)
 
     def cluster_details(self, cluster: int) -> dict[str, Any]:
         fit = self.fits[cluster]

@@ -30,10 +30,8 @@ class ExpertSums:
     def of(cls, shares: Floats, Z: Floats, y: Floats, weight: Floats, experts: Floats) -> "ExpertSums":
         """Z ends in a column of ones, the weights have a mean of about 1, and `experts` give the noise."""
         if len(y) > _BLOCK:
-            blocks = (
-                cls.of(*(each[at : at + _BLOCK] for each in (shares, Z, y, weight)), experts)
-                for at in range(0, len(y), _BLOCK)
-            )
+            parts = (slice(at, at + _BLOCK) for at in range(0, len(y), _BLOCK))
+            blocks = (cls.of(shares[part], Z[part], y[part], weight[part], experts) for part in parts)
             return sum(blocks, next(blocks))
         root, members = np.sqrt(weight), [Z[shares.argmax(axis=1) == k] for k in range(shares.shape[1])]
         spread = ((shares * root[:, None])[:, :, None] * Z[:, None, :]).reshape(len(Z), -1)

@@ -8,6 +8,7 @@ from clusterwise._core.words import count
 from clusterwise._summary.text import figure
 
 _LOOSE_RULE = 0.7
+_REASSURING = ("The partition is stable", "It is proved")
 
 
 def findings(summary: dict[str, Any], drivers: Sequence[str]) -> list[str]:
@@ -17,16 +18,16 @@ def findings(summary: dict[str, Any], drivers: Sequence[str]) -> list[str]:
     else:
         sentences = [
             f"The {rows} fall into {len(shares)} groups, the largest with {max(shares):.0%} of them "
-            f"and the smallest with {min(shares):.0%}."
+            f"and the smallest with {min(shares):.{int(min(shares) < 0.01)}%}."
         ]
-        if drivers:
+        if "grid" in summary:
+            sentences.append("Each has its own kind of curve, or its own coefficient function.")
+        elif drivers and any(cluster["rule"]["helps"] for cluster in summary["clusters"]):
             sentences.append(
                 f"They differ most in {' and '.join(filter(None, [', '.join(drivers[:-1]), drivers[-1]]))}."
             )
         elif "target" in summary:
-            sentences.append(
-                f"No single input sets them apart: they differ in how {summary['target']} follows from the inputs."
-            )
+            sentences.append("No single input sets them apart: they differ in how the target follows from them.")
     validation = summary.get("validation")
     if validation:
         figures = (
@@ -41,15 +42,18 @@ def findings(summary: dict[str, Any], drivers: Sequence[str]) -> list[str]:
         )
         if figures["mse"] < figures["variance"]:
             sentences.append(
-                f"That explains {math.floor(100 * (1 - figures['mse'] / figures['variance']))}% of its variance."
+                f"The model explains {min(1 - figures['mse'] / figures['variance'], 0.999):.1%} of the variance."
             )
-    return sentences
+    return sentences + [note for note in summary["notes"] if note.startswith(_REASSURING)]
 
 
 def caveats(summary: dict[str, Any]) -> list[str]:
     """The summary's notes, and what holds for any model of this kind."""
-    rules, points = [cluster["rule"] for cluster in summary["clusters"]], list(summary["notes"])
-    loose = [str(k) for k, rule in enumerate(rules) if min(rule["precision"], rule["recall"]) < _LOOSE_RULE]
+    rules = [cluster["rule"] for cluster in summary["clusters"]]
+    points = [note for note in summary["notes"] if not note.startswith(_REASSURING)]
+    loose = [
+        str(k) for k, rule in enumerate(rules) if rule["helps"] and min(rule["precision"], rule["recall"]) < _LOOSE_RULE
+    ]
     if loose:
         points.append(f"The rule is only a rough guide to cluster{'s' * (len(loose) > 1)} {', '.join(loose)}.")
     if "target" in summary and not summary.get("validation"):

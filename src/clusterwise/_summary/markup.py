@@ -1,6 +1,7 @@
 """A summary as HTML: a fragment for a notebook, or a whole page with pictures."""
 
 import math
+import re
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -20,6 +21,7 @@ def _environment() -> jinja2.Environment:
     environment.globals |= {"text": text, "colour": colour, "equations_of": equations_of}
     environment.filters |= {
         "figure": text.figure,
+        "conditions": re.compile(" (?=AND |OR )").split,
         "root": math.sqrt,
         "percent": "{:.0%}".format,
         "count": "{:,}".format,

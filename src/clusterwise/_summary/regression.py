@@ -1,5 +1,6 @@
 """The summary of a regression, as plain data."""
 
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -37,9 +38,18 @@ def summarise_regression(
     for cluster, equation in zip(clusters, equations, strict=True):
         parts = zip(equation.by_target(), names, spreads, strict=True) if equation else []
         described = [describe_equation(part, model.design, schema.used, name, spread) for part, name, spread in parts]
+        for each, offset in product(described, model.offset_names()):
+            each |= {"text": f"{each['text']} + {offset}", "pieces": [*each["pieces"], f"+ {offset}"]}
         cluster.update({"equations": described} if len(described) > 1 else {"equation": next(iter(described), None)})
         cluster.update(model.cluster_details(cluster["cluster"]))
     details = dict(model.details())
+    if not (details.get("recognition") or {"recognisable": True})["recognisable"]:
+        for cluster in clusters:
+            cluster["rule"]["helps"] = False
+    if not present.all():
+        wild.append(
+            f"Left out {(~present).sum():,} of {len(present):,} rows, which lack a target or have a weight of 0."
+        )
     notes = details.pop("notes", []) + _validation_notes(validation) + _bound_notes(model.bounds)
     return {
         "target": ", ".join(targets),

@@ -63,6 +63,8 @@ def describe_clusters(
         }
         counted = int(size) if size == int(size) else float(size)
         sizes = {"n_rows": int(member.sum()), "size": counted, "share": float(size / weight.sum())}
+        share = float(size / weight.sum())
+        rule["helps"] = bool(picked.any() and both / (weight @ picked) > share + 0.2 * min(share, 1 - share))
         described.append({"cluster": cluster, **sizes, "rule": rule})
     return described
 

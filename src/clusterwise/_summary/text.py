@@ -140,7 +140,7 @@ def _cluster(cluster: dict[str, Any], has_rule: bool, full: bool, width: int) ->
     rule = cluster["rule"]
     heading = f"Cluster {cluster['cluster']}: {count(cluster['n_rows'], 'row')} ({cluster['share']:.0%}"
     heading += ")" if cluster["size"] == cluster["n_rows"] else " of the weight)"
-    if has_rule and not rule_helps(cluster):
+    if has_rule and not rule["helps"]:
         heading, has_rule = f"{heading}. No simple rule on the inputs picks them out", False
     if has_rule:
         heading += f". The rule finds {rule['recall']:.0%} of them, and {rule['precision']:.0%} of its picks are right"
@@ -150,11 +150,6 @@ def _cluster(cluster: dict[str, Any], has_rule: bool, full: bool, width: int) ->
     for position, pieces in enumerate(consequences(cluster, full)):
         lines += _wrap("  THEN " if has_rule and not position else _INDENT, pieces, width)
     return lines + [line for pieces in cluster_facts(cluster, full) for line in _wrap(_INDENT, pieces, width)]
-
-
-def rule_helps(cluster: dict[str, Any]) -> bool:
-    """Whether the rule picks the cluster's rows clearly better than chance does."""
-    return bool(cluster["rule"]["precision"] > cluster["share"] + 0.1 * min(cluster["share"], 1 - cluster["share"]))
 
 
 def cluster_facts(cluster: dict[str, Any], full: bool) -> list[list[str]]:
@@ -188,7 +183,7 @@ def cluster_facts(cluster: dict[str, Any], full: bool) -> list[list[str]]:
     return lines
 
 
-def consequences(cluster: dict[str, Any], full: bool) -> list[list[str]]:
+def consequences(cluster: dict[str, Any], full: bool, most: int = _MOST_TERMS) -> list[list[str]]:
     """The pieces of each line after THEN."""
     equations = equations_of(cluster)
     if not equations:
@@ -196,8 +191,8 @@ def consequences(cluster: dict[str, Any], full: bool) -> list[list[str]]:
     lines = []
     for equation in equations if full else equations[:_MOST_TARGETS]:
         pieces = re.split(r" (?=[+-] [0-9][0-9.e+-]* \* )", equation["text"]) if full else equation["pieces"]
-        if not full and len(pieces) > _MOST_TERMS + 2:
-            pieces = [*pieces[:_MOST_TERMS], f"+ {len(pieces) - _MOST_TERMS:,} more terms in the full summary"]
+        if not full and len(pieces) > most + 2:
+            pieces = [*pieces[:most], f"+ {len(pieces) - most:,} more terms in the full summary"]
         lines.append(pieces + ["+ smoother"] * ("smoother" in cluster))
     if len(lines) < len(equations):
         lines.append([f"and {count(len(equations) - len(lines), 'more target')} in the full summary"])

@@ -91,7 +91,7 @@ def _parquet_tables(group: Any, schema: Any, decimal: str | None) -> Iterator[Ta
 def _blocks(stream: IO[str]) -> Iterator[str]:
     """Whole lines, and a few more while a quoted cell is open."""
     while block := stream.read(_PIECE_BYTES) + stream.readline():
-        more, n_quotes = [], block.count('"')
+        more, n_quotes = list[str](), block.count('"')
         while n_quotes % 2 and len(more) < 1000:
             more.append(stream.readline())
             n_quotes += more[-1].count('"')

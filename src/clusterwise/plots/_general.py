@@ -25,7 +25,7 @@ def plot_coefficients(model: Any, ax: Axes) -> None:
     """Each cluster's largest effects: a coefficient times its term's standard deviation, with any 95% intervals."""
     first = need(equations_of(model.summary()["clusters"][0]), "equations")[0]
     need(hasattr(model, "coef_"), "equation for every cluster")
-    spreads, K = model._sketch.spreads, model.n_clusters_
+    spreads, K = model._by_input(model._sketch.spreads), model.n_clusters_
     errors = 1.96 * model.coef_se_.reshape(K, -1)[:, : len(spreads)] * spreads if hasattr(model, "coef_se_") else None
     effects = model.coef_.reshape(K, -1)[:, : len(spreads)] * spreads
     dots(ax, model.term_names_, effects, f"effect on {short(first['name'], 20)}", errors)

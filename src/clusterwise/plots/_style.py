@@ -7,11 +7,12 @@ from typing import Any
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, MaxNLocator
-from sklearn.utils.validation import check_is_fitted
+from matplotlib.ticker import FuncFormatter, MaxNLocator, ScalarFormatter
 
 from clusterwise._core.types import Floats
+from clusterwise._estimators.base import check_own
 from clusterwise._summary.colours import colour, marker
 from clusterwise._summary.sketch import Points
 from clusterwise.exceptions import InputError
@@ -29,17 +30,21 @@ class NothingToDrawError(InputError):
 def picture(draw: Callable[[Any, Axes], None]) -> Callable[..., Axes]:
     @wraps(draw, assigned=("__module__", "__name__", "__qualname__", "__doc__"))
     def plot(model: Any, ax: Axes | None = None) -> Axes:
-        check_is_fitted(model)
+        check_own(model)
         with mpl.rc_context({"text.parse_math": False}):  # or a $ in a name would start a formula
             if ax is None:
                 import matplotlib.pyplot as plt
 
+                plot(model, Figure().subplots())  # a refusal must not leave an empty figure open
                 ax = plt.subplots(figsize=(WIDTH * 1.3, HEIGHT * 1.3), layout="constrained")[1]
             ax.spines[["top", "right"]].set_visible(False)
             for axis, most in ((ax.xaxis, 4), (ax.yaxis, 5)):
                 axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 5, 10]))
                 axis.set_major_formatter(FuncFormatter(_tick))
             draw(model, ax)
+            for axis, (low, high) in ((ax.xaxis, ax.get_xlim()), (ax.yaxis, ax.get_ylim())):
+                if abs(high - low) < 1e-4 * abs(high) and getattr(axis.get_major_formatter(), "func", None) is _tick:
+                    axis.set_major_formatter(ScalarFormatter())  # which shows the ticks' common part once
             for text in (ax.xaxis.label, ax.yaxis.label, *ax.get_yticklabels()):
                 text.set_parse_math(False)
         return ax
@@ -66,6 +71,20 @@ def short(name: str, most: int = 30) -> str:
     return name if len(name) <= most else f"{name[: most // 2]}…{name[1 - most // 2 :]}"
 
 
+def _distinctly_short(names: list[str], most: int) -> list[str]:
+    """Names that would be cut to the same text are shown from where they begin to differ."""
+    cut = [short(name, most) for name in names]
+    for j, name in enumerate(names):
+        alike = [other for other in names if other != name and short(other, most) == short(name, most)]
+        if alike:
+            same = min(
+                next((at for at, pair in enumerate(zip(name, other, strict=False)) if pair[0] != pair[1]), len(other))
+                for other in alike
+            )
+            cut[j] = short(f"…{name[max(same - 12, 0) :][: most - 2]}…", most)
+    return cut
+
+
 def _on_two_lines(name: str) -> str:
     breaks = [at for at in range(len(name) - 20, 21) if len(name) > 20 and name[at - 1] in " ._:"]
     return name if len(name) <= 20 else f"{name[: (at := max(breaks, default=17))]}\n{name[at:]}"
@@ -75,7 +94,7 @@ def legend(ax: Axes, n_clusters: int) -> None:
     if 1 < n_clusters <= 4 * _LEGEND_COLUMNS:
         order = sorted(range(n_clusters), key=lambda k: k % _LEGEND_COLUMNS)  # matplotlib fills columns first
         handles = [Line2D([], [], color=colour(k), marker=marker(k), linestyle="") for k in order]
-        labels = [f"cluster {k}" if n_clusters < 4 else str(k) for k in order]
+        labels = [f"cluster {k}" if n_clusters < 4 or k == 0 else str(k) for k in order]
         options = {
             "frameon": False,
             "handletextpad": 0,
@@ -110,7 +129,7 @@ def dots(ax: Axes, names: list[str], values: Floats, label: str, errors: Floats 
         )
     for row in range(0, len(shown), 2):
         ax.axhspan(row - 0.5, row + 0.5, color="#f1f3f5", linewidth=0, zorder=0)
-    labels = [_on_two_lines(short(names[j], 34)) for j in shown]
+    labels = [_on_two_lines(name) for name in _distinctly_short([names[j] for j in shown], 34)]
     ax.set_yticks(range(len(shown)), labels, fontsize="small", linespacing=0.95)
     ax.set(ylim=(len(shown) - 0.5, -0.5), xlabel=label)
     ax.axvline(0, color=GREY, linewidth=0.8)
