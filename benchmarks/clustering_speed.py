@@ -8,11 +8,10 @@ import re
 import subprocess
 import tempfile
 import time
-import warnings
 from pathlib import Path
 
 import numpy as np
-from common import geometric_mean, parser, print_header, print_row, read_set
+from common import geometric_mean, print_header, print_row, read_set
 from sklearn.mixture import GaussianMixture
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
@@ -56,9 +55,8 @@ def per_iteration(make, X):
     return (seconds(make(110).fit, X) - seconds(make(10).fit, X)) / 100
 
 
-def main():
-    folder = parser(__doc__).parse_args().data
-    warnings.simplefilter("ignore")
+@threadpool_limits.wrap(1)
+def beside_peers(folder):
     print_header("data", "AutoClass, s (K)", "ours, s (K)", "ratio", "GaussianMixture, ms", "ours, ms", "ratio")
     searches, iterations = [], []
     for name in SETS:
@@ -82,8 +80,3 @@ def main():
             round(iterations[-1], 1),
         )
     print(f"\nGeometric means: {geometric_mean(searches):.1f} and {geometric_mean(iterations):.1f} times as fast")
-
-
-if __name__ == "__main__":
-    with threadpool_limits(1):
-        main()

@@ -1,6 +1,5 @@
 """What the benchmarks share: the data folder, the folds and Markdown tables."""
 
-import argparse
 import json
 import subprocess
 import tempfile
@@ -12,13 +11,9 @@ from sklearn.model_selection import KFold
 
 PAPER_SETS = ("housing", "abalone", "elevators", "kinematics", "computer", "computer_small", "telecomm", "ailerons")
 WIDER_SETS = ("airfoil", "insurance", "wine_white", "power_plant", "california", "bike_hourly", "house_8l")
+RESULTS = Path(__file__).parent / "results"
+PICTURES = Path(__file__).parents[1] / "docs" / "pictures"
 FOLDS = KFold(5, shuffle=True, random_state=0)
-
-
-def parser(description):
-    arguments = argparse.ArgumentParser(description=description)
-    arguments.add_argument("data", type=Path, help="the folder that holds paper/, wider/ and classic/")
-    return arguments
 
 
 def read_set(folder, name):

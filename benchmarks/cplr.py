@@ -2,7 +2,7 @@
 
 import time
 
-from common import FOLDS, geometric_mean, parser, print_header, print_row, read_set
+from common import FOLDS, geometric_mean, print_header, print_row, read_set
 from sklearn.metrics import mean_squared_error
 from sklearn.model_selection import cross_val_predict
 
@@ -19,8 +19,7 @@ PUBLISHED = {
 }
 
 
-def main():
-    folder = parser(__doc__).parse_args().data
+def beside_the_paper(folder):
     print_header("data", "MSE", "published", "ratio", "seconds a fold")
     ratios = {}
     for name, published in PUBLISHED.items():
@@ -32,7 +31,3 @@ def main():
         print_row(name, mse, published, ratios[name], round((time.perf_counter() - started) / 5, 1))
     del ratios["abalone"]
     print(f"\nWithout abalone: geometric mean {geometric_mean(ratios.values()):.3f}, worst {max(ratios.values()):.3f}")
-
-
-if __name__ == "__main__":
-    main()

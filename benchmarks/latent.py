@@ -4,11 +4,10 @@
 """
 
 import time
-import warnings
 
 import numpy as np
 import pandas as pd
-from common import in_r, parser, print_header, print_row
+from common import in_r, print_header, print_row
 from scipy.special import softmax
 
 from clusterwise import LatentClassRegressor
@@ -110,7 +109,7 @@ def simulated(kind, n=100_000, p=10, K=4, seed=0):
     return pd.DataFrame(X).add_prefix("x"), y
 
 
-def speed():
+def speed(_):
     print_header(
         "model", "flexmix, s (iterations)", "ours, s", "ratio", "log-likelihood, ours less its", "two threads, s"
     )
@@ -144,7 +143,7 @@ def speed():
     print(f"\nOne Gaussian iteration: {(time.perf_counter() - started) / 40 * 1000:.1f} ms")
 
 
-def coverage(n_tables=400):
+def coverage(_, n_tables=400):
     print_header("family", "coverage of 95% intervals: least, mean and most over the coefficients")
     truth = np.array([2, 0.8, 0.3, -0.8, -0.7, 1.0])
     for family in ("gaussian", "poisson"):
@@ -160,11 +159,3 @@ def coverage(n_tables=400):
             covered.append((table["lower"] < truth) & (truth < table["upper"]))
         shares = np.mean(covered, axis=0)
         print_row(family, f"{shares.min():.1%}, {shares.mean():.1%}, {shares.max():.1%}")
-
-
-if __name__ == "__main__":
-    options = parser(__doc__)
-    options.add_argument("table", choices=["speed", "optima", "coverage"])
-    chosen = options.parse_args()
-    warnings.simplefilter("ignore")
-    {"speed": speed, "optima": lambda: optima(chosen.data), "coverage": coverage}[chosen.table]()

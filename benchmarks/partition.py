@@ -3,7 +3,7 @@
 import time
 
 import numpy as np
-from common import parser, print_header, print_row, read_set
+from common import print_header, print_row, read_set
 
 from clusterwise import ClusterwiseRegressor
 from clusterwise._local.least_squares import LeastSquares
@@ -28,8 +28,9 @@ def fitted(X, y, n_clusters, **arguments):
 
 
 def error_against_time(folder):
+    fitted(*read_set(folder, "spath"), 2)  # compiles the kernels
     print_header("search", "seconds", *(f"{name}, {K}" for name, K in REFERENCE), "mean")
-    runs = [(search, {"n_init": n}) for search in ("batch", "exchange") for n in (10, 300)]
+    runs = [(search, {"n_init": n}) for search in ("batch", "exchange") for n in (10, 100)]
     runs += [(search, {"time_limit": seconds}) for search in ("annealing", "vns") for seconds in (1, 5)]
     for search, budget in [*runs, ("vns", {})]:
         ratios, seconds = [], []
@@ -42,7 +43,7 @@ def error_against_time(folder):
         print_row(label, f"{np.mean(seconds):.1f}", *(f"{ratio:.4f}" for ratio in [*ratios, np.mean(ratios)]))
 
 
-def cost_of_a_pass():
+def cost_of_a_pass(_):
     print_header("search", "ms at 20,000 rows", "ms at 200,000", "ratio")
     for search in ("batch", "exchange"):
         costs = []
@@ -56,7 +57,7 @@ def cost_of_a_pass():
         print_row(search, round(costs[0], 1), round(costs[1], 1), round(costs[1] / costs[0], 1))
 
 
-def reach_of_proofs(seconds=30):
+def reach_of_proofs(_, seconds=30):
     """Two columns. Pure noise is the hardest case, and the planted planes have noise of 0.3."""
     print_header("K", "table", f"most rows proved in {seconds} s", "seconds", "next size", "its bound over its error")
     for K, planted in [(K, planted) for K in (2, 3, 4) for planted in (False, True)]:
@@ -71,11 +72,3 @@ def reach_of_proofs(seconds=30):
                 break
             proved = n, round(spent, 1)
         print_row(K, "planes" if planted else "noise", *proved, *beyond)
-
-
-if __name__ == "__main__":
-    data = parser(__doc__).parse_args().data
-    fitted(*read_set(data, "spath"), 2, search="exact", exact_method="column_generation")  # compiles the kernels
-    error_against_time(data)
-    cost_of_a_pass()
-    reach_of_proofs()

@@ -1,12 +1,10 @@
 """Memory and time on large simulated tables, and the time to a first result. Each large fit is its own process."""
 
-import argparse
 import os
 import subprocess
 import sys
 import tempfile
 import time
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +26,14 @@ def table(n, p, seed=0, hidden=False):
     )
 
 
+def in_scratch_folder(function):
+    def run(_):
+        with tempfile.TemporaryDirectory() as folder:
+            function(Path(folder))
+
+    return run
+
+
 def measured(*command, **environment):
     """The seconds and peak gigabytes of a process, and its last line."""
     started = time.perf_counter()
@@ -46,6 +52,7 @@ def measured(*command, **environment):
     return round(time.perf_counter() - started, 2), round(int(kilobytes) / 1e6, 2), lines[-1] if lines else ""
 
 
+@in_scratch_folder
 def streaming(folder):
     print_header("rows from Parquet, latent classes", "seconds", "peak GB", "predict: seconds", "peak GB")
     (folder / "parts").mkdir()
@@ -80,7 +87,7 @@ def one_million(name):
 def beside_catboost(_):
     print_header("1 million rows by 20 columns", "seconds", "MSE (the noise is 1)", "peak GB")
     for name in ("default predictor", "CatBoost"):
-        _, peak, line = measured(sys.executable, __file__, "--child", name)
+        _, peak, line = measured(sys.executable, __file__, name)
         print_row(name, *line.split(), peak)
 
 
@@ -107,6 +114,7 @@ def growth(_):
         print_row(name, *np.round([*seconds[1:], seconds[2] / seconds[1], 5 * (time.perf_counter() - started)], 1))
 
 
+@in_scratch_folder
 def start(folder):
     print_header("command", "seconds")
     X, y = table(1000, 6)
@@ -131,16 +139,4 @@ def start(folder):
 
 
 if __name__ == "__main__":
-    options, parts = (
-        argparse.ArgumentParser(description=__doc__),
-        {each.__name__: each for each in (streaming, beside_catboost, growth, start)},
-    )
-    options.add_argument("tables", nargs="*", default=list(parts))
-    options.add_argument("--child", help=argparse.SUPPRESS)
-    chosen = options.parse_args()
-    warnings.simplefilter("ignore")
-    if chosen.child:
-        one_million(chosen.child)
-    for part in [] if chosen.child else chosen.tables:
-        with tempfile.TemporaryDirectory() as scratch:
-            parts[part](Path(scratch))
+    one_million(sys.argv[1])

@@ -1,11 +1,10 @@
 """Curves, intervals and blocks, beside global models, Saporta's figures and R's ade4."""
 
 import time
-import warnings
 
 import numpy as np
 import pandas as pd
-from common import FOLDS, in_r, parser, print_header, print_row
+from common import FOLDS, in_r, print_header, print_row
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LinearRegression
@@ -36,7 +35,7 @@ def curves(folder):
     print_header("data", "global PLS, MSE", "global PCR", "ours", "ours over PLS", "K on all rows")
     sets = {"tecator": ("abs", "fat"), "gasoline": ("nm", "octane"), "canadian_weather": ("day", "log10_annual_precip")}
     for name, (prefix, target) in sets.items():
-        table = pd.read_csv(folder / f"{name}.csv")
+        table = pd.read_csv(folder / "classic" / f"{name}.csv")
         X, y = table.filter(regex=f"^{prefix}").to_numpy(), table[target].to_numpy()
         ours = FunctionalClusterwiseRegressor(validate=False)
         models = [
@@ -55,7 +54,7 @@ def shares(n, p, rng):
     return drift + 0.25 * rng.normal(size=(n, p)).cumsum(axis=1) / np.sqrt(p), regime
 
 
-def crash():
+def crash(_):
     print_header("simulated shares", "global PLS, SSE of the last 5 points", "ours", "falls foreseen: PLS", "ours")
     rng = np.random.default_rng(0)
     (train, _), (test, regime) = shares(84, 60, rng), shares(1000, 60, rng)
@@ -75,7 +74,7 @@ def crash():
 
 def cars(folder):
     print_header("K", "criterion over that of Saporta's equations", "RMSE, lower and upper", "his Table 3")
-    table = pd.read_csv(folder / "cars_interval.csv")
+    table = pd.read_csv(folder / "classic" / "cars_interval.csv")
     X, y = table.filter(like="engine_cc").to_numpy(), table.filter(like="price").to_numpy()
     for K, (equations, published) in SAPORTA.items():
         a, b, c, d = np.array(equations).T[:, :, None]
@@ -105,7 +104,10 @@ def blocks(folder):
         "variable importance",
         "adjusted Rand index on simdata_red",
     )
-    table, simulated = pd.read_csv(folder / "chickenk.csv"), pd.read_csv(folder / "simdata_red.csv")
+    table, simulated = (
+        pd.read_csv(folder / "classic" / "chickenk.csv"),
+        pd.read_csv(folder / "classic" / "simdata_red.csv"),
+    )
     X, Y = table.iloc[:, :20], table.iloc[:, 20:]
     named = {name: list(columns) for name, columns in X.columns.groupby(X.columns.str.split(".").str[0]).items()}
     named = dict(sorted(named.items(), key=lambda block: X.columns.get_loc(block[1][0])))
@@ -126,12 +128,3 @@ def blocks(folder):
         found = model.fit(simulated.iloc[:, :10], simulated.iloc[:, 10:]).labels_
         gaps = (f"{np.abs(own - other).max():.0e}" for own, other in zip(ours, peer, strict=True))
         print_row(method, *gaps, adjusted_rand_score(found, np.arange(40) < 20))
-
-
-if __name__ == "__main__":
-    classic = parser(__doc__).parse_args().data / "classic"
-    warnings.simplefilter("ignore")
-    curves(classic)
-    cars(classic)
-    blocks(classic)
-    crash()

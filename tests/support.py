@@ -33,6 +33,24 @@ REGRESSORS = [
 ESTIMATORS = [*REGRESSORS, BayesianClustering(), TypologicalPCA(range(1, 3), (0, 1), search="batch", n_init=3)]
 
 
+EVERY_ESTIMATOR = [
+    *ESTIMATORS,
+    FunctionalClusterwiseRegressor(n_clusters=range(1, 3), search="batch"),
+    IntervalClusterwiseRegressor(range(1, 3), search="batch"),
+]
+
+
+def table_for(estimator, n, seed):
+    """Four columns that can also pass for a curve or for two intervals."""
+    X, y, _ = two_regimes(n, seed)
+    X = pd.DataFrame(
+        {"a": X[:, 0], "b": X[:, 0] + X[:, 2] ** 2, "c": X[:, 1], "d": X[:, 1] + np.abs(np.sin(9 * X[:, 0]))}
+    )
+    return X, pd.DataFrame({"low": y, "high": y + X["b"] - X["a"]}) if "Interval" in name_of(estimator) else pd.Series(
+        y
+    )
+
+
 def without_rehearsal(estimator):
     """Six times quicker, for the tests that do not read the held-out error."""
     return clone(estimator).set_params(**{"validate": False} if "validate" in estimator.get_params() else {})

@@ -24,6 +24,7 @@ KERNELS: dict[str, Callable[[Floats], Floats]] = {
 }
 METRICS = ("standard", "range", "relevance")
 NEIGHBOUR_COUNTS = (1, 3, 5, 8, 12, 20, 32, 50, 80)
+_MOST_POINTS = 50_000
 _TUNING_ROWS = 1500
 _RELEVANCE_ROWS = 4000
 _QUERY_BLOCK = 20_000
@@ -98,6 +99,9 @@ def fit_smoother(
     """Choose among the settings by leave-one-out error. Returns None where smoothing does not help."""
     if Z.shape[1] == 0 or residuals.std() == 0:
         return None
+    if len(Z) > _MOST_POINTS:  # or a search in many dimensions would cost the square of the rows
+        kept = np.sort(rng.choice(len(Z), _MOST_POINTS, replace=False))
+        Z, residuals, weight = Z[kept], residuals[kept], weight[kept]
     point_of_row = dense_ranks(list(Z.T))
     point_weight = sums_by(point_of_row, weight)
     values = sums_by(point_of_row, weight * residuals) / point_weight

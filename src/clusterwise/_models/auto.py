@@ -20,7 +20,7 @@ from clusterwise._local.linear import Linear
 from clusterwise._local.network import NetworkSmoother
 from clusterwise._local.protocol import Points, TunedSmoother
 from clusterwise._local.repeats import Repeats
-from clusterwise._models.correction import Correction, edges_of, fit_correction
+from clusterwise._models.correction import OF_RESIDUALS, Correction, edges_of, fit_correction
 from clusterwise._models.gated import LEAST_CLUSTER_ROWS, GatedEquations, fit_gated
 from clusterwise._models.model import Model
 from clusterwise._selection.bounds import Bounds
@@ -42,7 +42,12 @@ class Effort:
 
 
 def _smoothers(trees: Boosting, kernel: KernelSmoother, network: NetworkSmoother) -> dict[str, TunedSmoother]:
-    return {"trees": trees, "kernel": kernel, "network": network}
+    return {
+        "trees": trees,
+        "kernel": kernel,
+        "network": network,
+        f"{OF_RESIDUALS} trees": replace(trees, rate=1.5 * trees.rate, most_rounds=trees.most_rounds // 2, n_leaves=16),
+    }
 
 
 EFFORTS = {

@@ -17,6 +17,7 @@ from clusterwise._models.gated import GatedEquations, GatedFit
 from clusterwise._selection.choice import advantage, stacking_weights
 from clusterwise._selection.splits import Split
 
+OF_RESIDUALS = "residual"  # how the name of such a smoother starts
 _LEAST_ADVANTAGE = 0.6  # standard errors
 _TREND_STEPS = 12
 _HEAVY_TAIL = 5.0  # standard deviations
@@ -25,7 +26,10 @@ _HEAVY_TAIL = 5.0  # standard deviations
 @stored("correction_part")
 @dataclass(frozen=True)
 class Part:
+    """A smoother of the target or, if `of_residuals`, of what the equations leave."""
+
     name: str
+    of_residuals: bool
     weight: float
     centre: float
     scale: float
@@ -52,7 +56,9 @@ class Correction:
     def corrected(self, X: Floats, equations: GatedEquations) -> Floats:
         inside = np.clip(X, *self.edges)
         F, readable = self.features(X), equations.predict(inside)
-        predictions = readable + sum(part.weight * (part.smooth(F) - readable) for part in self.parts)
+        predictions = readable + sum(
+            part.weight * (part.smooth(F) - readable * (not part.of_residuals)) for part in self.parts
+        )
         excess = np.nan_to_num(X - inside)
         for j in np.flatnonzero(excess.any(axis=0)).tolist():
             beyond = np.flatnonzero(excess[:, j])
@@ -82,6 +88,22 @@ def edges_of(rows: Rows) -> Floats:
     return edges
 
 
+class _Inputs:
+    """Some rows as the smoothers see them."""
+
+    def __init__(self, equations: GatedEquations, rows: Rows) -> None:
+        self.F, self.readable = equations.gate.features(rows.X), equations.predict(rows.X)
+        self.y, self.weight = rows.y, rows.relative_weight
+
+    def moments(self, of_residuals: bool) -> tuple[float, float]:
+        target = self.y - of_residuals * self.readable
+        centre = float(np.average(target, weights=self.weight))
+        return centre, float(np.sqrt(mean_square(target - centre, self.weight))) or 1.0
+
+    def points(self, of_residuals: bool, centre: float, scale: float) -> Points:
+        return Points(self.F, (self.y - of_residuals * self.readable - centre) / scale, self.weight)
+
+
 def fit_correction(
     rows: Rows,
     tuning: Rows,
@@ -94,35 +116,36 @@ def fit_correction(
 ) -> Correction | None:
     """Returns None where no weighting of the smoothers beats the equations on the held rows."""
     held = tuning[np.concatenate([fold.test for fold in folds])]
-    centre = float(np.average(rows.y, weights=rows.weight))
-    scale = float(np.sqrt(mean_square(rows.y - centre, rows.weight)))
-
-    def points(equations: GatedEquations, part: Rows) -> Points:
-        return Points(equations.gate.features(part.X), (part.y - centre) / scale, part.relative_weight)
-
     pairs = list(zip(folds, gated.by_fold, strict=True))
-    prepared = [(points(each, tuning[fold.train]), points(each, tuning[fold.test])) for fold, each in pairs]
+    prepared = [(_Inputs(each, tuning[fold.train]), _Inputs(each, tuning[fold.test])) for fold, each in pairs]
 
     def run_trial(job: tuple[tuple[str, int], np.random.Generator]) -> Trial:
         (name, fold), job_rng = job
-        trial = smoothers[name].trial(*prepared[fold], job_rng)
-        return replace(trial, predictions=np.clip(centre + scale * trial.predictions, rows.y.min(), rows.y.max()))
+        (train, test), of_residuals = prepared[fold], name.startswith(OF_RESIDUALS)
+        centre, scale = train.moments(of_residuals)
+        trial = smoothers[name].trial(*(each.points(of_residuals, centre, scale) for each in (train, test)), job_rng)
+        predictions = centre + scale * trial.predictions + of_residuals * test.readable[:, None]
+        return replace(trial, predictions=np.clip(predictions, rows.y.min(), rows.y.max()))
 
     jobs = list(product(smoothers, range(len(folds))))
     done = parallel_map(run_trial, zip(jobs, rng.spawn(len(jobs)), strict=True), n_jobs)
     trials = {name: [trial for job, trial in zip(jobs, done, strict=True) if job[0] == name] for name in smoothers}
     best = {name: _best_setting(trials[name], held) for name in smoothers}
-    readable = np.concatenate([each.predict(tuning.X[fold.test]) for fold, each in pairs])
+    readable = np.concatenate([test.readable for _, test in prepared])
     errors = np.column_stack([readable, *(predictions for _, predictions in best.values())]) - held.y[:, None]
     weights = stacking_weights(errors / np.ptp(rows.y), held.relative_weight, rng)
     if advantage((errors @ weights) ** 2, errors[:, 0] ** 2, held.weight) < _LEAST_ADVANTAGE:
         return None
-    everything = points(gated.final, rows)
+    everything = _Inputs(gated.final, rows)
 
     def refit(job: tuple[str, float, np.random.Generator]) -> Part:
         name, weight, job_rng = job
-        members = smoothers[name].refit(everything, best[name][0], trials[name], job_rng)
-        return Part(name, round(weight, 6), centre, scale, tuple(members))
+        of_residuals = name.startswith(OF_RESIDUALS)
+        centre, scale = everything.moments(of_residuals)
+        members = smoothers[name].refit(
+            everything.points(of_residuals, centre, scale), best[name][0], trials[name], job_rng
+        )
+        return Part(name, of_residuals, round(weight, 6), centre, scale, tuple(members))
 
     chosen = zip(smoothers, weights[1:].tolist(), rng.spawn(len(smoothers)), strict=True)
     parts = parallel_map(refit, [job for job in chosen if job[1] > 0], n_jobs)

@@ -64,8 +64,8 @@ class _Fitting:
         line, _ = fit_linear(problem.Z[:, :-1], problem.y, problem.weight, eliminate=True)
         return Mixture(np.zeros((problem.G.shape[1], 1)), np.append(line.coef, line.intercept)[:, None])
 
-    def finished(self, mixture: Mixture) -> Mixture:
-        return self.problem.polished(mixture) if len(mixture) > 1 else mixture
+    def finished(self, mixture: Mixture, n_steps: int, rng: np.random.Generator) -> Mixture:
+        return self.problem.polished(self.problem.sharpened(mixture, n_steps, rng)) if len(mixture) > 1 else mixture
 
     def model(self, mixture: Mixture) -> GatedEquations:
         experts = mixture.experts * self.scale
@@ -121,7 +121,11 @@ def fit_gated(
     if len(mixture) > 1:
         mixture = _retrained(whole, mixture, min(sizes), n_steps, rng)
     jobs = [(whole, mixture), *((fitting, path[choice]) for fitting, path in searches[: len(folds)])]
-    final, *by_fold = parallel_map(lambda job: job[0].model(job[0].finished(job[1])), jobs, n_jobs)
+    final, *by_fold = parallel_map(
+        lambda job: job[0].model(job[0].finished(job[1], n_steps // 3, job[2])),
+        [(*job, own) for job, own in zip(jobs, rng.spawn(len(jobs)), strict=True)],
+        n_jobs,
+    )
     return GatedFit(final, by_fold, curve)
 
 

@@ -26,6 +26,7 @@ _RATE = 0.04
 _GATE_SPEED = 1.5
 # Penalties are in noise variances per squared weight.
 _GATE_PENALTY = 0.3
+_SHARPENINGS = 4
 _PRUNING_ROWS = 2000
 
 
@@ -140,6 +141,23 @@ class GatedProblem:
         for first, batches in rounds((gate, experts), len(self.y), n_steps, _BATCH, rng):
             _train(gate, experts, self.data, batches, first, rates, own_share, noise_per_row)
         return Mixture(gate.weights.astype(float), experts.weights.astype(float))
+
+    def sharpened(self, mixture: Mixture, n_steps: int, rng: np.random.Generator) -> Mixture:
+        """Where the target jumps between clusters, steps alone would take very long to make the gate steep."""
+        G, Z, labels = (array[:: 1 + len(array) // 100_000] for array in self.data)
+
+        def error(each: Mixture) -> float:
+            return float(labels[:, 1] @ (each.predict(G, Z) - labels[:, 0]) ** 2)
+
+        for _ in range(_SHARPENINGS):
+            steeper = Mixture(2.5 * mixture.gate, mixture.experts)
+            if error(Mixture(1.3 * mixture.gate, mixture.experts)) > 0.99 * error(mixture):
+                break
+            steeper = self.trained(steeper, n_steps, rng, rate=0.01)
+            if error(steeper) > 0.98 * error(mixture):
+                break
+            mixture = steeper
+        return mixture
 
     def error(self, mixture: Mixture) -> float:
         """The mean squared error on a sample of the rows."""

@@ -13,6 +13,7 @@ from clusterwise._local.linear import fit_linear
 from clusterwise._selection.splits import Split, describe_splits, splits
 
 _ENOUGH_UNSEEN_ROWS = 1000
+_MOST_UNSEEN_ROWS = 12_000
 _LEAST_ROWS = 10
 _ROWS_FOR_TENTHS = range(600, 2500)
 _BASELINE_CELLS = 20_000_000
@@ -32,7 +33,8 @@ def rehearsal_splits(rows: Rows, rng: np.random.Generator) -> list[Split]:
         return []
     if len(rows) in _ROWS_FOR_TENTHS and rows.time is None:
         return splits(rows, min(_ENOUGH_UNSEEN_ROWS, len(rows) // 2), rng, n_folds=10)
-    return splits(rows, _ENOUGH_UNSEEN_ROWS, rng)
+    found = splits(rows, _ENOUGH_UNSEEN_ROWS, rng)
+    return [Split(split.train, split.test[:: 1 + len(split.test) // _MOST_UNSEEN_ROWS]) for split in found]
 
 
 def linear_baseline(train: Rows, X: Floats) -> Floats:
