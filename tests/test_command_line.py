@@ -113,3 +113,10 @@ def test_the_decimal_mark_of_training_settles_a_new_file(cli, tmp_path):
 def test_a_message_counts_the_rows_of_the_file(cli, table):
     table.assign(cost=table["cost"].mask(table.index < 4), w=1 - 2 * (table.index == 9)).to_csv("data.csv", index=False)
     assert "row 10 " in cli(*FIT, "--weight", "w")[2]
+
+
+def test_a_serial_number_does_not_give_a_sorted_target_away(cli, table):
+    table.sort_values("cost").assign(order_id=np.arange(200) + 5000).to_csv("data.csv", index=False)
+    _, output, notes = cli(*FIT, "--json")
+    assert "order_id" in notes
+    assert "order_id" not in output

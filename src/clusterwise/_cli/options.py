@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
     from clusterwise.files import Table
 
+_IDENTIFIER = re.compile(r"(?i:(?:.*[_. ])?id|index|row(?:names?)?|unnamed: \d+)|.*[a-z](?:Id|ID)")
+
 Flag = Annotated[bool, Parameter(negative=())]
 Clusters = Annotated[str, Parameter(help="A number of clusters, a range such as 2-8, or auto.")]
 ModelPath = Annotated[Path | None, Parameter(help="Save the model to this file.")]
@@ -93,7 +95,13 @@ class Inputs:
         names = names if only is None else [name for name in dict.fromkeys(only) if name not in left_out] or names[:1]
         if not names:
             raise InputError("There is no column to use as an input; check the delimiter and --drop.")
-        return table.frame(names, find_columns(table, self.nominal))
+        frame = table.frame(names, find_columns(table, self.nominal))
+        # Numbers alone cannot tell a serial number from a measurement, but with its name they can.
+        serials = [name for name in names if only is None and _IDENTIFIER.fullmatch(name) and frame[name].is_unique]
+        if serials and len(serials) < len(names):
+            note(f"Note: Left out {', '.join(serials)}, as an identifier; rename a column to use it as an input.")
+            return frame.drop(columns=serials)
+        return frame
 
     def weights(self, table: "Table") -> "pd.Series":
         import pandas as pd

@@ -125,7 +125,8 @@ def kept(arguments: Arguments, encode: Callable[[Arguments], Any], n_jobs: int |
         pieces = [dask.delayed(part)() for part in X.parts] if isinstance(X, Stream) else dask_arguments(arguments)
         encoded = [dask.delayed(_applied)(encode, piece) for piece in pieces]
         # On a cluster, a lost worker's pieces are encoded again. Without one, keeping them would fill this process.
-        encoded = list(dask.persist(*encoded)) if dask.config.get("scheduler", None) == "dask.distributed" else encoded
+        if getattr(dask.base.get_scheduler(), "__module__", "").startswith("distributed"):
+            encoded = list(dask.persist(*encoded))
 
         def on_workers(function: Callable[[Any], Any]) -> list[Any]:
             shipped = dask.delayed(partial(_applied, function))

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import sums_by
-from clusterwise._data.chunks import Chunks, dask_arguments, dask_sample, is_dask
+from clusterwise._data.chunks import Chunks, Stream, dask_arguments, dask_sample, is_dask
 from clusterwise._data.rows import Rows, fingerprints
 from clusterwise._data.schema import Schema
 from clusterwise._estimators import arguments
@@ -30,6 +30,8 @@ def fits_dask(fit: Method) -> Method:
 
     @wraps(fit)
     def wrapper(self: Any, X: Any, *values: Any, **keywords: Any) -> Any:
+        if isinstance(X, Stream):
+            raise InputError("A Stream can be read only once; fit a sample, then give the stream to refine.")
         if not is_dask(X):
             return fit(self, X, *values, **keywords)
         data = _named(fit, (X, *values), keywords)

@@ -123,7 +123,8 @@ def fit_correction(
         (name, fold), job_rng = job
         (train, test), of_residuals = prepared[fold], name.startswith(OF_RESIDUALS)
         centre, scale = train.moments(of_residuals)
-        trial = smoothers[name].trial(*(each.points(of_residuals, centre, scale) for each in (train, test)), job_rng)
+        known, unknown = (each.points(of_residuals, centre, scale) for each in (train, test))
+        trial = smoothers[name].trial(known, unknown, job_rng)
         predictions = centre + scale * trial.predictions + of_residuals * test.readable[:, None]
         return replace(trial, predictions=np.clip(predictions, rows.y.min(), rows.y.max()))
 
