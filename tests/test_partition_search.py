@@ -2,6 +2,7 @@
 
 import _thread
 import itertools
+import signal
 import threading
 import time
 
@@ -141,7 +142,9 @@ def test_spaths_table():
     )
 
 
-def test_an_interrupt_ends_the_workers_too():
+def test_an_interrupt_ends_the_workers_too(request):
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     X, y, _ = noise(3000, 8)
     ols(2, effort=0).fit(X[:50], y[:50])
     before = set(threading.enumerate())
