@@ -1,5 +1,7 @@
 """The default predictor, its explanations and the conformal intervals."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -63,8 +65,7 @@ def test_thirty_rows():
     X, y, _ = two_regimes(530)
     model = AutoClusterwiseRegressor().fit(X[:30], y[:30])
     assert model.summary()["validation"]["n_rows"] == 30
-    with np.testing.suppress_warnings() as quiet:
-        quiet.filter(ClusterwiseWarning)
+    with warnings.catch_warnings(action="ignore", category=ClusterwiseWarning):
         assert model.score(X[30:], y[30:]) > 0.85
 
 

@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import warnings
 
 import duckdb
 import numpy as np
@@ -39,6 +40,7 @@ def test_exports_agree_with_the_model(example, run):
     X.iloc[:2, :2] *= np.array([[1e4], [1e-4]])
     if "site" in X:
         X.loc[2, "site"], X.iloc[3, :2], X.loc[4, "when"] = "never seen", np.nan, pd.NaT
+        X.loc[5, "site"] = "it's\u00a0<b>$5$</b>"
     result = run(model, X)
     assert_allclose(result.filter(like="membership_"), model.predict_membership(X), atol=1e-7)
     assert_allclose(result["cluster"], model.predict_membership(X).argmax(axis=1))
@@ -48,8 +50,7 @@ def test_exports_agree_with_the_model(example, run):
 
 def test_json_holds_the_equations_and_the_steps(example):
     model, _ = example
-    with np.testing.suppress_warnings() as quiet:
-        quiet.filter(ClusterwiseWarning)
+    with warnings.catch_warnings(action="ignore", category=ClusterwiseWarning):
         content = json.loads(export(model, "json"))
     assert len(content["clusters"]) == model.n_clusters_
     assert content["steps"]

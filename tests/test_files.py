@@ -57,6 +57,10 @@ def test_every_format_survives_writing_and_reading(tmp_path, name):
     assert_clean(read_table(tmp_path / name))
 
 
+def test_a_no_break_space_makes_no_second_level(tmp_path):
+    assert set(read(tmp_path, "town,cost\nSan José,1\nSan\u00a0José,2\n").frame()["town"]) == {"San José"}
+
+
 def test_a_spreadsheet_with_a_title_and_a_cover_sheet(tmp_path):
     with pd.ExcelWriter(tmp_path / "book.xlsx", engine="openpyxl") as writer:
         writer.book.create_sheet("Cover")["A1"] = "Read me"

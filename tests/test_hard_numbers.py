@@ -1,5 +1,7 @@
 """Numbers that break similar packages."""
 
+import warnings
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -61,8 +63,7 @@ def test_more_columns_than_rows(regressor):
     X = factor + 0.5 * rng.normal(size=(130, 60))
     regressor.fit(X[:30], 3 * factor[:30, 0])
     assert np.abs(regressor.coef_).max() < 3
-    with np.testing.suppress_warnings() as quiet:
-        quiet.filter(ClusterwiseWarning)
+    with warnings.catch_warnings(action="ignore", category=ClusterwiseWarning):
         assert regressor.score(X[30:], 3 * factor[30:, 0]) > 0.8
 
 

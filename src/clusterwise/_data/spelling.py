@@ -15,13 +15,13 @@ GAPS = ("", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "nat", "null", "?
 GAPS_AMONG_NUMBERS = (*GAPS, "none", "-", "--", "–", "—", ".", "..")
 _TRUTH = {"true": 1.0, "false": 0.0}
 _CURRENCY = "[$€£¥₹]"
-_GROUP_SPACES = " '’\u00a0\u202f\u2009"
+_GROUP_SPACES = " '’\u202f\u2009"
 _PLAIN = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 
 
 def tidy(text: pd.Series) -> pd.Series:
-    """Text without padding, and with "" for a null."""
-    return text.astype(TEXT).fillna("").str.strip()
+    """Text without padding, with "" for a null and a plain space for its no-break twin."""
+    return text.astype(TEXT).fillna("").str.replace("\u00a0", " ", regex=False).str.strip()
 
 
 def matches(text: pd.Series, pattern: str) -> Mask:

@@ -11,7 +11,7 @@ from math import cos, exp, log, nan, sin, sqrt
 
 
 def _text(cell):
-    return "" if cell is None else str(cell).strip()
+    return "" if cell is None else str(cell).replace("\\xa0", " ").strip()
 
 
 def _is_gap(cell):

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from clusterwise._data.spelling import GAPS, GAPS_AMONG_NUMBERS
 from clusterwise._export.program import Expression, Program, cases, steps_in, total
 
-# An offset keeps a planner from pasting a step into each of its uses, which multiplies at every stage.
 _UNREADABLE = "A row gets NULL if a number in it is not a plain numeral, or a date is not YYYY-MM-DD."
+# An offset keeps a planner from pasting a step into each of its uses, which multiplies at every stage.
 _FENCE = "LIMIT 1000000000000000 OFFSET 0"
 
 
@@ -22,7 +22,7 @@ def _cell(operation: str, name: str) -> tuple[str, str, str]:
     """The cell, its text without padding, and whether it is a gap."""
     # Without the table's name, SQLite would take a column that it cannot find for a string.
     cell = f"source.{_name(name)}"
-    text = f"TRIM(CAST({cell} AS TEXT), ' \t\u00a0')"
+    text = f"TRIM(REPLACE(CAST({cell} AS TEXT), '\u00a0', ' '), ' \t')"
     gaps = ", ".join(map(_text, GAPS if operation == "level" else GAPS_AMONG_NUMBERS))
     return cell, text, f"LOWER(COALESCE({text}, '')) IN ({gaps})"
 
