@@ -1,6 +1,7 @@
 """Which method when: two planes, with one thing changed at a time."""
 
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -18,8 +19,11 @@ OURS = {
     "auto": AutoClusterwiseRegressor,
     "cplr": PreclusteredRegressor,
     "clusterwise": ClusterwiseRegressor,
+    "with locality": partial(ClusterwiseRegressor, locality="auto"),
     "latent": LatentClassRegressor,
+    "with a concomitant": partial(LatentClassRegressor, concomitant=[0]),
 }
+PLOTTED = {"auto": "#0072B2", "cplr": "#E69F00", "clusterwise": "#009E73", "latent": "#CC79A7"}
 CHANGES = [("separation", (0, 1, 2, 4, 8)), ("noise", (0.1, 2)), ("minority", (0.1,)), ("p", (20,)), ("n", (100, 3000))]
 SEEDS = range(4)
 TEST_ROWS = 4000
@@ -64,8 +68,8 @@ def which_method(_):
     for ax, key, label in zip(
         figure.subplots(1, 2), ("error", "found"), ("MSE over the best possible", "adjusted Rand index"), strict=True
     ):
-        colours = ["#0072B2", "#E69F00", "#009E73", "#CC79A7"]
-        means[key].loc["separation", list(OURS)].plot(
-            ax=ax, xlabel="separation in X", ylabel=label, style=["o-", "s-", "^-", "D-"], color=colours
+        means[key].loc["separation", list(PLOTTED)].plot(
+            ax=ax, xlabel="separation in X", ylabel=label, style=["o-", "s-", "^-", "D-"], color=PLOTTED, legend=False
         )
+    figure.legend(ax.lines, PLOTTED, loc="outside right center", frameon=False)
     figure.savefig(PICTURES / "simulation.png", dpi=100, metadata={"Software": None})

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 from sklearn.linear_model import Lasso
 from statsmodels.tools.numdiff import approx_hess
-from support import crossing_lines, two_regimes
+from support import crossing_lines, reference_data, two_regimes
 
 from clusterwise import ClusterwiseWarning, InputError, LatentClassRegressor, families, load
 from clusterwise._data.rows import Rows
@@ -362,3 +362,15 @@ def test_labels_of_classes_levels_and_successes(table):
     assert_allclose(by_label.predict(x), by_flag.predict(x))
     only_a = quick(1, features=["a"]).fit(table[["k", "a"]], table["y"])
     assert (only_a.term_names_, only_a.coef_[0, 0], len(only_a.predict(table[["a"]]))) == (["k", "a"], 0, 90)
+
+
+def test_a_class_of_ten_rows_and_six_coefficients_is_not_degenerate():
+    table = reference_data("desarbo2005")
+    assert_array_equal(quick(n_init=40).fit(table.iloc[:, :-1], table.iloc[:, -1]).labels_, np.arange(35) >= 25)
+
+
+@pytest.mark.filterwarnings("ignore:Far outside")
+@pytest.mark.parametrize("seed", range(4))
+def test_a_small_table_learns_its_allocation_even_with_a_class_too_many(seed):
+    X, y, _ = two_regimes(1060, seed, noise=0.5)
+    assert quick(3).fit(X[:60], y[:60]).score(X[60:], y[60:]) > 0.85

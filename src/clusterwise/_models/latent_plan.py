@@ -255,9 +255,18 @@ class LatentPlan:
         shares = {
             name: np.vstack([learned(name, fold.train).membership(Z[fold.test]) for fold in folds]) for name in names
         }
-        losses = {name: -logsumexp(ratios[held], axis=1, b=each + 1e-3) for name, each in shares.items()}
+        means = model.means(rows[held]).reshape(len(held), K, -1)
+        # The likelihood sees classes that differ only in spread, but a few surprises can drown it in a small table.
+        losses = {
+            name: (
+                -logsumexp(ratios[held], axis=1, b=each + 1e-3),
+                (np.einsum("nk,nkq->nq", each - posteriors[held], means) ** 2).sum(axis=1),
+            )
+            for name, each in shares.items()
+        }
         for name in names[1:]:
-            best = name if advantage(losses[name], losses[best], rows.weight[held]) > _CLEAR_ADVANTAGE else best
+            gains = [advantage(*pair, rows.weight[held]) for pair in zip(losses[name], losses[best], strict=True)]
+            best = name if max(gains) > _CLEAR_ADVANTAGE and sum(gains) > 0 else best
         return best, learned(best, slice(None)), recognition(shares[best], posteriors[held], rows.weight[held])
 
 

@@ -36,7 +36,7 @@ def is_sound(likelihood: Likelihood, run: Run, row_weight: float) -> bool:
         )
         return bool(rows.min() >= max(n_own - 0.5, 0.5) and not runaway)
     narrow = (spreads < spreads.max(axis=0) - _NARROW).any(axis=1)
-    return bool((rows >= np.where(narrow, 5 * (n_own + 1), 1.5 * (n_own + 1))).all())
+    return bool((rows >= np.where(narrow, 5 * (n_own + 1), n_own + 3)).all())
 
 
 def single_class(likelihood: Likelihood, batch: Batch) -> Floats:
