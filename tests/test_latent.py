@@ -371,6 +371,6 @@ def test_a_class_of_ten_rows_and_six_coefficients_is_not_degenerate():
 
 @pytest.mark.filterwarnings("ignore:Far outside")
 @pytest.mark.parametrize("seed", range(4))
-def test_a_small_table_learns_its_allocation_even_with_a_class_too_many(seed):
-    X, y, _ = two_regimes(1060, seed, noise=0.5)
-    assert quick(3).fit(X[:60], y[:60]).score(X[60:], y[60:]) > 0.85
+def test_a_small_table_learns_its_allocation_even_with_too_many_classes(seed):
+    X, y, _ = two_regimes(1050, seed, noise=1.0)
+    assert quick(4).fit(X[:50], y[:50]).score(X[50:], y[50:]) > 0.7
