@@ -125,3 +125,13 @@ def test_a_stray_quote_does_not_swallow_rows(tmp_path, tail):
 def test_a_nul_byte_is_not_text(tmp_path):
     with pytest.raises(InputError, match="not text"):
         read(tmp_path, CLEAN * 9 + "1,\0,2\n")
+
+
+def test_the_files_of_a_parquet_folder_may_differ_in_types_but_not_in_columns(tmp_path):
+    pd.DataFrame({"size": [1, 2], "town": None}).to_parquet(tmp_path / "a.parquet")
+    pd.DataFrame({"size": [2.5, 3], "town": "Bern"}, index=[7, 3]).to_parquet(tmp_path / "b.parquet")
+    frame = read_table(tmp_path).frame()
+    assert frame.to_dict("list") == {"size": [1, 2, 2.5, 3], "town": ["", "", "Bern", "Bern"]}
+    pd.DataFrame({"Size": [4], "town": "Bern"}).to_parquet(tmp_path / "c.parquet")
+    with pytest.raises(InputError, match=r"c\.parquet do not both have 'Size' and 'size'"):
+        read_table(tmp_path)

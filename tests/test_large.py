@@ -4,7 +4,6 @@ import copy
 import json
 import logging
 import os
-import re
 import signal
 
 import dask.array as da
@@ -172,9 +171,59 @@ def test_streaming_turns_itself_on_and_a_late_fault_leaves_no_file(cli, small_pi
     assert "sample of 600 rows" in " ".join(screen.split())
     table.astype(object).mask(table.index.to_series() == 3500, "old", axis=0).to_csv("bad.csv", index=False)
     status, _, errors = cli("predict", "m.cw", "bad.csv", "--out", "p.csv")
-    first, row = map(
-        int, re.search(r"from row ([\d,]+) as row 1.*row (\d+) has 'old'", errors.replace(",", "")).groups()
-    )
-    assert (status, first + row - 1) == (2, 3501)
+    assert (status, "row 3501 has 'old'" in errors) == (2, True)
     assert {path.name for path in tmp_path.iterdir()} == {"t.csv", "bad.csv", "m.cw"}
     assert "needs all its rows" in cli("cluster", "t.csv", "--method", "typological")[2]
+
+
+LATENT = ("--target", "cost", "--method", "latent", "--clusters", "2", "--starts", "4", "--json")
+
+
+@pytest.mark.parametrize("estimator", SAMPLING, ids=name_of)
+def test_a_wild_cell_outside_the_sample_is_named_and_not_fitted(estimator):
+    X, y, _ = two_regimes(4000)
+    start, dirty = clone(estimator).fit(X[:400], y[:400]), X.copy()
+    dirty[3000, 1] = 999999
+    clean = copy.deepcopy(start).refine(X, y)
+    assert_allclose(start.refine(dirty, y).coef_, clean.coef_, atol=0.02)
+    assert "'x1' has 999999" in " ".join(start.summary()["notes"])
+
+
+def test_what_the_sample_lacked_is_named():
+    X, y = mixed_table(2000)
+    X = X.assign(sale=(X.index > 1990) * 1.0, site=X["site"].mask(X.index > 1996, "west"))
+    notes = " ".join(clone(SUMMING[0]).fit(X[:400], y[:400]).refine(X, y).summary()["notes"])
+    assert "cannot use 'sale'" in notes
+    assert "for 3 rows" in notes
+
+
+def test_refine_ignores_no_argument():
+    X, y, _ = two_regimes(300)
+    model, stream = clone(SUMMING[0]).fit(X, y), Stream([lambda: [{"X": X, "y": y, "groups": y}]])
+    for message, call in {
+        "weights is not an argument": lambda: model.refine(X, y, weights=y),
+        "put sample_weight in its pieces": lambda: model.refine(stream, sample_weight=y),
+        "Groups": lambda: model.refine(stream),
+        "but y has 300": lambda: model.refine(X[:200], y),
+        "must be a dictionary": lambda: model.refine(Stream([lambda: [X]])),
+        "differ in their rows": lambda: model.fit(da.from_array(X[:290], (100, 3)), da.from_array(y, 100)),
+    }.items():
+        with pytest.raises(InputError, match=message):
+            call()
+
+
+@pytest.mark.parametrize("sample_rows", [100, 3990])
+def test_a_stray_word_is_named_by_its_row_in_the_file(cli, small_pieces, sample_rows):
+    table = sorted_table().astype(object)
+    table.loc[3500, "age"] = "old"
+    table.to_csv("t.csv", index=False)
+    assert "row 3501 has 'old'" in cli("fit", "t.csv", *LATENT, "--stream", "--sample-rows", sample_rows)[2]
+
+
+def test_a_late_accent_a_sparse_column_and_totals_stream_as_they_read(cli, small_pieces):
+    table = sorted_table().assign(remark="", padding="x" * 300)
+    table.loc[3900, "remark"], table.loc[4000] = "déjà vu", table.sum(numeric_only=True)
+    table.to_csv("t.csv", index=False, encoding="cp1252")
+    _, summary, notes = cli("fit", "t.csv", *LATENT, "--stream", "--sample-rows", 200)
+    assert json.loads(summary)["n_rows"] == 4000
+    assert "totals" in notes

@@ -28,19 +28,6 @@ def about(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def counting_from(n_before: int) -> Iterator[None]:
-    """Messages about a piece of a file count the piece's own rows, so they say where it begins."""
-    prefix = f"Counting from row {n_before + 1:,} as row 1: " * (n_before > 0)
-    try:
-        with warnings.catch_warnings(record=True) as caught:
-            yield
-    except InputError as error:
-        raise InputError(f"{prefix}{error}") from None
-    for warning in caught:
-        warnings.warn(f"{prefix * ('(row ' in str(warning.message))}{warning.message}", warning.category, stacklevel=1)
-
-
-@contextmanager
 def progress(spinner: bool = True) -> Iterator[None]:
     """Show the library's steps, as a spinner on a terminal, and each of its warnings once at the end."""
     console, logger = Console(stderr=True, markup=False), logging.getLogger("clusterwise")

@@ -2,7 +2,8 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -19,12 +20,16 @@ from clusterwise._cli.training import Job, fit_arguments
 if TYPE_CHECKING:
     from clusterwise.files import Table
 
+_PATIENCE = 10  # seconds
+
 
 @Parameter(name="*", group="Large tables")
 @dataclass(frozen=True)
 class Scale:
     stream: Flag = False
     """Search a sample, then refine on all rows a chunk at a time. A table too large for memory turns it on."""
+    sample_rows: int | None = None
+    """The size of that sample. By default 40,000, or 200,000 for the method auto."""
     scheduler: str | None = None
     """The address of a Dask scheduler, such as tcp://127.0.0.1:8786, whose workers then share the work."""
 
@@ -40,6 +45,8 @@ class Scale:
     ) -> None:
         from clusterwise.files import fits_in_memory, is_parquet, sample_table
 
+        if self.sample_rows is not None and self.sample_rows < 100:
+            raise InputError("--sample-rows must be 100 or more.")
         with self._cluster():
             streams = self.stream or not fits_in_memory(data)
             if streams:
@@ -47,13 +54,14 @@ class Scale:
                     note("Note: The table would not fit in memory, so it is streamed.")
                 model.check_refinable(grouped)
                 parts = reading.parts(data)
-                table, n_rows = sample_table(_counted(parts), model.sample_rows, seed)
+                table, n_rows = sample_table(_counted(parts), self.sample_rows or model.sample_rows, seed)
             job = job_of(noted(table) if streams else reading.read(data))
             partial_table = streams and n_rows > len(job.table.cells)
-            try:
+            if partial_table and (empty := table.empty_names):
+                note(f"Note: Left out {', '.join(empty)}, with no value in the sample.")
+                job = replace(job, options=replace(job.options, drop=(*job.options.drop, *empty)))
+            with job.table.numbering():
                 model.fit(**fit_arguments(method, replace(job, quiet=partial_table)))
-            except InputError as error:
-                raise InputError(f"In a sample of its rows: {error}" if partial_table else str(error)) from None
             model.metadata_["decimal"] = job.table.known_decimal
             if partial_table:
                 job = replace(
@@ -66,20 +74,30 @@ class Scale:
 
     @contextmanager
     def _cluster(self) -> Iterator[None]:
-        with ExitStack() as stack:
-            if self.scheduler is not None:
-                import joblib
-
-                try:
-                    from distributed import Client
-
-                    stack.enter_context(Client(self.scheduler, timeout=10))
-                except ImportError:
-                    raise InputError("--scheduler needs Dask; run: pip install 'clusterwise[dask]'.") from None
-                except (OSError, ValueError):
-                    raise InputError(f"No Dask scheduler answers at {self.scheduler}; check the address.") from None
-                stack.enter_context(joblib.parallel_config("dask"))
+        if self.scheduler is None:
             yield
+            return
+        import joblib
+
+        try:
+            from distributed import Client, KilledWorker
+            from distributed.comm import CommClosedError
+
+            client = Client(self.scheduler, timeout=_PATIENCE)
+        except ImportError:
+            raise InputError("--scheduler needs Dask; run: pip install 'clusterwise[dask]'.") from None
+        except (OSError, ValueError):
+            raise InputError(f"No Dask scheduler answers at {self.scheduler}; check the address.") from None
+        with client:
+            try:
+                client.wait_for_workers(1, timeout=_PATIENCE)
+            except TimeoutError:
+                raise InputError(f"The scheduler at {self.scheduler} has no workers; start some.") from None
+            try:
+                with joblib.parallel_config("dask"):
+                    yield
+            except (CancelledError, CommClosedError, KilledWorker):
+                raise InputError(f"The cluster at {self.scheduler} failed during the fit; see its logs.") from None
 
 
 def _counted(parts: list[Callable[[], Iterator["Table"]]]) -> Iterator["Table"]:
@@ -97,4 +115,7 @@ def _pieces(
     part: Callable[[], Iterator["Table"]], method: str, job: Job, decimal: str | None
 ) -> Iterator[dict[str, Any]]:
     for table in part():
-        yield fit_arguments(method, replace(job, table=replace(table, usual_decimal=decimal or table.usual_decimal)))
+        piece = replace(table, usual_decimal=decimal or table.usual_decimal)
+        with piece.numbering():
+            arguments = fit_arguments(method, replace(job, table=piece))
+        yield arguments

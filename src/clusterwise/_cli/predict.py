@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import clusterwise
 from clusterwise import InputError
-from clusterwise._cli.console import about, counting_from, note, progress
+from clusterwise._cli.console import about, note, progress
 from clusterwise._cli.options import Flag, Reading, model_inputs, noted
 
 if TYPE_CHECKING:
@@ -107,7 +107,7 @@ def predict(
     def results() -> Iterator["pd.DataFrame"]:
         for table in (table for part in reading.parts(data) for table in part()):
             table = replace(noted(table), usual_decimal=table.usual_decimal or estimator.metadata_.get("decimal"))
-            with counting_from(sum(sizes)):
+            with table.numbering():
                 added = new_columns(table)
             yield _beside(table.cells, added, quiet=bool(sizes))
             sizes.append(len(table.cells))

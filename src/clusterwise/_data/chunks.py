@@ -15,7 +15,9 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import _safe_indexing
 
+from clusterwise._core.numbering import rows_at
 from clusterwise._core.parallel import parallel_map, single_threaded_libraries
+from clusterwise._core.types import Integers
 from clusterwise.exceptions import InputError
 
 Arguments = dict[str, Any]
@@ -33,6 +35,10 @@ class Stream:
 
     parts: Sequence[Part]
     on_dask: bool = False
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.parts, Sequence) or not all(map(callable, self.parts)):
+            raise InputError("A Stream takes a list of functions, each of which yields pieces, as in Stream([pieces]).")
 
 
 def is_dask(value: Any) -> bool:
@@ -77,11 +83,14 @@ def dask_arguments(arguments: Arguments) -> list[Any]:
 
 
 def _bundled(names: list[str], *values: Any) -> list[Arguments]:
+    for name, value in zip(names, values, strict=True):
+        if _is_column(value) and len(value) != len(values[0]):
+            raise InputError(f"The pieces of X and {name} differ in their rows; take both from one Dask collection.")
     return [dict(zip(names, values, strict=True))] * bool(len(values[0]))
 
 
-def dask_sample(arguments: Arguments, most: int, rng: np.random.Generator) -> tuple[Arguments, bool]:
-    """Rows drawn from all the pieces, and whether those are all the rows."""
+def dask_sample(arguments: Arguments, most: int, rng: np.random.Generator) -> tuple[Arguments, Integers | None]:
+    """Rows drawn from all the pieces, and their places in the table unless they are all its rows."""
     import dask
 
     pieces = dask_arguments(arguments)
@@ -97,12 +106,12 @@ def dask_sample(arguments: Arguments, most: int, rng: np.random.Generator) -> tu
             return pd.concat(values, ignore_index=True)
         return np.concatenate(values) if _is_column(values[0]) else values[0]
 
-    return {name: joined([each[name] for each in drawn]) for name in arguments}, sum(sizes) <= most
+    return {name: joined([each[name] for each in drawn]) for name in arguments}, chosen if sum(sizes) > most else None
 
 
 def _applied(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
     with single_threaded_libraries():
-        return [result for result in map(function, items) if result is not None]
+        return list(map(function, items))
 
 
 @dataclass(frozen=True)
@@ -123,7 +132,7 @@ def kept(arguments: Arguments, encode: Callable[[Arguments], Any], n_jobs: int |
         import dask
 
         pieces = [dask.delayed(part)() for part in X.parts] if isinstance(X, Stream) else dask_arguments(arguments)
-        encoded = [dask.delayed(_applied)(encode, piece) for piece in pieces]
+        encoded = [dask.delayed(_encoded_part)(encode, piece, number) for number, piece in enumerate(pieces)]
         # On a cluster, a lost worker's pieces are encoded again. Without one, keeping them would fill this process.
         if getattr(dask.base.get_scheduler(), "__module__", "").startswith("distributed"):
             encoded = list(dask.persist(*encoded))
@@ -135,29 +144,42 @@ def kept(arguments: Arguments, encode: Callable[[Arguments], Any], n_jobs: int |
         yield Chunks(on_workers)
     elif isinstance(X, Stream):
         with tempfile.TemporaryDirectory(prefix="clusterwise-") as folder:
-            paths = _spooled((piece for part in X.parts for piece in part()), encode, Path(folder))
+            paths = []
+            for number, chunk in enumerate(_encoded(encode, (piece for part in X.parts for piece in part()))):
+                paths.append(Path(folder, str(number)))
+                paths[-1].write_bytes(pickle.dumps(chunk, pickle.HIGHEST_PROTOCOL))
             yield Chunks(
                 lambda function: parallel_map(
                     lambda path: function(pickle.loads(path.read_bytes())), paths, n_jobs, local=True
                 )
             )
     else:
-        n = X.shape[0] if hasattr(X, "shape") else len(X)
-        chunks = _applied(
-            encode, (take(arguments, np.arange(at, min(at + CHUNK_ROWS, n))) for at in range(0, n, CHUNK_ROWS))
-        )
+        n = len(X)
+        if uneven := [name for name, value in arguments.items() if _is_column(value) and len(value) != n]:
+            raise InputError(f"X has {n:,} rows, but {uneven[0]} has {len(arguments[uneven[0]]):,}; give one per row.")
+        runs = (np.arange(at, min(at + CHUNK_ROWS, n)) for at in range(0, n, CHUNK_ROWS))
+        chunks = list(_encoded(encode, (take(arguments, run) for run in runs)))
         yield Chunks(lambda function: parallel_map(function, chunks, n_jobs))
 
 
-def _spooled(pieces: Iterable[Arguments], encode: Callable[[Arguments], Any], folder: Path) -> list[Path]:
-    paths, first = [], 0
-    for number, piece in enumerate(pieces):
-        try:
-            chunk = encode(piece)
-        except InputError as error:
-            raise InputError(f"Counting from row {first + 1:,} as row 1: {error}" if first else str(error)) from None
-        first += len(piece["X"])
+def _encoded(encode: Callable[[Arguments], Any], pieces: Iterable[Arguments]) -> Iterator[Any]:
+    first = 0
+    for piece in pieces:
+        if not isinstance(piece, dict) or "X" not in piece:
+            raise InputError('Each piece of a Stream must be a dictionary such as {"X": ..., "y": ...}.')
+        with rows_at(range(first, first := first + len(piece["X"]))):
+            chunk = encode(piece) if len(piece["X"]) else None
         if chunk is not None:
-            paths.append(folder / str(number))
-            paths[-1].write_bytes(pickle.dumps(chunk, pickle.HIGHEST_PROTOCOL))
-    return paths
+            yield chunk
+
+
+def _encoded_part(encode: Callable[[Arguments], Any], pieces: Iterable[Arguments], number: int) -> list[Any]:
+    """A worker does not know how many rows come before its own."""
+
+    def in_part(piece: Arguments) -> Any:
+        try:
+            return encode(piece)
+        except InputError as error:
+            raise InputError(f"Counting the rows of part {number + 1} alone: {error}") from None
+
+    return list(_encoded(in_part, pieces))

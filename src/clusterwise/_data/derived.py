@@ -6,6 +6,7 @@ from itertools import product
 
 import numpy as np
 
+from clusterwise._core.numbering import row_number
 from clusterwise._core.stored import stored
 from clusterwise._core.types import Floats
 from clusterwise._data import formula
@@ -27,7 +28,7 @@ class Derived:
         undefined = np.abs(values) > MAX_MAGNITUDE
         if undefined.any():
             raise InputError(
-                f"{self.name} is undefined or too large in row {np.argmax(undefined) + 1}; correct that row."
+                f"{self.name} is undefined or too large in row {row_number(np.argmax(undefined))}; correct that row."
             )
         return values
 

@@ -39,7 +39,7 @@ class Frame:
             repeated = pd.Index(X.columns)[pd.Index(X.columns).duplicated()][0]
             raise InputError(f"Two columns are named {repeated!r}; rename one of them.") from None
         if isinstance(frame, nw.LazyFrame):
-            raise InputError("X is a lazy frame; collect it first.")
+            raise InputError("X is a lazy frame; collect or compute it first.")
         self.names: list[str] | None = None
         if isinstance(frame, nw.DataFrame):
             if 0 in frame.shape:

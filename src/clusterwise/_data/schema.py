@@ -13,6 +13,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from clusterwise._core.numbering import row_number
 from clusterwise._core.stored import stored
 from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._core.words import count, listing, nearest_names
@@ -186,7 +187,7 @@ def _numbers(name: str, cells: Cells, is_date: bool, day_first: bool | None = No
     if too_large.any():
         row = int(np.argmax(too_large))
         raise InputError(
-            f"Column {name!r} has {values[row]} in row {row + 1}, which is infinite or too large; "
+            f"Column {name!r} has {values[row]} in row {row_number(row)}, which is infinite or too large; "
             "correct or empty that cell."
         )
     return values

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
+from clusterwise._core.numbering import row_number
 from clusterwise._core.types import Floats, Mask
 from clusterwise.exceptions import InputError
 
@@ -66,7 +67,7 @@ def refuse_cell(name: str, text: pd.Series, bad: Mask, kind: str, remedy: str) -
     row = int(np.argmax(bad))
     others = f" (and {bad.sum() - 1:,} more)" if bad.sum() > 1 else ""
     return InputError(
-        f"Column {name!r} should hold {kind}, but row {row + 1} has {text.iloc[row][:60]!r}{others}; {remedy}."
+        f"Column {name!r} should hold {kind}, but row {row_number(row)} has {text.iloc[row][:60]!r}{others}; {remedy}."
     )
 
 

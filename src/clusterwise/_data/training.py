@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import column_or_1d
 
+from clusterwise._core.numbering import row_number
 from clusterwise._core.types import Floats, Integers
 from clusterwise._data import dates, spelling
 from clusterwise._data.frames import Frame, cells_of
@@ -74,7 +75,7 @@ def finite_numbers(name: str, values: Any) -> Floats:
     if bad.any():
         row = int(np.argmax(bad))
         problem = "is missing (NaN)" if np.isnan(numbers[row]) else "is infinity or too large"
-        raise InputError(f"{name!r} {problem} in row {row + 1}; correct that row or leave it out.")
+        raise InputError(f"{name!r} {problem} in row {row_number(row)}; correct that row or leave it out.")
     return numbers
 
 
@@ -83,7 +84,7 @@ def read_weights(sample_weight: Any, n: int) -> Floats:
         return np.ones(n)
     weight = finite_numbers(name_of(sample_weight, "sample_weight"), sample_weight)
     if (weight < 0).any():
-        raise InputError(f"The weight of row {np.argmax(weight < 0) + 1} is negative; use 0 or more.")
+        raise InputError(f"The weight of row {row_number(np.argmax(weight < 0))} is negative; use 0 or more.")
     if not weight.any():
         raise InputError("All sample weights are zero; give at least one row a weight.")
     return weight
@@ -93,7 +94,7 @@ def read_groups(groups: Any) -> tuple[Integers, list[str]]:
     """Each row's position among the groups, and their labels."""
     text = cells_of(np.asarray(groups)).as_text()
     if (text == "").any():
-        raise InputError(f"The group of row {np.argmax(text == '') + 1} is missing; give every row one.")
+        raise InputError(f"The group of row {row_number(np.argmax(text == ''))} is missing; give every row one.")
     codes, labels = pd.factorize(text, sort=True)
     return codes.astype(np.int64), list(labels)
 

@@ -1,6 +1,7 @@
 """What all estimators share: reading tables, the summary and saving."""
 
 import copy
+import inspect
 import logging
 import os
 import warnings
@@ -12,16 +13,19 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from clusterwise._core.numbering import row_number
 from clusterwise._core.parallel import single_threaded_libraries
 from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._core.words import count, listing
-from clusterwise._data.chunks import Chunks, kept
+from clusterwise._data.census import Census, cluster_sizes
+from clusterwise._data.chunks import Chunks, Stream, kept
 from clusterwise._data.frames import Frame
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Schema
 from clusterwise._data.training import check_lengths, read_weights
-from clusterwise._estimators.large import Census, cluster_sizes, predicts_dask
+from clusterwise._estimators.lazy import predicts_dask
 from clusterwise._storage.archive import write_model
+from clusterwise._summary.columns import wild_notes
 from clusterwise._summary.sketch import Sketch
 from clusterwise._summary.summary import Summary
 from clusterwise.exceptions import ClusterwiseWarning, InputError
@@ -98,8 +102,8 @@ class TableEstimator(BaseEstimator):
     def check_refinable(self, grouped: bool = False) -> None:
         """Raise `InputError` unless `refine` can run with these arguments and, if `grouped`, with groups."""
         raise InputError(
-            f"{type(self).__name__} needs all its rows in memory; fit it to a sample, or use the default predictor, "
-            "CPLR, ClusterwiseRegressor, LatentClassRegressor or BayesianClustering."
+            f"{type(self).__name__} needs all its rows in memory; fit it to a sample, or use one of the methods auto, "
+            "cplr, clusterwise, latent and bayesian."
         )
 
     def refine(self, X: Any, y: Any = None, **data: Any) -> Self:
@@ -109,13 +113,16 @@ class TableEstimator(BaseEstimator):
         The rules, the error on unseen rows and `labels_` describe a sample afterwards, and the rest all the rows.
         """
         check_is_fitted(self)
-        self.check_refinable(grouped=data.get("groups") is not None)
         given = {name: value for name, value in {"X": X, "y": y, **data}.items() if value is not None}
+        if isinstance(X, Stream) and len(given) > 1:
+            raise InputError(f"A Stream yields all the arguments, so put {list(given)[1]} in its pieces.")
+        self._check_arguments(given)
         log.info("Reading all rows")
-        n_sample, refined = self._summary["n_rows"], copy.copy(self)  # so that a failure leaves the model as it was
+        n_sample = self._summary.get("n_sample_rows", self._summary["n_rows"])
+        refined = copy.copy(self)  # so that a failure leaves the model as it was
         with single_threaded_libraries(), kept(given, self._chunk, getattr(self, "n_jobs", 1)) as chunks:
-            census = Census.take(chunks, self._schema, _DESCRIBED_ROWS)
-            refined._schema, remark = census.schema, refined._refit(chunks, census)
+            census = Census.take(chunks, _DESCRIBED_ROWS)
+            refined._schema, remark = census.widened(self._schema), refined._refit(chunks, census)
             log.info("Counting the clusters")
             sizes = cluster_sizes(chunks, refined._labels_of, self.n_clusters_)
             order = np.argsort(-sizes[1], kind="stable") if self._numbered_by_labels else np.arange(self.n_clusters_)
@@ -128,16 +135,24 @@ class TableEstimator(BaseEstimator):
                 "share": size / census.weight,
             }
         note = f"The search, the rules and any error on unseen rows come from a sample of {n_sample:,} rows. {remark}"
+        wild = wild_notes(census.sample, self._schema, self._summary.get("targets", []), census.ends)
         refined._summary |= {
             "n_rows": census.n_rows,
             "n_sample_rows": n_sample,
-            "notes": [note, *refined._summary["notes"]],
+            "notes": [note, *wild, *census.missed_by(self._schema), *refined._summary["notes"]],
         }
         self.__dict__.update(vars(refined))
         return self
 
+    def _check_arguments(self, data: dict[str, Any]) -> None:
+        known = list(inspect.signature(self.fit).parameters)
+        if unknown := data.keys() - known:
+            raise InputError(f"{min(unknown)} is not an argument of fit; those are {listing(known, 9)}.")
+        self.check_refinable(grouped=data.get("groups") is not None)
+
     def _chunk(self, data: dict[str, Any]) -> Rows | None:
         """A piece of `refine`'s arguments as rows, less those of weight 0."""
+        self._check_arguments(data)
         frame, weight = Frame(data["X"]), data.get("sample_weight")
         check_lengths(frame.n_rows, y=data.get("y"), sample_weight=weight)
         if weight is not None and not np.any(np.asarray(weight) != 0):
@@ -176,11 +191,11 @@ class TableEstimator(BaseEstimator):
         encoded = self._schema.encode(Frame(X), type(self).__name__)
         outside = self._schema.outside(encoded)
         if outside.any():
-            rows = np.flatnonzero(outside.any(axis=1)) + 1
+            rows = list(map(row_number, np.flatnonzero(outside.any(axis=1))))
             names = [self._schema.used[j].name for j in np.flatnonzero(outside.any(axis=0))]
             warnings.warn(
                 f"Far outside the training range in {listing(names)}, and so less reliable: "
-                f"{count(len(rows), 'row')} (row {listing(rows.tolist())}).",
+                f"{count(len(rows), 'row')} (row {listing(rows)}).",
                 ClusterwiseWarning,
                 stacklevel=3,
             )

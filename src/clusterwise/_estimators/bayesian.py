@@ -11,11 +11,11 @@ from sklearn.utils.validation import check_is_fitted
 from clusterwise._allocation.protocol import by_falling_size
 from clusterwise._core.stored import stored
 from clusterwise._core.types import Floats
+from clusterwise._data.census import Census
 from clusterwise._data.chunks import Chunks
 from clusterwise._data.rows import Rows
 from clusterwise._estimators import arguments
 from clusterwise._estimators.clusterer import TableClusterer
-from clusterwise._estimators.large import Census
 from clusterwise._search.bayesian import FIRST_SIZES, LEAST_CLASS_ROWS, BayesianSearch
 
 

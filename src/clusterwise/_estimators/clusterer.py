@@ -12,8 +12,8 @@ from clusterwise._data.rows import Rows
 from clusterwise._data.training import training_rows
 from clusterwise._estimators import arguments
 from clusterwise._estimators.base import TableEstimator
-from clusterwise._estimators.large import fits_dask, predicts_dask
-from clusterwise._summary.columns import column_notes, describe_columns
+from clusterwise._estimators.lazy import fits_dask, predicts_dask
+from clusterwise._summary.columns import column_notes, describe_columns, wild_notes
 from clusterwise._summary.rules import describe_clusters
 from clusterwise._summary.sketch import sketch_of
 
@@ -41,9 +41,11 @@ class TableClusterer(ClusterMixin, TableEstimator):
         self._schema, given = training_rows(X, None, sample_weight, type(self).__name__)
         with single_threaded_libraries():
             self._fit_rows(given.canonical()[0], arguments.generator(self.random_state))
-        return self._summarised(given)
+        self._summarise(given)
+        self._summary["notes"][:0] = wild_notes(given, self._schema, [])
+        return self
 
-    def _summarised(self, given: Rows) -> Self:
+    def _summarise(self, given: Rows) -> None:
         self.labels_ = self._labels_of(given)
         present, (by_cluster, details, design) = given.weight > 0, self._details()
         clusters = describe_clusters(
@@ -60,13 +62,12 @@ class TableClusterer(ClusterMixin, TableEstimator):
             "notes": column_notes(self._schema, design),
         }
         self._sketch = sketch_of(given, self.labels_, self._schema.used, None, self._summary)
-        return self
 
     def _labels_of(self, rows: Rows) -> Integers:
         return self._in_blocks(lambda X: self._membership(X).argmax(axis=1), rows.X)
 
     def _redescribe(self, sample: Rows, order: Integers) -> None:
-        self._summarised(sample)
+        self._summarise(sample)
 
     def _try_out(self, encoded: Floats) -> None:
         self._membership(encoded)

@@ -6,11 +6,11 @@ from typing import Any, cast
 from sklearn.base import is_regressor
 
 from clusterwise._core.stored import stored
+from clusterwise._data.census import Census
 from clusterwise._data.chunks import Chunks
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
 from clusterwise._estimators import arguments
-from clusterwise._estimators.large import Census
 from clusterwise._estimators.partitioning import PartitionRegressor
 from clusterwise._local.foreign import Foreign
 from clusterwise._models import recipes

@@ -13,7 +13,7 @@ from clusterwise._data.frames import Frame
 from clusterwise._data.rows import Rows
 from clusterwise._data.training import read_targets, training_rows
 from clusterwise._estimators import arguments
-from clusterwise._estimators.large import fits_dask
+from clusterwise._estimators.lazy import fits_dask
 from clusterwise._estimators.partitioning import PartitionRegressor
 from clusterwise._models.functional import Functional
 from clusterwise._models.recipes import PATHS, Recipe

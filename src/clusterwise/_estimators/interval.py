@@ -6,12 +6,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from clusterwise._core.numbering import row_number
 from clusterwise._core.stored import stored
 from clusterwise._core.types import Floats
 from clusterwise._data.frames import Frame
 from clusterwise._data.rows import Rows
 from clusterwise._data.training import read_targets, training_rows
-from clusterwise._estimators.large import fits_dask
+from clusterwise._estimators.lazy import fits_dask
 from clusterwise._estimators.partitioning import PartitionRegressor
 from clusterwise._models.interval import TO_CENTRE_AND_RANGE, IntervalModel, IntervalRecipe
 from clusterwise._models.model import Model
@@ -144,6 +145,6 @@ def _variable(lower: str, upper: str) -> str:
 def _refuse_reversed(bounds: Floats, names: list[str]) -> None:
     for row, j in np.argwhere(bounds[:, ::2] > bounds[:, 1::2])[:1] * [1, 2]:
         raise InputError(
-            f"In row {row + 1}, the lower bound {names[j]!r} ({bounds[row, j]:g}) exceeds the upper bound "
+            f"In row {row_number(row)}, the lower bound {names[j]!r} ({bounds[row, j]:g}) exceeds the upper bound "
             f"{names[j + 1]!r} ({bounds[row, j + 1]:g}); correct that row, or the order of the columns."
         )

@@ -11,13 +11,13 @@ from sklearn.utils import Tags
 from clusterwise._allocation.learned import LEARNERS
 from clusterwise._core.stored import stored
 from clusterwise._core.types import Integers
+from clusterwise._data.census import Census
 from clusterwise._data.chunks import Chunks
 from clusterwise._data.design import Design
 from clusterwise._data.frames import Frame
 from clusterwise._data.rows import Rows
 from clusterwise._data.training import check_lengths, read_groups, training_rows
 from clusterwise._estimators import arguments
-from clusterwise._estimators.large import Census, fits_dask
 from clusterwise._estimators.latent_inference import LatentInference
 from clusterwise._estimators.latent_inputs import (
     Request,
@@ -27,6 +27,7 @@ from clusterwise._estimators.latent_inputs import (
     read_response,
     target_and_trials,
 )
+from clusterwise._estimators.lazy import fits_dask
 from clusterwise._estimators.regressor import Fitter, TableRegressor
 from clusterwise._local.families import Gaussian, Multinomial
 from clusterwise._models.allocated import RULES, Rule

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from clusterwise._core.numbering import row_number
 from clusterwise._core.types import Floats
 from clusterwise._core.words import nearest_names
 from clusterwise._data import formula
@@ -169,7 +170,7 @@ def read_response(
         levels = levels or in_natural_order(set(text) - {""})
         if not text.isin(levels).all() or not 2 <= len(levels) <= _MOST_LEVELS:
             odd = (
-                f"row {np.argmin(text.isin(levels)) + 1} has a missing or new one"
+                f"row {row_number(np.argmin(text.isin(levels)))} has a missing or new one"
                 if not text.isin(levels).all()
                 else f"it has {len(levels):,}"
             )
@@ -193,8 +194,8 @@ def read_response(
             "give the trials" if isinstance(family, Binomial) and trials is None else "correct that row",
         )
         raise InputError(
-            f"{targets[0]!r} has {Y[row, 0]:g} in row {row + 1}, which the family {type(family).__name__} cannot "
-            f"produce; {remedy}, or choose another family."
+            f"{targets[0]!r} has {Y[row, 0]:g} in row {row_number(row)}, which the family {type(family).__name__} "
+            f"cannot produce; {remedy}, or choose another family."
         )
     return targets, values, {"trials": counts} if family.has_trials else {}
 
@@ -206,7 +207,7 @@ def read_trials(trials: Any, n: int) -> Floats:
     wrong = (counts < 1) | (counts % 1 != 0)
     if wrong.any():
         raise InputError(
-            f"Row {np.argmax(wrong) + 1} has {counts[wrong][0]:g} trials; give a whole number of 1 or more."
+            f"Row {row_number(np.argmax(wrong))} has {counts[wrong][0]:g} trials; give a whole number of 1 or more."
         )
     return counts
 

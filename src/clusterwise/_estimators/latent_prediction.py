@@ -14,7 +14,6 @@ from clusterwise._data.frames import Frame, cells_of
 from clusterwise._data.rows import Rows
 from clusterwise._data.training import check_lengths, read_groups, read_weights
 from clusterwise._estimators import arguments
-from clusterwise._estimators.large import predicts_dask
 from clusterwise._estimators.latent_inputs import (
     named,
     read_known,
@@ -23,6 +22,7 @@ from clusterwise._estimators.latent_inputs import (
     read_trials,
     target_and_trials,
 )
+from clusterwise._estimators.lazy import predicts_dask
 from clusterwise._estimators.regressor import TableRegressor
 from clusterwise._local.families import FAMILIES
 from clusterwise._local.family import Family

@@ -14,19 +14,21 @@ from sklearn.utils.validation import check_is_fitted
 from clusterwise._core.parallel import parallel_map, single_threaded_libraries
 from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import mean_square
+from clusterwise._data.census import Census
 from clusterwise._data.chunks import Chunks
 from clusterwise._data.frames import Frame
 from clusterwise._data.rows import Rows
 from clusterwise._data.training import read_targets, training_rows
 from clusterwise._estimators import arguments
 from clusterwise._estimators.base import TableEstimator
-from clusterwise._estimators.large import Census, fits_dask, predicts_dask
+from clusterwise._estimators.lazy import fits_dask, predicts_dask
 from clusterwise._local.linear import Linear
 from clusterwise._models.model import Constant, Model
 from clusterwise._models.refinement import refit_equations
 from clusterwise._selection.intervals import Intervals, intervals_by_target
 from clusterwise._selection.splits import Split
 from clusterwise._selection.validation import Rehearsal, rehearsal_splits, validation_figures
+from clusterwise._summary.columns import wild_notes
 from clusterwise._summary.equations import equations_of, term_names
 from clusterwise._summary.explanation import Explanation, column_contributions
 from clusterwise._summary.regression import summarise_regression
@@ -96,6 +98,7 @@ class TableRegressor(RegressorMixin, TableEstimator):
             validation = validation_figures(rehearsed, used, rehearsals) if used else None
             summary = summarise_regression(self._model, self._schema, given, self.labels_, targets, validation)
             summary = {"method": self._method, "title": self._title, **summary}
+            summary["notes"][:0] = wild_notes(given, self._schema, targets)
             self._intervals, points = (), None
             if used:
                 unseen = rehearsed[np.concatenate([split.test for split in used])]
@@ -167,7 +170,7 @@ class TableRegressor(RegressorMixin, TableEstimator):
     def _redescribe(self, sample: Rows, order: Integers) -> None:
         old, unseen, self.labels_ = self._summary, self._sketch.unseen, self._labels_of(sample)
         summary = summarise_regression(
-            self._model, self._schema, sample, self.labels_, old["targets"], old["validation"], False
+            self._model, self._schema, sample, self.labels_, old["targets"], old["validation"]
         )
         self._summary = {"method": self._method, "title": self._title, **summary}
         for cluster, k in zip(summary["clusters"], order, strict=True):

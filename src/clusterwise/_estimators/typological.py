@@ -12,7 +12,7 @@ from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
 from clusterwise._estimators import arguments
 from clusterwise._estimators.clusterer import TableClusterer
-from clusterwise._estimators.large import predicts_dask
+from clusterwise._estimators.lazy import predicts_dask
 from clusterwise._models.typological import fit_typology
 from clusterwise._search.partition import HEURISTICS, PartitionSearch
 from clusterwise._summary.equations import term_names

@@ -12,7 +12,7 @@ from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import Scaling, quantiles
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
-from clusterwise._data.wild import wild_cells
+from clusterwise._data.wild import fitting_limits, within
 from clusterwise._local.boosting import Boosting
 from clusterwise._local.features import Features
 from clusterwise._local.kernel_ridge import KernelSmoother
@@ -29,7 +29,6 @@ from clusterwise._selection.splits import splits
 _MOST_FEATURES = 64
 _MOST_TUNING_ROWS = 100_000
 _LEAST_TUNING_ROWS = 10
-_MOST_WILD = 0.05
 _BOUNDED_SHARE = 0.004  # of the training rows, at each end
 
 
@@ -125,9 +124,7 @@ def fit_auto(
     rows: Rows, sizes: Sequence[int], effort: Effort, corrected: bool, rng: np.random.Generator, n_jobs: int | None
 ) -> Auto:
     equation_rng, correction_rng = rng.spawn(2)
-    # One wild cell would flatten its column's slope for every other row.
-    everything, wild = rows, np.asarray(wild_cells(rows.X)[:, rows.n_levels == 0].any(axis=1))
-    rows = rows[~wild] if 0 < wild.mean() < _MOST_WILD and np.ptp(rows.y[~wild]) > 0 else rows
+    everything, rows = rows, within(rows, fitting_limits(rows))
     sizes = [size for size in sizes if size * 2 * LEAST_CLUSTER_ROWS <= len(rows)] or sizes[:1]
     tuning = rows.sample(_MOST_TUNING_ROWS, rng)
     folds = splits(tuning, effort.held_rows, rng) if len(rows) >= _LEAST_TUNING_ROWS else []

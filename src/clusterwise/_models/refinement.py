@@ -1,7 +1,9 @@
 """Carrying a model of a sample on to all the rows, through sums of cross-products over chunks."""
 
+import operator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ from clusterwise._core.optimiser import with_ones
 from clusterwise._core.types import Floats
 from clusterwise._data.chunks import Chunks
 from clusterwise._data.rows import Rows
+from clusterwise._data.wild import fitting_limits, within
 from clusterwise._local.least_squares import LeastSquares
 from clusterwise._local.linear import Linear
 from clusterwise._local.neighbours import fit_smoother
@@ -41,7 +44,13 @@ def _in_blocks(function: Any, width: int, rows: Rows) -> Any:
 
 def refit_equations(model: Model, chunks: Chunks, sample: Rows) -> Model:
     """The memberships stay. So does a constant model."""
-    unit = float(sample.weight.mean())
+    unit, limits = float(sample.weight.mean()), fitting_limits(sample)
+    sample = within(sample, limits)
+
+    def total(function: Callable[[Rows], Any]) -> Any:
+        sums = chunks.results(lambda rows: function(tame) if len(tame := within(rows, limits)) else None)
+        return reduce(operator.add, (each for each in sums if each is not None))
+
     if isinstance(model, Auto):
         readable, centre, scale = model.readable, float(sample.y.mean()), float(sample.y.std()) or 1.0
         level = centre * (np.arange(len(readable.experts)) == len(readable.experts) - 1)[:, None]
@@ -52,7 +61,7 @@ def refit_equations(model: Model, chunks: Chunks, sample: Rows) -> Model:
                 readable.membership(rows.X), Z, y, rows.weight / unit, (readable.experts - level) / scale
             )
 
-        return replace(model, readable=replace(readable, experts=chunks.total(sums).solved() * scale + level))
+        return replace(model, readable=replace(readable, experts=total(sums).solved() * scale + level))
     if isinstance(model, Preclustered):
         allocation, design, scaling = model.allocation, model.design, model.scaling
 
@@ -60,7 +69,7 @@ def refit_equations(model: Model, chunks: Chunks, sample: Rows) -> Model:
             return _grams(scaling(design(rows.X)), rows.Y, allocation.membership(rows.X) * rows.weight[:, None] / unit)
 
         parts = zip(
-            model.fits, chunks.total(partial(_in_blocks, grams, len(design))), model.membership(sample.X).T, strict=True
+            model.fits, total(partial(_in_blocks, grams, len(design))), model.membership(sample.X).T, strict=True
         )
         Z = scaling(design(sample.X))
         return replace(model, fits=tuple(_partial_linear(fit, gram, Z, sample, share) for fit, gram, share in parts))

@@ -2,9 +2,15 @@
 
 from typing import Any
 
+import numpy as np
+
+from clusterwise._core.numbering import row_number
+from clusterwise._core.types import Floats
 from clusterwise._core.words import count, listing
 from clusterwise._data.design import Design
+from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Schema
+from clusterwise._data.wild import beyond, tame_limits
 
 
 def describe_columns(schema: Schema, design: Design | None) -> list[dict[str, Any]]:
@@ -33,3 +39,18 @@ def column_notes(schema: Schema, design: Design | None) -> list[str]:
     if gappy[3:]:
         notes.append(f"Values are also missing in {listing(entry['name'] for entry in gappy[3:])}.")
     return notes
+
+
+def wild_notes(rows: Rows, schema: Schema, targets: list[str], ends: Floats | None = None) -> list[str]:
+    """Of the user's own rows or, where they are only a sample, of the `ends` of all the inputs and targets."""
+    notes, present, p = [], rows.weight > 0, len(schema.used)
+    inputs = [None if column.levels else column.name for column in schema.used]
+    for values, names, own in ((rows.X, inputs, slice(p)), (rows.Y, targets, slice(p, None))):
+        limits = tame_limits(values if present.all() else values[present])
+        values = values if ends is None else ends[:, own]
+        wild = beyond(values, limits) & (present[:, None] if ends is None else True)
+        for j in np.flatnonzero(wild.any(axis=0)) if wild.any() else ():
+            row = np.argmax(wild[:, j])
+            place = f" in row {row_number(row)}" if ends is None else ""
+            notes += [f"{names[j]!r} has {values[row, j]:g}{place}"] if names[j] else []
+    return [f"Far from the rest of their columns, so check them: {'; '.join(notes[:3])}."] * bool(notes)

@@ -3,12 +3,9 @@
 from itertools import product
 from typing import Any
 
-import numpy as np
-
-from clusterwise._core.types import Integers, Mask
+from clusterwise._core.types import Integers
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Schema
-from clusterwise._data.wild import wild_cells
 from clusterwise._models.model import Model
 from clusterwise._selection.bounds import Bounds
 from clusterwise._summary.columns import column_notes, describe_columns
@@ -25,11 +22,8 @@ def summarise_regression(
     labels: Integers,
     targets: list[str],
     validation: dict[str, Any] | None,
-    numbered: bool = True,
 ) -> dict[str, Any]:
-    """Notes name a row only if the rows are `numbered` as in the user's table."""
     present = rows.weight > 0
-    wild = _wild_notes(rows, present, schema, targets) if numbered else []
     rows, labels = (rows, labels) if present.all() else (rows[present], labels[present])
     equations = model.equations
     clusters = describe_clusters(rows.X, labels, rows.weight, len(equations), schema.used)
@@ -46,11 +40,9 @@ def summarise_regression(
     if not (details.get("recognition") or {"recognisable": True})["recognisable"]:
         for cluster in clusters:
             cluster["rule"]["helps"] = False
-    if not present.all():
-        wild.append(
-            f"Left out {(~present).sum():,} of {len(present):,} rows, which lack a target or have a weight of 0."
-        )
     notes = details.pop("notes", []) + _validation_notes(validation) + _bound_notes(model.bounds)
+    if n_absent := int((~present).sum()):
+        notes.insert(0, f"Left out {n_absent:,} of {len(present):,} rows, which lack a target or have a weight of 0.")
     return {
         "target": ", ".join(targets),
         "targets": targets,
@@ -61,18 +53,8 @@ def summarise_regression(
         "bounds": [model.bounds.low, model.bounds.high],
         **details,
         "columns": describe_columns(schema, model.design),
-        "notes": wild + notes + column_notes(schema, model.design),
+        "notes": notes + column_notes(schema, model.design),
     }
-
-
-def _wild_notes(rows: Rows, present: Mask, schema: Schema, targets: list[str]) -> list[str]:
-    notes, numbers = [], np.flatnonzero(present)
-    for values, names in ((rows.X, [not each.levels and each.name for each in schema.used]), (rows.Y, targets)):
-        wild = wild_cells(values if present.all() else values[present])
-        for j in np.flatnonzero(wild.any(axis=0)) if wild.any() else ():
-            row = numbers[np.argmax(wild[:, j])]
-            notes += [f"{names[j]!r} has {values[row, j]:g} in row {row + 1}"] * bool(names[j])
-    return [f"Far from the rest of their columns, so check them: {'; '.join(notes[:3])}."] * bool(notes)
 
 
 def _validation_notes(validation: dict[str, Any] | None) -> list[str]:

@@ -1,6 +1,6 @@
 """Reading and writing tables as people save them: CSV, TSV, gzip, Excel and Parquet."""
 
-from clusterwise.files._cells import is_parquet
+from clusterwise.files._parquet import is_parquet
 from clusterwise.files._pieces import fits_in_memory, read_parts, sample_table
 from clusterwise.files._table import Table, read_table
 from clusterwise.files._writing import check_output, write_csv, write_table, write_text

@@ -20,12 +20,11 @@ import python_calamine
 from clusterwise._core.words import count, listing
 from clusterwise._data import spelling
 from clusterwise.exceptions import InputError
+from clusterwise.files._parquet import frames, is_parquet, row_groups
 
 SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
-PARQUET = (".parquet", ".pq")
 _DELIMITERS = [",", ";", "\t", "|"]
 _HEAD_LINES = 100
-NOT_PARQUET = "It is not a Parquet file or a folder of them, or it is damaged; save it again."
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
@@ -35,29 +34,13 @@ def read_cells(path: Path, sheet: str | None) -> tuple[pd.DataFrame, str | None,
     if sheet is not None and suffix not in SPREADSHEETS:
         raise InputError("Only a spreadsheet has sheets; leave that option out.")
     if is_parquet(path):
-        return _parquet(path), None, []
+        groups, schema = row_groups(path)
+        return next(frames([group for group, _ in groups], schema)), None, []
     content = path.read_bytes()
     if suffix in SPREADSHEETS:
         cells, notes = _spreadsheet(content, sheet)
         return cells, None, notes
     return _delimited(_text(content, compressed=suffix == ".gz"))
-
-
-def is_parquet(path: Path) -> bool:
-    return path.suffix.lower() in PARQUET or path.is_dir()
-
-
-def _parquet(path: Path) -> pd.DataFrame:
-    path.stat()
-    try:
-        frame = pd.read_parquet(path, dtype_backend="numpy_nullable")
-    except (pa.ArrowException, OSError):
-        raise InputError(NOT_PARQUET) from None
-    return with_named_index(frame)
-
-
-def with_named_index(frame: pd.DataFrame) -> pd.DataFrame:
-    return frame.reset_index(drop=not any(frame.index.names)).rename(columns=str)
 
 
 def _spreadsheet(content: bytes, sheet: str | None) -> tuple[pd.DataFrame, list[str]]:

@@ -7,17 +7,17 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import IO, Any
 
 import charset_normalizer
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.dataset
 
 from clusterwise.exceptions import InputError
-from clusterwise.files._cells import ENCODINGS, NOT_PARQUET, SPREADSHEETS, Layout, is_parquet, with_named_index
+from clusterwise.files._cells import ENCODINGS, SPREADSHEETS, Layout
+from clusterwise.files._parquet import frames, is_parquet, row_groups
 from clusterwise.files._table import Table, read_table, without_totals
 
 Part = Callable[[], Iterator[Table]]
@@ -26,19 +26,6 @@ _PIECE_CELLS = 1_200_000
 _GZIP_RATIO = 5
 _BYTES_PER_CELL = 100  # at the peak of a fit in memory
 _BYTES_PER_CHARACTER = 15
-
-
-def _dataset(path: Path) -> Any:
-    path.stat()
-    try:
-        # Or a whole row group, which may be the whole file, is read at once.
-        options = pyarrow.dataset.ParquetFragmentScanOptions(
-            pre_buffer=False, use_buffered_stream=True, buffer_size=2**20
-        )
-        parquet = pyarrow.dataset.ParquetFileFormat(default_fragment_scan_options=options)
-        return pyarrow.dataset.dataset(path.resolve(), format=parquet, partitioning="hive")
-    except (pa.ArrowException, OSError):
-        raise InputError(NOT_PARQUET) from None
 
 
 def _text_size(path: Path) -> int:
@@ -52,40 +39,44 @@ def fits_in_memory(path: str | os.PathLike[str]) -> bool:
     if limit.exists() and limit.read_text().strip().isdigit():
         memory = min(memory, int(limit.read_text()))
     if is_parquet(path):
-        return bool((dataset := _dataset(path)).count_rows() * len(dataset.schema) * _BYTES_PER_CELL < memory / 2)
+        groups, schema = row_groups(path)
+        return sum(n_rows for _, n_rows in groups) * len(schema) * _BYTES_PER_CELL < memory / 2
     return path.suffix.lower() in SPREADSHEETS or _text_size(path) * _BYTES_PER_CHARACTER < memory / 2
 
 
 def read_parts(path: str | os.PathLike[str], *, sheet: str | None = None, decimal: str | None = None) -> list[Part]:
     """Functions that each yield some of the file's rows as tables. Parquet has one for each row group."""
     path = Path(path)
+    parts: list[Part]
     if is_parquet(path) and sheet is None:
-        dataset = _dataset(path)
-        try:
-            groups = [
-                group
-                for file in sorted(dataset.get_fragments(), key=lambda file: file.path)
-                for group in file.split_by_row_group()
-            ]
-        except (pa.ArrowException, OSError):
-            raise InputError(NOT_PARQUET) from None
-        if not sum(group.count_rows() for group in groups):
-            raise InputError("It has no rows.")
-        return [partial(_parquet_tables, group, dataset.schema, decimal) for group in groups]
-    if sheet is not None or path.suffix.lower() in SPREADSHEETS or _text_size(path) <= _PIECE_BYTES:
+        groups, schema = row_groups(path)
+        firsts = accumulate((n_rows for _, n_rows in groups), initial=0)
+        parts = [
+            partial(_parquet_tables, group, schema, first, decimal)
+            for (group, n_rows), first in zip(groups, firsts, strict=False)
+            if n_rows
+        ]
+    elif sheet is not None or path.suffix.lower() in SPREADSHEETS or _text_size(path) <= _PIECE_BYTES:
         return [lambda: iter([read_table(path, sheet=sheet, decimal=decimal)])]
-    return [partial(_text_tables, path, decimal)]
+    else:
+        parts = [partial(_text_tables, path, decimal)]
+    return [*parts[:-1], partial(_last_part, parts)]
 
 
-def _parquet_tables(group: Any, schema: Any, decimal: str | None) -> Iterator[Table]:
-    size = max(_PIECE_CELLS // len(schema), 100)
-    nullable = {pa.int64(): pd.Int64Dtype(), pa.int32(): pd.Int32Dtype(), pa.bool_(): pd.BooleanDtype()}
-    try:
-        for batch in group.to_batches(schema=schema, batch_size=size, batch_readahead=0, use_threads=False):
-            if len(batch):
-                yield Table(with_named_index(batch.to_pandas(types_mapper=nullable.get)), [], None, decimal)
-    except (pa.ArrowException, OSError):
-        raise InputError(NOT_PARQUET) from None
+def _last_part(parts: list[Part]) -> Iterator[Table]:
+    """Its last row may hold the totals of all the parts."""
+    tables = parts[-1]()
+    last = next(tables)
+    for table in tables:
+        yield last
+        last = table
+    earlier = (table for table, _ in pairwise(table for part in parts for table in part()))
+    yield without_totals(last, earlier)
+
+
+def _parquet_tables(group: Any, schema: Any, first: int, decimal: str | None) -> Iterator[Table]:
+    for cells in frames([group], schema, max(_PIECE_CELLS // len(schema), 100)):
+        yield Table(cells, [], None, decimal, places=range(first, first := first + len(cells)))
 
 
 def _blocks(stream: IO[str]) -> Iterator[str]:
@@ -101,21 +92,27 @@ def _blocks(stream: IO[str]) -> Iterator[str]:
 def _text_tables(path: Path, decimal: str | None) -> Iterator[Table]:
     try:
         with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as raw:
-            start = charset_normalizer.from_bytes(raw.read(2**20) + raw.readline()[:-1], cp_isolation=ENCODINGS).best()
+            # The first accent may come late, and only an accent tells the encodings apart.
+            runs = iter(lambda: raw.read(2**20) + raw.readline(), b"")
+            telling = next((run for run in runs if not run.isascii() or b"\0" in run), b"")
+            decoded = charset_normalizer.from_bytes(telling[:-1], cp_isolation=ENCODINGS).best()
             raw.seek(0)
-            blocks = _blocks(io.TextIOWrapper(raw, start.encoding if start else "utf_8", newline=""))
+            blocks = _blocks(io.TextIOWrapper(raw, decoded.encoding if decoded else "utf_8", newline=""))
             layout, body = Layout.find(next(blocks).lstrip("\ufeff"))
             (cells, notes), n_lines = layout.cells(body), body.count("\n")
-            table = Table(cells, notes, layout.delimiter, decimal)
+            table, first = Table(cells, notes, layout.delimiter, decimal), len(cells)
+            yield table
             for body in blocks:
                 cells, n_lines = layout.cells(body, n_lines)[0], n_lines + body.count("\n")
                 if not cells.empty:
-                    yield table
-                    usual = table.known_decimal or table.usual_decimal
-                    table = Table(
-                        cells.reindex(columns=table.names, fill_value=""), [], layout.delimiter, decimal, usual
+                    table = replace(
+                        table,
+                        cells=cells.reindex(columns=table.names, fill_value=""),
+                        notes=[],
+                        usual_decimal=table.known_decimal or table.usual_decimal,
+                        places=range(first, first := first + len(cells)),
                     )
-            yield without_totals(table)
+                    yield table
     except UnicodeError:
         raise InputError("Its later rows are not in the encoding of its first ones; save it as CSV in UTF-8.") from None
     except (EOFError, zlib.error, gzip.BadGzipFile):
@@ -127,11 +124,12 @@ def sample_table(tables: Iterable[Table], most: int, seed: int = 0) -> tuple[Tab
     rng, n_rows, keys = np.random.default_rng(seed), 0, np.empty(0)
     for table in tables:
         if not n_rows:
-            sample = replace(table, cells=table.cells.iloc[:0], notes=[])
+            sample, places = replace(table, cells=table.cells.iloc[:0], notes=[]), np.empty(0, np.int64)
         drawn, n_rows = rng.random(len(table.cells)), n_rows + len(table.cells)
         contenders = drawn < (keys.max() if len(keys) == most else 1)
         keys = np.append(keys, drawn[contenders])
         kept = np.sort(np.argsort(keys)[:most])
         cells = pd.concat([sample.cells, table.cells[contenders]], ignore_index=True).iloc[kept].reset_index(drop=True)
-        sample, keys = replace(sample, cells=cells, notes=sample.notes + table.notes), keys[kept]
+        places = np.append(places, n_rows - len(drawn) + np.flatnonzero(contenders))[kept]
+        sample, keys = replace(sample, cells=cells, notes=sample.notes + table.notes, places=places), keys[kept]
     return sample, n_rows

@@ -1,7 +1,8 @@
 """A file's table: its cells as typed, and its columns as numbers or text."""
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -9,7 +10,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from clusterwise._core.types import Floats
+from clusterwise._core.numbering import rows_at
+from clusterwise._core.types import Floats, Integers
 from clusterwise._core.words import nearest_names
 from clusterwise._data import spelling
 from clusterwise._data.frames import cells_of
@@ -24,7 +26,8 @@ _TOTAL = r"(?:grand |sub)?totals?:?|sum(?:me)?:?|gesamt:?|average:?"
 class Table:
     """`cells` holds the file's cells as they were typed, and `notes` says what the reader passed over.
 
-    `decimal` is the mark to use, and `usual_decimal` the one to use where the file itself leaves it open.
+    `decimal` is the mark to use, and `usual_decimal` the one to use where the file itself leaves it open. Of a piece
+    or a sample, `places` holds the rows' positions in the file.
     """
 
     cells: pd.DataFrame
@@ -32,6 +35,15 @@ class Table:
     delimiter: str | None = None
     decimal: str | None = None
     usual_decimal: str | None = None
+    places: range | Integers | None = None
+
+    def numbering(self) -> AbstractContextManager[None]:
+        """Within it, messages about these rows give their numbers in the whole file."""
+        return rows_at(self.places)
+
+    @property
+    def empty_names(self) -> list[str]:
+        return [name for name in self.names if spelling.gaps(cells_of(self.cells[name]).as_text()).all()]
 
     @property
     def known_decimal(self) -> str | None:
@@ -96,25 +108,27 @@ class Table:
         return {mark for text in texts if text is not None and (mark := spelling.decimal_evidence(text)[0])}
 
 
-def _ends_in_totals(table: Table) -> bool:
+def _ends_in_totals(table: Table, earlier: Iterable[Table]) -> bool:
     """Whether the last row has a label such as Total that no other has, or is the sum of the others."""
     last = spelling.tidy(table.cells.iloc[-1].map(str)).str.lower()
     for name in last.index[spelling.matches(last, _TOTAL)]:
         if (spelling.tidy(table.cells[name]).str.lower() == last[name]).sum() == 1:
             return True
-    n_sums = 0
-    for name in table.names:
-        if table.delimiter is None and pd.api.types.is_numeric_dtype(table.cells[name]):
-            values = table.cells[name].to_numpy(dtype=float, na_value=np.nan)
-        elif not spelling.matches(last[[name]], "[-+(]?[0-9.,]+.*")[0]:
-            continue
-        else:
-            values = spelling.spelled_numbers(cells_of(table.cells[name]).as_text(), table.known_decimal or ".")
-        if np.count_nonzero(np.nan_to_num(values[:-1])) > 2 and abs(values[-1]) > 0:
-            if not np.isclose(np.nansum(values[:-1]), values[-1], rtol=1e-4, atol=0):
-                return False
-            n_sums += 1
-    return n_sums > 1
+
+    def numbers(of: Table, name: str) -> Floats:
+        cells, decimal = cells_of(of.cells[name]), table.known_decimal or "."
+        return np.nan_to_num(spelling.spelled_numbers(cells.text, decimal) if cells.numbers is None else cells.numbers)
+
+    totals, sums, n_beyond = {}, {}, 0
+    for name in last.index[spelling.matches(last, "[-+(]?[0-9.,]+.*")]:
+        values = numbers(table, name)
+        if not cells_of(table.cells[name]).is_date and np.count_nonzero(values[:-1]) > 2 and values[-1]:
+            totals[name], sums[name] = values[-1], values[:-1].sum()
+            n_beyond += abs(values[-1]) > 2 * np.abs(values[:-1]).max()
+    # Reading a large file once more is worth it only for a last row that stands out.
+    for other in earlier if n_beyond > 1 else ():
+        sums = {name: total + numbers(other, name).sum() for name, total in sums.items()}
+    return len(totals) > 1 and np.allclose([*sums.values()], [*totals.values()], rtol=1e-4, atol=0)
 
 
 def _folded(name: str) -> str:
@@ -134,8 +148,8 @@ def read_table(path: str | os.PathLike[str], *, sheet: str | None = None, decima
     return without_totals(Table(cells, notes, delimiter, decimal))
 
 
-def without_totals(table: Table) -> Table:
-    if len(table.cells) > 3 and _ends_in_totals(table):
+def without_totals(table: Table, earlier: Iterable[Table] = ()) -> Table:
+    if len(table.cells) > 3 and _ends_in_totals(table, earlier):
         return replace(
             table, cells=table.cells.iloc[:-1], notes=[*table.notes, "Passed over the last row, which holds totals."]
         )

@@ -16,7 +16,7 @@ from clusterwise._core.atomic import atomic_write
 from clusterwise._data import spelling
 from clusterwise._data.frames import cells_of
 from clusterwise.exceptions import InputError
-from clusterwise.files._cells import PARQUET
+from clusterwise.files._parquet import PARQUET
 
 _DELIMITER_OF = {".csv": ",", ".txt": ",", ".tsv": "\t"}
 _EXCEL_ROWS, _EXCEL_COLUMNS, _EXCEL_CHARACTERS = 1_048_575, 16_384, 32_767
