@@ -58,6 +58,9 @@ def components_and_rules(folder):
     }
     for label, arguments in variants.items():
         print_row(label, *(f"{rmse(ClusterwiseRegressor(2, **arguments, **QUICK), *table):.3g}" for table in tables))
+    latent = LatentClassRegressor(2, validate=False)
+    print_row("latent classes", *(f"{rmse(latent, *table):.3g}" for table in tables))
+    print_row("the same, seeing the target", *(f"{rmse(latent, *table, with_the_target):.3g}" for table in tables))
 
 
 def passes(folder):

@@ -114,7 +114,7 @@ def errors_by_fold(name, X, y, methods):
 
     folds = (
         RepeatedKFold(n_splits=10, n_repeats=5, random_state=0)
-        if len(y) < 1000
+        if len(y) < 5000
         else RepeatedKFold(n_splits=5, n_repeats=1, random_state=0)
     )
     return pd.DataFrame(Parallel(-1)(delayed(fold)(number, *split) for number, split in enumerate(folds.split(X))))

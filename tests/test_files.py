@@ -57,6 +57,12 @@ def test_every_format_survives_writing_and_reading(tmp_path, name):
     assert_clean(read_table(tmp_path / name))
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_symbols_are_not_taken_for_another_encoding(tmp_path, encoding):
+    table = read(tmp_path, "size,unit,cost\n1.5,−2.25,12\n3,µm,4\n".encode(encoding))
+    assert list(table.cells["unit"]) == ["−2.25", "µm"]
+
+
 def test_a_no_break_space_makes_no_second_level(tmp_path):
     assert set(read(tmp_path, "town,cost\nSan José,1\nSan\u00a0José,2\n").frame()["town"]) == {"San José"}
 

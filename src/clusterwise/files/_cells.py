@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import math
 import zlib
 from collections import Counter
 from dataclasses import dataclass
@@ -25,7 +26,7 @@ from clusterwise.files._parquet import frames, is_parquet, row_groups
 SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
 _DELIMITERS = [",", ";", "\t", "|"]
 _HEAD_LINES = 100
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 def read_cells(path: Path, sheet: str | None) -> tuple[pd.DataFrame, str | None, list[str]]:
@@ -64,12 +65,18 @@ def _spreadsheet_cell(cell: Any) -> Any:
     return int(cell) if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15 else cell
 
 
+def decoding(content: bytes) -> charset_normalizer.CharsetMatch | None:
+    """The first encoding that can read it. Ranked by how much they look like prose, tables of symbols go wrong."""
+    matches = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf)
+    return min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
+
+
 def _text(content: bytes, compressed: bool) -> str:
     try:
         content = gzip.decompress(content) if compressed else content
     except (OSError, EOFError, zlib.error):
         raise InputError("It is not a gzip file, or it is cut short; save it again.") from None
-    decoded = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS).best()
+    decoded = decoding(content)
     if decoded is None or "\0" in str(decoded):
         raise InputError(
             "It is not text in UTF-8, UTF-16 or Windows-1252; save it as CSV in UTF-8, or give it the "

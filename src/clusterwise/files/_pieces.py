@@ -11,12 +11,11 @@ from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import IO, Any
 
-import charset_normalizer
 import numpy as np
 import pandas as pd
 
 from clusterwise.exceptions import InputError
-from clusterwise.files._cells import ENCODINGS, SPREADSHEETS, Layout
+from clusterwise.files._cells import SPREADSHEETS, Layout, decoding
 from clusterwise.files._parquet import frames, is_parquet, row_groups
 from clusterwise.files._table import Table, read_table, without_totals
 
@@ -95,7 +94,7 @@ def _text_tables(path: Path, decimal: str | None) -> Iterator[Table]:
             # The first accent may come late, and only an accent tells the encodings apart.
             runs = iter(lambda: raw.read(2**20) + raw.readline(), b"")
             telling = next((run for run in runs if not run.isascii() or b"\0" in run), b"")
-            decoded = charset_normalizer.from_bytes(telling[:-1], cp_isolation=ENCODINGS).best()
+            decoded = decoding(telling[: len(telling) // 2 * 2] if b"\0" in telling else telling)  # UTF-16 is in pairs
             raw.seek(0)
             blocks = _blocks(io.TextIOWrapper(raw, decoded.encoding if decoded else "utf_8", newline=""))
             layout, body = Layout.find(next(blocks).lstrip("\ufeff"))
