@@ -34,6 +34,12 @@ def test_copies_and_groups_do_not_leak():
         compare(X, y, ["lineer"])
 
 
+def test_times_keep_the_future_out():
+    time = np.random.default_rng(0).permutation(200)
+    result = compare(time[:, None], time * 1.0, {"nearest": KNeighborsRegressor(1)}, times=time)
+    assert result.errors["nearest"].tolist() == pytest.approx([np.mean(np.arange(1, 21) ** 2)] * 5)
+
+
 def test_the_command(cli):
     X, y = mixed_table(60)
     X.assign(cost=y.mask(y.index == 3), w=np.arange(60) / 9).to_csv("t.csv", index=False)

@@ -132,7 +132,7 @@ def _run(method: Any, X: Any, rows: Rows, split: Split, seed: int, n_jobs: int |
         model = clone(method).set_params(
             validate=False, **{"n_jobs": n_jobs} if "n_jobs" in method.get_params() else {}
         )
-        model.fit(known, train.y, sample_weight=train.weight, groups=train.group)
+        model.fit(known, train.y, sample_weight=train.weight, groups=train.group, times=train.time)
     else:
         model = fit_foreign(method, known, train.y, train.weight, np.random.default_rng(seed))
     seconds, error = (
@@ -161,6 +161,7 @@ def compare(
     n_repeats: int = 2,
     sample_weight: Any = None,
     groups: Any = None,
+    times: Any = None,
     random_state: Any = 0,
     n_jobs: int | None = -1,
 ) -> Comparison:
@@ -178,12 +179,14 @@ def compare(
     sample_weight : array of shape (n,), optional
     groups : array of shape (n,), optional
         Rows of one group are held out together. Without groups, so are the copies of one record.
+    times : array of shape (n,), optional
+        The later half of the rows is cut into the folds, and each is predicted from all earlier rows, once.
     random_state : int or None, default=0
     n_jobs : int, default=-1
         For this package's methods. Fits run one after another, so that their times can be compared.
     """
     candidates, rng = _candidates(methods), arguments.generator(random_state)
-    _, rows = training_rows(X, read_targets(y, "compare", several=True)[1], sample_weight, "compare", groups)
+    _, rows = training_rows(X, read_targets(y, "compare", several=True)[1], sample_weight, "compare", groups, times)
     folds = _folds(rows, arguments.whole("n_folds", n_folds, 2), arguments.whole("n_repeats", n_repeats, 1), rng)
     seed, results = int(rng.integers(2**31)), {}
     for name, method in candidates.items():
@@ -216,5 +219,8 @@ def _folds(rows: Rows, n_folds: int, n_repeats: int, rng: np.random.Generator) -
     grouped = replace(rows, group=units if rows.group is None else rows.group)[present]
     if len(np.unique(grouped.group)) < n_folds or len(present) < 2 * n_folds:  # type: ignore[arg-type]
         raise InputError(f"There are too few rows or groups for {n_folds} folds; use fewer.")
-    found = [split for _ in range(n_repeats) for split in splits(grouped, np.inf, rng, n_folds)]
+    if rows.time is None:
+        found = [split for _ in range(n_repeats) for split in splits(grouped, np.inf, rng, n_folds)]
+    elif len(found := splits(grouped, np.inf, rng, 2 * n_folds)) < 2:
+        raise InputError("There are too few distinct times to test on two of them; leave the times out.")
     return [Split(present[split.train], present[split.test]) for split in found]

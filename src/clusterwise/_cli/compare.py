@@ -17,6 +17,7 @@ def compare(
     folds: int = 5,
     repeats: int = 2,
     group: str | None = None,
+    time: str | None = None,
     inputs: Inputs = Inputs(),
     json: Flag = False,
     reading: Reading = Reading(),
@@ -38,6 +39,8 @@ def compare(
         How often the rows are divided anew.
     group
         A column whose groups are held out whole.
+    time
+        A column of dates or numbers. Each fold of the later rows is then predicted from earlier ones.
     json
         Print the results as JSON, with every fold and every pair of methods.
     """
@@ -45,7 +48,8 @@ def compare(
     names = [name.strip() for value in methods for name in value.split(",")] or None
     with progress(), about(data):
         table = reading.read(data)
-        arguments = Job(None, table, (target,), inputs, {"groups": group}, {}).arguments([table.find(target)])
+        job = Job(None, table, (target,), inputs, {"groups": group, "times": time}, {})
+        arguments = job.arguments([table.find(target)])
         result = clusterwise.compare(
             **arguments, methods=names, n_folds=folds, n_repeats=repeats, random_state=inputs.seed, n_jobs=inputs.jobs
         )
