@@ -5,6 +5,7 @@ weights of the gate.
 """
 
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from clusterwise._core.stored import stored
 from clusterwise._core.types import Floats, Integers
 from clusterwise._local.families import Gaussian
 from clusterwise._local.family import Family
-from clusterwise._search.mixture_kernels import gaussian_pass, weighted_grams
+from clusterwise._search.mixture_kernels import gaussian_pass, gaussian_scores, weighted_grams
 
 _IMPOSSIBLE = -1e100
 
@@ -106,7 +107,7 @@ class Likelihood:
     def n_coef(self) -> int:
         return self.family.n_predictors * self.n_terms
 
-    @property
+    @cached_property
     def is_slope(self) -> np.ndarray:
         return np.tile(np.arange(self.n_terms) >= self.has_intercept, self.family.n_predictors)
 
@@ -156,20 +157,29 @@ class Likelihood:
             scores[(batch.known >= 0) & (batch.known != np.arange(len(scores))[:, None])] = 1e100 * _IMPOSSIBLE
         return np.ascontiguousarray(scores)
 
+    def _as_contrasts(self, batch: Batch, parameters: Floats) -> tuple[Floats, Floats] | None:
+        """The arguments of the Gaussian kernels, where the model is plain enough for them."""
+        if batch.starts is not None or batch.known is not None or self.n_gate > 1 or self.family != Gaussian(1):
+            return None
+        log_sigma, contrasts = parameters[:, -2].clip(*self.limits), -parameters[:, :-1]
+        contrasts[:, -1] = 1
+        biases = self.log_priors(batch.G, parameters)[:, 0] - log_sigma - 0.5 * np.log(2 * np.pi)
+        return np.ascontiguousarray(contrasts * np.exp(-log_sigma)[:, None]), biases
+
     def posteriors(self, batch: Batch, parameters: Floats) -> Floats:
         """(K, units)."""
-        scores = self.log_joint(batch, parameters)
+        if plain := self._as_contrasts(batch, parameters):
+            scores = gaussian_scores(batch.A, 0, len(batch.weight), *plain)
+        else:
+            scores = self.log_joint(batch, parameters)
         weighted_posteriors(scores, np.ones(scores.shape[1]))
-        return np.where(scores > 1e-80, scores, 0.0)
+        scores *= scores > 1e-80
+        return scores
 
     def expected(self, batch: Batch, parameters: Floats, algorithm: str, rng: np.random.Generator | None) -> Sums:
         """The E-step. Classification and stochastic EM differ only in how posteriors become weights."""
-        plain = batch.starts is None and batch.known is None and self.n_gate == 1 and algorithm == "em"
-        if plain and self.family == Gaussian(1):
-            log_sigma = np.clip(parameters[:, -2], *self.limits)
-            contrasts = np.column_stack([-parameters[:, :-2], np.ones(len(parameters))]) * np.exp(-log_sigma)[:, None]
-            biases = self.log_priors(batch.G, parameters)[:, 0] - log_sigma - 0.5 * np.log(2 * np.pi)
-            objective, masses, grams = gaussian_pass(batch.A, batch.weight, contrasts, biases)
+        if algorithm == "em" and (plain := self._as_contrasts(batch, parameters)):
+            objective, masses, grams = gaussian_pass(batch.A, batch.weight, *plain)
             return Sums(objective, masses, masses, grams)
         theta = self.theta(batch.A, batch.offset, parameters)
         scores, weight = self.log_joint(batch, parameters, theta), batch.unit_weight

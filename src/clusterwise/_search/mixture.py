@@ -71,13 +71,14 @@ class MixtureProblem:
     def _solve(self, matrix: Floats, moments: Floats, start: Floats) -> Any:
         """The coefficients that maximise each class's quadratic, less the penalties."""
         likelihood, slope, each = self.likelihood, self.likelihood.is_slope, np.arange(matrix.shape[1])
-        matrix, moments = np.nan_to_num(matrix), np.nan_to_num(moments)
-        matrix[:, each, each] += (_JITTER * matrix[:, each, each].mean(axis=1, keepdims=True) + 1e-12) * (1e-3 + slope)
+        matrix, moments = (own.copy() if np.isfinite(own).all() else np.nan_to_num(own) for own in (matrix, moments))
+        diagonal = np.einsum("kjj->kj", matrix)  # a view
+        diagonal += (_JITTER * diagonal.mean(axis=1, keepdims=True) + 1e-12) * (1e-3 + slope)
         for k, j in likelihood.dropped:
             held = each[j :: likelihood.n_terms]
             matrix[k, held], matrix[k, :, held], matrix[k, held, held], moments[k, held] = 0, 0, 1, 0
         if not (likelihood.n_shared or likelihood.lasso):
-            matrix[:, each, each] += likelihood.ridge * slope
+            diagonal += likelihood.ridge * slope
             return np.linalg.solve(matrix, moments[:, :, None])[:, :, 0]
         numbers = likelihood.free(len(matrix))[:, : likelihood.n_coef]
         _, first, numbers = np.unique(numbers, return_index=True, return_inverse=True)

@@ -59,23 +59,27 @@ def weighted_grams(A: Floats, mass: Floats) -> Floats:
 
 
 @kernel
-def gaussian_pass(A: Floats, weight: Floats, contrasts: Floats, biases: Floats) -> tuple[float, Floats, Floats]:
-    """A whole E-step in one pass: the log-likelihood, and each class's weight and cross-products.
+def gaussian_scores(A: Floats, start: int, stop: int, contrasts: Floats, biases: Floats) -> Floats:
+    """(K, stop - start): class k scores a row a with biases_k - (contrasts_k · a)² / 2."""
+    scores = np.zeros((len(biases), stop - start))
+    for k in range(len(biases)):
+        own = scores[k]
+        for j in range(len(A)):
+            column, factor = A[j, start:stop], contrasts[k, j]
+            for i in range(len(own)):
+                own[i] += factor * column[i]
+        for i in range(len(own)):
+            own[i] = max(biases[k] - 0.5 * own[i] * own[i], -1e100)
+    return scores
 
-    Class k scores a row a with biases_k - (contrasts_k · a)² / 2.
-    """
+
+@kernel
+def gaussian_pass(A: Floats, weight: Floats, contrasts: Floats, biases: Floats) -> tuple[float, Floats, Floats]:
+    """A whole E-step in one pass: the log-likelihood, and each class's weight and cross-products."""
     (m, n), K = A.shape, len(biases)
     log_likelihood, masses, grams = 0.0, np.zeros(K), np.zeros((K, m, m))
     for start in range(0, n, _BLOCK):
-        scores = np.zeros((K, min(_BLOCK, n - start)))
-        for k in range(K):
-            own = scores[k]
-            for j in range(m):
-                column, factor = A[j, start : start + _BLOCK], contrasts[k, j]
-                for i in range(len(own)):
-                    own[i] += factor * column[i]
-            for i in range(len(own)):
-                own[i] = biases[k] - 0.5 * own[i] * own[i]
+        scores = gaussian_scores(A, start, min(start + _BLOCK, n), contrasts, biases)
         log_likelihood += weighted_posteriors(scores, weight[start : start + _BLOCK])
         for k in range(K):
             masses[k] += scores[k].sum()

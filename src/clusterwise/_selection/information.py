@@ -7,7 +7,7 @@ from clusterwise._core.types import Floats, Integers
 from clusterwise._search.likelihood import Batch, Likelihood
 from clusterwise._search.mixture_kernels import weighted_grams
 
-_BLOCK = 2000  # rows whose scores fit in the cache
+_BLOCK = 2500  # rows whose scores fit in the cache
 
 
 def observed_information(batch: Batch, likelihood: Likelihood, parameters: Floats) -> Floats:
