@@ -41,12 +41,7 @@ class Effort:
 
 
 def _smoothers(trees: Boosting, kernel: KernelSmoother, network: NetworkSmoother) -> dict[str, TunedSmoother]:
-    return {
-        "trees": trees,
-        "kernel": kernel,
-        "network": network,
-        f"{OF_RESIDUALS} trees": replace(trees, rate=1.5 * trees.rate, most_rounds=trees.most_rounds // 2, n_leaves=16),
-    }
+    return {f"{OF_RESIDUALS} trees": trees, "kernel": kernel, "network": network}
 
 
 EFFORTS = {
