@@ -104,6 +104,15 @@ def test_intervals_cover_and_follow_the_noise(model):
     assert (upper - lower)[noisy].mean() > 3 * (upper - lower)[~noisy].mean()
 
 
+@pytest.mark.parametrize(
+    ("effort", "scheme"),
+    [("quick", "5-fold cross-validation over rows"), ("normal", "10-fold cross-validation over rows")],
+)
+def test_a_small_table_is_rehearsed_in_tenths_unless_in_a_hurry(effort, scheme):
+    model = AutoClusterwiseRegressor(1, effort=effort).fit(*wavy(300, 0))
+    assert model.summary()["validation"]["scheme"] == scheme
+
+
 def test_intervals_say_what_they_need():
     X, y, _ = two_regimes(40)
     with pytest.raises(InputError, match="validate=True"):

@@ -76,11 +76,15 @@ class AutoClusterwiseRegressor(TableRegressor):
             raise InputError(f"{max(sizes)} clusters are too many; the largest number that works is {MOST_CLUSTERS}.")
         corrected = arguments.one_of("correction", self.correction, ("auto", None)) is not None
         effort = EFFORTS[arguments.one_of("effort", self.effort, EFFORTS)]
-        # A small table is rehearsed five times, so each rehearsal tunes itself on fewer folds.
+        # A small table is rehearsed many times, so each rehearsal tunes itself on fewer folds.
         lighter = replace(effort, held_rows=_HELD_ROWS_IN_A_REHEARSAL)
         return lambda train, rng, rehearsal: fit_auto(
             train, sizes, lighter if rehearsal else effort, corrected, rng, self.n_jobs
         )
+
+    def _most_rehearsals(self) -> int:
+        """The correction gains much from each row, so a rehearsal with fewer would overstate the error."""
+        return 10 if self.correction is not None and self.effort != "quick" else super()._most_rehearsals()
 
     def _residual_notes(self, residuals: Rows, rng: np.random.Generator) -> list[str]:
         return hidden_class_notes(residuals, rng)

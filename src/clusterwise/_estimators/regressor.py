@@ -90,7 +90,7 @@ class TableRegressor(RegressorMixin, TableEstimator):
         split_rng, rng = arguments.generator(self.random_state).spawn(2)
         validating = arguments.one_of("validate", self.validate, (True, False))
         rehearsed = rows.sample(self._most_rehearsal_rows, split_rng)
-        used = rehearsal_splits(rehearsed, split_rng) if validating else []
+        used = rehearsal_splits(rehearsed, self._most_rehearsals(), split_rng) if validating else []
         with single_threaded_libraries():
             self._model, rehearsals = self._fit_and_rehearse(rows, rehearsed, used, rng)
             log.info("Describing the clusters")
@@ -110,6 +110,9 @@ class TableRegressor(RegressorMixin, TableEstimator):
             self._sketch = sketch_of(given, self.labels_, self._schema.used, self._model.design, summary, points)
         self._summary = summary
         return self
+
+    def _most_rehearsals(self) -> int:
+        return 5
 
     def _learn_from_errors(
         self, unseen: Rows, predictions: Floats, summary: dict[str, Any], rng: np.random.Generator

@@ -15,7 +15,8 @@ from clusterwise._selection.splits import Split, describe_splits, splits
 _ENOUGH_UNSEEN_ROWS = 1000
 _MOST_UNSEEN_ROWS = 12_000
 _LEAST_ROWS = 10
-_ROWS_FOR_TENTHS = range(600, 2500)
+_LEAST_UNSEEN_ROWS_IN_TENTHS = 300
+_MOST_ROWS_FOR_TENTHS = 2500
 _BASELINE_CELLS = 20_000_000
 
 
@@ -27,12 +28,13 @@ class Rehearsal:
     equations: Floats | None
 
 
-def rehearsal_splits(rows: Rows, rng: np.random.Generator) -> list[Split]:
+def rehearsal_splits(rows: Rows, most_tenths: int, rng: np.random.Generator) -> list[Split]:
     """A rehearsal without a fifth of a smallish table would be clearly worse than the model, so it loses a tenth."""
     if len(rows) < _LEAST_ROWS:
         return []
-    if len(rows) in _ROWS_FOR_TENTHS and rows.time is None:
-        return splits(rows, min(_ENOUGH_UNSEEN_ROWS, len(rows) // 2), rng, n_folds=10)
+    in_tenths = len(rows) * most_tenths // 10
+    if in_tenths >= _LEAST_UNSEEN_ROWS_IN_TENTHS and len(rows) < _MOST_ROWS_FOR_TENTHS and rows.time is None:
+        return splits(rows, min(_ENOUGH_UNSEEN_ROWS, in_tenths), rng, n_folds=10)
     found = splits(rows, _ENOUGH_UNSEEN_ROWS, rng)
     return [Split(split.train, split.test[:: 1 + len(split.test) // _MOST_UNSEEN_ROWS]) for split in found]
 
