@@ -108,7 +108,7 @@ class Table:
         return {mark for text in texts if text is not None and (mark := spelling.decimal_evidence(text)[0])}
 
 
-def _ends_in_totals(table: Table, earlier: Iterable[Table]) -> bool:
+def _ends_in_totals(table: Table, earlier: Iterable[Table] | None) -> bool:
     """Whether the last row has a label such as Total that no other has, or is the sum of the others."""
     last = spelling.tidy(table.cells.iloc[-1].map(str)).str.lower()
     for name in last.index[spelling.matches(last, _TOTAL)]:
@@ -119,16 +119,23 @@ def _ends_in_totals(table: Table, earlier: Iterable[Table]) -> bool:
         cells, decimal = cells_of(of.cells[name]), table.known_decimal or "."
         return np.nan_to_num(spelling.spelled_numbers(cells.text, decimal) if cells.numbers is None else cells.numbers)
 
-    totals, sums, n_beyond = {}, {}, 0
+    def adds_up(name: str) -> bool:
+        return bool(np.isclose(sums[name], totals[name], rtol=1e-4, atol=0))
+
+    totals: dict[str, float] = {}
+    sums: dict[str, float] = {}
+    n_beyond = 0
     for name in last.index[spelling.matches(last, "[-+(]?[0-9.,]+.*")]:
         values = numbers(table, name)
         if not cells_of(table.cells[name]).is_date and np.count_nonzero(values[:-1]) > 2 and values[-1]:
             totals[name], sums[name] = values[-1], values[:-1].sum()
+            if earlier is None and not adds_up(name):  # spares nearly every file a parse of all its columns
+                return False
             n_beyond += abs(values[-1]) > 2 * np.abs(values[:-1]).max()
     # Reading a large file once more is worth it only for a last row that stands out.
-    for other in earlier if n_beyond > 1 else ():
+    for other in earlier if earlier is not None and n_beyond > 1 else ():
         sums = {name: total + numbers(other, name).sum() for name, total in sums.items()}
-    return len(totals) > 1 and np.allclose([*sums.values()], [*totals.values()], rtol=1e-4, atol=0)
+    return len(totals) > 1 and all(map(adds_up, totals))
 
 
 def _folded(name: str) -> str:
@@ -148,7 +155,8 @@ def read_table(path: str | os.PathLike[str], *, sheet: str | None = None, decima
     return without_totals(Table(cells, notes, delimiter, decimal))
 
 
-def without_totals(table: Table, earlier: Iterable[Table] = ()) -> Table:
+def without_totals(table: Table, earlier: Iterable[Table] | None = None) -> Table:
+    """Where the table is the last piece of a file, `earlier` yields the others."""
     if len(table.cells) > 3 and _ends_in_totals(table, earlier):
         return replace(
             table, cells=table.cells.iloc[:-1], notes=[*table.notes, "Passed over the last row, which holds totals."]
