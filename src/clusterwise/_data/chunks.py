@@ -123,6 +123,15 @@ class Chunks:
     def total(self, function: Callable[[Any], Any]) -> Any:
         return reduce(operator.add, self.results(function))
 
+    def narrowed(self, select: Callable[[Any], Any]) -> "Chunks":
+        """Of each chunk, only the rows that `select` returns. A chunk that is left with none gives no result."""
+
+        def results(function: Callable[[Any], Any]) -> list[Any]:
+            found = self.results(lambda chunk: [function(rows)] if len(rows := select(chunk)) else [])
+            return [result for each in found for result in each]
+
+        return Chunks(results)
+
 
 @contextmanager
 def kept(arguments: Arguments, encode: Callable[[Arguments], Any], n_jobs: int | None) -> Iterator[Chunks]:

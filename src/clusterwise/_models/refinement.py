@@ -1,9 +1,7 @@
 """Carrying a model of a sample on to all the rows, through sums of cross-products over chunks."""
 
-import operator
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -45,12 +43,7 @@ def _in_blocks(function: Any, width: int, rows: Rows) -> Any:
 def refit_equations(model: Model, chunks: Chunks, sample: Rows) -> Model:
     """The memberships stay. So does a constant model."""
     unit, limits = float(sample.weight.mean()), fitting_limits(sample)
-    sample = within(sample, limits)
-
-    def total(function: Callable[[Rows], Any]) -> Any:
-        sums = chunks.results(lambda rows: function(tame) if len(tame := within(rows, limits)) else None)
-        return reduce(operator.add, (each for each in sums if each is not None))
-
+    sample, chunks = within(sample, limits), chunks.narrowed(partial(within, limits=limits))
     if isinstance(model, Auto):
         readable, centre, scale = model.readable, float(sample.y.mean()), float(sample.y.std()) or 1.0
         level = centre * (np.arange(len(readable.experts)) == len(readable.experts) - 1)[:, None]
@@ -61,7 +54,7 @@ def refit_equations(model: Model, chunks: Chunks, sample: Rows) -> Model:
                 readable.membership(rows.X), Z, y, rows.weight / unit, (readable.experts - level) / scale
             )
 
-        return replace(model, readable=replace(readable, experts=total(sums).solved() * scale + level))
+        return replace(model, readable=replace(readable, experts=chunks.total(sums).solved() * scale + level))
     if isinstance(model, Preclustered):
         allocation, design, scaling = model.allocation, model.design, model.scaling
 
@@ -69,7 +62,7 @@ def refit_equations(model: Model, chunks: Chunks, sample: Rows) -> Model:
             return _grams(scaling(design(rows.X)), rows.Y, allocation.membership(rows.X) * rows.weight[:, None] / unit)
 
         parts = zip(
-            model.fits, total(partial(_in_blocks, grams, len(design))), model.membership(sample.X).T, strict=True
+            model.fits, chunks.total(partial(_in_blocks, grams, len(design))), model.membership(sample.X).T, strict=True
         )
         Z = scaling(design(sample.X))
         return replace(model, fits=tuple(_partial_linear(fit, gram, Z, sample, share) for fit, gram, share in parts))
