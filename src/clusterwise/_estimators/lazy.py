@@ -27,7 +27,7 @@ def fits_dask(fit: Method) -> Method:
     @wraps(fit)
     def wrapper(self: Any, X: Any, *values: Any, **keywords: Any) -> Any:
         if isinstance(X, Stream):
-            raise InputError("A Stream can be read only once; fit a sample, then give the stream to refine.")
+            raise InputError("fit does not take a Stream; fit a sample, then give the stream to refine.")
         if not is_dask(X):
             return fit(self, X, *values, **keywords)
         data = _named(fit, (X, *values), keywords)
