@@ -16,7 +16,7 @@ from common import FOLDS, PAPER_SETS, WIDER_SETS, geometric_mean, print_header, 
 from cubist import Cubist
 
 from clusterwise import AutoClusterwiseRegressor
-from clusterwise._models.auto import EFFORTS
+from clusterwise._auto.model import EFFORTS
 
 ASIDE = {
     "auto": ("ISLR", "Auto", "mpg", []),
@@ -56,7 +56,8 @@ def timed_fit(model, X, y):
 
 def ours(X, y, new):
     model, seconds = timed_fit(AutoClusterwiseRegressor(), X, y)
-    membership, answers = model.predict_membership(new), model.predict_per_cluster(new)
+    membership = model.predict_membership(new)
+    answers = model.predict_per_cluster(new)
     lower, upper = model.predict_interval(new, 0.9).T
     low, high = model.summary()["equation_bounds"]
     return {
@@ -111,7 +112,8 @@ def beside_peers(tables):
     )
     figures = []
     for name, (X, y) in tables.items():
-        own, peer = out_of_fold(X, y, ours), out_of_fold(one_hot(X), y, catboost)
+        own = out_of_fold(X, y, ours)
+        peer = out_of_fold(one_hot(X), y, catboost)
         rules = mse(y, out_of_fold(one_hot(X), y, cubist)["whole"]) if name in PAPER_SETS else None
         equations = mse(y, own["equations"])
         row = [
@@ -135,7 +137,8 @@ def beside_peers(tables):
 
 def ablation(folder):
     """Each variant on the first fold of every table."""
-    tables, normal = reference_sets(folder), EFFORTS["normal"]
+    tables = reference_sets(folder)
+    normal = EFFORTS["normal"]
     AutoClusterwiseRegressor(validate=False).fit(*tables["housing"])  # compiles the kernels
     variants = {"default": normal, "quick": EFFORTS["quick"], "thorough": EFFORTS["thorough"]}
     for part in normal.smoothers:
@@ -144,7 +147,8 @@ def ablation(folder):
     print_header("variant", "MSE over the default's", "where it costs most", "time over the default's")
     results = {}
     for label, effort in variants.items():
-        errors, seconds = {}, 0
+        errors = {}
+        seconds = 0
         for name, (X, y) in tables.items():
             train, test = next(FOLDS.split(X))
             with mock.patch.dict(EFFORTS, normal=effort or normal):

@@ -58,12 +58,14 @@ def per_iteration(make, X):
 @threadpool_limits.wrap(1)
 def beside_peers(folder):
     print_header("data", "AutoClass, s (K)", "ours, s (K)", "ratio", "GaussianMixture, ms", "ours, ms", "ratio")
-    searches, iterations = [], []
+    searches = []
+    iterations = []
     for name in SETS:
         X = read_set(folder, name)[0].select_dtypes("number").to_numpy(dtype=float)
         X = StandardScaler().fit_transform(X[:, np.ptp(X, axis=0) > 0])
         ours = BayesianClustering(SIZES, n_init=0, n_jobs=1)
-        search, (peer_search, peer_size) = seconds(ours.fit, X), autoclass(X)
+        search = seconds(ours.fit, X)
+        peer_search, peer_size = autoclass(X)
         step = per_iteration(lambda n: BayesianClustering(10, n_init=0, max_iter=n, tol=0, n_jobs=1), X)
         peer_step = per_iteration(
             lambda n: GaussianMixture(10, covariance_type="diag", max_iter=n, tol=0, random_state=0), X

@@ -11,9 +11,10 @@ from common import in_r, print_header, print_row
 from scipy.special import softmax
 
 from clusterwise import LatentClassRegressor
-from clusterwise._search.mixture_kernels import gaussian_pass
+from clusterwise._latent.kernels import gaussian_pass
 
-POISSON, BINOMIAL = "family = 'poisson'", "family = 'binomial'"
+POISSON = "family = 'poisson'"
+BINOMIAL = "family = 'binomial'"
 # The table, K, flexmix's formula and further arguments, then whatever differs in ours.
 CLASSICS = [
     ("npreg", 2, "yn ~ x + I(x^2)", "", {}),
@@ -64,10 +65,8 @@ def optima(folder):
         "standard errors over `refit`'s",
     )
     for name, K, formula, extra, arguments in CLASSICS:
-        table, call = (
-            pd.read_csv(folder / "classic" / f"{name}.csv"),
-            ", ".join(filter(None, [formula, f"data = d, k = {K}", extra])),
-        )
+        table = pd.read_csv(folder / "classic" / f"{name}.csv")
+        call = ", ".join(filter(None, [formula, f"data = d, k = {K}", extra]))
         peer = in_r(
             table,
             "library(flexmix); usual <- sapply(1:20, function(s) {set.seed(s); "
@@ -82,7 +81,8 @@ def optima(folder):
             LatentClassRegressor(K, **{"formula": formula, **arguments}, validate=False, random_state=seed).fit(table)
             for seed in range(20)
         ]
-        ours, estimates = np.array([model.log_likelihood_ for model in models]), models[0].coefficient_table()
+        ours = np.array([model.log_likelihood_ for model in models])
+        estimates = models[0].coefficient_table()
         nearest = np.abs(np.subtract.outer(peer["coef"], estimates["estimate"].to_numpy())).argmin(axis=1)
         ratios = estimates["std_error"].to_numpy()[nearest] / peer["se"]
         # flexmix stops early and inflates its variances a little, so its runs get more leeway than ours.
@@ -101,7 +101,8 @@ def optima(folder):
 
 def simulated(kind, n=100_000, p=10, K=4, seed=0):
     rng = np.random.default_rng(seed)
-    X, slopes = rng.normal(size=(n, p)), rng.normal(size=(K, p))
+    X = rng.normal(size=(n, p))
+    slopes = rng.normal(size=(K, p))
     odds = X[:, :2] @ rng.normal(size=(2, K)) if kind == "concomitant" else np.log(np.arange(2, K + 2))
     classes = (odds + rng.gumbel(size=(n, K))).argmax(axis=1)
     eta = (X * slopes[classes]).sum(axis=1) + rng.normal(size=K)[classes]

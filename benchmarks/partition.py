@@ -6,9 +6,9 @@ import numpy as np
 from common import print_header, print_row, read_set
 
 from clusterwise import ClusterwiseRegressor
-from clusterwise._local.least_squares import LeastSquares
-from clusterwise._local.protocol import Sample
-from clusterwise._search.criterion import Criterion
+from clusterwise._partition.search.criterion import Criterion
+from clusterwise._parts.least_squares import LeastSquares
+from clusterwise._parts.local_model import Sample
 
 # What a plain one-thread VNS reached in 15 seconds.
 REFERENCE = {
@@ -33,7 +33,8 @@ def error_against_time(folder):
     runs = [(search, {"n_init": n}) for search in ("batch", "exchange") for n in (10, 100)]
     runs += [(search, {"time_limit": seconds}) for search in ("annealing", "vns") for seconds in (1, 5)]
     for search, budget in [*runs, ("vns", {})]:
-        ratios, seconds = [], []
+        ratios = []
+        seconds = []
         for (name, K), reference in REFERENCE.items():
             X, y = read_set(folder, name)
             model, spent = fitted(X.select_dtypes("number"), y, K, search=search, **budget)
@@ -64,7 +65,8 @@ def reach_of_proofs(_, seconds=30):
         proved = "none", ""
         for n in {2: (40, 60, 80, 120, 200, 400), 3: (30, 45, 60, 90, 140), 4: (30, 40, 55, 80)}[K]:
             rng = np.random.default_rng(0)
-            X, planes = rng.normal(size=(n, 2)), planted * 2 * rng.normal(size=(K, 3))[np.arange(n) % K]
+            X = rng.normal(size=(n, 2))
+            planes = planted * 2 * rng.normal(size=(K, 3))[np.arange(n) % K]
             y = (X * planes[:, :2]).sum(axis=1) + planes[:, 2] + 0.3 * rng.normal(size=n)
             model, spent = fitted(X, y, K, search="exact", time_limit=seconds)
             beyond = ("", "") if model.summary()["proved"] else (n, round(model.lower_bound_ / model.sse_, 2))

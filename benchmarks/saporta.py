@@ -30,7 +30,8 @@ def arrays(folder, name):
 
 def two_examples(folder):
     print_header("two clusters by", "Späth: adjusted Rand", "RMSE", "DeSarbo: adjusted Rand", "RMSE")
-    spath, desarbo = arrays(folder, "spath"), arrays(folder, "desarbo2005")
+    spath = arrays(folder, "spath")
+    desarbo = arrays(folder, "desarbo2005")
     truths = ClusterwiseRegressor(2, search="exact", validate=False).fit(*spath).labels_, np.arange(35) < 25
     models = {"one linear model": ClusterwiseRegressor(1, **QUICK), "least squares": ClusterwiseRegressor(2, **QUICK)}
     models |= {f"PLS({a})": ClusterwiseRegressor(2, local_model="pls", n_components=a, **QUICK) for a in (1, 2, 3)}
@@ -65,7 +66,8 @@ def components_and_rules(folder):
 
 def passes(folder):
     print_header("passes of the batch search, four clusters of housing", "training RMSE", "ten-fold RMSE")
-    (X, y), rows = arrays(folder, "housing"), {}
+    X, y = arrays(folder, "housing")
+    rows = {}
     for n_passes in (0, 1, 2, 3, 5, 10, 30):
         model = ClusterwiseRegressor(4, search="batch", max_passes=n_passes, allocation="logistic", n_init=2, **QUICK)
         rows[n_passes] = {"unseen rows": rmse(model, X, y), "training fit": (model.fit(X, y).sse_ / len(y)) ** 0.5}

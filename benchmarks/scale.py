@@ -18,7 +18,8 @@ COMMAND = (sys.executable, "-m", "clusterwise")
 
 def table(n, p, seed=0, hidden=False):
     """Four planes, chosen by two inputs or else `hidden`, plus a wave and noise."""
-    rng, slopes = np.random.default_rng(seed), np.random.default_rng(0).normal(size=(4, p))
+    rng = np.random.default_rng(seed)
+    slopes = np.random.default_rng(0).normal(size=(4, p))
     X = rng.normal(size=(n, p))
     classes = rng.integers(4, size=n) if hidden else 2 * (X[:, 0] > 0) + (X[:, 1] > 0.5)
     return X, np.einsum("ij,ij->i", X, slopes[classes]) + (not hidden) * np.sin(2 * X[:, 2]) * X[:, 3] + rng.normal(
@@ -79,7 +80,9 @@ def one_million(name):
         if name == "CatBoost"
         else clusterwise.AutoClusterwiseRegressor()
     )
-    (X, y), (new, truth), started = table(1_000_000, 20), table(50_000, 20, 1), time.perf_counter()
+    X, y = table(1_000_000, 20)
+    new, truth = table(50_000, 20, 1)
+    started = time.perf_counter()
     model.fit(X, y)
     print(f"{time.perf_counter() - started:.0f} {np.mean((model.predict(new) - truth) ** 2):.3f}")
 
@@ -96,7 +99,8 @@ def growth(_):
     for name in clusterwise.__all__:
         if not name.endswith(("Regressor", "PCA", "Clustering")):
             continue
-        model, seconds = getattr(clusterwise, name)(), []
+        model = getattr(clusterwise, name)()
+        seconds = []
         for n in (200, 20_000, 200_000):  # the first loads the kernels
             X, y = table(n, 6)
             X, y = (

@@ -32,9 +32,12 @@ TEST_ROWS = 4000
 def two_planes(n=500, p=4, separation=4.0, noise=0.5, minority=0.4, seed=0):
     """X, y, each row's plane, and the best possible prediction from X. The clouds lie `separation` apart."""
     rng = np.random.default_rng(seed)
-    planes, second, X = rng.normal(size=(2, p)) * 2 / np.sqrt(p), rng.random(n) < minority, rng.normal(size=(n, p))
+    planes = rng.normal(size=(2, p)) * 2 / np.sqrt(p)
+    second = rng.random(n) < minority
+    X = rng.normal(size=(n, p))
     X[:, 0] += separation * (second - 0.5)
-    answers, odds = X @ planes.T, separation * X[:, 0] + np.log(minority / (1 - minority))
+    answers = X @ planes.T
+    odds = separation * X[:, 0] + np.log(minority / (1 - minority))
     y = np.where(second, answers[:, 1], answers[:, 0]) + noise * rng.normal(size=n)
     return X, y, second, (answers * expit(np.outer(odds, [-1, 1]))).sum(axis=1)
 

@@ -36,7 +36,8 @@ def curves(folder):
     sets = {"tecator": ("abs", "fat"), "gasoline": ("nm", "octane"), "canadian_weather": ("day", "log10_annual_precip")}
     for name, (prefix, target) in sets.items():
         table = pd.read_csv(folder / "classic" / f"{name}.csv")
-        X, y = table.filter(regex=f"^{prefix}").to_numpy(), table[target].to_numpy()
+        X = table.filter(regex=f"^{prefix}").to_numpy()
+        y = table[target].to_numpy()
         ours = FunctionalClusterwiseRegressor(validate=False)
         models = [
             tuned(PLSRegression(scale=False), "n_components", 20),
@@ -49,7 +50,8 @@ def curves(folder):
 
 def shares(n, p, rng):
     """Simulated growth indices that fall, soar, or rise steadily and then crash."""
-    t, regime = np.linspace(0, 1, p), rng.choice(3, n, p=[0.4, 0.35, 0.25])
+    t = np.linspace(0, 1, p)
+    regime = rng.choice(3, n, p=[0.4, 0.35, 0.25])
     drift = np.array([-0.6 * t, 2 * t, 0.7 * t - 14 * np.maximum(t - 0.92, 0)])[regime] * rng.uniform(0.8, 1.2, (n, 1))
     return drift + 0.25 * rng.normal(size=(n, p)).cumsum(axis=1) / np.sqrt(p), regime
 
@@ -57,7 +59,8 @@ def shares(n, p, rng):
 def crash(_):
     print_header("simulated shares", "global PLS, SSE of the last 5 points", "ours", "falls foreseen: PLS", "ours")
     rng = np.random.default_rng(0)
-    (train, _), (test, regime) = shares(84, 60, rng), shares(1000, 60, rng)
+    train, _ = shares(84, 60, rng)
+    test, regime = shares(1000, 60, rng)
     peer = tuned(PLSRegression(scale=False), "n_components", 8).fit(train[:, :55], train[:, 55:])
     forecasts = (
         peer.predict(test[:, :55]),
@@ -75,7 +78,8 @@ def crash(_):
 def cars(folder):
     print_header("K", "criterion over that of Saporta's equations", "RMSE, lower and upper", "his Table 3")
     table = pd.read_csv(folder / "classic" / "cars_interval.csv")
-    X, y = table.filter(like="engine_cc").to_numpy(), table.filter(like="price").to_numpy()
+    X = table.filter(like="engine_cc").to_numpy()
+    y = table.filter(like="price").to_numpy()
     for K, (equations, published) in SAPORTA.items():
         a, b, c, d = np.array(equations).T[:, :, None]
         his = (
@@ -104,11 +108,10 @@ def blocks(folder):
         "variable importance",
         "adjusted Rand index on simdata_red",
     )
-    table, simulated = (
-        pd.read_csv(folder / "classic" / "chickenk.csv"),
-        pd.read_csv(folder / "classic" / "simdata_red.csv"),
-    )
-    X, Y = table.iloc[:, :20], table.iloc[:, 20:]
+    table = pd.read_csv(folder / "classic" / "chickenk.csv")
+    simulated = pd.read_csv(folder / "classic" / "simdata_red.csv")
+    X = table.iloc[:, :20]
+    Y = table.iloc[:, 20:]
     named = {name: list(columns) for name, columns in X.columns.groupby(X.columns.str.split(".").str[0]).items()}
     named = dict(sorted(named.items(), key=lambda block: X.columns.get_loc(block[1][0])))
     for method in ("mbpls", "mbpcaiv"):

@@ -60,12 +60,11 @@ def clustered(X, y, new, local_model=None):
 
 
 def partial_linear_trees(X, y, new):
-    tree, predictions = (
-        DecisionTreeRegressor(max_leaf_nodes=8, min_samples_leaf=40, random_state=0).fit(X, y),
-        np.empty(len(new)),
-    )
+    tree = DecisionTreeRegressor(max_leaf_nodes=8, min_samples_leaf=40, random_state=0).fit(X, y)
+    predictions = np.empty(len(new))
     for leaf in np.unique(tree.apply(new)):
-        own, asked = tree.apply(X) == leaf, tree.apply(new) == leaf
+        own = tree.apply(X) == leaf
+        asked = tree.apply(new) == leaf
         predictions[asked] = partial_linear(X[own], y[own], new[asked])
     return predictions
 
@@ -78,7 +77,8 @@ def mars(X, y, new):
 
 
 def every_method(X, y, new):
-    tree, draws = DecisionTreeRegressor(min_samples_leaf=10, random_state=0), np.random.default_rng(0)
+    tree = DecisionTreeRegressor(min_samples_leaf=10, random_state=0)
+    draws = np.random.default_rng(0)
     bags = draws.multinomial(len(y), np.full(len(y), 1 / len(y)), PARTIAL_LINEAR_BAGS)
     return {
         "linear": LinearRegression().fit(X, y).predict(new),
@@ -141,10 +141,8 @@ def real_tables(folder):
         shown = list(dict.fromkeys(method for pair in pairs for method in pair))
         print_header("data", *shown)
         for name, own in errors.items():
-            theirs, marks = (
-                dict(zip(METHODS, PUBLISHED[name], strict=True)),
-                {second: verdict(own, first, second) for first, second in pairs},
-            )
+            theirs = dict(zip(METHODS, PUBLISHED[name], strict=True))
+            marks = {second: verdict(own, first, second) for first, second in pairs}
             print_row(
                 name,
                 *(
@@ -158,10 +156,8 @@ def artificial_tables(_):
     print_header("overlap", "CPLR", "partial linear", "clusters", "the paper's CPLR, partial linear and clusters")
     for overlap, theirs in {0.0: "3116.9, 4059.3, 3.4", 0.4: "1.63, 1.93, 3.2", 0.8: "15.34, 15.55, 7.5"}.items():
         X, y, _ = make_three_groups(overlap)
-        errors, K = (
-            errors_by_fold(f"overlap-{overlap}", X, y, two_methods),
-            PreclusteredRegressor(validate=False).fit(X, y).n_clusters_,
-        )
+        errors = errors_by_fold(f"overlap-{overlap}", X, y, two_methods)
+        K = PreclusteredRegressor(validate=False).fit(X, y).n_clusters_
         print_row(
             overlap,
             errors["CPLR"].mean(),

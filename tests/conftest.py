@@ -3,7 +3,7 @@ import warnings
 import pytest
 from hypothesis import settings
 from sklearn.base import clone
-from support import ESTIMATORS, REGRESSORS, fitted_examples, name_of, without_rehearsal
+from support import ESTIMATORS, REGRESSORS, fitted_examples, name_of, without_validation
 
 from clusterwise import ClusterwiseWarning
 from clusterwise._cli.app import run
@@ -14,7 +14,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture(params=ESTIMATORS, ids=name_of)
 def estimator(request):
-    return without_rehearsal(request.param)
+    return without_validation(request.param)
 
 
 @pytest.fixture(params=REGRESSORS, ids=name_of)

@@ -51,7 +51,7 @@ def table_for(estimator, n, seed):
     )
 
 
-def without_rehearsal(estimator):
+def without_validation(estimator):
     """Six times quicker, for the tests that do not read the held-out error."""
     return clone(estimator).set_params(**{"validate": False} if "validate" in estimator.get_params() else {})
 

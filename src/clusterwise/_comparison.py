@@ -22,19 +22,19 @@ from sklearn.pipeline import Pipeline
 from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils import _safe_indexing, get_tags
 
+from clusterwise._auto.estimator import AutoClusterwiseRegressor
+from clusterwise._base import arguments
+from clusterwise._base.regressor import TableRegressor
 from clusterwise._core.types import Floats
 from clusterwise._core.weighted import mean_square
+from clusterwise._cplr.estimator import PreclusteredRegressor
 from clusterwise._data.rows import Rows
 from clusterwise._data.space import Space
 from clusterwise._data.training import read_targets, training_rows
-from clusterwise._estimators import arguments
-from clusterwise._estimators.auto import AutoClusterwiseRegressor
-from clusterwise._estimators.clusterwise import ClusterwiseRegressor
-from clusterwise._estimators.latent import LatentClassRegressor
-from clusterwise._estimators.preclustered import PreclusteredRegressor
-from clusterwise._estimators.regressor import TableRegressor
-from clusterwise._local.foreign import fit_foreign
-from clusterwise._selection.splits import Split, splits
+from clusterwise._latent.estimator import LatentClassRegressor
+from clusterwise._partition.estimator import ClusterwiseRegressor
+from clusterwise._parts.foreign import fit_foreign
+from clusterwise._parts.splits import Split, splits
 from clusterwise._summary.text import figure
 from clusterwise.exceptions import ClusterwiseWarning, InputError
 
@@ -117,9 +117,12 @@ def _candidates(methods: Any) -> dict[str, Any]:
 
 def _run(method: Any, X: Any, rows: Rows, split: Split, seed: int, n_jobs: int | None) -> tuple[float, float, float]:
     """The error on the split's test rows, the seconds of the fit, and the model's kilobytes."""
-    train, test, started = rows[split.train], rows[split.test], time.perf_counter()
+    train = rows[split.train]
+    test = rows[split.test]
+    started = time.perf_counter()
     if any(isinstance(part, TableRegressor | Pipeline) for part in (method, *method.get_params().values())):
-        known, new = _safe_indexing(X, split.train), _safe_indexing(X, split.test)
+        known = _safe_indexing(X, split.train)
+        new = _safe_indexing(X, split.test)
     else:
         space = Space.fit(train)
         method = (
@@ -127,7 +130,8 @@ def _run(method: Any, X: Any, rows: Rows, split: Split, seed: int, n_jobs: int |
             if train.y.ndim > 1 and not get_tags(method).target_tags.multi_output
             else method
         )
-        known, new = space(train.X), space(test.X)
+        known = space(train.X)
+        new = space(test.X)
     if isinstance(method, TableRegressor):
         model = clone(method).set_params(
             validate=False, **{"n_jobs": n_jobs} if "n_jobs" in method.get_params() else {}
@@ -135,10 +139,8 @@ def _run(method: Any, X: Any, rows: Rows, split: Split, seed: int, n_jobs: int |
         model.fit(known, train.y, sample_weight=train.weight, groups=train.group, times=train.time)
     else:
         model = fit_foreign(method, known, train.y, train.weight, np.random.default_rng(seed))
-    seconds, error = (
-        time.perf_counter() - started,
-        mean_square(test.y - np.reshape(model.predict(new), test.y.shape), test.weight),
-    )
+    seconds = time.perf_counter() - started
+    error = mean_square(test.y - np.reshape(model.predict(new), test.y.shape), test.weight)
     try:
         return error, seconds, len(pickle.dumps(model)) / 1000
     except (pickle.PicklingError, AttributeError, TypeError):
@@ -147,7 +149,9 @@ def _run(method: Any, X: Any, rows: Rows, split: Split, seed: int, n_jobs: int |
 
 def paired_tests(differences: Floats, test_share: float) -> tuple[float, float]:
     """The plain and the corrected p-value, for folds whose test rows are that share of their training rows."""
-    n, mean, variance = len(differences), abs(differences.mean()), differences.var(ddof=1) + 1e-300
+    n = len(differences)
+    mean = abs(differences.mean())
+    variance = differences.var(ddof=1) + 1e-300
     plain, corrected = (2 * stats.t.sf(mean / np.sqrt(variance * (1 / n + extra)), n - 1) for extra in (0, test_share))
     return float(plain), float(corrected)
 
@@ -185,10 +189,12 @@ def compare(
     n_jobs : int, default=-1
         For this package's methods. Fits run one after another, so that their times can be compared.
     """
-    candidates, rng = _candidates(methods), arguments.generator(random_state)
+    candidates = _candidates(methods)
+    rng = arguments.generator(random_state)
     _, rows = training_rows(X, read_targets(y, "compare", several=True)[1], sample_weight, "compare", groups, times)
     folds = _folds(rows, arguments.whole("n_folds", n_folds, 2), arguments.whole("n_repeats", n_repeats, 1), rng)
-    seed, results = int(rng.integers(2**31)), {}
+    seed = int(rng.integers(2**31))
+    results = {}
     for name, method in candidates.items():
         log.info(f"Cross-validating {name}")
         try:

@@ -14,8 +14,8 @@ import matplotlib.style
 from matplotlib.figure import Figure
 
 from clusterwise import plots
+from clusterwise._base.estimator import check_own
 from clusterwise._core.atomic import atomic_write
-from clusterwise._estimators.base import check_own
 from clusterwise._summary.markup import render_html
 from clusterwise.plots._style import HEIGHT, WIDTH, NothingToDrawError
 
@@ -56,7 +56,8 @@ _REPLACED = {"functional": (plots.plot_coefficients, plots.plot_map), "interval"
 
 
 def _svg(plot: Callable[..., Any], model: Any, title: str) -> str:
-    figure, stream = Figure((WIDTH, HEIGHT), layout="constrained"), io.StringIO()
+    figure = Figure((WIDTH, HEIGHT), layout="constrained")
+    stream = io.StringIO()
     ax = plot(model, figure.subplots())
     if plot in (plots.plot_coefficients, plots.plot_blocks, plots.plot_influence):
         figure.set_figheight(max(HEIGHT, 1.3 + len(ax.get_yticks()) * max(0.33, min(0.045 * model.n_clusters_, 0.5))))
@@ -73,14 +74,15 @@ def _svg(plot: Callable[..., Any], model: Any, title: str) -> str:
 def report_html(model: Any) -> str:
     """The report of a fitted model, as the text of one page."""
     check_own(model)
-    summary, pictures = model.summary(), []
+    summary = model.summary()
+    pictures = []
     for plot, title, caption in _PICTURES:
         style = {"svg.fonttype": "none", "svg.hashsalt": plot.__name__, "text.parse_math": False, "font.size": 10.5}
         with mpl.style.context(["default", style]), warnings.catch_warnings(), suppress(NothingToDrawError):
             warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser's fonts draw the text
             if plot not in _REPLACED.get(summary["method"], ()):
                 pictures.append((title, caption, _svg(plot, model, title)))
-    return render_html(summary, "page.html", model._sketch.drivers, pictures)
+    return render_html(summary, "page.html", model._plot_data.drivers, pictures)
 
 
 def write_report(model: Any, path: str | os.PathLike[str]) -> None:

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from clusterwise._base import arguments
 from clusterwise._core.types import Floats, Integers
-from clusterwise._estimators import arguments
 from clusterwise.exceptions import InputError
 
 _CORNERS = np.array([[0.0, 0.0], [-1.0, 1.7], [1.0, 1.7]])
@@ -22,7 +22,8 @@ def make_three_groups(
     """
     if arguments.nonnegative("overlap", overlap) > 1:
         raise InputError(f"overlap must lie from 0 to 1, not {overlap!r}.")
-    rng, group = arguments.generator(random_state), np.repeat(np.arange(3), arguments.whole("n_each", n_each, 1))
+    rng = arguments.generator(random_state)
+    group = np.repeat(np.arange(3), arguments.whole("n_each", n_each, 1))
     X = 0.5 + (1 - overlap) * _CORNERS[group] + _SPREAD * rng.normal(size=(len(group), 2))
     first, second = X.T
     functions = [

@@ -1,6 +1,6 @@
 """The distributions of `LatentClassRegressor`, and the class that a new one derives from."""
 
-from clusterwise._local.families import (
+from clusterwise._latent.families import (
     Binomial,
     Gamma,
     Gaussian,
@@ -10,7 +10,7 @@ from clusterwise._local.families import (
     StudentT,
     ZeroInflatedPoisson,
 )
-from clusterwise._local.family import Family
+from clusterwise._latent.family import Family
 
 __all__ = [
     "Binomial",

@@ -57,7 +57,8 @@ def stop_if_abandoned() -> None:
 
 
 def _call(function: Callable[[Item], Result], item: Item, job: _Job) -> Result:
-    outer, _thread.job = getattr(_thread, "job", None), job
+    outer = getattr(_thread, "job", None)
+    _thread.job = job
     try:
         stop_if_abandoned()
         with single_threaded_libraries():

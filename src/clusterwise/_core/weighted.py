@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from clusterwise._core.stored import stored
 from clusterwise._core.types import Floats, Integers
 
 
@@ -28,11 +27,11 @@ def sums_by(labels: Integers, values: Floats, n_labels: int = 0) -> Floats:
 
 def varying(matrix: Floats) -> np.ndarray:
     """Which columns differ between rows by more than rounding."""
-    low, high = matrix.min(axis=0), matrix.max(axis=0)
+    low = matrix.min(axis=0)
+    high = matrix.max(axis=0)
     return high - low > 1e-14 * np.maximum(np.abs(low), np.abs(high))
 
 
-@stored("scaling")
 @dataclass(frozen=True)
 class Scaling:
     """Centres columns and gives them unit variance. A constant column becomes zeros."""

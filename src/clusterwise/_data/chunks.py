@@ -22,7 +22,8 @@ from clusterwise.exceptions import InputError
 
 Arguments = dict[str, Any]
 Part = Callable[[], Iterable[Arguments]]
-CHUNK_ROWS = 100_000
+CHUNK_ROWS = 100_000  # enough to hide the cost of a task, and few enough for every core to get some
+_BLOCK_CELLS = 2_000_000  # 16 MB
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,8 @@ def dask_arguments(arguments: Arguments) -> list[Any]:
     """For each piece of X, a delayed list of one dictionary of arguments."""
     import dask
 
-    X, pieces = arguments["X"], {}
+    X = arguments["X"]
+    pieces = {}
     for name, value in arguments.items():
         if _is_column(value) and not is_dask(value):
             raise InputError(f"X is a Dask collection, so {name} must be one too, in the same pieces.")
@@ -97,7 +99,8 @@ def dask_sample(arguments: Arguments, most: int, rng: np.random.Generator) -> tu
     sizes = dask.compute(*(dask.delayed(lambda own: sum(len(each["X"]) for each in own))(piece) for piece in pieces))
     if not sum(sizes):
         raise InputError("X has no rows.")
-    chosen, starts = np.sort(rng.choice(sum(sizes), min(most, sum(sizes)), replace=False)), np.cumsum([0, *sizes])
+    chosen = np.sort(rng.choice(sum(sizes), min(most, sum(sizes)), replace=False))
+    starts = np.cumsum([0, *sizes])
     by_piece = zip(pieces, np.split(chosen, np.searchsorted(chosen, starts[1:-1])), starts, strict=False)
     drawn = dask.compute(*(dask.delayed(take)(piece[0], rows - start) for piece, rows, start in by_piece if len(rows)))
 
@@ -122,6 +125,15 @@ class Chunks:
 
     def total(self, function: Callable[[Any], Any]) -> Any:
         return reduce(operator.add, self.results(function))
+
+    def total_in_blocks(self, function: Callable[[Any], Any], width: int) -> Any:
+        """For a function that makes `width` numbers of each row, which a whole chunk may have no room for."""
+        size = max(_BLOCK_CELLS // (width + 1), 1)
+
+        def of_chunk(rows: Any) -> Any:
+            return reduce(operator.add, (function(rows[at : at + size]) for at in range(0, len(rows), size)))
+
+        return self.total(of_chunk)
 
     def narrowed(self, select: Callable[[Any], Any]) -> "Chunks":
         """Of each chunk, only the rows that `select` returns. A chunk that is left with none gives no result."""

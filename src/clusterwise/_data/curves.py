@@ -28,7 +28,8 @@ def quadrature(grid: Floats) -> Floats:
 
 def filled(curves: Floats, grid: Floats) -> Floats:
     """Gaps joined by straight lines, and level beyond a curve's ends. A curve with no value stays empty."""
-    gaps, rising = np.isnan(curves), grid if grid[0] <= grid[-1] else -grid
+    gaps = np.isnan(curves)
+    rising = grid if grid[0] <= grid[-1] else -grid
     curves = curves.copy() if gaps.any() else curves
     for i in np.flatnonzero(gaps.any(axis=1) & ~gaps.all(axis=1)):
         curves[i] = np.interp(rising, rising[~gaps[i]], curves[i, ~gaps[i]])
@@ -62,7 +63,8 @@ def curves_on_grid(curve: Any, time: Any, value: Any, grid: Any = 50) -> pd.Data
     A data frame with a row for each curve, in the order of their first observations, and a column for each time.
     """
     check_lengths(len(curve), time=time, value=value)
-    times, values = finite_numbers("time", time), cells_of(np.asarray(value)).numbers
+    times = finite_numbers("time", time)
+    values = cells_of(np.asarray(value)).numbers
     codes, labels = pd.factorize(np.asarray(curve))
     if values is None or (codes < 0).any():
         raise InputError("Every observation needs a curve, and a value that is a number or missing.")

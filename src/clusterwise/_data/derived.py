@@ -7,7 +7,6 @@ from itertools import product
 import numpy as np
 
 from clusterwise._core.numbering import row_number
-from clusterwise._core.stored import stored
 from clusterwise._core.types import Floats
 from clusterwise._data import formula
 from clusterwise._data.formula import Term, Tree
@@ -15,7 +14,6 @@ from clusterwise._data.schema import MAX_MAGNITUDE, Column
 from clusterwise.exceptions import InputError
 
 
-@stored("derived")
 @dataclass(frozen=True)
 class Derived:
     """The names in `tree` are positions in X."""

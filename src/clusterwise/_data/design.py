@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from clusterwise._core.stored import stored
 from clusterwise._core.types import Floats, Integers
 from clusterwise._data.derived import Derived
 from clusterwise._data.rows import Rows
@@ -14,7 +13,6 @@ from clusterwise.exceptions import InputError
 MAX_CELLS = 500_000_000  # 4 GB
 
 
-@stored("design")
 @dataclass(frozen=True)
 class Design:
     """One entry per term in `column`, `level` (-1 for a number) and `fill`.
@@ -36,18 +34,22 @@ class Design:
         if derived:
             rows = replace(rows, X=_extended(rows.X, derived), n_levels=np.append(rows.n_levels, [0] * len(derived)))
         terms: list[tuple[int, int, float]] = []
-        reference, seen = np.full(rows.X.shape[1], -1), {}
+        reference = np.full(rows.X.shape[1], -1)
+        seen = {}
         for j, n_levels in enumerate(rows.n_levels):
-            values, weight = rows.X[:, j].copy(), rows.weight
+            values = rows.X[:, j].copy()
+            weight = rows.weight
             known = ~np.isnan(values)
             if not known.all():
-                values, weight = values[known], weight[known]
+                values = values[known]
+                weight = weight[known]
             if n_levels == 0:
                 mean = np.clip(weight @ values / weight.sum(), values.min(), values.max()) if known.any() else 0
                 terms.append((j, -1, float(mean)))
             elif known.any():
                 shares = np.bincount(values.astype(np.int64), weight) / weight.sum()
-                reference[j], seen[j] = np.argmax(shares > 0 if from_first_level else shares), np.flatnonzero(shares)
+                reference[j] = np.argmax(shares > 0 if from_first_level else shares)
+                seen[j] = np.flatnonzero(shares)
                 terms += [(j, int(k), shares[k]) for k in seen[j] if k != reference[j]]
         column, level, fill = np.array(terms).reshape(-1, 3).T
         return cls(column.astype(np.int64), level.astype(np.int64), fill.copy(), reference, seen, derived)

@@ -14,7 +14,6 @@ import numpy as np
 import pandas as pd
 
 from clusterwise._core.numbering import row_number
-from clusterwise._core.stored import stored
 from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._core.words import count, listing, nearest_names
 from clusterwise._data import dates, spelling
@@ -26,7 +25,6 @@ MAX_MAGNITUDE = 1e100  # beyond it, sums of squares overflow
 MISSING_LEVEL = ""
 
 
-@stored("column")
 @dataclass(frozen=True)
 class Column:
     name: str
@@ -40,7 +38,6 @@ class Column:
     was_text: bool = False
 
 
-@stored("schema")
 @dataclass(frozen=True)
 class Schema:
     columns: tuple[Column, ...]

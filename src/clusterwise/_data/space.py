@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from clusterwise._core.stored import stored
 from clusterwise._core.types import Floats
 from clusterwise._core.weighted import Scaling
 from clusterwise._data.design import Design
@@ -15,7 +14,6 @@ _MOST_GAPPY = 10
 _LEAST_GAPS = 5
 
 
-@stored("space")
 @dataclass(frozen=True)
 class Space:
     """The terms of a design, scaled and, with a `basis` (terms, r), combined. The result is called `Z`."""

@@ -15,9 +15,11 @@ _MOST_WILD = 0.05  # of the rows
 def tame_limits(values: Floats) -> Floats:
     """(2, p): the range of all but a few of each column's values, widened by several times its width."""
     ordered = np.sort(values[:: 1 + len(values) // _SAMPLE], axis=0)
-    known, columns = (~np.isnan(ordered)).sum(axis=0), np.arange(values.shape[1])
+    known = (~np.isnan(ordered)).sum(axis=0)
+    columns = np.arange(values.shape[1])
     trimmed = np.minimum(np.ceil(_TRIMMED * known).astype(np.int64), len(ordered) - 1)
-    low, high = ordered[trimmed, columns], ordered[known - 1 - trimmed, columns]
+    low = ordered[trimmed, columns]
+    high = ordered[known - 1 - trimmed, columns]
     margin = np.where((high > low) & (known >= _LEAST_ROWS), _WIDTHS * (high - low), np.inf)
     return np.array([low - margin, high + margin])
 

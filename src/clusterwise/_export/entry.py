@@ -6,9 +6,9 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
+from clusterwise._base import arguments
+from clusterwise._base.estimator import check_own
 from clusterwise._core.words import listing
-from clusterwise._estimators import arguments
-from clusterwise._estimators.base import check_own
 from clusterwise._export.models import program_of
 from clusterwise._export.python import to_python
 from clusterwise._export.sql import to_sql
@@ -25,7 +25,8 @@ def _left_out(model: Any, summary: dict[str, Any]) -> list[str]:
     smoothed = any("smoother" in cluster for cluster in summary["clusters"])
     if not (smoothed or summary.get("correction") or getattr(model._model, "repeats", None)):
         return []
-    validation, cost = summary["validation"], "what that costs was not measured"
+    validation = summary["validation"]
+    cost = "what that costs was not measured"
     if validation:
         whole, alone = (math.sqrt(validation[key]) for key in ("mse", "equations_mse"))
         cost = f"without it the RMSE on unseen rows is {alone:.4g}, and with it {whole:.4g}"
@@ -48,7 +49,8 @@ def export(model: Any, to: str = "sql", *, table: str = "data", keep: Sequence[s
     """
     check_own(model)
     arguments.one_of("to", to, ("sql", "python", "json"))
-    summary, program = model.summary(), program_of(model)
+    summary = model.summary()
+    program = program_of(model)
     notes = _left_out(model, summary)
     for note in notes:
         warnings.warn(note, ClusterwiseWarning, stacklevel=2)

@@ -4,21 +4,21 @@ from typing import Any
 
 import numpy as np
 
-from clusterwise._allocation.attributes import FARTHEST, LEAST_MEMBERSHIP, MOST_CLASSES_PER_ROW, AttributeMixture
-from clusterwise._allocation.gate import Gate
-from clusterwise._allocation.logit import Logit
-from clusterwise._allocation.nearness import Nearness, Vote
-from clusterwise._allocation.protocol import Prior
+from clusterwise._auto.gate import Gate
 from clusterwise._core.types import Floats
+from clusterwise._cplr.attributes import FARTHEST, LEAST_MEMBERSHIP, MOST_CLASSES_PER_ROW, AttributeMixture
 from clusterwise._data.space import GAP_FLAG, Space
 from clusterwise._export.program import Expression, cases, clipped, filled, total
-from clusterwise._export.terms import Terms
-from clusterwise._local.features import Curve, Gap, Lookup
-from clusterwise._local.linear import Linear
+from clusterwise._export.terms import ExportedTerms
+from clusterwise._parts.allocation.logit import Logit
+from clusterwise._parts.allocation.nearness import Nearness, Vote
+from clusterwise._parts.allocation.protocol import Prior
+from clusterwise._parts.features import Curve, Gap, Lookup
+from clusterwise._parts.linear import Linear
 from clusterwise.exceptions import InputError
 
 
-def memberships(allocation: Any, terms: Terms, space: Space | None = None) -> list[Expression]:
+def memberships(allocation: Any, terms: ExportedTerms, space: Space | None = None) -> list[Expression]:
     """`space` holds the coordinates of an allocation that has none of its own."""
     match allocation, space:
         case Prior(shares), _:
@@ -47,7 +47,7 @@ def _flag(condition: Expression, value: float = 1.0) -> Expression:
     return cases([(condition, value)], 0.0)
 
 
-def _on_space(weights: Floats, bias: float, terms: Terms, space: Space) -> Expression:
+def _on_space(weights: Floats, bias: float, terms: ExportedTerms, space: Space) -> Expression:
     own, of_gaps = np.split(weights, [len(weights) - len(space.gappy)])
     gaps = [
         _flag(("missing", terms.value(j)), GAP_FLAG * weight)
@@ -56,19 +56,21 @@ def _on_space(weights: Floats, bias: float, terms: Terms, space: Space) -> Expre
     return total([terms.linear(Linear(own, bias).on_raw_terms(space), space.design), *gaps])
 
 
-def nearness_scores(allocation: Nearness, terms: Terms, space: Space) -> list[Expression]:
+def nearness_scores(allocation: Nearness, terms: ExportedTerms, space: Space) -> list[Expression]:
     return [
         ("-", bias, total([("^", _on_space(axis, -centre @ axis, terms, space), 2.0) for axis in axes.T]))
         for centre, axes, bias in zip(allocation.centres, allocation.axes, allocation.biases.tolist(), strict=True)
     ]
 
 
-def _feature(part: Curve | Gap | Lookup, terms: Terms) -> Expression:
+def _feature(part: Curve | Gap | Lookup, terms: ExportedTerms) -> Expression:
     if isinstance(part, Lookup):
         return terms.table(part.column, part.table[:-1], part.table[-1])
     if isinstance(part, Gap):
         return "-", _flag(("missing", terms.value(part.column))), part.share
-    value, knots, heights = terms.value(part.column), part.knots.tolist(), part.heights.tolist()
+    value = terms.value(part.column)
+    knots = part.knots.tolist()
+    heights = part.heights.tolist()
     slopes = (np.diff(heights) / np.diff(knots)).tolist()
     pieces = [
         (("<", value, knots[i + 1]), ("+", heights[i], ("*", slope, ("-", value, knots[i]))))
@@ -77,8 +79,10 @@ def _feature(part: Curve | Gap | Lookup, terms: Terms) -> Expression:
     return cases([(("missing", value), part.fill), (("<", value, knots[0]), heights[0]), *pieces], heights[-1])
 
 
-def _mixture(mixture: AttributeMixture, terms: Terms) -> list[Expression]:
-    attributes, classes, program = mixture.attributes, mixture.classes, terms.program
+def _mixture(mixture: AttributeMixture, terms: ExportedTerms) -> list[Expression]:
+    attributes = mixture.attributes
+    classes = mixture.classes
+    program = terms.program
     scores: list[list[Expression]] = [[weight] for weight in np.log(classes.weights).tolist()]
     for a, j in enumerate(attributes.real.tolist()):
         value = (
@@ -105,7 +109,8 @@ def _mixture(mixture: AttributeMixture, terms: Terms) -> list[Expression]:
     ]
     for score, logs in zip(scores, map(iter, np.log(classes.probabilities).tolist()), strict=True):
         score += [cases([(test, next(logs)) for test in own], 0.0) for own in tests]
-    shares, kept = program.softmax(list(map(total, scores))), []
+    shares = program.softmax(list(map(total, scores)))
+    kept = []
     for share in shares:
         rank = total([_flag((">", other, share)) for other in shares] if len(shares) > MOST_CLASSES_PER_ROW else [])
         kept.append(cases([(("all", (">=", share, LEAST_MEMBERSHIP), ("<", rank, MOST_CLASSES_PER_ROW)), share)], 0.0))

@@ -4,26 +4,28 @@ from typing import Any
 
 import numpy as np
 
-from clusterwise._allocation.nearness import Nearness
+from clusterwise._auto.model import Auto
+from clusterwise._cplr.bayesian_search import Clustering
+from clusterwise._cplr.model import Preclustered
 from clusterwise._data.space import Space
 from clusterwise._export.memberships import memberships, nearness_scores
 from clusterwise._export.program import Expression, Program, cases, clipped, filled, total
-from clusterwise._export.terms import Terms
-from clusterwise._local import families
-from clusterwise._models.auto import Auto
-from clusterwise._models.interval import IntervalModel
-from clusterwise._models.latent import Latent
-from clusterwise._models.model import Constant, Model
-from clusterwise._models.partitioned import Partitioned
-from clusterwise._models.preclustered import Preclustered
-from clusterwise._models.typological import Typology
-from clusterwise._search.bayesian import Clustering
+from clusterwise._export.terms import ExportedTerms
+from clusterwise._latent import families
+from clusterwise._latent.model import Latent
+from clusterwise._partition.interval.model import IntervalModel
+from clusterwise._partition.model import Partitioned
+from clusterwise._partition.typological.model import Typology
+from clusterwise._parts.allocation.nearness import Nearness
+from clusterwise._parts.model import Constant, Model
 from clusterwise.exceptions import InputError
 
 
 def program_of(estimator: Any) -> Program:
-    model, program, summary = estimator._model, Program(), estimator.summary()
-    terms = Terms(program, estimator._schema.used, strict=summary["method"] == "functional")
+    model = estimator._model
+    program = Program()
+    summary = estimator.summary()
+    terms = ExportedTerms(program, estimator._schema.used, strict=summary["method"] == "functional")
     shares = _memberships(model, terms)
     cluster = program.best(shares)
     if isinstance(model, Model):
@@ -49,7 +51,7 @@ def _chosen(cluster: Expression, n_clusters: int) -> list[Expression]:
     return [cases([(("=", cluster, k), 1.0)], 0.0) for k in range(n_clusters)]
 
 
-def _memberships(model: Any, terms: Terms) -> list[Expression]:
+def _memberships(model: Any, terms: ExportedTerms) -> list[Expression]:
     match model:
         case Auto():
             return memberships(model.readable.gate, terms) if len(model.readable) > 1 else [1.0]
@@ -73,7 +75,7 @@ def _memberships(model: Any, terms: Terms) -> list[Expression]:
     raise InputError(f"A {type(model).__name__} model cannot be exported.")
 
 
-def _answers(model: Model, terms: Terms) -> list[list[Expression]]:
+def _answers(model: Model, terms: ExportedTerms) -> list[list[Expression]]:
     """By cluster, then by target."""
     equations = [equation for equation in model.equations if equation is not None]
     if len(equations) < len(model.equations):

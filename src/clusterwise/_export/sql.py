@@ -51,7 +51,8 @@ def _input(operation: str, name: str, codes: dict[str, int] | None = None, gap: 
 
     # Counted from March, so that a leap day ends the year.
     early = f"CASE WHEN {field(6)} < 3 THEN 1 ELSE 0 END"
-    years, months = f"({field(1, 4)} - {early})", f"({field(6)} - 3 + 12 * {early})"
+    years = f"({field(1, 4)} - {early})"
+    months = f"({field(6)} - 3 + 12 * {early})"
     leap_days = f"FLOOR({years} / 4) - FLOOR({years} / 100) + FLOOR({years} / 400)"
     day = f"CASE WHEN LENGTH({text}) < 10 THEN 1 ELSE {field(9)} END"
     days = f"365 * {years} + {leap_days} + FLOOR((153 * {months} + 2) / 5) + {day} - 719469"
@@ -103,10 +104,12 @@ def to_sql(program: Program, table: str, kept: Sequence[str], notes: Sequence[st
     faults = program.let("faults", total([cases([(("unreadable", *step), 1)], 0) for step in inputs]))
     program.outputs = {name: cases([(("=", faults, 0), value)], None) for name, value in program.outputs.items()}
     taken = {name.lower() for name in program.outputs}
-    uses, stage_of = {name: steps_in(expression) for name, expression in program.steps.items()}, dict[str, int]()
+    uses = {name: steps_in(expression) for name, expression in program.steps.items()}
+    stage_of = dict[str, int]()
     for name, used in uses.items():
         stage_of[name] = 1 + max((stage_of[other] for other in used), default=-1)
-    needed, stages = set().union(*map(steps_in, program.outputs.values())), []
+    needed = set().union(*map(steps_in, program.outputs.values()))
+    stages = []
     for stage in range(max(stage_of.values(), default=0), -1, -1):
         own = [name for name in program.steps if name in needed and stage_of[name] == stage]
         needed -= set(own)

@@ -9,7 +9,7 @@ from clusterwise._data.design import Design
 from clusterwise._data.formula import Tree, operands
 from clusterwise._data.schema import MISSING_LEVEL, Column
 from clusterwise._export.program import Expression, Program, cases, filled, total
-from clusterwise._local.linear import Linear
+from clusterwise._parts.linear import Linear
 
 
 def _spellings(levels: tuple[str, ...]) -> dict[str, int]:
@@ -23,11 +23,13 @@ def _spellings(levels: tuple[str, ...]) -> dict[str, int]:
     return codes
 
 
-class Terms:
+class ExportedTerms:
     """With `strict`, a missing number makes the result missing."""
 
     def __init__(self, program: Program, columns: list[Column], strict: bool = False) -> None:
-        self.program, self.columns, self.strict = program, columns, strict
+        self.program = program
+        self.columns = columns
+        self.strict = strict
         self.value = cache(self._value)
         self._centred: dict[tuple[Expression, float], Expression] = {}
 

@@ -10,10 +10,10 @@ from clusterwise import __version__
 from clusterwise._core.atomic import atomic_write
 from clusterwise._storage.encoding import Encoder, decode
 from clusterwise._storage.limits import refuse_bomb
+from clusterwise._storage.versions import FORMAT_VERSION, NAMES, restored
 from clusterwise.exceptions import ModelFileError
 
 FORMAT = "clusterwise-model"
-FORMAT_VERSION = 1
 MANIFEST = "model.json"
 
 
@@ -58,9 +58,10 @@ def _unpack(archive: zipfile.ZipFile) -> Any:
     manifest = json.loads(take(MANIFEST))
     if manifest["format"] != FORMAT:
         raise KeyError(manifest["format"])
-    if manifest["format_version"] > FORMAT_VERSION:
+    version = manifest["format_version"]
+    if version > FORMAT_VERSION:
         raise ModelFileError(
-            f"It has the newer format version {manifest['format_version']}, and this release reads up to "
+            f"It has the newer format version {version}, and this release reads up to "
             f"{FORMAT_VERSION}; upgrade clusterwise."
         )
-    return decode(manifest["model"], take)
+    return restored(decode(manifest["model"], take, NAMES[version]), version)

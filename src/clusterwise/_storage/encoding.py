@@ -1,18 +1,20 @@
-"""Objects as JSON plus binary members, and back. Only registered classes can be built."""
+"""Objects as JSON plus binary members, and those as records. Only the classes in the format's table can be saved."""
 
-import dataclasses
 import io
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from clusterwise._core.stored import CLASS_OF_TAG, TAG_OF_CLASS
 from clusterwise._storage.foreign import dump_foreign, load_foreign
+from clusterwise._storage.records import Record
+from clusterwise._storage.versions import ENTRIES
 from clusterwise.exceptions import ModelFileError
+
+_TAG_OF_PATH = {entry.path: tag for tag, entry in ENTRIES.items()}
 
 
 class Encoder:
@@ -34,14 +36,16 @@ class Encoder:
             return {"range": [value.start, value.stop, value.step]}
         if isinstance(value, dict):
             return {"dict": [[self.encode(key), self.encode(item)] for key, item in value.items()]}
+        if isinstance(value, np.random.RandomState | np.random.Generator):
+            return None
         if isinstance(value, slice):
             return {"slice": self.encode([value.start, value.stop, value.step])}
         if isinstance(value, pd.Index | pd.Series):
             return self.encode(value.tolist())
         if isinstance(value, np.ndarray):
             return self._array(value)
-        if type(value) in TAG_OF_CLASS:
-            return self._object(value)
+        if tag := _TAG_OF_PATH.get(f"{type(value).__module__}:{type(value).__qualname__}"):
+            return self._object(tag, value)
         if isinstance(value, BaseEstimator):
             return {"skops": self._member("skops", dump_foreign(value))}
         raise ModelFileError(f"A model that holds a {type(value).__name__} cannot be saved without pickle.")
@@ -53,17 +57,15 @@ class Encoder:
         np.save(stream, array, allow_pickle=False)
         return {"array": self._member("npy", stream.getvalue())}
 
-    def _object(self, value: Any) -> Any:
-        if isinstance(value, BaseEstimator):
-            fields = value.get_params(deep=False)
-            if isinstance(fields.get("random_state"), np.random.RandomState | np.random.Generator):
-                fields["random_state"] = None
-            state = {name: self.encode(getattr(value, name)) for name in value._stored if name in vars(value)}
-        else:
-            fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-            state = {}
-        encoded = {name: self.encode(item) for name, item in fields.items()}
-        return {"type": TAG_OF_CLASS[type(value)], "fields": encoded, **({"state": state} if state else {})}
+    def _object(self, tag: str, value: Any) -> Any:
+        entry = ENTRIES[tag]
+        fields = {name: self.encode(getattr(value, attribute)) for name, attribute in entry.fields.items()}
+        state = {
+            name: self.encode(getattr(value, attribute))
+            for name, attribute in entry.state.items()
+            if attribute in vars(value)
+        }
+        return {"type": tag, "fields": fields, "state": state} if state else {"type": tag, "fields": fields}
 
     def _member(self, extension: str, content: bytes) -> str:
         name = f"{len(self.members)}.{extension}"
@@ -71,34 +73,32 @@ class Encoder:
         return name
 
 
-def decode(node: Any, take: Callable[[str], bytes]) -> Any:
-    """`take` returns a member's bytes."""
+def decode(node: Any, take: Callable[[str], bytes], names: Mapping[str, set[str]]) -> Any:
+    """`take` returns a member's bytes, and `names` holds those that each tag may have in the file's version."""
     match node:
         case list():
-            return [decode(item, take) for item in node]
+            return [decode(item, take, names) for item in node]
         case {"float": str(text)}:
             return float(text)
         case {"tuple": list(items)}:
-            return tuple(decode(items, take))
+            return tuple(decode(items, take, names))
         case {"range": [int(start), int(stop), int(step)]}:
             return range(start, stop, step)
         case {"slice": [start, stop, step]}:
             return slice(start, stop, step)
         case {"dict": list(pairs)}:
-            return dict(decode(pairs, take))
+            return dict(decode(pairs, take, names))
         case {"objects": list(items)}:
-            return np.array(decode(items, take), dtype=object)
+            return np.array(decode(items, take, names), dtype=object)
         case {"array": str(name)}:
             return np.lib.format.read_array(io.BytesIO(take(name)), allow_pickle=False)
         case {"skops": str(name)}:
             return load_foreign(take(name))
         case {"type": str(tag), "fields": dict(fields)}:
-            built = CLASS_OF_TAG[tag](**{name: decode(item, take) for name, item in fields.items()})
-            for name, item in node.get("state", {}).items():
-                if name not in built._stored:
-                    raise KeyError(name)
-                setattr(built, name, decode(item, take))
-            return built
+            values = fields | node.get("state", {})
+            if unknown := values.keys() - names[tag]:
+                raise KeyError(unknown)
+            return Record(tag, {name: decode(item, take, names) for name, item in values.items()})
         case dict():
             raise KeyError(list(node))
     return node

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from clusterwise._core.notes import Note
 from clusterwise._core.numbering import row_number
 from clusterwise._core.types import Floats
 from clusterwise._core.words import count, listing
@@ -28,7 +29,7 @@ def describe_columns(schema: Schema, design: Design | None) -> list[dict[str, An
     return described
 
 
-def column_notes(schema: Schema, design: Design | None) -> list[str]:
+def column_notes(schema: Schema, design: Design | None) -> list[Note]:
     notes = [column.note for column in schema.columns if column.note]
     gappy = [entry for entry in describe_columns(schema, design) if entry["n_missing"]]
     for entry in gappy[:3]:
@@ -38,19 +39,26 @@ def column_notes(schema: Schema, design: Design | None) -> list[str]:
         notes.append(f"Column {entry['name']!r} has {count(entry['n_missing'], 'missing value')}; {treatment}.")
     if gappy[3:]:
         notes.append(f"Values are also missing in {listing(entry['name'] for entry in gappy[3:])}.")
-    return notes
+    return [Note(text) for text in notes]
 
 
-def wild_notes(rows: Rows, schema: Schema, targets: list[str], ends: Floats | None = None) -> list[str]:
+def wild_notes(rows: Rows, schema: Schema, targets: list[str], ends: Floats | None = None) -> list[Note]:
     """Of the user's own rows or, where they are only a sample, of the `ends` of all the inputs and targets."""
-    notes, present, p = [], rows.weight > 0, len(schema.used)
-    inputs = [None if column.levels else column.name for column in schema.used]
-    for values, names, own in ((rows.X, inputs, slice(p)), (rows.Y, targets, slice(p, None))):
-        limits = tame_limits(values if present.all() else values[present])
-        values = values if ends is None else ends[:, own]
-        wild = beyond(values, limits) & (present[:, None] if ends is None else True)
-        for j in np.flatnonzero(wild.any(axis=0)) if wild.any() else ():
-            row = np.argmax(wild[:, j])
-            place = f" in row {row_number(row)}" if ends is None else ""
-            notes += [f"{names[j]!r} has {values[row, j]:g}{place}"] if names[j] else []
-    return [f"Far from the rest of their columns, so check them: {'; '.join(notes[:3])}."] * bool(notes)
+    present = rows.weight > 0
+    cells = np.hstack([rows.X, rows.Y]) if targets else rows.X
+    limits = tame_limits(cells[present])
+    if ends is None:
+        wild = beyond(cells, limits) & present[:, None]
+    else:
+        cells = ends[:, : cells.shape[1]]
+        wild = beyond(cells, limits)
+    wild[:, np.flatnonzero(schema.n_levels)] = False
+    names = [*(column.name for column in schema.used), *targets]
+    found = []
+    for j in np.flatnonzero(wild.any(axis=0))[:3]:
+        row = np.argmax(wild[:, j])
+        where = f" in row {row_number(row)}" if ends is None else ""
+        found.append(f"{names[j]!r} has {cells[row, j]:g}{where}")
+    if not found:
+        return []
+    return [Note(f"Far from the rest of their columns, so check them: {'; '.join(found)}.")]

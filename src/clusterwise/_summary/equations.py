@@ -7,8 +7,8 @@ import numpy as np
 
 from clusterwise._data.design import Design
 from clusterwise._data.schema import Column
-from clusterwise._local.linear import Linear
-from clusterwise._summary.rules import level_text
+from clusterwise._parts.linear import Linear
+from clusterwise._summary.rule_text import level_text
 
 _LEAST_DIGITS = 4
 _MOST_LEVELS = 12
@@ -17,7 +17,8 @@ _ROUNDING_ALLOWED = 1e-4  # per term, as a share of the target's standard deviat
 
 def term_names(design: Design, columns: list[Column]) -> list[str]:
     """A number by its column's name, a date as days(name), and a level as [name = level]."""
-    names, columns = [], design.columns(columns)
+    names = []
+    columns = design.columns(columns)
     for j, level in zip(design.column, design.level, strict=True):
         column = columns[j]
         if level >= 0:
@@ -34,13 +35,16 @@ def describe_equation(
 
     The `pieces` are that text's terms, with those of a column of many levels gathered into one.
     """
-    names, columns = term_names(design, columns), design.columns(columns)
+    names = term_names(design, columns)
+    columns = design.columns(columns)
     allowed = _ROUNDING_ALLOWED * spread
     whole = [f"{target} = {_rounded(equation.intercept, 1.0, allowed)}"]
-    pieces, coefficients = whole.copy(), {}
+    pieces = whole.copy()
+    coefficients = {}
     n_terms = np.bincount(design.column, equation.coef != 0)
     for term in np.flatnonzero(equation.coef):
-        coef, j = float(equation.coef[term]), design.column[term]
+        coef = float(equation.coef[term])
+        j = design.column[term]
         reach = 1.0 if columns[j].levels else max(abs(columns[j].low), abs(columns[j].high))
         reach = reach if np.isfinite(reach) else 10 * abs(design.fill[term]) + 10
         whole.append(f"{'-' if coef < 0 else '+'} {_rounded(abs(coef), reach, allowed)} * {names[term]}")

@@ -7,7 +7,7 @@ import pandas as pd
 
 from clusterwise._core.types import Floats
 from clusterwise._data.design import Design
-from clusterwise._local.linear import Linear
+from clusterwise._parts.linear import Linear
 
 
 class Explanation(NamedTuple):

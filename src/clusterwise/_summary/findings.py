@@ -8,11 +8,11 @@ from clusterwise._core.words import count
 from clusterwise._summary.text import figure
 
 _LOOSE_RULE = 0.7
-_REASSURING = ("The partition is stable", "It is proved")
 
 
 def findings(summary: dict[str, Any], drivers: Sequence[str]) -> list[str]:
-    shares, rows = [cluster["share"] for cluster in summary["clusters"]], count(summary["n_rows"], "row")
+    shares = [cluster["share"] for cluster in summary["clusters"]]
+    rows = count(summary["n_rows"], "row")
     if len(shares) == 1:
         sentences = [f"One model describes all {rows}."]
     else:
@@ -44,13 +44,13 @@ def findings(summary: dict[str, Any], drivers: Sequence[str]) -> list[str]:
             sentences.append(
                 f"The model explains {min(1 - figures['mse'] / figures['variance'], 0.999):.1%} of the variance."
             )
-    return sentences + [note for note in summary["notes"] if note.startswith(_REASSURING)]
+    return sentences + summary["assurances"]
 
 
 def caveats(summary: dict[str, Any]) -> list[str]:
     """The summary's notes, and what holds for any model of this kind."""
     rules = [cluster["rule"] for cluster in summary["clusters"]]
-    points = [note for note in summary["notes"] if not note.startswith(_REASSURING)]
+    points = [note for note in summary["notes"] if note not in summary["assurances"]]
     loose = [
         str(k) for k, rule in enumerate(rules) if rule["helps"] and min(rule["precision"], rule["recall"]) < _LOOSE_RULE
     ]

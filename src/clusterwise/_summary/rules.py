@@ -4,81 +4,57 @@ A rule is one or two paths of a shallow tree grown for that cluster alone. Each 
 raise the overlap (Jaccard index) between the rows that the rule picks and the cluster.
 """
 
-import math
-from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
-from typing import Any, Literal
+from dataclasses import replace
 
 import numpy as np
 
 from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._core.weighted import sums_by
-from clusterwise._data.schema import MISSING_LEVEL, Column
+from clusterwise._data.schema import Column
+from clusterwise._parts.conditions import Condition, Path, meets, roundest
+from clusterwise._summary.results import ClusterRule
 
-_SEARCH_ROWS = 4000
-_THRESHOLDS = 64
+_SEARCH_ROWS = 4000  # they place a threshold to about a percentile
+_THRESHOLDS = 64  # as finely as that sample can tell
+# A longer rule is no longer read at a glance.
 _MOST_PATHS = 2
 _MOST_CONDITIONS = 3
+# The overlap that a condition or a path must add. Less is within the sample's noise.
 _WORTH_A_CONDITION = 0.02
 _WORTH_A_PATH = 0.06
-_MOST_LEVELS_SHOWN = 8
+_ABOVE_CHANCE = 0.2  # of the way from a blind pick's precision to the nearer of 0 and 1
 
 
-@dataclass(frozen=True)
-class Condition:
-    """A comparison is false for a missing number. `levels` serves "in", and `threshold` the comparisons."""
-
-    column: int
-    operator: Literal["<=", ">", "in", "missing"]
-    threshold: float = 0.0
-    levels: tuple[int, ...] = ()
-
-    def holds(self, X: Floats) -> Mask:
-        values = X[:, self.column]
-        if self.operator == "in":
-            return np.isin(values, self.levels)
-        if self.operator == "missing":
-            return np.isnan(values)
-        return values <= self.threshold if self.operator == "<=" else values > self.threshold
-
-
-def describe_clusters(
+def approximate_rules(
     X: Floats, labels: Integers, weight: Floats, n_clusters: int, columns: list[Column]
-) -> list[dict[str, Any]]:
-    """Each cluster's number, size and rule, as plain data."""
+) -> list[ClusterRule]:
+    if n_clusters == 1:
+        return [measured_rule(((),), X, labels == 0, weight)]
     sample = np.random.default_rng(0).choice(len(X), min(len(X), _SEARCH_ROWS), replace=False)
-    grower = _Grower(X[sample], weight[sample], columns) if n_clusters > 1 else None
-    described = []
-    for cluster in range(n_clusters):
-        member = labels == cluster
-        paths = grower.rule(member[sample]) if grower else [[]]
-        picked = _picks(paths, X)
-        size, both = weight @ member, weight @ (picked & member)
-        rule = {
-            "text": _rule_text(paths, columns),
-            "any_of": [[_as_data(condition, columns) for condition in path] for path in paths],
-            "agreement": float(weight @ (picked == member) / weight.sum()),
-            "precision": float(both / (weight @ picked)) if picked.any() else 0.0,
-            "recall": float(both / size) if size else 0.0,
-        }
-        counted = int(size) if size == int(size) else float(size)
-        sizes = {"n_rows": int(member.sum()), "size": counted, "share": float(size / weight.sum())}
-        share = float(size / weight.sum())
-        rule["helps"] = bool(picked.any() and both / (weight @ picked) > share + 0.2 * min(share, 1 - share))
-        described.append({"cluster": cluster, **sizes, "rule": rule})
-    return described
+    grower = _Grower(X[sample], weight[sample], columns)
+    members = [labels == cluster for cluster in range(n_clusters)]
+    return [measured_rule(tuple(map(tuple, grower.rule(member[sample]))), X, member, weight) for member in members]
 
 
-def _picks(paths: list[list[Condition]], X: Floats) -> Mask:
-    picked = np.zeros(len(X), dtype=bool)
-    for path in paths:
-        picked |= np.logical_and.reduce([np.ones(len(X), dtype=bool), *(step.holds(X) for step in path)])
-    return picked
+def measured_rule(paths: tuple[Path, ...], X: Floats, member: Mask, weight: Floats) -> ClusterRule:
+    picked = meets(paths, X)
+    share = float(weight @ member / weight.sum())
+    both = weight @ (picked & member)
+    precision = float(both / (weight @ picked)) if picked.any() else 0.0
+    return ClusterRule(
+        paths,
+        agreement=float(weight @ (picked == member) / weight.sum()),
+        precision=precision,
+        recall=float(both / (weight @ member)) if share else 0.0,
+        helps=precision > share + _ABOVE_CHANCE * min(share, 1 - share),
+    )
 
 
 class _Grower:
     def __init__(self, X: Floats, weight: Floats, columns: list[Column]) -> None:
-        self.X, self.weight, self.columns = X, weight, columns
+        self.X = X
+        self.weight = weight
+        self.columns = columns
         self.cuts = [_cuts(values) for values in X.T]
         self.n_bins = [len(column.levels) or len(cuts) + 1 for column, cuts in zip(columns, self.cuts, strict=True)]
         self.bins = [
@@ -92,24 +68,27 @@ class _Grower:
         paths: list[list[Condition]] = []
         overlap = 0.0
         while len(paths) < _MOST_PATHS and member.any():
-            path, better = self._path(member, _picks(paths, self.X))
+            path, better = self._path(member, meets(paths, self.X))
             if paths and better < overlap + _WORTH_A_PATH:
                 break
-            paths, overlap = [*paths, path], better
+            paths = [*paths, path]
+            overlap = better
         return paths
 
     def _path(self, member: Mask, covered: Mask) -> tuple[list[Condition], float]:
-        hits, misses = self.weight * member, self.weight * ~member
-        found, union = hits[covered].sum(), hits.sum() + misses[covered].sum()
+        hits = self.weight * member
+        misses = self.weight * ~member
+        found = hits[covered].sum()
+        union = hits.sum() + misses[covered].sum()
 
         def best_addition(path: list[Condition]) -> tuple[float, Condition]:
-            inside = np.flatnonzero(_picks([path], self.X) & ~covered)
+            inside = np.flatnonzero(meets([path], self.X) & ~covered)
             parts = inside, hits[inside], misses[inside], found, union
             options = [option for j in range(len(self.columns)) for option in self._options(j, *parts)]
             overlap, condition = max(options, key=lambda option: round(option[0], 9))
             if condition.operator in ("<=", ">"):  # so far its threshold is the position of a cut
                 condition = replace(
-                    condition, threshold=_roundest(*self.cuts[condition.column][int(condition.threshold)])
+                    condition, threshold=roundest(*self.cuts[condition.column][int(condition.threshold)])
                 )
             return overlap, condition
 
@@ -119,7 +98,8 @@ class _Grower:
             better, condition = best_addition(path)
             if better < overlap * (1 + _WORTH_A_CONDITION):
                 break
-            path, overlap = [*path, condition], better
+            path = [*path, condition]
+            overlap = better
             # The earlier conditions were placed without the new one, so each gets a second look.
             for _ in range(len(path) - 1):
                 overlap, condition = best_addition(path[1:])
@@ -129,7 +109,8 @@ class _Grower:
     def _options(
         self, j: int, inside: Integers, hits: Floats, misses: Floats, found: float, union: float
     ) -> list[tuple[float, Condition]]:
-        bins, n_bins = self.bins[j][inside], self.n_bins[j]
+        bins = self.bins[j][inside]
+        n_bins = self.n_bins[j]
         tallies = np.stack([sums_by(bins, hits, n_bins + 1), sums_by(bins, misses, n_bins + 1)])
 
         def best(picked: Floats) -> tuple[float, int]:
@@ -140,7 +121,7 @@ class _Grower:
             order = np.argsort(-tallies[0, :-1] / (tallies[:, :-1].sum(axis=0) + 1e-300), kind="stable")
             overlap, last = best(np.cumsum(tallies[:, order], axis=1))
             return [(overlap, Condition(j, "in", levels=tuple(sorted(map(int, order[: last + 1])))))]
-        options = [(best(tallies[:, -1:])[0], Condition(j, "missing"))]
+        options = [(best(tallies[:, -1:])[0], Condition(j, "missing", takes_gaps=True))]
         if n_bins > 1:
             below = np.cumsum(tallies[:, :-1], axis=1)
             overlap, cut = best(below[:, :-1])
@@ -164,18 +145,6 @@ def _cuts(values: Floats) -> Floats:
     return np.column_stack([distinct[positions], distinct[positions + 1]])
 
 
-def _roundest(low: float, high: float) -> float:
-    """The number with the fewest digits that is at least `low` and below `high`."""
-    if low <= 0 < high:
-        return 0.0
-    first = -math.ceil(math.log10(max(abs(low), abs(high))))
-    for decimals in range(first, first + 18):
-        for candidate in (round(float(low + high) / 2, decimals), round(float(low), decimals)):
-            if low <= candidate < high:
-                return candidate
-    return float(low)
-
-
 def _merged(path: list[Condition]) -> list[Condition]:
     """Keep only the tightest condition of each kind on a column."""
     tightest: dict[tuple[int, str], Condition] = {}
@@ -185,49 +154,3 @@ def _merged(path: list[Condition]) -> list[Condition]:
             step = Condition(step.column, "in", levels=tuple(sorted({*step.levels} & {*tightest[key].levels})))
         tightest[key] = step
     return [tightest[key] for key in sorted(tightest, key=lambda key: (key[0], key[1] != ">"))]
-
-
-def _as_data(condition: Condition, columns: list[Column]) -> dict[str, Any]:
-    column = columns[condition.column]
-    data: dict[str, Any] = {"column": column.name, "operator": condition.operator}
-    if condition.operator == "in":
-        data["value"] = [column.levels[level] for level in condition.levels]
-    elif condition.operator != "missing":
-        data["value"] = condition.threshold
-    return data
-
-
-def level_text(level: str) -> str:
-    return "(missing)" if level == MISSING_LEVEL else level
-
-
-def _value_text(value: float, column: Column) -> str:
-    if column.kind == "date":
-        moment = datetime(1970, 1, 1) + timedelta(days=value)
-        return moment.isoformat(" ", "seconds").removesuffix(" 00:00:00")
-    return f"{value:.15g}"
-
-
-def _condition_text(condition: Condition, column: Column) -> str:
-    if condition.operator == "missing":
-        return f"{column.name} is missing"
-    if condition.operator != "in":
-        return f"{column.name} {condition.operator} {_value_text(condition.threshold, column)}"
-    others = [level for level in range(len(column.levels)) if level not in condition.levels]
-    negated = 0 < len(others) < len(condition.levels)
-    names = [level_text(column.levels[level]) for level in (others if negated else condition.levels)]
-    if len(names) == 1:
-        return f"{column.name} {'is not' if negated else '='} {names[0]}"
-    shown = [f'"{name}"' if "," in name else name for name in names[:_MOST_LEVELS_SHOWN]]
-    if len(names) > len(shown):
-        shown.append(f"and {len(names) - len(shown):,} more")
-    return f"{column.name} {'not in' if negated else 'in'} {{{', '.join(shown)}}}"
-
-
-def _rule_text(paths: list[list[Condition]], columns: list[Column]) -> str:
-    texts = [" AND ".join(_condition_text(step, columns[step.column]) for step in path) for path in paths]
-    if not all(texts):
-        return "any row"
-    if len(texts) > 1:
-        return " OR ".join(f"({text})" if len(path) > 1 else text for text, path in zip(texts, paths, strict=True))
-    return texts[0] if texts else "no row"

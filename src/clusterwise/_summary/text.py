@@ -38,7 +38,8 @@ def _heading(summary: dict[str, Any]) -> list[str]:
 
 
 def _errors(summary: dict[str, Any], width: int) -> list[str]:
-    validation, training = summary.get("validation"), _training_fit(summary, width)
+    validation = summary.get("validation")
+    training = _training_fit(summary, width)
     if not validation:
         return training
     heading = f"Error on {count(validation['n_rows'], 'unseen row')} ({validation['scheme']})"
@@ -75,10 +76,8 @@ def error_rows(figures: dict[str, Any]) -> list[tuple[str, str, str, str]]:
 def _training_fit(summary: dict[str, Any], width: int) -> list[str]:
     if "training" not in summary or summary["n_clusters"] == 1:
         return []
-    mse, heading = (
-        summary["training"]["mse"],
-        "Training fit, with each row's cluster chosen by its target (not a prediction)",
-    )
+    mse = summary["training"]["mse"]
+    heading = "Training fit, with each row's cluster chosen by its target (not a prediction)"
     return [
         *_wrap("", heading.split(" "), width),
         f"  {'this model':<20}{figure(math.sqrt(mse)):>11}{figure(mse):>11}",
@@ -120,7 +119,8 @@ def _estimates(summary: dict[str, Any], full: bool) -> list[str]:
 
 def estimate_cells(row: dict[str, Any]) -> list[str]:
     """The estimate, its standard error and its p-value."""
-    estimate, error = row["estimate"], row["std_error"]
+    estimate = row["estimate"]
+    error = row["std_error"]
     p_value = math.erfc(abs(estimate) / error / math.sqrt(2)) if error else None
     return [
         figure(estimate),
@@ -141,7 +141,8 @@ def _cluster(cluster: dict[str, Any], has_rule: bool, full: bool, width: int) ->
     heading = f"Cluster {cluster['cluster']}: {count(cluster['n_rows'], 'row')} ({cluster['share']:.0%}"
     heading += ")" if cluster["size"] == cluster["n_rows"] else " of the weight)"
     if has_rule and not rule["helps"]:
-        heading, has_rule = f"{heading}. No simple rule on the inputs picks them out", False
+        heading = f"{heading}. No simple rule on the inputs picks them out"
+        has_rule = False
     if has_rule:
         heading += f". The rule finds {rule['recall']:.0%} of them, and {rule['precision']:.0%} of its picks are right"
     lines = _wrap("", heading.split(" "), width)
@@ -172,8 +173,10 @@ def cluster_facts(cluster: dict[str, Any], full: bool) -> list[list[str]]:
                 *(f"{name} {share:.0%}" for name, share in strongest(cluster[f"{kind}_importance"])),
             ]
         )
-    if cluster.get("model") == "centre and range":
-        lines.append(["training R² {:.2f} for centres and {:.2f} for half-ranges".format(*cluster["training_r2"])])
+    if "centre_r2" in cluster:
+        lines.append(
+            [f"training R² {cluster['centre_r2']:.2f} for centres and {cluster['range_r2']:.2f} for half-ranges"]
+        )
     for number, axis in enumerate(cluster.get("axes", ())):
         loadings = [f"{value:+.2f} {name}" for name, value in strongest(axis["loadings"])]
         lines.append([f"axis {number} ({axis['share']:.0%} of its variance):", *loadings])

@@ -25,7 +25,8 @@ def plot_coefficients(model: Any, ax: Axes) -> None:
     """Each cluster's largest effects: a coefficient times its term's standard deviation, with any 95% intervals."""
     first = need(equations_of(model.summary()["clusters"][0]), "equations")[0]
     need(hasattr(model, "coef_"), "equation for every cluster")
-    spreads, K = model._by_input(model._sketch.spreads), model.n_clusters_
+    spreads = model._by_input(model._plot_data.spreads)
+    K = model.n_clusters_
     errors = 1.96 * model.coef_se_.reshape(K, -1)[:, : len(spreads)] * spreads if hasattr(model, "coef_se_") else None
     effects = model.coef_.reshape(K, -1)[:, : len(spreads)] * spreads
     dots(ax, model.term_names_, effects, f"effect on {short(first['name'], 20)}", errors)
@@ -34,7 +35,7 @@ def plot_coefficients(model: Any, ax: Axes) -> None:
 @picture
 def plot_map(model: Any, ax: Axes) -> None:
     """Training rows in the two columns that best tell their clusters apart."""
-    points = need(model._sketch.map, "numeric column")
+    points = need(model._plot_data.map, "numeric column")
     x, y = (points.values[:, ::2] + points.values[:, 1::2]).T / 2 if len(points.names) == 4 else points.values.T
     scatter(ax, points, x, y, model.n_clusters_)
     for values, limit in ((x, ax.set_xlim), (y, ax.set_ylim)):
@@ -53,7 +54,7 @@ def plot_map(model: Any, ax: Axes) -> None:
 @picture
 def plot_predictions(model: Any, ax: Axes) -> None:
     """Predicted against actual, on rows that the model had not seen."""
-    points = need(model._sketch.unseen, "errors on unseen rows")
+    points = need(model._plot_data.unseen, "errors on unseen rows")
     actual, predicted = points.values.T
     scatter(ax, points, predicted, actual, model.n_clusters_)
     ax.axline((predicted[0], predicted[0]), slope=1, color=GREY, linewidth=1)
@@ -63,7 +64,7 @@ def plot_predictions(model: Any, ax: Axes) -> None:
 @picture
 def plot_residuals(model: Any, ax: Axes) -> None:
     """The errors on unseen rows, against their predictions."""
-    points = need(model._sketch.unseen, "errors on unseen rows")
+    points = need(model._plot_data.unseen, "errors on unseen rows")
     actual, predicted = points.values.T
     scatter(ax, points, predicted, actual - predicted, model.n_clusters_)
     ax.axhline(0, color=GREY, linewidth=1)

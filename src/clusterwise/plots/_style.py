@@ -11,13 +11,14 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator, ScalarFormatter
 
+from clusterwise._base.estimator import check_own
 from clusterwise._core.types import Floats
-from clusterwise._estimators.base import check_own
 from clusterwise._summary.colours import colour, marker
-from clusterwise._summary.sketch import Points
+from clusterwise._summary.plot_data import Scatter
 from clusterwise.exceptions import InputError
 
-WIDTH, HEIGHT = 4.4, 3.4  # inches: at a phone's width the text is still legible
+WIDTH = 4.4
+HEIGHT = 3.4  # inches: at a phone's width the text is still legible
 GREY = "#7a848e"
 _MOST_ROWS = 12
 _LEGEND_COLUMNS = 6
@@ -105,9 +106,10 @@ def legend(ax: Axes, n_clusters: int) -> None:
         ax.legend(handles, labels, loc="lower right", bbox_to_anchor=(1, 1), ncols=_LEGEND_COLUMNS, **options)
 
 
-def scatter(ax: Axes, points: Points, x: Floats, y: Floats, n_clusters: int) -> None:
+def scatter(ax: Axes, points: Scatter, x: Floats, y: Floats, n_clusters: int) -> None:
     for k in np.unique(points.labels).tolist():
-        own, size = points.labels == k, 3 if len(x) > 300 else 4.5
+        own = points.labels == k
+        size = 3 if len(x) > 300 else 4.5
         ax.plot(x[own], y[own], marker(k), color=colour(k), markersize=size, markeredgewidth=0, alpha=0.6)
     legend(ax, n_clusters)
 

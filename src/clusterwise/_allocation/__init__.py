@@ -1,1 +1,0 @@
-"""Allocations: each gives the memberships of a row from X alone."""

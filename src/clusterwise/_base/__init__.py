@@ -1,0 +1,1 @@
+"""The surface that the estimators share."""

@@ -1,0 +1,76 @@
+"""What lets `fit` and the predictions take Dask collections."""
+
+import inspect
+from collections.abc import Callable
+from functools import partial, wraps
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from clusterwise._base import arguments
+from clusterwise._core.numbering import rows_at
+from clusterwise._data.chunks import Stream, dask_arguments, dask_sample, is_dask
+from clusterwise.exceptions import InputError
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def _named(method: Callable[..., Any], values: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
+    named = inspect.signature(method).bind(None, *values, **keywords).arguments
+    return {name: value for name, value in list(named.items())[1:] if value is not None}
+
+
+def fits_dask(fit: Method) -> Method:
+    """On a Dask collection, `fit` learns from a sample of all its pieces and then refines on every row."""
+
+    @wraps(fit)
+    def wrapper(self: Any, X: Any, *values: Any, **keywords: Any) -> Any:
+        if isinstance(X, Stream):
+            raise InputError("fit does not take a Stream; fit a sample, then give the stream to refine.")
+        if not is_dask(X):
+            return fit(self, X, *values, **keywords)
+        data = _named(fit, (X, *values), keywords)
+        self.check_refinable(grouped="groups" in data)
+        sample, places = dask_sample(data, self.sample_rows, arguments.generator(self.random_state))
+        with rows_at(places):
+            fit(self, **sample)
+        return self if places is None else self.refine(**data)
+
+    return cast(Method, wrapper)
+
+
+def predicts_dask(method: Method) -> Method:
+    """On a Dask collection, the method returns a lazy Dask array."""
+
+    @wraps(method)
+    def wrapper(self: Any, X: Any, *values: Any, **keywords: Any) -> Any:
+        if not is_dask(X):
+            return method(self, X, *values, **keywords)
+        import dask
+        import dask.array as da
+
+        check_is_fitted(self)
+        data = _named(method, (X, *values), keywords)
+        simple = {name: value for name, value in data.items() if not is_dask(value) and not isinstance(value, str)}
+        empty = method(
+            self,
+            np.full((1, self.n_features_in_), np.nan),
+            **simple,
+            **dict.fromkeys({"offset"} & data.keys() - simple.keys(), 0),
+        )[:0]
+        answer = dask.delayed(partial(_answer, method.__name__, empty))
+        model = dask.delayed(self)
+        pieces = dask_arguments(data)
+        sizes = X.chunks[0] if hasattr(X, "rechunk") else [np.nan] * len(pieces)
+        blocks = [
+            da.from_delayed(answer(model, piece), (size, *empty.shape[1:]), meta=empty)
+            for piece, size in zip(pieces, sizes, strict=True)
+        ]
+        return da.concatenate(blocks, allow_unknown_chunksizes=True)
+
+    return cast(Method, wrapper)
+
+
+def _answer(name: str, empty: np.ndarray, model: Any, piece: list[dict[str, Any]]) -> np.ndarray:
+    return getattr(model, name)(**piece[0]) if piece else empty

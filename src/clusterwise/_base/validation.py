@@ -1,0 +1,124 @@
+"""Errors on rows that took no part in fitting or tuning."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from clusterwise._core.parallel import parallel_map
+from clusterwise._core.types import Floats
+from clusterwise._core.weighted import Scaling
+from clusterwise._data.design import Design
+from clusterwise._data.rows import Rows
+from clusterwise._parts.linear import fit_linear
+from clusterwise._parts.model import HeldPredictions, Model
+from clusterwise._parts.splits import Split, describe_splits, splits
+from clusterwise._summary.results import Validation
+
+log = logging.getLogger("clusterwise")
+
+Fitter = Callable[[Rows, np.random.Generator], Model]
+
+_ENOUGH_UNSEEN_ROWS = 1000  # they give an MSE to about 5%
+_MOST_UNSEEN_ROWS = 12_000  # more would cost time, and no longer change the third digit much
+_LEAST_ROWS = 10  # two for each fold
+_LEAST_UNSEEN_ROWS_IN_TENTHS = 300  # with fewer, the figure's noise outweighs what tenths take off its bias
+_MOST_ROWS_FOR_TENTHS = 2500  # beyond it, a fifth fewer rows hardly changes the error
+_BASELINE_CELLS = 20_000_000  # 160 MB
+
+
+@dataclass(frozen=True)
+class Procedure:
+    """How a method fits all the rows, and a fold's training rows, on which it may take less care.
+
+    At most `most_folds` folds of a sample of `most_rows` rows are fitted. A method with intervals of its own is
+    not `conformal`.
+    """
+
+    fit: Fitter
+    fit_fold: Fitter
+    most_folds: int = 5
+    most_rows: int = 200_000
+    conformal: bool = True
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """The rows that were held out, what was predicted for them, and the errors."""
+
+    rows: Rows
+    predictions: Floats
+    errors: Validation
+
+
+def fit_and_validate(
+    procedure: Procedure,
+    rows: Rows,
+    validate: bool,
+    split_rng: np.random.Generator,
+    rng: np.random.Generator,
+    n_jobs: int | None,
+) -> tuple[Model, HeldOut | None]:
+    """The model of all the rows and, beside it, the whole procedure again without each fold."""
+    sample = rows.sample(procedure.most_rows, split_rng)
+    folds = _validation_splits(sample, procedure.most_folds, split_rng) if validate else []
+    model_rng, *fold_rngs = rng.spawn(1 + len(folds))
+
+    def fit_all() -> Model:
+        log.info("Fitting all rows")
+        return procedure.fit(rows, model_rng)
+
+    def predict_fold(number: int) -> HeldPredictions:
+        log.info(f"Measuring the error on unseen rows ({number + 1} of {len(folds)})")
+        model = procedure.fit_fold(sample[folds[number].train], fold_rngs[number])
+        return model.predict_held(sample[folds[number].test].without_target())
+
+    jobs: list[Callable] = [fit_all, *(partial(predict_fold, number) for number in range(len(folds)))]
+    model, *by_fold = parallel_map(lambda job: job(), jobs, n_jobs)
+    return model, _held_out(sample, folds, by_fold) if folds else None
+
+
+def _validation_splits(rows: Rows, most_folds: int, rng: np.random.Generator) -> list[Split]:
+    """A fit without a fifth of a smallish table would be clearly worse than the model, so it loses a tenth."""
+    if len(rows) < _LEAST_ROWS:
+        return []
+    in_tenths = len(rows) * most_folds // 10
+    if in_tenths >= _LEAST_UNSEEN_ROWS_IN_TENTHS and len(rows) < _MOST_ROWS_FOR_TENTHS and rows.time is None:
+        return splits(rows, min(_ENOUGH_UNSEEN_ROWS, in_tenths), rng, n_folds=10)
+    found = splits(rows, _ENOUGH_UNSEEN_ROWS, rng)
+    return [Split(split.train, split.test[:: 1 + len(split.test) // _MOST_UNSEEN_ROWS]) for split in found]
+
+
+def _held_out(rows: Rows, folds: list[Split], by_fold: list[HeldPredictions]) -> HeldOut:
+    unseen = rows[np.concatenate([fold.test for fold in folds])]
+
+    def mse(predictions: Floats) -> Floats:
+        return np.average((unseen.Y - predictions.reshape(len(predictions), -1)) ** 2, axis=0, weights=unseen.weight)
+
+    whole = np.concatenate([each.whole for each in by_fold])
+    equations = [each.equations for each in by_fold if each.equations is not None]
+    baseline = np.concatenate([linear_baseline(rows[fold.train], rows.X[fold.test]) for fold in folds])
+    errors = Validation(
+        scheme=describe_splits(rows, folds),
+        n_rows=len(unseen),
+        mse=mse(whole),
+        equations_mse=mse(np.concatenate(equations)) if len(equations) == len(folds) else None,
+        baseline_mse=mse(baseline),
+        variance=mse(np.average(unseen.Y, axis=0, weights=unseen.weight)[None]),
+    )
+    return HeldOut(unseen, whole, errors)
+
+
+def linear_baseline(train: Rows, X: Floats) -> Floats:
+    """The predictions (n, q) of one linear model."""
+    design = Design.fit(train)
+    train = train.sample(max(_BASELINE_CELLS // max(len(design), 1), 10_000), np.random.default_rng(0))
+    Z = design(train.X)
+    scaling = Scaling.fit(Z, train.weight)
+    equations = [fit_linear(scaling(Z), y, train.weight)[0] for y in train.Y.T]
+    coef = np.column_stack([each.coef for each in equations])
+    intercept = [each.intercept for each in equations]
+    blocks = np.array_split(X, 1 + len(X) * len(design) // _BASELINE_CELLS)
+    return np.concatenate([scaling(design(block)) @ coef + intercept for block in blocks])

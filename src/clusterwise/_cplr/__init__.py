@@ -1,0 +1,1 @@
+"""Clustered partial linear regression (Torgo and Pinto da Costa), and its Bayesian clustering."""

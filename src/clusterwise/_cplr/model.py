@@ -1,0 +1,99 @@
+"""Cluster X, then fit one model to each of the overlapping samples (Torgo and Pinto da Costa)."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from clusterwise._core.parallel import parallel_map
+from clusterwise._core.types import Floats, Integers
+from clusterwise._core.weighted import Scaling
+from clusterwise._cplr.partial_linear import PartialLinearFit
+from clusterwise._data.design import Design
+from clusterwise._data.rows import Rows
+from clusterwise._parts.allocation.protocol import Allocation
+from clusterwise._parts.bounds import Bounds
+from clusterwise._parts.linear import Linear, fit_linear
+from clusterwise._parts.local_model import LocalFit, LocalModel, Sample
+from clusterwise._parts.model import Model
+
+_LEAST_SAMPLE = 8
+
+
+@dataclass(frozen=True)
+class Preclustered(Model):
+    allocation: Allocation
+    design: Design
+    scaling: Scaling
+    fits: tuple[LocalFit, ...]
+    sample_sizes: tuple[int, ...]
+    bounds: Bounds
+
+    def membership(self, X: Floats) -> Floats:
+        return self.allocation.membership(X)
+
+    def per_cluster(self, X: Floats) -> Floats:
+        Z = self.scaling(self.design(X))
+        return self.bounds(np.column_stack([fit.predict(Z) for fit in self.fits]))
+
+    def predict(self, X: Floats) -> Floats:
+        return self._blend(X, [fit.predict for fit in self.fits])
+
+    def equations_alone(self, X: Floats) -> Floats | None:
+        equations = [fit.equation.predict for fit in self.fits if fit.equation is not None]
+        return self._blend(X, equations) if len(equations) == len(self.fits) else None
+
+    def _blend(self, X: Floats, predictors: Sequence[Callable[[Floats], Floats]]) -> Floats:
+        """Each cluster is asked only about its own members, which spares most neighbour searches."""
+        Z = self.scaling(self.design(X))
+        blend = np.zeros(len(X))
+        for share, predict in zip(self.membership(X).T, predictors, strict=True):
+            members = np.flatnonzero(share)
+            if len(members):
+                blend[members] += share[members] * self.bounds(predict(Z[members]))
+        return blend
+
+    @property
+    def equations(self) -> list[Linear | None]:
+        return [fit.equation and fit.equation.unscaled(self.scaling) for fit in self.fits]
+
+    def reordered(self, order: Integers) -> "Preclustered":
+        fits, sizes = (tuple(each[k] for k in order) for each in (self.fits, self.sample_sizes))
+        return replace(self, allocation=self.allocation.reordered(order), fits=fits, sample_sizes=sizes)
+
+    def cluster_details(self, cluster: int) -> dict[str, Any]:
+        fit = self.fits[cluster]
+        details: dict[str, Any] = {"model": fit.name, "sample_size": self.sample_sizes[cluster]}
+        if isinstance(fit, PartialLinearFit) and fit.smoother is not None:
+            settings = ("kernel", "n_neighbors", "metric", "strength")
+            details["smoother"] = {name: getattr(fit.smoother, name) for name in settings}
+        return details
+
+
+def fit_preclustered(
+    rows: Rows, allocation: Allocation, local_model: LocalModel, rng: np.random.Generator, n_jobs: int | None
+) -> Preclustered:
+    design = Design.fit(rows)
+    Z = design(rows.X)
+    scaling = Scaling.fit(Z, rows.weight)
+    Z = scaling(Z)
+    membership = allocation.membership(rows.X)
+    overall = fit_linear(Z, rows.y, rows.weight)[0].coef if membership.shape[1] > 1 else None
+    everything = Sample.of(rows, Z, rows.y, rows.weight)
+
+    def fit_cluster(task: tuple[Floats, np.random.Generator]) -> tuple[LocalFit, int]:
+        share, cluster_rng = task
+        sample = replace(everything, membership=share, overall=overall)[np.flatnonzero(share)]
+        if len(sample.y) < _LEAST_SAMPLE:  # too few rows for a model of their own
+            sample = everything
+        return local_model.fit(sample, cluster_rng), len(sample.y)
+
+    tasks = zip(membership.T, rng.spawn(membership.shape[1]), strict=True)
+    fits, sample_sizes = zip(*parallel_map(fit_cluster, tasks, n_jobs), strict=True)
+    model = Preclustered(allocation, design, scaling, fits, sample_sizes, Bounds())
+    readable = model.equations_alone(rows.X)
+    if readable is None:
+        readable = model.predict(rows.X)
+    span = float(rows.y.min()), float(rows.y.max())
+    return replace(model, bounds=Bounds.fit(rows.y, rows.weight, readable, span))

@@ -1,0 +1,89 @@
+"""PartialLinearRegressor."""
+
+from typing import Any
+
+import numpy as np
+
+from clusterwise._base import arguments
+from clusterwise._base.regressor import TableRegressor
+from clusterwise._base.validation import Procedure
+from clusterwise._cplr.model import fit_preclustered
+from clusterwise._cplr.partial_linear import PartialLinear
+from clusterwise._cplr.smoother import KERNELS, METRICS, NEIGHBOUR_COUNTS
+from clusterwise._data.rows import Rows
+from clusterwise._parts.allocation.protocol import Prior
+from clusterwise._parts.model import Constant, Model
+from clusterwise.exceptions import InputError
+
+MAX_NEIGHBORS = 1000
+
+
+class PartialLinearRegressor(TableRegressor):
+    """Least squares by SVD, plus a Nadaraya-Watson smoother of its residuals.
+
+    Whatever is left at "auto" is chosen by leave-one-out error. The smoother keeps the training rows.
+    This is a clusterwise regressor with one cluster, so `coef_` has shape (1, terms).
+
+    Parameters
+    ----------
+    kernel : {"auto", "gaussian", "tricube", "epanechnikov", "triangular", "uniform"}, default="auto"
+    n_neighbors : "auto" or int, default="auto"
+        The rows that the smoother averages, at most 1000. The next nearest sets the bandwidth.
+    metric : {"auto", "standard", "range", "relevance"}, default="auto"
+        Euclidean distance on columns scaled by their standard deviation, by their range, or by how much
+        they say about the residuals.
+    alpha : "auto" or float, default="auto"
+        A ridge penalty on the standardised columns; 0 is plain least squares. Inside a
+        `PreclusteredRegressor` it pulls toward the equation of all rows, not toward zero.
+    eliminate : bool, default=False
+        Drop terms by backward elimination while that lowers BIC.
+    validate : bool, default=True
+        Also measure the error on held-out rows, for the summary.
+    random_state : int or None, default=0
+    """
+
+    _method = "partial_linear"
+    _title = "Partial linear regression"
+
+    def __init__(
+        self,
+        *,
+        kernel: str = "auto",
+        n_neighbors: int | str = "auto",
+        metric: str = "auto",
+        alpha: float | str = "auto",
+        eliminate: bool = False,
+        validate: bool = True,
+        random_state: Any = 0,
+    ) -> None:
+        self.kernel = kernel
+        self.n_neighbors = n_neighbors
+        self.metric = metric
+        self.alpha = alpha
+        self.eliminate = eliminate
+        self.validate = validate
+        self.random_state = random_state
+
+    def _local_model(self) -> PartialLinear:
+        kernel = arguments.one_of("kernel", self.kernel, ("auto", *KERNELS))
+        metric = arguments.one_of("metric", self.metric, ("auto", *METRICS))
+        counts: tuple[int, ...] = NEIGHBOUR_COUNTS
+        if not arguments.is_auto(self.n_neighbors):
+            counts = (arguments.whole("n_neighbors", self.n_neighbors, 1),)
+        if max(counts) > MAX_NEIGHBORS:
+            raise InputError(f"n_neighbors can be at most {MAX_NEIGHBORS}, not {self.n_neighbors}.")
+        return PartialLinear(
+            kernels=("gaussian", "epanechnikov") if kernel == "auto" else (kernel,),
+            neighbour_counts=counts,
+            metrics=METRICS if metric == "auto" else (metric,),
+            penalty=None if arguments.is_auto(self.alpha) else arguments.nonnegative("alpha", self.alpha),
+            eliminate=arguments.one_of("eliminate", self.eliminate, (True, False)),
+        )
+
+    def _procedure(self, rows: Rows) -> Procedure:
+        local_model = self._local_model()
+
+        def fit(train: Rows, rng: np.random.Generator) -> Model:
+            return Constant.if_flat(train) or fit_preclustered(train, Prior(np.ones(1)), local_model, rng, n_jobs=1)
+
+        return Procedure(fit, fit)

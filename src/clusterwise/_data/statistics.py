@@ -1,0 +1,91 @@
+"""Counts and ranges of rows that are in chunks."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from clusterwise._core.notes import Note
+from clusterwise._core.types import Floats, Integers
+from clusterwise._core.weighted import sums_by
+from clusterwise._core.words import count, listing
+from clusterwise._data.chunks import Chunks
+from clusterwise._data.rows import Rows, fingerprints
+from clusterwise._data.schema import Schema
+from clusterwise.exceptions import InputError
+
+
+@dataclass(frozen=True)
+class TableStatistics:
+    """All the rows: their number and weight, and a sample of them.
+
+    `ends` (2, p + q) holds the ranges of the inputs and the targets. `gaps` and `means` are the inputs'.
+    """
+
+    n_rows: int
+    weight: float
+    ends: Floats
+    gaps: Integers
+    means: Floats
+    sample: Rows
+
+    @classmethod
+    def take(cls, chunks: Chunks, most: int) -> "TableStatistics":
+        counted = chunks.results(_count)
+        if not counted:
+            raise InputError("There are no rows with a weight above 0.")
+        sizes, weights, lows, highs, sums = zip(*counted, strict=True)
+        gaps, totals, masses = np.sum(sums, axis=0)
+        share = min(most / sum(sizes), 1)
+        # By a hash of the row, so that the sample does not depend on where the chunks begin.
+        sample = Rows.joined(
+            chunks.results(lambda rows: rows[fingerprints(np.hstack([rows.X, rows.Y])) / 2.0**64 <= share])
+        )
+        if not 10 < len(sample) <= 2 * most:  # most rows are copies of a few
+            sample = Rows.joined(chunks.results(lambda rows: rows[:: int(1 / share)]))
+        ends = np.nan_to_num([np.fmin.reduce(lows), np.fmax.reduce(highs)])
+        return cls(sum(sizes), sum(weights), ends, gaps.astype(np.int64), totals / (masses + 1e-300), sample)
+
+    def widened(self, schema: Schema) -> Schema:
+        """With the ranges and gaps of all the rows."""
+        numeric = {
+            column.name: replace(column, low=low, high=high, n_missing=n_missing)
+            for column, (low, high), n_missing in zip(
+                schema.used, self.ends.T.tolist(), self.gaps.tolist(), strict=False
+            )
+            if not column.levels
+        }
+        return replace(schema, columns=tuple(numeric.get(column.name, column) for column in schema.columns))
+
+    def missed_by(self, schema: Schema) -> list[Note]:
+        """Notes on what the sample that gave this schema lacked."""
+        columns = list(zip(schema.used, self.ends.T, self.gaps.tolist(), strict=False))
+        flat = [
+            each.name for each, (low, high), _ in columns if not each.levels and each.low == each.high and low < high
+        ]
+        notes = [f"The model cannot use {listing(flat)}, which was constant in the sample."] if flat else []
+        notes += [
+            f"In {column.name!r}, a level that the sample lacked counts as an average one, for {count(n, 'row')}."
+            for column, _, n in columns
+            if column.levels and n
+        ]
+        if not notes:
+            return []
+        return [Note(f"{' '.join(notes[:4])} A larger sample (--sample-rows) may hold such rare rows.")]
+
+
+def _count(rows: Rows) -> tuple[int, float, Floats, Floats, Floats]:
+    gaps = np.isnan(rows.X)
+    values = np.hstack([rows.X, rows.Y])
+    sums = np.array([gaps.sum(axis=0), rows.weight @ np.where(gaps, 0, rows.X), rows.weight @ ~gaps])
+    return len(rows), float(rows.weight.sum()), np.fmin.reduce(values), np.fmax.reduce(values), sums
+
+
+def cluster_sizes(chunks: Chunks, labels_of: Callable[[Rows], Integers], n_clusters: int) -> Floats:
+    """(2, K): each cluster's number of rows, and their weight."""
+
+    def sizes(rows: Rows) -> Floats:
+        labels = labels_of(rows)
+        return np.array([np.bincount(labels, minlength=n_clusters), sums_by(labels, rows.weight, n_clusters)])
+
+    return np.asarray(chunks.total(sizes))

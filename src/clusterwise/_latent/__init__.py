@@ -1,0 +1,1 @@
+"""Latent class regression: a mixture by maximum likelihood."""

@@ -1,1 +1,0 @@
-"""Local models: each fits weighted rows and predicts."""

@@ -1,0 +1,136 @@
+"""What the estimators that search for a partition by least squares share."""
+
+import time
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from clusterwise._base import arguments
+from clusterwise._base.regressor import TableRegressor
+from clusterwise._base.validation import Procedure
+from clusterwise._data.design import Design
+from clusterwise._data.rows import Rows
+from clusterwise._partition.plan import PartitionPlan
+from clusterwise._partition.report import PartitionReport
+from clusterwise._partition.search.heuristics import HEURISTICS, PartitionSearch
+from clusterwise._partition.specifications import Specification
+from clusterwise._partition.training_set import ALLOCATIONS
+from clusterwise._parts.allocation.learned import LEARNERS
+from clusterwise._parts.allocation.rule import RULES, Rule
+from clusterwise.exceptions import InputError
+
+_AUTO_CLUSTERS = 5
+_AUTO_PASSES = (1, 2, 3, 5, 10, None)
+_AUTO_ALLOCATIONS = tuple(name for name in LEARNERS if name not in ("plsda", "components"))
+
+
+class PartitionRegressor(TableRegressor):
+    """A subclass supplies `_specification`. It may leave any argument below out of its constructor."""
+
+    _model: Any
+    n_clusters: Any
+    n_jobs: int | None
+    search = "vns"
+    n_init = 10
+    effort = 1.0
+    max_passes: Any = None
+    time_limit: float | None = None
+    min_cluster_size: int | None = None
+    locality: Any = 0.0
+    allocation = "auto"
+    rule = "soft"
+    _searches: Sequence[str] = HEURISTICS
+    _rows_for_a_cluster = 0  # before "auto" tries it
+    _automatic_allocations: Sequence[str] = _AUTO_ALLOCATIONS
+    _automatic_localities: Sequence[float] = (0.0, 0.05, 0.5)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def _specification(self, rows: Rows) -> Specification:
+        raise NotImplementedError
+
+    def _plan(self, rows: Rows) -> PartitionPlan:
+        specification = self._specification(rows)
+        method = arguments.one_of("search", self.search, self._searches)
+        least = None if self.min_cluster_size is None else arguments.whole("min_cluster_size", self.min_cluster_size, 1)
+        rows_each = least or specification.least_rows(len(Design.fit(rows)))
+        n_groups = None if rows.group is None else len(np.unique(rows.group))
+        sizes = arguments.cluster_counts(self.n_clusters, _AUTO_CLUSTERS, len(rows), rows_each, n_groups)
+        if arguments.is_auto(self.n_clusters):
+            sizes = [size for size in sizes if size == 1 or size * self._rows_for_a_cluster <= len(rows)]
+        if self.max_passes is not None and method not in ("batch", "exchange"):
+            raise InputError("Only the batch and exchange searches count passes; choose one, or leave max_passes out.")
+        allocation = arguments.one_of("allocation", self.allocation, ("auto", *ALLOCATIONS))
+        seconds = np.inf if self.time_limit is None else arguments.nonnegative("time_limit", self.time_limit)
+        return PartitionPlan(
+            specification,
+            sizes,
+            passes=arguments.candidates(
+                self.max_passes,
+                _AUTO_PASSES,
+                lambda value: None if value is None else arguments.whole("max_passes", value, 0),
+            ),
+            localities=arguments.candidates(
+                self.locality, self._automatic_localities, lambda value: arguments.nonnegative("locality", value)
+            ),
+            allocations=self._automatic_allocations if allocation == "auto" else (allocation,),
+            rule=Rule(
+                arguments.one_of("rule", self.rule, RULES), int(arguments.generator(self.random_state).integers(2**31))
+            ),
+            least=least,
+            search=PartitionSearch(
+                method, arguments.whole("n_init", self.n_init, 1), arguments.nonnegative("effort", self.effort)
+            ),
+            deadline=time.time() + seconds,
+        )
+
+    def _procedure(self, rows: Rows) -> Procedure:
+        plan = self._plan(rows)
+        return Procedure(partial(plan.fit, n_jobs=self.n_jobs), partial(plan.lighter().fit, n_jobs=self.n_jobs))
+
+    @property
+    def _report(self) -> PartitionReport:
+        check_is_fitted(self)
+        return self._model.report
+
+    @property
+    def sse_(self) -> float:
+        """The weighted sum of the training rows' squared residuals, each in its own cluster."""
+        return self._report.training.total_sse
+
+    @property
+    def n_components_(self) -> list[int]:
+        """The number of components that each cluster uses."""
+        check_is_fitted(self)
+        axes: list[Any] = [getattr(fit, "axes", None) for fit in self._model.fits]
+        if any(each is None for each in axes):
+            raise AttributeError("The local models have no components.")
+        return [each.shape[1] for each in axes]
+
+    @property
+    def cv_results_(self) -> dict[str, list[Any]]:
+        """The columns of a table of the settings that were tried, with their errors on held rows."""
+        curve = [errors.as_data() for errors in self._report.selection]
+        if not curve:
+            return {}
+        return {key: [point[key] for point in curve] for key in curve[0]}
+
+    @property
+    def allocation_(self) -> str:
+        return self._report.allocation
+
+    @property
+    def stability_(self) -> float:
+        """The mean adjusted Rand index between `labels_` and the partitions of resampled rows."""
+        if self.n_clusters_ == 1:
+            return 1.0
+        if not self._report.stability:
+            raise AttributeError("There were too few rows to resample.")
+        return float(np.mean(self._report.stability))

@@ -1,0 +1,192 @@
+"""FunctionalClusterwiseRegressor."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from clusterwise._base import arguments
+from clusterwise._base.dask import fits_dask
+from clusterwise._core.notes import Note
+from clusterwise._core.types import Floats
+from clusterwise._data.curves import checked_grid, filled, quadrature
+from clusterwise._data.frames import Frame
+from clusterwise._data.rows import Rows
+from clusterwise._data.training import read_targets, training_rows
+from clusterwise._partition.base import PartitionRegressor
+from clusterwise._partition.functional.specification import Functional
+from clusterwise._partition.specifications import PATHS, Specification
+from clusterwise._summary.equations import equations_of
+from clusterwise.exceptions import InputError
+
+_DERIVATIVE_WINDOW = 5
+
+
+class FunctionalClusterwiseRegressor(PartitionRegressor):
+    """Clusters of curves, each with its own coefficient function (Preda and Saporta).
+
+        y = intercept_k + integral of beta_k(t) X(t) dt
+
+    Each row of X is a curve, and its gaps are joined by straight lines. The target may have several columns.
+
+    Parameters
+    ----------
+    grid : array of shape (p,), optional
+        The time or wavelength of each column, even or not. By default the columns' labels if they are numbers
+        in order, and otherwise even steps from 0 to 1.
+    n_clusters : "auto", int or range, default="auto"
+        "auto" is 1 to 5, as far as there are 25 curves for each.
+    n_components : "auto", int or range, default="auto"
+        With "auto", each cluster has its own number.
+    local_model : {"pls", "pcr"}, default="pls"
+    smoothing : int, optional
+        Smooth the curves first, by local quadratics through this many points (Savitzky-Golay).
+    derivative : {0, 1, 2}, default=0
+        Regress on this derivative of those quadratics, through 5 points unless `smoothing` is given.
+    horizon : int, optional
+        The target is the rest of the curve: this many last columns of X. `fit` then takes no y.
+    search, locality, allocation, rule, min_cluster_size, time_limit, effort, validate, random_state, n_jobs
+        As in `ClusterwiseRegressor`, without the exact search.
+        Here `locality` keeps together the curves for which one model predicts alike, and is chosen on held rows.
+
+    Attributes
+    ----------
+    grid_ : array of shape (p,)
+    beta_ : array of shape (K, p), or (K, q, p)
+        The coefficient functions, for the curves as they were given. `coef_` is this times each point's width.
+    n_clusters_, labels_, coef_, intercept_, n_components_, sse_, allocation_, cv_results_, stability_
+    """
+
+    _method = "functional"
+    _title = "Functional clusterwise regression"
+    _rows_for_a_cluster = 25
+    _automatic_localities = (0.0, 1.0)
+    _automatic_allocations = ("prior", "logistic", "components", "density", "neighbours")
+
+    def __init__(
+        self,
+        grid: Any = None,
+        n_clusters: Any = "auto",
+        n_components: Any = "auto",
+        *,
+        local_model: str = "pls",
+        smoothing: int | None = None,
+        derivative: int = 0,
+        horizon: int | None = None,
+        search: str = "vns",
+        locality: Any = "auto",
+        allocation: str = "auto",
+        rule: str = "soft",
+        min_cluster_size: int | None = None,
+        time_limit: float | None = None,
+        effort: float = 1.0,
+        validate: bool = True,
+        random_state: Any = 0,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.grid = grid
+        self.n_clusters = n_clusters
+        self.n_components = n_components
+        self.local_model = local_model
+        self.smoothing = smoothing
+        self.derivative = derivative
+        self.horizon = horizon
+        self.search = search
+        self.locality = locality
+        self.allocation = allocation
+        self.rule = rule
+        self.min_cluster_size = min_cluster_size
+        self.time_limit = time_limit
+        self.effort = effort
+        self.validate = validate
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    @fits_dask
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None, times: Any = None) -> Self:
+        """Fit curves X (n, p) to y or, with a `horizon`, to their own last points."""
+        self._forget()
+        frame = Frame(X)
+        future = []
+        if self.horizon is not None:
+            if y is not None or arguments.whole("horizon", self.horizon, 1) >= frame.n_columns:
+                raise InputError("With a horizon the target is the end of X; give no y, and more columns than that.")
+            future = frame.labels[-self.horizon :]
+            y = pd.concat([frame.column(name) for name in future], axis=1)
+        targets, values = read_targets(y, type(self).__name__, several=True)
+        kinds = dict.fromkeys(frame.labels, "number") | dict.fromkeys(future, "unused")
+        schema, given = training_rows(X, values, sample_weight, type(self).__name__, groups, times, kinds)
+        self._schema = replace(schema, columns=tuple(replace(column, n_missing=0) for column in schema.columns))
+        notes = []
+        if n_gappy := np.isnan(given.X).any(axis=1).sum():
+            notes.append(Note(f"Gaps in {n_gappy:,} of the curves are joined by straight lines."))
+        self._times = self._grid()
+        return self._fit_table(replace(given, X=filled(given.X, self._times)), targets, self._procedure, notes)
+
+    def _grid(self) -> Floats:
+        p = len(self._schema.columns)
+        labels = pd.to_numeric(pd.Series([column.name for column in self._schema.columns]), errors="coerce")
+        in_order = labels.is_monotonic_increasing or labels.is_monotonic_decreasing
+        if self.grid is not None:
+            grid = checked_grid(self.grid)
+        elif labels.is_unique and in_order and labels.notna().all():
+            grid = labels.to_numpy(float)
+        else:
+            grid = np.linspace(0, 1, p)
+        if len(grid) != p:
+            raise InputError(f"The grid has {len(grid):,} points, but X has {p:,} columns; give one for each.")
+        return grid[: len(self._schema.used)]
+
+    def _specification(self, rows: Rows) -> Specification:
+        name = arguments.one_of("local_model", self.local_model, ("pls", "pcr"))
+        grid = self._times
+        derivative = arguments.whole("derivative", self.derivative, 0)
+        if self.smoothing is not None:
+            window = arguments.whole("smoothing", self.smoothing, 3)
+        else:
+            window = _DERIVATIVE_WINDOW if derivative else 0
+        if derivative > 2 or window > len(grid):
+            raise InputError("derivative can be at most 2, and smoothing at most the number of points of a curve.")
+        counts = arguments.component_counts(self.n_components)
+        return Functional(
+            f"functional {name.upper()}", PATHS[name], counts, window=window, derivative=derivative, grid=grid
+        )
+
+    def _summarise(self) -> dict[str, Any]:
+        summary = super()._summarise()
+        grid = self._times
+        for cluster, betas in zip(summary["clusters"], self.beta_, strict=True):
+            for equation, beta in zip(equations_of(cluster), np.atleast_2d(betas), strict=True):
+                peak = f"where β is strongest at t = {grid[np.abs(beta).round(9).argmax()]:.4g}"
+                equation |= {"beta": beta.tolist(), "pieces": [equation["pieces"][0], "+ ∫ β(t) X(t) dt,", peak]}
+        return summary | {"grid": grid.tolist()}
+
+    def _encode(self, X: Any) -> Floats:
+        X = np.array(X, dtype=float) if isinstance(X, list) else X
+        if (
+            self.horizon
+            and isinstance(X, np.ndarray)
+            and X.ndim == 2
+            and X.shape[1] + self.horizon == self.n_features_in_
+        ):
+            X = np.pad(X, [(0, 0), (0, self.horizon)])
+        return filled(super()._encode(X), self.grid_)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """R² of the predictions of y or, with a `horizon`, of the end of X."""
+        return float(
+            super().score(
+                X, np.asarray(X, dtype=float)[:, -self.horizon :] if y is None and self.horizon else y, sample_weight
+            )
+        )
+
+    @property
+    def grid_(self) -> Floats:
+        check_is_fitted(self)
+        return self._times.copy()
+
+    @property
+    def beta_(self) -> Floats:
+        return self.coef_ / quadrature(self.grid_)

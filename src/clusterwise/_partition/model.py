@@ -1,0 +1,117 @@
+"""Clusterwise regression by least squares: a partition, a local model in each part, and an allocation."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from clusterwise._core.notes import Note
+from clusterwise._core.types import Floats, Integers
+from clusterwise._core.weighted import Scaling, mean_square
+from clusterwise._data.design import Design
+from clusterwise._data.rows import Rows
+from clusterwise._data.space import Space
+from clusterwise._partition.report import PartitionReport, TrainingFit
+from clusterwise._parts.allocation.protocol import Allocation
+from clusterwise._parts.allocation.rule import Rule
+from clusterwise._parts.bounds import Bounds
+from clusterwise._parts.least_squares import LinearFit
+from clusterwise._parts.linear import Linear
+from clusterwise._parts.local_model import LocalFit
+from clusterwise._parts.model import Model
+
+
+@dataclass(frozen=True)
+class Partitioned(Model):
+    """The `fits` predict scaled targets. `labels` is the partition of the training rows."""
+
+    space: Space
+    target_scaling: Scaling
+    target_shape: tuple[int, ...]
+    fits: tuple[LocalFit, ...]
+    allocation: Allocation
+    rule: Rule
+    labels: Integers
+    report: PartitionReport = None  # type: ignore[assignment]  # only a trial on a fold goes without
+    bounds: Bounds = Bounds()
+
+    @property
+    def design(self) -> Design:  # type: ignore[override]
+        return self.space.design
+
+    def membership(self, X: Floats) -> Floats:
+        return self.allocation.membership(self.space.with_gaps(X))
+
+    def blend(self, X: Floats) -> Floats:
+        return self.rule(self.membership(X), X)
+
+    def per_cluster(self, X: Floats) -> Floats:
+        Z = self.space(X)
+        answers = np.stack([fit.predict(Z) for fit in self.fits], axis=1)
+        return (answers / self.target_scaling.factor + self.target_scaling.centre).reshape(
+            len(X), -1, *self.target_shape
+        )
+
+    @property
+    def equations(self) -> list[Linear | None]:
+        return [fit.equation and self._in_raw_units(fit.equation.on_raw_terms(self.space)) for fit in self.fits]
+
+    def _in_raw_units(self, equation: Linear) -> Linear:
+        centre = self.target_scaling.centre
+        factor = self.target_scaling.factor
+        raw = Linear(equation.coef / factor, equation.intercept / factor + centre)
+        return raw if self.target_shape else raw.by_target()[0]
+
+    def training_labels(self) -> Integers:
+        return self.labels
+
+    def labels_of(self, rows: Rows) -> Integers:
+        Z = self.space(rows.X)
+        Y = self.target_scaling(rows.Y)
+        return np.argmin([np.einsum("ij,ij->i", gap := Y - fit.predict(Z), gap) for fit in self.fits], axis=0)
+
+    def reordered(self, order: Integers) -> "Partitioned":
+        return replace(
+            self,
+            fits=tuple(self.fits[k] for k in order),
+            allocation=self.allocation.reordered(order),
+            labels=np.argsort(order)[self.labels],
+            report=replace(self.report, training=self.report.training.reordered(order)),
+        )
+
+    def cluster_details(self, cluster: int) -> dict[str, Any]:
+        fit = self.fits[cluster]
+        training = self.report.training
+        r2 = training.r2[cluster].tolist()
+        details = {"model": fit.name, "sse": float(training.sse[cluster]), "training_r2": r2 if len(r2) > 1 else r2[0]}
+        if isinstance(fit, LinearFit):
+            details |= fit.extras
+            if fit.axes is not None:
+                details["n_components"] = fit.axes.shape[1]
+        return details
+
+    def details(self) -> dict[str, Any]:
+        return self.report.as_data() | {"rule": self.rule.name}
+
+    def notes(self) -> list[Note]:
+        return self.report.notes()
+
+    @property
+    def is_recognisable(self) -> bool:
+        return self.report.recognition is None or self.report.recognition.recognisable
+
+
+def training_fit(model: Partitioned, rows: Rows) -> TrainingFit:
+    residuals = np.empty(rows.Y.shape)
+    sse = np.empty(len(model.fits))
+    r2 = np.empty((len(model.fits), rows.Y.shape[1]))
+    for k, fit in enumerate(model.fits):
+        own = model.labels == k
+        Y = rows.Y[own]
+        weight = rows.weight[own]
+        residuals[own] = (model.target_scaling(Y) - fit.predict(model.space(rows.X[own]))) / model.target_scaling.factor
+        errors = weight @ residuals[own] ** 2
+        total = weight @ (Y - np.average(Y, axis=0, weights=weight)) ** 2
+        sse[k] = errors.sum()
+        r2[k] = np.where(total > 0, 1 - errors / np.where(total > 0, total, 1), 1.0)
+    return TrainingFit(sse, r2, mean_square(residuals, rows.weight))

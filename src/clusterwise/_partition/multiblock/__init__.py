@@ -1,0 +1,1 @@
+"""Partitions of rows whose columns come in blocks."""

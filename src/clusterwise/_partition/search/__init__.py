@@ -1,0 +1,1 @@
+"""Finding the partition with the least criterion: heuristics and proofs."""

@@ -1,0 +1,205 @@
+"""The sum of squared residuals of a partition, and the two ways down it: batch and exchange.
+
+Labels belong to units. A unit is a row, or a group of rows that move together.
+"""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from clusterwise._core.arrays import with_ones
+from clusterwise._core.compiled import kernel
+from clusterwise._core.parallel import stop_if_abandoned
+from clusterwise._core.types import Floats, Integers
+from clusterwise._core.weighted import sums_by
+from clusterwise._partition.search.exchange import ExchangeRows, State, exchange_passes
+from clusterwise._parts.foreign import Foreign
+from clusterwise._parts.least_squares import LeastSquares
+from clusterwise._parts.local_model import LocalFit, LocalModel, Sample
+
+MOST_PASSES = 300
+_REFITS_PER_PASS = 100
+_LEAST_PENALTY = 1e-6  # keeps an inverse finite where a cluster's columns are collinear
+_WORK_PER_CALL = 3e8  # a tenth of a second or so, after which Ctrl-C and the clock get their turn
+
+
+@dataclass(frozen=True)
+class Solution:
+    """`work` is a rough count of the arithmetic that it took."""
+
+    labels: Integers
+    value: float
+    work: float = 0.0
+    n_passes: int = 0
+
+
+@kernel
+def reassign(losses: Floats, labels: Integers, unit_sizes: Integers, least: int, order: Integers) -> Integers:
+    """Move the units in `order` to their least loss, unless that leaves a cluster with under `least` rows."""
+    labels = labels.copy()
+    sizes = np.zeros(losses.shape[1], np.int64)
+    for unit in range(len(labels)):
+        sizes[labels[unit]] += unit_sizes[unit]
+    for unit in order:
+        own = best = labels[unit]
+        for k in range(losses.shape[1]):
+            best = k if losses[unit, k] < losses[unit, best] - 1e-12 else best
+        if sizes[own] - unit_sizes[unit] >= least:
+            sizes[own] -= unit_sizes[unit]
+            sizes[best] += unit_sizes[unit]
+            labels[unit] = best
+    return labels
+
+
+@dataclass(frozen=True)
+class Criterion:
+    """A row's loss is its squared residual plus its squared distance from its cluster's mean of `locations`."""
+
+    sample: Sample
+    model: LocalModel
+    n_clusters: int
+    least: int
+    locations: Floats
+    unit: Integers | None = None
+    deadline: float = np.inf
+
+    @property
+    def unit_sizes(self) -> Integers:
+        return np.ones(len(self.locations), np.int64) if self.unit is None else np.bincount(self.unit)
+
+    @property
+    def is_quadratic(self) -> bool:
+        return isinstance(self.model, LeastSquares) and self.unit is None
+
+    @property
+    def is_late(self) -> bool:
+        stop_if_abandoned()
+        return time.time() > self.deadline
+
+    @property
+    def work_per_pass(self) -> float:
+        n, d = self.sample.Z.shape
+        K = self.n_clusters
+        if isinstance(self.model, Foreign):
+            return K * 1e7 + 2000.0 * n * d
+        return K * 5e5 + n * (d + 10.0) * (5 * K + min(d, 40))
+
+    def subset(self, units: Integers) -> "Criterion":
+        rows = units if self.unit is None else np.flatnonzero(np.isin(self.unit, units))
+        unit = None if self.unit is None else np.searchsorted(units, self.unit[rows])
+        return replace(self, sample=self.sample[rows], locations=self.locations[rows], unit=unit)
+
+    def of_rows(self, labels: Integers) -> Integers:
+        return labels if self.unit is None else labels[self.unit]
+
+    def by_unit(self, values: Floats) -> Floats:
+        """The weighted sums of one number per row."""
+        return self.sample.weight * values if self.unit is None else sums_by(self.unit, self.sample.weight * values)
+
+    def fits(self, labels: Integers, rng: np.random.Generator) -> list[LocalFit]:
+        of_rows = self.of_rows(labels)
+        return [self.model.fit(self.sample[np.flatnonzero(of_rows == k)], rng) for k in range(self.n_clusters)]
+
+    def losses_of(self, fit: LocalFit, centre: Floats) -> Floats:
+        residuals = self.sample.y - fit.predict(self.sample.Z)
+        gaps = self.locations - centre
+        return self.by_unit(np.einsum("ij,ij->i", residuals, residuals) + np.einsum("ij,ij->i", gaps, gaps))
+
+    def centre(self, members: Integers) -> Floats:
+        return self.sample.weight[members] @ self.locations[members] / self.sample.weight[members].sum()
+
+    def losses(self, labels: Integers, clusters: Sequence[int], rng: np.random.Generator) -> Floats:
+        """(units, clusters): each unit's loss in those clusters, fitted to their present members."""
+        members = [np.flatnonzero(self.of_rows(labels) == k) for k in clusters]
+        return np.column_stack(
+            [self.losses_of(self.model.fit(self.sample[each], rng), self.centre(each)) for each in members]
+        )
+
+    def repaired(self, labels: Integers, rng: np.random.Generator) -> Integers:
+        """Fill clusters that have too few rows with units that others can spare."""
+        unit_sizes = self.unit_sizes
+        sizes = np.bincount(labels, unit_sizes, self.n_clusters)
+        for unit in rng.permutation(len(labels)) if sizes.min() < self.least else ():
+            if sizes.min() >= self.least:
+                break
+            # Large groups can make the least size impossible, but a cluster must never be empty.
+            if sizes[labels[unit]] - unit_sizes[unit] >= (self.least if sizes.min() else 1):
+                sizes[labels[unit]] -= unit_sizes[unit]
+                labels[unit] = np.argmin(sizes)
+                sizes[labels[unit]] += unit_sizes[unit]
+        return labels
+
+    def batch(self, labels: Integers, rng: np.random.Generator, most_passes: int = MOST_PASSES) -> Solution:
+        """Charles: refit every cluster, move every unit to its least loss, and repeat."""
+        units = np.arange(len(labels))
+        unit_sizes = self.unit_sizes
+        best = Solution(labels, np.inf)
+        for n_passes in range(most_passes + 1):
+            losses = self.losses(labels, range(self.n_clusters), rng)
+            value = float(losses[units, labels].sum())
+            # Components and other libraries' models do not promise that a pass helps.
+            if value >= best.value * (1 - 1e-10):
+                break
+            best = Solution(labels, value, 0, n_passes)
+            moved = reassign(losses, labels, unit_sizes, self.least, units)
+            if self.is_late or np.array_equal(moved, labels):
+                break
+            labels = moved
+        return replace(best, work=(n_passes + 1) * self.work_per_pass)
+
+    def exchange(
+        self,
+        labels: Integers,
+        rng: np.random.Generator,
+        most_passes: int = MOST_PASSES,
+        heat: Sequence[float] | Floats = (),
+    ) -> Solution:
+        """Späth: move one unit at a time, and refit at once. It opens with a pass at each temperature in `heat`."""
+        temperatures = np.concatenate([heat, np.zeros(most_passes)])
+        if not self.is_quadratic:
+            return self._exchange_by_refitting(labels, temperatures, rng)
+        sample = self.sample
+        labels = labels.copy()
+        penalty = max(getattr(self.model, "penalty", 0.0), _LEAST_PENALTY)
+        arrays = with_ones(sample.Z), sample.y, sample.weight, self.locations
+        Z, Y, weight, locations = (np.ascontiguousarray(array) for array in arrays)
+        points = ExchangeRows(Z, Y, weight, locations, penalty)
+        state = State.empty(points, self.n_clusters)
+        done = 0
+        work = len(Z) * (Z.shape[1] + 8.0) * (self.n_clusters + Z.shape[1] / 4) * 2
+        while True:
+            upcoming = temperatures[done : done + max(int(_WORK_PER_CALL / work), 8)]
+            value, n_passes, settled = exchange_passes(points, state, labels, self.least, upcoming, rng)
+            done += n_passes
+            if settled or done == len(temperatures) or self.is_late:
+                return Solution(labels, value, 4e5 + (done + 2) * work, done)
+
+    def _exchange_by_refitting(self, labels: Integers, temperatures: Floats, rng: np.random.Generator) -> Solution:
+        """Of very many units, a few move between refits, so that a pass stays linear in the rows."""
+        units = np.arange(len(labels))
+        unit_sizes = self.unit_sizes
+        n_refits = self.n_clusters
+        done = 0
+        losses = self.losses(labels, range(self.n_clusters), rng)
+        best = Solution(labels, float(losses[units, labels].sum()))
+        for done, temperature in enumerate(temperatures, 1):
+            shaken = temperature * rng.gumbel(size=losses.shape)
+            for part in np.array_split(rng.permutation(units), min(_REFITS_PER_PASS, len(units))):
+                moved = reassign(losses - shaken, labels, unit_sizes, self.least, part)
+                touched = np.union1d(labels[moved != labels], moved[moved != labels]).tolist()
+                if touched and not self.is_late:
+                    labels = moved
+                    n_refits = n_refits + len(touched)
+                    losses[:, touched] = self.losses(labels, touched, rng)
+            value = float(losses[units, labels].sum())
+            if value < best.value * (1 - 1e-10) or (temperature and done == np.count_nonzero(temperatures)):
+                best = Solution(labels, value)
+            elif temperature == 0 or self.is_late:
+                break
+        return replace(best, work=(n_refits / self.n_clusters + 3 * done) * self.work_per_pass, n_passes=done)
+
+    def descend(self, labels: Integers, rng: np.random.Generator) -> Solution:
+        """The better of the two for its cost."""
+        return self.exchange(labels, rng) if self.is_quadratic else self.batch(labels, rng)

@@ -1,0 +1,140 @@
+"""One set of training rows, and what a setting makes of it: a criterion, a partition and its models."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from clusterwise._core.types import Floats, Integers
+from clusterwise._core.weighted import sums_by
+from clusterwise._data.rows import Rows
+from clusterwise._data.space import Space
+from clusterwise._partition.model import Partitioned
+from clusterwise._partition.report import Setting
+from clusterwise._partition.search.criterion import MOST_PASSES, Criterion
+from clusterwise._partition.search.heuristics import PartitionSearch
+from clusterwise._partition.specifications import Specification
+from clusterwise._parts.allocation.learned import LEARNERS, Evidence, view_of
+from clusterwise._parts.allocation.protocol import Allocation, Prior
+from clusterwise._parts.allocation.rule import Rule
+from clusterwise._parts.choice import stacking_weights
+from clusterwise._parts.local_model import LocalFit, LocalModel, Sample
+from clusterwise._parts.splits import splits
+
+ALLOCATIONS = (*LEARNERS, "stacking")
+_ALLOCATION_ROWS = 20_000  # an allocation has few parameters, which more rows would not move
+
+
+class TrainingSet:
+    """One set of training rows in a specification's coordinates."""
+
+    def __init__(self, rows: Rows, specification: Specification, least: int | None, space: Space | None = None) -> None:
+        self.rows = rows
+        self.specification = specification
+        self.least = least
+        self.space = space or specification.space(rows)
+        self.target_scaling = specification.target_scaling(rows)
+        self.sample = Sample.of(rows, self.space(rows.X), self.target_scaling(rows.Y), rows.relative_weight)
+        self.unit = None if rows.group is None else np.unique(rows.group, return_inverse=True)[1]
+
+    def with_components(self, n_components: int | None) -> "TrainingSet":
+        axes = self.specification.shared_axes(self.sample, n_components)
+        return self if axes is None else TrainingSet(self.rows, self.specification, self.least, self.space.then(axes))
+
+    @cached_property
+    def view(self) -> Floats:
+        return view_of(self.sample)
+
+    def criterion(self, setting: Setting, deadline: float = np.inf) -> Criterion:
+        n, d = self.sample.Z.shape
+        K = setting.n_clusters
+        # Groups cannot be divided, so a size that takes nearly every row may be out of reach.
+        room = n // K if self.unit is None else int(np.sort(np.bincount(self.unit))[: (self.unit.max() + 1) // K].sum())
+        usual = max(
+            min(self.specification.usual_rows(d, setting.n_components), n // (2 * K)), self.specification.least_rows(d)
+        )
+        locations = (
+            self.specification.locations(self.sample, self.view, setting.n_components)
+            if setting.locality
+            else np.empty((n, 0))
+        )
+        locations = locations * np.sqrt(setting.locality / max(locations.shape[1], 1))
+        model = self.specification.models(self.sample, K, setting.n_components)[0]
+        return Criterion(
+            self.sample, model, K, max(min(self.least or min(usual, room), n // K), 1), locations, self.unit, deadline
+        )
+
+    def carries(self, n_clusters: int) -> bool:
+        return n_clusters <= (len(self.rows) if self.unit is None else self.unit.max() + 1)
+
+    def search(
+        self,
+        setting: Setting,
+        search: PartitionSearch,
+        rng: np.random.Generator,
+        n_jobs: int | None = 1,
+        deadline: float = np.inf,
+    ) -> Integers:
+        """Each row's cluster."""
+        criterion = self.criterion(setting, deadline)
+        search = replace(search, most_passes=MOST_PASSES if setting.max_passes is None else setting.max_passes)
+        return criterion.of_rows(search.run(criterion, rng, n_jobs).labels)
+
+    def models(
+        self, setting: Setting, labels: Integers, allocations: Sequence[str], rule: Rule, rng: np.random.Generator
+    ) -> list[Partitioned]:
+        """The local models of a partition, numbered by falling size, with each of the allocations."""
+        K = setting.n_clusters
+        sample = self.sample
+        sizes = sums_by(labels, self.rows.weight, K)
+        first_rows = np.unique(labels, return_index=True)[1]
+        labels = np.argsort(np.lexsort([first_rows, -sizes]))[labels]
+        searched, final = self.specification.models(sample, K, setting.n_components)
+        fits = tuple(final.fit(sample[np.flatnonzero(labels == k)], rng) for k in range(K))
+        kept = np.sort(rng.permutation(len(labels))[:_ALLOCATION_ROWS])
+        part = sample[kept]
+        losses = np.column_stack([((part.y - fit.predict(part.Z)) ** 2).sum(axis=1) for fit in fits])
+        noise = np.average(losses[np.arange(len(kept)), labels[kept]], weights=part.weight) / part.y.shape[1]
+        own_axes = [getattr(fit, "axes", None) for fit in fits]
+        shares = np.eye(K)[labels[kept]]
+        # That a value is missing may be what tells a cluster.
+        Z = self.space.with_gaps(self.rows.X[kept])
+        n_gaps = len(self.space.gappy)
+        own_axes = [None if axes is None else np.pad(axes, [(0, n_gaps), (0, 0)]) for axes in own_axes]
+        view = block_diag(self.view, np.eye(n_gaps))
+        evidence = Evidence(Z, part.weight, shares, -losses / (2 * noise + 1e-9), view, own_axes)
+
+        def allocation(name: str) -> Allocation:
+            if K == 1:
+                return Prior(np.ones(1))
+            return (
+                self._stacking(part, labels[kept], fits, searched, rng)
+                if name == "stacking"
+                else LEARNERS[name](evidence)
+            )
+
+        shape = self.rows.y.shape[1:]
+        return [
+            Partitioned(self.space, self.target_scaling, shape, fits, allocation(name), rule, labels)
+            for name in allocations
+        ]
+
+    @staticmethod
+    def _stacking(
+        sample: Sample, labels: Integers, fits: Sequence[LocalFit], model: LocalModel, rng: np.random.Generator
+    ) -> Prior:
+        """Breiman: one weight per cluster, from what its model predicts for rows that it was not fitted to."""
+        folds = splits(sample, np.inf, rng)
+        if not folds:
+            return Prior(np.bincount(labels, sample.weight, len(fits)) / sample.weight.sum())
+        errors = np.empty((*sample.y.shape, len(fits)))
+        for fold, k in product(folds, range(len(fits))):
+            members = fold.train[labels[fold.train] == k]
+            fit = model.fit(sample[members], rng) if len(members) > 2 else fits[k]
+            errors[fold.test, :, k] = fit.predict(sample.Z[fold.test]) - sample.y[fold.test]
+        held = np.concatenate([fold.test for fold in folds])
+        weight = np.repeat(sample.weight[held], sample.y.shape[1])
+        return Prior(stacking_weights(errors[held].reshape(-1, len(fits)), weight, rng))

@@ -1,0 +1,1 @@
+"""Partitions around subspaces, without a target."""

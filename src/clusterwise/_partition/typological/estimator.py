@@ -1,0 +1,168 @@
+"""TypologicalPCA."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from clusterwise._base import arguments
+from clusterwise._base.clusterer import TableClusterer
+from clusterwise._base.dask import predicts_dask
+from clusterwise._core.types import Floats
+from clusterwise._data.design import Design
+from clusterwise._data.rows import Rows
+from clusterwise._partition.search.heuristics import HEURISTICS, PartitionSearch
+from clusterwise._partition.typological.model import fit_typology
+from clusterwise._summary.equations import term_names
+
+_AUTO_CLUSTERS = 6
+_AUTO_COMPONENTS = (0, 1, 2, 3)
+_EFFORT = 0.5
+
+
+class TypologicalPCA(TransformerMixin, TableClusterer):
+    """Clusters that each lie near their own line, plane or higher subspace (Diday).
+
+    Parameters
+    ----------
+    n_clusters : "auto", int or range, default="auto"
+        Several are chosen among by BIC. "auto" is 1 to 6.
+    n_components : "auto", int or range, default="auto"
+        The dimension of the subspaces; 0 is k-means. "auto" is 0 to 3. It stops at a cluster's rank and, with
+        several clusters, one short of the number of terms.
+    search : {"vns", "batch", "exchange", "annealing"}, default="vns"
+        "batch" refits the axes after a pass over the rows, and "exchange" after each move.
+    n_init : int, default=10
+    scale : bool, default=True
+        Give each column unit variance first. Turn it off where all columns share a unit.
+    random_state : int or None, default=0
+    n_jobs : int, default=-1
+
+    Attributes
+    ----------
+    n_clusters_ : int
+    labels_ : array of shape (n,)
+        The nearest subspace. Clusters are numbered by falling size.
+    inertia_ : float
+        The weighted sum of the squared distances of the scaled rows from their subspaces.
+    n_components_ : list of int
+    cluster_centers_ : array of shape (K, terms)
+        In raw units.
+    components_, explained_variance_ : arrays of shapes (K, a, terms) and (K, a)
+        Each cluster's unit axes in the scaled columns, and the variances along them. Unused axes are zeros.
+    """
+
+    _method = "typological"
+    _title = "Typological PCA"
+
+    def __init__(
+        self,
+        n_clusters: Any = "auto",
+        n_components: Any = "auto",
+        *,
+        search: str = "vns",
+        n_init: int = 10,
+        scale: bool = True,
+        random_state: Any = 0,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.n_components = n_components
+        self.search = search
+        self.n_init = n_init
+        self.scale = scale
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _fit_rows(self, rows: Rows, rng: np.random.Generator) -> None:
+        counts = arguments.candidates(
+            self.n_components, _AUTO_COMPONENTS, lambda a: arguments.whole("n_components", a, 0)
+        )
+        sizes = arguments.cluster_counts(
+            self.n_clusters, _AUTO_CLUSTERS, len(rows), min(min(counts), rows.X.shape[1]) + 2
+        )
+        method = arguments.one_of("search", self.search, HEURISTICS)
+        search = PartitionSearch(method, arguments.whole("n_init", self.n_init, 1), _EFFORT)
+        scale = arguments.one_of("scale", self.scale, (True, False))
+        self._model = fit_typology(rows, sizes, counts, scale, search, rng, self.n_jobs)
+
+    def _membership(self, encoded: Floats) -> Floats:
+        return self._model.membership(encoded)
+
+    @property
+    def _design(self) -> Design:
+        return self._model.space.design
+
+    def _summarise(self) -> dict[str, Any]:
+        summary = super()._summarise()
+        names = self.term_names_
+        parts = zip(summary["clusters"], self._model.subspaces, self._model.inertias.tolist(), strict=True)
+        for cluster, subspace, inertia in parts:
+            shares = subspace.variances / (subspace.variances.sum() + subspace.leftover + 1e-300)
+            cluster["inertia"] = inertia
+            cluster["axes"] = [
+                {"share": share, "loadings": dict(zip(names, axis, strict=True))}
+                for share, axis in zip(shares.tolist(), subspace.axes.T.tolist(), strict=True)
+            ]
+        return summary | {"inertia": self.inertia_, "selection": self._model.curve}
+
+    @predicts_dask
+    def transform(self, X: Any) -> Floats:
+        """Each row's scores (n, a) on the axes of its own cluster. With no axes at all, one column of zeros."""
+
+        def scores(encoded: Floats) -> Floats:
+            labels = self._model.squared_distances(encoded).argmin(axis=1)
+            Z = self._model.space(encoded)
+            result = np.zeros((len(Z), self._width))
+            for k, subspace in enumerate(self._model.subspaces):
+                result[labels == k, : len(subspace.variances)] = subspace.scores(Z[labels == k])
+            return result
+
+        return self._in_blocks(scores, self._encode(X))
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The negative of these rows' inertia."""
+        encoded = self._encode(X)
+        return -float(self._in_blocks(self._model.squared_distances, encoded).min(axis=1).sum())
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        return np.array([f"score_{axis}" for axis in range(self._width)], dtype=object)
+
+    @property
+    def _width(self) -> int:
+        return max(1, *self.n_components_)
+
+    @property
+    def n_components_(self) -> list[int]:
+        check_is_fitted(self)
+        return [len(subspace.variances) for subspace in self._model.subspaces]
+
+    @property
+    def term_names_(self) -> list[str]:
+        check_is_fitted(self)
+        return term_names(self._model.space.design, self._schema.used)
+
+    @property
+    def inertia_(self) -> float:
+        check_is_fitted(self)
+        return float(self._model.inertias.sum())
+
+    @property
+    def cluster_centers_(self) -> Floats:
+        check_is_fitted(self)
+        scaling = self._model.space.scaling
+        centres = np.array([each.centre for each in self._model.subspaces])
+        return scaling.centre + centres / np.where(scaling.factor > 0, scaling.factor, 1)
+
+    @property
+    def components_(self) -> Floats:
+        width = self._width
+        return np.array(
+            [np.pad(each.axes.T, [(0, width - len(each.variances)), (0, 0)]) for each in self._model.subspaces]
+        )
+
+    @property
+    def explained_variance_(self) -> Floats:
+        width = self._width
+        return np.array([np.pad(each.variances, (0, width - len(each.variances))) for each in self._model.subspaces])

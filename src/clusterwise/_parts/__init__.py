@@ -1,0 +1,1 @@
+"""The numerical parts that two or more methods use."""

@@ -1,0 +1,1 @@
+"""Memberships from X alone."""

@@ -1,0 +1,45 @@
+"""Deciding whether predictions may leave the range of the training targets."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from clusterwise._core.types import Floats
+from clusterwise._core.weighted import mean_square
+
+_CLEAR_GAIN = 9.0  # in mean squared errors: more than one residual of three standard deviations
+
+
+@dataclass(frozen=True)
+class Bounds:
+    low: float | None = None
+    high: float | None = None
+
+    @classmethod
+    def fit(cls, y: Floats, weight: Floats, predictions: Floats, span: tuple[float, float]) -> "Bounds":
+        """Close each end of `span` that the predictions overshoot to their cost.
+
+        An end stays open otherwise, so that a target that really is linear extrapolates.
+        """
+        weight = weight / weight.mean()
+        errors = (y - predictions) ** 2
+        noise = mean_square(y - np.clip(predictions, *span), weight) + 1e-18 * (span[1] - span[0]) ** 2
+
+        def if_it_helps(edge: float, clipped: Floats) -> float | None:
+            return edge if weight @ (errors - (y - clipped) ** 2) > _CLEAR_GAIN * noise else None
+
+        return cls(
+            if_it_helps(span[0], np.maximum(predictions, span[0])),
+            if_it_helps(span[1], np.minimum(predictions, span[1])),
+        )
+
+    def widened_to(self, low: float, high: float) -> "Bounds":
+        return Bounds(
+            None if self.low is None else min(self.low, float(low)),
+            None if self.high is None else max(self.high, float(high)),
+        )
+
+    def __call__(self, predictions: Floats) -> Floats:
+        low = -np.inf if self.low is None else self.low
+        high = np.inf if self.high is None else self.high
+        return np.clip(predictions, low, high)

@@ -1,0 +1,52 @@
+"""Choosing among models, or weighting them, from their errors on held rows."""
+
+import numpy as np
+from scipy.optimize import nnls
+from scipy.special import ndtri
+
+from clusterwise._core.types import Floats
+
+_AS_WELL = 0.01
+_RESAMPLES = 30
+_LEAST_WEIGHT = 0.02
+
+
+def advantage(losses: Floats, rival_losses: Floats, weight: Floats) -> float:
+    """By how many standard errors the mean of `losses` lies under the rival's, on the same rows."""
+    share = weight / weight.sum()
+    gains = rival_losses - losses
+    mean = share @ gains
+    return float(mean / (np.linalg.norm(share * (gains - mean)) + 1e-300))
+
+
+def simplest_that_does_as_well(losses: Floats, weight: Floats) -> int:
+    """The first column of `losses` (n, models) that the best one does not really beat.
+
+    The best of several looks better than it is, so it takes more to displace the simplest model of all.
+    """
+    means = weight @ losses / weight.sum()
+    best = int(np.argmin(means))
+    clear = 1.5 if len(means) <= 8 else float(ndtri(1 - 0.5 / len(means))) + 0.2
+    for model in range(best):
+        close = means[model] <= (1 + _AS_WELL) * means[best] + 1e-9
+        if close or advantage(losses[:, best], losses[:, model], weight) < (clear if model == 0 else 0.7):
+            return model
+    return best
+
+
+def stacking_weights(errors: Floats, weight: Floats, rng: np.random.Generator) -> Floats:
+    """Weights of at least 0 that sum to 1, for models with these errors (n, models).
+
+    They are averaged over resamples of the rows, so that a few rows cannot hand everything to one model.
+    """
+    n, n_models = errors.shape
+    weights = np.zeros(n_models)
+    for _ in range(_RESAMPLES):
+        gram = errors.T * (weight * rng.exponential(size=n)) @ errors
+        gram += np.diag(1e-6 * gram.diagonal() + 1e-12)
+        factor = np.linalg.cholesky(gram / gram.diagonal().min()).T
+        # The least |factor w| on the simplex is proportional to this problem's solution.
+        solution, _ = nnls(np.vstack([factor, np.ones(n_models)]), np.append(np.zeros(n_models), 1))
+        weights += solution / solution.sum() / _RESAMPLES
+    weights[weights < _LEAST_WEIGHT] = 0
+    return weights / weights.sum()

@@ -1,0 +1,135 @@
+"""The columns as a gate or a smoother likes them: tame, on one scale, and complete. The matrix is called `F`."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from clusterwise._core.types import Floats, Integers
+from clusterwise._core.weighted import Scaling, quantiles, sums_by
+from clusterwise._data.rows import Rows
+from clusterwise._parts.level_effects import level_codes, shrunk_means
+
+_KNOTS = 48
+_SAMPLE = 50_000
+_MOST_FLAGS_PER_COLUMN = 24
+_LEAST_FLAG_ROWS = 5
+_LEAST_SCORED_ROWS = 3
+
+
+@dataclass(frozen=True)
+class Curve:
+    """A broken line through a number's values, flat beyond them. A missing number gives `fill`."""
+
+    column: int
+    knots: Floats
+    heights: Floats
+    fill: float
+
+    def __call__(self, X: Floats) -> Floats:
+        values = X[:, self.column]
+        return np.where(np.isnan(values), self.fill, np.interp(values, self.knots, self.heights))
+
+
+@dataclass(frozen=True)
+class Gap:
+    column: int
+    share: float
+
+    def __call__(self, X: Floats) -> Floats:
+        return np.isnan(X[:, self.column]) - self.share
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """A number for each level: a centred 0/1 flag or, if `is_score`, the level's mean target."""
+
+    column: int
+    table: Floats
+    is_score: bool
+
+    def __call__(self, X: Floats) -> Floats:
+        return self.table[level_codes(X[:, self.column], len(self.table) - 1)]
+
+
+@dataclass(frozen=True)
+class Features:
+    parts: tuple[Curve | Gap | Lookup, ...]
+
+    @classmethod
+    def fit(cls, rows: Rows) -> "Features":
+        parts: list[Curve | Gap | Lookup] = []
+        sample = rows.sample(_SAMPLE, np.random.default_rng(0))
+        for j, n_levels in enumerate(rows.n_levels.tolist()):
+            parts += _nominal_parts(j, rows) if n_levels else _numeric_parts(j, sample.X[:, j], sample.weight)
+        return cls(tuple(parts) or (Curve(0, np.zeros(1), np.zeros(1), 0.0),))
+
+    def rescored(self, rows: Rows) -> "Features":
+        """The same features, with whatever depends on the target estimated from these rows alone."""
+        parts = (
+            _score(part.column, rows) if isinstance(part, Lookup) and part.is_score else part for part in self.parts
+        )
+        return replace(self, parts=tuple(parts))
+
+    def __getitem__(self, chosen: Integers) -> "Features":
+        return Features(tuple(self.parts[position] for position in chosen))
+
+    def __len__(self) -> int:
+        return len(self.parts)
+
+    def __call__(self, X: Floats) -> Floats:
+        F = np.empty((len(X), len(self)))
+        for position, part in enumerate(self.parts):
+            F[:, position] = part(X)
+        return F
+
+
+def _numeric_parts(j: int, column: Floats, weight: Floats) -> list[Curve | Gap]:
+    """The value with its far tails compressed and, where that looks quite different, its rank."""
+    known = ~np.isnan(column)
+    parts: list[Curve | Gap] = [Gap(j, float(weight @ ~known / weight.sum()))] if 0 < known.mean() < 1 else []
+    values = column[known]
+    weight = weight[known]
+    distinct, position = np.unique(values, return_inverse=True)
+    if len(distinct) < 2:
+        return parts
+    mass = sums_by(position, weight)
+    ranks = (np.cumsum(mass) - mass / 2) / mass.sum()
+    tails = 2.0 ** -np.arange(6, 14)
+    at = np.searchsorted(ranks, np.concatenate([np.linspace(0, 1, _KNOTS), tails, 1 - tails]) - 1e-9)
+    at = np.unique(np.minimum(at, len(distinct) - 1)) if len(distinct) > _KNOTS else np.arange(len(distinct))
+    median = float(quantiles(values, weight, 0.5))
+    knots = distinct[at]
+    # Exports hold the knots, so none is the value of one lone row.
+    gaps = np.diff(distinct, append=2 * distinct[-1] - distinct[-2])[at]
+    knots = knots + 0.25 * gaps * (np.bincount(position)[at] == 1)
+    tamed = np.arcsinh((knots - median) * Scaling.fit(values[:, None], weight).factor / 2)
+    curves = []
+    for heights in (tamed, ranks[at]):
+        heights = Scaling.fit(np.interp(values, knots, heights)[:, None], weight)(heights)
+        curves.append(Curve(j, knots, heights, float(np.interp(median, knots, heights))))
+    alike = np.average(np.prod([np.interp(values, knots, curve.heights) for curve in curves], axis=0), weights=weight)
+    return [*curves[: 1 if alike > 0.97 else 2], *parts]
+
+
+def _nominal_parts(j: int, rows: Rows) -> list[Lookup]:
+    n_levels = int(rows.n_levels[j])
+    codes = level_codes(rows.X[:, j], n_levels)
+    counts = np.bincount(codes, minlength=n_levels + 1)[:-1]
+    mass = sums_by(codes, rows.weight, n_levels + 1)[:-1]
+    commonest = np.argsort(-counts, kind="stable")[:_MOST_FLAGS_PER_COLUMN]
+    n_seen = np.count_nonzero(counts)
+    parts = [_score(j, rows)] if n_seen > 2 else []
+    for level in commonest[counts[commonest] >= _LEAST_FLAG_ROWS] if n_seen > 2 else commonest[1:n_seen]:
+        flag = np.append((np.arange(n_levels) == level) - mass[level] / mass.sum(), 0)
+        parts.append(Lookup(j, flag if n_seen > 2 else 2 * flag, is_score=False))
+    return parts
+
+
+def _score(j: int, rows: Rows) -> Lookup:
+    n_levels = int(rows.n_levels[j])
+    weight = rows.relative_weight
+    codes = level_codes(rows.X[:, j], n_levels)
+    table = shrunk_means(codes, n_levels, rows.y - np.average(rows.y, weights=weight), weight)
+    table[np.bincount(codes, minlength=n_levels + 1) < _LEAST_SCORED_ROWS] = 0
+    table = Scaling.fit(table[codes, None], weight)(table)
+    return Lookup(j, table, is_score=True)

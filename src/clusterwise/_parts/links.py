@@ -1,0 +1,51 @@
+"""The scale on which a model adds up its terms."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit, logit
+
+from clusterwise._core.types import Floats
+
+LOG_RANGE = (-300.0, 100.0)  # a mean within it has a square that neither overflows nor vanishes
+
+
+class _Functions(NamedTuple):
+    forward: Callable[[Floats], Floats]
+    inverse: Callable[[Floats], Floats]
+    slope: Callable[[Floats], Floats]
+
+
+def _exp(score: Floats) -> Floats:
+    return np.exp(np.clip(score, *LOG_RANGE))
+
+
+_FUNCTIONS = {
+    "identity": _Functions(np.asarray, np.asarray, np.ones_like),
+    "log": _Functions(np.log, _exp, _exp),
+    "logit": _Functions(logit, expit, lambda score: expit(score) * expit(-score)),
+}
+
+
+@dataclass(frozen=True)
+class Link:
+    """Turns a mean into a score, the sum of a model's terms."""
+
+    name: str
+
+    def __call__(self, mean: Floats) -> Floats:
+        return _FUNCTIONS[self.name].forward(mean)
+
+    def inverse(self, score: Floats) -> Floats:
+        return _FUNCTIONS[self.name].inverse(score)
+
+    def slope(self, score: Floats) -> Floats:
+        """Of the mean, by the score."""
+        return _FUNCTIONS[self.name].slope(score)
+
+
+IDENTITY = Link("identity")
+LOG = Link("log")
+LOGIT = Link("logit")

@@ -1,0 +1,127 @@
+"""What every fitted clusterwise regression offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from clusterwise._core.notes import Note
+from clusterwise._core.types import Floats, Integers
+from clusterwise._data.design import Design
+from clusterwise._data.rows import Rows
+from clusterwise._parts.bounds import Bounds
+from clusterwise._parts.linear import Linear
+
+
+@dataclass(frozen=True)
+class HeldPredictions:
+    """What a model predicts for rows that it was not fitted to, as a whole and by its readable part alone."""
+
+    whole: Floats
+    equations: Floats | None
+
+
+class Model(ABC):
+    design: Design
+    bounds: Bounds
+
+    @abstractmethod
+    def membership(self, X: Floats) -> Floats:
+        """(n, K)."""
+
+    @abstractmethod
+    def per_cluster(self, X: Floats) -> Floats:
+        """(n, K) or, for several targets, (n, K, q)."""
+
+    @property
+    @abstractmethod
+    def equations(self) -> Sequence[Linear | None]:
+        """Each cluster's equation on the raw terms of `design`, where it has one."""
+
+    def blend(self, X: Floats) -> Floats:
+        """(n, K): what each cluster's answer counts for in the prediction."""
+        return self.membership(X)
+
+    def predict(self, X: Floats) -> Floats:
+        return np.einsum("nk,nk...->n...", self.blend(X), self.per_cluster(X))
+
+    def equations_alone(self, X: Floats) -> Floats | None:
+        """What the readable part predicts, where the model has another part too."""
+        return None
+
+    def training_labels(self) -> Integers | None:
+        """The training rows' clusters, where those were found with the target."""
+        return None
+
+    def labels_of(self, rows: Rows) -> Integers:
+        """The clusters that these rows would have had in training."""
+        return self.membership(rows.X).argmax(axis=1)
+
+    def reordered(self, order: Integers) -> "Model":
+        """With the clusters in this order. A model of one cluster has nothing to do."""
+        return self
+
+    def cluster_details(self, cluster: int) -> dict[str, Any]:
+        """Plain data for the summary."""
+        return {}
+
+    def details(self) -> dict[str, Any]:
+        return {}
+
+    def notes(self) -> list[Note]:
+        return []
+
+    @property
+    def is_recognisable(self) -> bool:
+        """Whether X alone tells the clusters apart, so that a rule can describe them."""
+        return True
+
+    def equation_names(self, targets: list[str]) -> list[str]:
+        """The left side of each equation."""
+        return targets
+
+    def offset_names(self) -> list[str]:
+        """What every equation adds, with a coefficient of 1."""
+        return []
+
+    def predict_held(self, rows: Rows) -> HeldPredictions:
+        return HeldPredictions(self.predict(rows.X), self.equations_alone(rows.X))
+
+
+@dataclass(frozen=True)
+class Constant(Model):
+    """For a target with nothing to explain."""
+
+    design: Design
+    value: Floats
+    reason: str
+    bounds: Bounds = Bounds()
+
+    @classmethod
+    def if_flat(cls, rows: Rows) -> "Constant | None":
+        if len(np.unique(rows.Y[:20], axis=0)) > 2:
+            return None
+        value = np.asarray(np.median(rows.y, axis=0))
+        odd = (value != rows.Y).any(axis=1)
+        if not odd.any():
+            return cls(Design.fit(rows), value, "The target is constant")
+        alone = odd.sum() == 1 and rows.weight[odd][0] <= max(1.0, float(np.median(rows.weight)))
+        if alone and rows.weight[odd][0] <= 0.1 * rows.weight.sum():
+            return cls(Design.fit(rows), value, "The target is constant but for one row")
+        return None
+
+    def membership(self, X: Floats) -> Floats:
+        return np.ones((len(X), 1))
+
+    def per_cluster(self, X: Floats) -> Floats:
+        return np.full((len(X), 1, *self.value.shape), self.value)
+
+    @property
+    def equations(self) -> list[Linear]:
+        return [Linear(np.zeros((len(self.design), *self.value.shape)), self.value[()])]
+
+    def notes(self) -> list[Note]:
+        shown = ", ".join(f"{value:g}" for value in self.value.ravel())
+        return [Note(f"{self.reason}, so there is one cluster and it predicts {shown}.")]

@@ -1,1 +1,0 @@
-"""Searches: each finds a partition of the rows, or their posteriors."""

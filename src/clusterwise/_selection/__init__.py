@@ -1,1 +1,0 @@
-"""Selection: what is decided or measured on rows that a fit has not seen."""

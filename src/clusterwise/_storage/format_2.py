@@ -1,0 +1,158 @@
+"""The tags of format version 2: the class behind each, and the names that the file gives its fields.
+
+Until a version is released its table may change. After that, only the classes and the right side of a
+`stored=attribute` pair may: anything else takes a new table and a migration.
+"""
+
+from clusterwise._storage.records import Entry
+
+_FITTED = "_schema _model _results _plot_data labels_ metadata_"
+_FITTED_REGRESSOR = f"{_FITTED} _intervals"
+
+ENTRIES = {
+    # _core
+    "note": Entry("_core.notes:Note", "text kind"),
+    "scaling": Entry("_core.weighted:Scaling", "centre factor"),
+    # _data
+    "derived": Entry("_data.derived:Derived", "name tree"),
+    "design": Entry("_data.design:Design", "column level fill reference known derived"),
+    "column": Entry("_data.schema:Column", "name kind levels low high n_missing note day_first was_text"),
+    "schema": Entry("_data.schema:Schema", "columns named"),
+    "space": Entry("_data.space:Space", "design scaling gappy basis"),
+    # _parts
+    "logit": Entry("_parts.allocation.logit:Logit", "weights"),
+    "nearness": Entry("_parts.allocation.nearness:Nearness", "centres axes biases"),
+    "vote": Entry("_parts.allocation.nearness:Vote", "axes points mass n_neighbors"),
+    "prior": Entry("_parts.allocation.protocol:Prior", "shares"),
+    "recognition": Entry("_parts.allocation.recognition:Recognition", "accuracy blind_accuracy"),
+    "rule": Entry("_parts.allocation.rule:Rule", "name seed"),
+    "bounds": Entry("_parts.bounds:Bounds", "low high"),
+    "condition": Entry("_parts.conditions:Condition", "column operator threshold levels takes_gaps"),
+    "curve_feature": Entry("_parts.features:Curve", "column knots heights fill"),
+    "gap_feature": Entry("_parts.features:Gap", "column share"),
+    "level_feature": Entry("_parts.features:Lookup", "column table is_score"),
+    "features": Entry("_parts.features:Features", "parts"),
+    "foreign_regressor": Entry("_parts.foreign:ForeignFit", "estimator equation target_shape"),
+    "linear_fit": Entry("_parts.least_squares:LinearFit", "name equation axes extras penalised"),
+    "linear": Entry("_parts.linear:Linear", "coef intercept"),
+    "constant": Entry("_parts.model:Constant", "design value reason bounds"),
+    "trees": Entry("_parts.trees:Trees", "edges feature threshold child value"),
+    # _summary
+    "points": Entry("_summary.plot_data:Scatter", "names values labels"),
+    "sketch": Entry("_summary.plot_data:PlotData", "map unseen spreads means drivers"),
+    "cluster_rule": Entry("_summary.results:ClusterRule", "paths agreement precision recall helps"),
+    "cluster_facts": Entry("_summary.results:ClusterFacts", "n_rows size rule unseen_mse"),
+    "validation": Entry("_summary.results:Validation", "scheme n_rows mse equations_mse baseline_mse variance"),
+    "results": Entry(
+        "_summary.results:Results", "n_rows clusters notes targets target_spreads validation n_sample_rows"
+    ),
+    # _base
+    "spread": Entry("_base.intervals:Spread", "features scaling members"),
+    "intervals": Entry("_base.intervals:Intervals", "spread scores weight"),
+    # _auto
+    "correction_part": Entry("_auto.correction:Part", "name of_residuals weight centre scale members"),
+    "correction": Entry("_auto.correction:Correction", "features edges parts held_error"),
+    "covariance": Entry("_auto.covariance:Covariance", "logs"),
+    "AutoClusterwiseRegressor": Entry(
+        "_auto.estimator:AutoClusterwiseRegressor",
+        "correction effort n_clusters n_jobs random_state validate",
+        _FITTED_REGRESSOR,
+    ),
+    "gate": Entry("_auto.gate:Gate", "features weights"),
+    "gated_equations": Entry("_auto.gated:GatedEquations", "gate terms experts"),
+    "kernel_ridge": Entry("_auto.kernel_ridge:KernelRidge", "trend covariance points centres margin members duals"),
+    "auto": Entry("_auto.model:Auto", "readable correction repeats bounds equation_bounds curve"),
+    "network": Entry("_auto.network:Network", "weights"),
+    "repeats": Entry("_auto.repeats:Repeats", "fingerprints means trust"),
+    "terms": Entry("_auto.terms:Terms", "design chosen scaling effects"),
+    # _cplr
+    "attributes": Entry("_cplr.attributes:Attributes", "real in_logs lowest centre scale gappy discrete choices"),
+    "classes": Entry("_cplr.attributes:Classes", "weights means deviations probabilities"),
+    "attribute_mixture": Entry("_cplr.attributes:AttributeMixture", "attributes classes"),
+    "BayesianClustering": Entry(
+        "_cplr.bayesian_estimator:BayesianClustering", "max_iter n_clusters n_init n_jobs random_state tol", _FITTED
+    ),
+    "clustering": Entry("_cplr.bayesian_search:Clustering", "mixture overall evidence n_iter converged"),
+    "PreclusteredRegressor": Entry(
+        "_cplr.estimator:PreclusteredRegressor", "clusterer local_model n_jobs random_state validate", _FITTED_REGRESSOR
+    ),
+    "foreign_clusterer": Entry("_cplr.foreign_clusterer:ForeignAllocation", "design scaling estimator clusters"),
+    "preclustered": Entry("_cplr.model:Preclustered", "allocation design scaling fits sample_sizes bounds"),
+    "partial_linear": Entry("_cplr.partial_linear:PartialLinearFit", "equation smoother"),
+    "PartialLinearRegressor": Entry(
+        "_cplr.partial_linear_estimator:PartialLinearRegressor",
+        "alpha eliminate kernel metric n_neighbors random_state validate",
+        _FITTED_REGRESSOR,
+    ),
+    "smoother": Entry("_cplr.smoother:Smoother", "points values weight stretch metric kernel n_neighbors strength"),
+    # _partition
+    "ClusterwiseRegressor": Entry(
+        "_partition.estimator:ClusterwiseRegressor",
+        "allocation alpha components effort exact_method local_model locality max_passes min_cluster_size "
+        "n_clusters n_components n_init n_jobs n_nonzero random_state rule search time_limit validate",
+        _FITTED_REGRESSOR,
+    ),
+    "FunctionalClusterwiseRegressor": Entry(
+        "_partition.functional.estimator:FunctionalClusterwiseRegressor",
+        "allocation derivative effort grid horizon local_model locality min_cluster_size n_clusters "
+        "n_components n_jobs random_state rule search smoothing time_limit validate",
+        f"{_FITTED_REGRESSOR} _times",
+    ),
+    "IntervalClusterwiseRegressor": Entry(
+        "_partition.interval.estimator:IntervalClusterwiseRegressor",
+        "allocation effort locality min_cluster_size n_clusters n_jobs random_state rule search time_limit validate",
+        _FITTED_REGRESSOR,
+    ),
+    "interval_model": Entry("_partition.interval.model:IntervalModel", "inner target bounds"),
+    "partitioned": Entry(
+        "_partition.model:Partitioned", "space target_scaling target_shape fits allocation rule labels report bounds"
+    ),
+    "MultiblockClusterwiseRegressor": Entry(
+        "_partition.multiblock.estimator:MultiblockClusterwiseRegressor",
+        "allocation block_scaling blocks effort gamma locality method min_cluster_size n_clusters "
+        "n_components n_jobs n_nonzero random_state rule search time_limit validate",
+        f"{_FITTED_REGRESSOR} _blocks",
+    ),
+    "setting": Entry("_partition.report:Setting", "n_clusters n_components max_passes locality"),
+    "setting_errors": Entry("_partition.report:SettingErrors", "setting allocation by_allocation"),
+    "training_fit": Entry("_partition.report:TrainingFit", "sse r2 mse"),
+    "proof_result": Entry("_partition.report:ProofResult", "lower_bound is_complete"),
+    "partition_report": Entry(
+        "_partition.report:PartitionReport",
+        "setting search allocation training selection stability recognition proof flat_reason",
+    ),
+    "TypologicalPCA": Entry(
+        "_partition.typological.estimator:TypologicalPCA",
+        "n_clusters n_components n_init n_jobs random_state scale search",
+        _FITTED,
+    ),
+    "typology": Entry("_partition.typological.model:Typology", "space subspaces inertias curve"),
+    "subspace": Entry("_partition.typological.subspace:SubspaceFit", "centre axes variances leftover"),
+    # _latent
+    "LatentClassRegressor": Entry(
+        "_latent.estimator:LatentClassRegressor",
+        "algorithm allocation alpha concomitant criterion equal_variances family features formula max_iter "
+        "n_clusters n_init n_jobs penalty proportions random_state rule shared tol validate",
+        f"{_FITTED_REGRESSOR} _group_labels _group_column _class_labels",
+    ),
+    "gaussian_family": Entry("_latent.families:Gaussian", "n_targets"),
+    "student_family": Entry("_latent.families:StudentT", "df"),
+    "gamma_family": Entry("_latent.families:Gamma", ""),
+    "poisson_family": Entry("_latent.families:Poisson", ""),
+    "negative_binomial_family": Entry("_latent.families:NegativeBinomial", ""),
+    "zero_inflated_family": Entry("_latent.families:ZeroInflatedPoisson", ""),
+    "multinomial_family": Entry("_latent.families:Multinomial", "n_levels"),
+    "binomial_family": Entry("_latent.families:Binomial", "n_levels"),
+    "likelihood": Entry(
+        "_latent.likelihood:Likelihood",
+        "family n_terms n_shared n_gate has_intercept limits equal_extras proportions ridge lasso dropped",
+    ),
+    "latent": Entry(
+        "_latent.model:Latent",
+        "structure parameters allocation rule target_shape labels group_posteriors report bounds",
+    ),
+    "latent_structure": Entry(
+        "_latent.structure:Structure",
+        "likelihood design scaling slopes gate aliased target_scaling offsets takes_offset",
+    ),
+}

@@ -1,0 +1,161 @@
+"""From format 1, which stored the summary dictionary, to format 2, which stores the results behind it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from clusterwise._storage import format_1
+from clusterwise._storage.records import Record
+
+# Format 1 knew a note by its first words alone.
+_ASSURANCES = ("The partition is stable", "It is proved")
+
+
+def _estimator(old: Record) -> Record:
+    if "_summary" not in old.values:  # an unfitted part of another estimator
+        return old
+    summary = old["_summary"]
+    columns = [column for column in old["_schema"]["columns"] if column["kind"] != "unused"]
+    results = Record.of(
+        "results",
+        n_rows=summary["n_rows"],
+        clusters=tuple(_cluster(cluster, columns) for cluster in summary["clusters"]),
+        notes=tuple(map(_note, summary["notes"])),
+        targets=tuple(summary.get("targets", ())),
+        target_spreads=_target_spreads(summary),
+        validation=_validation(summary.get("validation")),
+        n_sample_rows=summary.get("n_sample_rows"),
+    )
+    return old.changed("_summary", "_sketch", _results=results, _plot_data=old["_sketch"])
+
+
+def _note(text: str) -> Record:
+    return Record.of("note", text=text, kind="assurance" if text.startswith(_ASSURANCES) else "caveat")
+
+
+def _cluster(cluster: dict[str, Any], columns: list[Record]) -> Record:
+    rule = cluster["rule"]
+    paths = tuple(tuple(_condition(condition, columns) for condition in path) for path in rule["any_of"])
+    figures = {name: rule[name] for name in ("agreement", "precision", "recall", "helps")}
+    return Record.of(
+        "cluster_facts",
+        n_rows=cluster["n_rows"],
+        size=float(cluster["size"]),
+        rule=Record.of("cluster_rule", paths=paths, **figures),
+        unseen_mse=cluster.get("unseen_mse"),
+    )
+
+
+def _condition(condition: dict[str, Any], columns: list[Record]) -> Record:
+    position = [column["name"] for column in columns].index(condition["column"])
+    threshold = 0.0
+    levels: tuple[int, ...] = ()
+    if condition["operator"] == "in":
+        levels = tuple(map(columns[position]["levels"].index, condition["value"]))
+    elif condition["operator"] != "missing":
+        threshold = condition["value"]
+    return Record.of(
+        "condition",
+        column=position,
+        operator=condition["operator"],
+        threshold=threshold,
+        levels=levels,
+        takes_gaps=condition["operator"] == "missing",
+    )
+
+
+def _validation(figures: dict[str, Any] | None) -> Record | None:
+    if figures is None:
+        return None
+    errors = {}
+    for name in ("mse", "equations_mse", "baseline_mse", "variance"):
+        values = figures.get("by_target", figures).get(name)
+        errors[name] = None if values is None else np.atleast_1d(np.array(values, dtype=float))
+    return Record.of("validation", scheme=figures["scheme"], n_rows=figures["n_rows"], **errors)
+
+
+def _target_spreads(summary: dict[str, Any]) -> tuple[float, ...]:
+    """They set the digits of the printed equations. A spread of 0, where none is known, prints every digit."""
+    validation = _validation(summary.get("validation"))
+    if validation is None:
+        return (0.0,) * len(summary.get("targets", ()))
+    return tuple(np.sqrt(validation["variance"]).tolist())
+
+
+def _linear_fit(old: Record) -> Record:
+    return old.changed(penalised=old["name"] == "ridge")
+
+
+def _setting(figures: dict[str, Any]) -> Record:
+    names = ("n_clusters", "n_components", "max_passes", "locality")
+    return Record("setting", {name: figures[name] for name in names})
+
+
+def _recognition(figures: dict[str, Any] | None) -> Record | None:
+    if figures is None:
+        return None
+    return Record.of("recognition", accuracy=figures["accuracy"], blind_accuracy=figures["blind_accuracy"])
+
+
+def _partitioned(old: Record) -> Record:
+    report = old["report"]
+    training = Record.of(
+        "training_fit",
+        sse=np.array([cluster["sse"] for cluster in report["clusters"]]),
+        r2=np.array([np.atleast_1d(cluster["training_r2"]) for cluster in report["clusters"]]),
+        mse=report["training"]["mse"],
+    )
+    selection = tuple(
+        Record.of(
+            "setting_errors", setting=_setting(row), allocation=row["allocation"], by_allocation=row["by_allocation"]
+        )
+        for row in report["selection"]
+    )
+    proof = None
+    if "proved" in report:
+        proof = Record.of("proof_result", lower_bound=report["lower_bound"], is_complete=report["proved"])
+    typed = Record.of(
+        "partition_report",
+        setting=_setting(report),
+        search=report["search"],
+        allocation=report["allocation"],
+        training=training,
+        selection=selection,
+        stability=tuple(report["stability"]["resamples"]) if report["stability"] else (),
+        recognition=_recognition(report["recognition"]),
+        proof=proof,
+        flat_reason=None,
+    )
+    return old.changed(report=typed)
+
+
+def _functional_estimator(old: Record) -> Record:
+    return _estimator(old).changed(_times=np.array(old["_summary"]["grid"]))
+
+
+def _multiblock_estimator(old: Record) -> Record:
+    return _estimator(old).changed(_blocks=old["_summary"]["blocks"])
+
+
+def _latent(old: Record) -> Record:
+    report = old["report"]
+    typed = {"recognition": _recognition(report["recognition"]), "notes": list(map(_note, report["notes"]))}
+    return old.changed(report=report | typed)
+
+
+def _latent_estimator(old: Record) -> Record:
+    clusters = old["_summary"]["clusters"]
+    labels = [cluster["known_as"] for cluster in clusters if "known_as" in cluster]
+    return _estimator(old).changed(_class_labels=labels)
+
+
+STEPS: dict[str, Callable[[Record], Record]] = {
+    **{tag: _estimator for tag in format_1.NAMES if tag[0].isupper()},
+    "linear_fit": _linear_fit,
+    "latent": _latent,
+    "partitioned": _partitioned,
+    "FunctionalClusterwiseRegressor": _functional_estimator,
+    "MultiblockClusterwiseRegressor": _multiblock_estimator,
+    "LatentClassRegressor": _latent_estimator,
+}

@@ -1,0 +1,55 @@
+"""A stored object as the file names it, and the entry that ties such a record to a class."""
+
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Record:
+    """`values` holds the fields and, for an estimator, its fitted state."""
+
+    tag: str
+    values: dict[str, Any]
+
+    @classmethod
+    def of(cls, tag: str, /, **values: Any) -> "Record":
+        return cls(tag, values)
+
+    def __getitem__(self, name: str) -> Any:
+        return self.values[name]
+
+    def changed(self, *removed: str, **values: Any) -> "Record":
+        kept = {name: value for name, value in self.values.items() if name not in removed}
+        return Record(self.tag, kept | values)
+
+
+def _attributes(names: str) -> dict[str, str]:
+    return {name.partition("=")[0]: name.rpartition("=")[2] for name in names.split()}
+
+
+class Entry:
+    """`path` is "module:Class" within the package. A name is the attribute's own, or else a `stored=attribute` pair."""
+
+    def __init__(self, path: str, fields: str, state: str = "") -> None:
+        self.path = f"clusterwise.{path}"
+        self.fields = _attributes(fields)
+        self.state = _attributes(state)
+
+    @property
+    def names(self) -> set[str]:
+        return {*self.fields, *self.state}
+
+    @property
+    def cls(self) -> type:
+        """Imported only now, so that loading a model pays for its own method alone."""
+        module, _, name = self.path.partition(":")
+        found: type = getattr(import_module(module), name)
+        return found
+
+    def build(self, record: Record) -> Any:
+        built = self.cls(**{attribute: record[name] for name, attribute in self.fields.items()})
+        for name, attribute in self.state.items():
+            if name in record.values:
+                setattr(built, attribute, record[name])
+        return built

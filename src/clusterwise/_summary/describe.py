@@ -1,0 +1,87 @@
+"""A fit's results, from its model and the rows that it was given."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from clusterwise._core.notes import Note
+from clusterwise._core.types import Floats, Integers
+from clusterwise._core.weighted import mean_square
+from clusterwise._data.design import Design
+from clusterwise._data.rows import Rows
+from clusterwise._data.schema import Schema
+from clusterwise._parts.bounds import Bounds
+from clusterwise._parts.model import Model
+from clusterwise._summary.columns import column_notes
+from clusterwise._summary.results import ClusterFacts, Results, Validation
+from clusterwise._summary.rules import approximate_rules
+
+_SUSPICIOUS_ERROR = 1e-12  # of the variance: no measured target is that exact
+_CLEARLY_WORSE = 1.05  # less than this is within the noise of a thousand held rows
+
+
+def describe_clustering(
+    schema: Schema, rows: Rows, labels: Integers, n_clusters: int, design: Design | None
+) -> Results:
+    present = rows.weight > 0
+    clusters = _clusters(schema, rows[present], labels[present], n_clusters)
+    return Results(int(present.sum()), clusters, tuple(column_notes(schema, design)))
+
+
+def describe_regression(
+    model: Model, schema: Schema, rows: Rows, labels: Integers, targets: list[str], validation: Validation | None
+) -> Results:
+    notes = []
+    present = rows.weight > 0
+    if not present.all():
+        counts = f"{(~present).sum():,} of {len(present):,}"
+        notes.append(Note(f"Left out {counts} rows, which lack a target or have a weight of 0."))
+        rows = rows[present]
+        labels = labels[present]
+    clusters = _clusters(schema, rows, labels, len(model.equations))
+    if not model.is_recognisable:
+        clusters = tuple(replace(cluster, rule=replace(cluster.rule, helps=False)) for cluster in clusters)
+    notes += model.notes()
+    notes += _validation_notes(validation)
+    notes += _bound_notes(model.bounds)
+    notes += column_notes(schema, model.design)
+    spreads = tuple(rows.Y.std(axis=0).tolist())
+    return Results(len(rows), clusters, tuple(notes), tuple(targets), spreads, validation)
+
+
+def with_unseen_errors(results: Results, unseen: Rows, predictions: Floats, labels: Integers) -> Results:
+    """With each cluster's error in the first target, on the held rows that `labels` sends to it."""
+    errors = unseen.Y[:, 0] - predictions.reshape(len(unseen), -1)[:, 0]
+    clusters = list(results.clusters)
+    for k in np.unique(labels).tolist():
+        own = labels == k
+        clusters[k] = replace(clusters[k], unseen_mse=mean_square(errors[own], unseen.weight[own]))
+    return replace(results, clusters=tuple(clusters))
+
+
+def _clusters(schema: Schema, rows: Rows, labels: Integers, n_clusters: int) -> tuple[ClusterFacts, ...]:
+    rules = approximate_rules(rows.X, labels, rows.weight, n_clusters, schema.used)
+    return tuple(
+        ClusterFacts(int((labels == k).sum()), float(rows.weight @ (labels == k)), rule) for k, rule in enumerate(rules)
+    )
+
+
+def _validation_notes(validation: Validation | None) -> list[Note]:
+    if validation is None or not validation.variance.any():
+        return []
+    mse = validation.mse.mean()
+    baseline = validation.baseline_mse.mean()
+    variance = validation.variance.mean()
+    if baseline < _SUSPICIOUS_ERROR * variance:
+        return [Note("One linear model is exact here: check that no input column is computed from the target.")]
+    if mse >= variance:
+        return [Note("On unseen rows the model does no better than the target's mean.")]
+    if mse > _CLEARLY_WORSE * baseline:
+        return [Note("On unseen rows one linear model did better than this one.")]
+    return []
+
+
+def _bound_notes(bounds: Bounds) -> list[Note]:
+    sides = {"at or above": bounds.low, "at or below": bounds.high}
+    limits = [f"{side} {value:.6g}" for side, value in sides.items() if value is not None]
+    return [Note(f"Predictions are kept {' and '.join(limits)}.")] if limits else []

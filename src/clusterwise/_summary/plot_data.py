@@ -1,0 +1,133 @@
+"""The few points that the plots draw, so that a saved model can make its report without the table."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from clusterwise._core.types import Floats, Integers
+from clusterwise._core.weighted import sums_by
+from clusterwise._data.design import Design
+from clusterwise._data.rows import Rows
+from clusterwise._data.schema import Column
+from clusterwise._summary.results import Results
+
+_POINTS = 1200
+_SEPARATES = 0.1  # the share of a column's variance that lies between the clusters
+
+
+@dataclass(frozen=True)
+class Scatter:
+    names: list[str]
+    values: Floats
+    labels: Integers
+
+
+@dataclass(frozen=True)
+class PlotData:
+    """`map` has two columns of some training rows, and `unseen` the first target of held rows and its prediction.
+
+    `spreads` are the terms' standard deviations, `means` (K, p) the clusters' mean inputs, and `drivers` the
+    columns that tell the clusters apart, best first.
+    """
+
+    map: Scatter | None
+    unseen: Scatter | None
+    spreads: Floats
+    means: Floats
+    drivers: list[str]
+
+
+def some_of(n: int) -> Integers:
+    return np.sort(np.random.default_rng(0).choice(n, min(n, _POINTS), replace=False))
+
+
+def unseen_scatter(target: str, unseen: Rows, predictions: Floats, labels: Integers) -> Scatter:
+    pairs = np.column_stack([unseen.Y[:, 0], predictions.reshape(len(unseen), -1)[:, 0]])
+    shown = some_of(len(unseen))
+    return Scatter([target], pairs[shown], labels[shown])
+
+
+def _between(values: Floats, labels: Integers) -> float:
+    known = ~np.isnan(values)
+    centred = values[known] - (values[known].mean() if known.any() else 0)
+    labels = labels[known]
+    return float(
+        (sums_by(labels, centred) ** 2 / np.maximum(np.bincount(labels), 1)).sum() / (centred @ centred + 1e-300)
+    )
+
+
+def plot_data_of(
+    rows: Rows,
+    labels: Integers,
+    columns: list[Column],
+    design: Design | None,
+    results: Results,
+    unseen: Scatter | None = None,
+    paired: bool = False,
+) -> PlotData:
+    """`paired` columns are the two bounds of an interval."""
+    present = np.flatnonzero(rows.weight > 0)
+    chosen = present[some_of(len(present))]
+    rows = rows[chosen]
+    labels = labels[chosen]
+    K = len(results.clusters)
+    scores = np.zeros(len(columns))
+    for j, (column, values) in enumerate(zip(columns, rows.X.T, strict=True)):
+        flags = (
+            [1.0 * (values == code) for code in np.argsort(-np.bincount(np.nan_to_num(values).astype(int)))[:5]]
+            if column.levels
+            else [values]
+        )
+        scores[j] = max(_between(each, labels) for each in flags) - (K - 1) / len(labels)
+    order = np.argsort(-scores.round(9), kind="stable").tolist()
+    known = ~np.isnan(rows.X)
+    means = np.array(
+        [np.nansum(rows.X[labels == k], axis=0) / np.maximum(known[labels == k].sum(axis=0), 1) for k in range(K)]
+    )
+    spreads = np.zeros(0) if design is None else design(rows.X).std(axis=0)
+    drivers = [columns[j].name for j in order[:3] if scores[j] > _SEPARATES]
+    return PlotData(
+        _map(rows, labels, columns, order, scores, list(results.targets), paired), unseen, spreads, means, drivers
+    )
+
+
+def _map(
+    rows: Rows,
+    labels: Integers,
+    columns: list[Column],
+    order: list[int],
+    scores: Floats,
+    targets: list[str],
+    paired: bool,
+) -> Scatter | None:
+    """The two numbers that best part the clusters or, where the inputs hardly do, one of them and the target."""
+    numbers = [j for j in order if not columns[j].levels and columns[j].high > columns[j].low]
+    if not numbers:
+        return None
+    X = np.where(np.isnan(rows.X), [(column.low + column.high) / 2 for column in columns], rows.X)
+    first = numbers[0]
+    if paired:
+        pair = first - first % 2 + np.arange(2)
+        return Scatter([columns[j].name for j in pair] + targets, np.hstack([rows.X[:, pair], rows.Y]), labels)
+    X = np.clip(X, *np.quantile(X, [0.005, 0.995], axis=0))  # so that one far row does not pick the columns
+    others = {j: scores[j] * (1 - _between_lines(X[:, j], X[:, first], 0 * labels)) for j in numbers[1:20]}
+    second = max(others, key=lambda j: others[j], default=None)
+    if targets and (second is None or others[second] < _SEPARATES):
+        y = rows.Y[:, 0]
+        first = (
+            first
+            if scores[first] > 3 * _SEPARATES
+            else max(numbers[:50], key=lambda j: _between_lines(y, X[:, j], labels))
+        )
+        return Scatter([columns[first].name, targets[0]], np.column_stack([rows.X[:, first], y]), labels)
+    if second is None:
+        return Scatter([columns[first].name, "cluster"], np.column_stack([rows.X[:, first], labels]), labels)
+    return Scatter([columns[first].name, columns[second].name], rows.X[:, [first, second]], labels)
+
+
+def _between_lines(y: Floats, x: Floats, labels: Integers) -> float:
+    """The share of the variance of y that a line on x in each cluster explains."""
+    sizes = np.maximum(np.bincount(labels), 1)
+    dx, dy = (values - (sums_by(labels, values) / sizes)[labels] for values in (x, y))
+    explained = sums_by(labels, dx * dy) ** 2 / (sums_by(labels, dx * dx) + 1e-300)
+    return float(explained.sum() / (len(y) * y.var() + 1e-300))
