@@ -17,15 +17,19 @@ from clusterwise.exceptions import InputError
 
 @dataclass(frozen=True)
 class Cells:
-    """One column as the user gave it: `numbers` or `text` is set."""
+    """One column as the user gave it: `numbers` or `text` is set. `long_integers` have too many digits for a float."""
 
     numbers: Floats | None = None
     text: pd.Series | None = None
     is_date: bool = False
     is_categorical: bool = False
     declared_order: tuple[str, ...] = ()
+    is_boolean: bool = False
+    long_integers: pd.Series | None = None
 
     def as_text(self) -> pd.Series:
+        if self.long_integers is not None:
+            return _spelled_out(self.long_integers)
         return self.text if self.text is not None else _spelled_out(self.numbers)
 
 
@@ -63,6 +67,8 @@ class Frame:
         if name not in self.labels:
             raise InputError(f"There is no column {name!r}; {nearest_names(name, self.labels)}")
         cells = self.cells(self.labels.index(name))
+        if cells.long_integers is not None:
+            return cells.long_integers.rename(name)
         return pd.Series(cells.text if cells.numbers is None else cells.numbers, name=name)
 
     def cells(self, position: int) -> Cells:
@@ -70,7 +76,10 @@ class Frame:
             return cells_of(self._source[:, position])
         series = self._source.get_column(self._labels[position])
         if series.dtype.is_numeric():
-            return Cells(numbers=np.asarray(series.cast(nw.Float64).to_numpy(), dtype=float))
+            values = np.asarray(series.cast(nw.Float64).to_numpy(), dtype=float)
+            if series.dtype.is_integer() and _are_long(values):
+                return Cells(numbers=values, long_integers=pd.Series(series.to_list(), dtype=object))
+            return Cells(numbers=values)
         if series.implementation.is_pandas():
             return cells_of(series.to_native())
         return cells_of(series.to_arrow().to_pandas())
@@ -78,11 +87,12 @@ class Frame:
 
 def cells_of(values: Any) -> Cells:
     """Classify a one-dimensional array or pandas series."""
-    if isinstance(values, np.ndarray) and values.dtype.kind in "fiub":
+    if isinstance(values, np.ndarray) and values.dtype.kind == "f":
         return Cells(numbers=values.astype(float))
     series = pd.Series(values).reset_index(drop=True)
     if series.dtype.kind in "fiub":
-        return Cells(numbers=series.to_numpy(dtype=float, na_value=np.nan))
+        kind = {"f": "floating", "b": "boolean"}.get(series.dtype.kind, "integer")
+        return _number_cells(series, series.to_numpy(dtype=float, na_value=np.nan), kind)
     if isinstance(series.dtype, pd.CategoricalDtype):
         order = tuple(_spelled_out(series.cat.categories))
         return Cells(
@@ -92,7 +102,7 @@ def cells_of(values: Any) -> Cells:
         series = series.dt.to_timestamp()
     kind = pd.api.types.infer_dtype(series, skipna=True)
     if kind in {"floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty"}:
-        return Cells(numbers=series.astype(object).where(series.notna(), np.nan).to_numpy(dtype=float))
+        return _number_cells(series, series.astype(object).where(series.notna(), np.nan).to_numpy(dtype=float), kind)
     if kind in {"datetime64", "datetime", "date"}:
         return Cells(numbers=dates.days_since_1970(series), is_date=True)
     if kind in {"timedelta64", "timedelta"}:
@@ -102,6 +112,16 @@ def cells_of(values: Any) -> Cells:
     if kind == "string":
         return Cells(text=spelling.tidy(series))
     return Cells(text=spelling.tidy(series.astype(object).map(_label, na_action="ignore")))
+
+
+def _number_cells(series: pd.Series, values: Floats, kind: str) -> Cells:
+    exact = series.astype(object) if kind == "integer" and _are_long(values) else None
+    return Cells(numbers=values, is_boolean=kind == "boolean", long_integers=exact)
+
+
+def _are_long(values: Floats) -> bool:
+    """From 2^53 on, neighbouring whole numbers share a float."""
+    return bool((np.abs(values) >= 2.0**53).any())
 
 
 def _label(value: object) -> str:

@@ -6,8 +6,8 @@ import numpy as np
 
 from clusterwise._core.types import Floats
 from clusterwise._data.design import Design
-from clusterwise._data.formula import Tree, operands
 from clusterwise._data.schema import MISSING_LEVEL, Column
+from clusterwise._data.trees import Tree, operands
 from clusterwise._export.program import Expression, Program, cases, filled, total
 from clusterwise._parts.linear import Linear
 
@@ -47,9 +47,14 @@ class ExportedTerms:
         if tree[0] == "level":
             return cases([(("missing", self.value(tree[1])), None), (("=", self.value(tree[1]), tree[2]), 1.0)], 0.0)
         inside = [self.formula(operand) for operand in operands(tree)]
+        if tree[0] == "pieces":
+            return self._pieces(tree[1], tree[2], self.program.let("operand", inside[0]))
         match tree[1] if tree[0] == "call" else tree[0]:
             case "I":
                 return inside[0]
+            case "<" | "==" as sign:
+                left, right = (self.program.let("operand", side) for side in inside)
+                return cases([(("missing", ("+", left, right)), None), ((sign[0], left, right), 1.0)], 0.0)
             case "negative":
                 return "-", 0.0, inside[0]
             case "log1p":
@@ -58,6 +63,16 @@ class ExportedTerms:
                 return "/", ("log", inside[0]), float(np.log(int(name[3:])))
             case name:
                 return name, *inside
+
+    @staticmethod
+    def _pieces(breaks: tuple[float, ...], polynomials: tuple[tuple[float, ...], ...], x: Expression) -> Expression:
+        values = []
+        for start, coefficients in zip(breaks, polynomials, strict=True):
+            value: Expression = coefficients[0]
+            for coefficient in coefficients[1:]:
+                value = "+", ("*", value, ("-", x, start)), coefficient
+            values.append(value)
+        return cases([(("<", x, end), value) for end, value in zip(breaks[1:], values, strict=False)], values[-1])
 
     def table(self, j: int, values: Floats, otherwise: float) -> Expression:
         return "table", self.value(j), [float(value) for value in values], float(otherwise)

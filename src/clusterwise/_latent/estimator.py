@@ -14,6 +14,7 @@ from clusterwise._base.dask import fits_dask
 from clusterwise._base.validation import Procedure
 from clusterwise._core.types import Integers
 from clusterwise._data.chunks import Chunks
+from clusterwise._data.coding import Coder
 from clusterwise._data.design import Design
 from clusterwise._data.frames import Frame
 from clusterwise._data.rows import Rows
@@ -201,8 +202,10 @@ class LatentClassRegressor(LatentInference):
             extras["known"], class_labels = read_known(known)
         self._group_labels = None if groups is None else read_groups(groups)[1]
         self._class_labels = class_labels
+        flags = frozenset(name for name in request.columns if frame.cells(frame.labels.index(name)).is_boolean)
+        coder = Coder(self._schema.used, given.X, given.weight, flags)
         roles = self._checked(
-            request.roles(self._family.for_targets(given.Y.shape[1]), self._schema.used), replace(given, extras=extras)
+            request.roles(self._family.for_targets(given.Y.shape[1]), coder), replace(given, extras=extras)
         )
         self._fit_table(replace(given, extras=extras), targets, partial(self._latent_procedure, roles))
         self._warn()

@@ -11,13 +11,15 @@ from clusterwise._base import arguments
 from clusterwise._core.numbering import row_number
 from clusterwise._core.types import Floats
 from clusterwise._core.words import nearest_names
-from clusterwise._data import formula
-from clusterwise._data.derived import Derived, arithmetic, derive, plain_name, position
-from clusterwise._data.formula import Formula, Term, Tree
+from clusterwise._data import trees
+from clusterwise._data.coding import Coder, declared_nominal
+from clusterwise._data.derived import Derived
+from clusterwise._data.formula import Formula, Term
 from clusterwise._data.frames import Frame, cells_of
-from clusterwise._data.schema import Column
 from clusterwise._data.spelling import GAPS, in_natural_order, spelled_numbers
+from clusterwise._data.syntax import in_arithmetic, parse
 from clusterwise._data.training import check_lengths, finite_numbers, name_of, read_targets
+from clusterwise._data.trees import Tree
 from clusterwise._latent.families import Binomial, Multinomial
 from clusterwise._latent.family import Family
 from clusterwise._latent.structure import Roles
@@ -29,7 +31,7 @@ _MOST_LEVELS = 50
 def computed(frame: Frame, tree: Tree, name: str) -> pd.Series:
     if tree[0] == "name":
         return frame.column(tree[1])
-    values = formula.evaluate(tree, lambda column: finite_numbers(column, frame.column(column)))
+    values = trees.evaluate(trees.without_logic(tree), lambda column: finite_numbers(column, frame.column(column)))
     return pd.Series(np.broadcast_to(values, frame.n_rows), name=tree[2] if tree[0] == "call" else name)
 
 
@@ -49,15 +51,17 @@ class Request:
         if text is not None and (not isinstance(text, str) or lists["features"] is not None):
             raise InputError("formula must be text such as 'y ~ x + z', and cannot be given with features.")
         offsets = (
-            ((offset, ("name", offset) if offset in names else formula.parse(offset)),)
+            ((offset, ("name", offset) if offset in names else in_arithmetic(parse(offset))),)
             if isinstance(offset, str)
             else ()
         )
-        reserved = {name for _, tree in offsets for name in formula.names_in(tree)} | {
+        reserved = {name for _, tree in offsets for name in trees.names_in(tree)} | {
             each for each in others if isinstance(each, str)
         }
         main = Formula(()) if text is None else Formula.read(text, [name for name in names if name not in reserved])
-        reserved |= {*filter(None, [main.group]), *(formula.names_in(main.response) if main.response else ())}
+        if main.random is not None:
+            raise InputError("Random effects are not available; write y ~ x | group for a class per group.")
+        reserved |= {*filter(None, [main.group]), *(trees.names_in(main.response) if main.response else ())}
         free = [name for name in names if name not in reserved]
         listed, shared, concomitant = (_terms(role, given, names, free) for role, given in lists.items())
         own = main.terms if text is not None else listed if lists["features"] is not None else None
@@ -75,40 +79,36 @@ class Request:
     @property
     def columns(self) -> set[str]:
         return {
-            name
-            for tree in (*self._factors, *(tree for _, tree in self.main.offsets))
-            for name in formula.names_in(tree)
+            name for tree in (*self._factors, *(tree for _, tree in self.main.offsets)) for name in trees.names_in(tree)
         }
 
     def kinds(self, names: list[str]) -> dict[str, str]:
         spare = (self.reserved & set(names) if self.own is None else set(names)) - self.columns
-        nominal = [plain_name(factor) or "" for factor in self._factors if formula.is_call(factor, *formula.NOMINAL)]
+        as_given = {name for factor in self._factors if not declared_nominal(factor) for name in trees.names_in(factor)}
+        nominal = {declared_nominal(factor) or "" for factor in self._factors} - as_given
         return dict.fromkeys(spare, "unused") | dict.fromkeys(nominal, "nominal")
 
-    def roles(self, family: Family, columns: list[Column]) -> Roles:
+    def roles(self, family: Family, coder: Coder) -> Roles:
         derived: dict[str, Derived] = {}
         own = self.own
         if own is None:
-            own = tuple((("name", column.name),) for column in columns if column.name not in self.reserved)
+            own = tuple((("name", column.name),) for column in coder.columns if column.name not in self.reserved)
 
-        def positions(terms: Sequence[Term], context: Sequence[Term]) -> list[int]:
+        def positions(terms: Sequence[Term], context: Sequence[Term], intercept: bool) -> list[int]:
+            ordered = sorted(dict.fromkeys(context), key=len)
+            coded = dict(zip(ordered, coder.coded(ordered, intercept), strict=True))
             found = []
-            for term in terms:
-                if len(term) == 1 and (name := plain_name(term[0])):
-                    found.append(position(name, columns))
-                    continue
-                for each in derive(term, list(context), columns):
+            for each in (each for term in terms for each in coded[term]):
+                if isinstance(each, Derived):
                     derived.setdefault(each.name, each)
-                    found.append(len(columns) + list(derived).index(each.name))
+                found.append(each if isinstance(each, int) else len(coder.columns) + list(derived).index(each.name))
             return found
 
-        slopes, shared = (positions(terms, [*own, *self.shared]) for terms in (own, self.shared))
-        gate = positions(self.concomitant, self.concomitant)
-        if not self.main.intercept and (
-            not slopes + shared or any(j < len(columns) and columns[j].levels for j in slopes + shared)
-        ):
-            raise InputError("A formula without an intercept needs numeric terms only, and at least one.")
-        offsets = tuple(arithmetic(text, tree, columns) for text, tree in self.main.offsets)
+        slopes, shared = (positions(terms, [*own, *self.shared], self.main.intercept) for terms in (own, self.shared))
+        gate = positions(self.concomitant, self.concomitant, True)
+        if not self.main.intercept and not slopes + shared:
+            raise InputError("A formula without an intercept needs at least one term.")
+        offsets = tuple(coder.arithmetic(text, tree) for text, tree in self.main.offsets)
         parts = tuple(j for j in slopes if j not in shared), tuple(shared), tuple(gate)
         return Roles(family, *parts, tuple(derived.values()), offsets, self.main.intercept)
 
@@ -117,9 +117,9 @@ def _outcomes(response: Tree | None) -> set[str]:
     """The columns on the left of a formula, less the trials in cbind(successes, trials - successes)."""
     if response is None:
         return set()
-    sides = formula.operands(response)
-    counted = formula.is_call(response, "cbind") and len(sides) == 2 and sides[1][0] == "-" and sides[1][2] == sides[0]
-    return set(formula.names_in(sides[0] if counted else response))
+    sides = trees.operands(response)
+    counted = trees.is_call(response, "cbind") and len(sides) == 2 and sides[1][0] == "-" and sides[1][2] == sides[0]
+    return set(trees.names_in(sides[0] if counted else response))
 
 
 def _terms(role: str, given: Any, names: list[str], free: list[str]) -> tuple[Term, ...]:
@@ -132,7 +132,7 @@ def _terms(role: str, given: Any, names: list[str], free: list[str]) -> tuple[Te
 
 def target_and_trials(frame: Frame, response: Tree | None, family: Family, y: Any, trials: Any) -> tuple[Any, Any]:
     """Those that were given, or else those on the left of the formula. The two must not disagree."""
-    if response is None or (y is not None and not set(formula.names_in(response)) <= set(frame.labels)):
+    if response is None or (y is not None and not set(trees.names_in(response)) <= set(frame.labels)):
         return y, trials
     own, counted = _formula_target(frame, response, family)
     if y is not None and not np.array_equal(np.asarray(y).astype(str), own.astype(str)) and not _same_numbers(y, own):
@@ -151,9 +151,9 @@ def _same_numbers(y: Any, own: Any) -> bool:
 
 
 def _formula_target(frame: Frame, response: Tree, family: Family) -> tuple[Any, Any]:
-    if not formula.is_call(response, "cbind"):
+    if not trees.is_call(response, "cbind"):
         return computed(frame, response, "y"), None
-    columns = [computed(frame, tree, f"y{j}") for j, tree in enumerate(formula.operands(response))]
+    columns = [computed(frame, tree, f"y{j}") for j, tree in enumerate(trees.operands(response))]
     if isinstance(family, Binomial) and len(columns) == 2:
         return columns[0], sum(finite_numbers(str(column.name), column) for column in columns)
     return pd.concat(columns, axis=1), None

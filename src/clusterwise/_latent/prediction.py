@@ -12,10 +12,11 @@ from clusterwise._base.dask import predicts_dask
 from clusterwise._base.regressor import TableRegressor
 from clusterwise._core.parallel import single_threaded_libraries
 from clusterwise._core.types import Floats, Integers
-from clusterwise._data.formula import Formula, names_in
+from clusterwise._data.formula import Formula
 from clusterwise._data.frames import Frame, cells_of
 from clusterwise._data.rows import Rows
 from clusterwise._data.training import check_lengths, read_groups, read_weights
+from clusterwise._data.trees import names_in
 from clusterwise._latent.families import FAMILIES
 from clusterwise._latent.family import Family
 from clusterwise._latent.inputs import (
