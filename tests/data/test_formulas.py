@@ -84,7 +84,7 @@ def test_a_long_sum_is_read():
         ("(a + b", "cannot be read"),
         ("log()", "cannot be read"),
         ("a[0]", "cannot be read"),
-        ("{print(1)}", "cannot be read"),
+        ("{print(1)}", "cannot compute"),
         ("a $ b", "cannot be read"),
         ("a > 1", r"inside I\(\)"),
         ("2 * a", r"inside I\(\)"),

@@ -61,9 +61,10 @@ def orthogonal_polynomials(operand: Tree, x: Floats, weight: Floats, degree: int
     trees = []
     for _ in range(degree):
         following = (identity - weight @ (x * latest(x) ** 2)) * latest - length * earlier
-        length = np.sqrt(weight @ following(x) ** 2)
-        earlier, latest = latest, following / length
-        trees += _trees(operand, np.array([centre]), latest.coef[None, ::-1, None])
+        length = float(np.sqrt(weight @ following(x) ** 2))
+        earlier = latest
+        latest = following / length
+        trees += _trees(operand, np.array([centre]), latest.coef.astype(float)[None, ::-1, None])
     return trees
 
 

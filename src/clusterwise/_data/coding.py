@@ -69,7 +69,7 @@ class Coder:
         intercept, the first such factor keeps it.
         """
         earlier: list[set[Tree]] = []
-        present = {frozenset(term) for term in terms} | ({frozenset()} if intercept else set())
+        present: set[frozenset[Tree]] = {frozenset(term) for term in terms} | ({frozenset()} if intercept else set())
         has_constant = intercept
         found: list[list[int | Derived]] = []
         for term in terms:
