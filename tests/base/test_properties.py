@@ -36,7 +36,7 @@ def test_shuffling_the_held_out_targets_changes_no_prediction_of_them(estimator)
     X, y = table_for(estimator, 100, seed=1)
     shuffled = y.iloc[[*range(80), *range(99, 79, -1)]]
     first, second = (
-        clone(estimator).fit(X, each, times=np.arange(100))._sketch.unseen.values for each in (y, shuffled)
+        clone(estimator).fit(X, each, times=np.arange(100))._plot_data.unseen.values for each in (y, shuffled)
     )
     assert not np.array_equal(first[:, 0], second[:, 0])
     assert_array_equal(first[:, 1], second[:, 1])
