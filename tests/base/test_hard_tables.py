@@ -60,10 +60,10 @@ def test_dates_are_time(spelling):
     assert PartialLinearRegressor().fit(X, 2.0 * np.arange(90)).coef_[0, 0] == pytest.approx(2)
 
 
-def test_unclear_dates_are_left_out_with_the_reason():
+def test_unclear_dates_are_refused_with_the_reason():
     X, y = mixed_table(60)
-    model = PartialLinearRegressor().fit(X.assign(when=np.resize(["01/02/2024", "03/04/2024"], 60)), y)
-    assert "order of day and month" in " ".join(model.summary()["notes"])
+    with pytest.raises(InputError, match="order of day and month"):
+        PartialLinearRegressor().fit(X.assign(when=np.resize(["01/02/2024", "03/04/2024"], 60)), y)
 
 
 def test_a_stray_word_is_named(estimator):

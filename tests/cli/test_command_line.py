@@ -106,7 +106,7 @@ def test_the_default_method_gives_intervals_and_explanations(cli, table):
 def test_the_decimal_mark_of_training_settles_a_new_file(cli, tmp_path):
     (tmp_path / "a.tsv").write_text("x\ty\n" + "".join(f"{k}.000\t{k}\n" for k in range(1, 30)))
     cli("fit", "a.tsv", "--target", "y", "--decimal", ",", "--out", "m.cw")
-    written = pd.read_csv(io.StringIO(cli("predict", "m.cw", "a.tsv")[1]))
+    written = pd.read_csv(io.StringIO(cli("predict", "m.cw", "a.tsv")[1]), sep="\t", decimal=",")
     assert_allclose(written["prediction"], written["y"], atol=1e-6)
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import clusterwise
 from clusterwise._cli.console import about, progress
-from clusterwise._cli.options import Columns, Flag, Inputs, Reading
+from clusterwise._cli.options import Columns, Flag, Inputs, Reading, noting
 from clusterwise._cli.training import Job
 
 
@@ -49,7 +49,8 @@ def compare(
     with progress(), about(data):
         table = reading.read(data)
         job = Job(None, table, (target,), inputs, {"groups": group, "times": time}, {})
-        arguments = job.arguments([table.find(target)])
+        with noting(table):
+            arguments = job.arguments([table.find(target)])
         result = clusterwise.compare(
             **arguments, methods=names, n_folds=folds, n_repeats=repeats, random_state=inputs.seed, n_jobs=inputs.jobs
         )

@@ -14,7 +14,7 @@ from cyclopts import Parameter
 import clusterwise
 from clusterwise import InputError
 from clusterwise._cli.console import note
-from clusterwise._cli.options import Flag, Reading, noted
+from clusterwise._cli.options import Flag, Reading, noting
 from clusterwise._cli.training import Job, fit_arguments
 
 if TYPE_CHECKING:
@@ -55,19 +55,21 @@ class Scale:
                 model.check_refinable(grouped)
                 parts = reading.parts(data)
                 table, n_rows = sample_table(_counted(parts), self.sample_rows or model.sample_rows, seed)
-            job = job_of(noted(table) if streams else reading.read(data))
+            job = job_of(table if streams else reading.read(data))
             partial_table = streams and n_rows > len(job.table.cells)
             if partial_table and (empty := table.empty_names):
                 note(f"Note: Left out {', '.join(empty)}, with no value in the sample.")
                 job = replace(job, options=replace(job.options, drop=(*job.options.drop, *empty)))
+            with noting(job.table):
+                arguments = fit_arguments(method, replace(job, quiet=partial_table))
             with job.table.numbering():
-                model.fit(**fit_arguments(method, replace(job, quiet=partial_table)))
-            model.metadata_["decimal"] = job.table.known_decimal
+                model.fit(**arguments)
+            model.metadata_ |= job.table.conventions
             if partial_table:
                 job = replace(
                     job, table=replace(table, cells=table.cells.head(0)), quiet=True, columns=model.summary()["columns"]
                 )
-                pieces = [partial(_pieces, part, method, job, table.known_decimal) for part in parts]
+                pieces = [partial(_pieces, part, method, job, table.conventions) for part in parts]
                 model.refine(clusterwise.Stream(pieces, on_dask=self.scheduler is not None and is_parquet(data)))
                 if left_out := n_rows - model.summary()["n_rows"]:
                     note(f"Note: Left out {left_out:,} of {n_rows:,} rows, which lack a target or a weight.")
@@ -112,10 +114,10 @@ def _counted(parts: list[Callable[[], Iterator["Table"]]]) -> Iterator["Table"]:
 
 
 def _pieces(
-    part: Callable[[], Iterator["Table"]], method: str, job: Job, decimal: str | None
+    part: Callable[[], Iterator["Table"]], method: str, job: Job, conventions: dict[str, Any]
 ) -> Iterator[dict[str, Any]]:
     for table in part():
-        piece = replace(table, usual_decimal=decimal or table.usual_decimal)
+        piece = table.assuming(conventions)
         with piece.numbering():
             arguments = fit_arguments(method, replace(job, table=piece))
         yield arguments

@@ -3,8 +3,10 @@
 import re
 import shutil
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -13,6 +15,7 @@ from cyclopts import Parameter
 import clusterwise
 from clusterwise import InputError
 from clusterwise._cli.console import note
+from clusterwise.exceptions import all_or_faults
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -31,39 +34,51 @@ Columns = Annotated[tuple[str, ...], Parameter(negative=(), show_default=False)]
 @dataclass(frozen=True)
 class Reading:
     sheet: str | None = None
-    """The sheet of a spreadsheet. By default, the first that holds a table."""
+    """The sheet of a spreadsheet. By default, the first visible one that holds a table."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark, for a file whose numbers (1,234) leave it unclear."""
+    date_order: Literal["dmy", "mdy"] | None = None
+    """Whether the day or the month comes first, for a file whose dates (01/02/2024) leave it unclear."""
 
     def read(self, path: Path) -> "Table":
         from clusterwise.files import read_table
 
-        return noted(read_table(path, sheet=self.sheet, decimal=self.decimal))
+        return read_table(path, **asdict(self))
 
     def parts(self, path: Path) -> list[Callable[[], Iterator["Table"]]]:
         from clusterwise.files import read_parts
 
-        return read_parts(path, sheet=self.sheet, decimal=self.decimal)
+        return read_parts(path, **asdict(self))
 
 
-def noted(table: "Table") -> "Table":
-    for message in table.notes:
-        note(f"Note: {message}")
-    return table
+@contextmanager
+def noting(table: "Table", told: set[str] | None = None) -> Iterator[None]:
+    """Print the table's notes once its columns have been read, which adds to them. Those in `told` are not repeated."""
+    told = set() if told is None else told
+    try:
+        with table.numbering():
+            yield
+    finally:
+        for message in table.notes:
+            if message not in told:
+                note(f"Note: {message}")
+        told.update(table.notes)
 
 
 def model_inputs(table: "Table", columns: list[dict[str, Any]]) -> "pd.DataFrame":
     """A fitted model's columns under the model's names, each read as it was in training."""
     import pandas as pd
 
-    inputs: dict[str, Any] = {}
-    for column in columns:
-        if column["kind"] == "unused":
-            inputs[column["name"]] = float("nan")
-            continue
-        name = table.find(column["name"])
-        inputs[column["name"]] = table.numbers(name) if column["kind"] == "number" else table.cells[name]
-    return pd.DataFrame(inputs, table.cells.index)
+    def read(name: str, kind: str) -> Any:
+        if kind == "unused":
+            return float("nan")
+        name = table.find(name)
+        if kind == "number":
+            return table.numbers(name)
+        return table.dates(name) if kind == "date" else table.cells[name]
+
+    readers = {column["name"]: partial(read, column["name"], column["kind"]) for column in columns}
+    return pd.DataFrame(all_or_faults(readers), table.cells.index)
 
 
 @Parameter(name="*")

@@ -3,14 +3,14 @@
 import logging
 import sys
 from collections.abc import Iterator
-from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import clusterwise
 from clusterwise import InputError
 from clusterwise._cli.console import about, note, progress
-from clusterwise._cli.options import Flag, Reading, model_inputs, noted
+from clusterwise._cli.options import Flag, Reading, model_inputs, noting
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -42,7 +42,8 @@ def predict(
     data
         A table with the model's input columns, in any order.
     out
-        A .csv, .tsv, .csv.gz, .xlsx or .parquet file. By default, CSV goes to standard output.
+        A .csv, .tsv, .csv.gz, .xlsx or .parquet file. By default, CSV goes to standard output. Text keeps the
+        input's delimiter and decimal mark.
     interval
         Add lower and upper limits with this coverage, such as 0.9.
     explain
@@ -104,10 +105,10 @@ def predict(
 
     sizes: list[int] = []
 
-    def results() -> Iterator["pd.DataFrame"]:
-        for table in (table for part in reading.parts(data) for table in part()):
-            table = replace(noted(table), usual_decimal=table.usual_decimal or estimator.metadata_.get("decimal"))
-            with table.numbering():
+    def results(tables: Iterator["Table"]) -> Iterator["pd.DataFrame"]:
+        told: set[str] = set()
+        for table in tables:
+            with noting(table, told):
                 added = new_columns(table)
             yield _beside(table.cells, added, quiet=bool(sizes))
             sizes.append(len(table.cells))
@@ -115,12 +116,29 @@ def predict(
                 logging.getLogger("clusterwise").info(f"Predicted {sum(sizes):,} rows")
 
     with progress(spinner=out is not None), about(data):
+        tables = (table.assuming(estimator.metadata_) for part in reading.parts(data) for table in part())
+        first = next(tables)
+        delimiter, decimal = _marks(first, data, out)
+        frames = results(chain([first], tables))
         if out is None:
-            write_csv(results(), sys.stdout.buffer)
+            write_csv(frames, sys.stdout.buffer, delimiter, decimal)
         else:
-            write_table(results(), out, typed=is_parquet(data))
+            write_table(frames, out, typed=is_parquet(data), delimiter=delimiter, decimal=decimal)
     if out is not None:
         note(f"Wrote {sum(sizes):,} row{'s' * (sum(sizes) > 1)} to {out}.")
+
+
+def _marks(table: "Table", data: Path, out: Path | None) -> tuple[str, str]:
+    """The input's delimiter and decimal mark, so that the new columns open wherever the old ones did."""
+    if table.delimiter is None:
+        return ",", "."
+    # Between commas, the decimal comma of a training file would be a surprise.
+    decimal = table.known_decimal or (table.usual_decimal if table.delimiter != "," else None) or "."
+    # Spaces cannot show an empty cell, and .csv is asked for in order to be rid of a .tsv or .txt file's tabs.
+    converts = out is not None and ".csv" in out.name.lower() and ".csv" not in data.name.lower()
+    if table.delimiter == " " or (table.delimiter == "\t" and converts):
+        return (";" if decimal == "," else ","), decimal
+    return table.delimiter, decimal
 
 
 def _by_target(label: str, targets: list[str], values: Any) -> dict[str, Any]:

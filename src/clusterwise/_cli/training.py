@@ -2,12 +2,14 @@
 
 import re
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from clusterwise import InputError
 from clusterwise._cli.console import note
 from clusterwise._cli.options import Inputs, find_columns, model_inputs
+from clusterwise.exceptions import all_or_faults
 
 if TYPE_CHECKING:
     from clusterwise.files import Table
@@ -41,23 +43,34 @@ class Job:
             )
         if len(targets) > 1 and self.target and not self.model.__sklearn_tags__().target_tags.multi_output:
             raise InputError("This method predicts one column; give one --target.")
-        y = table.frame(targets, targets) if labelled else pd.DataFrame({name: table.numbers(name) for name in targets})
+
+        def read_targets() -> pd.DataFrame:
+            if labelled:
+                return table.frame(targets, targets)
+            return pd.DataFrame(all_or_faults({name: partial(table.numbers, name) for name in targets}))
+
+        def read_inputs() -> pd.DataFrame:
+            # Time may itself explain the target. A group's name says nothing about new groups.
+            taken = [*targets, *(name for role, name in special.items() if role != "times")]
+            return options.frame(table, taken, only) if self.columns is None else model_inputs(table, self.columns)
+
+        def read_role(role: str, name: str) -> pd.Series:
+            return table.frame([name], nominal=[name] if role == "groups" else [])[name]
+
+        readers: dict[str, Any] = {"y": read_targets, "X": read_inputs, "weight": partial(options.weights, table)}
+        read = all_or_faults(readers | {role: partial(read_role, role, name) for role, name in special.items()})
+        y = read["y"]
         known, label = (y.notna() & (y.astype(object) != "")).all(axis=1), " or ".join(map(repr, targets[:4]))
         if not known.any() and self.columns is None:
             raise InputError(f"Every row lacks {label}; choose another target.")
         if not known.all() and not self.quiet:
             note(f"Note: Left out {(~known).sum():,} of {len(y):,} rows, where {label} is missing.")
         arguments = {"y": y if len(targets) > 1 else y[targets[0]]}
-        for role, name in special.items():
-            arguments[role] = table.frame([name], nominal=[name] * (role == "groups"))[name]
+        arguments |= {role: read[role] for role in special}
         # A weight of 0 leaves a row out while messages still count the file's own rows. Its cells are placeholders.
         source = known.index.where(known, known.idxmax())
         arguments = {role: values.loc[source].reset_index(drop=True) for role, values in arguments.items()}
-        # Time may itself explain the target. A group's name says nothing about new groups.
-        taken = [*targets, *(name for role, name in special.items() if role != "times")]
-        weight = options.weights(table).where(known, 0)
-        X = options.frame(table, taken, only) if self.columns is None else model_inputs(table, self.columns)
-        return {"X": X, "sample_weight": weight, **arguments}
+        return {"X": read["X"], "sample_weight": read["weight"].where(known, 0), **arguments}
 
 
 def fit_arguments(method: str, job: Job) -> dict[str, Any]:

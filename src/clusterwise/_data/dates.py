@@ -10,20 +10,24 @@ _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _CLOCK = r"(?:,?[ t]\d{1,2}:\d{2}(?::\d{2}(?:\.\d+)?)?(?: ?[ap]m)?(?: ?(?:z|utc|[+-]\d{2}:?\d{2}))?)?"
 _YEAR_FIRST = r"\d{4}(?:[-/.]\d{1,2}[-/.]\d{1,2}|-(?:0[1-9]|1[0-2])|-?q[1-4])"
-_YEAR_LAST = r"(\d{1,2})[-/.](\d{1,2})[-/.](?:\d{4}|\d{2})"
+_YEAR_LAST = r"(\d{1,2})[-/.](\d{1,2})[-/.](\d{4}|\d{2})"
 _MONTH_AND_YEAR = rf"{_MONTH}[- ]\d{{4}}|(?:0?[1-9]|1[0-2])/(?:19|20)\d\d"
 _NAMED_MONTH = rf"{_WEEKDAY}(?:\d{{1,2}}[-. ]+{_MONTH}[-, ]+(?:\d{{4}}|\d{{2}})|{_MONTH} \d{{1,2}},? \d{{4}})"
-_YEAR_OR_DAY = rf"{_MONTH}-\d\d"
-
-
-def _date_cells(text: pd.Series) -> Mask:
-    forms = "|".join([_YEAR_FIRST, _YEAR_LAST, _NAMED_MONTH, _MONTH_AND_YEAR, _YEAR_OR_DAY])
-    return matches(text.str.lower(), f"(?:{forms}){_CLOCK}")
+_SHORT_MONTH = rf"(?i:{_MONTH})-\d\d"  # Jan-21, as a spreadsheet shows the first of a month
+_DATE = f"(?i:(?:{_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED_MONTH}|{_MONTH_AND_YEAR}|{_SHORT_MONTH}){_CLOCK})"
+_GLANCED_CELLS = 500  # spread over a column, they show a column of numbers without a pass over it
+_NO_DATE = "0000-00-00.*"  # MySQL's gap
+_LEAST_SHARE = 0.8  # of a column's cells that must be dates; the rest are then reported as stray words
+_WHOLE_YEARS = ({*range(1, 13)}, {1, 4, 7, 10})  # the months of a monthly and of a quarterly series
+_LONGEST_QUARTER = pd.Timedelta(days=92)
 
 
 def looks_like_dates(text: pd.Series) -> bool:
-    filled = text[~gaps(text)]
-    return len(filled) > 0 and _date_cells(filled).mean() > 0.8
+    glance = text.iloc[:: len(text) // _GLANCED_CELLS + 1]
+    if 2 * matches(glance, r"-?\d*[.,]?\d+").sum() > len(glance):
+        return False
+    n_dates = matches(text, _DATE).sum()
+    return bool(n_dates and n_dates > _LEAST_SHARE * (~gaps(text)).sum())
 
 
 def days_since_1970(moments: pd.Series) -> Floats:
@@ -32,35 +36,104 @@ def days_since_1970(moments: pd.Series) -> Floats:
 
 
 def _leading_numbers(text: pd.Series) -> Floats:
-    return text.str.extract(f"^{_YEAR_LAST}").astype("Float64").fillna(0).to_numpy(dtype=float)
+    """(n, 3): the numbers of each date that ends in its year, and zeros for other cells."""
+    position, distinct = pd.factorize(text.str.replace("[ ,Tt].*", "", regex=True))
+    return pd.Series(distinct).str.extract(f"^{_YEAR_LAST}").astype("Float64").fillna(0).to_numpy(dtype=float)[position]
 
 
-def day_comes_first(text: pd.Series) -> bool | None:
-    """What dates such as 25/12/2024 show, if they show one order."""
-    day_first, month_first = _leading_numbers(text).max(axis=0, initial=0) > 12
+def year_last(text: pd.Series) -> Mask:
+    """The dates such as 01/02/2024, in which day and month could be either way round."""
+    return matches(text, f"{_YEAR_LAST}.*")
+
+
+def proven_day_first(text: pd.Series) -> bool | None:
+    """What dates such as 25/12/2024 prove, if they prove one order."""
+    day_first, month_first = _leading_numbers(text[year_last(text)])[:, :2].max(axis=0, initial=0) > 12
     return None if day_first == month_first else bool(day_first)
 
 
+def day_comes_first(text: pd.Series) -> bool | None:
+    """The order that the dates prove, or else the one in which they are a series of firsts of the month."""
+    if (proven := proven_day_first(text)) is not None:
+        return proven
+    text = text[year_last(text)]
+    has_clock = text.str.contains(r":") & ~text.str.contains(r"(?i)[ t](?:0?0:00(?::00)?|12:00(?::00)? ?am)$")
+    if text.empty or has_clock.any():
+        return None
+    first, second, years = (set(numbers) for numbers in _leading_numbers(text).T)
+    for day_first, days, months in ((True, first, second), (False, second, first)):
+        # Within one year, 01/01 to 01/05 may as well be five days of January.
+        if days == {1} and len(months) > 1 and (len(years) > 1 or months in _WHOLE_YEARS):
+            return day_first
+    return None
+
+
+def _short_months(text: pd.Series) -> pd.Series:
+    return pd.to_datetime(text.str[:3] + text.str[-3:], format="%b-%y", errors="coerce")
+
+
+def check_short_months(name: str, text: pd.Series) -> None:
+    """Refuse cells such as Jan-21 unless, read as months and years, they make a series. They may be days."""
+    is_short = matches(text, _SHORT_MONTH)
+    if not is_short.any():
+        return
+    distinct = text[is_short].drop_duplicates()
+    endings = distinct.str[-2:].astype(int)
+    is_series = _short_months(distinct).sort_values().diff().median() <= _LONGEST_QUARTER
+    # The days of a whole year would pass for a series too, but they reach 30.
+    if endings.between(1, 31).all() and not (is_series and endings.max() < 30):
+        remedy = "that could be a day or a year, so write it as YYYY-MM-DD, or mark the column as nominal"
+        raise refuse_cell(name, text, is_short, "dates", remedy)
+
+
 def require_dates(name: str, text: pd.Series, usually_day_first: bool | None = None) -> Floats:
-    """Read a column of dates as days since 1970. Day and month are never guessed."""
-    parts, day_first = _leading_numbers(text), day_comes_first(text)
-    day_first = usually_day_first if (parts <= 12).all() else day_first
-    unclear = (parts[:, 0] != parts[:, 1]) & (day_first is None)
-    if unclear.any():
-        remedy = "the order of day and month is unclear, so write the dates as YYYY-MM-DD"
-        raise refuse_cell(name, text, unclear, "dates", remedy)
-    unclear = matches(text.str.lower(), _YEAR_OR_DAY)
-    if unclear.any():
-        raise refuse_cell(name, text, unclear, "dates", "that could be a day or a year, so write it as YYYY-MM-DD")
-    days = np.full(len(text), np.nan)
-    year_last = parts[:, 0] > 0
-    for cells, dayfirst in ((_date_cells(text) & ~year_last, False), (year_last, bool(day_first))):
-        spelled = text[cells]
-        for quarter in range(4):
-            spelled = spelled.str.replace(f"-?[qQ]{quarter + 1}$", f"-{3 * quarter + 1:02}", regex=True)
-        moments = pd.to_datetime(spelled, format="mixed", dayfirst=dayfirst, utc=True, errors="coerce")
-        days[cells] = days_since_1970(moments)
-    unread = np.isnan(days) & ~gaps(text)
+    """Read a column of dates as days since 1970. `usually_day_first` serves where the dates prove no order."""
+    position, cells = pd.factorize(text)
+    distinct = pd.Series(cells)
+    day_first = _order(name, text, distinct, usually_day_first)
+    days = _days(distinct, day_first)
+    unread = np.isnan(days) & ~gaps(distinct) & ~matches(distinct, _NO_DATE)
     if unread.any():
-        raise refuse_cell(name, text, unread, "dates", "correct or empty that cell")
+        remedy = "correct or empty that cell, or mark the column as nominal"
+        raise refuse_cell(name, text, unread[position], "dates", remedy)
+    return days[position]
+
+
+def _order(name: str, text: pd.Series, distinct: pd.Series, usually_day_first: bool | None) -> bool:
+    """Whether the day comes first. A guess is never made."""
+    distinct = distinct[year_last(distinct)]
+    first, second, _ = _leading_numbers(distinct).T
+    if (first == second).all():
+        return False
+    if (first > 12).any() and (second > 12).any():
+        odd = min(first > 12, second > 12, key=np.sum)
+        remedy = "other rows have day and month the other way round, so write the dates as YYYY-MM-DD"
+        raise refuse_cell(name, text, text.isin(distinct[odd]).to_numpy(dtype=bool), "dates", remedy)
+    if (first > 12).any() or (second > 12).any():
+        return bool((first > 12).any())
+    day_first = day_comes_first(distinct) if usually_day_first is None else usually_day_first
+    if day_first is None:
+        remedy = (
+            "the order of day and month is unclear, so give --date-order dmy or mdy (in Python, date_order to "
+            "read_table), or write the dates as YYYY-MM-DD"
+        )
+        raise refuse_cell(name, text, text.isin(distinct[first != second]).to_numpy(dtype=bool), "dates", remedy)
+    return day_first
+
+
+def _days(text: pd.Series, day_first: bool) -> Floats:
+    """NaN where a cell is no date."""
+    is_date = matches(text, _DATE)
+    is_short = matches(text, _SHORT_MONTH)
+    # pandas reads the ISO order many times faster than any other.
+    iso_order = r"\3-\2-\1" if day_first else r"\3-\1-\2"
+    text = text.str.replace(r"^(\d{1,2})[-/.](\d{1,2})[-/.](\d{4})", iso_order, regex=True)
+    for quarter in range(4):
+        text = text.str.replace(f"-?[qQ]{quarter + 1}$", f"-{3 * quarter + 1:02}", regex=True)
+    ends_in_year = year_last(text)
+    days = np.full(len(text), np.nan)
+    days[is_short] = days_since_1970(_short_months(text[is_short]))
+    for cells, dayfirst in ((is_date & ~is_short & ~ends_in_year, False), (ends_in_year, day_first)):
+        moments = pd.to_datetime(text[cells], format="mixed", dayfirst=dayfirst, utc=True, errors="coerce")
+        days[cells] = days_since_1970(moments)
     return days

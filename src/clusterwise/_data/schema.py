@@ -5,9 +5,11 @@ a level is its position in `Column.levels`. NaN is a missing number or an unknow
 looks at the target, and whatever is estimated from the rows is left to `Design`.
 """
 
+import unicodedata
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -18,7 +20,7 @@ from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._core.words import count, listing, nearest_names
 from clusterwise._data import dates, spelling
 from clusterwise._data.frames import Cells, Frame
-from clusterwise.exceptions import ClusterwiseWarning, InputError
+from clusterwise.exceptions import ClusterwiseWarning, InputError, all_or_faults
 
 MAX_LEVELS = 2000
 MAX_MAGNITUDE = 1e100  # beyond it, sums of squares overflow
@@ -55,7 +57,8 @@ class Schema:
                 return _numeric_column(name, _numbers(name, frame.cells(position), False)[present], is_date=False)
             return Column(name, "unused") if kind else _infer(name, frame.cells(position), present)
 
-        columns = tuple(column(position, name) for position, name in enumerate(frame.labels))
+        readers = {name: partial(column, position, name) for position, name in enumerate(frame.labels)}
+        columns = tuple(all_or_faults(readers).values())
         schema = cls(columns, frame.names is not None)
         if not schema.used and not kinds:
             raise InputError(f"No column can serve as an input: {columns[0].note}")
@@ -116,15 +119,14 @@ def _infer(name: str, cells: Cells, present: Mask) -> Column:
         return _numeric_column(name, _numbers(name, cells, cells.is_date)[present], cells.is_date)
     if not cells.is_categorical:
         if dates.looks_like_dates(cells.text):
-            try:
-                column = _numeric_column(name, dates.require_dates(name, cells.text)[present], is_date=True)
-                is_iso = spelling.matches(cells.text, r"\d{4}-\d\d.*|").all()
-                return replace(column, day_first=dates.day_comes_first(cells.text), was_text=not is_iso)
-            except InputError as error:
-                return Column(name, "unused", note=f"{error} The column is left out.")
-        values = spelling.numbers_if_any(name, cells.text)
-        if values is not None:
-            return _numeric_column(name, values[present], is_date=False, was_text=True)
+            dates.check_short_months(name, cells.text)
+            column = _numeric_column(name, dates.require_dates(name, cells.text)[present], is_date=True)
+            is_iso = spelling.matches(cells.text, r"\d{4}-\d\d.*|").all()
+            return replace(column, day_first=dates.day_comes_first(cells.text), was_text=not is_iso)
+        numbers = spelling.numbers_if_any(name, cells.text)
+        if numbers is not None:
+            column = _numeric_column(name, numbers.values[present], is_date=False, was_text=True)
+            return replace(column, note=" ".join([column.note, *numbers.notes]))
     return _nominal_column(name, cells.text[present], cells.is_categorical, cells.declared_order)
 
 
@@ -202,7 +204,12 @@ def _level_codes(column: Column, cells: Cells) -> tuple[Floats, list[str]]:
     values = pd.Series(spelling.spelled_numbers(spelling.tidy(pd.Series(column.levels))))
     by_value = {value: float(index) for index, value in values.dropna().drop_duplicates(keep=False).items()}
     text = spelling.tidy(pd.Series(labels[unmatched]))
-    codes[unmatched] = [by_value.get(value, np.nan) for value in spelling.spelled_numbers(text)]
+    # macOS saves an accent as a character of its own.
+    composed = {unicodedata.normalize("NFC", level): code for level, code in position.items()}
+    codes[unmatched] = [
+        composed.get(label, by_value.get(value, np.nan))
+        for label, value in zip(text.str.normalize("NFC"), spelling.spelled_numbers(text), strict=True)
+    ]
     is_gap = unmatched & labels.str.lower().isin(spelling.GAPS)
     codes[is_gap] = position.get(MISSING_LEVEL, np.nan)
     return codes[rows], list(labels[np.isnan(codes) & ~is_gap])

@@ -1,23 +1,35 @@
 """How people spell numbers and gaps in text."""
 
 import re
-from collections.abc import Iterable
+import warnings
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from clusterwise._core.numbering import row_number
 from clusterwise._core.types import Floats, Mask
-from clusterwise.exceptions import InputError
+from clusterwise._core.words import listing
+from clusterwise._data.units import CURRENCY_SIGNS, THOUSANDS_SPACES, Quantities, is_currency, quantities
+from clusterwise.exceptions import ClusterwiseWarning, InputError
 
 TEXT = pd.StringDtype("pyarrow")
-GAPS = ("", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "nat", "null", "?", r"\n")
+_SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!")
+GAPS = ("", "na", "n/a", "n.a.", "#na", "<na>", "nan", "nat", "null", "?", r"\n", *_SPREADSHEET_ERRORS)
 # These are plausible levels of a nominal column, so they are gaps only among numbers and dates.
-GAPS_AMONG_NUMBERS = (*GAPS, "none", "-", "--", "–", "—", ".", "..")
-_TRUTH = {"true": 1.0, "false": 0.0}
-_CURRENCY = "[$€£¥₹]"
-_GROUP_SPACES = " '’\u202f\u2009"
+GAPS_AMONG_NUMBERS = (*GAPS, "none", "-", "--", "–", "—", ".", "..", "***")
+# The same in any length, and spreadsheets' errors in other languages, such as #WERT! and #NV.
+_GAP_MARKS = r"\*+|#+|-+|\.+|…|#\S+[!?]|#n[/.]?[a-z]|err:\d+"
+_GAP = "|".join([*map(re.escape, GAPS_AMONG_NUMBERS), _GAP_MARKS])
+_WORDS_FOR_NUMBERS = {"true": 1.0, "false": 0.0, "inf": np.inf, "-inf": -np.inf}
 _PLAIN = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
+_UNDETECTED = r"n\.?d\.?|b\.?d\.?l\.?|blq|<\s?[a-z]{2,4}|not detected|trace"
+_EVIDENCE_CELLS = 200  # nearly always enough to show the decimal mark, which spares a pass over the rest
+_MOST_GRADES = 7  # a rating scale seldom has more steps, and a measurement seldom fewer values
+_MOST_BANDS = 12  # likewise for labels with a unit, such as 1 week and 6 months
 
 
 def tidy(text: pd.Series) -> pd.Series:
@@ -26,41 +38,54 @@ def tidy(text: pd.Series) -> pd.Series:
 
 
 def matches(text: pd.Series, pattern: str) -> Mask:
-    return text.str.fullmatch(f"(?:{pattern})").to_numpy(dtype=bool)
+    # Asked through pandas, some patterns fall back to Python's far slower engine.
+    return np.array(pc.match_substring_regex(pa.array(text, pa.large_string()), f"^(?:{pattern})$"), dtype=bool)
 
 
 def gaps(text: pd.Series) -> Mask:
-    return text.str.lower().isin(GAPS_AMONG_NUMBERS).to_numpy(dtype=bool)
+    """Which tidy cells would be gaps among numbers or dates."""
+    return matches(text, f"(?i:{_GAP})")
+
+
+def is_gap(cell: str) -> bool:
+    return re.fullmatch(_GAP, cell.strip(), re.IGNORECASE) is not None
 
 
 def spelled_numbers(text: pd.Series, decimal: str = ".") -> Floats:
-    """The value of each tidy cell, or NaN where it is not a number with this decimal mark."""
+    """The value of each tidy cell taken alone, or NaN where it is not a number with this decimal mark."""
+    plain = matches(text, _PLAIN if decimal == "." else _PLAIN.replace(r"\.", ","))
     values = np.full(len(text), np.nan)
-    plain = matches(text, _PLAIN if decimal == "." else r"[+-]?[0-9]+")
-    values[plain] = text[plain].astype("float64[pyarrow]").to_numpy(dtype=float)
+    values[plain] = _as_floats(text if plain.all() else text[plain], decimal)
     if not plain.all():
-        values[~plain] = _dressed_numbers(text[~plain], decimal)
+        # Labels and gaps repeat, so each is looked at once.
+        position, distinct = pd.factorize(text[~plain], use_na_sentinel=False)
+        values[~plain] = _dressed_numbers(pd.Series(distinct), decimal)[position]
     return values
 
 
+def _as_floats(numerals: pd.Series, decimal: str) -> Floats:
+    if decimal != ".":
+        numerals = numerals.str.replace(decimal, ".", regex=False)
+    return numerals.astype("float64[pyarrow]").to_numpy(dtype=float)
+
+
 def _dressed_numbers(text: pd.Series, decimal: str) -> Floats:
-    """Numbers with thousands marks, a currency, a percent sign or an accountant's minus."""
+    """Numbers with thousands marks, a currency sign, a percent sign or an accountant's minus."""
     text = text.str.lower()
     values = np.full(len(text), np.nan)
-    for word, value in {**_TRUTH, "inf": np.inf, "-inf": -np.inf}.items():
+    for word, value in _WORDS_FOR_NUMBERS.items():
         values[(text == word).to_numpy(dtype=bool)] = value
-    percent = text.str.endswith("%").to_numpy(dtype=bool)
-    space = f"[{_GROUP_SPACES}]?"
-    text = text.str.replace(f"{space}{_CURRENCY}{space}|{space}%$", "", regex=True)
-    text = text.str.replace("^[−–]", "-", regex=True).str.replace(r"^\((.*)\)$", r"-\1", regex=True)
-    text = text.str.replace(r"^([0-9.,]+)-$", r"-\1", regex=True)
-    group = f"[{_GROUP_SPACES}{',' if decimal == '.' else '.'}]"
+    is_percent = text.str.endswith("%").to_numpy(dtype=bool)
+    space = f"[{THOUSANDS_SPACES}]?"
+    text = text.str.replace(f"{space}[{CURRENCY_SIGNS}]{space}|{space}%$|[.,][-–]$", "", regex=True)  # 12,- is 12
+    text = text.str.replace(r"^(?:[−–](.*)|\((.*)\)|([0-9.,]+)-)$", r"-\1\2\3", regex=True)
+    group = f"[{THOUSANDS_SPACES}{',' if decimal == '.' else '.'}]"
     mark = re.escape(decimal)
+    # India groups the higher digits in pairs.
     whole = f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{group}[0-9]{{2}})*(?:{group}[0-9]{{3}})+)"
     valid = matches(text, f"[+-]?(?:{whole}(?:{mark}[0-9]*)?|{mark}[0-9]+)(?:e[+-]?[0-9]+)?")
-    bare = text[valid].str.replace(group, "", regex=True).str.replace(decimal, ".", regex=False)
-    values[valid] = bare.astype("float64[pyarrow]").to_numpy(dtype=float)
-    return np.where(percent, values / 100, values)
+    values[valid] = _as_floats(text[valid].str.replace(group, "", regex=True), decimal)
+    return np.where(is_percent, values / 100, values)
 
 
 def refuse_cell(name: str, text: pd.Series, bad: Mask, kind: str, remedy: str) -> InputError:
@@ -71,20 +96,23 @@ def refuse_cell(name: str, text: pd.Series, bad: Mask, kind: str, remedy: str) -
     )
 
 
-def decimal_evidence(text: pd.Series) -> tuple[str | None, str | None]:
+def decimal_evidence(numerals: pd.Series) -> tuple[str | None, str | None]:
     """The decimal mark that reads more of the cells, or else one cell whose value depends on the mark."""
-    marked = text[text.str.contains("[.,]").to_numpy(dtype=bool)]
-    for part in (marked.head(200), marked):
-        point, comma = (spelled_numbers(part, mark) for mark in ".,")
-        lead = int(np.isnan(comma).sum()) - int(np.isnan(point).sum())
-        if lead and (~np.isnan(point) | ~np.isnan(comma)).mean() > 0.5:
-            return ("." if lead > 0 else ","), None
-    doubtful = marked[~np.isnan(point) & ~np.isnan(comma)]
-    return None, (doubtful.iloc[0] if len(doubtful) and 2 * len(doubtful) > len(marked) else None)
+    for part in (numerals.head(_EVIDENCE_CELLS), numerals):
+        marked = part[part.str.contains("[.,]").to_numpy(dtype=bool)]
+        if marked.empty:
+            doubtful = marked
+            continue
+        by_point = ~np.isnan(spelled_numbers(marked, "."))
+        by_comma = ~np.isnan(spelled_numbers(marked, ","))
+        if by_point.sum() != by_comma.sum() and (by_point | by_comma).mean() > 0.5:
+            return ("." if by_point.sum() > by_comma.sum() else ","), None
+        doubtful = marked[by_point & by_comma & ~marked.str.contains("[.,][-–]").to_numpy(dtype=bool)]
+    return None, (doubtful.iloc[0] if 2 * len(doubtful) > len(marked) else None)
 
 
-def _own_decimal_mark(name: str, text: pd.Series) -> str:
-    mark, doubtful = decimal_evidence(text)
+def _own_decimal_mark(name: str, numerals: pd.Series) -> str:
+    mark, doubtful = decimal_evidence(numerals)
     if doubtful is not None and "," in doubtful:
         raise InputError(
             f"In column {name!r}, {doubtful!r} could be a decimal or have a thousands mark; convert it to numbers."
@@ -92,37 +120,119 @@ def _own_decimal_mark(name: str, text: pd.Series) -> str:
     return mark or "."
 
 
-def require_numbers(name: str, text: pd.Series, decimal: str | None = None) -> Floats:
-    """Read a column that must hold numbers."""
-    values = spelled_numbers(text, decimal or _own_decimal_mark(name, text))
-    words = np.isnan(values) & ~gaps(text)
-    if words.any():
-        raise refuse_cell(name, text, words, "numbers", "correct or empty that cell")
-    return values
+@dataclass(frozen=True)
+class Numbers:
+    """A column of text read as numbers. `values` is NaN at its gaps and at its `words`, the cells that are neither."""
+
+    name: str
+    text: pd.Series
+    quantities: Quantities
+    values: Floats
+    words: Mask
+
+    @classmethod
+    def read(
+        cls, name: str, text: pd.Series, decimal_mark: Callable[[str, pd.Series], str] = _own_decimal_mark
+    ) -> "Numbers":
+        """`decimal_mark` is asked with the column's name and its numerals."""
+        found = quantities(text)
+        values = spelled_numbers(found.numerals, decimal_mark(name, found.numerals)) * found.factors
+        words = np.isnan(values)
+        if words.any():
+            position, distinct = pd.factorize(text[words])
+            is_zero = _accounting_zeros(pd.Series(distinct))
+            values[words] = np.where(is_zero, 0.0, np.nan)[position]
+            words[words.copy()] = ~(is_zero | gaps(pd.Series(distinct)))[position]
+        return cls(name, text, found, values, words)
+
+    @property
+    def notes(self) -> list[str]:
+        return self.quantities.notes(self.name)
+
+    def check(self, remedy: str = "correct or empty that cell") -> None:
+        """Refuse a column that has anything but numbers in one unit, and gaps."""
+        if rivals := self.quantities.rival_units:
+            raise InputError(
+                f"Column {self.name!r} mixes the units {listing(rivals)}; convert it to one unit, "
+                "or mark it as nominal."
+            )
+        if self.words.any():
+            if self._words_mean_undetected():
+                remedy = "write the detection limit, as in <0.5, or empty that cell"
+            raise refuse_cell(self.name, self.text, self.words, "numbers", remedy)
+
+    def are_labels(self) -> bool:
+        """Whether the column holds codes or words, and not numbers with perhaps a stray word."""
+        if rivals := self.quantities.rival_units:
+            return not all(map(is_currency, rivals)) and self.text.nunique() <= _MOST_BANDS
+        numeric = ~np.isnan(self.values)
+        if not numeric.any():
+            # Alone, stars are ratings or marks of significance.
+            return bool(self.words.any() or self.text.str.startswith("*").any())
+        has_fractions = bool((np.fmod(self.values[np.isfinite(self.values)], 1) != 0).any())
+        if not has_fractions and _are_codes(self.quantities.numerals[numeric]):
+            return True
+        if self.quantities.limits and self._are_bands(numeric):
+            return True
+        return bool(self.words.any()) and not self._words_are_stray(numeric, has_fractions)
+
+    def _are_bands(self, numeric: Mask) -> bool:
+        """Such as <=50K and >50K, or 1, 2 and >2."""
+        exact = self.values[numeric & ~matches(self.text, "[<>≤≥].*")]
+        is_scale = len(np.unique(exact)) <= _MOST_GRADES and not np.fmod(exact[np.isfinite(exact)], 1).any()
+        return not len(exact) or (is_scale and ">" in self.quantities.limits)
+
+    def _words_are_stray(self, numeric: Mask, has_fractions: bool) -> bool:
+        n_words = self.words.sum()
+        n_numbers = numeric.sum()
+        n_values = len(np.unique(self.values[numeric]))
+        if self._words_mean_undetected() and (has_fractions or n_values > _MOST_GRADES):
+            return True
+        if n_words >= n_numbers:
+            return False
+        if self.quantities.unit and n_values <= _MOST_BANDS and n_words > 2:  # 10 mg, 20 mg and placebo
+            return False
+        if n_words <= max(2, 0.05 * n_numbers):
+            return True
+        # Levels such as 1, 2, 3 and "4 or more" are few, and tickets such as 1601 and "PC 175" are whole.
+        are_measured = has_fractions or self.text[self.words].nunique() <= 5 or n_words <= 0.15 * n_numbers
+        return bool(are_measured and n_values > _MOST_GRADES)
+
+    def _words_mean_undetected(self) -> bool:
+        return bool(matches(self.text[self.words], f"(?i:{_UNDETECTED})").all())
 
 
-def numbers_if_any(name: str, text: pd.Series, decimal: str | None = None) -> Floats | None:
-    """Read a column of numbers, return None for codes or words, and refuse numbers with a stray word."""
-    values = spelled_numbers(text, decimal or _own_decimal_mark(name, text))
-    numeric = ~np.isnan(values)
-    words = ~numeric & ~gaps(text) if not numeric.all() else ~numeric
-    n_words, n_numbers = int(words.sum()), int(numeric.sum())
-    if n_words >= max(n_numbers, 1) or _are_codes(text[numeric]):
-        return None
-    if n_words == 0:
-        return values
-    few_words = n_words <= max(2, 0.05 * n_numbers)
-    # Levels such as 1, 2, 3 and "4 or more" are few, and tickets such as 1601 and "PC 175" are whole.
-    measured = text[words].nunique() <= 5 or (values[numeric] % 1 != 0).any() or n_words <= 0.15 * n_numbers
-    if few_words or (measured and text[numeric].nunique() > 7):
-        remedy = "correct or empty that cell, or mark the column as nominal"
-        raise refuse_cell(name, text, words, "numbers", remedy)
-    return None
+def _accounting_zeros(text: pd.Series) -> Mask:
+    """A spreadsheet's accounting format shows zero as a dash beside the currency."""
+    zeros = matches(text, r"\S{1,4} *[-–]|[-–] *\S{1,4}")
+    for row in np.flatnonzero(zeros):
+        zeros[row] = is_currency(text.iloc[row].strip("-– "))
+    return zeros
 
 
 def _are_codes(numerals: pd.Series) -> bool:
     """Whole numbers with leading zeros, or too long for a float to hold, are labels."""
     return bool(matches(numerals, "0[0-9]+|[0-9]{17,}").any() and matches(numerals, "[0-9]+").all())
+
+
+def require_numbers(name: str, text: pd.Series) -> Floats:
+    """Read a column that must hold numbers."""
+    numbers = Numbers.read(name, text)
+    numbers.check()
+    for note in numbers.quantities.limit_notes(name):
+        warnings.warn(note, ClusterwiseWarning, stacklevel=2)
+    return numbers.values
+
+
+def numbers_if_any(
+    name: str, text: pd.Series, decimal_mark: Callable[[str, pd.Series], str] = _own_decimal_mark
+) -> Numbers | None:
+    """Read a column of numbers, return None for codes or words, and refuse numbers with a stray word."""
+    numbers = Numbers.read(name, text, decimal_mark)
+    if numbers.are_labels():
+        return None
+    numbers.check("correct or empty that cell, or mark the column as nominal")
+    return numbers
 
 
 def in_natural_order(labels: Iterable[str]) -> list[str]:

@@ -1,13 +1,11 @@
 """A file that may be larger than memory, as a run of tables."""
 
-import gzip
 import io
 import os
-import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise
 from pathlib import Path
 from typing import IO, Any
 
@@ -15,57 +13,98 @@ import numpy as np
 import pandas as pd
 
 from clusterwise.exceptions import InputError
-from clusterwise.files._cells import SPREADSHEETS, Layout, decoding
-from clusterwise.files._parquet import frames, is_parquet, row_groups
-from clusterwise.files._table import Table, read_table, without_totals
+from clusterwise.files._parquet import counted_index, frames, is_parquet, row_groups
+from clusterwise.files._reading import check_options, read_table
+from clusterwise.files._spreadsheet import is_spreadsheet
+from clusterwise.files._table import Table
+from clusterwise.files._text import Layout, decoding, opened
+from clusterwise.files._totals import without_totals
 
 Part = Callable[[], Iterator[Table]]
+# Either makes a piece that needs some 100 to 200 MB while it is worked on, by the two rates below.
 _PIECE_BYTES = 12_000_000
 _PIECE_CELLS = 1_200_000
-_GZIP_RATIO = 5
 _BYTES_PER_CELL = 100  # at the peak of a fit in memory
-_BYTES_PER_CHARACTER = 15
+_BYTES_PER_CHARACTER = 15  # the same, at some seven characters a cell
+_LEAST_PIECE_ROWS = 100  # or the work for each column would outweigh that for the cells
+_GZIP_RATIO = 5  # on the high side for tables, so that a doubtful file is streamed
+_USUAL_MEMORY = 8e9  # a laptop's, where the system does not tell
+_MOST_CELL_LINES = 1000  # beyond them, an odd quote is an inch mark and opens no cell
 
 
 def _text_size(path: Path) -> int:
     return path.stat().st_size * (_GZIP_RATIO if path.suffix.lower() == ".gz" else 1)
 
 
+def _memory() -> float:
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else _USUAL_MEMORY
+    container_limit = Path("/sys/fs/cgroup/memory.max")
+    if container_limit.exists() and container_limit.read_text().strip().isdigit():
+        return min(memory, int(container_limit.read_text()))
+    return memory
+
+
 def fits_in_memory(path: str | os.PathLike[str]) -> bool:
-    """A rough guess whether a fit to the whole table would stay within half of this machine's memory."""
-    path, limit = Path(path), Path("/sys/fs/cgroup/memory.max")
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 8e9
-    if limit.exists() and limit.read_text().strip().isdigit():
-        memory = min(memory, int(limit.read_text()))
+    """Guess whether a fit to the whole table would stay within half of the memory.
+
+    Parameters
+    ----------
+    path : str or path
+        A file, or a folder of Parquet files.
+
+    Returns
+    -------
+    bool
+        Always True for a spreadsheet, which cannot be read in pieces.
+    """
+    path = Path(path)
     if is_parquet(path):
         groups, schema = row_groups(path)
-        return sum(n_rows for _, n_rows in groups) * len(schema) * _BYTES_PER_CELL < memory / 2
-    return path.suffix.lower() in SPREADSHEETS or _text_size(path) * _BYTES_PER_CHARACTER < memory / 2
+        return sum(n_rows for _, n_rows in groups) * len(schema) * _BYTES_PER_CELL < _memory() / 2
+    return is_spreadsheet(path) or _text_size(path) * _BYTES_PER_CHARACTER < _memory() / 2
 
 
-def read_parts(path: str | os.PathLike[str], *, sheet: str | None = None, decimal: str | None = None) -> list[Part]:
-    """Functions that each yield some of the file's rows as tables. Parquet has one for each row group."""
+def read_parts(
+    path: str | os.PathLike[str], *, sheet: str | None = None, decimal: str | None = None, date_order: str | None = None
+) -> list[Part]:
+    """Read a table a piece at a time.
+
+    Parameters
+    ----------
+    path, sheet, decimal, date_order
+        As for `read_table`.
+
+    Returns
+    -------
+    list of callable
+        Functions that each yield some of the file's rows as tables. Parquet has one for each row group.
+    """
     path = Path(path)
+    check_options(path, sheet, decimal, date_order)
+    blank = Table(pd.DataFrame(), [], decimal=decimal, date_order=date_order)
     parts: list[Part]
-    if is_parquet(path) and sheet is None:
+    if is_parquet(path):
         groups, schema = row_groups(path)
+        index = counted_index(path, schema)
         firsts = accumulate((n_rows for _, n_rows in groups), initial=0)
         parts = [
-            partial(_parquet_tables, group, schema, first, decimal)
+            partial(_parquet_tables, group, schema, None if index is None else index[first:], first, blank)
             for (group, n_rows), first in zip(groups, firsts, strict=False)
             if n_rows
         ]
-    elif sheet is not None or path.suffix.lower() in SPREADSHEETS or _text_size(path) <= _PIECE_BYTES:
-        return [lambda: iter([read_table(path, sheet=sheet, decimal=decimal)])]
+    elif is_spreadsheet(path) or _text_size(path) <= _PIECE_BYTES:
+        return [lambda: iter([read_table(path, sheet=sheet, decimal=decimal, date_order=date_order)])]
     else:
-        parts = [partial(_text_tables, path, decimal)]
+        parts = [partial(_text_tables, path, blank)]
     return [*parts[:-1], partial(_last_part, parts)]
 
 
 def _last_part(parts: list[Part]) -> Iterator[Table]:
     """Its last row may hold the totals of all the parts."""
     tables = parts[-1]()
-    last = next(tables)
+    last = next(tables, None)
+    if last is None:
+        raise InputError("It has a header but no rows.")
     for table in tables:
         yield last
         last = table
@@ -73,62 +112,105 @@ def _last_part(parts: list[Part]) -> Iterator[Table]:
     yield without_totals(last, earlier)
 
 
-def _parquet_tables(group: Any, schema: Any, first: int, decimal: str | None) -> Iterator[Table]:
-    for cells in frames([group], schema, max(_PIECE_CELLS // len(schema), 100)):
-        yield Table(cells, [], None, decimal, places=range(first, first := first + len(cells)))
+def _parquet_tables(group: Any, schema: Any, index: pd.RangeIndex | None, first: int, blank: Table) -> Iterator[Table]:
+    for cells in frames(group, schema, index, max(_PIECE_CELLS // len(schema), _LEAST_PIECE_ROWS)):
+        yield replace(blank, cells=cells, notes=[], formats={}, places=range(first, first + len(cells)))
+        first += len(cells)
 
 
-def _blocks(stream: IO[str]) -> Iterator[str]:
-    """Whole lines, and a few more while a quoted cell is open."""
-    while block := stream.read(_PIECE_BYTES) + stream.readline():
-        more, n_quotes = list[str](), block.count('"')
-        while n_quotes % 2 and len(more) < 1000:
-            more.append(stream.readline())
-            n_quotes += more[-1].count('"')
-        yield block + "".join(more)
+def _blocks(stream: IO[str]) -> Iterator[tuple[str, bool]]:
+    """Runs of whole rows, each with whether it is the last. The last is long enough to hold all of a footer."""
+    ahead = stream.read(_PIECE_BYTES // 10)
+    while ahead:
+        lines = [ahead + stream.read(_PIECE_BYTES - len(ahead)) + stream.readline()]
+        n_quotes = lines[0].count('"')
+        while n_quotes % 2 and len(lines) < _MOST_CELL_LINES:
+            lines.append(stream.readline())
+            n_quotes += lines[-1].count('"')
+        ahead = stream.read(_PIECE_BYTES // 10)
+        if len(ahead) < _PIECE_BYTES // 10:
+            lines.append(ahead)
+            ahead = ""
+        yield "".join(lines), not ahead
 
 
-def _text_tables(path: Path, decimal: str | None) -> Iterator[Table]:
+def _encoding(stream: IO[bytes]) -> str:
+    """The first accent may come late, and only an accent tells the encodings apart."""
+    runs = iter(lambda: stream.read(2**20) + stream.readline(), b"")
+    telling = next((run for run in runs if not run.isascii() or b"\0" in run), b"")
+    decoded = decoding(telling[: len(telling) // 2 * 2] if b"\0" in telling else telling)  # UTF-16 is in pairs
+    stream.seek(0)
+    return decoded.encoding if decoded else "utf_8"
+
+
+def _text_tables(path: Path, blank: Table) -> Iterator[Table]:
     try:
-        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as raw:
-            # The first accent may come late, and only an accent tells the encodings apart.
-            runs = iter(lambda: raw.read(2**20) + raw.readline(), b"")
-            telling = next((run for run in runs if not run.isascii() or b"\0" in run), b"")
-            decoded = decoding(telling[: len(telling) // 2 * 2] if b"\0" in telling else telling)  # UTF-16 is in pairs
-            raw.seek(0)
-            blocks = _blocks(io.TextIOWrapper(raw, decoded.encoding if decoded else "utf_8", newline=""))
-            layout, body = Layout.find(next(blocks).lstrip("\ufeff"))
-            (cells, notes), n_lines = layout.cells(body), body.count("\n")
-            table, first = Table(cells, notes, layout.delimiter, decimal), len(cells)
-            yield table
-            for body in blocks:
-                cells, n_lines = layout.cells(body, n_lines)[0], n_lines + body.count("\n")
-                if not cells.empty:
-                    table = replace(
-                        table,
-                        cells=cells.reindex(columns=table.names, fill_value=""),
-                        notes=[],
-                        usual_decimal=table.known_decimal or table.usual_decimal,
-                        places=range(first, first := first + len(cells)),
-                    )
-                    yield table
+        with opened(path) as stream:
+            yield from _block_tables(_blocks(io.TextIOWrapper(stream, _encoding(stream), newline="")), blank)
     except UnicodeError:
         raise InputError("Its later rows are not in the encoding of its first ones; save it as CSV in UTF-8.") from None
-    except (EOFError, zlib.error, gzip.BadGzipFile):
-        raise InputError("It is not a gzip file, or it is cut short; save it again.") from None
+
+
+def _block_tables(blocks: Iterator[tuple[str, bool]], blank: Table) -> Iterator[Table]:
+    text, is_only = next(blocks, ("", True))
+    layout, top = Layout.find(text)
+    del text  # or the first block would stay in memory twice
+    table = replace(blank, delimiter=layout.dialect.delimiter)
+    notes = list(layout.header.notes)
+    n_lines = 0
+    n_rows = 0
+    for body, is_last in chain([(top, is_only)], blocks):
+        cells, row_notes = layout.cells(body, n_lines, is_last)
+        notes += row_notes
+        n_lines += body.count("\n")
+        if cells.empty:
+            continue
+        table = replace(
+            table,
+            cells=cells.reindex(columns=table.names, fill_value="") if n_rows else cells,
+            notes=notes,
+            usual_decimal=table.known_decimal or table.usual_decimal,
+            places=range(n_rows, n_rows + len(cells)),
+        )
+        yield table
+        notes = []
+        n_rows += len(cells)
 
 
 def sample_table(tables: Iterable[Table], most: int, seed: int = 0) -> tuple[Table, int]:
-    """At most that many rows, drawn evenly from all the tables and in their order; and how many rows there were."""
-    rng, n_rows, keys = np.random.default_rng(seed), 0, np.empty(0)
+    """Draw rows evenly from a run of tables, holding only one of them at a time.
+
+    Parameters
+    ----------
+    tables : iterable of Table
+        The pieces of one table.
+    most : int
+        The largest number of rows to keep.
+    seed : int
+        Fixes the draw.
+
+    Returns
+    -------
+    sample : Table
+        The rows that were drawn, in their order.
+    n_rows : int
+        How many rows there were.
+    """
+    rng = np.random.default_rng(seed)
+    n_rows = 0
+    # Each row gets a random key, and the sample is the rows with the smallest keys so far.
+    keys = np.empty(0)
+    places = np.empty(0, np.int64)
     for table in tables:
         if not n_rows:
-            sample, places = replace(table, cells=table.cells.iloc[:0], notes=[]), np.empty(0, np.int64)
-        drawn, n_rows = rng.random(len(table.cells)), n_rows + len(table.cells)
+            sample = replace(table, cells=table.cells.iloc[:0], notes=[])
+        drawn = rng.random(len(table.cells))
         contenders = drawn < (keys.max() if len(keys) == most else 1)
         keys = np.append(keys, drawn[contenders])
         kept = np.sort(np.argsort(keys)[:most])
+        keys = keys[kept]
+        places = np.append(places, n_rows + np.flatnonzero(contenders))[kept]
         cells = pd.concat([sample.cells, table.cells[contenders]], ignore_index=True).iloc[kept].reset_index(drop=True)
-        places = np.append(places, n_rows - len(drawn) + np.flatnonzero(contenders))[kept]
-        sample, keys = replace(sample, cells=cells, notes=sample.notes + table.notes, places=places), keys[kept]
+        sample = replace(sample, cells=cells, notes=list(dict.fromkeys(sample.notes + table.notes)), places=places)
+        n_rows += len(drawn)
     return sample, n_rows

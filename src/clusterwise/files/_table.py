@@ -1,33 +1,49 @@
-"""A file's table: its cells as typed, and its columns as numbers or text."""
+"""A file's table: its cells as typed, and its columns as numbers, dates or text."""
 
-import os
-from collections.abc import Collection, Iterable, Sequence
+import unicodedata
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
-from functools import cached_property
-from pathlib import Path
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from clusterwise._core.numbering import rows_at
-from clusterwise._core.types import Floats, Integers
+from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._core.words import nearest_names
-from clusterwise._data import spelling
-from clusterwise._data.frames import cells_of
-from clusterwise.exceptions import InputError
-from clusterwise.files._cells import read_cells
+from clusterwise._data import dates, spelling
+from clusterwise._data.frames import Cells, cells_of
+from clusterwise._data.units import quantities
+from clusterwise.exceptions import InputError, all_or_faults
 
-_EVIDENCE_ROWS = 5000
-_TOTAL = r"(?:grand |sub)?totals?:?|sum(?:me)?:?|gesamt:?|average:?"
+DAY_FIRST = {"dmy": True, "mdy": False}
+_EVIDENCE_ROWS = 5000  # of the other columns, where one column leaves its spelling open
+_BARE_ACCOUNTING_ZERO = " -   "  # as Excel saves it, where the format has no currency sign
+_MICROSECONDS_A_DAY = 86_400_000_000
 
 
 @dataclass(frozen=True)
 class Table:
-    """`cells` holds the file's cells as they were typed, and `notes` says what the reader passed over.
+    """A table as it was read from a file.
 
-    `decimal` is the mark to use, and `usual_decimal` the one to use where the file itself leaves it open. Of a piece
-    or a sample, `places` holds the rows' positions in the file.
+    Attributes
+    ----------
+    cells : pandas.DataFrame
+        The file's cells as they were typed.
+    notes : list of str
+        What the reader passed over. Reading a column adds the conventions by which it was read.
+    delimiter : str or None
+        That of a text file.
+    decimal, usual_decimal : str or None
+        The decimal mark to use, and the one to use where the file itself leaves it open.
+    places : range, array or None
+        Of a piece or a sample, the rows' positions in the file.
+    date_order : {"dmy", "mdy"} or None
+        The order of day and month for the columns that leave it open.
+    formats : dict
+        The unit or the order of day and month of each column that has been read with one.
     """
 
     cells: pd.DataFrame
@@ -36,27 +52,67 @@ class Table:
     decimal: str | None = None
     usual_decimal: str | None = None
     places: range | Integers | None = None
+    date_order: str | None = None
+    formats: dict[str, str] = field(default_factory=dict)
 
-    def numbering(self) -> AbstractContextManager[None]:
-        """Within it, messages about these rows give their numbers in the whole file."""
-        return rows_at(self.places)
+    @property
+    def names(self) -> list[str]:
+        """The names of the columns."""
+        return list(self.cells.columns)
 
     @property
     def empty_names(self) -> list[str]:
+        """The names of the columns that hold only gaps."""
         return [name for name in self.names if spelling.gaps(cells_of(self.cells[name]).as_text()).all()]
 
     @property
     def known_decimal(self) -> str | None:
         """The decimal mark that was given, or the only one that the cells show."""
-        return self.decimal or (next(iter(self._marks_shown)) if len(self._marks_shown) == 1 else None)
+        return self.decimal or _only(self._marks_shown)
 
     @property
-    def names(self) -> list[str]:
-        return list(self.cells.columns)
+    def conventions(self) -> dict[str, Any]:
+        """How the columns were read so far, as plain data for `assuming`."""
+        return {"decimal": self.known_decimal, "formats": dict(self.formats)}
+
+    def assuming(self, conventions: Mapping[str, Any]) -> "Table":
+        """Read this table like another one, such as a model's training table.
+
+        Parameters
+        ----------
+        conventions : mapping
+            The other table's `conventions`.
+
+        Returns
+        -------
+        Table
+            It follows the other's decimal mark and order of day and month where its own cells leave them open, and
+            refuses a column in another unit.
+        """
+        return replace(
+            self,
+            usual_decimal=self.usual_decimal or conventions.get("decimal"),
+            formats=self.formats | conventions.get("formats", {}),
+        )
+
+    def numbering(self) -> AbstractContextManager[None]:
+        """Give a context within which messages about these rows have their numbers in the whole file."""
+        return rows_at(self.places)
 
     def find(self, name: str) -> str:
-        """The column of that name, or the only one that differs from it just in case or spacing."""
-        if name in self.names:
+        """Find a column.
+
+        Parameters
+        ----------
+        name : str
+            Its name, perhaps in another case or spacing.
+
+        Returns
+        -------
+        str
+            The name as the table spells it.
+        """
+        if name in self.cells.columns:
             return name
         matches = [other for other in self.names if _folded(other) == _folded(name)]
         if len(matches) != 1:
@@ -65,32 +121,133 @@ class Table:
         return matches[0]
 
     def frame(self, columns: Sequence[str] | None = None, nominal: Collection[str] = ()) -> pd.DataFrame:
-        """The columns, ready for an estimator. Those in `nominal` become categories, whatever they hold."""
-        typed = {}
-        for name in self.names if columns is None else columns:
-            cells = cells_of(self.cells[name])
-            typed[name] = self.cells[name]
-            if name in nominal:
-                typed[name] = cells.as_text().astype("category")
-            elif cells.text is not None and not cells.is_categorical:
-                values = spelling.numbers_if_any(name, cells.text, self._decimal_mark(name, cells.text))
-                typed[name] = cells.text if values is None else values
-        return pd.DataFrame(typed)
+        """Read columns as what they hold.
+
+        Parameters
+        ----------
+        columns : sequence of str, optional
+            By default, all.
+        nominal : collection of str
+            Those that become categories, whatever they hold.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Ready for an estimator.
+
+        Raises
+        ------
+        InputError
+            One error names all the columns that are at fault.
+        """
+        names = self.names if columns is None else columns
+        readers = {name: partial(self._labels if name in nominal else self._column, name) for name in names}
+        return pd.DataFrame(all_or_faults(readers))
 
     def numbers(self, name: str) -> Floats:
-        """A column that must hold numbers, with NaN for its gaps."""
-        cells = cells_of(self.cells[name])
+        """Read a column that must hold numbers.
+
+        Parameters
+        ----------
+        name : str
+            The column.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            With NaN for its gaps.
+        """
+        cells = self._cells(name)
         if cells.is_date:
             raise InputError(f"Column {name!r} must hold numbers, but it holds dates.")
         if cells.numbers is not None:
             return cells.numbers
-        return spelling.require_numbers(name, cells.text, self._decimal_mark(name, cells.text))
+        numbers = spelling.Numbers.read(name, self._respelled(name, cells.text), self._decimal_mark)
+        numbers.check()
+        return self._recorded(numbers)
 
-    def _decimal_mark(self, name: str, text: pd.Series) -> str:
+    def dates(self, name: str) -> pd.Series:
+        """Read a column of dates for a fitted model.
+
+        Parameters
+        ----------
+        name : str
+            The column.
+
+        Returns
+        -------
+        pandas.Series
+            Dates where the order of day and month was given or is assumed. Otherwise the cells, as the model may
+            know their order.
+        """
+        text = self._cells(name).text
+        day_first = self._stated_day_first(name)
+        if text is None or day_first is None:
+            return self.cells[name]
+        return _moments(dates.require_dates(name, text, day_first))
+
+    def _labels(self, name: str) -> pd.Series:
+        return cells_of(self.cells[name]).as_text().astype("category")
+
+    def _column(self, name: str) -> pd.Series | Floats:
+        cells = self._cells(name)
+        column = self.cells[name]
+        if cells.numbers is not None and column.dtype == object:
+            return _moments(cells.numbers) if cells.is_date else cells.numbers
+        if cells.text is None or cells.is_categorical:
+            return column
+        if dates.looks_like_dates(cells.text):
+            return self._date_column(name, cells.text)
+        numbers = spelling.numbers_if_any(name, self._respelled(name, cells.text), self._decimal_mark)
+        return cells.text if numbers is None else self._recorded(numbers)
+
+    def _cells(self, name: str) -> Cells:
+        """In a sheet, a word for a gap leaves the other cells their type."""
+        cells = cells_of(self.cells[name])
+        if cells.text is not None and self._typed_rows(name).any():
+            return cells_of(self.cells[name].mask(spelling.gaps(cells.text), None))
+        return cells
+
+    def _typed_rows(self, name: str) -> Mask:
+        """The cells of a sheet that hold a number or a date, and not text."""
+        column = self.cells[name]
+        if column.dtype != object or pd.api.types.infer_dtype(column) == "string":
+            return np.zeros(len(column), dtype=bool)
+        return np.array([not isinstance(cell, str) for cell in column]) & column.notna().to_numpy()
+
+    def _respelled(self, name: str, text: pd.Series) -> pd.Series:
+        """The text, with the cells whose value only the file knows written so that they cannot be misread."""
+        column = self.cells[name]
+        if (typed := self._typed_rows(name)).any():
+            # With an exponent and no mark, 1.125 is the same under either decimal mark, and is evidence for neither.
+            fractions = typed & spelling.matches(text, r"-?\d+\.\d+(?:e.*)?")
+            text = text.copy()
+            text[fractions] = [_without_mark(cell) for cell in text[fractions]]
+        elif self.delimiter and (zeros := column == _BARE_ACCOUNTING_ZERO).any():
+            is_aligned = column[~zeros].str.endswith("  ").any()
+            text = text if is_aligned else text.mask(zeros.to_numpy(dtype=bool), "0")
+        return text
+
+    def _recorded(self, numbers: spelling.Numbers) -> Floats:
+        found = numbers.quantities
+        if found.unit or found.multipliers:
+            usual = self.formats.setdefault(_folded(numbers.name), found.unit)
+            if found.unit and found.unit != usual:
+                raise InputError(
+                    f"Column {numbers.name!r} is in {found.unit} here, but was in {usual or 'no unit'} before; "
+                    "convert it to plain numbers on the earlier scale."
+                )
+        self._note(numbers.notes)
+        return numbers.values
+
+    def _note(self, notes: list[str]) -> None:
+        self.notes.extend(note for note in notes if note not in self.notes)
+
+    def _decimal_mark(self, name: str, numerals: pd.Series) -> str:
         """What the column itself shows, else what the other columns show, else what the delimiter allows."""
         if self.decimal is not None:
             return self.decimal
-        mark, doubtful = spelling.decimal_evidence(text)
+        mark, doubtful = spelling.decimal_evidence(numerals)
         if mark is not None or doubtful is None:
             return mark or "."
         if known := self.known_decimal or self.usual_decimal:
@@ -102,63 +259,61 @@ class Table:
             "give the decimal mark with --decimal."
         )
 
+    def _date_column(self, name: str, text: pd.Series) -> pd.Series:
+        """Dates that prove their order stay text, from which the estimator learns it for later rows."""
+        dates.check_short_months(name, text)
+        if not dates.year_last(text).any():
+            dates.require_dates(name, text)  # so that its faults are reported with those of the other columns
+            return text
+        proven = dates.proven_day_first(text)
+        day_first = self._likely_day_first(name, text) if proven is None else proven
+        days = dates.require_dates(name, text, day_first)
+        if day_first is None:
+            return text
+        self.formats[_folded(name)] = "dmy" if day_first else "mdy"
+        if proven is not None:
+            return text
+        if self.date_order is None:
+            self._note([f"The dates in column {name!r} are read with the {'day' if day_first else 'month'} first."])
+        return _moments(days)
+
+    def _likely_day_first(self, name: str, text: pd.Series) -> bool | None:
+        """What was stated, else what the other columns prove, else what makes each date the first of a month."""
+        choices = (self._stated_day_first(name), _only(self._orders_shown), dates.day_comes_first(text))
+        return next((choice for choice in choices if choice is not None), None)
+
+    def _stated_day_first(self, name: str) -> bool | None:
+        return DAY_FIRST.get(self.date_order or self.formats.get(_folded(name), ""))
+
     @cached_property
-    def _marks_shown(self) -> set[str]:
-        texts = (cells_of(self.cells[name].head(_EVIDENCE_ROWS)).text for name in self.names)
-        return {mark for text in texts if text is not None and (mark := spelling.decimal_evidence(text)[0])}
+    def _first_text(self) -> list[pd.Series]:
+        """The first cells that were typed as text, by column."""
+        head = replace(self, cells=self.cells.head(_EVIDENCE_ROWS))
+        texts = {name: cells_of(head.cells[name]).text for name in self.names}
+        return [text[~head._typed_rows(name)] for name, text in texts.items() if text is not None]
+
+    @cached_property
+    def _marks_shown(self) -> set[str | None]:
+        return {spelling.decimal_evidence(quantities(text).numerals)[0] for text in self._first_text} - {None}
+
+    @cached_property
+    def _orders_shown(self) -> set[bool | None]:
+        return {dates.proven_day_first(text) for text in self._first_text if dates.looks_like_dates(text)} - {None}
 
 
-def _ends_in_totals(table: Table, earlier: Iterable[Table] | None) -> bool:
-    """Whether the last row has a label such as Total that no other has, or is the sum of the others."""
-    last = spelling.tidy(table.cells.iloc[-1].map(str)).str.lower()
-    for name in last.index[spelling.matches(last, _TOTAL)]:
-        if (spelling.tidy(table.cells[name]).str.lower() == last[name]).sum() == 1:
-            return True
-
-    def numbers(of: Table, name: str) -> Floats:
-        cells, decimal = cells_of(of.cells[name]), table.known_decimal or "."
-        return np.nan_to_num(spelling.spelled_numbers(cells.text, decimal) if cells.numbers is None else cells.numbers)
-
-    def adds_up(name: str) -> bool:
-        return bool(np.isclose(sums[name], totals[name], rtol=1e-4, atol=0))
-
-    totals: dict[str, float] = {}
-    sums: dict[str, float] = {}
-    n_beyond = 0
-    for name in last.index[spelling.matches(last, "[-+(]?[0-9.,]+.*")]:
-        values = numbers(table, name)
-        if not cells_of(table.cells[name]).is_date and np.count_nonzero(values[:-1]) > 2 and values[-1]:
-            totals[name], sums[name] = values[-1], values[:-1].sum()
-            if earlier is None and not adds_up(name):  # spares nearly every file a parse of all its columns
-                return False
-            n_beyond += abs(values[-1]) > 2 * np.abs(values[:-1]).max()
-    # Reading a large file once more is worth it only for a last row that stands out.
-    for other in earlier if earlier is not None and n_beyond > 1 else ():
-        sums = {name: total + numbers(other, name).sum() for name, total in sums.items()}
-    return len(totals) > 1 and all(map(adds_up, totals))
+def _only(values: set[Any]) -> Any:
+    return next(iter(values)) if len(values) == 1 else None
 
 
 def _folded(name: str) -> str:
-    return "".join(name.casefold().replace("_", " ").split())
+    return "".join(unicodedata.normalize("NFC", name).casefold().replace("_", " ").split())
 
 
-def read_table(path: str | os.PathLike[str], *, sheet: str | None = None, decimal: str | None = None) -> Table:
-    """Read a table in the format that the extension names; any other extension means delimited text.
-
-    `sheet` picks a spreadsheet's sheet. `decimal` ("." or ",") settles numbers such as 1,234.
-    """
-    if decimal not in (None, ".", ","):
-        raise InputError(f"The decimal mark must be '.' or ',', not {decimal!r}.")
-    cells, delimiter, notes = read_cells(Path(path), sheet)
-    if cells.empty:
-        raise InputError("It has a header but no rows.")
-    return without_totals(Table(cells, notes, delimiter, decimal))
+def _without_mark(numeral: str) -> str:
+    digits, _, exponent = numeral.partition("e")
+    whole, fraction = digits.split(".")
+    return f"{whole}{fraction}e{int(exponent or 0) - len(fraction)}"
 
 
-def without_totals(table: Table, earlier: Iterable[Table] | None = None) -> Table:
-    """Where the table is the last piece of a file, `earlier` yields the others."""
-    if len(table.cells) > 3 and _ends_in_totals(table, earlier):
-        return replace(
-            table, cells=table.cells.iloc[:-1], notes=[*table.notes, "Passed over the last row, which holds totals."]
-        )
-    return table
+def _moments(days: Floats) -> pd.Series:
+    return pd.Series(np.round(days * _MICROSECONDS_A_DAY).astype("datetime64[us]"))

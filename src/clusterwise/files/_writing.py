@@ -1,11 +1,14 @@
 """Writing a table so that text stays text."""
 
+import csv
 import gzip
 import os
 from collections.abc import Iterable, Iterator
+from decimal import Decimal
 from itertools import chain, islice
+from numbers import Integral
 from pathlib import Path
-from typing import IO
+from typing import IO, cast
 
 import numpy as np
 import pandas as pd
@@ -17,15 +20,30 @@ from clusterwise._data import spelling
 from clusterwise._data.frames import cells_of
 from clusterwise.exceptions import InputError
 from clusterwise.files._parquet import PARQUET
+from clusterwise.files._spreadsheet import EXACT_WHOLE_NUMBERS
 
 _DELIMITER_OF = {".csv": ",", ".txt": ",", ".tsv": "\t"}
-_EXCEL_ROWS, _EXCEL_COLUMNS, _EXCEL_CHARACTERS = 1_048_575, 16_384, 32_767
+# Excel's limits, less a row for the header.
+_EXCEL_ROWS = 1_048_575
+_EXCEL_COLUMNS = 16_384
+_EXCEL_CHARACTERS = 32_767
+_GZIP_LEVEL = 6  # that of the gzip program; Python's default of 9 is much slower for little gain
 
 
 def check_output(
     path: str | os.PathLike[str], inputs: Iterable[str | os.PathLike[str]] = (), *, table: bool = False
 ) -> None:
-    """Refuse, before any work is done, an output that cannot be written or would replace an input."""
+    """Refuse, before any work is done, an output that cannot be written or would replace an input.
+
+    Parameters
+    ----------
+    path : str or path
+        The output.
+    inputs : iterable of str or path
+        The files and folders that the work reads.
+    table : bool
+        Whether the output is a table, whose extension must then name a format.
+    """
     path = Path(path)
     if path.is_dir():
         raise InputError(f"{path} is a folder; give the name of a file.")
@@ -48,34 +66,83 @@ def _delimiter(path: Path) -> str | None:
 
 
 def write_table(
-    frames: pd.DataFrame | Iterable[pd.DataFrame], path: str | os.PathLike[str], *, typed: bool = False
+    frames: pd.DataFrame | Iterable[pd.DataFrame],
+    path: str | os.PathLike[str],
+    *,
+    typed: bool = False,
+    delimiter: str = ",",
+    decimal: str = ".",
 ) -> None:
-    """Write a frame, or its pieces, in the format that the extension names. An older file survives a failure.
+    """Write a table in the format that the extension names. An older file survives a failure.
 
-    Text that spells plain numbers becomes numbers in Excel and Parquet, unless the frame is already `typed`. In
-    Parquet it stays text if there are several pieces, as a later one might hold a word.
+    Parameters
+    ----------
+    frames : pandas.DataFrame or iterable of them
+        The table, or its pieces.
+    path : str or path
+        It ends in .csv, .txt or .tsv, perhaps with .gz, or in .xlsx or .parquet.
+    typed : bool
+        Whether text is to stay text. Otherwise, text that spells plain numbers becomes numbers in Excel and Parquet,
+        though not in Parquet from several pieces, as a later one might hold a word.
+    delimiter : str
+        For .csv and .txt.
+    decimal : {".", ","}
+        The decimal mark of the numbers in a text file, and of the text in `frames`.
     """
     check_output(path, table=True)
-    suffix, delimiter = Path(path).suffix.lower(), _delimiter(Path(path))
-    pieces = iter([frames] if isinstance(frames, pd.DataFrame) else frames)
+    suffix = Path(path).suffix.lower()
+    named_delimiter = _delimiter(Path(path))
+    if named_delimiter == "\t":
+        delimiter = named_delimiter
+    pieces = _pieces(frames)
     with atomic_write(path) as stream:
         if suffix == ".xlsx":
-            _write_excel(pieces, stream, typed)
-        elif delimiter is None:
-            _write_parquet(pieces, stream, typed)
+            _write_excel(pieces, stream, typed, decimal)
+        elif named_delimiter is None:
+            _write_parquet(pieces, stream, typed, decimal)
         elif suffix == ".gz":
-            with gzip.GzipFile("", "wb", 6, stream, mtime=0) as packed:
-                write_csv(pieces, packed, delimiter)  # type: ignore[arg-type]
+            with gzip.GzipFile("", "wb", _GZIP_LEVEL, stream, mtime=0) as packed:
+                write_csv(pieces, cast(IO[bytes], packed), delimiter, decimal)
         else:
-            write_csv(pieces, stream, delimiter)
+            write_csv(pieces, stream, delimiter, decimal)
 
 
-def write_csv(frames: pd.DataFrame | Iterable[pd.DataFrame], stream: IO[bytes], delimiter: str = ",") -> None:
-    """Write UTF-8. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
-    for number, frame in enumerate([frames] if isinstance(frames, pd.DataFrame) else frames):
+def write_csv(
+    frames: pd.DataFrame | Iterable[pd.DataFrame], stream: IO[bytes], delimiter: str = ",", decimal: str = "."
+) -> None:
+    """Write a table as UTF-8 text. Text that a spreadsheet would run as a formula gets an apostrophe in front.
+
+    Parameters
+    ----------
+    frames : pandas.DataFrame or iterable of them
+        The table, or its pieces.
+    stream : binary file
+        Where it goes.
+    delimiter : str
+        What stands between the cells.
+    decimal : {".", ","}
+        The decimal mark of the columns of floats.
+    """
+    for number, frame in enumerate(_pieces(frames)):
+        names = _defused(pd.Series(frame.columns))
         safe = frame.apply(lambda column: column if cells_of(column).text is None else _defused(column))
-        header = list(_defused(pd.Series(frame.columns))) if number == 0 else False
-        safe.to_csv(stream, sep=delimiter, header=header, index=False, lineterminator="\n", encoding="utf-8")
+        texts = [names, *(column for _, column in safe.items() if column.dtype == spelling.TEXT)]
+        # The csv module quotes only the line end that it writes, but readers also end a line at a carriage return.
+        has_return = any(text.str.contains("\r", regex=False).any() for text in texts)
+        safe.to_csv(
+            stream,
+            sep=delimiter,
+            decimal=decimal,
+            header=list(names) if number == 0 else False,
+            index=False,
+            quoting=csv.QUOTE_ALL if has_return else csv.QUOTE_MINIMAL,
+            lineterminator="\n",
+            encoding="utf-8",
+        )
+
+
+def _pieces(frames: pd.DataFrame | Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+    return iter([frames] if isinstance(frames, pd.DataFrame) else frames)
 
 
 def _defused(column: pd.Series) -> pd.Series:
@@ -86,20 +153,21 @@ def _defused(column: pd.Series) -> pd.Series:
     return text.mask(risky, "'" + text)
 
 
-def _restored(column: pd.Series) -> pd.Series:
+def _restored(column: pd.Series, decimal: str) -> pd.Series:
     """For a typed format: plain numerals as numbers, and anything else, such as 007, as it was typed."""
     text = cells_of(column).text
     if text is None or isinstance(column.dtype, pd.CategoricalDtype):
         return column.infer_objects()
-    plain = text.str.fullmatch(r"(?:-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?(?:[eE][+-][0-9]{1,2})?)?")
+    plain = text.str.fullmatch(rf"(?:-?(?:0|[1-9][0-9]{{0,14}})(?:[{decimal}][0-9]+)?(?:[eE][+-][0-9]{{1,2}})?)?")
     if plain.all() and (text != "").any():
-        return pd.to_numeric(text.replace("", pd.NA)).set_axis(column.index)
+        return pd.to_numeric(text.str.replace(decimal, ".", regex=False).replace("", pd.NA)).set_axis(column.index)
     return column.astype(spelling.TEXT)
 
 
-def _write_parquet(pieces: Iterator[pd.DataFrame], stream: IO[bytes], typed: bool) -> None:
+def _write_parquet(pieces: Iterator[pd.DataFrame], stream: IO[bytes], typed: bool, decimal: str) -> None:
     head = list(islice(pieces, 2))
-    first = pa.Table.from_pandas(head[0] if typed or head[1:] else head[0].apply(_restored), preserve_index=False)
+    frame = head[0] if typed or len(head) > 1 else head[0].apply(_restored, decimal=decimal)
+    first = pa.Table.from_pandas(frame, preserve_index=False)
     schema = pa.schema(
         [field.with_type(pa.string()) if field.type == pa.null() else field for field in first.schema],
         first.schema.metadata,
@@ -110,18 +178,16 @@ def _write_parquet(pieces: Iterator[pd.DataFrame], stream: IO[bytes], typed: boo
             writer.write_table(pa.Table.from_pandas(piece, schema, preserve_index=False))
 
 
-def _write_excel(pieces: Iterator[pd.DataFrame], stream: IO[bytes], is_typed: bool) -> None:
+def _write_excel(pieces: Iterator[pd.DataFrame], stream: IO[bytes], typed: bool, decimal: str) -> None:
     frames: list[pd.DataFrame] = []
     for piece in pieces:
         frames.append(piece)
         if sum(map(len, frames)) > _EXCEL_ROWS or piece.shape[1] > _EXCEL_COLUMNS:
             raise InputError("The table is larger than an Excel sheet; write .csv or .parquet.")
-    typed = pd.concat(frames, ignore_index=True)
-    typed = typed.infer_objects() if is_typed else typed.apply(_restored)
-    for name in typed:
-        if isinstance(typed[name].dtype, pd.DatetimeTZDtype):  # Excel has no time zones
-            typed[name] = typed[name].astype(spelling.TEXT)
-        elif typed[name].dtype == spelling.TEXT and (typed[name].str.len() > _EXCEL_CHARACTERS).any():
+    frame = pd.concat(frames, ignore_index=True).apply(_for_excel)
+    frame = frame.infer_objects() if typed else frame.apply(_restored, decimal=decimal)
+    for name, column in frame.items():
+        if column.dtype == spelling.TEXT and (column.str.len() > _EXCEL_CHARACTERS).any():
             raise InputError(f"Column {name!r} has more text than an Excel cell holds; write .csv or .parquet.")
     with pd.ExcelWriter(stream, engine="xlsxwriter") as writer:
         sheet = writer.book.add_worksheet("Sheet1")
@@ -129,10 +195,29 @@ def _write_excel(pieces: Iterator[pd.DataFrame], stream: IO[bytes], is_typed: bo
         sheet.add_write_handler(
             str, lambda sheet, row, column, text, *_: sheet.write_string(row, column, text) if text else 0
         )
-        typed.to_excel(writer, sheet_name="Sheet1", index=False)
+        frame.to_excel(writer, sheet_name="Sheet1", index=False)
+
+
+def _for_excel(column: pd.Series) -> pd.Series:
+    """As text, what Excel would change: times with a zone, and whole numbers of more digits than it keeps."""
+    if isinstance(column.dtype, pd.DatetimeTZDtype):
+        return column.astype(spelling.TEXT)
+    if column.dtype.kind in "iuO" and not isinstance(column.dtype, pd.StringDtype):
+        cells = column.astype(object)
+        if any(isinstance(cell, Integral | Decimal) and abs(float(cell)) >= EXACT_WHOLE_NUMBERS for cell in cells):
+            return cells.astype(spelling.TEXT)
+    return column
 
 
 def write_text(text: str, path: str | os.PathLike[str]) -> None:
-    """Write UTF-8. An older file survives a failure."""
+    """Write text as UTF-8. An older file survives a failure.
+
+    Parameters
+    ----------
+    text : str
+        What to write.
+    path : str or path
+        The file.
+    """
     with atomic_write(path) as stream:
         stream.write(text.encode())

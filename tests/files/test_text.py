@@ -1,15 +1,15 @@
+"""Encodings, delimiters and quotes."""
+
 import gzip
 
 import numpy as np
-import openpyxl
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from saved_tables import CLEAN, ROWS, assert_clean, assert_rows, read
 
 from clusterwise import InputError
-from clusterwise.files import read_table, write_table
 
-CLEAN = "size,town,cost\n1.5,Zürich,1200.25\n,Orléans,3\n-2.25,Zürich,4.5\n7,Málaga,0.125\n"
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
 VARIANTS = {
     "clean.csv": CLEAN.encode(),
@@ -34,27 +34,9 @@ VARIANTS = {
 }
 
 
-def read(tmp_path, content, name="table.csv", **options):
-    (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read_table(tmp_path / name, **options)
-
-
-def assert_clean(table):
-    frame = table.frame()
-    assert list(frame) == ["size", "town", "cost"]
-    assert_allclose(frame[["size", "cost"]].astype(float).T, [[1.5, np.nan, -2.25, 7], [1200.25, 3, 4.5, 0.125]])
-    assert list(frame["town"]) == ["Zürich", "Orléans", "Zürich", "Málaga"]
-
-
 @pytest.mark.parametrize("name", VARIANTS)
 def test_text_variants_give_the_clean_table(tmp_path, name):
     assert_clean(read(tmp_path, VARIANTS[name], name))
-
-
-@pytest.mark.parametrize("name", ["out.csv", "out.tsv", "out.csv.gz", "out.xlsx", "out.parquet"])
-def test_every_format_survives_writing_and_reading(tmp_path, name):
-    write_table(read(tmp_path, CLEAN).cells, tmp_path / name)
-    assert_clean(read_table(tmp_path / name))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
@@ -65,21 +47,6 @@ def test_symbols_are_not_taken_for_another_encoding(tmp_path, encoding):
 
 def test_a_no_break_space_makes_no_second_level(tmp_path):
     assert set(read(tmp_path, "town,cost\nSan José,1\nSan\u00a0José,2\n").frame()["town"]) == {"San José"}
-
-
-def test_a_spreadsheet_with_a_title_and_a_cover_sheet(tmp_path):
-    with pd.ExcelWriter(tmp_path / "book.xlsx", engine="openpyxl") as writer:
-        writer.book.create_sheet("Cover")["A1"] = "Read me"
-        read(tmp_path, CLEAN).frame().to_excel(writer, sheet_name="Data", startrow=2, startcol=1, index=False)
-        writer.sheets["Data"]["A1"] = "Costs"
-    assert_clean(read_table(tmp_path / "book.xlsx"))
-
-
-def test_an_ambiguous_number_needs_the_decimal_mark(tmp_path):
-    content = "a;b\n1.234;1\n2.500;2\n"
-    with pytest.raises(InputError, match=r"'a'.*'1.234'.*--decimal"):
-        read(tmp_path, content).frame()
-    assert list(read(tmp_path, content, decimal=",").frame()["a"]) == [1234, 2500]
 
 
 @pytest.mark.parametrize(
@@ -96,16 +63,6 @@ def test_an_ambiguous_number_needs_the_decimal_mark(tmp_path):
 def test_a_broken_file_gets_its_cause(tmp_path, content, message):
     with pytest.raises(InputError, match=message):
         read(tmp_path, content).frame()
-
-
-def test_formulas_and_codes_stay_text(tmp_path):
-    cells = pd.DataFrame({"=name": ["=1+1", "{=A1}", "@home"], "code": ["007", "010", "3"], "x": ["-1.5", "2", "3"]})
-    write_table(cells, tmp_path / "out.csv")
-    assert (tmp_path / "out.csv").read_text().splitlines()[:2] == ["'=name,code,x", "'=1+1,007,-1.5"]
-    write_table(cells, tmp_path / "out.xlsx")
-    sheet = openpyxl.load_workbook(tmp_path / "out.xlsx").active
-    assert [cell.value for cell in sheet[2]] == ["=1+1", "007", -1.5]
-    assert {cell.data_type for cell in sheet["A"]} == {"s"}
 
 
 @pytest.mark.parametrize(
@@ -133,11 +90,61 @@ def test_a_nul_byte_is_not_text(tmp_path):
         read(tmp_path, CLEAN * 9 + "1,\0,2\n")
 
 
-def test_the_files_of_a_parquet_folder_may_differ_in_types_but_not_in_columns(tmp_path):
-    pd.DataFrame({"size": [1, 2], "town": None}).to_parquet(tmp_path / "a.parquet")
-    pd.DataFrame({"size": [2.5, 3], "town": "Bern"}, index=[7, 3]).to_parquet(tmp_path / "b.parquet")
-    frame = read_table(tmp_path).frame()
-    assert frame.to_dict("list") == {"size": [1, 2, 2.5, 3], "town": ["", "", "Bern", "Bern"]}
-    pd.DataFrame({"Size": [4], "town": "Bern"}).to_parquet(tmp_path / "c.parquet")
-    with pytest.raises(InputError, match=r"c\.parquet do not both have 'Size' and 'size'"):
-        read_table(tmp_path)
+SPACED = [row.replace(",", " ") for row in ["x,w,y", *ROWS]]
+ALIGNED = ["".join(cell.rjust(9) for cell in row.split()) for row in SPACED]
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        SPACED,
+        ALIGNED,
+        ["".join(cell.ljust(9) for cell in row.split()) for row in SPACED],
+        ['"x" "w" "y"', *(f'"{i}" {row}' for i, row in enumerate(SPACED[1:]))],
+        ["x w y", *(f"{i} {row}" for i, row in enumerate(SPACED[1:]))],
+        ['"x" "w" "y"', *(f'"{i}" {row.replace(".", ",")}' for i, row in enumerate(SPACED[1:]))],
+        ["Yields of plots", "", *SPACED],
+        ["# Measured in May", *SPACED],
+        ["# x w y", *SPACED[1:]],
+        ["# Measured in May, 2020", "# x w y", *SPACED[1:]],
+        ["Yields of the plots, first trial", "", *ALIGNED, "", "Source: the survey"],
+        [row.replace(" ", "\t", 1) for row in SPACED[:1]] + SPACED[1:],
+    ],
+)
+def test_spaces_between_cells(tmp_path, lines):
+    assert_rows(read(tmp_path, "\r\n".join(lines), "table.dat"))
+
+
+def test_text_in_a_table_from_r(tmp_path):
+    table = read(tmp_path, '"town name" "x"\n"1" "San José" 1.5\n"2" "a \\"b\\" c" NA\n"3" "" 2\n', "r.txt")
+    assert list(table.cells["town name"]) == ["San José", 'a "b" c', ""]
+    assert_allclose(table.numbers("x"), [1.5, np.nan, 2])
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["full name", "Ann Lee", "Bob Ray", "Cy Moe"],
+        ["net weight", "3 kg", "4 kg", "7 kg"],
+        ["when", "2024-01-05 10:00", "2024-01-06 11:00", "2024-01-07 12:00"],
+        ["x", "1,5", "2,25", "3"],
+    ],
+)
+def test_one_column_is_not_cut_up(tmp_path, lines):
+    assert read(tmp_path, "\n".join(lines)).cells.to_dict("list") == {lines[0]: lines[1:]}
+
+
+@pytest.mark.parametrize("delimiter", [",", ";", "\t", " "])
+@pytest.mark.parametrize("row", [0, 2, 149])
+def test_a_quoted_cell_of_several_lines(tmp_path, delimiter, row):
+    frame = pd.DataFrame({"x": np.arange(150) / 2, "address": ["Bern", "Oslo"] * 75})
+    frame.loc[row, "address"] = 'The "Shop"\nUnit 2, Main St\n\nTown, UK'
+    table = read(tmp_path, frame.to_csv(index=False, sep=delimiter))
+    assert table.frame().to_dict("list") == frame.to_dict("list")
+
+
+@pytest.mark.parametrize(
+    ("cell", "text"), [("'a, b'", "a, b"), ('"a \\"b\\", c"', 'a "b", c'), ('5" disk', '5" disk'), ("it's", "it's")]
+)
+def test_other_ways_to_quote(tmp_path, cell, text):
+    assert list(read(tmp_path, "x,t,y\n" + f"1,{cell},3\n2,c,4\n" * 5).cells["t"]) == [text, "c"] * 5

@@ -1,0 +1,56 @@
+"""The order of day and month."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from saved_tables import read, read_column
+
+from clusterwise import InputError, PartialLinearRegressor
+
+OPEN = ["01/02/2024", "03/04/2024", "05/06/2024"]
+
+
+@pytest.mark.parametrize("spelling", ["%d/%m/%Y", "%m/%d/%Y", "%d.%m.%y", "%m/%d/%Y 00:00", "%b-%y"])
+@pytest.mark.parametrize(("n", "step"), [(30, "MS"), (12, "MS"), (12, "QS")])
+def test_the_first_of_each_month(tmp_path, spelling, n, step):
+    months = pd.date_range("2021-01-01", periods=n, freq=step)
+    days = (months - months[0]).days.to_numpy(dtype=float)
+    cells = pd.DataFrame({"x": months.strftime(spelling)})
+    model = PartialLinearRegressor().fit(cells, days)
+    assert model.coef_[0, 0] == pytest.approx(1)
+    assert model.predict(cells[2:3]) == pytest.approx(days[2])
+    from_file = read_column(tmp_path, cells["x"]).frame(["x"])
+    assert PartialLinearRegressor().fit(from_file, days).coef_[0, 0] == pytest.approx(1)
+
+
+@pytest.mark.parametrize("cells", [OPEN, ["01/02/2024", "01/03/2024", "01/04/2024"], ["01/07/2022", "01/07/2023"]])
+def test_an_open_order_is_asked_for(tmp_path, cells):
+    with pytest.raises(InputError, match=r"'x'.*row 1.*--date-order"):
+        read_column(tmp_path, cells).frame()
+
+
+@pytest.mark.parametrize(("order", "first"), [("dmy", "2024-02-01"), ("mdy", "2024-01-02")])
+def test_the_option_settles_the_order(tmp_path, order, first):
+    column = read_column(tmp_path, [*OPEN, "NA"], date_order=order).frame()["x"]
+    assert column[0] == pd.Timestamp(first)
+    assert column.isna().tolist() == [False, False, False, True]
+
+
+def test_another_column_settles_the_order(tmp_path):
+    table = read(tmp_path, "start,end\n01/02/2024,25/02/2024\n03/04/2024,05/04/2024\n")
+    assert table.frame()["start"][0] == pd.Timestamp("2024-02-01")
+    assert "day first" in " ".join(table.notes)
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        ([*["25/12/2024"] * 9, "soon"], "row 10 has 'soon'"),
+        (["25/12/2024", "26/12/2024", "12/27/2024"], "row 3.*other way round"),
+        ([f"Jan-{day:02}" for day in range(1, 20)], "a day or a year"),
+    ],
+)
+def test_faulty_dates_are_refused_and_not_left_out(cells, message):
+    frame = pd.DataFrame({"when": cells, "x": np.arange(len(cells))})
+    with pytest.raises(InputError, match=message):
+        PartialLinearRegressor().fit(frame, frame["x"])

@@ -1,0 +1,122 @@
+"""What a cell means as a number."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from saved_tables import X, read, read_column
+
+from clusterwise import ClusterwiseWarning, InputError, PartialLinearRegressor
+
+
+def test_an_ambiguous_number_needs_the_decimal_mark(tmp_path):
+    content = "a;b\n1.234;1\n2.500;2\n"
+    with pytest.raises(InputError, match=r"'a'.*'1.234'.*--decimal"):
+        read(tmp_path, content).frame()
+    assert list(read(tmp_path, content, decimal=",").frame()["a"]) == [1234, 2500]
+
+
+@pytest.mark.parametrize(
+    ("style", "factor"),
+    [
+        *[(style, 1) for style in ("US${}", "R$ {}", "A${}", "CHF {}", "Rs. {}", "R{}", "kr {}", "{} zł", "{}EUR")],
+        *[(style, 1) for style in ("{} kg", "{}m", "{} °C", "{} km/h", "{} m²", "{} µg/L", "{} sq ft", "{} K")],
+        *[(style, 1) for style in ("${}/kg", "{} mg/100g", "{} m s-1", "{}A", "{} years", "₩{}", "${} CAD")],
+        *[(style, 1e3) for style in ("{}k", "{}K", "${}k", "{} thousand", "{} k€")],
+        *[(style, 1e6) for style in ("{}M", "£{}m", "{} Mio. €", "{} million", "USD {}M", "{}M EUR")],
+        *[(style, 1e9) for style in ("{}bn", "${}B", "{}B")],
+        *[(style, -1) for style in ("-US${}", "CHF -{}", "({} EUR)", "−{} kg", "$({})")],
+    ],
+)
+@pytest.mark.parametrize("mark", ".,")
+def test_one_format_throughout_is_a_number(tmp_path, style, factor, mark):
+    table = read_column(tmp_path, [*(style.format(str(x).replace(".", mark)) for x in X), "n/a"])
+    assert_allclose(table.frame()["x"], factor * np.array([*X, np.nan]))
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["950", "1.2k", "3.5M", "2m", "1B"], [950, 1200, 3.5e6, 2e6, 1e9]),
+        (["1 day", "2 days", "0", "14 Days"], [1, 2, 0, 14]),
+        (["500g", "250g", "75g"], [500, 250, 75]),
+        (["1,200.50 EUR", "€3"], [1200.5, 3]),
+        (["12,-", "13,50", "1.200,-"], [12, 13.5, 1200]),
+        ([" $-   ", " $1.25 ", " $(2.50)"], [0, 1.25, -2.5]),
+        (["-   €", "1,25 €"], [0, 1.25]),
+        (["CHF -", "CHF 1'250.50"], [0, 1250.5]),
+        ([" 1.50 ", " -   ", "-"], [1.5, 0, np.nan]),
+        (["<2", "< 2", "≤1", "3.5", ">100"], [1, 1, 0.5, 3.5, 100]),
+        (["<0,5 mg/L", "<0,5 mg/L", "0,7 mg/L"], [0.25, 0.25, 0.7]),
+    ],
+)
+def test_columns_of_several_spellings(tmp_path, cells, values):
+    assert_allclose(read_column(tmp_path, cells).frame()["x"], values)
+
+
+@pytest.mark.parametrize("mark", ["***", "*", "*******", "#####", "#DIV/0!", "#VALUE!", "#NAME?", "#WERT!", "#NV"])
+def test_marks_for_a_gap(tmp_path, mark):
+    assert_allclose(read_column(tmp_path, [mark, *X, mark]).frame()["x"], [np.nan, *X, np.nan])
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["1A", "2B", "3A", "4C"],
+        ["1A", "2A", "3A"],
+        ["1B", "2B", "3B"],
+        ["3G", "4G", "5G"],
+        [f"{row}{seat}" for row in range(1, 9) for seat in "ABKM"],
+        ["1st", "2nd", "3rd", *(f"{n}th" for n in range(4, 21))],
+        ["Q1", "Q2", "Q3"],
+        ["SKU 12", "SKU 13", "SKU 27"],
+        ["E11.9", "E10.1", "E66.0"],
+        ["<=50K", ">50K"],
+        ["<18", "18-64", ">64"],
+        ["1", "2", "3", ">3"],
+        ["1 week", "1 month", "2 years"],
+        ["10 mg", "20 mg", "placebo"],
+        ["*", "**", "***"],
+        [f"{n} {street} St" for n in range(1, 20) for street in ("Oak", "Elm")],
+    ],
+)
+def test_codes_stay_labels(tmp_path, cells):
+    assert list(read_column(tmp_path, cells * 4).frame()["x"]) == cells * 4
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        ([*(f"{x} kg" for x in X), "500 g"], "mixes the units 'g' and 'kg'"),
+        (["$5", "€6", "$7"], "mixes the units 'EUR' and 'USD'"),
+        ([*X, "12x"], "row 25 has '12x'"),
+        ([*(f"{x} kg" for x in X), "heavy"], "row 25 has 'heavy'"),
+        ([*["<LOD"] * 40, *X], "'<LOD'.*write the detection limit"),
+    ],
+)
+def test_what_is_not_one_format_is_refused(tmp_path, cells, message):
+    with pytest.raises(InputError, match=message):
+        read_column(tmp_path, cells).frame()
+
+
+def test_the_convention_for_limits_is_stated(tmp_path):
+    cells = ["<8" if x < 8 else str(x) for x in X]
+    values = np.array([4 if x < 8 else x for x in X])
+    table = read_column(tmp_path, cells)
+    assert_allclose(table.frame()["x"], values)
+    assert "half the limit" in " ".join(table.notes)
+    with pytest.warns(ClusterwiseWarning, match="half the limit"):
+        model = PartialLinearRegressor().fit(pd.DataFrame({"x": cells}), 3 * values)
+    assert model.coef_[0, 0] == pytest.approx(3)
+
+
+def test_an_estimator_reads_units_in_a_frame():
+    model = PartialLinearRegressor().fit(pd.DataFrame({"x": [f"{x} kg" for x in X]}), 3 * np.array(X))
+    assert model.predict(pd.DataFrame({"x": ["2 kg"]})) == pytest.approx(6)
+    assert "in kg" in " ".join(model.summary()["notes"])
+
+
+def test_an_estimator_names_all_the_columns_at_fault():
+    frame = pd.DataFrame({"a": [*X, "twelve"], "b": ["many", *X]})
+    with pytest.raises(InputError, match=r"'a'.*'twelve'.*'b'.*'many'"):
+        PartialLinearRegressor().fit(frame, np.arange(25))

@@ -1,0 +1,89 @@
+"""Which rows are data."""
+
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from saved_tables import ROWS, X, assert_rows, read
+
+from clusterwise import InputError
+from clusterwise.files import _pieces, read_parts
+
+HEADER = "x,w,y"
+
+
+@pytest.mark.parametrize(
+    ("lines", "note"),
+    [
+        ([HEADER, *ROWS, "Source: the yearly survey"], "1 line below"),
+        ([HEADER, *ROWS, ",,", "Source: ONS,,", "2020 figures are provisional,,"], "2 lines below"),
+        ([HEADER, *ROWS, "Data from the survey, 2020, table 3"], "1 line below"),
+        ([HEADER, *ROWS, "Source:,ONS"], "1 line below"),
+        ([HEADER, *ROWS, "", "Notes", "1. Rounded to the nearest cent", "* estimated"], "3 lines below"),
+        ([HEADER, *ROWS, "(24 rows affected)"], "1 line below"),
+        ([HEADER, *ROWS, "Total,36,828", "© The office"], "totals"),
+        ([HEADER, "mg/L,m2,kg", *ROWS], "units"),
+        ([HEADER, "[1000 t],,(%)", *ROWS], "units"),
+        ([HEADER, "°C,-,1/s", *ROWS], "units"),
+        ([HEADER, "kg,kg,kg", *ROWS], "units"),
+        ([HEADER, *ROWS[:9], HEADER, *ROWS[9:], HEADER], "repeated"),
+        ([HEADER, *ROWS[:9], f"\ufeff{HEADER}", *ROWS[9:]], "repeated"),
+        (["Plots", HEADER, "m,m,kg", *ROWS[:9], "Plots", HEADER, "m,m,kg", *ROWS[9:]], "repeated"),
+        ([HEADER, *ROWS[:9], "# the second day", *ROWS[9:]], "comments"),
+        (["Exported,2024-05-01", "Rows,24", "", HEADER, *ROWS], "3 lines above"),
+        (["# made, as ever, by hand", HEADER, *ROWS], "1 line above"),
+        (["Inputs,,Output", HEADER, *ROWS], "1 line above"),
+    ],
+)
+def test_what_is_not_data_is_passed_over_with_a_note(tmp_path, lines, note):
+    table = read(tmp_path, "\n".join(lines))
+    assert_rows(table)
+    assert note in " ".join(table.notes)
+
+
+@pytest.mark.parametrize(
+    "row", ["United Arab Emirates,,", "Bern,NA,NA", "Bern,***,***", "#7 by the lake,1,2", "Note: moved,1,2", ",<2,<3"]
+)
+@pytest.mark.parametrize("position", [0, 6])
+def test_an_odd_row_of_data_is_kept(tmp_path, row, position):
+    rows = [f"{town},{i},{i}.5" for i, town in enumerate(["Bern", "Switzerland", "Oslo"] * 2)]
+    rows.insert(position, row)
+    table = read(tmp_path, "\n".join(["town,x,y", *rows]))
+    assert (len(table.cells), table.notes) == (7, [])
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        ([HEADER, *ROWS, "4.5,2"], "Line 26"),
+        ([HEADER, *ROWS, "", "Another table", "a,b", "1,2"], "Line 27"),
+        ([HEADER, *ROWS, "not yet measured,1,2"], "row 25 has 'not yet measured'"),
+        ([HEADER, "twelve,1,2", *ROWS], "row 1 has 'twelve'"),
+        (["town,x", "Bern,abc", *["Bern,1.5", "Oslo,2"] * 3], "row 1 has 'abc'"),
+    ],
+)
+def test_a_faulty_row_is_not_taken_for_a_remark(tmp_path, lines, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, "\n".join(lines)).frame()
+
+
+def test_names_on_two_rows_are_joined_where_they_repeat(tmp_path):
+    table = read(tmp_path, "site,Sales,,Cost,\n,Q1,Q2,Q1,Q2\na,1,2,3,4\nb,5,6,7,9\n")
+    assert table.names == ["site", "Sales Q1", "Sales Q2", "Cost Q1", "Cost Q2"]
+
+
+def test_a_file_without_names_loses_no_row(tmp_path):
+    table = read(tmp_path, "\n".join(ROWS).replace(",", "  "))
+    assert_allclose(table.numbers("V1"), X)
+    assert read(tmp_path, "850,852,854,856\n1,5,2,4\n").names == ["850", "852", "854", "856"]
+
+
+@pytest.mark.parametrize("delimiter", [",", " "])
+@pytest.mark.parametrize("piece_bytes", [700, 1100, 1500])
+def test_pieces_pass_over_the_same_rows(tmp_path, monkeypatch, delimiter, piece_bytes):
+    monkeypatch.setattr(_pieces, "_PIECE_BYTES", piece_bytes)
+    lines = [*[HEADER, "m,m,kg", *ROWS] * 8, "", "Source: the yearly survey"]
+    whole = read(tmp_path, "\n".join(lines).replace(",", delimiter))
+    pieces = [table for part in read_parts(tmp_path / "table.csv") for table in part()]
+    assert len(pieces) > 1
+    assert len(whole.cells) == 8 * len(ROWS)
+    pd.testing.assert_frame_equal(pd.concat([table.cells for table in pieces], ignore_index=True), whole.cells)
