@@ -23,12 +23,13 @@ from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils import _safe_indexing, get_tags
 
 from clusterwise._auto.estimator import AutoClusterwiseRegressor
-from clusterwise._base import arguments
+from clusterwise._base import arguments, screening
 from clusterwise._base.regressor import TableRegressor
 from clusterwise._core.types import Floats
 from clusterwise._core.weighted import mean_square
 from clusterwise._cplr.estimator import PreclusteredRegressor
 from clusterwise._data.rows import Rows
+from clusterwise._data.schema import Schema
 from clusterwise._data.space import Space
 from clusterwise._data.training import read_targets, training_rows
 from clusterwise._latent.estimator import LatentClassRegressor
@@ -166,6 +167,7 @@ def compare(
     sample_weight: Any = None,
     groups: Any = None,
     times: Any = None,
+    keep_wild: bool = False,
     random_state: Any = 0,
     n_jobs: int | None = -1,
 ) -> Comparison:
@@ -185,13 +187,23 @@ def compare(
         Rows of one group are held out together. Without groups, so are the copies of one record.
     times : array of shape (n,), optional
         The later half of the rows is cut into the folds, and each is predicted from all earlier rows, once.
+    keep_wild : bool, default=False
+        Also use the rows with a cell that would be taken for a slip or for a code for a gap.
     random_state : int or None, default=0
     n_jobs : int, default=-1
         For this package's methods. Fits run one after another, so that their times can be compared.
     """
     candidates = _candidates(methods)
     rng = arguments.generator(random_state)
-    _, rows = training_rows(X, read_targets(y, "compare", several=True)[1], sample_weight, "compare", groups, times)
+    targets, values = read_targets(y, "compare", several=True)
+    schema, rows = training_rows(X, values, sample_weight, "compare", groups, times)
+    if keep_wild:
+        candidates = {
+            name: clone(method).set_params(keep_wild=True) if isinstance(method, TableRegressor) else method
+            for name, method in candidates.items()
+        }
+    else:
+        rows = _without_wild_rows(rows, schema, targets)
     folds = _folds(rows, arguments.whole("n_folds", n_folds, 2), arguments.whole("n_repeats", n_repeats, 1), rng)
     seed = int(rng.integers(2**31))
     results = {}
@@ -215,6 +227,20 @@ def compare(
     against_best = tests[tests["better"] == order[0]].set_index("worse")[names[-2:]].astype(float)
     table = pd.DataFrame({"mse": errors.mean(), "mse_sd": errors.std()}).join([costs, against_best])
     return Comparison(table.rename_axis("method"), errors, tests)
+
+
+def _without_wild_rows(rows: Rows, schema: Schema, targets: list[str]) -> Rows:
+    """They get a weight of 0. Some methods are given X as it is, where a gap cannot be put in."""
+    screen = screening.find_screen(rows, has_target=True)
+    cells = screening.wild_cells(screen, rows)
+    weight = rows.weight.copy()
+    for each in cells:
+        weight[each.rows] = 0
+    if screen:
+        found = "; ".join(screening.described(screen, cells, schema, targets))
+        message = f"Left out with their rows, as they lie far from the rest of their columns: {found}."
+        warnings.warn(message, ClusterwiseWarning, stacklevel=3)
+    return replace(rows, weight=weight)
 
 
 def _folds(rows: Rows, n_folds: int, n_repeats: int, rng: np.random.Generator) -> list[Split]:

@@ -40,6 +40,8 @@ class AutoClusterwiseRegressor(TableRegressor):
         Trades time for accuracy.
     validate : bool, default=True
         Also measure the error on held-out rows, for the summary and for `predict_interval`.
+    keep_wild : bool, default=False
+        Fit cells such as 99999 as they are, where they would be taken for slips or for codes for a gap.
     random_state : int or None, default=0
     n_jobs : int, default=-1
         Threads; -1 is one per core. The result does not depend on it.
@@ -64,6 +66,7 @@ class AutoClusterwiseRegressor(TableRegressor):
         correction: str | None = "auto",
         effort: str = "normal",
         validate: bool = True,
+        keep_wild: bool = False,
         random_state: Any = 0,
         n_jobs: int | None = -1,
     ) -> None:
@@ -71,6 +74,7 @@ class AutoClusterwiseRegressor(TableRegressor):
         self.correction = correction
         self.effort = effort
         self.validate = validate
+        self.keep_wild = keep_wild
         self.random_state = random_state
         self.n_jobs = n_jobs
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,6 @@ from clusterwise._core.weighted import Scaling, quantiles
 from clusterwise._data.chunks import Chunks
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
-from clusterwise._data.wild import fitting_limits, within
 from clusterwise._parts.allocation.protocol import by_falling_size
 from clusterwise._parts.bounds import Bounds
 from clusterwise._parts.features import Features
@@ -125,7 +123,6 @@ def fit_auto(
 ) -> Auto:
     equation_rng, correction_rng = rng.spawn(2)
     everything = rows
-    rows = within(rows, fitting_limits(rows))
     sizes = [size for size in sizes if size * 2 * LEAST_CLUSTER_ROWS <= len(rows)] or sizes[:1]
     tuning = rows.sample(_MOST_TUNING_ROWS, rng)
     folds = splits(tuning, effort.held_rows, rng) if len(rows) >= _LEAST_TUNING_ROWS else []
@@ -162,9 +159,6 @@ def _screened(features: Features, rows: Rows, rng: np.random.Generator) -> Featu
 
 def refit_equations(model: Auto, chunks: Chunks, sample: Rows) -> Auto:
     unit = float(sample.weight.mean())
-    limits = fitting_limits(sample)
-    sample = within(sample, limits)
-    chunks = chunks.narrowed(partial(within, limits=limits))
     readable = model.readable
     centre = float(sample.y.mean())
     scale = float(sample.y.std()) or 1.0

@@ -15,7 +15,6 @@ from clusterwise._core.types import Floats, Integers
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
 from clusterwise._data.training import training_rows
-from clusterwise._summary.columns import wild_notes
 from clusterwise._summary.derive import summarise
 from clusterwise._summary.describe import describe_clustering
 from clusterwise._summary.plot_data import plot_data_of
@@ -41,9 +40,10 @@ class TableClusterer(ClusterMixin, TableEstimator):
         """Cluster the rows of an array or data frame. `y` is ignored."""
         self._forget()
         self._schema, given = training_rows(X, None, sample_weight, type(self).__name__)
+        given, notes = self._screened(given, [])
         with single_threaded_libraries():
             self._fit_rows(given.canonical()[0], arguments.generator(self.random_state))
-        self._describe(given, wild_notes(given, self._schema, []))
+        self._describe(given, notes)
         return self
 
     def _describe(self, given: Rows, notes: list[Note]) -> None:

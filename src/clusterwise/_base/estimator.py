@@ -13,8 +13,10 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from clusterwise._base import arguments, screening
 from clusterwise._base.dask import predicts_dask
 from clusterwise._base.refining import results_of_all_rows
+from clusterwise._core.notes import Note
 from clusterwise._core.numbering import row_number
 from clusterwise._core.parallel import single_threaded_libraries
 from clusterwise._core.types import Floats, Integers, Mask
@@ -25,6 +27,7 @@ from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Schema
 from clusterwise._data.statistics import TableStatistics, cluster_sizes
 from clusterwise._data.training import check_lengths, read_weights
+from clusterwise._data.wild import Screen
 from clusterwise._storage.archive import write_model
 from clusterwise._summary.plot_data import PlotData
 from clusterwise._summary.results import Results
@@ -42,6 +45,7 @@ class TableEstimator(BaseEstimator):
 
     sample_rows: ClassVar[int] = 40_000
     """The rows that a fit to a larger Dask collection or file starts from."""
+    keep_wild: bool = False
     _method: ClassVar[str]
     _title: ClassVar[str]
     _numbered_by_labels: ClassVar[bool] = True
@@ -63,6 +67,18 @@ class TableEstimator(BaseEstimator):
         for name in ("_results", "_model", "labels_"):
             self.__dict__.pop(name, None)
         self.metadata_: dict[str, Any] = {}
+
+    def _screened(self, given: Rows, targets: list[str]) -> tuple[Rows, list[Note]]:
+        """The rows with their wild cells set aside, and notes that name those. The schema follows."""
+        if arguments.one_of("keep_wild", self.keep_wild, (True, False)):
+            return given, []
+        screen = screening.find_screen(given, has_target=bool(targets))
+        if not screen:
+            return given, []
+        notes = screening.wild_notes(screen, screening.wild_cells(screen, given), self._schema, targets)
+        rows = screening.screened(screen, given)
+        self._schema = screening.with_ranges(screening.with_codes(self._schema, screen), rows)
+        return rows, notes
 
     @property
     def n_features_in_(self) -> int:
@@ -120,9 +136,8 @@ class TableEstimator(BaseEstimator):
         self._check_arguments(given)
         log.info("Reading all rows")
         refined = copy.copy(self)  # so that a failure leaves the model as it was
-        with single_threaded_libraries(), kept(given, self._chunk, getattr(self, "n_jobs", 1)) as chunks:
-            statistics = TableStatistics.take(chunks, _DESCRIBED_ROWS)
-            refined._schema = statistics.widened(self._schema)
+        with single_threaded_libraries(), kept(given, self._chunk, getattr(self, "n_jobs", 1)) as all_chunks:
+            chunks, statistics, notes = refined._screened_chunks(all_chunks)
             remark = refined._refit(chunks, statistics)
             log.info("Counting the clusters")
             sizes = cluster_sizes(chunks, refined._labels_of, self.n_clusters_)
@@ -131,10 +146,23 @@ class TableEstimator(BaseEstimator):
             refined._redescribe(statistics.sample, order)
         n_sample_rows = self._results.n_sample_rows or self._results.n_rows
         refined._results = results_of_all_rows(
-            refined._results, sizes[:, order], statistics, self._schema, n_sample_rows, remark
+            refined._results, sizes[:, order], statistics, self._schema, n_sample_rows, remark, notes
         )
         self.__dict__.update(vars(refined))
         return self
+
+    def _screened_chunks(self, chunks: Chunks) -> tuple[Chunks, TableStatistics, list[Note]]:
+        """As `_screened`, with the statistics of the rows that remain."""
+        targets = list(self._results.targets)
+        statistics = TableStatistics.take(chunks, _DESCRIBED_ROWS)
+        screen = Screen() if self.keep_wild else screening.screen_of_chunks(chunks, statistics.sample, bool(targets))
+        notes = []
+        if screen:
+            notes = screening.wild_notes(screen, screening.wild_cells_of_chunks(screen, chunks), self._schema, targets)
+            chunks = chunks.narrowed(screen.tame)
+            statistics = TableStatistics.take(chunks, _DESCRIBED_ROWS)
+        self._schema = statistics.widened(screening.with_codes(self._schema, screen))
+        return chunks, statistics, notes
 
     def _check_arguments(self, data: dict[str, Any]) -> None:
         known = list(inspect.signature(self.fit).parameters)
@@ -182,7 +210,7 @@ class TableEstimator(BaseEstimator):
 
     def _encode(self, X: Any) -> Floats:
         check_is_fitted(self)
-        encoded = self._schema.encode(Frame(X), type(self).__name__)
+        encoded = self._schema.without_codes(self._schema.encode(Frame(X), type(self).__name__))
         outside = self._schema.outside(encoded)
         if outside.any():
             rows = list(map(row_number, np.flatnonzero(outside.any(axis=1))))

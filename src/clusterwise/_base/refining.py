@@ -6,12 +6,17 @@ from clusterwise._core.notes import Note
 from clusterwise._core.types import Floats
 from clusterwise._data.schema import Schema
 from clusterwise._data.statistics import TableStatistics
-from clusterwise._summary.columns import wild_notes
 from clusterwise._summary.results import Results
 
 
 def results_of_all_rows(
-    results: Results, sizes: Floats, statistics: TableStatistics, sample_schema: Schema, n_sample_rows: int, remark: str
+    results: Results,
+    sizes: Floats,
+    statistics: TableStatistics,
+    sample_schema: Schema,
+    n_sample_rows: int,
+    remark: str,
+    wild_notes: list[Note],
 ) -> Results:
     """`results` describe a sample. `sizes` (2, K) holds the clusters' rows and weights in the whole table."""
     clusters = tuple(
@@ -21,7 +26,7 @@ def results_of_all_rows(
     origin = f"The search, the rules and any error on unseen rows come from a sample of {n_sample_rows:,} rows."
     notes = (
         Note(f"{origin} {remark}"),
-        *wild_notes(statistics.sample, sample_schema, list(results.targets), statistics.ends),
+        *wild_notes,
         *statistics.missed_by(sample_schema),
         *results.notes,
     )

@@ -24,9 +24,8 @@ from clusterwise._data.rows import Rows
 from clusterwise._data.training import read_targets, training_rows
 from clusterwise._parts.linear import Linear
 from clusterwise._parts.model import Model
-from clusterwise._summary.columns import wild_notes
 from clusterwise._summary.derive import summarise_regression
-from clusterwise._summary.describe import describe_regression, with_unseen_errors
+from clusterwise._summary.describe import absent_notes, describe_regression, with_unseen_errors
 from clusterwise._summary.equations import equations_of, term_names
 from clusterwise._summary.explanation import Explanation, column_contributions
 from clusterwise._summary.plot_data import Scatter, plot_data_of, unseen_scatter
@@ -81,10 +80,18 @@ class TableRegressor(RegressorMixin, TableEstimator):
         """The columns whose kind the arguments decide."""
         return {}
 
+    def _completed(self, rows: Rows) -> Rows:
+        """With their gaps filled, for a method that fills them before it fits."""
+        return rows
+
     def _fit_table(
         self, given: Rows, targets: list[str], procedure_for: Callable[[Rows], Procedure], notes: Sequence[Note] = ()
     ) -> Self:
         """Fit, validate and describe the rows, which are in the user's order."""
+        notes = [*absent_notes(given), *notes]
+        with single_threaded_libraries():
+            given, wild_notes = self._screened(given, targets)
+        given = self._completed(given)
         rows, place = given.canonical()
         split_rng, rng = arguments.generator(self.random_state).spawn(2)
         validate = arguments.one_of("validate", self.validate, (True, False))
@@ -96,7 +103,7 @@ class TableRegressor(RegressorMixin, TableEstimator):
             self.labels_ = self._training_labels(given, place)
             validation = None if held is None else held.errors
             results = describe_regression(self._model, self._schema, given, self.labels_, targets, validation)
-            notes = [*wild_notes(given, self._schema, targets), *results.notes, *notes]
+            notes = [*wild_notes, *results.notes, *notes]
             self._intervals = ()
             unseen = None
             if held is not None:

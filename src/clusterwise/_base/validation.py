@@ -99,7 +99,7 @@ def _held_out(rows: Rows, folds: list[Split], by_fold: list[HeldPredictions]) ->
 
     whole = np.concatenate([each.whole for each in by_fold])
     equations = [each.equations for each in by_fold if each.equations is not None]
-    baseline = np.concatenate([linear_baseline(rows[fold.train], rows.X[fold.test]) for fold in folds])
+    baseline = np.concatenate([linear_baseline(rows[fold.train])(rows.X[fold.test]) for fold in folds])
     errors = Validation(
         scheme=describe_splits(rows, folds),
         n_rows=len(unseen),
@@ -111,8 +111,8 @@ def _held_out(rows: Rows, folds: list[Split], by_fold: list[HeldPredictions]) ->
     return HeldOut(unseen, whole, errors)
 
 
-def linear_baseline(train: Rows, X: Floats) -> Floats:
-    """The predictions (n, q) of one linear model."""
+def linear_baseline(train: Rows) -> Callable[[Floats], Floats]:
+    """One linear model, as a function from X to predictions (n, q)."""
     design = Design.fit(train)
     train = train.sample(max(_BASELINE_CELLS // max(len(design), 1), 10_000), np.random.default_rng(0))
     Z = design(train.X)
@@ -120,5 +120,9 @@ def linear_baseline(train: Rows, X: Floats) -> Floats:
     equations = [fit_linear(scaling(Z), y, train.weight)[0] for y in train.Y.T]
     coef = np.column_stack([each.coef for each in equations])
     intercept = [each.intercept for each in equations]
-    blocks = np.array_split(X, 1 + len(X) * len(design) // _BASELINE_CELLS)
-    return np.concatenate([scaling(design(block)) @ coef + intercept for block in blocks])
+
+    def predict(X: Floats) -> Floats:
+        blocks = np.array_split(X, 1 + len(X) * len(design) // _BASELINE_CELLS)
+        return np.concatenate([scaling(design(block)) @ coef + intercept for block in blocks])
+
+    return predict

@@ -45,7 +45,7 @@ def cluster(
         if method == "bayesian"
         else clusterwise.TypologicalPCA(n_components=counts("--components", components or "auto"))
     )
-    model.set_params(n_clusters=counts("--clusters", clusters), random_state=inputs.seed, n_jobs=inputs.jobs)
+    model.set_params(n_clusters=counts("--clusters", clusters), **inputs.settings)
     with progress(), about(data):
         job_of = partial(Job, model, target=(), options=inputs, roles={}, given={})
         scale.fit(model, data, reading, "cluster", job_of, False, inputs.seed)

@@ -51,7 +51,5 @@ def compare(
         job = Job(None, table, (target,), inputs, {"groups": group, "times": time}, {})
         with noting(table):
             arguments = job.arguments([table.find(target)])
-        result = clusterwise.compare(
-            **arguments, methods=names, n_folds=folds, n_repeats=repeats, random_state=inputs.seed, n_jobs=inputs.jobs
-        )
+        result = clusterwise.compare(**arguments, methods=names, n_folds=folds, n_repeats=repeats, **inputs.settings)
     print(result.to_json() if json else result.to_text())

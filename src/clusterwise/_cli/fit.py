@@ -58,7 +58,7 @@ def fit(
     if bool(target) == bool(latent.formula and not latent.formula.lstrip().startswith("~") and "~" in latent.formula):
         raise InputError("Name the column to predict once: with --target, or on the left of --formula.")
     model = methods.build_estimator(method, counts("--clusters", clusters), given)
-    model.set_params(random_state=inputs.seed, n_jobs=inputs.jobs)
+    model.set_params(**inputs.settings)
     with progress(), about(data):
         job_of = partial(Job, model, target=target, options=inputs, roles={"groups": group, "times": time}, given=given)
         scale.fit(model, data, reading, method, job_of, group is not None, inputs.seed)

@@ -90,10 +90,17 @@ class Inputs:
     """Columns whose values are labels, even where they look like numbers."""
     weight: str | None = None
     """A column of row weights."""
+    keep_wild: Flag = False
+    """Fit cells such as 99999 as they are, where they would be taken for slips or for codes for a gap."""
     seed: int = 0
     """Fixes the result."""
     jobs: int = -1
     """The cores to use; -1 is all. The result does not depend on it."""
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The arguments that every estimator takes."""
+        return {"keep_wild": self.keep_wild, "random_state": self.seed, "n_jobs": self.jobs}
 
     def check(self) -> None:
         if self.jobs == 0 or self.seed < 0:

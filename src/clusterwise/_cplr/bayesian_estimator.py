@@ -31,6 +31,8 @@ class BayesianClustering(TableClusterer):
         The most EM iterations of a start.
     tol : float, default=1e-4
         A start ends when an iteration gains less log-likelihood than this per row.
+    keep_wild : bool, default=False
+        Fit cells such as 99999 as they are, where they would be taken for slips or for codes for a gap.
     random_state : int or None, default=0
     n_jobs : int, default=-1
         Starts that run at once; -1 is one per core. The result does not depend on it.
@@ -61,6 +63,7 @@ class BayesianClustering(TableClusterer):
         n_init: int = 8,
         max_iter: int = 200,
         tol: float = 1e-4,
+        keep_wild: bool = False,
         random_state: Any = 0,
         n_jobs: int | None = -1,
     ) -> None:
@@ -68,6 +71,7 @@ class BayesianClustering(TableClusterer):
         self.n_init = n_init
         self.max_iter = max_iter
         self.tol = tol
+        self.keep_wild = keep_wild
         self.random_state = random_state
         self.n_jobs = n_jobs
 

@@ -39,6 +39,8 @@ class PreclusteredRegressor(TableRegressor):
         standardised columns. From a list, each cluster picks by cross-validation.
     validate : bool, default=True
         Also measure the error on held-out rows, for the summary.
+    keep_wild : bool, default=False
+        Fit cells such as 99999 as they are, where they would be taken for slips or for codes for a gap.
     random_state : int or None, default=0
         Seeds this package's parts, and other estimators whose own `random_state` is None.
     n_jobs : int, default=-1
@@ -62,12 +64,14 @@ class PreclusteredRegressor(TableRegressor):
         local_model: Any = None,
         *,
         validate: bool = True,
+        keep_wild: bool = False,
         random_state: Any = 0,
         n_jobs: int | None = -1,
     ) -> None:
         self.clusterer = clusterer
         self.local_model = local_model
         self.validate = validate
+        self.keep_wild = keep_wild
         self.random_state = random_state
         self.n_jobs = n_jobs
 

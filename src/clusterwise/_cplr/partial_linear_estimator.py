@@ -39,6 +39,8 @@ class PartialLinearRegressor(TableRegressor):
         Drop terms by backward elimination while that lowers BIC.
     validate : bool, default=True
         Also measure the error on held-out rows, for the summary.
+    keep_wild : bool, default=False
+        Fit cells such as 99999 as they are, where they would be taken for slips or for codes for a gap.
     random_state : int or None, default=0
     """
 
@@ -54,6 +56,7 @@ class PartialLinearRegressor(TableRegressor):
         alpha: float | str = "auto",
         eliminate: bool = False,
         validate: bool = True,
+        keep_wild: bool = False,
         random_state: Any = 0,
     ) -> None:
         self.kernel = kernel
@@ -62,6 +65,7 @@ class PartialLinearRegressor(TableRegressor):
         self.alpha = alpha
         self.eliminate = eliminate
         self.validate = validate
+        self.keep_wild = keep_wild
         self.random_state = random_state
 
     def _local_model(self) -> PartialLinear:

@@ -1,7 +1,6 @@
 """Carrying the equations of a sample on to all the rows, through sums of cross-products over chunks."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,6 @@ from clusterwise._cplr.partial_linear import PartialLinearFit
 from clusterwise._cplr.smoother import fit_smoother
 from clusterwise._data.chunks import Chunks
 from clusterwise._data.rows import Rows
-from clusterwise._data.wild import fitting_limits, within
 from clusterwise._parts.grams import cluster_grams
 from clusterwise._parts.linear import Linear, ridge_solve
 
@@ -22,8 +20,6 @@ _ANCHOR = 10.0  # rows that hold a cluster's slopes where the sample put them
 def refit_equations(model: Preclustered, chunks: Chunks, sample: Rows) -> Preclustered:
     """The memberships stay."""
     unit = float(sample.weight.mean())
-    limits = fitting_limits(sample)
-    sample = within(sample, limits)
     # Taken out of the model, so that its smoothers do not travel to every worker.
     allocation = model.allocation
     design = model.design
@@ -33,7 +29,7 @@ def refit_equations(model: Preclustered, chunks: Chunks, sample: Rows) -> Preclu
         mass = allocation.membership(rows.X) * rows.weight[:, None] / unit
         return cluster_grams(scaling(design(rows.X)), rows.Y, mass)
 
-    totals = chunks.narrowed(partial(within, limits=limits)).total_in_blocks(grams, len(design))
+    totals = chunks.total_in_blocks(grams, len(design))
     Z = scaling(design(sample.X))
     parts = zip(model.fits, totals, model.membership(sample.X).T, strict=True)
     return replace(model, fits=tuple(_partial_linear(fit, gram, Z, sample, share) for fit, gram, share in parts))

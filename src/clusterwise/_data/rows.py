@@ -59,7 +59,7 @@ class Rows:
     @property
     def Y(self) -> Floats:
         """The targets as (n, q), however many there are."""
-        return self.y.reshape(len(self), -1)
+        return self.y if self.y.ndim > 1 else self.y[:, None]
 
     def sample(self, most: int, rng: np.random.Generator) -> "Rows":
         if len(self) <= most:
@@ -70,6 +70,10 @@ class Rows:
             if len(whole) >= _ENOUGH_GROUPS:
                 return self[np.isin(self.group, whole)]
         return self[np.sort(rng.choice(len(self), most, replace=False))]
+
+    def prints(self) -> np.ndarray:
+        """A hash of each row's inputs and targets."""
+        return fingerprints(np.hstack([self.X, self.Y]))
 
     def without_target(self) -> "Rows":
         return replace(self, y=np.full_like(self.y, np.nan))

@@ -38,6 +38,7 @@ class Column:
     note: str = ""
     day_first: bool | None = None
     was_text: bool = False
+    gap_codes: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,13 @@ class Schema:
             message = f"Levels not seen in training are predicted as an average level: {'; '.join(unseen)}."
             warnings.warn(message, ClusterwiseWarning, stacklevel=4)
         return np.ascontiguousarray(X)
+
+    def without_codes(self, X: Floats) -> Floats:
+        """With a gap, in place, for each number that stood for one in training."""
+        for j, column in enumerate(self.used):
+            if column.gap_codes:
+                X[np.isin(X[:, j], column.gap_codes), j] = np.nan
+        return X
 
     def outside(self, X: Floats) -> Mask:
         """(n, p): the cells that lie beyond the training range by more than half its width."""

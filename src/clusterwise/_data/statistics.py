@@ -10,7 +10,7 @@ from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import sums_by
 from clusterwise._core.words import count, listing
 from clusterwise._data.chunks import Chunks
-from clusterwise._data.rows import Rows, fingerprints
+from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Schema
 from clusterwise.exceptions import InputError
 
@@ -38,9 +38,7 @@ class TableStatistics:
         gaps, totals, masses = np.sum(sums, axis=0)
         share = min(most / sum(sizes), 1)
         # By a hash of the row, so that the sample does not depend on where the chunks begin.
-        sample = Rows.joined(
-            chunks.results(lambda rows: rows[fingerprints(np.hstack([rows.X, rows.Y])) / 2.0**64 <= share])
-        )
+        sample = Rows.joined(chunks.results(lambda rows: rows[rows.prints() / 2.0**64 <= share]))
         if not 10 < len(sample) <= 2 * most:  # most rows are copies of a few
             sample = Rows.joined(chunks.results(lambda rows: rows[:: int(1 / share)]))
         ends = np.nan_to_num([np.fmin.reduce(lows), np.fmax.reduce(highs)])

@@ -1,41 +1,139 @@
-"""Cells that lie so far from the rest of their column that they may be slips or codes for a gap."""
+"""Values that stand so far apart from the rest of their column that they may be slips, or codes for a gap."""
+
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from clusterwise._core.types import Floats, Mask
+from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._data.rows import Rows
 
-_LEAST_ROWS = 30
-_SAMPLE = 5000
-_TRIMMED = 0.002
-_WIDTHS = 8
-_MOST_WILD = 0.05  # of the rows
+# Runs of nines and their neighbours, as surveys and instruments write them, and the ends of integer types.
+_NINES = [10.0**digits - less for digits in range(2, 13) for less in (1, 2, 3, 0.1, 0.01)]
+_REPEATED_DIGITS = [float(digit * length) for digit in "78" for length in range(3, 10)]
+_CODES = np.array([*_NINES, *_REPEATED_DIGITS, 32767, 32768, 65535, 2**31 - 1, 2**31, 2**32 - 1])
+
+_LEAST_ROWS = 20  # fewer do not show where a column ends
+_FAR = 5.0  # times the distance from the median of the next value; for normal data, some 15 standard deviations
+_FAR_FOR_A_CODE = 2.0  # the same for a code that recurs, whose spelling is evidence too
+_LEAST_RECURRENCES = 3
+_TAIL_ROWS = 30  # they give the tail's index to about 20%
+_LEAST_TAIL_ROWS = 5
+_TAIL_STEPS = 10.0  # a Pareto tail makes so long a last step in about one column of 5,000
+_MOST_SLIPS = 0.01  # of the rows; more are rather a small class
+_MOST_SLIPS_OF_UNIT = 0.05  # unless they are as far off as another unit would put them
+_FAR_FOR_A_UNIT = 100.0
+_LEAST_MEASURED_VALUES = 20  # a column with fewer may be a list of settings, such as 1, 2 and 100
 
 
-def tame_limits(values: Floats) -> Floats:
-    """(2, p): the range of all but a few of each column's values, widened by several times its width."""
-    ordered = np.sort(values[:: 1 + len(values) // _SAMPLE], axis=0)
-    known = (~np.isnan(ordered)).sum(axis=0)
-    columns = np.arange(values.shape[1])
-    trimmed = np.minimum(np.ceil(_TRIMMED * known).astype(np.int64), len(ordered) - 1)
-    low = ordered[trimmed, columns]
-    high = ordered[known - 1 - trimmed, columns]
-    margin = np.where((high > low) & (known >= _LEAST_ROWS), _WIDTHS * (high - low), np.inf)
-    return np.array([low - margin, high + margin])
+@dataclass(frozen=True)
+class WildValues:
+    """Of one column: its `codes` for a gap, and whatever lies beyond `low` or `high` and is not `spared`."""
+
+    codes: Floats = field(default_factory=lambda: np.zeros(0))
+    low: float = -np.inf
+    high: float = np.inf
+    spared: Floats = field(default_factory=lambda: np.zeros(0))
+
+    def __bool__(self) -> bool:
+        return bool(len(self.codes) or np.isfinite(self.high))
+
+    def among(self, values: Floats) -> Mask:
+        beyond = (values < self.low) | (values > self.high)
+        return np.isin(values, self.codes) | (beyond & ~np.isin(values, self.spared))
+
+    def sparing(self, values: Floats) -> "WildValues":
+        return replace(self, codes=np.setdiff1d(self.codes, values), spared=np.union1d(self.spared, values))
 
 
-def beyond(values: Floats, limits: Floats) -> Mask:
-    return (values < limits[0]) | (values > limits[1])
+def suspects(values: Floats, copies: Integers | None = None, may_be_a_class: bool = False) -> WildValues:
+    """What one column alone shows. `copies` counts each row.
+
+    In a column whose far values `may_be_a_class` of their own, only a few rows can be slips.
+    """
+    values = np.sort(values if copies is None else np.repeat(values, copies))
+    values = values[: np.searchsorted(values, np.nan)]
+    if len(values) < _LEAST_ROWS:
+        return WildValues()
+    codes = _codes(values, may_be_a_class)
+    if len(codes):
+        values = values[~np.isin(values, codes)]
+    return WildValues(codes, *_limits(values, may_be_a_class))
 
 
-def fitting_limits(rows: Rows) -> Floats:
-    """One wild input would flatten its column's slope for every other row, so a row beyond these is not fitted."""
-    none = np.tile([[-np.inf], [np.inf]], rows.X.shape[1])
-    limits = np.where(rows.n_levels == 0, tame_limits(rows.X), none)
-    wild = np.asarray(beyond(rows.X, limits).any(axis=1))
-    return limits if wild.mean() < _MOST_WILD and np.ptp(rows.y[~wild]) > 0 else none
+def _codes(ordered: Floats, may_be_a_class: bool) -> Floats:
+    signed = np.append(-_CODES, _CODES)
+    counts = np.searchsorted(ordered, signed, "right") - np.searchsorted(ordered, signed, "left")
+    found = signed[counts > 0]
+    if not len(found):
+        return found
+    rest = ordered[~np.isin(ordered, found)]
+    if len(rest) < _LEAST_ROWS or (may_be_a_class and 2 * len(rest) < len(ordered)):
+        return found[:0]
+    low, high = _limits(rest, may_be_a_class)
+    rest = rest[(rest >= low) & (rest <= high)]
+    if rest[0] == rest[-1]:
+        return found[:0]
+    centre = rest[len(rest) // 2]
+    reach = max(rest[-1] - centre, centre - rest[0])
+    far = np.where(counts[counts > 0] >= _LEAST_RECURRENCES, _FAR_FOR_A_CODE, _FAR)
+    is_lone_negative = (found < 0) & (rest[0] >= 0)
+    return np.sort(found[is_lone_negative | (np.abs(found - centre) > far * reach)])
 
 
-def within(rows: Rows, limits: Floats) -> Rows:
-    wild = np.asarray(beyond(rows.X, limits).any(axis=1))
-    return rows[~wild] if wild.any() else rows
+def _limits(ordered: Floats, may_be_a_class: bool) -> tuple[float, float]:
+    """The middle of the innermost gap that the column's own tail cannot account for."""
+    centre = ordered[len(ordered) // 2]
+    distances = np.sort(np.abs(ordered[ordered != centre] - centre))[::-1]
+    steps = np.diff(ordered)
+    # With the column's resolution added, a 6 among counts of 0 and 1 is not far.
+    ratios = distances[:-1] / (distances[1:] + steps[steps > 0].min(initial=np.inf))
+    for last in np.flatnonzero(ratios > _FAR)[::-1]:
+        outer = distances[: last + 1]
+        inner = distances[last + 1 :]
+        most = _MOST_SLIPS if may_be_a_class and ratios[last] < _FAR_FOR_A_UNIT else _MOST_SLIPS_OF_UNIT
+        are_few = len(outer) <= max(2, most * len(ordered))
+        is_one_value = not may_be_a_class and outer[0] == outer[-1] and 2 * len(outer) < len(ordered)
+        if len(outer) > max(2, _MOST_SLIPS * len(ordered)) and len(np.unique(inner)) < _LEAST_MEASURED_VALUES:
+            continue
+        if (are_few or is_one_value) and np.log(ratios[last]) > _TAIL_STEPS * _tail_index(inner):
+            radius = np.sqrt(outer[-1]) * np.sqrt(inner[0])
+            return float(centre - radius), float(centre + radius)
+    return -np.inf, np.inf
+
+
+def _tail_index(falling: Floats) -> float:
+    """Hill's estimate: in a Pareto tail, the mean step in logarithms from the second largest value to the largest."""
+    size = int(np.clip(len(falling) // 5, _LEAST_TAIL_ROWS, _TAIL_ROWS))
+    if len(falling) <= 2 * size:
+        return np.inf
+    return float(np.log(falling[:size] / falling[size]).mean())
+
+
+@dataclass(frozen=True)
+class Screen:
+    """The wild values of some inputs and targets, by their positions."""
+
+    inputs: dict[int, WildValues] = field(default_factory=dict)
+    targets: dict[int, WildValues] = field(default_factory=dict)
+
+    def __bool__(self) -> bool:
+        return bool(self.inputs or self.targets)
+
+    def blanked(self, X: Floats) -> Floats:
+        """With a gap for each wild input."""
+        X = X.copy() if self.inputs else X
+        for j, wild in self.inputs.items():
+            X[wild.among(X[:, j]), j] = np.nan
+        return X
+
+    def left_out(self, rows: Rows) -> Mask:
+        """The rows with a wild target."""
+        found = np.zeros(len(rows), dtype=bool)
+        for t, wild in self.targets.items():
+            found |= wild.among(rows.Y[:, t])
+        return found
+
+    def tame(self, rows: Rows) -> Rows:
+        """Without the rows that are left out, and with gaps for the wild inputs."""
+        rows = rows[~self.left_out(rows)]
+        return replace(rows, X=self.blanked(rows.X))

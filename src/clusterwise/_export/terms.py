@@ -37,7 +37,8 @@ class ExportedTerms:
         """A number, or a level's position."""
         column = self.columns[j]
         if column.kind != "nominal":
-            return self.program.let("input", (column.kind, column.name))
+            value = self.program.let("input", (column.kind, column.name))
+            return self.program.let("input", cases([(("=", value, code), None) for code in column.gap_codes], value))
         gap = column.levels.index(MISSING_LEVEL) if MISSING_LEVEL in column.levels else None
         return self.program.let("input", ("level", column.name, _spellings(column.levels), gap))
 

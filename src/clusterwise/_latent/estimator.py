@@ -76,6 +76,8 @@ class LatentClassRegressor(LatentInference):
     rule : {"soft", "hard", "random"}, default="soft"
     validate : bool, default=True
         Also measure errors on held-out rows, for the summary and the table of criteria.
+    keep_wild : bool, default=False
+        Fit cells such as 99999 as they are, where they would be taken for slips or for codes for a gap.
     random_state : int or None, default=0
     n_jobs : int, default=-1
 
@@ -120,6 +122,7 @@ class LatentClassRegressor(LatentInference):
         allocation: str = "auto",
         rule: str = "soft",
         validate: bool = True,
+        keep_wild: bool = False,
         random_state: Any = 0,
         n_jobs: int | None = -1,
     ) -> None:
@@ -141,6 +144,7 @@ class LatentClassRegressor(LatentInference):
         self.allocation = allocation
         self.rule = rule
         self.validate = validate
+        self.keep_wild = keep_wild
         self.random_state = random_state
         self.n_jobs = n_jobs
 

@@ -68,6 +68,8 @@ class ClusterwiseRegressor(PartitionRegressor):
         Predict the mean of the clusters' answers by membership, the likeliest one's, or a drawn one's.
     validate : bool, default=True
         Also measure the error on held-out rows, for the summary and for `predict_interval`.
+    keep_wild : bool, default=False
+        Fit cells such as 99999 as they are, where they would be taken for slips or for codes for a gap.
     random_state : int or None, default=0
     n_jobs : int, default=-1
         Threads; -1 is one per core. The result does not depend on it.
@@ -110,6 +112,7 @@ class ClusterwiseRegressor(PartitionRegressor):
         allocation: str = "auto",
         rule: str = "soft",
         validate: bool = True,
+        keep_wild: bool = False,
         random_state: Any = 0,
         n_jobs: int | None = -1,
     ) -> None:
@@ -130,6 +133,7 @@ class ClusterwiseRegressor(PartitionRegressor):
         self.allocation = allocation
         self.rule = rule
         self.validate = validate
+        self.keep_wild = keep_wild
         self.random_state = random_state
         self.n_jobs = n_jobs
 

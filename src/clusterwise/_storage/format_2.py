@@ -16,7 +16,7 @@ ENTRIES = {
     # _data
     "derived": Entry("_data.derived:Derived", "name tree"),
     "design": Entry("_data.design:Design", "column level fill reference known derived"),
-    "column": Entry("_data.schema:Column", "name kind levels low high n_missing note day_first was_text"),
+    "column": Entry("_data.schema:Column", "name kind levels low high n_missing note day_first was_text gap_codes"),
     "schema": Entry("_data.schema:Schema", "columns named"),
     "space": Entry("_data.space:Space", "design scaling gappy basis"),
     # _parts
@@ -55,7 +55,7 @@ ENTRIES = {
     "covariance": Entry("_auto.covariance:Covariance", "logs"),
     "AutoClusterwiseRegressor": Entry(
         "_auto.estimator:AutoClusterwiseRegressor",
-        "correction effort n_clusters n_jobs random_state validate",
+        "correction effort n_clusters n_jobs keep_wild random_state validate",
         _FITTED_REGRESSOR,
     ),
     "gate": Entry("_auto.gate:Gate", "features weights"),
@@ -70,18 +70,22 @@ ENTRIES = {
     "classes": Entry("_cplr.attributes:Classes", "weights means deviations probabilities"),
     "attribute_mixture": Entry("_cplr.attributes:AttributeMixture", "attributes classes"),
     "BayesianClustering": Entry(
-        "_cplr.bayesian_estimator:BayesianClustering", "max_iter n_clusters n_init n_jobs random_state tol", _FITTED
+        "_cplr.bayesian_estimator:BayesianClustering",
+        "max_iter n_clusters n_init n_jobs keep_wild random_state tol",
+        _FITTED,
     ),
     "clustering": Entry("_cplr.bayesian_search:Clustering", "mixture overall evidence n_iter converged"),
     "PreclusteredRegressor": Entry(
-        "_cplr.estimator:PreclusteredRegressor", "clusterer local_model n_jobs random_state validate", _FITTED_REGRESSOR
+        "_cplr.estimator:PreclusteredRegressor",
+        "clusterer local_model n_jobs keep_wild random_state validate",
+        _FITTED_REGRESSOR,
     ),
     "foreign_clusterer": Entry("_cplr.foreign_clusterer:ForeignAllocation", "design scaling estimator clusters"),
     "preclustered": Entry("_cplr.model:Preclustered", "allocation design scaling fits sample_sizes bounds"),
     "partial_linear": Entry("_cplr.partial_linear:PartialLinearFit", "equation smoother"),
     "PartialLinearRegressor": Entry(
         "_cplr.partial_linear_estimator:PartialLinearRegressor",
-        "alpha eliminate kernel metric n_neighbors random_state validate",
+        "alpha eliminate kernel metric n_neighbors keep_wild random_state validate",
         _FITTED_REGRESSOR,
     ),
     "smoother": Entry("_cplr.smoother:Smoother", "points values weight stretch metric kernel n_neighbors strength"),
@@ -89,18 +93,19 @@ ENTRIES = {
     "ClusterwiseRegressor": Entry(
         "_partition.estimator:ClusterwiseRegressor",
         "allocation alpha components effort exact_method local_model locality max_passes min_cluster_size "
-        "n_clusters n_components n_init n_jobs n_nonzero random_state rule search time_limit validate",
+        "n_clusters n_components n_init n_jobs n_nonzero keep_wild random_state rule search time_limit validate",
         _FITTED_REGRESSOR,
     ),
     "FunctionalClusterwiseRegressor": Entry(
         "_partition.functional.estimator:FunctionalClusterwiseRegressor",
         "allocation derivative effort grid horizon local_model locality min_cluster_size n_clusters "
-        "n_components n_jobs random_state rule search smoothing time_limit validate",
+        "n_components n_jobs keep_wild random_state rule search smoothing time_limit validate",
         f"{_FITTED_REGRESSOR} _times",
     ),
     "IntervalClusterwiseRegressor": Entry(
         "_partition.interval.estimator:IntervalClusterwiseRegressor",
-        "allocation effort locality min_cluster_size n_clusters n_jobs random_state rule search time_limit validate",
+        "allocation effort locality min_cluster_size n_clusters n_jobs keep_wild random_state rule search "
+        "time_limit validate",
         _FITTED_REGRESSOR,
     ),
     "interval_model": Entry("_partition.interval.model:IntervalModel", "inner target bounds"),
@@ -110,7 +115,7 @@ ENTRIES = {
     "MultiblockClusterwiseRegressor": Entry(
         "_partition.multiblock.estimator:MultiblockClusterwiseRegressor",
         "allocation block_scaling blocks effort gamma locality method min_cluster_size n_clusters "
-        "n_components n_jobs n_nonzero random_state rule search time_limit validate",
+        "n_components n_jobs n_nonzero keep_wild random_state rule search time_limit validate",
         f"{_FITTED_REGRESSOR} _blocks",
     ),
     "setting": Entry("_partition.report:Setting", "n_clusters n_components max_passes locality"),
@@ -123,7 +128,7 @@ ENTRIES = {
     ),
     "TypologicalPCA": Entry(
         "_partition.typological.estimator:TypologicalPCA",
-        "n_clusters n_components n_init n_jobs random_state scale search",
+        "n_clusters n_components n_init n_jobs keep_wild random_state scale search",
         _FITTED,
     ),
     "typology": Entry("_partition.typological.model:Typology", "space subspaces inertias curve"),
@@ -132,7 +137,7 @@ ENTRIES = {
     "LatentClassRegressor": Entry(
         "_latent.estimator:LatentClassRegressor",
         "algorithm allocation alpha concomitant criterion equal_variances family features formula max_iter "
-        "n_clusters n_init n_jobs penalty proportions random_state rule shared tol validate",
+        "n_clusters n_init n_jobs penalty proportions keep_wild random_state rule shared tol validate",
         f"{_FITTED_REGRESSOR} _group_labels _group_column _class_labels",
     ),
     "gaussian_family": Entry("_latent.families:Gaussian", "n_targets"),

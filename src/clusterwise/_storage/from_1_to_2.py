@@ -13,6 +13,7 @@ _ASSURANCES = ("The partition is stable", "It is proved")
 
 
 def _estimator(old: Record) -> Record:
+    old = old.changed(keep_wild=False)
     if "_summary" not in old.values:  # an unfitted part of another estimator
         return old
     summary = old["_summary"]
@@ -152,6 +153,7 @@ def _latent_estimator(old: Record) -> Record:
 
 STEPS: dict[str, Callable[[Record], Record]] = {
     **{tag: _estimator for tag in format_1.NAMES if tag[0].isupper()},
+    "column": lambda old: old.changed(gap_codes=()),
     "linear_fit": _linear_fit,
     "latent": _latent,
     "partitioned": _partitioned,

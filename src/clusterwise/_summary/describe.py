@@ -31,11 +31,9 @@ def describe_clustering(
 def describe_regression(
     model: Model, schema: Schema, rows: Rows, labels: Integers, targets: list[str], validation: Validation | None
 ) -> Results:
-    notes = []
+    notes: list[Note] = []
     present = rows.weight > 0
     if not present.all():
-        counts = f"{(~present).sum():,} of {len(present):,}"
-        notes.append(Note(f"Left out {counts} rows, which lack a target or have a weight of 0."))
         rows = rows[present]
         labels = labels[present]
     clusters = _clusters(schema, rows, labels, len(model.equations))
@@ -47,6 +45,13 @@ def describe_regression(
     notes += column_notes(schema, model.design)
     spreads = tuple(rows.Y.std(axis=0).tolist())
     return Results(len(rows), clusters, tuple(notes), tuple(targets), spreads, validation)
+
+
+def absent_notes(rows: Rows) -> list[Note]:
+    if rows.weight.all():
+        return []
+    counts = f"{(rows.weight == 0).sum():,} of {len(rows):,}"
+    return [Note(f"Left out {counts} rows, which lack a target or have a weight of 0.")]
 
 
 def with_unseen_errors(results: Results, unseen: Rows, predictions: Floats, labels: Integers) -> Results:

@@ -47,7 +47,7 @@ class FunctionalClusterwiseRegressor(PartitionRegressor):
         Regress on this derivative of those quadratics, through 5 points unless `smoothing` is given.
     horizon : int, optional
         The target is the rest of the curve: this many last columns of X. `fit` then takes no y.
-    search, locality, allocation, rule, min_cluster_size, time_limit, effort, validate, random_state, n_jobs
+    search, locality, allocation, rule, min_cluster_size, time_limit, effort, validate, keep_wild, random_state, n_jobs
         As in `ClusterwiseRegressor`, without the exact search.
         Here `locality` keeps together the curves for which one model predicts alike, and is chosen on held rows.
 
@@ -83,6 +83,7 @@ class FunctionalClusterwiseRegressor(PartitionRegressor):
         time_limit: float | None = None,
         effort: float = 1.0,
         validate: bool = True,
+        keep_wild: bool = False,
         random_state: Any = 0,
         n_jobs: int | None = -1,
     ) -> None:
@@ -101,6 +102,7 @@ class FunctionalClusterwiseRegressor(PartitionRegressor):
         self.time_limit = time_limit
         self.effort = effort
         self.validate = validate
+        self.keep_wild = keep_wild
         self.random_state = random_state
         self.n_jobs = n_jobs
 
@@ -117,13 +119,17 @@ class FunctionalClusterwiseRegressor(PartitionRegressor):
             y = pd.concat([frame.column(name) for name in future], axis=1)
         targets, values = read_targets(y, type(self).__name__, several=True)
         kinds = dict.fromkeys(frame.labels, "number") | dict.fromkeys(future, "unused")
-        schema, given = training_rows(X, values, sample_weight, type(self).__name__, groups, times, kinds)
-        self._schema = replace(schema, columns=tuple(replace(column, n_missing=0) for column in schema.columns))
+        self._schema, given = training_rows(X, values, sample_weight, type(self).__name__, groups, times, kinds)
         notes = []
         if n_gappy := np.isnan(given.X).any(axis=1).sum():
             notes.append(Note(f"Gaps in {n_gappy:,} of the curves are joined by straight lines."))
         self._times = self._grid()
-        return self._fit_table(replace(given, X=filled(given.X, self._times)), targets, self._procedure, notes)
+        return self._fit_table(given, targets, self._procedure, notes)
+
+    def _completed(self, rows: Rows) -> Rows:
+        columns = tuple(replace(column, n_missing=0) for column in self._schema.columns)
+        self._schema = replace(self._schema, columns=columns)
+        return replace(rows, X=filled(rows.X, self._times))
 
     def _grid(self) -> Floats:
         p = len(self._schema.columns)

@@ -32,7 +32,7 @@ class IntervalClusterwiseRegressor(PartitionRegressor):
     ----------
     n_clusters : "auto", int or range, default="auto"
         "auto" is 1 to 5, as far as there are 10 rows for each.
-    search, locality, allocation, rule, min_cluster_size, time_limit, effort, validate, random_state, n_jobs
+    search, locality, allocation, rule, min_cluster_size, time_limit, effort, validate, keep_wild, random_state, n_jobs
         As in `ClusterwiseRegressor`, without the exact search.
         The automatic allocation is stacking, unless the inputs tell the clusters apart better.
 
@@ -70,6 +70,7 @@ class IntervalClusterwiseRegressor(PartitionRegressor):
         time_limit: float | None = None,
         effort: float = 1.0,
         validate: bool = True,
+        keep_wild: bool = False,
         random_state: Any = 0,
         n_jobs: int | None = -1,
     ) -> None:
@@ -82,6 +83,7 @@ class IntervalClusterwiseRegressor(PartitionRegressor):
         self.time_limit = time_limit
         self.effort = effort
         self.validate = validate
+        self.keep_wild = keep_wild
         self.random_state = random_state
         self.n_jobs = n_jobs
 

@@ -40,7 +40,7 @@ class MultiblockClusterwiseRegressor(PartitionRegressor):
         Give all blocks the same total variance, so that a block does not count by its number of columns.
     n_nonzero : int, optional
         The sparse variant: each component keeps this many terms.
-    search, locality, allocation, rule, min_cluster_size, time_limit, effort, validate, random_state, n_jobs
+    search, locality, allocation, rule, min_cluster_size, time_limit, effort, validate, keep_wild, random_state, n_jobs
         As in `ClusterwiseRegressor`, without the exact search.
 
     Attributes
@@ -73,6 +73,7 @@ class MultiblockClusterwiseRegressor(PartitionRegressor):
         time_limit: float | None = None,
         effort: float = 1.0,
         validate: bool = True,
+        keep_wild: bool = False,
         random_state: Any = 0,
         n_jobs: int | None = -1,
     ) -> None:
@@ -91,6 +92,7 @@ class MultiblockClusterwiseRegressor(PartitionRegressor):
         self.time_limit = time_limit
         self.effort = effort
         self.validate = validate
+        self.keep_wild = keep_wild
         self.random_state = random_state
         self.n_jobs = n_jobs
 

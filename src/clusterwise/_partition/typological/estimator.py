@@ -36,6 +36,8 @@ class TypologicalPCA(TransformerMixin, TableClusterer):
     n_init : int, default=10
     scale : bool, default=True
         Give each column unit variance first. Turn it off where all columns share a unit.
+    keep_wild : bool, default=False
+        Fit cells such as 99999 as they are, where they would be taken for slips or for codes for a gap.
     random_state : int or None, default=0
     n_jobs : int, default=-1
 
@@ -64,6 +66,7 @@ class TypologicalPCA(TransformerMixin, TableClusterer):
         search: str = "vns",
         n_init: int = 10,
         scale: bool = True,
+        keep_wild: bool = False,
         random_state: Any = 0,
         n_jobs: int | None = -1,
     ) -> None:
@@ -72,6 +75,7 @@ class TypologicalPCA(TransformerMixin, TableClusterer):
         self.search = search
         self.n_init = n_init
         self.scale = scale
+        self.keep_wild = keep_wild
         self.random_state = random_state
         self.n_jobs = n_jobs
 
