@@ -15,6 +15,7 @@ from clusterwise._base import arguments
 from clusterwise._base.dask import fits_dask, predicts_dask
 from clusterwise._base.estimator import TableEstimator
 from clusterwise._base.intervals import Intervals, intervals_by_target
+from clusterwise._base.novelty import Novelty, validate_novelties, widened
 from clusterwise._base.validation import HeldOut, Procedure, fit_and_validate
 from clusterwise._core.notes import Note
 from clusterwise._core.parallel import single_threaded_libraries
@@ -42,6 +43,7 @@ class TableRegressor(RegressorMixin, TableEstimator):
     _has_paired_columns: ClassVar[bool] = False
     _model: Model
     _intervals: tuple[Intervals, ...]
+    _novelties: tuple[Novelty, ...] = ()
     validate: bool
     random_state: Any
 
@@ -93,7 +95,7 @@ class TableRegressor(RegressorMixin, TableEstimator):
             given, wild_notes = self._screened(given, targets)
         given = self._completed(given)
         rows, place = given.canonical()
-        split_rng, rng = arguments.generator(self.random_state).spawn(2)
+        split_rng, rng, novel_rng = arguments.generator(self.random_state).spawn(3)
         validate = arguments.one_of("validate", self.validate, (True, False))
         n_jobs = getattr(self, "n_jobs", 1)
         with single_threaded_libraries():
@@ -101,7 +103,11 @@ class TableRegressor(RegressorMixin, TableEstimator):
             self._model, held = fit_and_validate(procedure, rows, validate, split_rng, rng, n_jobs)
             log.info("Describing the clusters")
             self.labels_ = self._training_labels(given, place)
-            validation = None if held is None else held.errors
+            validation = None
+            self._novelties = ()
+            if held is not None:
+                novel, self._novelties = validate_novelties(procedure, rows, self._schema.used, held, novel_rng, n_jobs)
+                validation = replace(held.errors, novel=novel)
             results = describe_regression(self._model, self._schema, given, self.labels_, targets, validation)
             notes = [*wild_notes, *results.notes, *notes]
             self._intervals = ()
@@ -169,6 +175,8 @@ class TableRegressor(RegressorMixin, TableEstimator):
         self._model.per_cluster(encoded)
         for intervals in self._intervals:
             intervals(encoded, np.zeros(1), 0.5)
+        for novelty in self._novelties:
+            novelty.half_widths(encoded, 0.5)
         self._model.predict(encoded)
 
     @predicts_dask
@@ -193,7 +201,8 @@ class TableRegressor(RegressorMixin, TableEstimator):
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Floats:
         """Lower and upper limits (n, 2) that hold that share of new targets, wider where errors are larger.
 
-        They are conformal intervals from the errors on unseen rows. With several targets they are (n, q, 2).
+        They are conformal intervals from the errors on unseen rows, and wider for a new entity or a later date
+        where the training rows showed that those matter. With several targets they are (n, q, 2).
         """
         encoded = self._encode(X)
         coverage = arguments.share("coverage", coverage)
@@ -207,7 +216,9 @@ class TableRegressor(RegressorMixin, TableEstimator):
             predictions = self._model.predict(X)
             pairs = zip(self._intervals, predictions.reshape(len(X), -1).T, strict=True)
             stacked = np.stack([intervals(X, column, coverage) for intervals, column in pairs], axis=1)
-            return self._model.bounds(stacked.reshape(*predictions.shape, 2))
+            return self._model.bounds(
+                widened(stacked.reshape(*predictions.shape, 2), predictions, self._novelties, X, coverage)
+            )
 
         return self._in_blocks(limits, encoded)
 

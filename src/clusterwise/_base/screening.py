@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from clusterwise._base.validation import linear_baseline
+from clusterwise._base.validation import rough_baseline
 from clusterwise._core.notes import Note
 from clusterwise._core.numbering import row_number
 from clusterwise._core.types import Floats, Integers, Mask
@@ -16,8 +16,7 @@ from clusterwise._data.schema import Column, Schema
 from clusterwise._data.wild import Screen, WildValues, suspects
 
 _MOST_COPIES = 30  # of a weighted row; as many as the tail that is looked at
-_MOST_JUDGING_ROWS = 5000  # they place a linear model well enough to judge a far row
-_LEAST_JUDGING_ROWS = 10
+_LEAST_JUDGING_ROWS = 10  # with fewer rows free of suspects, the others join them
 _SIGNIFICANT = 3.0  # standard errors
 _BETTER = 0.5  # of the residual that a gap would leave
 _MARGIN = 0.25  # of a column's range: how far beyond it an input must lie to account for a far target
@@ -67,8 +66,7 @@ def _unfollowed_inputs(screen: Screen, rows: Rows) -> dict[int, WildValues]:
     train = replace(rows, X=blanked)[is_clean if is_clean.sum() >= _LEAST_JUDGING_ROWS else is_tame]
     low = train.Y.min(axis=0)
     high = train.Y.max(axis=0)
-    train = train.canonical()[0].sample(_MOST_JUDGING_ROWS, np.random.default_rng(0))
-    predict = linear_baseline(train)
+    predict = rough_baseline(train.canonical()[0], np.random.default_rng(0))
     noise = np.sqrt(np.average((train.Y - predict(train.X)) ** 2, axis=0, weights=train.weight))
     is_coded = np.zeros(len(rows), dtype=bool)  # a row of codes throughout bears nothing out
     for t, wild in screen.targets.items():

@@ -1,8 +1,8 @@
 """Errors on rows that took no part in fitting or tuning."""
 
 import logging
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -27,6 +27,8 @@ _LEAST_ROWS = 10  # two for each fold
 _LEAST_UNSEEN_ROWS_IN_TENTHS = 300  # with fewer, the figure's noise outweighs what tenths take off its bias
 _MOST_ROWS_FOR_TENTHS = 2500  # beyond it, a fifth fewer rows hardly changes the error
 _BASELINE_CELLS = 20_000_000  # 160 MB
+_ROUGH_ROWS = 5000  # they place a linear model well enough to judge rows by
+_ROUGH_LEVELS = 30  # a column with as many would cost more than all the others, and may name entities
 
 
 @dataclass(frozen=True)
@@ -70,14 +72,17 @@ def fit_and_validate(
         log.info("Fitting all rows")
         return procedure.fit(rows, model_rng)
 
-    def predict_fold(number: int) -> HeldPredictions:
+    def fit_fold(number: int) -> HeldPredictions:
         log.info(f"Measuring the error on unseen rows ({number + 1} of {len(folds)})")
-        model = procedure.fit_fold(sample[folds[number].train], fold_rngs[number])
-        return model.predict_held(sample[folds[number].test].without_target())
+        return predict_fold(procedure, sample, folds[number], fold_rngs[number])
 
-    jobs: list[Callable] = [fit_all, *(partial(predict_fold, number) for number in range(len(folds)))]
+    jobs: list[Callable] = [fit_all, *(partial(fit_fold, number) for number in range(len(folds)))]
     model, *by_fold = parallel_map(lambda job: job(), jobs, n_jobs)
-    return model, _held_out(sample, folds, by_fold) if folds else None
+    return model, held_out(sample, folds, by_fold) if folds else None
+
+
+def predict_fold(procedure: Procedure, rows: Rows, fold: Split, rng: np.random.Generator) -> HeldPredictions:
+    return procedure.fit_fold(rows[fold.train], rng).predict_held(rows[fold.test].without_target())
 
 
 def _validation_splits(rows: Rows, most_folds: int, rng: np.random.Generator) -> list[Split]:
@@ -91,7 +96,7 @@ def _validation_splits(rows: Rows, most_folds: int, rng: np.random.Generator) ->
     return [Split(split.train, split.test[:: 1 + len(split.test) // _MOST_UNSEEN_ROWS]) for split in found]
 
 
-def _held_out(rows: Rows, folds: list[Split], by_fold: list[HeldPredictions]) -> HeldOut:
+def held_out(rows: Rows, folds: list[Split], by_fold: list[HeldPredictions]) -> HeldOut:
     unseen = rows[np.concatenate([fold.test for fold in folds])]
 
     def mse(predictions: Floats) -> Floats:
@@ -126,3 +131,10 @@ def linear_baseline(train: Rows) -> Callable[[Floats], Floats]:
         return np.concatenate([scaling(design(block)) @ coef + intercept for block in blocks])
 
     return predict
+
+
+def rough_baseline(rows: Rows, rng: np.random.Generator, without: Sequence[int] = ()) -> Callable[[Floats], Floats]:
+    """A quick linear model, which ignores these columns and those with many levels."""
+    sample = rows.sample(_ROUGH_ROWS, rng)
+    ignored = (rows.n_levels >= _ROUGH_LEVELS) | np.isin(np.arange(len(rows.n_levels)), without)
+    return linear_baseline(replace(sample, X=np.where(ignored, np.nan, sample.X)))

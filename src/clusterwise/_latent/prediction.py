@@ -9,6 +9,7 @@ from sklearn.metrics import r2_score
 
 from clusterwise._base import arguments
 from clusterwise._base.dask import predicts_dask
+from clusterwise._base.novelty import widened
 from clusterwise._base.regressor import TableRegressor
 from clusterwise._core.parallel import single_threaded_libraries
 from clusterwise._core.types import Floats, Integers
@@ -133,9 +134,12 @@ class LatentPrediction(TableRegressor):
         """The quantiles (n, 2) of the predicted mixture that leave equal tails."""
         rows = self._new_rows(X, offset, trials, groups)
         tail = (1 - arguments.share("coverage", coverage)) / 2
-        return self._in_blocks(
+        limits = self._in_blocks(
             lambda part: np.stack([self._model.quantile(part, level) for level in (tail, 1 - tail)], -1), rows
         )
+        if self._novelties and self._family.is_location_scale:
+            return widened(limits, self._in_blocks(self._model.predictions, rows), self._novelties, rows.X, coverage)
+        return limits
 
     def posterior(self, X: Any, y: Any = None, groups: Any = None, offset: Any = None, trials: Any = None) -> Floats:
         """Each row's class probabilities (n, K) once its target is known. This is not a prediction."""

@@ -7,7 +7,7 @@ Until a version is released its table may change. After that, only the classes a
 from clusterwise._storage.records import Entry
 
 _FITTED = "_schema _model _results _plot_data labels_ metadata_"
-_FITTED_REGRESSOR = f"{_FITTED} _intervals"
+_FITTED_REGRESSOR = f"{_FITTED} _intervals _novelties"
 
 ENTRIES = {
     # _core
@@ -42,13 +42,16 @@ ENTRIES = {
     "sketch": Entry("_summary.plot_data:PlotData", "map unseen spreads means drivers"),
     "cluster_rule": Entry("_summary.results:ClusterRule", "paths agreement precision recall helps"),
     "cluster_facts": Entry("_summary.results:ClusterFacts", "n_rows size rule unseen_mse"),
-    "validation": Entry("_summary.results:Validation", "scheme n_rows mse equations_mse baseline_mse variance"),
+    "validation": Entry("_summary.results:Validation", "scheme n_rows mse equations_mse baseline_mse variance novel"),
     "results": Entry(
         "_summary.results:Results", "n_rows clusters notes targets target_spreads validation n_sample_rows"
     ),
     # _base
     "spread": Entry("_base.intervals:Spread", "features scaling members"),
     "intervals": Entry("_base.intervals:Intervals", "spread scores weight"),
+    "error_sizes": Entry("_base.novelty:Sizes", "steps"),
+    "new_entities": Entry("_base.novelty:NewEntities", "columns seen sizes n_held"),
+    "later_dates": Entry("_base.novelty:LaterDates", "column last onset power sizes"),
     # _auto
     "correction_part": Entry("_auto.correction:Part", "name of_residuals weight centre scale members"),
     "correction": Entry("_auto.correction:Correction", "features edges parts held_error"),

@@ -73,7 +73,7 @@ def _validation(figures: dict[str, Any] | None) -> Record | None:
     for name in ("mse", "equations_mse", "baseline_mse", "variance"):
         values = figures.get("by_target", figures).get(name)
         errors[name] = None if values is None else np.atleast_1d(np.array(values, dtype=float))
-    return Record.of("validation", scheme=figures["scheme"], n_rows=figures["n_rows"], **errors)
+    return Record.of("validation", scheme=figures["scheme"], n_rows=figures["n_rows"], novel={}, **errors)
 
 
 def _target_spreads(summary: dict[str, Any]) -> tuple[float, ...]:

@@ -86,4 +86,4 @@ def _validation(validation: Validation) -> dict[str, Any]:
         figures[name] = None if values is None else float(values.mean())
     if len(validation.mse) > 1:
         figures["by_target"] = {name: values.tolist() for name, values in errors.items() if values is not None}
-    return figures
+    return figures | {kind: _validation(errors) for kind, errors in validation.novel.items()}

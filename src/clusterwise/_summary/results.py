@@ -1,6 +1,6 @@
 """What a fit learned about its table, apart from the model itself. The summary is derived from the two."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from clusterwise._core.notes import Note
 from clusterwise._core.types import Floats
@@ -30,7 +30,10 @@ class ClusterFacts:
 
 @dataclass(frozen=True)
 class Validation:
-    """Errors (q,) on rows that took no part in fitting or tuning, and the variance of their targets."""
+    """Errors (q,) on rows that took no part in fitting or tuning, and the variance of their targets.
+
+    `novel` has the errors on "new_entities" and on "later_dates", where the rows depend on each other in those ways.
+    """
 
     scheme: str
     n_rows: int
@@ -38,6 +41,7 @@ class Validation:
     equations_mse: Floats | None
     baseline_mse: Floats
     variance: Floats
+    novel: dict[str, "Validation"] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -47,7 +47,16 @@ def _errors(summary: dict[str, Any], width: int) -> list[str]:
     for name, figures in figures_by_target(summary):
         lines += [f" {name}"] * bool(name)
         lines += [f"  {label:<20}{rmse:>11}{mse:>11}{r2:>8}" for label, rmse, mse, r2 in error_rows(figures)]
+    for title, figures in novel_errors(summary):
+        lines += _wrap("", f"{title} ({figures['scheme']})".split(" "), width)
+        lines += [f"  {label:<20}{rmse:>11}{mse:>11}{r2:>8}" for label, rmse, mse, r2 in error_rows(figures)]
     return lines + training
+
+
+def novel_errors(summary: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]:
+    """The title and the figures of each further validation."""
+    titles = {"new_entities": "Error on new entities", "later_dates": "Error on later dates"}
+    return [(title, summary["validation"][kind]) for kind, title in titles.items() if kind in summary["validation"]]
 
 
 def figures_by_target(summary: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]:

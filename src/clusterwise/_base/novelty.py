@@ -1,0 +1,183 @@
+"""The error and the intervals for rows unlike any that random folds hold out: new entities, and later dates."""
+
+import logging
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import ndtri, stdtrit
+
+from clusterwise._base.dependence import Entities, entity_prints, find_dates, find_entities
+from clusterwise._base.validation import HeldOut, Procedure, held_out, predict_fold
+from clusterwise._core.parallel import parallel_map
+from clusterwise._core.types import Floats, Integers
+from clusterwise._core.weighted import quantiles
+from clusterwise._core.words import listing
+from clusterwise._data.rows import Rows
+from clusterwise._data.schema import Column
+from clusterwise._parts.splits import Split, splits
+from clusterwise._summary.results import Validation
+
+log = logging.getLogger("clusterwise")
+
+_ENOUGH_ENTITIES = 150  # held out; the coverage that they promise is then right to 2 or 3%
+_ORIGINS = (0.55, 0.7, 0.85)  # shares of the rows from which the rest are predicted
+_LEAST_FOLD_ROWS = 1500  # larger folds are thinned, so that together they cost about one fit
+_MOST_TEST_ROWS = 4000  # of a fold; the entities or periods limit what more would tell
+_N_STEPS = 200  # in which the errors' sizes are stored, so that coverage is placed to 0.5%
+# How errors may grow: as in a random walk or along a wrong trend, and from early on or only at the longest distance.
+_POWERS = (1.0, 2.0)
+_ONSETS = np.geomspace(1e-3, 1, 13)
+# The errors after one origin move together, and count as about two observations.
+_DEGREES_OF_FREEDOM = 2 * len(_ORIGINS)
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """Evenly spaced quantiles (steps, q) of errors' sizes."""
+
+    steps: Floats
+
+    @classmethod
+    def of(cls, errors: Floats, weight: Floats) -> "Sizes":
+        levels = np.linspace(0, 1, _N_STEPS + 1)
+        return cls(np.column_stack([quantiles(np.abs(column), weight, levels) for column in errors.T]))
+
+    def __call__(self, coverage: float) -> Floats:
+        return self.steps[int(np.ceil(coverage * (len(self.steps) - 1)))]
+
+
+@dataclass(frozen=True)
+class NewEntities:
+    """`seen` holds a hash of these `columns` of X for each entity of the training rows."""
+
+    columns: tuple[int, ...]
+    seen: np.ndarray
+    sizes: Sizes
+    n_held: int
+
+    def half_widths(self, X: Floats, coverage: float) -> Floats:
+        """(n, q), and 0 for the rows of an entity that was seen."""
+        is_new = ~np.isin(entity_prints(X, self.columns), self.seen)
+        return np.outer(is_new, self.sizes(min(coverage * (self.n_held + 1) / self.n_held, 1)))
+
+
+@dataclass(frozen=True)
+class LaterDates:
+    """Beyond the `last` date in that `column` of X, errors grow as the root of 1 + (days / `onset`) ** `power`."""
+
+    column: int
+    last: float
+    onset: float
+    power: float
+    sizes: Sizes
+
+    def half_widths(self, X: Floats, coverage: float) -> Floats:
+        """(n, q), and 0 up to the last date."""
+        days = np.fmax(X[:, self.column] - self.last, 0)
+        level = (1 + coverage) / 2
+        allowance = stdtrit(_DEGREES_OF_FREEDOM, level) / ndtri(level)
+        return np.outer(np.where(days > 0, _growth(days, self.onset, self.power), 0), allowance * self.sizes(coverage))
+
+
+Novelty = NewEntities | LaterDates
+
+
+def _growth(days: Floats, onset: float, power: float) -> Floats:
+    return np.sqrt(1 + (days / onset) ** power)
+
+
+def widened(limits: Floats, predictions: Floats, novelties: tuple[Novelty, ...], X: Floats, coverage: float) -> Floats:
+    """Limits (n, 2) or (n, q, 2) that also hold the errors of whatever is new about each row."""
+    if not novelties:
+        return limits
+    half = np.max([novelty.half_widths(X, coverage) for novelty in novelties], axis=0).reshape(predictions.shape)
+    wide = np.stack(
+        [np.minimum(limits[..., 0], predictions - half), np.maximum(limits[..., 1], predictions + half)], -1
+    )
+    return np.where(half[..., None] > 0, wide, limits)
+
+
+def validate_novelties(
+    procedure: Procedure,
+    rows: Rows,
+    columns: list[Column],
+    usual: HeldOut,
+    rng: np.random.Generator,
+    n_jobs: int | None,
+) -> tuple[dict[str, Validation], tuple[Novelty, ...]]:
+    """Where the rows depend on each other: further errors under the summary's keys, and what widens the intervals."""
+    errors = {}
+    novelties: list[Novelty] = []
+    error = float(usual.errors.mse[0])
+    entities = find_entities(rows, columns, error, rng) if rows.group is None else None
+    if entities is not None:
+        log.info("Measuring the error on new entities")
+        folds = _thinned(_entity_splits(rows, entities, rng), procedure.most_rows, rng)
+        held = _validated(procedure, rows, folds, rng, n_jobs)
+        names = listing((columns[j].name for j in entities.columns), 4)
+        errors["new_entities"] = replace(held.errors, scheme=f"rows with the same {names} held out together")
+        novelties.append(_new_entities(rows, entities, folds, held))
+    column = find_dates(rows, columns, error, rng)
+    if column is not None and (folds := _forward_splits(rows.X[:, column])):
+        log.info("Measuring the error on later dates")
+        folds = _thinned(folds, procedure.most_rows, rng)
+        dates = rows.X[:, column]
+        days = np.concatenate([dates[fold.test] - dates[fold.train].max() for fold in folds])
+        held = _validated(procedure, rows, folds, rng, n_jobs)
+        scheme = f"up to {np.ceil(days.max()):,.0f} days ahead in {columns[column].name!r}, from earlier rows"
+        errors["later_dates"] = replace(held.errors, scheme=scheme)
+        novelties.append(_later_dates(column, columns[column].high, days, held))
+    return errors, tuple(novelties)
+
+
+def _thinned(folds: list[Split], most_rows: int, rng: np.random.Generator) -> list[Split]:
+    def at_most(places: Integers, most: int) -> Integers:
+        return np.sort(rng.permutation(places)[:most])
+
+    most = max(min(max(len(fold.train) for fold in folds), most_rows) // len(folds), _LEAST_FOLD_ROWS)
+    return [Split(at_most(fold.train, most), at_most(fold.test, _MOST_TEST_ROWS)) for fold in folds]
+
+
+def _entity_splits(rows: Rows, entities: Entities, rng: np.random.Generator) -> list[Split]:
+    share = _ENOUGH_ENTITIES / (entities.of_row.max() + 1)
+    return splits(replace(rows, group=entities.of_row, time=None), share * len(rows), rng)
+
+
+def _forward_splits(dates: Floats) -> list[Split]:
+    origins = np.unique(np.nanquantile(dates, _ORIGINS, method="lower"))
+    folds = [Split(np.flatnonzero(dates <= origin), np.flatnonzero(dates > origin)) for origin in origins]
+    return [fold for fold in folds if len(fold.test)]
+
+
+def _validated(
+    procedure: Procedure, rows: Rows, folds: list[Split], rng: np.random.Generator, n_jobs: int | None
+) -> HeldOut:
+    jobs = zip(folds, rng.spawn(len(folds)), strict=True)
+    return held_out(rows, folds, parallel_map(lambda job: predict_fold(procedure, rows, *job), jobs, n_jobs))
+
+
+def _errors(held: HeldOut) -> Floats:
+    return held.rows.Y - held.predictions.reshape(held.rows.Y.shape)
+
+
+def _new_entities(rows: Rows, entities: Entities, folds: list[Split], held: HeldOut) -> NewEntities:
+    X = rows.X[:, list(entities.columns)]
+    # An unknown level is a gap in X, and must not pass for an entity that was seen.
+    is_known = ~np.isnan(X).all(axis=1) & ~np.isnan(X[:, rows.n_levels[list(entities.columns)] > 0]).any(axis=1)
+    seen = np.unique(entity_prints(rows.X[is_known], entities.columns))
+    n_held = len(np.unique(entities.of_row[np.concatenate([fold.test for fold in folds])]))
+    return NewEntities(entities.columns, seen, Sizes.of(_errors(held), held.rows.weight), n_held)
+
+
+def _later_dates(column: int, last: float, days: Floats, held: HeldOut) -> LaterDates:
+    """The growth under which normal errors in the first target would be likeliest."""
+    errors = _errors(held)
+    weight = held.rows.weight
+
+    def cost(shape: tuple[float, float]) -> float:
+        growth = _growth(days, *shape)
+        variance = np.average((errors[:, 0] / growth) ** 2, weights=weight)
+        return float(np.sqrt(variance) * np.exp(np.average(np.log(growth), weights=weight)))
+
+    onset, power = min(((float(share * days.max()), power) for share in _ONSETS for power in _POWERS), key=cost)
+    return LaterDates(column, last, onset, power, Sizes.of(errors / _growth(days, onset, power)[:, None], weight))
