@@ -184,7 +184,8 @@ def compare(
     n_folds, n_repeats : int, default=5 and 2
     sample_weight : array of shape (n,), optional
     groups : array of shape (n,), optional
-        Rows of one group are held out together. Without groups, so are the copies of one record.
+        Rows of one group are held out together. Without groups, so are the copies of one record. This package's
+        methods get them too, so the partitions and latent classes keep a group's rows in one cluster.
     times : array of shape (n,), optional
         The later half of the rows is cut into the folds, and each is predicted from all earlier rows, once.
     keep_wild : bool, default=False

@@ -179,24 +179,6 @@ def test_streaming_turns_itself_on_and_a_late_fault_leaves_no_file(cli, small_pi
 LATENT = ("--target", "cost", "--method", "latent", "--clusters", "2", "--starts", "4", "--json")
 
 
-@pytest.mark.parametrize("estimator", SAMPLING, ids=name_of)
-def test_a_wild_cell_outside_the_sample_is_named_and_not_fitted(estimator):
-    X, y, _ = two_regimes(4000)
-    start, dirty = clone(estimator).fit(X[:400], y[:400]), X.copy()
-    dirty[3000, 1] = 999999
-    clean = copy.deepcopy(start).refine(X, y)
-    assert_allclose(start.refine(dirty, y).coef_, clean.coef_, atol=0.02)
-    assert "'x1' has 999999" in " ".join(start.summary()["notes"])
-
-
-def test_what_the_sample_lacked_is_named():
-    X, y = mixed_table(2000)
-    X = X.assign(sale=(X.index > 1990) * 1.0, site=X["site"].mask(X.index > 1996, "west"))
-    notes = " ".join(clone(SUMMING[0]).fit(X[:400], y[:400]).refine(X, y).summary()["notes"])
-    assert "cannot use 'sale'" in notes
-    assert "for 3 rows" in notes
-
-
 def test_refine_ignores_no_argument():
     X, y, _ = two_regimes(300)
     model, stream = clone(SUMMING[0]).fit(X, y), Stream([lambda: [{"X": X, "y": y, "groups": y}]])

@@ -10,7 +10,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from clusterwise._base import arguments
 from clusterwise._core.numbering import rows_at
-from clusterwise._data.chunks import Stream, dask_arguments, dask_sample, is_dask
+from clusterwise._data.chunks import Stream, dask_arguments, is_dask
+from clusterwise._data.sampling import draw_from
 from clusterwise.exceptions import InputError
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -32,10 +33,12 @@ def fits_dask(fit: Method) -> Method:
             return fit(self, X, *values, **keywords)
         data = _named(fit, (X, *values), keywords)
         self.check_refinable(grouped="groups" in data)
-        sample, places = dask_sample(data, self.sample_rows, arguments.generator(self.random_state))
+        seed = int(arguments.generator(self.random_state).integers(2**31))
+        draw = draw_from(data, self.sample_rows, seed)
+        sample, places = draw.finished()
         with rows_at(places):
             fit(self, **sample)
-        return self if places is None else self.refine(**data)
+        return self if len(places) == draw.n_rows else self.refine(**data)
 
     return cast(Method, wrapper)
 

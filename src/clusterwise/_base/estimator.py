@@ -6,6 +6,7 @@ import logging
 import os
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,15 +16,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from clusterwise._base import arguments, screening
 from clusterwise._base.dask import predicts_dask
-from clusterwise._base.refining import results_of_all_rows
+from clusterwise._base.refining import as_fitted, results_of_all_rows, with_kinds
 from clusterwise._core.notes import Note
-from clusterwise._core.numbering import row_number
+from clusterwise._core.numbering import row_number, rows_at
 from clusterwise._core.parallel import single_threaded_libraries
 from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._core.words import count, listing
-from clusterwise._data.chunks import Chunks, Stream, kept
+from clusterwise._data.chunks import Arguments, Chunks, Stream, kept
 from clusterwise._data.frames import Frame
 from clusterwise._data.rows import Rows
+from clusterwise._data.sampling import draw_from
 from clusterwise._data.schema import Schema
 from clusterwise._data.statistics import TableStatistics, cluster_sizes
 from clusterwise._data.training import check_lengths, read_weights
@@ -46,6 +48,7 @@ class TableEstimator(BaseEstimator):
     sample_rows: ClassVar[int] = 40_000
     """The rows that a fit to a larger Dask collection or file starts from."""
     keep_wild: bool = False
+    random_state: Any
     _method: ClassVar[str]
     _title: ClassVar[str]
     _numbered_by_labels: ClassVar[bool] = True
@@ -128,28 +131,56 @@ class TableEstimator(BaseEstimator):
 
         X is a table, a Dask collection, or a `Stream` that yields all the arguments. `data` holds `fit`'s others.
         The rules, the error on unseen rows and `labels_` describe a sample afterwards, and the rest all the rows.
+        If the model's sample lacked a level or left a column constant, a new sample is drawn and fitted first.
         """
         check_is_fitted(self)
         given = {name: value for name, value in {"X": X, "y": y, **data}.items() if value is not None}
         if isinstance(X, Stream) and len(given) > 1:
             raise InputError(f"A Stream yields all the arguments, so put {list(given)[1]} in its pieces.")
         self._check_arguments(given)
-        log.info("Reading all rows")
         refined = copy.copy(self)  # so that a failure leaves the model as it was
-        with single_threaded_libraries(), kept(given, self._chunk, getattr(self, "n_jobs", 1)) as all_chunks:
-            chunks, statistics, notes = refined._screened_chunks(all_chunks)
-            remark = refined._refit(chunks, statistics)
-            log.info("Counting the clusters")
-            sizes = cluster_sizes(chunks, refined._labels_of, self.n_clusters_)
-            order = np.argsort(-sizes[1], kind="stable") if self._numbered_by_labels else np.arange(self.n_clusters_)
-            refined._model = refined._model.reordered(order)
-            refined._redescribe(statistics.sample, order)
-        n_sample_rows = self._results.n_sample_rows or self._results.n_rows
-        refined._results = results_of_all_rows(
-            refined._results, sizes[:, order], statistics, self._schema, n_sample_rows, remark, notes
-        )
+        refined._refine(given, may_restart=True)
         self.__dict__.update(vars(refined))
         return self
+
+    def _refine(self, given: Arguments, may_restart: bool) -> None:
+        log.info("Reading all rows")
+        sample_schema = self._schema
+        n_sample_rows = self._results.n_sample_rows or self._results.n_rows
+        with single_threaded_libraries(), kept(given, copy.copy(self)._chunk, getattr(self, "n_jobs", 1)) as all_chunks:
+            chunks, statistics, notes = self._screened_chunks(all_chunks)
+            missed = statistics.missed_by(sample_schema)
+            if not (missed and may_restart and self._restart(given, missed)):
+                remark = self._refit(chunks, statistics)
+                log.info("Counting the clusters")
+                sizes = cluster_sizes(chunks, self._labels_of, self.n_clusters_)
+                order = np.argsort(-sizes[1], kind="stable") if self._numbered_by_labels else np.arange(sizes.shape[1])
+                self._model = self._model.reordered(order)
+                self._redescribe(statistics.sample, order)
+                self._results = results_of_all_rows(
+                    self._results, sizes[:, order], statistics, n_sample_rows, remark, notes
+                )
+                return
+        self._refine(given, may_restart=False)
+
+    def _restart(self, given: Arguments, missed: list[int]) -> bool:
+        """Fit a new sample that has what the first one missed in these columns, unless they have too many levels."""
+        log.info("Drawing a sample with every level")
+        schema = self._schema
+        seed = int(arguments.generator(self.random_state).integers(2**31))
+        draw = draw_from(
+            given, self.sample_rows, seed, partial(as_fitted, schema=schema, targets=self._results.targets)
+        )
+        if all(j in draw.crowded and schema.columns[j].levels for j in missed):
+            return False
+        sample, places = draw.finished([column.name for column in schema.used if column.levels])
+        if schema.named:
+            sample = sample | {"X": with_kinds(sample["X"], schema)}
+        metadata = self.metadata_
+        with rows_at(places):
+            self.fit(**sample)
+        self.metadata_ = metadata
+        return True
 
     def _screened_chunks(self, chunks: Chunks) -> tuple[Chunks, TableStatistics, list[Note]]:
         """As `_screened`, with the statistics of the rows that remain."""

@@ -63,7 +63,8 @@ class TableRegressor(RegressorMixin, TableEstimator):
         sample_weight : array of shape (n,), optional
             A weight of 2 is the row twice, and a weight of 0 is the row left out.
         groups : array of shape (n,), optional
-            Rows of one group are held out together, so that errors describe new groups.
+            Rows of one group are held out together, so that errors describe new groups. The default predictor and
+            CPLR use them for nothing else. The least squares partitions also keep a group's rows in one cluster.
         times : array of shape (n,), optional
             Numbers or dates. The latest rows are held out, so that errors describe the future.
 

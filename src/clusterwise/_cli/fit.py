@@ -47,8 +47,8 @@ def fit(
         least squared error, and latent is a mixture by maximum likelihood. The last three are partitions
         for curves, intervals and blocks of columns.
     group
-        A column of subjects, sites or the like. Errors are measured on whole unseen groups, and with
-        the methods after cplr a group stays in one cluster.
+        A column of subjects, sites or the like. With every method, errors are measured on whole unseen groups.
+        With all but auto and cplr, a group's rows also stay in one cluster.
     time
         A column of dates or numbers. Errors are then measured on the latest rows.
     """

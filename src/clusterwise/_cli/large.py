@@ -54,11 +54,17 @@ class Scale:
                     note("Note: The table would not fit in memory, so it is streamed.")
                 model.check_refinable(grouped)
                 parts = reading.parts(data)
-                table, n_rows = sample_table(_counted(parts), self.sample_rows or model.sample_rows, seed)
+                table, n_rows = sample_table(
+                    _counted(parts),
+                    self.sample_rows or model.sample_rows,
+                    seed,
+                    usable=lambda piece: job_of(piece).usable_rows(),
+                    nominal=lambda piece: job_of(piece).nominal_columns(),
+                )
             job = job_of(table if streams else reading.read(data))
             partial_table = streams and n_rows > len(job.table.cells)
             if partial_table and (empty := table.empty_names):
-                note(f"Note: Left out {', '.join(empty)}, with no value in the sample.")
+                note(f"Note: Left out {', '.join(empty)}, with no value in any row that is used.")
                 job = replace(job, options=replace(job.options, drop=(*job.options.drop, *empty)))
             with noting(job.table):
                 arguments = fit_arguments(method, replace(job, quiet=partial_table))
@@ -72,7 +78,7 @@ class Scale:
                 pieces = [partial(_pieces, part, method, job, table.conventions) for part in parts]
                 model.refine(clusterwise.Stream(pieces, on_dask=self.scheduler is not None and is_parquet(data)))
                 if left_out := n_rows - model.summary()["n_rows"]:
-                    note(f"Note: Left out {left_out:,} of {n_rows:,} rows, which lack a target or a weight.")
+                    note(f"Note: Left out {left_out:,} of {n_rows:,} rows, which lack a usable target or a weight.")
 
     @contextmanager
     def _cluster(self) -> Iterator[None]:

@@ -12,6 +12,8 @@ from clusterwise._cli.options import Inputs, find_columns, model_inputs
 from clusterwise.exceptions import all_or_faults
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from clusterwise.files import Table
 
 
@@ -30,6 +32,28 @@ class Job:
     given: dict[str, Any]
     quiet: bool = False
     columns: list[dict[str, Any]] | None = None
+
+    def target_columns(self) -> list[str]:
+        """Those that --target or the left side of a formula names."""
+        if self.target:
+            return find_columns(self.table, self.target)
+        return _mentioned(self.table, self.given.get("formula", "").rpartition("~")[0])
+
+    def usable_rows(self) -> "pd.Series":
+        """Which rows have a target, and a weight other than 0."""
+        with self.table.numbering():
+            is_usable = self.options.weights(self.table) != 0
+        for name in self.target_columns():
+            if self.given.get("family") in ("binomial", "multinomial"):  # among labels, a word such as None is no gap
+                is_usable &= self.table.frame([name], [name])[name].to_numpy() != ""
+            else:
+                is_usable &= ~self.table.gaps(name)
+        return is_usable
+
+    def nominal_columns(self) -> list[str]:
+        """Those that hold levels even if they look like numbers."""
+        has_labels = self.given.get("family") == "multinomial"
+        return find_columns(self.table, self.options.nominal) + (self.target_columns() if has_labels else [])
 
     def arguments(self, targets: list[str], only: list[str] | None = None, labelled: bool = False) -> dict[str, Any]:
         """`only` limits and orders the inputs. A `labelled` target holds levels."""

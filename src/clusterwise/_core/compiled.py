@@ -1,10 +1,12 @@
 """How kernels are compiled, and the arithmetic that they share."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
 
 from clusterwise._core.types import Floats
 
@@ -14,13 +16,27 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz", "arcp"}}
 
 
+class _DispensableCache(FunctionCache):
+    """A full disk or a damaged file costs a compilation, and not the fit."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except Exception:  # unpickling damaged bytes can raise anything
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(Exception):  # saving reads the index again, which may still be damaged
+            super().save_overload(sig, data)
+
+
 def kernel(function: Function) -> Function:
     """Compile a serial function that releases the GIL, and keep the machine code on disk."""
-    compiled: Any
-    try:
-        compiled = numba.njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:  # numba found no folder that it may write to
-        compiled = numba.njit(**_OPTIONS)(function)
+    compiled: Any = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):  # numba found no folder that it may write to
+        compiled._cache = _DispensableCache(function)  # as cache=True does, which takes no class of ours
     return compiled
 
 

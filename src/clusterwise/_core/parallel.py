@@ -1,8 +1,9 @@
 """Parallel work whose result does not depend on the number of workers."""
 
 import threading
+import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
@@ -76,8 +77,10 @@ def parallel_map(
         return [function(item) for item in tasks]
     job = _Job(getattr(_thread, "job", None))
     try:
-        return Parallel(n_jobs=n_jobs, prefer="threads", require="sharedmem" if local else None)(
-            delayed(_call)(function, item, job) for item in tasks
-        )
+        # scikit-learn swaps the warning filters and swaps them back, which on several threads leaves the wrong ones.
+        with warnings.catch_warnings() if job.parent is None else nullcontext():
+            return Parallel(n_jobs=n_jobs, prefer="threads", require="sharedmem" if local else None)(
+                delayed(_call)(function, item, job) for item in tasks
+            )
     finally:
         job.abandoned = True

@@ -6,8 +6,8 @@ from functools import cached_property
 from itertools import product
 
 import numpy as np
-from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.neighbors import NearestNeighbors
+from sklearn.tree import ExtraTreeRegressor
 
 from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import sums_by
@@ -25,6 +25,7 @@ METRICS = ("standard", "range", "relevance")
 NEIGHBOUR_COUNTS = (1, 3, 5, 8, 12, 20, 32, 50, 80)
 _MOST_POINTS = 50_000
 _TUNING_ROWS = 1500
+_N_TREES = 20  # enough to rank the columns
 _RELEVANCE_ROWS = 4000
 _QUERY_BLOCK = 20_000
 
@@ -78,10 +79,15 @@ def _stretch(metric: str, Z: Floats, residuals: Floats, weight: Floats, rng: np.
     if metric == "range":
         return (spread > 0) / np.maximum(np.ptp(Z, axis=0), 1e-300)
     sample = rng.permutation(len(Z))[:_RELEVANCE_ROWS]
-    forest = ExtraTreesRegressor(20, min_samples_leaf=3, random_state=int(rng.integers(2**31)))
+    points = Z[sample].astype(np.float32)
     # Whole numbers make the trees' sums exact, so that rounding in the inputs cannot break their ties.
-    forest.fit(Z[sample], np.round(residuals[sample] / residuals.std() * 256), np.ceil(weight[sample] * 64))
-    return np.sqrt(forest.feature_importances_) / np.where(spread > 0, spread, np.inf)
+    target = np.round(residuals[sample] / residuals.std() * 256)
+    counts = np.ceil(weight[sample] * 64)
+    # Tree by tree: scikit-learn's forest empties the process's warning filters for a moment, under our other threads.
+    seeds = np.random.RandomState(int(rng.integers(2**31))).randint(2**31 - 1, size=_N_TREES)
+    trees = [ExtraTreeRegressor(min_samples_leaf=3, random_state=seed) for seed in seeds]
+    importances = np.sum([tree.fit(points, target, counts).feature_importances_ for tree in trees], axis=0)
+    return np.sqrt(importances / max(importances.sum(), 1e-300)) / np.where(spread > 0, spread, np.inf)
 
 
 def fit_smoother(

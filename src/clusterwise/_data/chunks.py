@@ -17,7 +17,6 @@ from sklearn.utils import _safe_indexing
 
 from clusterwise._core.numbering import rows_at
 from clusterwise._core.parallel import parallel_map, single_threaded_libraries
-from clusterwise._core.types import Integers
 from clusterwise.exceptions import InputError
 
 Arguments = dict[str, Any]
@@ -30,8 +29,8 @@ _BLOCK_CELLS = 2_000_000  # 16 MB
 class Stream:
     """A table in pieces, for `refine`.
 
-    Each part is a function that yields dictionaries of `fit`'s arguments, such as {"X": ..., "y": ...}. It is called
-    once and its rows are kept in a temporary folder or, `on_dask`, called and kept on the workers.
+    Each part is a function that yields dictionaries of `fit`'s arguments, such as {"X": ..., "y": ...}. Its rows are
+    kept in a temporary folder or, `on_dask`, on the workers. It is called again only if a new sample is needed.
     """
 
     parts: Sequence[Part]
@@ -54,11 +53,21 @@ def take(arguments: Arguments, rows: Any) -> Arguments:
     return {name: _safe_indexing(value, rows) if _is_column(value) else value for name, value in arguments.items()}
 
 
+def joined(pieces: list[Arguments]) -> Arguments:
+    def whole(values: list[Any]) -> Any:
+        if isinstance(values[0], pd.DataFrame | pd.Series):
+            return pd.concat(values, ignore_index=True)
+        return np.concatenate(values) if _is_column(values[0]) else values[0]
+
+    return {name: whole([piece[name] for piece in pieces]) for name in pieces[0]}
+
+
 def dask_pieces(collection: Any) -> list[Any]:
     """One delayed piece for each run of rows."""
     if hasattr(collection, "rechunk") and collection.ndim == 2 and collection.numblocks[1] > 1:
         collection = collection.rechunk({1: -1})
-    pieces = collection.to_delayed()
+    # Optimised apart, X and y would each get a shuffle of their own, which orders the rows differently.
+    pieces = collection.to_delayed(optimize_graph=False)
     return list(pieces.ravel() if isinstance(pieces, np.ndarray) else pieces)
 
 
@@ -88,28 +97,15 @@ def _bundled(names: list[str], *values: Any) -> list[Arguments]:
     for name, value in zip(names, values, strict=True):
         if _is_column(value) and len(value) != len(values[0]):
             raise InputError(f"The pieces of X and {name} differ in their rows; take both from one Dask collection.")
+        if _is_reordered(value, values[0]):
+            raise InputError(f"The rows of X and {name} are in different orders; take both from one Dask collection.")
     return [dict(zip(names, values, strict=True))] * bool(len(values[0]))
 
 
-def dask_sample(arguments: Arguments, most: int, rng: np.random.Generator) -> tuple[Arguments, Integers | None]:
-    """Rows drawn from all the pieces, and their places in the table unless they are all its rows."""
-    import dask
-
-    pieces = dask_arguments(arguments)
-    sizes = dask.compute(*(dask.delayed(lambda own: sum(len(each["X"]) for each in own))(piece) for piece in pieces))
-    if not sum(sizes):
-        raise InputError("X has no rows.")
-    chosen = np.sort(rng.choice(sum(sizes), min(most, sum(sizes)), replace=False))
-    starts = np.cumsum([0, *sizes])
-    by_piece = zip(pieces, np.split(chosen, np.searchsorted(chosen, starts[1:-1])), starts, strict=False)
-    drawn = dask.compute(*(dask.delayed(take)(piece[0], rows - start) for piece, rows, start in by_piece if len(rows)))
-
-    def joined(values: list[Any]) -> Any:
-        if isinstance(values[0], pd.DataFrame | pd.Series):
-            return pd.concat(values, ignore_index=True)
-        return np.concatenate(values) if _is_column(values[0]) else values[0]
-
-    return {name: joined([each[name] for each in drawn]) for name in arguments}, chosen if sum(sizes) > most else None
+def _is_reordered(value: Any, X: Any) -> bool:
+    if not isinstance(value, pd.DataFrame | pd.Series) or not isinstance(X, pd.DataFrame):
+        return False
+    return not value.index.equals(X.index) and bool(value.index.isin(X.index).all())
 
 
 def _applied(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:

@@ -5,13 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from clusterwise._core.notes import Note
 from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import sums_by
-from clusterwise._core.words import count, listing
 from clusterwise._data.chunks import Chunks
 from clusterwise._data.rows import Rows
-from clusterwise._data.schema import Schema
+from clusterwise._data.schema import MAX_LEVELS, Schema
 from clusterwise.exceptions import InputError
 
 
@@ -55,21 +53,15 @@ class TableStatistics:
         }
         return replace(schema, columns=tuple(numeric.get(column.name, column) for column in schema.columns))
 
-    def missed_by(self, schema: Schema) -> list[Note]:
-        """Notes on what the sample that gave this schema lacked."""
-        columns = list(zip(schema.used, self.ends.T, self.gaps.tolist(), strict=False))
-        flat = [
-            each.name for each, (low, high), _ in columns if not each.levels and each.low == each.high and low < high
-        ]
-        notes = [f"The model cannot use {listing(flat)}, which was constant in the sample."] if flat else []
-        notes += [
-            f"In {column.name!r}, a level that the sample lacked counts as an average one, for {count(n, 'row')}."
-            for column, _, n in columns
-            if column.levels and n
-        ]
-        if not notes:
-            return []
-        return [Note(f"{' '.join(notes[:4])} A larger sample (--sample-rows) may hold such rare rows.")]
+    def missed_by(self, schema: Schema) -> list[int]:
+        """The positions of the columns that were constant, or lacked a level, in the sample that gave this schema."""
+        missed = {
+            column.name
+            for column, (low, high), n_gaps in zip(schema.used, self.ends.T, self.gaps, strict=False)
+            if (n_gaps > 0 if column.levels else column.low == column.high and low < high)
+            and len(column.levels) < MAX_LEVELS
+        }
+        return [position for position, column in enumerate(schema.columns) if column.name in missed]
 
 
 def _count(rows: Rows) -> tuple[int, float, Floats, Floats, Floats]:

@@ -181,7 +181,7 @@ class LatentClassRegressor(LatentInference):
             For the binomial family, the successes. For the multinomial, labels or a column of counts per level.
         sample_weight : array of shape (n,), optional
         groups : array of shape (n,), optional
-            Repeated measures: all the rows of a group belong to one class.
+            Repeated measures: all the rows of a group belong to one class, and are held out together.
         offset : array of shape (n,) or str, optional
             Added to the linear predictor. Text, such as "log(hours)", is computed from X at prediction too.
         trials : array of shape (n,), optional

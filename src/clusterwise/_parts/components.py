@@ -20,6 +20,7 @@ from clusterwise._parts.splits import splits
 Path = Callable[[Floats, Floats, int], tuple[Floats, Floats]]
 _ENOUGH_ROWS = 200  # a smaller sample is divided several times
 _AS_WELL = 1.02
+_TIE = 1e-9  # a relative difference that rounding alone may leave between two copies of a column
 
 
 def principal_axes(A: Floats, most: int, tolerance: float = 1e-13) -> tuple[Floats, Floats]:
@@ -59,11 +60,7 @@ def _pls(A: Floats, B: Floats, most: int, n_nonzero: int) -> tuple[Floats, Float
         if np.dot(weights, weights) <= least_link:
             return axes[:a], loadings[:a]
         if n_nonzero < d:
-            cut = np.sort(np.abs(weights))[d - n_nonzero - 1] * (1 - 1e-9)
-            for j in range(d):
-                weights[j] = (
-                    np.sign(weights[j]) * (abs(weights[j]) - cut) if abs(weights[j]) > cut * (1 + 2e-9) else 0.0
-                )
+            soft_threshold(weights, n_nonzero)
         weights /= np.sqrt(np.dot(weights, weights)) + 1e-300
         for _ in range(2):  # the second round removes what rounding left of the earlier components
             weights -= np.dot(np.dot(directions, weights), axes)
@@ -81,6 +78,26 @@ def _pls(A: Floats, B: Floats, most: int, n_nonzero: int) -> tuple[Floats, Float
             for j in range(d):
                 cross[t, j] -= loadings[a, t] * direction[j]
     return axes, loadings
+
+
+@kernel
+def soft_threshold(weights: Floats, n_nonzero: int) -> None:
+    """Keep the largest weights, each shrunk by the largest that is clearly smaller. Of tied ones, the first stay."""
+    sizes = np.abs(weights)
+    least = np.sort(sizes)[len(sizes) - n_nonzero]
+    cut = 0.0
+    n_tied_kept = n_nonzero
+    for size in sizes:
+        if size < least * (1 - _TIE):
+            cut = max(cut, size)
+        elif size > least * (1 + _TIE):
+            n_tied_kept -= 1
+    for j, size in enumerate(sizes):
+        is_tied = abs(size - least) <= least * _TIE
+        is_kept = n_tied_kept > 0 if is_tied else size > least
+        if is_tied:
+            n_tied_kept -= 1
+        weights[j] = np.sign(weights[j]) * (size - cut) if is_kept else 0.0
 
 
 @kernel

@@ -1,9 +1,12 @@
 """Any scikit-learn regressor as a local model."""
 
+import threading
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from sklearn.multioutput import MultiOutputRegressor
@@ -18,6 +21,7 @@ from clusterwise._parts.local_model import Sample
 from clusterwise.exceptions import InputError
 
 _MOST_REPEATS = 100
+_parallel_loops = threading.RLock()
 
 
 def fit_foreign(estimator: Any, Z: Floats, y: Floats | None, weight: Floats, rng: np.random.Generator) -> Any:
@@ -26,11 +30,21 @@ def fit_foreign(estimator: Any, Z: Floats, y: Floats | None, weight: Floats, rng
     unseeded = [key for key, value in copy.get_params().items() if key.endswith("random_state") and value is None]
     copy.set_params(**{key: int(rng.integers(2**31)) for key in unseeded})
     try:
-        return _weighted_fit(copy, Z, y, weight)
+        # The weights are ours to pass on, whatever the caller's estimator has asked to have routed.
+        with config_context(enable_metadata_routing=False), _turn_of(copy):
+            return _weighted_fit(copy, Z, y, weight)
     except InputError:
         raise
     except ValueError as error:
         raise InputError(f"{type(copy).__name__} cannot be fitted to {count(len(Z), 'row')}: {error}") from error
+
+
+def _turn_of(estimator: Any) -> AbstractContextManager[Any]:
+    """scikit-learn's parallel loops empty the warning filters for a moment, so two must not run on threads at once."""
+    parameters = estimator.get_params()
+    # Our own estimators may come back here on other threads, which would wait for ever.
+    is_ours = any(type(part).__module__.startswith("clusterwise.") for part in (estimator, *parameters.values()))
+    return _parallel_loops if any(key.endswith("n_jobs") for key in parameters) and not is_ours else nullcontext()
 
 
 def _weighted_fit(copy: Any, Z: Floats, y: Floats | None, weight: Floats) -> Any:
@@ -60,7 +74,8 @@ class ForeignFit:
         return type(self.estimator).__name__
 
     def predict(self, Z: Floats) -> Floats:
-        return np.asarray(self.estimator.predict(Z), dtype=float).reshape(len(Z), *self.target_shape)
+        with _turn_of(self.estimator):
+            return np.asarray(self.estimator.predict(Z), dtype=float).reshape(len(Z), *self.target_shape)
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import numpy as np
 
 from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._core.weighted import sums_by
+from clusterwise._data.rows import fingerprints
 from clusterwise._data.schema import Column
 from clusterwise._parts.conditions import Condition, Path, meets, roundest
 from clusterwise._summary.results import ClusterRule
@@ -30,7 +31,8 @@ def approximate_rules(
 ) -> list[ClusterRule]:
     if n_clusters == 1:
         return [measured_rule(((),), X, labels == 0, weight)]
-    sample = np.random.default_rng(0).choice(len(X), min(len(X), _SEARCH_ROWS), replace=False)
+    order = np.lexsort((weight, labels, fingerprints(X)))  # the same whatever the order of the rows
+    sample = order[np.random.default_rng(0).choice(len(X), min(len(X), _SEARCH_ROWS), replace=False)]
     grower = _Grower(X[sample], weight[sample], columns)
     members = [labels == cluster for cluster in range(n_clusters)]
     return [measured_rule(tuple(map(tuple, grower.rule(member[sample]))), X, member, weight) for member in members]

@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate, chain, pairwise
@@ -12,6 +12,7 @@ from typing import IO, Any
 import numpy as np
 import pandas as pd
 
+from clusterwise._data.sampling import Draw, sampling_generator
 from clusterwise.exceptions import InputError
 from clusterwise.files._parquet import counted_index, frames, is_parquet, row_groups
 from clusterwise.files._reading import check_options, read_table
@@ -177,17 +178,30 @@ def _block_tables(blocks: Iterator[tuple[str, bool]], blank: Table) -> Iterator[
         n_rows += len(cells)
 
 
-def sample_table(tables: Iterable[Table], most: int, seed: int = 0) -> tuple[Table, int]:
+def sample_table(
+    tables: Iterable[Table],
+    most: int,
+    seed: int = 0,
+    *,
+    usable: Callable[[Table], Any] | None = None,
+    nominal: Callable[[Table], Collection[str]] | None = None,
+) -> tuple[Table, int]:
     """Draw rows evenly from a run of tables, holding only one of them at a time.
+
+    A few rows are added for each level that the draw lacks, and for each column that it leaves constant.
 
     Parameters
     ----------
     tables : iterable of Table
         The pieces of one table.
     most : int
-        The largest number of rows to keep.
+        The number of rows to draw.
     seed : int
         Fixes the draw.
+    usable : callable, optional
+        Gives a flag for each row of a piece. The other rows are not drawn, unless the whole table is.
+    nominal : callable, optional
+        Gives the names of the table's columns that hold levels, whatever they look like.
 
     Returns
     -------
@@ -196,21 +210,19 @@ def sample_table(tables: Iterable[Table], most: int, seed: int = 0) -> tuple[Tab
     n_rows : int
         How many rows there were.
     """
-    rng = np.random.default_rng(seed)
-    n_rows = 0
-    # Each row gets a random key, and the sample is the rows with the smallest keys so far.
-    keys = np.empty(0)
-    places = np.empty(0, np.int64)
+    rng = sampling_generator(seed)
+    draw = None
+    notes: list[str] = []
     for table in tables:
-        if not n_rows:
-            sample = replace(table, cells=table.cells.iloc[:0], notes=[])
-        drawn = rng.random(len(table.cells))
-        contenders = drawn < (keys.max() if len(keys) == most else 1)
-        keys = np.append(keys, drawn[contenders])
-        kept = np.sort(np.argsort(keys)[:most])
-        keys = keys[kept]
-        places = np.append(places, n_rows + np.flatnonzero(contenders))[kept]
-        cells = pd.concat([sample.cells, table.cells[contenders]], ignore_index=True).iloc[kept].reset_index(drop=True)
-        sample = replace(sample, cells=cells, notes=list(dict.fromkeys(sample.notes + table.notes)), places=places)
-        n_rows += len(drawn)
-    return sample, n_rows
+        n_rows = len(table.cells)
+        is_usable = np.ones(n_rows, dtype=bool) if usable is None else np.asarray(usable(table))
+        if draw is None:
+            first = replace(table, cells=table.cells.iloc[:0].copy())
+            draw = Draw.of({"X": table.cells}, rng.random(n_rows), is_usable, most)
+        else:
+            draw += Draw.of({"X": table.cells}, rng.random(n_rows), is_usable, most, draw.crowded)
+        notes += [note for note in table.notes if note not in notes]
+    if draw is None:
+        raise InputError("It has no rows.")
+    sample, places = draw.finished(nominal(first) if nominal else ())
+    return replace(first, cells=sample["X"].reset_index(drop=True), notes=notes, places=places), draw.n_rows

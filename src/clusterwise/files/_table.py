@@ -63,7 +63,7 @@ class Table:
     @property
     def empty_names(self) -> list[str]:
         """The names of the columns that hold only gaps."""
-        return [name for name in self.names if spelling.gaps(cells_of(self.cells[name]).as_text()).all()]
+        return [name for name in self.names if self.gaps(name).all()]
 
     @property
     def known_decimal(self) -> str | None:
@@ -119,6 +119,22 @@ class Table:
             hint = f"did you mean {' or '.join(map(repr, matches))}?" if matches else nearest_names(name, self.names)
             raise InputError(f"There is no column {name!r}; {hint}")
         return matches[0]
+
+    def gaps(self, name: str) -> Mask:
+        """Find the cells of a column that would be missing among numbers.
+
+        Parameters
+        ----------
+        name : str
+            The column.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            True for a gap.
+        """
+        cells = cells_of(self.cells[name])
+        return np.isnan(cells.numbers) if cells.numbers is not None else spelling.gaps(cells.text)
 
     def frame(self, columns: Sequence[str] | None = None, nominal: Collection[str] = ()) -> pd.DataFrame:
         """Read columns as what they hold.

@@ -15,7 +15,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 
-from clusterwise._core.atomic import atomic_write
+from clusterwise._core.atomic import atomic_write, check_writable
 from clusterwise._data import spelling
 from clusterwise._data.frames import cells_of
 from clusterwise.exceptions import InputError
@@ -59,6 +59,10 @@ def check_output(
         raise InputError(f"Cannot tell a format from {path}; end it in .csv, .tsv, .csv.gz, .xlsx or .parquet.")
     if names_a_table and not table:
         raise InputError(f"{path} is the name of a table, and this output is not one; choose another extension.")
+    try:
+        check_writable(path)
+    except OSError as error:
+        raise InputError(f"{path} cannot be written ({error.strerror}); choose another name or folder.") from None
 
 
 def _delimiter(path: Path) -> str | None:

@@ -108,7 +108,10 @@ class FunctionalClusterwiseRegressor(PartitionRegressor):
 
     @fits_dask
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None, times: Any = None) -> Self:
-        """Fit curves X (n, p) to y or, with a `horizon`, to their own last points."""
+        """Fit curves X (n, p) to y or, with a `horizon`, to their own last points.
+
+        The rows of one of the `groups` stay in one cluster, and are held out together.
+        """
         self._forget()
         frame = Frame(X)
         future = []

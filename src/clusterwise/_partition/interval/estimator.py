@@ -89,7 +89,10 @@ class IntervalClusterwiseRegressor(PartitionRegressor):
 
     @fits_dask
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, times: Any = None) -> Self:
-        """Fit intervals X (n, 2 * variables) to intervals y (n, 2)."""
+        """Fit intervals X (n, 2 * variables) to intervals y (n, 2).
+
+        The rows of one of the `groups` stay in one cluster, and are held out together.
+        """
         self._forget()
         frame = Frame(X)
         targets, values = read_targets(y, type(self).__name__, several=True)

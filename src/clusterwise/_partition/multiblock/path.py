@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from clusterwise._core.types import Floats, Integers
-from clusterwise._parts.components import Components
+from clusterwise._parts.components import Components, soft_threshold
 from clusterwise._parts.least_squares import LinearFit
 from clusterwise._parts.local_model import Sample
 
@@ -48,8 +48,7 @@ class BlockPath:
             least = least or 1e-16 * values[-1]
             direction = weights @ vectors[:, -1]
             if self.n_nonzero and self.n_nonzero < len(direction):
-                cut = np.sort(np.abs(direction))[-self.n_nonzero - 1]
-                direction = np.sign(direction) * np.maximum(np.abs(direction) - cut, 0)
+                soft_threshold(direction, self.n_nonzero)
             scores = A @ direction
             if values[-1] <= least or scores @ scores <= 1e-3 * min(floors) * (direction @ direction):
                 return
