@@ -104,3 +104,12 @@ def test_collections_in_different_orders_are_refused():
     X = dd.from_pandas(table[["a"]], npartitions=1)
     with pytest.raises(InputError, match="different orders"):
         LatentClassRegressor(1).fit(X, dd.from_pandas(table["y"][::-1], npartitions=1, sort=False))
+
+
+def test_arrays_from_a_shuffled_frame_are_refused_until_it_is_persisted():
+    lazy = dd.from_pandas(rarities()[:900].assign(key=np.arange(900) % 50), npartitions=6).shuffle("key")
+    model = LatentClassRegressor(1, validate=False)
+    with pytest.raises(InputError, match="a shuffle of their own"):
+        model.fit(lazy[["a"]].values, lazy["y"].values)
+    kept = lazy.persist()
+    assert model.fit(kept[["a"]].values, kept["y"].values).coef_.item() == pytest.approx(3, abs=0.02)

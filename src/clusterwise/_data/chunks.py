@@ -23,6 +23,7 @@ Arguments = dict[str, Any]
 Part = Callable[[], Iterable[Arguments]]
 CHUNK_ROWS = 100_000  # enough to hide the cost of a task, and few enough for every core to get some
 _BLOCK_CELLS = 2_000_000  # 16 MB
+_UNORDERED_STAGES = ("diskshuffle-", "p2pshuffle-", "hashjoinp2p-")  # they emit rows in the order of their arrival
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,24 @@ def dask_arguments(arguments: Arguments) -> list[Any]:
         pieces[name] = dask_pieces(value) if is_dask(value) else [value] * len(dask_pieces(X))
         if len(pieces[name]) != len(pieces["X"]):
             raise InputError(f"X and {name} are in different numbers of pieces; take both from one Dask collection.")
+        if is_dask(value) and name != "X" and _are_shuffled_apart(pieces["X"][0], pieces[name][0]):
+            raise InputError(
+                f"X and {name} each come from a shuffle of their own, so their rows would not match; give them as "
+                "columns of one Dask data frame, or call persist() on it before taking arrays from it."
+            )
     return [dask.delayed(_bundled)(list(pieces), *own) for own in zip(*pieces.values(), strict=True)]
+
+
+def _are_shuffled_apart(one: Any, other: Any) -> bool:
+    """Dask optimises a frame when it makes an array of it, so two arrays cannot share their frame's shuffle."""
+
+    def shuffles(piece: Any) -> set[str]:
+        names = {key[0] for key in piece.__dask_graph__() if isinstance(key, tuple)}
+        return {name for name in names if str(name).startswith(_UNORDERED_STAGES)}
+
+    own = shuffles(one)
+    others = shuffles(other) if own else set()
+    return bool(own - others and others - own)
 
 
 def _bundled(names: list[str], *values: Any) -> list[Arguments]:
