@@ -14,11 +14,12 @@ from support import crossing_lines, reference_data, two_regimes
 
 from clusterwise import ClusterwiseWarning, InputError, LatentClassRegressor, families, load
 from clusterwise._data.rows import Rows
-from clusterwise._latent.families import FAMILIES
+from clusterwise._latent.families.named import FAMILIES
 from clusterwise._latent.kernels import gaussian_pass, lasso
-from clusterwise._latent.problem import InMemory
-from clusterwise._latent.search import MixtureSearch, single_class
-from clusterwise._latent.structure import Roles, Structure
+from clusterwise._latent.batch import InMemory
+from clusterwise._latent.search import MixtureSearch
+from clusterwise._latent.starts import single_class
+from clusterwise._latent.terms import Roles, fit_structure
 from clusterwise._parts.grams import weighted_grams
 
 
@@ -157,7 +158,7 @@ def test_standard_errors_come_from_the_hessian_of_the_plain_likelihood():
 def test_the_likelihood_never_falls(family):
     X, y, _ = two_classes(family, 200)
     rows, rng = Rows(X, y * 1.0, np.ones(200), np.zeros(2, int)), np.random.default_rng(0)
-    structure = Structure.fit(rows, Roles(FAMILIES[family], own=(0,), concomitant=(1,)))
+    structure = fit_structure(rows, Roles(FAMILIES[family], own=(0,), concomitant=(1,)))
     batch, likelihood = structure.batch(rows), structure.likelihood
     start = single_class(likelihood, batch) + 0.5 * rng.normal(size=(3, 1))
     history = MixtureSearch(tol=0, max_iter=90).climb(likelihood, InMemory([batch]), start, 200, rng).history

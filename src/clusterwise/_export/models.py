@@ -8,10 +8,10 @@ from clusterwise._auto.model import Auto
 from clusterwise._cplr.bayesian_search import Clustering
 from clusterwise._cplr.model import Preclustered
 from clusterwise._data.space import Space
+from clusterwise._export.latent import class_means
 from clusterwise._export.memberships import memberships, nearness_scores
-from clusterwise._export.program import Expression, Program, cases, clipped, filled, total
+from clusterwise._export.program import Expression, Program, cases, clipped, total
 from clusterwise._export.terms import ExportedTerms
-from clusterwise._latent import families
 from clusterwise._latent.model import Latent
 from clusterwise._partition.interval.model import IntervalModel
 from clusterwise._partition.model import Partitioned
@@ -92,22 +92,5 @@ def _answers(model: Model, terms: ExportedTerms) -> list[list[Expression]]:
         case IntervalModel():
             return [[(sign, centre, clipped(half, 0.0, None)) for sign in "-+"] for centre, half in lines]
         case Latent():
-            offset = [filled(terms.formula(each.tree), 0.0) for each in model.structure.offsets]
-            pairs = zip(lines, model.structure.raw_extras(model.parameters), strict=True)
-            family = model.structure.likelihood.family
-            return [
-                _means(family, [total([line, *offset]) for line in own], extras, terms.program) for own, extras in pairs
-            ]
+            return class_means(model, lines, terms)
     return lines
-
-
-def _means(family: Any, predictors: list[Expression], extras: Any, program: Program) -> list[Expression]:
-    match family:
-        case families.Gaussian() | families.StudentT():
-            return predictors
-        case families.Multinomial():
-            return program.softmax([0.0, *predictors])[isinstance(family, families.Binomial) :]
-        case families.Poisson() | families.Gamma():
-            kept = 1 / (1 + float(np.exp(extras[0]))) if isinstance(family, families.ZeroInflatedPoisson) else 1.0
-            return [("*", kept, ("exp", clipped(predictors[0], -300.0, 100.0)))]
-    raise InputError(f"The family {type(family).__name__} is your own, so its mean cannot be exported.")

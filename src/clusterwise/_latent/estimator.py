@@ -1,68 +1,89 @@
 """LatentClassRegressor."""
 
 import warnings
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import asdict
 from functools import partial
+from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import r2_score
 from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
 from clusterwise._base import arguments
-from clusterwise._base.dask import fits_dask
+from clusterwise._base.dask import fits_dask, predicts_dask
+from clusterwise._base.novelty import widened
+from clusterwise._base.regressor import TableRegressor
 from clusterwise._base.validation import Procedure
-from clusterwise._core.types import Integers
+from clusterwise._core.parallel import single_threaded_libraries
+from clusterwise._core.types import Floats, Integers
 from clusterwise._data.chunks import Chunks
-from clusterwise._data.coding import Coder
-from clusterwise._data.design import Design
 from clusterwise._data.frames import Frame
 from clusterwise._data.rows import Rows
 from clusterwise._data.statistics import TableStatistics
-from clusterwise._data.training import check_lengths, read_groups, training_rows
-from clusterwise._latent.families import Gaussian, Multinomial
-from clusterwise._latent.inference import LatentInference
-from clusterwise._latent.inputs import (
-    Request,
-    named,
-    read_known,
-    read_offset,
-    read_response,
-    target_and_trials,
-)
-from clusterwise._latent.plan import CRITERIA, LatentPlan
-from clusterwise._latent.structure import Roles
-from clusterwise._parts.allocation.learned import LEARNERS
-from clusterwise._parts.allocation.rule import RULES, Rule
-from clusterwise._parts.model import Constant, Model
+from clusterwise._latent import attributes
+from clusterwise._latent.contributions import contributions
+from clusterwise._latent.estimates import COEFFICIENT, GATE, PARAMETER, Estimates, Names
+from clusterwise._latent.families.categorical import ConditionalLogit
+from clusterwise._latent.families.continuous import Gaussian, StudentT
+from clusterwise._latent.families.named import family_named, takes_several_targets
+from clusterwise._latent.model import Latent
+from clusterwise._latent.plan import refined
+from clusterwise._latent.reader import Beside, Reader, Training, read_training
+from clusterwise._latent.resampling import bootstrap_draws, ratio_test
+from clusterwise._latent.settings import plan_of, search_of
+from clusterwise._summary.explanation import Explanation
 from clusterwise.exceptions import ClusterwiseWarning, InputError
 
-_AUTO_CLASSES = 6
+_VALIDATION_ROWS = 5000  # about what a search looks at anyway
 
 
-class LatentClassRegressor(LatentInference):
-    """A mixture of generalised linear models, by maximum likelihood (DeSarbo and Cron; Wedel and DeSarbo).
+def _fitted(read: Callable[[Latent], Any]) -> Any:
+    """An attribute that is read from the model."""
+
+    def value(estimator: "LatentClassRegressor") -> Any:
+        check_is_fitted(estimator)
+        return read(estimator._model)
+
+    return property(value)
+
+
+class LatentClassRegressor(TableRegressor):
+    """A mixture of generalised linear models, by maximum likelihood.
 
     Parameters
     ----------
     n_clusters : "auto", int or range, default="auto"
         Several are chosen among by `criterion`. "auto" goes from 1 up to 6, until two in a row have lost.
-    family : str or Family, default="gaussian"
-        "gaussian", "student_t", "gamma", "poisson", "negative_binomial", "zero_inflated_poisson", "binomial" or
-        "multinomial", or an instance from `clusterwise.families`.
-    features, shared, concomitant : lists of columns, optional
-        The columns with a coefficient in each class, with one for all classes, and that the class weights depend
-        on. An item is a name, a position or a term such as "log(x)". `features` defaults to every column that is
-        not shared.
+    family : str, Family or a list with one for each target, default="gaussian"
+        "gaussian", "student_t", "censored", "gamma", "poisson", "negative_binomial", "zero_inflated_poisson",
+        "zero_inflated_negative_binomial", "binomial", "bernoulli", "multinomial", "ordinal" or "conditional_logit",
+        or an instance from `clusterwise.families`.
+    link : {"identity", "log", "inverse", "logit", "probit", "cloglog"}, optional
+        In place of the family's own.
+    features, shared, concomitant, zero_features : lists of columns, optional
+        The columns with a coefficient in each class, with one for all classes, that the class weights depend on, and
+        that the share of certain zeros depends on. An item is a name, a position or a term such as "log(x)".
+        `features` defaults to every column that is not shared.
     formula : str, optional
         In place of `features`, as in R: "y ~ x + I(x^2) | subject". With a left side, `fit` needs only X.
+    random : str or list of columns, optional
+        Each group's random effects, such as "1" or "1 + t". A formula can hold them too, as "(1 + t | subject)".
+    constraints : dict, optional
+        For a term, a label in each class, as {"x": ["a", "a", 0]}. Equal labels tie classes, and 0 leaves it out.
     equal_variances : bool, default=False
-        All classes share their sigma, or whatever else the family has besides its mean.
+        All classes share their sigma and random effects' covariance, or whatever else the family has besides its mean.
     proportions : list of float, optional
         Fixed class weights.
     penalty : {None, "ridge", "lasso"}, default=None
         The log-likelihood loses `alpha` times half the squares, or the sizes, of the standardised slopes.
-    alpha : float, default=1.0
+    alpha : float or "cv", default=1.0
+    standard_errors : {"observed", "sandwich"}, default="observed"
+        Sandwich errors also hold where the family is wrong, or the rows of a group are correlated.
     algorithm : {"em", "cem", "sem"}, default="em"
         EM, classification EM or stochastic EM.
     criterion : {"bic", "aic", "icl", "cv"}, default="bic"
@@ -70,7 +91,7 @@ class LatentClassRegressor(LatentInference):
         Short runs, of which the best few go on to the end.
     max_iter : int, default=1000
     tol : float, default=1e-8
-        A run ends when it gains less log-likelihood than this per row.
+        A run has converged when its last step, and its gradient, promise less log-likelihood than this per row.
     allocation : str, default="auto"
         Without concomitant columns, how memberships follow from X: as in `ClusterwiseRegressor`, less "stacking".
     rule : {"soft", "hard", "random"}, default="soft"
@@ -90,30 +111,56 @@ class LatentClassRegressor(LatentInference):
         On the scale of the link, with their standard errors. Several equations a class add an axis after K.
     concomitant_coef_, concomitant_intercept_ : arrays of shapes (K, terms) and (K,)
         The log odds of each class to class 0.
-    weights_, sigma_ : arrays of shape (K,)
-    log_likelihood_, n_parameters_, aic_, bic_, icl_, entropy_, n_iter_, converged_
+    weights_, sigma_, weights_se_, sigma_se_ : arrays of shape (K,)
+    random_covariance_ : array of shape (K, q, q)
+    covariance_ : data frame
+        Of the estimates in `coefficient_table` and `parameter_table`.
+    log_likelihood_, n_parameters_, aic_, bic_, icl_, entropy_, alpha_, n_iter_, converged_
         The log-likelihood has all its constants and no penalty. The entropy is 1 where no row is in doubt.
     criteria_ : data frame
         A row for each number of classes that was tried.
+
+    References
+    ----------
+    W. S. DeSarbo and W. L. Cron (1988). A maximum likelihood methodology for clusterwise linear regression. Journal
+    of Classification 5, 249-282. M. Wedel and W. S. DeSarbo (1995). A mixture likelihood approach for generalized
+    linear models. Journal of Classification 12, 21-55.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from clusterwise import LatentClassRegressor
+    >>> rng = np.random.default_rng(0)
+    >>> x = rng.uniform(1, 3, (300, 1))
+    >>> y = np.where(np.arange(300) % 3, 2, -1) * x[:, 0] + 0.1 * rng.normal(size=300)
+    >>> LatentClassRegressor(2).fit(x, y).coef_.round(1).tolist()
+    [[2.0], [-1.0]]
     """
 
     _method = "latent"
     _title = "Latent class regression"
     _numbered_by_labels = False  # but by their posteriors, or as the user knows them
+    _model: Latent
+    _reader: Reader
 
     def __init__(
         self,
         n_clusters: Any = "auto",
         *,
         family: Any = "gaussian",
+        link: str | None = None,
         features: Any = None,
         concomitant: Any = None,
         shared: Any = None,
+        zero_features: Any = None,
         formula: str | None = None,
+        random: Any = None,
+        constraints: dict[Any, Any] | None = None,
         equal_variances: bool = False,
         proportions: Any = None,
         penalty: str | None = None,
-        alpha: float = 1.0,
+        alpha: float | str = 1.0,
+        standard_errors: str = "observed",
         algorithm: str = "em",
         criterion: str = "bic",
         n_init: int = 40,
@@ -128,14 +175,19 @@ class LatentClassRegressor(LatentInference):
     ) -> None:
         self.n_clusters = n_clusters
         self.family = family
+        self.link = link
         self.features = features
         self.concomitant = concomitant
         self.shared = shared
+        self.zero_features = zero_features
         self.formula = formula
+        self.random = random
+        self.constraints = constraints
         self.equal_variances = equal_variances
         self.proportions = proportions
         self.penalty = penalty
         self.alpha = alpha
+        self.standard_errors = standard_errors
         self.algorithm = algorithm
         self.criterion = criterion
         self.n_init = n_init
@@ -150,15 +202,8 @@ class LatentClassRegressor(LatentInference):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = self.family in ("gaussian", "multinomial") or type(self.family) in (
-            Gaussian,
-            Multinomial,
-        )
+        tags.target_tags.multi_output = takes_several_targets(self.family)
         return tags
-
-    def _request(self, frame: Frame, offset: Any = None, *others: Any) -> Request:
-        lists = {"features": self.features, "shared": self.shared, "concomitant": self.concomitant}
-        return Request.read(frame.labels, self.formula, lists, offset, others)
 
     @fits_dask
     def fit(  # type: ignore[override]
@@ -171,69 +216,46 @@ class LatentClassRegressor(LatentInference):
         trials: Any = None,
         known: Any = None,
         times: Any = None,
+        choice_sets: Any = None,
+        censoring: Any = None,
     ) -> Self:
-        """Fit the mixture. `groups`, `offset`, `trials` and `known` may also name a column of X.
+        """Fit the mixture. `groups`, `offset`, `trials`, `known`, `choice_sets` and `censoring` may name a column of X.
 
         Parameters
         ----------
         X : array or data frame of shape (n, p)
         y : array of shape (n,) or (n, q)
             For the binomial family, the successes. For the multinomial, labels or a column of counts per level.
-        sample_weight : array of shape (n,), optional
+        sample_weight, trials, times : arrays of shape (n,), optional
         groups : array of shape (n,), optional
             Repeated measures: all the rows of a group belong to one class, and are held out together.
         offset : array of shape (n,) or str, optional
             Added to the linear predictor. Text, such as "log(hours)", is computed from X at prediction too.
-        trials : array of shape (n,), optional
         known : array of shape (n,), optional
             A row's class where it is known, and -1 or a missing value elsewhere. The classes keep those numbers.
-        times : array of shape (n,), optional
+        choice_sets : array of shape (n,), optional
+            For a conditional logit, the set that each alternative is in. In each set, y is 1 for one row.
+        censoring : array of shape (n,), optional
+            For the censored family: 1 where the true value lies above y, -1 where it lies below, and else 0.
+
+        Returns
+        -------
+        self
         """
         self._forget()
-        frame = Frame(X)
-        request = self._request(frame, offset, groups, trials, known)
-        groups = request.main.group if groups is None else groups
-        self._group_column = groups if isinstance(groups, str) else None
-        groups, trials, known = (named(frame, each) for each in (groups, trials, known))
-        y, trials = target_and_trials(frame, request.main.response, self._family, y, trials)
-        targets, values, extras = read_response(y, trials, self._family)
-        kinds = request.kinds(frame.labels)
-        self._schema, given = training_rows(X, values, sample_weight, type(self).__name__, groups, times, kinds)
-        extras |= {} if isinstance(offset, str) else read_offset(offset, len(given))
-        check_lengths(len(given), known=known)
-        class_labels: list[str] = []
-        if known is not None:
-            extras["known"], class_labels = read_known(known)
-        self._group_labels = None if groups is None else read_groups(groups)[1]
-        self._class_labels = class_labels
-        flags = frozenset(name for name in request.columns if frame.cells(frame.labels.index(name)).is_boolean)
-        coder = Coder(self._schema.used, given.X, given.weight, flags)
-        roles = self._checked(
-            request.roles(self._family.for_targets(given.Y.shape[1]), coder), replace(given, extras=extras)
-        )
-        self._fit_table(replace(given, extras=extras), targets, partial(self._latent_procedure, roles))
+        beside = Beside(y, sample_weight, groups, offset, trials, known, times, choice_sets, censoring)
+        training = read_training(X, beside, self.get_params())
+        self._schema = training.schema
+        self._reader = training.reader
+        self._fit_table(training.rows, training.targets, partial(self._planned, training))
         self._warn()
         return self
 
-    def _checked(self, roles: Roles, given: Rows) -> Roles:
-        for column in (*roles.derived, *roles.offsets):
-            column(given.X)  # refuses an undefined value while the rows still have the user's numbers
-        if given.Y.shape[1] > 1 and roles.family.is_location_scale and (roles.offsets or "offset" in given.extras):
-            raise InputError("An offset needs a single target; subtract it from the targets instead.")
-        penalty = arguments.one_of("penalty", self.penalty, (None, "ridge", "lasso"))
-        alpha = arguments.nonnegative("alpha", self.alpha)
-        proportions = None
-        if self.proportions is not None:
-            proportions = np.array([arguments.nonnegative("A proportion", each) for each in np.ravel(self.proportions)])
-            if roles.concomitant or not proportions.all() or abs(proportions.sum() - 1) > 0.02:
-                raise InputError("proportions must be positive and sum to 1, and cannot be given with concomitant.")
-        return replace(
-            roles,
-            equal_extras=arguments.one_of("equal_variances", self.equal_variances, (True, False)),
-            proportions=None if proportions is None else proportions / proportions.sum(),
-            ridge=alpha * (penalty == "ridge"),
-            lasso=alpha * (penalty == "lasso"),
-        )
+    def _planned(self, training: Training, rows: Rows) -> Procedure:
+        plan = plan_of(self.get_params(), training, rows)
+        fit, fit_fold = (partial(each.fit, n_jobs=self.n_jobs) for each in (plan, plan.lighter()))
+        is_choice = isinstance(plan.roles.family, ConditionalLogit)  # a sample of rows could cut a set
+        return Procedure(fit, fit_fold, most_rows=len(rows) if is_choice else _VALIDATION_ROWS, conformal=False)
 
     def _warn(self) -> None:
         if not self.converged_ and self.tol > 0:
@@ -242,77 +264,21 @@ class LatentClassRegressor(LatentInference):
             if note.kind == "warning":
                 warnings.warn(note.text, ClusterwiseWarning, stacklevel=3)
 
-    def _plan(self, roles: Roles, rows: Rows) -> LatentPlan:
-        asked = self.n_clusters
-        n_own = int(np.isin(Design.fit(rows[:: 1 + len(rows) // 5000], roles.derived).column, roles.own).sum())
-        n_groups = None if rows.group is None else len(np.unique(rows.group))
-        if roles.proportions is not None:
-            if not arguments.is_auto(asked) and asked != len(roles.proportions):
-                raise InputError(f"There are {len(roles.proportions)} proportions, so n_clusters must be that number.")
-            asked = len(roles.proportions)
-        # Counts repeat, so a few distinct rows can stand for many.
-        n_rows = max(len(rows), int(rows.weight.sum())) if roles.family.is_discrete else len(rows)
-        rows_each = 3 if roles.ridge or roles.lasso else n_own + 1 + len(roles.family.extras[:1])
-        sizes = arguments.cluster_counts(asked, _AUTO_CLASSES, n_rows, rows_each, n_groups)
-        n_known = int(rows.extras["known"].max()) + 1 if "known" in rows.extras else 0
-        if max(sizes) < n_known:
-            raise InputError(
-                f"The known classes are numbered from 0 to {n_known - 1}, so ask for {n_known} clusters or more."
-            )
-        return LatentPlan(
-            roles,
-            [size for size in sizes if size >= n_known],
-            self._search(),
-            arguments.one_of("criterion", self.criterion, CRITERIA),
-            arguments.one_of("allocation", self.allocation, ("auto", *LEARNERS)),
-            Rule(
-                arguments.one_of("rule", self.rule, RULES), int(arguments.generator(self.random_state).integers(2**31))
-            ),
-            stops_early=arguments.is_auto(asked),
-            cross_validates=bool(self.validate),
-        )
-
-    def _latent_procedure(self, roles: Roles, rows: Rows) -> Procedure:
-        def fit(plan: LatentPlan, train: Rows, rng: np.random.Generator) -> Model:
-            return self._flat_model(roles, train) or plan.fit(train, rng, self.n_jobs)
-
-        plan = self._plan(roles, rows)
-        return Procedure(partial(fit, plan), partial(fit, plan.lighter()), most_rows=5000, conformal=False)
-
-    def _flat_model(self, roles: Roles, rows: Rows) -> Model | None:
-        """One class with no slopes, so that a flat target still has a likelihood."""
-        constant = Constant.if_flat(rows)
-        if constant is None or not roles.family.is_location_scale:
-            return None
-        roles = Roles(roles.family, (), derived=roles.derived)
-        flat = replace(rows, y=np.broadcast_to(constant.value, rows.y.shape), extras={})
-        model = LatentPlan(roles, [1], self._search()).fit(flat, np.random.default_rng(0), 1)
-        return replace(model, report=model.report | {"notes": constant.notes()})
-
     def check_refinable(self, grouped: bool = False) -> None:
-        """Groups may span chunks, and stochastic EM would depend on them."""
-        if grouped or "|" in (self.formula or "") or self.algorithm == "sem":
-            raise InputError("Groups and stochastic EM need all the rows in memory; leave them out, or fit a sample.")
+        """Groups and choice sets may span chunks, and stochastic EM would depend on them."""
+        has_units = grouped or "|" in (self.formula or "") or self.random is not None
+        if has_units or isinstance(family_named(self.family), ConditionalLogit) or self.algorithm == "sem":
+            raise InputError(
+                "Groups, choice sets and stochastic EM need all the rows in memory; leave them out, or fit a sample."
+            )
 
     def _with_target(self, rows: Rows, frame: Frame, data: dict[str, Any]) -> Rows:
-        offset = None if isinstance(data.get("offset"), str) else data.get("offset")
-        rows = self._observed(
-            replace(rows, extras=self._offset(offset, len(rows))), frame, data.get("y"), data.get("trials")
-        )
-        return self._with_known(rows, frame, data.get("known"))
+        return self._reader.with_targets(rows, frame, Beside.of({name: data[name] for name in data.keys() - {"X"}}))
 
     def _refit(self, chunks: Chunks, statistics: TableStatistics) -> str:
-        plan = LatentPlan(
-            Roles(self._family, (), ridge=float(self.penalty == "ridge")), [self.n_clusters_], self._search()
-        )
-        structure = replace(self._model.structure, design=self._model.design.with_means(statistics.means))
-        self._model = plan.refined(
-            replace(self._model, structure=structure),
-            chunks,
-            statistics.sample,
-            statistics.weight,
-            arguments.generator(self.random_state),
-        )
+        search = search_of(self.get_params())
+        rng = arguments.generator(self.random_state)
+        self._model = refined(self._model, chunks, statistics, search, self._names, self.penalty == "ridge", rng)
         return "EM then ran on all rows; a table of criteria is still the sample's."
 
     def _redescribe(self, sample: Rows, order: Integers) -> None:
@@ -321,7 +287,198 @@ class LatentClassRegressor(LatentInference):
 
     def _summarise(self) -> dict[str, Any]:
         summary = super()._summarise()
-        for cluster, label in zip(summary["clusters"], self._class_labels, strict=False):
+        for cluster, label in zip(summary["clusters"], self._reader.class_labels, strict=False):
             cluster["known_as"] = label
-        summary["estimates"] = self._estimates(self._model.parameters, summary.pop("standard_errors"))
-        return summary
+        estimates = self._estimates
+        return summary | {
+            "estimates": estimates.records(COEFFICIENT, GATE),
+            "parameter_estimates": estimates.records(PARAMETER),
+            "wald_tests": estimates.wald_tests(),
+            "group_column": self._reader.group_column,
+        }
+
+    def _on_new_rows(self, function: Callable[..., Floats], X: Any, beside: Beside, **options: Any) -> Floats:
+        encoded = self._encode(X)
+        rows = self._reader.new_rows(encoded, Frame(X), beside)
+        return self._by_rows(partial(function, self._model, **options), rows)
+
+    def _by_rows(self, function: Callable[[Rows], Floats], rows: Rows) -> Floats:
+        """A block could cut a choice set."""
+        return function(rows) if self._model.is_choice else self._in_blocks(function, rows)
+
+    def _observed_rows(self, X: Any, beside: Beside) -> Rows:
+        encoded = self._encode(X)
+        return self._reader.observed_rows(encoded, Frame(X), beside)
+
+    @predicts_dask
+    def predict(
+        self, X: Any, offset: Any = None, trials: Any = None, groups: Any = None, choice_sets: Any = None
+    ) -> Floats:
+        """The mean of the target, from X alone. Without `trials`, a binomial or multinomial mean is a probability.
+
+        With `groups`, a row of a group from training takes that group's posterior and random effects.
+        """
+        beside = Beside(groups=groups, offset=offset, trials=trials, choice_sets=choice_sets)
+        return self._on_new_rows(Latent.predictions, X, beside)
+
+    @predicts_dask
+    def predict_membership(self, X: Any, groups: Any = None, choice_sets: Any = None) -> Floats:
+        """Each row's memberships (n, K), from X alone. They sum to 1."""
+        return self._on_new_rows(Latent.shares, X, Beside(groups=groups, offset=0, choice_sets=choice_sets))
+
+    @predicts_dask
+    def predict_per_cluster(self, X: Any, offset: Any = None, trials: Any = None, choice_sets: Any = None) -> Floats:
+        """Each class's mean (n, K)."""
+        return self._on_new_rows(Latent.means, X, Beside(offset=offset, trials=trials, choice_sets=choice_sets))
+
+    @predicts_dask
+    def predict_interval(
+        self, X: Any, coverage: float = 0.9, offset: Any = None, trials: Any = None, groups: Any = None
+    ) -> Floats:
+        """The quantiles (n, 2) of the predicted mixture that leave equal tails."""
+        beside = Beside(groups=groups, offset=offset, trials=trials)
+        return self._on_new_rows(self._limits, X, beside, coverage=arguments.share("coverage", coverage))
+
+    def _limits(self, model: Latent, rows: Rows, coverage: float) -> Floats:
+        limits = model.interval(rows, coverage)
+        if self._novelties and type(model.structure.likelihood.family) in (Gaussian, StudentT):
+            return widened(limits, model.predictions(rows), self._novelties, rows.X, coverage)
+        return limits
+
+    def explain(self, X: Any, target: int = 0, offset: Any = None, choice_sets: Any = None) -> Explanation:
+        """One baseline, and each input's contribution in the target's units. They add up to the prediction."""
+        encoded = self._encode(X)
+        if target not in range(len(self._results.targets)):
+            raise InputError(f"target must be a position from 0 to {len(self._results.targets) - 1}, not {target!r}.")
+        rows = self._reader.new_rows(encoded, Frame(X), Beside(offset=offset, choice_sets=choice_sets))
+        parts = self._by_rows(partial(contributions, self._model, target=target), rows)
+        prediction = self._by_rows(self._model.predictions, rows).reshape(len(rows), -1)[:, target]
+        index = X.index if isinstance(X, pd.DataFrame) else None
+        table = pd.DataFrame(parts[:, 1:], index, [*self._names.inputs, "offset"][: parts.shape[1] - 1])
+        return Explanation(self._by_rows(self._model.shares, rows), parts[:, 0], table, np.zeros(len(rows)), prediction)
+
+    def posterior(
+        self, X: Any, y: Any = None, groups: Any = None, offset: Any = None, trials: Any = None, **data: Any
+    ) -> Floats:
+        """Each row's class probabilities (n, K) once its target is known. This is not a prediction."""
+        rows = self._observed_rows(X, Beside.of({"y": y, "groups": groups, "offset": offset, "trials": trials, **data}))
+        with single_threaded_libraries():
+            return self._model.posteriors(rows)
+
+    def log_density(self, X: Any, y: Any = None, offset: Any = None, trials: Any = None, **data: Any) -> Floats:
+        """The log of the predictive density (n,) at each row's value of y."""
+        rows = self._observed_rows(X, Beside.of({"y": y, "offset": offset, "trials": trials, **data}))
+        return self._by_rows(self._model.log_density, rows)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None, trials: Any = None) -> float:
+        """R² of the predictions. Counts out of trials are scored as shares."""
+        check_is_fitted(self)
+        censoring = 0 if self._reader.takes_censoring else None
+        rows = self._observed_rows(X, Beside(y, offset=offset, trials=trials, censoring=censoring))
+        predictions = self._model.predict_held(rows.without_target()).whole
+        return float(r2_score(rows.y, predictions, sample_weight=sample_weight))
+
+    def simulate(
+        self, X: Any, groups: Any = None, offset: Any = None, trials: Any = None, random_state: Any = None, **data: Any
+    ) -> tuple[Floats, Integers]:
+        """Draw a class for each row or group, and a target from it. Returns the targets and the classes."""
+        encoded = self._encode(X)
+        beside = Beside.of({"groups": groups, "offset": offset, "trials": trials, **data})
+        rows = self._reader.rows_to_simulate(encoded, Frame(X), beside)
+        return self._model.simulate(rows, arguments.generator(random_state))
+
+    def coefficient_table(self, level: float = 0.95) -> pd.DataFrame:
+        """Each coefficient with its standard error, z, p-value and Wald interval."""
+        return self._estimates.table(arguments.share("level", level), COEFFICIENT, GATE)
+
+    def parameter_table(self, level: float = 0.95) -> pd.DataFrame:
+        """Each class's weight, and its sigma or the like, with their standard errors and Wald intervals."""
+        return self._estimates.table(arguments.share("level", level), PARAMETER)
+
+    def wald_test(self, term: str, equation: str | None = None) -> dict[str, Any]:
+        """Test that a term, or all those of a column, has one coefficient in all classes, in one equation or all.
+
+        Returns the chi-squared `statistic`, its `df` and its `p_value`.
+        """
+        return self._estimates.wald_test(term, equation)
+
+    def bootstrap(
+        self, X: Any, y: Any = None, n_resamples: int = 200, level: float = 0.95, **data: Any
+    ) -> pd.DataFrame:
+        """The coefficients with bootstrap standard errors and percentile intervals. Classes are matched first.
+
+        Give the training data again; `data` takes the further arguments of `fit`.
+        """
+        rows = self._training_rows_again(X, y, data)
+        tail = (1 - arguments.share("level", level)) / 2
+        rngs = arguments.generator(self.random_state).spawn(arguments.whole("n_resamples", n_resamples, 2))
+        draws = bootstrap_draws(self._model, rows, search_of(self.get_params()), rngs, self.n_jobs)
+        lower, upper = np.quantile(draws, [tail, 1 - tail], axis=0)
+        table = pd.DataFrame(self._estimates.records(COEFFICIENT, GATE))
+        return table.assign(std_error=draws.std(axis=0, ddof=1), lower=lower, upper=upper)
+
+    def likelihood_ratio_test(self, X: Any, y: Any = None, n_resamples: int = 99, **data: Any) -> dict[str, Any]:
+        """Test this number of classes against one more, on targets simulated from this model.
+
+        Give the training data as for `bootstrap`. Returns the `statistic`, its `p_value` and the `simulated` ones.
+        """
+        rows = self._training_rows_again(X, y, data)
+        rngs = arguments.generator(self.random_state).spawn(1 + arguments.whole("n_resamples", n_resamples, 1))
+        return ratio_test(self._model, rows, search_of(self.get_params()), rngs, self.n_jobs)
+
+    def _training_rows_again(self, X: Any, y: Any, data: dict[str, Any]) -> Rows:
+        rows = self._observed_rows(X, Beside.of({"y": y, **data}))
+        self._reader.check_as_in_training(rows)
+        return rows.canonical()[0]
+
+    @property
+    def _shows_spare_columns(self) -> bool:  # type: ignore[override]
+        return self.formula is None
+
+    @property
+    def _names(self) -> Names:
+        check_is_fitted(self)
+        return Names.of(self._model.structure, self._schema.used, list(self._results.targets))
+
+    @property
+    def _estimates(self) -> Estimates:
+        names = self._names
+        return Estimates(self._model, names)
+
+    @property
+    def covariance_(self) -> pd.DataFrame:
+        return self._estimates.covariance()
+
+    @property
+    def coef_se_(self) -> Floats:
+        check_is_fitted(self)
+        return self._by_input(attributes.coefficient_errors(self._model)[..., :-1], np.nan)
+
+    @property
+    def concomitant_coef_(self) -> Floats:
+        check_is_fitted(self)
+        return self._by_input(attributes.gate(self._model)[:, :-1])
+
+    @property
+    def levels_(self) -> list[str]:
+        """The names of the columns of the prediction."""
+        check_is_fitted(self)
+        return list(self._results.targets)
+
+    intercept_se_ = _fitted(lambda model: attributes.coefficient_errors(model)[..., -1])
+    concomitant_intercept_ = _fitted(lambda model: attributes.gate(model)[:, -1])
+    weights_ = _fitted(attributes.weights)
+    weights_se_ = _fitted(attributes.weight_errors)
+    sigma_ = _fitted(attributes.sigma)
+    sigma_se_ = _fitted(attributes.sigma_errors)
+    random_covariance_ = _fitted(attributes.random_covariance)
+    criteria_ = _fitted(lambda model: pd.DataFrame(map(asdict, model.reported.selection)).set_index("n_clusters"))
+    alpha_ = _fitted(lambda model: model.structure.likelihood.ridge or model.structure.likelihood.lasso)
+    log_likelihood_ = _fitted(attrgetter("report.criteria.log_likelihood"))
+    n_parameters_ = _fitted(attrgetter("report.criteria.n_parameters"))
+    aic_ = _fitted(attrgetter("report.criteria.aic"))
+    bic_ = _fitted(attrgetter("report.criteria.bic"))
+    icl_ = _fitted(attrgetter("report.criteria.icl"))
+    entropy_ = _fitted(attrgetter("report.entropy"))
+    n_iter_ = _fitted(attrgetter("report.n_iter"))
+    converged_ = _fitted(attrgetter("report.converged"))

@@ -1,39 +1,64 @@
 """A fitted latent class regression: predictions from X alone, posteriors with the target, and simulation."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from scipy.special import logsumexp
 
 from clusterwise._core.notes import Note
-from clusterwise._core.types import Floats, Integers
+from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
-from clusterwise._latent.likelihood import Batch
-from clusterwise._latent.structure import Structure, by_group, trials_of
+from clusterwise._latent import units
+from clusterwise._latent.batch import Batch
+from clusterwise._latent.components.choices import log_shares_in_sets
+from clusterwise._latent.components.independent import IMPOSSIBLE, theta_of
+from clusterwise._latent.components.random_effects import RandomEffects, factors_of
+from clusterwise._latent.families.categorical import ConditionalLogit, Ordinal
+from clusterwise._latent.gaps import complete_rows, is_complete
+from clusterwise._latent.report import LatentReport
+from clusterwise._latent.structure import Structure
 from clusterwise._parts.allocation.protocol import Allocation
 from clusterwise._parts.allocation.rule import Rule
 from clusterwise._parts.bounds import Bounds
 from clusterwise._parts.linear import Linear
 from clusterwise._parts.model import HeldPredictions, Model
+from clusterwise.exceptions import InputError
 
-_HALVINGS = 45
+_HALVINGS = 45  # of a quantile's bracket, which leaves 13 digits
+
+
+@dataclass(frozen=True)
+class Groups:
+    """What training taught of each group, by its code. A group with no complete row has `posteriors` of 0.
+
+    The scaled random `effects` (groups, K, q) are given each class, and `covariances` say what remains unknown.
+    """
+
+    posteriors: Floats
+    effects: Floats | None = None
+    covariances: Floats | None = None
+
+    def seen(self, rows: Rows) -> Mask:
+        if rows.group is None:
+            return np.zeros(len(rows), dtype=bool)
+        return (rows.group >= 0) & self.posteriors[rows.group].any(axis=1)
 
 
 @dataclass(frozen=True)
 class Latent(Model):
-    """`allocation` sees the scaled terms. `group_posteriors` has a row for each training group's code."""
+    """`allocation` sees the scaled terms. A fit that only has to predict has no `labels`, `groups` or `report`."""
 
     structure: Structure
     parameters: Floats
     allocation: Allocation
     rule: Rule
     target_shape: tuple[int, ...]
-    labels: Integers
-    group_posteriors: Floats | None
-    report: dict[str, Any] = field(default_factory=dict)
+    labels: Integers = field(default_factory=lambda: np.zeros(0, np.int64))
+    groups: Groups | None = None
+    report: LatentReport | None = None
     bounds: Bounds = Bounds()
 
     @property
@@ -41,14 +66,33 @@ class Latent(Model):
         return self.structure.design
 
     @property
+    def reported(self) -> LatentReport:
+        assert self.report is not None
+        return self.report
+
+    @property
+    def is_choice(self) -> bool:
+        return isinstance(self.structure.likelihood.family, ConditionalLogit)
+
+    def by_equation(self, values: Floats) -> Floats:
+        """(K, predictors, ...) without its second axis, where the model has just one equation."""
+        family = self.structure.likelihood.family
+        is_single = family.n_predictors == 1 and (not self.target_shape or isinstance(family, Ordinal))
+        return values[:, 0] if is_single else values
+
+    @property
     def equations(self) -> list[Linear]:
-        return self.structure.equations(self.parameters, flat=not self.target_shape)
+        coefficients = self.by_equation(self.structure.raw_coefficients(self.parameters))
+        return [Linear(raw[..., :-1].T, raw[..., -1][()]) for raw in coefficients]
 
     def equation_names(self, targets: list[str]) -> list[str]:
         return self.structure.likelihood.family.equation_names(targets)
 
-    def offset_names(self) -> list[str]:
-        return [each.name for each in self.structure.offsets] + ["offset"] * self.structure.takes_offset
+    def offset_names(self, equation: int) -> list[str]:
+        if equation >= self.structure.likelihood.family.n_mean_predictors:
+            return []
+        names = [each.name for each in self.structure.offsets]
+        return [*names, "offset"] if self.structure.takes_offset else names
 
     def training_labels(self) -> Integers:
         return self.labels
@@ -57,18 +101,33 @@ class Latent(Model):
         return self.posteriors(rows).argmax(axis=1)
 
     def cluster_details(self, cluster: int) -> dict[str, Any]:
-        return self.report["clusters"][cluster]
+        return asdict(self.reported.classes[cluster])
 
     def details(self) -> dict[str, Any]:
-        details = {key: value for key, value in self.report.items() if key not in ("clusters", "notes")}
-        return details | {"recognition": self.report["recognition"] and self.report["recognition"].as_data()}
+        report = self.reported
+        likelihood = self.structure.likelihood
+        return {
+            "family": likelihood.family.name,
+            **{key: getattr(report.criteria, key) for key in ("log_likelihood", "n_parameters", "aic", "bic", "icl")},
+            "sound": report.criteria.sound,
+            "entropy": report.entropy,
+            "criterion": report.criterion,
+            "selection": list(map(asdict, report.selection)),
+            "alpha": likelihood.ridge or likelihood.lasso,
+            "standard_errors": "sandwich" if report.is_sandwich else "observed",
+            "allocation": report.allocation,
+            "rule": self.rule.name,
+            "recognition": report.recognition and report.recognition.as_data(),
+            "n_iter": report.n_iter,
+            "converged": report.converged,
+        }
 
     def notes(self) -> list[Note]:
-        return self.report["notes"]
+        return list(self.reported.notes)
 
     @property
     def is_recognisable(self) -> bool:
-        return self.report["recognition"] is None or self.report["recognition"].recognisable
+        return self.reported.recognition is None or self.reported.recognition.recognisable
 
     def membership(self, X: Floats) -> Floats:
         return self.allocation.membership(self.structure.scaling(self.design(X)))
@@ -80,22 +139,53 @@ class Latent(Model):
         return self.means(Rows.of_inputs(X))
 
     def predict_held(self, rows: Rows) -> HeldPredictions:
-        return HeldPredictions(
-            self.predictions(replace(rows, group=None, extras={k: v for k, v in rows.extras.items() if k == "offset"})),
-            None,
-        )
+        """Counts out of trials are predicted as shares."""
+        extras = {name: values for name, values in rows.extras.items() if name in (units.OFFSET, units.CHOICE_SET)}
+        return HeldPredictions(self.predictions(replace(rows, group=None, extras=extras)), None)
 
     def shares(self, rows: Rows) -> Floats:
         """Memberships, in which a row of a training group (a code of 0 or more) takes that group's posterior."""
         membership = self.membership(rows.X)
-        if rows.group is not None and self.group_posteriors is not None:
-            seen = (rows.group >= 0) & self.group_posteriors[rows.group].any(axis=1)
-            membership[seen] = self.group_posteriors[rows.group[seen]]
+        if self.is_choice:  # one chooser sees the whole set
+            sets = units.sets_of(rows)
+            totals = np.column_stack([np.bincount(sets, column) for column in membership.T])
+            membership = (totals / totals.sum(axis=1, keepdims=True))[sets]
+        if self.groups is not None and rows.group is not None:
+            seen = self.groups.seen(rows)
+            membership[seen] = self.groups.posteriors[rows.group[seen]]
         return membership
 
+    def _fixed_theta(self, rows: Rows) -> tuple[list[Floats], Floats | None]:
+        """The family's parameters in each class without any random effect, and the terms that have one."""
+        likelihood = self.structure.likelihood
+        A, _, W, offset = self.structure.inputs(rows)
+        coef, extras, _ = likelihood.layout.unpack(self.parameters)
+        theta = theta_of(likelihood.family, A, offset, coef, extras)
+        if self.is_choice:
+            sets = units.sets_of(rows)
+            order = np.argsort(sets, kind="stable")
+            theta[0][:, order] = log_shares_in_sets(theta[0][:, order], units.run_starts(sets[order]))
+        return theta, W
+
+    def _effect_roots(self) -> Floats:
+        """(K, q, q): each class's root of the covariance of its scaled random effects."""
+        likelihood = self.structure.likelihood
+        extras = likelihood.layout.unpack(self.parameters)[1]
+        return factors_of(extras, likelihood.n_random) * np.exp(extras[:, :1, None])
+
     def _theta(self, rows: Rows) -> list[Floats]:
-        A, _, offset = self.structure.inputs(rows)
-        return self.structure.likelihood.theta(A, offset, self.parameters)
+        """Of each row by itself. Random effects widen its spread, and those of a training group move its mean."""
+        theta, W = self._fixed_theta(rows)
+        if W is None:
+            return theta
+        variances = ((self._effect_roots().swapaxes(1, 2) @ W) ** 2).sum(axis=1)
+        groups = self.groups
+        if groups and groups.effects is not None and groups.covariances is not None and rows.group is not None:
+            seen = groups.seen(rows)
+            codes = rows.group[seen]
+            theta[0][:, seen] += np.einsum("nka,an->kn", groups.effects[codes], W[:, seen])
+            variances[:, seen] = np.einsum("nkab,an,bn->kn", groups.covariances[codes], W[:, seen], W[:, seen])
+        return [theta[0], 0.5 * np.log(np.exp(2 * theta[1]) + variances)]
 
     def _in_raw_units(self, values: Floats) -> Floats:
         """From (q, ..., n) to (n, ..., q), less the last axis for a single target."""
@@ -103,34 +193,78 @@ class Latent(Model):
         return raw.reshape(*raw.shape[:-1], *self.target_shape)
 
     def means(self, rows: Rows) -> Floats:
-        means = self.structure.likelihood.family.mean(*self._theta(rows)) * trials_of(rows)
+        means = self.structure.likelihood.family.mean(*self._theta(rows)) * units.trials_of(rows)
         return self._in_raw_units(means.reshape(-1, len(self.parameters), len(rows)))
 
     def predictions(self, rows: Rows) -> Floats:
-        return np.einsum("nk,nk...->n...", self.rule(self.shares(rows), rows.X), self.means(rows))
+        key = units.sets_of(rows)[:, None].astype(float) if self.is_choice else rows.X  # of the random rule's draw
+        return np.einsum("nk,nk...->n...", self.rule(self.shares(rows), key), self.means(rows))
 
     def posteriors(self, rows: Rows, batches: Iterable[Batch] | None = None) -> Floats:
-        """`batches` are those of the rows, if they are at hand."""
+        """A row with a gap goes by the rest of its group, or by its inputs. `batches` are of the complete rows."""
         likelihood = self.structure.likelihood
-        batches = batches or self.structure.batches(rows)
+        self._check_grouped(rows)
+        complete = is_complete(rows, self.structure.required)
+        if not complete.any():
+            return self.membership(rows.X)
+        fitted = rows if complete.all() else rows[complete]
+        batches = batches or self.structure.batches(fitted)
         by_batch = [batch.of_rows(likelihood.posteriors(batch, self.parameters)) for batch in batches]
-        return np.hstack(by_batch).T[slice(None) if rows.group is None else np.argsort(by_group(rows))]
+        found = np.hstack(by_batch).T[units.arranged(fitted)[1]]
+        if complete.all():
+            return found
+        posteriors = self.membership(rows.X)
+        posteriors[complete] = found
+        if rows.group is not None and fitted.group is not None:
+            by_code = _by_code(found, fitted.group, rows.group.max() + 1)
+            informed = by_code[rows.group].any(axis=1)
+            posteriors[informed] = by_code[rows.group[informed]]
+        if units.KNOWN in rows.extras:
+            known = rows.extras[units.KNOWN].astype(np.int64)
+            posteriors[known >= 0] = np.eye(len(self.parameters))[known[known >= 0]]
+        return posteriors
+
+    def _check_grouped(self, rows: Rows) -> None:
+        if self.structure.likelihood.n_random and rows.group is None:
+            raise InputError("The model has random effects, so it needs the rows' groups; give them.")
+
+    def with_training_units(self, rows: Rows, batches: Sequence[Batch]) -> "Latent":
+        """With the rows' labels, and what they teach of their groups. `batches` are of the complete rows."""
+        posteriors = self.posteriors(rows, batches)
+        model = replace(self, labels=posteriors.argmax(axis=1))
+        if rows.group is None or units.SET_IS_UNIT in rows.extras:
+            return model
+        n_codes = rows.group.max() + 1
+        codes = np.unique(np.asarray(complete_rows(rows, self.structure.required).group))
+        groups = Groups(_by_code(_by_code(posteriors, rows.group, n_codes)[codes], codes, n_codes))
+        if self.structure.likelihood.n_random:
+            coef, extras, _ = self.structure.likelihood.layout.unpack(self.parameters)
+            parts = [RandomEffects(batch, coef, extras) for batch in batches]
+            effects = np.concatenate([part.effects.swapaxes(0, 1) for part in parts])
+            covariances = np.concatenate([part.effect_covariances.swapaxes(0, 1) for part in parts])
+            groups = Groups(groups.posteriors, _by_code(effects, codes, n_codes), _by_code(covariances, codes, n_codes))
+        return replace(model, groups=groups)
 
     def log_density(self, rows: Rows) -> Floats:
         """Of each row's target, under the mixture that its inputs predict."""
-        batch = self.structure.batch(replace(rows, group=None))
-        likelihood = self.structure.likelihood
-        densities = likelihood.log_densities(batch, likelihood.theta(batch.A, batch.offset, self.parameters))
-        return logsumexp(densities.T, axis=1, b=self.shares(rows)) - self.structure.log_stretch
+        rows = replace(rows, group=None)
+        y = self.structure.response(rows)
+        with np.errstate(all="ignore"):
+            densities = np.fmax(self.structure.likelihood.family.log_density(y, *self._theta(rows)), IMPOSSIBLE)
+        return logsumexp(densities.T, axis=1, b=self.shares(rows)) - self.structure.log_stretches(y)
 
-    def quantile(self, rows: Rows, level: float) -> Floats:
+    def interval(self, rows: Rows, coverage: float) -> Floats:
+        tail = (1 - coverage) / 2
+        return np.stack([self._quantile(rows, level) for level in (tail, 1 - tail)], axis=-1)
+
+    def _quantile(self, rows: Rows, level: float) -> Floats:
         """The least value of each target at which the predicted mixture's distribution function reaches `level`."""
         family = self.structure.likelihood.family
         theta = self._theta(rows)
         shares = self.shares(rows).T
-        trials = trials_of(rows)
+        trials = units.trials_of(rows)
 
-        def reaches(values: Floats) -> np.ndarray:
+        def reaches(values: Floats) -> Mask:
             return (family.cdf(values[:, None], theta, trials) * shares).sum(axis=1) >= level
 
         centre = (np.reshape(family.mean(*theta), (-1, *shares.shape)) * shares).sum(axis=1) * trials
@@ -150,21 +284,39 @@ class Latent(Model):
             reached = reaches(middle)
             low = np.where(reached, low, middle)
             high = np.where(reached, middle, high)
-        return self._in_raw_units(np.round(high) + 0.0 if family.is_discrete else high)
+        is_discrete = np.concatenate([[part.is_discrete] * part.n_columns for part in family.parts])
+        return self._in_raw_units(np.where(is_discrete[:, None], np.round(high) + 0.0, high))
 
     def simulate(self, rows: Rows, rng: np.random.Generator) -> tuple[Floats, Integers]:
-        """Targets, and the classes that they were drawn from. The rows of a group share a class."""
+        """Targets, and the classes that they were drawn from. The rows of a group share a class and its effects."""
         likelihood = self.structure.likelihood
+        self._check_grouped(rows)
         everyone = np.arange(len(rows))
-        A, G, offset = self.structure.inputs(rows)
         noise = rng.gumbel(size=(len(self.parameters), len(rows)))
-        classes = (likelihood.log_priors(G, self.parameters) + noise).argmax(axis=0)
+        leader = everyone
         if rows.group is not None:
             _, first, unit = np.unique(rows.group, return_index=True, return_inverse=True)
-            classes = classes[first][unit]
-        theta = [
-            np.broadcast_to(each, noise.shape)[classes, everyone]
-            for each in likelihood.theta(A, offset, self.parameters)
-        ]
-        drawn = likelihood.family.sample(theta, trials_of(rows), rng)
+            leader = first[unit]
+        classes = (likelihood.log_priors(self.structure.inputs(rows).G, self.parameters) + noise).argmax(axis=0)[leader]
+        by_class, W = self._fixed_theta(rows)
+        theta = [np.broadcast_to(each, noise.shape)[classes, everyone] for each in by_class]
+        if W is not None:
+            draws = rng.normal(size=W.shape)[:, leader]
+            theta[0] = theta[0] + np.einsum("an,nab,bn->n", W, self._effect_roots()[classes], draws)
+        if self.is_choice:
+            return self._in_raw_units(_drawn_choices(theta[0], units.sets_of(rows), rng)[None]), classes
+        drawn = likelihood.family.sample(theta, units.trials_of(rows), rng)
         return self._in_raw_units(np.reshape(drawn, (-1, len(rows))).astype(float)), classes
+
+
+def _by_code(values: Floats, codes: Integers, n_codes: int) -> Floats:
+    table = np.zeros((n_codes, *values.shape[1:]))
+    table[codes] = values
+    return table
+
+
+def _drawn_choices(log_shares: Floats, sets: Integers, rng: np.random.Generator) -> Floats:
+    utilities = log_shares + rng.gumbel(size=len(sets))
+    best = np.full(sets.max() + 1, -np.inf)
+    np.maximum.at(best, sets, utilities)
+    return (utilities == best[sets]).astype(float)

@@ -1,33 +1,29 @@
-"""The two steps of EM for a mixture of generalised linear models."""
+"""The two steps of EM for a mixture of regressions."""
 
-import operator
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
-from typing import Any, Protocol
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from clusterwise._core.types import Floats
-from clusterwise._latent.families import Gaussian
-from clusterwise._latent.kernels import lasso
-from clusterwise._latent.likelihood import Batch, Likelihood, Sums
+from clusterwise._latent.batch import Source
+from clusterwise._latent.components.random_effects import factors_of, triangle
+from clusterwise._latent.layout import HELD
+from clusterwise._latent.likelihood import Likelihood, Sums
+from clusterwise._latent.newton import concave, newton_step
 
 ALGORITHMS = ("em", "cem", "sem")
 _JITTER = 1e-11  # of the curvature: it settles the coefficients that a class's rows leave open
+# On the scale of logs. Beyond these a quadratic is no guide: far out it is flat, and Newton's step has no end.
+_LONGEST_STEP = 4.0
+_LONGEST_EXTRA_STEP = 1.0
+_LEAST_WEIGHT = 1e-12  # of an empty class, which keeps its log finite
 
 
-class Source(Protocol):
-    def total(self, function: Callable[[Batch], Any]) -> Any:
-        """The sum of the function over all the batches."""
-
-
-@dataclass(frozen=True)
-class InMemory:
-    batches: Sequence[Batch]
-
-    def total(self, function: Callable[[Batch], Any]) -> Any:
-        return reduce(operator.add, map(function, self.batches))
+class Expectation(NamedTuple):
+    parameters: Floats
+    sums: Sums
 
 
 @dataclass(frozen=True)
@@ -37,77 +33,145 @@ class MixtureProblem:
     algorithm: str = "em"
     rng: np.random.Generator | None = None
 
-    def expect(self, parameters: Floats) -> tuple[float, tuple[Floats, Sums]]:
+    def expect(self, parameters: Floats) -> tuple[float, Expectation]:
         expected = partial(self.likelihood.expected, parameters=parameters, algorithm=self.algorithm, rng=self.rng)
         sums = self.source.total(expected)
-        return float(sums.objective) - self.likelihood.penalty(parameters), (parameters, sums)
+        return float(sums.log_likelihood) - self.likelihood.penalty(parameters), Expectation(parameters, sums)
 
-    def maximise(self, statistics: tuple[Floats, Sums]) -> Floats:
-        """Exact for the Gaussian family and for class weights, and one Newton step for the rest."""
+    def maximise(self, statistics: Expectation) -> Floats:
+        """Exact for least squares and for constant class weights, and one Newton step for the rest."""
+        parameters, sums = statistics
+        layout = self.likelihood.layout
+        coef = parameters[:, : layout.n_coef]
+        extras = self._within_limits(parameters[:, layout.n_coef : -layout.n_gate])
+        improve = self._least_squares if self.likelihood.is_least_squares else self._newton
+        coef, extras = improve(coef, extras, sums)
+        gate = self._gate(parameters[:, -layout.n_gate :], sums)
+        return np.concatenate([coef, self._within_limits(extras), gate], axis=1)
+
+    def promised_gain(self, statistics: Expectation) -> float:
+        """Half the gradient times the next step: Newton's decrement, which vanishes only with the gradient.
+
+        A step that fails leaves the objective as it was, just as convergence does, but it leaves this large.
+        """
         parameters, sums = statistics
         likelihood = self.likelihood
-        _, extras, gate = likelihood.unpack(parameters)
-        extras = np.clip(extras, *likelihood.limits)
-        flat = parameters[:, : likelihood.n_coef]
-        if isinstance(likelihood.family, Gaussian):
-            flat, extras = self._gaussian(flat, extras, sums)
-        else:
-            flat = self._solve(sums.matrix, sums.gradient + (sums.matrix @ flat[:, :, None])[:, :, 0], flat)
-            step = self._pooled(sums.extra_gradient) / (np.abs(self._pooled(sums.extra_curvature)) + 1e-12)
-            extras = extras + np.clip(step, -1, 1)
-        return np.hstack([flat, np.clip(extras, *likelihood.limits), self._gate(gate, sums)])
+        layout = likelihood.layout
+        following = self.maximise(statistics)
+        coef, extras, _ = layout.unpack(parameters)
+        by_component = sums.gradient
+        if likelihood.is_least_squares:
+            by_coef = self._normal_equations(coef.reshape(len(coef), -1), extras, sums)[0]
+            by_sigma = self._squared_errors(coef, sums) * np.exp(-2 * extras) - sums.rows[:, None]
+            by_component = np.hstack([by_coef, by_sigma])
+        by_gate = sums.gate_gradient
+        if layout.n_gate == 1:
+            weights = np.exp(likelihood.log_priors(np.ones((1, 1)), parameters))
+            by_gate = sums.units[:, None] - sums.units.sum() * weights
+        gain = np.vdot(np.hstack([by_component, by_gate]), following - parameters)
+        return float(gain - likelihood.penalty(following) + likelihood.penalty(parameters)) / 2
+
+    def _within_limits(self, extras: Floats) -> Floats:
+        return np.minimum(np.maximum(extras, self.likelihood.limits[0]), self.likelihood.limits[1])
 
     def _pooled(self, values: Floats) -> Floats:
-        return np.broadcast_to(values.sum(axis=0), values.shape) if self.likelihood.equal_extras else values
+        is_pooled = self.likelihood.layout.equal_extras
+        return np.broadcast_to(values.sum(axis=0), values.shape) if is_pooled else values
 
-    def _gaussian(self, flat: Floats, log_sigma: Floats, sums: Sums) -> tuple[Floats, Floats]:
+    def _least_squares(self, coef: Floats, log_sigma: Floats, sums: Sums) -> tuple[Floats, Floats]:
+        layout = self.likelihood.layout
+        gradient, curvature = self._normal_equations(coef, log_sigma, sums)
+        self._add_jitter(gradient, curvature, coef)
+        numbers = layout.numbers(len(coef))[:, : layout.n_coef]
+        coef = coef + newton_step(gradient, curvature, numbers, coef, *self._penalties[:, : layout.n_coef])
+        errors = self._squared_errors(coef.reshape(*log_sigma.shape, -1), sums)
+        variances = self._pooled(errors + 1e-200) / self._pooled(sums.rows[:, None] + 1e-200)
+        return coef, 0.5 * np.log(variances)
+
+    def _normal_equations(self, coef: Floats, log_sigma: Floats, sums: Sums) -> tuple[Floats, Floats]:
+        """The gradient and the curvature, with a block for each target."""
         K, q = log_sigma.shape
-        d = self.likelihood.n_terms
-        inputs = sums.matrix[:, :d, :d]
-        cross = sums.matrix[:, d:, :d]
-        precision = np.exp(-2 * log_sigma)
-        matrix = (precision[:, :, None] * np.eye(q))[:, :, None, :, None] * inputs[:, None, :, None, :]
-        flat = self._solve(matrix.reshape(K, q * d, -1), (cross * precision[:, :, None]).reshape(K, -1), flat)
-        coef = flat.reshape(K, q, d)
-        errors = sums.matrix.diagonal(axis1=1, axis2=2)[:, d:] + ((coef @ inputs - 2 * cross) * coef).sum(axis=2)
-        variances = self._pooled(np.maximum(errors, 0) + 1e-200) / self._pooled(sums.rows[:, None] + 1e-200)
-        return flat, 0.5 * np.log(variances)
+        d = self.likelihood.layout.n_terms
+        precision = np.exp(-2 * log_sigma)[:, :, None]
+        inputs = sums.grams[:, :d, :d]
+        gradient = (sums.grams[:, d:, :d] - coef.reshape(K, q, d) @ inputs) * precision
+        blocks = precision * inputs if q == 1 else np.einsum("kst,kab->ksatb", precision * np.eye(q), inputs)
+        return gradient.reshape(K, -1), blocks.reshape(K, q * d, q * d)
 
-    def _solve(self, matrix: Floats, moments: Floats, start: Floats) -> Any:
-        """The coefficients that maximise each class's quadratic, less the penalties."""
+    @staticmethod
+    def _squared_errors(coef: Floats, sums: Sums) -> Floats:
+        d = coef.shape[2]
+        fitted = ((coef @ sums.grams[:, :d, :d] - 2 * sums.grams[:, d:, :d]) * coef).sum(axis=2)
+        return np.maximum(sums.grams.diagonal(axis1=1, axis2=2)[:, d:] + fitted, 0)
+
+    def _newton(self, coef: Floats, extras: Floats, sums: Sums) -> tuple[Floats, Floats]:
         likelihood = self.likelihood
-        slope = self.likelihood.is_slope
-        each = np.arange(matrix.shape[1])
-        matrix, moments = (own.copy() if np.isfinite(own).all() else np.nan_to_num(own) for own in (matrix, moments))
-        diagonal = np.einsum("kjj->kj", matrix)  # a view
-        diagonal += (_JITTER * diagonal.mean(axis=1, keepdims=True) + 1e-12) * (1e-3 + slope)
-        for k, j in likelihood.dropped:
-            held = each[j :: likelihood.n_terms]
-            matrix[k, held] = 0
-            matrix[k, :, held] = 0
-            matrix[k, held, held] = 1
-            moments[k, held] = 0
-        if not (likelihood.n_shared or likelihood.lasso):
-            diagonal += likelihood.ridge * slope
-            return np.linalg.solve(matrix, moments[:, :, None])[:, :, 0]
-        numbers = likelihood.free(len(matrix))[:, : likelihood.n_coef]
-        _, first, numbers = np.unique(numbers, return_index=True, return_inverse=True)
-        joint = np.zeros((len(first),) * 2)
-        right = np.zeros(len(first))
-        slopes = np.tile(slope, len(matrix))[first]
-        for own, block, moment in zip(numbers.reshape(start.shape), matrix, moments, strict=True):
-            joint[np.ix_(own, own)] += block
-            right[own] += moment
-        joint += np.diag(likelihood.ridge * slopes)
-        if likelihood.lasso:
-            return lasso(joint, right, likelihood.lasso * slopes, start.ravel()[first])[numbers].reshape(start.shape)
-        return np.linalg.solve(joint, right)[numbers].reshape(start.shape)
+        n_coef = likelihood.layout.n_coef
+        gradient, curvature = (_finite(each) for each in (sums.gradient, sums.curvature))
+        gradient[:, :n_coef] -= coef @ likelihood.prior_precision
+        curvature[:, :n_coef, :n_coef] += likelihood.prior_precision
+        self._add_jitter(gradient[:, :n_coef], curvature[:, :n_coef, :n_coef], coef)
+        numbers = likelihood.layout.numbers(len(coef))[:, : gradient.shape[1]].copy()
+        longest = self._longest_extra_steps(extras)
+        if extras.size:
+            pull = self._pooled(gradient[:, n_coef:])
+            pressed = np.where(pull > 0, extras >= likelihood.limits[1], extras <= likelihood.limits[0])
+            numbers[:, n_coef:][pressed] = HELD
+            # An extra on a plateau, such as the size of a Poisson class, must not shorten the others' steps.
+            bends = np.einsum("kjj->kj", curvature)[:, n_coef:]  # a view
+            least = np.abs(pull) / longest / (len(coef) if likelihood.layout.equal_extras else 1) + 1e-12
+            bends[:] = np.maximum(np.abs(bends), least)
+        values = np.hstack([coef, extras])
+        step = newton_step(gradient, concave(curvature), numbers, values, *self._penalties)
+        values = values + step / self._excess(step, longest)
+        return values[:, :n_coef], values[:, n_coef:]
+
+    def _longest_extra_steps(self, extras: Floats) -> Floats:
+        longest = np.full(extras.shape, _LONGEST_EXTRA_STEP)
+        if n_random := self.likelihood.n_random:
+            # A random effect's spread changes by about half of itself at most, so as not to jump to the saddle at 0.
+            spreads = np.linalg.norm(factors_of(extras, n_random), axis=2)
+            longest[:, 1:] = 0.25 + spreads[:, triangle(n_random)[0]] / 2
+        return longest
+
+    def _excess(self, step: Floats, longest_extra: Floats) -> Floats:
+        """How many times too long each class's step is, or 1. Classes with ties are shortened alike."""
+        layout = self.likelihood.layout
+        by_predictor = step[:, : layout.n_coef].reshape(len(step), layout.n_predictors, layout.n_terms)
+        by_coef = self.likelihood.terms.sizes(by_predictor) * self.likelihood.is_unitless / _LONGEST_STEP
+        by_extra = np.abs(step[:, layout.n_coef :]) / (2 * longest_extra)
+        excess = np.hstack([by_coef, by_extra]).max(axis=1, initial=1, keepdims=True)
+        return np.full_like(excess, excess.max()) if layout.has_ties else excess
+
+    def _add_jitter(self, gradient: Floats, curvature: Floats, coef: Floats) -> None:
+        """In place: a trace of ridge, mostly on the slopes."""
+        diagonal = np.einsum("kjj->kj", curvature)  # a view
+        size = _JITTER * np.abs(diagonal).sum(axis=1, keepdims=True) / diagonal.shape[1] + 1e-12
+        jitter = size * (1e-3 + self.likelihood.layout.is_slope)
+        diagonal += jitter
+        gradient -= jitter * coef
+
+    @cached_property
+    def _penalties(self) -> Floats:
+        """The ridge and the lasso penalty on each coefficient and extra."""
+        layout = self.likelihood.layout
+        is_slope = np.append(layout.is_slope, np.zeros(layout.n_extras)).astype(float)
+        return np.outer([self.likelihood.ridge, self.likelihood.lasso], is_slope)
 
     def _gate(self, gate: Floats, sums: Sums) -> Floats:
-        if self.likelihood.proportions is not None:
-            return np.log(self.likelihood.proportions)[:, None]
-        if self.likelihood.n_gate == 1:
-            return np.log(sums.units / sums.units.sum() + 1e-12)[:, None]
-        damping = 1e-9 * sums.units.sum() * np.eye(gate.size)
-        step = np.linalg.solve(sums.gate_information + damping, sums.gate_gradient.ravel()).reshape(gate.shape)
-        return gate + step / max(np.abs(step).max() / 4, 1)
+        likelihood = self.likelihood
+        if likelihood.proportions is not None:
+            return np.log(likelihood.proportions)[:, None]
+        if likelihood.layout.n_gate == 1:
+            return np.log(sums.units / sums.units.sum() + _LEAST_WEIGHT)[:, None]
+        prior = likelihood.gate_precision(len(gate))
+        damping = _JITTER * sums.units.sum() * np.eye(gate.size)  # adding one row to all classes changes nothing
+        curvature = _finite(sums.gate_curvature) + prior + damping
+        step = np.linalg.solve(curvature, _finite(sums.gate_gradient).ravel() - prior @ gate.ravel())
+        step = step.reshape(gate.shape) - step.reshape(gate.shape).mean(axis=0)
+        return gate + step / max(likelihood.gate_terms.sizes(step).max() / _LONGEST_STEP, 1)
+
+
+def _finite(values: Floats) -> Floats:
+    """A copy. A leap that overflowed is rejected afterwards, but its step must not raise."""
+    return values.copy() if np.abs(values).max(initial=0) < 1e100 else np.clip(np.nan_to_num(values), -1e100, 1e100)

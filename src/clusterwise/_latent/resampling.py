@@ -1,55 +1,105 @@
 """Bootstraps of a latent class regression: of its estimates, and of the evidence for one class more."""
 
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from clusterwise._core.parallel import parallel_map
 from clusterwise._core.types import Floats
 from clusterwise._data.rows import Rows
+from clusterwise._latent import units
+from clusterwise._latent.batch import InMemory
+from clusterwise._latent.estimates import coefficients_at
+from clusterwise._latent.gaps import complete_rows
 from clusterwise._latent.model import Latent
-from clusterwise._latent.problem import InMemory
-from clusterwise._latent.search import MixtureSearch, is_sound, single_class
-from clusterwise._latent.structure import by_group, trials_of
+from clusterwise._latent.search import MixtureSearch, is_sound, rank_of
+from clusterwise._latent.starts import single_class
+from clusterwise.exceptions import InputError
+
+# How many times fewer starts, and the tolerance. A refit also starts from the model itself, which is nearly right.
+_BOOTSTRAP_EFFORT = (10, 1e-7)
+_RATIO_EFFORT = (5, 1e-6)
+
+
+def bootstrap_draws(
+    model: Latent, rows: Rows, search: MixtureSearch, rngs: list[np.random.Generator], n_jobs: int | None
+) -> Floats:
+    """(resamples, estimates), in the order of the coefficient table."""
+    rows = complete_rows(rows, model.structure.required)
+    found = parallel_map(partial(_refitted, model, rows, search.lighter(*_BOOTSTRAP_EFFORT)), rngs, n_jobs)
+    return np.array([coefficients_at(model.structure, parameters) for parameters in found])
+
+
+def _drawn_weights(weight: Floats, rng: np.random.Generator) -> Floats:
+    """Whole weights count copies, each of which is drawn by itself."""
+    n = round(weight.sum()) if (weight % 1 == 0).all() else len(weight)
+    return rng.multinomial(n, weight / weight.sum()) * weight.sum() / n
 
 
 def _resampled(rows: Rows, rng: np.random.Generator) -> Rows:
     if rows.group is None:
-        n = round(rows.weight.sum()) if (rows.weight % 1 == 0).all() else len(rows)
-        counts = rng.multinomial(n, rows.weight / rows.weight.sum())
-        return replace(rows, weight=counts * rows.weight.sum() / n)[counts > 0]
-    members = np.split(by_group(rows), np.cumsum(np.unique(rows.group, return_counts=True)[1])[:-1])
+        weight = _drawn_weights(rows.weight, rng)
+        return replace(rows, weight=weight)[weight > 0]
+    rows = units.arranged(rows)[0]
+    starts = units.run_starts(np.asarray(rows.group))
+    if units.SET_IS_UNIT in rows.extras:  # a set's weight counts choosers
+        by_set = _drawn_weights(rows.weight[starts], rng)[units.sets_of(rows)]
+        return replace(rows, weight=by_set)[by_set > 0]
+    members = np.split(np.arange(len(rows)), starts[1:])
     drawn = [members[g] for g in rng.integers(len(members), size=len(members))]
     return replace(rows[np.concatenate(drawn)], group=np.repeat(np.arange(len(drawn)), list(map(len, drawn))))
 
 
-def bootstrap_parameters(model: Latent, rows: Rows, search: MixtureSearch, rng: np.random.Generator) -> Floats:
+def _refitted(model: Latent, rows: Rows, search: MixtureSearch, rng: np.random.Generator) -> Floats:
     """Refit a resample, and give each class the number of the original one that shares most rows with it."""
     likelihood = model.structure.likelihood
     sample = _resampled(rows, rng)
-    batch = model.structure.batch(sample)
-    runs = [search.climb(likelihood, InMemory([batch]), model.parameters, batch.weight.sum(), rng)]
-    runs.append(search.best(likelihood, batch, single_class(likelihood, batch), len(model.parameters), rng, 1))
-    found = max(runs, key=lambda run: (is_sound(likelihood, run, sample.weight.mean()), run.objective)).parameters
+    batch = model.structure.whole_batch(sample)
+    run = search.climb(likelihood, InMemory([batch]), model.parameters, batch.weight.sum(), rng)
+    if not likelihood.is_exchangeable:  # another optimum could not be renumbered to match
+        return run.parameters
+    rival = search.optima(likelihood, batch, single_class(likelihood, batch), len(model.parameters), rng, 1)[0]
+    found = min(run, rival, key=partial(rank_of, likelihood=likelihood, row_weight=sample.weight.mean())).parameters
     overlap = likelihood.posteriors(batch, model.parameters) * batch.unit_weight @ likelihood.posteriors(batch, found).T
     return found[linear_sum_assignment(overlap, maximize=True)[1]]
 
 
-def likelihood_ratio(model: Latent, rows: Rows, search: MixtureSearch, rng: np.random.Generator) -> float:
+def ratio_test(
+    model: Latent, rows: Rows, search: MixtureSearch, rngs: list[np.random.Generator], n_jobs: int | None
+) -> dict[str, Any]:
+    """The first generator serves the rows themselves, and each other a simulated table."""
+    if not model.structure.likelihood.is_exchangeable or units.KNOWN in rows.extras:
+        raise InputError("The test cannot simulate fixed proportions, constraints or known classes; fit without them.")
+    if units.CENSORING in rows.extras or (model.is_choice and (rows.weight != 1).any()):
+        raise InputError("The test cannot simulate each row's own censoring, or weighted choices; compare BIC instead.")
+    rows = complete_rows(rows, model.structure.required)
+    ratio = partial(_likelihood_ratio, model, search.lighter(*_RATIO_EFFORT))
+    statistic = ratio(rows, rngs[0])
+    null = np.array(parallel_map(lambda rng: ratio(_simulated(model, rows, rng), rng), rngs[1:], n_jobs))
+    p_value = float(1 + (null >= statistic).sum()) / (1 + len(null))
+    return {"statistic": statistic, "p_value": p_value, "simulated": null}
+
+
+def _likelihood_ratio(model: Latent, search: MixtureSearch, rows: Rows, rng: np.random.Generator) -> float:
     """Twice what one more class than the model's adds to the log-likelihood of these rows."""
     likelihood = model.structure.likelihood
-    batch = model.structure.batch(rows[by_group(rows)])
+    batch = model.structure.whole_batch(rows)
     K = len(model.parameters)
     single = single_class(likelihood, batch)
-    smaller, larger = (search.best(likelihood, batch, single, size, rng, 1) for size in (K, K + 1))
+    smaller, larger = (search.optima(likelihood, batch, single, size, rng, 1)[0] for size in (K, K + 1))
     known = search.climb(likelihood, InMemory([batch]), model.parameters, batch.weight.sum(), rng)
-    sound = is_sound(likelihood, larger, rows.weight.mean())
-    return max(2 * (larger.objective - max(smaller.objective, known.objective)), 0.0) if sound else 0.0
+    if not is_sound(likelihood, larger, rows.weight.mean()):
+        return 0.0
+    reached, *fewer = (float(run.statistics.sums.log_likelihood) for run in (larger, smaller, known))
+    return max(2 * (reached - max(fewer)), 0.0)
 
 
-def simulated(model: Latent, rows: Rows, rng: np.random.Generator) -> Rows:
+def _simulated(model: Latent, rows: Rows, rng: np.random.Generator) -> Rows:
     """A row of whole weight stands for copies, and each copy gets a target of its own."""
     if (rows.weight % 1 == 0).all():
         rows = rows[np.repeat(np.arange(len(rows)), rows.weight.astype(np.int64))]
         rows = replace(rows, weight=np.ones(len(rows)))
-    return replace(rows, y=(model.simulate(rows, rng)[0].T / trials_of(rows)).T)
+    return replace(rows, y=(model.simulate(rows, rng)[0].T / units.trials_of(rows)).T)

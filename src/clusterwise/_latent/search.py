@@ -2,130 +2,70 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from itertools import combinations
 
 import numpy as np
-from scipy.special import softmax
 
 from clusterwise._core.parallel import parallel_map
-from clusterwise._core.types import Floats, Integers
-from clusterwise._latent.likelihood import Batch, Likelihood
-from clusterwise._latent.problem import InMemory, MixtureProblem, Source
+from clusterwise._core.types import Floats
+from clusterwise._latent.batch import Batch, InMemory, Source
+from clusterwise._latent.likelihood import Likelihood
+from clusterwise._latent.problem import Expectation, MixtureProblem
+from clusterwise._latent.starts import Starts
 from clusterwise._parts.em import Run, Step, accelerated_step, plain_step, reported, rising_step, run_em
 
-_SHORT_RUN = 12
+MixtureRun = Run[Floats, Expectation]
+
+SHORT_RUN = 12  # four leaps of SQUAREM, after which the runs' order seldom changes
+WORTH_A_MOVE = 0.5  # of log-likelihood: optima that are closer than this tell the same story
 _FINALISTS = 4
-_MOST_FINALISTS = 16
-_STOCHASTIC_RUN = 200
-_WORTH_A_MOVE = 0.5
-_NARROW = np.log(10)
-_RUNAWAY = 25.0  # on the scale of a link, per standard deviation of a column
+_MOST_FINALISTS = 16  # where the best short runs all end degenerate
+_STOCHASTIC_RUN = 200  # draws, of which the best is kept
+_NARROW = np.log(10)  # a tenth of the widest class's spread
+_ROUNDING = 1e-10  # of log-likelihood per row: a smaller gain cannot be seen in the sum
+_CELLS_FOR_THREADS = 100_000  # a smaller table's iterations are mostly Python, which threads only slow down
 
 
-def is_sound(likelihood: Likelihood, run: Run, row_weight: float) -> bool:
-    """A class is degenerate if it is empty, or if a handful of rows give it a tiny spread or endless slopes."""
-    coef, extras, _ = likelihood.unpack(run.parameters)
-    rows = run.statistics[1].rows / row_weight
-    spreads = likelihood.family.log_spreads(extras)
-    n_own = likelihood.n_terms - likelihood.n_shared
-    if len(rows) == 1:
+def is_sound(likelihood: Likelihood, run: MixtureRun, row_weight: float) -> bool:
+    """A class is degenerate if it is empty, or if a handful of rows give it a tiny spread."""
+    if len(run.parameters) == 1:
         return True
-    if spreads is None or likelihood.equal_extras:
-        runaway = (
-            not likelihood.family.is_location_scale
-            and np.abs(coef[:, :, likelihood.has_intercept :]).max(initial=0) > _RUNAWAY
-        )
-        return bool(rows.min() >= max(n_own - 0.5, 0.5) and not runaway)
+    layout = likelihood.layout
+    sums = run.statistics.sums
+    rows = sums.rows / row_weight
+    n_own = len(layout.own_terms)
+    if likelihood.lasso:
+        n_own = np.count_nonzero(layout.unpack(run.parameters)[0][:, 0, layout.own_terms], axis=1)
+    # The spread of random effects takes more groups than there are effects.
+    if likelihood.n_random and sums.units.min() < likelihood.n_random + 0.5:
+        return False
+    spreads = likelihood.family.log_spreads(layout.unpack(run.parameters)[1][:, : len(likelihood.family.extras)])
+    if spreads is None or layout.equal_extras:
+        # A row of weight 9 is nine answers, which can fill a class as nine rows would.
+        answers = sums.rows / min(row_weight, 1) if likelihood.family.is_discrete else rows
+        return bool((answers >= np.maximum(n_own - 0.5, 0.5)).all())
     narrow = (spreads < spreads.max(axis=0) - _NARROW).any(axis=1)
     return bool((rows >= np.where(narrow, 5 * (n_own + 1), n_own + 3)).all())
 
 
-def single_class(likelihood: Likelihood, batch: Batch) -> Floats:
-    """The parameters of one class, by Newton's method from least squares on the scale of the link."""
-    family = likelihood.family
-    Z = batch.A[: likelihood.n_terms]
-    working = np.reshape(family.link(batch.y), (family.n_predictors, -1)) - batch.offset
-    coef = np.linalg.solve(
-        Z * batch.weight @ Z.T + 1e-6 * batch.weight.sum() * np.eye(len(Z)), Z * batch.weight @ working.T
-    ).T
-    start = np.concatenate([coef.ravel(), np.zeros(len(family.extras) + likelihood.n_gate)])[None]
-    alone = Batch(batch.A, batch.y, batch.offset, batch.weight, batch.G, batch.starts)
-    problem = MixtureProblem(replace(likelihood, proportions=None), InMemory([alone]))
-    return run_em(problem, start, 60, 1e-7 * batch.weight.sum(), rising_step).parameters
-
-
-class _Starts:
-    """Partitions of the units, by turns: by chance, around small random fits, in bands, and by neighbourhood."""
-
-    def __init__(self, likelihood: Likelihood, batch: Batch, single: Floats, n_classes: int) -> None:
-        self.likelihood = likelihood
-        self.batch = batch
-        self.n_classes = n_classes
-        self.copies = np.tile(single, (n_classes, 1))
-        self.Z = batch.A[: likelihood.n_terms]
-        self.working = np.reshape(likelihood.family.link(batch.y), (-1, len(batch.weight))) - batch.offset
-        self.residuals = self.working - likelihood.unpack(single)[0][0] @ self.Z
-
-    def _labels(self, number: int, rng: np.random.Generator) -> Integers:
-        d, n = self.Z.shape
-        K = self.n_classes
-        kind = number % 4
-        if kind == 0:
-            return rng.permutation(len(self.batch.G)) % K
-        if kind == 2:
-            scores = self.batch.of_units(rng.normal(size=len(self.residuals)) @ self.residuals)
-            cuts = np.quantile(scores, np.sort(rng.random(K - 1)) if number > 2 else np.arange(1, K) / K)
-            return np.searchsorted(cuts + 1e-9, scores)
-        if kind == 1:
-            few = [rng.permutation(n)[: d + 1 + rng.integers(3)] for _ in range(K)]
-            lines = [
-                np.linalg.solve(
-                    self.Z[:, own] @ self.Z[:, own].T + 1e-3 * np.eye(d), self.Z[:, own] @ self.residuals[:, own].T
-                )
-                for own in few
-            ]
-            losses = [((self.residuals - line.T @ self.Z) ** 2).sum(axis=0) for line in lines]
-        else:
-            points = np.vstack(
-                [self.Z, self.batch.of_rows(self.batch.G.T), self.residuals / (self.residuals.std() + 1e-12)]
-            )
-            losses = [((points - points[:, [seed]]) ** 2).sum(axis=0) for seed in rng.permutation(n)[np.arange(K) % n]]
-        return self.batch.of_units(np.round(losses, 9)).argmin(axis=0)
-
-    def parameters(self, number: int, rng: np.random.Generator) -> Floats:
-        return self._fitted(self._labels(number, rng))
-
-    def rearranged(self, parameters: Floats, rng: np.random.Generator) -> Floats:
-        """Dissolve the class that is missed least, and divide the one that fits worst: it may be two."""
-        joint = self.likelihood.log_joint(self.batch, parameters)
-        weight = self.batch.unit_weight
-        shares = softmax(joint, axis=0)
-        priors = np.exp(self.likelihood.log_priors(self.batch.G, parameters))
-        freed = np.argmax((np.log(1 + 1e-12 - shares) - np.log(1 + 1e-12 - priors)) @ weight)
-        misfit = (np.log(priors + 1e-300) - joint) * shares @ weight / (shares @ weight + 1e-9)
-        joint[freed] = -np.inf
-        misfit[freed] = -np.inf
-        labels = (joint + rng.gumbel(size=joint.shape)).argmax(axis=0)
-        return self._fitted(np.where((labels == np.argmax(misfit)) & (rng.random(len(labels)) < 0.5), freed, labels))
-
-    def _fitted(self, labels: Integers) -> Floats:
-        labels = labels if self.batch.known is None else np.where(self.batch.known >= 0, self.batch.known, labels)
-        # A little of every unit in every class keeps the first fits tame.
-        shares = np.eye(self.n_classes)[:, labels] + 0.01 / self.n_classes
-        problem = MixtureProblem(self.likelihood, InMemory([self.batch]))
-        parameters = self.copies
-        for _ in range(1 if self.likelihood.family.is_location_scale else 2):
-            parameters = problem.maximise((parameters, self.likelihood.sums(self.batch, parameters, shares)))
-        return parameters
+def rank_of(run: MixtureRun, likelihood: Likelihood, row_weight: float) -> tuple[bool, float]:
+    """The lower the better. It is rounded, so that rounding errors cannot choose between equal optima."""
+    return not is_sound(likelihood, run, row_weight), -round(run.objective / run.statistics.sums.rows.sum(), 7)
 
 
 @dataclass(frozen=True)
 class MixtureSearch:
+    """`tol` is a gain in log-likelihood per row. With `reports`, each step is logged."""
+
     algorithm: str = "em"
     n_init: int = 40
     max_iter: int = 1000
     tol: float = 1e-8
     reports: bool = False
+
+    def lighter(self, times: int, tol: float) -> "MixtureSearch":
+        """With so many times fewer starts, and no more precise than `tol`."""
+        return replace(self, n_init=-(-self.n_init // times), tol=max(self.tol, tol))
 
     def climb(
         self,
@@ -135,7 +75,8 @@ class MixtureSearch:
         total_weight: float,
         rng: np.random.Generator,
         most: int | None = None,
-    ) -> Run[Floats, Any]:
+    ) -> MixtureRun:
+        """One run of EM. It has converged only if both its last gain and its gradient are negligible."""
         problem = MixtureProblem(likelihood, source, self.algorithm, rng)
         most = min(most or self.max_iter, self.max_iter)
         if self.algorithm == "sem" and len(start) > 1:
@@ -143,9 +84,25 @@ class MixtureSearch:
             return replace(run, converged=True)
         least_gain = self.tol * total_weight
         step: Step = partial(accelerated_step, negligible=least_gain / 20) if self.algorithm == "em" else rising_step
-        return run_em(problem, start, most, least_gain, reported(step) if self.reports else step)
+        step = reported(step) if self.reports else step
+        run = run_em(problem, start, most, least_gain, step)
+        while run.converged and problem.promised_gain(run.statistics) > max(self.tol, _ROUNDING) * total_weight:
+            further = run_em(problem, run.parameters, most + 1 - len(run.history), least_gain, step)
+            if further.objective <= run.objective:
+                return replace(run, converged=False)
+            run = _joined(run, further)
+        return run
 
-    def best(
+    def finish(
+        self, likelihood: Likelihood, source: Source, run: MixtureRun, total_weight: float, rng: np.random.Generator
+    ) -> MixtureRun:
+        """Carry a short run on to the end."""
+        remaining = self.max_iter + 1 - len(run.history)
+        if (run.converged and self.algorithm != "sem") or remaining <= 0:
+            return run
+        return _joined(run, self.climb(likelihood, source, run.parameters, total_weight, rng, remaining))
+
+    def optima(
         self,
         likelihood: Likelihood,
         batch: Batch,
@@ -153,40 +110,44 @@ class MixtureSearch:
         n_classes: int,
         rng: np.random.Generator,
         n_jobs: int | None,
-    ) -> Run[Floats, Any]:
+    ) -> list[MixtureRun]:
+        """The runs that went on to the end, the best first. `single` holds the parameters of one class."""
         source = InMemory([batch])
         total = float(batch.weight.sum())
         if n_classes == 1:
-            return self.climb(likelihood, source, single, total, rng)
-        starts = _Starts(likelihood, batch, single, n_classes)
-        # A small table's iterations are mostly Python, which threads only slow down.
-        n_jobs = n_jobs if batch.A.size * n_classes > 100_000 else 1
+            return [self.climb(likelihood, source, likelihood.layout.projected(single), total, rng)]
+        starts = Starts(likelihood, batch, single, n_classes)
+        n_jobs = n_jobs if batch.A.size * n_classes > _CELLS_FOR_THREADS else 1
+        rank = partial(rank_of, likelihood=likelihood, row_weight=float(batch.weight.mean()))
 
-        def rank(run: Run) -> tuple[bool, float]:
-            return not is_sound(likelihood, run, float(batch.weight.mean())), -round(run.objective / total, 7)
+        def short(job: tuple[int, np.random.Generator]) -> MixtureRun:
+            return self.climb(likelihood, source, starts.parameters(*job), total, job[1], SHORT_RUN)
 
-        def short(job: tuple[int, np.random.Generator]) -> Run:
-            return self.climb(likelihood, source, starts.parameters(*job), total, job[1], _SHORT_RUN)
+        def finish(job: tuple[MixtureRun, np.random.Generator]) -> MixtureRun:
+            return self.finish(likelihood, source, job[0], total, job[1])
 
-        def finish(job: tuple[Run, np.random.Generator]) -> Run:
-            if len(job[0].history) > self.max_iter:
-                return job[0]
-            run = self.climb(
-                likelihood, source, job[0].parameters, total, job[1], self.max_iter + 1 - len(job[0].history)
-            )
-            return replace(run, history=job[0].history + run.history[1:])
+        def improves(start: Floats) -> bool:
+            """A rival from this start goes on to the end, if a short run already beats the best."""
+            rival = self.climb(likelihood, source, start, total, rng, SHORT_RUN)
+            is_better = rival.objective >= min(finished, key=rank).objective + WORTH_A_MOVE
+            if is_better:
+                finished.append(finish((rival, rng)))
+            return is_better
 
         waiting = sorted(parallel_map(short, enumerate(rng.spawn(self.n_init)), n_jobs), key=rank)
-        finished = []
+        finished: list[MixtureRun] = []
         size = max(min(_FINALISTS, self.n_init // 4), 1)
         for first in range(0, min(len(waiting), _MOST_FINALISTS), size):
             finished += parallel_map(finish, zip(waiting[first : first + size], rng.spawn(size), strict=False), n_jobs)
             if 2 * sum(not rank(run)[0] for run in finished) >= size:
                 break
-        best = min(finished, key=rank)
         for _ in range(n_classes - 1 if n_classes > 2 else 0):
-            rival = self.climb(likelihood, source, starts.rearranged(best.parameters, rng), total, rng, _SHORT_RUN)
-            if rival.objective < best.objective + _WORTH_A_MOVE:
+            if not improves(starts.rearranged(min(finished, key=rank).parameters, rng)):
                 break
-            best = min(best, finish((rival, rng)), key=rank)
-        return best
+        for pair in () if likelihood.is_exchangeable else combinations(range(n_classes), 2):
+            improves(starts.exchanged(min(finished, key=rank).parameters, *pair))
+        return sorted(finished, key=rank)
+
+
+def _joined(run: MixtureRun, further: MixtureRun) -> MixtureRun:
+    return replace(further, history=run.history + further.history[1:])

@@ -1,204 +1,183 @@
-"""Which terms play which part in a latent class regression, and their way from rows to batches and back."""
+"""The way from rows to batches, and from the parameters back to the user's units."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from clusterwise._core.arrays import with_ones
 from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import Scaling
 from clusterwise._data.derived import Derived
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
-from clusterwise._latent.families import Gaussian
-from clusterwise._latent.family import Family
-from clusterwise._latent.likelihood import Batch, Likelihood
-from clusterwise._parts.linear import Linear, ridge_solve
+from clusterwise._latent import units
+from clusterwise._latent.batch import Batch
+from clusterwise._latent.components.random_effects import factors_of
+from clusterwise._latent.families.continuous import Gaussian
+from clusterwise._latent.families.joint import parts_of
+from clusterwise._latent.families.linked import Linked
+from clusterwise._latent.likelihood import Likelihood
 
-_SCALING_ROWS = 6000
 _BATCH_ROWS = 10_000  # off a power of two, at which the rows of an array would share cache lines
-_WIDEST_EXTRA = 14.0
-_FAINT = 1e-6  # of a column's variance, left by the columns before it
-_CLEAR_T_STATISTIC = 4.0
 
 
-@dataclass(frozen=True)
-class Roles:
-    """What the user asked for. Columns are positions in X, followed by the `derived` ones."""
+class Inputs(NamedTuple):
+    """As in a `Batch`, but G has a row for each row."""
 
-    family: Family
-    own: tuple[int, ...]
-    shared: tuple[int, ...] = ()
-    concomitant: tuple[int, ...] = ()
-    derived: tuple[Derived, ...] = ()
-    offsets: tuple[Derived, ...] = ()
-    has_intercept: bool = True
-    equal_extras: bool = False
-    proportions: Floats | None = None
-    ridge: float = 0.0
-    lasso: float = 0.0
+    A: Floats
+    G: Floats
+    W: Floats | None
+    offset: Floats | float
 
 
 @dataclass(frozen=True)
 class Structure:
-    """`slopes`, `gate` and `aliased` are terms of the design. Both the terms and the targets are scaled."""
+    """`slopes`, `gate`, `random` and `aliased` are terms of the design. Both the terms and the targets are scaled.
+
+    A row with a gap in a `required` column of X takes no part in the likelihood.
+    """
 
     likelihood: Likelihood
     design: Design
     scaling: Scaling
     slopes: Integers
     gate: Integers
+    random: Integers
     aliased: Integers
     target_scaling: Scaling
     offsets: tuple[Derived, ...]
     takes_offset: bool
+    required: Integers
 
-    @classmethod
-    def fit(cls, rows: Rows, roles: Roles) -> "Structure":
-        """A sample will do for the scales, unless a rare term seems constant or redundant in it."""
-        design = Design.fit(rows, roles.derived, from_first_level=True)
-        structure = cls._fit(rows[:: 1 + len(rows) // _SCALING_ROWS], roles, design)
-        complete = not len(structure.aliased) and len(structure.gate) == np.isin(design.column, roles.concomitant).sum()
-        return structure if complete or len(rows) < _SCALING_ROWS else cls._fit(rows, roles, design)
-
-    @classmethod
-    def _fit(cls, rows: Rows, roles: Roles, design: Design) -> "Structure":
-        raw = design(rows.X)
-        weight = rows.relative_weight
-        family = roles.family
-        scaling = Scaling.fit(raw, weight)
-        q = rows.Y.shape[1]
-        target_scaling = Scaling.fit(rows.Y, weight) if family.is_location_scale else Scaling(np.zeros(q), np.ones(q))
-        target_scaling = replace(target_scaling, factor=np.where(target_scaling.factor > 0, target_scaling.factor, 1))
-        if not roles.has_intercept:
-            scaling = Scaling(0 * scaling.centre, 1 / (np.sqrt(weight @ raw**2 / len(raw)) + 1e-300) * raw.any(axis=0))
-            target_scaling = replace(target_scaling, centre=np.zeros(q))
-        own, shared, gate = (
-            np.flatnonzero(np.isin(design.column, role)) for role in (roles.own, roles.shared, roles.concomitant)
-        )
-        Z = scaling(raw)
-        Y = target_scaling(rows.Y)
-        working = np.reshape(family.link(family.response(Y, trials_of(rows))), (-1, len(Y)))
-        slopes = np.append(own, shared)
-        ridge = roles.ridge
-        if len(rows) < 1.5 * len(slopes) + 1 and not (ridge or roles.lasso):
-            ridge = float(len(slopes))  # a prior under which the slopes together could explain the whole target
-        slopes = slopes[
-            (scaling.factor[slopes] > 0) if ridge or roles.lasso else _independent(Z[:, slopes], working[0], weight)
-        ]
-        gate = gate[_independent(Z[:, gate], None, weight)]
-        limits = np.tile([[-_WIDEST_EXTRA], [_WIDEST_EXTRA]], len(family.extras))
-        if family.is_location_scale:
-            limits[0] = np.log([_floor(Z[:, slopes], y) for y in Y.T])
-        n_terms = len(slopes) + roles.has_intercept
-        n_shared = int(np.isin(slopes, shared).sum())
-        flags = roles.has_intercept, limits, roles.equal_extras, roles.proportions
-        likelihood = Likelihood(family, n_terms, n_shared, len(gate) + 1, *flags, ridge, roles.lasso)
-        aliased = np.setdiff1d(np.append(own, shared), slopes)
-        return cls(
-            likelihood, design, scaling, slopes, gate, aliased, target_scaling, roles.offsets, "offset" in rows.extras
-        )
-
-    def inputs(self, rows: Rows, n_spare: int = 0) -> tuple[Floats, Floats, Floats | float]:
-        """The terms (terms + n_spare, n), the concomitant terms (n, c) and the offset."""
-        raw = self.design(rows.X).T
-        scaling = self.scaling
-        A = np.ones((self.likelihood.n_terms + n_spare, len(rows)))
-        G = np.ones((len(rows), len(self.gate) + 1))
-        for targets, terms in ((A[self.likelihood.has_intercept :], self.slopes), (G.T, self.gate)):
+    def inputs(self, rows: Rows, n_spare: int = 0) -> Inputs:
+        """With `n_spare` further rows at the bottom of A."""
+        layout = self.likelihood.layout
+        raw = self.design(rows.X)
+        A = np.ones((layout.n_terms + n_spare, len(rows)))
+        G = np.ones((len(rows), layout.n_gate))
+        for targets, terms in ((A[layout.has_intercept :], self.slopes), (G.T, self.gate)):
             for target, j in zip(targets, terms, strict=False):
-                np.multiply(raw[j] - scaling.centre[j], scaling.factor[j], out=target)
-        offset = sum((np.nan_to_num(each(rows.X)) for each in self.offsets), rows.extras.get("offset", 0.0))
-        return A, G, offset * self.target_scaling.factor[0]
+                np.multiply(raw[:, j] - self.scaling.centre[j], self.scaling.factor[j], out=target)
+        W = None
+        if self.likelihood.n_random:
+            W = self.random_to_raw.T @ self._random_terms(raw)
+        offset = sum((np.nan_to_num(each(rows.X)) for each in self.offsets), rows.extras.get(units.OFFSET, 0.0))
+        return Inputs(A, G, W, offset * self.predictor_scaling.factor[0])
+
+    @property
+    def has_random_intercept(self) -> bool:
+        return self.likelihood.n_random > len(self.random)
+
+    def _random_terms(self, raw: Floats) -> Floats:
+        terms = raw[:, self.random].T
+        return np.vstack([np.ones(len(raw)), terms]) if self.has_random_intercept else terms
+
+    def response(self, rows: Rows) -> Floats:
+        """What the family takes as `y`."""
+        y = self.likelihood.family.response(self.target_scaling(rows.Y), units.trials_of(rows))
+        if units.CENSORING in rows.extras:
+            y[1] = rows.extras[units.CENSORING]
+        return np.ascontiguousarray(y)
 
     def batch(self, rows: Rows) -> Batch:
-        """The rows of a group must lie together."""
-        family = self.likelihood.family
-        y = np.ascontiguousarray(family.response(self.target_scaling(rows.Y), trials_of(rows)))
-        A, G, offset = self.inputs(rows, len(y) if isinstance(family, Gaussian) else 0)
-        if isinstance(family, Gaussian):
+        """Of rows that are `arranged`."""
+        y = self.response(rows)
+        is_gaussian = type(self.likelihood.family) is Gaussian
+        A, G, W, offset = self.inputs(rows, len(y) if is_gaussian else 0)
+        if is_gaussian:
             A[-len(y) :] = y - offset
-        known = rows.extras["known"].astype(np.int64) if "known" in rows.extras else None
+        known = rows.extras[units.KNOWN].astype(np.int64) if units.KNOWN in rows.extras else None
         if rows.group is None:
-            return Batch(A, y, offset, rows.weight, G, None, known)
-        starts = np.flatnonzero(np.diff(rows.group, prepend=-1))
+            return Batch(A, y, offset, rows.weight, G, rows.weight, known=known)
+        starts = units.run_starts(rows.group)
         G = np.add.reduceat(G * rows.weight[:, None], starts) / np.add.reduceat(rows.weight, starts)[:, None]
-        return Batch(
-            A, y, offset, rows.weight, G, starts, None if known is None else np.maximum.reduceat(known, starts)
-        )
+        known = None if known is None else np.maximum.reduceat(known, starts)
+        unit_weight = rows.weight[starts] if units.SET_IS_UNIT in rows.extras else np.ones(len(starts))
+        set_starts = None
+        if units.CHOICE_SET in rows.extras:
+            set_starts = units.set_starts_of(rows)
+            A = units.centred_in_runs(A, set_starts)  # no choice changes, and the terms are better conditioned
+        return Batch(A, y, offset, rows.weight, G, unit_weight, starts, known, W, set_starts)
 
     def batches(self, rows: Rows) -> Iterator[Batch]:
-        """In the order of `by_group`."""
+        """In the order of `arranged`."""
+        rows = units.arranged(rows)[0]
         cuts = np.arange(0, len(rows), _BATCH_ROWS)
-        rows = rows if rows.group is None else rows[by_group(rows)]
-        cuts = cuts if rows.group is None else np.unique(np.searchsorted(rows.group, rows.group[cuts]))
+        if rows.group is not None:
+            cuts = np.unique(np.searchsorted(rows.group, rows.group[cuts]))
         for start, stop in zip(cuts, [*cuts[1:], len(rows)], strict=True):
             yield self.batch(rows[start:stop])
 
-    @property
-    def log_stretch(self) -> float:
-        """What scaling the targets adds to a row's log density."""
-        return -float(np.log(self.target_scaling.factor).sum())
+    def whole_batch(self, rows: Rows) -> Batch:
+        return self.batch(units.arranged(rows)[0])
 
-    def to_raw(self, terms: Integers, bias_at: int | None) -> Floats:
+    def log_stretches(self, y: Floats) -> Floats:
+        """What each row's log density gains by scaling. A censored value has a probability, which has no unit."""
+        return -np.log(self.target_scaling.factor) @ self.likelihood.family.has_density(y)
+
+    @cached_property
+    def predictor_scaling(self) -> Scaling:
+        """From each linear predictor in the user's units to the one that the family takes."""
+        family = self.likelihood.family
+        centre = np.zeros(family.n_predictors)
+        factor = np.ones(family.n_predictors)
+        for part in parts_of(family):
+            if part.family.is_location_scale:
+                centre[part.predictors] = self.target_scaling.centre[part.columns]
+                factor[part.predictors] = self.target_scaling.factor[part.columns]
+            elif isinstance(part.family, Linked):
+                factor[part.predictors] = 1 / part.family.unit
+        return Scaling(centre, factor)
+
+    def _to_raw(self, terms: Integers, bias_at: int | None) -> Floats:
         """The matrix that turns coefficients of these scaled terms into those of all raw terms, then the intercept."""
         matrix = np.zeros((len(self.design) + 1, len(terms)))
         matrix[terms, np.arange(len(terms))] = self.scaling.factor[terms]
         matrix[-1] = -self.scaling.centre[terms] * self.scaling.factor[terms]
-        return (
-            matrix
-            if bias_at is None
-            else np.insert(matrix, bias_at, np.arange(len(matrix)) == len(self.design), axis=1)
-        )
+        if bias_at is None:
+            return matrix
+        return np.insert(matrix, bias_at, np.arange(len(matrix)) == len(self.design), axis=1)
+
+    @property
+    def slopes_to_raw(self) -> Floats:
+        return self._to_raw(self.slopes, 0 if self.likelihood.layout.has_intercept else None)
+
+    @property
+    def gate_to_raw(self) -> Floats:
+        return self._to_raw(self.gate, len(self.gate))
+
+    @cached_property
+    def random_to_raw(self) -> Floats:
+        """The same for random effects, with the intercept first. Without one, their terms cannot be centred."""
+        if self.has_random_intercept:
+            return self._to_raw(self.random, 0)[[-1, *self.random]]
+        return np.diag(self.scaling.factor[self.random])
 
     def raw_coefficients(self, parameters: Floats) -> Floats:
         """(K, predictors, raw terms + 1)."""
-        coef = self.likelihood.unpack(parameters)[0]
-        raw = coef @ self.to_raw(self.slopes, 0 if self.likelihood.has_intercept else None).T
-        if self.likelihood.family.is_location_scale:
-            raw /= self.target_scaling.factor[:, None]
-            raw[:, :, -1] += self.target_scaling.centre
+        raw = self.likelihood.layout.unpack(parameters)[0] @ self.slopes_to_raw.T
+        raw /= self.predictor_scaling.factor[:, None]
+        raw[:, :, -1] += self.predictor_scaling.centre
         return raw
 
     def raw_gate(self, parameters: Floats) -> Floats:
         """(K, raw terms + 1): the log odds of each class to the first."""
-        gate = self.likelihood.unpack(parameters)[2]
-        return (gate - gate[0]) @ self.to_raw(self.gate, len(self.gate)).T
+        gate = self.likelihood.layout.unpack(parameters)[2]
+        return (gate - gate[0]) @ self.gate_to_raw.T
 
-    def raw_extras(self, parameters: Floats) -> Floats:
-        extras = self.likelihood.unpack(parameters)[1]
-        return extras - np.log(self.target_scaling.factor) if self.likelihood.family.is_location_scale else extras
+    def raw_extras(self, extras: Floats) -> Floats:
+        """(K, the family's extras)."""
+        family = self.likelihood.family
+        raw = extras[:, : len(family.extras)].copy()
+        for part in parts_of(family):
+            if part.family.is_location_scale:
+                raw[:, part.extras] -= np.log(self.target_scaling.factor[part.columns])
+        return raw
 
-    def equations(self, parameters: Floats, flat: bool) -> list[Linear]:
-        lines = [Linear(raw[:, :-1].T, raw[:, -1]) for raw in self.raw_coefficients(parameters)]
-        return [line.by_target()[0] for line in lines] if flat else lines
-
-
-def trials_of(rows: Rows) -> Floats:
-    return rows.extras.get("trials", np.ones(len(rows)))
-
-
-def by_group(rows: Rows) -> Integers:
-    return np.arange(len(rows)) if rows.group is None else np.argsort(rows.group, kind="stable")
-
-
-def _independent(Z: Floats, y: Floats | None, weight: Floats) -> np.ndarray:
-    """Which columns add to those before them. One that adds almost nothing stays only if the target needs it."""
-    columns = np.column_stack([Z, np.zeros(len(Z)) if y is None else y - np.average(y, weights=weight)])
-    left = columns.T * weight @ columns / len(Z)
-    kept = np.zeros(Z.shape[1], dtype=bool)
-    for j in range(len(kept)):
-        needed = left[j, j] > 1e-12 and len(Z) * left[j, -1] ** 2 > _CLEAR_T_STATISTIC**2 * left[j, j] * left[-1, -1]
-        kept[j] = left[j, j] > _FAINT or needed
-        if kept[j]:
-            left[j + 1 :, j + 1 :] -= np.outer(left[j + 1 :, j], left[j, j + 1 :] / left[j, j])
-    return kept
-
-
-def _floor(Z: Floats, y: Floats) -> float:
-    """The standard deviation of rounding to the target's precision, kept within reach of one model's."""
-    steps = np.diff(np.unique(y))
-    A = with_ones(Z)
-    spread = float((y - A @ ridge_solve(A.T @ A, A.T @ y, 1e-9 * len(y))).std())
-    return max(float(np.clip(steps.min(initial=np.inf) / np.sqrt(12), 1e-4 * spread, spread / 2)), 1e-6)
+    def random_covariances(self, extras: Floats) -> Floats:
+        """(K, q, q), in the user's units."""
+        factors = self.random_to_raw @ factors_of(extras, self.likelihood.n_random)
+        factors *= np.exp(self.raw_extras(extras))[:, :, None]
+        return factors @ factors.swapaxes(1, 2)

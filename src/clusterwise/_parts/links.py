@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit, logit, ndtr, ndtri
 
 from clusterwise._core.types import Floats
 
@@ -26,6 +26,13 @@ _FUNCTIONS = {
     "identity": _Functions(np.asarray, np.asarray, np.ones_like),
     "log": _Functions(np.log, _exp, _exp),
     "logit": _Functions(logit, expit, lambda score: expit(score) * expit(-score)),
+    "probit": _Functions(ndtri, ndtr, lambda score: np.exp(-0.5 * score**2) / np.sqrt(2 * np.pi)),
+    "cloglog": _Functions(
+        lambda mean: np.log(-np.log1p(-mean)),
+        lambda score: -np.expm1(-_exp(score)),
+        lambda score: _exp(score - _exp(score)),
+    ),
+    "inverse": _Functions(np.reciprocal, np.reciprocal, lambda score: -(score**-2.0)),
 }
 
 
@@ -49,3 +56,6 @@ class Link:
 IDENTITY = Link("identity")
 LOG = Link("log")
 LOGIT = Link("logit")
+PROBIT = Link("probit")
+CLOGLOG = Link("cloglog")
+INVERSE = Link("inverse")

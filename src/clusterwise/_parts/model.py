@@ -82,8 +82,8 @@ class Model(ABC):
         """The left side of each equation."""
         return targets
 
-    def offset_names(self) -> list[str]:
-        """What every equation adds, with a coefficient of 1."""
+    def offset_names(self, equation: int) -> list[str]:
+        """What that equation of each cluster adds, with a coefficient of 1."""
         return []
 
     def predict_held(self, rows: Rows) -> HeldPredictions:

@@ -139,22 +139,103 @@ def _multiblock_estimator(old: Record) -> Record:
     return _estimator(old).changed(_blocks=old["_summary"]["blocks"])
 
 
+def _likelihood(old: Record) -> Record:
+    """Format 1 put the shared terms last. It kept no products of the terms, which count as unrelated."""
+    family = old["family"]
+    n_predictors = family.values.get("n_targets", family.values.get("n_levels", 2) - 1)
+    own, shared = 1, 2
+    layout = Record.of(
+        "latent_layout",
+        roles=((own,) * (old["n_terms"] - old["n_shared"]) + (shared,) * old["n_shared"],) * n_predictors,
+        has_intercept=old["has_intercept"],
+        n_extras=old["limits"].shape[1],
+        n_gate=old["n_gate"],
+        equal_extras=old["equal_extras"],
+        has_fixed_weights=old["proportions"] is not None,
+        constraints=(),
+        dropped=old["dropped"],
+    )
+    terms, gate_terms = (
+        Record.of("term_geometry", gram=np.eye(old[size]), jumps=np.zeros(old[size])) for size in ("n_terms", "n_gate")
+    )
+    moved = ("n_terms", "n_shared", "n_gate", "has_intercept", "equal_extras", "dropped")
+    return old.changed(*moved, layout=layout, terms=terms, gate_terms=gate_terms, n_random=0, weight_unit=1.0)
+
+
+def _latent_structure(old: Record) -> Record:
+    """Format 1 filled every gap."""
+    return old.changed(random=np.zeros(0, np.int64), required=np.zeros(0, np.int64))
+
+
+def _latent_report(old: dict[str, Any]) -> Record:
+    selection = old["selection"]
+    n_classes = len(old["clusters"])
+    (chosen,) = (row for row in selection if row["n_clusters"] == n_classes)
+    errors = Record.of(
+        "standard_errors",
+        coefficients=np.array(old["standard_errors"]["coefficients"], dtype=float),
+        gate=np.array(old["standard_errors"]["concomitant"], dtype=float),
+        parameters=np.full((n_classes, 1 + len(old["clusters"][0]["parameters"])), np.nan),
+        covariance=None,
+    )
+    return Record.of(
+        "latent_report",
+        criteria=Record("latent_criteria", {name: old.get(name, value) for name, value in chosen.items()}),
+        selection=tuple(Record("latent_criteria", row) for row in selection),
+        classes=tuple(Record("latent_class", cluster) for cluster in old["clusters"]),
+        errors=errors,
+        is_sandwich=False,
+        recognition=_recognition(old["recognition"]),
+        notes=tuple(map(_note, old["notes"])),
+        **{name: old[name] for name in ("criterion", "entropy", "allocation", "n_iter", "converged")},
+    )
+
+
 def _latent(old: Record) -> Record:
-    report = old["report"]
-    typed = {"recognition": _recognition(report["recognition"]), "notes": list(map(_note, report["notes"]))}
-    return old.changed(report=report | typed)
+    report = _latent_report(old["report"])
+    likelihood = old["structure"]["likelihood"].changed(weight_unit=report["criteria"]["weight_unit"])
+    groups = None
+    if old["group_posteriors"] is not None:
+        groups = Record.of("latent_groups", posteriors=old["group_posteriors"], effects=None, covariances=None)
+    structure = old["structure"].changed(likelihood=likelihood)
+    return old.changed("group_posteriors", structure=structure, groups=groups, report=report)
 
 
 def _latent_estimator(old: Record) -> Record:
-    clusters = old["_summary"]["clusters"]
-    labels = [cluster["known_as"] for cluster in clusters if "known_as" in cluster]
-    return _estimator(old).changed(_class_labels=labels)
+    old = old.changed(link=None, zero_features=None, random=None, constraints=None, standard_errors="observed")
+    if "_summary" not in old.values:
+        return old
+    structure = old["_model"]["structure"]
+    family = structure["likelihood"]["family"]
+    targets = old["_summary"]["targets"]
+    levels: tuple[tuple[str, ...], ...] = ()
+    if family.tag == "multinomial_family":
+        levels = (tuple(targets),)
+    elif family.tag == "binomial_family" and " = " in targets[0]:  # only the target's name kept the label of success
+        levels = ((targets[0].rpartition(" = ")[2],),)
+    reader = Record.of(
+        "latent_reader",
+        family=family,
+        formula=old["formula"],
+        levels=levels,
+        group_column=old["_group_column"],
+        group_labels=old["_group_labels"],
+        class_labels=[cluster["known_as"] for cluster in old["_summary"]["clusters"] if "known_as" in cluster],
+        takes_offset=structure["takes_offset"],
+        set_column=None,
+        sets_repeat=False,
+        takes_censoring=False,
+    )
+    return _estimator(old).changed("_group_column", "_group_labels", _reader=reader)
 
 
 STEPS: dict[str, Callable[[Record], Record]] = {
     **{tag: _estimator for tag in format_1.NAMES if tag[0].isupper()},
     "column": lambda old: old.changed(gap_codes=()),
     "linear_fit": _linear_fit,
+    "zero_inflated_family": lambda old: old.changed(has_zero_equation=False),
+    "likelihood": _likelihood,
+    "latent_structure": _latent_structure,
     "latent": _latent,
     "partitioned": _partitioned,
     "FunctionalClusterwiseRegressor": _functional_estimator,

@@ -66,8 +66,8 @@ def _equations(results: Results, schema: Schema, model: Model) -> list[list[dict
     for equation in model.equations:
         parts = [] if equation is None else zip(equation.by_target(), names, spreads, strict=True)
         described = [describe_equation(part, model.design, schema.used, name, spread) for part, name, spread in parts]
-        for each in described:
-            offsets = [f"+ {offset}" for offset in model.offset_names()]
+        for number, each in enumerate(described):
+            offsets = [f"+ {offset}" for offset in model.offset_names(number)]
             each["text"] = " ".join([each["text"], *offsets])
             each["pieces"] += offsets
         by_cluster.append(described)

@@ -1,0 +1,77 @@
+"""The means of a latent class regression's classes, as expressions."""
+
+import numpy as np
+
+from clusterwise import families
+from clusterwise._core.types import Floats
+from clusterwise._export.program import Expression, Program, clipped, filled, total
+from clusterwise._export.terms import ExportedTerms
+from clusterwise._latent.families.joint import parts_of
+from clusterwise._latent.families.linked import Linked, unlinked
+from clusterwise._latent.model import Latent
+from clusterwise._parts.links import CLOGLOG, IDENTITY, INVERSE, LOG, LOG_RANGE, LOGIT, Link
+from clusterwise.exceptions import InputError
+
+_THROUGH_A_LINK = (
+    families.Gaussian,
+    families.StudentT,
+    families.Gamma,
+    families.Poisson,
+    families.NegativeBinomial,
+    families.Binomial,
+    families.Bernoulli,
+)
+_ZERO_INFLATED = (families.ZeroInflatedPoisson, families.ZeroInflatedNegativeBinomial)
+_REFUSALS = {
+    families.Censored: "A censored mean needs the normal distribution function, so it cannot be exported.",
+    families.ConditionalLogit: "A choice depends on the other rows of its set, so it cannot be exported.",
+}
+
+
+def class_means(model: Latent, lines: list[list[Expression]], terms: ExportedTerms) -> list[list[Expression]]:
+    """By class, then by target, from each class's equations."""
+    structure = model.structure
+    family = structure.likelihood.family
+    offset = [filled(terms.formula(each.tree), 0.0) for each in structure.offsets]
+    by_class = []
+    for own, extras in zip(lines, structure.likelihood.layout.unpack(model.parameters)[1], strict=True):
+        predictors = [total([line, *offset]) if m < family.n_mean_predictors else line for m, line in enumerate(own)]
+        means = []
+        for part in parts_of(family):
+            means += _means(part.family, predictors[part.predictors], extras[part.extras], terms.program)
+        by_class.append(means)
+    return by_class
+
+
+def _means(family: families.Family, predictors: list[Expression], extras: Floats, program: Program) -> list[Expression]:
+    kind = type(unlinked(family))  # exactly: a subclass may have another mean
+    if kind in _THROUGH_A_LINK and family.mean_link is not None:
+        if isinstance(family, Linked) and np.isfinite(family.floor):
+            predictors = [clipped(each, family.floor * family.unit, None) for each in predictors]
+        return [_inverse(family.mean_link, each, program) for each in predictors]
+    if kind is families.Multinomial:
+        return program.softmax([0.0, *predictors])
+    if kind in _ZERO_INFLATED:
+        zero_odds = predictors[1] if len(predictors) > 1 else float(extras[0])
+        return [("*", _inverse(LOGIT, ("-", 0.0, zero_odds), program), _inverse(LOG, predictors[0], program))]
+    if kind is families.Ordinal and isinstance(family, families.Ordinal):
+        thresholds = [0.0, *np.cumsum(np.exp(extras)).tolist()]
+        below = [
+            program.let("below", _inverse(family.noise, ("-", each, predictors[0]), program)) for each in thresholds
+        ]
+        return [("-", upper, lower) for lower, upper in zip([0.0, *below], [*below, 1.0], strict=True)]
+    raise InputError(_REFUSALS.get(kind, f"The family {kind.__name__} is your own, so its mean cannot be exported."))
+
+
+def _inverse(link: Link, score: Expression, program: Program) -> Expression:
+    if link == IDENTITY:
+        return score
+    if link == INVERSE:
+        return "/", 1.0, score
+    if link == LOG:
+        return "exp", clipped(program.let("score", score), *LOG_RANGE)
+    if link == LOGIT:
+        return program.softmax([0.0, score])[1]
+    if link == CLOGLOG:
+        return "-", 1.0, _inverse(LOG, ("-", 0.0, _inverse(LOG, score, program)), program)
+    raise InputError(f"The {link.name} link needs the normal distribution function, so it cannot be exported.")

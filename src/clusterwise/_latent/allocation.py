@@ -1,0 +1,101 @@
+"""Memberships from X alone: the concomitant model or, without one, what best predicts held rows' posteriors."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from clusterwise._core.types import Floats, Integers
+from clusterwise._data.rows import Rows
+from clusterwise._latent.model import Latent
+from clusterwise._latent.units import CHOICE_SET
+from clusterwise._parts.allocation.learned import LEARNERS, Evidence, view_of
+from clusterwise._parts.allocation.logit import Logit
+from clusterwise._parts.allocation.nearness import Vote
+from clusterwise._parts.allocation.protocol import Allocation, Prior
+from clusterwise._parts.allocation.recognition import Recognition
+from clusterwise._parts.choice import advantage
+from clusterwise._parts.local_model import Sample
+from clusterwise._parts.splits import splits
+
+_ALLOCATION_ROWS = 2400  # a third of them are held out, which gives an accuracy to about 2%
+_AUTOMATIC = ("prior", "logistic", "density")
+_CLEAR_ADVANTAGE = 2.0  # standard errors
+_LEAST_CELL = 5  # rows, whose mean stands in for them so that the model holds none
+
+
+class Allocated(NamedTuple):
+    name: str
+    allocation: Allocation
+    recognition: Recognition | None
+
+
+def allocate(model: Latent, rows: Rows, asked: str, rng: np.random.Generator) -> Allocated:
+    """`asked` is a learner's name, or "auto". The rows are complete."""
+    structure = model.structure
+    K = len(model.parameters)
+    if K == 1:
+        return Allocated("prior", Prior(np.ones(1)), None)
+    rows = rows.sample(_ALLOCATION_ROWS, rng)
+    Z = structure.scaling(structure.design(rows.X))
+    posteriors = model.posteriors(rows)
+    gate = structure.likelihood.layout.unpack(model.parameters)[2]
+    if len(structure.gate):
+        weights = np.zeros((Z.shape[1] + 1, K))
+        weights[[*structure.gate, -1]] = gate.T
+        logit = Logit(weights)
+        return Allocated("concomitant", logit, Recognition.of(logit.membership(Z), posteriors, rows.weight))
+    prior = Prior(softmax(gate[:, 0]))
+    ratios = np.log(posteriors + 1e-30) - np.log(prior.shares)
+    terms = np.eye(Z.shape[1])[:, structure.slopes]
+    names = _AUTOMATIC if asked == "auto" else (asked,)
+    if not len(structure.slopes) or CHOICE_SET in rows.extras:  # an alternative says nothing of who is choosing
+        names = ("prior",)
+    view = terms @ view_of(Sample.whole(Z @ terms, posteriors, rows.relative_weight)) if terms.size else terms
+
+    def learned(name: str, part: Any) -> Allocation:
+        if name == "prior":
+            return prior
+        found = LEARNERS[name](Evidence(Z[part], rows.weight[part], posteriors[part], ratios[part], view, [view] * K))
+        return _by_cells(found) if isinstance(found, Vote) else found
+
+    folds = splits(rows, _ALLOCATION_ROWS // 4, rng, n_folds=3)
+    best = names[0]
+    if not folds:
+        return Allocated(best, learned(best, slice(None)), None)
+    held = np.concatenate([fold.test for fold in folds])
+    shares = {name: np.vstack([learned(name, fold.train).membership(Z[fold.test]) for fold in folds]) for name in names}
+    means = model.means(replace(rows[held], group=None)).reshape(len(held), K, -1)
+    # The likelihood sees classes that differ only in spread, but a few surprises can drown it in a small table.
+    losses = {
+        name: (
+            -logsumexp(ratios[held], axis=1, b=each + 1e-3),
+            (np.einsum("nk,nkq->nq", each - posteriors[held], means) ** 2).sum(axis=1),
+        )
+        for name, each in shares.items()
+    }
+    for name in names[1:]:
+        gains = [advantage(*pair, rows.weight[held]) for pair in zip(losses[name], losses[best], strict=True)]
+        if max(gains) > _CLEAR_ADVANTAGE and sum(gains) > 0:
+            best = name
+    recognition = Recognition.of(shares[best], posteriors[held], rows.weight[held])
+    return Allocated(best, learned(best, slice(None)), recognition)
+
+
+def _by_cells(vote: Vote) -> Vote:
+    """A vote among the means of small cells of neighbouring rows."""
+    cells = _cells(vote.points, np.arange(len(vote.points)))
+    points = np.array([vote.points[cell].mean(axis=0) for cell in cells])
+    mass = np.array([vote.mass[cell].sum(axis=0) for cell in cells])
+    n_neighbors = min(max(round(vote.n_neighbors * len(cells) / len(vote.points)), 2), len(cells))
+    return Vote(vote.axes, points, mass, n_neighbors)
+
+
+def _cells(points: Floats, members: Integers) -> list[Integers]:
+    """Halve the members along their widest axis, as long as the halves are large enough."""
+    if len(members) < 2 * _LEAST_CELL:
+        return [members]
+    along = points[members, points[members].var(axis=0).argmax()]
+    halves = np.array_split(members[np.argsort(along, kind="stable")], 2)
+    return [cell for half in halves for cell in _cells(points, half)]

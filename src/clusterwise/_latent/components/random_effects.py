@@ -1,0 +1,117 @@
+"""Gaussian rows whose group has its own intercept or slopes: a linear mixed model in each class.
+
+A group's targets have the covariance sigma² U, where U = I + W L L' W' and L is lower triangular. The extras are
+log sigma and then L, whose entries may take any value, so a variance of 0 needs no bound. With S = W'W and
+B = L (I + L'SL)⁻¹ L', Woodbury's identity gives U⁻¹ = I - W B W', and only matrices of the size of L are inverted.
+
+References: N. M. Laird and J. H. Ware (1982), Random-effects models for longitudinal data, Biometrics 38, 963-974;
+G. Verbeke and E. Lesaffre (1996), A linear mixed-effects model with heterogeneity in the random-effects population,
+Journal of the American Statistical Association 91, 217-221.
+"""
+
+from functools import cache, cached_property
+
+import numpy as np
+
+from clusterwise._core.types import Floats, Integers
+from clusterwise._latent.batch import Batch
+from clusterwise._latent.families.continuous import HALF_LOG_TAU
+from clusterwise._parts.grams import weighted_grams
+
+
+@cache
+def triangle(n_random: int) -> tuple[Integers, Integers]:
+    """The rows and the columns of the entries of L, in their order among the extras."""
+    rows, columns = np.tril_indices(n_random)
+    return rows, columns
+
+
+def factors_of(extras: Floats, n_random: int) -> Floats:
+    """(K, q, q): each class's L."""
+    factors = np.zeros((len(extras), n_random, n_random))
+    factors[:, *triangle(n_random)] = extras[:, 1:]
+    return factors
+
+
+class RandomEffects:
+    """Arrays of small matrices have the classes first, and then the groups."""
+
+    def __init__(self, batch: Batch, coef: Floats, extras: Floats) -> None:
+        assert batch.W is not None
+        self.batch = batch
+        self.Z = batch.A[:-1]
+        self.counts, self.S, with_A = batch.random_products
+        self.WZ = with_A[:, :, :-1]
+        self.log_sigma = extras[:, :1]
+        self.precision = np.exp(-2 * self.log_sigma)
+        self.L = factors_of(extras, len(batch.W))
+        L = self.L[:, None]
+        inner = np.eye(len(batch.W)) + L.swapaxes(2, 3) @ self.S @ L
+        self.log_determinants = np.linalg.slogdet(inner)[1]
+        self.B = L @ np.linalg.inv(inner) @ L.swapaxes(2, 3)
+        marginal = batch.A[-1] - coef[:, 0] @ self.Z
+        moments = batch.of_units(marginal[:, None] * batch.W).swapaxes(1, 2)
+        self.effects = np.einsum("kgab,kgb->kga", self.B, moments)
+        self.residuals = marginal - (batch.of_rows(self.effects.swapaxes(1, 2)) * batch.W).sum(axis=1)
+        self.squares = batch.of_units(marginal * self.residuals) * self.precision
+        self.u = moments - np.einsum("gab,kgb->kga", self.S, self.effects)  # W'U⁻¹r
+
+    @property
+    def log_densities(self) -> Floats:
+        return -self.counts * (self.log_sigma + HALF_LOG_TAU) - (self.log_determinants + self.squares) / 2
+
+    @property
+    def effect_covariances(self) -> Floats:
+        """(K, groups, q, q): what remains unknown of a group's `effects`, given its targets and class."""
+        return self.B / self.precision[:, :, None, None]
+
+    @cached_property
+    def _P(self) -> Floats:
+        """W'U⁻¹W."""
+        return self.S - self.S @ self.B @ self.S
+
+    @cached_property
+    def _by_covariance(self) -> Floats:
+        """Twice each group's gradient by L L'."""
+        return self.precision[:, :, None, None] * self.u[..., None] * self.u[:, :, None] - self._P
+
+    def scores(self, mass: Floats) -> Floats:
+        by_coef = self.batch.of_units(self.residuals[:, None] * self.Z) * self.precision[:, None]
+        by_factor = (self._by_covariance @ self.L[:, None])[:, :, *triangle(self.L.shape[1])]
+        return np.concatenate([by_coef, (self.squares - self.counts)[:, None], by_factor.swapaxes(1, 2)], axis=1)
+
+    def derivatives(self, mass: Floats, exact: bool) -> tuple[Floats, Floats]:
+        K, q = self.L.shape[:2]
+        d = len(self.Z)
+        rows, columns = triangle(q)
+        row_mass = self.batch.row_mass(mass)
+        precise = mass * self.precision
+        by_covariance = np.einsum("kg,kgab->kab", mass, self._by_covariance)
+        by_coef = (row_mass * self.residuals) @ self.Z.T * self.precision
+        squares = (mass * self.squares).sum(axis=1)
+        gradient = np.column_stack([by_coef, squares - mass @ self.counts, (by_covariance @ self.L)[:, rows, columns]])
+
+        # changes[k, a] is the derivative of L L' by entry a of L.
+        half = np.eye(q)[rows][None, :, :, None] * self.L.swapaxes(1, 2)[:, columns, None, :]
+        changes = half + half.swapaxes(2, 3)
+        moved = np.einsum("kaij,kgj->kgia", changes, self.u)
+        shrunk = self.B @ self.WZ
+        solved = self.WZ - self.S @ shrunk  # W'U⁻¹Z
+
+        def summed(left: Floats, right: Floats) -> Floats:
+            """Over the groups, of left'right times the mass and the precision."""
+            weighted = (left * precise[:, :, None, None]).reshape(K, -1, left.shape[-1])
+            return weighted.swapaxes(1, 2) @ right.reshape(K, -1, right.shape[-1])
+
+        flat = self._P.reshape(K, -1, q * q)
+        pairs = ((flat * mass[:, :, None]).swapaxes(1, 2) @ flat).reshape(K, q, q, q, q)
+        traces = np.einsum("kijlm,kajl,kbmi->kab", pairs, changes, changes)
+        bends = by_covariance[:, rows[:, None], rows] * (columns[:, None] == columns)
+        upper = np.zeros((K, gradient.shape[1], gradient.shape[1]))
+        upper[:, :d, :d] = weighted_grams(self.Z, row_mass * self.precision) - summed(self.WZ, shrunk)
+        upper[:, :d, d] = 2 * by_coef
+        upper[:, :d, d + 1 :] = summed(solved, moved)
+        upper[:, d, d] = 2 * squares
+        upper[:, d, d + 1 :] = summed(self.u[..., None], moved)[:, 0]
+        upper[:, d + 1 :, d + 1 :] = summed(moved, self._P @ moved) - traces / 2 - bends
+        return gradient, np.triu(upper) + np.triu(upper, 1).swapaxes(1, 2)

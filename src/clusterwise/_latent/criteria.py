@@ -1,0 +1,124 @@
+"""What chooses the number of classes, and the strength of a penalty."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from clusterwise._core.types import Floats
+from clusterwise._latent.batch import Batch, InMemory, Source
+from clusterwise._latent.layout import HELD
+from clusterwise._latent.likelihood import Likelihood
+from clusterwise._latent.optimum import Table
+from clusterwise._latent.report import Criteria
+from clusterwise._latent.search import MixtureRun, MixtureSearch, is_sound
+from clusterwise._latent.starts import single_class
+from clusterwise._latent.structure import Structure
+from clusterwise._parts.splits import splits
+
+CRITERIA = ("bic", "aic", "icl", "cv")
+_HELD_ROWS = 1000  # all sizes share them, so their differences are far steadier than each figure
+# The lasso's strengths, in standard deviations of a useless slope's score: from keeping nearly all such to none.
+_LASSO_STRENGTHS = np.geomspace(1 / 8, 8, 13)
+_RIDGE_STRENGTHS = np.geomspace(1e-4, 3, 10)  # of a slope's curvature: from no effect to a quarter of its size
+
+
+def criteria_of(structure: Structure, run: MixtureRun, source: Source, row_weight: float) -> Criteria:
+    likelihood = structure.likelihood
+    parameters = run.parameters
+
+    def sums(batch: Batch) -> Floats:
+        log_likelihood, shares = likelihood.log_likelihood_and_posteriors(batch, parameters)
+        entropy = -np.einsum("kn,kn->n", shares, np.log(shares + 1e-300)) @ batch.unit_weight
+        return np.array([log_likelihood - structure.log_stretches(batch.y) @ batch.weight, entropy, batch.weight.sum()])
+
+    log_likelihood, entropy, total = source.total(sums).tolist()
+    numbers = likelihood.layout.numbers(len(parameters)).copy()
+    if likelihood.lasso:
+        n_coef = likelihood.layout.n_coef
+        numbers[:, :n_coef][parameters[:, :n_coef] == 0] = HELD
+    n_parameters = len(np.unique(numbers[numbers != HELD]))
+    unit = likelihood.weight_unit
+    bic = float(n_parameters * np.log(max(total / unit, 2)) - 2 * log_likelihood / unit)
+    return Criteria(
+        n_clusters=len(parameters),
+        log_likelihood=log_likelihood,
+        n_parameters=n_parameters,
+        aic=2 * n_parameters - 2 * log_likelihood / unit,
+        bic=bic,
+        icl=bic + 2 * max(entropy, 0.0) / unit,
+        weight_unit=unit,
+        sound=is_sound(likelihood, run, row_weight),
+    )
+
+
+class _Fold(NamedTuple):
+    """A fit to the training rows of a fold. They have this `share` of the whole table's weight."""
+
+    run: MixtureRun
+    train: Batch
+    test: Batch
+    share: float
+
+
+def _folds(
+    table: Table, likelihood: Likelihood, n_classes: int, search: MixtureSearch, seed: int, rng: np.random.Generator
+) -> Iterator[_Fold]:
+    """One `seed` gives all numbers of classes the same folds."""
+    for split in splits(table.sample, _HELD_ROWS, np.random.default_rng(seed)):
+        train, test = (table.structure.whole_batch(table.sample[part]) for part in (split.train, split.test))
+        run = search.optima(likelihood, train, single_class(likelihood, train), n_classes, rng, 1)[0]
+        yield _Fold(run, train, test, float(train.weight.sum()) / table.total)
+
+
+def held_deviance(
+    table: Table, likelihood: Likelihood, n_classes: int, search: MixtureSearch, seed: int, rng: np.random.Generator
+) -> float | None:
+    """Twice the negative log-likelihood of held rows, scaled to the whole table."""
+    held = 0.0
+    weight = 0.0
+    for fold in _folds(table, likelihood, n_classes, search, seed, rng):
+        held += likelihood.log_likelihood(fold.test, fold.run.parameters)
+        held -= float(table.structure.log_stretches(fold.test.y) @ fold.test.weight)
+        weight += fold.test.weight.sum()
+    return float(-2 * table.total * held / weight) if weight else None
+
+
+def with_tuned_penalty(
+    table: Table, n_classes: int, search: MixtureSearch, seed: int, rng: np.random.Generator
+) -> Likelihood:
+    """With the strength under which held rows are likeliest. Each fold follows its own path from weak to strong."""
+    pilot = table.structure.likelihood
+    folds = list(_folds(table, pilot, n_classes, search, seed, rng)) if pilot.layout.is_slope.any() else []
+    if not folds:
+        return pilot
+    curvature = float(np.mean([_slope_curvature(pilot, fold.run) / fold.share for fold in folds]))
+
+    def penalised(strength: float, share: float) -> Likelihood:
+        if pilot.lasso:
+            return replace(pilot, lasso=strength * float(np.sqrt(curvature * share * pilot.weight_unit)))
+        return replace(pilot, ridge=strength * curvature * share)
+
+    strengths = (_LASSO_STRENGTHS if pilot.lasso else _RIDGE_STRENGTHS).tolist()
+    held = np.zeros(len(strengths))
+    for fold in folds:
+        climb = partial(search.climb, source=InMemory([fold.train]), total_weight=fold.share * table.total, rng=rng)
+        parameters = fold.run.parameters
+        for at, strength in enumerate(strengths):
+            parameters = climb(penalised(strength, fold.share), start=parameters).parameters
+            held[at] += pilot.log_likelihood(fold.test, parameters)
+    return penalised(strengths[int(held.argmax())], 1.0)
+
+
+def _slope_curvature(likelihood: Likelihood, run: MixtureRun) -> float:
+    """The median one, of the log-likelihood along a slope."""
+    layout = likelihood.layout
+    sums = run.statistics.sums
+    if likelihood.is_least_squares:
+        precisions = np.exp(-2 * layout.unpack(run.parameters)[1])
+        bends = precisions[:, :, None] * np.einsum("kjj->kj", sums.grams)[:, None, : layout.n_terms]
+    else:
+        bends = np.einsum("kjj->kj", sums.curvature)[:, : layout.n_coef]
+    return float(np.median(np.abs(bends.reshape(len(bends), -1)[:, layout.is_slope])))

@@ -1,0 +1,91 @@
+"""The report of a fitted latent class regression, from its model and one more look at the rows."""
+
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from clusterwise._core.types import Floats
+from clusterwise._data.rows import Rows
+from clusterwise._latent.allocation import Allocated
+from clusterwise._latent.batch import Batch, Source
+from clusterwise._latent.estimates import Names, shown_parameters
+from clusterwise._latent.information import standard_errors
+from clusterwise._latent.likelihood import Likelihood
+from clusterwise._latent.model import Latent
+from clusterwise._latent.notes import data_notes, identifiability_notes, optimum_notes, separation_notes
+from clusterwise._latent.report import ClassFacts, Criteria, LatentReport
+from clusterwise._latent.search import MixtureRun
+from clusterwise._latent.separation import separated
+
+_PRESENT = 1e-4  # the least posterior with which a unit might belong to a class, as in flexmix's rootogram
+_BINS = 20  # of the histogram of posteriors
+
+
+class Outcome(NamedTuple):
+    """How the fit went. `n_incomplete` rows were left out for their gaps."""
+
+    run: MixtureRun
+    criteria: Criteria
+    selection: tuple[Criteria, ...]
+    criterion: str
+    allocated: Allocated
+    algorithm: str
+    asked_ridge: bool
+    n_incomplete: float
+
+
+def describe(model: Latent, source: Source, rows: Rows, outcome: Outcome, names: Names, sandwich: bool) -> LatentReport:
+    """`rows` are all those in the `source`, or a sample of them."""
+    structure = model.structure
+    criteria = outcome.criteria
+    K = len(model.parameters)
+    entropy = (criteria.icl - criteria.bic) * criteria.weight_unit / 2
+    report = LatentReport(
+        criteria,
+        outcome.selection,
+        outcome.criterion,
+        classes=_class_facts(model, source, names),
+        entropy=1 - entropy / float(outcome.run.statistics.sums.units.sum() * np.log(K)) if K > 1 else 1.0,
+        errors=standard_errors(structure, model.parameters, source, names, sandwich),
+        is_sandwich=sandwich,
+        allocation=outcome.allocated.name,
+        recognition=outcome.allocated.recognition,
+        n_iter=len(outcome.run.history) - 1,
+        converged=outcome.run.converged,
+        notes=(),
+    )
+    notes = report.recognition.notes() if report.recognition else []
+    notes += optimum_notes(model, report)
+    if report.converged and outcome.algorithm == "em":  # only at a maximum does a long step mean separation
+        notes += separation_notes(separated(structure, model.parameters, source), names)
+    notes += data_notes(structure, rows, names, outcome.n_incomplete, outcome.asked_ridge)
+    notes += identifiability_notes(model, rows)
+    return replace(report, notes=tuple(notes))
+
+
+def _class_facts(model: Latent, source: Source, names: Names) -> tuple[ClassFacts, ...]:
+    structure = model.structure
+    likelihood = structure.likelihood
+    tallies = source.total(partial(_tallies, likelihood=likelihood, parameters=model.parameters))
+    weights = tallies[:, 0] / tallies[:, 0].sum()
+    if not len(structure.gate):
+        weights = np.exp(likelihood.log_priors(np.ones((1, 1)), model.parameters)[:, 0])
+    shown = shown_parameters(structure, likelihood.layout.unpack(model.parameters)[1], names)
+    return tuple(
+        ClassFacts(weight, parameters, assigned and sure / assigned, assigned and assigned / sum(counts), counts)
+        for weight, parameters, (_, assigned, sure, *counts) in zip(
+            weights.tolist(), shown, tallies.tolist(), strict=True
+        )
+    )
+
+
+def _tallies(batch: Batch, likelihood: Likelihood, parameters: Floats) -> Floats:
+    """Per class: its weight, the weight assigned to it and their posteriors; then a histogram of its posteriors."""
+    shares = likelihood.posteriors(batch, parameters)
+    weight = batch.unit_weight
+    assigned = weight * (shares == shares.max(axis=0))
+    bins = np.minimum(shares * _BINS, _BINS - 1).astype(np.int64)
+    counts = [np.bincount(own, weight * (share > _PRESENT), _BINS) for own, share in zip(bins, shares, strict=True)]
+    return np.column_stack([shares @ weight, assigned.sum(axis=1), (assigned * shares).sum(axis=1), counts])

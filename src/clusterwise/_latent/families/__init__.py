@@ -1,0 +1,1 @@
+"""The distributions that a latent class can give its target."""

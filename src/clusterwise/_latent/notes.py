@@ -1,0 +1,118 @@
+"""What a latent class regression has to tell its user."""
+
+import numpy as np
+
+from clusterwise._core.notes import Note
+from clusterwise._core.words import count, listing
+from clusterwise._data.rows import Rows, dense_ranks
+from clusterwise._latent.estimates import Names, raw_terms
+from clusterwise._latent.families.categorical import Bernoulli, Binomial
+from clusterwise._latent.families.continuous import Censored
+from clusterwise._latent.families.linked import unlinked
+from clusterwise._latent.model import Latent
+from clusterwise._latent.report import LatentReport
+from clusterwise._latent.separation import Separated
+from clusterwise._latent.structure import Structure
+from clusterwise._latent.units import trials_of
+
+_MOST_SEPARATIONS = 4  # in one note
+_PROBED_ROWS = 2000  # they show whether the inputs take few values
+
+
+def optimum_notes(model: Latent, report: LatentReport) -> list[Note]:
+    likelihood = model.structure.likelihood
+    texts = []
+    if not report.criteria.sound:
+        texts.append(
+            "Every optimum that was found has a degenerate class, which is nearly empty or fits a handful of rows "
+            "almost exactly; ask for fewer classes."
+        )
+    is_spread = [
+        part.log_spreads(np.zeros((1, 1))) is not None for part in likelihood.family.parts for _ in part.extras
+    ]
+    for k, j in np.argwhere(likelihood.at_limit(model.parameters)[:, : len(is_spread)] & np.array(is_spread, bool)):
+        name, value = list(report.classes[k].parameters.items())[j]
+        texts.append(
+            f"In cluster {k} the variance floor holds, with {name} at {value:.3g}: its rows fit almost exactly."
+        )
+    for k, facts in enumerate(report.classes):
+        if not facts.separation:
+            texts.append(f"Cluster {k} is the likeliest for no row, though it keeps a weight of {facts.weight:.2g}.")
+    if not report.converged:
+        texts.append("EM had not converged; raise max_iter.")
+    notes = list(map(Note, texts))
+    if len(model.parameters) == 1 and len(model.structure.gate):
+        text = "With one class there are no class weights, so the concomitant columns play no part."
+        notes.append(Note(text, "warning" if len(report.selection) == 1 else "caveat"))
+    return notes
+
+
+def separation_notes(found: list[Separated], names: Names) -> list[Note]:
+    if not found:
+        return []
+    where = []
+    for cluster, equation, terms in found[:_MOST_SEPARATIONS]:
+        place = "the concomitant model" if equation is None else f"{names.equations[equation]} of cluster {cluster}"
+        where.append(f"{listing([names.terms[j] for j in terms])} in {place}")
+    if len(found) > _MOST_SEPARATIONS:
+        where.append(f"and {count(len(found) - _MOST_SEPARATIONS, 'more equation')}")
+    text = (
+        f"There is separation by {'; '.join(where)}. The data push these coefficients without limit and only a weak "
+        "prior keeps them finite, so their signs hold, but not their sizes or standard errors."
+    )
+    return [Note(text)]
+
+
+def data_notes(structure: Structure, rows: Rows, names: Names, n_incomplete: float, asked_ridge: bool) -> list[Note]:
+    likelihood = structure.likelihood
+    texts = []
+    if n_incomplete > 0.5:
+        texts.append(
+            f"The likelihood leaves out {count(round(n_incomplete), 'row')} with a missing number, since filled gaps "
+            "can pass for a class. Such a row is still predicted."
+        )
+    if np.isnan(rows.X.sum()):
+        filled = np.setdiff1d(np.flatnonzero(np.isnan(rows.X).any(axis=0) & (rows.n_levels == 0)), structure.required)
+        if len(filled):
+            texts.append(
+                f"Too few rows have a value of {listing([names.inputs[j] for j in filled])}, so those gaps take the "
+                "mean. A class may then only gather the rows with gaps; compare a fit without such columns."
+            )
+    if likelihood.weight_unit < 1:
+        texts.append("The weights are far below 1, so the criteria and standard errors scale them to a mean of 1.")
+    if np.ptp(rows.Y, axis=0).max() == 0:
+        texts.append("The target is constant, so there is nothing for classes to explain.")
+    if likelihood.ridge and not asked_ridge:
+        texts.append("There are too few rows for so many terms, so the slopes have a ridge penalty.")
+    if len(structure.aliased):
+        texts.append(f"{len(structure.aliased)} of the terms are constant or follow from others, and are left out.")
+    if isinstance(family := likelihood.family, Censored) and family.has_limits:
+        scaling = structure.target_scaling
+        limits = np.array([family.lower, family.upper]) / scaling.factor + scaling.centre
+        shown = " and ".join(f"{round(limit, 12) + 0.0:.6g}" for limit in limits if np.isfinite(limit))
+        texts.append(f"The target counts as censored at {shown}. The equations are those of its uncensored value.")
+    return list(map(Note, texts))
+
+
+def identifiability_notes(model: Latent, rows: Rows) -> list[Note]:
+    """Hennig: the classes are identified if it takes more than K hyperplanes to cover the covariate points.
+
+    References: C. Hennig (2000), Identifiability of models for clusterwise linear regression, Journal of
+    Classification 17, 273-296.
+    """
+    structure = model.structure
+    K = len(model.parameters)
+    if K == 1 or (rows.group is not None and len(np.unique(rows.group)) < len(rows)):
+        return []
+    family = unlinked(structure.likelihood.family)
+    if isinstance(family, Binomial | Bernoulli) and trials_of(rows).max() * family.n_columns < 2 * K - 1:
+        return [Note("With so few trials in a row and no groups, a mixture of binomials is barely identifiable.")]
+    layout = structure.likelihood.layout
+    own = np.array(raw_terms(structure), dtype=np.int64)[layout.own_terms][int(layout.has_intercept) :]
+    terms = structure.design(rows.X[:: 1 + len(rows) // _PROBED_ROWS])[:, own].T
+    ending = "that other classes may fit just as well (Hennig's condition for identifiability fails)."
+    if len(own) and dense_ranks(terms).max() < K * len(own):
+        return [Note(f"The inputs take so few distinct values {ending}", "warning")]
+    if any(len(np.unique(term)) <= K for term in terms):
+        return [Note(f"A term takes so few values {ending}")]
+    return []

@@ -1,0 +1,114 @@
+"""The best fit of one number of classes to all the rows, of which a large table searches only a sample."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from clusterwise._core.types import Floats
+from clusterwise._data.rows import Rows
+from clusterwise._latent.batch import Batch, InMemory, total_weight
+from clusterwise._latent.levels import RareLevels, sample_with_rare_levels
+from clusterwise._latent.likelihood import Likelihood
+from clusterwise._latent.search import SHORT_RUN, WORTH_A_MOVE, MixtureRun, MixtureSearch, rank_of
+from clusterwise._latent.starts import single_class, with_class_split
+from clusterwise._latent.structure import Structure
+
+# A sample with this much for each coefficient shows the optima, though not always in their final order.
+_SEARCH_ROWS = 4000
+_ROWS_PER_COEFFICIENT = 60
+_GROUPS_PER_COEFFICIENT = 10
+_MOST_ROWS_FOR_GROUPS = 40_000  # long groups tell their class so clearly that fewer will do
+_SAMPLE_TOL = 1e-5  # per row: the sample's optimum is further than that from the table's anyway
+_CARRIED = 3  # optima of the sample that go on to all rows
+_NUDGE = 0.05  # on scaled terms: enough to leave the saddle between two equal classes
+_AS_HIGH = 1e-3  # of log-likelihood: what convergence leaves open
+
+
+@dataclass(frozen=True)
+class Table:
+    """All the complete rows as a `source`, and the `sample` that is searched. `single` is its fit of one class."""
+
+    structure: Structure
+    source: InMemory
+    total: float
+    row_weight: float
+    sample: Rows
+    batch: Batch
+    is_sampled: bool
+    single: Floats
+    rare_levels: RareLevels
+
+    @classmethod
+    def of(cls, structure: Structure, rows: Rows, most_classes: int, rng: np.random.Generator) -> "Table":
+        n_coef = most_classes * structure.likelihood.layout.n_coef
+        size = max(_SEARCH_ROWS, _ROWS_PER_COEFFICIENT * n_coef)
+        if rows.group is not None:
+            group_size = len(rows) / len(np.unique(rows.group))
+            size = max(size, min(int(_GROUPS_PER_COEFFICIENT * n_coef * group_size), _MOST_ROWS_FOR_GROUPS))
+        sample = sample_with_rare_levels(rows, size, rng)
+        batch = structure.whole_batch(sample)
+        is_sampled = sample is not rows
+        source = InMemory(list(structure.batches(rows)) if is_sampled else [batch])
+        single = single_class(structure.likelihood, batch)
+        rare_levels = RareLevels.of(structure, batch)
+        row_weight = float(rows.weight.mean())
+        return cls(structure, source, total_weight(source), row_weight, sample, batch, is_sampled, single, rare_levels)
+
+
+def best_run(
+    table: Table,
+    likelihood: Likelihood,
+    n_classes: int,
+    search: MixtureSearch,
+    rng: np.random.Generator,
+    n_jobs: int | None,
+) -> MixtureRun:
+    on_sample = search.lighter(1, _SAMPLE_TOL) if table.is_sampled else search
+    runs = on_sample.optima(likelihood, table.batch, table.single, n_classes, rng, n_jobs)
+    mended = partial(table.rare_levels.mended, single=table.single, likelihood=likelihood, rng=rng)
+    runs[0] = mended(runs[0], source=InMemory([table.batch]), search=on_sample, swaps=True)
+    if not table.is_sampled:
+        return runs[0]
+    starts = [run.parameters for run in _rivals(runs)]
+    if len(starts) == 1:
+        run = search.climb(likelihood, table.source, starts[0], table.total, rng)
+    else:
+        carried = [search.climb(likelihood, table.source, start, table.total, rng, SHORT_RUN) for start in starts]
+        run = min(carried, key=partial(rank_of, likelihood=likelihood, row_weight=table.row_weight))
+        run = search.finish(likelihood, table.source, run, table.total, rng)
+    return mended(run, source=table.source, search=search, swaps=False)
+
+
+def _rivals(runs: list[MixtureRun]) -> list[MixtureRun]:
+    """The distinct optima that all the rows might put first. Chance moves each parameter's worth by about 1."""
+    rivals = runs[:1]
+    for run in runs[1:]:
+        is_distinct = all(abs(run.objective - other.objective) > WORTH_A_MOVE for other in rivals)
+        if is_distinct and abs(runs[0].objective - run.objective) < run.parameters.size:
+            rivals.append(run)
+    return rivals[:_CARRIED]
+
+
+def no_lower_than(
+    run: MixtureRun,
+    smaller: Floats,
+    table: Table,
+    likelihood: Likelihood,
+    search: MixtureSearch,
+    rng: np.random.Generator,
+) -> MixtureRun:
+    """A mixture with fewer classes is also one with more, so a run that ends below it starts again from it."""
+    is_nested = likelihood.is_exchangeable and table.batch.known is None and not (likelihood.ridge or likelihood.lasso)
+    if search.algorithm != "em" or not is_nested or len(smaller) >= len(run.parameters):
+        return run
+    floor = table.source.total(partial(likelihood.log_likelihood, parameters=smaller)) - _AS_HIGH
+    for nudge in (_NUDGE, 0.0):
+        if run.statistics.sums.log_likelihood >= floor:
+            break
+        start = smaller
+        while len(start) < len(run.parameters):
+            largest = int(np.exp(likelihood.log_priors(table.batch.G, start)).sum(axis=1).argmax())
+            start = with_class_split(start, likelihood, largest, nudge * rng.normal(size=likelihood.layout.n_coef))
+        run = search.climb(likelihood, table.source, start, table.total, rng)
+    return run
