@@ -62,6 +62,5 @@ def fit(
     with progress(), about(data):
         job_of = partial(Job, model, target=target, options=inputs, roles={"groups": group, "times": time}, given=given)
         scale.fit(model, data, reading, method, job_of, group is not None, inputs.seed)
-    grouped = latent.formula.rpartition("|")[2].strip(" `") if latent.formula and "|" in latent.formula else group
-    model.metadata_ |= {"group": grouped, "trials": latent.trials}
+    model.metadata_ |= {"group": model.summary().get("group_column") or group, "trials": latent.trials}
     showing.show(model, out)

@@ -76,23 +76,32 @@ class LatentOptions(MethodOptions):
     methods: ClassVar = ("latent",)
     formula: str | None = None
     """As in R, such as "y ~ x + I(x^2) | subject". It replaces --target and --features."""
-    family: Literal[
-        "gaussian",
-        "student_t",
-        "gamma",
-        "poisson",
-        "negative_binomial",
-        "zero_inflated_poisson",
-        "binomial",
-        "multinomial",
-    ] = "gaussian"
-    """The distribution of the target within a class."""
+    family: str = "gaussian"
+    """The distribution of the target within a class: gaussian, student_t, censored, gamma, poisson,
+    negative_binomial, zero_inflated_poisson, zero_inflated_negative_binomial, binomial, bernoulli, multinomial,
+    ordinal or conditional_logit. Several targets can each have one, with commas between."""
+    link: Literal["identity", "log", "inverse", "logit", "probit", "cloglog"] | None = None
+    """In place of the family's own."""
+    levels: str | None = None
+    """For the ordinal family, the target's levels from the lowest up, such as low,middle,high."""
+    limits: str | None = None
+    """For the censored family, the lower and upper limit, such as 0,100 or 0,inf."""
+    censoring: str | None = None
+    """Or a column with 1 where the true value lies above the target, -1 where it lies below, and else 0."""
+    choice_sets: str | None = None
+    """For a conditional logit, the column that tells the sets of alternatives apart."""
     features: Columns = ()
     """Columns or terms with a coefficient in each class. By default, all that are not shared."""
     shared: Columns = ()
     """Columns or terms with one coefficient for all classes."""
     concomitant: Columns = ()
     """Columns or terms that the class weights depend on."""
+    zero_features: Columns = ()
+    """Columns or terms that the share of certain zeros depends on."""
+    random: str | None = None
+    """Each --group's random effects, such as 1 or "1 + t"."""
+    constraint: Columns = ()
+    """TERM=LABELS, with a label for each class, such as x=a,a,0. Equal labels tie classes, and 0 leaves it out."""
     offset: str | None = None
     """A column, or a term such as log(hours), that is added to the linear predictor."""
     trials: str | None = None
@@ -105,8 +114,10 @@ class LatentOptions(MethodOptions):
     """Fixed class weights, such as 0.7,0.3."""
     penalty: Literal["ridge", "lasso"] | None = None
     """A penalty on the slopes."""
-    alpha: float = 1.0
-    """The strength of that penalty."""
+    alpha: str | None = None
+    """The strength of that penalty, which is 1 by default, or cv to choose it on held rows."""
+    standard_errors: Literal["observed", "sandwich"] = "observed"
+    """Sandwich errors also hold where the family is wrong."""
     algorithm: Literal["em", "cem", "sem"] = "em"
     """EM, classification EM or stochastic EM."""
     criterion: Literal["bic", "aic", "icl", "cv"] = "bic"
@@ -182,12 +193,53 @@ def build_estimator(method: str, n_clusters: int | range | str, given: dict[str,
     if "gamma" in given and given.get("block_method") != "mbregular":
         raise InputError("--gamma needs --block-method mbregular.")
     estimator = getattr(clusterwise, _ESTIMATORS[method])(n_clusters=n_clusters)
+    if method == "latent":
+        given = _with_family(given)
     for name in given.keys() - _ABOUT_COLUMNS:
         argument = _ARGUMENTS.get(name, name)
         if argument not in estimator.get_params():
             raise InputError(f"{_flag(name)} does not apply to --method {method}.")
         estimator.set_params(**{argument: _CONVERTERS[name](given[name]) if name in _CONVERTERS else given[name]})
     return estimator
+
+
+def _with_family(given: dict[str, Any]) -> dict[str, Any]:
+    """The options with --levels and --limits inside the family that they belong to."""
+    from clusterwise.families import Censored, Ordinal
+
+    names = [name.strip() for name in given.get("family", "gaussian").split(",")]
+    for option, owner in (("levels", "ordinal"), ("limits", "censored")):
+        if option in given and owner not in names:
+            raise InputError(f"--{option} belongs to --family {owner}.")
+    instances: dict[str, Any] = {}
+    if "levels" in given:
+        instances["ordinal"] = Ordinal(tuple(level.strip() for level in given["levels"].split(",")))
+    if "limits" in given:
+        try:
+            lower, upper = map(float, given["limits"].split(","))
+        except ValueError:
+            raise InputError(f"--limits must be two numbers, such as 0,inf, not {given['limits']!r}.") from None
+        instances["censored"] = Censored(lower, upper)
+    families = [instances.get(name, name) for name in names]
+    others = {name: value for name, value in given.items() if name not in ("levels", "limits")}
+    return others | {"family": families if len(families) > 1 else families[0]}
+
+
+def _constraints(values: Sequence[str]) -> dict[str, list[str]]:
+    constraints = {}
+    for value in values:
+        term, _, labels = value.rpartition("=")
+        if not term:
+            raise InputError(f"--constraint must be TERM=LABELS, such as x=a,a,0, not {value!r}.")
+        constraints[term.strip()] = [label.strip() for label in labels.split(",")]
+    return constraints
+
+
+def _strength(text: str) -> float | str:
+    try:
+        return text if text == "cv" else float(text)
+    except ValueError:
+        raise InputError(f"--alpha must be a number or cv, not {text!r}.") from None
 
 
 def _number_or_auto(flag: str, text: str) -> float | str:
@@ -208,6 +260,9 @@ _ABOUT_COLUMNS = {
     "features",
     "shared",
     "concomitant",
+    "zero_features",
+    "censoring",
+    "choice_sets",
     "offset",
     "trials",
     "known",
@@ -217,8 +272,15 @@ _ABOUT_COLUMNS = {
     "intervals",
     "block",
 }
-_ARGUMENTS = {"global_components": "components", "block_method": "method", "unscaled_blocks": "block_scaling"}
+_ARGUMENTS = {
+    "constraint": "constraints",
+    "global_components": "components",
+    "block_method": "method",
+    "unscaled_blocks": "block_scaling",
+}
 _CONVERTERS: dict[str, Callable[[Any], Any]] = {
+    "alpha": _strength,
+    "constraint": _constraints,
     "correction": lambda _: None,
     "global_components": lambda _: "global",
     "unscaled_blocks": lambda _: False,

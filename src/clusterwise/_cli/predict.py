@@ -77,6 +77,8 @@ def predict(
 
     def new_columns(table: "Table") -> dict[str, Any]:
         X = model_inputs(table, summary["columns"])
+        if summary.get("choice_set_column"):
+            X = _with_choice_sets(X, table, summary["choice_set_column"], estimator.metadata_.get("group"))
         group = table.find(estimator.metadata_["group"]) if seen_groups else None
         given = {"groups": table.frame([group], [group])[group]} if group else {}
         shares = estimator.predict_membership(X, **given)
@@ -116,7 +118,10 @@ def predict(
                 logging.getLogger("clusterwise").info(f"Predicted {sum(sizes):,} rows")
 
     with progress(spinner=out is not None), about(data):
-        tables = (table.assuming(estimator.metadata_) for part in reading.parts(data) for table in part())
+        pieces = (table for part in reading.parts(data) for table in part())
+        if summary.get("choice_set_column"):  # a piece could cut a set
+            pieces = (reading.read(path) for path in [data])
+        tables = (table.assuming(estimator.metadata_) for table in pieces)
         first = next(tables)
         delimiter, decimal = _marks(first, data, out)
         frames = results(chain([first], tables))
@@ -139,6 +144,12 @@ def _marks(table: "Table", data: Path, out: Path | None) -> tuple[str, str]:
     if table.delimiter == " " or (table.delimiter == "\t" and converts):
         return (";" if decimal == "," else ","), decimal
     return table.delimiter, decimal
+
+
+def _with_choice_sets(X: "pd.DataFrame", table: "Table", sets: str, group: str | None) -> "pd.DataFrame":
+    """With the columns that tell the sets apart, under the names that they had in training."""
+    found = {name: table.find(name) for name in ([sets, group] if group and group in table.names else [sets])}
+    return X.assign(**{name: table.frame([column], [column])[column] for name, column in found.items()})
 
 
 def _by_target(label: str, targets: list[str], values: Any) -> dict[str, Any]:

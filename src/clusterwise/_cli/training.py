@@ -1,6 +1,7 @@
 """From a file's table and the options to the arguments of an estimator's `fit`."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from clusterwise.files import Table
+
+_NUMBERS_OR_LABELS = ("binomial", "bernoulli", "ordinal")  # families whose target may be either
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ class Job:
         with self.table.numbering():
             is_usable = self.options.weights(self.table) != 0
         for name in self.target_columns():
-            if self.given.get("family") in ("binomial", "multinomial"):  # among labels, a word such as None is no gap
+            if self.given.get("family") in (*_NUMBERS_OR_LABELS, "multinomial"):  # among labels, None is no gap
                 is_usable &= self.table.frame([name], [name])[name].to_numpy() != ""
             else:
                 is_usable &= ~self.table.gaps(name)
@@ -55,8 +58,10 @@ class Job:
         has_labels = self.given.get("family") == "multinomial"
         return find_columns(self.table, self.options.nominal) + (self.target_columns() if has_labels else [])
 
-    def arguments(self, targets: list[str], only: list[str] | None = None, labelled: bool = False) -> dict[str, Any]:
-        """`only` limits and orders the inputs. A `labelled` target holds levels."""
+    def arguments(
+        self, targets: list[str], only: list[str] | None = None, labelled: Sequence[str] = ()
+    ) -> dict[str, Any]:
+        """`only` limits and orders the inputs. The `labelled` targets hold levels."""
         import pandas as pd
 
         table, options = self.table, self.options
@@ -69,9 +74,10 @@ class Job:
             raise InputError("This method predicts one column; give one --target.")
 
         def read_targets() -> pd.DataFrame:
-            if labelled:
-                return table.frame(targets, targets)
-            return pd.DataFrame(all_or_faults({name: partial(table.numbers, name) for name in targets}))
+            return pd.DataFrame(all_or_faults({name: partial(read_target, name) for name in targets}))
+
+        def read_target(name: str) -> Any:
+            return table.frame([name], [name])[name] if name in labelled else table.numbers(name)
 
         def read_inputs() -> pd.DataFrame:
             # Time may itself explain the target. A group's name says nothing about new groups.
@@ -79,7 +85,7 @@ class Job:
             return options.frame(table, taken, only) if self.columns is None else model_inputs(table, self.columns)
 
         def read_role(role: str, name: str) -> pd.Series:
-            return table.frame([name], nominal=[name] if role == "groups" else [])[name]
+            return table.frame([name], nominal=[name] if role in ("groups", "choice_sets") else [])[name]
 
         readers: dict[str, Any] = {"y": read_targets, "X": read_inputs, "weight": partial(options.weights, table)}
         read = all_or_faults(readers | {role: partial(read_role, role, name) for role, name in special.items()})
@@ -115,7 +121,7 @@ def _cluster(job: Job) -> dict[str, Any]:
 
 
 def _mentioned(table: "Table", text: str) -> list[str]:
-    return [name for name in table.names if re.search(rf"(?<![\w.]){re.escape(name)}(?![\w.])", text)]
+    return [name for name in table.names if _first_mention(text, name) >= 0]
 
 
 def _terms(table: "Table", given: tuple[str, ...]) -> list[str]:
@@ -133,10 +139,36 @@ def _terms(table: "Table", given: tuple[str, ...]) -> list[str]:
     ]
 
 
+def _first_mention(text: str, name: str) -> int:
+    found = re.search(rf"(?<![\w.]){re.escape(name)}(?![\w.])", text)
+    return found.start() if found else -1
+
+
+def _labelled(table: "Table", targets: list[str], family: Any) -> list[str]:
+    """The targets that hold levels. Ordered ones whose order was not given must be numbers, which have one."""
+    if family == "multinomial":
+        return targets if len(targets) == 1 else []
+    families = family if isinstance(family, list) else [family] * len(targets)
+    labelled = []
+    for target, each in zip(targets, families, strict=False):
+        name = getattr(each, "name", each)
+        may_be_text = name in _NUMBERS_OR_LABELS
+        is_text = may_be_text and table.frame([target]).select_dtypes("number").empty
+        if is_text and each == "ordinal":
+            raise InputError(f"The order of the levels of {target!r} is unknown; list them with --levels.")
+        if is_text or name == "multinomial":
+            labelled.append(target)
+    return labelled
+
+
 def _latent(job: Job) -> dict[str, Any]:
     """A column that nothing mentions is not read."""
     model, table, given = job.model, job.table, job.given
-    lists = {role: _terms(table, given[role]) for role in ("features", "shared", "concomitant") if role in given}
+    lists = {
+        role: _terms(table, given[role])
+        for role in ("features", "shared", "concomitant", "zero_features")
+        if role in given
+    }
     model.set_params(**lists)
     offset = _terms(table, (given["offset"],))[0] if "offset" in given else None
     left, _, right = (model.formula or "").rpartition("~")
@@ -144,19 +176,18 @@ def _latent(job: Job) -> dict[str, Any]:
     if not targets:
         raise InputError(f"The left side of the formula must be spelt {table.find(left.strip(' `'))!r}.")
     if "features" in lists or (right and not re.search(r"(?<![\w.`])\.(?![\w.`])", right)):
-        only = _mentioned(table, " ".join([right, offset or "", *(item for items in lists.values() for item in items)]))
+        listed = [item for items in lists.values() for item in items]
+        only = _mentioned(table, " ".join([right, offset or "", model.random or "", *listed]))
     if dropped := sorted({*find_columns(table, job.options.drop)} & {*(only or ())}):
         raise InputError(f"Column {dropped[0]!r} is both dropped and named as a term; choose one.")
-    job = replace(job, roles={**job.roles, "trials": given.get("trials"), "known": given.get("known")})
-    arguments = job.arguments(
-        targets,
-        only,
-        labelled=len(targets) == 1
-        and (
-            model.family == "multinomial"
-            or (model.family == "binomial" and table.frame(targets).select_dtypes("number").empty)
-        ),
-    )
+    roles = {role: given.get(role) for role in ("trials", "known", "choice_sets", "censoring")}
+    in_order = sorted(targets, key=lambda name: _first_mention(left, name))
+    labelled = _labelled(table, in_order, model.family)
+    arguments = replace(job, roles=job.roles | roles).arguments(targets, only, labelled)
+    if roles["choice_sets"]:  # as columns, which the model then looks for at prediction
+        for role in arguments.keys() & {"choice_sets", "groups"}:
+            column = arguments[role]
+            arguments |= {"X": arguments["X"].assign(**{column.name: column}), role: column.name}
     if not job.target:
         arguments["X"] = arguments["X"].drop(columns=targets, errors="ignore").join(arguments.pop("y"))
     if model.formula and only is not None:  # empty columns, so that a misspelt name is answered with the right one

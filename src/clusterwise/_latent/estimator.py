@@ -295,6 +295,7 @@ class LatentClassRegressor(TableRegressor):
             "parameter_estimates": estimates.records(PARAMETER),
             "wald_tests": estimates.wald_tests(),
             "group_column": self._reader.group_column,
+            "choice_set_column": self._reader.set_column,
         }
 
     def _on_new_rows(self, function: Callable[..., Floats], X: Any, beside: Beside, **options: Any) -> Floats:

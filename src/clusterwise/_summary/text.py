@@ -25,6 +25,7 @@ def render_text(summary: dict[str, Any], full: bool, width: int) -> str:
             [f"The full summary has {count(len(clusters) - len(shown), 'more cluster')} ({share:.0%} of rows)."]
         )
     sections.append(_estimates(summary, full))
+    sections.append(_wald_tests(summary) if full else [])
     sections.append([line for note in summary["notes"] for line in _wrap("Note: ", note.split(" "), width)])
     text = "\n\n".join("\n".join(lines) for lines in sections if lines)
     # A cell must not be able to send commands to the terminal.
@@ -123,7 +124,22 @@ def _estimates(summary: dict[str, Any], full: bool) -> list[str]:
     for row in rows:
         cells = _cells(["all" if row["cluster"] is None else row["cluster"], *estimate_cells(row)])
         lines.append(f"{cells}  {row['term']} in {row['equation'].replace('membership', 'the log odds to cluster 0')}")
+    for row in summary.get("parameter_estimates", ()) if full else ():
+        lines.append(f"{_cells([row['cluster'], *estimate_cells(row)[:2], '-'])}  {row['term']}")
     return lines
+
+
+def _wald_tests(summary: dict[str, Any]) -> list[str]:
+    tests = summary.get("wald_tests", ())
+    lines = ["Wald tests that a coefficient is the same in all clusters", _cells(["statistic", "df", "p"]) + "  term"]
+    lines += [
+        f"{_cells([figure(test['statistic']), test['df'], _p_text(test['p_value'])])}  {test['term']}" for test in tests
+    ]
+    return lines if tests else []
+
+
+def _p_text(p_value: float) -> str:
+    return f"{p_value:.2g}" if p_value > 1e-9 else "<1e-09"
 
 
 def estimate_cells(row: dict[str, Any]) -> list[str]:
@@ -133,7 +149,7 @@ def estimate_cells(row: dict[str, Any]) -> list[str]:
     p_value = math.erfc(abs(estimate) / error / math.sqrt(2)) if error else None
     return [
         figure(estimate),
-        *(["-", "-"] if p_value is None else [figure(error), f"{p_value:.2g}" if p_value > 1e-9 else "<1e-09"]),
+        *(["-", "-"] if p_value is None else [figure(error), _p_text(p_value)]),
     ]
 
 
