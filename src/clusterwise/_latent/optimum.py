@@ -20,16 +20,18 @@ _ROWS_PER_COEFFICIENT = 60
 _GROUPS_PER_COEFFICIENT = 10
 _MOST_ROWS_FOR_GROUPS = 40_000  # long groups tell their class so clearly that fewer will do
 _SAMPLE_TOL = 1e-5  # per row: the sample's optimum is further than that from the table's anyway
-_CARRIED = 3  # optima of the sample that go on to all rows
+_CARRIED = 4  # runs that go on to all rows, as many as go on to the end in a small table
+_JUDGING_SAMPLES = 5  # times the rows of the sample, of which four fifths are then new to a run
 _NUDGE = 0.05  # on scaled terms: enough to leave the saddle between two equal classes
 _AS_HIGH = 1e-3  # of log-likelihood: what convergence leaves open
 
 
 @dataclass(frozen=True)
 class Table:
-    """All the complete rows as a `source`, and the `sample` that is searched. `single` is its fit of one class."""
+    """All the complete `rows`, also as a `source`, and the `sample` that is searched. `single` is its fit of one class."""
 
     structure: Structure
+    rows: Rows
     source: InMemory
     total: float
     row_weight: float
@@ -53,7 +55,8 @@ class Table:
         single = single_class(structure.likelihood, batch)
         rare_levels = RareLevels.of(structure, batch)
         row_weight = float(rows.weight.mean())
-        return cls(structure, source, total_weight(source), row_weight, sample, batch, is_sampled, single, rare_levels)
+        total = total_weight(source)
+        return cls(structure, rows, source, total, row_weight, sample, batch, is_sampled, single, rare_levels)
 
 
 def best_run(
@@ -70,7 +73,7 @@ def best_run(
     runs[0] = mended(runs[0], source=InMemory([table.batch]), search=on_sample, swaps=True)
     if not table.is_sampled:
         return runs[0]
-    starts = [run.parameters for run in _rivals(runs)]
+    starts = [run.parameters for run in _rivals(runs, table, likelihood, rng)]
     if len(starts) == 1:
         run = search.climb(likelihood, table.source, starts[0], table.total, rng)
     else:
@@ -80,14 +83,18 @@ def best_run(
     return mended(run, source=table.source, search=search, swaps=False)
 
 
-def _rivals(runs: list[MixtureRun]) -> list[MixtureRun]:
-    """The distinct optima that all the rows might put first. Chance moves each parameter's worth by about 1."""
-    rivals = runs[:1]
-    for run in runs[1:]:
-        is_distinct = all(abs(run.objective - other.objective) > WORTH_A_MOVE for other in rivals)
-        if is_distinct and abs(runs[0].objective - run.objective) < run.parameters.size:
-            rivals.append(run)
-    return rivals[:_CARRIED]
+def _rivals(runs: list[MixtureRun], table: Table, likelihood: Likelihood, rng: np.random.Generator) -> list[MixtureRun]:
+    """The sample's best run, and those that do best on more rows: a sample may favour a class that only it has."""
+    distinct: list[MixtureRun] = []
+    for run in runs:
+        if all(abs(run.objective - other.objective) > WORTH_A_MOVE for other in distinct):
+            distinct.append(run)
+    best, *others = distinct
+    if len(others) >= _CARRIED:
+        rows = table.rows.sample(_JUDGING_SAMPLES * len(table.sample), rng)
+        judge = table.source if rows is table.rows else InMemory(list(table.structure.batches(rows)))
+        others.sort(key=lambda run: -judge.total(partial(likelihood.log_likelihood, parameters=run.parameters)))
+    return [best, *others[: _CARRIED - 1]]
 
 
 def no_lower_than(

@@ -111,7 +111,7 @@ class MixtureSearch:
         rng: np.random.Generator,
         n_jobs: int | None,
     ) -> list[MixtureRun]:
-        """The runs that went on to the end, the best first. `single` holds the parameters of one class."""
+        """The runs that went on to the end, the best first, and then the short ones. `single` holds the parameters of one class."""
         source = InMemory([batch])
         total = float(batch.weight.sum())
         if n_classes == 1:
@@ -146,7 +146,7 @@ class MixtureSearch:
                 break
         for pair in () if likelihood.is_exchangeable else combinations(range(n_classes), 2):
             improves(starts.exchanged(min(finished, key=rank).parameters, *pair))
-        return sorted(finished, key=rank)
+        return sorted(finished, key=rank) + waiting
 
 
 def _joined(run: MixtureRun, further: MixtureRun) -> MixtureRun:
