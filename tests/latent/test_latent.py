@@ -14,9 +14,9 @@ from support import crossing_lines, reference_data, two_regimes
 
 from clusterwise import ClusterwiseWarning, InputError, LatentClassRegressor, families, load
 from clusterwise._data.rows import Rows
+from clusterwise._latent.batch import InMemory
 from clusterwise._latent.families.named import FAMILIES
 from clusterwise._latent.kernels import gaussian_pass, lasso
-from clusterwise._latent.batch import InMemory
 from clusterwise._latent.search import MixtureSearch
 from clusterwise._latent.starts import single_class
 from clusterwise._latent.terms import Roles, fit_structure

@@ -28,7 +28,7 @@ _AS_HIGH = 1e-3  # of log-likelihood: what convergence leaves open
 
 @dataclass(frozen=True)
 class Table:
-    """All the complete `rows`, also as a `source`, and the `sample` that is searched. `single` is its fit of one class."""
+    """The complete `rows`, also as a `source`, and the `sample` to search. `single` is its fit of one class."""
 
     structure: Structure
     rows: Rows

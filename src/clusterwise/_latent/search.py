@@ -111,7 +111,7 @@ class MixtureSearch:
         rng: np.random.Generator,
         n_jobs: int | None,
     ) -> list[MixtureRun]:
-        """The runs that went on to the end, the best first, and then the short ones. `single` holds the parameters of one class."""
+        """The finished runs, the best first, and then the short ones. `single` holds the parameters of one class."""
         source = InMemory([batch])
         total = float(batch.weight.sum())
         if n_classes == 1:

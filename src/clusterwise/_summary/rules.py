@@ -31,6 +31,8 @@ def approximate_rules(
 ) -> list[ClusterRule]:
     if n_clusters == 1:
         return [measured_rule(((),), X, labels == 0, weight)]
+    if not columns:
+        return [measured_rule((), X, labels == cluster, weight) for cluster in range(n_clusters)]
     order = np.lexsort((weight, labels, fingerprints(X)))  # the same whatever the order of the rows
     sample = order[np.random.default_rng(0).choice(len(X), min(len(X), _SEARCH_ROWS), replace=False)]
     grower = _Grower(X[sample], weight[sample], columns)
