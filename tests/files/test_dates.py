@@ -54,3 +54,13 @@ def test_faulty_dates_are_refused_and_not_left_out(cells, message):
     frame = pd.DataFrame({"when": cells, "x": np.arange(len(cells))})
     with pytest.raises(InputError, match=message):
         PartialLinearRegressor().fit(frame, frame["x"])
+
+
+@pytest.mark.parametrize(
+    "cell", ["2024 Q2", "Q2 2024", "Q2/2024", "2024M04", "01APR2024", "1/Apr/2024", "April 1st, 2024", "1st April 2024"]
+)
+def test_other_spellings_of_one_day(tmp_path, cell):
+    cells = [cell.replace("2024", str(year)) for year in range(2000, 2025)]
+    days = [(pd.Timestamp(year, 4, 1) - pd.Timestamp(1970, 1, 1)).days for year in range(2000, 2025)]
+    model = PartialLinearRegressor(validate=False).fit(read_column(tmp_path, cells).frame(["x"]), days)
+    assert model.summary()["columns"][0]["range"] == [days[0], days[-1]]

@@ -9,10 +9,11 @@ from clusterwise._data.spelling import gaps, matches, refuse_cell
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _CLOCK = r"(?:,?[ t]\d{1,2}:\d{2}(?::\d{2}(?:\.\d+)?)?(?: ?[ap]m)?(?: ?(?:z|utc|[+-]\d{2}:?\d{2}))?)?"
-_YEAR_FIRST = r"\d{4}(?:[-/.]\d{1,2}[-/.]\d{1,2}|-(?:0[1-9]|1[0-2])|-?q[1-4])"
+_YEAR_FIRST = r"\d{4}(?:[-/.]\d{1,2}[-/.]\d{1,2}|-(?:0[1-9]|1[0-2])|[- ]?q[1-4]|m(?:0[1-9]|1[0-2]))|q[1-4][- /]\d{4}"
 _YEAR_LAST = r"(\d{1,2})[-/.](\d{1,2})[-/.](\d{4}|\d{2})"
 _MONTH_AND_YEAR = rf"{_MONTH}[- ]\d{{4}}|(?:0?[1-9]|1[0-2])/(?:19|20)\d\d"
-_NAMED_MONTH = rf"{_WEEKDAY}(?:\d{{1,2}}[-. ]+{_MONTH}[-, ]+(?:\d{{4}}|\d{{2}})|{_MONTH} \d{{1,2}},? \d{{4}})"
+_DAY = r"\d{1,2}(?:st|nd|rd|th)?"
+_NAMED_MONTH = rf"{_WEEKDAY}(?:{_DAY}[-./ ]*{_MONTH}[-,/ ]*(?:\d{{4}}|\d{{2}})|{_MONTH} {_DAY},? \d{{4}})"
 _SHORT_MONTH = rf"(?i:{_MONTH})-\d\d"  # Jan-21, as a spreadsheet shows the first of a month
 _DATE = f"(?i:(?:{_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED_MONTH}|{_MONTH_AND_YEAR}|{_SHORT_MONTH}){_CLOCK})"
 _GLANCED_CELLS = 500  # spread over a column, they show a column of numbers without a pass over it
@@ -128,8 +129,10 @@ def _days(text: pd.Series, day_first: bool) -> Floats:
     # pandas reads the ISO order many times faster than any other.
     iso_order = r"\3-\2-\1" if day_first else r"\3-\1-\2"
     text = text.str.replace(r"^(\d{1,2})[-/.](\d{1,2})[-/.](\d{4})", iso_order, regex=True)
+    text = text.str.replace(r"^([qQ]\d)[- /](\d{4})", r"\2\1", regex=True)
+    text = text.str.replace(r"^(\d{4})[mM]", r"\1-", regex=True)
     for quarter in range(4):
-        text = text.str.replace(f"-?[qQ]{quarter + 1}$", f"-{3 * quarter + 1:02}", regex=True)
+        text = text.str.replace(f"[- ]?[qQ]{quarter + 1}$", f"-{3 * quarter + 1:02}", regex=True)
     ends_in_year = year_last(text)
     days = np.full(len(text), np.nan)
     days[is_short] = days_since_1970(_short_months(text[is_short]))

@@ -22,7 +22,7 @@ GAPS = ("", "na", "n/a", "n.a.", "#na", "<na>", "nan", "nat", "null", "?", r"\n"
 # These are plausible levels of a nominal column, so they are gaps only among numbers and dates.
 GAPS_AMONG_NUMBERS = (*GAPS, "none", "-", "--", "–", "—", ".", "..", "***")
 # The same in any length, and spreadsheets' errors in other languages, such as #WERT! and #NV.
-_GAP_MARKS = r"\*+|#+|-+|\.+|…|#\S+[!?]|#n[/.]?[a-z]|err:\d+"
+_GAP_MARKS = r"\*+|#+|-+|\.+|…|:|#\S+[!?]|#n[/.]?[a-z]|err:\d+"
 _GAP = "|".join([*map(re.escape, GAPS_AMONG_NUMBERS), _GAP_MARKS])
 _WORDS_FOR_NUMBERS = {"true": 1.0, "false": 0.0, "inf": np.inf, "-inf": -np.inf}
 _PLAIN = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"

@@ -22,9 +22,11 @@ _FOOT_ROWS = 60  # in which a footer is looked for; the footnotes of official ta
 _LEAST_WORDS = 3  # of a sentence; labels such as New York have fewer
 # A number or a date, with perhaps a currency before it and a unit after it. 1/s and 10^3 are units themselves.
 _VALUE = re.compile(r"(?!1/\D|10\^|[(\[].*[^\W\d])\W*(?:[^\W\d]{1,3}[\s$.-]+)?\d[\d\W]*(?:\S+(?: [\d:]+)?)?")
+_RULE = re.compile(r"[-=+: ]*(?:---|===)[-=+: ]*")
 _FOOTER_OPENING = re.compile(
     r"(?:data )?(?:sources?|(?:foot)?notes?|quellen?|anmerkung(?:en)?|fuente|fonte|notas?|bron)\s*:|"
-    r"[#*†]+\s*[^\W\d]{2}.* |©|copyright |\(\d+ rows?\b|```",
+    r"[#*†]+\s*[^\W\d]{2}.* |©|copyright |\(?\d+ (?:rows?|records?) (?:selected|affected|in set)|\(\d+ rows?\b|```|"
+    r"\d\) [^\W\d]{2}|n ?= ?\d+$|eof$|\x1a",
     re.IGNORECASE,
 )
 
@@ -62,6 +64,9 @@ def find_header(head: Sequence[Row]) -> Header:
 
     names = _names(rows[position], rows[position - 1] if position else [], is_lower_level=position > first)
     end = position + 1
+    if end + 1 < len(rows) and _RULE.fullmatch("".join(rows[end])):
+        notes.append("Passed over the rule below the header.")
+        end += 1
     while end + 1 < len(rows) and _holds_units(rows[end], rows[end + 1 :], numeric):
         notes.append(f"Passed over the row of units below the header ({_quoted(rows[end])}).")
         end += 1
