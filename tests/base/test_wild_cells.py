@@ -165,3 +165,43 @@ def test_a_comparison_leaves_wild_rows_out():
     with pytest.warns(ClusterwiseWarning, match="row 8"):
         result = clusterwise.compare(X, y.mask(y.index == 7, 1000 * y), ["linear"], n_repeats=1)
     assert result.table["mse"].item() < 1.3
+
+
+@pytest.mark.parametrize(("value", "n_cells"), [(-999, 60), (-999, 200), (1e9, 30), (-1, 10)])
+def test_a_code_in_many_targets_is_left_out_though_one_of_its_rows_has_a_far_input(value, n_cells):
+    X, y = plane()
+    X.loc[0, "b"] = 120
+    dirty = clone(LINE).fit(X, y.mask(y.index < n_cells, value))
+    assert_allclose(dirty.coef_, clone(LINE).fit(X[n_cells:], y[n_cells:]).coef_)
+
+
+@pytest.mark.parametrize(
+    ("values", "code", "is_code"),
+    [
+        (range(18, 80), -1, True),
+        (range(4), -9, True),
+        (range(2), 9, True),
+        (range(1, 6), 9, True),
+        (range(4), -1, False),
+        (range(8), 9, False),
+        ([1, 3], 9, False),
+        ([1], -1, False),
+    ],
+)
+def test_codes_of_one_digit(values, code, is_code):
+    column = np.append(np.resize(list(values), 300), [code] * 10).astype(float)
+    assert suspects(column).codes.tolist() == ([code] if is_code else [])
+
+
+def test_a_price_of_999_that_tells_about_the_target_is_kept():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"price": rng.choice([10, 19, 29, 49, 79, 199, 999], 500)})
+    assert not notes(clone(LINE).fit(X, 100 - 10 * np.log(X["price"]) + rng.normal(0, 8, 500)))
+
+
+def test_several_large_claims_stay_and_several_slips_of_unit_go():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"a": rng.normal(size=1000)})
+    claims = pd.Series(rng.gamma(2, 500, 1000))
+    assert not notes(clone(LINE).fit(X, claims.mask(X.index < 5, 1e5 + 2e4 * X.index)))
+    assert "rows 1, 2, 3, 4 and 5." in notes(clone(LINE).fit(X, claims.mask(X.index < 5, 1000 * claims)))

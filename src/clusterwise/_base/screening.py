@@ -13,7 +13,7 @@ from clusterwise._core.words import count, listing
 from clusterwise._data.chunks import Chunks
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Column, Schema
-from clusterwise._data.wild import Screen, WildValues, suspects
+from clusterwise._data.wild import LEAST_RECURRENCES, Screen, WildValues, suspects
 
 _MOST_COPIES = 30  # of a weighted row; as many as the tail that is looked at
 _LEAST_JUDGING_ROWS = 10  # with fewer rows free of suspects, the others join them
@@ -41,13 +41,19 @@ def find_screen(rows: Rows, has_target: bool) -> Screen:
         screen = replace(screen, inputs=_found(_unfollowed_inputs(screen, rows), rows.X))
     if screen.targets:
         explained = _explained_targets(screen, rows)
-        targets = {t: wild.sparing(rows.Y[explained, t]) for t, wild in screen.targets.items()}
+        targets = {t: wild.sparing(_mostly(rows.Y[:, t], explained)) for t, wild in screen.targets.items()}
         screen = replace(screen, targets=_found(targets, rows.Y))
     return screen
 
 
 def _found(columns: dict[int, WildValues], cells: Floats) -> dict[int, WildValues]:
     return {j: wild for j, wild in columns.items() if wild and wild.among(cells[:, j]).any()}
+
+
+def _mostly(values: Floats, chosen: Mask) -> Floats:
+    """The values of which most rows are chosen. Among the many rows of a code, a few always are by chance."""
+    distinct, place = np.unique(values, return_inverse=True)
+    return distinct[2 * sums_by(place, chosen.astype(float)) > np.bincount(place)]
 
 
 def _lone_inputs(screen: Screen, X: Floats) -> dict[int, WildValues]:
@@ -58,7 +64,10 @@ def _lone_inputs(screen: Screen, X: Floats) -> dict[int, WildValues]:
 
 
 def _unfollowed_inputs(screen: Screen, rows: Rows) -> dict[int, WildValues]:
-    """A value is spared if its rows' targets lie beyond all the others, or much as a linear model says."""
+    """A value is spared if its rows' targets lie beyond all the others, or much as a linear model says.
+
+    One that recurs is also spared if its column explains the target better with it than with gaps.
+    """
     blanked = screen.blanked(rows.X)
     is_suspect = (np.isnan(blanked) & ~np.isnan(rows.X)).any(axis=1)
     is_tame = ~screen.left_out(rows)
@@ -67,7 +76,6 @@ def _unfollowed_inputs(screen: Screen, rows: Rows) -> dict[int, WildValues]:
     low = train.Y.min(axis=0)
     high = train.Y.max(axis=0)
     predict = rough_baseline(train.canonical()[0], np.random.default_rng(0))
-    noise = np.sqrt(np.average((train.Y - predict(train.X)) ** 2, axis=0, weights=train.weight))
     is_coded = np.zeros(len(rows), dtype=bool)  # a row of codes throughout bears nothing out
     for t, wild in screen.targets.items():
         is_coded |= np.isin(rows.Y[:, t], wild.codes)
@@ -83,15 +91,35 @@ def _unfollowed_inputs(screen: Screen, rows: Rows) -> dict[int, WildValues]:
         as_gap = np.abs(means(rows.Y[own] - predict(X)))
         X[:, j] = rows.X[own, j]
         as_given = np.abs(means(rows.Y[own] - predict(X)))
-        is_linear = (as_gap * np.sqrt(sizes) > _SIGNIFICANT * noise) & (as_given < _BETTER * as_gap)
+        is_linear = as_given < _BETTER * as_gap
         is_beyond = means(((rows.Y[own] < low) | (rows.Y[own] > high)).astype(float)) > 0.5
-        return values[(is_linear | is_beyond).any(axis=1)]
+        errors = train.Y - predict(np.where(np.arange(X.shape[1]) == j, np.nan, train.X))
+        noise = np.sqrt(np.average(errors**2, axis=0, weights=train.weight))
+        stands_out = as_gap * np.sqrt(sizes) > _SIGNIFICANT * noise
+        is_followed = (stands_out & (is_linear | is_beyond)).any(axis=1)
+        for at in np.flatnonzero(stands_out.any(axis=1) & (sizes[:, 0] >= LEAST_RECURRENCES) & ~is_followed):
+            is_followed[at] = explains_more(j, values[at])
+        return values[is_followed]
+
+    def explains_more(j: int, value: float) -> bool:
+        X = blanked[is_tame]
+        with_gaps = X[:, j].copy()
+        with_value = np.where(rows.X[is_tame, j] == value, value, with_gaps)
+        X[:, j] = np.nan
+        left = rows.Y[is_tame] - predict(X)
+        return bool((_explained_squares(with_value, left) > _explained_squares(with_gaps, left)).any())
 
     judged = {}
     for j, wild in screen.inputs.items():
         own = wild.among(rows.X[:, j]) & ~is_coded
         judged[j] = wild.sparing(followed(j, own)) if own.any() else wild
     return judged
+
+
+def _explained_squares(x: Floats, Y: Floats) -> Floats:
+    """Of each target, by a line in x."""
+    centred = np.nan_to_num(x - np.nanmean(x))
+    return (centred @ Y) ** 2 / (centred @ centred + 1e-300)
 
 
 def _explained_targets(screen: Screen, rows: Rows) -> Mask:

@@ -15,13 +15,16 @@ _CODES = np.array([*_NINES, *_REPEATED_DIGITS, 32767, 32768, 65535, 2**31 - 1, 2
 _LEAST_ROWS = 20  # fewer do not show where a column ends
 _FAR = 5.0  # times the distance from the median of the next value; for normal data, some 15 standard deviations
 _FAR_FOR_A_CODE = 2.0  # the same for a code that recurs, whose spelling is evidence too
-_LEAST_RECURRENCES = 3
+LEAST_RECURRENCES = 3
+_EMPTY_STEPS = 5  # between a code of one digit and the rest, so that -1 beside 0, 1 and 2 is a value
 _TAIL_ROWS = 30  # they give the tail's index to about 20%
 _LEAST_TAIL_ROWS = 5
 _TAIL_STEPS = 10.0  # a Pareto tail makes so long a last step in about one column of 5,000
 _MOST_SLIPS = 0.01  # of the rows; more are rather a small class
 _MOST_SLIPS_OF_UNIT = 0.05  # unless they are as far off as another unit would put them
 _FAR_FOR_A_UNIT = 100.0
+_SKEWED = 3.0  # times as far above the median as below it, as amounts reach
+_THOUSANDFOLD = 500.0  # a unit a thousand times too small, with room for chance
 _LEAST_MEASURED_VALUES = 20  # a column with fewer may be a list of settings, such as 1, 2 and 100
 
 
@@ -57,7 +60,29 @@ def suspects(values: Floats, copies: Integers | None = None, may_be_a_class: boo
     codes = _codes(values, may_be_a_class)
     if len(codes):
         values = values[~np.isin(values, codes)]
+    if len(digit := _code_of_one_digit(values, may_be_a_class)):
+        codes = np.union1d(codes, digit)
+        values = values[values != digit]
     return WildValues(codes, *_limits(values, may_be_a_class))
+
+
+def _code_of_one_digit(ordered: Floats, may_be_a_class: bool) -> Floats:
+    """Such as -1 or -9 among ages, and 9 beside a scale of 1 to 5. Being short, they must recur and stand alone."""
+    if ordered[0] in range(-9, 0):
+        code = ordered[0]
+    elif ordered[-1] == 9 and not may_be_a_class:
+        code = ordered[-1]
+    else:
+        return ordered[:0]
+    is_code = ordered == code
+    others = np.unique(ordered[~is_code])
+    if is_code.sum() < LEAST_RECURRENCES or (~is_code).sum() < _LEAST_ROWS or len(others) < 2 or others[0] < 0:
+        return ordered[:0]
+    if code < 0:
+        stands_alone = others[0] - code > _EMPTY_STEPS * np.median(np.diff(others))
+    else:
+        stands_alone = others[0] in (0, 1) and others[-1] <= 5 and (np.diff(others) == 1).all()
+    return np.array([code] if stands_alone else [])
 
 
 def _codes(ordered: Floats, may_be_a_class: bool) -> Floats:
@@ -67,7 +92,9 @@ def _codes(ordered: Floats, may_be_a_class: bool) -> Floats:
     if not len(found):
         return found
     rest = ordered[~np.isin(ordered, found)]
-    if len(rest) < _LEAST_ROWS or (may_be_a_class and 2 * len(rest) < len(ordered)):
+    if len(rest) < _LEAST_ROWS:
+        return found[:0]
+    if may_be_a_class and 2 * len(rest) < len(ordered) and len(np.unique(rest)) < _LEAST_MEASURED_VALUES:
         return found[:0]
     low, high = _limits(rest, may_be_a_class)
     rest = rest[(rest >= low) & (rest <= high)]
@@ -75,7 +102,7 @@ def _codes(ordered: Floats, may_be_a_class: bool) -> Floats:
         return found[:0]
     centre = rest[len(rest) // 2]
     reach = max(rest[-1] - centre, centre - rest[0])
-    far = np.where(counts[counts > 0] >= _LEAST_RECURRENCES, _FAR_FOR_A_CODE, _FAR)
+    far = np.where(counts[counts > 0] >= LEAST_RECURRENCES, _FAR_FOR_A_CODE, _FAR)
     is_lone_negative = (found < 0) & (rest[0] >= 0)
     return np.sort(found[is_lone_negative | (np.abs(found - centre) > far * reach)])
 
@@ -92,13 +119,27 @@ def _limits(ordered: Floats, may_be_a_class: bool) -> tuple[float, float]:
         inner = distances[last + 1 :]
         most = _MOST_SLIPS if may_be_a_class and ratios[last] < _FAR_FOR_A_UNIT else _MOST_SLIPS_OF_UNIT
         are_few = len(outer) <= max(2, most * len(ordered))
-        is_one_value = not may_be_a_class and outer[0] == outer[-1] and 2 * len(outer) < len(ordered)
+        is_one_value = outer[0] == outer[-1] and 2 * len(outer) < len(ordered)
+        if may_be_a_class:
+            is_one_value = is_one_value and ratios[last] >= _FAR_FOR_A_UNIT
+            if _are_large_amounts(ordered, outer):
+                continue
         if len(outer) > max(2, _MOST_SLIPS * len(ordered)) and len(np.unique(inner)) < _LEAST_MEASURED_VALUES:
             continue
         if (are_few or is_one_value) and np.log(ratios[last]) > _TAIL_STEPS * _tail_index(inner):
             radius = np.sqrt(outer[-1]) * np.sqrt(inner[0])
             return float(centre - radius), float(centre + radius)
     return -np.inf, np.inf
+
+
+def _are_large_amounts(ordered: Floats, outer: Floats) -> bool:
+    """Several far values above a skewed column are its large claims, unless they are its own in another unit."""
+    rest = ordered[: -len(outer)]
+    rest = rest[rest > 0]
+    if ordered[0] < 0 or len(np.unique(outer)) < LEAST_RECURRENCES or not len(rest):
+        return False
+    centre = rest[len(rest) // 2]
+    return bool(rest[-1] - centre > _SKEWED * (centre - rest[0]) and np.median(outer) < _THOUSANDFOLD * centre)
 
 
 def _tail_index(falling: Floats) -> float:
