@@ -24,6 +24,7 @@ from sklearn.utils import _safe_indexing, get_tags
 
 from clusterwise._auto.estimator import AutoClusterwiseRegressor
 from clusterwise._base import arguments, screening
+from clusterwise._base.folds import with_folds
 from clusterwise._base.regressor import TableRegressor
 from clusterwise._core.types import Floats
 from clusterwise._core.weighted import mean_square
@@ -164,6 +165,7 @@ def compare(
     *,
     n_folds: int = 5,
     n_repeats: int = 2,
+    cv: Any = None,
     sample_weight: Any = None,
     groups: Any = None,
     times: Any = None,
@@ -182,6 +184,8 @@ def compare(
         one, gets X as it is. Another library's estimator gets standardised columns, with
         levels as 0/1 columns and gaps filled.
     n_folds, n_repeats : int, default=5 and 2
+    cv : int, splitter or list of (train, test) rows, optional
+        In place of those two: that many folds once, or exactly these folds.
     sample_weight : array of shape (n,), optional
     groups : array of shape (n,), optional
         Rows of one group are held out together. Without groups, so are the copies of one record. This package's
@@ -205,7 +209,10 @@ def compare(
         }
     else:
         rows = _without_wild_rows(rows, schema, targets)
-    folds = _folds(rows, arguments.whole("n_folds", n_folds, 2), arguments.whole("n_repeats", n_repeats, 1), rng)
+    if cv is None:
+        folds = _folds(rows, arguments.whole("n_folds", n_folds, 2), arguments.whole("n_repeats", n_repeats, 1), rng)
+    else:
+        folds = _given_folds(rows, cv, rng)
     seed = int(rng.integers(2**31))
     results = {}
     for name, method in candidates.items():
@@ -242,6 +249,17 @@ def _without_wild_rows(rows: Rows, schema: Schema, targets: list[str]) -> Rows:
         message = f"Left out with their rows, as they lie far from the rest of their columns: {found}."
         warnings.warn(message, ClusterwiseWarning, stacklevel=3)
     return replace(rows, weight=weight)
+
+
+def _given_folds(rows: Rows, cv: Any, rng: np.random.Generator) -> list[Split]:
+    divided = with_folds(rows, cv)
+    if isinstance(divided.cv, int):
+        return _folds(rows, divided.cv, 1, rng)
+    present = np.flatnonzero(rows.weight > 0)
+    found = splits(divided[present], np.inf, rng)
+    if len(found) < 2:
+        raise InputError("A comparison needs two folds or more, but cv gives one.")
+    return [Split(present[split.train], present[split.test]) for split in found]
 
 
 def _folds(rows: Rows, n_folds: int, n_repeats: int, rng: np.random.Generator) -> list[Split]:

@@ -140,7 +140,7 @@ def _thinned(folds: list[Split], most_rows: int, rng: np.random.Generator) -> li
 
 def _entity_splits(rows: Rows, entities: Entities, rng: np.random.Generator) -> list[Split]:
     share = _ENOUGH_ENTITIES / (entities.of_row.max() + 1)
-    return splits(replace(rows, group=entities.of_row, time=None), share * len(rows), rng)
+    return splits(replace(rows, group=entities.of_row, time=None, cv=None), share * len(rows), rng)
 
 
 def _forward_splits(dates: Floats) -> list[Split]:

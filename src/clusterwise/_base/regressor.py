@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from clusterwise._base import arguments
 from clusterwise._base.dask import fits_dask, predicts_dask
 from clusterwise._base.estimator import TableEstimator
+from clusterwise._base.folds import with_folds
 from clusterwise._base.intervals import Intervals, intervals_by_target
 from clusterwise._base.novelty import Novelty, validate_novelties, widened
 from clusterwise._base.validation import HeldOut, Procedure, fit_and_validate
@@ -44,6 +45,7 @@ class TableRegressor(RegressorMixin, TableEstimator):
     _model: Model
     _intervals: tuple[Intervals, ...]
     _novelties: tuple[Novelty, ...] = ()
+    cv: Any = None
     validate: bool
     random_state: Any
 
@@ -95,7 +97,7 @@ class TableRegressor(RegressorMixin, TableEstimator):
         with single_threaded_libraries():
             given, wild_notes = self._screened(given, targets)
         given = self._completed(given)
-        rows, place = given.canonical()
+        rows, place = with_folds(given, self.cv).canonical()
         split_rng, rng, novel_rng = arguments.generator(self.random_state).spawn(3)
         validate = arguments.one_of("validate", self.validate, (True, False))
         n_jobs = getattr(self, "n_jobs", 1)

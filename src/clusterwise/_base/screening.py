@@ -96,7 +96,7 @@ def _unfollowed_inputs(screen: Screen, rows: Rows) -> dict[int, WildValues]:
         errors = train.Y - predict(np.where(np.arange(X.shape[1]) == j, np.nan, train.X))
         noise = np.sqrt(np.average(errors**2, axis=0, weights=train.weight))
         stands_out = as_gap * np.sqrt(sizes) > _SIGNIFICANT * noise
-        is_followed = (stands_out & (is_linear | is_beyond)).any(axis=1)
+        is_followed = np.asarray((stands_out & (is_linear | is_beyond)).any(axis=1))
         for at in np.flatnonzero(stands_out.any(axis=1) & (sizes[:, 0] >= LEAST_RECURRENCES) & ~is_followed):
             is_followed[at] = explains_more(j, values[at])
         return values[is_followed]

@@ -97,7 +97,7 @@ def _validation_splits(rows: Rows, most_folds: int, rng: np.random.Generator) ->
 
 
 def held_out(rows: Rows, folds: list[Split], by_fold: list[HeldPredictions]) -> HeldOut:
-    unseen = rows[np.concatenate([fold.test for fold in folds])]
+    unseen = replace(rows, cv=None)[np.concatenate([fold.test for fold in folds])]
 
     def mse(predictions: Floats) -> Floats:
         return np.average((unseen.Y - predictions.reshape(len(predictions), -1)) ** 2, axis=0, weights=unseen.weight)

@@ -25,6 +25,7 @@ def fit(
     inputs: Inputs = Inputs(),
     showing: Showing = Showing(),
     auto: methods.AutoOptions = methods.AutoOptions(),
+    folds: methods.FoldOptions = methods.FoldOptions(),
     partition: methods.PartitionOptions = methods.PartitionOptions(),
     allocation: methods.AllocationOptions = methods.AllocationOptions(),
     latent: methods.LatentOptions = methods.LatentOptions(),
@@ -54,7 +55,7 @@ def fit(
     """
     inputs.check()
     showing.check(data, out)
-    given = methods.chosen_options(method, [auto, partition, allocation, latent, curves, intervals, blocks])
+    given = methods.chosen_options(method, [auto, folds, partition, allocation, latent, curves, intervals, blocks])
     if bool(target) == bool(latent.formula and not latent.formula.lstrip().startswith("~") and "~" in latent.formula):
         raise InputError("Name the column to predict once: with --target, or on the left of --formula.")
     model = methods.build_estimator(method, counts("--clusters", clusters), given)

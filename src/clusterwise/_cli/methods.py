@@ -50,12 +50,24 @@ class PartitionOptions(MethodOptions):
     """Search for this many seconds."""
     max_passes: str | None = None
     """For batch and exchange: a number of passes, a range, or auto."""
+    choose_start: Literal["sse", "cv"] = "sse"
+    """Keep the start with the least squared error, or the one that predicts held rows best."""
+    min_gain: float = 0.0
+    """For batch and exchange: stop when a pass lowers the RMSE by less than this share, such as 0.01."""
     min_cluster_size: int | None = None
     """The fewest rows in a cluster."""
     n_nonzero: Annotated[int | None, Parameter(name="--nonzero")] = None
     """For sparse PLS and sparse multiblock models: the terms that each component keeps."""
     locality: str | None = None
     """A number, or auto. Above 0, clusters are also kept compact in the inputs."""
+
+
+@Parameter(name="*", group="Validation")
+@dataclass(frozen=True)
+class FoldOptions(MethodOptions):
+    methods: ClassVar = (*_PARTITIONS, "cplr", "latent")
+    cv: int | None = None
+    """The number of folds, for the error on unseen rows and for every choice that is made on held rows."""
 
 
 @Parameter(name="*", group="For new rows, with those four or latent")
@@ -185,7 +197,7 @@ def chosen_options(method: str, options: Sequence[MethodOptions]) -> dict[str, A
 def build_estimator(method: str, n_clusters: int | range | str, given: dict[str, Any]) -> Any:
     if method == "cplr":
         clusterer = None if n_clusters == "auto" else clusterwise.BayesianClustering(n_clusters)
-        return clusterwise.PreclusteredRegressor(clusterer)
+        return clusterwise.PreclusteredRegressor(clusterer, cv=given.get("cv"))
     if given.get("local_model") in ("ols", "ridge") and {"n_components", "global_components"} & given.keys():
         raise InputError(f"--local-model {given['local_model']} has no components; choose pcr, pls or sparse_pls.")
     if "alpha" in given and "penalty" not in given:
@@ -273,6 +285,7 @@ _ABOUT_COLUMNS = {
     "block",
 }
 _ARGUMENTS = {
+    "min_gain": "tol",
     "constraint": "constraints",
     "global_components": "components",
     "block_method": "method",

@@ -37,6 +37,8 @@ class PreclusteredRegressor(TableRegressor):
     local_model : regressor or list of regressors, optional
         By default `PartialLinearRegressor(eliminate=True)`. Another library's regressor gets the same
         standardised columns. From a list, each cluster picks by cross-validation.
+    cv : int, splitter or list of (train, test) rows, optional
+        The folds of the validation, and of every choice that is made on held rows. All of them are used.
     validate : bool, default=True
         Also measure the error on held-out rows, for the summary.
     keep_wild : bool, default=False
@@ -63,6 +65,7 @@ class PreclusteredRegressor(TableRegressor):
         clusterer: Any = None,
         local_model: Any = None,
         *,
+        cv: Any = None,
         validate: bool = True,
         keep_wild: bool = False,
         random_state: Any = 0,
@@ -70,6 +73,7 @@ class PreclusteredRegressor(TableRegressor):
     ) -> None:
         self.clusterer = clusterer
         self.local_model = local_model
+        self.cv = cv
         self.validate = validate
         self.keep_wild = keep_wild
         self.random_state = random_state

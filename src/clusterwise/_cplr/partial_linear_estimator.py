@@ -37,6 +37,8 @@ class PartialLinearRegressor(TableRegressor):
         `PreclusteredRegressor` it pulls toward the equation of all rows, not toward zero.
     eliminate : bool, default=False
         Drop terms by backward elimination while that lowers BIC.
+    cv : int, splitter or list of (train, test) rows, optional
+        The folds of the validation, and of every choice that is made on held rows. All of them are used.
     validate : bool, default=True
         Also measure the error on held-out rows, for the summary.
     keep_wild : bool, default=False
@@ -55,6 +57,7 @@ class PartialLinearRegressor(TableRegressor):
         metric: str = "auto",
         alpha: float | str = "auto",
         eliminate: bool = False,
+        cv: Any = None,
         validate: bool = True,
         keep_wild: bool = False,
         random_state: Any = 0,
@@ -64,6 +67,7 @@ class PartialLinearRegressor(TableRegressor):
         self.metric = metric
         self.alpha = alpha
         self.eliminate = eliminate
+        self.cv = cv
         self.validate = validate
         self.keep_wild = keep_wild
         self.random_state = random_state

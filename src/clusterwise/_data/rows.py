@@ -8,6 +8,11 @@ import numpy as np
 from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._core.weighted import sums_by
 
+# A number of folds, or the role (n, folds) of each row in each of a splitter's folds.
+Folds = int | np.ndarray | None
+TRAINS = 1
+TESTS = 2
+
 _MOST_PIECES = 20_000
 _ENOUGH_GROUPS = 100  # for a sample of whole groups to stand for the table
 
@@ -23,6 +28,7 @@ class Rows:
     group: Integers | None = None
     time: Floats | None = None
     extras: dict[str, Floats] = field(default_factory=dict)
+    cv: Folds = None
 
     @classmethod
     def of_inputs(cls, X: Floats) -> "Rows":
@@ -49,6 +55,7 @@ class Rows:
             group=None if self.group is None else self.group[chosen],
             time=None if self.time is None else self.time[chosen],
             extras={name: values[chosen] for name, values in self.extras.items()},
+            cv=folds_of(self.cv, chosen),
         )
 
     @property
@@ -110,6 +117,10 @@ class Rows:
         if (np.bincount(cell)[cell] > 1).mean() <= 0.5 or 2 * dense_ranks(self.Y.T).max() >= len(self):
             return None
         return np.ceil(self.weight / max(self.weight.sum() / _MOST_PIECES, 1)).astype(np.int64)
+
+
+def folds_of(cv: Folds, chosen: Integers | Mask | slice) -> Folds:
+    return cv[chosen] if isinstance(cv, np.ndarray) else cv
 
 
 def dense_ranks(keys: Iterable[np.ndarray]) -> Integers:

@@ -95,6 +95,8 @@ class LatentClassRegressor(TableRegressor):
     allocation : str, default="auto"
         Without concomitant columns, how memberships follow from X: as in `ClusterwiseRegressor`, less "stacking".
     rule : {"soft", "hard", "random"}, default="soft"
+    cv : int, splitter or list of (train, test) rows, optional
+        The folds of the validation, and of every choice that is made on held rows. All of them are used.
     validate : bool, default=True
         Also measure errors on held-out rows, for the summary and the table of criteria.
     keep_wild : bool, default=False
@@ -168,6 +170,7 @@ class LatentClassRegressor(TableRegressor):
         tol: float = 1e-8,
         allocation: str = "auto",
         rule: str = "soft",
+        cv: Any = None,
         validate: bool = True,
         keep_wild: bool = False,
         random_state: Any = 0,
@@ -195,6 +198,7 @@ class LatentClassRegressor(TableRegressor):
         self.tol = tol
         self.allocation = allocation
         self.rule = rule
+        self.cv = cv
         self.validate = validate
         self.keep_wild = keep_wild
         self.random_state = random_state

@@ -1,6 +1,5 @@
 """What the estimators that search for a partition by least squares share."""
 
-import time
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -39,6 +38,8 @@ class PartitionRegressor(TableRegressor):
     effort = 1.0
     max_passes: Any = None
     time_limit: float | None = None
+    tol = 0.0
+    choose_start = "sse"
     min_cluster_size: int | None = None
     locality: Any = 0.0
     allocation = "auto"
@@ -67,6 +68,12 @@ class PartitionRegressor(TableRegressor):
             sizes = [size for size in sizes if size == 1 or size * self._rows_for_a_cluster <= len(rows)]
         if self.max_passes is not None and method not in ("batch", "exchange"):
             raise InputError("Only the batch and exchange searches count passes; choose one, or leave max_passes out.")
+        tol = arguments.share("tol", self.tol) if arguments.nonnegative("tol", self.tol) else 0.0
+        if tol and method not in ("batch", "exchange"):
+            raise InputError("Only the batch and exchange searches stop at a tolerance; choose one, or leave tol out.")
+        validates_starts = arguments.one_of("choose_start", self.choose_start, ("sse", "cv")) == "cv"
+        if validates_starts and method == "exact":
+            raise InputError("The exact search has one answer, and no starts to choose among; leave choose_start out.")
         allocation = arguments.one_of("allocation", self.allocation, ("auto", *ALLOCATIONS))
         seconds = np.inf if self.time_limit is None else arguments.nonnegative("time_limit", self.time_limit)
         return PartitionPlan(
@@ -86,9 +93,10 @@ class PartitionRegressor(TableRegressor):
             ),
             least=least,
             search=PartitionSearch(
-                method, arguments.whole("n_init", self.n_init, 1), arguments.nonnegative("effort", self.effort)
+                method, arguments.whole("n_init", self.n_init, 1), arguments.nonnegative("effort", self.effort), tol=tol
             ),
-            deadline=time.time() + seconds,
+            seconds=seconds,
+            validates_starts=validates_starts,
         )
 
     def _procedure(self, rows: Rows) -> Procedure:

@@ -6,6 +6,7 @@ from typing import Any
 from sklearn.base import is_regressor
 
 from clusterwise._base import arguments
+from clusterwise._core.words import count
 from clusterwise._data.chunks import Chunks
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
@@ -15,13 +16,13 @@ from clusterwise._partition.base import PartitionRegressor
 from clusterwise._partition.model import Partitioned
 from clusterwise._partition.plan import PartitionPlan
 from clusterwise._partition.refinement import refine_partition
+from clusterwise._partition.search.criterion import MOST_PASSES
 from clusterwise._partition.search.exact import EXACT_METHODS, MOST_ROWS, MOST_TERMS
 from clusterwise._partition.search.heuristics import HEURISTICS
 from clusterwise._partition.training_set import TrainingSet
 from clusterwise._parts.foreign import Foreign
 from clusterwise.exceptions import InputError
 
-_PASSES_OVER_CHUNKS = 50
 _LOCAL_MODELS = ("auto", "ols", "ridge", *specifications.PATHS)
 
 
@@ -66,6 +67,12 @@ class ClusterwiseRegressor(PartitionRegressor):
         chooses on held rows.
     rule : {"soft", "hard", "random"}, default="soft"
         Predict the mean of the clusters' answers by membership, the likeliest one's, or a drawn one's.
+    tol : float, default=0.0
+        Stops "batch" and "exchange" once a pass lowers the root mean squared error by less than this share.
+    choose_start : {"sse", "cv"}, default="sse"
+        Keep the start with the least sum of squares, or the one that predicts held rows best from X alone.
+    cv : int, splitter or list of (train, test) rows, optional
+        The folds of the validation, and of every choice that is made on held rows. All of them are used.
     validate : bool, default=True
         Also measure the error on held-out rows, for the summary and for `predict_interval`.
     keep_wild : bool, default=False
@@ -111,6 +118,9 @@ class ClusterwiseRegressor(PartitionRegressor):
         locality: Any = 0.0,
         allocation: str = "auto",
         rule: str = "soft",
+        tol: float = 0.0,
+        choose_start: str = "sse",
+        cv: Any = None,
         validate: bool = True,
         keep_wild: bool = False,
         random_state: Any = 0,
@@ -132,6 +142,9 @@ class ClusterwiseRegressor(PartitionRegressor):
         self.locality = locality
         self.allocation = allocation
         self.rule = rule
+        self.tol = tol
+        self.choose_start = choose_start
+        self.cv = cv
         self.validate = validate
         self.keep_wild = keep_wild
         self.random_state = random_state
@@ -193,6 +206,9 @@ class ClusterwiseRegressor(PartitionRegressor):
         model = replace(model, space=replace(model.space, design=model.design.with_means(statistics.means)))
         sample = TrainingSet(statistics.sample, specification, None, model.space).sample
         local_model = specification.models(sample, setting.n_clusters, setting.n_components)[0]
-        passes = _PASSES_OVER_CHUNKS if setting.max_passes is None else setting.max_passes
-        self._model = refine_partition(model, local_model, chunks, statistics.sample, statistics.weight, passes)
-        return "The batch search then ran on all rows."
+        passes = MOST_PASSES if setting.max_passes is None else setting.max_passes
+        self._model, has_settled = refine_partition(
+            model, local_model, chunks, statistics.sample, statistics.weight, passes, self.tol
+        )
+        ending = "" if has_settled else f", and was still gaining after {count(passes, 'step')}"
+        return f"The batch search then ran on all rows{ending}."

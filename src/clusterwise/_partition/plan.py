@@ -8,6 +8,7 @@ from itertools import product
 import numpy as np
 from sklearn.metrics import adjusted_rand_score
 
+from clusterwise._core import clock
 from clusterwise._core.parallel import parallel_map
 from clusterwise._core.types import Floats, Integers
 from clusterwise._data.rows import Rows
@@ -16,6 +17,7 @@ from clusterwise._partition.report import PartitionReport, ProofResult, Setting,
 from clusterwise._partition.search.exact import prove
 from clusterwise._partition.search.heuristics import PartitionSearch
 from clusterwise._partition.specifications import Specification
+from clusterwise._partition.starts import held_error, partitions_of_starts
 from clusterwise._partition.training_set import TrainingSet
 from clusterwise._parts.allocation.recognition import Recognition
 from clusterwise._parts.allocation.rule import Rule
@@ -28,6 +30,7 @@ log = logging.getLogger("clusterwise")
 
 _SELECTION_ROWS = 4000  # every setting is fitted to every fold, so the choice is made on a sample
 _LEAST_SELECTION_ROWS = 8  # with fewer, a fold's training rows cannot carry two clusters
+_LIGHT_FOLDS = 2  # of the user's, within a fold of the validation; all of them would square the cost
 _CLEAR_ADVANTAGE = 2.0  # standard errors, for the one allocation that stores training rows
 
 
@@ -52,14 +55,21 @@ class PartitionPlan:
     least: int | None
     search: PartitionSearch
     exact_method: str = "auto"
-    deadline: float = np.inf
-    held_rows: int = 1000
+    seconds: float = np.inf
+    validates_starts: bool = False
+    is_light: bool = False
 
     def lighter(self) -> "PartitionPlan":
         """For a fold of the validation, which a small table has five of."""
         method = "vns" if self.search.method == "exact" else self.search.method
         search = replace(self.search, method=method, effort=min(self.search.effort, 1) / 20)
-        return replace(self, search=search, deadline=np.inf, held_rows=100)
+        return replace(self, search=search, seconds=np.inf, is_light=True)
+
+    def _folds(self, rows: Rows, rng: np.random.Generator) -> list[Split]:
+        if len(rows) < _LEAST_SELECTION_ROWS:
+            return []
+        folds = splits(rows, 100 if self.is_light else 1000, rng)
+        return folds[:_LIGHT_FOLDS] if self.is_light and rows.cv is not None else folds
 
     def fit(self, rows: Rows, rng: np.random.Generator, n_jobs: int | None) -> Partitioned:
         """Choose a setting and an allocation on held rows, search all the rows, and fit each cluster's model."""
@@ -80,18 +90,18 @@ class PartitionPlan:
         tuning = rows.sample(_SELECTION_ROWS, rng)
         settings = self._settings(training, rng)
         has_choice = len(settings) > 1 or settings[0].n_clusters > 1
-        folds = splits(tuning, self.held_rows, rng) if has_choice and len(rows) >= _LEAST_SELECTION_ROWS else []
+        folds = self._folds(tuning, rng) if has_choice else []
         trials = self._trials(tuning, folds, settings, rng, n_jobs)
         held = tuning[np.concatenate([fold.test for fold in folds])] if folds else tuning
         chosen, allocation, curve = self._choose(settings, trials, held, training) if folds else (0, 0, ())
         setting = settings[chosen]
         training = training.with_components(setting.n_components)
-        labels, proof = self._partition(training, setting, rng, n_jobs)
+        name = self.allocations[allocation]
+        labels, proof = self._partition(training, setting, name, rng, n_jobs)
         if np.bincount(labels).min() < (self.least or 0) and setting.n_clusters > 1:
             raise InputError(
                 f"The groups cannot make {setting.n_clusters} clusters of {self.least} rows; ask for fewer."
             )
-        name = self.allocations[allocation]
         (model,) = training.models(setting, labels, [name], self.rule, rng)
         report = PartitionReport(setting, self.search.method, name, training_fit(model, rows), curve, proof=proof)
         if folds and setting.n_clusters > 1:
@@ -112,13 +122,21 @@ class PartitionPlan:
         return single + [Setting(*each) for each in several]
 
     def _partition(
-        self, training: TrainingSet, setting: Setting, rng: np.random.Generator, n_jobs: int | None
+        self, training: TrainingSet, setting: Setting, allocation: str, rng: np.random.Generator, n_jobs: int | None
     ) -> tuple[Integers, ProofResult | None]:
+        if self.validates_starts and setting.n_clusters > 1:
+            found = partitions_of_starts(training, setting, self.search, self.seconds, rng, n_jobs)
+            folds = self._folds(training.rows, rng)
+            errors = parallel_map(
+                lambda labels: held_error(training, setting, labels, folds, allocation, self.rule), found, n_jobs
+            )
+            return found[int(np.argmin(errors))], None
+        deadline = clock.now() + self.seconds
         if self.search.method != "exact":
-            return training.search(setting, self.search, rng, n_jobs, self.deadline), None
+            return training.search(setting, self.search, rng, n_jobs, deadline), None
         labels = training.search(setting, replace(self.search, effort=min(self.search.effort, 0.5)), rng, n_jobs)
         log.info("Looking for a proof")
-        proof = prove(training.criterion(setting, self.deadline), labels, self.exact_method, rng)
+        proof = prove(training.criterion(setting, deadline), labels, self.exact_method, rng)
         unit = training.rows.weight.mean() / training.target_scaling.factor[0] ** 2
         return proof.labels, ProofResult(float(proof.lower_bound * unit), proof.is_complete)
 

@@ -69,14 +69,22 @@ def _squared_errors(model: Any, sums: Floats) -> Floats:
 
 
 def refine_partition(
-    model: Partitioned, local_model: LocalModel, chunks: Chunks, sample: Rows, total_weight: float, most_passes: int
-) -> Partitioned:
+    model: Partitioned,
+    local_model: LocalModel,
+    chunks: Chunks,
+    sample: Rows,
+    total_weight: float,
+    most_passes: int,
+    tol: float,
+) -> tuple[Partitioned, bool]:
+    """Also whether the search settled."""
     if local_model == LeastSquares() and any(isinstance(fit, LinearFit) and fit.penalised for fit in model.fits):
         local_model = LeastSquares(1e-6 * total_weight / float(sample.weight.mean()))  # the columns are collinear
     problem = _BatchProblem(local_model, chunks, float(sample.weight.mean()))
     factor = model.target_scaling.factor
     expected_error = model.report.training.mse * float(np.mean(factor**2)) * total_weight / problem.unit
-    run = run_em(problem, model, most_passes, _LEAST_GAIN * expected_error + 1e-9, reported(plain_step), keep_best=True)
+    least_gain = max(1 - (1 - tol) ** 2, _LEAST_GAIN) * expected_error + 1e-9
+    run = run_em(problem, model, most_passes, least_gain, reported(plain_step), keep_best=True)
     model, sums = run.statistics
     q = len(factor)
     errors = _squared_errors(model, sums)
@@ -85,4 +93,4 @@ def refine_partition(
     r2 = 1 - errors / (spread + 1e-300)
     sse = (errors * problem.unit / factor**2).sum(axis=1)
     training = TrainingFit(sse, r2, float(sse.sum()) / total_weight / q)
-    return replace(model, report=replace(model.report, training=training))
+    return replace(model, report=replace(model.report, training=training)), run.converged

@@ -8,7 +8,7 @@ import numpy as np
 
 from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import mean_square
-from clusterwise._data.rows import Rows
+from clusterwise._data.rows import Folds, Rows, folds_of
 from clusterwise._parts.linear import Linear
 
 
@@ -26,6 +26,7 @@ class Sample:
     overall: Floats | None = None
     group: Integers | None = None
     time: Floats | None = None
+    cv: Folds = None
 
     @classmethod
     def whole(cls, Z: Floats, y: Floats, weight: Floats) -> "Sample":
@@ -33,8 +34,8 @@ class Sample:
 
     @classmethod
     def of(cls, rows: Rows, Z: Floats, y: Floats, weight: Floats) -> "Sample":
-        """With the groups and times of `rows`, for a model that cross-validates."""
-        return cls(Z, y, weight, np.ones(len(Z)), group=rows.group, time=rows.time)
+        """With the groups, times and folds of `rows`, for a model that cross-validates."""
+        return cls(Z, y, weight, np.ones(len(Z)), group=rows.group, time=rows.time, cv=rows.cv)
 
     def __len__(self) -> int:
         return len(self.Z)
@@ -56,6 +57,7 @@ class Sample:
             self.overall,
             None if self.group is None else self.group[chosen],
             None if self.time is None else self.time[chosen],
+            folds_of(self.cv, chosen),
         )
 
 

@@ -48,6 +48,8 @@ class Encoder:
             return self._object(tag, value)
         if isinstance(value, BaseEstimator):
             return {"skops": self._member("skops", dump_foreign(value))}
+        if hasattr(value, "get_n_splits"):  # a splitter is of no use to a fitted model, so its description will do
+            return repr(value)
         raise ModelFileError(f"A model that holds a {type(value).__name__} cannot be saved without pickle.")
 
     def _array(self, array: np.ndarray) -> Any:

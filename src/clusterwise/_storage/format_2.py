@@ -80,7 +80,7 @@ ENTRIES = {
     "clustering": Entry("_cplr.bayesian_search:Clustering", "mixture overall evidence n_iter converged"),
     "PreclusteredRegressor": Entry(
         "_cplr.estimator:PreclusteredRegressor",
-        "clusterer local_model n_jobs keep_wild random_state validate",
+        "cv clusterer local_model n_jobs keep_wild random_state validate",
         _FITTED_REGRESSOR,
     ),
     "foreign_clusterer": Entry("_cplr.foreign_clusterer:ForeignAllocation", "design scaling estimator clusters"),
@@ -88,25 +88,28 @@ ENTRIES = {
     "partial_linear": Entry("_cplr.partial_linear:PartialLinearFit", "equation smoother"),
     "PartialLinearRegressor": Entry(
         "_cplr.partial_linear_estimator:PartialLinearRegressor",
-        "alpha eliminate kernel metric n_neighbors keep_wild random_state validate",
+        "cv alpha eliminate kernel metric n_neighbors keep_wild random_state validate",
         _FITTED_REGRESSOR,
     ),
     "smoother": Entry("_cplr.smoother:Smoother", "points values weight stretch metric kernel n_neighbors strength"),
     # _partition
     "ClusterwiseRegressor": Entry(
         "_partition.estimator:ClusterwiseRegressor",
+        "choose_start cv tol "
         "allocation alpha components effort exact_method local_model locality max_passes min_cluster_size "
         "n_clusters n_components n_init n_jobs n_nonzero keep_wild random_state rule search time_limit validate",
         _FITTED_REGRESSOR,
     ),
     "FunctionalClusterwiseRegressor": Entry(
         "_partition.functional.estimator:FunctionalClusterwiseRegressor",
+        "choose_start cv tol "
         "allocation derivative effort grid horizon local_model locality min_cluster_size n_clusters "
         "n_components n_jobs keep_wild random_state rule search smoothing time_limit validate",
         f"{_FITTED_REGRESSOR} _times",
     ),
     "IntervalClusterwiseRegressor": Entry(
         "_partition.interval.estimator:IntervalClusterwiseRegressor",
+        "choose_start cv tol "
         "allocation effort locality min_cluster_size n_clusters n_jobs keep_wild random_state rule search "
         "time_limit validate",
         _FITTED_REGRESSOR,
@@ -117,6 +120,7 @@ ENTRIES = {
     ),
     "MultiblockClusterwiseRegressor": Entry(
         "_partition.multiblock.estimator:MultiblockClusterwiseRegressor",
+        "choose_start cv tol "
         "allocation block_scaling blocks effort gamma locality method min_cluster_size n_clusters "
         "n_components n_jobs n_nonzero keep_wild random_state rule search time_limit validate",
         f"{_FITTED_REGRESSOR} _blocks",
@@ -139,6 +143,7 @@ ENTRIES = {
     # _latent
     "LatentClassRegressor": Entry(
         "_latent.estimator:LatentClassRegressor",
+        "cv "
         "algorithm allocation alpha concomitant constraints criterion equal_variances family features formula link "
         "max_iter n_clusters n_init n_jobs penalty proportions random random_state rule shared standard_errors tol "
         "keep_wild validate zero_features",

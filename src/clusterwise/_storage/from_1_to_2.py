@@ -13,7 +13,9 @@ _ASSURANCES = ("The partition is stable", "It is proved")
 
 
 def _estimator(old: Record) -> Record:
-    old = old.changed(keep_wild=False)
+    old = old.changed(keep_wild=False, cv=None)
+    if "search" in old.values:
+        old = old.changed(tol=0.0, choose_start="sse")
     if "_summary" not in old.values:  # an unfitted part of another estimator
         return old
     summary = old["_summary"]

@@ -47,7 +47,8 @@ class FunctionalClusterwiseRegressor(PartitionRegressor):
         Regress on this derivative of those quadratics, through 5 points unless `smoothing` is given.
     horizon : int, optional
         The target is the rest of the curve: this many last columns of X. `fit` then takes no y.
-    search, locality, allocation, rule, min_cluster_size, time_limit, effort, validate, keep_wild, random_state, n_jobs
+    search, locality, allocation, rule, min_cluster_size, time_limit, effort, tol, choose_start, cv, validate, \
+keep_wild, random_state, n_jobs
         As in `ClusterwiseRegressor`, without the exact search.
         Here `locality` keeps together the curves for which one model predicts alike, and is chosen on held rows.
 
@@ -82,6 +83,9 @@ class FunctionalClusterwiseRegressor(PartitionRegressor):
         min_cluster_size: int | None = None,
         time_limit: float | None = None,
         effort: float = 1.0,
+        tol: float = 0.0,
+        choose_start: str = "sse",
+        cv: Any = None,
         validate: bool = True,
         keep_wild: bool = False,
         random_state: Any = 0,
@@ -101,6 +105,9 @@ class FunctionalClusterwiseRegressor(PartitionRegressor):
         self.min_cluster_size = min_cluster_size
         self.time_limit = time_limit
         self.effort = effort
+        self.tol = tol
+        self.choose_start = choose_start
+        self.cv = cv
         self.validate = validate
         self.keep_wild = keep_wild
         self.random_state = random_state

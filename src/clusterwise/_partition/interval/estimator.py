@@ -32,7 +32,8 @@ class IntervalClusterwiseRegressor(PartitionRegressor):
     ----------
     n_clusters : "auto", int or range, default="auto"
         "auto" is 1 to 5, as far as there are 10 rows for each.
-    search, locality, allocation, rule, min_cluster_size, time_limit, effort, validate, keep_wild, random_state, n_jobs
+    search, locality, allocation, rule, min_cluster_size, time_limit, effort, tol, choose_start, cv, validate, \
+keep_wild, random_state, n_jobs
         As in `ClusterwiseRegressor`, without the exact search.
         The automatic allocation is stacking, unless the inputs tell the clusters apart better.
 
@@ -69,6 +70,9 @@ class IntervalClusterwiseRegressor(PartitionRegressor):
         min_cluster_size: int | None = None,
         time_limit: float | None = None,
         effort: float = 1.0,
+        tol: float = 0.0,
+        choose_start: str = "sse",
+        cv: Any = None,
         validate: bool = True,
         keep_wild: bool = False,
         random_state: Any = 0,
@@ -82,6 +86,9 @@ class IntervalClusterwiseRegressor(PartitionRegressor):
         self.min_cluster_size = min_cluster_size
         self.time_limit = time_limit
         self.effort = effort
+        self.tol = tol
+        self.choose_start = choose_start
+        self.cv = cv
         self.validate = validate
         self.keep_wild = keep_wild
         self.random_state = random_state

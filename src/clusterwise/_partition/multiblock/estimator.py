@@ -40,7 +40,8 @@ class MultiblockClusterwiseRegressor(PartitionRegressor):
         Give all blocks the same total variance, so that a block does not count by its number of columns.
     n_nonzero : int, optional
         The sparse variant: each component keeps this many terms.
-    search, locality, allocation, rule, min_cluster_size, time_limit, effort, validate, keep_wild, random_state, n_jobs
+    search, locality, allocation, rule, min_cluster_size, time_limit, effort, tol, choose_start, cv, validate, \
+keep_wild, random_state, n_jobs
         As in `ClusterwiseRegressor`, without the exact search.
 
     Attributes
@@ -72,6 +73,9 @@ class MultiblockClusterwiseRegressor(PartitionRegressor):
         min_cluster_size: int | None = None,
         time_limit: float | None = None,
         effort: float = 1.0,
+        tol: float = 0.0,
+        choose_start: str = "sse",
+        cv: Any = None,
         validate: bool = True,
         keep_wild: bool = False,
         random_state: Any = 0,
@@ -91,6 +95,9 @@ class MultiblockClusterwiseRegressor(PartitionRegressor):
         self.min_cluster_size = min_cluster_size
         self.time_limit = time_limit
         self.effort = effort
+        self.tol = tol
+        self.choose_start = choose_start
+        self.cv = cv
         self.validate = validate
         self.keep_wild = keep_wild
         self.random_state = random_state

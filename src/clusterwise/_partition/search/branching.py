@@ -4,11 +4,11 @@ A cluster's squared error is at least the sum of those of its parts. So the opti
 placed bounds what they will add, and the problem is solved for the last row, the last two, and so on.
 """
 
-import time
 from dataclasses import dataclass
 
 import numpy as np
 
+from clusterwise._core import clock
 from clusterwise._core.compiled import kernel
 from clusterwise._core.parallel import stop_if_abandoned
 from clusterwise._core.types import Floats, Integers
@@ -25,7 +25,7 @@ class Budget:
     @property
     def is_spent(self) -> bool:
         stop_if_abandoned()
-        return self.work <= 0 or time.time() > self.deadline
+        return self.work <= 0 or clock.now() > self.deadline
 
     def spend(self, work: float) -> None:
         self.work -= work
@@ -33,7 +33,7 @@ class Budget:
             self.parent.spend(work)
 
     def part(self, share: float) -> "Budget":
-        now = time.time()
+        now = clock.now()
         return Budget(share * self.work, now + share * (self.deadline - now), self)
 
 

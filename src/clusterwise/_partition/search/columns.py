@@ -9,11 +9,10 @@ A linear programme over the columns known so far proposes prices, and the minimu
 local search where that finds one, and otherwise by branch and bound, which makes the bound valid.
 """
 
-import time
-
 import numpy as np
 from scipy.optimize import Bounds, LinearConstraint, linprog, milp
 
+from clusterwise._core import clock
 from clusterwise._core.compiled import invert, kernel
 from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._partition.search.branching import Budget, branch_and_bound, cost_of
@@ -149,4 +148,4 @@ def generate_columns(
         master.add(new, prices)
     if budget.is_spent or lower >= master.upper - _TOLERANCE * scale:
         return labels, lower
-    return master.best_partition(least, max(budget.deadline - time.time(), 0.01)), lower
+    return master.best_partition(least, max(budget.deadline - clock.now(), 0.01)), lower

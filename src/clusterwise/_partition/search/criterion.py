@@ -3,12 +3,12 @@
 Labels belong to units. A unit is a row, or a group of rows that move together.
 """
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from clusterwise._core import clock
 from clusterwise._core.arrays import with_ones
 from clusterwise._core.compiled import kernel
 from clusterwise._core.parallel import stop_if_abandoned
@@ -76,7 +76,7 @@ class Criterion:
     @property
     def is_late(self) -> bool:
         stop_if_abandoned()
-        return time.time() > self.deadline
+        return clock.now() > self.deadline
 
     @property
     def work_per_pass(self) -> float:

@@ -32,6 +32,8 @@ class PartitionSearch:
     n_init: int = 10
     effort: float = 1.0
     most_passes: int = MOST_PASSES
+    tol: float = 0.0
+    first_start: int = 0
 
     def run(self, criterion: Criterion, rng: np.random.Generator, n_jobs: int | None) -> Solution:
         n_units = len(criterion.unit_sizes)
@@ -39,20 +41,30 @@ class PartitionSearch:
             return criterion.batch(np.zeros(n_units, np.int64), rng, 0)
         if n_units > _SEARCH_UNITS:
             return self._from_a_sample(criterion, rng, n_jobs)
-        starts = enumerate(rng.spawn(self.n_init))
-        tried = parallel_map(
-            lambda start: None if start[0] and criterion.is_late else self._first(criterion, *start), starts, n_jobs
-        )
-        found = [solution for solution in tried if solution is not None]
+        starts = enumerate(rng.spawn(self.n_init), self.first_start)
+
+        def tried(start: tuple[int, np.random.Generator]) -> Solution | None:
+            return None if start[0] > self.first_start and criterion.is_late else self._first(criterion, *start)
+
+        found = [solution for solution in parallel_map(tried, starts, n_jobs) if solution is not None]
         if self.method in ("batch", "exchange"):
             return _best(found)
         found.sort(key=lambda solution: round(solution.value, 7))
         return self._improved(criterion, (found * _CHAINS)[: _CHAINS if self.effort >= 0.1 else 1], rng, n_jobs)
 
     def _descend(self, criterion: Criterion, labels: Integers, rng: np.random.Generator) -> Solution:
-        if self.method in ("batch", "exchange"):
-            return getattr(criterion, self.method)(labels, rng, self.most_passes)
-        return criterion.descend(labels, rng)
+        if self.method not in ("batch", "exchange"):
+            return criterion.descend(labels, rng)
+        passes = criterion.batch if self.method == "batch" else criterion.exchange
+        if not self.tol:
+            return passes(labels, rng, self.most_passes)
+        found = passes(labels, rng, 0)
+        for _ in range(self.most_passes):
+            before = found.value
+            found = passes(found.labels, rng, 1)
+            if found.value >= before * (1 - self.tol) ** 2 or criterion.is_late:
+                break
+        return found
 
     def _first(self, criterion: Criterion, number: int, rng: np.random.Generator) -> Solution:
         return self._descend(criterion, moves.start(criterion, number, rng), rng)
@@ -65,7 +77,8 @@ class PartitionSearch:
         centres = [part.centre(np.flatnonzero(part.of_rows(labels) == k)) for k in range(part.n_clusters)]
         losses = np.column_stack(list(map(criterion.losses_of, part.fits(labels, rng), centres)))
         labels = reassign(losses, np.arange(len(sizes)) % part.n_clusters, sizes, 0, np.arange(len(sizes)))
-        return self._descend(criterion, criterion.repaired(labels, rng), rng)
+        # The sample has had the time, and a descent that is cut short would pass for an optimum of all the rows.
+        return self._descend(replace(criterion, deadline=np.inf), criterion.repaired(labels, rng), rng)
 
     def _improved(
         self, criterion: Criterion, chains: list[Solution], rng: np.random.Generator, n_jobs: int | None
