@@ -1,7 +1,9 @@
 """A fit depends on nothing but its rows, and disturbs nothing around it."""
 
+import re
 import warnings
 
+import numba
 import numpy as np
 import pandas as pd
 import pytest
@@ -19,6 +21,7 @@ from clusterwise import (
     MultiblockClusterwiseRegressor,
     PreclusteredRegressor,
 )
+from clusterwise._core import compiled
 from clusterwise._core.compiled import kernel
 from clusterwise._data.schema import Column
 from clusterwise._summary.rules import approximate_rules
@@ -113,3 +116,12 @@ def test_a_folder_that_takes_no_file_is_found_before_the_fit(cli, monkeypatch):
 
     monkeypatch.setattr("pathlib.Path.touch", refuse)  # permissions would not stop an administrator
     assert "m.cw cannot be written" in cli("fit", "absent.csv", "--target", "y", "--out", "m.cw")[2]
+
+
+def test_a_kernel_calls_no_other_whose_code_would_depend_on_the_cache():
+    def twice(scores, weight):
+        return compiled.weighted_posteriors(scores, weight) + compiled.weighted_posteriors(scores, weight)
+
+    caller = numba.njit(**compiled._OPTIONS)(twice)
+    caller(np.zeros((2, 8)), np.ones(8))
+    assert not re.search("call .*weighted_posteriors", caller.inspect_llvm(caller.signatures[0]))

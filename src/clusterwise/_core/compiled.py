@@ -13,7 +13,10 @@ from clusterwise._core.types import Floats
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered, which lets loops vectorise. NaN and infinity keep their meaning.
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz", "arcp"}}
+_FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
+# A kernel holds its own copy of those that it calls, optimised once more and so with sums in another order. From the
+# cache it runs that copy, but when freshly compiled it runs the original. Inlining leaves no call to resolve.
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": _FAST_MATH, "forceinline": True}
 
 
 class _DispensableCache(FunctionCache):
