@@ -1,6 +1,6 @@
 """LatentClassRegressor beside R's flexmix, which must be installed with jsonlite.
 
-`speed` times both on one thread, `optima` compares eleven classic models, and `coverage` needs no R.
+`speed` and `growth` time both on one thread, and `optima` compares eleven classic models. The others need no R.
 """
 
 import time
@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from common import in_r, print_header, print_row
 from scipy.special import softmax
+from sklearn.base import clone
 
 from clusterwise import LatentClassRegressor
-from clusterwise._latent.kernels import gaussian_pass
 
 POISSON = "family = 'poisson'"
 BINOMIAL = "family = 'binomial'"
@@ -52,6 +52,25 @@ CLASSICS = [
         f"model = FLXMRglm({POISSON}, offset = log(d$Hours))",
         {"family": "poisson", "formula": "Seizures ~ Treatment * log(Day) + offset(log(Hours))"},
     ),
+]
+CATSUP = "selected ~ display + feature + price + brand | id"
+CHOICES = {"family": "conditional_logit"}, {"choice_sets": "experiment"}
+NESTED = {"shared": ["x2"], "concomitant": ["w"], "constraints": {"x1": ["a", "a", 0]}}
+ZEROS = {"family": "zero_inflated_poisson"}
+# The table, K, the formula, the arguments of the estimator and of fit, then the best logLik and the df of flexmix
+# 2.3-18, with FLXMCmvbinary, FLXMRcondlogit, FLXMRlmm, FLXMRglmfix(nested = ), FLXMRziglm and FLXMRglm.
+FURTHER = [
+    ("whiskey", 3, "cbind(items) ~ 1", {"family": "bernoulli"}, {}, -13170.713, 65),
+    ("Catsup_long", 1, CATSUP, *CHOICES, -747.8352, 6),
+    ("Catsup_long", 2, CATSUP, *CHOICES, -656.2361, 13),
+    ("sleepstudy", 2, "Reaction ~ Days + (1 | Subject)", {}, {}, -875.0595, 9),
+    ("growth", 1, "y ~ t + (1 | id)", {}, {}, -1169.916, 4),
+    ("growth", 2, "y ~ t + (1 | id)", {}, {}, -1060.4282, 9),
+    ("growth", 3, "y ~ t + (1 | id)", {}, {}, -1058.5509, 14),
+    ("NregFix", 3, "y ~ x1", NESTED, {}, -401.137, 12),
+    ("bioChemists", 1, "art ~ fem + kid5 + ment", ZEROS | {"zero_features": ["ment"]}, {}, -1607.8592, 6),
+    ("bioChemists", 2, "art ~ fem + kid5 + ment", ZEROS | {"equal_variances": True}, {}, -1565.5699, 10),
+    ("trypanosome", 2, "Dead ~ log(Dose)", {"family": "binomial"}, {}, -176.2712, 5),
 ]
 
 
@@ -110,9 +129,25 @@ def simulated(kind, n=100_000, p=10, K=4, seed=0):
     return pd.DataFrame(X).add_prefix("x"), y
 
 
+def timed(model, *data):
+    """The processor time of one start on one thread, and its model, for the median of five seeds."""
+    runs = []
+    for seed in range(6):  # the first also loads the kernels
+        fresh = clone(model).set_params(n_init=1, n_jobs=1, random_state=seed)
+        started = time.process_time()
+        fresh.fit(*data)
+        runs.append((time.process_time() - started, fresh))
+    return sorted(runs[1:], key=lambda run: run[0])[2]
+
+
 def speed(_):
     print_header(
-        "model", "flexmix, s (iterations)", "ours, s", "ratio", "log-likelihood, ours less its", "two threads, s"
+        "model",
+        "flexmix, s (iterations)",
+        "ours, s",
+        "ratio",
+        "ratio with `validate=False`",
+        "log-likelihood, ours less its",
     )
     cases = {
         "gaussian": ("", {}),
@@ -121,27 +156,22 @@ def speed(_):
     }
     for kind, (extra, arguments) in cases.items():
         X, y = simulated(kind)
-        peer = in_r(
+        peer_seconds, n_iter, log_likelihood = in_r(
             X.assign(y=y),
             "library(flexmix); set.seed(1); "
-            f"t <- system.time(m <- flexmix(y ~ ., data = d, k = 4{extra}))[3]; "
-            "result <- c(t, m@iter, logLik(m))",
+            f"t <- system.time(m <- flexmix(y ~ ., data = d, k = 4{extra})); "
+            "result <- c(t[1] + t[2], m@iter, logLik(m))",
         )
-        seconds = {}
-        for n_jobs in (1, 2):
-            for seed in range(6):  # the first also loads the kernels
-                started = time.perf_counter()
-                model = LatentClassRegressor(4, n_init=1, n_jobs=n_jobs, random_state=seed, **arguments).fit(X, y)
-                seconds.setdefault(n_jobs, []).append((time.perf_counter() - started, model.log_likelihood_ - peer[2]))
-        (one, gain), (two, _) = (np.median(runs[1:], axis=0) for runs in seconds.values())
+        seconds, model = timed(LatentClassRegressor(4, **arguments), X, y)
+        unvalidated = timed(LatentClassRegressor(4, validate=False, **arguments), X, y)[0]
         print_row(
-            kind, f"{peer[0]:.1f} ({peer[1]})", round(one, 3), round(peer[0] / one, 1), f"{gain:+.2f}", round(two, 3)
+            kind,
+            f"{peer_seconds:.1f} ({n_iter})",
+            round(seconds, 3),
+            round(peer_seconds / seconds, 1),
+            round(peer_seconds / unvalidated, 1),
+            f"{model.log_likelihood_ - log_likelihood:+.2f}",
         )
-    A = np.random.default_rng(0).normal(size=(25, 12, 4000))
-    started = time.perf_counter()
-    for block in np.tile(np.arange(25), 40):
-        gaussian_pass(A[block], np.ones(4000), A[0, :4, :12].copy() / 3, np.zeros(4))
-    print(f"\nOne Gaussian iteration: {(time.perf_counter() - started) / 40 * 1000:.1f} ms")
 
 
 def coverage(_, n_tables=400):
@@ -160,3 +190,57 @@ def coverage(_, n_tables=400):
             covered.append((table["lower"] < truth) & (truth < table["upper"]))
         shares = np.mean(covered, axis=0)
         print_row(family, f"{shares.min():.1%}, {shares.mean():.1%}, {shares.max():.1%}")
+
+
+def growth_table(n_groups, seed=0):
+    """Three classes of straight lines over six visits, each person with a level and a slope of their own."""
+    rng = np.random.default_rng(seed)
+    person = np.repeat(np.arange(n_groups), 6)
+    t = np.tile(np.arange(6.0), n_groups)
+    slopes = rng.choice([1.5, 0, -1.5], n_groups, p=[0.5, 0.3, 0.2]) + 0.25 * rng.normal(size=n_groups)
+    levels = 10 + 2 * rng.normal(size=n_groups)
+    return pd.DataFrame({"id": person, "t": t, "y": levels[person] + slopes[person] * t + rng.normal(size=len(t))})
+
+
+def growth(_):
+    print_header(
+        "random effects",
+        "people",
+        "flexmix, s (iterations)",
+        "ours, s",
+        "ratio",
+        "log-likelihood, ours less its",
+        "df, ours and its",
+    )
+    for effects, n_groups in (("1", 500), ("1 + t", 500)):
+        table = growth_table(n_groups)
+        peer_seconds, n_iter, log_likelihood, df = in_r(
+            table,
+            "library(flexmix); set.seed(1); t <- system.time(m <- flexmix(. ~ . | id, data = d, k = 3, "
+            f"model = FLXMRlmm(y ~ t, random = ~ {effects}))); result <- c(t[1] + t[2], m@iter, logLik(m), m@df)",
+        )
+        seconds, model = timed(LatentClassRegressor(3, formula=f"y ~ t + ({effects} | id)"), table)
+        print_row(
+            f"`{effects}`",
+            n_groups,
+            f"{peer_seconds:.1f} ({n_iter})",
+            round(seconds, 3),
+            round(peer_seconds / seconds, 1),
+            f"{model.log_likelihood_ - log_likelihood:+.2f}",
+            f"{model.n_parameters_}, {df}",
+        )
+
+
+def further_optima(folder):
+    print_header("model", "ours less flexmix's best", "df, ours and its")
+    for name, K, formula, arguments, data, log_likelihood, df in FURTHER:
+        table = pd.read_csv(folder / "mixtures" / f"{name}.csv")
+        items = ", ".join(f"`{column}`" for column in table if column != "Freq")
+        data = data | {"sample_weight": table.get("Freq")}
+        model = LatentClassRegressor(K, formula=formula.replace("items", items), validate=False, **arguments)
+        model.fit(table, **data)
+        print_row(
+            f"{name}, K = {K}: `{formula.replace('|', chr(92) + '|')}`",
+            f"{model.log_likelihood_ - log_likelihood:+.3f}",
+            f"{model.n_parameters_}, {df}",
+        )

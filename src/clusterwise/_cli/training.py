@@ -147,7 +147,8 @@ def _first_mention(text: str, name: str) -> int:
 def _labelled(table: "Table", targets: list[str], family: Any) -> list[str]:
     """The targets that hold levels. Ordered ones whose order was not given must be numbers, which have one."""
     if family == "multinomial":
-        return targets if len(targets) == 1 else []
+        are_counts = len(targets) > 1 and table.frame(targets).select_dtypes("number").shape[1] == len(targets)
+        return [] if are_counts else targets
     families = family if isinstance(family, list) else [family] * len(targets)
     labelled = []
     for target, each in zip(targets, families, strict=False):

@@ -8,5 +8,5 @@
 4. `optimum` fits each number of classes, and `criteria` choose one. A fit is a `search`: EM from many `starts`, whose
    E-step is in `likelihood`, `components` and `families`, and whose M-step is in `problem`.
 5. `allocation` learns memberships from X alone.
-6. `describe` makes the `report`, with `information`, `separation` and `notes`. The result is the `model`.
+6. `describe` makes the `report`, with `errors`, `separation` and `notes`. The result is the `model`.
 """

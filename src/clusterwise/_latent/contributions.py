@@ -14,6 +14,7 @@ from clusterwise._core.types import Floats
 from clusterwise._data.rows import Rows
 from clusterwise._latent.model import Latent
 from clusterwise._latent.units import OFFSET
+from clusterwise._parts.allocation.rule import Rule
 
 _MOST_FOR_ALL_ORDERS = 6  # inputs, whose 64 subsets are each predicted once
 _PREDICTIONS = 128  # of each row, beyond which the orders are cut down to one pair
@@ -38,9 +39,11 @@ def contributions(model: Latent, rows: Rows, target: int) -> Floats:
             for known, sign in ((order[: at + 1], 1), (order[:at], -1)):
                 credits.setdefault(frozenset(known), np.zeros(1 + n_inputs))[1 + j] += sign / len(orders)
     parts = np.zeros((len(rows), 1 + n_inputs))
+    without_draws = replace(model, rule=Rule()) if model.rule.name == "random" else model
     for inputs, credit in credits.items():
         X = np.where(np.isin(np.arange(n_columns), list(inputs)), rows.X, np.nan)
         extras = {name: values for name, values in rows.extras.items() if name != OFFSET or n_columns in inputs}
-        predictions = model.predictions(replace(rows, X=X, extras=extras)).reshape(len(rows), -1)[:, target]
+        predictor = model if len(inputs) == n_inputs else without_draws
+        predictions = predictor.predictions(replace(rows, X=X, extras=extras)).reshape(len(rows), -1)[:, target]
         parts += np.outer(predictions, credit)
     return parts

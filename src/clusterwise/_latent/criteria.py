@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from clusterwise._core.types import Floats
+from clusterwise._data.rows import Rows
 from clusterwise._latent.batch import Batch, InMemory, Source
 from clusterwise._latent.layout import HELD
 from clusterwise._latent.likelihood import Likelihood
@@ -20,6 +21,7 @@ from clusterwise._parts.splits import splits
 
 CRITERIA = ("bic", "aic", "icl", "cv")
 _HELD_ROWS = 1000  # all sizes share them, so their differences are far steadier than each figure
+_MOST_PIECES = 30  # of a pattern of answers: each fold then holds about its share
 # The lasso's strengths, in standard deviations of a useless slope's score: from keeping nearly all such to none.
 _LASSO_STRENGTHS = np.geomspace(1 / 8, 8, 13)
 _RIDGE_STRENGTHS = np.geomspace(1e-4, 3, 10)  # of a slope's curvature: from no effect to a quarter of its size
@@ -63,12 +65,21 @@ class _Fold(NamedTuple):
     share: float
 
 
+def _as_answers(rows: Rows) -> Rows:
+    """Equal answers to several questions come from different people, who must not all be held out together."""
+    if rows.Y.shape[1] == 1 or rows.group is not None or (rows.weight % 1).any():
+        return rows
+    pieces = np.minimum(rows.weight, _MOST_PIECES).astype(np.int64)
+    return replace(rows, weight=rows.weight / pieces)[np.repeat(np.arange(len(rows)), pieces)]
+
+
 def _folds(
     table: Table, likelihood: Likelihood, n_classes: int, search: MixtureSearch, seed: int, rng: np.random.Generator
 ) -> Iterator[_Fold]:
     """One `seed` gives all numbers of classes the same folds."""
-    for split in splits(table.sample, _HELD_ROWS, np.random.default_rng(seed)):
-        train, test = (table.structure.whole_batch(table.sample[part]) for part in (split.train, split.test))
+    rows = _as_answers(table.sample) if likelihood.family.is_discrete else table.sample
+    for split in splits(rows, _HELD_ROWS, np.random.default_rng(seed)):
+        train, test = (table.structure.whole_batch(rows[part]) for part in (split.train, split.test))
         run = search.optima(likelihood, train, single_class(likelihood, train), n_classes, rng, 1)[0]
         yield _Fold(run, train, test, float(train.weight.sum()) / table.total)
 

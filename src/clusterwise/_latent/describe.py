@@ -10,8 +10,8 @@ from clusterwise._core.types import Floats
 from clusterwise._data.rows import Rows
 from clusterwise._latent.allocation import Allocated
 from clusterwise._latent.batch import Batch, Source
+from clusterwise._latent.errors import standard_errors
 from clusterwise._latent.estimates import Names, shown_parameters
-from clusterwise._latent.information import standard_errors
 from clusterwise._latent.likelihood import Likelihood
 from clusterwise._latent.model import Latent
 from clusterwise._latent.notes import data_notes, identifiability_notes, optimum_notes, separation_notes

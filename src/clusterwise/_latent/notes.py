@@ -38,6 +38,11 @@ def optimum_notes(model: Latent, report: LatentReport) -> list[Note]:
     for k, facts in enumerate(report.classes):
         if not facts.separation:
             texts.append(f"Cluster {k} is the likeliest for no row, though it keeps a weight of {facts.weight:.2g}.")
+    if len(report.selection) > 1 and len(model.parameters) > 2 and report.allocation in ("logistic", "density"):
+        texts.append(
+            "The inputs tell the classes apart, but the likelihood gives all rows the same class weights, which can "
+            "split one class in two; compare a fit with concomitant columns."
+        )
     if not report.converged:
         texts.append("EM had not converged; raise max_iter.")
     notes = list(map(Note, texts))
@@ -68,11 +73,11 @@ def data_notes(structure: Structure, rows: Rows, names: Names, n_incomplete: flo
     texts = []
     if n_incomplete > 0.5:
         texts.append(
-            f"The likelihood leaves out {count(round(n_incomplete), 'row')} with a missing number, since filled gaps "
+            f"The likelihood leaves out {count(round(n_incomplete), 'row')} with a missing input, since filled gaps "
             "can pass for a class. Such a row is still predicted."
         )
     if np.isnan(rows.X.sum()):
-        filled = np.setdiff1d(np.flatnonzero(np.isnan(rows.X).any(axis=0) & (rows.n_levels == 0)), structure.required)
+        filled = np.setdiff1d(np.flatnonzero(np.isnan(rows.X).any(axis=0)), structure.required)
         if len(filled):
             texts.append(
                 f"Too few rows have a value of {listing([names.inputs[j] for j in filled])}, so those gaps take the "

@@ -22,6 +22,7 @@ _MOST_ROWS_FOR_GROUPS = 40_000  # long groups tell their class so clearly that f
 _SAMPLE_TOL = 1e-5  # per row: the sample's optimum is further than that from the table's anyway
 _CARRIED = 4  # runs that go on to all rows, as many as go on to the end in a small table
 _JUDGING_SAMPLES = 5  # times the rows of the sample, of which four fifths are then new to a run
+_CLEARLY_BEHIND = 3.0  # standard errors, beyond the 1 that each parameter can gain on a sample by chance
 _NUDGE = 0.05  # on scaled terms: enough to leave the saddle between two equal classes
 _AS_HIGH = 1e-3  # of log-likelihood: what convergence leaves open
 
@@ -74,10 +75,11 @@ def best_run(
     if not table.is_sampled:
         return runs[0]
     starts = [run.parameters for run in _rivals(runs, table, likelihood, rng)]
+    climb = partial(search.climb, likelihood, table.source, total_weight=table.total, rng=rng, sample=table.batch)
     if len(starts) == 1:
-        run = search.climb(likelihood, table.source, starts[0], table.total, rng)
+        run = climb(starts[0])
     else:
-        carried = [search.climb(likelihood, table.source, start, table.total, rng, SHORT_RUN) for start in starts]
+        carried = [climb(start, most=SHORT_RUN) for start in starts]
         run = min(carried, key=partial(rank_of, likelihood=likelihood, row_weight=table.row_weight))
         run = search.finish(likelihood, table.source, run, table.total, rng)
     return mended(run, source=table.source, search=search, swaps=False)
@@ -85,9 +87,12 @@ def best_run(
 
 def _rivals(runs: list[MixtureRun], table: Table, likelihood: Likelihood, rng: np.random.Generator) -> list[MixtureRun]:
     """The sample's best run, and those that do best on more rows: a sample may favour a class that only it has."""
+    standard_error = table.batch.weight.sum() / np.sqrt(len(table.batch.G))  # if each unit's rows differ by 1 each
+    hopeless = runs[0].objective - runs[0].parameters.size * table.row_weight - _CLEARLY_BEHIND * standard_error
     distinct: list[MixtureRun] = []
     for run in runs:
-        if all(abs(run.objective - other.objective) > WORTH_A_MOVE for other in distinct):
+        is_new = all(abs(run.objective - other.objective) > WORTH_A_MOVE for other in distinct)
+        if is_new and run.objective >= hopeless:
             distinct.append(run)
     best, *others = distinct
     if len(others) >= _CARRIED:

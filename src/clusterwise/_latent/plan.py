@@ -188,8 +188,8 @@ def refined(
         is_left_out = ~likelihood.layout.unpack(model.parameters)[0].any(axis=1)
         dropped = tuple((k, j) for k, j in np.argwhere(is_left_out).tolist())
         likelihood = replace(likelihood, layout=replace(likelihood.layout, dropped=dropped))
-    run = replace(search, reports=True).climb(likelihood, source, model.parameters, total, rng)
     batch = structure.whole_batch(sample)
+    run = replace(search, reports=True).climb(likelihood, source, model.parameters, total, rng, sample=batch)
     rare_levels = RareLevels.of(structure, batch)
     if len(rare_levels.indicators):
         run = rare_levels.mended(run, single_class(likelihood, batch), likelihood, source, search, rng, swaps=False)

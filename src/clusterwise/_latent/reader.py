@@ -23,6 +23,7 @@ from clusterwise._latent.families.continuous import Censored
 from clusterwise._latent.families.counts import with_zero_equation
 from clusterwise._latent.families.linked import with_link
 from clusterwise._latent.families.named import family_named
+from clusterwise._latent.gaps import without_gap_levels
 from clusterwise._latent.request import Request
 from clusterwise._latent.targets import Levels, read_response, read_trials, target_and_trials, with_limits
 from clusterwise._latent.terms import Roles
@@ -212,6 +213,7 @@ def read_training(X: Any, beside: Beside, params: Mapping[str, Any]) -> Training
     kinds = request.kinds(frame.labels)
     owner = "LatentClassRegressor"
     schema, rows = training_rows(X, targets.values, beside.sample_weight, owner, groups, beside.times, kinds)
+    schema, rows = without_gap_levels(schema, rows)
     family = targets.family if beside.censoring is not None else with_limits(targets.family, rows.Y, rows.weight)
     if request.zero:
         family = with_zero_equation(family)

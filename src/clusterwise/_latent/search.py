@@ -10,9 +10,10 @@ from clusterwise._core.parallel import parallel_map
 from clusterwise._core.types import Floats
 from clusterwise._latent.batch import Batch, InMemory, Source
 from clusterwise._latent.likelihood import Likelihood
+from clusterwise._latent.louis import stretch_of
 from clusterwise._latent.problem import Expectation, MixtureProblem
 from clusterwise._latent.starts import Starts
-from clusterwise._parts.em import Run, Step, accelerated_step, plain_step, reported, rising_step, run_em
+from clusterwise._parts.em import Point, Problem, Run, Step, accelerated_step, plain_step, reported, rising_step, run_em
 
 MixtureRun = Run[Floats, Expectation]
 
@@ -23,6 +24,7 @@ _MOST_FINALISTS = 16  # where the best short runs all end degenerate
 _STOCHASTIC_RUN = 200  # draws, of which the best is kept
 _NARROW = np.log(10)  # a tenth of the widest class's spread
 _ROUNDING = 1e-10  # of log-likelihood per row: a smaller gain cannot be seen in the sum
+_QUICK = 0.25  # of the last gain: SQUAREM does about as well for each pass
 _CELLS_FOR_THREADS = 100_000  # a smaller table's iterations are mostly Python, which threads only slow down
 
 
@@ -75,8 +77,12 @@ class MixtureSearch:
         total_weight: float,
         rng: np.random.Generator,
         most: int | None = None,
+        sample: Batch | None = None,
     ) -> MixtureRun:
-        """One run of EM. It has converged only if both its last gain and its gradient are negligible."""
+        """One run of EM. It has converged only if both its last gain and its gradient are negligible.
+
+        A `sample` of the source, near whose optimum the run starts, lengthens the first steps.
+        """
         problem = MixtureProblem(likelihood, source, self.algorithm, rng)
         most = min(most or self.max_iter, self.max_iter)
         if self.algorithm == "sem" and len(start) > 1:
@@ -84,6 +90,8 @@ class MixtureSearch:
             return replace(run, converged=True)
         least_gain = self.tol * total_weight
         step: Step = partial(accelerated_step, negligible=least_gain / 20) if self.algorithm == "em" else rising_step
+        if sample is not None and self.algorithm == "em":
+            step = _stretched(step, stretch_of(sample, likelihood, start))
         step = reported(step) if self.reports else step
         run = run_em(problem, start, most, least_gain, step)
         while run.converged and problem.promised_gain(run.statistics) > max(self.tol, _ROUNDING) * total_weight:
@@ -137,8 +145,9 @@ class MixtureSearch:
         waiting = sorted(parallel_map(short, enumerate(rng.spawn(self.n_init)), n_jobs), key=rank)
         finished: list[MixtureRun] = []
         size = max(min(_FINALISTS, self.n_init // 4), 1)
-        for first in range(0, min(len(waiting), _MOST_FINALISTS), size):
-            finished += parallel_map(finish, zip(waiting[first : first + size], rng.spawn(size), strict=False), n_jobs)
+        while waiting and len(finished) < _MOST_FINALISTS:
+            finished += parallel_map(finish, zip(waiting[:size], rng.spawn(size), strict=False), n_jobs)
+            del waiting[:size]
             if 2 * sum(not rank(run)[0] for run in finished) >= size:
                 break
         for _ in range(n_classes - 1 if n_classes > 2 else 0):
@@ -147,6 +156,24 @@ class MixtureSearch:
         for pair in () if likelihood.is_exchangeable else combinations(range(n_classes), 2):
             improves(starts.exchanged(min(finished, key=rank).parameters, *pair))
         return sorted(finished, key=rank) + waiting
+
+
+def _stretched(usual: Step, stretch: Floats | None) -> Step:
+    """Louis's acceleration, for as long as each step gains much less than the one before. Then the `usual` step."""
+    last_gain = np.inf if stretch is not None else 0.0
+
+    def step(problem: Problem, point: Point) -> list[Point]:
+        nonlocal last_gain
+        if not last_gain:
+            return usual(problem, point)
+        change = problem.maximise(point.statistics) - point.parameters
+        parameters = point.parameters + (stretch @ change.ravel()).reshape(change.shape)
+        landed = Point(parameters, *problem.expect(parameters))
+        gain = landed.objective - point.objective
+        last_gain = gain if 0 < gain < _QUICK * last_gain else 0.0
+        return [landed] if gain > 0 else usual(problem, point)
+
+    return step
 
 
 def _joined(run: MixtureRun, further: MixtureRun) -> MixtureRun:

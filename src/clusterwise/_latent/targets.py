@@ -84,6 +84,8 @@ def read_response(y: Any, trials: Any, family: Family, levels: Levels = ()) -> T
         raise InputError("trials belong to the binomial family; a multinomial target holds labels or counts.")
     if y is None:
         return _numbers(y, trials, family)
+    if _are_several_labels(y, family):
+        family = Joint((family,) * np.shape(y)[1])
     if isinstance(family, Joint):
         return _joint(y, family, levels)
     if isinstance(family, Binomial | Bernoulli):
@@ -92,6 +94,16 @@ def read_response(y: Any, trials: Any, family: Family, levels: Levels = ()) -> T
     if isinstance(family, Ordinal) or (isinstance(family, Multinomial) and np.ndim(y) == 1):
         return _labelled(y, family, levels[0] if levels else ())
     return _numbers(y, trials, family)
+
+
+def _are_several_labels(y: Any, family: Family) -> bool:
+    """Under the multinomial family, several columns of numbers are the counts of one target."""
+    if type(family) not in (Multinomial, Ordinal) or np.ndim(y) != 2 or np.shape(y)[1] < 2:
+        return False
+    texts = (cells_of(column).text for column in _columns(y))
+    return isinstance(family, Ordinal) or any(
+        text is not None and np.isnan(spelled_numbers(text)).all() for text in texts
+    )
 
 
 def _columns(y: Any) -> list[pd.Series]:

@@ -13,7 +13,7 @@ BLOCK = 512  # rows: a block's columns and weights stay in the processor's cache
 def add_grams(A: Floats, start: int, mass: Floats, grams: Floats) -> None:
     """Add to the upper triangles of `grams` (K, m, m) the columns of A (m, n) from `start`, weighted by `mass`.
 
-    Four classes share each product, so the loop does more arithmetic than loading.
+    Four classes share each of two products, so the loop does more arithmetic than loading.
     """
     K = len(mass)
     stop = start + mass.shape[1]
@@ -24,18 +24,26 @@ def add_grams(A: Floats, start: int, mass: Floats, grams: Floats) -> None:
         m3 = mass[min(k + 3, K - 1)]
         for a in range(len(A)):
             left = A[a, start:stop]
-            for b in range(a, len(A)):
+            for b in range(a, len(A), 2):
                 right = A[b, start:stop]
-                s0 = s1 = s2 = s3 = 0.0
+                beside = A[min(b + 1, len(A) - 1), start:stop]
+                s0 = s1 = s2 = s3 = t0 = t1 = t2 = t3 = 0.0
                 for i in range(len(left)):
                     product = left[i] * right[i]
                     s0 = s0 + product * m0[i]
                     s1 = s1 + product * m1[i]
                     s2 = s2 + product * m2[i]
                     s3 = s3 + product * m3[i]
-                for offset, total in enumerate((s0, s1, s2, s3)):
+                    product = left[i] * beside[i]
+                    t0 = t0 + product * m0[i]
+                    t1 = t1 + product * m1[i]
+                    t2 = t2 + product * m2[i]
+                    t3 = t3 + product * m3[i]
+                for offset, totals in enumerate(((s0, t0), (s1, t1), (s2, t2), (s3, t3))):
                     if k + offset < K:
-                        grams[k + offset, a, b] += total
+                        grams[k + offset, a, b] += totals[0]
+                        if b + 1 < len(A):
+                            grams[k + offset, a, b + 1] += totals[1]
 
 
 @kernel

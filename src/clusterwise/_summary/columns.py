@@ -5,7 +5,7 @@ from typing import Any
 from clusterwise._core.notes import Note
 from clusterwise._core.words import count, listing
 from clusterwise._data.design import Design
-from clusterwise._data.schema import Schema
+from clusterwise._data.schema import MISSING_LEVEL, Schema
 
 
 def describe_columns(schema: Schema, design: Design | None) -> list[dict[str, Any]]:
@@ -27,7 +27,9 @@ def column_notes(schema: Schema, design: Design | None) -> list[Note]:
     notes = [column.note for column in schema.columns if column.note]
     gappy = [entry for entry in describe_columns(schema, design) if entry["n_missing"]]
     for entry in gappy[:3]:
-        treatment = "they count as one more level" if entry["kind"] == "nominal" else "their rows are kept"
+        treatment = "their rows are kept"
+        if "levels" in entry:
+            treatment = f"they count as {'one more' if MISSING_LEVEL in entry['levels'] else 'an average'} level"
         if "fill" in entry:
             treatment = f"the equations use its mean, {entry['fill']:.6g}, in their place"
         notes.append(f"Column {entry['name']!r} has {count(entry['n_missing'], 'missing value')}; {treatment}.")

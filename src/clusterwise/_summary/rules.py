@@ -33,7 +33,8 @@ def approximate_rules(
         return [measured_rule(((),), X, labels == 0, weight)]
     if not columns:
         return [measured_rule((), X, labels == cluster, weight) for cluster in range(n_clusters)]
-    order = np.lexsort((weight, labels, fingerprints(X)))  # the same whatever the order of the rows
+    prints = fingerprints(X) + fingerprints(np.column_stack([labels, weight]))
+    order = np.argsort(prints)  # the same whatever the order of the rows
     sample = order[np.random.default_rng(0).choice(len(X), min(len(X), _SEARCH_ROWS), replace=False)]
     grower = _Grower(X[sample], weight[sample], columns)
     members = [labels == cluster for cluster in range(n_clusters)]

@@ -137,6 +137,7 @@ class Censored(LocationScale):
     lower: float = -np.inf
     upper: float = np.inf
     name = "censored"
+    has_unitless_predictors = True  # in the target's standard deviations; a level that is always censored separates
 
     def __post_init__(self) -> None:
         for side, default in (("lower", -np.inf), ("upper", np.inf)):
