@@ -72,10 +72,10 @@ class Batch:
 
     @cached_property
     def random_products(self) -> tuple[Floats, Floats, Floats]:
-        """Each unit's number of rows, W'W (units, q, q) and W'A (units, q, m). No parameter changes them."""
+        """Each unit's number of rows, W'W (q, q, units) and W'A (q, m, units). No parameter changes them."""
         assert self.W is not None
-        products = (np.moveaxis(self.of_units(self.W[:, None] * other), 2, 0) for other in (self.W, self.A))
-        return self.of_units(np.ones(len(self))), *map(np.ascontiguousarray, products)  # type: ignore[return-value]
+        W = self.W[:, None]
+        return self.of_units(np.ones(len(self))), self.of_units(W * self.W), self.of_units(W * self.A)
 
 
 class Source(Protocol):

@@ -240,8 +240,8 @@ class Latent(Model):
         if self.structure.likelihood.n_random:
             coef, extras, _ = self.structure.likelihood.layout.unpack(self.parameters)
             parts = [RandomEffects(batch, coef, extras) for batch in batches]
-            effects = np.concatenate([part.effects.swapaxes(0, 1) for part in parts])
-            covariances = np.concatenate([part.effect_covariances.swapaxes(0, 1) for part in parts])
+            effects = np.concatenate([np.moveaxis(part.effects, -1, 0) for part in parts])
+            covariances = np.concatenate([np.moveaxis(part.effect_covariances, -1, 0) for part in parts])
             groups = Groups(groups.posteriors, _by_code(effects, codes, n_codes), _by_code(covariances, codes, n_codes))
         return replace(model, groups=groups)
 

@@ -33,28 +33,49 @@ def factors_of(extras: Floats, n_random: int) -> Floats:
     return factors
 
 
+def _product(left: Floats, right: Floats) -> Floats:
+    """Of each group's matrices (..., a, b, groups). With the groups last this is far quicker than `@`."""
+    return np.einsum("...abg,...bcg->...acg", left, right)
+
+
+def _inverted(matrices: Floats) -> tuple[Floats, Floats]:
+    """The inverses and log determinants of matrices (K, q, q, groups) that are I or more, by Gauss-Jordan steps."""
+    inverses = matrices.copy()
+    log_determinants = np.zeros(matrices[:, 0, 0].shape)
+    for j in range(matrices.shape[1]):
+        pivot = np.maximum(inverses[:, j, j], 1)
+        log_determinants += np.log(pivot)
+        column = inverses[:, :, j].copy()
+        inverses[:, :, j] = 0
+        inverses[:, j, j] = 1
+        row = inverses[:, j] / pivot[:, None]
+        inverses -= column[:, :, None] * row[:, None]
+        inverses[:, j] = row
+    return inverses, log_determinants
+
+
 class RandomEffects:
-    """Arrays of small matrices have the classes first, and then the groups."""
+    """Arrays have the classes first and the groups last."""
 
     def __init__(self, batch: Batch, coef: Floats, extras: Floats) -> None:
         assert batch.W is not None
         self.batch = batch
         self.Z = batch.A[:-1]
         self.counts, self.S, with_A = batch.random_products
-        self.WZ = with_A[:, :, :-1]
+        self.WZ = with_A[:, :-1]
         self.log_sigma = extras[:, :1]
         self.precision = np.exp(-2 * self.log_sigma)
         self.L = factors_of(extras, len(batch.W))
-        L = self.L[:, None]
-        inner = np.eye(len(batch.W)) + L.swapaxes(2, 3) @ self.S @ L
-        self.log_determinants = np.linalg.slogdet(inner)[1]
-        self.B = L @ np.linalg.inv(inner) @ L.swapaxes(2, 3)
+        L = self.L
+        inner = np.einsum("kba,kbcg->kacg", L, np.einsum("bdg,kdc->kbcg", self.S, L)) + np.eye(len(batch.W))[..., None]
+        inverses, self.log_determinants = _inverted(inner)
+        self.B = np.einsum("kab,kbcg->kacg", L, np.einsum("kbdg,kcd->kbcg", inverses, L))
         marginal = batch.A[-1] - coef[:, 0] @ self.Z
-        moments = batch.of_units(marginal[:, None] * batch.W).swapaxes(1, 2)
-        self.effects = np.einsum("kgab,kgb->kga", self.B, moments)
-        self.residuals = marginal - (batch.of_rows(self.effects.swapaxes(1, 2)) * batch.W).sum(axis=1)
+        moments = with_A[:, -1] - np.einsum("kd,adg->kag", coef[:, 0], self.WZ)
+        self.effects = np.einsum("kabg,kbg->kag", self.B, moments)
+        self.residuals = marginal - np.einsum("kan,an->kn", batch.of_rows(self.effects), batch.W)
         self.squares = batch.of_units(marginal * self.residuals) * self.precision
-        self.u = moments - np.einsum("gab,kgb->kga", self.S, self.effects)  # W'U⁻¹r
+        self.u = moments - np.einsum("abg,kbg->kag", self.S, self.effects)  # W'U⁻¹r
 
     @property
     def log_densities(self) -> Floats:
@@ -62,31 +83,31 @@ class RandomEffects:
 
     @property
     def effect_covariances(self) -> Floats:
-        """(K, groups, q, q): what remains unknown of a group's `effects`, given its targets and class."""
+        """(K, q, q, groups): what remains unknown of a group's `effects`, given its targets and class."""
         return self.B / self.precision[:, :, None, None]
 
     @cached_property
     def _P(self) -> Floats:
         """W'U⁻¹W."""
-        return self.S - self.S @ self.B @ self.S
+        return self.S - _product(self.S, _product(self.B, self.S))
 
     @cached_property
     def _by_covariance(self) -> Floats:
         """Twice each group's gradient by L L'."""
-        return self.precision[:, :, None, None] * self.u[..., None] * self.u[:, :, None] - self._P
+        return self.precision[:, :, None, None] * self.u[:, :, None] * self.u[:, None] - self._P
 
     def scores(self, mass: Floats) -> Floats:
         by_coef = self.batch.of_units(self.residuals[:, None] * self.Z) * self.precision[:, None]
-        by_factor = (self._by_covariance @ self.L[:, None])[:, :, *triangle(self.L.shape[1])]
-        return np.concatenate([by_coef, (self.squares - self.counts)[:, None], by_factor.swapaxes(1, 2)], axis=1)
+        by_factor = np.einsum("kabg,kbc->kacg", self._by_covariance, self.L)[:, *triangle(self.L.shape[1])]
+        return np.concatenate([by_coef, (self.squares - self.counts)[:, None], by_factor], axis=1)
 
     def derivatives(self, mass: Floats, exact: bool) -> tuple[Floats, Floats]:
         K, q = self.L.shape[:2]
         d = len(self.Z)
         rows, columns = triangle(q)
         row_mass = self.batch.row_mass(mass)
-        precise = mass * self.precision
-        by_covariance = np.einsum("kg,kgab->kab", mass, self._by_covariance)
+        precise = (mass * self.precision)[:, None, None]
+        by_covariance = np.einsum("kg,kabg->kab", mass, self._by_covariance)
         by_coef = (row_mass * self.residuals) @ self.Z.T * self.precision
         squares = (mass * self.squares).sum(axis=1)
         gradient = np.column_stack([by_coef, squares - mass @ self.counts, (by_covariance @ self.L)[:, rows, columns]])
@@ -94,24 +115,23 @@ class RandomEffects:
         # changes[k, a] is the derivative of L L' by entry a of L.
         half = np.eye(q)[rows][None, :, :, None] * self.L.swapaxes(1, 2)[:, columns, None, :]
         changes = half + half.swapaxes(2, 3)
-        moved = np.einsum("kaij,kgj->kgia", changes, self.u)
-        shrunk = self.B @ self.WZ
-        solved = self.WZ - self.S @ shrunk  # W'U⁻¹Z
+        moved = changes.swapaxes(1, 2) @ self.u[:, None]
+        shrunk = _product(self.B, self.WZ)
+        solved = self.WZ - _product(self.S, shrunk)  # W'U⁻¹Z
 
         def summed(left: Floats, right: Floats) -> Floats:
             """Over the groups, of left'right times the mass and the precision."""
-            weighted = (left * precise[:, :, None, None]).reshape(K, -1, left.shape[-1])
-            return weighted.swapaxes(1, 2) @ right.reshape(K, -1, right.shape[-1])
+            return ((left * precise) @ right.swapaxes(2, 3)).sum(axis=1)
 
-        flat = self._P.reshape(K, -1, q * q)
-        pairs = ((flat * mass[:, :, None]).swapaxes(1, 2) @ flat).reshape(K, q, q, q, q)
-        traces = np.einsum("kijlm,kajl,kbmi->kab", pairs, changes, changes)
+        flat = self._P.reshape(K, q * q, -1)
+        pairs = ((flat * mass[:, None]) @ flat.swapaxes(1, 2)).reshape(K, q, q, q, q)
+        traces = np.einsum("kaim,kbmi->kab", np.einsum("kijlm,kajl->kaim", pairs, changes), changes)
         bends = by_covariance[:, rows[:, None], rows] * (columns[:, None] == columns)
         upper = np.zeros((K, gradient.shape[1], gradient.shape[1]))
         upper[:, :d, :d] = weighted_grams(self.Z, row_mass * self.precision) - summed(self.WZ, shrunk)
         upper[:, :d, d] = 2 * by_coef
         upper[:, :d, d + 1 :] = summed(solved, moved)
         upper[:, d, d] = 2 * squares
-        upper[:, d, d + 1 :] = summed(self.u[..., None], moved)[:, 0]
-        upper[:, d + 1 :, d + 1 :] = summed(moved, self._P @ moved) - traces / 2 - bends
+        upper[:, d, d + 1 :] = summed(self.u[:, :, None], moved)[:, 0]
+        upper[:, d + 1 :, d + 1 :] = summed(moved, _product(self._P, moved)) - traces / 2 - bends
         return gradient, np.triu(upper) + np.triu(upper, 1).swapaxes(1, 2)
