@@ -171,6 +171,13 @@ def test_contributions_are_shapley_values_in_the_units_of_the_target():
     assert_allclose(parts.contributions[first], parts.baseline * (by_x - 1) * (1 + by_t) / 2, atol=1e-9)
 
 
+def test_the_random_rule_has_one_baseline_too():
+    model = LatentClassRegressor(2, formula="two ~ t + x", rule="random", n_init=4, validate=False).fit(TABLE)
+    parts = model.explain(TABLE)
+    assert np.ptp(parts.baseline) < 1e-9
+    assert_allclose(parts.baseline + parts.contributions.sum(axis=1), model.predict(TABLE))
+
+
 def test_contributions_of_many_inputs_and_an_offset():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(100, 9))

@@ -115,6 +115,8 @@ class Inputs:
         names = [name for name in table.names if name not in left_out]
         # A model with no terms still needs a table with its rows.
         names = names if only is None else [name for name in dict.fromkeys(only) if name not in left_out] or names[:1]
+        if not names and only is not None and not only:
+            return table.frame(table.names[:1], table.names[:1]).iloc[:, :0]
         if not names:
             raise InputError("There is no column to use as an input; check the delimiter and --drop.")
         frame = table.frame(names, find_columns(table, self.nominal))

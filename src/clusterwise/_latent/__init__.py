@@ -6,7 +6,8 @@
 2. `settings` checks the other arguments, and makes a `plan`.
 3. `terms` chooses and scales the terms. Their `structure` cuts the `units` into each `batch`.
 4. `optimum` fits each number of classes, and `criteria` choose one. A fit is a `search`: EM from many `starts`, whose
-   E-step is in `likelihood`, `components` and `families`, and whose M-step is in `problem`.
+   E-step is in `likelihood`, `components` and `families`, and whose M-step is in `problem`. `levels` looks after
+   rare levels, and `louis` shortens the way from a sample to all rows.
 5. `allocation` learns memberships from X alone.
 6. `describe` makes the `report`, with `errors`, `separation` and `notes`. The result is the `model`.
 """

@@ -10,7 +10,7 @@ import numpy as np
 
 from clusterwise._core.types import Integers, Mask
 from clusterwise._data.rows import Rows
-from clusterwise._data.schema import MISSING_LEVEL, Schema
+from clusterwise._data.schema import MISSING_LEVEL, Column, Schema
 from clusterwise._latent.units import CHOICE_SET, sets_of
 
 _LEAST_SHARE = 0.25  # of the rows; with fewer, errors more than double, which costs more than filling does
@@ -22,7 +22,7 @@ def without_gap_levels(schema: Schema, rows: Rows) -> tuple[Schema, Rows]:
 
     They stay a level where nearly all cells are gaps, or beside just one label, as in a column of ticks.
     """
-    changed = {}
+    changed: dict[str, Column] = {}
     X = rows.X
     for j, column in enumerate(schema.used):
         if column.levels[-1:] != (MISSING_LEVEL,):

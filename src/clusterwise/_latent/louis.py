@@ -51,8 +51,8 @@ def _of_any_component(batch: Batch, likelihood: Likelihood, parameters: Floats, 
     component = likelihood.component(batch, parameters)
     shares = likelihood.posteriors(batch, parameters, component)
     mass = shares * batch.unit_weight
-    by_gate = (batch.G, mass) if c > 1 else (np.ones((1, 1)), mass.sum(axis=1, keepdims=True))
-    complete = _complete(component.derivatives(mass, exact=True)[1], *by_gate, parameters)
+    G, gate_mass = (batch.G, mass) if c > 1 else (np.ones((1, 1)), mass.sum(axis=1, keepdims=True))
+    complete = _complete(component.derivatives(mass, exact=True)[1], G, gate_mass, parameters)
     # The part of the gate's score that all classes have in common has no variance, and is left out.
     scores = np.empty((K, width, len(batch.G)))
     root = np.sqrt(mass)[:, None]
