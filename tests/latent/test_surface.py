@@ -192,14 +192,25 @@ def test_a_saved_model_holds_no_row(arguments, tmp_path):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(900, 2))
     y = np.where(np.arange(900) % 2, 2, -2) * X[:, 0] + rng.normal(size=900)
-    model = LatentClassRegressor(2, n_init=4, validate=False, **arguments)
+    model = LatentClassRegressor(2, n_init=4, **arguments)
     model.fit(X, y, groups=np.arange(900) % 100 if "random" in arguments else None).save(tmp_path / "m.cw")
     with zipfile.ZipFile(tmp_path / "m.cw") as archive:
-        stored = json.loads(archive.read("model.json"))["model"]["state"]
-        names = json.dumps([stored["_model"], stored["_reader"]]).split('"')
-        arrays = [np.load(io.BytesIO(archive.read(name))) for name in names if name.endswith(".npy")]
-    assert max(len(array) for array in arrays if array.dtype.kind == "f") <= 900 / 5
-    assert len(names) < 2000
+        arrays = [np.load(io.BytesIO(archive.read(name))) for name in archive.namelist() if name.endswith(".npy")]
+        assert len(archive.read("model.json")) < 60_000
+    arrays = [array for array in arrays if array.dtype.kind == "f" and array.ndim]
+    assert max(len(np.unique(array, axis=0)) for array in arrays) <= 900 / 5
+    stored = np.concatenate([array.ravel() for array in arrays])
+    assert not np.isin(np.append(X, y), stored).any()
+
+
+def test_a_loaded_model_draws_the_same_cloud_however_often_it_is_saved(tmp_path):
+    fitted("sandwich").save(tmp_path / "m.cw")
+    load(tmp_path / "m.cw").save(tmp_path / "again.cw")
+    exact = fitted("sandwich")._plot_data.unseen.values
+    once, twice = (load(tmp_path / name)._plot_data.unseen.values for name in ("m.cw", "again.cw"))
+    assert_allclose(once.mean(axis=0), exact.mean(axis=0))
+    assert_allclose(once.std(axis=0), exact.std(axis=0), rtol=0.1)
+    assert_allclose(np.sort(twice, axis=0), np.sort(once, axis=0))
 
 
 def test_choices_sum_to_one_in_each_set_whatever_its_label_or_order():

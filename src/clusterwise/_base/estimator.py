@@ -117,7 +117,9 @@ class TableEstimator(BaseEstimator):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a file that `clusterwise.load` reads. An older file survives a failure."""
         check_is_fitted(self)
-        write_model(self, path)
+        stored = copy.copy(self)
+        stored._plot_data = self._plot_data.without_rows()
+        write_model(stored, path)
 
     def check_refinable(self, grouped: bool = False) -> None:
         """Raise `InputError` unless `refine` can run with these arguments and, if `grouped`, with groups."""

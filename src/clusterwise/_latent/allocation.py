@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from clusterwise._core.types import Floats, Integers
 from clusterwise._data.rows import Rows
 from clusterwise._latent.model import Latent
 from clusterwise._latent.units import CHOICE_SET
@@ -17,12 +16,12 @@ from clusterwise._parts.allocation.protocol import Allocation, Prior
 from clusterwise._parts.allocation.recognition import Recognition
 from clusterwise._parts.choice import advantage
 from clusterwise._parts.local_model import Sample
+from clusterwise._parts.pooling import pools
 from clusterwise._parts.splits import splits
 
 _ALLOCATION_ROWS = 2400  # a third of them are held out, which gives an accuracy to about 2%
 _AUTOMATIC = ("prior", "logistic", "density")
 _CLEAR_ADVANTAGE = 2.0  # standard errors
-_LEAST_CELL = 5  # rows, whose mean stands in for them so that the model holds none
 
 
 class Allocated(NamedTuple):
@@ -85,17 +84,8 @@ def allocate(model: Latent, rows: Rows, asked: str, rng: np.random.Generator) ->
 
 def _by_cells(vote: Vote) -> Vote:
     """A vote among the means of small cells of neighbouring rows."""
-    cells = _cells(vote.points, np.arange(len(vote.points)))
+    cells = pools(vote.points, np.arange(len(vote.points)))
     points = np.array([vote.points[cell].mean(axis=0) for cell in cells])
     mass = np.array([vote.mass[cell].sum(axis=0) for cell in cells])
     n_neighbors = min(max(round(vote.n_neighbors * len(cells) / len(vote.points)), 2), len(cells))
     return Vote(vote.axes, points, mass, n_neighbors)
-
-
-def _cells(points: Floats, members: Integers) -> list[Integers]:
-    """Halve the members along their widest axis, as long as the halves are large enough."""
-    if len(members) < 2 * _LEAST_CELL:
-        return [members]
-    along = points[members, points[members].var(axis=0).argmax()]
-    halves = np.array_split(members[np.argsort(along, kind="stable")], 2)
-    return [cell for half in halves for cell in _cells(points, half)]

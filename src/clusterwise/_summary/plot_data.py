@@ -1,14 +1,15 @@
 """The few points that the plots draw, so that a saved model can make its report without the table."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from clusterwise._core.types import Floats, Integers
-from clusterwise._core.weighted import sums_by
+from clusterwise._core.weighted import Scaling, sums_by
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Column
+from clusterwise._parts.pooling import LEAST_POOL, pools
 from clusterwise._summary.results import Results
 
 _POINTS = 1200
@@ -20,6 +21,23 @@ class Scatter:
     names: list[str]
     values: Floats
     labels: Integers
+
+    def pooled(self) -> "Scatter | None":
+        """With each point moved to the mean of a few neighbours in its cluster, unless it has as many copies."""
+        is_known = np.isfinite(self.values).all(axis=1)
+        by_cluster = [np.flatnonzero(is_known & (self.labels == k)) for k in np.unique(self.labels)]
+        by_cluster = [own for own in by_cluster if len(own) >= LEAST_POOL]
+        if not by_cluster:
+            return None
+        known = self.values[is_known]
+        scaled = Scaling.fit(known, np.ones(len(known)))(self.values)
+        found: list[Integers] = []
+        for own in by_cluster:
+            place = np.unique(self.values[own], axis=0, return_inverse=True)[1].ravel()
+            copies = [own[place == each] for each in range(place.max() + 1)]
+            found += copies if min(map(len, copies)) >= LEAST_POOL else pools(scaled, own)
+        means = np.repeat([self.values[pool].mean(axis=0) for pool in found], list(map(len, found)), axis=0)
+        return Scatter(self.names, means, self.labels[np.concatenate(found)])
 
 
 @dataclass(frozen=True)
@@ -35,6 +53,9 @@ class PlotData:
     spreads: Floats
     means: Floats
     drivers: list[str]
+
+    def without_rows(self) -> "PlotData":
+        return replace(self, map=self.map and self.map.pooled(), unseen=self.unseen and self.unseen.pooled())
 
 
 def some_of(n: int) -> Integers:
