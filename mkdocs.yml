@@ -24,6 +24,7 @@ plugins:
 nav:
   - index.md
   - tutorial.md
-  - Methods: [auto.md, cplr.md, clusterwise.md, latent.md, growth.md, flexmix.md, curves.md, intervals.md, blocks.md]
+  - Worked analyses: [tariff.md, churn.md, growth.md]
+  - Methods: [auto.md, cplr.md, clusterwise.md, latent.md, flexmix.md, curves.md, intervals.md, blocks.md]
   - Using it: [command-line.md, files.md, tables.md, estimators.md, report.md, export.md, large-tables.md]
   - Reference: [api.md, model-file.md, limits.md, benchmarks.md, comparison.md]

@@ -1,7 +1,8 @@
+from ._auto.classifier import AutoClusterwiseClassifier as AutoClusterwiseClassifier
 from ._auto.estimator import AutoClusterwiseRegressor as AutoClusterwiseRegressor
 from ._base.loading import load as load
-from ._comparison import Comparison as Comparison
-from ._comparison import compare as compare
+from ._comparison.entry import compare as compare
+from ._comparison.result import Comparison as Comparison
 from ._cplr.bayesian_estimator import BayesianClustering as BayesianClustering
 from ._cplr.estimator import PreclusteredRegressor as PreclusteredRegressor
 from ._cplr.partial_linear_estimator import PartialLinearRegressor as PartialLinearRegressor

@@ -6,17 +6,20 @@ import re
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from html import escape
 from typing import Any
 
 import matplotlib as mpl
 import matplotlib.style
+import numpy as np
 from matplotlib.figure import Figure
 
 from clusterwise import plots
 from clusterwise._base.estimator import check_own
 from clusterwise._core.atomic import atomic_write
 from clusterwise._summary.markup import render_html
+from clusterwise._summary.readable import shared_effects
 from clusterwise.plots._style import HEIGHT, WIDTH, NothingToDrawError
 
 _PICTURES = (
@@ -47,11 +50,17 @@ _PICTURES = (
         "The same rows. A funnel means that errors grow, and a bend that a pattern is missed.",
     ),
     (
+        plots.plot_calibration,
+        "Calibration",
+        "Rows that the model had not seen, in tenths by their prediction. On the line, it is right on average.",
+    ),
+    (
         plots.plot_selection,
         "The number of clusters",
         "The ring is the choice. Fewer clusters win where they do about as well.",
     ),
 )
+_MOST_EFFECTS = 12  # the rest are given as numbers
 _REPLACED = {"functional": (plots.plot_coefficients, plots.plot_map), "interval": (plots.plot_map,)}
 
 
@@ -65,7 +74,7 @@ def _svg(plot: Callable[..., Any], model: Any, title: str) -> str:
     svg = re.sub(r'<g id="[^"]*"', "<g", stream.getvalue())  # the groups' names would repeat in every picture
     return re.sub(
         r'^.*?<svg [^>]*?(viewBox="[^"]*")[^>]*>',
-        rf'<svg role="img" aria-label="{escape(title)}" \1>',
+        lambda match: f'<svg role="img" aria-label="{escape(title)}" {match[1]}>',
         svg,
         flags=re.DOTALL,
     )
@@ -75,14 +84,30 @@ def report_html(model: Any) -> str:
     """The report of a fitted model, as the text of one page."""
     check_own(model)
     summary = model.summary()
+    replaced = _REPLACED.get(summary["method"], ())
+    if "calibration" in (summary.get("validation") or {}):
+        replaced = (plots.plot_predictions, plots.plot_residuals)
     pictures = []
     for plot, title, caption in _PICTURES:
-        style = {"svg.fonttype": "none", "svg.hashsalt": plot.__name__, "text.parse_math": False, "font.size": 10.5}
-        with mpl.style.context(["default", style]), warnings.catch_warnings(), suppress(NothingToDrawError):
-            warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser's fonts draw the text
-            if plot not in _REPLACED.get(summary["method"], ()):
-                pictures.append((title, caption, _svg(plot, model, title)))
-    return render_html(summary, "page.html", model._plot_data.drivers, pictures)
+        with suppress(NothingToDrawError):
+            if plot not in replaced:
+                pictures.append((title, caption, _drawn(plot, model, title)))
+    effects = [
+        (effect["name"], "", _drawn(partial(plots.plot_effect, name=effect["name"]), model, effect["name"]))
+        for effect in sorted(shared_effects(summary), key=_reach, reverse=True)[:_MOST_EFFECTS]
+    ]
+    return render_html(summary, "page.html", model._plot_data.drivers, pictures, effects)
+
+
+def _reach(effect: dict[str, Any]) -> float:
+    return float(np.ptp(effect["effects"] if "effects" in effect else effect["y"]))
+
+
+def _drawn(plot: Callable[..., Any], model: Any, title: str) -> str:
+    style = {"svg.fonttype": "none", "svg.hashsalt": title, "text.parse_math": False, "font.size": 10.5}
+    with mpl.style.context(["default", style]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser's fonts draw the text
+        return _svg(plot, model, title)
 
 
 def write_report(model: Any, path: str | os.PathLike[str]) -> None:

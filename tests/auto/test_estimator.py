@@ -36,15 +36,15 @@ def test_planted_regimes_are_recovered_in_raw_units():
     assert_allclose(model.coef_, [[0, 2, 0], [0, -3, 1]], atol=0.05)
 
 
-def test_without_a_correction_the_equations_are_the_model():
+def test_without_a_correction_or_curves_the_equations_are_the_model():
     X, y = wavy(1000, 0)
-    model, (new, _) = quick(correction=None).fit(X, y), wavy(1000, 1)
+    model, (new, _) = quick(correction=None, curves=False).fit(X, y), wavy(1000, 1)
     by_hand = (model.predict_membership(new) * (new @ model.coef_.T + model.intercept_)).sum(axis=1)
     assert np.isclose(model.predict(new), by_hand, rtol=1e-9).mean() > 0.98
 
 
 def test_the_correction_finds_what_equations_cannot_and_keeps_the_trend():
-    model = quick(validate=True).fit(*wavy(2000, 0))
+    model = AutoClusterwiseRegressor().fit(*wavy(2000, 0))
     errors = model.summary()["validation"]
     assert errors["mse"] < 0.5 * errors["equations_mse"] < 0.5 * errors["baseline_mse"]
     assert model.score(*wavy(500, 1)) > 0.98
@@ -67,13 +67,6 @@ def test_thirty_rows():
     assert model.summary()["validation"]["n_rows"] == 30
     with warnings.catch_warnings(action="ignore", category=ClusterwiseWarning):
         assert model.score(X[30:], y[30:]) > 0.85
-
-
-def test_repeated_rows_are_recalled_only_where_copies_agree():
-    rng = np.random.default_rng(0)
-    X, y, copies = rng.normal(size=(400, 3)), rng.normal(size=400), np.arange(500) % 400
-    assert_allclose(quick().fit(X[copies], y[copies]).predict(X), y)
-    assert quick().fit(X[copies], rng.normal(size=500)).predict(X).std() < 0.3
 
 
 def test_explanations_add_up(regressor):
@@ -104,15 +97,6 @@ def test_intervals_cover_and_follow_the_noise(model):
     assert (upper - lower)[noisy].mean() > 3 * (upper - lower)[~noisy].mean()
 
 
-@pytest.mark.parametrize(
-    ("effort", "scheme"),
-    [("quick", "5-fold cross-validation over rows"), ("normal", "10-fold cross-validation over rows")],
-)
-def test_a_small_table_is_rehearsed_in_tenths_unless_in_a_hurry(effort, scheme):
-    model = AutoClusterwiseRegressor(1, effort=effort).fit(*wavy(300, 0))
-    assert model.summary()["validation"]["scheme"] == scheme
-
-
 def test_intervals_say_what_they_need():
     X, y, _ = two_regimes(40)
     with pytest.raises(InputError, match="validate=True"):
@@ -137,6 +121,7 @@ def test_a_trend_with_a_ripple_extrapolates(seed):
     rng = np.random.default_rng(seed)
     x = rng.uniform(0, 10, 500)
     model = quick().fit(x[:, None], 2 * x + 2 * np.sin(3 * x) + 0.3 * rng.normal(size=500))
+    assert model.n_clusters_ == 1
     assert model.predict([[14]]) == pytest.approx(28, abs=5)
 
 

@@ -35,9 +35,10 @@ def test_names_units_workers_and_saving_change_nothing(estimator, tmp_path_facto
 def test_shuffling_the_held_out_targets_changes_no_prediction_of_them(estimator):
     X, y = table_for(estimator, 100, seed=1)
     shuffled = y.iloc[[*range(80), *range(99, 79, -1)]]
-    first, second = (
-        clone(estimator).fit(X, each, times=np.arange(100))._plot_data.unseen.values for each in (y, shuffled)
-    )
+    models = [clone(estimator).fit(X, each, times=np.arange(100)) for each in (y, shuffled)]
+    # The held rows are predicted by the form of model that is returned, which all the rows choose.
+    assert len({bool(model.summary().get("correction")) for model in models}) == 1
+    first, second = (model._plot_data.unseen.values for model in models)
     assert not np.array_equal(first[:, 0], second[:, 0])
     assert_array_equal(first[:, 1], second[:, 1])
 

@@ -7,7 +7,7 @@ from sklearn.utils import estimator_checks as checks
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import EVERY_ESTIMATOR, two_regimes, without_validation
 
-from clusterwise import PreclusteredRegressor
+from clusterwise import AutoClusterwiseClassifier, PreclusteredRegressor
 
 
 @pytest.mark.filterwarnings("ignore::clusterwise.ClusterwiseWarning")
@@ -30,6 +30,12 @@ def test_estimator_checks(estimator, check):
 def test_the_checks_that_interval_data_can_take(check):
     """The others fit random tables, whose columns are not pairs of bounds."""
     check("IntervalClusterwiseRegressor", EVERY_ESTIMATOR[-1])
+
+
+@pytest.mark.filterwarnings("ignore::clusterwise.ClusterwiseWarning")
+@parametrize_with_checks([AutoClusterwiseClassifier(effort="quick", validate=False)])
+def test_classifier_checks(estimator, check):
+    check(estimator)
 
 
 def test_grid_search_over_a_pipeline_reaches_the_default_parts():

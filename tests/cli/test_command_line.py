@@ -97,7 +97,7 @@ def test_help_loads_no_numerical_library():
 
 
 def test_the_default_method_gives_intervals_and_explanations(cli, table):
-    assert "the equations alone" in cli("fit", "data.csv", "--target", "cost", "--effort", "quick", "--out", "m.cw")[1]
+    assert "the readable model" in cli("fit", "data.csv", "--target", "cost", "--effort", "quick", "--out", "m.cw")[1]
     written = pd.read_csv(io.StringIO(cli("predict", "m.cw", "data.csv", "--interval", "0.9", "--explain")[1]))
     assert written["prediction"].between(written["lower"], written["upper"]).all()
     assert_allclose(written.filter(regex="baseline|contribution|correction").sum(axis=1), written["prediction"])

@@ -1,48 +1,69 @@
 """AutoClusterwiseRegressor."""
 
+from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from sklearn.utils import Tags
 
-from clusterwise._auto.gated import LEAST_CLUSTER_ROWS
+from clusterwise._auto.base import AutoPredictor
 from clusterwise._auto.hidden_classes import hidden_class_notes
-from clusterwise._auto.model import EFFORTS, Auto, Effort, fit_auto, refit_equations
-from clusterwise._base import arguments
+from clusterwise._auto.model import Auto
+from clusterwise._auto.request import candidate_losses, check_range, family_loss
+from clusterwise._base.dask import fits_dask, predicts_dask
 from clusterwise._base.regressor import TableRegressor
-from clusterwise._base.validation import HeldOut, Procedure
+from clusterwise._base.validation import HeldOut
 from clusterwise._core.notes import Note
+from clusterwise._core.types import Floats
 from clusterwise._data.chunks import Chunks
+from clusterwise._data.exposure import as_rates, read_exposure, with_exposure
+from clusterwise._data.frames import Frame
 from clusterwise._data.rows import Rows
 from clusterwise._data.statistics import TableStatistics
-from clusterwise._parts.model import Constant, Model
+from clusterwise._data.training import name_of, read_targets, training_rows
+from clusterwise._parts.links import LOG
+from clusterwise._parts.loss import Loss
 from clusterwise.exceptions import InputError
 
-MOST_CLUSTERS = 32
-_HELD_ROWS_IN_A_FOLD = 50
 
+class AutoClusterwiseRegressor(AutoPredictor, TableRegressor):
+    """Exact rules, an equation for each, shared curves, and a correction for what those leave.
 
-class AutoClusterwiseRegressor(TableRegressor):
-    """A few readable equations, and a correction for what they leave.
-
-        prediction(x) = sum_k membership_k(x) * equation_k(x) + correction(x)
+        link(prediction) = equation of the row's segment + curves + correction
 
     Parameters
     ----------
     n_clusters : "auto", int or range, default="auto"
-        From a range, the fewest clusters that do about as well as the best on held-out rows. "auto" is 1
-        to 8, and the most allowed is 32.
+        The numbers of segments allowed. "auto" is 1 to 8, and the most is 32.
     correction : "auto" or None, default="auto"
-        "auto" adds smoothers as far as they help on held-out rows; one of them stores training rows.
-        With None the equations are the whole model.
+        "auto" adds boosted trees and a small network, as far as they help on held rows. With None the rules, equations
+        and curves are the whole model.
+    curves : bool, default=True
+        With False there are no curves, tables or calendar effects, so `coef_` and `intercept_` are the readable model.
+    segments : dict, optional
+        Rules of your own by name, such as `{"young": "age < 30 and region in ('N', 'S')"}`. The first match wins, and
+        any other rows form a last segment.
+    rule_columns : list, optional
+        The columns that rules may use.
+    monotone : dict, optional
+        For a column, 1 if the prediction may only rise with it, or -1 if it may only fall.
+    family : {"gaussian", "poisson", "gamma", "tweedie"}, default="gaussian"
+        For measurements, counts, positive amounts, or amounts that are often 0. The last three have a log link.
+    power : float, default=1.5
+        Of the Tweedie family, between 1 and 2.
+    link : {"auto", "identity", "log"}, default="auto"
+        For the Gaussian family, "auto" takes the log where that clearly predicts better, unless `curves` is False.
     effort : {"quick", "normal", "thorough"}, default="normal"
         Trades time for accuracy.
     validate : bool, default=True
-        Also measure the error on held-out rows, for the summary and for `predict_interval`.
+        Also measure the error on held-out rows, and `stability_`.
+    cv : int, splitter or list of (train, test) rows, optional
+        The folds of that error.
     keep_wild : bool, default=False
         Fit cells such as 99999 as they are, where they would be taken for slips or for codes for a gap.
     random_state : int or None, default=0
+        It affects the correction and the validation. The readable model does not depend on it.
     n_jobs : int, default=-1
         Threads; -1 is one per core. The result does not depend on it.
 
@@ -50,55 +71,152 @@ class AutoClusterwiseRegressor(TableRegressor):
     ----------
     n_clusters_ : int
     labels_ : array of shape (n,)
-        Each training row's likeliest cluster. Clusters are numbered by falling size.
+        Each training row's segment. Segments are numbered by falling size.
     coef_, intercept_ : arrays of shapes (K, terms) and (K,)
-        The equations, in raw units. `term_names_` names the terms.
+        The equations, in raw units on the link's scale. `term_names_` names the terms.
+    stability_ : float or None
+        The mean adjusted Rand index between the segments and those of refits on 90% of the rows.
     """
 
-    _method = "auto"
     _title = "Clusterwise regression"
-    sample_rows = 200_000
+    _exposure: str | None = None
 
     def __init__(
         self,
         n_clusters: Any = "auto",
         *,
         correction: str | None = "auto",
+        curves: bool = True,
+        segments: Mapping[str, str] | None = None,
+        rule_columns: Any = None,
+        monotone: Mapping[Any, int] | None = None,
+        family: str = "gaussian",
+        power: float = 1.5,
+        link: str = "auto",
         effort: str = "normal",
         validate: bool = True,
+        cv: Any = None,
         keep_wild: bool = False,
         random_state: Any = 0,
         n_jobs: int | None = -1,
     ) -> None:
         self.n_clusters = n_clusters
         self.correction = correction
+        self.curves = curves
+        self.segments = segments
+        self.rule_columns = rule_columns
+        self.monotone = monotone
+        self.family = family
+        self.power = power
+        self.link = link
         self.effort = effort
         self.validate = validate
+        self.cv = cv
         self.keep_wild = keep_wild
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def _procedure(self, rows: Rows) -> Procedure:
-        sizes = arguments.cluster_counts(self.n_clusters, 8, len(rows), LEAST_CLUSTER_ROWS)
-        if max(sizes) > MOST_CLUSTERS:
-            raise InputError(f"{max(sizes)} clusters are too many; the largest number that works is {MOST_CLUSTERS}.")
-        corrected = arguments.one_of("correction", self.correction, ("auto", None)) is not None
-        effort = EFFORTS[arguments.one_of("effort", self.effort, EFFORTS)]
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.family != "gaussian" or self.link == "log"
+        return tags
 
-        def fit(own: Effort, train: Rows, rng: np.random.Generator) -> Model:
-            return Constant.if_flat(train) or fit_auto(train, sizes, own, corrected, rng, self.n_jobs)
+    @fits_dask
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, times: Any = None, exposure: Any = None
+    ) -> Self:
+        """Fit the model and, with `validate`, measure its error on held-out rows.
 
-        lighter = replace(effort, held_rows=_HELD_ROWS_IN_A_FOLD)
-        most_folds = 10 if corrected and self.effort != "quick" else 5
-        return Procedure(partial(fit, effort), partial(fit, lighter), most_folds)
+        Parameters
+        ----------
+        X : array or data frame of shape (n, p)
+            Numbers, text, categories and dates, with or without missing values.
+        y : array of shape (n,)
+        sample_weight : array of shape (n,), optional
+            A weight of 2 is the row twice, and a weight of 0 is the row left out.
+        groups : array of shape (n,), optional
+            Rows of one group are held out together, so that errors describe new groups.
+        times : array of shape (n,), optional
+            Numbers or dates. The latest rows are held out, so that errors describe the future.
+        exposure : array of shape (n,), optional
+            What y is a total over, such as years insured. The model is then of y per unit of exposure.
 
-    def _residual_notes(self, held: HeldOut, rng: np.random.Generator) -> list[Note]:
-        return hidden_class_notes(replace(held.rows, y=held.rows.y - held.predictions), rng)
+        Returns
+        -------
+        self
+        """
+        self._forget()
+        self._loss = family_loss(self.family, self.power, self.link)
+        self._exposure = None if exposure is None else name_of(exposure, "exposure")
+        targets, values = read_targets(y, type(self).__name__)
+        self._schema, given = training_rows(X, values, sample_weight, type(self).__name__, groups, times)
+        check_range(given, self._loss, targets[0])
+        given = with_exposure(given, exposure)
+        if not given.weight.any():
+            raise InputError("Every row has an exposure of 0; give at least one row an exposure.")
+        return self._fit_table(given, targets, self._procedure)
 
-    def _refit(self, chunks: Chunks, statistics: TableStatistics) -> str:
-        if isinstance(self._model, Auto):
-            self._model = refit_equations(self._model, chunks, statistics.sample)
-        return "The equations are fitted to all rows, and the smoothers store only rows of a sample."
+    def _completed(self, rows: Rows) -> Rows:
+        return as_rates(rows)
 
-    def check_refinable(self, grouped: bool = False) -> None:
-        """Any arguments will do. Groups matter only to the error on the sample."""
+    def _losses(self, rows: Rows) -> tuple[Loss, ...]:
+        return candidate_losses(self._loss, self.link == "auto" and bool(self.curves), rows)
+
+    def _inspect(self, rows: Rows, held: HeldOut | None, rng: np.random.Generator) -> list[Note]:
+        notes = super()._inspect(rows, held, rng)
+        if held is None or self._loss.family != "gaussian":
+            return notes
+        return [*hidden_class_notes(replace(held.rows, y=held.rows.y - held.predictions), rng), *notes]
+
+    @property
+    def _interval_root(self) -> float:
+        """The root that evens out the variance. For the gamma family the cube root also makes the errors symmetric."""
+        if not isinstance(self._model, Auto) or self._model.readable.link != LOG:
+            return 1.0
+        return max(1 - self._model.estimate.loss.power / 2, 1 / 3)
+
+    @property
+    def _subject(self) -> str:
+        target = self._results.targets[0]
+        return target if self._exposure is None else f"{target} / {self._exposure}"
+
+    def _summarise(self) -> dict[str, Any]:
+        return super()._summarise() | {"exposure": self._exposure}
+
+    def _with_target(self, rows: Rows, frame: Frame, data: dict[str, Any]) -> Rows:
+        if (data.get("exposure") is None) != (self._exposure is None):
+            raise InputError("Give refine an exposure if fit had one, and none otherwise.")
+        rows = super()._with_target(rows, frame, data)
+        check_range(rows, self._loss, self._results.targets[0])
+        return with_exposure(rows, data.get("exposure"))
+
+    def _screened_chunks(self, chunks: Chunks) -> tuple[Chunks, TableStatistics, list[Note]]:
+        chunks, statistics, notes = super()._screened_chunks(chunks)
+        if self._exposure is None:
+            return chunks, statistics, notes
+        return chunks.narrowed(as_rates), replace(statistics, sample=as_rates(statistics.sample)), notes
+
+    @predicts_dask
+    def predict(self, X: Any, exposure: Any = None) -> Floats:
+        """Predict (n,) from X alone: the total over an `exposure`, or without one the rate."""
+        encoded = self._encode(X)
+        return self._in_blocks(self._model.predict, encoded) * self._new_exposure(exposure, len(encoded))
+
+    @predicts_dask
+    def predict_interval(self, X: Any, coverage: float = 0.9, exposure: Any = None) -> Floats:
+        """Lower and upper limits (n, 2) that hold that share of new targets, wider where errors are larger.
+
+        They are conformal intervals from the errors on unseen rows, and wider for a new entity or a later date
+        where the training rows showed that those matter. They are for the total over `exposure`, by default 1.
+        """
+        encoded = self._encode(X)
+        exposure = self._new_exposure(exposure, len(encoded))
+        rows = replace(Rows.of_inputs(encoded), extras={"exposure": np.where(exposure > 0, exposure, 1)})
+        return self._conformal_limits(rows, coverage) * (exposure > 0)[:, None]
+
+    def _new_exposure(self, exposure: Any, n_rows: int) -> Floats:
+        if exposure is None:
+            return np.ones(n_rows)
+        if self._exposure is None:
+            raise InputError("The model was fitted without an exposure; give one to fit too, or none here.")
+        return read_exposure(exposure, n_rows)

@@ -173,7 +173,7 @@ class TableEstimator(BaseEstimator):
         draw = draw_from(
             given, self.sample_rows, seed, partial(as_fitted, schema=schema, targets=self._results.targets)
         )
-        if all(j in draw.crowded and schema.columns[j].levels for j in missed):
+        if missed and all(j in draw.crowded and schema.columns[j].levels for j in missed):
             return False
         sample, places = draw.finished([column.name for column in schema.used if column.levels])
         if schema.named:
@@ -214,7 +214,7 @@ class TableEstimator(BaseEstimator):
         X = self._schema.encode(frame, type(self).__name__, warn=False)
         weight = read_weights(weight, frame.n_rows)
         rows = self._with_target(Rows(X, np.zeros(len(X)), weight, self._schema.n_levels), frame, data)
-        return rows if weight.all() else rows[weight > 0]
+        return rows if rows.weight.all() else rows[rows.weight > 0]
 
     def _with_target(self, rows: Rows, frame: Frame, data: dict[str, Any]) -> Rows:
         return rows

@@ -6,18 +6,23 @@ import numpy as np
 
 from clusterwise._core.types import Floats
 from clusterwise._core.weighted import Scaling, quantiles
+from clusterwise._data.exposure import exposure_of
 from clusterwise._data.rows import Rows
+from clusterwise._parts.boosting import Boosting, Grower
 from clusterwise._parts.choice import advantage
 from clusterwise._parts.features import Features
-from clusterwise._parts.local_model import Points, Smooth
+from clusterwise._parts.smoothing import Points, Smooth
 from clusterwise._parts.splits import splits
-from clusterwise._parts.trees import Boosting
 
 _MOST_ROWS = 10_000
 _LEAST_ROWS_FOR_A_SPREAD = 60
-_MOST_FEATURES = 64
+_MOST_FEATURES = 32
 _LEAST_ROOT = 0.3  # of the typical one, so that no interval collapses
-_TREES = Boosting(rate=0.04, most_rounds=8, n_leaves=6, least_weight=12)
+_TREES = Boosting(rate=0.07, most_trees=120, n_leaves=6, least_rows=12)
+_N_FOLDS = 3
+# The shares of the errors at which their size is stored: enough to place any coverage without the errors themselves.
+_LEVELS = np.concatenate([np.linspace(0, 0.98, 99), 1 - np.geomspace(0.01, 1e-4, 7), [1.0]])
+_ROUNDED_UP = 1e-3  # so that no stored size is one row's error
 
 
 @dataclass(frozen=True)
@@ -42,33 +47,46 @@ def _relative_spread(excess: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Intervals:
-    """For one target. `scores` are the sizes of the unseen rows' errors over their spreads."""
+    """For one target, raised to the power `root`. That share (`levels`) of errors over spreads lies under each size."""
 
     spread: Spread | None
-    scores: Floats
-    weight: Floats
+    levels: Floats
+    sizes: Floats
+    n_errors: int
+    root: float = 1.0
 
     @classmethod
-    def fit(cls, unseen: Rows, predictions: Floats, rng: np.random.Generator) -> "Intervals":
+    def fit(cls, unseen: Rows, predictions: Floats, root: float, rng: np.random.Generator) -> "Intervals":
         kept = np.sort(rng.permutation(len(unseen))[:_MOST_ROWS])
-        sizes = np.abs(unseen.y - predictions)[kept]
-        spread, relative = _cross_fitted(replace(unseen[kept], y=predictions[kept], time=None), sizes, rng)
-        order = np.argsort(sizes / relative, kind="stable")
-        return cls(spread, (sizes / relative)[order], unseen.weight[kept][order])
+        errors = np.abs(_rooted(unseen.y, root) - _rooted(predictions, root))[kept]
+        spread, relative = _cross_fitted(replace(unseen[kept], y=predictions[kept], time=None), errors, rng)
+        sizes = (1 + _ROUNDED_UP) * quantiles(errors / relative, unseen.weight[kept], _LEVELS)
+        return cls(spread, _LEVELS, sizes, len(kept), root)
 
     @property
     def most_coverage(self) -> float:
-        return len(self.scores) / (len(self.scores) + 1)
+        return self.n_errors / (self.n_errors + 1)
 
     def __call__(self, X: Floats, predictions: Floats, coverage: float) -> Floats:
-        half = quantiles(self.scores, self.weight, coverage / self.most_coverage)
-        half = half * (1.0 if self.spread is None else self.spread(X, predictions))
-        return np.column_stack([predictions - half, predictions + half])
+        half = np.full(len(X), np.interp(coverage / self.most_coverage, self.levels, self.sizes))
+        if self.spread is not None:
+            half = half * self.spread(X, predictions)
+        centre = _rooted(predictions, self.root)
+        return _rooted(np.column_stack([centre - half, centre + half]), 1 / self.root)
 
 
-def intervals_by_target(unseen: Rows, predictions: Floats, rng: np.random.Generator) -> tuple[Intervals, ...]:
-    pairs = zip(unseen.Y.T, predictions.reshape(len(unseen), -1).T, strict=True)
-    return tuple(Intervals.fit(replace(unseen, y=y), predicted, rng) for y, predicted in pairs)
+def _rooted(values: Floats, power: float) -> Floats:
+    return values if power == 1 else np.maximum(values, 0) ** power
+
+
+def intervals_by_target(
+    unseen: Rows, predictions: Floats, root: float, rng: np.random.Generator
+) -> tuple[Intervals, ...]:
+    """With an exposure they are for the total, whose spread does not grow in step with it."""
+    exposure = exposure_of(unseen)
+    unseen = replace(unseen, weight=unseen.weight / exposure)
+    pairs = zip(unseen.Y.T * exposure, predictions.reshape(len(unseen), -1).T * exposure, strict=True)
+    return tuple(Intervals.fit(replace(unseen, y=y), predicted, root, rng) for y, predicted in pairs)
 
 
 def _cross_fitted(rows: Rows, sizes: Floats, rng: np.random.Generator) -> tuple[Spread | None, Floats]:
@@ -76,7 +94,7 @@ def _cross_fitted(rows: Rows, sizes: Floats, rng: np.random.Generator) -> tuple[
 
     The target of `rows` is the prediction, so the features know nothing of the errors.
     """
-    folds = splits(rows, np.inf, rng) if len(rows) >= _LEAST_ROWS_FOR_A_SPREAD else []
+    folds = splits(rows, np.inf, rng, _N_FOLDS) if len(rows) >= _LEAST_ROWS_FOR_A_SPREAD else []
     if len(folds) < 2 or not sizes.any():
         return None, np.ones(len(rows))
     features = Features.fit(rows)
@@ -87,14 +105,15 @@ def _cross_fitted(rows: Rows, sizes: Floats, rng: np.random.Generator) -> tuple[
         features = features[np.sort(np.argsort(-links, kind="stable")[:_MOST_FEATURES])]
     F = Spread(features, scaling, ()).inputs(rows.X, rows.y)
     excess = np.sqrt(sizes) / np.average(np.sqrt(sizes), weights=weight) - 1
-    members = []
+    start = np.zeros(len(rows))
+    grower = Grower(_TREES, Points(F, excess, weight, start), rng)
+    n_trees = grower.trial(folds, [start] * len(folds))[0]
+    if n_trees == 0:
+        return None, np.ones(len(rows))
+    members = [grower.grow(fold.train, start, n_trees) for fold in folds]
     held = np.zeros(len(rows))
-    train, test = (Points(F[part], excess[part], weight[part]) for part in (folds[0].train, folds[0].test))
-    trial = _TREES.trial(train, test, rng)
-    setting = int(np.argmin([test.error(column) for column in trial.predictions.T]))
-    for fold in folds:
-        members += _TREES.refit(Points(F[fold.train], excess[fold.train], weight[fold.train]), setting, [], rng)
-        held[fold.test] = members[-1].predict(F[fold.test])
+    for fold, member in zip(folds, members, strict=True):
+        held[fold.test] = member.predict(F[fold.test])
     if advantage((excess - held) ** 2, excess**2, weight) < 0.5:
         return None, np.ones(len(rows))
     return Spread(features, scaling, tuple(members)), _relative_spread(held)

@@ -14,6 +14,7 @@ from clusterwise._core.weighted import quantiles
 from clusterwise._core.words import listing
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Column
+from clusterwise._parts.model import Model
 from clusterwise._parts.splits import Split, splits
 from clusterwise._summary.results import Validation
 
@@ -99,6 +100,7 @@ def widened(limits: Floats, predictions: Floats, novelties: tuple[Novelty, ...],
 
 def validate_novelties(
     procedure: Procedure,
+    model: Model,
     rows: Rows,
     columns: list[Column],
     usual: HeldOut,
@@ -113,7 +115,7 @@ def validate_novelties(
     if entities is not None:
         log.info("Measuring the error on new entities")
         folds = _thinned(_entity_splits(rows, entities, rng), procedure.most_rows, rng)
-        held = _validated(procedure, rows, folds, rng, n_jobs)
+        held = _validated(procedure, model, rows, folds, rng, n_jobs)
         names = listing((columns[j].name for j in entities.columns), 4)
         errors["new_entities"] = replace(held.errors, scheme=f"rows with the same {names} held out together")
         novelties.append(_new_entities(rows, entities, folds, held))
@@ -123,7 +125,7 @@ def validate_novelties(
         folds = _thinned(folds, procedure.most_rows, rng)
         dates = rows.X[:, column]
         days = np.concatenate([dates[fold.test] - dates[fold.train].max() for fold in folds])
-        held = _validated(procedure, rows, folds, rng, n_jobs)
+        held = _validated(procedure, model, rows, folds, rng, n_jobs)
         scheme = f"up to {np.ceil(days.max()):,.0f} days ahead in {columns[column].name!r}, from earlier rows"
         errors["later_dates"] = replace(held.errors, scheme=scheme)
         novelties.append(_later_dates(column, columns[column].high, days, held))
@@ -150,10 +152,11 @@ def _forward_splits(dates: Floats) -> list[Split]:
 
 
 def _validated(
-    procedure: Procedure, rows: Rows, folds: list[Split], rng: np.random.Generator, n_jobs: int | None
+    procedure: Procedure, model: Model, rows: Rows, folds: list[Split], rng: np.random.Generator, n_jobs: int | None
 ) -> HeldOut:
     jobs = zip(folds, rng.spawn(len(folds)), strict=True)
-    return held_out(rows, folds, parallel_map(lambda job: predict_fold(procedure, rows, *job), jobs, n_jobs))
+    by_fold = parallel_map(lambda job: model.in_own_form(predict_fold(procedure, rows, *job)), jobs, n_jobs)
+    return held_out(procedure, rows, folds, by_fold)
 
 
 def _errors(held: HeldOut) -> Floats:

@@ -13,6 +13,7 @@ import clusterwise
 from clusterwise._cli.cluster import cluster
 from clusterwise._cli.compare import compare
 from clusterwise._cli.console import note
+from clusterwise._cli.explain import explain
 from clusterwise._cli.export import export
 from clusterwise._cli.fit import fit
 from clusterwise._cli.options import Showing
@@ -32,7 +33,7 @@ def show(model: Path, /, *, showing: Showing = Showing()) -> None:
 
 
 app = App(name="clusterwise", help=clusterwise.__doc__, version=clusterwise.__version__)
-_COMMANDS: list[Callable[..., None]] = [fit, predict, show, cluster, compare, export]
+_COMMANDS: list[Callable[..., None]] = [fit, predict, explain, show, cluster, compare, export]
 for position, command in enumerate(_COMMANDS):
     app.command(command, sort_key=position)
 

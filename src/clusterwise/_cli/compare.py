@@ -1,6 +1,7 @@
 """clusterwise compare."""
 
 from pathlib import Path
+from typing import Literal
 
 import clusterwise
 from clusterwise._cli.console import about, progress
@@ -14,6 +15,9 @@ def compare(
     *,
     target: str,
     methods: Columns = (),
+    family: Literal["gaussian", "poisson", "gamma", "tweedie", "binomial"] | None = None,
+    power: float = 1.5,
+    exposure: str | None = None,
     folds: int = 5,
     repeats: int = 2,
     group: str | None = None,
@@ -32,7 +36,13 @@ def compare(
         The column to predict.
     methods
         Some of linear, tree, boosting, auto, equations (auto without its correction), cplr, clusterwise and
-        latent. By default, all.
+        latent. By default all, or the first five with a family.
+    family
+        The loss that methods are fitted and judged by. By default gaussian, or binomial for a target with two values.
+    power
+        Of the Tweedie family.
+    exposure
+        A column that the target is a total over, such as years insured.
     folds
         The number of folds.
     repeats
@@ -48,8 +58,11 @@ def compare(
     names = [name.strip() for value in methods for name in value.split(",")] or None
     with progress(), about(data):
         table = reading.read(data)
-        job = Job(None, table, (target,), inputs, {"groups": group, "times": time}, {})
+        roles = {"groups": group, "times": time, "exposure": exposure}
+        given = {name: value for name, value in {"family": family, "exposure": exposure}.items() if value}
+        job = Job(None, table, (target,), inputs, roles, given).classifying_if_binary()
         with noting(table):
             arguments = job.arguments([table.find(target)])
+        arguments |= {"family": (family or "gaussian") if job.model is None else "binomial", "power": power}
         result = clusterwise.compare(**arguments, methods=names, n_folds=folds, n_repeats=repeats, **inputs.settings)
     print(result.to_json() if json else result.to_text())

@@ -25,6 +25,7 @@ def fit(
     inputs: Inputs = Inputs(),
     showing: Showing = Showing(),
     auto: methods.AutoOptions = methods.AutoOptions(),
+    family: methods.FamilyOptions = methods.FamilyOptions(),
     folds: methods.FoldOptions = methods.FoldOptions(),
     partition: methods.PartitionOptions = methods.PartitionOptions(),
     allocation: methods.AllocationOptions = methods.AllocationOptions(),
@@ -55,13 +56,15 @@ def fit(
     """
     inputs.check()
     showing.check(data, out)
-    given = methods.chosen_options(method, [auto, folds, partition, allocation, latent, curves, intervals, blocks])
+    given = methods.chosen_options(
+        method, [auto, family, folds, partition, allocation, latent, curves, intervals, blocks]
+    )
     if bool(target) == bool(latent.formula and not latent.formula.lstrip().startswith("~") and "~" in latent.formula):
         raise InputError("Name the column to predict once: with --target, or on the left of --formula.")
     model = methods.build_estimator(method, counts("--clusters", clusters), given)
     model.set_params(**inputs.settings)
     with progress(), about(data):
         job_of = partial(Job, model, target=target, options=inputs, roles={"groups": group, "times": time}, given=given)
-        scale.fit(model, data, reading, method, job_of, group is not None, inputs.seed)
+        model = scale.fit(model, data, reading, method, job_of, group is not None, inputs.seed)
     model.metadata_ |= {"group": model.summary().get("group_column") or group, "trials": latent.trials}
     showing.show(model, out)

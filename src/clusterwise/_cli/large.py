@@ -42,7 +42,8 @@ class Scale:
         job_of: Callable[["Table"], Job],
         grouped: bool,
         seed: int,
-    ) -> None:
+    ) -> Any:
+        """Returns the fitted model, which is a classifier in place of `model` where the target asks for one."""
         from clusterwise.files import fits_in_memory, is_parquet, sample_table
 
         if self.sample_rows is not None and self.sample_rows < 100:
@@ -62,6 +63,9 @@ class Scale:
                     nominal=lambda piece: job_of(piece).nominal_columns(),
                 )
             job = job_of(table if streams else reading.read(data))
+            if method == "auto":
+                job = job.classifying_if_binary()
+                model = job.model
             partial_table = streams and n_rows > len(job.table.cells)
             if partial_table and (empty := table.empty_names):
                 note(f"Note: Left out {', '.join(empty)}, with no value in any row that is used.")
@@ -79,6 +83,7 @@ class Scale:
                 model.refine(clusterwise.Stream(pieces, on_dask=self.scheduler is not None and is_parquet(data)))
                 if left_out := n_rows - model.summary()["n_rows"]:
                     note(f"Note: Left out {left_out:,} of {n_rows:,} rows, which lack a usable target or a weight.")
+        return model
 
     @contextmanager
     def _cluster(self) -> Iterator[None]:

@@ -1,5 +1,6 @@
 """The options that belong to one method, and the estimator that they make."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -31,7 +32,32 @@ class AutoOptions(MethodOptions):
     effort: Literal["quick", "normal", "thorough"] = "normal"
     """Trades time for accuracy."""
     correction: Literal["auto", "none"] = "auto"
-    """With none, the equations are the whole model."""
+    """With none, the rules, equations and curves are the whole model."""
+    curves: bool = True
+    """With --no-curves, there are only rules and equations."""
+    exposure: str | None = None
+    """A column that the target is a total over, such as years insured."""
+    power: float = 1.5
+    """Of the Tweedie family, between 1 and 2."""
+    monotone: Columns = ()
+    """COLUMN=1 if the prediction may only rise with it, or COLUMN=-1 if it may only fall."""
+    segments: Annotated[Columns, Parameter(name=["--segment", "--segments"])] = ()
+    """NAME=RULE, such as "young=age < 30", once for each segment of your own. The first match wins."""
+    rule_columns: Columns = ()
+    """The columns that rules may use."""
+
+
+@Parameter(name="*", group="With --method auto or latent")
+@dataclass(frozen=True)
+class FamilyOptions(MethodOptions):
+    methods: ClassVar = ("auto", "latent")
+    family: str | None = None
+    """The target's distribution: gaussian, poisson, gamma or binomial, and for auto also tweedie. By default gaussian,
+    but auto classifies a target with two values. For latent also student_t, censored, negative_binomial,
+    zero_inflated_poisson, zero_inflated_negative_binomial, bernoulli, multinomial, ordinal or conditional_logit, and
+    several targets can each have one, with commas between."""
+    link: Literal["auto", "identity", "log", "inverse", "logit", "probit", "cloglog"] | None = None
+    """In place of the family's own. The method auto takes identity or log."""
 
 
 @Parameter(name="*", group="With --method clusterwise, functional, interval or multiblock")
@@ -65,7 +91,7 @@ class PartitionOptions(MethodOptions):
 @Parameter(name="*", group="Validation")
 @dataclass(frozen=True)
 class FoldOptions(MethodOptions):
-    methods: ClassVar = (*_PARTITIONS, "cplr", "latent")
+    methods: ClassVar = ("auto", *_PARTITIONS, "cplr", "latent")
     cv: int | None = None
     """The number of folds, for the error on unseen rows and for every choice that is made on held rows."""
 
@@ -88,12 +114,6 @@ class LatentOptions(MethodOptions):
     methods: ClassVar = ("latent",)
     formula: str | None = None
     """As in R, such as "y ~ x + I(x^2) | subject". It replaces --target and --features."""
-    family: str = "gaussian"
-    """The distribution of the target within a class: gaussian, student_t, censored, gamma, poisson,
-    negative_binomial, zero_inflated_poisson, zero_inflated_negative_binomial, binomial, bernoulli, multinomial,
-    ordinal or conditional_logit. Several targets can each have one, with commas between."""
-    link: Literal["identity", "log", "inverse", "logit", "probit", "cloglog"] | None = None
-    """In place of the family's own."""
     levels: str | None = None
     """For the ordinal family, the target's levels from the lowest up, such as low,middle,high."""
     limits: str | None = None
@@ -202,9 +222,13 @@ def build_estimator(method: str, n_clusters: int | range | str, given: dict[str,
         raise InputError(f"--local-model {given['local_model']} has no components; choose pcr, pls or sparse_pls.")
     if "alpha" in given and "penalty" not in given:
         raise InputError("--alpha is the strength of a penalty; add --penalty ridge or lasso.")
+    if "power" in given and given.get("family") != "tweedie":
+        raise InputError("--power needs --family tweedie.")
     if "gamma" in given and given.get("block_method") != "mbregular":
         raise InputError("--gamma needs --block-method mbregular.")
     estimator = getattr(clusterwise, _ESTIMATORS[method])(n_clusters=n_clusters)
+    if method == "auto" and given.get("family") == "binomial":  # the job turns to the classifier
+        given = {name: value for name, value in given.items() if name != "family"}
     if method == "latent":
         given = _with_family(given)
     for name in given.keys() - _ABOUT_COLUMNS:
@@ -247,6 +271,18 @@ def _constraints(values: Sequence[str]) -> dict[str, list[str]]:
     return constraints
 
 
+def _segments(values: Sequence[str]) -> dict[str, str]:
+    segments = {}
+    for value in values:
+        found = re.fullmatch(r"([^=<>!]+)=([^=].*)", value, re.DOTALL)
+        if found is None or found[1].strip() in segments:
+            raise InputError(
+                f"--segment must be NAME=RULE with a name of its own, such as 'young=age < 30', not {value!r}."
+            )
+        segments[found[1].strip()] = found[2].strip()
+    return segments
+
+
 def _strength(text: str) -> float | str:
     try:
         return text if text == "cv" else float(text)
@@ -269,6 +305,9 @@ _ESTIMATORS = {
 }
 # These wait for the table.
 _ABOUT_COLUMNS = {
+    "exposure",
+    "monotone",
+    "rule_columns",
     "features",
     "shared",
     "concomitant",
@@ -294,6 +333,7 @@ _ARGUMENTS = {
 _CONVERTERS: dict[str, Callable[[Any], Any]] = {
     "alpha": _strength,
     "constraint": _constraints,
+    "segments": _segments,
     "correction": lambda _: None,
     "global_components": lambda _: "global",
     "unscaled_blocks": lambda _: False,

@@ -35,6 +35,8 @@ def predict(
 ) -> None:
     """Write a table's columns, then each row's prediction and cluster.
 
+    A classifier adds the probability of its second label, and a model with an exposure adds the rate.
+
     Parameters
     ----------
     model
@@ -47,7 +49,7 @@ def predict(
     interval
         Add lower and upper limits with this coverage, such as 0.9.
     explain
-        Add a baseline, each input's contribution and the correction, which sum to the prediction.
+        Add a baseline, each input's contribution and the correction, which sum to the prediction, probability or rate.
     memberships
         Add each cluster's membership.
     per_cluster
@@ -72,6 +74,8 @@ def predict(
     targets = summary.get("targets", [])
     if not targets and (interval or explain or per_cluster):
         raise InputError(f"{model} is a clustering, and has no prediction to bound, explain or give per cluster.")
+    if interval and "classes" in summary:
+        raise InputError(f"{model} is a classifier, so it gives a probability in place of an interval.")
     if seen_groups and (summary["method"] != "latent" or not estimator.metadata_.get("group") or explain):
         raise InputError("--seen-groups needs a latent class model that was fitted with groups, and no --explain.")
 
@@ -82,8 +86,16 @@ def predict(
         group = table.find(estimator.metadata_["group"]) if seen_groups else None
         given = {"groups": table.frame([group], [group])[group]} if group else {}
         shares = estimator.predict_membership(X, **given)
+        if summary.get("exposure") in table.names:
+            given = {"exposure": table.numbers(summary["exposure"])}
+        elif summary.get("exposure") and not sizes:
+            note(f"Note: The table has no column {summary['exposure']!r}, so each prediction is for one unit of it.")
         added = _by_target("prediction", targets, estimator.predict(X, **given)) if targets else {}
         added["cluster"] = shares.argmax(axis=1)
+        if "classes" in summary:
+            added["probability"] = estimator.predict_proba(X)[:, 1]
+        if "exposure" in given:
+            added["rate"] = estimator.predict(X)
         if interval is not None:
             if summary.get("family") == "binomial":
                 counted = trials or estimator.metadata_.get("trials")

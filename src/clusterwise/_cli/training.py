@@ -7,6 +7,7 @@ from functools import partial
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
+import clusterwise
 from clusterwise import InputError
 from clusterwise._cli.console import note
 from clusterwise._cli.options import Inputs, find_columns, model_inputs
@@ -35,6 +36,26 @@ class Job:
     given: dict[str, Any]
     quiet: bool = False
     columns: list[dict[str, Any]] | None = None
+    has_text_classes: bool = False
+
+    def classifying_if_binary(self) -> "Job":
+        """With a classifier for a target of two values, unless the options ask for a regression."""
+        name = self.target_columns()[0]
+        is_asked = self.given.get("family") == "binomial"
+        for_regression = sorted(self.given.keys() & {"family", "link", "exposure"})
+        if is_asked and self.given.keys() & {"link", "exposure"}:
+            raise InputError("--family binomial takes neither --link nor --exposure with --method auto.")
+        if for_regression and not is_asked:
+            return self
+        is_known = ~self.table.gaps(name)
+        is_text = self.table.frame([name]).select_dtypes("number").empty
+        values = self.table.frame([name], [name] if is_text else [])[name][is_known]
+        if values.nunique() != 2 and not is_asked:
+            return self
+        classifier = clusterwise.AutoClusterwiseClassifier()
+        if self.model is not None:
+            classifier.set_params(**{key: getattr(self.model, key) for key in classifier.get_params()})
+        return replace(self, model=classifier, has_text_classes=is_text)
 
     def target_columns(self) -> list[str]:
         """Those that --target or the left side of a formula names."""
@@ -77,6 +98,8 @@ class Job:
             return pd.DataFrame(all_or_faults({name: partial(read_target, name) for name in targets}))
 
         def read_target(name: str) -> Any:
+            if self.has_text_classes:
+                return table.frame([name], [name])[name].astype(object).where(~table.gaps(name), "")
             return table.frame([name], [name])[name] if name in labelled else table.numbers(name)
 
         def read_inputs() -> pd.DataFrame:
@@ -85,6 +108,8 @@ class Job:
             return options.frame(table, taken, only) if self.columns is None else model_inputs(table, self.columns)
 
         def read_role(role: str, name: str) -> pd.Series:
+            if role == "exposure":
+                return pd.Series(table.numbers(name), table.cells.index, name=name)
             return table.frame([name], nominal=[name] if role in ("groups", "choice_sets") else [])[name]
 
         readers: dict[str, Any] = {"y": read_targets, "X": read_inputs, "weight": partial(options.weights, table)}
@@ -106,6 +131,7 @@ class Job:
 def fit_arguments(method: str, job: Job) -> dict[str, Any]:
     """Also gives the model those of its own arguments that name columns."""
     special = {
+        "auto": _auto,
         "cluster": _cluster,
         "latent": _latent,
         "functional": _functional,
@@ -113,6 +139,21 @@ def fit_arguments(method: str, job: Job) -> dict[str, Any]:
         "multiblock": _multiblock,
     }
     return special[method](job) if method in special else job.arguments(find_columns(job.table, job.target))
+
+
+def _auto(job: Job) -> dict[str, Any]:
+    table = job.table
+    if "rule_columns" in job.given:
+        job.model.set_params(rule_columns=find_columns(table, job.given["rule_columns"]))
+    if "monotone" in job.given:
+        items = [item for value in job.given["monotone"] for item in re.split(r"(?<=1),", value)]
+        found = [re.fullmatch(r"(.+)[=:]\s*([+-]?1)", item.strip()) for item in items]
+        signs = {table.find(each[1].strip()): int(each[2]) for each in found if each}
+        if not all(found):
+            raise InputError(f"--monotone must be COLUMN=1 or COLUMN=-1, not {items[found.index(None)]!r}.")
+        job.model.set_params(monotone=signs)
+    job = replace(job, roles={**job.roles, "exposure": job.given.get("exposure")})
+    return job.arguments(find_columns(table, job.target))
 
 
 def _cluster(job: Job) -> dict[str, Any]:

@@ -137,6 +137,11 @@ class Chunks:
 
     results: Callable[[Callable[[Any], Any]], list[Any]]
 
+    @classmethod
+    def of(cls, rows: Any) -> "Chunks":
+        """Rows that are in memory, as one chunk."""
+        return cls(lambda function: [function(rows)])
+
     def total(self, function: Callable[[Any], Any]) -> Any:
         return reduce(operator.add, self.results(function))
 

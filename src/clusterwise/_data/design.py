@@ -66,6 +66,35 @@ class Design:
         own = (self.level < 0) & (self.column < len(means))
         return replace(self, fill=np.where(own, np.append(means, np.zeros(len(self.derived)))[self.column], self.fill))
 
+    def shares(self, column: int) -> Floats:
+        """Of the known levels of a nominal column."""
+        shares = np.zeros(len(self.known[column]))
+        own = self.column == column
+        shares[np.searchsorted(self.known[column], self.level[own])] = self.fill[own]
+        shares[self.known[column] == self.reference[column]] = 1 - shares.sum()
+        return shares
+
+    def column_means(self) -> Floats:
+        """What fills each column's gaps, or NaN for a nominal one."""
+        means = np.full(len(self.reference), np.nan)
+        means[self.column[self.level < 0]] = self.fill[self.level < 0]
+        return means
+
+    def times(self, X: Floats, coef: Floats) -> Floats:
+        """The design matrix times `coef` (d, K), without a column for each level."""
+        used = coef.any(axis=1)
+        numbers = np.flatnonzero(used & (self.level < 0))
+        values = _extended(X, self.derived)[:, self.column[numbers]]
+        product = np.where(np.isnan(values), self.fill[numbers], values) @ coef[numbers]
+        for j in np.unique(self.column[used & (self.level >= 0)]).tolist():
+            own = self.column == j
+            known = self.known[j]
+            effects = np.tile(self.fill[own] @ coef[own], (known[-1] + 2, 1))
+            effects[known] = 0
+            effects[self.level[own]] = coef[own]
+            product += effects[np.fmin(X[:, j], known[-1] + 1).astype(np.int64)]
+        return product
+
     def columns(self, used: list[Column]) -> list[Column]:
         """What `column` points into."""
         return [*used, *(Column(each.name, "number", high=np.inf) for each in self.derived)]

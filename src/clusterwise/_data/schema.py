@@ -125,7 +125,7 @@ class Schema:
 def _infer(name: str, cells: Cells, present: Mask) -> Column:
     if cells.text is None:
         return _numeric_column(name, _numbers(name, cells, cells.is_date)[present], cells.is_date)
-    if not cells.is_categorical:
+    if not cells.is_categorical and not spelling.are_words(cells.text):
         if dates.looks_like_dates(cells.text):
             dates.check_short_months(name, cells.text)
             column = _numeric_column(name, dates.require_dates(name, cells.text)[present], is_date=True)
@@ -164,9 +164,11 @@ def _nominal_column(name: str, text: pd.Series, declared: bool, order: tuple[str
         note = f"Column {name!r} is left out: with a new value in nearly every row, it is an identifier or free text."
         return Column(name, "unused", note=note)
     note = ""
-    numeral = ~np.isnan(spelling.spelled_numbers(spelling.tidy(counts.index.to_series())))
-    if not declared and counts[numeral].sum() > counts[~numeral].sum() > 0:
-        note = f"Column {name!r} mixes numbers with words such as {counts.index[~numeral][0]!r}, so it is nominal."
+    labels = spelling.tidy(counts.index.to_series())
+    if not declared and not spelling.are_words(labels):
+        numeral = ~np.isnan(spelling.spelled_numbers(labels))
+        if counts[numeral].sum() > counts[~numeral].sum() > 0:
+            note = f"Column {name!r} mixes numbers with words such as {counts.index[~numeral][0]!r}, so it is nominal."
     if len(counts) > MAX_LEVELS:
         note = (
             f"Column {name!r} has {count(len(counts), 'level')}; all but the {MAX_LEVELS:,} commonest "

@@ -47,6 +47,15 @@ def gaps(text: pd.Series) -> Mask:
     return matches(text, f"(?i:{_GAP})")
 
 
+def are_words(text: pd.Series) -> bool:
+    """Whether some cell is a plain word and none has a digit. Such a column is spared the long search for numbers."""
+    if matches(text, r"(?s:.*\pN.*)").any():
+        return False
+    return bool(
+        (matches(text, r"(?s:.*\pL.*)") & ~matches(text, f"(?i:{_GAP}|true|false|[+-]?inf|[+-]?infinity)")).any()
+    )
+
+
 def is_gap(cell: str) -> bool:
     return re.fullmatch(_GAP, cell.strip(), re.IGNORECASE) is not None
 
@@ -238,5 +247,8 @@ def numbers_if_any(
 def in_natural_order(labels: Iterable[str]) -> list[str]:
     """By value if all are numerals, and otherwise by spelling."""
     ordered = sorted(labels)
-    values = spelled_numbers(tidy(pd.Series(ordered, dtype=object)))
+    text = tidy(pd.Series(ordered, dtype=object))
+    if are_words(text):
+        return ordered
+    values = spelled_numbers(text)
     return ordered if np.isnan(values).any() else [ordered[at] for at in np.argsort(values, kind="stable")]

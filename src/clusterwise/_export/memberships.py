@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from clusterwise._auto.gate import Gate
+from clusterwise._auto.gated.equations import Gate
 from clusterwise._core.types import Floats
 from clusterwise._cplr.attributes import FARTHEST, LEAST_MEMBERSHIP, MOST_CLASSES_PER_ROW, AttributeMixture
 from clusterwise._data.space import GAP_FLAG, Space
-from clusterwise._export.program import Expression, cases, clipped, filled, total
+from clusterwise._export.program import Expression, broken_line, cases, clipped, filled, total
 from clusterwise._export.terms import ExportedTerms
 from clusterwise._parts.allocation.logit import Logit
 from clusterwise._parts.allocation.nearness import Nearness, Vote
@@ -68,15 +68,7 @@ def _feature(part: Curve | Gap | Lookup, terms: ExportedTerms) -> Expression:
         return terms.table(part.column, part.table[:-1], part.table[-1])
     if isinstance(part, Gap):
         return "-", _flag(("missing", terms.value(part.column))), part.share
-    value = terms.value(part.column)
-    knots = part.knots.tolist()
-    heights = part.heights.tolist()
-    slopes = (np.diff(heights) / np.diff(knots)).tolist()
-    pieces = [
-        (("<", value, knots[i + 1]), ("+", heights[i], ("*", slope, ("-", value, knots[i]))))
-        for i, slope in enumerate(slopes)
-    ]
-    return cases([(("missing", value), part.fill), (("<", value, knots[0]), heights[0]), *pieces], heights[-1])
+    return broken_line(terms.value(part.column), part.knots.tolist(), part.heights.tolist(), part.fill)
 
 
 def _mixture(mixture: AttributeMixture, terms: ExportedTerms) -> list[Expression]:

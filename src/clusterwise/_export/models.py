@@ -4,10 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from clusterwise._auto.gated.model import Gated
 from clusterwise._auto.model import Auto
 from clusterwise._cplr.bayesian_search import Clustering
 from clusterwise._cplr.model import Preclustered
 from clusterwise._data.space import Space
+from clusterwise._export import readable
 from clusterwise._export.latent import class_means
 from clusterwise._export.memberships import memberships, nearness_scores
 from clusterwise._export.program import Expression, Program, cases, clipped, total
@@ -26,6 +28,13 @@ def program_of(estimator: Any) -> Program:
     program = Program()
     summary = estimator.summary()
     terms = ExportedTerms(program, estimator._schema.used, strict=summary["method"] == "functional")
+    if isinstance(model, Auto):
+        segment = readable.segment(model.readable, terms)
+        prediction = readable.mean(model.readable, readable.score(model.readable, segment, terms), terms)
+        shares = _chosen(segment, len(model.rules))
+        program.outputs = {"prediction": prediction, "cluster": segment}
+        program.outputs |= {f"membership_{k}": share for k, share in enumerate(shares)}
+        return program
     shares = _memberships(model, terms)
     cluster = program.best(shares)
     if isinstance(model, Model):
@@ -39,7 +48,7 @@ def program_of(estimator: Any) -> Program:
             )
             value = (
                 clipped(value, model.equation_bounds.low, model.equation_bounds.high)
-                if isinstance(model, Auto)
+                if isinstance(model, Gated)
                 else value
             )
             program.outputs["prediction" if len(summary["targets"]) == 1 else f"prediction_{target}"] = value
@@ -53,8 +62,8 @@ def _chosen(cluster: Expression, n_clusters: int) -> list[Expression]:
 
 def _memberships(model: Any, terms: ExportedTerms) -> list[Expression]:
     match model:
-        case Auto():
-            return memberships(model.readable.gate, terms) if len(model.readable) > 1 else [1.0]
+        case Gated():
+            return memberships(model.readable.gate, terms) if len(model.equations) > 1 else [1.0]
         case Preclustered():
             return memberships(model.allocation, terms) if len(model.fits) > 1 else [1.0]
         case Partitioned():

@@ -62,6 +62,15 @@ def clipped(value: Expression, low: float | None, high: float | None) -> Express
     return cases(limits, value)
 
 
+def broken_line(value: Expression, x: Sequence[float], y: Sequence[float], gap: float) -> Expression:
+    """Through the points (x, y), and flat beyond them."""
+    pieces = [
+        (("<", value, x[i + 1]), ("+", y[i], ("*", (y[i + 1] - y[i]) / (x[i + 1] - x[i]), ("-", value, x[i]))))
+        for i in range(len(x) - 1)
+    ]
+    return cases([(("missing", value), gap), (("<", value, x[0]), y[0]), *pieces], y[-1])
+
+
 def steps_in(expression: Expression) -> set[str]:
     if not isinstance(expression, tuple):
         return set()

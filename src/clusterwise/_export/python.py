@@ -41,6 +41,10 @@ def _fill(value, otherwise):
     return otherwise if _missing(value) else value
 
 
+def _floor(value):
+    return value // 1
+
+
 def _table(code, values, otherwise):
     return otherwise if _missing(code) else values[code]
 """
@@ -64,11 +68,11 @@ def _python(expression: Expression) -> str:
                 for test, value in zip(parts[::2], parts[1::2], strict=True)
             )
             return f"({''.join(branches)}{_python(otherwise)})"
-        case ("+" | "-" | "*" | "/" | "^" | "<" | ">" | ">=" | "=" | "all" as sign, *parts):
+        case ("+" | "-" | "*" | "/" | "^" | "<" | ">" | ">=" | "=" | "all" | "any" as sign, *parts):
             return "({})".format(
-                f" { {'all': 'and', '=': '==', '^': '**'}.get(sign, sign) } ".join(map(_python, parts))
+                f" { {'all': 'and', 'any': 'or', '=': '==', '^': '**'}.get(sign, sign) } ".join(map(_python, parts))
             )
-    function = "_" * (expression[0] in ("missing", "fill", "table")) + expression[0]
+    function = "_" * (expression[0] in ("missing", "fill", "table", "floor")) + expression[0]
     return f"{function}({', '.join(map(_python, expression[1:]))})"
 
 

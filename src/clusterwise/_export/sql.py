@@ -91,8 +91,8 @@ def _sql(expression: Expression) -> str:
                 f"WHEN {_sql(test)} THEN {_sql(value)}" for test, value in zip(parts[::2], parts[1::2], strict=True)
             )
             return f"CASE {branches} ELSE {_sql(otherwise)} END"
-        case ("+" | "-" | "*" | "/" | "<" | ">" | ">=" | "=" | "all" as sign, *parts):
-            return "({})".format(f" {'AND' if sign == 'all' else sign} ".join(map(_sql, parts)))
+        case ("+" | "-" | "*" | "/" | "<" | ">" | ">=" | "=" | "all" | "any" as sign, *parts):
+            return "({})".format(f" { {'all': 'AND', 'any': 'OR'}.get(sign, sign) } ".join(map(_sql, parts)))
     function = {"fill": "COALESCE", "log": "LN", "^": "POWER"}.get(expression[0], expression[0].upper())
     return f"{function}({', '.join(map(_sql, expression[1:]))})"
 

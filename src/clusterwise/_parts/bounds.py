@@ -33,11 +33,9 @@ class Bounds:
             if_it_helps(span[1], np.minimum(predictions, span[1])),
         )
 
-    def widened_to(self, low: float, high: float) -> "Bounds":
-        return Bounds(
-            None if self.low is None else min(self.low, float(low)),
-            None if self.high is None else max(self.high, float(high)),
-        )
+    @property
+    def is_open(self) -> bool:
+        return self.low is None and self.high is None
 
     def __call__(self, predictions: Floats) -> Floats:
         low = -np.inf if self.low is None else self.low

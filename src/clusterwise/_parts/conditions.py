@@ -3,14 +3,16 @@
 import math
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
-from clusterwise._core.types import Floats, Mask
+from clusterwise._core.types import Floats, Integers, Mask
 
-Operator = Literal["<=", "<", ">", ">=", "in", "not in", "missing"]
+Operator = Literal["<=", "<", ">", ">=", "in", "not in", "missing", "not missing"]
+_PAIRS: list[tuple[Operator, Operator]] = [("<=", ">"), ("<", ">="), ("in", "not in"), ("missing", "not missing")]
+_OPPOSITE = {**dict(_PAIRS), **{second: first for first, second in _PAIRS}}
 _COMPARISONS = {"<=": operator.le, "<": operator.lt, ">": operator.gt, ">=": operator.ge}
 
 
@@ -29,13 +31,16 @@ class Condition:
 
     def holds(self, X: Floats) -> Mask:
         values = X[:, self.column]
-        if self.operator == "missing":
-            known = np.zeros(len(X), dtype=bool)
+        if self.operator in ("missing", "not missing"):
+            known = np.full(len(X), self.operator == "not missing")
         elif self.operator in _COMPARISONS:
             known = _COMPARISONS[self.operator](values, self.threshold)
         else:
             known = np.isin(values, self.levels, invert=self.operator == "not in")
         return np.where(np.isnan(values), self.takes_gaps, known)
+
+    def negated(self) -> "Condition":
+        return replace(self, operator=_OPPOSITE[self.operator], takes_gaps=not self.takes_gaps)
 
 
 Path = tuple[Condition, ...]
@@ -50,6 +55,36 @@ def meets(paths: Sequence[Sequence[Condition]], X: Floats) -> Mask:
             inside &= condition.holds(X)
         met |= inside
     return met
+
+
+def segment_of(rules: Sequence[Sequence[Path]], X: Floats) -> Integers:
+    """The position of the one rule that each row meets."""
+    segments = np.zeros(len(X), dtype=np.int64)
+    for number, paths in enumerate(rules[1:], 1):
+        segments[meets(paths, X)] = number
+    return segments
+
+
+def merged(path: Sequence[Condition]) -> Path:
+    """The same rows, by one set of levels or at most two limits for each column."""
+    kept: dict[tuple[int, str], Condition] = {}
+    for condition in path:
+        key = condition.column, "in" if condition.operator == "not in" else condition.operator.rstrip("=")
+        kept[key] = _both(kept[key], condition) if key in kept else condition
+    return tuple(kept.values())
+
+
+def _both(first: Condition, second: Condition) -> Condition:
+    takes_gaps = first.takes_gaps and second.takes_gaps
+    if first.operator == second.operator == "not in":
+        return replace(first, levels=tuple(sorted({*first.levels, *second.levels})), takes_gaps=takes_gaps)
+    if "in" in (first.operator, second.operator):
+        listed, other = (first, second) if first.operator == "in" else (second, first)
+        levels = tuple(level for level in listed.levels if (level in other.levels) == (other.operator == "in"))
+        return replace(listed, levels=levels, takes_gaps=takes_gaps)
+    sign = 1 if first.operator.startswith("<") else -1
+    tighter = min(first, second, key=lambda each: (sign * each.threshold, each.operator.endswith("=")))
+    return replace(tighter, takes_gaps=takes_gaps)
 
 
 def roundest(low: float, high: float) -> float:

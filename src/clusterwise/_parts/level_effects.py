@@ -1,11 +1,15 @@
 """One number for each level of a nominal column: its effect on the target, shrunk toward zero."""
 
+from dataclasses import dataclass
+from typing import Any
+
 import numpy as np
 
 from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import sums_by
 
 _SWEEPS = 12
+_PENALTIES = np.logspace(-3, 4, 22)  # in rows
 
 
 def level_codes(values: Floats, n_levels: int) -> Integers:
@@ -39,3 +43,33 @@ def additive_effects(codes: list[Integers], sizes: list[int], Z: Floats, y: Floa
             tables[j] = shrunk_means(code, size, residuals, weight)
             residuals = residuals - tables[j][code]
     return tables
+
+
+@dataclass(frozen=True)
+class RandomEffect:
+    """An effect for each cell that the rows fall in, shrunk by as much as the evidence asks. `key` names the cells.
+
+    `evidence` is twice the log of the Bayes factor against no effects, and `degrees` their effective number.
+    """
+
+    key: Any
+    cells: Integers
+    effects: Floats
+    penalty: float = np.inf
+    evidence: float = 0.0
+    degrees: float = 0.0
+
+    @property
+    def of_rows(self) -> Floats:
+        return self.effects[self.cells]
+
+    def refitted(self, pull: Floats, curvature: Floats, noise: float, largest_step: float) -> "RandomEffect":
+        """One Newton step, for rows with this pull and curvature at the present effects."""
+        mass = sums_by(self.cells, curvature, len(self.effects))
+        totals = sums_by(self.cells, pull, len(self.effects)) + mass * self.effects
+        penalties = _PENALTIES[:, None] * (curvature.mean() + 1e-300)
+        evidences = (totals**2 / (mass + penalties) / noise - np.log1p(mass / penalties)).sum(axis=1)
+        penalty = float(penalties[np.argmax(evidences), 0])
+        effects = self.effects + np.clip(totals / (mass + penalty) - self.effects, -largest_step, largest_step)
+        degrees = float((mass / (mass + penalty)).sum())
+        return RandomEffect(self.key, self.cells, effects, penalty, float(evidences.max()), degrees)

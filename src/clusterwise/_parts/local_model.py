@@ -1,13 +1,11 @@
 """What is handed to a local model or a smoother, and what comes back."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from clusterwise._core.types import Floats, Integers
-from clusterwise._core.weighted import mean_square
 from clusterwise._data.rows import Folds, Rows, folds_of
 from clusterwise._parts.linear import Linear
 
@@ -74,39 +72,3 @@ class LocalFit(Protocol):
 
 class LocalModel(Protocol):
     def fit(self, sample: Sample, rng: np.random.Generator) -> LocalFit: ...
-
-
-@dataclass(frozen=True)
-class Points:
-    """Rows for a smoother: features (n, f) and a target, both standardised, and weights with a mean of 1."""
-
-    F: Floats
-    y: Floats
-    weight: Floats
-
-    def error(self, predictions: Floats) -> float:
-        return mean_square(self.y - predictions, self.weight)
-
-
-@dataclass(frozen=True)
-class Trial:
-    """Predictions (held rows, settings), and whatever a refit can start from.
-
-    A trial may stop early: the settings beyond its last column were not going to do better.
-    """
-
-    predictions: Floats
-    memory: Any = None
-
-
-class Smooth(Protocol):
-    def predict(self, F: Floats) -> Floats: ...
-
-
-class TunedSmoother(Protocol):
-    """A smoother with one setting, which is chosen on held rows."""
-
-    def trial(self, train: Points, held: Points, rng: np.random.Generator) -> Trial: ...
-
-    def refit(self, points: Points, setting: int, trials: list[Trial], rng: np.random.Generator) -> Sequence[Smooth]:
-        """Fits to all the rows, to be averaged."""

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import xlogy
 
 from clusterwise._core.types import Floats
-from clusterwise._parts.links import IDENTITY, Link
+from clusterwise._parts.links import IDENTITY, LOG, Link
 
 _NEAREST_CERTAINTY = 1e-12  # of a probability to 0 or 1, so that one surprise has a finite cost
 
@@ -23,6 +23,11 @@ class Loss:
     def is_quadratic(self) -> bool:
         """Then one least squares step reaches the minimum."""
         return self.family == "gaussian" and self.link == IDENTITY
+
+    @property
+    def largest_step(self) -> float:
+        """Of a score, beyond which the loss's quadratic is no guide."""
+        return np.inf if self.link == IDENTITY else 1.0
 
     def variance(self, mean: Floats) -> Floats:
         if self.family == "binomial":
@@ -47,6 +52,10 @@ class Loss:
     def derivatives(self, y: Floats, score: Floats) -> tuple[Floats, Floats]:
         """The pull (minus the slope) and the expected curvature of half the deviance, by the score."""
         mean = self.link.inverse(score)
+        if self.is_quadratic:
+            return y - mean, np.ones(len(y))
+        if self.power == 1 and self.link == LOG:
+            return y - mean, mean
         slope = self.link.slope(score)
         gain = slope / self.variance(mean)
         return (y - mean) * gain, slope * gain

@@ -12,15 +12,17 @@ from clusterwise._core.types import Floats, Integers
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
 from clusterwise._parts.bounds import Bounds
+from clusterwise._parts.conditions import Path
 from clusterwise._parts.linear import Linear
 
 
 @dataclass(frozen=True)
 class HeldPredictions:
-    """What a model predicts for rows that it was not fitted to, as a whole and by its readable part alone."""
+    """What a model predicts for held rows, as a whole and by its readable part, and any exact rules that it has."""
 
     whole: Floats
     equations: Floats | None
+    rules: list[tuple[Path, ...]] | None = None
 
 
 class Model(ABC):
@@ -39,6 +41,11 @@ class Model(ABC):
     @abstractmethod
     def equations(self) -> Sequence[Linear | None]:
         """Each cluster's equation on the raw terms of `design`, where it has one."""
+
+    @property
+    def rules(self) -> list[tuple[Path, ...]] | None:
+        """Each cluster's paths, where those are what decides its rows."""
+        return None
 
     def blend(self, X: Floats) -> Floats:
         """(n, K): what each cluster's answer counts for in the prediction."""
@@ -86,8 +93,12 @@ class Model(ABC):
         """What that equation of each cluster adds, with a coefficient of 1."""
         return []
 
+    def in_own_form(self, held: HeldPredictions) -> HeldPredictions:
+        """What a fold's model would have predicted with only the kinds of part that this one has."""
+        return held
+
     def predict_held(self, rows: Rows) -> HeldPredictions:
-        return HeldPredictions(self.predict(rows.X), self.equations_alone(rows.X))
+        return HeldPredictions(self.predict(rows.X), self.equations_alone(rows.X), self.rules)
 
 
 @dataclass(frozen=True)
@@ -114,6 +125,10 @@ class Constant(Model):
 
     def membership(self, X: Floats) -> Floats:
         return np.ones((len(X), 1))
+
+    @property
+    def rules(self) -> list[tuple[Path, ...]]:
+        return [((),)]
 
     def per_cluster(self, X: Floats) -> Floats:
         return np.full((len(X), 1, *self.value.shape), self.value)

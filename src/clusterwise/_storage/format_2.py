@@ -8,6 +8,9 @@ from clusterwise._storage.records import Entry
 
 _FITTED = "_schema _model _results _plot_data labels_ metadata_"
 _FITTED_REGRESSOR = f"{_FITTED} _intervals _novelties"
+_AUTO_ARGUMENTS = (
+    "n_clusters correction curves segments rule_columns monotone effort validate cv keep_wild random_state n_jobs"
+)
 
 ENTRIES = {
     # _core
@@ -35,39 +38,75 @@ ENTRIES = {
     "foreign_regressor": Entry("_parts.foreign:ForeignFit", "estimator equation target_shape"),
     "linear_fit": Entry("_parts.least_squares:LinearFit", "name equation axes extras penalised"),
     "linear": Entry("_parts.linear:Linear", "coef intercept"),
+    "link": Entry("_parts.links:Link", "name"),
+    "loss": Entry("_parts.loss:Loss", "family link power"),
     "constant": Entry("_parts.model:Constant", "design value reason bounds"),
     "trees": Entry("_parts.trees:Trees", "edges feature threshold child value"),
     # _summary
     "points": Entry("_summary.plot_data:Scatter", "names values labels"),
     "sketch": Entry("_summary.plot_data:PlotData", "map unseen spreads means drivers"),
     "cluster_rule": Entry("_summary.results:ClusterRule", "paths agreement precision recall helps"),
-    "cluster_facts": Entry("_summary.results:ClusterFacts", "n_rows size rule unseen_mse"),
-    "validation": Entry("_summary.results:Validation", "scheme n_rows mse equations_mse baseline_mse variance novel"),
+    "cluster_facts": Entry(
+        "_summary.results:ClusterFacts", "n_rows size rule unseen_mse unseen_actual unseen_expected"
+    ),
+    "measures": Entry("_summary.results:Measures", "deviances aucs calibration"),
+    "validation": Entry(
+        "_summary.results:Validation", "scheme n_rows mse equations_mse baseline_mse variance novel measures"
+    ),
     "results": Entry(
         "_summary.results:Results", "n_rows clusters notes targets target_spreads validation n_sample_rows"
     ),
     # _base
     "spread": Entry("_base.intervals:Spread", "features scaling members"),
-    "intervals": Entry("_base.intervals:Intervals", "spread scores weight"),
+    "intervals": Entry("_base.intervals:Intervals", "spread levels sizes n_errors root"),
     "error_sizes": Entry("_base.novelty:Sizes", "steps"),
     "new_entities": Entry("_base.novelty:NewEntities", "columns seen sizes n_held"),
     "later_dates": Entry("_base.novelty:LaterDates", "column last onset power sizes"),
     # _auto
-    "correction_part": Entry("_auto.correction:Part", "name of_residuals weight centre scale members"),
-    "correction": Entry("_auto.correction:Correction", "features edges parts held_error"),
-    "covariance": Entry("_auto.covariance:Covariance", "logs"),
     "AutoClusterwiseRegressor": Entry(
         "_auto.estimator:AutoClusterwiseRegressor",
-        "correction effort n_clusters n_jobs keep_wild random_state validate",
-        _FITTED_REGRESSOR,
+        f"{_AUTO_ARGUMENTS} family power link",
+        f"{_FITTED_REGRESSOR} _portrait _loss _exposure",
     ),
-    "gate": Entry("_auto.gate:Gate", "features weights"),
-    "gated_equations": Entry("_auto.gated:GatedEquations", "gate terms experts"),
-    "kernel_ridge": Entry("_auto.kernel_ridge:KernelRidge", "trend covariance points centres margin members duals"),
-    "auto": Entry("_auto.model:Auto", "readable correction repeats bounds equation_bounds curve"),
-    "network": Entry("_auto.network:Network", "weights"),
-    "repeats": Entry("_auto.repeats:Repeats", "fingerprints means trust"),
-    "terms": Entry("_auto.terms:Terms", "design chosen scaling effects"),
+    "AutoClusterwiseClassifier": Entry(
+        "_auto.classifier:AutoClusterwiseClassifier", _AUTO_ARGUMENTS, f"{_FITTED_REGRESSOR} _portrait classes_"
+    ),
+    "default_model": Entry("_auto.model:Auto", "readable correction estimate"),
+    "portrait": Entry("_auto.portrait:Portrait", "target_means means deviations background stability"),
+    "background": Entry("_auto.shapley:Background", "moments effects margins"),
+    "stability": Entry("_auto.stability:Stability", "index n_refits recurrences"),
+    "readable": Entry("_auto.readable.model:Readable", "design segments effects link bounds"),
+    "segment": Entry("_auto.readable.model:Segment", "paths equation errors name"),
+    "curve": Entry("_auto.readable.effects:Curve", "source x y gap"),
+    "axis": Entry("_auto.readable.effects:Axis", "source points is_exact"),
+    "table": Entry("_auto.readable.effects:Table", "axes effects"),
+    "source": Entry("_auto.readable.source:Source", "column part"),
+    "estimate": Entry(
+        "_auto.search.estimate:Estimate",
+        "rules contains terms coef penalties tables table_penalties start loss piles noise unit_weight monotone",
+    ),
+    "placed_term": Entry("_auto.search.terms:Placed", "term region"),
+    "constant_term": Entry("_auto.search.terms:Constant", ""),
+    "slope_term": Entry("_auto.search.terms:Slope", "column mean scale ends"),
+    "knot_term": Entry("_auto.search.terms:Knot", "column at side mean scale ends"),
+    "flag_term": Entry("_auto.search.terms:Flag", "source level share known scale alone"),
+    "wave_term": Entry("_auto.search.terms:Wave", "column turns lag"),
+    "blended_correction": Entry("_auto.correction.model:Correction", "inputs edges centre scale kept parts shift"),
+    "correction_inputs": Entry("_auto.correction.model:Inputs", "features calendar"),
+    "blended_part": Entry("_auto.correction.model:Part", "name weight members"),
+    "network": Entry("_auto.correction.network:Network", "weights"),
+    # _auto.gated, which only files of format 1 bring
+    "auto": Entry("_auto.gated.model:Gated", "readable correction repeats bounds equation_bounds curve"),
+    "gated_equations": Entry("_auto.gated.equations:GatedEquations", "gate terms experts"),
+    "gate": Entry("_auto.gated.equations:Gate", "features weights"),
+    "terms": Entry("_auto.gated.equations:Terms", "design chosen scaling effects"),
+    "correction": Entry("_auto.gated.correction:Correction", "features edges parts held_error"),
+    "correction_part": Entry("_auto.gated.correction:Part", "name of_residuals weight centre scale members"),
+    "repeats": Entry("_auto.gated.correction:Repeats", "fingerprints means trust"),
+    "covariance": Entry("_auto.gated.kernel_ridge:Covariance", "logs"),
+    "kernel_ridge": Entry(
+        "_auto.gated.kernel_ridge:KernelRidge", "trend covariance points centres margin members duals"
+    ),
     # _cplr
     "attributes": Entry("_cplr.attributes:Attributes", "real in_logs lowest centre scale gappy discrete choices"),
     "classes": Entry("_cplr.attributes:Classes", "weights means deviations probabilities"),
@@ -149,7 +188,6 @@ ENTRIES = {
         "keep_wild validate zero_features",
         f"{_FITTED_REGRESSOR} _reader",
     ),
-    "link": Entry("_parts.links:Link", "name"),
     "gaussian_family": Entry("_latent.families.continuous:Gaussian", "n_targets"),
     "student_family": Entry("_latent.families.continuous:StudentT", "df"),
     "censored_family": Entry("_latent.families.continuous:Censored", "lower upper"),

@@ -47,6 +47,8 @@ def _cluster(cluster: dict[str, Any], columns: list[Record]) -> Record:
         size=float(cluster["size"]),
         rule=Record.of("cluster_rule", paths=paths, **figures),
         unseen_mse=cluster.get("unseen_mse"),
+        unseen_actual=None,
+        unseen_expected=None,
     )
 
 
@@ -75,7 +77,9 @@ def _validation(figures: dict[str, Any] | None) -> Record | None:
     for name in ("mse", "equations_mse", "baseline_mse", "variance"):
         values = figures.get("by_target", figures).get(name)
         errors[name] = None if values is None else np.atleast_1d(np.array(values, dtype=float))
-    return Record.of("validation", scheme=figures["scheme"], n_rows=figures["n_rows"], novel={}, **errors)
+    return Record.of(
+        "validation", scheme=figures["scheme"], n_rows=figures["n_rows"], novel={}, measures=None, **errors
+    )
 
 
 def _target_spreads(summary: dict[str, Any]) -> tuple[float, ...]:
@@ -84,6 +88,21 @@ def _target_spreads(summary: dict[str, Any]) -> tuple[float, ...]:
     if validation is None:
         return (0.0,) * len(summary.get("targets", ()))
     return tuple(np.sqrt(validation["variance"]).tolist())
+
+
+def _auto_estimator(old: Record) -> Record:
+    """Its arguments become those that come nearest to it on a new fit."""
+    arguments = {"curves": False, "segments": None, "rule_columns": None, "monotone": None, "cv": None}
+    loss = Record.of("loss", family="gaussian", link=Record.of("link", name="identity"), power=0.0)
+    return _estimator(old).changed(**arguments, family="gaussian", power=1.5, link="identity", _loss=loss)
+
+
+def _intervals(old: Record) -> Record:
+    """Format 1 stored every error in order, and took the first one with enough weight up to it."""
+    ends = np.cumsum(old["weight"]) / old["weight"].sum() / (1 - 1e-12)
+    levels = np.column_stack([np.nextafter(np.append(0, ends[:-1]), 1), ends]).ravel()
+    sizes = np.repeat(old["scores"], 2)
+    return old.changed("scores", "weight", levels=levels, sizes=sizes, n_errors=len(ends), root=1.0)
 
 
 def _linear_fit(old: Record) -> Record:
@@ -234,6 +253,8 @@ def _latent_estimator(old: Record) -> Record:
 STEPS: dict[str, Callable[[Record], Record]] = {
     **{tag: _estimator for tag in format_1.NAMES if tag[0].isupper()},
     "column": lambda old: old.changed(gap_codes=()),
+    "intervals": _intervals,
+    "AutoClusterwiseRegressor": _auto_estimator,
     "linear_fit": _linear_fit,
     "zero_inflated_family": lambda old: old.changed(has_zero_equation=False),
     "likelihood": _likelihood,

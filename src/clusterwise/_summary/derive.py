@@ -7,11 +7,11 @@ from clusterwise._data.schema import Schema
 from clusterwise._parts.model import Model
 from clusterwise._summary.columns import describe_columns
 from clusterwise._summary.equations import describe_equation
-from clusterwise._summary.results import Results, Validation
+from clusterwise._summary.results import Measures, Results, Validation
 from clusterwise._summary.rule_text import describe_rule
 
 
-def summarise(results: Results, schema: Schema, design: Design | None) -> dict[str, Any]:
+def summarise(results: Results, schema: Schema, design: Design | None, has_exact_rules: bool = False) -> dict[str, Any]:
     """What every method's summary has."""
     total = sum(cluster.size for cluster in results.clusters)
     clusters = [
@@ -20,7 +20,7 @@ def summarise(results: Results, schema: Schema, design: Design | None) -> dict[s
             "n_rows": cluster.n_rows,
             "size": int(cluster.size) if cluster.size % 1 == 0 else cluster.size,
             "share": cluster.size / total,
-            "rule": describe_rule(cluster.rule, schema.used),
+            "rule": describe_rule(cluster.rule, schema.used, has_exact_rules),
         }
         for number, cluster in enumerate(results.clusters)
     ]
@@ -38,7 +38,7 @@ def summarise(results: Results, schema: Schema, design: Design | None) -> dict[s
 
 
 def summarise_regression(results: Results, schema: Schema, model: Model) -> dict[str, Any]:
-    summary = summarise(results, schema, model.design)
+    summary = summarise(results, schema, model.design, model.rules is not None)
     described = zip(summary["clusters"], results.clusters, _equations(results, schema, model), strict=True)
     for cluster, facts, equations in described:
         if len(equations) > 1:
@@ -47,6 +47,9 @@ def summarise_regression(results: Results, schema: Schema, model: Model) -> dict
             cluster["equation"] = equations[0] if equations else None
         cluster.update(model.cluster_details(cluster["cluster"]))
         cluster["unseen_mse"] = facts.unseen_mse
+        if facts.unseen_actual is not None:
+            cluster["unseen_actual"] = facts.unseen_actual
+            cluster["unseen_expected"] = facts.unseen_expected
     return {
         "target": ", ".join(results.targets),
         "targets": list(results.targets),
@@ -86,4 +89,27 @@ def _validation(validation: Validation) -> dict[str, Any]:
         figures[name] = None if values is None else float(values.mean())
     if len(validation.mse) > 1:
         figures["by_target"] = {name: values.tolist() for name, values in errors.items() if values is not None}
+    if validation.measures is not None:
+        figures |= _measures(validation.measures)
     return figures | {kind: _validation(errors) for kind, errors in validation.novel.items()}
+
+
+def _measures(measures: Measures) -> dict[str, Any]:
+    """Named as the MSEs are: the whole model's figure has no prefix."""
+    by_measure = {"deviance": measures.deviances}
+    if measures.aucs:
+        by_measure["log_loss"] = {model: deviance / 2 for model, deviance in measures.deviances.items()}
+        by_measure["auc"] = measures.aucs
+    figures: dict[str, Any] = {
+        f"{model}_{measure}".removeprefix("whole_"): value
+        for measure, values in by_measure.items()
+        for model, value in values.items()
+    }
+    share, expected, actual = measures.calibration.T
+    mean = float(share @ actual)
+    bands = [dict(zip(("share", "expected", "actual"), band, strict=True)) for band in measures.calibration.tolist()]
+    return figures | {
+        "calibration": bands,
+        "lift": float(actual[-1]) / mean if mean > 0 else None,
+        "actual_over_expected": mean / float(share @ expected) if expected.any() else None,
+    }

@@ -11,9 +11,10 @@ from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Schema
 from clusterwise._parts.bounds import Bounds
+from clusterwise._parts.conditions import Path
 from clusterwise._parts.model import Model
 from clusterwise._summary.columns import column_notes
-from clusterwise._summary.results import ClusterFacts, Results, Validation
+from clusterwise._summary.results import ClusterFacts, ClusterRule, Results, Validation
 from clusterwise._summary.rules import approximate_rules
 
 _SUSPICIOUS_ERROR = 1e-12  # of the variance: no measured target is that exact
@@ -36,7 +37,7 @@ def describe_regression(
     if not present.all():
         rows = rows[present]
         labels = labels[present]
-    clusters = _clusters(schema, rows, labels, len(model.equations))
+    clusters = _clusters(schema, rows, labels, len(model.equations), model.rules)
     if not model.is_recognisable:
         clusters = tuple(replace(cluster, rule=replace(cluster.rule, helps=False)) for cluster in clusters)
     notes += model.notes()
@@ -56,16 +57,27 @@ def absent_notes(rows: Rows) -> list[Note]:
 
 def with_unseen_errors(results: Results, unseen: Rows, predictions: Floats, labels: Integers) -> Results:
     """With each cluster's error in the first target, on the held rows that `labels` sends to it."""
-    errors = unseen.Y[:, 0] - predictions.reshape(len(unseen), -1)[:, 0]
+    actual = unseen.Y[:, 0]
+    expected = predictions.reshape(len(unseen), -1)[:, 0]
     clusters = list(results.clusters)
     for k in np.unique(labels).tolist():
-        own = labels == k
-        clusters[k] = replace(clusters[k], unseen_mse=mean_square(errors[own], unseen.weight[own]))
+        weight = np.where(labels == k, unseen.weight, 0)
+        clusters[k] = replace(
+            clusters[k],
+            unseen_mse=mean_square(actual - expected, weight),
+            unseen_actual=float(np.average(actual, weights=weight)),
+            unseen_expected=float(np.average(expected, weights=weight)),
+        )
     return replace(results, clusters=tuple(clusters))
 
 
-def _clusters(schema: Schema, rows: Rows, labels: Integers, n_clusters: int) -> tuple[ClusterFacts, ...]:
-    rules = approximate_rules(rows.X, labels, rows.weight, n_clusters, schema.used)
+def _clusters(
+    schema: Schema, rows: Rows, labels: Integers, n_clusters: int, exact: list[tuple[Path, ...]] | None = None
+) -> tuple[ClusterFacts, ...]:
+    if exact is None:
+        rules = approximate_rules(rows.X, labels, rows.weight, n_clusters, schema.used)
+    else:
+        rules = [ClusterRule(paths, agreement=1.0, precision=1.0, recall=1.0, helps=True) for paths in exact]
     return tuple(
         ClusterFacts(int((labels == k).sum()), float(rows.weight @ (labels == k)), rule) for k, rule in enumerate(rules)
     )
@@ -77,6 +89,8 @@ def _validation_notes(validation: Validation | None) -> list[Note]:
     mse = validation.mse.mean()
     baseline = validation.baseline_mse.mean()
     variance = validation.variance.mean()
+    if validation.measures is not None:
+        mse, baseline, variance = (validation.measures.deviances[name] for name in ("whole", "baseline", "null"))
     if baseline < _SUSPICIOUS_ERROR * variance:
         return [Note("One linear model is exact here: check that no input column is computed from the target.")]
     if mse >= variance:

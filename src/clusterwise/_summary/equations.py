@@ -12,6 +12,7 @@ from clusterwise._summary.rule_text import level_text
 
 _LEAST_DIGITS = 4
 _MOST_LEVELS = 12
+_YEAR = 365.25  # days
 _ROUNDING_ALLOWED = 1e-4  # per term, as a share of the target's standard deviation
 
 
@@ -29,34 +30,44 @@ def term_names(design: Design, columns: list[Column]) -> list[str]:
 
 
 def describe_equation(
-    equation: Linear, design: Design, columns: list[Column], target: str, spread: float
+    equation: Linear, design: Design, columns: list[Column], target: str, spread: float, dates_in_years: bool = False
 ) -> dict[str, Any]:
     """The text has as many digits as it takes to reproduce the model's numbers.
 
-    The `pieces` are that text's terms, with those of a column of many levels gathered into one.
+    The `pieces` are that text's terms, with those of a column of many levels gathered into one. With
+    `dates_in_years` the text counts a date from the New Year before its first value, while `coefficients` stay per day.
     """
     names = term_names(design, columns)
     columns = design.columns(columns)
     allowed = _ROUNDING_ALLOWED * spread
-    whole = [f"{target} = {_rounded(equation.intercept, 1.0, allowed)}"]
-    pieces = whole.copy()
-    coefficients = {}
+    intercept = float(equation.intercept)
+    terms = []
+    pieces: list[str] = []
     n_terms = np.bincount(design.column, equation.coef != 0)
     for term in np.flatnonzero(equation.coef):
         coef = float(equation.coef[term])
-        j = design.column[term]
-        reach = 1.0 if columns[j].levels else max(abs(columns[j].low), abs(columns[j].high))
+        column = columns[design.column[term]]
+        name = names[term]
+        reach = 1.0 if column.levels else max(abs(column.low), abs(column.high))
         reach = reach if np.isfinite(reach) else 10 * abs(design.fill[term]) + 10
-        whole.append(f"{'-' if coef < 0 else '+'} {_rounded(abs(coef), reach, allowed)} * {names[term]}")
-        piece = whole[-1] if n_terms[j] <= _MOST_LEVELS else f"+ effect of {columns[j].name} ({n_terms[j]:.0f} levels)"
-        pieces += [piece] * (piece != pieces[-1])
-        coefficients[names[term]] = coef
+        if dates_in_years and column.kind == "date":
+            origin = np.datetime64(math.floor(column.low), "D").astype("datetime64[Y]").astype("datetime64[D]")
+            intercept += coef * origin.astype(float)
+            coef *= _YEAR
+            name = f"years({column.name} since {origin})"
+            reach = (column.high - origin.astype(float)) / _YEAR
+        terms.append(f"{'-' if coef < 0 else '+'} {_rounded(abs(coef), reach, allowed)} * {name}")
+        n_own = n_terms[design.column[term]]
+        piece = terms[-1] if n_own <= _MOST_LEVELS else f"+ effect of {column.name} ({n_own:.0f} levels)"
+        if piece not in pieces[-1:]:
+            pieces.append(piece)
+    start = f"{target} = {_rounded(intercept, 1.0, allowed)}"
     return {
         "name": target,
-        "text": " ".join(whole),
-        "pieces": pieces,
+        "text": " ".join([start, *terms]),
+        "pieces": [start, *pieces],
         "intercept": float(equation.intercept),
-        "coefficients": coefficients,
+        "coefficients": {names[term]: float(equation.coef[term]) for term in np.flatnonzero(equation.coef)},
     }
 
 

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from clusterwise._core.words import count
-from clusterwise._summary.text import figure
+from clusterwise._summary.words import figure
 
 _LOOSE_RULE = 0.7
+_MODELS = ("", "equations_", "baseline_")
 
 
 def findings(summary: dict[str, Any], drivers: Sequence[str]) -> list[str]:
@@ -20,31 +21,50 @@ def findings(summary: dict[str, Any], drivers: Sequence[str]) -> list[str]:
             f"The {rows} fall into {len(shares)} groups, the largest with {max(shares):.0%} of them "
             f"and the smallest with {min(shares):.{int(min(shares) < 0.01)}%}."
         ]
-        if "grid" in summary:
+        if "tree" in summary:
+            paths = [path for cluster in summary["clusters"] for path in cluster["rule"]["any_of"]]
+            ruled = list(dict.fromkeys(condition["column"] for path in paths for condition in path))
+            sentences.append(f"Rules on {_joined(ruled)} decide which.")
+        elif "grid" in summary:
             sentences.append("Each has its own kind of curve, or its own coefficient function.")
         elif drivers and any(cluster["rule"]["helps"] for cluster in summary["clusters"]):
-            sentences.append(
-                f"They differ most in {' and '.join(filter(None, [', '.join(drivers[:-1]), drivers[-1]]))}."
-            )
+            sentences.append(f"They differ most in {_joined(drivers)}.")
         elif "target" in summary:
             sentences.append("No single input sets them apart: they differ in how the target follows from them.")
-    validation = summary.get("validation")
-    if validation:
-        figures = (
-            {key: values[0] for key, values in validation["by_target"].items()}
-            if "by_target" in validation
-            else validation
-        )
-        own, line = (figure(math.sqrt(figures[key])) for key in ("mse", "baseline_mse"))
-        sentences.append(
-            f"On {count(validation['n_rows'], 'row')} that it had not seen, the model misses {summary['targets'][0]} "
-            f"by {own} (root mean square), where one linear model misses by {line}."
-        )
-        if figures["mse"] < figures["variance"]:
-            sentences.append(
-                f"The model explains {min(1 - figures['mse'] / figures['variance'], 0.999):.1%} of the variance."
-            )
+    if summary.get("validation"):
+        sentences += _accuracy(summary)
     return sentences + summary["assurances"]
+
+
+def _joined(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def _accuracy(summary: dict[str, Any]) -> list[str]:
+    validation = summary["validation"]
+    figures = validation
+    if "by_target" in validation:
+        figures = {key: values[0] for key, values in validation["by_target"].items()}
+    if "auc" in figures:
+        claim = "has an AUC of {}"
+        own, readable, line = (f"{figures[f'{model}auc']:.3f}" for model in _MODELS)
+    elif "deviance" in figures:
+        claim = "has a mean deviance of {}"
+        own, readable, line = (figure(figures[f"{model}deviance"]) for model in _MODELS)
+    else:
+        claim = "is off by {} (root mean square)"
+        own, readable, line = (figure(math.sqrt(figures.get(f"{model}mse") or 0)) for model in _MODELS)
+    rows = f"On {count(validation['n_rows'], 'row')} that it had not seen"
+    if "tree" in summary and summary["correction"]:
+        sentence = f"{rows}, the readable model shown here {claim.format(readable)}, and with its correction {own}."
+    else:
+        sentence = f"{rows}, the model {claim.format(own)}."
+    sentences = [sentence, f"For one linear model that figure is {line}."]
+    if "deviance" not in figures and figures["mse"] < figures["variance"]:
+        sentences.append(
+            f"The model explains {min(1 - figures['mse'] / figures['variance'], 0.999):.1%} of the variance."
+        )
+    return sentences
 
 
 def caveats(summary: dict[str, Any]) -> list[str]:

@@ -8,17 +8,25 @@ from typing import Any
 
 import jinja2
 
-from clusterwise._summary import text
+from clusterwise._summary import errors, readable, text
 from clusterwise._summary.colours import colour
 from clusterwise._summary.equations import equations_of
 from clusterwise._summary.findings import caveats, findings
+
+Picture = tuple[str, str, str]  # a title, a caption and the SVG
 
 
 @cache
 def _environment() -> jinja2.Environment:
     loader = jinja2.PackageLoader("clusterwise._summary")
     environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    environment.globals |= {"text": text, "colour": colour, "equations_of": equations_of}
+    environment.globals |= {
+        "text": text,
+        "errors": errors,
+        "readable": readable,
+        "colour": colour,
+        "equations_of": equations_of,
+    }
     environment.filters |= {
         "figure": text.figure,
         "conditions": re.compile(" (?=AND |OR )").split,
@@ -30,8 +38,12 @@ def _environment() -> jinja2.Environment:
 
 
 def render_html(
-    summary: dict[str, Any], template: str, drivers: Sequence[str] = (), pictures: Sequence[tuple[str, str, str]] = ()
+    summary: dict[str, Any],
+    template: str,
+    drivers: Sequence[str] = (),
+    pictures: Sequence[Picture] = (),
+    effects: Sequence[Picture] = (),
 ) -> str:
-    """A picture is its title, its caption and its SVG."""
+    """`effects` are the pictures of the curves and tables that all clusters share."""
     words = {"findings": findings(summary, drivers), "caveats": caveats(summary)}
-    return _environment().get_template(template).render(summary=summary, pictures=pictures, **words)
+    return _environment().get_template(template).render(summary=summary, pictures=pictures, effects=effects, **words)

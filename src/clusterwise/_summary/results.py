@@ -20,12 +20,26 @@ class ClusterRule:
 
 @dataclass(frozen=True)
 class ClusterFacts:
-    """`size` is the weight of the rows, and `unseen_mse` the error on the held rows that are sent here."""
+    """`size` is the weight of the rows. The held rows sent here give the error, mean target and mean prediction."""
 
     n_rows: int
     size: float
     rule: ClusterRule
     unseen_mse: float | None = None
+    unseen_actual: float | None = None
+    unseen_expected: float | None = None
+
+
+@dataclass(frozen=True)
+class Measures:
+    """The mean deviance and, for yes or no, the AUC of each model: "whole", "equations", "baseline" and "null".
+
+    `calibration` (bands, 3) has the share, mean prediction and mean target of each band of predictions.
+    """
+
+    deviances: dict[str, float]
+    aucs: dict[str, float]
+    calibration: Floats
 
 
 @dataclass(frozen=True)
@@ -42,6 +56,7 @@ class Validation:
     baseline_mse: Floats
     variance: Floats
     novel: dict[str, "Validation"] = field(default_factory=dict)
+    measures: Measures | None = None
 
 
 @dataclass(frozen=True)

@@ -11,23 +11,28 @@ from clusterwise._summary.results import ClusterRule
 _MOST_LEVELS_SHOWN = 8  # a longer list no longer reads as one condition
 
 
-def describe_rule(rule: ClusterRule, columns: list[Column]) -> dict[str, Any]:
+def describe_rule(rule: ClusterRule, columns: list[Column], is_exact: bool = False) -> dict[str, Any]:
+    """An exact rule is the model itself, where any other is a guess at which rows a cluster has."""
     return {
-        "text": rule_text(rule.paths, columns),
-        "any_of": [[_as_data(condition, columns[condition.column]) for condition in path] for path in rule.paths],
+        "text": rule_text(rule.paths, columns, is_exact),
+        "any_of": [[_as_data(each, columns[each.column], is_exact) for each in path] for path in rule.paths],
         "agreement": rule.agreement,
         "precision": rule.precision,
         "recall": rule.recall,
         "helps": rule.helps,
+        **({"exact": True} if is_exact else {}),
     }
 
 
-def _as_data(condition: Condition, column: Column) -> dict[str, Any]:
+def _as_data(condition: Condition, column: Column, is_exact: bool) -> dict[str, Any]:
     data: dict[str, Any] = {"column": column.name, "operator": condition.operator}
     if condition.operator in ("in", "not in"):
         data["value"] = [column.levels[level] for level in condition.levels]
-    elif condition.operator != "missing":
-        data["value"] = condition.threshold
+    elif not condition.operator.endswith("missing"):
+        is_date = is_exact and column.kind == "date"
+        data["value"] = value_text(condition.threshold, column) if is_date else condition.threshold
+    if is_exact:
+        data["takes_gaps"] = condition.takes_gaps
     return data
 
 
@@ -37,29 +42,39 @@ def level_text(level: str) -> str:
 
 def value_text(value: float, column: Column) -> str:
     if column.kind == "date":
-        moment = datetime(1970, 1, 1) + timedelta(days=value)
+        moment = datetime(1970, 1, 1) + timedelta(seconds=round(value * 86_400))
         return moment.isoformat(" ", "seconds").removesuffix(" 00:00:00")
     return f"{value:.15g}"
 
 
-def _condition_text(condition: Condition, column: Column) -> str:
-    if condition.operator == "missing":
-        return f"{column.name} is missing"
-    if condition.operator != "in":
-        return f"{column.name} {condition.operator} {value_text(condition.threshold, column)}"
-    others = [level for level in range(len(column.levels)) if level not in condition.levels]
-    negated = 0 < len(others) < len(condition.levels)
-    names = [level_text(column.levels[level]) for level in (others if negated else condition.levels)]
+def _condition_text(condition: Condition, column: Column, is_exact: bool) -> str:
+    if condition.operator.endswith("missing"):
+        return f"{column.name} is {condition.operator}"
+    if condition.operator in ("in", "not in"):
+        return _levels_text(condition, column, is_exact)
+    text = f"{column.name} {condition.operator} {value_text(condition.threshold, column)}"
+    return f"({text} or missing)" if condition.takes_gaps and column.n_missing else text
+
+
+def _levels_text(condition: Condition, column: Column, is_exact: bool) -> str:
+    """Only a rule that is a guess may be turned round or cut short, as either changes what an unseen level meets."""
+    levels = list(condition.levels)
+    negated = condition.operator == "not in"
+    others = [level for level in range(len(column.levels)) if level not in levels]
+    if not is_exact and 0 < len(others) < len(levels):
+        levels = others
+        negated = not negated
+    names = [level_text(column.levels[level]) for level in levels]
     if len(names) == 1:
         return f"{column.name} {'is not' if negated else '='} {names[0]}"
-    shown = [f'"{name}"' if "," in name else name for name in names[:_MOST_LEVELS_SHOWN]]
+    shown = [f'"{name}"' if "," in name else name for name in names[: None if is_exact else _MOST_LEVELS_SHOWN]]
     if len(names) > len(shown):
         shown.append(f"and {len(names) - len(shown):,} more")
     return f"{column.name} {'not in' if negated else 'in'} {{{', '.join(shown)}}}"
 
 
-def rule_text(paths: Sequence[Path], columns: list[Column]) -> str:
-    texts = [" AND ".join(_condition_text(step, columns[step.column]) for step in path) for path in paths]
+def rule_text(paths: Sequence[Path], columns: list[Column], is_exact: bool = False) -> str:
+    texts = [" AND ".join(_condition_text(step, columns[step.column], is_exact) for step in path) for path in paths]
     if not all(texts):
         return "any row"
     if len(texts) > 1:

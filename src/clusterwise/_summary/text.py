@@ -7,6 +7,9 @@ from typing import Any
 
 from clusterwise._core.words import count
 from clusterwise._summary.equations import equations_of
+from clusterwise._summary.errors import error_headings, error_rows, figures_by_target, novel_errors, ranking_sentences
+from clusterwise._summary.readable import effect_pieces, segment_facts, stability_sentence
+from clusterwise._summary.words import figure
 
 _MOST_CLUSTERS = 8
 _MOST_TERMS = 24
@@ -18,12 +21,13 @@ def render_text(summary: dict[str, Any], full: bool, width: int) -> str:
     clusters = summary["clusters"]
     shown = clusters if full else clusters[:_MOST_CLUSTERS]
     sections = [_heading(summary), _errors(summary, width), _criteria(summary)]
-    sections += [_cluster(cluster, len(clusters) > 1, full, width) for cluster in shown]
+    sections += [_cluster(summary, cluster, full, width) for cluster in shown]
     if len(shown) < len(clusters):
         share = sum(cluster["share"] for cluster in clusters[len(shown) :])
         sections.append(
             [f"The full summary has {count(len(clusters) - len(shown), 'more cluster')} ({share:.0%} of rows)."]
         )
+    sections.append(_shared(summary, full, width))
     sections.append(_estimates(summary, full))
     sections.append(_wald_tests(summary) if full else [])
     sections.append([line for note in summary["notes"] for line in _wrap("Note: ", note.split(" "), width)])
@@ -33,7 +37,7 @@ def render_text(summary: dict[str, Any], full: bool, width: int) -> str:
 
 
 def _heading(summary: dict[str, Any]) -> list[str]:
-    subject = f" of {summary['target']}" if "target" in summary else ""
+    subject = f" of {summary.get('subject', summary['target'])}" if "target" in summary else ""
     sizes = f"{count(summary['n_rows'], 'row')}, {count(summary['n_clusters'], 'cluster')}"
     return [f"{summary['title']}{subject}: {sizes}"]
 
@@ -44,43 +48,21 @@ def _errors(summary: dict[str, Any], width: int) -> list[str]:
     if not validation:
         return training
     heading = f"Error on {count(validation['n_rows'], 'unseen row')} ({validation['scheme']})"
-    lines = [*_wrap("", heading.split(" "), width), f"  {'':<20}{'RMSE':>11}{'MSE':>11}{'R²':>8}"]
+    lines = [*_wrap("", heading.split(" "), width), _error_line("", *error_headings(validation))]
     for name, figures in figures_by_target(summary):
-        lines += [f" {name}"] * bool(name)
-        lines += [f"  {label:<20}{rmse:>11}{mse:>11}{r2:>8}" for label, rmse, mse, r2 in error_rows(figures)]
+        if name:
+            lines.append(f" {name}")
+        lines += [_error_line(*row) for row in error_rows(summary, figures)]
+    if sentences := ranking_sentences(validation):
+        lines += _wrap("  ", sentences, width)
     for title, figures in novel_errors(summary):
         lines += _wrap("", f"{title} ({figures['scheme']})".split(" "), width)
-        lines += [f"  {label:<20}{rmse:>11}{mse:>11}{r2:>8}" for label, rmse, mse, r2 in error_rows(figures)]
+        lines += [_error_line(*row) for row in error_rows(summary, figures)]
     return lines + training
 
 
-def novel_errors(summary: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]:
-    """The title and the figures of each further validation."""
-    titles = {"new_entities": "Error on new entities", "later_dates": "Error on later dates"}
-    return [(title, summary["validation"][kind]) for kind, title in titles.items() if kind in summary["validation"]]
-
-
-def figures_by_target(summary: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]:
-    """Under no name where there is one target, or too many to list."""
-    validation = summary["validation"]
-    if "by_target" not in validation or len(summary["targets"]) > 2 * _MOST_TARGETS:
-        return [("", validation)]
-    figures = validation["by_target"].items()
-    return [(name, {key: values[j] for key, values in figures}) for j, name in enumerate(summary["targets"])]
-
-
-def error_rows(figures: dict[str, Any]) -> list[tuple[str, str, str, str]]:
-    """Each model's name, RMSE, MSE and R²."""
-    rows = []
-    for label, key in {
-        "one linear model": "baseline_mse",
-        "the equations alone": "equations_mse",
-        "this model": "mse",
-    }.items():
-        if (mse := figures.get(key)) is not None:
-            r2 = 1 - mse / figures["variance"] if figures["variance"] > 0 else math.nan
-            rows.append((label, figure(math.sqrt(mse)), figure(mse), f"{r2:.3f}" if r2 > -10 else "-"))
-    return rows
+def _error_line(label: str, first: str, second: str, third: str) -> str:
+    return f"  {label:<20}{first:>11}{second:>11}{third:>10}"
 
 
 def _training_fit(summary: dict[str, Any], width: int) -> list[str]:
@@ -157,24 +139,37 @@ def _cells(values: Iterable[object]) -> str:
     return "".join(f" {value:>10}" for value in values)
 
 
-def figure(value: float) -> str:
-    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e7 else f"{value:.4g}"
+def _shared(summary: dict[str, Any], full: bool, width: int) -> list[str]:
+    lines = [line for pieces in effect_pieces(summary, full) for line in _wrap("  ", pieces, width, "    ")]
+    if lines:
+        lines.insert(0, "Added in every cluster (a curve runs straight between its points):")
+    if sentence := stability_sentence(summary):
+        lines += _wrap("", sentence.split(" "), width)
+    return lines
 
 
-def _cluster(cluster: dict[str, Any], has_rule: bool, full: bool, width: int) -> list[str]:
+def _cluster(summary: dict[str, Any], cluster: dict[str, Any], full: bool, width: int) -> list[str]:
     rule = cluster["rule"]
-    heading = f"Cluster {cluster['cluster']}: {count(cluster['n_rows'], 'row')} ({cluster['share']:.0%}"
+    has_rule = summary["n_clusters"] > 1
+    name = f", {cluster['name']}" if has_rule and "name" in cluster else ""
+    heading = f"Cluster {cluster['cluster']}{name}: {count(cluster['n_rows'], 'row')} ({cluster['share']:.0%}"
     heading += ")" if cluster["size"] == cluster["n_rows"] else " of the weight)"
     if has_rule and not rule["helps"]:
         heading = f"{heading}. No simple rule on the inputs picks them out"
         has_rule = False
-    if has_rule:
+    if has_rule and not rule.get("exact"):
         heading += f". The rule finds {rule['recall']:.0%} of them, and {rule['precision']:.0%} of its picks are right"
     lines = _wrap("", heading.split(" "), width)
     if has_rule:
         lines += _wrap("  IF   ", re.split(" (?=AND |OR )", rule["text"]), width)
     for position, pieces in enumerate(consequences(cluster, full)):
         lines += _wrap("  THEN " if has_rule and not position else _INDENT, pieces, width)
+    if facts := segment_facts(summary, cluster):
+        lines += _wrap(_INDENT, facts, width)
+    if full and "standard_errors" in (cluster.get("equation") or {}):
+        errors = {"intercept": cluster["equation"]["intercept_error"], **cluster["equation"]["standard_errors"]}
+        pieces = [f"{term} {error:.3g};" for term, error in errors.items()]
+        lines += _wrap(_INDENT, ["Standard errors, conditional on the segments:", *pieces], width)
     return lines + [line for pieces in cluster_facts(cluster, full) for line in _wrap(_INDENT, pieces, width)]
 
 
@@ -218,7 +213,9 @@ def consequences(cluster: dict[str, Any], full: bool, most: int = _MOST_TERMS) -
         return [[f"a {cluster['model']} predicts"]] if "model" in cluster else []
     lines = []
     for equation in equations if full else equations[:_MOST_TARGETS]:
-        pieces = re.split(r" (?=[+-] [0-9][0-9.e+-]* \* )", equation["text"]) if full else equation["pieces"]
+        pieces = (
+            re.split(r" (?=[+-] [0-9][0-9.e+-]* \* |\+ [a-z]+\()", equation["text"]) if full else equation["pieces"]
+        )
         if not full and len(pieces) > most + 2:
             pieces = [*pieces[:most], f"+ {len(pieces) - most:,} more terms in the full summary"]
         lines.append(pieces + ["+ smoother"] * ("smoother" in cluster))
@@ -229,12 +226,12 @@ def consequences(cluster: dict[str, Any], full: bool, most: int = _MOST_TERMS) -
     return lines
 
 
-def _wrap(label: str, pieces: list[str], width: int) -> list[str]:
+def _wrap(label: str, pieces: list[str], width: int, indent: str = "  ") -> list[str]:
     """Fill lines with whole pieces, so that no term or condition is broken."""
     lines = [label + pieces[0]]
     for piece in pieces[1:]:
         if len(lines[-1]) + 1 + len(piece) > width:
-            lines.append(" " * max(len(label), 2) + piece)
+            lines.append(" " * max(len(label), len(indent)) + piece)
         else:
             lines[-1] += f" {piece}"
     return lines

@@ -28,21 +28,21 @@ class NothingToDrawError(InputError):
     """The model lacks what the picture shows."""
 
 
-def picture(draw: Callable[[Any, Axes], None]) -> Callable[..., Axes]:
+def picture(draw: Callable[..., None]) -> Callable[..., Axes]:
     @wraps(draw, assigned=("__module__", "__name__", "__qualname__", "__doc__"))
-    def plot(model: Any, ax: Axes | None = None) -> Axes:
+    def plot(model: Any, ax: Axes | None = None, **options: Any) -> Axes:
         check_own(model)
         with mpl.rc_context({"text.parse_math": False}):  # or a $ in a name would start a formula
             if ax is None:
                 import matplotlib.pyplot as plt
 
-                plot(model, Figure().subplots())  # a refusal must not leave an empty figure open
+                plot(model, Figure().subplots(), **options)  # a refusal must not leave an empty figure open
                 ax = plt.subplots(figsize=(WIDTH * 1.3, HEIGHT * 1.3), layout="constrained")[1]
             ax.spines[["top", "right"]].set_visible(False)
             for axis, most in ((ax.xaxis, 4), (ax.yaxis, 5)):
                 axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 5, 10]))
                 axis.set_major_formatter(FuncFormatter(_tick))
-            draw(model, ax)
+            draw(model, ax, **options)
             for axis, (low, high) in ((ax.xaxis, ax.get_xlim()), (ax.yaxis, ax.get_ylim())):
                 if abs(high - low) < 1e-4 * abs(high) and getattr(axis.get_major_formatter(), "func", None) is _tick:
                     axis.set_major_formatter(ScalarFormatter())  # which shows the ticks' common part once

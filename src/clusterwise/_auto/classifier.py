@@ -1,0 +1,178 @@
+"""AutoClusterwiseClassifier."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags
+
+from clusterwise._auto.base import AutoPredictor
+from clusterwise._base.dask import fits_dask, predicts_dask
+from clusterwise._core.numbering import row_number
+from clusterwise._core.types import Floats
+from clusterwise._core.words import listing
+from clusterwise._data.frames import Frame
+from clusterwise._data.labels import read_labels, two_classes
+from clusterwise._data.rows import Rows
+from clusterwise._data.training import name_of, training_rows
+from clusterwise._parts.links import LOGIT
+from clusterwise._parts.loss import Loss
+from clusterwise.exceptions import InputError
+
+_NEAREST_CERTAINTY = 1e-15  # so that log odds are finite
+
+
+class AutoClusterwiseClassifier(ClassifierMixin, AutoPredictor):
+    """The default predictor for a target with two labels.
+
+        log odds of the second label = equation of the row's segment + curves + correction
+
+    Parameters
+    ----------
+    n_clusters : "auto", int or range, default="auto"
+        The numbers of segments allowed. "auto" is 1 to 8, and the most is 32.
+    correction : "auto" or None, default="auto"
+        "auto" adds boosted trees and a small network, as far as they help on held rows. With None the rules, equations
+        and curves are the whole model.
+    curves : bool, default=True
+        With False there are no curves, tables or calendar effects, so `coef_` and `intercept_` are the readable model.
+    segments : dict, optional
+        Rules of your own by name, such as `{"young": "age < 30 and region in ('N', 'S')"}`. The first match wins, and
+        any other rows form a last segment.
+    rule_columns : list, optional
+        The columns that rules may use.
+    monotone : dict, optional
+        For a column, 1 if the probability of the second label may only rise with it, or -1 if it may only fall.
+    effort : {"quick", "normal", "thorough"}, default="normal"
+        Trades time for accuracy.
+    validate : bool, default=True
+        Also measure the error on held-out rows, and `stability_`.
+    cv : int, splitter or list of (train, test) rows, optional
+        The folds of that error.
+    keep_wild : bool, default=False
+        Fit cells such as 99999 as they are, where they would be taken for slips or for codes for a gap.
+    random_state : int or None, default=0
+        It affects the correction and the validation. The readable model does not depend on it.
+    n_jobs : int, default=-1
+        Threads; -1 is one per core. The result does not depend on it.
+
+    Attributes
+    ----------
+    n_clusters_ : int
+    labels_ : array of shape (n,)
+        Each training row's segment. Segments are numbered by falling size.
+    coef_, intercept_ : arrays of shapes (K, terms) and (K,)
+        The equations, in raw units on the link's scale. `term_names_` names the terms.
+    stability_ : float or None
+        The mean adjusted Rand index between the segments and those of refits on 90% of the rows.
+    classes_ : array of shape (2,)
+        The labels, sorted.
+    """
+
+    _title = "Clusterwise classification"
+    _loss = Loss("binomial", LOGIT)
+
+    def __init__(
+        self,
+        n_clusters: Any = "auto",
+        *,
+        correction: str | None = "auto",
+        curves: bool = True,
+        segments: Mapping[str, str] | None = None,
+        rule_columns: Any = None,
+        monotone: Mapping[Any, int] | None = None,
+        effort: str = "normal",
+        validate: bool = True,
+        cv: Any = None,
+        keep_wild: bool = False,
+        random_state: Any = 0,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.correction = correction
+        self.curves = curves
+        self.segments = segments
+        self.rule_columns = rule_columns
+        self.monotone = monotone
+        self.effort = effort
+        self.validate = validate
+        self.cv = cv
+        self.keep_wild = keep_wild
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+    @fits_dask
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, times: Any = None) -> Self:
+        """Fit the model and, with `validate`, measure it on held-out rows.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (n, p)
+            Numbers, text, categories and dates, with or without missing values.
+        y : array of shape (n,)
+            Two labels, of any type.
+        sample_weight : array of shape (n,), optional
+            A weight of 2 is the row twice, and a weight of 0 is the row left out.
+        groups : array of shape (n,), optional
+            Rows of one group are held out together, so that errors describe new groups.
+        times : array of shape (n,), optional
+            Numbers or dates. The latest rows are held out, so that errors describe the future.
+
+        Returns
+        -------
+        self
+        """
+        self._forget()
+        target = name_of(y, "y")
+        labels = read_labels(y, target)
+        self._schema, given = training_rows(X, np.zeros(len(labels)), sample_weight, type(self).__name__, groups, times)
+        self.classes_ = two_classes(labels[given.weight > 0], target)
+        return self._fit_table(replace(given, y=(labels == self.classes_[1]).astype(float)), [target], self._procedure)
+
+    @property
+    def _subject(self) -> str:
+        return f"{self._results.targets[0]} = {self.classes_[1]}"
+
+    def _summarise(self) -> dict[str, Any]:
+        labels = [label if isinstance(label, str | int | float) else str(label) for label in self.classes_.tolist()]
+        return super()._summarise() | {"classes": labels}
+
+    def _with_target(self, rows: Rows, frame: Frame, data: dict[str, Any]) -> Rows:
+        target = self._results.targets[0]
+        labels = read_labels(data.get("y"), target)
+        is_strange = ~np.isin(labels, self.classes_) & (rows.weight > 0)
+        if is_strange.any():
+            row = int(np.argmax(is_strange))
+            raise InputError(
+                f"{target!r} is {labels.tolist()[row]!r} in row {row_number(row)}, but the model's labels are "
+                f"{listing(self.classes_.tolist())}; correct that row or leave it out."
+            )
+        return replace(rows, y=(labels == self.classes_[1]).astype(float))
+
+    def _probability(self, X: Any) -> Floats:
+        encoded = self._encode(X)
+        return self._in_blocks(self._model.predict, encoded)
+
+    @predicts_dask
+    def predict(self, X: Any) -> np.ndarray:
+        """The likelier label (n,) of each row."""
+        is_second = self._probability(X) > 0.5
+        return self.classes_[is_second.astype(np.int64)]
+
+    @predicts_dask
+    def predict_proba(self, X: Any) -> Floats:
+        """The probabilities (n, 2) of the two `classes_`."""
+        probability = self._probability(X)
+        return np.column_stack([1 - probability, probability])
+
+    @predicts_dask
+    def decision_function(self, X: Any) -> Floats:
+        """The log odds (n,) of the second label."""
+        return LOGIT(np.clip(self._probability(X), _NEAREST_CERTAINTY, 1 - _NEAREST_CERTAINTY))

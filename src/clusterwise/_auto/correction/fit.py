@@ -1,0 +1,170 @@
+"""Fitting the correction: a network is blended with the readable model, and trees are boosted from that blend."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from clusterwise._auto.correction.inputs import edges_of, fit_inputs, monotone_signs, screened, training_matrix
+from clusterwise._auto.correction.model import Correction, Part
+from clusterwise._auto.correction.network import Training
+from clusterwise._auto.search.fit import ReadableFit
+from clusterwise._auto.search.request import Request
+from clusterwise._core.types import Floats
+from clusterwise._core.weighted import mean_square
+from clusterwise._data.rows import Rows
+from clusterwise._parts.boosting import Boosting, Grower
+from clusterwise._parts.choice import advantage
+from clusterwise._parts.links import IDENTITY, LOG
+from clusterwise._parts.smoothing import Points
+from clusterwise._parts.splits import Split, splits
+
+_LEAST_ROWS = 30  # fewer cannot show that a correction helps
+_LEAST_ADVANTAGE = 0.6  # standard errors
+_SHARES = np.linspace(0, 1, 11)
+
+
+@dataclass(frozen=True)
+class Effort:
+    """`work` multiplies the network's steps and the number of trees."""
+
+    work: float
+    most_rows: int
+    n_members: int
+
+
+def fit_correction(
+    rows: Rows, readable: ReadableFit, request: Request, effort: Effort, rng: np.random.Generator
+) -> Correction | None:
+    """Returns None where nothing beats the readable model on held rows."""
+    model = readable.model
+    edges = edges_of(rows)
+    scores = model.score(rows.X)
+    # As an input, a score that leaves its row out would give away that row's target.
+    extras = {"fitted": model.score_bounds(scores), "left_out": model.score_bounds(scores - readable.optimism)}
+    rows = replace(rows, extras=extras, cv=None).sample(effort.most_rows, rng)
+    folds = _folds(rows, effort, rng)
+    if not folds:
+        return None
+    loss = readable.estimate.loss
+    mean = float(np.average(rows.y, weights=rows.weight))
+    centre = float(loss.link(np.array(mean)))
+    scale = 1.0
+    y = rows.y
+    start = np.zeros(len(rows))
+    if loss.link == IDENTITY:
+        scale = float(np.sqrt(mean_square(rows.y - mean, rows.weight)))
+        y = (rows.y - mean) / scale
+    elif loss.link == LOG:
+        y = rows.y / mean
+    else:
+        start += centre
+    fitted, base = ((rows.extras[name] - centre) / scale for name in extras)
+    inputs = fit_inputs(rows, request)
+    points = Points(training_matrix(inputs, rows, fitted, rng), y, rows.relative_weight, start, loss)
+    inputs, points = screened(inputs, points, 48, rng)
+    judge = _Judge(replace(points, loss=replace(request.family, link=loss.link)), folds)
+    blend = _Blend(1.0, (), base, [base] * len(folds), [base[fold.test] for fold in folds])
+    if not request.monotone:
+        blend = _with_network(blend, points, judge, effort, rng)
+    grower = Grower(_boosting(len(rows), effort), points, rng, monotone_signs(inputs, request.monotone))
+    blend = _with_trees(blend, grower, points, judge)
+    if not blend.parts or judge.advantage(blend.held, [base[fold.test] for fold in folds]) < _LEAST_ADVANTAGE:
+        return None
+    return Correction(inputs, edges, centre, scale, blend.kept, blend.parts)
+
+
+def _folds(rows: Rows, effort: Effort, rng: np.random.Generator) -> list[Split]:
+    if len(rows) < _LEAST_ROWS:
+        return []
+    n_folds = 5 if len(rows) < 5000 else 10
+    return splits(rows, 1000 * effort.work, rng, n_folds)[:3]
+
+
+@dataclass(frozen=True)
+class _Blend:
+    """`kept` times the readable score, plus the parts. Scores leave out the points' start.
+
+    `final` has every row's score. `by_fold` has them from parts that did not see that fold, and `held` those of
+    the fold's own rows.
+    """
+
+    kept: float
+    parts: tuple[Part, ...]
+    final: Floats
+    by_fold: list[Floats]
+    held: list[Floats]
+
+
+@dataclass(frozen=True)
+class _Judge:
+    """Compares the scores of the folds' held rows, by the loss that the user named."""
+
+    points: Points
+    folds: list[Split]
+
+    def deviances(self, held: list[Floats]) -> Floats:
+        members = np.concatenate([fold.test for fold in self.folds])
+        return self.points.deviances(members, self.points.start[members] + np.concatenate(held))
+
+    def advantage(self, held: list[Floats], rival: list[Floats]) -> float:
+        deviances = self.deviances(held)
+        return advantage(deviances, self.deviances(rival), np.ones(len(deviances)))
+
+    def best_share(self, old: list[Floats], new: list[Floats]) -> float:
+        """How far to go from the old scores to the new ones."""
+        return float(min(_SHARES, key=lambda share: self.deviances(_mixed(old, new, share)).sum()))
+
+
+def _mixed(old: list[Floats], new: list[Floats], share: float) -> list[Floats]:
+    return [before + share * (after - before) for before, after in zip(old, new, strict=True)]
+
+
+def _with_network(blend: _Blend, points: Points, judge: _Judge, effort: Effort, rng: np.random.Generator) -> _Blend:
+    n = len(points.y)
+    copies = -(-effort.n_members // len(judge.folds))
+    training = Training(
+        most_steps=int(effort.work * 600 * np.clip(n / 4000, 0.25, 25) ** 0.5),
+        batch=int(np.clip(3 * np.sqrt(n), 64, 1024)),
+        hidden=(32, 32, 32),
+        rate=0.02,
+        decay=0.1,
+    )
+    trained = training.fit(points, judge.folds * copies, rng)
+    n_folds = len(judge.folds)
+    by_fold = [Part("", 1.0, tuple(trained.by_fold[k::n_folds]))(points.F) for k in range(n_folds)]
+    held = [scores[fold.test] for scores, fold in zip(by_fold, judge.folds, strict=True)]
+    share = judge.best_share(blend.held, held)
+    if share == 0:
+        return blend
+    part = Part("network", share, tuple(trained.final))
+    final = (1 - share) * blend.final + part(points.F)
+    return _Blend(1 - share, (part,), final, _mixed(blend.by_fold, by_fold, share), _mixed(blend.held, held, share))
+
+
+def _boosting(n_rows: int, effort: Effort) -> Boosting:
+    return Boosting(
+        rate=0.1 / effort.work**0.5,
+        most_trees=int(400 * effort.work),
+        n_leaves=int(np.clip(n_rows // 40, 6, 48)),
+        least_rows=3,
+    )
+
+
+def _with_trees(blend: _Blend, grower: Grower, points: Points, judge: _Judge) -> _Blend:
+    """The trees start short of the blend, which has fitted their rows too well to leave them much to learn from."""
+    short = 0.85
+    folds = judge.folds
+    n_trees, scores = grower.trial(folds, [points.start + short * own for own in blend.by_fold])
+    held = [own - points.start[fold.test] for own, fold in zip(scores, folds, strict=True)]
+    share = judge.best_share(blend.held, held)
+    if share == 0 or n_trees == 0:
+        return blend
+    trees = grower.grow(np.arange(len(points.y)), points.start + short * blend.final, round(1.1 * n_trees))
+    factor = 1 - share * (1 - short)
+    parts = [replace(part, weight=factor * part.weight) for part in blend.parts]
+    return replace(
+        blend,
+        kept=factor * blend.kept,
+        parts=(*parts, Part("trees", share, (trees,))),
+        held=_mixed(blend.held, held, share),
+    )

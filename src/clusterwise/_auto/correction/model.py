@@ -1,0 +1,61 @@
+"""The correction, as it predicts."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from clusterwise._auto.readable.effects import Curve
+from clusterwise._auto.readable.model import Readable
+from clusterwise._core.types import Floats
+from clusterwise._parts.features import Features
+from clusterwise._parts.smoothing import Smooth
+
+MOST_BASE = 5.0  # in the scores' units, as the smoothers' other inputs are tame too
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What the smoothers see: the `features`, the `calendar` of any dates, and last the readable model's score."""
+
+    features: Features
+    calendar: tuple[Curve, ...]
+
+    def __call__(self, X: Floats, base: Floats) -> Floats:
+        calendar = [curve(X) for curve in self.calendar]
+        return np.column_stack([self.features(X), *calendar, np.clip(base, -MOST_BASE, MOST_BASE)])
+
+
+@dataclass(frozen=True)
+class Part:
+    """The mean of the `members`, times `weight`."""
+
+    name: str
+    weight: float
+    members: tuple[Smooth, ...]
+
+    def __call__(self, F: Floats) -> Floats:
+        return self.weight * np.mean([member.predict(F) for member in self.members], axis=0)
+
+
+@dataclass(frozen=True)
+class Correction:
+    """score = `centre` + `shift` + `scale` * (`kept` * base + the parts) + beyond.
+
+    Smoothers go flat where the data end. So `beyond`, which the readable score owes to inputs outside the `edges`
+    (2, p), is added in full. The base is the rest of that score, bounded, less `centre` and over `scale`.
+    """
+
+    inputs: Inputs
+    edges: Floats
+    centre: float
+    scale: float
+    kept: float
+    parts: tuple[Part, ...]
+    shift: float = 0.0
+
+    def score(self, readable: Readable, X: Floats) -> Floats:
+        beyond = readable.score_beyond(X, self.edges)
+        base = (readable.score_bounds(readable.score(X) - beyond) - self.centre) / self.scale
+        F = self.inputs(X, base)
+        blend = self.kept * base + sum(part(F) for part in self.parts)
+        return self.centre + self.shift + self.scale * blend + beyond

@@ -1,0 +1,1 @@
+"""The readable model as plain data and in words."""

@@ -1,0 +1,53 @@
+"""Fitting the default predictor, and carrying it on to more rows."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from clusterwise._auto.correction.fit import Effort, fit_correction
+from clusterwise._auto.model import Auto
+from clusterwise._auto.search.balance import balancing_shift
+from clusterwise._auto.search.fit import balanced, fit_readable, readable_of, shift_unit
+from clusterwise._auto.search.limits import prediction_bounds
+from clusterwise._auto.search.request import Request
+from clusterwise._auto.search.settling import covariance, settled
+from clusterwise._core.weighted import sums_by
+from clusterwise._data.chunks import Chunks
+from clusterwise._data.rows import Rows
+from clusterwise._data.statistics import TableStatistics
+
+EFFORTS = {
+    "quick": Effort(work=0.3, most_rows=30_000, n_members=1),
+    "normal": Effort(work=1.0, most_rows=100_000, n_members=2),
+    "thorough": Effort(work=5.0, most_rows=300_000, n_members=6),
+}
+
+
+def fit_auto(rows: Rows, request: Request, effort: Effort | None, rng: np.random.Generator, with_errors: bool) -> Auto:
+    """Without an `effort` there is no correction."""
+    readable = fit_readable(rows, request, with_errors)
+    correction = None if effort is None else fit_correction(rows, readable, request, effort, rng)
+    model = _with_balanced_correction(Auto(readable.model, correction, readable.estimate), Chunks.of(rows))
+    sizes = sums_by(model.readable.labels(rows.X), rows.weight, len(model.rules))
+    return model.reordered(np.argsort(-sizes, kind="stable"))
+
+
+def refit_auto(model: Auto, request: Request, chunks: Chunks, statistics: TableStatistics) -> Auto:
+    """The same rules and terms, with their numbers from all the rows."""
+    estimate = settled(model.estimate, chunks)
+    ends = statistics.ends
+    readable = readable_of(
+        estimate, model.design, replace(request, segments=None), ends[:, :-1], covariance(estimate, chunks)
+    )
+    pairs = zip(readable.segments, model.readable.segments, strict=True)
+    readable = replace(readable, segments=tuple(replace(new, name=old.name) for new, old in pairs))
+    bounds = prediction_bounds(readable, statistics.sample, estimate.piles, request.family, ends[:, -1])
+    readable = balanced(replace(readable, bounds=bounds), estimate, chunks)
+    return _with_balanced_correction(Auto(readable, model.correction, estimate), chunks)
+
+
+def _with_balanced_correction(model: Auto, chunks: Chunks) -> Auto:
+    if model.correction is None:
+        return model
+    step = balancing_shift(model.score, model.readable.link, model.bounds, shift_unit(model.estimate), chunks)
+    return replace(model, correction=replace(model.correction, shift=model.correction.shift + step))

@@ -1,0 +1,96 @@
+"""What the training rows show about each segment, kept as a few means so that the rows themselves need not be."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from clusterwise._auto.readable.model import Readable
+from clusterwise._auto.shapley import Background
+from clusterwise._auto.stability import Stability
+from clusterwise._core.notes import Note
+from clusterwise._core.types import Floats, Integers
+from clusterwise._core.weighted import Scaling, sums_by
+from clusterwise._core.words import listing
+from clusterwise._data.design import Design
+from clusterwise._data.rows import Rows
+from clusterwise._data.schema import Column
+
+_MOST_CELLS = 2_000_000  # of the rows that the means are taken over
+_INFLATED = 10.0  # the usual line for a variance inflation factor
+_SURE = 3.0  # standard errors
+_MOST_PAIRS_NAMED = 3
+
+
+@dataclass(frozen=True)
+class Portrait:
+    """By segment: the mean target, and the `means` and `deviations` (K, terms) of the design's terms."""
+
+    target_means: Floats
+    means: Floats
+    deviations: Floats
+    background: Background
+    stability: Stability | None
+
+    @classmethod
+    def of(cls, model: Readable, rows: Rows, stability: Stability | None) -> "Portrait":
+        n_segments = len(model.segments)
+        labels = model.labels(rows.X)
+        mass = np.maximum(sums_by(labels, rows.weight, n_segments), 1e-300)
+        target_means = sums_by(labels, rows.weight * rows.y, n_segments) / mass
+        means, deviations = _moments(model.design, rows, labels, mass)
+        return cls(target_means, means, deviations, Background.of(model, _thinned(rows)), stability)
+
+
+def _thinned(rows: Rows) -> Rows:
+    return rows.sample(max(_MOST_CELLS // rows.X.shape[1], 5000), np.random.default_rng(0))
+
+
+def _moments(design: Design, rows: Rows, labels: Integers, mass: Floats) -> tuple[Floats, Floats]:
+    means = np.zeros((len(mass), len(design)))
+    squares = np.zeros_like(means)
+    for j in np.unique(design.column).tolist():
+        own = np.flatnonzero(design.column == j)
+        values = rows.X[:, j]
+        if j in design.known:
+            width = int(rows.n_levels[j]) + 1
+            cells = labels * width + np.nan_to_num(values, nan=width - 1).astype(np.int64)
+            shares = sums_by(cells, rows.weight, len(mass) * width).reshape(-1, width) / mass[:, None]
+            means[:, own] = shares[:, design.level[own]]
+            squares[:, own] = means[:, own] * (1 - means[:, own])
+        else:
+            values = np.where(np.isnan(values), design.fill[own[0]], values)
+            means[:, own[0]] = sums_by(labels, rows.weight * values, len(mass)) / mass
+            squares[:, own[0]] = sums_by(labels, rows.weight * (values - means[labels, own[0]]) ** 2, len(mass)) / mass
+    return means, np.sqrt(np.maximum(squares, 0))
+
+
+def unreliable_sign_notes(model: Readable, rows: Rows, columns: list[Column]) -> list[Note]:
+    """For slopes that are unsure or run against their column's trend, where the others nearly determine that column."""
+    design = model.design
+    coef = np.array([segment.equation.coef for segment in model.segments])
+    errors = np.array([segment.errors.coef for segment in model.segments if segment.errors is not None])
+    curved = [effect.columns[0] for effect in model.effects]
+    terms = np.flatnonzero((design.level < 0) & (coef.any(axis=0) | np.isin(design.column, curved)))
+    if len(terms) < 2 or not len(errors):
+        return []
+    rows = rows.sample(max(_MOST_CELLS // len(terms) // 4, 2000), np.random.default_rng(0))
+    Z = design[terms](rows.X)
+    Z = Scaling.fit(Z, rows.weight)(Z)
+    share = rows.weight / rows.weight.sum()
+    correlations = Z.T * share @ Z
+    inflation = np.linalg.inv(correlations + 1e-9 * np.eye(len(terms))).diagonal()
+    trends = (share * rows.y) @ Z
+    slopes = coef[:, terms]
+    is_doubtful = (slopes != 0) & ((np.abs(slopes) < _SURE * errors[:, terms]) | (slopes * trends < 0))
+    partners = np.abs(correlations - np.eye(len(terms))).argmax(axis=1)
+    names = [columns[j].name for j in design.column[terms]]
+    doubtful = np.flatnonzero(is_doubtful.any(axis=0) & (inflation >= _INFLATED)).tolist()
+    if not doubtful:
+        return []
+    pairs = ", ".join(f"{names[j]!r} with {names[partners[j]]!r}" for j in doubtful[:_MOST_PAIRS_NAMED])
+    return [
+        Note(
+            f"Do not read the sign of {listing((names[j] for j in doubtful), _MOST_PAIRS_NAMED)} on its own: "
+            f"it is unreliable where columns are so closely correlated ({pairs})."
+        )
+    ]

@@ -1,0 +1,121 @@
+"""From the estimator's arguments to a request in terms of X's columns."""
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from clusterwise._auto.search.request import Request
+from clusterwise._auto.search.search import LEAST_SEGMENT_ROWS
+from clusterwise._auto.segments import MOST_SEGMENTS, parse_segments
+from clusterwise._base import arguments
+from clusterwise._core.numbering import row_number
+from clusterwise._data.rows import Rows
+from clusterwise._data.schema import Schema
+from clusterwise._parts.links import IDENTITY, LOG
+from clusterwise._parts.loss import SQUARED_ERROR, Loss
+from clusterwise.exceptions import InputError
+
+_USUAL_MOST_SEGMENTS = 8
+# For a squared error under the log link. Its fit lets the errors grow with the mean, as they do where effects multiply.
+_IN_LOGS = Loss("poisson", LOG, 1.0)
+
+
+def family_loss(family: Any, power: Any, link: Any) -> Loss:
+    """The loss that the user named."""
+    arguments.one_of("family", family, ("gaussian", "poisson", "gamma", "tweedie"))
+    arguments.one_of("link", link, ("auto", "identity", "log"))
+    if family == "gaussian":
+        return Loss("gaussian", LOG if link == "log" else IDENTITY)
+    if link == "identity":
+        raise InputError(f"The {family} family has a log link; leave link out, or use family='gaussian'.")
+    if family != "tweedie":
+        return Loss(family, LOG, 1.0 if family == "poisson" else 2.0)
+    if not isinstance(power, Real) or not 1 < float(power) < 2:
+        raise InputError(f"power must lie between 1 (Poisson) and 2 (gamma), not {power!r}.")
+    return Loss(family, LOG, float(power))
+
+
+def check_range(rows: Rows, family: Loss, target: str) -> None:
+    if family.link != LOG:
+        return
+    is_outside = (rows.y <= 0 if family.family == "gamma" else rows.y < 0) & (rows.weight > 0)
+    if is_outside.any():
+        row = int(np.argmax(is_outside))
+        owner = "A log link" if family.family == "gaussian" else f"The {family.family} family"
+        allowed = "above 0" if family.family == "gamma" else "of 0 or more"
+        remedy = "use family='tweedie'" if rows.y[row] == 0 else "use family='gaussian' with link='identity'"
+        raise InputError(
+            f"{owner} needs a target {allowed}, but {target!r} is {rows.y[row]:g} in row {row_number(row)}; "
+            f"correct that row, or {remedy}."
+        )
+
+
+def candidate_losses(family: Loss, may_choose_link: bool, rows: Rows) -> tuple[Loss, ...]:
+    if family.family != "gaussian":
+        return (family,)
+    if family.link == LOG:
+        return (_IN_LOGS,)
+    return (SQUARED_ERROR, _IN_LOGS) if may_choose_link and rows.y.min() >= 0 else (SQUARED_ERROR,)
+
+
+def request_of(estimator: Any, schema: Schema, rows: Rows, family: Loss, losses: tuple[Loss, ...]) -> Request:
+    sizes = arguments.cluster_counts(estimator.n_clusters, _USUAL_MOST_SEGMENTS, len(rows), LEAST_SEGMENT_ROWS)
+    if max(sizes) > MOST_SEGMENTS:
+        raise InputError(f"{max(sizes)} clusters are too many; the largest number that works is {MOST_SEGMENTS}.")
+    monotone = _monotone(estimator.monotone, schema)
+    rule_columns = None
+    if estimator.rule_columns is not None:
+        rule_columns = tuple(_positions("rule_columns", estimator.rule_columns, schema))
+    segments = None
+    ruled = set(rule_columns or ())
+    if estimator.segments is not None:
+        if rule_columns is not None or not arguments.is_auto(estimator.n_clusters):
+            raise InputError("segments fixes the rules, so leave out n_clusters and rule_columns.")
+        segments = parse_segments(estimator.segments, schema.used, rows)
+        ruled = {condition.column for paths in segments.values() for path in paths for condition in path}
+    if both := ruled & set(monotone):
+        name = schema.used[min(both)].name
+        raise InputError(
+            f"A rule on {name!r} would make a step that may break its monotone constraint; drop one of the two."
+        )
+    return Request(
+        losses=losses,
+        sizes=sizes,
+        segments=segments,
+        rule_columns=rule_columns,
+        curves=bool(arguments.one_of("curves", estimator.curves, (True, False))),
+        monotone=monotone,
+        dates=dates_of(schema),
+        family=family,
+    )
+
+
+def dates_of(schema: Schema) -> tuple[int, ...]:
+    return tuple(j for j, column in enumerate(schema.used) if column.kind == "date")
+
+
+def _positions(role: str, given: Any, schema: Schema) -> list[int]:
+    used = [column.name for column in schema.used]
+    names = arguments.columns(role, given, [column.name for column in schema.columns])
+    for column in schema.columns:
+        if column.name in names and column.name not in used:
+            raise InputError(f"{role} names a column that is no input. {column.note}")
+    return [used.index(name) for name in names]
+
+
+def _monotone(given: Any, schema: Schema) -> dict[int, int]:
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping) or not all(
+        isinstance(sign, Real) and sign in (-1, 0, 1) for sign in given.values()
+    ):
+        raise InputError(f"monotone must be a dictionary from columns to 1 (rising) or -1 (falling), not {given!r}.")
+    signs = dict(zip(_positions("monotone", list(given), schema), given.values(), strict=True))
+    for j, sign in signs.items():
+        if sign and schema.used[j].levels:
+            raise InputError(
+                f"Column {schema.used[j].name!r} is nominal, so it has no order to be monotone in; give it as numbers."
+            )
+    return {j: int(sign) for j, sign in signs.items() if sign}

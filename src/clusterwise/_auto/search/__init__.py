@@ -1,0 +1,1 @@
+"""Finding the readable model. `fit.py` tells the steps in order."""

@@ -1,0 +1,116 @@
+"""Which terms a table's columns offer."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from clusterwise._auto.readable.effects import Axis
+from clusterwise._auto.readable.source import YEAR, Part, Source
+from clusterwise._auto.search.request import Request
+from clusterwise._auto.search.terms import Flag, Slope, Term, Wave
+from clusterwise._core.types import Floats
+from clusterwise._core.weighted import sums_by
+from clusterwise._data.design import Design
+from clusterwise._data.rows import Rows
+
+MOST_LEVELS_AS_TERMS = 32  # each term costs a pass over the rows, and a table of any size costs one
+_REACH = 6.0  # standard deviations: a column with farther values is scaled down, so that penalties restrain it more
+_LEAST_GAPS = 5
+_LEAST_CYCLE_SPAN = 0.95 * YEAR  # a shorter span cannot tell a season from a trend
+_MOST_TURNS = 6  # a year's waves, down to two months each
+_LEAST_WEEKDAY_SPAN = 14  # days, so that each weekday occurs twice
+_LEAST_HOUR_SPAN = 2
+_LEAST_CHANGING_SHARE = 0.03  # of the rows, for a level to have its own effect in a segment
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """`shared` terms start in the model, and `changing` ones may differ by segment. `many_levels` start as tables."""
+
+    slopes: list[Slope]
+    shared: list[Term]
+    changing: list[Term]
+    many_levels: list[Axis]
+
+    @classmethod
+    def of(cls, rows: Rows, design: Design, request: Request) -> "Candidates":
+        """Without curves, only the terms of `design` are offered."""
+        slopes = []
+        shared: list[Term] = []
+        changing: list[Term] = []
+        many_levels = []
+        for j in range(rows.X.shape[1]):
+            if len(design.known.get(j, ())) > MOST_LEVELS_AS_TERMS:
+                many_levels.append(Axis(Source(j), design.known[j].astype(float), is_exact=True))
+            elif j in design.known:
+                flags = _flags(Source(j), design.known[j].astype(float), design.shares(j))
+                shared += flags
+                changing += [flag for flag in flags if flag.alone or flag.share >= _LEAST_CHANGING_SHARE]
+            elif not rows.n_levels[j] and (slope := _slope(rows, j, float(design.fill[design.column == j][0]))):
+                slopes.append(slope)
+            if request.curves and not rows.n_levels[j]:
+                shared += _gap_flag(rows, j)
+            if request.curves and j in request.dates and j not in request.monotone:
+                shared += _calendar(rows, j)
+        return cls(slopes, [*slopes, *shared], [*slopes, *changing], many_levels)
+
+
+def _slope(rows: Rows, j: int, mean: float) -> Slope | None:
+    distance = np.nan_to_num(rows.X[:, j] - mean)
+    farthest = float(np.abs(distance).max())
+    if farthest <= 1e-14 * abs(mean) or np.ptp(distance) == 0:
+        return None
+    deviation = float(np.sqrt(np.average(distance**2, weights=rows.weight)))
+    return Slope(j, mean, 1 / max(deviation, farthest / _REACH))
+
+
+def _flags(source: Source, levels: Floats, shares: Floats) -> list[Flag]:
+    known = tuple(levels.tolist())
+    if len(levels) == 2:
+        rarer = int(np.argmin(shares))
+        return [Flag(source, known[rarer], float(shares[rarer]), known, scale=2.0, alone=True)]
+    if len(levels) < 2:
+        return []
+    return [Flag(source, level, share, known) for level, share in zip(known, shares.tolist(), strict=True)]
+
+
+def _observed_flags(rows: Rows, source: Source) -> list[Flag]:
+    values = source(rows.X)
+    known = ~np.isnan(values)
+    levels, position = np.unique(values[known], return_inverse=True)
+    return _flags(source, levels, sums_by(position, rows.weight[known]) / rows.weight[known].sum())
+
+
+def _gap_flag(rows: Rows, j: int) -> list[Flag]:
+    n_gaps = int(np.isnan(rows.X[:, j]).sum())
+    if min(n_gaps, len(rows) - n_gaps) < _LEAST_GAPS:
+        return []
+    # Not centred, so that a row with a value gets nothing from it.
+    return [Flag(Source(j, "is_missing"), 1.0, 0.0, (1.0,), scale=2.0, alone=True)]
+
+
+def calendar_parts(dates: Floats) -> list[Part]:
+    """Those that vary, and that the dates go round often enough to tell from a trend."""
+    days = np.unique(dates[~np.isnan(dates)])
+    if len(days) < 2:
+        return []
+    least_spans: dict[Part, float] = {"day_of_year": _LEAST_CYCLE_SPAN, "hour": _LEAST_HOUR_SPAN}
+    if _usual_step(days) < 7:
+        least_spans["weekday"] = _LEAST_WEEKDAY_SPAN
+    spanned = [part for part, least in least_spans.items() if days[-1] - days[0] >= least]
+    return [part for part in spanned if np.ptp(Source(0, part)(days[:, None])) >= 1]
+
+
+def _usual_step(dates: Floats) -> float:
+    return float(np.median(np.diff(np.unique(dates[~np.isnan(dates)]))))
+
+
+def _calendar(rows: Rows, j: int) -> list[Term]:
+    terms: list[Term] = []
+    for part in calendar_parts(rows.X[:, j]):
+        if part == "day_of_year":
+            most_turns = min(_MOST_TURNS, round(YEAR / _usual_step(rows.X[:, j]) / 2))
+            terms += [Wave(j, turns, lag) for turns in range(1, most_turns + 1) for lag in (0.0, 0.25)]
+        else:
+            terms += _observed_flags(rows, Source(j, part))
+    return terms

@@ -1,0 +1,233 @@
+"""The user's own segments: from rules as text to paths that no row meets twice. The text is parsed, and never run."""
+
+import ast
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from clusterwise._auto.readable.probes import probes_for
+from clusterwise._core.types import Mask
+from clusterwise._core.words import listing, nearest_names
+from clusterwise._data.rows import Rows
+from clusterwise._data.schema import MISSING_LEVEL, Column
+from clusterwise._parts.conditions import Condition, Operator, Path, meets, merged
+from clusterwise.exceptions import InputError
+
+MOST_SEGMENTS = 32
+_MOST_PATHS = 128
+_MOST_COLUMNS = 8  # in one path: an explanation visits every subset of them
+_MOST_CHARACTERS = 5000
+_REST = "other rows"
+_TOKENS = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|`[^`]*`|\b(?:AND|OR|NOT|IN)\b|[<>=!]=|=""")
+_COMPARISONS: dict[type, Operator] = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
+_MIRRORED: dict[type, type] = {ast.Lt: ast.Gt, ast.LtE: ast.GtE, ast.Gt: ast.Lt, ast.GtE: ast.LtE}
+_FORM = "write comparisons such as age < 30 or region in ('N', 'S'), joined by and, or and not"
+
+
+@dataclass(frozen=True)
+class _Join:
+    """True if all its parts are or, unless it `needs_all`, if any is."""
+
+    needs_all: bool
+    parts: tuple["_Formula", ...]
+
+
+_Formula = Condition | _Join
+
+
+def _negated(formula: _Formula) -> _Formula:
+    if isinstance(formula, Condition):
+        return formula.negated()
+    return _Join(not formula.needs_all, tuple(map(_negated, formula.parts)))
+
+
+def parse_segments(segments: Any, columns: list[Column], rows: Rows) -> dict[str, tuple[Path, ...]]:
+    """The first match wins. The rest is one more segment or, if it has no training row, joins the largest."""
+    if not isinstance(segments, Mapping) or not all(
+        isinstance(each, str) for pair in segments.items() for each in pair
+    ):
+        raise InputError("segments must be a dictionary from names to rules, such as {'young': 'age < 30'}.")
+    if not 0 < len(segments) < MOST_SEGMENTS:
+        raise InputError(f"segments must have 1 to {MOST_SEGMENTS - 1} rules, not {len(segments):,}.")
+    formulas = []
+    for name, text in segments.items():
+        try:
+            formulas.append(_Parser(columns).parse(text))
+        except InputError as error:
+            raise InputError(f"In the rule of segment {name!r}: {error}") from None
+    *named, rest = _disjoint_paths(formulas, columns)
+    sizes = [rows.weight @ meets(paths, rows.X) for paths in named]
+    if not all(sizes):
+        name = list(segments)[int(np.argmin(sizes))]
+        raise InputError(
+            f"No row falls into segment {name!r}, as the first rule that a row meets takes it; change or drop it."
+        )
+    found = {name: tuple(paths) for name, paths in zip(segments, named, strict=True)}
+    if meets(rest, rows.X).any():
+        return found | {_REST if _REST not in found else f"{_REST} ({len(found) + 1})": tuple(rest)}
+    largest = list(segments)[int(np.argmax(sizes))]
+    return found | {largest: _with_rest(found[largest], rest)}
+
+
+def _with_rest(paths: tuple[Path, ...], rest: list[Path]) -> tuple[Path, ...]:
+    """Where the rest is just the gaps that one condition turned away, that condition takes them."""
+    joined = list(paths)
+    for extra in rest:
+        for position, path in enumerate(joined):
+            widened = _widened(path, extra)
+            if widened is not None:
+                joined[position] = widened
+                break
+        else:
+            joined.append(extra)
+    return tuple(joined)
+
+
+def _widened(path: Path, extra: Path) -> Path | None:
+    columns = {each.column for each in set(path) ^ set(extra)}
+    if len(columns) != 1:
+        return None
+    limits = [each for each in extra if each.column in columns]
+    only_gaps = len(limits) == 2 and limits[0].negated() == replace(limits[1], takes_gaps=False)
+    if not only_gaps:
+        return None
+    return tuple(replace(each, takes_gaps=True) if each.column in columns else each for each in path)
+
+
+class _Parser:
+    def __init__(self, columns: list[Column]) -> None:
+        self.columns = columns
+        self.quoted: dict[str, str] = {}
+
+    def parse(self, text: str) -> _Formula:
+        if len(text) > _MOST_CHARACTERS:
+            raise InputError(f"it has over {_MOST_CHARACTERS:,} characters; shorten it.")
+        try:
+            return self._formula(ast.parse(f"({_TOKENS.sub(self._as_python, text)}\n)", mode="eval").body)
+        except InputError:
+            raise
+        except (SyntaxError, ValueError, TypeError, RecursionError):
+            raise InputError(f"{text!r} cannot be read; {_FORM}, with `backticks` round an odd name.") from None
+
+    def _as_python(self, match: re.Match[str]) -> str:
+        token = match[0]
+        if token.startswith("`"):
+            stand_in = f"__column_{len(self.quoted)}"
+            self.quoted[stand_in] = token[1:-1]
+            return f" {stand_in} "
+        if token.isalpha():
+            return token.lower()
+        return "==" if token == "=" else token
+
+    def _formula(self, node: ast.expr) -> _Formula:
+        match node:
+            case ast.BoolOp(operator, values):
+                return _Join(isinstance(operator, ast.And), tuple(map(self._formula, values)))
+            case ast.UnaryOp(ast.Not(), operand):
+                return _negated(self._formula(operand))
+            case ast.Compare(left, operators, others):
+                pairs = zip([left, *others], operators, others, strict=False)
+                return _Join(True, tuple(self._comparison(a, type(operator), b) for a, operator, b in pairs))
+        raise SyntaxError
+
+    def _comparison(self, left: ast.expr, operator: type, right: ast.expr) -> _Formula:
+        if not isinstance(left, ast.Name | ast.Attribute) and operator not in (ast.In, ast.NotIn):
+            left, right = right, left
+            operator = _MIRRORED.get(operator, operator)
+        j = self._position(left)
+        column = self.columns[j]
+        value = ast.literal_eval(right)
+        if operator in _COMPARISONS:
+            if column.levels:
+                raise InputError(f"{column.name!r} holds levels, which have no order; use == or in.")
+            return Condition(j, _COMPARISONS[operator], _number(value, column))
+        values = list(value) if isinstance(value, list | tuple | set) else [value]
+        equal = _one_of(j, column, values)
+        return _negated(equal) if operator in (ast.NotEq, ast.NotIn, ast.IsNot) else equal
+
+    def _position(self, node: ast.expr) -> int:
+        if not isinstance(node, ast.Name | ast.Attribute):
+            raise SyntaxError
+        name = ast.unparse(node)
+        name = self.quoted.get(name, name)
+        names = [column.name for column in self.columns]
+        if name not in names:
+            raise InputError(f"there is no input {name!r}; {nearest_names(name, names)}")
+        return names.index(name)
+
+
+def _one_of(j: int, column: Column, values: list[Any]) -> _Formula:
+    if column.levels:
+        return Condition(j, "in", levels=tuple(sorted({_level(value, column) for value in values})))
+    options: list[_Formula] = []
+    for value in values:
+        if value is None:
+            options.append(Condition(j, "missing", takes_gaps=True))
+        else:
+            number = _number(value, column)
+            options.append(_Join(True, (Condition(j, ">=", number), Condition(j, "<=", number))))
+    return _Join(False, tuple(options))
+
+
+def _level(value: Any, column: Column) -> int:
+    for spelling in (MISSING_LEVEL,) if value is None else (str(value), f"{value}.0"):
+        if spelling in column.levels:
+            return column.levels.index(spelling)
+    raise InputError(f"{column.name!r} has no level {value!r}; it has {listing(column.levels, 8)}.")
+
+
+def _number(value: Any, column: Column) -> float:
+    if column.kind != "date":
+        if not isinstance(value, int | float):
+            raise InputError(f"{column.name!r} holds numbers, and {value!r} is not one.")
+        return float(value)
+    if not isinstance(value, str) or not re.match(r"\d{4}-\d\d", value):
+        raise InputError(f"{column.name!r} holds dates; write one as '2024-01-31', not {value!r}.")
+    return float(pd.Timestamp(value).timestamp() / 86_400)
+
+
+def _conditions(formula: _Formula) -> Iterator[Condition]:
+    if isinstance(formula, Condition):
+        yield formula
+    else:
+        for part in formula.parts:
+            yield from _conditions(part)
+
+
+def _disjoint_paths(formulas: list[_Formula], columns: list[Column]) -> list[list[Path]]:
+    """For each formula and then the rest. One condition after another is asked, until the first match is known."""
+    probes = probes_for([each for formula in formulas for each in _conditions(formula)], columns)
+    paths: list[list[Path]] = [[] for _ in range(len(formulas) + 1)]
+
+    def decided(formula: _Formula, possible: Mask) -> bool | Condition:
+        """Its truth for the probes that are still possible, or else a condition that it waits for."""
+        if isinstance(formula, Condition):
+            truths = formula.holds(probes)[possible[:, formula.column]]
+            return bool(truths[0]) if truths.all() or not truths.any() else formula
+        answers = [decided(part, possible) for part in formula.parts]
+        if any(answer is (not formula.needs_all) for answer in answers):
+            return not formula.needs_all
+        return next((answer for answer in answers if isinstance(answer, Condition)), formula.needs_all)
+
+    waiting: list[tuple[Path, Mask]] = [((), np.ones(probes.shape, dtype=bool))]
+    while waiting:
+        path, possible = waiting.pop()
+        answers = (decided(formula, possible) for formula in formulas)
+        first, answer = next(((k, each) for k, each in enumerate(answers) if each is not False), (len(formulas), True))
+        if isinstance(answer, Condition):
+            for side in (answer.negated(), answer):
+                narrower = possible.copy()
+                narrower[:, side.column] &= side.holds(probes)
+                waiting.append((merged((*path, side)), narrower))
+        else:
+            paths[first].append(path)
+        if sum(map(len, paths)) > _MOST_PATHS or len({each.column for each in path}) > _MOST_COLUMNS:
+            raise InputError(
+                f"The segments need over {_MOST_PATHS} cases, or over {_MOST_COLUMNS} columns to place one row; "
+                "simplify them."
+            )
+    return paths

@@ -1,0 +1,64 @@
+"""Whether the segments come back when the search is run on nine tenths of the rows."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from sklearn.metrics import adjusted_rand_score
+
+from clusterwise._auto.search.fit import find_rules
+from clusterwise._auto.search.request import Request
+from clusterwise._base.validation import HeldOut
+from clusterwise._core.parallel import parallel_map
+from clusterwise._core.types import Floats, Integers
+from clusterwise._data.rows import Rows
+from clusterwise._parts.conditions import Path, segment_of
+from clusterwise._parts.splits import splits
+
+Rules = list[tuple[Path, ...]]
+
+_SAME_SEGMENT = 0.8  # the rows that two segments share, over the rows in either
+_COMPARED_ROWS = 10_000
+_NINE_TENTHS = 0.87  # or more, as whole groups make a tenth uneven
+
+
+@dataclass(frozen=True)
+class Stability:
+    """The mean adjusted Rand `index` against the refits, and for each segment the number of refits that have it too."""
+
+    index: float
+    n_refits: int
+    recurrences: Integers
+
+    def reordered(self, order: Integers) -> "Stability":
+        return replace(self, recurrences=self.recurrences[order])
+
+
+def measure_stability(
+    rules: Rules, rows: Rows, request: Request, held: HeldOut, least_refits: int, n_jobs: int | None
+) -> Stability:
+    """The validation's own fits count, where those were to nine tenths drawn at random."""
+    refits: list[Rules] = []
+    if held.trained_share >= _NINE_TENTHS and rows.time is None and not isinstance(rows.cv, np.ndarray):
+        refits = [each.rules for each in held.by_fold if each.rules is not None]
+    rng = np.random.default_rng(0)
+    folds = splits(replace(rows, time=None, cv=None), np.inf, rng, n_folds=10)[: max(least_refits - len(refits), 0)]
+    refits += parallel_map(lambda fold: _rules_of(rows[fold.train], request), folds, n_jobs)
+    X = rows.sample(_COMPARED_ROWS, rng).X
+    labels = segment_of(rules, X)
+    others = [segment_of(refit, X) for refit in refits]
+    index = float(np.mean([adjusted_rand_score(labels, other) for other in others]))
+    overlaps = np.array([_best_overlaps(labels, other, len(rules)) for other in others])
+    return Stability(index, len(refits), (overlaps >= _SAME_SEGMENT).sum(axis=0))
+
+
+def _rules_of(rows: Rows, request: Request) -> Rules:
+    if request.segments is not None:
+        return list(request.segments.values())
+    return find_rules(rows, request) if np.ptp(rows.y) > 0 else [((),)]
+
+
+def _best_overlaps(labels: Integers, others: Integers, n_segments: int) -> Floats:
+    shared = np.zeros((n_segments, others.max() + 1))
+    np.add.at(shared, (labels, others), 1)
+    either = shared.sum(axis=1, keepdims=True) + shared.sum(axis=0) - shared
+    return np.asarray((shared / np.maximum(either, 1)).max(axis=1))

@@ -1,0 +1,108 @@
+"""clusterwise explain."""
+
+import math
+import textwrap
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import clusterwise
+from clusterwise import InputError
+from clusterwise._cli.console import about, progress
+from clusterwise._cli.options import Reading, model_inputs, noting
+
+if TYPE_CHECKING:
+    from clusterwise import Explanation
+    from clusterwise.files import Table
+
+_WIDTH = 100
+
+
+def explain(model: Path, data: Path, /, *, row: int, most: int = 6, reading: Reading = Reading()) -> None:
+    """Say in words why one row gets its prediction.
+
+    Parameters
+    ----------
+    model
+        A file from `clusterwise fit --out`.
+    data
+        A table with the model's input columns.
+    row
+        The row's number, where the first row below the header is 1.
+    most
+        The number of columns to name.
+    """
+    if row < 1 or most < 1:
+        raise InputError("--row and --most must be 1 or more; the first row below the header is 1.")
+    estimator = clusterwise.load(model)
+    summary = estimator.summary()
+    if len(summary.get("targets", ())) != 1:
+        raise InputError(f"{model} does not predict one target, so there is no one prediction to explain.")
+    with progress(), about(data):
+        table, position = _piece_with(row, data, reading)
+        table = table.assuming(estimator.metadata_)
+        with noting(table):
+            X = model_inputs(table, summary["columns"]).iloc[[position]]
+        multiplies = summary["method"] == "auto" and summary["link"] == "log"
+        parts = estimator.explain(X, scale="link") if multiplies else estimator.explain(X)
+        cells = replace(table, cells=table.cells.iloc[[position]])
+        values = {name: _cell(cells, name) for name in parts.contributions}
+    for line in _lines(summary, parts, values, row, most, multiplies):
+        printable = "".join(each if each.isprintable() else " " for each in line)
+        print(textwrap.fill(printable, _WIDTH, subsequent_indent="    "))
+
+
+def _piece_with(row: int, data: Path, reading: Reading) -> tuple["Table", int]:
+    n_before = 0
+    for table in (table for part in reading.parts(data) for table in part()):
+        if row <= n_before + len(table.cells):
+            return table, row - 1 - n_before
+        n_before += len(table.cells)
+    raise InputError(f"There is no row {row:,}; the table has {n_before:,}.")
+
+
+def _cell(table: "Table", name: str) -> str:
+    """A term that a formula derives has no cell."""
+    try:
+        name = table.find(name)
+    except InputError:
+        return "not average"
+    return "missing" if table.gaps(name)[0] else str(table.cells[name].iloc[0]).removesuffix(" 00:00:00")
+
+
+def _lines(
+    summary: dict[str, Any], parts: "Explanation", values: dict[str, str], row: int, most: int, multiplies: bool
+) -> list[str]:
+    is_probability = "classes" in summary
+
+    def amount(value: float) -> str:
+        return f"{value:.1%}" if is_probability else _number(math.exp(value) if multiplies else value)
+
+    def change(value: float) -> str:
+        if multiplies:
+            return f"multiplies it by {math.exp(value):.3g}"
+        size = f"{abs(100 * value):.1f} points" if is_probability else _number(abs(value))
+        return f"{'raises' if value > 0 else 'lowers'} it by {size}"
+
+    subject = summary.get("subject", summary["target"])
+    subject = f"chance of {subject}" if is_probability else f"prediction of {subject}"
+    lines = [f"For row {row:,}, the {subject} is {amount(parts.prediction[0])}."]
+    cluster = summary["clusters"][int(parts.memberships[0].argmax())]
+    if summary["n_clusters"] > 1 and cluster["rule"].get("exact"):
+        lines.append(f'It belongs to the group "{cluster["name"]}", whose rule is: {cluster["rule"]["text"]}.')
+    elif summary["n_clusters"] > 1:
+        lines.append(f"It most likely belongs to cluster {cluster['cluster']} ({parts.memberships[0].max():.0%}).")
+    lines.append(f"The starting point is {amount(parts.baseline[0])}, as for an average row.")
+    contributions = parts.contributions.iloc[0]
+    negligible = 1e-3 * contributions.abs().max()
+    ranked = contributions[contributions.abs() > negligible].sort_values(key=abs, ascending=False)
+    lines += [f"  {name} is {values[name]}, which {change(value)}." for name, value in ranked[:most].items()]
+    if len(ranked) > most:
+        lines.append(f"  Everything else in the row, taken together, {change(ranked[most:].sum())}.")
+    if abs(parts.correction[0]) > max(negligible, 1e-9 * abs(parts.prediction[0])):
+        lines.append(f"  A last adjustment, for finer patterns and limits, {change(parts.correction[0])}.")
+    return lines
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"

@@ -1,0 +1,246 @@
+"""compare."""
+
+import logging
+import pickle
+import time
+import warnings
+from dataclasses import replace
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+from sklearn.base import clone, is_classifier
+from sklearn.multioutput import MultiOutputRegressor
+from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing, get_tags
+
+from clusterwise._auto.request import check_range, family_loss
+from clusterwise._base import arguments, screening
+from clusterwise._base.folds import with_folds
+from clusterwise._base.measures import auc, calibration, mean_deviance
+from clusterwise._base.predictor import TablePredictor
+from clusterwise._comparison.methods import candidates_of
+from clusterwise._comparison.result import Comparison
+from clusterwise._core.types import Floats
+from clusterwise._core.weighted import mean_square
+from clusterwise._data.exposure import as_rates, with_exposure
+from clusterwise._data.labels import read_labels, two_classes
+from clusterwise._data.rows import Rows
+from clusterwise._data.schema import Schema
+from clusterwise._data.space import Space
+from clusterwise._data.training import name_of, read_targets, training_rows
+from clusterwise._parts.foreign import fit_foreign
+from clusterwise._parts.links import LOGIT
+from clusterwise._parts.loss import Loss
+from clusterwise._parts.splits import Split, splits
+from clusterwise.exceptions import ClusterwiseWarning, InputError
+
+log = logging.getLogger("clusterwise")
+
+
+def _run(method: Any, X: Any, rows: Rows, split: Split, loss: Loss, seed: int, n_jobs: int | None) -> dict[str, float]:
+    """The measures of the split's test rows, the seconds of the fit, and the model's kilobytes."""
+    train = rows[split.train]
+    test = rows[split.test]
+    started = time.perf_counter()
+    if any(isinstance(part, TablePredictor | Pipeline) for part in (method, *method.get_params().values())):
+        known = _safe_indexing(X, split.train)
+        new = _safe_indexing(X, split.test)
+    else:
+        space = Space.fit(train)
+        method = (
+            MultiOutputRegressor(method)
+            if train.y.ndim > 1 and not get_tags(method).target_tags.multi_output
+            else method
+        )
+        known = space(train.X)
+        new = space(test.X)
+    if isinstance(method, TablePredictor):
+        model = clone(method).set_params(
+            validate=False, **{"n_jobs": n_jobs} if "n_jobs" in method.get_params() else {}
+        )
+        model.fit(known, train.y, sample_weight=train.weight, groups=train.group, times=train.time)
+    else:
+        model = fit_foreign(method, known, train.y, train.weight, np.random.default_rng(seed))
+    seconds = time.perf_counter() - started
+    predictions = (
+        model.predict_proba(new)[:, 1] if is_classifier(model) else np.reshape(model.predict(new), test.y.shape)
+    )
+    try:
+        kilobytes = len(pickle.dumps(model)) / 1000
+    except (pickle.PicklingError, AttributeError, TypeError):
+        kilobytes = np.nan
+    return {**_measures(test, predictions, loss), "seconds": seconds, "kilobytes": kilobytes}
+
+
+def _measures(test: Rows, predictions: Floats, loss: Loss) -> dict[str, float]:
+    """The first is the one that methods are ranked by."""
+    mse = mean_square(test.y - predictions, test.weight)
+    if loss.family == "gaussian":
+        return {"mse": mse}
+    measures = {"deviance": mean_deviance(test, predictions, loss), "mse": mse}
+    if loss.family == "binomial":
+        measures["log_loss"] = measures["deviance"] / 2
+        measures["auc"] = auc(test, predictions) if np.ptp(test.y) > 0 else np.nan
+    share, expected, actual = calibration(test, predictions).T
+    measures["lift"] = actual[-1] / (share @ actual) if actual.any() else np.nan
+    measures["actual_over_expected"] = share @ actual / (share @ expected) if expected.any() else np.nan
+    return measures
+
+
+def paired_tests(differences: Floats, test_share: float) -> tuple[float, float]:
+    """The plain and the corrected p-value, for folds whose test rows are that share of their training rows."""
+    n = len(differences)
+    mean = abs(differences.mean())
+    variance = differences.var(ddof=1) + 1e-300
+    plain, corrected = (2 * stats.t.sf(mean / np.sqrt(variance * (1 / n + extra)), n - 1) for extra in (0, test_share))
+    return float(plain), float(corrected)
+
+
+def compare(
+    X: Any,
+    y: Any,
+    methods: Any = None,
+    *,
+    family: str = "gaussian",
+    power: float = 1.5,
+    exposure: Any = None,
+    n_folds: int = 5,
+    n_repeats: int = 2,
+    cv: Any = None,
+    sample_weight: Any = None,
+    groups: Any = None,
+    times: Any = None,
+    keep_wild: bool = False,
+    random_state: Any = 0,
+    n_jobs: int | None = -1,
+) -> Comparison:
+    """Cross-validate several methods on the same folds. All that a method learns, it learns within a fold.
+
+    Parameters
+    ----------
+    X, y : as for `fit`
+    methods : list or dict, optional
+        Names ("linear", "tree", "boosting", "auto", "equations", "cplr", "clusterwise", "latent") and estimators;
+        by default all those names. A method that fails is left out with a warning. A `Pipeline`, or whatever wraps
+        one, gets X as it is. Another library's estimator gets standardised columns, with
+        levels as 0/1 columns and gaps filled.
+    family : {"gaussian", "poisson", "gamma", "tweedie", "binomial"}, default="gaussian"
+        The deviance that methods are judged by. With any but the first, the names are "linear" (a generalised linear
+        model), "tree", "boosting", "auto" and "equations", each fitted under that family. "binomial" is for two labels.
+    power : float, default=1.5
+        Of the Tweedie family.
+    exposure : array of shape (n,), optional
+        Every method then learns y over the exposure, weighted by it.
+    n_folds, n_repeats : int, default=5 and 2
+    cv : int, splitter or list of (train, test) rows, optional
+        In place of those two: that many folds once, or exactly these folds.
+    sample_weight : array of shape (n,), optional
+    groups : array of shape (n,), optional
+        Rows of one group are held out together. Without groups, so are the copies of one record. This package's
+        methods get them too, so the partitions and latent classes keep a group's rows in one cluster.
+    times : array of shape (n,), optional
+        The later half of the rows is cut into the folds, and each is predicted from all earlier rows, once.
+    keep_wild : bool, default=False
+        Also use the rows with a cell that would be taken for a slip or for a code for a gap.
+    random_state : int or None, default=0
+    n_jobs : int, default=-1
+        For this package's methods. Fits run one after another, so that their times can be compared.
+    """
+    rng = arguments.generator(random_state)
+    if family == "binomial":
+        loss = Loss("binomial", LOGIT)
+        targets = [name_of(y, "y")]
+        labels = read_labels(y, targets[0])
+        values = (labels == two_classes(labels, targets[0])[1]).astype(float)
+    else:
+        loss = family_loss(family, power, "auto")
+        targets, values = read_targets(y, "compare", several=family == "gaussian" and exposure is None)
+    candidates = candidates_of(methods, loss)
+    schema, rows = training_rows(X, values, sample_weight, "compare", groups, times)
+    check_range(rows, loss, targets[0])
+    rows = with_exposure(rows, exposure)
+    if keep_wild:
+        candidates = {
+            name: clone(method).set_params(keep_wild=True) if isinstance(method, TablePredictor) else method
+            for name, method in candidates.items()
+        }
+    else:
+        rows = _without_wild_rows(rows, schema, targets)
+    if exposure is not None:
+        rows = as_rates(rows)
+    if cv is None:
+        folds = _folds(rows, arguments.whole("n_folds", n_folds, 2), arguments.whole("n_repeats", n_repeats, 1), rng)
+    else:
+        folds = _given_folds(rows, cv, rng)
+    seed = int(rng.integers(2**31))
+    results = {}
+    for name, method in candidates.items():
+        log.info(f"Cross-validating {name}")
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", ClusterwiseWarning)  # some held row is always new or far away
+                results[name] = pd.DataFrame([_run(method, X, rows, fold, loss, seed, n_jobs) for fold in folds])
+        except ValueError as error:
+            if name == list(candidates)[-1] and not results:
+                raise InputError(f"The method {name} failed: {error}") from error
+            warnings.warn(f"The method {name} failed, and is left out: {error}", ClusterwiseWarning, stacklevel=2)
+    return _comparison(results, folds)
+
+
+def _comparison(results: dict[str, pd.DataFrame], folds: list[Split]) -> Comparison:
+    """`results` has each method's measures by fold."""
+    order = sorted(results, key=lambda name: results[name].iloc[:, 0].mean())
+    errors = pd.DataFrame({name: results[name].iloc[:, 0] for name in order})
+    share = float(np.mean([len(fold.test) / len(fold.train) for fold in folds]))
+    gaps = {(a, b): (errors[b] - errors[a]).to_numpy() for a, b in combinations(order, 2)}
+    names = ["better", "worse", "difference", "p_value", "corrected_p_value"]
+    tests = pd.DataFrame([(*pair, gap.mean(), *paired_tests(gap, share)) for pair, gap in gaps.items()], columns=names)
+    table = pd.DataFrame({name: results[name].mean() for name in order}).T
+    table.insert(1, f"{table.columns[0]}_sd", errors.std())
+    for cost in ("seconds", "kilobytes"):
+        table[cost] = [results[name][cost].median() for name in order]
+    against_best = tests[tests["better"] == order[0]].set_index("worse")[names[-2:]].astype(float)
+    return Comparison(table.join(against_best).rename_axis("method"), errors, tests)
+
+
+def _without_wild_rows(rows: Rows, schema: Schema, targets: list[str]) -> Rows:
+    """They get a weight of 0. Some methods are given X as it is, where a gap cannot be put in."""
+    screen = screening.find_screen(rows, has_target=True)
+    cells = screening.wild_cells(screen, rows)
+    weight = rows.weight.copy()
+    for each in cells:
+        weight[each.rows] = 0
+    if screen:
+        found = "; ".join(screening.described(screen, cells, schema, targets))
+        message = f"Left out with their rows, as they lie far from the rest of their columns: {found}."
+        warnings.warn(message, ClusterwiseWarning, stacklevel=3)
+    return replace(rows, weight=weight)
+
+
+def _given_folds(rows: Rows, cv: Any, rng: np.random.Generator) -> list[Split]:
+    divided = with_folds(rows, cv)
+    if isinstance(divided.cv, int):
+        return _folds(rows, divided.cv, 1, rng)
+    present = np.flatnonzero(rows.weight > 0)
+    found = splits(divided[present], np.inf, rng)
+    if len(found) < 2:
+        raise InputError("A comparison needs two folds or more, but cv gives one.")
+    return [Split(present[split.train], present[split.test]) for split in found]
+
+
+def _folds(rows: Rows, n_folds: int, n_repeats: int, rng: np.random.Generator) -> list[Split]:
+    distinct, place = rows.canonical()
+    present = np.flatnonzero(place >= 0)
+    # Rows that coincide by chance come back from `canonical` in pieces, and need not stay together.
+    units = place if len(distinct) == len(np.unique(place[present])) else np.arange(len(rows))
+    grouped = replace(rows, group=units if rows.group is None else rows.group)[present]
+    if len(np.unique(grouped.group)) < n_folds or len(present) < 2 * n_folds:  # type: ignore[arg-type]
+        raise InputError(f"There are too few rows or groups for {n_folds} folds; use fewer.")
+    if rows.time is None:
+        found = [split for _ in range(n_repeats) for split in splits(grouped, np.inf, rng, n_folds)]
+    elif len(found := splits(grouped, np.inf, rng, 2 * n_folds)) < 2:
+        raise InputError("There are too few distinct times to test on two of them; leave the times out.")
+    return [Split(present[split.train], present[split.test]) for split in found]

@@ -1,0 +1,166 @@
+"""Boosted trees from LightGBM, as a smoother of steps and interactions. They are kept as arrays of our own."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from clusterwise._core.arrays import snapped
+from clusterwise._core.parallel import stop_if_abandoned
+from clusterwise._core.types import Floats, Integers
+from clusterwise._parts.loss import Loss
+from clusterwise._parts.smoothing import Points, has_stalled
+from clusterwise._parts.splits import Split
+from clusterwise._parts.trees import Trees, binned
+
+_MOST_EDGES = 254  # a bin is a byte
+_FEWEST_EDGES = 31
+_ROWS_PER_BIN = 16
+_TREES_PER_CHECK = 10
+_PRIOR_ROWS = 3  # a leaf is shrunk as if it had this many more rows with nothing to learn
+_SHARE_OF_FEATURES = 0.35  # that each split may use, which makes the trees differ more
+
+
+@dataclass(frozen=True)
+class Boosting:
+    """Growth stops once the last `patience` of the trees have gained under `least_gain` of the held rows' deviance."""
+
+    rate: float
+    most_trees: int
+    n_leaves: int
+    least_rows: int
+    least_gain: float = 0.002
+    patience: float = 0.4
+
+
+class Grower:
+    """Boosts on any part of some points, from any start. `signs` are the features' monotone constraints."""
+
+    def __init__(self, boosting: Boosting, points: Points, rng: np.random.Generator, signs: Sequence[int] = ()) -> None:
+        import lightgbm  # here, so that predicting does without it
+
+        self._lightgbm = lightgbm
+        self._boosting = boosting
+        self._points = points
+        self._edges = tuple(map(_edges, points.F.T))
+        self._settings = _settings(boosting, points, signs, int(rng.integers(2**31)))
+        # LightGBM then finds one bin for each of ours.
+        self._everything: Any = lightgbm.Dataset(
+            np.ascontiguousarray(binned(points.F, self._edges).T, dtype=np.float32),
+            label=snapped(points.y) if points.loss.is_quadratic else points.y,
+            weight=snapped(points.weight) + 1e-6,
+            params=self._settings,
+        )
+
+    def trial(self, folds: list[Split], starts: Sequence[Floats]) -> tuple[int, list[Floats]]:
+        """The number of trees that suits the folds' held rows, and the scores that those rows then get."""
+        points = self._points
+        boosters = []
+        for fold, start in zip(folds, starts, strict=True):
+            boosters.append(self._lightgbm.Booster(self._settings, self._part(fold.train, start)))
+            boosters[-1].add_valid(self._part(fold.test, start), "held")
+        scores = [start[fold.test] for fold, start in zip(folds, starts, strict=True)]
+        best = scores
+        history = []
+        while True:
+            history.append(sum(points.deviances(fold.test, own).sum() for fold, own in zip(folds, scores, strict=True)))
+            if history[-1] < min(history[:-1], default=np.inf):
+                best = scores
+            n_recent = max(round(self._boosting.patience * len(history)), 3)
+            is_full = _TREES_PER_CHECK * len(history) > self._boosting.most_trees
+            if is_full or has_stalled(history, n_recent, self._boosting.least_gain):
+                return _TREES_PER_CHECK * int(np.argmin(history)), best
+            scores = [self._held_scores(_grown(booster, _TREES_PER_CHECK)) for booster in boosters]
+
+    def grow(self, members: Integers, start: Floats, n_trees: int) -> Trees:
+        booster = _grown(self._lightgbm.Booster(self._settings, self._part(members, start)), n_trees)
+        return _as_arrays(booster.model_to_string(), self._edges, self._boosting.n_leaves)
+
+    def _part(self, members: Integers, start: Floats) -> Any:
+        return self._everything.subset(members).construct().set_init_score(snapped(start[members]))
+
+    def _held_scores(self, booster: Any) -> Floats:
+        # LightGBM shows its running predictions only to a measure.
+        shown = []
+
+        def look(means: Floats, _: Any) -> tuple[str, float, bool]:
+            shown.append(means.copy())
+            return "", 0.0, False
+
+        booster.eval_valid(look)
+        loss = self._points.loss
+        return loss.link(np.clip(shown[0], 1e-12, 1 - 1e-12) if loss.family == "binomial" else shown[0])
+
+
+def _grown(booster: Any, n_trees: int) -> Any:
+    for _ in range(n_trees):
+        stop_if_abandoned()
+        booster.update()
+    return booster
+
+
+def _settings(boosting: Boosting, points: Points, signs: Sequence[int], seed: int) -> dict[str, Any]:
+    curvature = float(points.loss.derivatives(points.y, points.start)[1].mean())
+    return {
+        **_objective(points.loss),
+        "learning_rate": boosting.rate,
+        "num_leaves": boosting.n_leaves,
+        "min_data_in_leaf": boosting.least_rows,
+        "lambda_l2": _PRIOR_ROWS * curvature,
+        "max_delta_step": 0 if points.loss.is_quadratic else 2,
+        "feature_fraction_bynode": _SHARE_OF_FEATURES,
+        "monotone_constraints": list(signs) if any(signs) else None,
+        "min_data_in_bin": 1,
+        "feature_pre_filter": False,
+        "boost_from_average": False,
+        "metric": "none",
+        "seed": seed,
+        "num_threads": 1,
+        "deterministic": True,
+        "force_col_wise": True,
+        "verbose": -1,
+    }
+
+
+def _objective(loss: Loss) -> dict[str, Any]:
+    if loss.family == "gaussian":
+        return {"objective": "regression"}
+    if loss.family == "binomial":
+        return {"objective": "cross_entropy"}
+    if loss.power == 2:
+        return {"objective": "gamma"}
+    return {"objective": "tweedie", "tweedie_variance_power": loss.power}
+
+
+def _edges(column: Floats) -> Floats:
+    ordered = np.sort(snapped(column[:: 1 + len(column) // 100_000])).astype(float)
+    distinct = np.unique(ordered)
+    most = int(np.clip(len(column) // _ROWS_PER_BIN, _FEWEST_EDGES, _MOST_EDGES))
+    at = np.arange(len(distinct) - 1)
+    if len(distinct) > most:
+        at = np.intersect1d(np.searchsorted(distinct, ordered[np.linspace(0, len(ordered) - 1, most).astype(int)]), at)
+    # Off the midpoint, where a value that training lacked would sit on the edge itself.
+    return distinct[at] + 0.4937 * (distinct[at + 1] - distinct[at])
+
+
+def _as_arrays(text: str, edges: tuple[Floats, ...], n_leaves: int) -> Trees:
+    """In LightGBM's text, split k has the children `left_child[k]` and `right_child[k]`, where ~c is leaf c."""
+    blocks = text.partition("end of trees")[0].split("Tree=")[1:]
+    shape = len(blocks), 2 * n_leaves - 1
+    feature = np.zeros(shape, np.int16)
+    threshold = np.zeros(shape, np.uint8)
+    child = np.zeros(shape, np.uint8)
+    value = np.zeros(shape, np.float32)
+    for tree, block in enumerate(blocks):
+        lines = dict(line.split("=") for line in block.splitlines()[1:] if line)
+        leaves = np.array(lines["leaf_value"].split(), dtype=float)
+        children = np.array([lines["left_child"].split(), lines["right_child"].split()], dtype=np.int64).T.ravel()
+        held = np.append(0 if len(children) else ~0, children)  # what each of our nodes holds
+        is_split = held >= 0
+        nodes = np.arange(len(held))
+        feature[tree, nodes[is_split]] = np.array(lines["split_feature"].split(), dtype=np.int64)[held[is_split]]
+        threshold[tree, nodes[is_split]] = np.array(lines["threshold"].split(), dtype=float)[held[is_split]]
+        child[tree, nodes[is_split]] = 2 * held[is_split] + 1
+        value[tree, nodes[~is_split]] = leaves[~held[~is_split]]
+    return Trees(edges, feature, threshold, child, value)

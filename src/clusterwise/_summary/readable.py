@@ -1,0 +1,89 @@
+"""The parts of a summary that only a model with exact rules has, in words."""
+
+from datetime import date, timedelta
+from typing import Any
+
+import numpy as np
+
+from clusterwise._summary.words import brief
+
+_MOST_CELLS = 26  # the hours of a day, and the rest
+_STABLE = 0.8
+
+
+def shared_effects(summary: dict[str, Any]) -> list[dict[str, Any]]:
+    return [effect for kind in ("curves", "seasons", "tables") for effect in summary.get(kind, ())]
+
+
+def segment_facts(summary: dict[str, Any], cluster: dict[str, Any]) -> list[str]:
+    if "mean_target" not in cluster or summary["n_clusters"] == 1:
+        return []
+    mean = cluster["mean_target"]
+    facts = [
+        f"{summary['subject']} in {mean:.1%}." if "classes" in summary else f"Mean {summary['subject']} {brief(mean)}."
+    ]
+    if summary["family"] != "gaussian" and cluster.get("unseen_expected"):
+        facts.append(
+            f"Actual over expected on unseen rows {cluster['unseen_actual'] / cluster['unseen_expected']:.2f}."
+        )
+    if cluster["recurrence"] is not None:
+        facts.append(
+            f"Found again in {cluster['recurrence'] * summary['n_refits']:.0f} of {summary['n_refits']} refits."
+        )
+    return facts
+
+
+def stability_sentence(summary: dict[str, Any]) -> str | None:
+    index = summary["stability"] if "tree" in summary else None
+    if index is None or (index == 1 and summary["n_clusters"] == 1):
+        return None
+    verdict = "The segments are stable" if index >= _STABLE else "Other rows would give somewhat other segments"
+    return f"{verdict}: refits on 90% of the rows agree with them by {index:.2f} (adjusted Rand index)."
+
+
+def effect_pieces(summary: dict[str, Any], full: bool) -> list[list[str]]:
+    """For each curve and table, its name and then its points."""
+    columns = {column["name"]: column for column in summary["columns"]}
+    lines = []
+    for curve in summary.get("curves", ()):
+        lines.append([f"{curve['name']}:", *_curve_points(curve, columns[curve["column"]], full)])
+    for season in summary.get("seasons", ()):
+        points = list(zip(season["x"], season["y"], strict=True))[:: 1 if full else 3]
+        lines.append([f"{season['name']}:", *(f"{day_name(day)} → {height:.4g};" for day, height in points)])
+    for table in summary.get("tables", ()):
+        lines.append([f"{table['name']}:", *_table_cells(table, full)])
+    return [[*pieces[:-1], pieces[-1].removesuffix(";")] for pieces in lines]
+
+
+def day_name(day_of_year: float) -> str:
+    """As month and day, in a year that is no leap year."""
+    day = date(2001, 1, 1) + timedelta(days=min(round(day_of_year), 364))
+    return f"{day.day} {day:%b}"
+
+
+def _curve_points(curve: dict[str, Any], column: dict[str, Any], full: bool) -> list[str]:
+    """In short, those within the column's range."""
+    low, high = column["range"]
+    margin = 0.02 * (high - low)
+    digits = 8 if full else 4
+    points = [(x, y) for x, y in zip(curve["x"], curve["y"], strict=True) if full or low - margin <= x <= high + margin]
+    if column["kind"] == "date":
+        return [f"{np.datetime64(round(x), 'D')} → {y:.{digits}g};" for x, y in points]
+    return [f"{_plain(x, digits + 2)} → {_plain(y, digits)};" for x, y in points]
+
+
+def _plain(value: float, digits: int) -> str:
+    return f"{float(f'{value:.{digits}g}'):.15g}"
+
+
+def _table_cells(table: dict[str, Any], full: bool) -> list[str]:
+    effects = np.array(table["effects"])
+    if np.count_nonzero(effects) > _MOST_CELLS and not full:
+        return [
+            f"{np.count_nonzero(effects):,} cells from {effects.min():.4g} to {effects.max():.4g}, in the full summary"
+        ]
+    cells = []
+    for cell in np.argwhere(effects).tolist():
+        labels = [axis["labels"][position] for axis, position in zip(table["axes"], cell, strict=True)]
+        cells.append(f"{' and '.join(labels)} → {_plain(effects[tuple(cell)], 8 if full else 4)};")
+    return cells

@@ -1,0 +1,101 @@
+"""A reader who has only the summary, and tables whose truth is known."""
+
+import operator
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+COMPARISONS = {"<=": operator.le, "<": operator.lt, ">": operator.gt, ">=": operator.ge}
+
+
+def holds(condition, X):
+    cells = X[condition["column"]]
+    test = condition["operator"]
+    if test.endswith("missing"):
+        return cells.isna() == (test == "missing")
+    if test in COMPARISONS:
+        return COMPARISONS[test](cells, condition["value"]).where(cells.notna(), condition["takes_gaps"])
+    return cells.fillna("").isin(condition["value"]) == (test == "in")
+
+
+def rule_hits(summary, X):
+    """(n, K): whether each row meets each printed rule."""
+
+    def meets(path):
+        return np.all([np.ones(len(X), bool), *(holds(condition, X).astype(bool) for condition in path)], axis=0)
+
+    rules = [cluster["rule"]["any_of"] for cluster in summary["clusters"]]
+    return np.column_stack([np.any([meets(path) for path in paths], axis=0) for paths in rules])
+
+
+def days(cells):
+    return (cells - pd.Timestamp(0)) / pd.Timedelta(days=1) if cells.dtype.kind == "M" else cells
+
+
+def term_values(term, X, fills):
+    if term.startswith("["):
+        name, level = term[1:-1].split(" = ")
+        return X[name].fillna("(missing)") == level
+    name = term.removeprefix("days(").removesuffix(")")
+    return days(X[name]).fillna(fills[name])
+
+
+def table_cells(axis, X):
+    cells = X[axis["column"]]
+    if axis["part"] == "is_missing":
+        cells = cells.isna()
+    elif axis["part"] != "value":
+        cells = cells.dt.day_of_week if axis["part"] == "weekday" else cells.dt.hour
+    if "values" in axis:
+        return np.array([axis["values"].index(cell) if cell in axis["values"] else -1 for cell in cells])
+    return np.where(cells.isna(), -1, np.searchsorted(axis["upper_ends"], days(cells)))
+
+
+def by_hand(summary, X):
+    """For rows whose levels were all seen in training."""
+    fills = {column["name"]: column.get("fill") for column in summary["columns"]}
+    score = np.zeros(len(X))
+    for cluster, inside in zip(summary["clusters"], rule_hits(summary, X).T, strict=True):
+        score += inside * cluster["equation"]["intercept"]
+        for term, coef in cluster["equation"]["coefficients"].items():
+            score += inside * coef * term_values(term, X, fills).to_numpy(float)
+    for curve in summary["curves"]:
+        score += np.nan_to_num(np.interp(days(X[curve["column"]]), curve["x"], curve["y"]))
+    for season in summary.get("seasons", ()):
+        score += np.nan_to_num(np.interp(days(X[season["column"]]) % 365.25, season["x"], season["y"]))
+    for table in summary.get("tables", ()):
+        score += np.array(table["effects"])[tuple(table_cells(axis, X) for axis in table["axes"])]
+    low, high = summary["bounds"]
+    mean = {"identity": np.asarray, "log": np.exp, "logit": expit}[summary["link"]](score)
+    return np.clip(mean, -np.inf if low is None else low, np.inf if high is None else high)
+
+
+def shops(n, seed=0):
+    """Sales with every kind of effect, and a slope of price that differs between the coast and the rest."""
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(
+        {
+            "price": rng.uniform(5, 15, n),
+            "staff": rng.uniform(0, 6, n),
+            "region": rng.choice(["coast", "hills", "plain", "town"], n),
+            "day": pd.Timestamp("2021-01-01") + pd.to_timedelta(rng.integers(0, 1100, n), "D"),
+            "rain": np.where(rng.random(n) < 0.1, np.nan, rng.normal(size=n)),
+        }
+    )
+    sales = np.where(X.region == "coast", 90 - 4 * X.price, 60 - X.price) + 5 * np.sin(X.staff)
+    sales += 4 * np.cos(2 * np.pi * X.day.dt.day_of_year / 365.25) + 3 * (X.day.dt.day_of_week >= 5)
+    sales += 2 * (X.day - pd.Timestamp("2021-01-01")).dt.days / 365.25 + X.rain.fillna(3)
+    return X, (sales + rng.normal(size=n)).rename("sales")
+
+
+def policies(n, seed=0):
+    """Inputs, and each policy's years, true rate of claims, claims, and a claim's size."""
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(
+        {"age": rng.integers(18, 80, n), "power": rng.uniform(40, 200, n), "zone": rng.choice(["a", "b"], n)}
+    )
+    rate = np.exp(-1.5 + np.exp((18 - X.age) / 8) + 0.008 * (X.power - 100) + 0.4 * (X.zone == "b"))
+    years = rng.uniform(0.05, 2, n)
+    size = rng.gamma(2, 4 * X.power)
+    return X, pd.DataFrame({"years": years, "rate": rate, "claims": rng.poisson(rate * years), "size": size})
