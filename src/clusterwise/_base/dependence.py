@@ -27,6 +27,7 @@ _LEAST_ENTITIES = 30  # fewer are rather the levels of a factor, all of which th
 _LEAST_NAMED_ENTITIES = 10  # where the column's name says that it identifies
 _MOST_ROWS_EACH = 200  # on average; with more, the same holds as for few entities
 _LEAST_REPEATED = 0.4  # the share of rows that must follow another of their entity
+_PROBE = 10  # times the root of the rows: such a sample expects 40 equal pairs or more, if that share repeats
 _SEEDS = 4  # columns from which a search starts: those with the most values
 _PAIRS = 5000  # of rows; they give the share that agree in a column to 1%
 _CONSTANT = 0.95  # of the pairs within an entity: a trait may change now and then
@@ -52,7 +53,7 @@ def find_entities(rows: Rows, columns: list[Column], error: float, rng: np.rando
     """The repeated entities whose own effects are largest, if those matter beside the model's squared `error`."""
     if len(rows) < _LEAST_ROWS:
         return None
-    n_values = np.array([len(np.unique(values)) for values in rows.X.T])
+    n_values = _n_values(rows.X)
     repeating = [j for j in np.argsort(-n_values, kind="stable").tolist() if _repeats(n_values[j], len(rows))]
     repeating = [j for j in repeating if n_values[j] > 1 and columns[j].kind != "date"]
     seeds = [j for at, j in enumerate(repeating) if at < _SEEDS or _IDENTIFIER.fullmatch(columns[j].name)]
@@ -65,6 +66,15 @@ def find_entities(rows: Rows, columns: list[Column], error: float, rng: np.rando
     effects = {key: _effect_variance(rows, each, residuals, rng) for key, each in candidates.items()}
     best = max(effects, key=lambda key: (effects[key], len(key)))
     return candidates[best] if effects[best] > _LEAST_EFFECT * error else None
+
+
+def _n_values(X: Floats) -> Integers:
+    """Of each column, but the number of rows where a sample has no two equal ones: too few repeat to matter."""
+    size = min(int(_PROBE * np.sqrt(len(X))), len(X))
+    sample = X[np.random.default_rng(0).choice(len(X), size, replace=False)]
+    return np.array(
+        [len(np.unique(X[:, j])) if len(np.unique(sample[:, j])) < size else len(X) for j in range(X.shape[1])]
+    )
 
 
 def _repeats(n_values: int, n_rows: int) -> bool:

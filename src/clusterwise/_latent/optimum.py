@@ -21,7 +21,7 @@ _GROUPS_PER_COEFFICIENT = 10
 _MOST_ROWS_FOR_GROUPS = 40_000  # long groups tell their class so clearly that fewer will do
 _SAMPLE_TOL = 1e-5  # per row: the sample's optimum is further than that from the table's anyway
 _CARRIED = 4  # runs that go on to all rows, as many as go on to the end in a small table
-_JUDGING_SAMPLES = 5  # times the rows of the sample, of which four fifths are then new to a run
+_JUDGING_ROWS = 20_000  # mostly new to a run, and enough to measure how far EM's steps fall short
 _CLEARLY_BEHIND = 3.0  # standard errors, beyond the 1 that each parameter can gain on a sample by chance
 _NUDGE = 0.05  # on scaled terms: enough to leave the saddle between two equal classes
 _AS_HIGH = 1e-3  # of log-likelihood: what convergence leaves open
@@ -74,8 +74,10 @@ def best_run(
     runs[0] = mended(runs[0], source=InMemory([table.batch]), search=on_sample, swaps=True)
     if not table.is_sampled:
         return runs[0]
-    starts = [run.parameters for run in _rivals(runs, table, likelihood, rng)]
-    climb = partial(search.climb, likelihood, table.source, total_weight=table.total, rng=rng, sample=table.batch)
+    n_judging = max(len(table.sample), _JUDGING_ROWS)
+    larger = table.structure.whole_batch(sample_with_rare_levels(table.rows, n_judging, rng))
+    starts = [run.parameters for run in _rivals(runs, table, likelihood, larger)]
+    climb = partial(search.climb, likelihood, table.source, total_weight=table.total, rng=rng, sample=larger)
     if len(starts) == 1:
         run = climb(starts[0])
     else:
@@ -85,8 +87,8 @@ def best_run(
     return mended(run, source=table.source, search=search, swaps=False)
 
 
-def _rivals(runs: list[MixtureRun], table: Table, likelihood: Likelihood, rng: np.random.Generator) -> list[MixtureRun]:
-    """The sample's best run, and those that do best on more rows: a sample may favour a class that only it has."""
+def _rivals(runs: list[MixtureRun], table: Table, likelihood: Likelihood, larger: Batch) -> list[MixtureRun]:
+    """The sample's best run, and those that do best on a `larger` one, as it may favour a class that only it has."""
     standard_error = table.batch.weight.sum() / np.sqrt(len(table.batch.G))  # if each unit's rows differ by 1 each
     hopeless = runs[0].objective - runs[0].parameters.size * table.row_weight - _CLEARLY_BEHIND * standard_error
     distinct: list[MixtureRun] = []
@@ -96,9 +98,7 @@ def _rivals(runs: list[MixtureRun], table: Table, likelihood: Likelihood, rng: n
             distinct.append(run)
     best, *others = distinct
     if len(others) >= _CARRIED:
-        rows = table.rows.sample(_JUDGING_SAMPLES * len(table.sample), rng)
-        judge = table.source if rows is table.rows else InMemory(list(table.structure.batches(rows)))
-        others.sort(key=lambda run: -judge.total(partial(likelihood.log_likelihood, parameters=run.parameters)))
+        others.sort(key=lambda run: -likelihood.log_likelihood(larger, run.parameters))
     return [best, *others[: _CARRIED - 1]]
 
 
