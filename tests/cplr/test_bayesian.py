@@ -11,7 +11,7 @@ from sklearn.mixture import GaussianMixture
 from clusterwise import BayesianClustering
 from clusterwise._core.compiled import exp_nonpositive, weighted_posteriors
 from clusterwise._cplr.attributes import AttributeMixture, Attributes
-from clusterwise._cplr.bayesian_search import BayesianProblem
+from clusterwise._cplr.bayesian_problem import BayesianProblem
 from clusterwise._data.training import training_rows
 from clusterwise._parts.em import run_em
 

@@ -35,6 +35,9 @@ class TableClusterer(ClusterMixin, TableEstimator):
         """The design that fills gaps, if the method fills them."""
         return None
 
+    def _notes(self) -> list[Note]:
+        return []
+
     @fits_dask
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of an array or data frame. `y` is ignored."""
@@ -51,7 +54,7 @@ class TableClusterer(ClusterMixin, TableEstimator):
         n_clusters = self._membership(given.X[:1]).shape[1]
         results = describe_clustering(self._schema, given, self.labels_, n_clusters, self._design)
         self._plot_data = plot_data_of(given, self.labels_, self._schema.used, None, results)
-        self._results = replace(results, notes=(*notes, *results.notes))
+        self._results = replace(results, notes=(*notes, *self._notes(), *results.notes))
 
     def _summarise(self) -> dict[str, Any]:
         return summarise(self._results, self._schema, self._design)

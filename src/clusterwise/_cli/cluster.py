@@ -18,6 +18,7 @@ def cluster(
     *,
     method: Literal["bayesian", "typological"] = "bayesian",
     components: str | None = None,
+    covariance: Literal["auto", "diag", "full"] = "auto",
     clusters: Clusters = "auto",
     out: ModelPath = None,
     inputs: Inputs = Inputs(),
@@ -35,13 +36,17 @@ def cluster(
         bayesian finds clouds of similar rows, and typological finds rows that lie near one line or plane.
     components
         For typological, the dimension of those subspaces: a number, a range such as 1-3, or auto.
+    covariance
+        For bayesian, whether numbers are independent within a cluster, or correlated. auto goes by the evidence.
     """
     inputs.check()
     showing.check(data, out)
     if components is not None and method != "typological":
         raise InputError("--components belongs to --method typological.")
+    if covariance != "auto" and method != "bayesian":
+        raise InputError("--covariance belongs to --method bayesian.")
     model = (
-        clusterwise.BayesianClustering()
+        clusterwise.BayesianClustering(covariance=covariance)
         if method == "bayesian"
         else clusterwise.TypologicalPCA(n_components=counts("--components", components or "auto"))
     )

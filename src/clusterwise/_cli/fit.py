@@ -27,6 +27,7 @@ def fit(
     auto: methods.AutoOptions = methods.AutoOptions(),
     family: methods.FamilyOptions = methods.FamilyOptions(),
     folds: methods.FoldOptions = methods.FoldOptions(),
+    cplr: methods.PreclusteredOptions = methods.PreclusteredOptions(),
     partition: methods.PartitionOptions = methods.PartitionOptions(),
     allocation: methods.AllocationOptions = methods.AllocationOptions(),
     latent: methods.LatentOptions = methods.LatentOptions(),
@@ -57,7 +58,7 @@ def fit(
     inputs.check()
     showing.check(data, out)
     given = methods.chosen_options(
-        method, [auto, family, folds, partition, allocation, latent, curves, intervals, blocks]
+        method, [auto, family, folds, cplr, partition, allocation, latent, curves, intervals, blocks]
     )
     if bool(target) == bool(latent.formula and not latent.formula.lstrip().startswith("~") and "~" in latent.formula):
         raise InputError("Name the column to predict once: with --target, or on the left of --formula.")

@@ -88,6 +88,14 @@ class PartitionOptions(MethodOptions):
     """A number, or auto. Above 0, clusters are also kept compact in the inputs."""
 
 
+@Parameter(name="*", group="With --method cplr")
+@dataclass(frozen=True)
+class PreclusteredOptions(MethodOptions):
+    methods: ClassVar = ("cplr",)
+    covariance: Literal["auto", "diag", "full"] = "auto"
+    """Whether numbers are independent within a cluster, or correlated. auto keeps what predicts better."""
+
+
 @Parameter(name="*", group="Validation")
 @dataclass(frozen=True)
 class FoldOptions(MethodOptions):
@@ -217,7 +225,8 @@ def chosen_options(method: str, options: Sequence[MethodOptions]) -> dict[str, A
 def build_estimator(method: str, n_clusters: int | range | str, given: dict[str, Any]) -> Any:
     if method == "cplr":
         clusterer = None if n_clusters == "auto" else clusterwise.BayesianClustering(n_clusters)
-        return clusterwise.PreclusteredRegressor(clusterer, cv=given.get("cv"))
+        model = clusterwise.PreclusteredRegressor(clusterer, cv=given.get("cv"))
+        return model.set_params(clusterer__covariance=given["covariance"]) if "covariance" in given else model
     if given.get("local_model") in ("ols", "ridge") and {"n_components", "global_components"} & given.keys():
         raise InputError(f"--local-model {given['local_model']} has no components; choose pcr, pls or sparse_pls.")
     if "alpha" in given and "penalty" not in given:

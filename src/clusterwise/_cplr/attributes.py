@@ -1,6 +1,7 @@
-"""A mixture whose attributes are independent within a class, after AutoClass.
+"""A mixture of real and nominal attributes, after AutoClass.
 
-A real attribute is normal. A nominal one is multinomial, and so is whether a real one is missing.
+A real attribute is normal. A nominal one is multinomial, and so is whether a real one is missing. Within a class
+all are independent, unless it has correlations among the real ones.
 """
 
 from dataclasses import dataclass, replace
@@ -97,19 +98,40 @@ def _scaling(values: Floats, weight: Floats) -> tuple[bool, float, float, float]
 
 @dataclass(frozen=True)
 class Classes:
-    """Weights (K,), means and deviations (K, real attributes), and level probabilities (K, levels)."""
+    """Weights (K,), means and deviations (K, real attributes), and level probabilities (K, levels).
+
+    Without `correlations` (K, r, r), the real attributes are independent.
+    """
 
     weights: Floats
     means: Floats
     deviations: Floats
     probabilities: Floats
+    correlations: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.weights)
 
     def __getitem__(self, chosen: Integers | Mask) -> "Classes":
         weights = self.weights[chosen]
-        return Classes(weights / weights.sum(), self.means[chosen], self.deviations[chosen], self.probabilities[chosen])
+        own = self.means[chosen], self.deviations[chosen], self.probabilities[chosen]
+        return Classes(weights / weights.sum(), *own, None if self.correlations is None else self.correlations[chosen])
+
+    @property
+    def covariances(self) -> Floats:
+        correlations = np.eye(self.means.shape[1]) if self.correlations is None else self.correlations
+        return correlations * self.deviations[:, :, None] * self.deviations[:, None]
+
+    @property
+    def level_table(self) -> Floats:
+        """The log probabilities (levels + 1, K), which end in the zeros of an unknown level."""
+        return np.ascontiguousarray(np.vstack([np.log(self.probabilities.T), np.zeros(len(self))]))
+
+    def chains(self) -> tuple[Floats, Floats]:
+        """Each real attribute's regression on those before it: slopes (K, r, r), and the variances (K, r) left."""
+        factors = np.linalg.cholesky(self.covariances)
+        left = factors.diagonal(axis1=1, axis2=2)
+        return np.tril(-left[:, :, None] * np.linalg.inv(factors), -1), left**2
 
     def natural_parameters(self, gappy: Integers) -> tuple[Floats, Floats]:
         """The log density as a linear function of `Blocks.features`, and as a table over the levels."""
@@ -117,8 +139,7 @@ class Classes:
         constants = -0.5 * (self.means**2 * precision + np.log(2 * np.pi / precision))
         base = np.log(self.weights) + constants.sum(axis=1)
         slopes = np.column_stack([base, self.means * precision, -0.5 * precision, -constants[:, gappy]])
-        table = np.vstack([np.log(self.probabilities.T), np.zeros(len(self))])
-        return np.ascontiguousarray(slopes), np.ascontiguousarray(table)
+        return np.ascontiguousarray(slopes), self.level_table
 
 
 @dataclass(frozen=True)
@@ -133,10 +154,10 @@ class Blocks:
     def pack(cls, reals: Floats, gappy: Integers, levels: Integers, weight: Floats) -> "Blocks":
         values = np.nan_to_num(reals)
         features = np.column_stack([np.ones(len(reals)), values, values**2, np.isnan(reals[:, gappy])])
-        return cls(_blocked(features), _blocked(levels), _blocked(weight[:, None])[:, 0])
+        return cls(blocked(features), blocked(levels), blocked(weight[:, None])[:, 0])
 
 
-def _blocked(matrix: np.ndarray) -> np.ndarray:
+def blocked(matrix: np.ndarray) -> np.ndarray:
     n, width = matrix.shape
     n_blocks = -(-n // BLOCK)
     size = -(-n // (8 * n_blocks)) * 8
@@ -172,6 +193,24 @@ def expected_statistics(
     return log_likelihood, sums, counts
 
 
+def _along_the_chain(offsets: Floats, slopes: Floats, left: Floats) -> tuple[Floats, Floats]:
+    """How far each value (n, r) lies from what those before it predict, and the variance of that.
+
+    A gap takes its prediction, and passes its variance on. Later values do not narrow it again, as they would in the
+    exact marginal, which an export could not compute in a reasonable number of steps.
+    """
+    gaps = np.isnan(offsets)
+    if not gaps.any():
+        return offsets - offsets @ slopes.T, left
+    filled = np.where(gaps, 0.0, offsets)
+    doubts = np.zeros(offsets.shape)
+    for j in np.flatnonzero(gaps.any(axis=0)):
+        own = gaps[:, j]
+        filled[own, j] = filled[own] @ slopes[j]
+        doubts[own, j] = left[j] + doubts[own] @ slopes[j] ** 2
+    return offsets - filled @ slopes.T, left + doubts @ slopes.T**2
+
+
 @dataclass(frozen=True)
 class AttributeMixture:
     attributes: Attributes
@@ -180,14 +219,24 @@ class AttributeMixture:
     def reordered(self, order: Integers) -> "AttributeMixture":
         return replace(self, classes=self.classes[order])
 
+    @property
+    def covariance(self) -> str:
+        return "diag" if self.classes.correlations is None else "full"
+
     def log_joint(self, X: Floats) -> Floats:
         """(n, K). A missing real value is integrated out, whether or not training had any."""
         reals = self.attributes.reals(X)
-        _, table = self.classes.natural_parameters(self.attributes.gappy)
-        scores = np.tile(np.log(self.classes.weights), (len(X), 1))
-        for k, (mean, deviation) in enumerate(zip(self.classes.means, self.classes.deviations, strict=True)):
-            terms = ((reals - mean) / deviation) ** 2 + np.log(2 * np.pi * deviation**2)
-            scores[:, k] -= 0.5 * np.nansum(terms, axis=1)
+        classes = self.classes
+        table = classes.level_table
+        scores = np.tile(np.log(classes.weights), (len(X), 1))
+        chains = None if classes.correlations is None else classes.chains()
+        for k, mean in enumerate(classes.means):
+            if chains is None:
+                surprises = reals - mean
+                variances = classes.deviations[k] ** 2
+            else:
+                surprises, variances = _along_the_chain(reals - mean, chains[0][k], chains[1][k])
+            scores[:, k] -= 0.5 * np.nansum(surprises**2 / variances + np.log(2 * np.pi * variances), axis=1)
         for attribute in self.attributes.levels(X).T:
             scores += table[attribute]
         return scores

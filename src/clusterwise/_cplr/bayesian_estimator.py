@@ -10,8 +10,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from clusterwise._base import arguments
 from clusterwise._base.clusterer import TableClusterer
+from clusterwise._core.notes import Note
 from clusterwise._core.types import Floats
-from clusterwise._cplr.bayesian_search import FIRST_SIZES, LEAST_CLASS_ROWS, BayesianSearch
+from clusterwise._cplr.bayesian_problem import LEAST_CLASS_ROWS
+from clusterwise._cplr.bayesian_search import COVARIANCES, FIRST_SIZES, BayesianSearch
 from clusterwise._data.chunks import Chunks
 from clusterwise._data.rows import Rows
 from clusterwise._data.statistics import TableStatistics
@@ -25,6 +27,9 @@ class BayesianClustering(TableClusterer):
     ----------
     n_clusters : "auto", int or range, default="auto"
         A number of clusters, or several to choose among by their evidence. "auto" is 1 to 25.
+    covariance : {"auto", "diag", "full"}, default="auto"
+        Whether the numeric columns are independent within a cluster, or correlated. "auto" chooses by the evidence,
+        for up to 30 such columns. Inside a `PreclusteredRegressor` it chooses by the error on held rows.
     n_init : int, default=8
         Starts near the best size, after one start at each of a spread of sizes.
     max_iter : int, default=200
@@ -40,6 +45,7 @@ class BayesianClustering(TableClusterer):
     Attributes
     ----------
     n_clusters_ : int
+    covariance_ : {"diag", "full"}
     labels_ : array of shape (n,)
         Each row's likeliest cluster. Clusters are numbered by falling size.
     weights_ : array of shape (K,)
@@ -48,7 +54,7 @@ class BayesianClustering(TableClusterer):
     divergence_ : array of shape (K,)
         The sum of a cluster's influences.
     evidence_ : dict
-        The best log marginal likelihood found for each number of clusters that was tried.
+        The best log marginal likelihood found for each number of clusters that was tried with that covariance.
     n_iter_ : int
     converged_ : bool
     """
@@ -60,6 +66,7 @@ class BayesianClustering(TableClusterer):
         self,
         n_clusters: Any = "auto",
         *,
+        covariance: str = "auto",
         n_init: int = 8,
         max_iter: int = 200,
         tol: float = 1e-4,
@@ -68,6 +75,7 @@ class BayesianClustering(TableClusterer):
         n_jobs: int | None = -1,
     ) -> None:
         self.n_clusters = n_clusters
+        self.covariance = covariance
         self.n_init = n_init
         self.max_iter = max_iter
         self.tol = tol
@@ -78,6 +86,7 @@ class BayesianClustering(TableClusterer):
     def _search(self, n_rows: int) -> BayesianSearch:
         return BayesianSearch(
             arguments.cluster_counts(self.n_clusters, max(FIRST_SIZES), n_rows, LEAST_CLASS_ROWS),
+            arguments.one_of("covariance", self.covariance, COVARIANCES),
             arguments.whole("n_init", self.n_init, 0),
             arguments.whole("max_iter", self.max_iter, 1),
             arguments.nonnegative("tol", self.tol),
@@ -100,12 +109,16 @@ class BayesianClustering(TableClusterer):
     def _membership(self, encoded: Floats) -> Floats:
         return self._model.mixture.membership(encoded)
 
+    def _notes(self) -> list[Note]:
+        return self._model.notes()
+
     def _summarise(self) -> dict[str, Any]:
         summary = super()._summarise()
         names = [column.name for column in self._schema.used]
         for cluster, influence in zip(summary["clusters"], self._influence(), strict=True):
             cluster["divergence"] = float(influence.sum())
             cluster["influence"] = dict(zip(names, influence.tolist(), strict=True))
+        summary["covariance"] = self.covariance_
         tried = self._model.evidence.items()
         summary["selection"] = [{"n_clusters": k, "evidence": score} for k, score in tried if np.isfinite(score)]
         return summary
@@ -121,6 +134,11 @@ class BayesianClustering(TableClusterer):
         """The mean log density of the rows."""
         encoded = self._encode(X)
         return float(self._in_blocks(self._model.mixture.log_density, encoded).mean())
+
+    @property
+    def covariance_(self) -> str:
+        check_is_fitted(self)
+        return self._model.mixture.covariance
 
     @property
     def weights_(self) -> Floats:

@@ -1,6 +1,8 @@
 """PreclusteredRegressor."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,10 @@ from sklearn.base import clone, is_regressor
 
 from clusterwise._base.regressor import TableRegressor
 from clusterwise._base.validation import Procedure
+from clusterwise._core.notes import Note
 from clusterwise._cplr.bayesian_estimator import BayesianClustering
+from clusterwise._cplr.bayesian_search import BayesianSearch
+from clusterwise._cplr.covariance_choice import best_predicting
 from clusterwise._cplr.foreign_clusterer import ForeignAllocation
 from clusterwise._cplr.local_choice import BestOf
 from clusterwise._cplr.model import Preclustered, fit_preclustered
@@ -23,6 +28,8 @@ from clusterwise._parts.local_model import LocalModel
 from clusterwise._parts.model import Constant, Model
 from clusterwise.exceptions import InputError
 
+_Clusterer = Callable[[Rows, np.random.Generator], tuple[Allocation, list[Note]]]
+
 
 class PreclusteredRegressor(TableRegressor):
     """Cluster X, fit a model to each cluster, and weight their predictions by membership.
@@ -32,7 +39,8 @@ class PreclusteredRegressor(TableRegressor):
     Parameters
     ----------
     clusterer : estimator, optional
-        By default `BayesianClustering(range(1, 9))`. Another library's clusterer gets standardised
+        By default `BayesianClustering(range(1, 9))`, with the covariance that predicts better.
+        Another library's clusterer gets standardised
         columns, with levels as 0/1 columns and gaps filled. With `predict_proba`, its samples overlap.
     local_model : regressor or list of regressors, optional
         By default `PartialLinearRegressor(eliminate=True)`. Another library's regressor gets the same
@@ -92,24 +100,38 @@ class PreclusteredRegressor(TableRegressor):
 
     def _procedure(self, rows: Rows) -> Procedure:
         parts = self._parts()
-        cluster = self._clustering(parts["clusterer"], len(rows))
         local_model = _local_model(parts["local_model"])
+        clusterer = parts["clusterer"]
+        cluster = self._clustering(clusterer, len(rows), local_model)
+        # A fold is only judged, so it goes without the further starts near the best size.
+        if isinstance(clusterer, BayesianClustering):
+            clusterer = clone(clusterer).set_params(n_init=0)
+        cluster_fold = self._clustering(clusterer, len(rows), local_model)
 
-        def fit(train: Rows, rng: np.random.Generator) -> Model:
+        def fit(cluster: _Clusterer, train: Rows, rng: np.random.Generator) -> Model:
             if constant := Constant.if_flat(train):
                 return constant
-            allocation = by_falling_size(cluster(train, rng), train.X, train.weight)
-            return fit_preclustered(train, allocation, local_model, rng, self.n_jobs)
+            allocation, notes = cluster(train, rng)
+            allocation = by_falling_size(allocation, train.X, train.weight)
+            return replace(fit_preclustered(train, allocation, local_model, rng, self.n_jobs), remarks=tuple(notes))
 
-        return Procedure(fit, fit)
+        return Procedure(partial(fit, cluster), partial(fit, cluster_fold))
 
-    def _clustering(self, clusterer: Any, n_rows: int) -> Callable[[Rows, np.random.Generator], Allocation]:
+    def _clustering(self, clusterer: Any, n_rows: int, local_model: LocalModel) -> _Clusterer:
         if isinstance(clusterer, BayesianClustering):
-            search = clusterer._search(n_rows)
-            return lambda train, rng: search.run(train, rng, self.n_jobs).mixture
+            return partial(self._best_mixture, clusterer._search(n_rows), local_model)
         if not hasattr(clusterer, "fit_predict"):
             raise InputError(f"clusterer must be a scikit-learn clusterer or mixture, not {clusterer!r}.")
-        return lambda train, rng: ForeignAllocation.fit(clusterer, train, rng)
+        return lambda train, rng: (ForeignAllocation.fit(clusterer, train, rng), [])
+
+    def _best_mixture(
+        self, search: BayesianSearch, local_model: LocalModel, rows: Rows, rng: np.random.Generator
+    ) -> tuple[Allocation, list[Note]]:
+        found = search.candidates(rows, rng, self.n_jobs)
+        # Single clusters all give the same predictions.
+        found = found if any(len(each.mixture.classes) > 1 for each in found) else found[:1]
+        best = found[best_predicting([each.mixture for each in found], rows, local_model, rng, self.n_jobs)]
+        return search.completed(best, rows).mixture, best.notes()
 
     def check_refinable(self, grouped: bool = False) -> None:
         """Only partial linear models can be refitted from sums."""

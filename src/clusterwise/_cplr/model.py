@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from clusterwise._core.notes import Note
 from clusterwise._core.parallel import parallel_map
 from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import Scaling
+from clusterwise._cplr.attributes import AttributeMixture
 from clusterwise._cplr.partial_linear import PartialLinearFit
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
@@ -29,6 +31,7 @@ class Preclustered(Model):
     fits: tuple[LocalFit, ...]
     sample_sizes: tuple[int, ...]
     bounds: Bounds
+    remarks: tuple[Note, ...] = ()
 
     def membership(self, X: Floats) -> Floats:
         return self.allocation.membership(X)
@@ -61,6 +64,12 @@ class Preclustered(Model):
     def reordered(self, order: Integers) -> "Preclustered":
         fits, sizes = (tuple(each[k] for k in order) for each in (self.fits, self.sample_sizes))
         return replace(self, allocation=self.allocation.reordered(order), fits=fits, sample_sizes=sizes)
+
+    def details(self) -> dict[str, Any]:
+        return {"covariance": self.allocation.covariance} if isinstance(self.allocation, AttributeMixture) else {}
+
+    def notes(self) -> list[Note]:
+        return list(self.remarks)
 
     def cluster_details(self, cluster: int) -> dict[str, Any]:
         fit = self.fits[cluster]

@@ -8,7 +8,7 @@ from clusterwise._auto.gated.equations import Gate
 from clusterwise._core.types import Floats
 from clusterwise._cplr.attributes import FARTHEST, LEAST_MEMBERSHIP, MOST_CLASSES_PER_ROW, AttributeMixture
 from clusterwise._data.space import GAP_FLAG, Space
-from clusterwise._export.program import Expression, broken_line, cases, clipped, filled, total
+from clusterwise._export.program import Expression, Program, broken_line, cases, clipped, filled, total
 from clusterwise._export.terms import ExportedTerms
 from clusterwise._parts.allocation.logit import Logit
 from clusterwise._parts.allocation.nearness import Nearness, Vote
@@ -71,11 +71,32 @@ def _feature(part: Curve | Gap | Lookup, terms: ExportedTerms) -> Expression:
     return broken_line(terms.value(part.column), part.knots.tolist(), part.heights.tolist(), part.fill)
 
 
+def _chain_scores(
+    reals: list[Expression], mean: Floats, slopes: Floats, left: Floats, program: Program
+) -> list[Expression]:
+    """Each value's log density given those before it, or 0 for a gap."""
+    offsets: dict[int, Expression] = {}
+    doubts: dict[int, Expression] = {}
+    scores = []
+    for j, value in enumerate(reals):
+        earlier = np.flatnonzero(slopes[j]).tolist()
+        expected = total([("*", slopes[j, i], offsets[i]) for i in earlier])
+        variance = total([left[j], *(("*", slopes[j, i] ** 2, doubts[i]) for i in earlier)])
+        offset = "-", value, mean[j]
+        if slopes[:, j].any():
+            offsets[j] = program.let("offset", filled(offset, expected))
+            doubts[j] = program.let("doubt", cases([(("missing", value), variance)], 0.0))
+        square = "/", ("^", ("-", offset, expected), 2.0), variance
+        scores.append(filled(("*", -0.5, ("+", square, ("log", variance))), 0.0))
+    return scores
+
+
 def _mixture(mixture: AttributeMixture, terms: ExportedTerms) -> list[Expression]:
     attributes = mixture.attributes
     classes = mixture.classes
     program = terms.program
     scores: list[list[Expression]] = [[weight] for weight in np.log(classes.weights).tolist()]
+    reals = []
     for a, j in enumerate(attributes.real.tolist()):
         value = (
             ("log", clipped(terms.value(j), attributes.lowest[a] / 2, None))
@@ -85,9 +106,9 @@ def _mixture(mixture: AttributeMixture, terms: ExportedTerms) -> list[Expression
         value = program.let(
             "real", clipped(("/", ("-", value, attributes.centre[a]), attributes.scale[a]), -FARTHEST, FARTHEST)
         )
-        for score, mean, deviation in zip(scores, classes.means[:, a], classes.deviations[:, a], strict=True):
-            square = ("*", 0.5 / deviation**2, ("^", ("-", value, mean), 2.0))
-            score.append(filled(("-", -np.log(deviation), square), 0.0))
+        reals.append(value)
+    for score, mean, slopes, left in zip(scores, classes.means, *classes.chains(), strict=True):
+        score += _chain_scores(reals, mean, slopes, left, program)
     tests = [
         [
             ("missing", terms.value(j)) if np.isnan(choice) else ("=", terms.value(j), choice)

@@ -109,21 +109,21 @@ ENTRIES = {
     ),
     # _cplr
     "attributes": Entry("_cplr.attributes:Attributes", "real in_logs lowest centre scale gappy discrete choices"),
-    "classes": Entry("_cplr.attributes:Classes", "weights means deviations probabilities"),
+    "classes": Entry("_cplr.attributes:Classes", "weights means deviations probabilities correlations"),
     "attribute_mixture": Entry("_cplr.attributes:AttributeMixture", "attributes classes"),
     "BayesianClustering": Entry(
         "_cplr.bayesian_estimator:BayesianClustering",
-        "max_iter n_clusters n_init n_jobs keep_wild random_state tol",
+        "covariance max_iter n_clusters n_init n_jobs keep_wild random_state tol",
         _FITTED,
     ),
-    "clustering": Entry("_cplr.bayesian_search:Clustering", "mixture overall evidence n_iter converged"),
+    "clustering": Entry("_cplr.bayesian_search:Clustering", "mixture overall evidence n_iter converged cap"),
     "PreclusteredRegressor": Entry(
         "_cplr.estimator:PreclusteredRegressor",
         "cv clusterer local_model n_jobs keep_wild random_state validate",
         _FITTED_REGRESSOR,
     ),
     "foreign_clusterer": Entry("_cplr.foreign_clusterer:ForeignAllocation", "design scaling estimator clusters"),
-    "preclustered": Entry("_cplr.model:Preclustered", "allocation design scaling fits sample_sizes bounds"),
+    "preclustered": Entry("_cplr.model:Preclustered", "allocation design scaling fits sample_sizes bounds remarks"),
     "partial_linear": Entry("_cplr.partial_linear:PartialLinearFit", "equation smoother"),
     "PartialLinearRegressor": Entry(
         "_cplr.partial_linear_estimator:PartialLinearRegressor",
