@@ -16,6 +16,7 @@ from clusterwise._parts.trees import Trees, binned
 
 _MOST_EDGES = 254  # a bin is a byte
 _FEWEST_EDGES = 31
+_ALL_EDGES = 1500  # of all the features together: a tree costs as much as they are many
 _ROWS_PER_BIN = 16
 _TREES_PER_CHECK = 10
 _PRIOR_ROWS = 3  # a leaf is shrunk as if it had this many more rows with nothing to learn
@@ -43,7 +44,10 @@ class Grower:
         self._lightgbm = lightgbm
         self._boosting = boosting
         self._points = points
-        self._edges = tuple(map(_edges, points.F.T))
+        most_edges = min(len(points.F) // _ROWS_PER_BIN, _ALL_EDGES // points.F.shape[1])
+        self._edges = tuple(
+            _edges(column, int(np.clip(most_edges, _FEWEST_EDGES, _MOST_EDGES))) for column in points.F.T
+        )
         self._settings = _settings(boosting, points, signs, int(rng.integers(2**31)))
         # LightGBM then finds one bin for each of ours.
         self._everything: Any = lightgbm.Dataset(
@@ -133,10 +137,9 @@ def _objective(loss: Loss) -> dict[str, Any]:
     return {"objective": "tweedie", "tweedie_variance_power": loss.power}
 
 
-def _edges(column: Floats) -> Floats:
+def _edges(column: Floats, most: int) -> Floats:
     ordered = np.sort(snapped(column[:: 1 + len(column) // 100_000])).astype(float)
     distinct = np.unique(ordered)
-    most = int(np.clip(len(column) // _ROWS_PER_BIN, _FEWEST_EDGES, _MOST_EDGES))
     at = np.arange(len(distinct) - 1)
     if len(distinct) > most:
         at = np.intersect1d(np.searchsorted(distinct, ordered[np.linspace(0, len(ordered) - 1, most).astype(int)]), at)

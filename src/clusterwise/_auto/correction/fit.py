@@ -21,6 +21,23 @@ from clusterwise._parts.splits import Split, splits
 _LEAST_ROWS = 30  # fewer cannot show that a correction helps
 _LEAST_ADVANTAGE = 0.6  # standard errors
 _SHARES = np.linspace(0, 1, 11)
+_MOST_FEATURES = 48
+# The rest were set on the benchmarks' tables in view, where more work gained under 1% for each third more time.
+_HELD_ROWS = 800
+_MOST_FOLDS = 3
+_MOST_ROWS_IN_FIFTHS = 3000
+_STEPS = 1000  # for up to 4,000 rows; beyond that, the steps grow as the fourth root of the rows
+_BATCH = 3  # times the square root of the rows
+_HIDDEN = (32, 32, 32, 32)
+_RATE = 0.12
+_MOST_TREES = 350
+_ROWS_PER_LEAF = 40
+_LEAVES = (6, 40)
+_LEAST_LEAF_ROWS = 5  # so that no leaf stands for a row or two
+_NETWORK_KEPT = 0.85  # of its share in the blend, in the trees' start
+_SHORTFALL = 0.4  # of the trees' start, times the relative size of the errors
+_MOST_SHORTFALL = 0.2
+_MORE_TREES = 1.1  # on all the rows than on a fold's
 
 
 @dataclass(frozen=True)
@@ -38,10 +55,8 @@ def fit_correction(
     """Returns None where nothing beats the readable model on held rows."""
     model = readable.model
     edges = edges_of(rows)
-    scores = model.score(rows.X)
-    # As an input, a score that leaves its row out would give away that row's target.
-    extras = {"fitted": model.score_bounds(scores), "left_out": model.score_bounds(scores - readable.optimism)}
-    rows = replace(rows, extras=extras, cv=None).sample(effort.most_rows, rng)
+    scores = model.score_bounds(model.score(rows.X) - readable.optimism)
+    rows = replace(rows, extras={"score": scores}, cv=None).sample(effort.most_rows, rng)
     folds = _folds(rows, effort, rng)
     if not folds:
         return None
@@ -58,17 +73,18 @@ def fit_correction(
         y = rows.y / mean
     else:
         start += centre
-    fitted, base = ((rows.extras[name] - centre) / scale for name in extras)
+    base = (rows.extras["score"] - centre) / scale
     inputs = fit_inputs(rows, request)
-    points = Points(training_matrix(inputs, rows, fitted, rng), y, rows.relative_weight, start, loss)
-    inputs, points = screened(inputs, points, 48, rng)
+    points = Points(training_matrix(inputs, rows, rng), y, rows.relative_weight, start, loss)
+    inputs, points = screened(inputs, points, base, _MOST_FEATURES, rng)
     judge = _Judge(replace(points, loss=replace(request.family, link=loss.link)), folds)
-    blend = _Blend(1.0, (), base, [base] * len(folds), [base[fold.test] for fold in folds])
+    alone = _Blend(1.0, (), base, [base] * len(folds), [base[fold.test] for fold in folds])
+    blend = alone
     if not request.monotone:
         blend = _with_network(blend, points, judge, effort, rng)
     grower = Grower(_boosting(len(rows), effort), points, rng, monotone_signs(inputs, request.monotone))
-    blend = _with_trees(blend, grower, points, judge)
-    if not blend.parts or judge.advantage(blend.held, [base[fold.test] for fold in folds]) < _LEAST_ADVANTAGE:
+    blend = _with_trees(blend, base, grower, points, judge)
+    if not blend.parts or judge.advantage(blend.held, alone.held) < _LEAST_ADVANTAGE:
         return None
     return Correction(inputs, edges, centre, scale, blend.kept, blend.parts)
 
@@ -76,8 +92,8 @@ def fit_correction(
 def _folds(rows: Rows, effort: Effort, rng: np.random.Generator) -> list[Split]:
     if len(rows) < _LEAST_ROWS:
         return []
-    n_folds = 5 if len(rows) < 5000 else 10
-    return splits(rows, 1000 * effort.work, rng, n_folds)[:3]
+    n_folds = 5 if len(rows) < _MOST_ROWS_IN_FIFTHS else 10
+    return splits(rows, _HELD_ROWS * effort.work, rng, n_folds)[:_MOST_FOLDS]
 
 
 @dataclass(frozen=True)
@@ -123,11 +139,9 @@ def _with_network(blend: _Blend, points: Points, judge: _Judge, effort: Effort, 
     n = len(points.y)
     copies = -(-effort.n_members // len(judge.folds))
     training = Training(
-        most_steps=int(effort.work * 600 * np.clip(n / 4000, 0.25, 25) ** 0.5),
-        batch=int(np.clip(3 * np.sqrt(n), 64, 1024)),
-        hidden=(32, 32, 32),
-        rate=0.02,
-        decay=0.1,
+        most_steps=int(effort.work * _STEPS * max(n / 4000, 1) ** 0.25),
+        batch=int(np.clip(_BATCH * np.sqrt(n), 64, 1024)),
+        hidden=_HIDDEN,
     )
     trained = training.fit(points, judge.folds * copies, rng)
     n_folds = len(judge.folds)
@@ -143,28 +157,30 @@ def _with_network(blend: _Blend, points: Points, judge: _Judge, effort: Effort, 
 
 def _boosting(n_rows: int, effort: Effort) -> Boosting:
     return Boosting(
-        rate=0.1 / effort.work**0.5,
-        most_trees=int(400 * effort.work),
-        n_leaves=int(np.clip(n_rows // 40, 6, 48)),
-        least_rows=3,
+        rate=_RATE / effort.work**0.5,
+        most_trees=int(_MOST_TREES * effort.work),
+        n_leaves=int(np.clip(n_rows // _ROWS_PER_LEAF, *_LEAVES)),
+        least_rows=_LEAST_LEAF_ROWS,
     )
 
 
-def _with_trees(blend: _Blend, grower: Grower, points: Points, judge: _Judge) -> _Blend:
+def _with_trees(blend: _Blend, base: Floats, grower: Grower, points: Points, judge: _Judge) -> _Blend:
     """The trees start short of the blend, which has fitted their rows too well to leave them much to learn from."""
-    short = 0.85
     folds = judge.folds
-    n_trees, scores = grower.trial(folds, [points.start + short * own for own in blend.by_fold])
+    unexplained = judge.deviances(blend.held).sum() / judge.deviances([0 * own for own in blend.held]).sum()
+    reach = 1 - min(_SHORTFALL * float(np.sqrt(unexplained)), _MOST_SHORTFALL)
+    of_blend = reach * _NETWORK_KEPT
+    of_base = reach - of_blend
+
+    def start(scores: Floats) -> Floats:
+        return points.start + of_blend * scores + of_base * base
+
+    n_trees, scores = grower.trial(folds, list(map(start, blend.by_fold)))
     held = [own - points.start[fold.test] for own, fold in zip(scores, folds, strict=True)]
     share = judge.best_share(blend.held, held)
     if share == 0 or n_trees == 0:
         return blend
-    trees = grower.grow(np.arange(len(points.y)), points.start + short * blend.final, round(1.1 * n_trees))
-    factor = 1 - share * (1 - short)
-    parts = [replace(part, weight=factor * part.weight) for part in blend.parts]
-    return replace(
-        blend,
-        kept=factor * blend.kept,
-        parts=(*parts, Part("trees", share, (trees,))),
-        held=_mixed(blend.held, held, share),
-    )
+    trees = grower.grow(np.arange(len(base)), start(blend.final), round(_MORE_TREES * n_trees))
+    factor = 1 - share + share * of_blend
+    parts = (*(replace(part, weight=factor * part.weight) for part in blend.parts), Part("trees", share, (trees,)))
+    return replace(blend, kept=factor * blend.kept + share * of_base, parts=parts, held=_mixed(blend.held, held, share))

@@ -21,6 +21,7 @@ from clusterwise._parts.splits import splits
 _HEAVY_TAIL = 5.0  # standard deviations
 _ROWS_OF_A_SAFE_LEVEL = 200  # with fewer on average, a row's own target shows in its level's mean
 _SCREENING = Boosting(rate=0.15, most_trees=40, n_leaves=16, least_rows=10)
+_SCREENING_START = 0.8  # so that the readable model's main columns count too
 _SCREENED_CELLS = 1_000_000
 
 
@@ -34,9 +35,9 @@ def fit_inputs(rows: Rows, request: Request) -> Inputs:
     return Inputs(Features.fit(rows), tuple(calendar))
 
 
-def training_matrix(inputs: Inputs, rows: Rows, base: Floats, rng: np.random.Generator) -> Floats:
+def training_matrix(inputs: Inputs, rows: Rows, rng: np.random.Generator) -> Floats:
     """Each row gets its levels' mean targets from other rows, as a new row would."""
-    F = inputs(rows.X, base)
+    F = inputs(rows.X)
     scores = [
         position
         for position, part in enumerate(inputs.features.parts)
@@ -48,14 +49,16 @@ def training_matrix(inputs: Inputs, rows: Rows, base: Floats, rng: np.random.Gen
     return F
 
 
-def screened(inputs: Inputs, points: Points, most: int, rng: np.random.Generator) -> tuple[Inputs, Points]:
-    """Of very many features, those that a short run of boosting splits on most."""
+def screened(
+    inputs: Inputs, points: Points, base: Floats, most: int, rng: np.random.Generator
+) -> tuple[Inputs, Points]:
+    """Of very many features, those that a short run of boosting splits on most, from part of the way to `base`."""
     n_features = len(inputs.features)
     if n_features <= most:
         return inputs, points
     some = np.sort(rng.permutation(len(points.y))[: max(_SCREENED_CELLS // n_features, 2000)])
     sample = Points(points.F[some, :n_features], points.y[some], points.weight[some], points.start[some], points.loss)
-    start = sample.start + 0.8 * points.F[some, -1]
+    start = sample.start + _SCREENING_START * base[some]
     trees = Grower(_SCREENING, sample, rng).grow(np.arange(len(some)), start, _SCREENING.most_trees)
     uses = np.bincount(trees.feature[trees.child > 0], minlength=n_features)
     kept = np.sort(np.argsort(-uses, kind="stable")[:most])
@@ -64,12 +67,12 @@ def screened(inputs: Inputs, points: Points, most: int, rng: np.random.Generator
 
 
 def monotone_signs(inputs: Inputs, monotone: Mapping[int, int]) -> list[int]:
-    """For each of the smoothers' inputs. The readable score keeps every column's order, so it must count upward."""
+    """For each of the smoothers' inputs."""
     if not monotone:
         return []
     parts = inputs.features.parts
     signs = [monotone.get(part.column, 0) if isinstance(part, features.Curve) else 0 for part in parts]
-    return [*signs, *[0] * len(inputs.calendar), 1]
+    return [*signs, *[0] * len(inputs.calendar)]
 
 
 def edges_of(rows: Rows) -> Floats:

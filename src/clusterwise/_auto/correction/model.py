@@ -10,19 +10,16 @@ from clusterwise._core.types import Floats
 from clusterwise._parts.features import Features
 from clusterwise._parts.smoothing import Smooth
 
-MOST_BASE = 5.0  # in the scores' units, as the smoothers' other inputs are tame too
-
 
 @dataclass(frozen=True)
 class Inputs:
-    """What the smoothers see: the `features`, the `calendar` of any dates, and last the readable model's score."""
+    """What the smoothers see: the `features`, and then the `calendar` of any dates."""
 
     features: Features
     calendar: tuple[Curve, ...]
 
-    def __call__(self, X: Floats, base: Floats) -> Floats:
-        calendar = [curve(X) for curve in self.calendar]
-        return np.column_stack([self.features(X), *calendar, np.clip(base, -MOST_BASE, MOST_BASE)])
+    def __call__(self, X: Floats) -> Floats:
+        return np.column_stack([self.features(X), *(curve(X) for curve in self.calendar)])
 
 
 @dataclass(frozen=True)
@@ -56,6 +53,6 @@ class Correction:
     def score(self, readable: Readable, X: Floats) -> Floats:
         beyond = readable.score_beyond(X, self.edges)
         base = (readable.score_bounds(readable.score(X) - beyond) - self.centre) / self.scale
-        F = self.inputs(X, base)
+        F = self.inputs(X)
         blend = self.kept * base + sum(part(F) for part in self.parts)
         return self.centre + self.shift + self.scale * blend + beyond

@@ -12,6 +12,10 @@ from clusterwise._core.types import Floats, Integers, Singles
 from clusterwise._parts.smoothing import Points, has_stalled
 from clusterwise._parts.splits import Split
 
+_PATIENCE = 2  # looks at the held rows, each after a quarter more steps
+_LEAST_GAIN = 0.005
+_COOLING_RATE = 0.7  # of the usual rate, from which it falls to nearly 0
+_COOLING_STEPS = 0.5  # of the steps that it took to learn
 _WARMING_STEPS = 20  # the first directions are poorly known, so the rate rises over these
 _AVERAGED_SHARE = 0.1  # of the steps so far, which the running average of the weights covers
 _MOST_SCORE = 15.0  # under a link, so that single precision does not overflow
@@ -77,7 +81,7 @@ class Training:
         history: list[float] = []
         best = run.members()
         best_step = 0
-        while run.step < self.most_steps and not has_stalled(history, 3, 0.005):
+        while run.step < self.most_steps and not has_stalled(history, _PATIENCE, _LEAST_GAIN):
             n_steps = min(15 + run.step // 4, self.most_steps - run.step)
             warmth = np.minimum((run.step + 1 + np.arange(n_steps)) / _WARMING_STEPS, 1)
             run.descend([fold.train for fold in folds], self.rate * warmth)
@@ -89,7 +93,7 @@ class Training:
         if best_step < run.step:
             run.go_back_to(best)
         everyone = [np.arange(len(points.y))] * len(folds)
-        run.descend(everyone, 0.7 * self.rate * np.linspace(1, 0.02, round(0.5 * best_step)))
+        run.descend(everyone, _COOLING_RATE * self.rate * np.linspace(1, 0.02, round(_COOLING_STEPS * best_step)))
         return Trained(best, run.members())
 
 
