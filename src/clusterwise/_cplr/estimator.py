@@ -1,34 +1,25 @@
 """PreclusteredRegressor."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
-import numpy as np
 from sklearn.base import clone, is_regressor
 
 from clusterwise._base.regressor import TableRegressor
 from clusterwise._base.validation import Procedure
-from clusterwise._core.notes import Note
 from clusterwise._cplr.bayesian_estimator import BayesianClustering
-from clusterwise._cplr.bayesian_search import BayesianSearch
-from clusterwise._cplr.covariance_choice import best_predicting
-from clusterwise._cplr.foreign_clusterer import ForeignAllocation
 from clusterwise._cplr.local_choice import BestOf
-from clusterwise._cplr.model import Preclustered, fit_preclustered
+from clusterwise._cplr.model import Preclustered
 from clusterwise._cplr.partial_linear_estimator import PartialLinearRegressor
+from clusterwise._cplr.plan import PreclusteredPlan
 from clusterwise._cplr.refinement import refit_equations
 from clusterwise._data.chunks import Chunks
 from clusterwise._data.rows import Rows
 from clusterwise._data.statistics import TableStatistics
-from clusterwise._parts.allocation.protocol import Allocation, by_falling_size
 from clusterwise._parts.foreign import Foreign
 from clusterwise._parts.local_model import LocalModel
-from clusterwise._parts.model import Constant, Model
+from clusterwise._parts.shared_terms import may_share
 from clusterwise.exceptions import InputError
-
-_Clusterer = Callable[[Rows, np.random.Generator], tuple[Allocation, list[Note]]]
 
 
 class PreclusteredRegressor(TableRegressor):
@@ -101,37 +92,20 @@ class PreclusteredRegressor(TableRegressor):
     def _procedure(self, rows: Rows) -> Procedure:
         parts = self._parts()
         local_model = _local_model(parts["local_model"])
+        # Another library's model has its own way with levels.
+        shares = isinstance(parts["local_model"], PartialLinearRegressor) and may_share(self._schema.used)
+        columns = self._schema.used if shares else []
         clusterer = parts["clusterer"]
-        cluster = self._clustering(clusterer, len(rows), local_model)
-        # A fold is only judged, so it goes without the further starts near the best size.
         if isinstance(clusterer, BayesianClustering):
-            clusterer = clone(clusterer).set_params(n_init=0)
-        cluster_fold = self._clustering(clusterer, len(rows), local_model)
-
-        def fit(cluster: _Clusterer, train: Rows, rng: np.random.Generator) -> Model:
-            if constant := Constant.if_flat(train):
-                return constant
-            allocation, notes = cluster(train, rng)
-            allocation = by_falling_size(allocation, train.X, train.weight)
-            return replace(fit_preclustered(train, allocation, local_model, rng, self.n_jobs), remarks=tuple(notes))
-
-        return Procedure(partial(fit, cluster), partial(fit, cluster_fold))
-
-    def _clustering(self, clusterer: Any, n_rows: int, local_model: LocalModel) -> _Clusterer:
-        if isinstance(clusterer, BayesianClustering):
-            return partial(self._best_mixture, clusterer._search(n_rows), local_model)
-        if not hasattr(clusterer, "fit_predict"):
+            search = clusterer._search(len(rows))
+            # A fold is only judged, so it goes without the further starts near the best size.
+            clusterers = search, replace(search, n_init=0)
+        elif hasattr(clusterer, "fit_predict"):
+            clusterers = clusterer, clusterer
+        else:
             raise InputError(f"clusterer must be a scikit-learn clusterer or mixture, not {clusterer!r}.")
-        return lambda train, rng: (ForeignAllocation.fit(clusterer, train, rng), [])
-
-    def _best_mixture(
-        self, search: BayesianSearch, local_model: LocalModel, rows: Rows, rng: np.random.Generator
-    ) -> tuple[Allocation, list[Note]]:
-        found = search.candidates(rows, rng, self.n_jobs)
-        # Single clusters all give the same predictions.
-        found = found if any(len(each.mixture.classes) > 1 for each in found) else found[:1]
-        best = found[best_predicting([each.mixture for each in found], rows, local_model, rng, self.n_jobs)]
-        return search.completed(best, rows).mixture, best.notes()
+        fit, fit_fold = (PreclusteredPlan(each, local_model, columns, self.n_jobs).fit for each in clusterers)
+        return Procedure(fit, fit_fold)
 
     def check_refinable(self, grouped: bool = False) -> None:
         """Only partial linear models can be refitted from sums."""
@@ -141,7 +115,8 @@ class PreclusteredRegressor(TableRegressor):
     def _refit(self, chunks: Chunks, statistics: TableStatistics) -> str:
         if isinstance(self._model, Preclustered):
             self._model = refit_equations(self._model, chunks, statistics.sample)
-        return "The equations are fitted to all rows, and the smoothers store only rows of a sample."
+        shared = " The terms that the clusters share are the sample's." if getattr(self._model, "shared", None) else ""
+        return f"The equations are fitted to all rows, and the smoothers store only rows of a sample.{shared}"
 
 
 def _local_model(estimator: Any) -> LocalModel:

@@ -14,31 +14,42 @@ from clusterwise._cplr.attributes import AttributeMixture
 from clusterwise._cplr.partial_linear import PartialLinearFit
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
+from clusterwise._data.schema import Column
 from clusterwise._parts.allocation.protocol import Allocation
 from clusterwise._parts.bounds import Bounds
 from clusterwise._parts.linear import Linear, fit_linear
 from clusterwise._parts.local_model import LocalFit, LocalModel, Sample
 from clusterwise._parts.model import Model
+from clusterwise._parts.shared_terms import REFITS, SharedTerms, without_columns
 
 _LEAST_SAMPLE = 8
 
 
 @dataclass(frozen=True)
 class Preclustered(Model):
+    """The `fits` take the scaled terms of `own_design`, and predict the target less the `shared` terms."""
+
     allocation: Allocation
-    design: Design
+    own_design: Design
     scaling: Scaling
     fits: tuple[LocalFit, ...]
     sample_sizes: tuple[int, ...]
     bounds: Bounds
     remarks: tuple[Note, ...] = ()
+    shared: SharedTerms | None = None
+
+    @property
+    def design(self) -> Design:  # type: ignore[override]
+        return self.shared.after(self.own_design) if self.shared else self.own_design
 
     def membership(self, X: Floats) -> Floats:
         return self.allocation.membership(X)
 
     def per_cluster(self, X: Floats) -> Floats:
-        Z = self.scaling(self.design(X))
-        return self.bounds(np.column_stack([fit.predict(Z) for fit in self.fits]))
+        Z = self.scaling(self.own_design(X))
+        return self.bounds(
+            np.column_stack([fit.predict(Z) for fit in self.fits]) + shared_part(self.shared, X)[:, None]
+        )
 
     def predict(self, X: Floats) -> Floats:
         return self._blend(X, [fit.predict for fit in self.fits])
@@ -49,17 +60,19 @@ class Preclustered(Model):
 
     def _blend(self, X: Floats, predictors: Sequence[Callable[[Floats], Floats]]) -> Floats:
         """Each cluster is asked only about its own members, which spares most neighbour searches."""
-        Z = self.scaling(self.design(X))
+        Z = self.scaling(self.own_design(X))
+        shared = shared_part(self.shared, X)
         blend = np.zeros(len(X))
         for share, predict in zip(self.membership(X).T, predictors, strict=True):
             members = np.flatnonzero(share)
             if len(members):
-                blend[members] += share[members] * self.bounds(predict(Z[members]))
+                blend[members] += share[members] * self.bounds(predict(Z[members]) + shared[members])
         return blend
 
     @property
     def equations(self) -> list[Linear | None]:
-        return [fit.equation and fit.equation.unscaled(self.scaling) for fit in self.fits]
+        own = [fit.equation and fit.equation.unscaled(self.scaling) for fit in self.fits]
+        return [equation and self.shared.added_to(equation) for equation in own] if self.shared else own
 
     def reordered(self, order: Integers) -> "Preclustered":
         fits, sizes = (tuple(each[k] for k in order) for each in (self.fits, self.sample_sizes))
@@ -80,16 +93,44 @@ class Preclustered(Model):
         return details
 
 
+def shared_part(shared: SharedTerms | None, X: Floats) -> Floats:
+    return shared(X)[:, 0] if shared else np.zeros(len(X))
+
+
+def _left_by_clusters(rows: Rows, Z: Floats, membership: Floats, shared: SharedTerms | None) -> Floats:
+    """The target (n, 1), less a blend of plain equations that are fitted beside the shared terms."""
+    y = rows.y - shared_part(shared, rows.X)
+    left = rows.y.copy()
+    for share in membership.T:
+        own = np.flatnonzero(share)
+        if len(own):
+            left[own] -= share[own] * fit_linear(Z[own], y[own], (rows.weight * share)[own])[0].predict(Z[own])
+    return left[:, None]
+
+
 def fit_preclustered(
-    rows: Rows, allocation: Allocation, local_model: LocalModel, rng: np.random.Generator, n_jobs: int | None
+    rows: Rows,
+    allocation: Allocation,
+    local_model: LocalModel,
+    rng: np.random.Generator,
+    n_jobs: int | None,
+    columns: Sequence[Column] = (),
 ) -> Preclustered:
-    design = Design.fit(rows)
+    """Given the `columns` of X, the clusters share the effects of many levels and the cycles of dates."""
+    shared = SharedTerms.fit(rows, columns)
+    design = Design.fit(without_columns(rows, shared.crowded if shared else ()))
     Z = design(rows.X)
     scaling = Scaling.fit(Z, rows.weight)
     Z = scaling(Z)
     membership = allocation.membership(rows.X)
-    overall = fit_linear(Z, rows.y, rows.weight)[0].coef if membership.shape[1] > 1 else None
-    everything = Sample.of(rows, Z, rows.y, rows.weight)
+    for _ in range(REFITS if columns and membership.shape[1] > 1 else 0):
+        before = shared
+        shared = SharedTerms.fit(rows, columns, _left_by_clusters(rows, Z, membership, shared))
+        if not (shared or before):
+            break
+    y = rows.y - shared_part(shared, rows.X)
+    overall = fit_linear(Z, y, rows.weight)[0].coef if membership.shape[1] > 1 else None
+    everything = Sample.of(rows, Z, y, rows.weight)
 
     def fit_cluster(task: tuple[Floats, np.random.Generator]) -> tuple[LocalFit, int]:
         share, cluster_rng = task
@@ -100,7 +141,7 @@ def fit_preclustered(
 
     tasks = zip(membership.T, rng.spawn(membership.shape[1]), strict=True)
     fits, sample_sizes = zip(*parallel_map(fit_cluster, tasks, n_jobs), strict=True)
-    model = Preclustered(allocation, design, scaling, fits, sample_sizes, Bounds())
+    model = Preclustered(allocation, design, scaling, fits, sample_sizes, Bounds(), shared=shared)
     readable = model.equations_alone(rows.X)
     if readable is None:
         readable = model.predict(rows.X)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from clusterwise._core.types import Floats
-from clusterwise._cplr.model import Preclustered
+from clusterwise._cplr.model import Preclustered, shared_part
 from clusterwise._cplr.partial_linear import PartialLinearFit
 from clusterwise._cplr.smoother import fit_smoother
 from clusterwise._data.chunks import Chunks
@@ -22,15 +22,17 @@ def refit_equations(model: Preclustered, chunks: Chunks, sample: Rows) -> Preclu
     unit = float(sample.weight.mean())
     # Taken out of the model, so that its smoothers do not travel to every worker.
     allocation = model.allocation
-    design = model.design
+    design = model.own_design
+    shared = model.shared
     scaling = model.scaling
 
     def grams(rows: Rows) -> Floats:
         mass = allocation.membership(rows.X) * rows.weight[:, None] / unit
-        return cluster_grams(scaling(design(rows.X)), rows.Y, mass)
+        return cluster_grams(scaling(design(rows.X)), rows.Y - shared_part(shared, rows.X)[:, None], mass)
 
     totals = chunks.total_in_blocks(grams, len(design))
     Z = scaling(design(sample.X))
+    sample = replace(sample, y=sample.y - shared_part(shared, sample.X))
     parts = zip(model.fits, totals, model.membership(sample.X).T, strict=True)
     return replace(model, fits=tuple(_partial_linear(fit, gram, Z, sample, share) for fit, gram, share in parts))
 

@@ -27,6 +27,7 @@ class Space:
     def fit(cls, rows: Rows) -> "Space":
         design = Design.fit(rows)
         n_gaps = np.isnan(rows.X).sum(axis=0)
+        n_gaps[n_gaps == len(rows)] = 0  # such a column is left out
         gappy = [j for j in np.argsort(-n_gaps, kind="stable")[:_MOST_GAPPY].tolist() if n_gaps[j] >= _LEAST_GAPS]
         return cls(design, Scaling.fit(design(rows.X), rows.weight), tuple(gappy))
 

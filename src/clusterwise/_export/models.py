@@ -67,7 +67,11 @@ def _memberships(model: Any, terms: ExportedTerms) -> list[Expression]:
         case Preclustered():
             return memberships(model.allocation, terms) if len(model.fits) > 1 else [1.0]
         case Partitioned():
-            return memberships(model.allocation, terms, model.space)
+            shares = memberships(model.allocation, terms, model.space)
+            for lifts in model.lifts:
+                factors = [terms.table(lifts.column, own[:-1], 1.0) for own in lifts.factors.T]
+                shares = terms.program.shares([("*", *pair) for pair in zip(shares, factors, strict=True)])
+            return shares
         case IntervalModel():
             return _memberships(model.inner, terms)
         case Latent():

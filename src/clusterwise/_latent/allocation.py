@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import logsumexp, softmax
 
+from clusterwise._core.types import Floats, Integers
 from clusterwise._data.rows import Rows
 from clusterwise._latent.model import Latent
+from clusterwise._latent.sharing import is_one_of_many
 from clusterwise._latent.units import CHOICE_SET
 from clusterwise._parts.allocation.learned import LEARNERS, Evidence, view_of
 from clusterwise._parts.allocation.logit import Logit
@@ -21,6 +23,7 @@ from clusterwise._parts.splits import splits
 
 _ALLOCATION_ROWS = 2400  # a third of them are held out, which gives an accuracy to about 2%
 _AUTOMATIC = ("prior", "logistic", "density")
+_ON_ALL_TERMS = "logistic on all terms"
 _CLEAR_ADVANTAGE = 2.0  # standard errors
 
 
@@ -47,16 +50,28 @@ def allocate(model: Latent, rows: Rows, asked: str, rng: np.random.Generator) ->
         return Allocated("concomitant", logit, Recognition.of(logit.membership(Z), posteriors, rows.weight))
     prior = Prior(softmax(gate[:, 0]))
     ratios = np.log(posteriors + 1e-30) - np.log(prior.shares)
-    terms = np.eye(Z.shape[1])[:, structure.slopes]
-    names = _AUTOMATIC if asked == "auto" else (asked,)
+    names: tuple[str, ...] = _AUTOMATIC if asked == "auto" else (asked,)
     if not len(structure.slopes) or CHOICE_SET in rows.extras:  # an alternative says nothing of who is choosing
         names = ("prior",)
-    view = terms @ view_of(Sample.whole(Z @ terms, posteriors, rows.relative_weight)) if terms.size else terms
+
+    def view_on(chosen: Integers) -> Floats:
+        terms = np.eye(Z.shape[1])[:, chosen]
+        return terms @ view_of(Sample.whole(Z @ terms, posteriors, rows.relative_weight)) if terms.size else terms
+
+    # Hundreds of flags would drown the other terms, so they only come in as a last candidate.
+    few = structure.slopes[~is_one_of_many(structure.design, rows)[structure.slopes]]
+    views = dict.fromkeys(names, view_on(few if len(few) else structure.slopes))
+    if names == _AUTOMATIC and 0 < len(few) < len(structure.slopes):
+        names = (*names, _ON_ALL_TERMS)
+        views[_ON_ALL_TERMS] = view_on(structure.slopes)
 
     def learned(name: str, part: Any) -> Allocation:
         if name == "prior":
             return prior
-        found = LEARNERS[name](Evidence(Z[part], rows.weight[part], posteriors[part], ratios[part], view, [view] * K))
+        view = views[name]
+        found = LEARNERS[_learner(name)](
+            Evidence(Z[part], rows.weight[part], posteriors[part], ratios[part], view, [view] * K)
+        )
         return _by_cells(found) if isinstance(found, Vote) else found
 
     folds = splits(rows, _ALLOCATION_ROWS // 4, rng, n_folds=3)
@@ -79,7 +94,11 @@ def allocate(model: Latent, rows: Rows, asked: str, rng: np.random.Generator) ->
         if max(gains) > _CLEAR_ADVANTAGE and sum(gains) > 0:
             best = name
     recognition = Recognition.of(shares[best], posteriors[held], rows.weight[held])
-    return Allocated(best, learned(best, slice(None)), recognition)
+    return Allocated(_learner(best), learned(best, slice(None)), recognition)
+
+
+def _learner(candidate: str) -> str:
+    return "logistic" if candidate == _ON_ALL_TERMS else candidate
 
 
 def _by_cells(vote: Vote) -> Vote:

@@ -25,6 +25,7 @@ from clusterwise._latent.model import Latent
 from clusterwise._latent.optimum import Table, best_run, no_lower_than
 from clusterwise._latent.report import Criteria
 from clusterwise._latent.search import MixtureRun, MixtureSearch
+from clusterwise._latent.sharing import with_cycles
 from clusterwise._latent.starts import single_class
 from clusterwise._latent.structure import Structure
 from clusterwise._latent.terms import Roles, fit_structure
@@ -74,7 +75,17 @@ class LatentPlan:
         constant = Constant.if_flat(rows) if self.roles.family.is_location_scale else None
         if constant is not None:
             return self._fit_flat(rows, constant, rng)
-        return self._fit(rows, rng, n_jobs)
+        return replace(self, roles=self._with_cycles(rows, rng, n_jobs))._fit(rows, rng, n_jobs)
+
+    def _with_cycles(self, rows: Rows, rng: np.random.Generator, n_jobs: int | None) -> Roles:
+        """A quick fit of the classes shows the cycles that their differences would hide."""
+        if not (self.roles.takes_cycles and any(column.kind == "date" for column in self.columns)):
+            return self.roles
+        roles = with_cycles(self.roles, rows, self.columns)
+        if max(self.sizes) == 1:
+            return roles
+        pilot = replace(self.lighter(), roles=roles, allocation="prior")._fit(rows, rng, n_jobs)
+        return with_cycles(roles, rows, self.columns, pilot)
 
     def _fit(self, rows: Rows, rng: np.random.Generator, n_jobs: int | None) -> Latent:
         structure = fit_structure(rows, self.roles)

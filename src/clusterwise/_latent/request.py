@@ -20,6 +20,7 @@ from clusterwise._data.trees import Tree
 from clusterwise._latent.families.base import Family
 from clusterwise._latent.families.categorical import ConditionalLogit
 from clusterwise._latent.layout import HELD
+from clusterwise._latent.sharing import with_shared_levels
 from clusterwise._latent.terms import INTERCEPT, Roles
 from clusterwise.exceptions import InputError
 
@@ -137,7 +138,7 @@ class Request:
         )
         for column in (*roles.derived, *roles.offsets):
             column(rows.X)  # refuses an undefined value while the rows still have the user's numbers
-        return roles
+        return with_shared_levels(roles, rows) if self.own is None and not is_choice else roles
 
 
 def _offsets(offset: Any, names: list[str]) -> tuple[tuple[str, Tree], ...]:

@@ -48,6 +48,7 @@ class Roles:
     proportions: Floats | None = None
     ridge: float = 0.0
     lasso: float = 0.0
+    takes_cycles: bool = False
 
     @property
     def is_centred(self) -> bool:

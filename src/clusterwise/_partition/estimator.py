@@ -21,6 +21,7 @@ from clusterwise._partition.search.exact import EXACT_METHODS, MOST_ROWS, MOST_T
 from clusterwise._partition.search.heuristics import HEURISTICS
 from clusterwise._partition.training_set import TrainingSet
 from clusterwise._parts.foreign import Foreign
+from clusterwise._parts.shared_terms import may_share
 from clusterwise.exceptions import InputError
 
 _LOCAL_MODELS = ("auto", "ols", "ridge", *specifications.PATHS)
@@ -181,6 +182,10 @@ class ClusterwiseRegressor(PartitionRegressor):
                 raise InputError(
                     f"The exact search takes at most {MOST_ROWS:,} rows and {MOST_TERMS} terms; use the search 'vns'."
                 )
+        # Plain least squares promises its own sum of squares, and another library's model has its own way with levels.
+        if not isinstance(plan.specification, specifications.Ordinary | specifications.Fixed):
+            columns = self._schema.used
+            plan = replace(plan, columns=columns if may_share(columns) else ())
         return replace(plan, exact_method=arguments.one_of("exact_method", self.exact_method, EXACT_METHODS))
 
     @property
@@ -203,12 +208,13 @@ class ClusterwiseRegressor(PartitionRegressor):
         model: Partitioned = self._model
         setting = model.report.setting
         specification = self._specification(statistics.sample)
-        model = replace(model, space=replace(model.space, design=model.design.with_means(statistics.means)))
-        sample = TrainingSet(statistics.sample, specification, None, model.space).sample
+        model = replace(model, space=replace(model.space, design=model.space.design.with_means(statistics.means)))
+        sample = TrainingSet(statistics.sample, specification, None, model.space, model.shared).sample
         local_model = specification.models(sample, setting.n_clusters, setting.n_components)[0]
         passes = MOST_PASSES if setting.max_passes is None else setting.max_passes
         self._model, has_settled = refine_partition(
             model, local_model, chunks, statistics.sample, statistics.weight, passes, self.tol
         )
         ending = "" if has_settled else f", and was still gaining after {count(passes, 'step')}"
-        return f"The batch search then ran on all rows{ending}."
+        shared = " The terms that the clusters share are the sample's." if model.shared else ""
+        return f"The batch search then ran on all rows{ending}.{shared}"

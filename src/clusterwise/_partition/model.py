@@ -11,6 +11,7 @@ from clusterwise._core.weighted import Scaling, mean_square
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
 from clusterwise._data.space import Space
+from clusterwise._partition.lifts import Lifts, lifted
 from clusterwise._partition.report import PartitionReport, TrainingFit
 from clusterwise._parts.allocation.protocol import Allocation
 from clusterwise._parts.allocation.rule import Rule
@@ -19,11 +20,12 @@ from clusterwise._parts.least_squares import LinearFit
 from clusterwise._parts.linear import Linear
 from clusterwise._parts.local_model import LocalFit
 from clusterwise._parts.model import Model
+from clusterwise._parts.shared_terms import SharedTerms
 
 
 @dataclass(frozen=True)
 class Partitioned(Model):
-    """The `fits` predict scaled targets. `labels` is the partition of the training rows."""
+    """The `fits` predict scaled targets, less the `shared` terms. `labels` is the partition of the training rows."""
 
     space: Space
     target_scaling: Scaling
@@ -34,13 +36,15 @@ class Partitioned(Model):
     labels: Integers
     report: PartitionReport = None  # type: ignore[assignment]  # only a trial on a fold goes without
     bounds: Bounds = Bounds()
+    shared: SharedTerms | None = None
+    lifts: tuple[Lifts, ...] = ()
 
     @property
     def design(self) -> Design:  # type: ignore[override]
-        return self.space.design
+        return self.shared.after(self.space.design) if self.shared else self.space.design
 
     def membership(self, X: Floats) -> Floats:
-        return self.allocation.membership(self.space.with_gaps(X))
+        return lifted(self.allocation.membership(self.space.with_gaps(X)), self.lifts, X)
 
     def blend(self, X: Floats) -> Floats:
         return self.rule(self.membership(X), X)
@@ -48,9 +52,14 @@ class Partitioned(Model):
     def per_cluster(self, X: Floats) -> Floats:
         Z = self.space(X)
         answers = np.stack([fit.predict(Z) for fit in self.fits], axis=1)
-        return (answers / self.target_scaling.factor + self.target_scaling.centre).reshape(
-            len(X), -1, *self.target_shape
-        )
+        answers = answers / self.target_scaling.factor + self.target_scaling.centre
+        if self.shared:
+            answers += self.shared(X)[:, None]
+        return answers.reshape(len(X), -1, *self.target_shape)
+
+    def own_targets(self, rows: Rows) -> Floats:
+        """What the `fits` are to predict."""
+        return self.target_scaling(rows.Y - self.shared(rows.X) if self.shared else rows.Y)
 
     @property
     def equations(self) -> list[Linear | None]:
@@ -60,6 +69,7 @@ class Partitioned(Model):
         centre = self.target_scaling.centre
         factor = self.target_scaling.factor
         raw = Linear(equation.coef / factor, equation.intercept / factor + centre)
+        raw = self.shared.added_to(raw) if self.shared else raw
         return raw if self.target_shape else raw.by_target()[0]
 
     def training_labels(self) -> Integers:
@@ -67,7 +77,7 @@ class Partitioned(Model):
 
     def labels_of(self, rows: Rows) -> Integers:
         Z = self.space(rows.X)
-        Y = self.target_scaling(rows.Y)
+        Y = self.own_targets(rows)
         return np.argmin([np.einsum("ij,ij->i", gap := Y - fit.predict(Z), gap) for fit in self.fits], axis=0)
 
     def reordered(self, order: Integers) -> "Partitioned":
@@ -75,6 +85,7 @@ class Partitioned(Model):
             self,
             fits=tuple(self.fits[k] for k in order),
             allocation=self.allocation.reordered(order),
+            lifts=tuple(each.reordered(order) for each in self.lifts),
             labels=np.argsort(order)[self.labels],
             report=replace(self.report, training=self.report.training.reordered(order)),
         )
@@ -103,13 +114,14 @@ class Partitioned(Model):
 
 def training_fit(model: Partitioned, rows: Rows) -> TrainingFit:
     residuals = np.empty(rows.Y.shape)
+    targets = model.own_targets(rows)
     sse = np.empty(len(model.fits))
     r2 = np.empty((len(model.fits), rows.Y.shape[1]))
     for k, fit in enumerate(model.fits):
         own = model.labels == k
         Y = rows.Y[own]
         weight = rows.weight[own]
-        residuals[own] = (model.target_scaling(Y) - fit.predict(model.space(rows.X[own]))) / model.target_scaling.factor
+        residuals[own] = (targets[own] - fit.predict(model.space(rows.X[own]))) / model.target_scaling.factor
         errors = weight @ residuals[own] ** 2
         total = weight @ (Y - np.average(Y, axis=0, weights=weight)) ** 2
         sse[k] = errors.sum()

@@ -12,6 +12,8 @@ from clusterwise._core import clock
 from clusterwise._core.parallel import parallel_map
 from clusterwise._core.types import Floats, Integers
 from clusterwise._data.rows import Rows
+from clusterwise._data.schema import Column
+from clusterwise._partition.lifts import lifted
 from clusterwise._partition.model import Partitioned, training_fit
 from clusterwise._partition.report import PartitionReport, ProofResult, Setting, SettingErrors
 from clusterwise._partition.search.exact import prove
@@ -23,6 +25,7 @@ from clusterwise._parts.allocation.recognition import Recognition
 from clusterwise._parts.allocation.rule import Rule
 from clusterwise._parts.choice import advantage, simplest_that_does_as_well
 from clusterwise._parts.model import Constant
+from clusterwise._parts.shared_terms import REFITS, SharedTerms
 from clusterwise._parts.splits import Split, splits
 from clusterwise.exceptions import InputError
 
@@ -46,6 +49,8 @@ class _Trial:
 
 @dataclass(frozen=True)
 class PartitionPlan:
+    """Given the `columns` of X, the clusters share the effects of many levels and the cycles of dates."""
+
     specification: Specification
     sizes: Sequence[int]
     passes: Sequence[int | None]
@@ -58,6 +63,7 @@ class PartitionPlan:
     seconds: float = np.inf
     validates_starts: bool = False
     is_light: bool = False
+    columns: Sequence[Column] = ()
 
     def lighter(self) -> "PartitionPlan":
         """For a fold of the validation, which a small table has five of."""
@@ -86,7 +92,7 @@ class PartitionPlan:
         return replace(model, report=report)
 
     def _fit(self, rows: Rows, rng: np.random.Generator, n_jobs: int | None) -> Partitioned:
-        training = TrainingSet(rows, self.specification, self.least)
+        training = self._training_set(rows)
         tuning = rows.sample(_SELECTION_ROWS, rng)
         settings = self._settings(training, rng)
         has_choice = len(settings) > 1 or settings[0].n_clusters > 1
@@ -102,6 +108,7 @@ class PartitionPlan:
             raise InputError(
                 f"The groups cannot make {setting.n_clusters} clusters of {self.least} rows; ask for fewer."
             )
+        training, labels = self._with_shared_terms_refitted(training, setting, labels, rng)
         (model,) = training.models(setting, labels, [name], self.rule, rng)
         report = PartitionReport(setting, self.search.method, name, training_fit(model, rows), curve, proof=proof)
         if folds and setting.n_clusters > 1:
@@ -111,6 +118,23 @@ class PartitionPlan:
                 recognition=_recognition(trials[chosen], allocation, held, setting.n_clusters),
             )
         return replace(model, report=report)
+
+    def _training_set(self, rows: Rows) -> TrainingSet:
+        return TrainingSet(rows, self.specification, self.least, shared=SharedTerms.fit(rows, self.columns))
+
+    def _with_shared_terms_refitted(
+        self, training: TrainingSet, setting: Setting, labels: Integers, rng: np.random.Generator
+    ) -> tuple[TrainingSet, Integers]:
+        """At first the clusters' differences were noise to them. A search that was stopped on purpose stays so."""
+        may_move = setting.max_passes is None and not (self.search.tol or self.validates_starts)
+        rows = training.rows
+        for _ in range(REFITS if self.columns and setting.n_clusters > 1 else 0):
+            shared = SharedTerms.fit(rows, self.columns, training.left_by_clusters(setting, labels, rng))
+            if not (shared or training.shared):
+                break
+            training = TrainingSet(rows, self.specification, self.least, training.space, shared)
+            labels = training.descended(setting, labels, rng) if may_move else labels
+        return training, labels
 
     def _settings(self, training: TrainingSet, rng: np.random.Generator) -> list[Setting]:
         """From the simplest on."""
@@ -144,9 +168,7 @@ class PartitionPlan:
         self, rows: Rows, folds: list[Split], settings: list[Setting], rng: np.random.Generator, n_jobs: int | None
     ) -> list[list[_Trial]]:
         """By setting, then by fold."""
-        training_sets = parallel_map(
-            lambda fold: TrainingSet(rows[fold.train], self.specification, self.least), folds, n_jobs
-        )
+        training_sets = parallel_map(lambda fold: self._training_set(rows[fold.train]), folds, n_jobs)
         quick = replace(self.lighter().search, n_init=min(self.search.n_init, 4), effort=0.002)
         factor = self.specification.target_scaling(rows).factor
 
@@ -162,7 +184,7 @@ class PartitionPlan:
             Z = training.space.with_gaps(held.X)
             errors = models[0].per_cluster(held.X).reshape(len(held), setting.n_clusters, -1)
             errors = (errors - held.Y[:, None]) * factor
-            memberships = [model.allocation.membership(Z) for model in models]
+            memberships = [lifted(model.allocation.membership(Z), model.lifts, held.X) for model in models]
             losses = [
                 (np.einsum("nk,nkq->nq", self.rule(each, held.X), errors) ** 2).mean(axis=1) for each in memberships
             ]

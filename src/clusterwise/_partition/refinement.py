@@ -45,9 +45,9 @@ class _BatchProblem:
 
         def grams(rows: Rows) -> Floats:
             mass = np.eye(len(light.fits))[light.labels_of(rows)] * rows.weight[:, None] / unit
-            return cluster_grams(light.space(rows.X), light.target_scaling(rows.Y), mass)
+            return cluster_grams(light.space(rows.X), light.own_targets(rows), mass)
 
-        sums = self.chunks.total_in_blocks(grams, len(model.design))
+        sums = self.chunks.total_in_blocks(grams, len(model.space.design))
         return -float(_squared_errors(model, sums).sum()), (model, sums)
 
     def maximise(self, statistics: tuple[Partitioned, Floats]) -> Partitioned:

@@ -41,7 +41,9 @@ def held_error(
     for fold in folds:
         if len(np.unique(labels[fold.train])) < setting.n_clusters:
             return np.inf
-        part = TrainingSet(training.rows[fold.train], training.specification, training.least, training.space)
+        part = TrainingSet(
+            training.rows[fold.train], training.specification, training.least, training.space, training.shared
+        )
         (model,) = part.models(setting, labels[fold.train], [allocation], rule, rng)
         held = training.rows[fold.test]
         residuals = (held.Y - model.predict(held.X).reshape(held.Y.shape)) * training.target_scaling.factor

@@ -12,6 +12,7 @@ from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import sums_by
 from clusterwise._data.rows import Rows
 from clusterwise._data.space import Space
+from clusterwise._partition.lifts import fit_lifts
 from clusterwise._partition.model import Partitioned
 from clusterwise._partition.report import Setting
 from clusterwise._partition.search.criterion import MOST_PASSES, Criterion
@@ -22,6 +23,7 @@ from clusterwise._parts.allocation.protocol import Allocation, Prior
 from clusterwise._parts.allocation.rule import Rule
 from clusterwise._parts.choice import stacking_weights
 from clusterwise._parts.local_model import LocalFit, LocalModel, Sample
+from clusterwise._parts.shared_terms import SharedTerms, without_columns
 from clusterwise._parts.splits import splits
 
 ALLOCATIONS = (*LEARNERS, "stacking")
@@ -29,20 +31,33 @@ _ALLOCATION_ROWS = 20_000  # an allocation has few parameters, which more rows w
 
 
 class TrainingSet:
-    """One set of training rows in a specification's coordinates."""
+    """One set of training rows in a specification's coordinates, and their targets less any `shared` terms."""
 
-    def __init__(self, rows: Rows, specification: Specification, least: int | None, space: Space | None = None) -> None:
+    def __init__(
+        self,
+        rows: Rows,
+        specification: Specification,
+        least: int | None,
+        space: Space | None = None,
+        shared: SharedTerms | None = None,
+    ) -> None:
         self.rows = rows
         self.specification = specification
         self.least = least
-        self.space = space or specification.space(rows)
+        self.space = space or specification.space(without_columns(rows, shared.crowded if shared else ()))
+        self.shared = shared
         self.target_scaling = specification.target_scaling(rows)
-        self.sample = Sample.of(rows, self.space(rows.X), self.target_scaling(rows.Y), rows.relative_weight)
+        Y = rows.Y - shared(rows.X) if shared else rows.Y
+        self.sample = Sample.of(rows, self.space(rows.X), self.target_scaling(Y), rows.relative_weight)
         self.unit = None if rows.group is None else np.unique(rows.group, return_inverse=True)[1]
 
     def with_components(self, n_components: int | None) -> "TrainingSet":
         axes = self.specification.shared_axes(self.sample, n_components)
-        return self if axes is None else TrainingSet(self.rows, self.specification, self.least, self.space.then(axes))
+        return (
+            self
+            if axes is None
+            else TrainingSet(self.rows, self.specification, self.least, self.space.then(axes), self.shared)
+        )
 
     @cached_property
     def view(self) -> Floats:
@@ -83,6 +98,21 @@ class TrainingSet:
         search = replace(search, most_passes=MOST_PASSES if setting.max_passes is None else setting.max_passes)
         return criterion.of_rows(search.run(criterion, rng, n_jobs).labels)
 
+    def descended(self, setting: Setting, labels: Integers, rng: np.random.Generator) -> Integers:
+        """The optimum that a partition of the rows falls into."""
+        criterion = self.criterion(setting)
+        of_units = labels if self.unit is None else labels[np.unique(self.unit, return_index=True)[1]]
+        return criterion.of_rows(criterion.descend(of_units, rng).labels)
+
+    def left_by_clusters(self, setting: Setting, labels: Integers, rng: np.random.Generator) -> Floats:
+        """The targets (n, q), less what each row's own cluster predicts without the shared terms."""
+        model = self.specification.models(self.sample, setting.n_clusters, setting.n_components)[0]
+        answers = np.empty(self.sample.y.shape)
+        for k in range(setting.n_clusters):
+            own = np.flatnonzero(labels == k)
+            answers[own] = model.fit(self.sample[own], rng).predict(self.sample.Z[own])
+        return (self.target_scaling(self.rows.Y) - answers) / self.target_scaling.factor
+
     def models(
         self, setting: Setting, labels: Integers, allocations: Sequence[str], rule: Rule, rng: np.random.Generator
     ) -> list[Partitioned]:
@@ -116,11 +146,16 @@ class TrainingSet:
                 else LEARNERS[name](evidence)
             )
 
-        shape = self.rows.y.shape[1:]
-        return [
-            Partitioned(self.space, self.target_scaling, shape, fits, allocation(name), rule, labels)
-            for name in allocations
-        ]
+        def model(name: str) -> Partitioned:
+            parts = self.space, self.target_scaling, self.rows.y.shape[1:], fits, allocation(name), rule, labels
+            found = Partitioned(*parts, shared=self.shared)
+            if not self.shared or not self.shared.crowded or isinstance(found.allocation, Prior):
+                return found
+            return replace(
+                found, lifts=fit_lifts(self.rows, self.shared.crowded, labels, found.membership(self.rows.X))
+            )
+
+        return list(map(model, allocations))
 
     @staticmethod
     def _stacking(

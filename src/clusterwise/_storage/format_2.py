@@ -40,6 +40,7 @@ ENTRIES = {
     "linear": Entry("_parts.linear:Linear", "coef intercept"),
     "link": Entry("_parts.links:Link", "name"),
     "loss": Entry("_parts.loss:Loss", "family link power"),
+    "shared_terms": Entry("_parts.shared_terms:SharedTerms", "design coef crowded"),
     "constant": Entry("_parts.model:Constant", "design value reason bounds"),
     "trees": Entry("_parts.trees:Trees", "edges feature threshold child value"),
     # _summary
@@ -123,7 +124,9 @@ ENTRIES = {
         _FITTED_REGRESSOR,
     ),
     "foreign_clusterer": Entry("_cplr.foreign_clusterer:ForeignAllocation", "design scaling estimator clusters"),
-    "preclustered": Entry("_cplr.model:Preclustered", "allocation design scaling fits sample_sizes bounds remarks"),
+    "preclustered": Entry(
+        "_cplr.model:Preclustered", "allocation design=own_design scaling fits sample_sizes bounds remarks shared"
+    ),
     "partial_linear": Entry("_cplr.partial_linear:PartialLinearFit", "equation smoother"),
     "PartialLinearRegressor": Entry(
         "_cplr.partial_linear_estimator:PartialLinearRegressor",
@@ -155,8 +158,10 @@ ENTRIES = {
     ),
     "interval_model": Entry("_partition.interval.model:IntervalModel", "inner target bounds"),
     "partitioned": Entry(
-        "_partition.model:Partitioned", "space target_scaling target_shape fits allocation rule labels report bounds"
+        "_partition.model:Partitioned",
+        "space target_scaling target_shape fits allocation rule labels report bounds shared lifts",
     ),
+    "lifts": Entry("_partition.lifts:Lifts", "column factors"),
     "MultiblockClusterwiseRegressor": Entry(
         "_partition.multiblock.estimator:MultiblockClusterwiseRegressor",
         "choose_start cv tol "

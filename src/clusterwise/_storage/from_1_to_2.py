@@ -149,7 +149,7 @@ def _partitioned(old: Record) -> Record:
         proof=proof,
         flat_reason=None,
     )
-    return old.changed(report=typed)
+    return old.changed(report=typed, shared=None, lifts=())
 
 
 def _functional_estimator(old: Record) -> Record:
@@ -257,7 +257,7 @@ STEPS: dict[str, Callable[[Record], Record]] = {
     "AutoClusterwiseRegressor": _auto_estimator,
     "classes": lambda old: old.changed(correlations=None),
     "clustering": lambda old: old.changed(cap=None),
-    "preclustered": lambda old: old.changed(remarks=()),
+    "preclustered": lambda old: old.changed(remarks=(), shared=None),
     "BayesianClustering": lambda old: _estimator(old).changed(covariance="diag"),
     "linear_fit": _linear_fit,
     "zero_inflated_family": lambda old: old.changed(has_zero_equation=False),
