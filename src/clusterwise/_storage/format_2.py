@@ -92,7 +92,7 @@ ENTRIES = {
     "knot_term": Entry("_auto.search.terms:Knot", "column at side mean scale ends"),
     "flag_term": Entry("_auto.search.terms:Flag", "source level share known scale alone"),
     "wave_term": Entry("_auto.search.terms:Wave", "column turns lag"),
-    "blended_correction": Entry("_auto.correction.model:Correction", "inputs edges centre scale kept parts shift"),
+    "blended_correction": Entry("_auto.correction.model:Correction", "inputs edges span centre scale kept parts shift"),
     "correction_inputs": Entry("_auto.correction.model:Inputs", "features calendar"),
     "blended_part": Entry("_auto.correction.model:Part", "name weight members"),
     "network": Entry("_auto.correction.network:Network", "weights"),

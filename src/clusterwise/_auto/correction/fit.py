@@ -4,7 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from clusterwise._auto.correction.inputs import edges_of, fit_inputs, monotone_signs, screened, training_matrix
+from clusterwise._auto.correction.inputs import (
+    edges_of,
+    fit_inputs,
+    heavy_tails,
+    monotone_signs,
+    screened,
+    training_matrix,
+)
 from clusterwise._auto.correction.model import Correction, Part
 from clusterwise._auto.correction.network import Training
 from clusterwise._auto.search.fit import ReadableFit
@@ -13,6 +20,7 @@ from clusterwise._core.types import Floats
 from clusterwise._core.weighted import mean_square
 from clusterwise._data.rows import Rows
 from clusterwise._parts.boosting import Boosting, Grower
+from clusterwise._parts.bounds import Bounds
 from clusterwise._parts.choice import advantage
 from clusterwise._parts.links import IDENTITY, LOG
 from clusterwise._parts.smoothing import Points
@@ -21,6 +29,9 @@ from clusterwise._parts.splits import Split, splits
 _LEAST_ROWS = 30  # fewer cannot show that a correction helps
 _LEAST_ADVANTAGE = 0.6  # standard errors
 _SHARES = np.linspace(0, 1, 11)
+_RESAMPLES = 40
+_LEAST_SHARE = 0.15
+_LAW_ERROR = 0.03  # of the deviance: a readable model that leaves less is trusted in the tails too
 _MOST_FEATURES = 48
 # The rest were set on the benchmarks' tables in view, where more work gained under 1% for each third more time.
 _HELD_ROWS = 800
@@ -54,8 +65,8 @@ def fit_correction(
 ) -> Correction | None:
     """Returns None where nothing beats the readable model on held rows."""
     model = readable.model
-    edges = edges_of(rows)
     scores = model.score_bounds(model.score(rows.X) - readable.optimism)
+    edges, span = _reach(rows, readable, scores)
     rows = replace(rows, extras={"score": scores}, cv=None).sample(effort.most_rows, rng)
     folds = _folds(rows, effort, rng)
     if not folds:
@@ -86,7 +97,24 @@ def fit_correction(
     blend = _with_trees(blend, base, grower, points, judge)
     if not blend.parts or judge.advantage(blend.held, alone.held) < _LEAST_ADVANTAGE:
         return None
-    return Correction(inputs, edges, centre, scale, blend.kept, blend.parts)
+    return Correction(inputs, edges, span, centre, scale, blend.kept, blend.parts)
+
+
+def _reach(rows: Rows, readable: ReadableFit, scores: Floats) -> tuple[Floats, Bounds]:
+    """The edges beyond which the readable trend carries on, and the span of the scores within them.
+
+    Far out in a heavy tail a trend is a guess, and several such guesses add up. So unless the readable model is all but
+    exact, a heavy tail has no edge, and a score may not pass those of the training rows.
+    """
+    model = readable.model
+    loss = readable.estimate.loss
+    mean = np.full(len(rows), np.average(rows.y, weights=rows.weight))
+    left, whole = (rows.weight @ loss.deviance(rows.y, each) for each in (model.mean(scores), mean))
+    edges = edges_of(rows)
+    is_heavy = heavy_tails(rows, edges)
+    if left < _LAW_ERROR * whole or not is_heavy.any():
+        return edges, model.score_bounds
+    return np.where(is_heavy, [[-np.inf], [np.inf]], edges), Bounds(float(scores.min()), float(scores.max()))
 
 
 def _folds(rows: Rows, effort: Effort, rng: np.random.Generator) -> list[Split]:
@@ -127,8 +155,11 @@ class _Judge:
         return advantage(deviances, self.deviances(rival), np.ones(len(deviances)))
 
     def best_share(self, old: list[Floats], new: list[Floats]) -> float:
-        """How far to go from the old scores to the new ones."""
-        return float(min(_SHARES, key=lambda share: self.deviances(_mixed(old, new, share)).sum()))
+        """How far to go from the old scores to the new, averaged over resamples so that a few rows cannot decide."""
+        deviances = np.array([self.deviances(_mixed(old, new, share)) for share in _SHARES])
+        counts = np.random.default_rng(0).exponential(size=(deviances.shape[1], _RESAMPLES))
+        share = round(float(_SHARES[(deviances @ counts).argmin(axis=0)].mean()), 2)
+        return share if share >= _LEAST_SHARE else 0.0
 
 
 def _mixed(old: list[Floats], new: list[Floats], share: float) -> list[Floats]:

@@ -10,7 +10,7 @@ from clusterwise._auto.readable.effects import Curve
 from clusterwise._auto.readable.source import Source
 from clusterwise._auto.search.candidates import calendar_parts
 from clusterwise._auto.search.request import Request
-from clusterwise._core.types import Floats
+from clusterwise._core.types import Floats, Mask
 from clusterwise._data.rows import Rows
 from clusterwise._parts import features
 from clusterwise._parts.boosting import Boosting, Grower
@@ -76,11 +76,15 @@ def monotone_signs(inputs: Inputs, monotone: Mapping[int, int]) -> list[int]:
 
 
 def edges_of(rows: Rows) -> Floats:
-    """(2, p). A heavy tail has no edge: out there a trend is a guess, and the smoothers' flat answer counts too."""
-    edges = np.tile([[-np.inf], [np.inf]], rows.X.shape[1])
-    for j in np.flatnonzero(rows.n_levels == 0):
-        values = rows.X[~np.isnan(rows.X[:, j]), j]
-        if len(values):
-            ends = np.array([values.min(), values.max()])
-            edges[:, j] = np.where(np.abs(ends - values.mean()) <= _HEAVY_TAIL * values.std(), ends, edges[:, j])
-    return edges
+    """(2, p): the range of each number. Any other column has no edges."""
+    ends = np.array([np.fmin.reduce(rows.X), np.fmax.reduce(rows.X)])
+    return np.where((rows.n_levels > 0) | np.isnan(ends), [[-np.inf], [np.inf]], ends)
+
+
+def heavy_tails(rows: Rows, edges: Floats) -> Mask:
+    """(2, p): which of the edges lie far out."""
+    is_heavy = np.zeros(edges.shape, dtype=bool)
+    for j in np.flatnonzero(np.isfinite(edges[0])):
+        values = rows.X[:, j]
+        is_heavy[:, j] = np.abs(edges[:, j] - np.nanmean(values)) > _HEAVY_TAIL * np.nanstd(values)
+    return is_heavy

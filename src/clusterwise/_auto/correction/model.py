@@ -7,6 +7,7 @@ import numpy as np
 from clusterwise._auto.readable.effects import Curve
 from clusterwise._auto.readable.model import Readable
 from clusterwise._core.types import Floats
+from clusterwise._parts.bounds import Bounds
 from clusterwise._parts.features import Features
 from clusterwise._parts.smoothing import Smooth
 
@@ -39,11 +40,12 @@ class Correction:
     """score = `centre` + `shift` + `scale` * (`kept` * base + the parts) + beyond.
 
     Smoothers go flat where the data end. So `beyond`, which the readable score owes to inputs outside the `edges`
-    (2, p), is added in full. The base is the rest of that score, bounded, less `centre` and over `scale`.
+    (2, p), is added in full. The base is the rest of that score, within `span`, less `centre` and over `scale`.
     """
 
     inputs: Inputs
     edges: Floats
+    span: Bounds
     centre: float
     scale: float
     kept: float
@@ -52,7 +54,7 @@ class Correction:
 
     def score(self, readable: Readable, X: Floats) -> Floats:
         beyond = readable.score_beyond(X, self.edges)
-        base = (readable.score_bounds(readable.score(X) - beyond) - self.centre) / self.scale
+        base = (self.span(readable.score(X) - beyond) - self.centre) / self.scale
         F = self.inputs(X)
         blend = self.kept * base + sum(part(F) for part in self.parts)
         return self.centre + self.shift + self.scale * blend + beyond
