@@ -32,10 +32,11 @@ def test_stored_trees_give_what_lightgbm_gave_and_what_a_walk_gives(loss, n_leav
     start = np.zeros(900)
     fold = Split(np.arange(800), np.arange(800, 900))
     grower = Grower(Boosting(0.2, 40, n_leaves, 3), Points(F, y, np.ones(900), start, loss), rng)
-    n_trees, (scores,) = grower.trial([fold], [start])
-    trees = grower.grow(fold.train, start, n_trees)
-    assert n_trees > 0
-    assert_allclose(trees.predict(F[fold.test]), scores, atol=1e-5)
+    trial = grower.trial([fold], [start])
+    trees = grower.grow(fold.train, start, trial.n_trees)
+    assert trial.n_trees > 0
+    for each in (trees, *grower.trees_of(trial)):
+        assert_allclose(each.predict(F[fold.test]), trial.scores[0], atol=1e-5)
     assert_allclose(trees.predict(3 * F[:30]), [walked(trees, row) for row in 3 * F[:30]], atol=1e-12)
 
 

@@ -18,7 +18,7 @@ _MOST_ROWS = 10_000
 _LEAST_ROWS_FOR_A_SPREAD = 60
 _MOST_FEATURES = 32
 _LEAST_ROOT = 0.3  # of the typical one, so that no interval collapses
-_TREES = Boosting(rate=0.07, most_trees=120, n_leaves=6, least_rows=12)
+_TREES = Boosting(rate=0.1, most_trees=80, n_leaves=6, least_rows=12)
 _N_FOLDS = 3
 # The shares of the errors at which their size is stored: enough to place any coverage without the errors themselves.
 _LEVELS = np.concatenate([np.linspace(0, 0.98, 99), 1 - np.geomspace(0.01, 1e-4, 7), [1.0]])
@@ -107,13 +107,9 @@ def _cross_fitted(rows: Rows, sizes: Floats, rng: np.random.Generator) -> tuple[
     excess = np.sqrt(sizes) / np.average(np.sqrt(sizes), weights=weight) - 1
     start = np.zeros(len(rows))
     grower = Grower(_TREES, Points(F, excess, weight, start), rng)
-    n_trees = grower.trial(folds, [start] * len(folds))[0]
-    if n_trees == 0:
-        return None, np.ones(len(rows))
-    members = [grower.grow(fold.train, start, n_trees) for fold in folds]
+    trial = grower.trial(folds, [start] * len(folds))
     held = np.zeros(len(rows))
-    for fold, member in zip(folds, members, strict=True):
-        held[fold.test] = member.predict(F[fold.test])
+    held[np.concatenate([fold.test for fold in folds])] = np.concatenate(trial.scores)
     if advantage((excess - held) ** 2, excess**2, weight) < 0.5:
         return None, np.ones(len(rows))
-    return Spread(features, scaling, tuple(members)), _relative_spread(held)
+    return Spread(features, scaling, tuple(grower.trees_of(trial))), _relative_spread(held)

@@ -57,8 +57,7 @@ class Grower:
             params=self._settings,
         )
 
-    def trial(self, folds: list[Split], starts: Sequence[Floats]) -> tuple[int, list[Floats]]:
-        """The number of trees that suits the folds' held rows, and the scores that those rows then get."""
+    def trial(self, folds: list[Split], starts: Sequence[Floats]) -> "Trial":
         points = self._points
         boosters = []
         for fold, start in zip(folds, starts, strict=True):
@@ -74,12 +73,17 @@ class Grower:
             n_recent = max(round(self._boosting.patience * len(history)), 3)
             is_full = _TREES_PER_CHECK * len(history) > self._boosting.most_trees
             if is_full or has_stalled(history, n_recent, self._boosting.least_gain):
-                return _TREES_PER_CHECK * int(np.argmin(history)), best
+                return Trial(_TREES_PER_CHECK * int(np.argmin(history)), best, boosters)
             scores = [self._held_scores(_grown(booster, _TREES_PER_CHECK)) for booster in boosters]
 
     def grow(self, members: Integers, start: Floats, n_trees: int) -> Trees:
         booster = _grown(self._lightgbm.Booster(self._settings, self._part(members, start)), n_trees)
         return _as_arrays(booster.model_to_string(), self._edges, self._boosting.n_leaves)
+
+    def trees_of(self, trial: "Trial") -> list[Trees]:
+        """Each fold's."""
+        texts = [booster.model_to_string(trial.n_trees) for booster in trial.boosters]
+        return [_as_arrays(text, self._edges, self._boosting.n_leaves) for text in texts]
 
     def _part(self, members: Integers, start: Floats) -> Any:
         return self._everything.subset(members).construct().set_init_score(snapped(start[members]))
@@ -95,6 +99,15 @@ class Grower:
         booster.eval_valid(look)
         loss = self._points.loss
         return loss.link(np.clip(shown[0], 1e-12, 1 - 1e-12) if loss.family == "binomial" else shown[0])
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The number of trees that suits the folds' held rows, and the `scores` that those rows then get."""
+
+    n_trees: int
+    scores: list[Floats]
+    boosters: list[Any]
 
 
 def _grown(booster: Any, n_trees: int) -> Any:

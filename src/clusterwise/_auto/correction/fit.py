@@ -206,12 +206,12 @@ def _with_trees(blend: _Blend, base: Floats, grower: Grower, points: Points, jud
     def start(scores: Floats) -> Floats:
         return points.start + of_blend * scores + of_base * base
 
-    n_trees, scores = grower.trial(folds, list(map(start, blend.by_fold)))
-    held = [own - points.start[fold.test] for own, fold in zip(scores, folds, strict=True)]
+    trial = grower.trial(folds, list(map(start, blend.by_fold)))
+    held = [own - points.start[fold.test] for own, fold in zip(trial.scores, folds, strict=True)]
     share = judge.best_share(blend.held, held)
-    if share == 0 or n_trees == 0:
+    if share == 0 or trial.n_trees == 0:
         return blend
-    trees = grower.grow(np.arange(len(base)), start(blend.final), round(_MORE_TREES * n_trees))
+    trees = grower.grow(np.arange(len(base)), start(blend.final), round(_MORE_TREES * trial.n_trees))
     factor = 1 - share + share * of_blend
     parts = (*(replace(part, weight=factor * part.weight) for part in blend.parts), Part("trees", share, (trees,)))
     return replace(blend, kept=factor * blend.kept + share * of_base, parts=parts, held=_mixed(blend.held, held, share))

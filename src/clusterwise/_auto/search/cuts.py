@@ -4,7 +4,7 @@ Every cut of every column is screened by a score test, as in model-based recursi
 Hornik, 2008). The best few are then scored exactly, against all that is in the model.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -30,12 +30,16 @@ _MOST_NOISE_BEFORE = 3  # times that after the changes, which is the truer figur
 
 @dataclass(frozen=True)
 class Cut:
-    """The deviance that a cut gains with the `changes` (positions of terms), and that less the price of finding it."""
+    """The deviance that a cut gains with the `changes` (positions of terms), and that less the price of finding it.
+
+    `rival_gain` is the most that a cut of another column gains.
+    """
 
     condition: Condition
     changes: list[int]
     gain: float
     profit: float
+    rival_gain: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,7 @@ class CutFinder:
         scorer = ChangeScorer(system, members, self.terms, self.values)
         X = self.X[members]
         best = None
+        cuts = []
         for each in screened[:_SCORED_CUTS]:
             side = each.condition.holds(X)
             if min(side.sum(), (~side).sum()) < self.least_rows:
@@ -79,7 +84,8 @@ class CutFinder:
             cut = Cut(each.condition, changes, gain, gain - noise * (search_price + _CHANGE_PRICE * (n_added - 1)))
             if best is None or cut.profit > best.profit + 1e-7 * abs(best.profit):
                 best = cut
-        return best
+            cuts.append(cut)
+        return best and replace(best, rival_gain=max((cut.gain for cut in cuts if cut is not best), default=0.0))
 
     def _screen(self, system: System, members: Integers, n_members: int, allowed: list[int]) -> list[_Screened]:
         """Each column's best cut."""

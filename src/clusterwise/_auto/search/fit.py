@@ -27,7 +27,7 @@ _SEARCHED_ROWS = 30_000  # a segment or a knot must gain a share of the error, w
 _ROWS_OF_EACH_LEVEL = 5  # added to that sample, so that it can judge a column whose levels are rare
 _CLEAR_LINK_GAIN = 0.02  # of the error
 _GREAT_LINK_GAIN = 0.1  # after it, only a great split can bring the identity link back
-_CLEAR_SPLIT = 0.02  # of the error; smaller gains come and go with the sample
+_CLEAR_SPLIT = 0.025  # of the error; smaller gains come and go with the sample
 _GREAT_SPLIT = 0.15
 
 

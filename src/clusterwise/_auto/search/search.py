@@ -43,8 +43,10 @@ _MOST_CHANGING_TERMS = 64  # the screening's cost is their number times the colu
 _ALIKE = 25.0
 _ALIKE_SHARE = 0.01
 _CROWDED = 0.3
-_MOST_PAIRS = 3
-_CLEAR_PAIR = 0.04  # of the error: a table prints many numbers, so it must gain more than a split
+_STRONG_CUT = 0.05  # of the error
+_CLOSE_RIVAL = 0.6  # of the gain
+_MOST_PAIRS = 4
+_CLEAR_PAIR = 0.025  # of the error
 _OPTIMISM = 1.5  # times what leaving a row out shows, as the row has also helped to choose the terms
 _RAMP = 0.08  # of the rows: knots this near a new cut were only imitating its step
 _THRESHOLD_SLACK = 2.0  # noise variances that a rounder threshold may cost
@@ -219,7 +221,12 @@ class Search:
         return is_curved and all(column_of(terms[j]) == column for j in cut.changes)
 
     def _earns_its_place(self, cut: Cut, least_share: float) -> bool:
-        return cut.profit > 0 and cut.gain > least_share * min(self.system.deviance, self.system.stake + cut.gain)
+        """A weak first cut must also stand out, or other rows would grow quite another tree."""
+        stake = min(self.system.deviance, self.system.stake + cut.gain)
+        stands_out = (
+            len(self.regions.rules) > 1 or cut.gain > _STRONG_CUT * stake or cut.rival_gain < _CLOSE_RIVAL * cut.gain
+        )
+        return cut.profit > 0 and cut.gain > least_share * stake and stands_out
 
     def _best_cut(self, finder: CutFinder, tree: Tree, leaf: int) -> Cut | None:
         path = tree.path(leaf)

@@ -25,7 +25,6 @@ _MOST_RANGES = 16  # on a side of a table
 LEAST_ROWS_FOR_PAIRS = 5000  # a table prints a hundred numbers or more, which fewer rows cannot carry
 _PAIRED_COLUMNS = 10  # the most important ones
 _MOST_CELLS_PER_SIDE = 24  # the hours of a day
-_RANGES_PER_SIDE = 12
 
 
 def cells_of(axes: tuple[Axis, ...], X: Floats) -> Integers:
