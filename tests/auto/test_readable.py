@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from reader import by_hand, policies, rule_hits, shops
-from sklearn.linear_model import LinearRegression
+from sklearn.linear_model import LinearRegression, RidgeCV
 
 from clusterwise import AutoClusterwiseClassifier, AutoClusterwiseRegressor, ClusterwiseWarning
 
@@ -145,3 +145,14 @@ def test_refining_reaches_the_fit_of_all_rows():
     assert_allclose(refined.coef_[:, 0], [-1, -4], atol=0.015)
     assert_allclose(by_hand(refined.summary(), X[:200]), refined.predict(X[:200]))
     assert refined.predict(X).mean() == pytest.approx(y.mean())
+
+
+@pytest.mark.parametrize(("n_columns", "n_useful", "most_ratio"), [(300, 0, 1.1), (90, 90, 1.15), (300, 4, 0.5)])
+def test_a_wide_table_gets_one_equation_as_good_as_ridge(n_columns, n_useful, most_ratio):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1100, n_columns))
+    y = X[:, :n_useful].sum(axis=1) + rng.normal(size=1100)
+    model = readable().fit(X[:100], y[:100])
+    ridge = RidgeCV(np.logspace(-2, 4, 20)).fit(X[:100], y[:100])
+    assert model.n_clusters_ == 1
+    assert mse(model, X[100:], y[100:]) < most_ratio * mse(ridge, X[100:], y[100:])

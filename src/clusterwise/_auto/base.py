@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -87,10 +88,10 @@ class AutoPredictor(TablePredictor):
         self._portrait = None
         if not isinstance(model, Auto):
             return []
-        request = self._request(rows)
         stability = None
         if held is not None:
             log.info("Checking that the segments recur")
+            request = replace(self._request(rows), losses=(model.estimate.loss,))
             stability = measure_stability(model.rules, rows, request, held, _LEAST_REFITS[self.effort], self.n_jobs)
         self._portrait = Portrait.of(model.readable, rows, stability)
         return unreliable_sign_notes(model.readable, rows, self._schema.used)

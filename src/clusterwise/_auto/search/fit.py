@@ -1,5 +1,6 @@
 """Fitting the readable model. It draws nothing from the seed, and the rows come in their canonical order."""
 
+from clusterwise._auto.search.wide import narrowed
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -105,6 +106,7 @@ def _searched_sample(rows: Rows) -> Rows:
 
 def _best_search(rows: Rows, design: Design, candidates: Candidates, request: Request) -> Search:
     """The log link is taken only where it clearly predicts better, both before and after the segments are found."""
+    candidates = narrowed(candidates, rows)
     columns = np.flatnonzero(rows.n_levels <= MOST_RULE_LEVELS).tolist()
     plain = _additive(Search(rows, design, candidates, Grid.fit(rows, columns), request, request.losses[0]))
     if plain.is_crowded:

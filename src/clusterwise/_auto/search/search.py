@@ -1,5 +1,6 @@
 """The steps of the search, on one set of rows under one loss."""
 
+from clusterwise._auto.search.wide import is_wide
 import math
 from collections import Counter
 from dataclasses import replace
@@ -74,7 +75,8 @@ class Search:
         start = float(loss.link(np.asarray(np.average(rows.y, weights=rows.weight))))
         self.system = System(Objective.of(rows, loss), start, unit)
         self.codes: set[int] = set()
-        self._may_bend = request.curves and bool(candidates.slopes)
+        self.is_wide = is_wide(candidates, len(rows))
+        self._may_bend = request.curves and bool(candidates.slopes) and not self.is_wide
 
     @cached_property
     def knot_finder(self) -> KnotFinder:
@@ -92,6 +94,8 @@ class Search:
         if self._may_bend and self.system.objective.loss.link != IDENTITY:
             self.add([Placed(knot) for knot in self.knot_finder.in_long_tails()])
         self.system.tables = [empty_table((axis,), self.X) for axis in self.candidates.many_levels]
+        if self.is_wide:
+            self.system.fix_penalties()
         self.system.solve(tuning_steps=0, most_steps=6)
         # Where a line is all but exact, the penalties and the noise shrink each other for several rounds.
         before = np.inf
@@ -101,7 +105,7 @@ class Search:
 
     def find_codes(self, only_rough: bool) -> None:
         """A rough column of codes loses its slope, and with it any curve or rule."""
-        if not self.request.curves:
+        if not self.request.curves or self.is_wide:
             return
         columns = [slope.column for slope in self.candidates.slopes]
         barred = {*self.request.dates, *self.request.monotone, *self.codes}
@@ -183,7 +187,8 @@ class Search:
         tree = self.regions
         assert isinstance(tree, Tree)
         cuts: dict[int, Cut | None] = {}
-        while len(tree.leaves) < max(self.request.sizes):
+        most = min(self.request.sizes) if self.is_wide else max(self.request.sizes)
+        while len(tree.leaves) < most:
             stop_if_abandoned()
             fresh = [leaf for leaf in tree.leaves if leaf not in cuts]
             cuts |= {leaf: self._best_cut(finder, tree, leaf) for leaf in fresh}
@@ -382,7 +387,7 @@ class Search:
             if table.evidence < 2:
                 self.system.drop_table(table)
         self.system.solve(tuning_steps=2)
-        prune(self.system, everything=True)
+        prune(self.system, everything=not self.is_wide)
         self._flatten_tails()
         self.system.solve(most_steps=12, exactly=True)
 

@@ -1,5 +1,6 @@
 """A penalised regression whose terms come and go: the state of the search."""
 
+from clusterwise._parts.linear import best_penalty
 import copy
 from collections.abc import Hashable, Sequence
 
@@ -48,6 +49,7 @@ class System:
         self.objective = objective
         self.start = start
         self.unit = unit
+        self.is_tuning = True
         self.terms: list[Placed] = []
         self.tables: list[RandomEffect] = []
         self.coef = np.empty(0)
@@ -104,6 +106,14 @@ class System:
     def penalty(self, family: Hashable) -> float:
         number = self._numbered(family)
         return float(self._family_penalties[number])
+
+    def fix_penalties(self) -> None:
+        """One penalty for all terms, by the leave-one-out error. Amid very many terms the evidence would interpolate."""
+        working = self.score + self.pull / self.curvature
+        penalty = best_penalty(self.values.T, working[:, None], self.curvature)
+        self._family_penalties[1:] = penalty * self._row
+        self._inverse = None
+        self.is_tuning = False
 
     def _numbered(self, family: Hashable) -> int:
         if family not in self._family_number:
@@ -167,7 +177,7 @@ class System:
         for step in range(most_steps):
             gain = self._refit_tables()
             self._refresh(0.01 if exactly else _STALE)
-            for _ in range(tuning_steps if step == 0 else 0):
+            for _ in range(tuning_steps if step == 0 and self.is_tuning else 0):
                 self._tune()
             gain += self._newton_step()
             if gain < settled or (self.objective.is_quadratic and not self.tables):
