@@ -1,46 +1,57 @@
 """clusterwise export."""
 
+import sys
 from pathlib import Path
 from typing import Literal
 
 import clusterwise
 from clusterwise._cli.console import about, note, progress
-from clusterwise._cli.options import Columns
+from clusterwise._cli.options import Columns, Flag
 
 
 def export(
     model: Path,
     /,
     *,
-    to: Literal["sql", "python", "json"],
+    to: Literal["sql", "python", "json", "onnx"],
+    dialect: Literal["sqlite", "duckdb", "postgres", "mysql", "bigquery", "snowflake", "spark", "tsql"] | None = None,
+    equations_only: Flag = False,
     table: str = "data",
     keep: Columns = (),
     out: Path | None = None,
 ) -> None:
-    """Write a model's equations and memberships as code that runs without this package.
+    """Write a model as code that runs without this package, and predicts as the model does.
 
     Parameters
     ----------
     model
         A file from `clusterwise fit --out`.
     to
-        One SELECT, a Python module, or JSON.
+        One SELECT, a Python module, JSON, or an ONNX file.
+    dialect
+        Of the SQL; by default sqlite, which DuckDB runs too. The last four are checked by parsing only.
+    equations_only
+        Leave out the default predictor's correction, or CPLR's smoothers.
     table
         The table that the SQL reads.
     keep
         A column that the SQL passes on, such as a key; repeat the option. By default, the model's inputs.
     out
-        By default, the text goes to standard output.
+        By default, it goes to standard output.
     """
     from clusterwise.files import check_output, write_text
 
     if out is not None:
         check_output(out, [model])
+    elif to == "onnx" and sys.stdout.isatty():
+        raise clusterwise.InputError("ONNX is not text; name a file with --out.")
     estimator = clusterwise.load(model)
     with progress(), about(model):
-        text = clusterwise.export(estimator, to, table=table, keep=keep or None)
+        code = clusterwise.export(
+            estimator, to, dialect=dialect, equations_only=equations_only, table=table, keep=keep or None
+        )
     if out is None:
-        print(text, end="")
+        sys.stdout.buffer.write(code if to == "onnx" else code.encode())
     else:
-        write_text(text, out)
+        write_text(code, out)
         note(f"Wrote {out}.")

@@ -4,12 +4,13 @@ import numpy as np
 
 from clusterwise import families
 from clusterwise._core.types import Floats
+from clusterwise._export.links import inverse
 from clusterwise._export.program import Expression, Program, clipped, filled, total
 from clusterwise._export.terms import ExportedTerms
 from clusterwise._latent.families.joint import parts_of
 from clusterwise._latent.families.linked import Linked, unlinked
 from clusterwise._latent.model import Latent
-from clusterwise._parts.links import CLOGLOG, IDENTITY, INVERSE, LOG, LOG_RANGE, LOGIT, Link
+from clusterwise._parts.links import LOG, LOGIT
 from clusterwise.exceptions import InputError
 
 _THROUGH_A_LINK = (
@@ -48,30 +49,16 @@ def _means(family: families.Family, predictors: list[Expression], extras: Floats
     if kind in _THROUGH_A_LINK and family.mean_link is not None:
         if isinstance(family, Linked) and np.isfinite(family.floor):
             predictors = [clipped(each, family.floor * family.unit, None) for each in predictors]
-        return [_inverse(family.mean_link, each, program) for each in predictors]
+        return [inverse(family.mean_link, each, program) for each in predictors]
     if kind is families.Multinomial:
         return program.softmax([0.0, *predictors])
     if kind in _ZERO_INFLATED:
         zero_odds = predictors[1] if len(predictors) > 1 else float(extras[0])
-        return [("*", _inverse(LOGIT, ("-", 0.0, zero_odds), program), _inverse(LOG, predictors[0], program))]
+        return [("*", inverse(LOGIT, ("-", 0.0, zero_odds), program), inverse(LOG, predictors[0], program))]
     if kind is families.Ordinal and isinstance(family, families.Ordinal):
         thresholds = [0.0, *np.cumsum(np.exp(extras)).tolist()]
         below = [
-            program.let("below", _inverse(family.noise, ("-", each, predictors[0]), program)) for each in thresholds
+            program.let("below", inverse(family.noise, ("-", each, predictors[0]), program)) for each in thresholds
         ]
         return [("-", upper, lower) for lower, upper in zip([0.0, *below], [*below, 1.0], strict=True)]
     raise InputError(_REFUSALS.get(kind, f"The family {kind.__name__} is your own, so its mean cannot be exported."))
-
-
-def _inverse(link: Link, score: Expression, program: Program) -> Expression:
-    if link == IDENTITY:
-        return score
-    if link == INVERSE:
-        return "/", 1.0, score
-    if link == LOG:
-        return "exp", clipped(program.let("score", score), *LOG_RANGE)
-    if link == LOGIT:
-        return program.softmax([0.0, score])[1]
-    if link == CLOGLOG:
-        return "-", 1.0, _inverse(LOG, ("-", 0.0, _inverse(LOG, score, program)), program)
-    raise InputError(f"The {link.name} link needs the normal distribution function, so it cannot be exported.")

@@ -8,7 +8,7 @@ from clusterwise._auto.gated.equations import Gate
 from clusterwise._core.types import Floats
 from clusterwise._cplr.attributes import FARTHEST, LEAST_MEMBERSHIP, MOST_CLASSES_PER_ROW, AttributeMixture
 from clusterwise._data.space import GAP_FLAG, Space
-from clusterwise._export.program import Expression, Program, broken_line, cases, clipped, filled, total
+from clusterwise._export.program import Expression, Program, broken_line, cases, clipped, filled, flag, total
 from clusterwise._export.terms import ExportedTerms
 from clusterwise._parts.allocation.logit import Logit
 from clusterwise._parts.allocation.nearness import Nearness, Vote
@@ -24,7 +24,7 @@ def memberships(allocation: Any, terms: ExportedTerms, space: Space | None = Non
         case Prior(shares), _:
             return list(shares.tolist())
         case Gate(features, weights), _:
-            values = [terms.program.let("feature", _feature(part, terms)) for part in features.parts]
+            values = [terms.program.let("feature", feature(part, terms)) for part in features.parts]
             sums = [
                 [("*", weight, value) for weight, value in zip(own, values, strict=False)] + own[-1:]
                 for own in weights.T.tolist()
@@ -43,14 +43,10 @@ def memberships(allocation: Any, terms: ExportedTerms, space: Space | None = Non
     raise InputError("These memberships come from another library's clusterer, which cannot be exported.")
 
 
-def _flag(condition: Expression, value: float = 1.0) -> Expression:
-    return cases([(condition, value)], 0.0)
-
-
 def _on_space(weights: Floats, bias: float, terms: ExportedTerms, space: Space) -> Expression:
     own, of_gaps = np.split(weights, [len(weights) - len(space.gappy)])
     gaps = [
-        _flag(("missing", terms.value(j)), GAP_FLAG * weight)
+        flag(("missing", terms.value(j)), GAP_FLAG * weight)
         for j, weight in zip(space.gappy, of_gaps.tolist(), strict=True)
     ]
     return total([terms.linear(Linear(own, bias).on_raw_terms(space), space.design), *gaps])
@@ -63,12 +59,12 @@ def nearness_scores(allocation: Nearness, terms: ExportedTerms, space: Space) ->
     ]
 
 
-def _feature(part: Curve | Gap | Lookup, terms: ExportedTerms) -> Expression:
+def feature(part: Curve | Gap | Lookup, terms: ExportedTerms) -> Expression:
     if isinstance(part, Lookup):
         return terms.table(part.column, part.table[:-1], part.table[-1])
     if isinstance(part, Gap):
-        return "-", _flag(("missing", terms.value(part.column))), part.share
-    return broken_line(terms.value(part.column), part.knots.tolist(), part.heights.tolist(), part.fill)
+        return "-", flag(("missing", terms.value(part.column))), part.share
+    return broken_line(terms.value(part.column), part.knots, part.heights, part.fill)
 
 
 def _chain_scores(
@@ -117,14 +113,13 @@ def _mixture(mixture: AttributeMixture, terms: ExportedTerms) -> list[Expression
         for j, choices in zip(attributes.discrete.tolist(), attributes.choices, strict=True)
     ]
     tests += [
-        [("=", terms.value(j), terms.value(j)), ("missing", terms.value(j))]
-        for j in attributes.real[attributes.gappy].tolist()
+        [("known", terms.value(j)), ("missing", terms.value(j))] for j in attributes.real[attributes.gappy].tolist()
     ]
     for score, logs in zip(scores, map(iter, np.log(classes.probabilities).tolist()), strict=True):
         score += [cases([(test, next(logs)) for test in own], 0.0) for own in tests]
     shares = program.softmax(list(map(total, scores)))
     kept = []
     for share in shares:
-        rank = total([_flag((">", other, share)) for other in shares] if len(shares) > MOST_CLASSES_PER_ROW else [])
+        rank = total([flag((">", other, share)) for other in shares] if len(shares) > MOST_CLASSES_PER_ROW else [])
         kept.append(cases([(("all", (">=", share, LEAST_MEMBERSHIP), ("<", rank, MOST_CLASSES_PER_ROW)), share)], 0.0))
     return program.shares(kept)

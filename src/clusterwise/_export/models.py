@@ -8,11 +8,13 @@ from clusterwise._auto.gated.model import Gated
 from clusterwise._auto.model import Auto
 from clusterwise._cplr.bayesian_search import Clustering
 from clusterwise._cplr.model import Preclustered
+from clusterwise._cplr.partial_linear import PartialLinearFit
 from clusterwise._data.space import Space
 from clusterwise._export import readable
+from clusterwise._export.correction import corrected_score
 from clusterwise._export.latent import class_means
 from clusterwise._export.memberships import memberships, nearness_scores
-from clusterwise._export.program import Expression, Program, cases, clipped, total
+from clusterwise._export.program import Expression, Program, cases, clipped, flag, total
 from clusterwise._export.terms import ExportedTerms
 from clusterwise._latent.model import Latent
 from clusterwise._partition.interval.model import IntervalModel
@@ -23,41 +25,67 @@ from clusterwise._parts.model import Constant, Model
 from clusterwise.exceptions import InputError
 
 
-def program_of(estimator: Any) -> Program:
+def holds_rows(model: Any) -> bool:
+    """Whether the model has a part beyond its equations that may hold training rows."""
+    if isinstance(model, Gated):
+        return model.correction is not None or model.repeats is not None
+    fits = model.fits if isinstance(model, Preclustered) else ()
+    return any(isinstance(fit, PartialLinearFit) and fit.smoother is not None for fit in fits)
+
+
+def has_correction(model: Any) -> bool:
+    return model.correction is not None if isinstance(model, Auto) else holds_rows(model)
+
+
+def program_of(estimator: Any, summary: dict[str, Any], equations_only: bool) -> Program:
+    """It leaves out any part that `holds_rows`."""
     model = estimator._model
     program = Program()
-    summary = estimator.summary()
     terms = ExportedTerms(program, estimator._schema.used, strict=summary["method"] == "functional")
     if isinstance(model, Auto):
-        segment = readable.segment(model.readable, terms)
-        prediction = readable.mean(model.readable, readable.score(model.readable, segment, terms), terms)
-        shares = _chosen(segment, len(model.rules))
-        program.outputs = {"prediction": prediction, "cluster": segment}
-        program.outputs |= {f"membership_{k}": share for k, share in enumerate(shares)}
-        return program
-    shares = _memberships(model, terms)
-    cluster = program.best(shares)
-    if isinstance(model, Model):
-        if summary.get("rule") == "random" or (isinstance(model, Latent) and model.structure.takes_offset):
-            raise InputError("A random rule and an offset that is not computed from X cannot be exported.")
-        blend = _chosen(cluster, len(shares)) if summary.get("rule") == "hard" else shares
-        by_target = zip(*_answers(model, terms), strict=True)
-        for target, answers in zip(summary["targets"], by_target, strict=True):
-            value = program.let(
-                "blend", total([("*", share, answer) for share, answer in zip(blend, answers, strict=True)])
-            )
-            value = (
-                clipped(value, model.equation_bounds.low, model.equation_bounds.high)
-                if isinstance(model, Gated)
-                else value
-            )
-            program.outputs["prediction" if len(summary["targets"]) == 1 else f"prediction_{target}"] = value
-    program.outputs |= {"cluster": cluster, **{f"membership_{k}": share for k, share in enumerate(shares)}}
+        cluster = readable.segment(model.readable, terms)
+        shares = _chosen(cluster, len(model.rules))
+        score = readable.score(model.readable, cluster, terms)
+        if model.correction is not None and not equations_only:
+            score = corrected_score(model.correction, model.readable, cluster, score, terms)
+        predictions = [readable.mean(model.readable, score, terms)]
+    else:
+        shares = _memberships(model, terms)
+        cluster = program.best(shares)
+        predictions = _blends(model, summary, cluster, shares, terms) if isinstance(model, Model) else []
+    if isinstance(model, Gated):
+        bounds = model.equation_bounds if equations_only else model.bounds
+        predictions = [clipped(predictions[0], bounds.low, bounds.high)]
+    by_cluster = {f"membership_{k}": share for k, share in enumerate(shares)}
+    program.finish(_named(predictions, summary, program) | {"cluster": cluster} | by_cluster)
     return program
 
 
+def _named(predictions: list[Expression], summary: dict[str, Any], program: Program) -> dict[str, Expression]:
+    if "classes" in summary:
+        probability = program.let("probability", predictions[0])
+        label = "label", cases([((">", probability, 0.5), 1)], 0), summary["classes"]
+        return {"prediction": label, "probability": probability}
+    if len(predictions) == 1:
+        return {"prediction": program.let("prediction", predictions[0])}
+    return {f"prediction_{name}": each for name, each in zip(summary.get("targets", []), predictions, strict=True)}
+
+
+def _blends(
+    model: Model, summary: dict[str, Any], cluster: Expression, shares: list[Expression], terms: ExportedTerms
+) -> list[Expression]:
+    """For each target."""
+    if summary.get("rule") == "random" or (isinstance(model, Latent) and model.structure.takes_offset):
+        raise InputError("A random rule and an offset that is not computed from X cannot be exported.")
+    weights = _chosen(cluster, len(shares)) if summary.get("rule") == "hard" else shares
+    return [
+        terms.program.let("blend", total([("*", *pair) for pair in zip(weights, answers, strict=True)]))
+        for answers in zip(*_answers(model, terms), strict=True)
+    ]
+
+
 def _chosen(cluster: Expression, n_clusters: int) -> list[Expression]:
-    return [cases([(("=", cluster, k), 1.0)], 0.0) for k in range(n_clusters)]
+    return [flag(("=", cluster, k)) for k in range(n_clusters)]
 
 
 def _memberships(model: Any, terms: ExportedTerms) -> list[Expression]:

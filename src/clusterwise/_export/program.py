@@ -1,27 +1,63 @@
 """A straight-line program: named steps, each an expression of the inputs and of earlier steps.
 
-An expression is a number, None for a missing value, or a tuple that starts with its operation. docs/export.md
-lists the operations. Arithmetic on a missing value is missing, and a comparison with one is false.
+An expression is a number, None for a missing value, or a tuple that starts with its operation. Lists, dictionaries and
+text within one are data. docs/export.md lists the operations. Arithmetic on a missing value is missing, and a
+comparison with one is false.
 """
 
-from collections.abc import Sequence
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 Expression = Any
 
+READERS = ("number", "date", "level")
+_LONGEST_STEM = 40  # so that no database cuts a step's name
+_LONGEST_SUM = 30  # a long chain would pass the depth that a parser allows
+# PostgreSQL fails where a product underflows. Two such shares times the least mean under a log link do not.
+_LEAST_LOG_SHARE = -200.0
+
 
 @dataclass
 class Program:
+    """A row that meets any of the `faults` is one that the model would refuse, or that the steps cannot follow."""
+
     steps: dict[str, Expression] = field(default_factory=dict)
     outputs: dict[str, Expression] = field(default_factory=dict)
+    faults: list[Expression] = field(default_factory=list)
+    _uses_of_stem: Counter[str] = field(default_factory=Counter)
 
     def let(self, stem: str, expression: Expression) -> Expression:
+        """Name a step. The stem may be the user's text, of which only plain letters and digits remain."""
         if not isinstance(expression, tuple) or expression[0] == "step":
             return expression
-        name = f"{stem}_{len(self.steps)}"
+        stem = re.sub("[^a-z0-9]+", "_", stem.lower())[:_LONGEST_STEM].strip("_")
+        name = stem
+        while name in self.steps:
+            self._uses_of_stem[stem] += 1
+            name = f"{stem}_{self._uses_of_stem[stem]}"
         self.steps[name] = expression
         return "step", name
+
+    def unless(self, fault: Expression, value: Expression) -> Expression:
+        """A value that is undefined where `fault` holds, and is not computed there."""
+        self.faults.append(fault)
+        return cases([(fault, None)], value)
+
+    def finish(self, outputs: dict[str, Expression]) -> None:
+        """Set the outputs, and drop the steps that they do not need."""
+        if self.faults:
+            n_faults = self.let("faults", total([flag(fault) for fault in self.faults]))
+            outputs = {name: cases([(("=", n_faults, 0), value)], None) for name, value in outputs.items()}
+        self.outputs = outputs
+        needed = steps_in(*outputs.values())
+        for name, expression in reversed(self.steps.items()):
+            if name in needed:
+                needed |= steps_in(expression)
+        self.steps = {name: expression for name, expression in self.steps.items() if name in needed}
 
     def best(self, scores: Sequence[Expression]) -> Expression:
         """The position of the first of the largest scores."""
@@ -32,9 +68,9 @@ class Program:
 
     def softmax(self, scores: Sequence[Expression]) -> list[Expression]:
         scores = [self.let("score", score) for score in scores]
-        best = self.best(scores)
-        top = self.let("top", cases([(("=", best, k), score) for k, score in enumerate(scores[:-1])], scores[-1]))
-        return self.shares([("exp", clipped(("-", score, top), -700.0, None)) for score in scores])
+        top = self.let("top", picked(self.best(scores), scores))
+        logs = [("-", score, top) for score in scores]
+        return self.shares([cases([(("<", log, _LEAST_LOG_SHARE), 0.0)], ("exp", log)) for log in logs])
 
     def shares(self, weights: Sequence[Expression]) -> list[Expression]:
         weights = [self.let("weight", weight) for weight in weights]
@@ -42,10 +78,14 @@ class Program:
         return [self.let("share", ("/", weight, whole)) for weight in weights]
 
 
+def in_groups(parts: Sequence[Expression]) -> list[Sequence[Expression]]:
+    return [parts[at : at + _LONGEST_SUM] for at in range(0, len(parts), _LONGEST_SUM)]
+
+
 def total(parts: Sequence[Expression]) -> Expression:
-    """In nested groups, as a long chain would pass the depth that a parser allows."""
-    if len(parts) > 30:
-        return total([total(parts[at : at + 30]) for at in range(0, len(parts), 30)])
+    parts = [part for part in parts if part != 0]
+    if len(parts) > _LONGEST_SUM:
+        return total([total(group) for group in in_groups(parts)])
     return ("+", *parts) if len(parts) > 1 else parts[0] if parts else 0.0
 
 
@@ -53,25 +93,41 @@ def cases(branches: Sequence[tuple[Expression, Expression]], otherwise: Expressi
     return ("cases", *(part for branch in branches for part in branch), otherwise) if branches else otherwise
 
 
+def branches_of(parts: Sequence[Expression]) -> Iterable[tuple[Expression, Expression]]:
+    return zip(parts[::2], parts[1::2], strict=True)
+
+
+def picked(position: Expression, values: Sequence[Expression]) -> Expression:
+    if all(value == values[0] for value in values):
+        return values[0]
+    return cases([(("=", position, k), value) for k, value in enumerate(values[:-1])], values[-1])
+
+
+def flag(condition: Expression, value: float = 1.0) -> Expression:
+    return cases([(condition, value)], 0.0)
+
+
 def filled(value: Expression, fill: Expression) -> Expression:
     return "fill", value, fill
 
 
 def clipped(value: Expression, low: float | None, high: float | None) -> Expression:
-    limits = [((side, value, limit), limit) for side, limit in (("<", low), (">", high)) if limit is not None]
-    return cases(limits, value)
+    limits = [(side, limit) for side, limit in (("<", low), (">", high)) if limit is not None and math.isfinite(limit)]
+    return cases([((side, value, float(limit)), float(limit)) for side, limit in limits], value)
 
 
-def broken_line(value: Expression, x: Sequence[float], y: Sequence[float], gap: float) -> Expression:
+def broken_line(value: Expression, x: Iterable[float], y: Iterable[float], gap: float) -> Expression:
     """Through the points (x, y), and flat beyond them."""
-    pieces = [
-        (("<", value, x[i + 1]), ("+", y[i], ("*", (y[i + 1] - y[i]) / (x[i + 1] - x[i]), ("-", value, x[i]))))
-        for i in range(len(x) - 1)
-    ]
-    return cases([(("missing", value), gap), (("<", value, x[0]), y[0]), *pieces], y[-1])
+    return filled(("line", value, list(map(float, x)), list(map(float, y))), float(gap))
 
 
-def steps_in(expression: Expression) -> set[str]:
-    if not isinstance(expression, tuple):
-        return set()
-    return {expression[1]} if expression[0] == "step" else set().union(*map(steps_in, expression[1:]))
+def steps_in(*expressions: Expression) -> set[str]:
+    found = set()
+    pending = list(expressions)
+    while pending:
+        match pending.pop():
+            case tuple(("step", name)):
+                found.add(name)
+            case tuple(parts):
+                pending += parts[1:]
+    return found

@@ -1,97 +1,77 @@
 """A program as a Python module that needs only the standard library."""
 
+import inspect
+import re
 from collections.abc import Sequence
 
-from clusterwise._data.spelling import GAPS, GAPS_AMONG_NUMBERS
-from clusterwise._export.program import Expression, Program
+from clusterwise._export import standalone
+from clusterwise._export.program import READERS, Expression, Program, branches_of
 
-_PRELUDE = f"""
-from datetime import datetime, timezone
-from math import cos, exp, log, nan, sin, sqrt
-
-
-def _text(cell):
-    return "" if cell is None else str(cell).replace("\\xa0", " ").strip()
+_SIGNS = {sign: sign for sign in ("+", "-", "*", "/", "<", "<=", ">", ">=", "in")}
+_SIGNS |= {"^": "**", "=": "==", "all": "and", "any": "or"}
+_OF_MATH = ("exp", "log", "sqrt", "abs", "sin", "cos")
+_LONGEST_INLINE = 100  # characters of data; more is built once, and not for each row
 
 
-def _is_gap(cell):
-    return _text(cell).lower() in {GAPS_AMONG_NUMBERS!a}
+def _prelude() -> str:
+    """With the values of the constants that it imports from this package."""
+
+    def constants(imported: re.Match[str]) -> str:
+        return "\n".join(f"{name} = {getattr(standalone, name)!a}" for name in imported[1].split(", "))
+
+    source = inspect.getsource(standalone).partition("\n")[2]
+    return re.sub(r"^from clusterwise\S+ import (.+)$", constants, source, flags=re.MULTILINE)
 
 
-def _number(cell):
-    return nan if _is_gap(cell) else float({{"true": 1, "false": 0}}.get(_text(cell).lower(), cell))
+class _Writer:
+    def __init__(self) -> None:
+        self.data: list[str] = []
 
+    def __call__(self, expression: Expression) -> str:
+        match expression:
+            case None:
+                return "nan"
+            case float():
+                return f"({float(expression)!r})" if expression < 0 else repr(float(expression))
+            case int() | str():
+                return ascii(expression)
+            case list() | dict():
+                return self._constant(ascii(expression))
+            case ("step", name):
+                return str(name)
+            case ("cases", *parts, otherwise):
+                branches = (f"{self(value)} if {self(test)} else " for test, value in branches_of(parts))
+                return f"({''.join(branches)}{self(otherwise)})"
+            case ("not in", level, names):
+                return f"(_known({self(level)}) and {self(level)} not in {self(names)})"
+        operation, *parts = expression
+        arguments = list(map(self, parts))
+        if operation in _SIGNS:
+            return f"({f' {_SIGNS[operation]} '.join(arguments)})"
+        if operation in READERS:
+            arguments.insert(0, "row")
+        return f"{operation if operation in _OF_MATH else f'_{operation}'}({', '.join(arguments)})"
 
-def _date(cell):
-    if _is_gap(cell):
-        return nan
-    moment = datetime.fromisoformat(_text(cell) + "-01" * (len(_text(cell)) == 7))
-    return moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp() / 86400
-
-
-def _level(cell, codes, gap):
-    return codes.get(_text(cell), gap if _text(cell).lower() in {GAPS!a} else nan)
-
-
-def _missing(value):
-    return value != value
-
-
-def _fill(value, otherwise):
-    return otherwise if _missing(value) else value
-
-
-def _floor(value):
-    return value // 1
-
-
-def _table(code, values, otherwise):
-    return otherwise if _missing(code) else values[code]
-"""
-
-
-def _python(expression: Expression) -> str:
-    match expression:
-        case None:
-            return "nan"
-        case float():
-            return f"({float(expression)!r})" if expression < 0 else repr(float(expression))
-        case int() | list() | dict():
-            return ascii(expression)
-        case ("step", name):
-            return str(name)
-        case ("number" | "date" | "level" as reader, name, *parts):
-            return f"_{reader}({', '.join([f'row[{name!a}]', *map(_python, parts)])})"
-        case ("cases", *parts, otherwise):
-            branches = (
-                f"{_python(value)} if {_python(test)} else "
-                for test, value in zip(parts[::2], parts[1::2], strict=True)
-            )
-            return f"({''.join(branches)}{_python(otherwise)})"
-        case ("+" | "-" | "*" | "/" | "^" | "<" | ">" | ">=" | "=" | "all" | "any" as sign, *parts):
-            return "({})".format(
-                f" { {'all': 'and', 'any': 'or', '=': '==', '^': '**'}.get(sign, sign) } ".join(map(_python, parts))
-            )
-    function = "_" * (expression[0] in ("missing", "fill", "table", "floor")) + expression[0]
-    return f"{function}({', '.join(map(_python, expression[1:]))})"
+    def _constant(self, literal: str) -> str:
+        if len(literal) <= _LONGEST_INLINE:
+            return literal
+        name = f"_DATA_{len(self.data)}"
+        self.data.append(f"{name} = {literal}")
+        return name
 
 
 def to_python(program: Program, notes: Sequence[str]) -> str:
-    answers = [f"scores[{name!a}]" for name in program.outputs if name.startswith("prediction")] or [
-        "scores['cluster']"
-    ]
-    lines = [
-        *(f"# {note}" for note in notes),
-        _PRELUDE,
-        "",
+    write = _Writer()
+    answers = [name for name in program.outputs if name.startswith("prediction")] or ["cluster"]
+    functions = [
         "def score(row):",
         '    """The prediction, cluster and memberships of a row: a mapping from column names to cells."""',
-        *(f"    {name} = {_python(expression)}" for name, expression in program.steps.items()),
+        *(f"    {name} = {write(expression)}" for name, expression in program.steps.items()),
         "    return {",
-        *(f"        {name!a}: {_python(value)}," for name, value in program.outputs.items()),
+        *(f"        {name!a}: {write(value)}," for name, value in program.outputs.items()),
         "    }\n\n",
         "def predict(row):",
         "    scores = score(row)",
-        f"    return {', '.join(answers)}\n",
+        f"    return {', '.join(f'scores[{name!a}]' for name in answers)}\n\n",
     ]
-    return "\n".join(lines)
+    return "\n".join([*(f"# {note}" for note in notes), _prelude(), "", *functions, *write.data, ""]).lstrip()

@@ -1,33 +1,37 @@
 """The default predictor's readable model as steps of a program."""
 
+from collections.abc import Sequence
+
 from clusterwise._auto.readable.effects import Axis, Curve, Effect
 from clusterwise._auto.readable.model import Readable
 from clusterwise._auto.readable.source import FIRST_WEEKDAY, HOUR_SLACK, YEAR, Source
 from clusterwise._core.types import Floats
-from clusterwise._export.program import Expression, broken_line, cases, clipped, total
+from clusterwise._export.links import inverse
+from clusterwise._export.program import Expression, broken_line, cases, clipped, flag, picked, total
 from clusterwise._export.terms import ExportedTerms
 from clusterwise._parts.conditions import Condition, Path
-from clusterwise._parts.links import IDENTITY, LOG, LOG_RANGE
 
 
 def segment(model: Readable, terms: ExportedTerms) -> Expression:
+    if len(model.rules) == 1:
+        return 0
     branches = [(_path(path, terms), k) for k, paths in enumerate(model.rules) for path in paths]
-    return terms.program.let("segment", cases(branches[:-1], branches[-1][1]))
+    return terms.program.let("segment", cases(branches, 0))
 
 
 def score(model: Readable, segment: Expression, terms: ExportedTerms) -> Expression:
-    lines = [terms.linear(each.equation, model.design) for each in model.segments]
-    equation = cases([(("=", segment, k), line) for k, line in enumerate(lines[:-1])], lines[-1])
-    effects = [terms.program.let("effect", effect(each, terms)) for each in model.effects]
-    return terms.program.let("score", total([equation, *effects]))
+    let = terms.program.let
+    equation = let("equation", picked(segment, [terms.linear(each.equation, model.design) for each in model.segments]))
+    effects = []
+    for each in model.effects:
+        names = " and ".join(terms.columns[j].name for j in each.columns)
+        effects.append(let(f"effect of {names}", effect(each, terms)))
+    return let("score", total([equation, *effects]))
 
 
 def mean(model: Readable, score: Expression, terms: ExportedTerms) -> Expression:
-    if model.link == LOG:
-        score = "exp", clipped(score, *LOG_RANGE)
-    elif model.link != IDENTITY:
-        score = "/", 1.0, ("+", 1.0, ("exp", ("-", 0.0, clipped(score, -700.0, 700.0))))
-    return clipped(terms.program.let("mean", score), model.bounds.low, model.bounds.high)
+    unbounded = terms.program.let("mean", inverse(model.link, score, terms.program))
+    return clipped(unbounded, model.bounds.low, model.bounds.high)
 
 
 def _path(path: Path, terms: ExportedTerms) -> Expression:
@@ -35,56 +39,56 @@ def _path(path: Path, terms: ExportedTerms) -> Expression:
 
 
 def _condition(condition: Condition, terms: ExportedTerms) -> Expression:
-    value = terms.value(condition.column)
-    at = condition.threshold
-    if condition.operator in ("in", "not in"):
-        known: Expression = "any", *(("=", value, level) for level in condition.levels)
-        if condition.operator == "not in":
-            known = "all", *(("any", ("<", value, level), (">", value, level)) for level in condition.levels)
-    elif condition.operator == "missing":
-        return "missing", value
-    elif condition.operator == "not missing":
-        known = "=", value, value
+    cell = terms.cell(condition.column)
+    known: Expression
+    if condition.operator == "missing":
+        return "missing", cell
+    if condition.operator == "not missing":
+        known = "known", cell
+    elif condition.operator in ("in", "not in"):
+        known = condition.operator, cell, terms.names(condition.column, condition.levels)
     else:
-        known = (">=", at, value) if condition.operator == "<=" else (condition.operator, value, at)
-    return ("any", known, ("missing", value)) if condition.takes_gaps else known
+        known = condition.operator, cell, float(condition.threshold)
+    return ("any", known, ("missing", cell)) if condition.takes_gaps else known
 
 
 def effect(shared: Effect, terms: ExportedTerms) -> Expression:
     if isinstance(shared, Curve):
-        return broken_line(_source(shared.source, terms), shared.x.tolist(), shared.y.tolist(), shared.gap)
-    cells = [terms.program.let("cell", _cell(axis, terms)) for axis in shared.axes]
-    return _lookup(cells, shared.effects)
+        return broken_line(_source(shared.source, terms), shared.x, shared.y, shared.gap)
+    return _table([(axis, _source(axis.source, terms)) for axis in shared.axes], shared.effects, terms)
 
 
-def _lookup(cells: list[Expression], effects: Floats) -> Expression:
-    position = cells[0] if len(cells) == 1 else ("+", ("*", cells[0], effects.shape[1]), cells[1])
-    return "table", position, effects.ravel().tolist(), 0.0
-
-
-def _cell(axis: Axis, terms: ExportedTerms) -> Expression:
-    value = _source(axis.source, terms)
-    points = list(enumerate(axis.points.tolist()))
-    if axis.is_exact:
-        return cases([(("=", value, point), cell) for cell, point in points], len(axis) - 1)
-    ranges = [((">=", point, value), cell) for cell, point in points]
-    return cases([(("missing", value), len(axis) - 1), *ranges], len(points))
+def _table(axes: Sequence[tuple[Axis, Expression]], effects: Floats, terms: ExportedTerms) -> Expression:
+    """Each axis comes with the value that it reads."""
+    if not axes:
+        return float(effects)
+    axis, value = axes[0]
+    *inner, last = (_table(axes[1:], row, terms) for row in effects)
+    points = axis.points.tolist()
+    if not axis.is_exact:
+        ranges = [(("<=", value, point), row) for point, row in zip(points, inner, strict=False)]
+        return cases([(("missing", value), last), *ranges], inner[-1])
+    if not terms.columns[axis.source.column].levels or axis.source.part != "value":
+        return cases([(("=", value, point), row) for point, row in zip(points, inner, strict=True)], last)
+    rows = {name: row for name, row in zip(terms.names(axis.source.column, points), inner, strict=True) if row != last}
+    if rows and len(axes) == 1:
+        return "table", value, rows, last
+    return cases([(("in", value, [name]), row) for name, row in rows.items()], last)
 
 
 def _source(source: Source, terms: ExportedTerms) -> Expression:
-    value = terms.value(source.column)
-    let = terms.program.let
+    cell = terms.cell(source.column)
+    stem = f"{source.part} of {terms.columns[source.column].name}"
 
     def remainder(number: Expression, divisor: float) -> Expression:
-        number = let("count", number)
-        return let(source.part, ("-", number, ("*", divisor, ("floor", ("/", number, divisor)))))
+        return terms.program.let(stem, ("-", number, ("*", divisor, ("floor", ("/", number, divisor)))))
 
     if source.part == "is_missing":
-        return let("gap", cases([(("missing", value), 1.0)], 0.0))
+        return terms.program.let(stem, flag(("missing", cell)))
     if source.part == "day_of_year":
-        return remainder(value, YEAR)
+        return remainder(cell, YEAR)
     if source.part == "weekday":
-        return remainder(("+", ("floor", value), float(FIRST_WEEKDAY)), 7.0)
+        return remainder(("+", ("floor", cell), float(FIRST_WEEKDAY)), 7.0)
     if source.part == "hour":
-        return remainder(("floor", ("+", ("*", value, 24.0), HOUR_SLACK)), 24.0)
-    return value
+        return remainder(("floor", ("+", ("*", cell, 24.0), HOUR_SLACK)), 24.0)
+    return cell

@@ -1,26 +1,19 @@
 """The inputs, and linear functions of a design's terms, as steps of a program."""
 
+from collections.abc import Iterable
 from functools import cache
 
 import numpy as np
 
 from clusterwise._core.types import Floats
 from clusterwise._data.design import Design
-from clusterwise._data.schema import MISSING_LEVEL, Column
+from clusterwise._data.schema import MAX_MAGNITUDE, Column
 from clusterwise._data.trees import Tree, operands
+from clusterwise._export.cells import level_reader
 from clusterwise._export.program import Expression, Program, cases, filled, total
 from clusterwise._parts.linear import Linear
 
-
-def _spellings(levels: tuple[str, ...]) -> dict[str, int]:
-    """A database may hold the level 007 as 7 or 7.0, and True as true or 1."""
-    codes = {level: code for code, level in enumerate(levels) if level != MISSING_LEVEL}
-    for level, code in list(codes.items()):
-        whole = level.removesuffix(".0")
-        others = [str(int(whole)), f"{int(whole)}.0"] if whole.removeprefix("-").isdecimal() and len(whole) < 16 else []
-        for other in {"True": ["true", "1"], "False": ["false", "0"]}.get(level, others):
-            codes.setdefault(other, code)
-    return codes
+_MOST_EXPONENT = float(np.log(MAX_MAGNITUDE))
 
 
 class ExportedTerms:
@@ -30,40 +23,67 @@ class ExportedTerms:
         self.program = program
         self.columns = columns
         self.strict = strict
+        self.cell = cache(self._cell)
         self.value = cache(self._value)
-        self._centred: dict[tuple[Expression, float], Expression] = {}
+        self._derived: dict[str, Expression] = {}
+
+    def _cell(self, j: int) -> Expression:
+        """A number, or a level's name."""
+        column = self.columns[j]
+        reader = level_reader(column) if column.kind == "nominal" else (column.kind, column.name, [*column.gap_codes])
+        cell = self.program.let(f"input {column.name}", reader)
+        if self.strict:
+            self.program.faults.append(("missing", cell))
+        return cell
 
     def _value(self, j: int) -> Expression:
         """A number, or a level's position."""
         column = self.columns[j]
         if column.kind != "nominal":
-            value = self.program.let("input", (column.kind, column.name))
-            return self.program.let("input", cases([(("=", value, code), None) for code in column.gap_codes], value))
-        gap = column.levels.index(MISSING_LEVEL) if MISSING_LEVEL in column.levels else None
-        return self.program.let("input", ("level", column.name, _spellings(column.levels), gap))
+            return self.cell(j)
+        positions = {level: float(code) for code, level in enumerate(column.levels)}
+        return self.program.let(f"code of {column.name}", ("table", self.cell(j), positions, None))
+
+    def names(self, j: int, codes: Iterable[float]) -> list[str]:
+        return [self.columns[j].levels[int(code)] for code in codes]
 
     def formula(self, tree: Tree) -> Expression:
         if tree[0] in ("number", "name"):
-            return tree[1] if tree[0] == "number" else self.value(tree[1])
+            return float(tree[1]) if tree[0] == "number" else self.value(tree[1])
         if tree[0] == "level":
             return cases([(("missing", self.value(tree[1])), None), (("=", self.value(tree[1]), tree[2]), 1.0)], 0.0)
-        inside = [self.formula(operand) for operand in operands(tree)]
+        inside = [self.program.let("operand", self.formula(operand)) for operand in operands(tree)]
         if tree[0] == "pieces":
-            return self._pieces(tree[1], tree[2], self.program.let("operand", inside[0]))
-        match tree[1] if tree[0] == "call" else tree[0]:
+            return self._pieces(tree[1], tree[2], inside[0])
+        return self._applied(tree[1] if tree[0] == "call" else tree[0], *inside)
+
+    def _applied(self, function: str, x: Expression, y: Expression = None) -> Expression:
+        unless = self.program.unless
+        match function:
             case "I":
-                return inside[0]
-            case "<" | "==" as sign:
-                left, right = (self.program.let("operand", side) for side in inside)
-                return cases([(("missing", ("+", left, right)), None), ((sign[0], left, right), 1.0)], 0.0)
+                return x
+            case "<" | "==":
+                return cases([(("missing", ("+", x, y)), None), ((function[0], x, y), 1.0)], 0.0)
             case "negative":
-                return "-", 0.0, inside[0]
+                return "-", 0.0, x
+            case "log":
+                return unless(("<=", x, 0.0), ("log", x))
             case "log1p":
-                return "log", ("+", 1.0, inside[0])
-            case "log2" | "log10" as name:
-                return "/", ("log", inside[0]), float(np.log(int(name[3:])))
-            case name:
-                return name, *inside
+                return self._applied("log", ("+", 1.0, x))
+            case "log2" | "log10":
+                return "/", self._applied("log", x), float(np.log(int(function[3:])))
+            case "sqrt":
+                return unless(("<", x, 0.0), ("sqrt", x))
+            case "exp":
+                return unless((">", x, _MOST_EXPONENT), cases([(("<", x, -_MOST_EXPONENT), 0.0)], ("exp", x)))
+            case "/":
+                return unless(("=", y, 0.0), ("/", x, y))
+            case "^":
+                is_complex = "all", ("<", x, 0.0), ("<", ("floor", y), y)
+                is_infinite = "all", ("=", x, 0.0), ("<", y, 0.0)
+                # Python takes any number to the power 0, and 1 to any power, for 1, even a missing one.
+                return cases([(("missing", ("+", x, y)), None)], unless(("any", is_complex, is_infinite), ("^", x, y)))
+        return (function, x) if y is None else (function, x, y)
 
     @staticmethod
     def _pieces(breaks: tuple[float, ...], polynomials: tuple[tuple[float, ...], ...], x: Expression) -> Expression:
@@ -76,28 +96,31 @@ class ExportedTerms:
         return cases([(("<", x, end), value) for end, value in zip(breaks[1:], values, strict=False)], values[-1])
 
     def table(self, j: int, values: Floats, otherwise: float) -> Expression:
-        return "table", self.value(j), [float(value) for value in values], float(otherwise)
+        """`values` has one for each level, and `otherwise` is for an unknown level."""
+        pairs = zip(self.columns[j].levels, values.tolist(), strict=True)
+        listed = {level: value for level, value in pairs if value != otherwise}
+        return ("table", self.cell(j), listed, float(otherwise)) if listed else float(otherwise)
 
     def linear(self, equation: Linear, design: Design) -> Expression:
-        """About the terms' means, so that a missing number and an unknown level add nothing."""
-        parts: list[Expression] = [float(equation.predict(design.fill))]
+        """As it is printed. A missing number takes its mean, and an unknown level the mean effect."""
+        parts: list[Expression] = [float(equation.intercept)]
         for j in np.unique(design.column[equation.coef != 0]).tolist():
             own = np.flatnonzero(design.column == j)
-            if j not in design.known:
-                parts.append(
-                    ("*", float(equation.coef[own[0]]), self._from_mean(j, design, float(design.fill[own[0]])))
-                )
-                continue
-            effects = np.zeros(len(self.columns[j].levels))
-            effects[design.level[own]] = equation.coef[own]
-            effects[design.known[j]] -= equation.coef[own] @ design.fill[own]
-            parts.append(self.table(j, effects, 0.0))
+            coef = equation.coef[own]
+            if j in design.known:
+                average = float(coef @ design.fill[own])
+                effects = np.full(len(self.columns[j].levels), average)
+                effects[design.known[j]] = 0
+                effects[design.level[own]] = coef
+                parts.append(self.table(j, effects, average))
+            else:
+                parts.append(("*", float(coef[0]), filled(self._number(j, design), float(design.fill[own[0]]))))
         return total(parts)
 
-    def _from_mean(self, j: int, design: Design, mean: float) -> Expression:
-        if self.strict:
-            return "-", self.value(j), mean
-        if (j, mean) not in self._centred:
-            value = self.value(j) if j < len(self.columns) else self.formula(design.derived[j - len(self.columns)].tree)
-            self._centred[j, mean] = self.program.let("term", filled(("-", value, mean), 0.0))
-        return self._centred[j, mean]
+    def _number(self, j: int, design: Design) -> Expression:
+        if j < len(self.columns):
+            return self.value(j)
+        derived = design.derived[j - len(self.columns)]
+        if derived.name not in self._derived:
+            self._derived[derived.name] = self.program.let(f"term {derived.name}", self.formula(derived.tree))
+        return self._derived[derived.name]

@@ -213,15 +213,15 @@ def _for_excel(column: pd.Series) -> pd.Series:
     return column
 
 
-def write_text(text: str, path: str | os.PathLike[str]) -> None:
+def write_text(text: str | bytes, path: str | os.PathLike[str]) -> None:
     """Write text as UTF-8. An older file survives a failure.
 
     Parameters
     ----------
-    text : str
-        What to write.
+    text : str or bytes
+        What to write. Bytes are written as they are.
     path : str or path
         The file.
     """
     with atomic_write(path) as stream:
-        stream.write(text.encode())
+        stream.write(text if isinstance(text, bytes) else text.encode())

@@ -1,0 +1,28 @@
+"""The spellings that an export reads. Any other is one that it cannot promise to read as the model does."""
+
+import math
+import unicodedata
+
+import pandas as pd
+
+from clusterwise._data import spelling
+from clusterwise._data.schema import MISSING_LEVEL, Column
+from clusterwise._export.program import Expression
+
+# The patterns are for lower case. They have no backslash, on which databases disagree.
+# The exponent stays where no cast overflows or underflows.
+NUMERAL = "[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)(e([+]?0?[0-9]?[0-9]|-[0-2]?[0-9]?[0-9]))?"
+# Such as $7 or 1,000, which the model may match to a level by its value.
+DRESSED_NUMERAL = "[^a-df-z]*[0-9][^a-df-z]*"
+SPACES = [code for code in range(0x3001) if chr(code).isspace()]
+
+
+def level_reader(column: Column) -> Expression:
+    levels = [level for level in column.levels if level != MISSING_LEVEL]
+    spellings = {level: level for level in levels}
+    for level in levels:
+        for form in ("NFC", "NFD"):
+            spellings.setdefault(unicodedata.normalize(form, level), level)
+    values = pd.Series(spelling.spelled_numbers(spelling.tidy(pd.Series(levels, dtype=object))), levels)
+    numbers = {level: value for level, value in values.drop_duplicates(keep=False).items() if math.isfinite(value)}
+    return "level", column.name, spellings, numbers, MISSING_LEVEL if MISSING_LEVEL in column.levels else None

@@ -1,0 +1,263 @@
+"""A program as an ONNX graph in double precision. Every value is a column of shape (n, 1)."""
+
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from onnx import TensorProto, helper, numpy_helper
+
+from clusterwise import __version__
+from clusterwise._data.schema import MAX_MAGNITUDE
+from clusterwise._data.spelling import GAPS
+from clusterwise._export.cells import DRESSED_NUMERAL, NUMERAL, SPACES
+from clusterwise._export.program import Expression, Program, branches_of
+from clusterwise.exceptions import InputError
+
+_ML = "ai.onnx.ml"
+_OPSETS = [helper.make_opsetid("", 21), helper.make_opsetid(_ML, 5)]  # the first with trees in double precision
+_OPERATORS = {
+    **{"+": "Add", "-": "Sub", "*": "Mul", "/": "Div", "^": "Pow", "all": "And", "any": "Or"},
+    **{"<": "Less", "<=": "LessOrEqual", ">": "Greater", ">=": "GreaterOrEqual", "=": "Equal"},
+}
+_FUNCTIONS = {name: name.title() for name in ("exp", "log", "sqrt", "abs", "sin", "cos", "floor")}
+
+
+def _pattern(characters: Sequence[int]) -> str:
+    return "".join(f"\\x{{{code:x}}}" for code in characters)
+
+
+_GAP = "|".join(_pattern(list(map(ord, gap))) for gap in GAPS)
+_UNTIDY = f"[{_pattern(SPACES)}].*|.*[{_pattern(SPACES)}]|.*\\x{{a0}}.*"
+
+
+class _Graph:
+    """Methods return the name of the value that they add. An equal node or constant is added only once."""
+
+    def __init__(self, prefix: str, first_input: str) -> None:
+        self.nodes: list[Any] = []
+        self.constants: list[Any] = []
+        self.steps: dict[str, str] = {}
+        self.unreadable: list[str] = []
+        self._prefix = prefix
+        self._names: dict[bytes, str] = {}
+        self._levels: dict[str, list[str]] = {}  # a level is held as its position among these
+        self._shape = self.node("Shape", first_input)
+
+    def _added(self, content: bytes) -> tuple[str, bool]:
+        is_new = content not in self._names
+        return self._names.setdefault(content, f"{self._prefix}{len(self._names)}"), is_new
+
+    def node(self, operator: str, *inputs: str, **attributes: Any) -> str:
+        node = helper.make_node(operator, inputs, [], **attributes)
+        name, is_new = self._added(node.SerializeToString())
+        if is_new:
+            node.output.append(name)
+            self.nodes.append(node)
+        return name
+
+    def constant(self, values: Any, dtype: type = np.float64) -> str:
+        tensor = _tensor(values, dtype)
+        tensor.name, is_new = self._added(tensor.SerializeToString())
+        if is_new:
+            self.constants.append(tensor)
+        return str(tensor.name)
+
+    def __call__(self, expression: Expression) -> str:
+        match expression:
+            case None:
+                return self.constant(np.nan)
+            case int() | float():
+                return self.constant(expression)
+            case ("step", name):
+                return self.steps[name]
+            case ("number" | "date", column, gap_codes):
+                return self._number(column, gap_codes)
+            case ("level", column, spellings, numbers, gap):
+                return self._level(column, spellings, numbers, gap)
+            case ("missing", value):
+                return self.node("IsNaN", self(value))
+            case ("known", value):
+                return self.node("Not", self(("missing", value)))
+            case ("fill", value, otherwise):
+                return self.node("Where", self(("missing", value)), self(otherwise), self(value))
+            case ("cases", *parts, otherwise):
+                result = self(otherwise)
+                for test, value in reversed(list(branches_of(parts))):
+                    result = self.node("Where", self(test), self(value), result)
+                return result
+            case ("table", level, values, otherwise):
+                levels = self._levels[self(level)]
+                return self._at(self(level), [*(values.get(name, otherwise) for name in levels), otherwise])
+            case ("in" | "not in" as operation, level, names):
+                holds = [(name in names) == (operation == "in") for name in self._levels[self(level)]]
+                return self._at(self(level), [*holds, False], np.bool_)
+            case ("line", value, x, y):
+                return self._line(self(value), np.array(x), np.array(y))
+            case ("network", layers, *features):
+                return self._network(layers, self._side_by_side(features))
+            case ("trees", trees, *features):
+                return self.node("TreeEnsemble", self._side_by_side(features), domain=_ML, **_tree_attributes(trees))
+        operation, *parts = expression
+        if operation in _FUNCTIONS:
+            return self.node(_FUNCTIONS[operation], self(parts[0]))
+        return reduce(lambda left, right: self.node(_OPERATORS[operation], left, right), map(self, parts))
+
+    def _at(self, position: str, values: Any, dtype: type = np.float64) -> str:
+        """The last of the values is for a missing position."""
+        position = self.node("Where", self.node("IsNaN", position), self.constant(len(values) - 1), position)
+        return self.node("Gather", self.constant(values, dtype), self.node("Cast", position, to=TensorProto.INT64))
+
+    def _number(self, column: str, gap_codes: list[float]) -> str:
+        self.unreadable.append(self.node("Greater", self.node("Abs", column), self(MAX_MAGNITUDE)))
+        value = column
+        for code in gap_codes:
+            value = self.node("Where", self.node("Equal", column, self(code)), self(None), value)
+        return value
+
+    def _matches(self, text: str, pattern: str) -> str:
+        return self.node("RegexFullMatch", text, pattern=f"(?is){pattern}")
+
+    def _level(self, column: str, spellings: dict[str, str], numbers: dict[str, float], gap: str | None) -> str:
+        levels = list(dict.fromkeys(spellings.values()))
+        position = {level: float(code) for code, level in enumerate(levels)}
+        is_gap = self._matches(column, _GAP)
+        is_doubtful = self._matches(column, _UNTIDY)
+        otherwise = self(None)
+        if numbers:
+            is_numeral = self._matches(column, NUMERAL)
+            numeral = self.node("Where", is_numeral, column, self.constant("NaN", object))
+            value = self.node("Cast", numeral, to=TensorProto.DOUBLE)
+            for word, truth in (("true", 1.0), ("false", 0.0)):
+                value = self.node("Where", self._matches(column, word), self(truth), value)
+            otherwise = self._encoded(value, {number: position[level] for level, number in numbers.items()}, np.float64)
+            is_dressed = self.node("And", self._matches(column, DRESSED_NUMERAL), self.node("Not", is_numeral))
+            is_doubtful = self.node("Or", is_doubtful, is_dressed)
+        otherwise = self.node("Where", is_gap, self(None if gap is None else len(levels)), otherwise)
+        exact = self._encoded(column, {text: position[level] for text, level in spellings.items()}, object)
+        is_unlisted = self.node("IsNaN", exact)
+        self.unreadable.append(self.node("And", is_unlisted, is_doubtful))
+        code = self.node("Where", is_unlisted, otherwise, exact)
+        self._levels[code] = levels if gap is None else [*levels, gap]
+        return code
+
+    def _encoded(self, keys: str, codes: Mapping[Any, float], dtype: type) -> str:
+        """Missing for any other key."""
+        if not codes:
+            return self(None)
+        tensors = {"keys_tensor": _tensor(list(codes), dtype), "values_tensor": _tensor(list(codes.values()))}
+        return self.node("LabelEncoder", keys, domain=_ML, default_tensor=_tensor([np.nan]), **tensors)
+
+    def _line(self, value: str, x: np.ndarray, y: np.ndarray) -> str:
+        piece = self.node("TreeEnsemble", value, domain=_ML, **_tree_attributes([_search(x.tolist(), 0, len(x))]))
+        piece = self.node("Cast", piece, to=TensorProto.INT64)
+        slopes = np.divide(np.diff(y), np.diff(x), out=np.zeros(len(x) - 1), where=np.diff(x) > 0)
+        start, height, slope = (
+            self.node("Gather", self.constant(values), piece)
+            for values in (np.r_[x[0], x], np.r_[y[0], y], np.r_[0, slopes, 0])
+        )
+        return self.node("Add", height, self.node("Mul", slope, self.node("Sub", value, start)))
+
+    def column(self, value: str) -> str:
+        """A value that may be a constant, with a row for each of the inputs'."""
+        return self.node("Expand", value, self._shape)
+
+    def _side_by_side(self, features: list[Expression]) -> str:
+        return self.node("Concat", *(self.column(self(feature)) for feature in features), axis=1)
+
+    def _network(self, layers: list[Any], units: str) -> str:
+        for depth, layer in enumerate(map(np.array, layers), 1):
+            sums = self.node("MatMul", units, self.constant(layer[:, :-1].T))
+            sums = self.node("Add", sums, self.constant(layer[:, -1]))
+            if depth < len(layers):
+                root = self.node("Sqrt", self.node("Add", self.node("Mul", sums, sums), self(1.0)))
+                gate = self.node("Add", self.node("Div", sums, root), self(1.0))
+                units = self.node("Mul", self.node("Mul", sums, gate), self(0.5))
+        return sums
+
+    def output(self, expression: Expression) -> tuple[str, int]:
+        """Its value and type. A row with an unreadable cell gets NaN, or empty text."""
+        labels = expression[2] if isinstance(expression, tuple) and expression[0] == "label" else None
+        value = self.column(self(expression[1] if labels else expression))
+        if self.unreadable:
+            is_unreadable = reduce(lambda left, right: self.node("Or", left, right), self.unreadable)
+            value = self.node("Where", is_unreadable, self(None), value)
+        if labels and isinstance(labels[0], str):
+            return self._at(value, [*labels, ""], object), TensorProto.STRING
+        return self._at(value, [*labels, np.nan]) if labels else value, TensorProto.DOUBLE
+
+
+def _tensor(values: Any, dtype: type = np.float64) -> Any:
+    return numpy_helper.from_array(np.array(values, dtype=dtype))
+
+
+def _search(points: list[float], low: int, high: int) -> Any:
+    """A tree that counts the sorted points below a value, where that count is from `low` to `high`."""
+    if low == high:
+        return float(low)
+    middle = (low + high) // 2
+    return [0, points[middle], _search(points, low, middle), _search(points, middle + 1, high)]
+
+
+def _tree_attributes(trees: list[Any]) -> dict[str, Any]:
+    splits: list[Any] = []
+    leaves: list[float] = []
+
+    def placed(node: Any) -> tuple[int, int]:
+        """Its position among the leaves or the splits, and whether it is a leaf."""
+        if not isinstance(node, list):
+            leaves.append(node)
+            return len(leaves) - 1, 1
+        position = len(splits)
+        splits.append(None)
+        splits[position] = (*node[:2], *placed(node[2]), *placed(node[3]))
+        return position, 0
+
+    # A root has to be a split.
+    roots = [placed(tree if isinstance(tree, list) else [0, 0.0, tree, tree])[0] for tree in trees]
+    features, thresholds, up_to, up_to_is_leaf, above, above_is_leaf = zip(*splits, strict=True)
+    return {
+        "n_targets": 1,
+        "tree_roots": roots,
+        "nodes_featureids": features,
+        "nodes_splits": _tensor(thresholds),
+        "nodes_modes": _tensor([0] * len(splits), np.uint8),  # "at most"
+        "nodes_truenodeids": up_to,
+        "nodes_trueleafs": up_to_is_leaf,
+        "nodes_falsenodeids": above,
+        "nodes_falseleafs": above_is_leaf,
+        "leaf_targetids": [0] * len(leaves),
+        "leaf_weights": _tensor(leaves),
+    }
+
+
+def to_onnx(program: Program, inputs: Mapping[str, str], notes: Sequence[str]) -> bytes:
+    """`inputs` has each column's kind. Inputs, outputs and all between them share one set of names."""
+    if "" in inputs or not inputs:
+        raise InputError("ONNX needs at least one input, and a name for each; name the columns and refit.")
+    prefix = "cw_"
+    while any(name.startswith(prefix) for name in inputs):
+        prefix += "_"
+    graph = _Graph(prefix, next(iter(inputs)))
+    for name, expression in program.steps.items():
+        graph.steps[name] = graph(expression)
+    outputs = []
+    for name, expression in program.outputs.items():
+        value, kind = graph.output(expression)
+        while name in inputs:
+            name += "_new"
+        graph.nodes.append(helper.make_node("Identity", [value], [name]))
+        outputs.append(helper.make_tensor_value_info(name, kind, ["n", 1]))
+    columns = [
+        helper.make_tensor_value_info(name, TensorProto.STRING if kind == "nominal" else TensorProto.DOUBLE, ["n", 1])
+        for name, kind in inputs.items()
+    ]
+    model = helper.make_model(
+        helper.make_graph(graph.nodes, "clusterwise", columns, outputs, graph.constants),
+        opset_imports=_OPSETS,
+        ir_version=helper.find_min_ir_version_for(_OPSETS),
+        producer_name="clusterwise",
+        producer_version=__version__,
+        doc_string=" ".join(notes),
+    )
+    return bytes(model.SerializeToString())

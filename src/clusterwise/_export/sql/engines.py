@@ -1,0 +1,112 @@
+"""Where the databases differ. sqlglot writes names, text, types and functions; the rest is listed here."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import sqlglot
+from sqlglot import exp
+
+from clusterwise._export.cells import NUMERAL
+
+# A limit keeps a planner from pasting a step into each of its uses, which multiplies at every stage.
+_LIMIT = " LIMIT 1000000000000000 OFFSET 0"
+_NUMERAL_BY_GLOBS = (
+    "(LTRIM({0}, '0123456789+-.e') = '' AND LTRIM({0}, '+-.') GLOB '[0-9]*' AND NOT ({0} GLOB '*[-+.0-9][-+]*' "
+    "OR {0} GLOB '*.*.*' OR {0} GLOB '*e*[.e]*' OR {0} GLOB '*[-+e]'))"
+)
+
+
+@dataclass(frozen=True)
+class Engine:
+    """`text` makes text of a cell, to be compared letter for letter. `matches` tests text against a whole `{pattern}`.
+
+    An engine without patterns has its own tests for a `numeral` and for `digits`. With `text_is_rounded`, a number's
+    text may lack digits. With `has_double_literals`, an exponent makes a literal a double.
+    """
+
+    dialect: str
+    text: str = ""
+    matches: str = ""
+    numeral: str = ""
+    digits: str = ""
+    fence: str = ""
+    text_is_rounded: bool = False
+    has_double_literals: bool = True
+    longest_name: int = 255
+    most_columns: int = 10_000
+    most_stages: int = 10_000
+
+    def name(self, name: str) -> str:
+        return exp.to_identifier(name, quoted=True).sql(self.dialect)
+
+    def literal(self, text: str) -> str:
+        return (exp.National(this=text) if self.dialect == "tsql" else exp.Literal.string(text)).sql(self.dialect)
+
+    def translated(self, template: str, *parts: str) -> str:
+        """Standard SQL in this dialect, with the `parts`, which already are, for {0}, {1} and so on."""
+        return _translated(template, len(parts), self.dialect).format(*parts)
+
+    def as_text(self, cell: str) -> str:
+        return self.text.format(cell) if self.text else self.translated("CAST({0} AS TEXT)", cell)
+
+    def as_double(self, value: str) -> str:
+        return self.translated("CAST({0} AS DOUBLE)", value)
+
+    def is_numeral(self, text: str) -> str:
+        return (self.numeral or self.matches).format(text, pattern=NUMERAL)
+
+    def is_digits(self, text: str) -> str:
+        return (self.digits or self.matches).format(text, pattern="[0-9]+")
+
+
+@cache
+def _translated(template: str, n_parts: int, dialect: str) -> str:
+    holes = [f"hole_{position}_" for position in range(n_parts)]
+    translated = sqlglot.transpile(template.format(*holes), write=dialect)[0]
+    for position, hole in enumerate(holes):
+        translated = translated.replace(hole, f"{{{position}}}")
+    return translated
+
+
+ENGINES = {
+    # In sqlglot's neutral dialect, so that DuckDB runs it too: there, SQLite's REAL is single precision.
+    "sqlite": Engine(
+        "",
+        text='CAST({0} AS TEXT) COLLATE "binary"',
+        numeral=_NUMERAL_BY_GLOBS,
+        digits="LTRIM({0}, '0123456789') = ''",
+        fence=_LIMIT,
+        text_is_rounded=True,
+        most_columns=2000,
+    ),
+    "duckdb": Engine("duckdb", matches="REGEXP_FULL_MATCH({0}, '{pattern}')", fence=_LIMIT, text_is_rounded=True),
+    "postgres": Engine(
+        "postgres",
+        matches="{0} ~ '^({pattern})$'",
+        fence=" OFFSET 0",
+        has_double_literals=False,
+        longest_name=63,
+        most_columns=1664,
+    ),
+    "mysql": Engine(
+        "mysql",
+        text="CONVERT({0} USING utf8mb4) COLLATE utf8mb4_bin",
+        matches="{0} REGEXP '^({pattern})$'",
+        fence=_LIMIT,
+        longest_name=64,
+        most_columns=2500,
+        most_stages=60,
+    ),
+    "bigquery": Engine("bigquery", matches="REGEXP_CONTAINS({0}, '^({pattern})$')"),
+    "snowflake": Engine("snowflake", matches="REGEXP_LIKE({0}, '{pattern}')", text_is_rounded=True),
+    "spark": Engine("spark", matches="{0} RLIKE '^({pattern})$'"),
+    "tsql": Engine(
+        "tsql",
+        text="CONVERT(NVARCHAR(4000), {0}, 126) COLLATE Latin1_General_100_BIN2",
+        numeral="({0} LIKE '%[0-9]%' AND {0} NOT LIKE '%[^-+.0-9e]%' AND TRY_CAST({0} AS FLOAT) IS NOT NULL)",
+        digits="{0} NOT LIKE '%[^0-9]%'",
+        text_is_rounded=True,
+        longest_name=128,
+        most_columns=4096,
+    ),
+}
