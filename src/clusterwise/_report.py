@@ -86,7 +86,8 @@ def report_html(model: Any) -> str:
     summary = model.summary()
     replaced = _REPLACED.get(summary["method"], ())
     if "calibration" in (summary.get("validation") or {}):
-        replaced = (plots.plot_predictions, plots.plot_residuals)
+        # Single rows of a label or a count lie in stripes, which show nothing.
+        replaced = (plots.plot_map, plots.plot_predictions, plots.plot_residuals)
     pictures = []
     for plot, title, caption in _PICTURES:
         with suppress(NothingToDrawError):

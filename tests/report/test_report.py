@@ -78,7 +78,7 @@ def test_every_method_has_a_tidy_self_contained_page(example, tmp_path):
     assert not re.search(r"<script|<b>|<i>|https?:|src=", page)
     seen = in_browser(page, tmp_path)
     assert seen["faults"] == []
-    assert model.summary().get("target", "groups") in seen["text"]
+    assert model.summary().get("target", "clusters") in seen["text"]
     for cluster in model.summary()["clusters"]:
         assert not cluster["rule"]["helps"] or cluster["rule"]["text"] in seen["text"]
 

@@ -48,6 +48,7 @@ class AutoPredictor(TablePredictor):
     _loss: Loss
     _portrait: Portrait | None = None
     n_clusters: Any
+    segments: Any
     correction: str | None
     effort: str
     n_jobs: int | None
@@ -89,7 +90,7 @@ class AutoPredictor(TablePredictor):
         if not isinstance(model, Auto):
             return []
         stability = None
-        if held is not None:
+        if held is not None and self.segments is None:  # the user's own rules would recur whatever the rows
             log.info("Checking that the segments recur")
             request = replace(self._request(rows), losses=(model.estimate.loss,))
             stability = measure_stability(model.rules, rows, request, held, _LEAST_REFITS[self.effort], self.n_jobs)
@@ -133,7 +134,10 @@ class AutoPredictor(TablePredictor):
 
     @property
     def stability_(self) -> float | None:
-        """The mean adjusted Rand index between the segments and those of refits. It takes `validate=True`."""
+        """The mean adjusted Rand index between the segments and those of refits.
+
+        It is None without `validate`, and for `segments` of your own.
+        """
         check_is_fitted(self)
         if self._portrait is None or self._portrait.stability is None:
             return None

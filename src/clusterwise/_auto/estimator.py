@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 
 from clusterwise._auto.base import AutoPredictor
@@ -213,6 +214,10 @@ class AutoClusterwiseRegressor(AutoPredictor, TableRegressor):
         exposure = self._new_exposure(exposure, len(encoded))
         rows = replace(Rows.of_inputs(encoded), extras={"exposure": np.where(exposure > 0, exposure, 1)})
         return self._conformal_limits(rows, coverage) * (exposure > 0)[:, None]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None) -> float:
+        """R² of the predictions. Where y is a total, give its `exposure`."""
+        return float(r2_score(y, self.predict(X, exposure=exposure), sample_weight=sample_weight))
 
     def _new_exposure(self, exposure: Any, n_rows: int) -> Floats:
         if exposure is None:

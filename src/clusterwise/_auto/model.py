@@ -57,9 +57,9 @@ class Auto(Model):
         return self.readable.predict(X)
 
     def in_own_form(self, held: HeldPredictions) -> HeldPredictions:
-        if self.correction is None and held.equations is not None:
-            return replace(held, whole=held.equations)
-        return held
+        if held.equations is None:  # the fold's target was constant
+            return replace(held, equations=held.whole)
+        return replace(held, whole=held.equations) if self.correction is None else held
 
     def reordered(self, order: Integers) -> "Auto":
         estimate = self.estimate

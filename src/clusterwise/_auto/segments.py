@@ -63,9 +63,9 @@ def parse_segments(segments: Any, columns: list[Column], rows: Rows) -> dict[str
     sizes = [rows.weight @ meets(paths, rows.X) for paths in named]
     if not all(sizes):
         name = list(segments)[int(np.argmin(sizes))]
-        raise InputError(
-            f"No row falls into segment {name!r}, as the first rule that a row meets takes it; change or drop it."
-        )
+        own, _ = _disjoint_paths([formulas[int(np.argmin(sizes))]], columns)
+        reason = "the first rule that a row meets takes it" if meets(own, rows.X).any() else "none meets its rule"
+        raise InputError(f"No row falls into segment {name!r}, as {reason}; change or drop it.")
     found = {name: tuple(paths) for name, paths in zip(segments, named, strict=True)}
     if meets(rest, rows.X).any():
         return found | {_REST if _REST not in found else f"{_REST} ({len(found) + 1})": tuple(rest)}
@@ -198,6 +198,17 @@ def _conditions(formula: _Formula) -> Iterator[Condition]:
             yield from _conditions(part)
 
 
+def _without_gap_questions(path: Path) -> Path:
+    """A column's limits can turn its gaps away themselves, which makes "is not missing" needless beside them."""
+    present = {each.column for each in path if each.operator == "not missing"}
+    limited = present & {each.column for each in path if each.operator in _COMPARISONS.values()}
+    return tuple(
+        replace(each, takes_gaps=False) if each.column in limited else each
+        for each in path
+        if each.column not in limited or each.operator != "not missing"
+    )
+
+
 def _disjoint_paths(formulas: list[_Formula], columns: list[Column]) -> list[list[Path]]:
     """For each formula and then the rest. One condition after another is asked, until the first match is known."""
     probes = probes_for([each for formula in formulas for each in _conditions(formula)], columns)
@@ -224,7 +235,7 @@ def _disjoint_paths(formulas: list[_Formula], columns: list[Column]) -> list[lis
                 narrower[:, side.column] &= side.holds(probes)
                 waiting.append((merged((*path, side)), narrower))
         else:
-            paths[first].append(path)
+            paths[first].append(_without_gap_questions(path))
         if sum(map(len, paths)) > _MOST_PATHS or len({each.column for each in path}) > _MOST_COLUMNS:
             raise InputError(
                 f"The segments need over {_MOST_PATHS} cases, or over {_MOST_COLUMNS} columns to place one row; "

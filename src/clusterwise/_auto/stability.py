@@ -52,8 +52,6 @@ def measure_stability(
 
 
 def _rules_of(rows: Rows, request: Request) -> Rules:
-    if request.segments is not None:
-        return list(request.segments.values())
     return find_rules(rows, request) if np.ptp(rows.y) > 0 else [((),)]
 
 

@@ -4,7 +4,6 @@ import copy
 import inspect
 import logging
 import os
-import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -17,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from clusterwise._base import arguments, screening
 from clusterwise._base.dask import predicts_dask
 from clusterwise._base.refining import as_fitted, results_of_all_rows, with_kinds
-from clusterwise._core.notes import Note
+from clusterwise._core.notes import Note, warn
 from clusterwise._core.numbering import row_number, rows_at
 from clusterwise._core.parallel import single_threaded_libraries
 from clusterwise._core.types import Floats, Integers, Mask
@@ -34,7 +33,7 @@ from clusterwise._storage.archive import write_model
 from clusterwise._summary.plot_data import PlotData
 from clusterwise._summary.results import Results
 from clusterwise._summary.summary import Summary
-from clusterwise.exceptions import ClusterwiseWarning, InputError
+from clusterwise.exceptions import InputError
 
 log = logging.getLogger("clusterwise")
 
@@ -248,11 +247,9 @@ class TableEstimator(BaseEstimator):
         if outside.any():
             rows = list(map(row_number, np.flatnonzero(outside.any(axis=1))))
             names = [self._schema.used[j].name for j in np.flatnonzero(outside.any(axis=0))]
-            warnings.warn(
+            warn(
                 f"Far outside the training range in {listing(names)}, and so less reliable: "
-                f"{count(len(rows), 'row')} (row {listing(rows)}).",
-                ClusterwiseWarning,
-                stacklevel=3,
+                f"{count(len(rows), 'row')} (row {listing(rows)})."
             )
         return encoded
 

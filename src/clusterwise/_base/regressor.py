@@ -1,6 +1,5 @@
 """The surface that the clusterwise regressors share."""
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -10,11 +9,12 @@ from clusterwise._base import arguments
 from clusterwise._base.dask import fits_dask, predicts_dask
 from clusterwise._base.novelty import widened
 from clusterwise._base.predictor import TablePredictor
+from clusterwise._core.notes import warn
 from clusterwise._core.types import Floats
 from clusterwise._data.exposure import exposure_of
 from clusterwise._data.rows import Rows
 from clusterwise._data.training import read_targets, training_rows
-from clusterwise.exceptions import ClusterwiseWarning, InputError
+from clusterwise.exceptions import InputError
 
 
 class TableRegressor(RegressorMixin, TablePredictor):
@@ -70,7 +70,7 @@ class TableRegressor(RegressorMixin, TablePredictor):
             raise InputError("Intervals need the errors on unseen rows; fit with validate=True and 10 rows or more.")
         if coverage > self._intervals[0].most_coverage:
             message = f"The unseen rows are too few to promise a coverage above {self._intervals[0].most_coverage:.1%}."
-            warnings.warn(message, ClusterwiseWarning, stacklevel=3)
+            warn(message)
 
         def of_block(block: Rows) -> Floats:
             predictions = self._model.predict(block.X)

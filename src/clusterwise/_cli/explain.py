@@ -1,6 +1,7 @@
 """clusterwise explain."""
 
 import math
+import re
 import textwrap
 from dataclasses import replace
 from pathlib import Path
@@ -62,12 +63,15 @@ def _piece_with(row: int, data: Path, reading: Reading) -> tuple["Table", int]:
 
 
 def _cell(table: "Table", name: str) -> str:
-    """A term that a formula derives has no cell."""
+    """A term that a formula derives has no cell. A number loses the needless digits that programs write."""
     try:
         name = table.find(name)
     except InputError:
         return "not average"
-    return "missing" if table.gaps(name)[0] else str(table.cells[name].iloc[0]).removesuffix(" 00:00:00")
+    if table.gaps(name)[0]:
+        return "missing"
+    text = str(table.cells[name].iloc[0]).removesuffix(" 00:00:00")
+    return f"{float(text):.10g}" if re.fullmatch(r"-?\d{1,10}\.(0|\d{10,})", text) else text
 
 
 def _lines(

@@ -50,6 +50,11 @@ class Job:
         is_known = ~self.table.gaps(name)
         is_text = self.table.frame([name]).select_dtypes("number").empty
         values = self.table.frame([name], [name] if is_text else [])[name][is_known]
+        if values.nunique() > 2 and not is_asked and not values.astype(str).str.contains(r"\d").any():
+            raise InputError(
+                f"Column {name!r} has {values.nunique():,} labels, and the default method classifies only two; "
+                "merge them, or use --method latent --family multinomial."
+            )
         if values.nunique() != 2 and not is_asked:
             return self
         classifier = clusterwise.AutoClusterwiseClassifier()

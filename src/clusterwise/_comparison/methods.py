@@ -38,11 +38,12 @@ def _makers(loss: Loss) -> dict[str, Maker]:
             "clusterwise": ClusterwiseRegressor,
             "latent": LatentClassRegressor,
         }
+    # Labels and counts are so noisy that boosting, unless it is stopped, does worse than their mean.
     if loss.family == "binomial":
         return {
             "linear": partial(LogisticRegression, max_iter=1000),
             "tree": lambda: _pruned(DecisionTreeClassifier(), [12, 30, 80, 200], "neg_log_loss"),
-            "boosting": HistGradientBoostingClassifier,
+            "boosting": partial(HistGradientBoostingClassifier, early_stopping=True),
             "auto": AutoClusterwiseClassifier,
             "equations": partial(AutoClusterwiseClassifier, correction=None),
         }
@@ -53,7 +54,9 @@ def _makers(loss: Loss) -> dict[str, Maker]:
             DecisionTreeRegressor(criterion="poisson"), [12, 30, 80, 200], "neg_mean_poisson_deviance"
         ),
         # scikit-learn's boosting has no Tweedie loss, and Poisson's allows zeros too.
-        "boosting": partial(HistGradientBoostingRegressor, loss="gamma" if loss.family == "gamma" else "poisson"),
+        "boosting": partial(
+            HistGradientBoostingRegressor, loss="gamma" if loss.family == "gamma" else "poisson", early_stopping=True
+        ),
         "auto": auto,
         "equations": partial(auto, correction=None),
     }

@@ -1,7 +1,11 @@
 """What a fit has to tell its user."""
 
+import inspect
+import warnings
 from dataclasses import dataclass
 from typing import Literal
+
+from clusterwise.exceptions import ClusterwiseWarning
 
 
 @dataclass(frozen=True)
@@ -10,3 +14,13 @@ class Note:
 
     text: str
     kind: Literal["caveat", "assurance", "warning"] = "caveat"
+
+
+def warn(message: str, category: type[Warning] = ClusterwiseWarning) -> None:
+    """The warning points at the user's own line, however deep in this package it arises."""
+    frame = inspect.currentframe()
+    level = 1
+    while frame is not None and frame.f_globals.get("__name__", "").startswith("clusterwise."):
+        frame = frame.f_back
+        level += 1
+    warnings.warn(message, category, stacklevel=level)

@@ -1,6 +1,5 @@
 """BayesianClustering."""
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from clusterwise._base import arguments
 from clusterwise._base.clusterer import TableClusterer
-from clusterwise._core.notes import Note
+from clusterwise._core.notes import Note, warn
 from clusterwise._core.types import Floats
 from clusterwise._cplr.bayesian_problem import LEAST_CLASS_ROWS
 from clusterwise._cplr.bayesian_search import COVARIANCES, FIRST_SIZES, BayesianSearch
@@ -97,7 +96,7 @@ class BayesianClustering(TableClusterer):
         found = search.run(rows, rng, self.n_jobs)
         self._model = replace(found, mixture=by_falling_size(found.mixture, rows.X, rows.weight))
         if not found.converged and self.tol > 0:
-            warnings.warn("The best start had not converged; raise max_iter.", ConvergenceWarning, stacklevel=3)
+            warn("The best start had not converged; raise max_iter.", ConvergenceWarning)
 
     def check_refinable(self, grouped: bool = False) -> None:
         """Any arguments will do."""

@@ -6,7 +6,6 @@ looks at the target, and whatever is estimated from the rows is left to `Design`
 """
 
 import unicodedata
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,12 +14,13 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from clusterwise._core import notes
 from clusterwise._core.numbering import row_number
 from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._core.words import count, listing, nearest_names
 from clusterwise._data import dates, spelling
 from clusterwise._data.frames import Cells, Frame
-from clusterwise.exceptions import ClusterwiseWarning, InputError, all_or_faults
+from clusterwise.exceptions import InputError, all_or_faults
 
 MAX_LEVELS = 2000
 MAX_MAGNITUDE = 1e100  # beyond it, sums of squares overflow
@@ -87,7 +87,7 @@ class Schema:
                 X[:, j] = _numbers(column.name, cells, column.kind == "date", column.day_first)
         if unseen and warn:
             message = f"Levels not seen in training are predicted as an average level: {'; '.join(unseen)}."
-            warnings.warn(message, ClusterwiseWarning, stacklevel=4)
+            notes.warn(message)
         return np.ascontiguousarray(X)
 
     def without_codes(self, X: Floats) -> Floats:

@@ -1,7 +1,6 @@
 """How people spell numbers and gaps in text."""
 
 import re
-import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
@@ -10,11 +9,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from clusterwise._core.notes import warn
 from clusterwise._core.numbering import row_number
 from clusterwise._core.types import Floats, Mask
 from clusterwise._core.words import listing
 from clusterwise._data.units import CURRENCY_SIGNS, THOUSANDS_SPACES, Quantities, is_currency, quantities
-from clusterwise.exceptions import ClusterwiseWarning, InputError
+from clusterwise.exceptions import InputError
 
 TEXT = pd.StringDtype("pyarrow")
 _SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!")
@@ -229,7 +229,7 @@ def require_numbers(name: str, text: pd.Series) -> Floats:
     numbers = Numbers.read(name, text)
     numbers.check()
     for note in numbers.quantities.limit_notes(name):
-        warnings.warn(note, ClusterwiseWarning, stacklevel=2)
+        warn(note)
     return numbers.values
 
 

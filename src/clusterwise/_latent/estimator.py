@@ -1,6 +1,5 @@
 """LatentClassRegressor."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
@@ -19,6 +18,7 @@ from clusterwise._base.dask import fits_dask, predicts_dask
 from clusterwise._base.novelty import widened
 from clusterwise._base.regressor import TableRegressor
 from clusterwise._base.validation import Procedure
+from clusterwise._core.notes import warn
 from clusterwise._core.parallel import single_threaded_libraries
 from clusterwise._core.types import Floats, Integers
 from clusterwise._data.chunks import Chunks
@@ -37,7 +37,7 @@ from clusterwise._latent.reader import Beside, Reader, Training, read_training
 from clusterwise._latent.resampling import bootstrap_draws, ratio_test
 from clusterwise._latent.settings import plan_of, search_of
 from clusterwise._summary.explanation import Explanation
-from clusterwise.exceptions import ClusterwiseWarning, InputError
+from clusterwise.exceptions import InputError
 
 _VALIDATION_ROWS = 5000  # about what a search looks at anyway
 
@@ -263,10 +263,10 @@ class LatentClassRegressor(TableRegressor):
 
     def _warn(self) -> None:
         if not self.converged_ and self.tol > 0:
-            warnings.warn("EM had not converged; raise max_iter.", ConvergenceWarning, stacklevel=3)
+            warn("EM had not converged; raise max_iter.", ConvergenceWarning)
         for note in self._results.notes:
             if note.kind == "warning":
-                warnings.warn(note.text, ClusterwiseWarning, stacklevel=3)
+                warn(note.text)
 
     def check_refinable(self, grouped: bool = False) -> None:
         """Groups and choice sets may span chunks, and stochastic EM would depend on them."""

@@ -23,8 +23,9 @@ def describe_columns(schema: Schema, design: Design | None) -> list[dict[str, An
     return described
 
 
-def column_notes(schema: Schema, design: Design | None) -> list[Note]:
-    notes = [column.note for column in schema.columns if column.note]
+def column_notes(schema: Schema, design: Design | None, prints_dates: bool = False) -> list[Note]:
+    """A model that `prints_dates` as such need not say how it counts them."""
+    notes = [column.note for column in schema.columns if column.note and not (prints_dates and column.kind == "date")]
     gappy = [entry for entry in describe_columns(schema, design) if entry["n_missing"]]
     for entry in gappy[:3]:
         treatment = "their rows are kept"

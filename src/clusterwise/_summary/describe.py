@@ -43,7 +43,7 @@ def describe_regression(
     notes += model.notes()
     notes += _validation_notes(validation)
     notes += _bound_notes(model.bounds)
-    notes += column_notes(schema, model.design)
+    notes += column_notes(schema, model.design, prints_dates=model.rules is not None)
     spreads = tuple(rows.Y.std(axis=0).tolist())
     return Results(len(rows), clusters, tuple(notes), tuple(targets), spreads, validation)
 

@@ -17,9 +17,11 @@ def findings(summary: dict[str, Any], drivers: Sequence[str]) -> list[str]:
     if len(shares) == 1:
         sentences = [f"One model describes all {rows}."]
     else:
+        smallest = f"{min(shares):.1%}" if min(shares) < 0.01 else f"{min(shares):.0%}"
+        whole = "the exposure" if summary.get("exposure") else "them"
         sentences = [
-            f"The {rows} fall into {len(shares)} groups, the largest with {max(shares):.0%} of them "
-            f"and the smallest with {min(shares):.{int(min(shares) < 0.01)}%}."
+            f"The {rows} fall into {len(shares)} clusters, the largest with {max(shares):.0%} of {whole} "
+            f"and the smallest with {smallest}."
         ]
         if "tree" in summary:
             paths = [path for cluster in summary["clusters"] for path in cluster["rule"]["any_of"]]
@@ -60,6 +62,9 @@ def _accuracy(summary: dict[str, Any]) -> list[str]:
     else:
         sentence = f"{rows}, the model {claim.format(own)}."
     sentences = [sentence, f"For one linear model that figure is {line}."]
+    if figures.get("lift"):
+        top = figures["calibration"][-1]["share"]
+        sentences.append(f"The {top:.0%} that it ranked highest came to {figures['lift']:.1f} times the average.")
     if "deviance" not in figures and figures["mse"] < figures["variance"]:
         sentences.append(
             f"The model explains {min(1 - figures['mse'] / figures['variance'], 0.999):.1%} of the variance."
@@ -75,7 +80,8 @@ def caveats(summary: dict[str, Any]) -> list[str]:
         str(k) for k, rule in enumerate(rules) if rule["helps"] and min(rule["precision"], rule["recall"]) < _LOOSE_RULE
     ]
     if loose:
-        points.append(f"The rule is only a rough guide to cluster{'s' * (len(loose) > 1)} {', '.join(loose)}.")
+        noun = "clusters" if len(loose) > 1 else "cluster"
+        points.append(f"The rule is only a rough guide to {noun} {', '.join(loose)}.")
     if "target" in summary and not summary.get("validation"):
         points.append("The error on unseen rows was not measured.")
     if "target" in summary:

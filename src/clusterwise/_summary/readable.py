@@ -5,10 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from clusterwise._summary.words import brief
+from clusterwise._data.calendar import YEAR
+from clusterwise._parts.links import LOG
+from clusterwise._summary.words import brief, factor_text
 
 _MOST_CELLS = 26  # the hours of a day, and the rest
-_STABLE = 0.8
+_STABLE = 0.8  # of the adjusted Rand index, the usual line for a good recovery
+_FICKLE = 0.5
+_DUST = 1e-9  # of an effect's largest value: what rounding leaves of a 0
 
 
 def shared_effects(summary: dict[str, Any]) -> list[dict[str, Any]]:
@@ -33,11 +37,31 @@ def segment_facts(summary: dict[str, Any], cluster: dict[str, Any]) -> list[str]
     return facts
 
 
+def factor_pieces(summary: dict[str, Any], cluster: dict[str, Any], most: int | None) -> list[str]:
+    """Under a link, what one unit of each term multiplies by. Empty where there are more than `most` terms."""
+    equation = cluster.get("equation") or {}
+    factors = dict(equation.get("multipliers") or equation.get("odds_ratios") or {})
+    if not factors or (most is not None and len(factors) > most):
+        return []
+    for name in (column["name"] for column in summary["columns"] if column["kind"] == "date"):
+        if per_day := factors.pop(f"days({name})", None):
+            factors[f"years({name})"] = float(LOG.inverse(YEAR * np.log(per_day)))
+    label = "Multipliers per unit:" if "multipliers" in equation else "Odds ratios per unit:"
+    return listed(label, [f"{term} {factor_text(factor)}" for term, factor in factors.items()])
+
+
+def listed(label: str, items: list[str]) -> list[str]:
+    """The pieces of one sentence."""
+    return [label, *(f"{item};" for item in items[:-1]), f"{items[-1]}."]
+
+
 def stability_sentence(summary: dict[str, Any]) -> str | None:
     index = summary["stability"] if "tree" in summary else None
     if index is None or (index == 1 and summary["n_clusters"] == 1):
         return None
-    verdict = "The segments are stable" if index >= _STABLE else "Other rows would give somewhat other segments"
+    verdict = "The segments are stable"
+    if index < _STABLE:
+        verdict = f"Other rows would give {'quite' if index < _FICKLE else 'somewhat'} different segments"
     return f"{verdict}: refits on 90% of the rows agree with them by {index:.2f} (adjusted Rand index)."
 
 
@@ -48,7 +72,7 @@ def effect_pieces(summary: dict[str, Any], full: bool) -> list[list[str]]:
     for curve in summary.get("curves", ()):
         lines.append([f"{curve['name']}:", *_curve_points(curve, columns[curve["column"]], full)])
     for season in summary.get("seasons", ()):
-        points = list(zip(season["x"], season["y"], strict=True))[:: 1 if full else 3]
+        points = list(zip(season["x"], _heights(season), strict=True))[:: 1 if full else 3]
         lines.append([f"{season['name']}:", *(f"{day_name(day)} → {height:.4g};" for day, height in points)])
     for table in summary.get("tables", ()):
         lines.append([f"{table['name']}:", *_table_cells(table, full)])
@@ -66,10 +90,17 @@ def _curve_points(curve: dict[str, Any], column: dict[str, Any], full: bool) -> 
     low, high = column["range"]
     margin = 0.02 * (high - low)
     digits = 8 if full else 4
-    points = [(x, y) for x, y in zip(curve["x"], curve["y"], strict=True) if full or low - margin <= x <= high + margin]
+    points = list(zip(curve["x"], _heights(curve), strict=True))
+    if not full:
+        points = [(x, y) for x, y in points if low - margin <= x <= high + margin]
     if column["kind"] == "date":
         return [f"{np.datetime64(round(x), 'D')} → {y:.{digits}g};" for x, y in points]
     return [f"{_plain(x, digits + 2)} → {_plain(y, digits)};" for x, y in points]
+
+
+def _heights(curve: dict[str, Any]) -> list[float]:
+    negligible = _DUST * max(map(abs, curve["y"]))
+    return [height if abs(height) > negligible else 0.0 for height in curve["y"]]
 
 
 def _plain(value: float, digits: int) -> str:

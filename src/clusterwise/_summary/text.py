@@ -8,7 +8,7 @@ from typing import Any
 from clusterwise._core.words import count
 from clusterwise._summary.equations import equations_of
 from clusterwise._summary.errors import error_headings, error_rows, figures_by_target, novel_errors, ranking_sentences
-from clusterwise._summary.readable import effect_pieces, segment_facts, stability_sentence
+from clusterwise._summary.readable import effect_pieces, factor_pieces, listed, segment_facts, stability_sentence
 from clusterwise._summary.words import figure
 
 _MOST_CLUSTERS = 8
@@ -92,10 +92,12 @@ def _criteria(summary: dict[str, Any]) -> list[str]:
     columns = {key: label for key, label in columns.items() if table[0].get(key) is not None}
     lines = [f"Family {summary['family']}, relative entropy {summary['entropy']:.2f}", _cells(columns.values())]
     for row in table:
-        mark = " chosen" * (len(table) > 1 and row["n_clusters"] == summary["n_clusters"]) + " degenerate" * (
-            not row["sound"]
-        )
-        lines.append(_cells(f"{row[key]:.2f}" if isinstance(row[key], float) else row[key] for key in columns) + mark)
+        line = _cells(f"{row[key]:.2f}" if isinstance(row[key], float) else row[key] for key in columns)
+        if len(table) > 1 and row["n_clusters"] == summary["n_clusters"]:
+            line += " chosen"
+        if not row["sound"]:
+            line += " degenerate"
+        lines.append(line)
     return lines
 
 
@@ -153,7 +155,9 @@ def _cluster(summary: dict[str, Any], cluster: dict[str, Any], full: bool, width
     has_rule = summary["n_clusters"] > 1
     name = f", {cluster['name']}" if has_rule and "name" in cluster else ""
     heading = f"Cluster {cluster['cluster']}{name}: {count(cluster['n_rows'], 'row')} ({cluster['share']:.0%}"
-    heading += ")" if cluster["size"] == cluster["n_rows"] else " of the weight)"
+    if cluster["size"] != cluster["n_rows"]:
+        heading += " of the exposure" if summary.get("exposure") else " of the weight"
+    heading += ")"
     if has_rule and not rule["helps"]:
         heading = f"{heading}. No simple rule on the inputs picks them out"
         has_rule = False
@@ -164,12 +168,14 @@ def _cluster(summary: dict[str, Any], cluster: dict[str, Any], full: bool, width
         lines += _wrap("  IF   ", re.split(" (?=AND |OR )", rule["text"]), width)
     for position, pieces in enumerate(consequences(cluster, full)):
         lines += _wrap("  THEN " if has_rule and not position else _INDENT, pieces, width)
+    if factors := factor_pieces(summary, cluster, None if full else _MOST_TERMS):
+        lines += _wrap(_INDENT, factors, width)
     if facts := segment_facts(summary, cluster):
         lines += _wrap(_INDENT, facts, width)
     if full and "standard_errors" in (cluster.get("equation") or {}):
         errors = {"intercept": cluster["equation"]["intercept_error"], **cluster["equation"]["standard_errors"]}
-        pieces = [f"{term} {error:.3g};" for term, error in errors.items()]
-        lines += _wrap(_INDENT, ["Standard errors, conditional on the segments:", *pieces], width)
+        pieces = [f"{term} {error:.3g}" for term, error in errors.items()]
+        lines += _wrap(_INDENT, listed("Standard errors, conditional on the segments:", pieces), width)
     return lines + [line for pieces in cluster_facts(cluster, full) for line in _wrap(_INDENT, pieces, width)]
 
 
@@ -218,7 +224,7 @@ def consequences(cluster: dict[str, Any], full: bool, most: int = _MOST_TERMS) -
         )
         if not full and len(pieces) > most + 2:
             pieces = [*pieces[:most], f"+ {len(pieces) - most:,} more terms in the full summary"]
-        lines.append(pieces + ["+ smoother"] * ("smoother" in cluster))
+        lines.append([*pieces, "+ smoother"] if "smoother" in cluster else pieces)
     if len(lines) < len(equations):
         lines.append([f"and {count(len(equations) - len(lines), 'more target')} in the full summary"])
     if "n_components" in cluster:

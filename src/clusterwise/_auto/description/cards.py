@@ -7,30 +7,50 @@ from collections.abc import Sequence
 import numpy as np
 
 from clusterwise._auto.portrait import Portrait
-from clusterwise._auto.readable.model import Readable, Segment
+from clusterwise._auto.readable.model import Readable
 from clusterwise._auto.readable.source import YEAR
 from clusterwise._data.design import Design
 from clusterwise._data.schema import Column
 from clusterwise._parts.conditions import Condition
 from clusterwise._parts.links import IDENTITY, LOG, Link
 from clusterwise._summary.rule_text import level_text, value_text
-from clusterwise._summary.words import brief
+from clusterwise._summary.words import brief, factor_text
 
 _MOST_CONTRASTS = 3
 _CLEAR_CONTRAST = 0.3  # standard deviations
+_NO_SPREAD = 1e-9  # of a column's range: what rounding leaves of a deviation of 0
 _MOST_EFFECTS = 4
 _MOST_LEVELS_IN_A_NAME = 2
 
 
-def segment_names(segments: Sequence[Segment], columns: list[Column]) -> list[str]:
-    names = [segment.name or _name(segment.paths[0], columns) for segment in segments]
+def segment_names(model: Readable, portrait: Portrait, columns: list[Column]) -> list[str]:
+    names = [
+        segment.name or _name(segment.paths[0], columns, _only_values(model.design, portrait, k, columns))
+        for k, segment in enumerate(model.segments)
+    ]
     n_alike = Counter(names)
     return [name if n_alike[name] == 1 else f"{name} ({names[: k + 1].count(name)})" for k, name in enumerate(names)]
 
 
-def _name(path: Sequence[Condition], columns: list[Column]) -> str:
-    ruled = dict.fromkeys(condition.column for condition in path)
-    return ", ".join(_phrase([each for each in path if each.column == j], columns[j]) for j in ruled) or "all rows"
+def _only_values(design: Design, portrait: Portrait, k: int, columns: list[Column]) -> dict[int, float]:
+    """The columns of numbers that have one value in all the segment's rows, as a flag does on one side of a rule."""
+    values = {}
+    for term, j in enumerate(design.column.tolist()):
+        column = columns[j]
+        is_whole_column = column.kind == "number" and not column.n_missing
+        if is_whole_column and portrait.deviations[k, term] < _NO_SPREAD * (column.high - column.low):
+            values[j] = float(portrait.means[k, term])
+    return values
+
+
+def _name(path: Sequence[Condition], columns: list[Column], only_values: dict[int, float]) -> str:
+    phrases = []
+    for j in dict.fromkeys(condition.column for condition in path):
+        if j in only_values:
+            phrases.append(f"{columns[j].name} = {only_values[j]:.6g}")
+        else:
+            phrases.append(_phrase([each for each in path if each.column == j], columns[j]))
+    return ", ".join(phrases) or "all rows"
 
 
 def _phrase(conditions: list[Condition], column: Column) -> str:
@@ -51,14 +71,19 @@ def _phrase(conditions: list[Condition], column: Column) -> str:
     return f"{middle if len(sides) == 2 else low if '<' in sides else high} {column.name}"
 
 
-def contrasts(design: Design, portrait: Portrait, k: int, columns: list[Column]) -> list[str]:
-    """The terms whose mean in the segment lies farthest from that of all rows, one for each column."""
+def contrasts(model: Readable, portrait: Portrait, k: int, columns: list[Column]) -> list[str]:
+    """The terms whose mean in the segment lies farthest from that of all rows, where the rule does not say as much."""
+    design = model.design
+    only_values = _only_values(design, portrait, k, columns)
+    ruled = {condition.column for path in model.segments[k].paths for condition in path}
+    settled = [j for j in ruled if columns[j].levels or j in only_values]
     means = portrait.means[k]
     overall = np.sqrt(np.mean(portrait.deviations**2 + (portrait.means - design.fill) ** 2, axis=0))
     overall = np.where(design.level < 0, overall, 0.5)
     sizes = np.divide(np.abs(means - design.fill), overall, out=np.zeros(len(design)), where=overall > 0)
+    sizes[(sizes < _CLEAR_CONTRAST) | np.isin(design.column, settled)] = 0
     sentences = []
-    for term in _strongest(sizes * (sizes >= _CLEAR_CONTRAST), design, _MOST_CONTRASTS):
+    for term in _strongest(sizes, design, _MOST_CONTRASTS):
         column = columns[design.column[term]]
         pair = means[term], design.fill[term]
         if column.levels:
@@ -112,5 +137,4 @@ def _consequence(change: float, link: Link, subject: str) -> str:
     if link == IDENTITY:
         return f"{'raises' if change > 0 else 'lowers'} {subject} by {brief(abs(change))}"
     factor = float(LOG.inverse(np.array(change)))
-    digits = min(max(3, 2 - math.floor(math.log10(abs(change)))), 12)
-    return f"multiplies {subject if link == LOG else f'the odds of {subject}'} by {factor:.{digits}g}"
+    return f"multiplies {subject if link == LOG else f'the odds of {subject}'} by {factor_text(factor)}"

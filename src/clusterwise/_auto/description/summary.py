@@ -25,7 +25,7 @@ def with_readable_model(
     readable = model.readable
     stability = portrait.stability
     spread = results.target_spreads[0] if readable.link == IDENTITY else 1.0
-    names = segment_names(readable.segments, columns)
+    names = segment_names(readable, portrait, columns)
     clusters = []
     for k, (cluster, segment) in enumerate(zip(summary["clusters"], readable.segments, strict=True)):
         own = {
@@ -33,7 +33,7 @@ def with_readable_model(
             "equation": _equation(readable, segment, columns, subject, spread),
             "mean_target": float(portrait.target_means[k]),
             "recurrence": None if stability is None else float(stability.recurrences[k] / stability.n_refits),
-            "differences": contrasts(readable.design, portrait, k, columns),
+            "differences": contrasts(readable, portrait, k, columns),
             "effects": main_effects(readable, portrait, k, columns, subject),
         }
         clusters.append(cluster | own)

@@ -1,0 +1,131 @@
+"""What the default predictor says about itself, as a reader meets it."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from reader import policies
+from sklearn.metrics import r2_score
+
+from clusterwise import (
+    AutoClusterwiseClassifier,
+    AutoClusterwiseRegressor,
+    ClusterwiseWarning,
+    InputError,
+    compare,
+    write_report,
+)
+
+
+def readable(**arguments):
+    return AutoClusterwiseRegressor(**{"correction": None, "validate": False, **arguments})
+
+
+@pytest.fixture(scope="module")
+def sales():
+    """Counts that double in the city and grow by a tenth a year. On offer the slope of x turns round."""
+    rng = np.random.default_rng(0)
+    days = rng.integers(1400, size=1500)
+    X = pd.DataFrame({"x": rng.normal(size=1500), "offer": rng.random(1500) < 0.4})
+    X["area"] = rng.choice(["rural", "town", "city"], 1500, p=[0.5, 0.3, 0.2])
+    X["day"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(days, "D")
+    level = 200 * X.area.map({"rural": 1, "town": 1.5, "city": 2}) * 1.1 ** (days / 365.25)
+    y = rng.poisson(level * np.exp(np.where(X.offer, 0.4, -0.2) * X.x + 0.2 * np.cos(2 * np.pi * days / 365.25)))
+    return readable(family="poisson", validate=True).fit(X, y), X
+
+
+def test_every_term_is_printed_as_a_multiplier(sales):
+    text = " ".join(str(sales[0].summary()).split())
+    for term, truth in {"[area = town]": 1.5, "[area = city]": 2, "years(day)": 1.1}.items():
+        printed = re.search(rf"Multipliers per unit:.*?{re.escape(term)} (\d+(\.\d+)?)", text)[1]
+        assert float(printed) == pytest.approx(truth, rel=0.02)
+
+
+def test_a_flag_names_its_segments_by_value_and_is_not_repeated_as_a_difference(sales):
+    clusters = sales[0].summary()["clusters"]
+    assert [cluster["name"] for cluster in clusters] == ["offer = 0", "offer = 1"]
+    assert [cluster["differences"] for cluster in clusters] == [[], []]
+
+
+def test_the_text_has_neither_rounding_dust_nor_days_since_1970(sales):
+    text = str(sales[0].summary())
+    assert "2 Apr → 0;" in text
+    assert "1970" not in text
+
+
+def test_the_report_of_counts_leads_with_the_lift_and_draws_no_single_rows(sales, tmp_path):
+    model, _ = sales
+    write_report(model, tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert f"came to {model.summary()['validation']['lift']:.1f} times the average" in page
+    assert "Multipliers per unit" in page
+    assert "Map of the clusters" not in page
+
+
+def test_a_warning_points_at_the_callers_line(sales):
+    model, X = sales
+    with pytest.warns(ClusterwiseWarning) as caught:
+        model.predict(X.head(1).assign(area="moon", x=99.0))
+    assert [each.filename for each in caught] == [__file__] * 2
+
+
+@pytest.fixture(scope="module")
+def gappy():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.normal(size=200), "z": rng.uniform(0, 10, 200)})
+    X.loc[:30, "z"] = np.nan
+    return X, X.x.to_numpy() + rng.normal(size=200)
+
+
+def test_the_users_own_segments_are_not_called_stable(gappy):
+    model = readable(segments={"any": "x < 0.3"}, validate=True).fit(*gappy)
+    assert model.stability_ is None
+    assert "refits" not in str(model.summary())
+
+
+def test_a_rule_does_not_both_refuse_and_take_gaps(gappy):
+    model = readable(segments={"gap": "z is None", "high": "z > 4"}).fit(*gappy)
+    rules = {cluster["name"]: cluster["rule"]["text"] for cluster in model.summary()["clusters"]}
+    assert rules == {"gap": "z is missing", "high": "z > 4", "other rows": "z <= 4"}
+
+
+@pytest.mark.parametrize(("rule", "reason"), [("x > 99", "none meets its rule"), ("x < -1", "the first rule")])
+def test_an_empty_segment_gets_its_true_reason(gappy, rule, reason):
+    with pytest.raises(InputError, match=reason):
+        readable(segments={"first": "x < 0", "second": rule}).fit(*gappy)
+
+
+def test_a_fold_without_an_event_still_has_a_readable_error(gappy):
+    model = AutoClusterwiseClassifier(correction=None).fit(gappy[0], np.arange(200) == 50)
+    errors = model.summary()["validation"]
+    assert errors["equations_mse"] == errors["mse"]
+    assert "the readable model" in str(model.summary())
+
+
+def test_the_score_compares_totals_with_totals():
+    X, facts = policies(1000)
+    model = readable(family="poisson").fit(X, facts.claims, exposure=facts.years)
+    expected = r2_score(facts.claims, model.predict(X) * facts.years)
+    assert model.score(X, facts.claims, exposure=facts.years) == pytest.approx(expected)
+
+
+def test_boosting_is_a_fair_rival_on_noisy_counts():
+    X, facts = policies(1500)
+    arguments = {"family": "poisson", "exposure": facts.years, "cv": 3}
+    table = compare(X, facts.claims, methods=["linear", "boosting"], **arguments).table
+    assert table.loc["boosting", "deviance"] < 1.1 * table.loc["linear", "deviance"]
+
+
+def test_a_target_with_three_labels_is_sent_to_the_method_that_takes_it(cli, gappy):
+    gappy[0].assign(size=np.resize(["small", "middle", "large"], 200)).to_csv("data.csv", index=False)
+    status, _, errors = cli("fit", "data.csv", "--target", "size")
+    assert status == 2
+    assert "--family multinomial" in " ".join(errors.split())
+
+
+def test_an_explanation_reads_out_numbers_without_needless_digits(cli, gappy):
+    readable().fit(*gappy).save("model.cw")
+    pd.DataFrame({"x": [19.0, 1 / 3], "z": 1}).to_csv("data.csv", index=False)
+    assert "x is 19," in cli("explain", "model.cw", "data.csv", "--row", 1)[1]
+    assert "x is 0.3333333333," in cli("explain", "model.cw", "data.csv", "--row", 2)[1]
