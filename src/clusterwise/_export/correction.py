@@ -37,7 +37,7 @@ def corrected_score(
 
 def _score_beyond(model: Readable, edges: Floats, segment: Expression, terms: ExportedTerms) -> Expression:
     curves = [each for each in model.effects if isinstance(each, Curve) and each.source.part == "value"]
-    parts = []
+    parts: list[Expression] = []
     for j in np.flatnonzero(np.isfinite(edges).any(axis=0)).tolist():
         cell = terms.cell(j)
         inside = terms.program.let("inside", clipped(cell, *edges[:, j]))
