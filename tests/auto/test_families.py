@@ -151,3 +151,10 @@ def test_methods_are_compared_by_the_measures_of_the_family():
     X, facts = policies(2000)
     table = compare(X, facts.claims, ["linear", "tree"], family="poisson", exposure=facts.years, n_repeats=1).table
     assert_allclose(table["actual_over_expected"], 1, atol=0.05)
+
+
+def test_a_few_events_earn_no_correction():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(4000, 2))
+    model = AutoClusterwiseClassifier(validate=False).fit(X, rng.logistic(size=4000) < X[:, 0] - 6)
+    assert model.summary()["correction"] == {}

@@ -147,6 +147,7 @@ def test_refining_reaches_the_fit_of_all_rows():
     assert refined.predict(X).mean() == pytest.approx(y.mean())
 
 
+@pytest.mark.filterwarnings("ignore:Far outside")
 @pytest.mark.parametrize(("n_columns", "n_useful", "most_ratio"), [(300, 0, 1.1), (90, 90, 1.15), (300, 4, 0.5)])
 def test_a_wide_table_gets_one_equation_as_good_as_ridge(n_columns, n_useful, most_ratio):
     rng = np.random.default_rng(0)
@@ -156,3 +157,11 @@ def test_a_wide_table_gets_one_equation_as_good_as_ridge(n_columns, n_useful, mo
     ridge = RidgeCV(np.logspace(-2, 4, 20)).fit(X[:100], y[:100])
     assert model.n_clusters_ == 1
     assert mse(model, X[100:], y[100:]) < most_ratio * mse(ridge, X[100:], y[100:])
+
+
+def test_a_curve_does_not_memorise_a_few_groups():
+    rng = np.random.default_rng(1)
+    shop = rng.integers(40, size=2000)
+    X = pd.DataFrame({"x": rng.normal(size=2000), "floor": rng.normal(size=40)[shop]})
+    y = X.x + rng.normal(0, 2, 40)[shop] + rng.normal(size=2000)
+    assert readable().fit(X, y, groups=shop).summary()["curves"] == []

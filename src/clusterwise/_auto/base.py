@@ -65,17 +65,20 @@ class AutoPredictor(TablePredictor):
         effort = EFFORTS[arguments.one_of("effort", self.effort, EFFORTS)]
         is_corrected = arguments.one_of("correction", self.correction, ("auto", None)) is not None
 
-        def fit(with_errors: bool, train: Rows, rng: np.random.Generator) -> Model:
-            return _flat_model(train, request) or fit_auto(
-                train, request, effort if is_corrected else None, rng, with_errors
-            )
+        def fit(train: Rows, rng: np.random.Generator) -> Model:
+            own = effort if is_corrected else None
+            return _flat_model(train, request) or fit_auto(train, request, own, rng, with_errors=True)
+
+        def fit_fold(train: Rows, rng: np.random.Generator) -> Model:
+            own = effort.for_validation if is_corrected else None
+            return _flat_model(train, request) or fit_auto(train, request, own, rng, with_errors=False)
 
         def baseline(train: Rows) -> Callable[[Floats], Floats]:
             return (_flat_model(train, request) or fit_line(train, request)).predict
 
         return Procedure(
-            partial(fit, True),
-            partial(fit, False),
+            fit,
+            fit_fold,
             most_folds=10 if self.effort == "thorough" else 5,
             conformal=self._loss.family != "binomial",
             enough_rows=_ENOUGH_UNSEEN_ROWS * (5 if self.effort == "thorough" else 1),

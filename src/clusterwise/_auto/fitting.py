@@ -17,9 +17,9 @@ from clusterwise._data.rows import Rows
 from clusterwise._data.statistics import TableStatistics
 
 EFFORTS = {
-    "quick": Effort(work=0.3, most_rows=30_000, n_members=1),
-    "normal": Effort(work=1.0, most_rows=100_000, n_members=2),
-    "thorough": Effort(work=5.0, most_rows=300_000, n_members=6),
+    "quick": Effort(work=0.3, most_rows=30_000, n_members=1, most_folds=2),
+    "normal": Effort(work=1.0, most_rows=100_000, n_members=2, most_folds=3),
+    "thorough": Effort(work=5.0, most_rows=300_000, n_members=5, most_folds=5),
 }
 
 

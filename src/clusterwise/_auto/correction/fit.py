@@ -14,6 +14,7 @@ from clusterwise._auto.correction.inputs import (
 )
 from clusterwise._auto.correction.model import Correction, Part
 from clusterwise._auto.correction.network import Training
+from clusterwise._auto.readable.model import Readable
 from clusterwise._auto.search.fit import ReadableFit
 from clusterwise._auto.search.request import Request
 from clusterwise._core.types import Floats
@@ -23,23 +24,27 @@ from clusterwise._parts.boosting import Boosting, Grower
 from clusterwise._parts.bounds import Bounds
 from clusterwise._parts.choice import advantage
 from clusterwise._parts.links import IDENTITY, LOG
+from clusterwise._parts.loss import Loss
 from clusterwise._parts.smoothing import Points
 from clusterwise._parts.splits import Split, splits
 
-_LEAST_ROWS = 30  # fewer cannot show that a correction helps
+_LEAST_INFORMATIVE = 30  # held rows: fewer cannot show that a correction helps
 _LEAST_ADVANTAGE = 0.6  # standard errors
 _SHARES = np.linspace(0, 1, 11)
 _RESAMPLES = 40
 _LEAST_SHARE = 0.15
 _LAW_ERROR = 0.03  # of the deviance: a readable model that leaves less is trusted in the tails too
+# Shares of the deviance that leave nothing to correct.
+_EXACT = 1e-10
+_ALL_BUT_CERTAIN = 0.02
 _MOST_FEATURES = 48
 # The rest were set on the benchmarks' tables in view, where more work gained under 1% for each third more time.
 _HELD_ROWS = 800
-_MOST_FOLDS = 3
 _MOST_ROWS_IN_FIFTHS = 3000
 _STEPS = 1000  # for up to 4,000 rows; beyond that, the steps grow as the fourth root of the rows
 _BATCH = 3  # times the square root of the rows
-_HIDDEN = (32, 32, 32, 32)
+_WIDTH = 32
+_DEPTH = 4
 _RATE = 0.12
 _MOST_TREES = 350
 _ROWS_PER_LEAF = 40
@@ -58,6 +63,13 @@ class Effort:
     work: float
     most_rows: int
     n_members: int
+    most_folds: int
+    regrows: bool = True
+
+    @property
+    def for_validation(self) -> "Effort":
+        """The same parts, with less averaging and the trial's own trees. Its error is then a little cautious."""
+        return replace(self, n_members=1, most_folds=min(self.most_folds, 2), regrows=False)
 
 
 def fit_correction(
@@ -66,12 +78,15 @@ def fit_correction(
     """Returns None where nothing beats the readable model on held rows."""
     model = readable.model
     scores = model.score_bounds(model.score(rows.X) - readable.optimism)
-    edges, span = _reach(rows, readable, scores)
+    loss = readable.estimate.loss
+    unexplained = _unexplained(rows, model.mean(scores), loss)
+    if unexplained < (_ALL_BUT_CERTAIN if loss.family == "binomial" else _EXACT):
+        return None
+    edges, span = _reach(rows, model, scores, is_law=unexplained < _LAW_ERROR)
     rows = replace(rows, extras={"score": scores}, cv=None).sample(effort.most_rows, rng)
     folds = _folds(rows, effort, rng)
-    if not folds:
+    if not folds or _count_informative(rows, folds, request.family) < _LEAST_INFORMATIVE:
         return None
-    loss = readable.estimate.loss
     mean = float(np.average(rows.y, weights=rows.weight))
     centre = float(loss.link(np.array(mean)))
     scale = 1.0
@@ -94,34 +109,42 @@ def fit_correction(
     if not request.monotone:
         blend = _with_network(blend, points, judge, effort, rng)
     grower = Grower(_boosting(len(rows), effort), points, rng, monotone_signs(inputs, request.monotone))
-    blend = _with_trees(blend, base, grower, points, judge)
+    blend = _with_trees(blend, base, grower, points, judge, effort)
     if not blend.parts or judge.advantage(blend.held, alone.held) < _LEAST_ADVANTAGE:
         return None
     return Correction(inputs, edges, span, centre, scale, blend.kept, blend.parts)
 
 
-def _reach(rows: Rows, readable: ReadableFit, scores: Floats) -> tuple[Floats, Bounds]:
+def _unexplained(rows: Rows, predictions: Floats, loss: Loss) -> float:
+    """The share of the deviance."""
+    mean = np.full(len(rows), np.average(rows.y, weights=rows.weight))
+    return float(rows.weight @ loss.deviance(rows.y, predictions) / (rows.weight @ loss.deviance(rows.y, mean)))
+
+
+def _reach(rows: Rows, model: Readable, scores: Floats, is_law: bool) -> tuple[Floats, Bounds]:
     """The edges beyond which the readable trend carries on, and the span of the scores within them.
 
     Far out in a heavy tail a trend is a guess, and several such guesses add up. So unless the readable model is all but
     exact, a heavy tail has no edge, and a score may not pass those of the training rows.
     """
-    model = readable.model
-    loss = readable.estimate.loss
-    mean = np.full(len(rows), np.average(rows.y, weights=rows.weight))
-    left, whole = (rows.weight @ loss.deviance(rows.y, each) for each in (model.mean(scores), mean))
     edges = edges_of(rows)
     is_heavy = heavy_tails(rows, edges)
-    if left < _LAW_ERROR * whole or not is_heavy.any():
+    if is_law or not is_heavy.any():
         return edges, model.score_bounds
     return np.where(is_heavy, [[-np.inf], [np.inf]], edges), Bounds(float(scores.min()), float(scores.max()))
 
 
+def _count_informative(rows: Rows, folds: list[Split], family: Loss) -> int:
+    """The held rows that can tell two models apart: those with a count or amount, or those of the rarer label."""
+    y = rows.y[np.concatenate([fold.test for fold in folds])]
+    if family.family == "binomial":
+        return int(min(y.sum(), (1 - y).sum()))
+    return int(np.count_nonzero(y))
+
+
 def _folds(rows: Rows, effort: Effort, rng: np.random.Generator) -> list[Split]:
-    if len(rows) < _LEAST_ROWS:
-        return []
     n_folds = 5 if len(rows) < _MOST_ROWS_IN_FIFTHS else 10
-    return splits(rows, _HELD_ROWS * effort.work, rng, n_folds)[:_MOST_FOLDS]
+    return splits(rows, _HELD_ROWS * effort.work, rng, n_folds)[: effort.most_folds]
 
 
 @dataclass(frozen=True)
@@ -172,7 +195,8 @@ def _with_network(blend: _Blend, points: Points, judge: _Judge, effort: Effort, 
     training = Training(
         most_steps=int(effort.work * _STEPS * max(n / 4000, 1) ** 0.25),
         batch=int(np.clip(_BATCH * np.sqrt(n), 64, 1024)),
-        hidden=_HIDDEN,
+        width=_WIDTH,
+        depth=_DEPTH,
     )
     trained = training.fit(points, judge.folds * copies, rng)
     n_folds = len(judge.folds)
@@ -195,7 +219,7 @@ def _boosting(n_rows: int, effort: Effort) -> Boosting:
     )
 
 
-def _with_trees(blend: _Blend, base: Floats, grower: Grower, points: Points, judge: _Judge) -> _Blend:
+def _with_trees(blend: _Blend, base: Floats, grower: Grower, points: Points, judge: _Judge, effort: Effort) -> _Blend:
     """The trees start short of the blend, which has fitted their rows too well to leave them much to learn from."""
     folds = judge.folds
     unexplained = judge.deviances(blend.held).sum() / judge.deviances([0 * own for own in blend.held]).sum()
@@ -211,7 +235,10 @@ def _with_trees(blend: _Blend, base: Floats, grower: Grower, points: Points, jud
     share = judge.best_share(blend.held, held)
     if share == 0 or trial.n_trees == 0:
         return blend
-    trees = grower.grow(np.arange(len(base)), start(blend.final), round(_MORE_TREES * trial.n_trees))
+    if effort.regrows:
+        trees = [grower.grow(np.arange(len(base)), start(blend.final), round(_MORE_TREES * trial.n_trees))]
+    else:
+        trees = grower.trees_of(trial)
     factor = 1 - share + share * of_blend
-    parts = (*(replace(part, weight=factor * part.weight) for part in blend.parts), Part("trees", share, (trees,)))
+    parts = (*(replace(part, weight=factor * part.weight) for part in blend.parts), Part("trees", share, tuple(trees)))
     return replace(blend, kept=factor * blend.kept + share * of_base, parts=parts, held=_mixed(blend.held, held, share))

@@ -1,7 +1,7 @@
 """A small neural network, as a smoother of smooth surfaces in many dimensions."""
 
+import threading
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
@@ -18,6 +18,8 @@ _COOLING_RATE = 0.7  # of the usual rate, from which it falls to nearly 0
 _COOLING_STEPS = 0.5  # of the steps that it took to learn
 _WARMING_STEPS = 20  # the first directions are poorly known, so the rate rises over these
 _AVERAGED_SHARE = 0.1  # of the steps so far, which the running average of the weights covers
+# A step is many short array operations, so two threads would lose more by passing the GIL than they gain.
+_ONE_AT_A_TIME = threading.Lock()
 _MOST_SCORE = 15.0  # under a link, so that single precision does not overflow
 
 
@@ -72,7 +74,8 @@ class Training:
 
     most_steps: int
     batch: int
-    hidden: tuple[int, ...]
+    width: int
+    depth: int
     rate: float = 0.02
     decay: float = 0.1
 
@@ -84,7 +87,8 @@ class Training:
         while run.step < self.most_steps and not has_stalled(history, _PATIENCE, _LEAST_GAIN):
             n_steps = min(15 + run.step // 4, self.most_steps - run.step)
             warmth = np.minimum((run.step + 1 + np.arange(n_steps)) / _WARMING_STEPS, 1)
-            run.descend([fold.train for fold in folds], self.rate * warmth)
+            with _ONE_AT_A_TIME:
+                run.descend([fold.train for fold in folds], self.rate * warmth)
             members = run.members()
             history.append(sum(map(run.held_deviance, members, folds)))
             if history[-1] <= min(history):
@@ -93,7 +97,8 @@ class Training:
         if best_step < run.step:
             run.go_back_to(best)
         everyone = [np.arange(len(points.y))] * len(folds)
-        run.descend(everyone, _COOLING_RATE * self.rate * np.linspace(1, 0.02, round(_COOLING_STEPS * best_step)))
+        with _ONE_AT_A_TIME:
+            run.descend(everyone, _COOLING_RATE * self.rate * np.linspace(1, 0.02, round(_COOLING_STEPS * best_step)))
         return Trained(best, run.members())
 
 
@@ -103,6 +108,10 @@ class Trained:
 
     by_fold: list[Network]
     final: list[Network]
+
+
+def _stacked(by_depth: list[Singles]) -> list[Singles]:
+    return [by_depth[0][None], np.array(by_depth[1:-1]), by_depth[-1][None]]
 
 
 class _Run:
@@ -115,30 +124,38 @@ class _Run:
         self.training = training
         self.rng = rng
         self.step = 0
-        sizes = [self.inputs.shape[1], *training.hidden]
-        self.layers = [Layer(rng.normal(size=(n_members, m, n)) / np.sqrt(m)) for m, n in pairwise(sizes)]
-        self.layers.append(Layer(np.zeros((n_members, sizes[-1], 1))))
+        n_inputs = self.inputs.shape[1]
+        width = training.width
+        # The inner layers are one stack, as a step costs by the number of array operations more than by their size.
+        self.layers = [
+            Layer(rng.normal(size=(1, n_members, n_inputs, width)) / np.sqrt(n_inputs)),
+            Layer(rng.normal(size=(training.depth - 1, n_members, width, width)) / np.sqrt(width)),
+            Layer(np.zeros((1, n_members, width, 1))),
+        ]
 
     def members(self) -> list[Network]:
-        return [Network(weights) for weights in zip(*(layer.average.copy() for layer in self.layers), strict=True)]
+        by_depth = [matrices for layer in self.layers for matrices in layer.average.copy()]
+        return [Network(weights) for weights in zip(*by_depth, strict=True)]
 
     def held_deviance(self, member: Network, fold: Split) -> float:
         outputs = forward(member.weights, self.inputs[fold.test])[0][-1][:, 0]
         return float(self.points.deviances(fold.test, self.points.start[fold.test] + outputs).sum())
 
     def go_back_to(self, members: list[Network]) -> None:
-        for depth, layer in enumerate(self.layers):
-            layer.weights[:] = layer.average[:] = [member.weights[depth] for member in members]
+        by_depth = [np.array(matrices) for matrices in zip(*(member.weights for member in members), strict=True)]
+        for layer, stack in zip(self.layers, _stacked(by_depth), strict=True):
+            layer.weights[:] = layer.average[:] = stack
 
     def descend(self, rows: list[Integers], rates: Floats) -> None:
         """A step at each rate, with each member on its own rows."""
+        weights = tuple(matrices for layer in self.layers for matrices in layer.weights)
         for batch, rate in zip(self._batches(rows, len(rates)), rates.tolist(), strict=True):
             stop_if_abandoned()
             self.step += 1
-            weights = tuple(layer.weights for layer in self.layers)
             units, slopes = forward(weights, self.inputs.take(batch, axis=0), with_slopes=True)
             errors = self._errors(self.labels.take(batch, axis=1), units[-1][..., 0])
-            for layer, gradient in zip(self.layers, gradients(weights, units, slopes, errors[..., None]), strict=True):
+            stacks = _stacked(gradients(weights, units, slopes, errors[..., None]))
+            for layer, gradient in zip(self.layers, stacks, strict=True):
                 layer.descend(gradient, rate, self.training.decay, self.step)
                 if self.step % 2 == 0:
                     layer.follow(min(2 / (_AVERAGED_SHARE * self.step + 1), 1))

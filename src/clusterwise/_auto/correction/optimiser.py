@@ -17,16 +17,16 @@ _FLOOR = 1e-6  # of the mean power: without it, rounding would drive full steps 
 
 
 class Layer:
-    """`weights` (members, inputs, outputs), whose last row is the bias, and their running `average`."""
+    """`weights` (..., inputs, outputs), whose last row is the bias, and their running `average`."""
 
     def __init__(self, weights: Floats) -> None:
-        n_members, m, n = weights.shape
+        *stack, m, n = weights.shape
         self.weights = weights.astype(np.float32)
         self.average = self.weights.copy()
         self._momentum = np.zeros_like(self.weights)
         self._power = np.zeros_like(self.weights)
-        self._covariances = [np.zeros((n_members, size, size), np.float32) for size in (m, n)]
-        self._bases = [np.tile(np.eye(size, dtype=np.float32), (n_members, 1, 1)) for size in (m, n)]
+        self._covariances = [np.zeros((*stack, size, size), np.float32) for size in (m, n)]
+        self._bases = [np.tile(np.eye(size, dtype=np.float32), (*stack, 1, 1)) for size in (m, n)]
         self._floor: Singles | float = 1e-12
         self._next_renewal = 2
 
@@ -46,12 +46,12 @@ class Layer:
         self._power *= _POWER_MEMORY
         self._power += np.square(rotated, out=rotated)
         if step < 20 or step % 16 == 0:
-            self._floor = _FLOOR * self._power.mean(axis=(1, 2), keepdims=True) + 1e-20
+            self._floor = _FLOOR * self._power.mean(axis=(-2, -1), keepdims=True) + 1e-20
         size = rate * (1 - _MOMENTUM) / (1 - _MOMENTUM**step) * ((1 - _POWER_MEMORY**step) / (1 - _POWER_MEMORY)) ** 0.5
         direction = np.sqrt(self._power + self._floor)
         np.divide(self._momentum, direction, out=direction)
         direction *= size
-        self.weights[:, :-1] *= 1 - rate * decay
+        self.weights[..., :-1, :] *= 1 - rate * decay
         self.weights -= rows @ direction @ columns.mT
 
     def follow(self, share: float) -> None:

@@ -106,7 +106,9 @@ def _curve(estimate: Estimate, column: int, ends: Floats, is_date: bool) -> tupl
         y = y[inside]
     if sign := estimate.monotone.get(column):
         y = sign * np.maximum.accumulate(sign * y)  # against rounding
-    return Curve(Source(column), x, y, 0.0), level
+    is_corner = np.ones(len(x), dtype=bool)
+    is_corner[1:-1] = np.abs(np.diff(np.diff(y) / np.diff(x))) * np.ptp(x) > _ROUNDING * np.ptp(y)
+    return Curve(Source(column), x[is_corner], y[is_corner], 0.0), level
 
 
 def _rounded_outward(low: float, high: float) -> tuple[float, float]:

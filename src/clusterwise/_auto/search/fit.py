@@ -1,6 +1,5 @@
 """Fitting the readable model. It draws nothing from the seed, and the rows come in their canonical order."""
 
-from clusterwise._auto.search.wide import narrowed
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,6 +15,7 @@ from clusterwise._auto.search.regions import GivenSegments, Tree
 from clusterwise._auto.search.request import Request
 from clusterwise._auto.search.search import MOST_RULE_LEVELS, Search
 from clusterwise._auto.search.settling import covariance, settled
+from clusterwise._auto.search.wide import narrowed
 from clusterwise._core.types import Floats
 from clusterwise._data.chunks import Chunks
 from clusterwise._data.design import Design

@@ -4,6 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 
+from clusterwise._auto.readable.source import Source
 from clusterwise._auto.search.system import System
 from clusterwise._auto.search.terms import Knot, Placed, Slope, Wave
 from clusterwise._core.types import Floats, Mask
@@ -16,6 +17,7 @@ CURVE_PRICE = 5.0  # on top of its knots: a curve asks more of a reader than a s
 _WAVE_PRICE = 6.0
 _MOST_SLOPE_PRICE = 5.0
 _LEVELS_PRICE = 1.0  # in twice the log evidence, which has already paid for the number of levels
+_CALENDAR_PRICE = 6.0  # nobody offered the weekdays or hours as a column, so they must be clearer
 TERM_SHARE = 3e-4  # of the error: with many rows, a knot or a change must be useful as well as real
 _EFFECT_VARIANCES = np.array([0.0, 1, 3, 10, 30, 100, 1e3, 1e4, 1e6])  # of true effects, in noise variances
 _WORTH_KEEPING = 0.45  # the share of an estimate that is expected to be real
@@ -67,12 +69,13 @@ def _useful_levels(system: System) -> Mask:
         if placed.is_level:
             members[placed.family].append(position)
     kept = np.ones(len(system.terms), dtype=bool)
-    for own in members.values():
+    for source, own in members.items():
         covariance = system.inverse[np.ix_(own, own)]
         coef = system.coef[own]
         fit = coef @ np.linalg.solve(covariance, coef) / system.noise
         complexity = -np.linalg.slogdet(covariance * system.penalties[own[0]])[1]
-        kept[own] = fit - complexity > _LEVELS_PRICE
+        is_column = isinstance(source, Source) and source.part == "value"
+        kept[own] = fit - complexity > (_LEVELS_PRICE if is_column else _CALENDAR_PRICE)
     return kept
 
 

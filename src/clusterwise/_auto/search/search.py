@@ -1,6 +1,5 @@
 """The steps of the search, on one set of rows under one loss."""
 
-from clusterwise._auto.search.wide import is_wide
 import math
 from collections import Counter
 from dataclasses import replace
@@ -25,6 +24,7 @@ from clusterwise._auto.search.tables import LEAST_ROWS_FOR_PAIRS, best_codes, be
 from clusterwise._auto.search.tails import curve_ends
 from clusterwise._auto.search.terms import OPEN, Constant, Knot, Placed, Slope, Term, column_of
 from clusterwise._auto.search.thresholds import best_threshold
+from clusterwise._auto.search.wide import is_wide
 from clusterwise._core.parallel import stop_if_abandoned
 from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import sums_by
@@ -46,6 +46,7 @@ _ALIKE_SHARE = 0.01
 _CROWDED = 0.3
 _STRONG_CUT = 0.05  # of the error
 _CLOSE_RIVAL = 0.6  # of the gain
+_ENOUGH_GROUPS = 150  # with as many, the errors of whole groups show whether a knot is real
 _MOST_PAIRS = 4
 _CLEAR_PAIR = 0.025  # of the error
 _OPTIMISM = 1.5  # times what leaving a row out shows, as the row has also helped to choose the terms
@@ -76,11 +77,12 @@ class Search:
         self.system = System(Objective.of(rows, loss), start, unit)
         self.codes: set[int] = set()
         self.is_wide = is_wide(candidates, len(rows))
-        self._may_bend = request.curves and bool(candidates.slopes) and not self.is_wide
+        self._bending = [slope for slope in candidates.slopes if not _tells_few_groups(rows.X[:, slope.column], unit)]
+        self._may_bend = request.curves and bool(self._bending) and not self.is_wide
 
     @cached_property
     def knot_finder(self) -> KnotFinder:
-        return KnotFinder.of(self.X, self.candidates.slopes, self.grid)
+        return KnotFinder.of(self.X, self._bending, self.grid)
 
     def add(self, terms: list[Placed]) -> None:
         if terms:
@@ -387,7 +389,7 @@ class Search:
             if table.evidence < 2:
                 self.system.drop_table(table)
         self.system.solve(tuning_steps=2)
-        prune(self.system, everything=not self.is_wide)
+        prune(self.system, everything=not self.is_wide or self.system.degrees < 2)
         self._flatten_tails()
         self.system.solve(most_steps=12, exactly=True)
 
@@ -444,3 +446,12 @@ class Search:
             unit_weight=self.unit_weight,
             monotone=dict(self.request.monotone),
         )
+
+
+def _tells_few_groups(values: Floats, unit: Integers | None) -> bool:
+    """Whether a column is one value for each of a few groups. A curve could then pass through their own effects."""
+    if unit is None or unit.max() >= _ENOUGH_GROUPS:
+        return False
+    one_of_each = np.zeros(unit.max() + 1)
+    one_of_each[unit] = values
+    return bool(np.mean(np.abs(values - one_of_each[unit]) > 0) < 0.05)

@@ -1,6 +1,5 @@
 """A penalised regression whose terms come and go: the state of the search."""
 
-from clusterwise._parts.linear import best_penalty
 import copy
 from collections.abc import Hashable, Sequence
 
@@ -12,6 +11,7 @@ from clusterwise._auto.search.terms import Placed
 from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._core.weighted import sums_by
 from clusterwise._parts.level_effects import RandomEffect
+from clusterwise._parts.linear import best_penalty
 
 _SETTLED = 0.5  # noise variances: a step that gains less changes no decision
 _SETTLED_SHARE = 1e-3  # of the error, during the search
@@ -108,7 +108,7 @@ class System:
         return float(self._family_penalties[number])
 
     def fix_penalties(self) -> None:
-        """One penalty for all terms, by the leave-one-out error. Amid very many terms the evidence would interpolate."""
+        """One penalty for all terms, by the leave-one-out error. Amid so many the evidence would interpolate."""
         working = self.score + self.pull / self.curvature
         penalty = best_penalty(self.values.T, working[:, None], self.curvature)
         self._family_penalties[1:] = penalty * self._row
