@@ -31,6 +31,7 @@ class Boosting:
     most_trees: int
     n_leaves: int
     least_rows: int
+    row_share: float = 1.0
     least_gain: float = 0.002
     patience: float = 0.4
 
@@ -127,6 +128,8 @@ def _settings(boosting: Boosting, points: Points, signs: Sequence[int], seed: in
         "lambda_l2": _PRIOR_ROWS * curvature,
         "max_delta_step": 0 if points.loss.is_quadratic else 2,
         "feature_fraction_bynode": _SHARE_OF_FEATURES,
+        "bagging_fraction": boosting.row_share,
+        "bagging_freq": 1,
         "monotone_constraints": list(signs) if any(signs) else None,
         "min_data_in_bin": 1,
         "feature_pre_filter": False,

@@ -29,7 +29,7 @@ from clusterwise._parts.smoothing import Points
 from clusterwise._parts.splits import Split, splits
 
 _LEAST_INFORMATIVE = 30  # held rows: fewer cannot show that a correction helps
-_LEAST_ADVANTAGE = 0.6  # standard errors
+_LEAST_ADVANTAGE = 1.0  # standard errors, which noise seldom reaches
 _SHARES = np.linspace(0, 1, 11)
 _RESAMPLES = 40
 _LEAST_SHARE = 0.15
@@ -39,20 +39,23 @@ _EXACT = 1e-10
 _ALL_BUT_CERTAIN = 0.02
 _MOST_FEATURES = 48
 # The rest were set on the benchmarks' tables in view, where more work gained under 1% for each third more time.
-_HELD_ROWS = 800
-_MOST_ROWS_IN_FIFTHS = 3000
+_MOST_ROWS_IN_FIFTHS = 6000  # and as many folds are held out as one fold of that many rows holds
 _STEPS = 1000  # for up to 4,000 rows; beyond that, the steps grow as the fourth root of the rows
 _BATCH = 3  # times the square root of the rows
 _WIDTH = 32
 _DEPTH = 4
 _RATE = 0.12
+# Where much is left unexplained few trees are grown, so each can afford a smaller step on part of the rows.
+_NOISY = 0.2
+_NOISY_RATE = 0.07
+_NOISY_ROW_SHARE = 0.7
 _MOST_TREES = 350
 _ROWS_PER_LEAF = 40
 _LEAVES = (6, 40)
 _LEAST_LEAF_ROWS = 5  # so that no leaf stands for a row or two
 _NETWORK_KEPT = 0.85  # of its share in the blend, in the trees' start
-_SHORTFALL = 0.4  # of the trees' start, times the relative size of the errors
-_MOST_SHORTFALL = 0.2
+_SHORTFALL = 0.45  # of the trees' start, times the relative size of the errors
+_MOST_SHORTFALL = 0.3
 _MORE_TREES = 1.1  # on all the rows than on a fold's
 
 
@@ -108,7 +111,7 @@ def fit_correction(
     blend = alone
     if not request.monotone:
         blend = _with_network(blend, points, judge, effort, rng)
-    grower = Grower(_boosting(len(rows), effort), points, rng, monotone_signs(inputs, request.monotone))
+    grower = Grower(_boosting(len(rows), unexplained > _NOISY, effort), points, rng, monotone_signs(inputs, request.monotone))
     blend = _with_trees(blend, base, grower, points, judge, effort)
     if not blend.parts or judge.advantage(blend.held, alone.held) < _LEAST_ADVANTAGE:
         return None
@@ -144,7 +147,7 @@ def _count_informative(rows: Rows, folds: list[Split], family: Loss) -> int:
 
 def _folds(rows: Rows, effort: Effort, rng: np.random.Generator) -> list[Split]:
     n_folds = 5 if len(rows) < _MOST_ROWS_IN_FIFTHS else 10
-    return splits(rows, _HELD_ROWS * effort.work, rng, n_folds)[: effort.most_folds]
+    return splits(rows, _MOST_ROWS_IN_FIFTHS / n_folds * effort.work, rng, n_folds)[: effort.most_folds]
 
 
 @dataclass(frozen=True)
@@ -210,12 +213,13 @@ def _with_network(blend: _Blend, points: Points, judge: _Judge, effort: Effort, 
     return _Blend(1 - share, (part,), final, _mixed(blend.by_fold, by_fold, share), _mixed(blend.held, held, share))
 
 
-def _boosting(n_rows: int, effort: Effort) -> Boosting:
+def _boosting(n_rows: int, is_noisy: bool, effort: Effort) -> Boosting:
     return Boosting(
-        rate=_RATE / effort.work**0.5,
+        rate=(_NOISY_RATE if is_noisy else _RATE) / effort.work**0.5,
         most_trees=int(_MOST_TREES * effort.work),
         n_leaves=int(np.clip(n_rows // _ROWS_PER_LEAF, *_LEAVES)),
         least_rows=_LEAST_LEAF_ROWS,
+        row_share=_NOISY_ROW_SHARE if is_noisy else 1.0,
     )
 
 
