@@ -16,7 +16,7 @@ from clusterwise._parts.trees import Trees, binned
 
 _MOST_EDGES = 254  # a bin is a byte
 _FEWEST_EDGES = 31
-_ALL_EDGES = 1500  # of all the features together: a tree costs as much as they are many
+_ALL_EDGES = 3000  # of all the features together: a tree costs as much as they are many
 _ROWS_PER_BIN = 16
 _TREES_PER_CHECK = 10
 _PRIOR_ROWS = 3  # a leaf is shrunk as if it had this many more rows with nothing to learn

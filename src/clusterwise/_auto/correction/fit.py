@@ -38,12 +38,14 @@ _LAW_ERROR = 0.03  # of the deviance: a readable model that leaves less is trust
 _EXACT = 1e-10
 _ALL_BUT_CERTAIN = 0.02
 _MOST_FEATURES = 48
-# The rest were set on the benchmarks' tables in view, where more work gained under 1% for each third more time.
+# The rest were set on the tables that the benchmarks call in view.
 _MOST_ROWS_IN_FIFTHS = 6000  # and as many folds are held out as one fold of that many rows holds
-_STEPS = 1000  # for up to 4,000 rows; beyond that, the steps grow as the fourth root of the rows
+_STEPS = 1100  # for up to 4,000 rows; beyond that, the steps grow as the fourth root of the rows
 _BATCH = 3  # times the square root of the rows
 _WIDTH = 32
 _DEPTH = 4
+_DECAY_ROWS = 320  # over the informative rows, and squared: few rows need a much stronger prior
+_DECAYS = (0.07, 0.4)
 _RATE = 0.12
 # Where much is left unexplained few trees are grown, so each can afford a smaller step on part of the rows.
 _NOISY = 0.2
@@ -51,7 +53,7 @@ _NOISY_RATE = 0.07
 _NOISY_ROW_SHARE = 0.7
 _MOST_TREES = 350
 _ROWS_PER_LEAF = 40
-_LEAVES = (6, 40)
+_LEAVES = (6, 56)
 _LEAST_LEAF_ROWS = 5  # so that no leaf stands for a row or two
 _NETWORK_KEPT = 0.85  # of its share in the blend, in the trees' start
 _SHORTFALL = 0.45  # of the trees' start, times the relative size of the errors
@@ -88,7 +90,7 @@ def fit_correction(
     edges, span = _reach(rows, model, scores, is_law=unexplained < _LAW_ERROR)
     rows = replace(rows, extras={"score": scores}, cv=None).sample(effort.most_rows, rng)
     folds = _folds(rows, effort, rng)
-    if not folds or _count_informative(rows, folds, request.family) < _LEAST_INFORMATIVE:
+    if sum(_count_informative(rows.y[fold.test], request.family) for fold in folds) < _LEAST_INFORMATIVE:
         return None
     mean = float(np.average(rows.y, weights=rows.weight))
     centre = float(loss.link(np.array(mean)))
@@ -111,7 +113,9 @@ def fit_correction(
     blend = alone
     if not request.monotone:
         blend = _with_network(blend, points, judge, effort, rng)
-    grower = Grower(_boosting(len(rows), unexplained > _NOISY, effort), points, rng, monotone_signs(inputs, request.monotone))
+    grower = Grower(
+        _boosting(len(rows), unexplained > _NOISY, effort), points, rng, monotone_signs(inputs, request.monotone)
+    )
     blend = _with_trees(blend, base, grower, points, judge, effort)
     if not blend.parts or judge.advantage(blend.held, alone.held) < _LEAST_ADVANTAGE:
         return None
@@ -137,9 +141,8 @@ def _reach(rows: Rows, model: Readable, scores: Floats, is_law: bool) -> tuple[F
     return np.where(is_heavy, [[-np.inf], [np.inf]], edges), Bounds(float(scores.min()), float(scores.max()))
 
 
-def _count_informative(rows: Rows, folds: list[Split], family: Loss) -> int:
-    """The held rows that can tell two models apart: those with a count or amount, or those of the rarer label."""
-    y = rows.y[np.concatenate([fold.test for fold in folds])]
+def _count_informative(y: Floats, family: Loss) -> int:
+    """The rows that can tell two models apart: those with a count or amount, or those of the rarer label."""
     if family.family == "binomial":
         return int(min(y.sum(), (1 - y).sum()))
     return int(np.count_nonzero(y))
@@ -200,6 +203,7 @@ def _with_network(blend: _Blend, points: Points, judge: _Judge, effort: Effort, 
         batch=int(np.clip(_BATCH * np.sqrt(n), 64, 1024)),
         width=_WIDTH,
         depth=_DEPTH,
+        decay=float(np.clip((_DECAY_ROWS / _count_informative(points.y, points.loss)) ** 2, *_DECAYS)),
     )
     trained = training.fit(points, judge.folds * copies, rng)
     n_folds = len(judge.folds)

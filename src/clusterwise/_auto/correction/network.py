@@ -12,6 +12,7 @@ from clusterwise._core.types import Floats, Integers, Singles
 from clusterwise._parts.smoothing import Points, has_stalled
 from clusterwise._parts.splits import Split
 
+_STEP_SIZE = 0.02
 _PATIENCE = 2  # looks at the held rows, each after a quarter more steps
 _LEAST_GAIN = 0.005
 _COOLING_RATE = 0.7  # of the usual rate, from which it falls to nearly 0
@@ -76,8 +77,7 @@ class Training:
     batch: int
     width: int
     depth: int
-    rate: float = 0.02
-    decay: float = 0.1
+    decay: float
 
     def fit(self, points: Points, folds: list[Split], rng: np.random.Generator) -> "Trained":
         run = _Run(points, self, len(folds), rng)
@@ -88,7 +88,7 @@ class Training:
             n_steps = min(15 + run.step // 4, self.most_steps - run.step)
             warmth = np.minimum((run.step + 1 + np.arange(n_steps)) / _WARMING_STEPS, 1)
             with _ONE_AT_A_TIME:
-                run.descend([fold.train for fold in folds], self.rate * warmth)
+                run.descend([fold.train for fold in folds], _STEP_SIZE * warmth)
             members = run.members()
             history.append(sum(map(run.held_deviance, members, folds)))
             if history[-1] <= min(history):
@@ -98,7 +98,7 @@ class Training:
             run.go_back_to(best)
         everyone = [np.arange(len(points.y))] * len(folds)
         with _ONE_AT_A_TIME:
-            run.descend(everyone, _COOLING_RATE * self.rate * np.linspace(1, 0.02, round(_COOLING_STEPS * best_step)))
+            run.descend(everyone, _COOLING_RATE * _STEP_SIZE * np.linspace(1, 0.02, round(_COOLING_STEPS * best_step)))
         return Trained(best, run.members())
 
 
