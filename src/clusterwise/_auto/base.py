@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from dataclasses import replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -15,6 +16,7 @@ from clusterwise._auto.fitting import EFFORTS, fit_auto, refit_auto
 from clusterwise._auto.gated.model import Gated
 from clusterwise._auto.model import Auto
 from clusterwise._auto.portrait import Portrait, unreliable_sign_notes
+from clusterwise._auto.rare_levels import named_levels, with_average_effects
 from clusterwise._auto.request import dates_of, request_of
 from clusterwise._auto.search.fit import fit_line
 from clusterwise._auto.search.request import Request
@@ -22,9 +24,11 @@ from clusterwise._auto.shapley import shapley_values
 from clusterwise._auto.stability import measure_stability
 from clusterwise._base import arguments
 from clusterwise._base.predictor import TablePredictor
+from clusterwise._base.rare_levels import as_unknown
 from clusterwise._base.validation import HeldOut, Procedure
 from clusterwise._core.notes import Note
 from clusterwise._core.types import Floats, Integers
+from clusterwise._core.weighted import mean_square
 from clusterwise._data.chunks import Arguments, Chunks
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
@@ -86,6 +90,20 @@ class AutoPredictor(TablePredictor):
             loss=self._loss,
             baseline=None if self._loss.family == "gaussian" else baseline,
         )
+
+    def _forget_rare_levels(self, rows: Rows) -> None:
+        model = self._model
+        if not isinstance(model, Auto) or not model.design.known:
+            return
+        readable = model.readable
+        noise = mean_square(rows.y - self._in_blocks(readable.predict, rows.X), rows.weight)
+        forgotten = {}
+        for j, levels in self._unearned_levels(rows, noise).items():
+            if levels:
+                forgotten[j] = sorted(set(levels) - named_levels(readable, j))
+                readable = with_average_effects(readable, j, forgotten[j])
+        self._model = replace(model, readable=readable)
+        self._schema = as_unknown(self._schema, forgotten)
 
     def _inspect(self, rows: Rows, held: HeldOut | None, rng: np.random.Generator) -> list[Note]:
         model = self._model

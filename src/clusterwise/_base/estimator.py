@@ -4,7 +4,9 @@ import copy
 import inspect
 import logging
 import os
+import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -15,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from clusterwise._base import arguments, screening
 from clusterwise._base.dask import predicts_dask
+from clusterwise._base.rare_levels import without_rare_names
 from clusterwise._base.refining import as_fitted, results_of_all_rows, with_kinds
 from clusterwise._core.notes import Note, warn
 from clusterwise._core.numbering import row_number, rows_at
@@ -33,7 +36,7 @@ from clusterwise._storage.archive import write_model
 from clusterwise._summary.plot_data import PlotData
 from clusterwise._summary.results import Results
 from clusterwise._summary.summary import Summary
-from clusterwise.exceptions import InputError
+from clusterwise.exceptions import ClusterwiseWarning, InputError
 
 log = logging.getLogger("clusterwise")
 
@@ -114,11 +117,18 @@ class TableEstimator(BaseEstimator):
         raise NotImplementedError
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model to a file that `clusterwise.load` reads. An older file survives a failure."""
+        """Write the model to a file that `clusterwise.load` reads. An older file survives a failure.
+
+        A `ClusterwiseWarning` says so where the model needs training rows to predict, and the file holds them.
+        """
         check_is_fitted(self)
         stored = copy.copy(self)
         stored._plot_data = self._plot_data.without_rows()
-        write_model(stored, path)
+        stored._schema = without_rare_names(self._schema)
+        stored._results = replace(self._results, notes=tuple(map(screening.without_cells, self._results.notes)))
+        if held := write_model(stored, path):
+            message = f"{path} holds {', and '.join(held)}; keep it as private as the table."
+            warnings.warn(message, ClusterwiseWarning, stacklevel=2)
 
     def check_refinable(self, grouped: bool = False) -> None:
         """Raise `InputError` unless `refine` can run with these arguments and, if `grouped`, with groups."""

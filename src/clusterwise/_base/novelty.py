@@ -21,6 +21,8 @@ from clusterwise._summary.results import Validation
 log = logging.getLogger("clusterwise")
 
 _ENOUGH_ENTITIES = 150  # held out; the coverage that they promise is then right to 2 or 3%
+# One new entity in so many passes for a known one. A full hash would give away the inputs to anyone who tried them all.
+_SLOTS_PER_ENTITY = 256
 _ORIGINS = (0.55, 0.7, 0.85)  # shares of the rows from which the rest are predicted
 _LEAST_FOLD_ROWS = 1500  # larger folds are thinned, so that together they cost about one fit
 _MOST_TEST_ROWS = 4000  # of a fold; the entities or periods limit what more would tell
@@ -49,16 +51,17 @@ class Sizes:
 
 @dataclass(frozen=True)
 class NewEntities:
-    """`seen` holds a hash of these `columns` of X for each entity of the training rows."""
+    """`seen` holds a hash of these `columns` of X for each entity of the training rows, modulo `n_slots`."""
 
     columns: tuple[int, ...]
     seen: np.ndarray
     sizes: Sizes
     n_held: int
+    n_slots: int
 
     def half_widths(self, X: Floats, coverage: float) -> Floats:
         """(n, q), and 0 for the rows of an entity that was seen."""
-        is_new = ~np.isin(entity_prints(X, self.columns), self.seen)
+        is_new = ~np.isin(entity_prints(X, self.columns) % self.n_slots, self.seen)
         return np.outer(is_new, self.sizes(min(coverage * (self.n_held + 1) / self.n_held, 1)))
 
 
@@ -169,7 +172,9 @@ def _new_entities(rows: Rows, entities: Entities, folds: list[Split], held: Held
     is_known = ~np.isnan(X).all(axis=1) & ~np.isnan(X[:, rows.n_levels[list(entities.columns)] > 0]).any(axis=1)
     seen = np.unique(entity_prints(rows.X[is_known], entities.columns))
     n_held = len(np.unique(entities.of_row[np.concatenate([fold.test for fold in folds])]))
-    return NewEntities(entities.columns, seen, Sizes.of(_errors(held), held.rows.weight), n_held)
+    n_slots = _SLOTS_PER_ENTITY * len(seen) + 1
+    sizes = Sizes.of(_errors(held), held.rows.weight)
+    return NewEntities(entities.columns, np.unique(seen % n_slots), sizes, n_held, n_slots)
 
 
 def _later_dates(column: int, last: float, days: Floats, held: HeldOut) -> LaterDates:

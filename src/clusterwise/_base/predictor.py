@@ -15,6 +15,7 @@ from clusterwise._base.estimator import TableEstimator
 from clusterwise._base.folds import with_folds
 from clusterwise._base.intervals import Intervals, intervals_by_target
 from clusterwise._base.novelty import Novelty, validate_novelties
+from clusterwise._base.rare_levels import unearned_levels
 from clusterwise._base.validation import HeldOut, Procedure, fit_and_validate
 from clusterwise._core.notes import Note
 from clusterwise._core.parallel import single_threaded_libraries
@@ -74,6 +75,7 @@ class TablePredictor(TableEstimator):
         with single_threaded_libraries():
             procedure = procedure_for(rows)
             self._model, held = fit_and_validate(procedure, rows, validate, split_rng, rng, n_jobs)
+            self._forget_rare_levels(rows)
             log.info("Describing the clusters")
             self.labels_ = self._training_labels(given, place)
             validation = None
@@ -98,6 +100,14 @@ class TablePredictor(TableEstimator):
             notes = [*self._inspect(rows, held, split_rng), *notes]
             self._keep(replace(results, notes=tuple(notes)), given, unseen)
         return self
+
+    def _forget_rare_levels(self, rows: Rows) -> None:
+        """Take the rare levels that earn no effect for unknown ones, if the method can do without them."""
+
+    def _unearned_levels(self, rows: Rows, noise: float) -> dict[int, list[int]]:
+        """By nominal column. With a `noise` of 0, only those that change nothing at all."""
+        nominal = {j: column for j, column in enumerate(self._schema.used) if column.levels}
+        return {j: unearned_levels(self._model, rows, j, each, noise, self._in_blocks) for j, each in nominal.items()}
 
     def _keep(self, results: Results, rows: Rows, unseen: Scatter | None) -> None:
         columns = self._schema.used

@@ -21,6 +21,8 @@ _SIGNIFICANT = 3.0  # standard errors
 _BETTER = 0.5  # of the residual that a gap would leave
 _MARGIN = 0.25  # of a column's range: how far beyond it an input must lie to account for a far target
 _EXTREME_VALUES = 60  # at each end of a column in chunks: the tail that is looked at, and as many slips beyond it
+_REASON = "as they lie far from the rest of their columns"
+_REMEDY = "keep_wild=True (--keep-wild) keeps them."
 _NAMED_COLUMNS = 4  # in a note
 
 
@@ -200,9 +202,15 @@ def wild_notes(screen: Screen, cells: list[WildCells], schema: Schema, targets: 
         if len(own) > _NAMED_COLUMNS:
             own = [*own[:_NAMED_COLUMNS], f"others in {count(len(own) - _NAMED_COLUMNS, 'more column')}"]
         if own:
-            reason = "as they lie far from the rest of their columns"
-            notes.append(Note(f"{treatment}, {reason}: {'; '.join(own)}. keep_wild=True (--keep-wild) keeps them."))
+            notes.append(Note(f"{treatment}, {_REASON}: {'; '.join(own)}. {_REMEDY}", "cells"))
     return notes
+
+
+def without_cells(note: Note) -> Note:
+    """For a model file, which holds no row's values."""
+    if note.kind != "cells":
+        return note
+    return Note(f"{note.text.partition(':')[0]}: some cells, which only the fit itself names. {_REMEDY}")
 
 
 def _clause(column: Column, cells: WildCells) -> str:

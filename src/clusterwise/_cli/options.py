@@ -14,7 +14,7 @@ from cyclopts import Parameter
 
 import clusterwise
 from clusterwise import InputError
-from clusterwise._cli.console import note
+from clusterwise._cli.console import note, progress
 from clusterwise.exceptions import all_or_faults
 
 if TYPE_CHECKING:
@@ -157,7 +157,8 @@ class Showing:
 
     def show(self, model: Any, out: Path | None = None) -> None:
         if out is not None:
-            model.save(out)
+            with progress(spinner=False):
+                model.save(out)
             note(f"Saved the model to {out}.")
         if self.report is not None:
             clusterwise.write_report(model, self.report)

@@ -10,10 +10,13 @@ from clusterwise.exceptions import ClusterwiseWarning
 
 @dataclass(frozen=True)
 class Note:
-    """A caveat is a reason for doubt, and an assurance one for trust. A warning is a caveat that `fit` also raises."""
+    """A caveat is a reason for doubt, and an assurance one for trust. A warning is a caveat that `fit` also raises.
+
+    A caveat of the kind "cells" quotes cells of the table after a colon, and a model file leaves those out.
+    """
 
     text: str
-    kind: Literal["caveat", "assurance", "warning"] = "caveat"
+    kind: Literal["caveat", "assurance", "warning", "cells"] = "caveat"
 
 
 def warn(message: str, category: type[Warning] = ClusterwiseWarning) -> None:

@@ -18,7 +18,8 @@ SPACES = [code for code in range(0x3001) if chr(code).isspace()]
 
 
 def level_reader(column: Column) -> Expression:
-    levels = [level for level in column.levels if level != MISSING_LEVEL]
+    unknown = {column.levels[int(code)] for code in column.gap_codes}
+    levels = [level for level in column.levels if level != MISSING_LEVEL and level not in unknown]
     spellings = {level: level for level in levels}
     for level in levels:
         for form in ("NFC", "NFD"):

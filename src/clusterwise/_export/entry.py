@@ -1,5 +1,6 @@
 """export."""
 
+import copy
 import json
 import math
 import warnings
@@ -9,6 +10,7 @@ from typing import Any
 
 from clusterwise._base import arguments
 from clusterwise._base.estimator import check_own
+from clusterwise._base.rare_levels import without_rare_names
 from clusterwise._core.words import listing
 from clusterwise._export.models import has_correction, holds_rows, program_of
 from clusterwise._export.program import Program
@@ -62,6 +64,8 @@ def export(
     if dialect is not None and to != "sql":
         raise InputError(f"A dialect is for SQL; leave it out for {to}.")
     dialect = arguments.one_of("dialect", "sqlite" if dialect is None else dialect, ENGINES)
+    model = copy.copy(model)
+    model._schema = without_rare_names(model._schema)
     summary = model.summary()
     program = program_of(model, summary, equations_only)
     if holds_rows(model._model) and not equations_only:

@@ -9,6 +9,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from clusterwise._base import arguments
+from clusterwise._base.rare_levels import as_unknown
 from clusterwise._base.regressor import TableRegressor
 from clusterwise._base.validation import Procedure
 from clusterwise._data.design import Design
@@ -24,7 +25,7 @@ from clusterwise.exceptions import InputError
 
 _AUTO_CLUSTERS = 5
 _AUTO_PASSES = (1, 2, 3, 5, 10, None)
-_AUTO_ALLOCATIONS = tuple(name for name in LEARNERS if name not in ("plsda", "components"))
+_AUTO_ALLOCATIONS = tuple(name for name in LEARNERS if name not in ("plsda", "components", "neighbours"))
 
 
 class PartitionRegressor(TableRegressor):
@@ -53,6 +54,9 @@ class PartitionRegressor(TableRegressor):
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
+
+    def _forget_rare_levels(self, rows: Rows) -> None:
+        self._schema = as_unknown(self._schema, self._unearned_levels(rows, noise=0.0))
 
     def _specification(self, rows: Rows) -> Specification:
         raise NotImplementedError

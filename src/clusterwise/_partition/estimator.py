@@ -65,7 +65,7 @@ class ClusterwiseRegressor(PartitionRegressor):
         standardised residual, which makes clusters easier to recognise from X.
     allocation : str, default="auto"
         "prior", "logistic", "centre", "plsda", "density", "components", "neighbours" or "stacking". "auto"
-        chooses on held rows.
+        chooses on held rows, and never takes "neighbours", which stores the training rows.
     rule : {"soft", "hard", "random"}, default="soft"
         Predict the mean of the clusters' answers by membership, the likeliest one's, or a drawn one's.
     tol : float, default=0.0

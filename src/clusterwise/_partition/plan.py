@@ -23,7 +23,7 @@ from clusterwise._partition.starts import held_error, partitions_of_starts
 from clusterwise._partition.training_set import TrainingSet
 from clusterwise._parts.allocation.recognition import Recognition
 from clusterwise._parts.allocation.rule import Rule
-from clusterwise._parts.choice import advantage, simplest_that_does_as_well
+from clusterwise._parts.choice import simplest_that_does_as_well
 from clusterwise._parts.model import Constant
 from clusterwise._parts.shared_terms import REFITS, SharedTerms
 from clusterwise._parts.splits import Split, splits
@@ -34,7 +34,6 @@ log = logging.getLogger("clusterwise")
 _SELECTION_ROWS = 4000  # every setting is fitted to every fold, so the choice is made on a sample
 _LEAST_SELECTION_ROWS = 8  # with fewer, a fold's training rows cannot carry two clusters
 _LIGHT_FOLDS = 2  # of the user's, within a fold of the validation; all of them would square the cost
-_CLEAR_ADVANTAGE = 2.0  # standard errors, for the one allocation that stores training rows
 
 
 @dataclass(frozen=True)
@@ -199,7 +198,7 @@ class PartitionPlan:
     ) -> tuple[int, int, tuple[SettingErrors, ...]]:
         """The positions of the setting and its allocation, and the whole curve."""
         losses = [np.vstack([np.column_stack(trial.losses) for trial in by_fold]) for by_fold in trials]
-        picks = [self._best_allocation(each, held.weight) for each in losses]
+        picks = [simplest_that_does_as_well(each, held.weight) for each in losses]
         chosen = simplest_that_does_as_well(
             np.column_stack([each[:, pick] for each, pick in zip(losses, picks, strict=True)]), held.weight
         )
@@ -210,13 +209,6 @@ class PartitionPlan:
             by_allocation = dict(zip(self.allocations, errors, strict=True))
             curve.append(SettingErrors(setting, self.allocations[pick], by_allocation))
         return chosen, picks[chosen], tuple(curve)
-
-    def _best_allocation(self, losses: Floats, weight: Floats) -> int:
-        pick = simplest_that_does_as_well(losses, weight)
-        if pick and self.allocations[pick] == "neighbours":
-            rival = simplest_that_does_as_well(losses[:, :pick], weight)
-            return pick if advantage(losses[:, pick], losses[:, rival], weight) > _CLEAR_ADVANTAGE else rival
-        return pick
 
 
 def _best_fitting(losses: Floats, rows: Rows) -> Integers:

@@ -8,6 +8,7 @@ from typing import Any
 
 from clusterwise import __version__
 from clusterwise._core.atomic import atomic_write
+from clusterwise._storage.contents import training_data_in
 from clusterwise._storage.encoding import Encoder, decode
 from clusterwise._storage.limits import refuse_bomb
 from clusterwise._storage.versions import FORMAT_VERSION, NAMES, restored
@@ -17,7 +18,8 @@ FORMAT = "clusterwise-model"
 MANIFEST = "model.json"
 
 
-def write_model(model: Any, path: str | os.PathLike[str]) -> None:
+def write_model(model: Any, path: str | os.PathLike[str]) -> list[str]:
+    """Returns, in words, any training data that the file holds."""
     encoder = Encoder()
     manifest = {
         "format": FORMAT,
@@ -30,6 +32,7 @@ def write_model(model: Any, path: str | os.PathLike[str]) -> None:
         for name, content in members.items():
             # A bare ZipInfo has a fixed date, so equal models give equal files.
             archive.writestr(zipfile.ZipInfo(name), content)
+    return training_data_in(encoder.parts)
 
 
 def read_model(path: str | os.PathLike[str]) -> Any:

@@ -20,6 +20,7 @@ _TAG_OF_PATH = {entry.path: tag for tag, entry in ENTRIES.items()}
 class Encoder:
     def __init__(self) -> None:
         self.members: dict[str, bytes] = {}
+        self.parts: list[tuple[str, Any]] = []
 
     def encode(self, value: Any) -> Any:
         if isinstance(value, np.generic):
@@ -61,6 +62,7 @@ class Encoder:
 
     def _object(self, tag: str, value: Any) -> Any:
         entry = ENTRIES[tag]
+        self.parts.append((tag, value))
         fields = {name: self.encode(getattr(value, attribute)) for name, attribute in entry.fields.items()}
         state = {
             name: self.encode(getattr(value, attribute))

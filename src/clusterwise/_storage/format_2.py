@@ -61,7 +61,7 @@ ENTRIES = {
     "spread": Entry("_base.intervals:Spread", "features scaling members"),
     "intervals": Entry("_base.intervals:Intervals", "spread levels sizes n_errors root"),
     "error_sizes": Entry("_base.novelty:Sizes", "steps"),
-    "new_entities": Entry("_base.novelty:NewEntities", "columns seen sizes n_held"),
+    "new_entities": Entry("_base.novelty:NewEntities", "columns seen sizes n_held n_slots"),
     "later_dates": Entry("_base.novelty:LaterDates", "column last onset power sizes"),
     # _auto
     "AutoClusterwiseRegressor": Entry(

@@ -64,7 +64,7 @@ keep_wild, random_state, n_jobs
     _title = "Functional clusterwise regression"
     _rows_for_a_cluster = 25
     _automatic_localities = (0.0, 1.0)
-    _automatic_allocations = ("prior", "logistic", "components", "density", "neighbours")
+    _automatic_allocations = ("prior", "logistic", "components", "density")
 
     def __init__(
         self,
