@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from clusterwise._auto.correction.fit import Effort, fit_correction
+from clusterwise._auto.correction.fit import fit_correction
+from clusterwise._auto.correction.stages import Effort
 from clusterwise._auto.model import Auto
 from clusterwise._auto.search.balance import balancing_shift
 from clusterwise._auto.search.fit import balanced, fit_readable, readable_of, shift_unit

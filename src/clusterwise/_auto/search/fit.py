@@ -10,7 +10,9 @@ from clusterwise._auto.search.balance import balancing_shift
 from clusterwise._auto.search.candidates import Candidates
 from clusterwise._auto.search.estimate import Estimate
 from clusterwise._auto.search.grid import Grid
+from clusterwise._auto.search.growth import grow_tree, take_segments
 from clusterwise._auto.search.limits import prediction_bounds
+from clusterwise._auto.search.mending import join_alike_segments, move_cuts
 from clusterwise._auto.search.regions import GivenSegments, Tree
 from clusterwise._auto.search.request import Request
 from clusterwise._auto.search.search import MOST_RULE_LEVELS, Search
@@ -135,9 +137,9 @@ def _additive(search: Search) -> Search:
 
 def _segmented(search: Search, least_share: float) -> Search:
     if search.request.segments is None:
-        search.grow_tree(least_share)
+        grow_tree(search, least_share)
     elif isinstance(search.regions, Tree):
-        search.take_segments(GivenSegments(list(search.request.segments.values())))
+        take_segments(search, GivenSegments(list(search.request.segments.values())))
     return search
 
 
@@ -146,8 +148,8 @@ def _finished(search: Search) -> Search:
     if len(search.regions.rules) > 1 or search.system.tables:
         search.bend_curves(most_rounds=2)
     if isinstance(search.regions, Tree) and len(search.regions.cuts) > 1:
-        search.move_cuts(list(range(len(search.regions.cuts))), most_rounds=2)
-        search.join_alike_segments()
+        move_cuts(search, list(range(len(search.regions.cuts))), most_rounds=2)
+        join_alike_segments(search)
     search.find_codes(only_rough=False)
     search.finish()
     return search

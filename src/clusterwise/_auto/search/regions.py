@@ -20,6 +20,9 @@ class Regions(Protocol):
         """(regions, segments). Region 0 holds every segment."""
 
 
+MOST_CONDITIONS = 4  # in a rule; more are not read
+
+
 @dataclass(frozen=True)
 class GivenSegments:
     """The user's own. Each is a region."""
