@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.base import clone
+from sklearn.base import clone, is_regressor
 from sklearn.linear_model import Ridge
 
 from clusterwise import (
@@ -22,13 +22,15 @@ from clusterwise import (
     TypologicalPCA,
 )
 
+# CPLR and the blocks cross-validate within each fold, so they get few folds. CPLR's local model tries every metric
+# where it stands alone.
 REGRESSORS = [
     PartialLinearRegressor(),
-    PreclusteredRegressor(),
+    PreclusteredRegressor(local_model=PartialLinearRegressor(metric="standard"), cv=3),
     AutoClusterwiseRegressor(effort="quick"),
     ClusterwiseRegressor(range(1, 3), n_init=3, effort=0.01),
     LatentClassRegressor(range(1, 3), n_init=4),
-    MultiblockClusterwiseRegressor(n_clusters=range(1, 3), search="batch"),
+    MultiblockClusterwiseRegressor(n_clusters=range(1, 3), search="batch", cv=2),
 ]
 ESTIMATORS = [*REGRESSORS, BayesianClustering(), TypologicalPCA(range(1, 3), (0, 1), search="batch", n_init=3)]
 
@@ -89,7 +91,7 @@ def crossing_lines(n=300, seed=0, noise=0.2):
 
 def output(estimator, X):
     """The numbers that an estimator gives for X, whether it predicts or clusters."""
-    return estimator.predict(X) if hasattr(estimator, "coef_") else estimator.predict_membership(X)
+    return estimator.predict(X) if is_regressor(estimator) else estimator.predict_membership(X)
 
 
 def reference_data(name):

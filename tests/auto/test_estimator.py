@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from support import crossing_lines, mixed_table, two_regimes
+from support import crossing_lines, mixed_table, two_regimes, without_validation
 
 from clusterwise import AutoClusterwiseRegressor, ClusterwiseWarning, InputError, PreclusteredRegressor
 
@@ -69,9 +69,10 @@ def test_thirty_rows():
         assert model.score(X[30:], y[30:]) > 0.85
 
 
-def test_explanations_add_up(regressor):
+def test_explanations_leave_little_to_the_remainder(regressor):
     X, y = mixed_table()
-    parts = regressor.fit(X, y).explain(X)
+    regressor = without_validation(regressor).fit(X, y)
+    parts = regressor.explain(X)
     assert list(parts.contributions) == list(X)
     assert_allclose(parts.baseline + parts.contributions.sum(axis=1) + parts.correction, regressor.predict(X))
     assert np.abs(parts.correction).mean() < 0.6 * y.std()

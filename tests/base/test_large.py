@@ -14,7 +14,7 @@ import pandas as pd
 import pytest
 from distributed import Client, LocalCluster, get_task_stream
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.base import clone
+from sklearn.base import clone, is_regressor
 from support import mixed_table, name_of, output, two_regimes
 
 from clusterwise import (
@@ -65,7 +65,7 @@ def sorted_table(n=4000):
 
 
 def numbers_of(model):
-    return np.append(model.coef_, model.intercept_) if hasattr(model, "coef_") else model.influence_
+    return np.append(model.coef_, model.intercept_) if is_regressor(model) else model.influence_
 
 
 @pytest.mark.parametrize("estimator", SUMMING + SAMPLING, ids=name_of)

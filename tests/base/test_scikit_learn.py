@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
+from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks as checks
 from sklearn.utils.estimator_checks import parametrize_with_checks
-from support import EVERY_ESTIMATOR, two_regimes, without_validation
+from support import EVERY_ESTIMATOR, REGRESSORS, name_of, two_regimes, without_validation
 
 from clusterwise import AutoClusterwiseClassifier, PreclusteredRegressor
 
@@ -36,6 +37,13 @@ def test_the_checks_that_interval_data_can_take(check):
 @parametrize_with_checks([AutoClusterwiseClassifier(effort="quick", validate=False)])
 def test_classifier_checks(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize("estimator", REGRESSORS, ids=name_of)
+@pytest.mark.parametrize("check", [checks.check_dont_overwrite_parameters, checks.check_estimators_overwrite_params])
+def test_the_validation_leaves_the_arguments_alone(estimator, check):
+    """The full list runs without it, as it multiplies the time."""
+    check(name_of(estimator), clone(estimator).set_params(cv=2))
 
 
 def test_grid_search_over_a_pipeline_reaches_the_default_parts():

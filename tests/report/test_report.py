@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from sklearn.base import is_regressor
 from support import mixed_table
 
 from clusterwise import ClusterwiseRegressor, InputError, LatentClassRegressor, load, plots, report_html
@@ -74,7 +75,7 @@ def test_every_method_has_a_tidy_self_contained_page(example, tmp_path):
     model, _ = example
     model.save(tmp_path / "m.cw")
     page = report_html(load(tmp_path / "m.cw"))
-    assert page.count("<svg") >= (4 if hasattr(model, "coef_") else 1)
+    assert page.count("<svg") >= (4 if is_regressor(model) else 1)
     assert not re.search(r"<script|<b>|<i>|https?:|src=", page)
     seen = in_browser(page, tmp_path)
     assert seen["faults"] == []

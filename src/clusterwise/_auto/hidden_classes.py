@@ -16,12 +16,12 @@ from clusterwise._parts.linear import ridge_solve
 
 # It is only a hint, so it must cost next to nothing beside the fit.
 _MOST_ROWS = 600
-_MOST_TERMS = 30
-_MOST_STEPS = 25
+_MOST_TERMS = 30  # the check is only a hint, so it must stay cheap beside the fit
+_MOST_STEPS = 25  # of EM; classes that are clear enough to mention part quickly
 _ROWS_PER_TERM = 15  # with fewer, two lines fit noise as well
 # Heavy tails or skew also favour two lines, but those then overlap, or one of them is tiny.
 _MOST_VARIANCE_LEFT = 0.2
-_LEAST_SHARE = 0.15
+_LEAST_SHARE = 0.15  # a smaller class may be just a heavy tail
 _MOST_ENTROPY = 0.3  # nats per row
 
 

@@ -17,7 +17,7 @@ from clusterwise._parts.links import IDENTITY, LOG
 from clusterwise._parts.loss import SQUARED_ERROR, Loss
 from clusterwise.exceptions import InputError
 
-_USUAL_MOST_SEGMENTS = 8
+_USUAL_MOST_SEGMENTS = 8  # more do not fit on a page
 # For a squared error under the log link. Its fit lets the errors grow with the mean, as they do where effects multiply.
 _IN_LOGS = Loss("poisson", LOG, 1.0)
 

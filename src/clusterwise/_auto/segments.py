@@ -18,9 +18,9 @@ from clusterwise._parts.conditions import Condition, Operator, Path, meets, merg
 from clusterwise.exceptions import InputError
 
 MOST_SEGMENTS = 32
-_MOST_PATHS = 128
+_MOST_PATHS = 128  # their number can double with each condition
 _MOST_COLUMNS = 8  # in one path: an explanation visits every subset of them
-_MOST_CHARACTERS = 5000
+_MOST_CHARACTERS = 5000  # a longer text could exhaust Python's parser
 _REST = "other rows"
 _TOKENS = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|`[^`]*`|\b(?:AND|OR|NOT|IN)\b|[<>=!]=|=""")
 _COMPARISONS: dict[type, Operator] = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}

@@ -17,7 +17,7 @@ from clusterwise._parts.splits import splits
 Rules = list[tuple[Path, ...]]
 
 _SAME_SEGMENT = 0.8  # the rows that two segments share, over the rows in either
-_COMPARED_ROWS = 10_000
+_COMPARED_ROWS = 10_000  # they place a share to about 1%
 _NINE_TENTHS = 0.87  # or more, as whole groups make a tenth uneven
 
 

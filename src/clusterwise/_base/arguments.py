@@ -10,7 +10,7 @@ import numpy as np
 from clusterwise._core.words import count, nearest_names
 from clusterwise.exceptions import InputError
 
-MAX_CLUSTERS = 1000
+MAX_CLUSTERS = 1000  # so that an endless range is refused, not listed
 
 
 def _is_whole(value: Any) -> bool:

@@ -14,9 +14,9 @@ from clusterwise._parts.features import Features
 from clusterwise._parts.smoothing import Points, Smooth
 from clusterwise._parts.splits import splits
 
-_MOST_ROWS = 10_000
-_LEAST_ROWS_FOR_A_SPREAD = 60
-_MOST_FEATURES = 32
+_MOST_ROWS = 10_000  # they place the 90% point to about 0.3%
+_LEAST_ROWS_FOR_A_SPREAD = 60  # 20 for each fold; fewer get one width for all rows
+_MOST_FEATURES = 32  # bounds the trees' time on a wide table
 _LEAST_ROOT = 0.3  # of the typical one, so that no interval collapses
 _TREES = Boosting(rate=0.1, most_trees=80, n_leaves=6, least_rows=12)
 _N_FOLDS = 3

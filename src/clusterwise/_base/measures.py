@@ -9,7 +9,7 @@ from clusterwise._data.rows import Rows
 from clusterwise._parts.loss import Loss
 from clusterwise._summary.results import Measures
 
-_N_BANDS = 10
+_N_BANDS = 10  # lift and calibration are usually given by tenths
 _LEAST_MEAN = 1e-12  # a fold without a single count predicts 0, at which a count would cost without limit
 
 

@@ -136,8 +136,8 @@ def validate_novelties(
 
 
 def _thinned(folds: list[Split], most_rows: int, rng: np.random.Generator) -> list[Split]:
-    def at_most(places: Integers, most: int) -> Integers:
-        return np.sort(rng.permutation(places)[:most])
+    def at_most(positions: Integers, most: int) -> Integers:
+        return np.sort(rng.permutation(positions)[:most])
 
     most = max(min(max(len(fold.train) for fold in folds), most_rows) // len(folds), _LEAST_FOLD_ROWS)
     return [Split(at_most(fold.train, most), at_most(fold.test, _MOST_TEST_ROWS)) for fold in folds]

@@ -30,7 +30,8 @@ def about(path: Path) -> Iterator[None]:
 @contextmanager
 def progress(spinner: bool = True) -> Iterator[None]:
     """Show the library's steps, as a spinner on a terminal, and each of its warnings once at the end."""
-    console, logger = Console(stderr=True, markup=False), logging.getLogger("clusterwise")
+    console = Console(stderr=True, markup=False)
+    logger = logging.getLogger("clusterwise")
     with ExitStack() as stack:
         caught = stack.enter_context(warnings.catch_warnings(record=True))
         warnings.simplefilter("always", ClusterwiseWarning)
@@ -45,7 +46,7 @@ def progress(spinner: bool = True) -> Iterator[None]:
         stack.callback(logger.removeHandler, handler)
         yield
     messages = list(dict.fromkeys(str(warning.message) for warning in caught))
-    for message in messages[:_MOST_NOTES] + [f"And {len(messages) - _MOST_NOTES:,} more of these."] * (
-        len(messages) > _MOST_NOTES
-    ):
+    for message in messages[:_MOST_NOTES]:
         note(f"Note: {message}")
+    if len(messages) > _MOST_NOTES:
+        note(f"Note: And {len(messages) - _MOST_NOTES:,} more of these.")

@@ -163,7 +163,8 @@ class Showing:
         if self.report is not None:
             clusterwise.write_report(model, self.report)
             note(f"Wrote the report to {self.report}.")
-        summary, width = model.summary(), min(max(shutil.get_terminal_size((100, 24)).columns, 60), 120)
+        summary = model.summary()
+        width = min(max(shutil.get_terminal_size((100, 24)).columns, 60), 120)
         print(summary.to_json() if self.json else summary.to_text(self.full, width))
 
 

@@ -90,7 +90,8 @@ class Job:
         """`only` limits and orders the inputs. The `labelled` targets hold levels."""
         import pandas as pd
 
-        table, options = self.table, self.options
+        table = self.table
+        options = self.options
         special = {role: table.find(name) for role, name in self.roles.items() if name is not None}
         if twice := {*special.values(), options.weight and table.find(options.weight)} & {*targets}:
             raise InputError(
@@ -120,7 +121,8 @@ class Job:
         readers: dict[str, Any] = {"y": read_targets, "X": read_inputs, "weight": partial(options.weights, table)}
         read = all_or_faults(readers | {role: partial(read_role, role, name) for role, name in special.items()})
         y = read["y"]
-        known, label = (y.notna() & (y.astype(object) != "")).all(axis=1), " or ".join(map(repr, targets[:4]))
+        known = (y.notna() & (y.astype(object) != "")).all(axis=1)
+        label = " or ".join(map(repr, targets[:4]))
         if not known.any() and self.columns is None:
             raise InputError(f"Every row lacks {label}; choose another target.")
         if not known.all() and not self.quiet:
@@ -210,7 +212,9 @@ def _labelled(table: "Table", targets: list[str], family: Any) -> list[str]:
 
 def _latent(job: Job) -> dict[str, Any]:
     """A column that nothing mentions is not read."""
-    model, table, given = job.model, job.table, job.given
+    model = job.model
+    table = job.table
+    given = job.given
     lists = {
         role: _terms(table, given[role])
         for role in ("features", "shared", "concomitant", "zero_features")
@@ -219,7 +223,8 @@ def _latent(job: Job) -> dict[str, Any]:
     model.set_params(**lists)
     offset = _terms(table, (given["offset"],))[0] if "offset" in given else None
     left, _, right = (model.formula or "").rpartition("~")
-    targets, only = find_columns(table, job.target) or _mentioned(table, left), None
+    targets = find_columns(table, job.target) or _mentioned(table, left)
+    only = None
     if not targets:
         raise InputError(f"The left side of the formula must be spelt {table.find(left.strip(' `'))!r}.")
     if "features" in lists or (right and not re.search(r"(?<![\w.`])\.(?![\w.`])", right)):
@@ -268,7 +273,8 @@ def _functional(job: Job) -> dict[str, Any]:
 
 
 def _interval(job: Job) -> dict[str, Any]:
-    table, suffixes = job.table, job.given.get("suffixes", "_lower,_upper").split(",")
+    table = job.table
+    suffixes = job.given.get("suffixes", "_lower,_upper").split(",")
     if len(suffixes) != 2:
         raise InputError("--suffixes must be two endings with a comma between, such as _min,_max.")
 

@@ -69,7 +69,7 @@ def candidates_of(methods: Any, loss: Loss) -> dict[str, Any]:
         listed = list(makers) if methods is None else list(methods) if isinstance(methods, list | tuple) else [methods]
         names = [each if isinstance(each, str) else type(each).__name__ for each in listed]
         methods = {
-            name + f" {at + 1}" * (names.count(name) > 1): each
+            f"{name} {at + 1}" if names.count(name) > 1 else name: each
             for at, (name, each) in enumerate(zip(names, listed, strict=True))
         }
     built = {

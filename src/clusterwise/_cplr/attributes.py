@@ -14,8 +14,8 @@ from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._data.rows import Rows
 
 BLOCK = 256  # rows: a block's features and scores stay in the processor's cache
-LEAST_MEMBERSHIP = 0.001
-MOST_CLASSES_PER_ROW = 5
+LEAST_MEMBERSHIP = 0.001  # less would cost a local model's time and hardly move the answer
+MOST_CLASSES_PER_ROW = 5  # bounds the local models that a row enters
 FARTHEST = 1e6  # standard deviations
 
 

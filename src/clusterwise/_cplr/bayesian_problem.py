@@ -14,7 +14,7 @@ from clusterwise._data.chunks import Chunks
 from clusterwise._data.rows import Rows
 from clusterwise._parts.em import Run
 
-LEAST_CLASS_ROWS = 3
+LEAST_CLASS_ROWS = 3  # two rows fix a mean and a variance, with none to spare
 _LEAST_DEVIATION = 1e-3  # of the column's own
 
 

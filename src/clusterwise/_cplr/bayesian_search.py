@@ -18,7 +18,7 @@ from clusterwise._parts.em import Run, plain_step, reported, run_em
 FIRST_SIZES = (1, 2, 3, 5, 7, 10, 15, 25)
 COVARIANCES = ("auto", "diag", "full")
 _PROBLEMS = {"diag": BayesianProblem, "full": CorrelatedProblem}
-_SEARCH_ROWS = 20_000
+_SEARCH_ROWS = 20_000  # the search's time stops growing here
 _TRIES_PER_ROUND = 4
 _MOST_CORRELATED = 30  # real attributes; the cost of a full covariance grows with their square
 _NEAR_THE_CAP = 0.9  # a start with the most classes may lose a few that are too small

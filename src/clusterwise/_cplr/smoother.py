@@ -24,10 +24,10 @@ KERNELS: dict[str, Callable[[Floats], Floats]] = {
 METRICS = ("standard", "range", "relevance")
 NEIGHBOUR_COUNTS = (1, 3, 5, 8, 12, 20, 32, 50, 80)
 _MOST_POINTS = 50_000
-_TUNING_ROWS = 1500
+_TUNING_ROWS = 1500  # each costs a neighbour search for every metric
 _N_TREES = 20  # enough to rank the columns
 _RELEVANCE_ROWS = 4000
-_QUERY_BLOCK = 20_000
+_QUERY_BLOCK = 20_000  # bounds the memory of the neighbours' distances
 
 
 @dataclass(frozen=True)

@@ -117,7 +117,9 @@ def _bundled(names: list[str], *values: Any) -> list[Arguments]:
             raise InputError(f"The pieces of X and {name} differ in their rows; take both from one Dask collection.")
         if _is_reordered(value, values[0]):
             raise InputError(f"The rows of X and {name} are in different orders; take both from one Dask collection.")
-    return [dict(zip(names, values, strict=True))] * bool(len(values[0]))
+    if len(values[0]) == 0:
+        return []
+    return [dict(zip(names, values, strict=True))]
 
 
 def _is_reordered(value: Any, X: Any) -> bool:

@@ -178,7 +178,9 @@ def _nominal_column(name: str, text: pd.Series, declared: bool, order: tuple[str
     ordered = [level for level in dict.fromkeys(order) if level in counts.index] or spelling.in_natural_order(
         counts.index
     )
-    levels = (*map(str, ordered), *[MISSING_LEVEL] * (n_missing > 0))
+    levels = tuple(map(str, ordered))
+    if n_missing:
+        levels += (MISSING_LEVEL,)
     return Column(name, "nominal", levels, n_missing=n_missing, note=note)
 
 

@@ -9,8 +9,8 @@ from clusterwise._core.weighted import Scaling
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
 
-GAP_FLAG = 2.0
-_MOST_GAPPY = 10
+GAP_FLAG = 2.0  # a flag on half the rows then has a deviation of 1, like the other columns
+_MOST_GAPPY = 10  # each flag is one more dimension
 _LEAST_GAPS = 5
 
 

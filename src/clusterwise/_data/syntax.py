@@ -16,7 +16,7 @@ from clusterwise.exceptions import InputError
 
 # Deeper nesting, or a longer chain of operators, would pass Python's limit on recursion.
 _MOST_BRACKETS = 60
-_MOST_DEPTH = 200
+_MOST_DEPTH = 200  # well within Python's limit on recursion
 _MOST_CHARACTERS = 50_000  # over a thousand named columns
 
 # From the loosest to the tightest, as in R's ?Syntax. A minus after ^ binds as tightly as ^ does.

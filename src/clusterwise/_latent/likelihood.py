@@ -25,7 +25,7 @@ from clusterwise._parts.grams import weighted_grams
 
 # Smaller shares count as 0: their products would be subnormal numbers, which are slow, or would meet an infinity.
 _LEAST_POSTERIOR = 1e-80
-_LEAST_SHARE = 1e-30
+_LEAST_SHARE = 1e-30  # a smaller posterior adds nothing to any sum
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,7 @@ from clusterwise._parts.shared_terms import may_share
 from clusterwise.exceptions import InputError
 
 _LOCAL_MODELS = ("auto", "ols", "ridge", *specifications.PATHS)
+_FROM_SUMS = ("auto", "ols", "ridge", "pcr", "pls", "sparse_pls")  # cross-products alone fix their fits
 
 
 class ClusterwiseRegressor(PartitionRegressor):
@@ -197,7 +198,7 @@ class ClusterwiseRegressor(PartitionRegressor):
 
     def check_refinable(self, grouped: bool = False) -> None:
         """The batch search can run on sums, for linear local models without groups or locality."""
-        plain = isinstance(self.local_model, str) and self.search != "exact" and isinstance(self.locality, int | float)
+        plain = self.local_model in _FROM_SUMS and self.search != "exact" and isinstance(self.locality, int | float)
         if grouped or not plain or self.locality:
             raise InputError(
                 "Groups, locality, the exact search and other libraries' local models need all the rows in memory; "

@@ -15,7 +15,7 @@ from clusterwise._parts.least_squares import ROWS_PER_COEFFICIENT, Guarded, Leas
 from clusterwise._parts.linear import best_penalty
 from clusterwise._parts.local_model import LocalModel, Sample
 
-LEAST_ROWS = 3
+LEAST_ROWS = 3  # any two rows lie on a line
 MOST_COMPONENTS = 20
 
 

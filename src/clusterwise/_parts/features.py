@@ -10,7 +10,7 @@ from clusterwise._data.rows import Rows
 from clusterwise._parts.level_effects import level_codes, shrunk_means
 
 _KNOTS = 48
-_SAMPLE = 50_000
+_SAMPLE = 50_000  # rows; they place a quantile to about 0.2%
 _MOST_FLAGS_PER_COLUMN = 24
 _LEAST_FLAG_ROWS = 5
 _LEAST_SCORED_ROWS = 3

@@ -20,7 +20,7 @@ from clusterwise._parts.linear import Linear
 from clusterwise._parts.local_model import Sample
 from clusterwise.exceptions import InputError
 
-_MOST_REPEATS = 100
+_MOST_REPEATS = 100  # repeating rows for their weights must not exhaust memory
 _parallel_loops = threading.RLock()
 
 

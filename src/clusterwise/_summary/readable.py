@@ -11,7 +11,7 @@ from clusterwise._summary.words import brief, factor_text
 
 _MOST_CELLS = 26  # the hours of a day, and the rest
 _STABLE = 0.8  # of the adjusted Rand index, the usual line for a good recovery
-_FICKLE = 0.5
+_FICKLE = 0.5  # nearer to chance than to agreement
 _DUST = 1e-9  # of an effect's largest value: what rounding leaves of a 0
 
 

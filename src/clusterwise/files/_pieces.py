@@ -24,7 +24,7 @@ from clusterwise.files._totals import without_totals
 Part = Callable[[], Iterator[Table]]
 # Either makes a piece that needs some 100 to 200 MB while it is worked on, by the two rates below.
 _PIECE_BYTES = 12_000_000
-_PIECE_CELLS = 1_200_000
+_PIECE_CELLS = 1_200_000  # about 10 MB of numbers
 _BYTES_PER_CELL = 100  # at the peak of a fit in memory
 _BYTES_PER_CHARACTER = 15  # the same, at some seven characters a cell
 _LEAST_PIECE_ROWS = 100  # or the work for each column would outweigh that for the cells

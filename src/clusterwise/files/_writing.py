@@ -25,8 +25,8 @@ from clusterwise.files._spreadsheet import EXACT_WHOLE_NUMBERS
 _DELIMITER_OF = {".csv": ",", ".txt": ",", ".tsv": "\t"}
 # Excel's limits, less a row for the header.
 _EXCEL_ROWS = 1_048_575
-_EXCEL_COLUMNS = 16_384
-_EXCEL_CHARACTERS = 32_767
+_EXCEL_COLUMNS = 16_384  # the format's limit
+_EXCEL_CHARACTERS = 32_767  # the format's limit for a cell
 _GZIP_LEVEL = 6  # that of the gzip program; Python's default of 9 is much slower for little gain
 
 

@@ -10,7 +10,7 @@ from clusterwise._data.rows import fingerprints
 from clusterwise._parts.features import Features
 from clusterwise._parts.smoothing import Smooth
 
-_TREND_STEPS = 12
+_TREND_STEPS = 12  # saved models predict with it, so it cannot change
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 
 from clusterwise._core.types import Floats, Integers, Singles
 
-_CONSTANT = 0.3
+_CONSTANT = 0.3  # saved models were fitted with it, so it cannot change
 _BLOCK = 1024
 
 

@@ -21,7 +21,7 @@ from clusterwise._partition.specifications import PATHS, Specification
 from clusterwise._summary.equations import equations_of
 from clusterwise.exceptions import InputError
 
-_DERIVATIVE_WINDOW = 5
+_DERIVATIVE_WINDOW = 5  # the shortest in which a quadratic smooths at all
 
 
 class FunctionalClusterwiseRegressor(PartitionRegressor):

@@ -13,7 +13,7 @@ from clusterwise._core.compiled import kernel
 from clusterwise._core.parallel import stop_if_abandoned
 from clusterwise._core.types import Floats, Integers
 
-_WORK_PER_CALL = 50_000_000
+_WORK_PER_CALL = 50_000_000  # a kernel cannot be interrupted, so it must return often
 
 
 @dataclass

@@ -11,10 +11,10 @@ from clusterwise._partition.search.columns import generate_columns
 from clusterwise._partition.search.criterion import Criterion
 
 EXACT_METHODS = ("auto", "branch_and_bound", "column_generation")
-MOST_ROWS = 1000
+MOST_ROWS = 1000  # a proof's cost grows exponentially; beyond these two there is no hope of one
 MOST_TERMS = 30
 _DEFAULT_WORK = 2e11  # about a minute
-_GAP = 1e-7
+_GAP = 1e-7  # relative; the tolerance of the linear programs is no finer
 
 
 @dataclass(frozen=True)

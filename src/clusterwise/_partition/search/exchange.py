@@ -11,7 +11,7 @@ import numpy as np
 from clusterwise._core.compiled import invert, kernel
 from clusterwise._core.types import Floats, Integers
 
-_PASSES_PER_REFACTORING = 8
+_PASSES_PER_REFACTORING = 8  # updates of rank one gather rounding error
 _STALE = 1.4  # how far a leverage may have grown since it was last computed
 _SAFE = 1e-4  # an update that changes a determinant by more than this factor loses too many digits
 

@@ -12,7 +12,7 @@ from clusterwise._partition.search.criterion import MOST_PASSES, Criterion, Solu
 HEURISTICS = ("vns", "batch", "exchange", "annealing")
 DEFAULT_WORK = 4e9  # about a second on one core
 _SEARCH_UNITS = 20_000
-_CHAINS = 4
+_CHAINS = 4  # fixed, so that the result does not depend on the number of workers
 _ROUNDS = 5
 _STALE_ROUNDS = 4
 _DETOUR = 5.0

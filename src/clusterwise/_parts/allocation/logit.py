@@ -10,7 +10,7 @@ from clusterwise._core.compiled import kernel, weighted_posteriors
 from clusterwise._core.types import Floats, Integers
 from clusterwise._parts.linear import ridge_solve
 
-_BLOCK = 512
+_BLOCK = 512  # rows at a time, so that a block stays in the cache
 
 
 @dataclass(frozen=True)
