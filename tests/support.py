@@ -26,7 +26,7 @@ from clusterwise import (
 # where it stands alone.
 REGRESSORS = [
     PartialLinearRegressor(),
-    PreclusteredRegressor(local_model=PartialLinearRegressor(metric="standard"), cv=3),
+    PreclusteredRegressor(local_model=PartialLinearRegressor(metric="standard"), cv=2),
     AutoClusterwiseRegressor(effort="quick"),
     ClusterwiseRegressor(range(1, 3), n_init=3, effort=0.01),
     LatentClassRegressor(range(1, 3), n_init=4),

@@ -52,7 +52,7 @@ def test_the_selection_uses_the_same_folds():
     "estimator",
     [
         ClusterwiseRegressor(2, local_model="pls", search="batch"),
-        PreclusteredRegressor(BayesianClustering(2), [LinearRegression(), PartialLinearRegressor()]),
+        PreclusteredRegressor(BayesianClustering(2), [LinearRegression(), PartialLinearRegressor(metric="standard")]),
         LatentClassRegressor([1, 2], criterion="cv", n_init=2),
     ],
     ids=lambda estimator: type(estimator).__name__,

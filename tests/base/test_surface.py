@@ -50,7 +50,7 @@ def test_a_loaded_model_is_the_same(estimator, tmp_path):
     loaded = load(tmp_path / "model.cw")
     assert_array_equal(output(loaded, X), output(estimator, X))
     assert loaded.summary() == estimator.summary() == json.loads(loaded.summary().to_json())
-    assert loaded.get_params() == estimator.get_params()
+    assert repr(loaded.get_params()) == repr(estimator.get_params())  # estimators have no equality of their own
     assert vars(loaded).keys() == vars(estimator).keys()
 
 
