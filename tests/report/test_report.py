@@ -124,7 +124,9 @@ def test_plots_take_and_return_axes_and_draw_the_unseen_rows():
 def test_the_commands_write_the_same_page(cli, tmp_path):
     X, y = mixed_table(60)
     X.assign(cost=y).to_csv("t.csv", index=False)
-    cli("fit", "t.csv", "--target", "cost", "--method", "cplr", "--out", "m.cw", "--report", "a.html")
+    cli("fit", "t.csv", "--target", "cost", "--method", "cplr", "--cv", 2, "--out", "m.cw", "--report", "a.html")
     cli("show", "m.cw", "--report", "b.html")
-    assert (tmp_path / "a.html").read_bytes() == (tmp_path / "b.html").read_bytes()
+    fitted, shown = ((tmp_path / name).read_text(encoding="utf-8") for name in ("a.html", "b.html"))
+    # A model file keeps means of a few rows in place of the rows, so the points of the pictures differ.
+    assert re.sub(r"(?s)<svg.*?</svg>", "picture", fitted) == re.sub(r"(?s)<svg.*?</svg>", "picture", shown)
     assert cli("show", "m.cw", "--report", "m.cw")[0] == 2

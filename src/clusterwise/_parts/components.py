@@ -20,6 +20,8 @@ from clusterwise._parts.splits import splits
 Path = Callable[[Floats, Floats, int], tuple[Floats, Floats]]
 _ENOUGH_ROWS = 200  # a smaller sample is divided several times
 _AS_WELL = 1.02
+_LUCKY_ROWS = 30  # luck in the folds is taken to be worth up to this many rows' share of the error
+_MOST_LUCK = 0.2
 _TIE = 1e-9  # a relative difference that rounding alone may leave between two copies of a column
 
 
@@ -147,6 +149,9 @@ def taper(path: Path, sample: Sample, most: int, rng: np.random.Generator) -> Fl
     sizes = [np.linalg.norm(axes[:, : a + 1] @ loadings[: a + 1]) for a in range(most)]
     # A component along a direction that the rows barely span would bring huge opposite coefficients.
     wild = np.array(sizes) > 10 * sizes[np.argmax(errors <= _AS_WELL * errors.min())]
+    # On few rows such a component can win by luck, so a far larger one must win by more than luck.
+    luck = min(_LUCKY_ROWS / len(sample.y), _MOST_LUCK)
+    wild |= np.array(sizes) > 50 * sizes[np.argmax(errors <= (1 + luck) * errors.min())]
     weights[wild | (weights < 0.02 * weights[~wild].max())] = 0
     return np.trim_zeros(np.cumsum(weights[::-1])[::-1] / weights.sum())
 
