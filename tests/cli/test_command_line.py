@@ -11,7 +11,7 @@ from support import mixed_table
 
 from clusterwise import load
 
-FIT = ("fit", "data.csv", "--target", "cost", "--method", "cplr")
+FIT = ("fit", "data.csv", "--target", "cost", "--method", "cplr", "--covariance", "diag", "--cv", "2")
 
 
 @pytest.fixture
@@ -57,7 +57,7 @@ def test_splits_by_group_and_time(cli, table, option, scheme):
     [
         (("fit", "absent.csv", "--target", "cost"), "absent.csv"),
         (("fit", "data.csv", "--target", "cots"), "did you mean 'cost'"),
-        (("fit", "data.csv", "--target", "site"), "'site' should hold numbers"),
+        (("fit", "data.csv", "--target", "site"), "'site' has 3 labels"),
         (("fit", "data.csv"), "--target"),
         ((*FIT, "--effort", "quick"), "--method auto"),
         ((*FIT, "--out", "other.csv"), "name of a table"),
