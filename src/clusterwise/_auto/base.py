@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable
 from dataclasses import replace
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
