@@ -6,9 +6,10 @@ BIN := $(VENV)/bin
 
 demo: $(VENV)/installed
 	mkdir -p demo
-	$(BIN)/python examples/abalone.py demo/abalone.csv
-	$(BIN)/clusterwise fit demo/abalone.csv --target Rings --out demo/abalone.cw --report demo/abalone.html
-	$(BIN)/clusterwise predict demo/abalone.cw demo/abalone.csv --out demo/predictions.csv
+	$(BIN)/python examples/rents.py demo/rents.csv
+	$(BIN)/clusterwise fit demo/rents.csv --target rent --out demo/rents.cw --report demo/rents.html
+	$(BIN)/clusterwise explain demo/rents.cw demo/rents.csv --row 1
+	$(BIN)/clusterwise predict demo/rents.cw demo/rents.csv --out demo/predictions.csv
 
 test: $(VENV)/installed
 	$(BIN)/pytest -q -n 2 --dist loadgroup

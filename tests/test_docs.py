@@ -8,6 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from clusterwise import AutoClusterwiseRegressor
+from clusterwise.datasets import make_rents
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -19,8 +22,9 @@ def examples(page):
 @pytest.mark.filterwarnings("ignore::clusterwise.ClusterwiseWarning")
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
 def test_examples(page, cli, monkeypatch):
-    monkeypatch.setattr(sys, "argv", ["abalone.py", "abalone.csv"])
-    runpy.run_path(str(ROOT / "examples" / "abalone.py"))
+    for table in ("abalone", "rents"):
+        monkeypatch.setattr(sys, "argv", [f"{table}.py", f"{table}.csv"])
+        runpy.run_path(str(ROOT / "examples" / f"{table}.py"))
     namespace = {}
     for language, code in examples(page):
         if language == "python":
@@ -36,3 +40,10 @@ def test_examples(page, cli, monkeypatch):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_readme_shows_what_the_demo_prints():
+    flats = make_rents()
+    model = AutoClusterwiseRegressor(correction=None, validate=False).fit(flats.drop(columns="rent"), flats["rent"])
+    shown = re.findall(r"^  (?:IF|THEN) .*", PAGES[0].read_text(encoding="utf-8"), re.MULTILINE)
+    assert shown == re.findall(r"^  (?:IF|THEN) .*", str(model.summary()), re.MULTILINE)

@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from clusterwise import AutoClusterwiseRegressor, ClusterwiseRegressor, PreclusteredRegressor, plots
+from clusterwise.datasets import make_rents
 
 HERE = Path(__file__).parent
 
@@ -29,15 +30,22 @@ def save(name, model, *drawings):
     figure.savefig(HERE / f"{name}.png", dpi=100, metadata={"Software": None})
 
 
+def plot_markets(model, ax):
+    for segment in model.summary()["clusters"]:
+        own = flats[model.labels_ == segment["cluster"]][:350]
+        colour = ("#0072B2", "#E69F00", "#009E73")[segment["cluster"]]
+        ax.plot(own["area"], own["rent"], ".", color=colour, markersize=4, alpha=0.6, label=segment["rule"]["text"])
+    ax.set(xlabel="area", ylabel="rent", ylim=(200, 3100))
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.legend(frameon=False, fontsize="small", markerscale=3, loc="upper left", handletextpad=0)
+
+
+flats = make_rents()
+save(
+    "rents", AutoClusterwiseRegressor().fit(flats.drop(columns="rent"), flats["rent"]), plot_markets, plots.plot_effect
+)
 rng = np.random.default_rng(0)
 degrees = pd.DataFrame({"temperature": rng.uniform(-8, 36, 700)})
-demand = (np.maximum(2 * (14 - degrees), 0) + np.maximum(3 * (degrees - 23), 0))["temperature"] + rng.normal(20, 2, 700)
-save(
-    "auto",
-    AutoClusterwiseRegressor(3).fit(degrees, demand.rename("simulated power demand")),
-    plots.plot_map,
-    plots.plot_predictions,
-)
 crossing = pd.Series(rng.choice([-1, 1], 700) * (degrees["temperature"] - 14) + 2 * rng.normal(size=700), name="y")
 save(
     "clusterwise",
@@ -46,12 +54,6 @@ save(
     plots.plot_predictions,
 )
 abalone = pd.read_csv("abalone.csv")
-save(
-    "abalone",
-    AutoClusterwiseRegressor(3).fit(abalone.drop(columns="Rings"), abalone["Rings"]),
-    plots.plot_coefficients,
-    plots.plot_predictions,
-)
 save("latent", model_of("latent"), plots.plot_map, plots.plot_rootogram)
 save("curves", model_of("curves"), plots.plot_beta, plots.plot_curves)
 save("intervals", model_of("intervals"), plots.plot_boxes)

@@ -120,3 +120,12 @@ def test_a_serial_number_does_not_give_a_sorted_target_away(cli, table):
     _, output, notes = cli(*FIT, "--json")
     assert "order_id" in notes
     assert "order_id" not in output
+
+
+def test_help_shows_the_options_of_one_method(cli, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "100")
+    usual = cli("fit", "--help")[1]
+    latent = cli("fit", "--method", "latent", "--help")[1]
+    assert usual.index("--target") < usual.index("--report") < usual.index("--exposure") < usual.index("--stream")
+    assert len(usual.splitlines()) <= 80
+    assert ("--formula" in usual, "--formula" in latent, "--exposure" in latent) == (False, True, False)

@@ -16,6 +16,7 @@ from clusterwise._cli.console import note
 from clusterwise._cli.explain import explain
 from clusterwise._cli.export import export
 from clusterwise._cli.fit import fit
+from clusterwise._cli.help import formatter_for
 from clusterwise._cli.options import Showing
 from clusterwise._cli.predict import predict
 
@@ -40,6 +41,7 @@ for position, command in enumerate(_COMMANDS):
 
 def run(arguments: Sequence[str]) -> int:
     """Run one command and return its exit status."""
+    app["fit"].help_formatter = formatter_for(arguments)
     try:
         app(list(arguments), exit_on_error=False, print_error=False, result_action="return_value")
         sys.stdout.flush()

@@ -39,6 +39,8 @@ def fit(
 ) -> None:
     """Find the groups in a table and one model for each.
 
+    Add --method NAME before --help to see the options of another method.
+
     Parameters
     ----------
     data
@@ -46,12 +48,11 @@ def fit(
     target
         The column to predict. Some methods take several.
     method
-        auto predicts best, cplr is clustered partial linear regression, clusterwise is the partition with the
-        least squared error, and latent is a mixture by maximum likelihood. The last three are partitions
-        for curves, intervals and blocks of columns.
+        auto predicts best, cplr clusters the inputs, clusterwise is the least squares partition, and latent is a
+        mixture. The last three are for curves, ranges and blocks of columns.
     group
-        A column of subjects, sites or the like. With every method, errors are measured on whole unseen groups.
-        With all but auto and cplr, a group's rows also stay in one cluster.
+        A column of subjects or sites. Errors are measured on whole unseen groups, and all methods but auto and cplr
+        keep a group in one cluster.
     time
         A column of dates or numbers. Errors are then measured on the latest rows.
     """

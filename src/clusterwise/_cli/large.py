@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cyclopts import Parameter
+from cyclopts import Group, Parameter
 
 import clusterwise
 from clusterwise import InputError
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 _PATIENCE = 10  # seconds
 
 
-@Parameter(name="*", group="Large tables")
+@Parameter(name="*", group=Group("Large tables", sort_key=4))
 @dataclass(frozen=True)
 class Scale:
     stream: Flag = False

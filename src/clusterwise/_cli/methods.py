@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Annotated, Any, ClassVar, Literal
 
-from cyclopts import Parameter
+from cyclopts import Group, Parameter
 
 import clusterwise
 from clusterwise import InputError
@@ -25,7 +25,7 @@ class MethodOptions:
         return {name: value for name, value in asdict(self).items() if value != defaults[name]}
 
 
-@Parameter(name="*", group="With --method auto")
+@Parameter(name="*", group=Group("With --method auto", sort_key=1))
 @dataclass(frozen=True)
 class AutoOptions(MethodOptions):
     methods: ClassVar = ("auto",)
@@ -47,20 +47,18 @@ class AutoOptions(MethodOptions):
     """The columns that rules may use."""
 
 
-@Parameter(name="*", group="With --method auto or latent")
+@Parameter(name="*", group=Group("With --method auto or latent", sort_key=1))
 @dataclass(frozen=True)
 class FamilyOptions(MethodOptions):
     methods: ClassVar = ("auto", "latent")
     family: str | None = None
-    """The target's distribution: gaussian, poisson, gamma or binomial, and for auto also tweedie. By default gaussian,
-    but auto classifies a target with two values. For latent also student_t, censored, negative_binomial,
-    zero_inflated_poisson, zero_inflated_negative_binomial, bernoulli, multinomial, ordinal or conditional_logit, and
-    several targets can each have one, with commas between."""
+    """gaussian, poisson, gamma, binomial, or for auto tweedie. Without it, auto classifies a target with two values.
+    Latent classes have more, which the manual lists."""
     link: Literal["auto", "identity", "log", "inverse", "logit", "probit", "cloglog"] | None = None
     """In place of the family's own. The method auto takes identity or log."""
 
 
-@Parameter(name="*", group="With --method clusterwise, functional, interval or multiblock")
+@Parameter(name="*", group=Group("With --method clusterwise, functional, interval or multiblock", sort_key=1))
 @dataclass(frozen=True)
 class PartitionOptions(MethodOptions):
     methods: ClassVar = _PARTITIONS
@@ -88,7 +86,7 @@ class PartitionOptions(MethodOptions):
     """A number, or auto. Above 0, clusters are also kept compact in the inputs."""
 
 
-@Parameter(name="*", group="With --method cplr")
+@Parameter(name="*", group=Group("With --method cplr", sort_key=1))
 @dataclass(frozen=True)
 class PreclusteredOptions(MethodOptions):
     methods: ClassVar = ("cplr",)
@@ -96,7 +94,7 @@ class PreclusteredOptions(MethodOptions):
     """Whether numbers are independent within a cluster, or correlated. auto keeps what predicts better."""
 
 
-@Parameter(name="*", group="Validation")
+@Parameter(name="*", group="Parameters")
 @dataclass(frozen=True)
 class FoldOptions(MethodOptions):
     methods: ClassVar = ("auto", *_PARTITIONS, "cplr", "latent")
@@ -104,7 +102,7 @@ class FoldOptions(MethodOptions):
     """The number of folds, for the error on unseen rows and for every choice that is made on held rows."""
 
 
-@Parameter(name="*", group="For new rows, with those four or latent")
+@Parameter(name="*", group=Group("With --method clusterwise, functional, interval, multiblock or latent", sort_key=1))
 @dataclass(frozen=True)
 class AllocationOptions(MethodOptions):
     methods: ClassVar = (*_PARTITIONS, "latent")
@@ -116,7 +114,7 @@ class AllocationOptions(MethodOptions):
     """Predict the weighted mean of the clusters' answers, the likeliest one's, or a drawn one's."""
 
 
-@Parameter(name="*", group="With --method latent")
+@Parameter(name="*", group=Group("With --method latent", sort_key=1))
 @dataclass(frozen=True)
 class LatentOptions(MethodOptions):
     methods: ClassVar = ("latent",)
@@ -170,7 +168,7 @@ class LatentOptions(MethodOptions):
     """EM ends when it gains less log-likelihood than this per row."""
 
 
-@Parameter(name="*", group="With --method functional")
+@Parameter(name="*", group=Group("With --method functional", sort_key=1))
 @dataclass(frozen=True)
 class CurveOptions(MethodOptions):
     methods: ClassVar = ("functional",)
@@ -184,7 +182,7 @@ class CurveOptions(MethodOptions):
     """Regress on this derivative."""
 
 
-@Parameter(name="*", group="With --method interval")
+@Parameter(name="*", group=Group("With --method interval", sort_key=1))
 @dataclass(frozen=True)
 class IntervalOptions(MethodOptions):
     methods: ClassVar = ("interval",)
@@ -194,7 +192,7 @@ class IntervalOptions(MethodOptions):
     """The input intervals, without suffixes. By default, all."""
 
 
-@Parameter(name="*", group="With --method multiblock")
+@Parameter(name="*", group=Group("With --method multiblock", sort_key=1))
 @dataclass(frozen=True)
 class BlockOptions(MethodOptions):
     methods: ClassVar = ("multiblock",)

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from cyclopts import Parameter
+from cyclopts import Group, Parameter
 
 import clusterwise
 from clusterwise import InputError
@@ -24,13 +24,13 @@ if TYPE_CHECKING:
 
 _IDENTIFIER = re.compile(r"(?i:(?:.*[_. ])?id|index|row(?:names?)?|unnamed: \d+)|.*[a-z](?:Id|ID)")
 
-Flag = Annotated[bool, Parameter(negative=())]
+Flag = Annotated[bool, Parameter(negative=(), show_default=False)]
 Clusters = Annotated[str, Parameter(help="A number of clusters, a range such as 2-8, or auto.")]
 ModelPath = Annotated[Path | None, Parameter(help="Save the model to this file.")]
 Columns = Annotated[tuple[str, ...], Parameter(negative=(), show_default=False)]
 
 
-@Parameter(name="*", group="Reading")
+@Parameter(name="*", group=Group("Reading", sort_key=3))
 @dataclass(frozen=True)
 class Reading:
     sheet: str | None = None
@@ -134,7 +134,7 @@ class Inputs:
         return pd.Series(table.numbers(name) if name else 1.0, table.cells.index, name=name)
 
 
-@Parameter(name="*", group="Output")
+@Parameter(name="*", group=Group("Output", sort_key=0))
 @dataclass(frozen=True)
 class Showing:
     report: Path | None = None

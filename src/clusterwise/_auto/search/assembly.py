@@ -108,6 +108,7 @@ def _curve(estimate: Estimate, column: int, ends: Floats, is_date: bool) -> tupl
         y = sign * np.maximum.accumulate(sign * y)  # against rounding
     is_corner = np.ones(len(x), dtype=bool)
     is_corner[1:-1] = np.abs(np.diff(np.diff(y) / np.diff(x))) * np.ptp(x) > _ROUNDING * np.ptp(y)
+    is_corner |= np.isin(x, [low, high])
     return Curve(Source(column), x[is_corner], y[is_corner], 0.0), level
 
 
