@@ -25,7 +25,7 @@ def beside_the_paper(folder):
     for name, published in PUBLISHED.items():
         X, y = read_set(folder, name)
         started = time.perf_counter()
-        # The held-out rehearsal does not change the model, so it is skipped.
+        # The validation does not change the model, so it is skipped.
         mse = mean_squared_error(y, cross_val_predict(PreclusteredRegressor(validate=False), X, y, cv=FOLDS))
         ratios[name] = mse / published
         print_row(name, mse, published, ratios[name], round((time.perf_counter() - started) / 5, 1))

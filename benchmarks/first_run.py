@@ -1,7 +1,4 @@
-"""Each method on an empty compile cache and again on the full one: the CPU seconds, and whether the numbers agree.
-
-python benchmarks/first_run.py TABLE.csv
-"""
+"""Each method on an empty compile cache and again on the full one: the seconds, and whether the numbers agree."""
 
 import hashlib
 import os
@@ -10,38 +7,41 @@ import sys
 import tempfile
 import time
 
-import pandas as pd
+from common import print_header, print_row
 
 import clusterwise
+from clusterwise.datasets import make_rents
 
 METHODS = {
     "auto": clusterwise.AutoClusterwiseRegressor(),
     "cplr": clusterwise.PreclusteredRegressor(),
     "partition": clusterwise.ClusterwiseRegressor(3),
-    "partition with PLS": clusterwise.ClusterwiseRegressor(2, local_model="pls"),
     "latent": clusterwise.LatentClassRegressor(2),
 }
 
 
-def fit_once(path: str, method: str) -> None:
-    table = pd.read_csv(path).head(2000)
-    X = table.iloc[:, :-1]
-    started = time.process_time()
-    predictions = METHODS[method].fit(X, table.iloc[:, -1]).predict(X)
-    print(f"{time.process_time() - started:.1f}", hashlib.sha256(predictions.tobytes()).hexdigest())
+def fit_once(method):
+    flats = make_rents()
+    X = flats.drop(columns="rent")
+    print(hashlib.sha256(METHODS[method].fit(X, flats["rent"] * X["area"]).predict(X).tobytes()).hexdigest())
 
 
-def compare_runs(path: str) -> None:
+def beside_a_later_run(_):
+    print_header("a whole program that fits 3,000 rows", "first run, s", "a later one, s", "the same numbers")
     for method in METHODS:
+        seconds = []
+        digests = set()
         with tempfile.TemporaryDirectory() as cache:
-            command = [sys.executable, __file__, path, method]
-            environment = os.environ | {"NUMBA_CACHE_DIR": cache}
-            first, later = (subprocess.check_output(command, env=environment, text=True).split() for _ in range(2))
-        print(f"{method}: {first[0]} s, then {later[0]} s; {'the same' if first[1] == later[1] else 'OTHER'} numbers")
+            for _ in range(2):
+                started = time.perf_counter()
+                digests.add(
+                    subprocess.check_output(
+                        [sys.executable, __file__, method], env=os.environ | {"NUMBA_CACHE_DIR": cache}
+                    )
+                )
+                seconds.append(f"{time.perf_counter() - started:.1f}")
+        print_row(method, *seconds, "yes" if len(digests) == 1 else "no")
 
 
 if __name__ == "__main__":
-    if len(sys.argv) > 2:
-        fit_once(*sys.argv[1:])
-    else:
-        compare_runs(sys.argv[1])
+    fit_once(sys.argv[1])

@@ -124,18 +124,8 @@ def start(folder):
     X, y = table(1000, 6)
     pd.DataFrame(X).add_prefix("x").assign(y=y).to_csv(folder / "t.csv", index=False)
     print_row("`--help`", measured(*COMMAND, "--help")[0])
-    for label in ("cold", "warm"):
-        run = measured(
-            *COMMAND,
-            "fit",
-            folder / "t.csv",
-            "--target",
-            "y",
-            "--out",
-            folder / "m.cw",
-            NUMBA_CACHE_DIR=str(folder / "cache"),
-        )
-        print_row(f"`fit` of 1,000 rows, {label} kernel cache", run[0])
+    fit = measured(*COMMAND, "fit", folder / "t.csv", "--target", "y", "--out", folder / "m.cw")
+    print_row("`fit` of 1,000 rows", fit[0])
     print_row(
         "`predict` of those rows",
         measured(*COMMAND, "predict", folder / "m.cw", folder / "t.csv", NUMBA_CACHE_DIR=str(folder / "cache"))[0],

@@ -164,4 +164,6 @@ def test_a_curve_does_not_memorise_a_few_groups():
     shop = rng.integers(40, size=2000)
     X = pd.DataFrame({"x": rng.normal(size=2000), "floor": rng.normal(size=40)[shop]})
     y = X.x + rng.normal(0, 2, 40)[shop] + rng.normal(size=2000)
-    assert readable().fit(X, y, groups=shop).summary()["curves"] == []
+    model = readable().fit(X, y + 9 * (shop == shop[X.floor.idxmax()]), groups=shop)
+    assert model.summary()["curves"] == []
+    assert model.n_clusters_ == 1

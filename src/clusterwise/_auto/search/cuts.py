@@ -20,6 +20,7 @@ _SCREENED_ROWS = 6000  # enough to rank the columns, and the exact score sees ev
 _NULL_SCORE = 1.5  # noise variances that a term's score must pass to count, so that many idle terms add little
 _LEVEL_PRICE = 1.4  # noise variances: twice the log of the two sides that each level can take
 
+_LEAST_GROUPS = 8  # on each side
 _SCORED_CUTS = 4  # the screening ignores what the model already holds, so its best is not always the best
 _TRIED_CHANGES = 12  # terms that may differ across one cut; more would not be read
 # In noise variances: what a cut must gain beyond the best of its rivals by chance, and what each change must.
@@ -74,7 +75,7 @@ class CutFinder:
         cuts = []
         for each in screened[:_SCORED_CUTS]:
             side = each.condition.holds(X)
-            if min(side.sum(), (~side).sum()) < self.least_rows:
+            if min(side.sum(), (~side).sum()) < self.least_rows or _parts_off_few_groups(system, members, side):
                 continue
             order = np.argsort(-np.where(fixed, -1, each.term_scores), kind="stable")[:_TRIED_CHANGES]
             changes, n_added, gain, noise = scorer.score(
@@ -158,6 +159,16 @@ class CutFinder:
         return _Screened(
             Condition(column, "in", levels=tuple(levels[named].tolist())), score - n_choices, term_scores, n_choices
         )
+
+
+def _parts_off_few_groups(system: System, members: Integers, side: Mask) -> bool:
+    """Such a side would only learn those groups' own effects, and its errors could not show that."""
+    if system.unit is None:
+        return False
+    units = system.unit[members]
+    return min(len(np.unique(units[side])), len(np.unique(units[~side]))) < min(
+        _LEAST_GROUPS, (system.unit.max() + 1) // 3
+    )
 
 
 class ChangeScorer:
