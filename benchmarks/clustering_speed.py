@@ -63,10 +63,12 @@ def beside_peers(folder):
     for name in SETS:
         X = read_set(folder, name)[0].select_dtypes("number").to_numpy(dtype=float)
         X = StandardScaler().fit_transform(X[:, np.ptp(X, axis=0) > 0])
-        ours = BayesianClustering(SIZES, n_init=0, n_jobs=1)
+        ours = BayesianClustering(SIZES, covariance="diag", n_init=0, n_jobs=1)
         search = seconds(ours.fit, X)
         peer_search, peer_size = autoclass(X)
-        step = per_iteration(lambda n: BayesianClustering(10, n_init=0, max_iter=n, tol=0, n_jobs=1), X)
+        step = per_iteration(
+            lambda n: BayesianClustering(10, covariance="diag", n_init=0, max_iter=n, tol=0, n_jobs=1), X
+        )
         peer_step = per_iteration(
             lambda n: GaussianMixture(10, covariance_type="diag", max_iter=n, tol=0, random_state=0), X
         )

@@ -128,7 +128,7 @@ def start(folder):
     print_row("`fit` of 1,000 rows", fit[0])
     print_row(
         "`predict` of those rows",
-        measured(*COMMAND, "predict", folder / "m.cw", folder / "t.csv", NUMBA_CACHE_DIR=str(folder / "cache"))[0],
+        measured(*COMMAND, "predict", folder / "m.cw", folder / "t.csv")[0],
     )
 
 
