@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint docs
+.PHONY: demo test lint docs fixtures
 
 demo: $(VENV)/installed
 	mkdir -p demo
@@ -13,6 +13,9 @@ demo: $(VENV)/installed
 
 test: $(VENV)/installed
 	$(BIN)/pytest -q -n 2 --dist loadgroup
+
+fixtures: $(VENV)/installed
+	PYTHONPATH=tests $(BIN)/python tests/fixtures/write.py
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .

@@ -20,13 +20,13 @@ def tags_in(node):
     return own.union(*map(tags_in, children))
 
 
-@pytest.mark.parametrize("version", [1])
+@pytest.mark.parametrize("version", NAMES)
 def test_every_tag_has_a_fixture(version):
     found = set()
     for path in (FIXTURES / f"format-{version}").glob("*.cw"):
         with zipfile.ZipFile(path) as archive:
             found |= tags_in(json.loads(archive.read("model.json")))
-    assert found == set(NAMES[version])
+    assert found == set(NAMES[version]), "add a model to tests/fixtures/write.py, and run make fixtures"
 
 
 @pytest.mark.parametrize("tag", ENTRIES)

@@ -52,12 +52,19 @@ def assert_holds(new, old, where):
         assert new == old, where
 
 
+def assert_same(result, call):
+    if isinstance(call["result"][0], str):
+        assert result.tolist() == call["result"]
+    else:
+        assert_allclose(result, call["result"], err_msg=call["method"], **TOLERANCE)
+
+
 def test_an_old_model_predicts_as_it_did(saved):
     model, answers = saved
     assert answers["calls"]
     for call in answers["calls"]:
         result = getattr(model, call["method"])(pd.DataFrame(answers["X"]), **call["arguments"])
-        assert_allclose(result, call["result"], err_msg=call["method"], **TOLERANCE)
+        assert_same(result, call)
 
 
 def test_an_old_model_keeps_its_attributes(saved):
@@ -78,7 +85,7 @@ def test_an_old_model_can_be_saved_again(saved, tmp_path):
     again = load(tmp_path / "again.cw")
     call = answers["calls"][0]
     result = getattr(again, call["method"])(pd.DataFrame(answers["X"]), **call["arguments"])
-    assert_allclose(result, call["result"], **TOLERANCE)
+    assert_same(result, call)
     assert again.summary().to_json() == model.summary().to_json()
 
 
