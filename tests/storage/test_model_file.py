@@ -1,7 +1,10 @@
 import io
 import json
 import os
+import subprocess
+import sys
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -95,3 +98,13 @@ def test_what_could_not_be_loaded_is_not_saved(tmp_path):
     with pytest.raises(ModelFileError, match="Homemade"):
         model.save(tmp_path / "model.cw")
     assert not list(tmp_path.iterdir())
+
+
+def test_predicting_with_a_default_model_imports_nothing_that_only_fitting_needs(tmp_path):
+    (tmp_path / "t.csv").write_text("a,b,c\n0.1,0.2,0.3\n")
+    saved = Path(__file__).parents[1] / "fixtures" / "format-2" / "auto-correction.cw"
+    command = [sys.executable, "-X", "importtime", "-m", "clusterwise", "predict", saved, tmp_path / "t.csv"]
+    log = subprocess.run([*command, "--interval", "0.9"], capture_output=True, text=True, check=True).stderr
+    imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
+    assert "pandas" in imported
+    assert not imported & {"numba", "lightgbm", "matplotlib", "sqlglot", "sklearn.metrics", "sklearn.model_selection"}

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.metrics import r2_score
+import sklearn
 from sklearn.utils import Tags
 
 from clusterwise._auto.base import AutoPredictor
@@ -217,7 +217,7 @@ class AutoClusterwiseRegressor(AutoPredictor, TableRegressor):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None) -> float:
         """R² of the predictions. Where y is a total, give its `exposure`."""
-        return float(r2_score(y, self.predict(X, exposure=exposure), sample_weight=sample_weight))
+        return float(sklearn.metrics.r2_score(y, self.predict(X, exposure=exposure), sample_weight=sample_weight))
 
     def _new_exposure(self, exposure: Any, n_rows: int) -> Floats:
         if exposure is None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from sklearn.metrics import adjusted_rand_score
+import sklearn
 
 from clusterwise._auto.search.fit import find_rules
 from clusterwise._auto.search.request import Request
@@ -46,7 +46,7 @@ def measure_stability(
     X = rows.sample(_COMPARED_ROWS, rng).X
     labels = segment_of(rules, X)
     others = [segment_of(refit, X) for refit in refits]
-    index = float(np.mean([adjusted_rand_score(labels, other) for other in others]))
+    index = float(np.mean([sklearn.metrics.adjusted_rand_score(labels, other) for other in others]))
     overlaps = np.array([_best_overlaps(labels, other, len(rules)) for other in others])
     return Stability(index, len(refits), (overlaps >= _SAME_SEGMENT).sum(axis=0))
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import check_cv
+import sklearn
 
 from clusterwise._base import arguments
 from clusterwise._data.rows import TESTS, TRAINS, Rows
@@ -22,7 +22,9 @@ def with_folds(rows: Rows, cv: Any) -> Rows:
     if isinstance(cv, str | type) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
         raise InputError(f"cv must be a number of folds, a splitter or a list of (train, test) rows, not {cv!r}.")
     try:
-        roles = [_roles(len(rows), *pair) for pair in check_cv(cv).split(rows.X, rows.y, rows.group)]
+        roles = [
+            _roles(len(rows), *pair) for pair in sklearn.model_selection.check_cv(cv).split(rows.X, rows.y, rows.group)
+        ]
     except (ValueError, TypeError, IndexError) as error:
         raise InputError(f"cv cannot split these {len(rows):,} rows: {error}") from None
     if not any((each == TRAINS).sum() > 1 and TESTS in each for each in roles):

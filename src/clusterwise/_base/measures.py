@@ -1,7 +1,7 @@
 """The measures that suit counts, amounts, and yes or no."""
 
 import numpy as np
-from sklearn.metrics import roc_auc_score
+import sklearn
 
 from clusterwise._core.types import Floats
 from clusterwise._core.weighted import sums_by
@@ -29,7 +29,7 @@ def mean_deviance(rows: Rows, predictions: Floats, loss: Loss) -> float:
 
 
 def auc(rows: Rows, predictions: Floats) -> float:
-    return float(roc_auc_score(rows.y, predictions, sample_weight=rows.weight))
+    return float(sklearn.metrics.roc_auc_score(rows.y, predictions, sample_weight=rows.weight))
 
 
 def calibration(rows: Rows, predictions: Floats) -> Floats:

@@ -1,8 +1,10 @@
 """clusterwise predict."""
 
+import gc
 import logging
 import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -61,15 +63,16 @@ def predict(
     trials
         For a binomial model, the column of trials that --interval is for. By default, the one from training.
     """
-    import numpy as np
-
-    from clusterwise.files import check_output, is_parquet, write_csv, write_table
-
-    if out is not None:
-        check_output(out, [model, data], table=True)
     if interval is not None and not 0 < interval < 1:
         raise InputError(f"--interval must lie between 0 and 1, such as 0.9, not {interval:g}.")
-    estimator = clusterwise.load(model)
+    with _without_collections():
+        import numpy as np
+
+        from clusterwise.files import check_output, is_parquet, write_csv, write_table
+
+        if out is not None:
+            check_output(out, [model, data], table=True)
+        estimator = clusterwise.load(model)
     summary = estimator.summary()
     targets = summary.get("targets", [])
     if not targets and (interval or explain or per_cluster):
@@ -143,6 +146,17 @@ def predict(
             write_table(frames, out, typed=is_parquet(data), delimiter=delimiter, decimal=decimal)
     if out is not None:
         note(f"Wrote {sum(sizes):,} row{'s' * (sum(sizes) > 1)} to {out}.")
+
+
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """Imports make many objects that stay to the end. Searching them for garbage took a quarter of a short run."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _marks(table: "Table", data: Path, out: Path | None) -> tuple[str, str]:
