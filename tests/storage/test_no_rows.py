@@ -47,7 +47,7 @@ def test_no_cell_is_stored_but_a_columns_extremes(estimator, tmp_path):
     stored = np.concatenate([np.array(numbers, dtype=float), *(array.ravel() for array in floats)])
     inner_cells = np.sort(np.column_stack([X, y]), axis=0)[1:-1]
     assert np.isin(inner_cells, stored).sum() <= inner_cells.shape[1]  # a median is a cell too
-    assert all(len(np.unique(array, axis=0)) <= 211 / 5 for array in floats if array.ndim and len(array) == 211)
+    assert not any(array.ndim and len(array) == 211 for array in floats)
 
 
 @pytest.mark.parametrize(

@@ -44,7 +44,7 @@ ENTRIES = {
     "constant": Entry("_parts.model:Constant", "design value reason bounds"),
     "trees": Entry("_parts.trees:Trees", "edges feature threshold child value"),
     # _summary
-    "points": Entry("_summary.plot_data:Scatter", "names values labels"),
+    "points": Entry("_summary.plot_data:Scatter", "names values labels counts"),
     "sketch": Entry("_summary.plot_data:PlotData", "map unseen spreads means drivers"),
     "cluster_rule": Entry("_summary.results:ClusterRule", "paths agreement precision recall helps"),
     "cluster_facts": Entry(

@@ -256,6 +256,7 @@ STEPS: dict[str, Callable[[Record], Record]] = {
     "intervals": _intervals,
     "AutoClusterwiseRegressor": _auto_estimator,
     "classes": lambda old: old.changed(correlations=None),
+    "points": lambda old: old.changed(counts=None),
     "clustering": lambda old: old.changed(cap=None),
     "preclustered": lambda old: old.changed(remarks=(), shared=None),
     "BayesianClustering": lambda old: _estimator(old).changed(covariance="diag"),

@@ -18,12 +18,17 @@ _SEPARATES = 0.1  # the share of a column's variance that lies between the clust
 
 @dataclass(frozen=True)
 class Scatter:
+    """With `counts`, each point is the mean of that many rows."""
+
     names: list[str]
     values: Floats
     labels: Integers
+    counts: Integers | None = None
 
     def pooled(self) -> "Scatter | None":
-        """With each point moved to the mean of a few neighbours in its cluster, unless it has as many copies."""
+        """With one point for a few neighbours in a cluster, or for as many copies."""
+        if self.counts is not None:
+            return self
         is_known = np.isfinite(self.values).all(axis=1)
         by_cluster = [np.flatnonzero(is_known & (self.labels == k)) for k in np.unique(self.labels)]
         by_cluster = [own for own in by_cluster if len(own) >= LEAST_POOL]
@@ -36,8 +41,14 @@ class Scatter:
             place = np.unique(self.values[own], axis=0, return_inverse=True)[1].ravel()
             copies = [own[place == each] for each in range(place.max() + 1)]
             found += copies if min(map(len, copies)) >= LEAST_POOL else pools(scaled, own)
-        means = np.repeat([self.values[pool].mean(axis=0) for pool in found], list(map(len, found)), axis=0)
-        return Scatter(self.names, means, self.labels[np.concatenate(found)])
+        means = np.array([self.values[pool].mean(axis=0) for pool in found])
+        return Scatter(self.names, means, self.labels[[pool[0] for pool in found]], np.array(list(map(len, found))))
+
+    def unpooled(self) -> "Scatter":
+        """With a point for each row, so that a plot shows where the rows are dense."""
+        if self.counts is None:
+            return self
+        return Scatter(self.names, self.values.repeat(self.counts, axis=0), self.labels.repeat(self.counts))
 
 
 @dataclass(frozen=True)

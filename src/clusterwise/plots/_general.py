@@ -35,7 +35,7 @@ def plot_coefficients(model: Any, ax: Axes) -> None:
 @picture
 def plot_map(model: Any, ax: Axes) -> None:
     """Training rows in the two columns that best tell their clusters apart."""
-    points = need(model._plot_data.map, "numeric column")
+    points = need(model._plot_data.map, "numeric column").unpooled()
     x, y = (points.values[:, ::2] + points.values[:, 1::2]).T / 2 if len(points.names) == 4 else points.values.T
     scatter(ax, points, x, y, model.n_clusters_)
     for values, limit in ((x, ax.set_xlim), (y, ax.set_ylim)):
@@ -54,7 +54,7 @@ def plot_map(model: Any, ax: Axes) -> None:
 @picture
 def plot_predictions(model: Any, ax: Axes) -> None:
     """Predicted against actual, on rows that the model had not seen."""
-    points = need(model._plot_data.unseen, "errors on unseen rows")
+    points = need(model._plot_data.unseen, "errors on unseen rows").unpooled()
     actual, predicted = points.values.T
     scatter(ax, points, predicted, actual, model.n_clusters_)
     ax.axline((predicted[0], predicted[0]), slope=1, color=GREY, linewidth=1)
@@ -64,7 +64,7 @@ def plot_predictions(model: Any, ax: Axes) -> None:
 @picture
 def plot_residuals(model: Any, ax: Axes) -> None:
     """The errors on unseen rows, against their predictions."""
-    points = need(model._plot_data.unseen, "errors on unseen rows")
+    points = need(model._plot_data.unseen, "errors on unseen rows").unpooled()
     actual, predicted = points.values.T
     scatter(ax, points, predicted, actual - predicted, model.n_clusters_)
     ax.axhline(0, color=GREY, linewidth=1)
