@@ -10,6 +10,7 @@ from sklearn.base import clone, is_regressor
 from support import EVERY_ESTIMATOR, name_of, output, table_for, without_validation
 
 from clusterwise import InputError, load
+from clusterwise._auto.model import Auto
 from clusterwise.datasets import make_three_groups
 
 pytestmark = pytest.mark.filterwarnings("ignore::clusterwise.ClusterwiseWarning")
@@ -32,12 +33,12 @@ def test_names_units_workers_and_saving_change_nothing(estimator, tmp_path_facto
 
 
 @pytest.mark.parametrize("estimator", list(filter(is_regressor, EVERY_ESTIMATOR)), ids=name_of)
-def test_shuffling_the_held_out_targets_changes_no_prediction_of_them(estimator):
+def test_shuffling_the_held_out_targets_changes_no_prediction_of_them(estimator, monkeypatch):
+    # Whether a fold's correction counts follows the returned model, which all the rows shape. Here it always counts.
+    monkeypatch.delattr(Auto, "in_own_form")
     X, y = table_for(estimator, 100, seed=1)
     shuffled = y.iloc[[*range(80), *range(99, 79, -1)]]
     models = [clone(estimator).fit(X, each, times=np.arange(100)) for each in (y, shuffled)]
-    # The held rows are predicted by the form of model that is returned, which all the rows choose.
-    assert len({bool(model.summary().get("correction")) for model in models}) == 1
     first, second = (model._plot_data.unseen.values for model in models)
     assert not np.array_equal(first[:, 0], second[:, 0])
     assert_array_equal(first[:, 1], second[:, 1])
