@@ -97,5 +97,11 @@ def test_influence_is_the_divergence_from_the_whole():
     assert_allclose(model.divergence_, model.influence_.sum(axis=1))
 
 
+def test_only_a_cluster_that_differs_from_the_whole_prints_its_influences():
+    X, _ = blobs(200, 2)
+    assert "most from apart" in str(BayesianClustering(2).fit(X).summary())
+    assert "most from" not in str(BayesianClustering(1).fit(X).summary())
+
+
 def test_a_skewed_column_is_one_cluster():
     assert BayesianClustering().fit(np.random.default_rng(0).lognormal(size=(1000, 2))).n_clusters_ == 1

@@ -53,7 +53,8 @@ class FamilyOptions(MethodOptions):
     methods: ClassVar = ("auto", "latent")
     family: str | None = None
     """gaussian, poisson, gamma, binomial, or for auto tweedie. Without it, auto classifies a target with two values.
-    Latent classes have more, which the manual lists."""
+    Latent classes also take student_t, censored, negative_binomial, zero_inflated_poisson,
+    zero_inflated_negative_binomial, bernoulli, multinomial, ordinal and conditional_logit."""
     link: Literal["auto", "identity", "log", "inverse", "logit", "probit", "cloglog"] | None = None
     """In place of the family's own. The method auto takes identity or log."""
 
@@ -147,7 +148,7 @@ class LatentOptions(MethodOptions):
     known: str | None = None
     """A column with the class of the rows whose class is known, and empty elsewhere."""
     equal_variances: Flag = False
-    """Give all classes one variance."""
+    """Give all classes one sigma, shape, size, zero share, set of thresholds or covariance of random effects."""
     proportions: str | None = None
     """Fixed class weights, such as 0.7,0.3."""
     penalty: Literal["ridge", "lasso"] | None = None

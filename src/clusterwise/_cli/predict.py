@@ -59,7 +59,8 @@ def predict(
     flag_outside
         Add a column that marks the rows far outside the training range.
     seen_groups
-        For a latent class model with groups: a row of a group from training takes that group's class.
+        For a latent class model with groups: a row of a group from training takes that group's class and random
+        effects. Otherwise every row is predicted as a new group's.
     trials
         For a binomial model, the column of trials that --interval is for. By default, the one from training.
     """

@@ -206,7 +206,7 @@ def cluster_facts(cluster: dict[str, Any], full: bool) -> list[list[str]]:
     for number, axis in enumerate(cluster.get("axes", ())):
         loadings = [f"{value:+.2f} {name}" for name, value in strongest(axis["loadings"])]
         lines.append([f"axis {number} ({axis['share']:.0%} of its variance):", *loadings])
-    if "influence" in cluster:
+    if round(cluster.get("divergence", 0), 2):  # a lone cluster differs from the whole in nothing
         influences = [f"{name} ({value:.2f})" for name, value in strongest(cluster["influence"])]
         lines.append([f"divergence {cluster['divergence']:.2f}, most from", *influences])
     return lines
