@@ -86,7 +86,10 @@ class Schema:
             else:
                 X[:, j] = _numbers(column.name, cells, column.kind == "date", column.day_first)
         if unseen and warn:
-            message = f"Levels not seen in training are predicted as an average level: {'; '.join(unseen)}."
+            message = (
+                "Levels not seen in training count as an average level in an equation, and meet 'is not' in a rule: "
+                f"{'; '.join(unseen)}."
+            )
             notes.warn(message)
         return np.ascontiguousarray(X)
 
