@@ -41,4 +41,8 @@ def hour_flags(name: str, column: int) -> list[Derived]:
 
 
 def is_flag(column: Derived) -> bool:
-    return column.name.startswith(("[weekday(", "[hour("))
+    """Whether it marks a stretch of a cycle, as a weekday or an hour does."""
+    match column.tree:
+        case ("<", ("number", _), ("call", "cos", _, ("*", ("number", _), ("-", ("name", _), ("number", _))))):
+            return True
+    return False

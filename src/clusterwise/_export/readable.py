@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from clusterwise._auto.readable.effects import Axis, Curve, Effect
 from clusterwise._auto.readable.model import Readable
-from clusterwise._auto.readable.source import FIRST_WEEKDAY, HOUR_SLACK, YEAR, Source
+from clusterwise._auto.readable.source import HOUR_SLACK, Source
 from clusterwise._core.types import Floats
+from clusterwise._data.calendar import FIRST_WEEKDAY, YEAR
 from clusterwise._export.links import inverse
 from clusterwise._export.program import Expression, broken_line, cases, clipped, flag, picked, total
 from clusterwise._export.terms import ExportedTerms

@@ -8,7 +8,7 @@ import numpy as np
 
 from clusterwise._auto.portrait import Portrait
 from clusterwise._auto.readable.model import Readable
-from clusterwise._auto.readable.source import YEAR
+from clusterwise._data.calendar import YEAR
 from clusterwise._data.design import Design
 from clusterwise._data.schema import Column
 from clusterwise._parts.conditions import Condition

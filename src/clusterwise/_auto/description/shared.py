@@ -4,7 +4,8 @@ from typing import Any
 
 from clusterwise._auto.readable.effects import Axis, Curve, Effect, Table
 from clusterwise._auto.readable.model import Readable
-from clusterwise._auto.readable.source import WEEKDAYS, Source
+from clusterwise._auto.readable.source import Source
+from clusterwise._data.calendar import WEEKDAYS
 from clusterwise._data.schema import Column
 from clusterwise._summary.rule_text import level_text, value_text
 

@@ -6,10 +6,8 @@ from typing import Literal
 import numpy as np
 
 from clusterwise._core.types import Floats
+from clusterwise._data.calendar import FIRST_WEEKDAY, YEAR
 
-YEAR = 365.25  # days: from 1901 to 2099 it stays within a day of the calendar
-WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
-FIRST_WEEKDAY = 3  # of 1970-01-01, a Thursday
 HOUR_SLACK = 1e-6  # of an hour: a full hour, counted in days, may be rounded to just before it
 
 Part = Literal["value", "is_missing", "day_of_year", "weekday", "hour"]

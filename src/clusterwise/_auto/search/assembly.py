@@ -7,10 +7,11 @@ import numpy as np
 
 from clusterwise._auto.readable.effects import Axis, Curve, Effect, Table
 from clusterwise._auto.readable.model import Segment
-from clusterwise._auto.readable.source import YEAR, Source
+from clusterwise._auto.readable.source import Source
 from clusterwise._auto.search.estimate import Estimate
 from clusterwise._auto.search.terms import YEAR_POINTS, Constant, Flag, Knot, Slope, Wave
 from clusterwise._core.types import Floats
+from clusterwise._data.calendar import YEAR
 from clusterwise._data.design import Design
 from clusterwise._parts.linear import Linear
 

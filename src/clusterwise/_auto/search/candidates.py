@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from clusterwise._auto.readable.effects import Axis
-from clusterwise._auto.readable.source import YEAR, Part, Source
+from clusterwise._auto.readable.source import Part, Source
 from clusterwise._auto.search.request import Request
 from clusterwise._auto.search.terms import Flag, Slope, Term, Wave
 from clusterwise._core.types import Floats
 from clusterwise._core.weighted import sums_by
+from clusterwise._data.calendar import YEAR
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
 

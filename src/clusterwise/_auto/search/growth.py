@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from clusterwise._auto.readable.source import YEAR
 from clusterwise._auto.search.cuts import Cut, CutFinder
 from clusterwise._auto.search.mending import move_cuts
 from clusterwise._auto.search.pruning import prune
@@ -13,6 +12,7 @@ from clusterwise._auto.search.regions import MOST_CONDITIONS, GivenSegments, Tre
 from clusterwise._auto.search.search import Search
 from clusterwise._auto.search.terms import Constant, Knot, Placed, Slope, Term, column_of
 from clusterwise._core.parallel import stop_if_abandoned
+from clusterwise._data.calendar import YEAR
 
 _MOST_CHANGING_TERMS = 64  # the screening's cost is their number times the columns'
 _STRONG_CUT = 0.05  # of the error

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clusterwise._auto.readable.source import YEAR, Source
+from clusterwise._auto.readable.source import Source
 from clusterwise._core.types import Floats
+from clusterwise._data.calendar import YEAR
 
 YEAR_POINTS = np.linspace(0, YEAR, 37)  # every ten days, so a broken line stays within 0.4% of the yearly wave
 OPEN = (-np.inf, np.inf)
