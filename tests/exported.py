@@ -53,12 +53,21 @@ def in_json(model, X, **options):
     content = json.loads(export(model, "json", **options))
     X = X.assign(**{name: _days(X[name]) for name, kind in content["inputs"].items() if kind == "date"})
     results = []
-    for row in X.to_dict("records"):
+    for cells in X.to_dict("records"):
+        row = {name: _tidy(cells[name], kind, content["gap_words"]) for name, kind in content["inputs"].items()}
         steps = {}
         for name, expression in content["steps"].items():
             steps[name] = _value(expression, row, steps)
         results.append({name: _value(expression, row, steps) for name, expression in content["outputs"].items()})
     return pd.DataFrame(results)
+
+
+def _tidy(cell, kind, gap_words):
+    """The text of a nominal cell, and whether it is a gap. Any other cell's value."""
+    if kind != "nominal":
+        return None if str(cell).strip().lower() in gap_words[kind] else cell
+    text = "" if pd.isna(cell) else str(cell).replace("\xa0", " ").strip()
+    return text, text.lower() in gap_words["level"]
 
 
 def _value(expression, row, steps):
@@ -75,8 +84,9 @@ def _value(expression, row, steps):
         case ["number" | "date", column, gap_codes]:
             return math.nan if pd.isna(row[column]) or row[column] in gap_codes else float(row[column])
         case ["level", column, spellings, numbers, gap]:
-            by_value = {number: level for level, number in numbers.items()}.get(pd.to_numeric(row[column], "coerce"))
-            return gap if pd.isna(row[column]) else spellings.get(row[column], by_value)
+            text, is_gap = row[column]
+            by_value = {number: level for level, number in numbers.items()}.get(pd.to_numeric(text, "coerce"))
+            return spellings.get(text, gap if is_gap else by_value)
         case ["in" | "not in" as test, level, names]:
             return of(level) is not None and (of(level) in names) == (test == "in")
         case ["table", level, values, otherwise]:

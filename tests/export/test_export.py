@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 import pandas as pd
 import pytest
-from exported import in_onnx, in_python
+from exported import in_json, in_onnx, in_python
 from numpy.testing import assert_allclose
 from support import awkward_table, mixed_table, two_regimes
 
@@ -212,3 +212,40 @@ def test_the_command(cli, databases):
     assert cli("export", "m.cw", "--to", "onnx", "--out", "m.onnx")[0] == 0
     onnx.checker.check_model("m.onnx")
     assert cli("export", "m.cw", "--to", "json", "--dialect", "mysql")[0] == 2
+
+
+@pytest.fixture(scope="module")
+def lookalikes():
+    """Each column has a rare level without an effect, whose name resembles a common level or a gap."""
+    rng = np.random.default_rng(0)
+    common = {"region": ["EU", "SA", None], "code": ["007", "012", "020"], "accent": ["é", "b", "c"]}
+    common["odd"] = ["(rare level 1)", "b", "c"]
+    codes = np.vstack([np.ones((8, 4), dtype=int), rng.integers(3, size=(300, 4))])
+    X = pd.DataFrame({name: np.array(levels)[own] for (name, levels), own in zip(common.items(), codes.T, strict=True)})
+    for j, rare in enumerate(["NA", "7", "e\u0301", "Lonely Farm"]):
+        X.iloc[2 * j : 2 * j + 2, j] = rare
+    y = codes.sum(axis=1) + 0.3 * rng.normal(size=308) * (np.arange(308) >= 8)
+    model = AutoClusterwiseRegressor(1, correction=None, **QUICK).fit(X, y)
+    assert all(column.gap_codes for column in model._schema.used)
+    X.loc[8, "code"] = "7.0"
+    return model, X[:30]
+
+
+def test_a_forgotten_level_is_not_exported_as_its_lookalike(lookalikes, run):
+    model, X = lookalikes
+    assert_allclose(run(model, X)["prediction"].astype(float), model.predict(X), **EXACT)
+
+
+def test_nor_is_it_loaded_as_one(lookalikes, tmp_path):
+    model, X = lookalikes
+    model.save(tmp_path / "m.cw")
+    load(tmp_path / "m.cw").save(tmp_path / "again.cw")
+    assert (tmp_path / "m.cw").read_bytes() == (tmp_path / "again.cw").read_bytes()
+    assert b"Lonely Farm" not in (tmp_path / "m.cw").read_bytes()
+    assert load(tmp_path / "m.cw").predict(X).tolist() == model.predict(X).tolist()
+
+
+def test_the_json_says_how_to_read_padding_and_words_for_a_gap(lookalikes):
+    model, X = lookalikes
+    new = X[10:14].assign(region=[" EU\xa0", "n/a", "", "NULL"])
+    assert_allclose(in_json(model, new)["prediction"], model.predict(new), **EXACT)

@@ -99,6 +99,17 @@ def test_a_rare_level_is_named_only_where_it_earns_an_effect(correction, tmp_pat
         assert_allclose(model._model.readable.predict(raw), model.predict(X[:8]), err_msg="the printed equation")
 
 
+def test_a_note_does_not_give_a_rare_name_away(tmp_path):
+    codes = np.arange(200) % 4
+    X = pd.DataFrame({"rooms": np.array(["1", "2", "3", "4+"], dtype=object)[codes]})
+    y = codes + 0.3 * np.random.default_rng(0).normal(size=200)
+    X.loc[0, "rooms"], y[0] = "1 Lonely Farm", 1.5
+    model = AutoClusterwiseRegressor(1, correction=None, effort="quick", validate=False).fit(X, y)
+    assert "such as '1 Lonely Farm'" in model.summary().to_json()
+    assert "Lonely" not in contents(model, tmp_path / "m.cw")[0]
+    assert "mixes numbers with words, so" in load(tmp_path / "m.cw").summary().to_json()
+
+
 def test_many_rare_levels_that_matter_keep_their_effects():
     rng = np.random.default_rng(0)
     shop = np.arange(480) // 4

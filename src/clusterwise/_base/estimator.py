@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from clusterwise._base import arguments, screening
 from clusterwise._base.dask import predicts_dask
-from clusterwise._base.rare_levels import without_rare_names
+from clusterwise._base.rare_levels import with_notes_of, without_rare_names
 from clusterwise._base.refining import as_fitted, results_of_all_rows, with_kinds
 from clusterwise._core.notes import Note, warn
 from clusterwise._core.numbering import row_number, rows_at
@@ -125,7 +125,8 @@ class TableEstimator(BaseEstimator):
         stored = copy.copy(self)
         stored._plot_data = self._plot_data.without_rows()
         stored._schema = without_rare_names(self._schema)
-        stored._results = replace(self._results, notes=tuple(map(screening.without_cells, self._results.notes)))
+        notes = with_notes_of(stored._schema, self._schema, self._results.notes)
+        stored._results = replace(self._results, notes=tuple(map(screening.without_cells, notes)))
         if held := write_model(stored, path):
             message = f"{path} holds {', and '.join(held)}; keep it as private as the table."
             warnings.warn(message, ClusterwiseWarning, stacklevel=2)

@@ -4,14 +4,17 @@ Such a level joins its column's `gap_codes`, so it is predicted as an unknown on
 need no name for it.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import compress, count
 
 import numpy as np
 
+from clusterwise._core.notes import Note
 from clusterwise._core.types import Floats
 from clusterwise._core.weighted import sums_by
 from clusterwise._data.exposure import exposure_of
+from clusterwise._data.frames import Frame
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import MISSING_LEVEL, Column, Schema
 from clusterwise._parts.level_effects import level_codes
@@ -60,12 +63,37 @@ def as_unknown(schema: Schema, levels: dict[int, list[int]]) -> Schema:
 
 
 def without_rare_names(schema: Schema) -> Schema:
-    def anonymous(column: Column) -> Column:
-        if not column.levels:
-            return column
-        levels = list(column.levels)
-        for number, code in enumerate(column.gap_codes, 1):
-            levels[int(code)] = f"(rare level {number})"
-        return replace(column, levels=tuple(levels))
+    """It reads every cell as the given schema does."""
+    columns = (_renamed(column, spared=mistakable_names(column)) for column in schema.columns)
+    return replace(schema, columns=tuple(columns))
 
-    return replace(schema, columns=tuple(map(anonymous, schema.columns)))
+
+def mistakable_names(column: Column) -> list[str]:
+    """Rare names that would otherwise be read as another level: 7 as 007, or the region NA as a gap."""
+    names = _rare_names(column)
+    if not names:
+        return []
+    nameless = Schema((_renamed(column, spared=[]),), named=False)
+    codes = nameless.without_codes(nameless.encode(Frame(np.array(names, dtype=object)[:, None]), "", warn=False))
+    return list(compress(names, ~np.isnan(codes[:, 0])))
+
+
+def _rare_names(column: Column) -> list[str]:
+    return [column.levels[int(code)] for code in column.gap_codes] if column.levels else []
+
+
+def _renamed(column: Column, spared: list[str]) -> Column:
+    hidden = [name for name in _rare_names(column) if name not in spared]
+    taken = set(column.levels).difference(hidden)
+    numbered = (f"(rare level {number})" for number in count(1))
+    stand_ins = dict(zip(hidden, (name for name in numbered if name not in taken), strict=False))
+    note = column.note
+    for name in hidden:
+        note = note.replace(f" such as {name!r}", "")
+    return replace(column, levels=tuple(stand_ins.get(level, level) for level in column.levels), note=note)
+
+
+def with_notes_of(renamed: Schema, schema: Schema, notes: Sequence[Note]) -> list[Note]:
+    """A column's note may quote a level, so each takes its wording from the `renamed` schema."""
+    texts = {old.note: new.note for old, new in zip(schema.columns, renamed.columns, strict=True)}
+    return [replace(note, text=texts.get(note.text, note.text)) for note in notes]

@@ -5,6 +5,7 @@ import unicodedata
 
 import pandas as pd
 
+from clusterwise._base.rare_levels import mistakable_names
 from clusterwise._data import spelling
 from clusterwise._data.schema import MISSING_LEVEL, Column
 from clusterwise._export.program import Expression
@@ -20,10 +21,12 @@ SPACES = [code for code in range(0x3001) if chr(code).isspace()]
 def level_reader(column: Column) -> Expression:
     unknown = {column.levels[int(code)] for code in column.gap_codes}
     levels = [level for level in column.levels if level != MISSING_LEVEL and level not in unknown]
-    spellings = {level: level for level in levels}
+    strangers = mistakable_names(column)
+    spellings: dict[str, str | None] = {level: level for level in levels} | dict.fromkeys(strangers)
     for level in levels:
         for form in ("NFC", "NFD"):
             spellings.setdefault(unicodedata.normalize(form, level), level)
-    values = pd.Series(spelling.spelled_numbers(spelling.tidy(pd.Series(levels, dtype=object))), levels)
-    numbers = {level: value for level, value in values.drop_duplicates(keep=False).items() if math.isfinite(value)}
+    names = pd.Series([*levels, *strangers], dtype=object)
+    values = pd.Series(spelling.spelled_numbers(spelling.tidy(names)), names).drop_duplicates(keep=False)
+    numbers = {level: value for level, value in values.items() if math.isfinite(value) and level not in unknown}
     return "level", column.name, spellings, numbers, MISSING_LEVEL if MISSING_LEVEL in column.levels else None

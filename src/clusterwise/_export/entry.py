@@ -12,6 +12,7 @@ from clusterwise._base import arguments
 from clusterwise._base.estimator import check_own
 from clusterwise._base.rare_levels import without_rare_names
 from clusterwise._core.words import listing
+from clusterwise._data.spelling import GAPS, GAPS_AMONG_NUMBERS
 from clusterwise._export.models import has_correction, holds_rows, program_of
 from clusterwise._export.program import Program
 from clusterwise._export.python import to_python
@@ -56,7 +57,8 @@ def export(
     Raises
     ------
     InputError
-        If the export could not equal `predict`, would hold training rows, or would be over 1 MB of SQL.
+        If the export could not equal `predict`, would hold training rows, or
+        with a correction would be over 1 MB of SQL.
     """
     check_own(model)
     arguments.one_of("to", to, ("sql", "python", "json", "onnx"))
@@ -140,5 +142,6 @@ def _json(program: Program, summary: dict[str, Any], inputs: dict[str, str], not
         for cluster in summary["clusters"]
     ]
     content = {"method": summary["method"], "inputs": inputs, "left_out": notes, "clusters": clusters}
+    content["gap_words"] = {"level": GAPS, "number": GAPS_AMONG_NUMBERS, "date": GAPS_AMONG_NUMBERS}
     content |= {"steps": program.steps, "outputs": program.outputs}
     return json.dumps(content, ensure_ascii=False, allow_nan=False) + "\n"

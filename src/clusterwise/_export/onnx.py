@@ -118,8 +118,8 @@ class _Graph:
     def _matches(self, text: str, pattern: str) -> str:
         return self.node("RegexFullMatch", text, pattern=f"(?is){pattern}")
 
-    def _level(self, column: str, spellings: dict[str, str], numbers: dict[str, float], gap: str | None) -> str:
-        levels = list(dict.fromkeys(spellings.values()))
+    def _level(self, column: str, spellings: dict[str, Any], numbers: dict[str, float], gap: str | None) -> str:
+        levels = [level for level in dict.fromkeys(spellings.values()) if level is not None]
         position = {level: float(code) for code, level in enumerate(levels)}
         is_gap = self._matches(column, _GAP)
         is_doubtful = self._matches(column, _UNTIDY)
@@ -134,8 +134,8 @@ class _Graph:
             is_dressed = self.node("And", self._matches(column, DRESSED_NUMERAL), self.node("Not", is_numeral))
             is_doubtful = self.node("Or", is_doubtful, is_dressed)
         otherwise = self.node("Where", is_gap, self(None if gap is None else len(levels)), otherwise)
-        exact = self._encoded(column, {text: position[level] for text, level in spellings.items()}, object)
-        is_unlisted = self.node("IsNaN", exact)
+        exact = self._encoded(column, {text: position.get(level, np.nan) for text, level in spellings.items()}, object)
+        is_unlisted = self.node("IsNaN", self._encoded(column, dict.fromkeys(spellings, 1.0), object))
         self.unreadable.append(self.node("And", is_unlisted, is_doubtful))
         code = self.node("Where", is_unlisted, otherwise, exact)
         self._levels[code] = levels if gap is None else [*levels, gap]

@@ -52,12 +52,12 @@ def _date(row: Mapping[str, Any], name: str, gap_codes: Sequence[float]) -> floa
 
 
 def _level(
-    row: Mapping[str, Any], name: str, spellings: Mapping[str, str], numbers: Mapping[str, float], gap: Any
+    row: Mapping[str, Any], name: str, spellings: Mapping[str, Any], numbers: Mapping[str, float], gap: Any
 ) -> Any:
     text = _text(row[name])
     for form in (text, unicodedata.normalize("NFC", text)):
         if form in spellings:
-            return spellings[form]
+            return spellings[form] or nan
     if text.lower() in GAPS:
         return gap
     value = _spelled(text.lower())

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import Any
 
 from clusterwise._data.schema import MAX_MAGNITUDE
 from clusterwise._data.spelling import GAPS, GAPS_AMONG_NUMBERS
@@ -84,16 +85,17 @@ class Reader:
         return self._stages.add(f"{stem}__number", sql, [text, cell] if cell else [text])
 
     def _level(
-        self, name: str, stem: str, text: str, spellings: dict[str, str], numbers: dict[str, float], gap: str | None
+        self, name: str, stem: str, text: str, spellings: dict[str, Any], numbers: dict[str, float], gap: str | None
     ) -> None:
         write = self._write
         others = defaultdict(list)
         for spelling, level in spellings.items():
             if spelling != level:
                 others[level].append(spelling)
-        levels = self._listed(dict.fromkeys(spellings.values())) or "NULL"
+        levels = self._listed(filter(None, dict.fromkeys(spellings.values()))) or "NULL"
         branches = [f"WHEN {text} IN ({levels}) THEN {text}"]
-        branches += [f"WHEN {text} IN ({self._listed(each)}) THEN {write(level)}" for level, each in others.items()]
+        for level, each in others.items():
+            branches.append(f"WHEN {text} IN ({self._listed(each)}) THEN {write(level) if level else 'NULL'}")
         if gap is not None:
             branches.append(f"WHEN LOWER({text}) IN ({self._listed(GAPS)}) THEN {write(gap)}")
         uses = [text]
