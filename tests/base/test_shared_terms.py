@@ -11,6 +11,7 @@ from sklearn.base import clone
 import clusterwise
 from clusterwise import BayesianClustering, ClusterwiseRegressor, LatentClassRegressor, PreclusteredRegressor
 from clusterwise._data import calendar
+from clusterwise._data.derived import Derived
 
 PARTITION = ClusterwiseRegressor(2, effort=0.02, allocation="logistic", validate=False)
 CPLR = PreclusteredRegressor(BayesianClustering(2, n_init=1), validate=False)
@@ -35,6 +36,13 @@ def sales(n, seed=0, cycles=True):
 @pytest.fixture(scope="module", params=[PARTITION, CPLR, LATENT], ids=["partition", "cplr", "latent"])
 def model(request):
     return clone(request.param).fit(*sales(1500))
+
+
+def test_a_flag_is_told_by_its_structure_and_not_by_its_name():
+    flags = [*calendar.weekday_flags("t", 0), *calendar.hour_flags("t", 0)]
+    assert all(calendar.is_flag(Derived("renamed", flag.tree)) for flag in flags)
+    others = [wave.tree for wave in calendar.yearly_waves("t", 0, 1)] + [("<", ("number", 2.0), ("name", 0))]
+    assert not any(calendar.is_flag(Derived(flags[0].name, tree)) for tree in others)
 
 
 def test_the_flags_are_the_calendar_s():
