@@ -118,7 +118,7 @@ def _mariadb():
 
 _OPENERS = {
     "sqlite": (lambda: closing(sqlite3.connect(":memory:")), "?"),
-    "duckdb": (duckdb.connect, "?"),
+    "duckdb": (lambda: duckdb.connect(config={"threads": 1}), "?"),
     "postgres": (_postgres, "%s"),
     "mysql": (_mariadb, "%s"),
 }

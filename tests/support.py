@@ -116,7 +116,7 @@ def awkward_table(n=240, seed=0):
 def fitted_examples():
     """A name, an estimator and its table for every method and every kind of allocation."""
     X, y = awkward_table()
-    quick, numbers = {"search": "batch", "n_clusters": 2}, X.iloc[:, :2].set_axis(["a", "b"], axis=1)
+    quick, numbers = {"search": "batch", "n_clusters": 2, "cv": 2}, X.iloc[:, :2].set_axis(["a", "b"], axis=1)
     curves = pd.DataFrame(
         numbers.to_numpy() @ np.cos(np.arange(40) / [[5], [9]]) + np.sin(np.arange(240)[:, None] * np.arange(40))
     ).add_prefix("t")
@@ -124,7 +124,7 @@ def fitted_examples():
     counts = np.round(np.abs(y))
     return {
         "auto": (AutoClusterwiseRegressor(effort="quick", correction=None), X, y),
-        "cplr": (PreclusteredRegressor(BayesianClustering(6), Ridge()), X, y),
+        "cplr": (PreclusteredRegressor(BayesianClustering(6), Ridge(), cv=2), X, y),
         "logistic": (ClusterwiseRegressor(allocation="logistic", **quick), X, y),
         "density": (
             ClusterwiseRegressor(allocation="density", rule="hard", local_model="pls", **quick),

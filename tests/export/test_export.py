@@ -121,7 +121,7 @@ def test_labels_keep_their_values(labels, run):
 
 def test_too_much_sql_is_refused_with_the_cost_of_the_equations_alone(monkeypatch):
     X = np.random.default_rng(0).uniform(-1, 1, size=(400, 2))
-    model = AutoClusterwiseRegressor(1, effort="quick").fit(X, np.sin(6 * X[:, 0]) * X[:, 1])
+    model = AutoClusterwiseRegressor(1, effort="quick", cv=2).fit(X, np.sin(6 * X[:, 0]) * X[:, 1])
     cost = f"to {model.summary()['validation']['equations_mse'] ** 0.5:.4g}"
     monkeypatch.setattr(entry, "_MOST_SQL_BYTES", len(export(model)) - 1)
     with pytest.raises(InputError, match=f"--equations-only.*{cost}"):
@@ -130,16 +130,26 @@ def test_too_much_sql_is_refused_with_the_cost_of_the_equations_alone(monkeypatc
     assert not any(repr(value) in export(model, "json") for value in np.sort(X, axis=0)[1:-1:9].ravel().tolist())
 
 
-@pytest.mark.parametrize("to", ["sql", "python", "json", "onnx"])
-def test_training_rows_are_not_exported(to):
+@pytest.fixture(scope="module")
+def with_rows():
+    """Two models with smoothers, and one that allocates by neighbours."""
     X, y, _ = two_regimes(100)
-    models = [PreclusteredRegressor(validate=False).fit(X, y + np.sin(3 * X[:, 1]))]
-    for model in [*models, load(FORMAT_1 / "auto-smoothers-repeats.cw")]:
+    return (
+        PreclusteredRegressor(validate=False).fit(X, y + np.sin(3 * X[:, 1])),
+        load(FORMAT_1 / "auto-smoothers-repeats.cw"),
+        ClusterwiseRegressor(2, allocation="neighbours", search="batch", validate=False).fit(X, y),
+    )
+
+
+@pytest.mark.parametrize("to", ["sql", "python", "json", "onnx"])
+def test_training_rows_are_not_exported(to, with_rows):
+    *smoothing, voting = with_rows
+    for model in smoothing:
         with pytest.raises(InputError, match=r"never exported.*equations_only"):
             export(model, to)
         assert export(model, to, equations_only=True)
     with pytest.raises(InputError, match="never exported"):
-        export(ClusterwiseRegressor(2, allocation="neighbours", search="batch", validate=False).fit(X, y), to)
+        export(voting, to)
 
 
 def test_a_format_1_model_without_a_correction_is_exported_whole(run):

@@ -39,7 +39,8 @@ def contents(model, path):
 def test_no_cell_is_stored_but_a_columns_extremes(estimator, tmp_path):
     X, y = table_for(estimator, 211, seed=0)
     y = (y.T + 2 * X["c"].abs() * X["d"]).T
-    model = clone(estimator).fit(X, y > 3 if "Classifier" in name_of(estimator) else y)
+    model = clone(estimator).set_params(**{"cv": 2} if "cv" in estimator.get_params() else {})
+    model.fit(X, y > 3 if "Classifier" in name_of(estimator) else y)
     text, arrays = contents(model, tmp_path / "m.cw")
     numbers = []
     json.loads(text, parse_float=numbers.append)
@@ -67,7 +68,7 @@ def test_saving_says_which_rows_a_file_holds(estimator, held, tmp_path):
 def test_the_command_says_so_too(cli):
     X, y = mixed_table(100)
     X.assign(cost=y + np.sin(3 * X["age"])).to_csv("t.csv", index=False)
-    errors = cli("fit", "t.csv", "--target", "cost", "--method", "cplr", "--out", "m.cw")[2]
+    errors = cli("fit", "t.csv", "--target", "cost", "--method", "cplr", "--cv", "3", "--out", "m.cw")[2]
     assert "Note: m.cw holds the training rows" in errors
 
 

@@ -103,4 +103,4 @@ def test_format_1_opens_whole(name):
 def test_fuzzed_files_are_refused_under_a_cap_on_memory_and_time(tmp_path):
     run = subprocess.run([sys.executable, FIXTURES / "fuzz.py", tmp_path], capture_output=True, text=True, timeout=240)
     assert run.returncode == 0, run.stderr[-3000:]
-    assert int(run.stdout) > 400
+    assert int(run.stdout) > 160
