@@ -5,7 +5,7 @@ from sklearn.linear_model import LinearRegression, Ridge
 from support import reference_data
 
 from clusterwise import InputError, PartialLinearRegressor
-from clusterwise._cplr.smoother import KERNELS
+from clusterwise._cplr.smoother import KERNELS, _stretch
 from clusterwise._parts.linear import fit_linear
 
 
@@ -74,3 +74,11 @@ def test_elimination_keeps_only_the_real_terms():
 def test_a_wrong_argument_is_named(wrong):
     with pytest.raises(InputError, match=next(iter(wrong))):
         PartialLinearRegressor(**wrong).fit(*wavy(30))
+
+
+@pytest.mark.parametrize("metric", ["standard", "range", "relevance"])
+def test_a_column_that_is_constant_in_a_cluster_counts_for_nothing_in_its_distances(metric):
+    X, y = wavy(99)
+    Z = np.column_stack([X, np.full(99, 0.1)])
+    assert Z.std(axis=0)[-1] > 0
+    assert _stretch(metric, Z, y, np.ones(99), np.random.default_rng(0))[-1] == 0

@@ -10,7 +10,7 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.tree import ExtraTreeRegressor
 
 from clusterwise._core.types import Floats, Integers
-from clusterwise._core.weighted import sums_by
+from clusterwise._core.weighted import sums_by, varying
 from clusterwise._data.rows import dense_ranks
 
 # Functions of the distance over the bandwidth. Each is 0 at 1, so a tie for the last place changes nothing.
@@ -73,7 +73,7 @@ def _local_means(distances: Floats, nearest: Integers, values: Floats, weight: F
 
 
 def _stretch(metric: str, Z: Floats, residuals: Floats, weight: Floats, rng: np.random.Generator) -> Floats:
-    spread = Z.std(axis=0)
+    spread = np.where(varying(Z), Z.std(axis=0), 0)  # rounding gives a constant column a trace of one
     if metric == "standard":
         return (spread > 0).astype(float)
     if metric == "range":
