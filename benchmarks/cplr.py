@@ -1,7 +1,5 @@
 """Default CPLR beside the errors that Torgo and Pinto da Costa publish in their Table 3."""
 
-import time
-
 from common import FOLDS, geometric_mean, print_header, print_row, read_set
 from sklearn.metrics import mean_squared_error
 from sklearn.model_selection import cross_val_predict
@@ -20,14 +18,13 @@ PUBLISHED = {
 
 
 def beside_the_paper(folder):
-    print_header("data", "MSE", "published", "ratio", "seconds a fold")
+    print_header("data", "MSE", "published", "ratio")
     ratios = {}
     for name, published in PUBLISHED.items():
         X, y = read_set(folder, name)
-        started = time.perf_counter()
         # The validation does not change the model, so it is skipped.
         mse = mean_squared_error(y, cross_val_predict(PreclusteredRegressor(validate=False), X, y, cv=FOLDS))
         ratios[name] = mse / published
-        print_row(name, mse, published, ratios[name], round((time.perf_counter() - started) / 5, 1))
+        print_row(name, mse, published, ratios[name])
     del ratios["abalone"]
     print(f"\nWithout abalone: geometric mean {geometric_mean(ratios.values()):.3f}, worst {max(ratios.values()):.3f}")

@@ -10,6 +10,7 @@ from clusterwise._data.rows import Rows
 
 _ROWS_PER_BIN = 40  # finer bins would only offer more ways to fit noise
 _ROWS_PER_FINE_BIN = 5
+_FEW_ROWS = 48  # one row on the wrong side can hide a cut, so each gets a bin
 _FEWEST_BINS = 16
 _MOST_BINS = 96  # the search's cost grows with them, and finer ones gained nothing on the benchmarks
 _TAIL_SHARES = np.array([0.002, 0.005])  # a long tail spans much of a column's range with few rows
@@ -51,7 +52,9 @@ class Grid:
     @classmethod
     def fit(cls, rows: Rows, columns: list[int], is_fine: bool = False) -> "Grid":
         n_bins = int(np.clip(len(rows) // _ROWS_PER_BIN, _FEWEST_BINS, _MOST_BINS))
-        if is_fine:
+        if len(rows) <= _FEW_ROWS:
+            n_bins = len(rows)
+        elif is_fine:
             n_bins = int(np.clip(len(rows) // _ROWS_PER_FINE_BIN, n_bins, _MOST_BINS))
         edges = [None if rows.n_levels[j] else _round_edges(rows.X[:, j], n_bins) for j in columns]
         sizes = [rows.n_levels[j] if own is None else len(own) + 1 for j, own in zip(columns, edges, strict=True)]
