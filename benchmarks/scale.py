@@ -72,32 +72,10 @@ def streaming(folder):
             print_row(f"{part + 1} million", *fit[:2], *predict[:2])
 
 
-def one_million(name):
-    if name == "CatBoost":
-        from catboost import CatBoostRegressor
-    model = (
-        CatBoostRegressor(verbose=False, allow_writing_files=False)
-        if name == "CatBoost"
-        else clusterwise.AutoClusterwiseRegressor()
-    )
-    X, y = table(1_000_000, 20)
-    new, truth = table(50_000, 20, 1)
-    started = time.perf_counter()
-    model.fit(X, y)
-    print(f"{time.perf_counter() - started:.0f} {np.mean((model.predict(new) - truth) ** 2):.3f}")
-
-
-def beside_catboost(_):
-    print_header("1 million rows by 20 columns", "seconds", "MSE (the noise is 1)", "peak GB")
-    for name in ("default predictor", "CatBoost"):
-        _, peak, line = measured(sys.executable, __file__, name)
-        print_row(name, *line.split(), peak)
-
-
 def growth(_):
     print_header("estimator", "seconds at 20,000 rows", "at 200,000", "ratio", "one row's prediction, ms")
     for name in clusterwise.__all__:
-        if not name.endswith(("Regressor", "PCA", "Clustering")):
+        if name.startswith("Auto") or not name.endswith(("Regressor", "PCA", "Clustering")):
             continue
         model = getattr(clusterwise, name)()
         seconds = []
@@ -130,7 +108,3 @@ def start(folder):
         "`predict` of those rows",
         measured(*COMMAND, "predict", folder / "m.cw", folder / "t.csv")[0],
     )
-
-
-if __name__ == "__main__":
-    one_million(sys.argv[1])
