@@ -59,17 +59,6 @@ def exp_nonpositive(x: float) -> float:
 
 
 @kernel
-def exp_nonpositive_single(x: np.float32) -> np.float32:
-    """The same in single precision, which is twice as wide in a vector. It stops falling at exp(-25)."""
-    x = x if x > np.float32(-25) else np.float32(-25)
-    power = np.floor(x * np.float32(1.442695) + np.float32(0.5))
-    r = x - power * np.float32(0.6931472)
-    series = np.float32(1 / 24) + r * (np.float32(1 / 120) + r * np.float32(1 / 720))
-    series = np.float32(1) + r * (np.float32(1) + r * (np.float32(1 / 2) + r * (np.float32(1 / 6) + r * series)))
-    return series * np.int32((np.int32(power) + 127) << 23).view(np.float32)
-
-
-@kernel
 def weighted_posteriors(scores: Floats, weight: Floats) -> float:
     """Turn log joint densities (K, n) into posteriors times `weight` (n,), in place.
 

@@ -8,7 +8,6 @@ import numpy as np
 from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import sums_by
 
-_SWEEPS = 12
 _PENALTIES = np.logspace(-3, 4, 22)  # in rows
 
 
@@ -21,28 +20,13 @@ def shrunk_means(codes: Integers, n_levels: int, y: Floats, weight: Floats) -> F
     """Each level's mean of a centred y, as a random effect whose variance is found by maximum likelihood."""
     counts = sums_by(codes, weight, n_levels + 1)
     totals = sums_by(codes, weight * y, n_levels + 1)
-    penalties = np.logspace(-3, 4, 22)[:, None]
+    penalties = _PENALTIES[:, None]
     unexplained = np.maximum(weight @ y**2 - (totals**2 / (counts + penalties)).sum(axis=1), 1e-300)
     deviance = counts.sum() * np.log(unexplained) + np.log1p(counts / penalties).sum(axis=1)
     means = totals / (counts + penalties[np.argmin(deviance)])
     means[-1] = 0
     # A column that explains no more than chance would only echo the targets of its rare levels.
     return means if deviance.min() < deviance[-1] - 2 else np.zeros_like(means)
-
-
-def additive_effects(codes: list[Integers], sizes: list[int], Z: Floats, y: Floats, weight: Floats) -> list[Floats]:
-    """The random effects of several columns beside a linear model on the standardised Z, by backfitting."""
-    tables = [np.zeros(size + 1) for size in sizes]
-    solver = np.linalg.inv(Z.T * weight @ Z + np.eye(Z.shape[1])) if codes else np.empty(0)
-    residuals = y
-    for _ in range(_SWEEPS if codes else 0):
-        residuals = residuals - np.average(residuals, weights=weight)
-        residuals = residuals - Z @ (solver @ (Z.T @ (weight * residuals)))
-        for j, (code, size) in enumerate(zip(codes, sizes, strict=True)):
-            residuals = residuals + tables[j][code]
-            tables[j] = shrunk_means(code, size, residuals, weight)
-            residuals = residuals - tables[j][code]
-    return tables
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """What the smoothers share: their rows, and when to stop learning."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Protocol
 
 from clusterwise._core.types import Floats, Integers
@@ -19,9 +19,6 @@ class Points:
     weight: Floats
     start: Floats
     loss: Loss = SQUARED_ERROR
-
-    def starting_from(self, start: Floats) -> "Points":
-        return replace(self, start=start)
 
     def deviances(self, members: Integers, scores: Floats) -> Floats:
         """Of some rows, weighted."""

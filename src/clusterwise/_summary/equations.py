@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from clusterwise._data.calendar import YEAR
 from clusterwise._data.design import Design
 from clusterwise._data.schema import Column
 from clusterwise._parts.linear import Linear
@@ -12,7 +13,6 @@ from clusterwise._summary.rule_text import level_text
 
 _LEAST_DIGITS = 4
 _MOST_LEVELS = 12
-_YEAR = 365.25  # days
 _ROUNDING_ALLOWED = 1e-4  # per term, as a share of the target's standard deviation
 
 
@@ -53,9 +53,9 @@ def describe_equation(
         if dates_in_years and column.kind == "date":
             origin = np.datetime64(math.floor(column.low), "D").astype("datetime64[Y]").astype("datetime64[D]")
             intercept += coef * origin.astype(float)
-            coef *= _YEAR
+            coef *= YEAR
             name = f"years({column.name} since {origin})"
-            reach = (column.high - origin.astype(float)) / _YEAR
+            reach = (column.high - origin.astype(float)) / YEAR
         terms.append(f"{'-' if coef < 0 else '+'} {_rounded(abs(coef), reach, allowed)} * {name}")
         n_own = n_terms[design.column[term]]
         piece = terms[-1] if n_own <= _MOST_LEVELS else f"+ effect of {column.name} ({n_own:.0f} levels)"
