@@ -57,6 +57,21 @@ def test_exchange_ends_where_no_single_move_helps(locality):
         assert value(np.where(np.arange(45) == row, k, found.labels)) > found.value - 1e-4
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_polish_ends_where_no_group_gains_by_moving_although_batch_does_not(seed):
+    X, y, weight = noise(60, 3, seed)
+    group, rng = np.arange(60) // 2, np.random.default_rng(0)
+    criterion = Criterion(Sample.whole(X, y[:, None], weight), LeastSquares(), 3, 8, np.empty((60, 0)), group)
+    stuck = criterion.batch(np.arange(30) % 3, rng)
+    found = criterion.polished(stuck, 1e12, rng)
+    assert found.value == pytest.approx(sse(X, y, weight, found.labels[group]))
+    assert found.value < 0.99 * stuck.value
+    assert np.bincount(found.labels[group]).min() >= 8
+    for unit, k in itertools.product(np.flatnonzero(np.bincount(found.labels)[found.labels] > 4), range(3)):
+        assert sse(X, y, weight, np.where(group == unit, k, found.labels[group])) > found.value - 1e-6
+    assert criterion.polished(stuck, criterion.work_per_pass, rng) is stuck
+
+
 def test_batch_never_rises_and_respects_the_least_size():
     X, y, weight = noise(200, 3)
     criterion = Criterion(Sample.whole(X, y[:, None], weight), LeastSquares(), 3, 60, np.empty((200, 0)))

@@ -177,10 +177,14 @@ def test_each_cluster_has_its_own_important_block_and_sparse_weights():
         model.set_params(blocks={"a": [0, 1], "b": [1]}).fit(X, Y)
 
 
-def test_the_two_groups_of_simdata():
+def test_every_seed_finds_the_two_groups_of_simdata():
+    """Each block measures one latent variable. A second component fits noise, and its optimum is another partition."""
     table = reference_data("simdata_red")
-    model = MultiblockClusterwiseRegressor({"a": range(5), "b": range(5, 10)}, n_clusters=2, validate=False)
-    assert adjusted_rand_score(model.fit(table.iloc[:, :10], table.iloc[:, 10:]).labels_, np.arange(40) < 20) > 0.8
+    model = MultiblockClusterwiseRegressor({"a": range(5), "b": range(5, 10)}, "mbpls", 2, 1, validate=False)
+    X, Y = table.iloc[:, :10], table.iloc[:, 10:]
+    found = [model.set_params(random_state=seed).fit(X, Y).labels_ for seed in range(4)]
+    assert all(adjusted_rand_score(labels, found[0]) == 1 for labels in found)
+    assert adjusted_rand_score(found[0], np.arange(40) < 20) > 0.8
 
 
 def test_the_commands(cli):

@@ -12,7 +12,7 @@ from clusterwise._core import clock
 from clusterwise._core.arrays import with_ones
 from clusterwise._core.compiled import kernel
 from clusterwise._core.parallel import stop_if_abandoned
-from clusterwise._core.types import Floats, Integers
+from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._core.weighted import sums_by
 from clusterwise._partition.search.exchange import ExchangeRows, State, exchange_passes
 from clusterwise._parts.foreign import Foreign
@@ -199,6 +199,39 @@ class Criterion:
             elif temperature == 0 or self.is_late:
                 break
         return replace(best, work=(n_refits / self.n_clusters + 3 * done) * self.work_per_pass, n_passes=done)
+
+    def polished(self, solution: Solution, work: float, rng: np.random.Generator) -> Solution:
+        """Single moves, each judged after both clusters are refitted, in as many whole passes as `work` pays for.
+
+        A unit draws its own cluster's fit towards itself, so in a small cluster its losses alone never let it go.
+        """
+        n_passes = int(work / (len(solution.labels) * self.work_per_pass))
+        if self.is_quadratic or not n_passes:
+            return solution
+        labels = solution.labels.copy()
+        unit_sizes = self.unit_sizes
+        costs = np.array([self._cost(labels == k, rng) for k in range(self.n_clusters)])
+        for _ in range(n_passes):
+            before = labels.copy()
+            for unit, own in enumerate(before):
+                if unit_sizes[labels == own].sum() - unit_sizes[unit] < self.least or self.is_late:
+                    continue
+                is_unit = np.arange(len(labels)) == unit
+                # The unit's own cluster is refitted without it, and every other one with it.
+                changed = np.array([self._cost((labels == k) ^ is_unit, rng) for k in range(self.n_clusters)])
+                rises = changed - costs
+                other = min((k for k in range(self.n_clusters) if k != own), key=rises.item)
+                if rises[own] + rises[other] < -1e-10 * costs.sum():
+                    labels[unit] = other
+                    costs[[own, other]] = changed[[own, other]]
+            if np.array_equal(labels, before):
+                break
+        return Solution(labels, float(costs.sum())) if costs.sum() < solution.value else solution
+
+    def _cost(self, is_member: Mask, rng: np.random.Generator) -> float:
+        """What a cluster of these units adds to the criterion."""
+        rows = np.flatnonzero(is_member if self.unit is None else is_member[self.unit])
+        return float(self.losses_of(self.model.fit(self.sample[rows], rng), self.centre(rows))[is_member].sum())
 
     def descend(self, labels: Integers, rng: np.random.Generator) -> Solution:
         """The better of the two for its cost."""

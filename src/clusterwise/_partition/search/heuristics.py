@@ -16,6 +16,7 @@ _CHAINS = 4  # fixed, so that the result does not depend on the number of worker
 _ROUNDS = 5
 _STALE_ROUNDS = 4
 _DETOUR = 5.0
+_POLISH = 0.75  # of the work, at most; with two clusters that is three passes, and most end in two
 _PATIENCE = 40  # with a time limit: default budgets that may pass without a gain
 
 
@@ -103,6 +104,8 @@ class PartitionSearch:
             number = number + 1
             idle = idle + 1 if leader is best else 0
             best = leader
+            if len(chains) > 1 and number % n_rounds == 0:
+                best = criterion.polished(best, work * _POLISH, rng)
             chains = found
             for c in [c for c, age in enumerate(ages) if age >= _STALE_ROUNDS]:
                 chains[c] = best if c == 0 else self._first(criterion, 1 + number + c, rng)
