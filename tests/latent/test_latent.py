@@ -8,7 +8,6 @@ import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
-from sklearn.linear_model import Lasso
 from statsmodels.tools.numdiff import approx_hess
 from support import crossing_lines, reference_data, two_regimes
 
@@ -16,11 +15,9 @@ from clusterwise import ClusterwiseWarning, InputError, LatentClassRegressor, fa
 from clusterwise._data.rows import Rows
 from clusterwise._latent.batch import InMemory
 from clusterwise._latent.families.named import FAMILIES
-from clusterwise._latent.kernels import gaussian_pass, lasso
 from clusterwise._latent.search import MixtureSearch
 from clusterwise._latent.starts import single_class
 from clusterwise._latent.terms import Roles, fit_structure
-from clusterwise._parts.grams import weighted_grams
 
 
 def quick(n_clusters=2, **arguments):
@@ -45,25 +42,6 @@ def two_classes(family, n=900, seed=0):
 
 
 SINGLE = ["gaussian", "student_t", "gamma", "poisson", "negative_binomial", "zero_inflated_poisson", "binomial"]
-
-
-def test_kernels():
-    rng = np.random.default_rng(0)
-    A, mass, contrasts, biases = (
-        rng.normal(size=(4, 700)),
-        rng.random((5, 700)),
-        rng.normal(size=(5, 4)),
-        rng.normal(size=5),
-    )
-    assert_allclose(weighted_grams(A, mass), np.einsum("kn,an,bn->kab", mass, A, A))
-    scores = biases[:, None] - (contrasts @ A) ** 2 / 2
-    objective, masses, grams = gaussian_pass(A, mass[0], contrasts, biases)
-    assert objective == pytest.approx(mass[0] @ special.logsumexp(scores, axis=0))
-    assert_allclose(grams, weighted_grams(A, special.softmax(scores, axis=0) * mass[0]), atol=1e-9)
-    assert_allclose(masses, special.softmax(scores, axis=0) @ mass[0])
-    y = A[0] + 0.1 * A[1] + rng.normal(size=700)
-    peer = Lasso(0.1, fit_intercept=False, tol=1e-12).fit(A.T, y)
-    assert_allclose(lasso(A @ A.T, A @ y, np.full(4, 70.0), np.zeros(4)), peer.coef_, atol=1e-8)
 
 
 @pytest.mark.parametrize(

@@ -55,7 +55,21 @@ def exp_nonpositive(x: float) -> float:
     series = 1 / 362880 + r * (1 / 3628800 + r * (1 / 39916800))
     series = 1 / 120 + r * (1 / 720 + r * (1 / 5040 + r * (1 / 40320 + r * series)))
     series = 1.0 + r * (1.0 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * series))))
-    return series * np.int64((np.int64(power) + 1023) << 52).view(np.float64)
+    # Processors convert to 32 bits several numbers at a time, but to 64 bits only one.
+    return series * np.int64((np.int64(np.int32(power)) + 1023) << 52).view(np.float64)
+
+
+@kernel
+def log_positive(x: float) -> float:
+    """log(x) for a finite x above 1e-307, to rounding and without a library call, so that loops vectorise."""
+    bits = np.float64(x).view(np.int64)
+    power = (bits - 0x3FE6A09E667F3BCD) >> 52  # the bits of the root of 1/2, so that what is left lies near 1
+    left = np.int64(bits - (power << 52)).view(np.float64)
+    s = (left - 1.0) / (left + 1.0)
+    t = s * s
+    series = 1 / 11 + t * (1 / 13 + t * (1 / 15 + t * (1 / 17 + t * (1 / 19))))
+    series = 1.0 + t * (1 / 3 + t * (1 / 5 + t * (1 / 7 + t * (1 / 9 + t * series))))
+    return np.int32(power) * 0.6931471805599453 + 2.0 * s * series
 
 
 @kernel
@@ -77,7 +91,7 @@ def weighted_posteriors(scores: Floats, weight: Floats) -> float:
             total[i] += share
     log_likelihood = 0.0
     for i in range(n):
-        log_likelihood += weight[i] * (top[i] + np.log(total[i]))
+        log_likelihood += weight[i] * (top[i] + log_positive(total[i]))
     for i in range(n):
         total[i] = weight[i] / total[i]
     for k in range(n_classes):

@@ -10,6 +10,7 @@ import numpy as np
 from clusterwise._core.types import Floats
 from clusterwise._data.rows import Rows
 from clusterwise._latent.batch import Batch, InMemory, Source
+from clusterwise._latent.kernels import entropy_of
 from clusterwise._latent.layout import HELD
 from clusterwise._latent.likelihood import Likelihood
 from clusterwise._latent.optimum import Table
@@ -33,7 +34,7 @@ def criteria_of(structure: Structure, run: MixtureRun, source: Source, row_weigh
 
     def sums(batch: Batch) -> Floats:
         log_likelihood, shares = likelihood.log_likelihood_and_posteriors(batch, parameters)
-        entropy = -np.einsum("kn,kn->n", shares, np.log(shares + 1e-300)) @ batch.unit_weight
+        entropy = entropy_of(shares, batch.unit_weight)
         return np.array([log_likelihood - structure.log_stretches(batch.y) @ batch.weight, entropy, batch.weight.sum()])
 
     log_likelihood, entropy, total = source.total(sums).tolist()

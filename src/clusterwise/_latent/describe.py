@@ -12,6 +12,7 @@ from clusterwise._latent.allocation import Allocated
 from clusterwise._latent.batch import Batch, Source
 from clusterwise._latent.errors import standard_errors
 from clusterwise._latent.estimates import Names, shown_parameters
+from clusterwise._latent.kernels import posterior_tallies
 from clusterwise._latent.likelihood import Likelihood
 from clusterwise._latent.model import Latent
 from clusterwise._latent.notes import data_notes, identifiability_notes, optimum_notes, separation_notes
@@ -82,10 +83,4 @@ def _class_facts(model: Latent, source: Source, names: Names) -> tuple[ClassFact
 
 
 def _tallies(batch: Batch, likelihood: Likelihood, parameters: Floats) -> Floats:
-    """Per class: its weight, the weight assigned to it and their posteriors; then a histogram of its posteriors."""
-    shares = likelihood.posteriors(batch, parameters)
-    weight = batch.unit_weight
-    assigned = weight * (shares == shares.max(axis=0))
-    bins = np.minimum(shares * _BINS, _BINS - 1).astype(np.int64)
-    counts = [np.bincount(own, weight * (share > _PRESENT), _BINS) for own, share in zip(bins, shares, strict=True)]
-    return np.column_stack([shares @ weight, assigned.sum(axis=1), (assigned * shares).sum(axis=1), counts])
+    return posterior_tallies(likelihood.posteriors(batch, parameters), batch.unit_weight, _BINS, _PRESENT)

@@ -2,25 +2,49 @@
 
 import numpy as np
 
-from clusterwise._core.compiled import kernel, weighted_posteriors
-from clusterwise._core.types import Floats
+from clusterwise._core.compiled import kernel, log_positive, weighted_posteriors
+from clusterwise._core.types import Floats, Mask
 from clusterwise._parts.grams import BLOCK, add_grams, mirrored
+
+# Smaller shares count as 0: their products would be subnormal numbers, which are slow, or would meet an infinity.
+LEAST_POSTERIOR = 1e-80
+
+
+@kernel
+def _residuals(A: Floats, start: int, stop: int, contrasts: Floats) -> Floats:
+    """`contrasts @ A[:, start:stop]`. Four terms are added at a time, so the loop does more arithmetic than storing."""
+    m = len(A)
+    residuals = np.zeros((len(contrasts), stop - start))
+    for k in range(len(contrasts)):
+        own = residuals[k]
+        for j in range(0, m - 3, 4):
+            a0, a1, a2, a3 = A[j, start:stop], A[j + 1, start:stop], A[j + 2, start:stop], A[j + 3, start:stop]
+            c0, c1, c2, c3 = contrasts[k, j], contrasts[k, j + 1], contrasts[k, j + 2], contrasts[k, j + 3]
+            for i in range(len(own)):
+                own[i] += c0 * a0[i] + c1 * a1[i] + c2 * a2[i] + c3 * a3[i]
+        for j in range(m - m % 4, m):
+            column = A[j, start:stop]
+            factor = contrasts[k, j]
+            for i in range(len(own)):
+                own[i] += factor * column[i]
+    return residuals
+
+
+@kernel
+def _as_scores(residuals: Floats, biases: Floats) -> Floats:
+    """In place."""
+    for k in range(len(biases)):
+        own = residuals[k]
+        bias = biases[k]
+        for i in range(len(own)):
+            own[i] = max(bias - 0.5 * own[i] * own[i], -1e100)
+    return residuals
 
 
 @kernel
 def gaussian_scores(A: Floats, start: int, stop: int, contrasts: Floats, biases: Floats) -> Floats:
     """(K, stop - start): class k scores a row a with biases_k - (contrasts_k · a)² / 2."""
-    scores = np.zeros((len(biases), stop - start))
-    for k in range(len(biases)):
-        own = scores[k]
-        for j in range(len(A)):
-            column = A[j, start:stop]
-            factor = contrasts[k, j]
-            for i in range(len(own)):
-                own[i] += factor * column[i]
-        for i in range(len(own)):
-            own[i] = max(biases[k] - 0.5 * own[i] * own[i], -1e100)
-    return scores
+    return _as_scores(_residuals(A, start, stop, contrasts), biases)
 
 
 @kernel
@@ -38,6 +62,136 @@ def gaussian_pass(A: Floats, weight: Floats, contrasts: Floats, biases: Floats) 
             masses[k] += scores[k].sum()
         add_grams(A, start, scores, grams)
     return log_likelihood, masses, mirrored(grams)
+
+
+@kernel
+def gaussian_doubts(A: Floats, weight: Floats, contrasts: Floats, biases: Floats) -> tuple[Floats, Floats, Floats]:
+    """The sums over rows in Louis's identity, in one pass.
+
+    With d the covariance of a row's indicators of classes k and j, and z its standardised residuals, they are of:
+    d z_k z_j a a' for each k <= j, followed by each class's cross-products; d z_k a, as (K, K, m); and d, with each
+    class's weight as a last column.
+    """
+    m, n = A.shape
+    K = len(biases)
+    n_pairs = K * (K + 1) // 2
+    grams = np.zeros((n_pairs + K, m, m))
+    with_ones = np.zeros((K, K, m))
+    doubts = np.zeros((K, K + 1))
+    for start in range(0, n, BLOCK):
+        stop = min(start + BLOCK, n)
+        z = _residuals(A, start, stop, contrasts)
+        shares = _as_scores(z.copy(), biases)
+        weighted_posteriors(shares, np.ones(stop - start))
+        masses = np.empty((n_pairs + K, stop - start))
+        doubt = np.empty(stop - start)
+        weights = weight[start:stop]
+        pair = 0
+        for k in range(K):
+            mass = masses[n_pairs + k]
+            for i in range(len(mass)):
+                mass[i] = shares[k, i] * weights[i] if shares[k, i] > LEAST_POSTERIOR else 0.0
+            doubts[k, K] += mass.sum()
+            for j in range(k, K):
+                is_same = 1.0 if j == k else 0.0
+                for i in range(len(mass)):
+                    doubt[i] = mass[i] * (is_same - shares[j, i]) if shares[j, i] > LEAST_POSTERIOR else 0.0
+                    masses[pair, i] = doubt[i] * z[k, i] * z[j, i]
+                pair += 1
+                doubts[k, j] += doubt.sum()
+                doubts[j, k] = doubts[k, j]
+                for a in range(m):
+                    column = A[a, start:stop]
+                    first = second = 0.0
+                    for i in range(len(mass)):
+                        product = doubt[i] * column[i]
+                        first += product * z[k, i]
+                        second += product * z[j, i]
+                    with_ones[k, j, a] += first
+                    with_ones[j, k, a] += second * (1.0 - is_same)
+        add_grams(A, start, masses, grams)
+    return mirrored(grams), with_ones, doubts
+
+
+@kernel
+def entropy_of(shares: Floats, weight: Floats) -> float:
+    """The weighted sum of the entropies of the columns of `shares` (K, n)."""
+    entropy = 0.0
+    for k in range(len(shares)):
+        for i in range(len(weight)):
+            entropy -= weight[i] * shares[k, i] * log_positive(shares[k, i] + 1e-300)
+    return entropy
+
+
+@kernel
+def posterior_tallies(shares: Floats, weight: Floats, n_bins: int, least: float) -> Floats:
+    """Per class: its weight, the weight assigned to it and their posteriors; then a histogram of those over `least`."""
+    K, n = shares.shape
+    top = shares[0].copy()
+    for k in range(1, K):
+        for i in range(n):
+            top[i] = shares[k, i] if shares[k, i] > top[i] else top[i]
+    tallies = np.zeros((K, 3 + n_bins))
+    for k in range(K):
+        total = assigned = sure = 0.0
+        for i in range(n):
+            own = weight[i] if shares[k, i] == top[i] else 0.0
+            total += weight[i] * shares[k, i]
+            assigned += own
+            sure += own * shares[k, i]
+        tallies[k, 0], tallies[k, 1], tallies[k, 2] = total, assigned, sure
+    for i in range(n):
+        for k in range(K):
+            place = min(max(int(shares[k, i] * n_bins), 0), n_bins - 1)
+            tallies[k, 3 + place] += weight[i] * (shares[k, i] > least)
+    return tallies
+
+
+@kernel
+def least_squares_step(
+    grams: Floats, start: Floats, log_sigma: Floats, is_slope: Mask, jitter: float
+) -> tuple[Floats, Floats]:
+    """Each class's coefficients and sum of squared errors (K, 1), for one target and without ties or penalties.
+
+    It is Newton's step from the `start`, with the same trace of ridge as the general step.
+    """
+    d = len(is_slope)
+    found = start.copy()
+    errors = np.empty((len(grams), 1))
+    for k in range(len(grams)):
+        gram = grams[k]
+        coef = found[k]
+        precision = np.exp(-2 * log_sigma[k, 0])
+        system = np.empty((d, d + 1))
+        size = 1e-12
+        for a in range(d):
+            size += jitter * precision * gram[a, a] / d
+        for a in range(d):
+            ridge = size * (1e-3 + is_slope[a])
+            system[a, d] = precision * gram[a, d] - ridge * coef[a]
+            for b in range(d):
+                system[a, b] = precision * gram[a, b]
+                system[a, d] -= system[a, b] * coef[b]
+            system[a, a] += ridge
+        # Elimination needs no pivoting, as the matrix is positive definite.
+        for a in range(d):
+            for b in range(a + 1, d):
+                factor = system[a, b] / system[a, a]
+                for c in range(b, d + 1):
+                    system[b, c] -= factor * system[a, c]
+        for a in range(d - 1, -1, -1):
+            for b in range(a + 1, d):
+                system[a, d] -= system[a, b] * system[b, d]
+            system[a, d] /= system[a, a]
+            coef[a] += system[a, d]
+        error = gram[d, d]
+        for a in range(d):
+            fitted = -2 * gram[a, d]
+            for b in range(d):
+                fitted += gram[a, b] * coef[b]
+            error += fitted * coef[a]
+        errors[k, 0] = max(error, 0.0)
+    return found, errors
 
 
 @kernel

@@ -62,6 +62,11 @@ class Layout:
     def has_ties(self) -> bool:
         return self.equal_extras or bool(self.constraints) or any(SHARED in roles for roles in self.roles)
 
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether there is one equation, in which each class has all its own coefficients."""
+        return self.roles == ((OWN,) * self.n_terms,) and not (self.constraints or self.dropped)
+
     def unpack(self, parameters: Floats) -> tuple[Floats, Floats, Floats]:
         """Views of the coefficients (K, predictors, terms), the extras (K, s) and the gate (K, c)."""
         coef = parameters[:, : self.n_coef].reshape(len(parameters), self.n_predictors, self.n_terms)

@@ -42,7 +42,7 @@ def sample_with_rare_levels(rows: Rows, size: int, rng: np.random.Generator) -> 
     if extra:
         turn, few = np.hstack(extra)
         chosen = np.append(chosen, few[np.argsort(turn, kind="stable")[:size]])
-    return rows[np.unique(chosen)]
+    return rows[np.flatnonzero(np.bincount(chosen))]
 
 
 def _level_codes(values: Floats, n_levels: int) -> Integers | None:

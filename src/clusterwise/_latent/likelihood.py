@@ -1,6 +1,7 @@
 """The likelihood of a mixture of regressions, and the E-step: the sums over rows that an M-step needs."""
 
-from dataclasses import dataclass, fields
+import operator
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -17,14 +18,12 @@ from clusterwise._latent.components.random_effects import RandomEffects
 from clusterwise._latent.families.base import Family
 from clusterwise._latent.families.categorical import ConditionalLogit
 from clusterwise._latent.families.continuous import HALF_LOG_TAU, Gaussian
-from clusterwise._latent.kernels import gaussian_pass, gaussian_scores
+from clusterwise._latent.kernels import LEAST_POSTERIOR, gaussian_pass, gaussian_scores
 from clusterwise._latent.layout import Layout
 from clusterwise._latent.prior import STRENGTH, Geometry
 from clusterwise._parts.allocation.logit import logit_derivatives
 from clusterwise._parts.grams import weighted_grams
 
-# Smaller shares count as 0: their products would be subnormal numbers, which are slow, or would meet an infinity.
-_LEAST_POSTERIOR = 1e-80
 _LEAST_SHARE = 1e-30  # a smaller posterior adds nothing to any sum
 
 
@@ -45,7 +44,7 @@ class Sums:
     gate_curvature: Any = 0.0
 
     def __add__(self, other: "Sums") -> "Sums":
-        return Sums(*(getattr(self, field.name) + getattr(other, field.name) for field in fields(self)))
+        return Sums(*map(operator.add, vars(self).values(), vars(other).values()))
 
 
 @dataclass(frozen=True)
@@ -156,7 +155,7 @@ class Likelihood:
         """(K, units)."""
         scores = self._scores(batch, parameters, component)
         weighted_posteriors(scores, np.ones(scores.shape[1]))
-        scores *= scores > _LEAST_POSTERIOR
+        scores *= scores > LEAST_POSTERIOR
         return scores
 
     def log_likelihood(self, batch: Batch, parameters: Floats) -> float:

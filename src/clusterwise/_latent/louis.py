@@ -14,10 +14,10 @@ from scipy.linalg import block_diag, eigh
 
 from clusterwise._core.types import Floats
 from clusterwise._latent.batch import Batch
+from clusterwise._latent.kernels import gaussian_doubts
 from clusterwise._latent.layout import HELD
 from clusterwise._latent.likelihood import Likelihood
 from clusterwise._parts.allocation.logit import logit_derivatives
-from clusterwise._parts.grams import weighted_grams
 
 _BLOCK = 1000  # rows whose scores fit in the cache
 _MOST_STRETCHED = 300  # parameters; with more, the information costs as much as the steps that it saves
@@ -37,7 +37,7 @@ class Information(NamedTuple):
 
 def information(batch: Batch, likelihood: Likelihood, parameters: Floats, with_spread: bool = False) -> Information:
     if not with_spread and (plain := likelihood.as_contrasts(batch, parameters)):
-        return _of_least_squares(batch, likelihood, parameters, plain[0])
+        return _of_least_squares(batch, parameters, *plain)
     parts = [batch] if batch.starts is not None else [batch[at : at + _BLOCK] for at in range(0, len(batch), _BLOCK)]
     total = _of_any_component(parts[0], likelihood, parameters, with_spread)
     for part in parts[1:]:
@@ -69,24 +69,17 @@ def _of_any_component(batch: Batch, likelihood: Likelihood, parameters: Floats, 
     return Information(complete, missing, means @ means.T)
 
 
-def _of_least_squares(batch: Batch, likelihood: Likelihood, parameters: Floats, contrasts: Floats) -> Information:
+def _of_least_squares(batch: Batch, parameters: Floats, contrasts: Floats, biases: Floats) -> Information:
     """With z a row's standardised residual, its score in a class is a linear map of (z × its column of A, 1)."""
     K, m = contrasts.shape
     d = m - 1
-    shares = likelihood.posteriors(batch, parameters)
-    mass = shares * batch.weight
-    z = contrasts @ batch.A
+    grams, with_ones, doubts = gaussian_doubts(batch.A, batch.weight, contrasts, biases)
     variances = np.empty((K, m + 1, K, m + 1))
-    doubt = -mass[:, None] * shares  # the covariance of a row's indicators of the classes
-    doubt[np.arange(K), np.arange(K)] += mass
-    variances[:, m, :, m] = doubt.sum(axis=2)
-    doubt *= z[:, None]
-    with_ones = (doubt.reshape(K * K, -1) @ batch.A.T).reshape(K, K, m)
+    variances[:, m, :, m] = doubts[:, :K]
     variances[:, :m, :, m] = with_ones.swapaxes(1, 2)
     variances[:, m, :, :m] = with_ones.swapaxes(0, 1)
     first, second = np.triu_indices(K)
-    by_pair = weighted_grams(batch.A, np.array([doubt[k, j] * z[j] for k, j in zip(first, second, strict=True)]))
-    variances[first, :m, second, :m] = variances[second, :m, first, :m] = by_pair
+    variances[first, :m, second, :m] = variances[second, :m, first, :m] = grams[:-K]
 
     inverse_sigma = contrasts[:, -1, None, None]
     maps = np.zeros((K, m + 1, m + 1))
@@ -94,12 +87,12 @@ def _of_least_squares(batch: Batch, likelihood: Likelihood, parameters: Floats, 
     maps[:, d, :m] = contrasts
     maps[:, d:, m] = -1, 1
     linear = maps[:, :m, :m]
-    curvature = linear @ weighted_grams(batch.A, mass) @ linear.swapaxes(1, 2)
+    curvature = linear @ grams[-K:] @ linear.swapaxes(1, 2)
     curvature[:, d] *= 2
     curvature[:, :d, d] *= 2
     to_scores = _on_diagonal(maps)
     missing = to_scores @ variances.reshape(parameters.size, -1) @ to_scores.T
-    return Information(_complete(curvature, np.ones((1, 1)), mass.sum(axis=1, keepdims=True), parameters), missing)
+    return Information(_complete(curvature, np.ones((1, 1)), doubts[:, K:], parameters), missing)
 
 
 def _on_diagonal(blocks: Floats) -> Floats:

@@ -9,6 +9,7 @@ import numpy as np
 from clusterwise._core.types import Floats
 from clusterwise._latent.batch import Source
 from clusterwise._latent.components.random_effects import factors_of, triangle
+from clusterwise._latent.kernels import least_squares_step
 from clusterwise._latent.layout import HELD
 from clusterwise._latent.likelihood import Likelihood, Sums
 from clusterwise._latent.newton import concave, newton_step
@@ -79,12 +80,16 @@ class MixtureProblem:
         return np.broadcast_to(values.sum(axis=0), values.shape) if is_pooled else values
 
     def _least_squares(self, coef: Floats, log_sigma: Floats, sums: Sums) -> tuple[Floats, Floats]:
-        layout = self.likelihood.layout
-        gradient, curvature = self._normal_equations(coef, log_sigma, sums)
-        self._add_jitter(gradient, curvature, coef)
-        numbers = layout.numbers(len(coef))[:, : layout.n_coef]
-        coef = coef + newton_step(gradient, curvature, numbers, coef, *self._penalties[:, : layout.n_coef])
-        errors = self._squared_errors(coef.reshape(*log_sigma.shape, -1), sums)
+        likelihood = self.likelihood
+        layout = likelihood.layout
+        if layout.is_plain and not (likelihood.ridge or likelihood.lasso):
+            coef, errors = least_squares_step(sums.grams, coef.copy(), log_sigma, layout.is_slope, _JITTER)
+        else:
+            gradient, curvature = self._normal_equations(coef, log_sigma, sums)
+            self._add_jitter(gradient, curvature, coef)
+            numbers = layout.numbers(len(coef))[:, : layout.n_coef]
+            coef = coef + newton_step(gradient, curvature, numbers, coef, *self._penalties[:, : layout.n_coef])
+            errors = self._squared_errors(coef.reshape(*log_sigma.shape, -1), sums)
         variances = self._pooled(errors + 1e-200) / self._pooled(sums.rows[:, None] + 1e-200)
         return coef, 0.5 * np.log(variances)
 

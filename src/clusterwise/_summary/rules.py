@@ -17,6 +17,9 @@ from clusterwise._summary.results import ClusterRule
 
 _SEARCH_ROWS = 4000  # they place a threshold to about a percentile
 _THRESHOLDS = 64  # as finely as that sample can tell
+_TAILS = 2.0 ** -np.arange(7, 11)  # further thresholds, for a small cluster at one end
+_QUANTILES = np.concatenate([np.linspace(0, 1, _THRESHOLDS), _TAILS, 1 - _TAILS])
+_BINS = len(_QUANTILES) + 1
 # A longer rule is no longer read at a glance.
 _MOST_PATHS = 2
 _MOST_CONDITIONS = 3
@@ -60,13 +63,13 @@ class _Grower:
         self.X = X
         self.weight = weight
         self.columns = columns
-        self.cuts = [_cuts(values) for values in X.T]
-        self.n_bins = [len(column.levels) or len(cuts) + 1 for column, cuts in zip(columns, self.cuts, strict=True)]
+        by_column = np.ascontiguousarray(X.T)
+        self.cuts = [_cuts(values) for values in by_column]
+        self.numbers = [j for j, column in enumerate(columns) if not column.levels]
+        self.has_cut = np.arange(_BINS - 1) < np.array([len(self.cuts[j]) for j in self.numbers])[:, None]
         self.bins = [
-            np.where(np.isnan(values), n_bins, values if column.levels else np.searchsorted(cuts[:, 0], values)).astype(
-                np.int64
-            )
-            for values, column, cuts, n_bins in zip(X.T, columns, self.cuts, self.n_bins, strict=True)
+            _bins(values, cuts, len(column.levels))
+            for values, cuts, column in zip(by_column, self.cuts, columns, strict=True)
         ]
 
     def rule(self, member: Mask) -> list[list[Condition]]:
@@ -88,9 +91,8 @@ class _Grower:
 
         def best_addition(path: list[Condition]) -> tuple[float, Condition]:
             inside = np.flatnonzero(meets([path], self.X) & ~covered)
-            parts = inside, hits[inside], misses[inside], found, union
-            options = [option for j in range(len(self.columns)) for option in self._options(j, *parts)]
-            overlap, condition = max(options, key=lambda option: round(option[0], 9))
+            options = self._options(inside, member[inside], found, union)
+            overlap, condition = max(options, key=lambda option: (round(option[0], 9), -option[1].column))
             if condition.operator in ("<=", ">"):  # so far its threshold is the position of a cut
                 condition = replace(
                     condition, threshold=roundest(*self.cuts[condition.column][int(condition.threshold)])
@@ -111,42 +113,63 @@ class _Grower:
                 path = [*path[1:], condition]
         return _merged(path), overlap
 
-    def _options(
-        self, j: int, inside: Integers, hits: Floats, misses: Floats, found: float, union: float
-    ) -> list[tuple[float, Condition]]:
-        bins = self.bins[j][inside]
-        n_bins = self.n_bins[j]
-        tallies = np.stack([sums_by(bins, hits, n_bins + 1), sums_by(bins, misses, n_bins + 1)])
+    def _options(self, inside: Integers, member: Mask, found: float, union: float) -> list[tuple[float, Condition]]:
+        """The best condition on each nominal column, and the best on any number, for the rows `inside` a path."""
+        weight = self.weight[inside]
+        is_miss = (~member).astype(np.int64)
 
-        def best(picked: Floats) -> tuple[float, int]:
-            overlaps = (found + picked[0]) / (union + picked[1])
-            return float(top := overlaps.max()), int((overlaps > top - 1e-9).argmax())
+        def tallies(j: int, n_bins: int) -> Floats:
+            """(2, n_bins + 1): the hits and the misses in each bin, and then among the gaps."""
+            return sums_by(2 * self.bins[j][inside] + is_miss, weight, 2 * n_bins + 2).reshape(-1, 2).T
 
-        if self.columns[j].levels:
-            order = np.argsort(-tallies[0, :-1] / (tallies[:, :-1].sum(axis=0) + 1e-300), kind="stable")
-            overlap, last = best(np.cumsum(tallies[:, order], axis=1))
-            return [(overlap, Condition(j, "in", levels=tuple(sorted(map(int, order[: last + 1])))))]
-        options = [(best(tallies[:, -1:])[0], Condition(j, "missing", takes_gaps=True))]
-        if n_bins > 1:
-            below = np.cumsum(tallies[:, :-1], axis=1)
-            overlap, cut = best(below[:, :-1])
-            options.append((overlap, Condition(j, "<=", cut)))
-            overlap, cut = best(below[:, -1:] - below[:, :-1])
-            options.append((overlap, Condition(j, ">", cut)))
+        def overlaps(picked: Floats) -> Floats:
+            return (found + picked[0]) / (union + picked[1])
+
+        options = []
+        for j, column in enumerate(self.columns):
+            if column.levels:
+                by_level = tallies(j, len(column.levels))[:, :-1]
+                order = np.argsort(-by_level[0] / (by_level.sum(axis=0) + 1e-300), kind="stable")
+                overlap, last = _first_best(overlaps(np.cumsum(by_level[:, order], axis=1)))
+                options.append((overlap, Condition(j, "in", levels=tuple(sorted(order[: last + 1].tolist())))))
+        if self.numbers:
+            by_bin = np.stack([tallies(j, _BINS) for j in self.numbers], axis=1)
+            below = np.cumsum(by_bin[:, :, :-1], axis=2)
+            sides = below[:, :, :-1], below[:, :, -1:] - below[:, :, :-1]
+            table = np.hstack([overlaps(by_bin[:, :, -1:]), *(np.where(self.has_cut, overlaps(s), -1) for s in sides)])
+            overlap, place = _first_best(table)
+            at, choice = divmod(place, table.shape[1])
+            options.append((overlap, _number_condition(self.numbers[at], choice)))
         return options
+
+
+def _first_best(overlaps: Floats) -> tuple[float, int]:
+    top = float(overlaps.max())
+    return top, int((overlaps > top - 1e-9).argmax())
+
+
+def _number_condition(j: int, choice: int) -> Condition:
+    """The choices are the gaps, then the rows up to each cut, then the rows above each."""
+    if choice == 0:
+        return Condition(j, "missing", takes_gaps=True)
+    is_above, cut = divmod(choice - 1, _BINS - 1)
+    return Condition(j, ">" if is_above else "<=", cut)
+
+
+def _bins(values: Floats, cuts: Floats, n_levels: int) -> Integers:
+    """Each value's level, or its place among the cuts. Gaps come last."""
+    bins = values if n_levels else np.searchsorted(cuts[:, 0], values)
+    return np.where(np.isnan(values), n_levels or _BINS, bins).astype(np.int64)
 
 
 def _cuts(values: Floats) -> Floats:
     """(number of cuts, 2): the neighbouring values that each possible threshold lies between."""
     ordered = np.sort(values[~np.isnan(values)])
-    distinct = np.unique(ordered)
+    distinct = ordered[np.diff(ordered, prepend=-np.inf) > 0]
     positions = np.arange(max(len(distinct) - 1, 0))
     if len(distinct) > _THRESHOLDS:
-        levels = np.concatenate(
-            [np.linspace(0, 1, _THRESHOLDS), 2.0 ** -np.arange(7, 11), 1 - 2.0 ** -np.arange(7, 11)]
-        )
-        wanted = np.searchsorted(distinct, ordered[(levels * (len(ordered) - 1)).astype(np.int64)])
-        positions = np.intersect1d(wanted, positions)
+        wanted = np.searchsorted(distinct, ordered[(_QUANTILES * (len(ordered) - 1)).astype(np.int64)])
+        positions = np.unique(wanted[wanted < len(positions)])
     return np.column_stack([distinct[positions], distinct[positions + 1]])
 
 
