@@ -205,3 +205,41 @@ def test_several_large_claims_stay_and_several_slips_of_unit_go():
     claims = pd.Series(rng.gamma(2, 500, 1000))
     assert not notes(clone(LINE).fit(X, claims.mask(X.index < 5, 1e5 + 2e4 * X.index)))
     assert "rows 1, 2, 3, 4 and 5." in notes(clone(LINE).fit(X, claims.mask(X.index < 5, 1000 * claims)))
+
+
+def claims_with_a_large_class(seed, n=1000):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame({"a": rng.uniform(-1, 1, n)})
+    usual = rng.gamma(12, np.exp(7 + 0.15 * X["a"]) / 12)
+    return X, usual, np.where(X.index >= 0.99 * n, rng.lognormal(np.log(1e5), 0.6, n), usual)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "gamma", "tweedie"])
+def test_a_class_of_large_claims_stays_above_claims_that_are_hardly_skewed(family):
+    model = clone(REGRESSORS[0]).set_params(family=family)
+    for seed in range(3):
+        X, usual, claims = claims_with_a_large_class(seed)
+        is_paid = (X.index % 3 > 0) | (family != "tweedie")
+        assert not notes(model.fit(X, claims * is_paid))
+        assert "in row 8." in notes(model.fit(X, np.where(X.index == 7, 1000 * usual, usual) * is_paid))
+
+
+def test_a_slip_beyond_a_class_of_large_claims_goes_alone():
+    X, usual, claims = claims_with_a_large_class(0, 3000)
+    claims = np.where(claims == usual, usual, 20 * np.sqrt(10 * claims))
+    claims[7] *= 1000
+    assert "in row 8." in notes(clone(LINE).fit(X, claims))
+
+
+def test_several_targets_in_cents_go_where_their_rows_predict_them():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"a": rng.uniform(1, 10, 1000)})
+    y = X["a"] * rng.uniform(0.7, 1.3, 1000)
+    assert "rows 1, 2, 3, 4 and 5." in notes(clone(LINE).fit(X, y.mask(X.index < 5, 100 * y)))
+
+
+def test_a_top_code_is_a_value_where_the_tail_runs_up_to_it():
+    incomes = (3000 / np.linspace(0.08, 1, 100)).round()
+    assert not suspects(np.append(incomes, [99999] * 3))
+    assert suspects(np.append(incomes, [99999] * 30)).codes.tolist() == [99999]
+    assert suspects(np.append(np.linspace(3000, incomes[0], 100), [99999] * 3)).codes.tolist() == [99999]

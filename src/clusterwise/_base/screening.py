@@ -20,6 +20,8 @@ _LEAST_JUDGING_ROWS = 10  # with fewer rows free of suspects, the others join th
 _SIGNIFICANT = 3.0  # standard errors
 _BETTER = 0.5  # of the residual that a gap would leave
 _MARGIN = 0.25  # of a column's range: how far beyond it an input must lie to account for a far target
+_SCATTER_OF_AMOUNTS = np.log10(1.15)  # claims vary by more than 15% about their prediction, and most measures by less
+_SLIP_NOISE = 4.0  # times the usual squared error, which the mean of three rows seldom exceeds
 _EXTREME_VALUES = 60  # at each end of a column in chunks: the tail that is looked at, and as many slips beyond it
 _REASON = "as they lie far from the rest of their columns"
 _REMEDY = "keep_wild=True (--keep-wild) keeps them."
@@ -41,6 +43,10 @@ def find_screen(rows: Rows, has_target: bool) -> Screen:
     screen = replace(screen, targets=_found(targets, rows.Y))
     if screen.inputs:
         screen = replace(screen, inputs=_found(_unfollowed_inputs(screen, rows), rows.X))
+    for t, wild in screen.targets.items():
+        if _may_be_claims(wild, replace(rows, X=screen.blanked(rows.X), y=rows.Y[:, t])):
+            targets[t] = suspects(rows.Y[:, t], copies, True, are_amounts=True).sparing(np.zeros(1))
+    screen = replace(screen, targets=_found(targets, rows.Y))
     if screen.targets:
         explained = _explained_targets(screen, rows)
         targets = {t: wild.sparing(_mostly(rows.Y[:, t], explained)) for t, wild in screen.targets.items()}
@@ -56,6 +62,26 @@ def _mostly(values: Floats, chosen: Mask) -> Floats:
     """The values of which most rows are chosen. Among the many rows of a code, a few always are by chance."""
     distinct, place = np.unique(values, return_inverse=True)
     return distinct[2 * sums_by(place, chosen.astype(float)) > np.bincount(place)]
+
+
+def _may_be_claims(wild: WildValues, rows: Rows) -> bool:
+    """Whether the target scatters about its prediction as amounts do, and its far values are no slips of the point.
+
+    Such a slip, with the point put back, is what its row predicts. That shows only if the inputs say much.
+    """
+    is_wild = wild.among(rows.y)
+    is_far = is_wild & (rows.y > max(wild.high, 0)) & ~np.isin(rows.y, wild.codes)
+    usual = rows[~is_wild & (rows.y > 0)]
+    if len(np.unique(rows.y[is_far])) < LEAST_RECURRENCES or len(usual) < _LEAST_JUDGING_ROWS:
+        return False
+    usual = replace(usual, y=np.log10(usual.y)).canonical()[0]
+    predict = rough_baseline(usual, np.random.default_rng(0))
+    noise = np.average((usual.Y - predict(usual.X))[:, 0] ** 2, weights=usual.weight)
+    if noise < _SCATTER_OF_AMOUNTS**2:
+        return False
+    decades = np.log10(rows.y[is_far]) - predict(rows.X[is_far])[:, 0]
+    fit_their_rows = np.mean((decades - decades.round()) ** 2) < _SLIP_NOISE * noise
+    return not (fit_their_rows and noise < _BETTER * usual.y.var())
 
 
 def _lone_inputs(screen: Screen, X: Floats) -> dict[int, WildValues]:

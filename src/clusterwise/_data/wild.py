@@ -20,11 +20,14 @@ _EMPTY_STEPS = 5  # between a code of one digit and the rest, so that -1 beside 
 _TAIL_ROWS = 30  # they give the tail's index to about 20%
 _LEAST_TAIL_ROWS = 5
 _TAIL_STEPS = 10.0  # a Pareto tail makes so long a last step in about one column of 5,000
+_TAIL_STEPS_WITH_A_CAUSE = 6.5  # one in 350: for a value that a code or a slip of unit would also explain
 _MOST_SLIPS = 0.01  # of the rows; more are rather a small class
 _MOST_SLIPS_OF_UNIT = 0.05  # unless they are as far off as another unit would put them
 _FAR_FOR_A_UNIT = 100.0
 _SKEWED = 3.0  # times as far above the median as below it, as amounts reach
 _THOUSANDFOLD = 500.0  # a unit a thousand times too small, with room for chance
+_MEDIAN_ERRORS = 4.0  # standard errors of a mean, which are about three of a median
+_HUNDREDS = 250.0  # times the median: most amounts lie beyond it once they are typed in such a unit
 _LEAST_MEASURED_VALUES = 20  # a column with fewer may be a list of settings, such as 1, 2 and 100
 
 
@@ -48,10 +51,13 @@ class WildValues:
         return replace(self, codes=np.setdiff1d(self.codes, values), spared=np.union1d(self.spared, values))
 
 
-def suspects(values: Floats, copies: Integers | None = None, may_be_a_class: bool = False) -> WildValues:
+def suspects(
+    values: Floats, copies: Integers | None = None, may_be_a_class: bool = False, are_amounts: bool = False
+) -> WildValues:
     """What one column alone shows. `copies` counts each row.
 
-    In a column whose far values `may_be_a_class` of their own, only a few rows can be slips.
+    In a column whose far values `may_be_a_class` of their own, only a few rows can be slips. Among values that
+    `are_amounts`, as those of any skewed column are taken to be, several far ones are such a class.
     """
     values = np.sort(values if copies is None else np.repeat(values, copies))
     values = values[: np.searchsorted(values, np.nan)]
@@ -63,7 +69,7 @@ def suspects(values: Floats, copies: Integers | None = None, may_be_a_class: boo
     if len(digit := _code_of_one_digit(values, may_be_a_class)):
         codes = np.union1d(codes, digit)
         values = values[values != digit]
-    return WildValues(codes, *_limits(values, may_be_a_class))
+    return WildValues(codes, *_limits(values, may_be_a_class, are_amounts))
 
 
 def _code_of_one_digit(ordered: Floats, may_be_a_class: bool) -> Floats:
@@ -102,15 +108,25 @@ def _codes(ordered: Floats, may_be_a_class: bool) -> Floats:
         return found[:0]
     centre = rest[len(rest) // 2]
     reach = max(rest[-1] - centre, centre - rest[0])
-    far = np.where(counts[counts > 0] >= LEAST_RECURRENCES, _FAR_FOR_A_CODE, _FAR)
+    counts = counts[counts > 0]
+    # The values of a top code are those of a tail that was cut. The more there are, the closer the rest must come.
+    tail_step = _TAIL_STEPS_WITH_A_CAUSE * _tail_index(_distances(rest, centre)) / counts
+    far_if_recurring = np.exp(np.clip(tail_step, np.log(_FAR_FOR_A_CODE), np.log(_FAR)))
+    is_on_the_tail = (found > rest[-1]) & (len(np.unique(rest)) >= _LEAST_MEASURED_VALUES)
+    far = np.where(counts >= LEAST_RECURRENCES, np.where(is_on_the_tail, far_if_recurring, _FAR_FOR_A_CODE), _FAR)
     is_lone_negative = (found < 0) & (rest[0] >= 0)
     return np.sort(found[is_lone_negative | (np.abs(found - centre) > far * reach)])
 
 
-def _limits(ordered: Floats, may_be_a_class: bool) -> tuple[float, float]:
+def _distances(values: Floats, centre: float) -> Floats:
+    """From the farthest on."""
+    return np.sort(np.abs(values[values != centre] - centre))[::-1]
+
+
+def _limits(ordered: Floats, may_be_a_class: bool, are_amounts: bool = False) -> tuple[float, float]:
     """The middle of the innermost gap that the column's own tail cannot account for."""
     centre = ordered[len(ordered) // 2]
-    distances = np.sort(np.abs(ordered[ordered != centre] - centre))[::-1]
+    distances = _distances(ordered, centre)
     steps = np.diff(ordered)
     # With the column's resolution added, a 6 among counts of 0 and 1 is not far.
     ratios = distances[:-1] / (distances[1:] + steps[steps > 0].min(initial=np.inf))
@@ -120,26 +136,32 @@ def _limits(ordered: Floats, may_be_a_class: bool) -> tuple[float, float]:
         most = _MOST_SLIPS if may_be_a_class and ratios[last] < _FAR_FOR_A_UNIT else _MOST_SLIPS_OF_UNIT
         are_few = len(outer) <= max(2, most * len(ordered))
         is_one_value = outer[0] == outer[-1] and 2 * len(outer) < len(ordered)
+        least_steps = _TAIL_STEPS
         if may_be_a_class:
             is_one_value = is_one_value and ratios[last] >= _FAR_FOR_A_UNIT
-            if _are_large_amounts(ordered, outer):
+            if _are_large_amounts(ordered, outer, are_amounts):
                 continue
+            if outer[-1] > _HUNDREDS * np.median(np.abs(ordered[ordered != 0])):
+                least_steps = _TAIL_STEPS_WITH_A_CAUSE
         if len(outer) > max(2, _MOST_SLIPS * len(ordered)) and len(np.unique(inner)) < _LEAST_MEASURED_VALUES:
             continue
-        if (are_few or is_one_value) and np.log(ratios[last]) > _TAIL_STEPS * _tail_index(inner):
+        if (are_few or is_one_value) and np.log(ratios[last]) > least_steps * _tail_index(inner):
             radius = np.sqrt(outer[-1]) * np.sqrt(inner[0])
             return float(centre - radius), float(centre + radius)
     return -np.inf, np.inf
 
 
-def _are_large_amounts(ordered: Floats, outer: Floats) -> bool:
-    """Several far values above a skewed column are its large claims, unless they are its own in another unit."""
+def _are_large_amounts(ordered: Floats, outer: Floats, are_amounts: bool) -> bool:
+    """Several far values above a column of amounts are its large claims, unless they are its own in another unit."""
     rest = ordered[: -len(outer)]
     rest = rest[rest > 0]
     if ordered[0] < 0 or len(np.unique(outer)) < LEAST_RECURRENCES or not len(rest):
         return False
     centre = rest[len(rest) // 2]
-    return bool(rest[-1] - centre > _SKEWED * (centre - rest[0]) and np.median(outer) < _THOUSANDFOLD * centre)
+    is_skewed = rest[-1] - centre > _SKEWED * (centre - rest[0])
+    # The more of them there are, the nearer to a thousand times its own would their median be.
+    chance = np.exp(_MEDIAN_ERRORS * np.log(rest).std() / np.sqrt(len(outer)))
+    return bool((are_amounts or is_skewed) and np.median(outer) < max(_THOUSANDFOLD, 1000 / chance) * centre)
 
 
 def _tail_index(falling: Floats) -> float:
@@ -147,7 +169,13 @@ def _tail_index(falling: Floats) -> float:
     size = int(np.clip(len(falling) // 5, _LEAST_TAIL_ROWS, _TAIL_ROWS))
     if len(falling) <= 2 * size:
         return np.inf
-    return float(np.log(falling[:size] / falling[size]).mean())
+    steps = np.arange(1, size + 1) * np.log(falling[:size] / falling[1 : size + 1])
+    # One step far longer than the rest leads down from a class of large values, whose own tail is what counts.
+    longest = int(steps.argmax())
+    is_spread = longest >= _LEAST_TAIL_ROWS and np.median(steps[:longest]) > 0  # counts make such steps by their ties
+    if is_spread and steps[longest] > _TAIL_STEPS * np.delete(steps, longest).mean():
+        steps = steps[: max(longest // 2, _LEAST_TAIL_ROWS)]
+    return float(steps.mean())
 
 
 @dataclass(frozen=True)
