@@ -10,6 +10,7 @@ import pytest
 from exported import in_python
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
+from sklearn.svm import SVR
 from support import EVERY_ESTIMATOR, mixed_table, name_of, table_for, two_regimes
 
 from clusterwise import (
@@ -56,8 +57,9 @@ def test_no_cell_is_stored_but_a_columns_extremes(estimator, tmp_path):
     [
         (PreclusteredRegressor(validate=False), "inputs and residuals"),
         (ClusterwiseRegressor(2, allocation="neighbours", search="batch", validate=False), "inputs and clusters"),
+        (PreclusteredRegressor(local_model=SVR(kernel="linear"), validate=False), "may keep the training rows"),
     ],
-    ids=["cplr", "neighbours"],
+    ids=["cplr", "neighbours", "support vectors"],
 )
 def test_saving_says_which_rows_a_file_holds(estimator, held, tmp_path):
     X, y, _ = two_regimes(100)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 _HELD = {
-    "smoother": "the training rows' inputs and residuals, from which the smoothers predict",
+    "smoother": "the training rows' inputs and residuals, which give their targets away",
     "vote": "the training rows' inputs and clusters, among which the allocation 'neighbours' votes",
     "kernel_ridge": "training rows, from which its correction predicts",
     "repeats": "a hash of each training row, with its target",
@@ -15,7 +15,12 @@ _HELD = {
 
 def training_data_in(parts: Sequence[tuple[str, Any]]) -> list[str]:
     """`parts` has every stored object, with its tag."""
-    tags = {tag for tag, part in parts if tag != "foreign_regressor" or part.equation is None}
+    tags = {tag for tag, part in parts if tag != "foreign_regressor" or not _is_just_an_equation(part)}
     if "latent" in tags:  # whose vote is among means of rows
         tags.discard("vote")
     return [words for tag, words in _HELD.items() if tag in tags]
+
+
+def _is_just_an_equation(fit: Any) -> bool:
+    """Having one is not enough: a linear SVR also keeps its support vectors, and PLS each row's scores."""
+    return fit.equation is not None and type(fit.estimator).__module__.startswith("sklearn.linear_model.")
