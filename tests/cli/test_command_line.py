@@ -46,6 +46,13 @@ def test_json_and_the_column_options(cli, table):
     assert kinds == {"size": "number", "age": "number", "site": "nominal", "zone": "nominal"}
 
 
+@pytest.mark.parametrize("method", ["cplr", "latent"])
+def test_rows_without_a_target_are_counted_once(cli, table, method):
+    table.assign(cost=table["cost"].mask(table.index < 4)).to_csv("data.csv", index=False)
+    _, screen, notes = cli("fit", "data.csv", "--target", "cost", "--method", method, "--clusters", "1")
+    assert (screen + notes).count("4 of 200 rows") == 1
+
+
 @pytest.mark.parametrize(("option", "scheme"), [("--group", "groups"), ("--time", "latest")])
 def test_splits_by_group_and_time(cli, table, option, scheme):
     table.assign(batch=np.arange(200) // 10).to_csv("data.csv", index=False)

@@ -108,6 +108,7 @@ def test_the_evidence_chooses_the_covariance(gaps):
     X[np.random.default_rng(0).random(X.shape) < gaps] = np.nan
     model = BayesianClustering(range(1, 8)).fit(X)
     assert (model.n_clusters_, model.covariance_) == (1, "full")
+    assert "Covariance full" in str(model.summary())
     X, truth = crossing(1000, gaps)
     assert adjusted_rand_score(truth, BayesianClustering(range(1, 8)).fit(X).labels_) > 0.6
 
@@ -115,6 +116,7 @@ def test_the_evidence_chooses_the_covariance(gaps):
 def test_round_clouds_stay_diagonal():
     model = BayesianClustering(range(1, 8)).fit(cloud(600, 0) + 6 * (np.arange(600) % 3)[:, None])
     assert (model.n_clusters_, model.covariance_) == (3, "diag")
+    assert "Covariance diag" in model.summary().to_html()
 
 
 def test_a_column_that_is_the_sum_of_others_makes_no_cluster():

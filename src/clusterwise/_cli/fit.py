@@ -66,7 +66,15 @@ def fit(
     model = methods.build_estimator(method, counts("--clusters", clusters), given)
     model.set_params(**inputs.settings)
     with progress(), about(data):
-        job_of = partial(Job, model, target=target, options=inputs, roles={"groups": group, "times": time}, given=given)
+        job_of = partial(
+            Job,
+            model,
+            target=target,
+            options=inputs,
+            roles={"groups": group, "times": time},
+            given=given,
+            quiet=not showing.json,  # the printed summary counts the rows that lack a target
+        )
         model = scale.fit(model, data, reading, method, job_of, group is not None, inputs.seed)
     model.metadata_ |= {"group": model.summary().get("group_column") or group, "trials": latent.trials}
     showing.show(model, out)

@@ -71,7 +71,7 @@ class Scale:
                 note(f"Note: Left out {', '.join(empty)}, with no value in any row that is used.")
                 job = replace(job, options=replace(job.options, drop=(*job.options.drop, *empty)))
             with noting(job.table):
-                arguments = fit_arguments(method, replace(job, quiet=partial_table))
+                arguments = fit_arguments(method, replace(job, quiet=job.quiet or partial_table))
             with job.table.numbering():
                 model.fit(**arguments)
             model.metadata_ |= job.table.conventions

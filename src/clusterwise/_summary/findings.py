@@ -33,9 +33,18 @@ def findings(summary: dict[str, Any], drivers: Sequence[str]) -> list[str]:
             sentences.append(f"They differ most in {_joined(drivers)}.")
         elif "target" in summary:
             sentences.append("No single input sets them apart: they differ in how the target follows from them.")
+    sentences += covariance_sentences(summary)
     if summary.get("validation"):
         sentences += _accuracy(summary)
     return sentences + summary["assurances"]
+
+
+def covariance_sentences(summary: dict[str, Any]) -> list[str]:
+    """For a Bayesian clustering, alone or within CPLR."""
+    if "covariance" not in summary:
+        return []
+    relation = "correlated" if summary["covariance"] == "full" else "independent"
+    return [f"Covariance {summary['covariance']}: within a cluster, the numeric columns are taken as {relation}."]
 
 
 def _joined(names: Sequence[str]) -> str:

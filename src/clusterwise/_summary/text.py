@@ -8,6 +8,7 @@ from typing import Any
 from clusterwise._core.words import count
 from clusterwise._summary.equations import equations_of
 from clusterwise._summary.errors import error_headings, error_rows, figures_by_target, novel_errors, ranking_sentences
+from clusterwise._summary.findings import covariance_sentences
 from clusterwise._summary.readable import effect_pieces, factor_pieces, listed, segment_facts, stability_sentence
 from clusterwise._summary.words import figure
 
@@ -39,7 +40,7 @@ def render_text(summary: dict[str, Any], full: bool, width: int) -> str:
 def _heading(summary: dict[str, Any]) -> list[str]:
     subject = f" of {summary.get('subject', summary['target'])}" if "target" in summary else ""
     sizes = f"{count(summary['n_rows'], 'row')}, {count(summary['n_clusters'], 'cluster')}"
-    return [f"{summary['title']}{subject}: {sizes}"]
+    return [f"{summary['title']}{subject}: {sizes}", *covariance_sentences(summary)]
 
 
 def _errors(summary: dict[str, Any], width: int) -> list[str]:
