@@ -234,7 +234,7 @@ def test_a_slip_beyond_a_class_of_large_claims_goes_alone():
 def test_several_targets_in_cents_go_where_their_rows_predict_them():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"a": rng.uniform(1, 10, 1000)})
-    y = X["a"] * rng.uniform(0.7, 1.3, 1000)
+    y = X["a"] % 5.5 * rng.uniform(0.8, 1.2, 1000) + 1
     assert "rows 1, 2, 3, 4 and 5." in notes(clone(LINE).fit(X, y.mask(X.index < 5, 100 * y)))
 
 

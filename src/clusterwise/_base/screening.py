@@ -1,8 +1,10 @@
 """Which of the values that stand apart are wild: those that the rest of their row does not bear out."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+import sklearn
 
 from clusterwise._base.validation import rough_baseline
 from clusterwise._core.notes import Note
@@ -22,6 +24,8 @@ _BETTER = 0.5  # of the residual that a gap would leave
 _MARGIN = 0.25  # of a column's range: how far beyond it an input must lie to account for a far target
 _SCATTER_OF_AMOUNTS = np.log10(1.15)  # claims vary by more than 15% about their prediction, and most measures by less
 _SLIP_NOISE = 4.0  # times the usual squared error, which the mean of three rows seldom exceeds
+_JUDGING_ROWS = 4000  # they give that scatter to about 1%
+_STEPS = 8  # few enough that they fit little of the noise
 _EXTREME_VALUES = 60  # at each end of a column in chunks: the tail that is looked at, and as many slips beyond it
 _REASON = "as they lie far from the rest of their columns"
 _REMEDY = "keep_wild=True (--keep-wild) keeps them."
@@ -74,14 +78,26 @@ def _may_be_claims(wild: WildValues, rows: Rows) -> bool:
     usual = rows[~is_wild & (rows.y > 0)]
     if len(np.unique(rows.y[is_far])) < LEAST_RECURRENCES or len(usual) < _LEAST_JUDGING_ROWS:
         return False
-    usual = replace(usual, y=np.log10(usual.y)).canonical()[0]
-    predict = rough_baseline(usual, np.random.default_rng(0))
-    noise = np.average((usual.Y - predict(usual.X))[:, 0] ** 2, weights=usual.weight)
+    rng = np.random.default_rng(0)
+    usual = replace(usual, y=np.log10(usual.y)).canonical()[0].sample(_JUDGING_ROWS, rng)
+    predict = _line_and_steps(usual, rng)
+    noise = np.average((usual.y - predict(usual.X)) ** 2, weights=usual.weight)
     if noise < _SCATTER_OF_AMOUNTS**2:
         return False
-    decades = np.log10(rows.y[is_far]) - predict(rows.X[is_far])[:, 0]
+    decades = np.log10(rows.y[is_far]) - predict(rows.X[is_far])
     fit_their_rows = np.mean((decades - decades.round()) ** 2) < _SLIP_NOISE * noise
     return not (fit_their_rows and noise < _BETTER * usual.y.var())
+
+
+def _line_and_steps(rows: Rows, rng: np.random.Generator) -> Callable[[Floats], Floats]:
+    """A linear model and a small tree on its residuals, so that a few segments do not pass for noise."""
+    line = rough_baseline(rows, rng)
+    tree = sklearn.tree.DecisionTreeRegressor(
+        max_leaf_nodes=_STEPS, min_samples_leaf=_LEAST_JUDGING_ROWS, random_state=0
+    )
+    # The tree works in single precision, whose range a large input could leave.
+    tree.fit(np.arcsinh(rows.X), rows.y - line(rows.X)[:, 0], rows.weight)
+    return lambda X: line(X)[:, 0] + tree.predict(np.arcsinh(X))
 
 
 def _lone_inputs(screen: Screen, X: Floats) -> dict[int, WildValues]:
