@@ -47,6 +47,7 @@ def test_another_column_settles_the_order(tmp_path):
     [
         ([*["25/12/2024"] * 9, "soon"], "row 10 has 'soon'"),
         (["25/12/2024", "26/12/2024", "12/27/2024"], "row 3.*other way round"),
+        ([f"23-03-{day:02}" for day in range(1, 31)], "its first number or its last"),
         ([f"Jan-{day:02}" for day in range(1, 20)], "a day or a year"),
     ],
 )
@@ -64,3 +65,22 @@ def test_other_spellings_of_one_day(tmp_path, cell):
     days = [(pd.Timestamp(year, 4, 1) - pd.Timestamp(1970, 1, 1)).days for year in range(2000, 2025)]
     model = PartialLinearRegressor(validate=False).fit(read_column(tmp_path, cells).frame(["x"]), days)
     assert model.summary()["columns"][0]["range"] == [days[0], days[-1]]
+
+
+@pytest.mark.parametrize(
+    ("spelling", "step"),
+    [
+        *[(f"%Y-%m-%d %H:%M:%S{ending}", "223h") for ending in ("+00", " GMT", " CEST", ",000")],
+        *[(each, "223h") for each in ("%d%b%Y:%H:%M:%S", "%a %b %d %H:%M:%S %Y", "%Y%m%dT%H%M%S", "%d/%m/%Y %H.%M")],
+        *[(each, "9D") for each in ("%d. %m. %Y", "%Y. %m. %d.", "%Y年%m月%d日", "%Y-%b-%d", "%b-%d-%Y")],
+        *[(each, "MS") for each in ("%Y %b", "%Y/%m", "%m-%Y", "%Y年%m月")],
+        ("%G-W%V", "3W-MON"),
+        ("%a %b %d %H:%M:%S PST %Y", "223h"),
+    ],
+)
+def test_dates_as_other_programs_and_countries_write_them(tmp_path, spelling, step):
+    moments = pd.date_range("2021-01-01", periods=30, freq=step)
+    days = (moments - pd.Timestamp(1970, 1, 1)) / pd.Timedelta(days=1)
+    cells = read_column(tmp_path, moments.strftime(spelling)).frame(["x"])
+    model = PartialLinearRegressor(validate=False).fit(cells, days)
+    assert [model.coef_[0, 0], model.intercept_[0]] == pytest.approx([1, 0], abs=1e-5)

@@ -22,10 +22,11 @@ def test_an_ambiguous_number_needs_the_decimal_mark(tmp_path):
         *[(style, 1) for style in ("US${}", "R$ {}", "A${}", "CHF {}", "Rs. {}", "R{}", "kr {}", "{} zł", "{}EUR")],
         *[(style, 1) for style in ("{} kg", "{}m", "{} °C", "{} km/h", "{} m²", "{} µg/L", "{} sq ft", "{} K")],
         *[(style, 1) for style in ("${}/kg", "{} mg/100g", "{} m s-1", "{}A", "{} years", "₩{}", "${} CAD")],
+        *[(style, 1) for style in ("US ${}", "Euro {}", "₡{}", "￥{}", "{} TEUR", "\u200e{}", "'{}", '="{}"')],
         *[(style, 1e3) for style in ("{}k", "{}K", "${}k", "{} thousand", "{} k€")],
         *[(style, 1e6) for style in ("{}M", "£{}m", "{} Mio. €", "{} million", "USD {}M", "{}M EUR")],
         *[(style, 1e9) for style in ("{}bn", "${}B", "{}B")],
-        *[(style, -1) for style in ("-US${}", "CHF -{}", "({} EUR)", "−{} kg", "$({})")],
+        *[(style, -1) for style in ("-US${}", "CHF -{}", "({} EUR)", "−{} kg", "$({})", "{} EUR-")],
     ],
 )
 @pytest.mark.parametrize("mark", ".,")
@@ -38,6 +39,7 @@ def test_one_format_throughout_is_a_number(tmp_path, style, factor, mark):
     ("cells", "values"),
     [
         (["950", "1.2k", "3.5M", "2m", "1B"], [950, 1200, 3.5e6, 2e6, 1e9]),
+        (["9500", "1.2万", "3亿"], [9500, 12000, 3e8]),
         (["1 day", "2 days", "0", "14 Days"], [1, 2, 0, 14]),
         (["500g", "250g", "75g"], [500, 250, 75]),
         (["1,200.50 EUR", "€3"], [1200.5, 3]),
@@ -54,7 +56,9 @@ def test_columns_of_several_spellings(tmp_path, cells, values):
     assert_allclose(read_column(tmp_path, cells).frame()["x"], values)
 
 
-@pytest.mark.parametrize("mark", ["***", "*", "*******", "#####", "#DIV/0!", "#VALUE!", "#NAME?", "#WERT!", "#NV"])
+@pytest.mark.parametrize(
+    "mark", ["***", "*", "*******", "#####", "#DIV/0!", "#VALUE!", "#NAME?", "#WERT!", "#NV", "(null)"]
+)
 def test_marks_for_a_gap(tmp_path, mark):
     assert_allclose(read_column(tmp_path, [mark, *X, mark]).frame()["x"], [np.nan, *X, np.nan])
 
@@ -89,6 +93,9 @@ def test_codes_stay_labels(tmp_path, cells):
     [
         ([*(f"{x} kg" for x in X), "500 g"], "mixes the units 'g' and 'kg'"),
         (["$5", "€6", "$7"], "mixes the units 'EUR' and 'USD'"),
+        ([*(f"{x} mil" for x in X), *["950"] * 9], "mixes the units 'mil' and 'none'"),
+        ([f"{x} {side}" for x in X for side in ("CR", "DR")], "mixes the units 'CR' and 'DR'"),
+        ([*["below 0.5"] * 40, *X], "row 1 has 'below 0.5'"),
         ([*X, "12x"], "row 25 has '12x'"),
         ([*(f"{x} kg" for x in X), "heavy"], "row 25 has 'heavy'"),
         ([*["<LOD"] * 40, *X], "'<LOD'.*write the detection limit"),

@@ -2,20 +2,39 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from clusterwise._core.types import Floats, Mask
 from clusterwise._data.spelling import gaps, matches, refuse_cell
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-_CLOCK = r"(?:,?[ t]\d{1,2}:\d{2}(?::\d{2}(?:\.\d+)?)?(?: ?[ap]m)?(?: ?(?:z|utc|[+-]\d{2}:?\d{2}))?)?"
+_CLOCK = r"(?:,?[ t]\d{1,2}:\d{2}(?::\d{2}(?:\.\d+)?)?(?: ?[ap]m)?(?: ?(?:z|utc|[+-]\d{2}(?::?\d{2})?))?)?"
 _YEAR_FIRST = r"\d{4}(?:[-/.]\d{1,2}[-/.]\d{1,2}|-(?:0[1-9]|1[0-2])|[- ]?q[1-4]|m(?:0[1-9]|1[0-2]))|q[1-4][- /]\d{4}"
-_YEAR_LAST = r"(\d{1,2})[-/.](\d{1,2})[-/.](\d{4}|\d{2})"
+_YEAR_LAST = r"(\d{1,2})(?:[-/]|\. ?)(\d{1,2})(?:[-/]|\. ?)(\d{4}|\d{2})"
 _MONTH_AND_YEAR = rf"{_MONTH}[- ]\d{{4}}|(?:0?[1-9]|1[0-2])/(?:19|20)\d\d"
 _DAY = r"\d{1,2}(?:st|nd|rd|th)?"
 _NAMED_MONTH = rf"{_WEEKDAY}(?:{_DAY}[-./ ]*{_MONTH}[-,/ ]*(?:\d{{4}}|\d{{2}})|{_MONTH} {_DAY},? \d{{4}})"
 _SHORT_MONTH = rf"(?i:{_MONTH})-\d\d"  # Jan-21, as a spreadsheet shows the first of a month
-_DATE = f"(?i:(?:{_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED_MONTH}|{_MONTH_AND_YEAR}|{_SHORT_MONTH}){_CLOCK})"
+_WEEK = r"\d{4}-?W\d\d"  # of ISO 8601, which stands for its Monday
+_DATE = f"(?i:{_WEEK}|(?:{_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED_MONTH}|{_MONTH_AND_YEAR}|{_SHORT_MONTH}){_CLOCK})"
+_YEAR = r"((?:19|20)\d\d)"
+# Rarer spellings, each with a way to write it as one of those above.
+_RESPELLINGS = {
+    r"^(\d{4})(?:年|년 ?|\. )(\d{1,2})(?:月|월 ?|\. )(\d{1,2})[日일.]?": r"\1-\2-\3",
+    rf"^{_YEAR}(?:/(0[1-9]|1[0-2])|年(\d{{1,2}})月)$": r"\2\3/\1",
+    rf"^(0[1-9]|1[0-2])-{_YEAR}$": r"\1/\2",
+    rf"(?i)^{_YEAR}[- ]({_MONTH})[- ](\d{{1,2}})": r"\3 \2 \1",
+    rf"(?i)^{_YEAR}[- ]({_MONTH})$": r"\2 \1",
+    rf"(?i)^({_MONTH})[-/](\d{{1,2}})[-/]{_YEAR}": r"\2 \1 \3",
+    rf"(?i)^{_WEEKDAY}({_MONTH}) +(\d{{1,2}}) (\d\d:\d\d:\d\d(?: [a-z]{{3,4}})?) {_YEAR}$": r"\2 \1 \4 \3",  # C's ctime
+    rf"^{_YEAR}(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)": r"\1-\2-\3T\4:\5:\6",
+    rf"([A-Za-z]{_YEAR}):(\d\d:)": r"\1 \3",  # SAS
+    r"(\d[-/.]\d+) (\d{1,2})\.(\d\d)$": r"\1 \2:\3",
+    r"(:\d\d:\d\d),(\d+)": r"\1.\2",
+    r"(:\d\d(?:\.\d+| [AP]M)?) ?[A-Z]{2,3}T$": r"\1",  # CST names several zones, so the clock is kept
+}
 _GLANCED_CELLS = 500  # spread over a column, they show a column of numbers without a pass over it
 _NO_DATE = "0000-00-00.*"  # MySQL's gap
 _LEAST_SHARE = 0.8  # of a column's cells that must be dates; the rest are then reported as stray words
@@ -27,8 +46,24 @@ def looks_like_dates(text: pd.Series) -> bool:
     glance = text.iloc[:: len(text) // _GLANCED_CELLS + 1]
     if 2 * matches(glance, r"-?\d*[.,]?\d+").sum() > len(glance):
         return False
-    n_dates = matches(text, _DATE).sum()
+    is_date = matches(text, _DATE)
+    if not is_date.all() and matches(_respelled(glance), _DATE).sum() > matches(glance, _DATE).sum():
+        is_date = matches(_respelled(text), _DATE)
+    n_dates = is_date.sum()
     return bool(n_dates and n_dates > _LEAST_SHARE * (~gaps(text)).sum())
+
+
+def _respelled(text: pd.Series) -> pd.Series:
+    """With the dates of a rarer spelling in a usual one."""
+    is_odd = matches(text, r".*\d{4}.*|.*:\d\d.*") & ~matches(text, _DATE)
+    if not is_odd.any():
+        return text
+    odd = pa.array(text[is_odd], pa.large_string())
+    for pattern, replacement in _RESPELLINGS.items():
+        odd = pc.replace_substring_regex(odd, pattern, replacement)
+    text = text.copy()
+    text[is_odd] = pd.array(odd, dtype=text.dtype)
+    return text
 
 
 def days_since_1970(moments: pd.Series) -> Floats:
@@ -38,7 +73,7 @@ def days_since_1970(moments: pd.Series) -> Floats:
 
 def _leading_numbers(text: pd.Series) -> Floats:
     """(n, 3): the numbers of each date that ends in its year, and zeros for other cells."""
-    position, distinct = pd.factorize(text.str.replace("[ ,Tt].*", "", regex=True))
+    position, distinct = pd.factorize(text.str.replace(". ", ".", regex=False).str.replace("[ ,Tt].*", "", regex=True))
     return pd.Series(distinct).str.extract(f"^{_YEAR_LAST}").astype("Float64").fillna(0).to_numpy(dtype=float)[position]
 
 
@@ -92,7 +127,7 @@ def require_dates(name: str, text: pd.Series, usually_day_first: bool | None = N
     position, cells = pd.factorize(text)
     distinct = pd.Series(cells)
     day_first = _order(name, text, distinct, usually_day_first)
-    days = _days(distinct, day_first)
+    days = _days(_respelled(distinct), day_first)
     unread = np.isnan(days) & ~gaps(distinct) & ~matches(distinct, _NO_DATE)
     if unread.any():
         remedy = "correct or empty that cell, or mark the column as nominal"
@@ -100,10 +135,19 @@ def require_dates(name: str, text: pd.Series, usually_day_first: bool | None = N
     return days[position]
 
 
+def _may_start_with_the_year(first: Floats, last: Floats) -> bool:
+    """As in 21-03-15, where the last numbers run through the days of a month and the first ones through a few years."""
+    fills_a_month = len(last) and 1 <= last.min() <= 5 and 28 <= last.max() <= 31
+    return bool(fills_a_month and len(np.unique(last)) > len(np.unique(first)))
+
+
 def _order(name: str, text: pd.Series, distinct: pd.Series, usually_day_first: bool | None) -> bool:
     """Whether the day comes first. A guess is never made."""
     distinct = distinct[year_last(distinct)]
-    first, second, _ = _leading_numbers(distinct).T
+    first, second, last = _leading_numbers(distinct).T
+    if _may_start_with_the_year(first, last):
+        remedy = "the year could be its first number or its last, so write the dates as YYYY-MM-DD"
+        raise refuse_cell(name, text, year_last(text), "dates", remedy)
     if (first == second).all():
         return False
     if (first > 12).any() and (second > 12).any():
@@ -128,6 +172,7 @@ def _days(text: pd.Series, day_first: bool) -> Floats:
     is_short = matches(text, _SHORT_MONTH)
     # pandas reads the ISO order many times faster than any other.
     iso_order = r"\3-\2-\1" if day_first else r"\3-\1-\2"
+    text = text.str.replace(r"^(\d{1,2})\. ?(\d{1,2})\. ", r"\1.\2.", regex=True)
     text = text.str.replace(r"^(\d{1,2})[-/.](\d{1,2})[-/.](\d{4})", iso_order, regex=True)
     text = text.str.replace(r"^([qQ]\d)[- /](\d{4})", r"\2\1", regex=True)
     text = text.str.replace(r"^(\d{4})[mM]", r"\1-", regex=True)
@@ -136,7 +181,10 @@ def _days(text: pd.Series, day_first: bool) -> Floats:
     ends_in_year = year_last(text)
     days = np.full(len(text), np.nan)
     days[is_short] = days_since_1970(_short_months(text[is_short]))
-    for cells, dayfirst in ((is_date & ~is_short & ~ends_in_year, False), (ends_in_year, day_first)):
+    is_week = matches(text, f"(?i:{_WEEK})")
+    mondays = text[is_week].str.replace("-?[wW]", " 1 ", regex=True)
+    days[is_week] = days_since_1970(pd.to_datetime(mondays, format="%G %u %V", errors="coerce"))
+    for cells, dayfirst in ((is_date & ~is_short & ~is_week & ~ends_in_year, False), (ends_in_year, day_first)):
         moments = pd.to_datetime(text[cells], format="mixed", dayfirst=dayfirst, utc=True, errors="coerce")
         days[cells] = days_since_1970(moments)
     return days

@@ -22,13 +22,16 @@ GAPS = ("", "na", "n/a", "n.a.", "#na", "<na>", "nan", "nat", "null", "?", r"\n"
 # These are plausible levels of a nominal column, so they are gaps only among numbers and dates.
 GAPS_AMONG_NUMBERS = (*GAPS, "none", "-", "--", "–", "—", ".", "..", "***")
 # The same in any length, and spreadsheets' errors in other languages, such as #WERT! and #NV.
-_GAP_MARKS = r"\*+|#+|-+|\.+|…|:|#\S+[!?]|#n[/.]?[a-z]|err:\d+"
+_GAP_MARKS = (
+    r"\*+|#+|-+|\.+|_+|…|:|#\S+[!?]|#n[/.]?[a-z]|#n/a .*|#div/0|err:\d+|\((?:null|blank)\)|n\. a\.|k\. ?a\.|nan ?%"
+)
 _GAP = "|".join([*map(re.escape, GAPS_AMONG_NUMBERS), _GAP_MARKS])
 _WORDS_FOR_NUMBERS = {"true": 1.0, "false": 0.0, "inf": np.inf, "-inf": -np.inf}
 _PLAIN = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 _UNDETECTED = r"n\.?d\.?|b\.?d\.?l\.?|blq|<\s?[a-z]{2,4}|not detected|trace"
 _EVIDENCE_CELLS = 200  # nearly always enough to show the decimal mark, which spares a pass over the rest
 _MOST_GRADES = 7  # a rating scale seldom has more steps, and a measurement seldom fewer values
+_MOST_STRAY_WORDS = 5  # different ones; more are rather codes
 _MOST_BANDS = 12  # likewise for labels with a unit, such as 1 week and 6 months
 
 
@@ -197,14 +200,16 @@ class Numbers:
         n_values = len(np.unique(self.values[numeric]))
         if self._words_mean_undetected() and (has_fractions or n_values > _MOST_GRADES):
             return True
-        if n_words >= n_numbers:
-            return False
+        if n_words >= n_numbers:  # a few words in place of most measurements, such as LT 0.5
+            return has_fractions and n_values > _MOST_BANDS and self.text[self.words].nunique() <= _MOST_STRAY_WORDS
         if self.quantities.unit and n_values <= _MOST_BANDS and n_words > 2:  # 10 mg, 20 mg and placebo
             return False
         if n_words <= max(2, 0.05 * n_numbers):
             return True
         # Levels such as 1, 2, 3 and "4 or more" are few, and tickets such as 1601 and "PC 175" are whole.
-        are_measured = has_fractions or self.text[self.words].nunique() <= 5 or n_words <= 0.15 * n_numbers
+        are_measured = (
+            has_fractions or self.text[self.words].nunique() <= _MOST_STRAY_WORDS or n_words <= 0.15 * n_numbers
+        )
         return bool(are_measured and n_values > _MOST_GRADES)
 
     def _words_mean_undetected(self) -> bool:

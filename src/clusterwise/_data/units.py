@@ -14,21 +14,32 @@ import pyarrow.compute as pc
 
 from clusterwise._core.types import Floats, Integers
 
-CURRENCY_SIGNS = "$€£¥₹₩₽₺₪₫฿₱₦₴"
+CURRENCY_SIGNS = "$€£¥₹₩₽₺₪₫฿₱₦₴₡₲₵₸₼₾₭₮₨₿֏৳៛\uff04￡￥￦"
 THOUSANDS_SPACES = " '’\u202f\u2009"
 # Before a number, letters are mostly a code's (SKU 12, Q1), so only listed currencies may stand there.
 _CURRENCY = (
-    f"[A-Z]{{0,3}}[{CURRENCY_SIGNS}]|"
+    f"(?:[A-Z]{{0,3}}|(?:US|AU|CA|NZ|HK)[ ])[{CURRENCY_SIGNS}]|Euro|"
     "AED|ARS|AUD|BDT|BGN|BRL|CAD|CHF|CLP|CNY|COP|CZK|DKK|EGP|EUR|GBP|GHS|HKD|HUF|IDR|ILS|INR|ISK|JPY|KES|KRW|KWD|KZT|"
     "LKR|MAD|MXN|MYR|NGN|NOK|NZD|PEN|PHP|PKR|PLN|QAR|RMB|RON|RSD|RUB|SAR|SEK|SGD|THB|TRY|TWD|TZS|UAH|UGX|USD|VND|ZAR|"
     r"(?:Rs|Rp|[Kk]r|S?Fr|KSh|S/)\.?|zł|Kč"
 )
-_CURRENCY_CODES = {"$": "USD", "US$": "USD", "€": "EUR", "£": "GBP", "₹": "INR", "Rs": "INR"}
+_CURRENCY_CODES = {
+    "$": "USD",
+    "US$": "USD",
+    "US $": "USD",
+    "€": "EUR",
+    "Euro": "EUR",
+    "£": "GBP",
+    "₹": "INR",
+    "Rs": "INR",
+}
 _MULTIPLIERS = {
     **dict.fromkeys(["k", "tsd", "thousand"], 1e3),
-    **dict.fromkeys(["lakh", "lakhs"], 1e5),
-    **dict.fromkeys(["m", "mm", "mn", "mln", "mio", "million", "millions"], 1e6),
+    **dict.fromkeys(["万", "萬"], 1e4),
+    **dict.fromkeys(["lakh", "lakhs", "lac", "lacs"], 1e5),
+    **dict.fromkeys(["m", "mm", "mn", "mln", "mio", "mill", "million", "millions"], 1e6),
     **dict.fromkeys(["cr", "crore", "crores"], 1e7),
+    **dict.fromkeys(["亿", "億"], 1e8),
     **dict.fromkeys(["b", "bn", "mrd", "billion", "billions"], 1e9),
     **dict.fromkeys(["t", "tn", "trillion"], 1e12),
 }
@@ -44,6 +55,8 @@ _COMMON_UNIT = re.compile(
 _CODE_ENDING = re.compile(r"(?![ghlmstxdyLVW])[A-Za-z]|st|nd|rd|th")
 _MOST_FORMATS = 200  # of one column; beyond it the cells are free text
 _LEAST_SHARE = 0.8  # of the cells with letters that must agree; the rest are then reported as stray words
+_LEAST_SHARE_OF_A_WORD = 0.95  # of the numbers, for an unknown unit: one that only the large ones have is a multiplier
+_INVISIBLE = "[\u200b-\u200f\u202a-\u202e\u2060\ufeff]"  # marks of writing direction, and spaces of no width
 
 _AROUND_NUMERAL = (
     rf"^(?P<before>[^0-9]{{0,12}})(?P<numeral>[0-9](?:[0-9.,{THOUSANDS_SPACES}]*[0-9])?(?:[eE][+-]?[0-9]+)?)"
@@ -54,9 +67,10 @@ _FORMAT = re.compile(
     (?P<sign>[-+−–(]?)\s*
     (?:(?P<currency>{_CURRENCY})|(?P<prefix>RM?|[A-Za-z]{{2,3}}(?=\s)))?\s*
     (?P<opening>[-+−–(]?[.,]?)0(?P<closing>[.,][-–]|[-)]?)
-    (?P<multiplier>\s?(?i:{"|".join(_MULTIPLIERS)})(?=$|[\s.){CURRENCY_SIGNS}]|[A-Z]{{3}}$)\.?)?
+    (?P<multiplier>\s?(?!T[A-Z]{{3}}$)  # TEUR is a unit, of a thousand euros and not of a trillion
+        (?i:{"|".join(_MULTIPLIERS)})(?=$|[\s.){CURRENCY_SIGNS}元円]|[A-Z]{{3}}$)\.?)?
     (?P<unit>\s*(?:[^\W\d]|[°/‰¢"″{CURRENCY_SIGNS}])(?:[^\W\d]|[°/·.^\s{CURRENCY_SIGNS}]|-?[123]\b|(?<=/)100)*)?
-    (?P<last>\s?%|\)?)""",
+    (?P<last>\s?%|[-)]?)""",
     re.VERBOSE,
 )
 
@@ -130,6 +144,8 @@ def quantities(text: pd.Series) -> Quantities:
     if rivals:
         return Quantities(text, rival_units=rivals)
     unit = _column_unit(formats, sizes, text)
+    if unit and _is_optional_word(unit, formats, sizes, text):
+        return Quantities(text, rival_units=(unit, "none"))
     kept = {at: each for at, each in formats.items() if each.unit in ("", unit)}
     if sizes[list(kept)].sum() < _LEAST_SHARE * len(rows):
         return Quantities(text)
@@ -153,11 +169,16 @@ def quantities(text: pd.Series) -> Quantities:
 
 def _formats(shapes: list[str], has_fractions: bool) -> dict[int, _Format]:
     """By position, those of a column's shapes that are a quantity's. A shape is a cell with 0 for its numeral."""
-    matches = {at: match for at, shape in enumerate(shapes) if (match := _FORMAT.fullmatch(shape))}
+    matches = {at: match for at, shape in enumerate(shapes) if (match := _FORMAT.fullmatch(_unwrapped(shape)))}
     words = {match["multiplier"] for match in matches.values() if match["multiplier"]}
     abbreviates = any(not _UNSURE_MULTIPLIER.fullmatch(word) for word in words) or (has_fractions and words == {"B"})
     formats = {at: _format(match.groupdict(""), abbreviates) for at, match in matches.items()}
     return {at: each for at, each in formats.items() if has_fractions or not each.is_code}
+
+
+def _unwrapped(shape: str) -> str:
+    """Without what a spreadsheet does not show: ="12" and '12 only tell it to keep the cell as text."""
+    return re.sub(_INVISIBLE, "", re.sub(r"""^="(.*)"$|^'(.*[^'])$""", r"\1\2", shape))
 
 
 def _format(parts: dict[str, str], abbreviates: bool) -> _Format:
@@ -196,6 +217,7 @@ def _rival_units(formats: dict[int, _Format], sizes: Integers) -> tuple[str, ...
     units = sorted({each.unit for each in named.values()})
     are_known = all(each.is_money or _COMMON_UNIT.fullmatch(each.unit) for each in named.values())
     are_most = sizes[list(formats)].sum() >= _LEAST_SHARE * sizes.sum()
+    are_known = are_known or [unit.lower() for unit in units] == ["cr", "dr"]  # credit and debit
     return tuple(units) if len(units) > 1 and are_known and are_most else ()
 
 
@@ -210,6 +232,14 @@ def _column_unit(formats: dict[int, _Format], sizes: Integers, text: pd.Series) 
     unit, n_cells = counts.most_common(1)[0]
     is_money = any(each.is_money for each in formats.values() if each.unit == unit)
     return unit if is_money or 2 * n_cells > text.str.contains("[1-9]").sum() else ""
+
+
+def _is_optional_word(unit: str, formats: dict[int, _Format], sizes: Integers, text: pd.Series) -> bool:
+    """Whether many numbers lack a unit that may well change the value of the others, as in 950 and 1.2 mil."""
+    own = [at for at, each in formats.items() if each.unit == unit]
+    is_known = formats[own[0]].is_money or _COMMON_UNIT.fullmatch(unit)
+    other_words = sum(sizes[at] for at, each in formats.items() if each.unit not in ("", unit))
+    return not is_known and sizes[own].sum() + other_words < _LEAST_SHARE_OF_A_WORD * text.str.contains("[1-9]").sum()
 
 
 def _size(multiplier: str) -> float:
