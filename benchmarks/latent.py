@@ -192,6 +192,37 @@ def coverage(_, n_tables=400):
         print_row(family, f"{shares.min():.1%}, {shares.mean():.1%}, {shares.max():.1%}")
 
 
+def shops_table(family, n_classes, spread, seed, n=4800, n_shops=200):
+    rng = np.random.default_rng(seed)
+    shop = rng.integers(n_shops, size=n)
+    x, z = rng.normal(size=(2, n))
+    is_second = (rng.random(n) < 0.4) & (n_classes > 1)
+    eta = np.where(is_second, 2 - 1.5 * x, 1.5 * x) + 0.5 * z + spread * rng.normal(size=n_shops)[shop]
+    y = rng.poisson(np.exp(0.5 + eta / 2)) if family == "poisson" else eta + rng.normal(size=n)
+    return pd.DataFrame({"x": x, "z": z, "shop": [f"s{each}" for each in shop]}), y
+
+
+def levels(_, n_tables=3, n_rows=800):
+    """200 levels of four rows each. Each cell has the default's figure, and then that of `shared=["shop"]`."""
+    print_header("family, classes, sd of effects", "BIC's choices", "MSE of new rows", "their mean log density", "s")
+    cases = [("gaussian", 1, 0), ("gaussian", 1, 0.7), ("gaussian", 2, 0.7), ("gaussian", 2, 2), ("poisson", 2, 0.7)]
+    for family, n_classes, spread in cases:
+        choices, figures = [], []
+        for shared in (None, ["shop"]):
+            found = []
+            for seed in range(n_tables):
+                X, y = shops_table(family, n_classes, spread, seed)
+                model = LatentClassRegressor(range(1, 4), family=family, shared=shared, n_init=8, validate=False)
+                started = time.process_time()
+                model.set_params(n_jobs=1).fit(X[:n_rows], y[:n_rows])
+                seconds = time.process_time() - started
+                error = np.mean((model.predict(X[n_rows:]) - y[n_rows:]) ** 2)
+                found.append((model.n_clusters_, error, model.log_density(X[n_rows:], y[n_rows:]).mean(), seconds))
+            choices.append(" ".join(str(each[0]) for each in found))
+            figures.append([f"{mean:.2f}" for mean in np.mean(found, axis=0)[1:]])
+        print_row(f"{family}, {n_classes}, {spread}", "; ".join(choices), *map("; ".join, zip(*figures, strict=True)))
+
+
 def growth_table(n_groups, seed=0):
     """Three classes of straight lines over six visits, each person with a level and a slope of their own."""
     rng = np.random.default_rng(seed)

@@ -8,6 +8,7 @@ from sklearn.linear_model import Lasso
 
 from clusterwise._core.compiled import exp_nonpositive, log_positive
 from clusterwise._latent import kernels
+from clusterwise._latent.sparse import SparseTerms
 from clusterwise._parts.grams import weighted_grams
 
 rng = np.random.default_rng(0)
@@ -70,3 +71,21 @@ def test_lasso():
     y = A[0] + 0.1 * A[1] + np.random.default_rng(1).normal(size=700)
     peer = Lasso(0.1, fit_intercept=False, tol=1e-12).fit(A.T, y)
     assert_allclose(kernels.lasso(A @ A.T, A @ y, np.full(7, 70.0), np.zeros(7)), peer.coef_, atol=1e-8)
+
+
+def test_sparse_cross_products():
+    flags = np.eye(60)[np.arange(700) % 60].T
+    terms = np.vstack([A, 3 * flags - 0.2])
+    terms[7:, :3] = 0.1  # unknown levels
+    assert_allclose(SparseTerms.of(terms).grams(SHARES), np.einsum("kn,an,bn->kab", SHARES, terms, terms), atol=1e-9)
+    assert SparseTerms.of(np.tile(A, (9, 1))) is None
+
+
+def test_tied_parameters_add_up():
+    places = np.array([[0, 1, -1], [2, 1, 3]])
+    gradient, curvature = A[:2, :3].copy(), A[0, :18].reshape(2, 3, 3)
+    pull, joint = np.zeros(4), np.zeros((4, 4))
+    kernels.add_tied(gradient, curvature, places, pull, joint)
+    picks = (places[:, :, None] == np.arange(4)).astype(float)
+    assert_allclose(pull, np.einsum("ka,kap->p", gradient, picks))
+    assert_allclose(joint, np.einsum("kab,kap,kbq->pq", curvature, picks, picks))

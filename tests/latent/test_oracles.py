@@ -207,3 +207,25 @@ def test_a_censored_prediction_is_the_mean_of_what_is_recorded():
     model = LatentClassRegressor(1, formula="score ~ x", family=families.Censored(45, 85), validate=False).fit(TABLE)
     value = stats.norm(model.intercept_[0] + model.coef_[0, 0] * TABLE["x"][0], model.sigma_[0])
     assert model.predict(TABLE[:1])[0] == pytest.approx(value.expect(lambda y: np.clip(y, 45, 85)), rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("level", "pace", "random", "boundary"),
+    [
+        (0, 0, "1", "the variance of random (intercept) is 0"),
+        (1, 0.5, "1 + t", "the correlation of random (intercept) and t is 1"),
+        (1, -0.5, "1 + t", "the correlation of random (intercept) and t is -1"),
+        (0, 0, "0 + t", "the variance of random t is 0"),
+        (1, 0, "1", None),
+    ],
+)
+def test_a_singular_fit_names_its_boundary(level, pace, random, boundary):
+    rng = np.random.default_rng(0)
+    t = np.arange(5.0)
+    line = np.vander(t, 2)
+    noise = rng.normal(size=(40, 5)) @ (np.eye(5) - line @ np.linalg.pinv(line))  # it gives no one a line of their own
+    y = rng.normal(size=(40, 1)) * (level + pace * t) + t + noise
+    table = pd.DataFrame({"id": np.repeat(np.arange(40), 5), "t": np.tile(t, 40), "y": y.ravel()})
+    model = LatentClassRegressor(1, formula=f"y ~ t + ({random} | id)", validate=False).fit(table)
+    notes = [note for note in model.summary()["notes"] if "singular" in note]
+    assert [note.split(": ")[1].split(". ")[0] for note in notes] == ([boundary] if boundary else [])

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from clusterwise._core.types import Floats, Integers
 from clusterwise._data.rows import Rows
 from clusterwise._latent.model import Latent
 from clusterwise._latent.sharing import is_one_of_many
@@ -54,21 +53,19 @@ def allocate(model: Latent, rows: Rows, asked: str, rng: np.random.Generator) ->
     if not len(structure.slopes) or CHOICE_SET in rows.extras:  # an alternative says nothing of who is choosing
         names = ("prior",)
 
-    def view_on(chosen: Integers) -> Floats:
-        terms = np.eye(Z.shape[1])[:, chosen]
-        return terms @ view_of(Sample.whole(Z @ terms, posteriors, rows.relative_weight)) if terms.size else terms
-
     # Hundreds of flags would drown the other terms, so they only come in as a last candidate.
     few = structure.slopes[~is_one_of_many(structure.design, rows)[structure.slopes]]
-    views = dict.fromkeys(names, view_on(few if len(few) else structure.slopes))
+    terms = dict.fromkeys(names, few if len(few) else structure.slopes)
     if names == _AUTOMATIC and 0 < len(few) < len(structure.slopes):
         names = (*names, _ON_ALL_TERMS)
-        views[_ON_ALL_TERMS] = view_on(structure.slopes)
+        terms[_ON_ALL_TERMS] = structure.slopes
 
     def learned(name: str, part: Any) -> Allocation:
         if name == "prior":
             return prior
-        view = views[name]
+        # The view of many terms is fitted to the posteriors, so it must not see those of held rows.
+        axes = view_of(Sample.whole(Z[part][:, terms[name]], posteriors[part], rows.relative_weight[part]))
+        view = np.eye(Z.shape[1])[:, terms[name]] @ axes
         found = LEARNERS[_learner(name)](
             Evidence(Z[part], rows.weight[part], posteriors[part], ratios[part], view, [view] * K)
         )

@@ -9,6 +9,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from clusterwise._core.types import Floats, Integers
+from clusterwise._latent.sparse import SparseTerms
+from clusterwise._parts.grams import weighted_grams
 
 
 @dataclass(frozen=True)
@@ -17,7 +19,8 @@ class Batch:
 
     `A` holds the scaled terms and, for the Gaussian family, the targets less the offset below them. `G` (units, c)
     holds the concomitant terms and a column of ones. Units begin at `starts`, and choice sets at `set_starts`.
-    `known` is a unit's class, or -1. `W` holds the terms that have random effects.
+    `known` is a unit's class, or -1. `W` holds the terms that have random effects. `cells` has the rows'
+    levels in each column whose effects are shrunken.
     """
 
     A: Floats
@@ -30,6 +33,7 @@ class Batch:
     known: Integers | None = None
     W: Floats | None = None
     set_starts: Integers | None = None
+    cells: tuple[Integers, ...] = ()
 
     def __len__(self) -> int:
         return len(self.weight)
@@ -44,6 +48,7 @@ class Batch:
             self.G[rows],
             self.unit_weight[rows],
             known=None if self.known is None else self.known[rows],
+            cells=tuple(each[rows] for each in self.cells),
         )
 
     def without_known_classes(self) -> "Batch":
@@ -69,6 +74,16 @@ class Batch:
     def row_mass(self, unit_mass: Floats) -> Floats:
         """(K, n): each row's weight in each class, from the units'."""
         return np.ascontiguousarray(unit_mass if self.starts is None else self.of_rows(unit_mass) * self.copies)
+
+    @cached_property
+    def _sparse(self) -> SparseTerms | None:
+        return SparseTerms.of(self.A)
+
+    def grams(self, mass: Floats, n_terms: int) -> Floats:
+        """The cross-products of so many of the top rows of A, under each row of `mass` (K, n)."""
+        if self._sparse is None:
+            return weighted_grams(self.A[:n_terms], mass)
+        return self._sparse.grams(mass)[:, :n_terms, :n_terms]
 
     @cached_property
     def random_products(self) -> tuple[Floats, Floats, Floats]:

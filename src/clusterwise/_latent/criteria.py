@@ -16,6 +16,7 @@ from clusterwise._latent.likelihood import Likelihood
 from clusterwise._latent.optimum import Table
 from clusterwise._latent.report import Criteria
 from clusterwise._latent.search import MixtureRun, MixtureSearch, is_sound
+from clusterwise._latent.settling import settled
 from clusterwise._latent.starts import single_class
 from clusterwise._latent.structure import Structure
 from clusterwise._parts.splits import splits
@@ -38,11 +39,14 @@ def criteria_of(structure: Structure, run: MixtureRun, source: Source, row_weigh
         return np.array([log_likelihood - structure.log_stretches(batch.y) @ batch.weight, entropy, batch.weight.sum()])
 
     log_likelihood, entropy, total = source.total(sums).tolist()
+    log_likelihood -= likelihood.divergence(parameters)
     numbers = likelihood.layout.numbers(len(parameters)).copy()
+    for each in likelihood.shrunken:  # their variances count in their place
+        likelihood.layout.unpack(numbers)[0][:, : len(each.variances), each.terms] = HELD  # type: ignore[arg-type]
     if likelihood.lasso:
         n_coef = likelihood.layout.n_coef
         numbers[:, :n_coef][parameters[:, :n_coef] == 0] = HELD
-    n_parameters = len(np.unique(numbers[numbers != HELD]))
+    n_parameters = len(np.unique(numbers[numbers != HELD])) + sum(len(each.variances) for each in likelihood.shrunken)
     unit = likelihood.weight_unit
     bic = float(n_parameters * np.log(max(total / unit, 2)) - 2 * log_likelihood / unit)
     return Criteria(
@@ -92,7 +96,8 @@ def held_deviance(
     held = 0.0
     weight = 0.0
     for fold in _folds(table, likelihood, n_classes, search, seed, rng):
-        held += likelihood.log_likelihood(fold.test, fold.run.parameters)
+        own, run = settled(likelihood, fold.run, InMemory([fold.train]), search, rng)
+        held += own.held_log_likelihood(fold.test, run.parameters)
         held -= float(table.structure.log_stretches(fold.test.y) @ fold.test.weight)
         weight += fold.test.weight.sum()
     return float(-2 * table.total * held / weight) if weight else None
@@ -120,7 +125,7 @@ def with_tuned_penalty(
         parameters = fold.run.parameters
         for at, strength in enumerate(strengths):
             parameters = climb(penalised(strength, fold.share), start=parameters).parameters
-            held[at] += pilot.log_likelihood(fold.test, parameters)
+            held[at] += pilot.held_log_likelihood(fold.test, parameters)
     return penalised(strengths[int(held.argmax())], 1.0)
 
 

@@ -15,7 +15,14 @@ from clusterwise._latent.estimates import Names, shown_parameters
 from clusterwise._latent.kernels import posterior_tallies
 from clusterwise._latent.likelihood import Likelihood
 from clusterwise._latent.model import Latent
-from clusterwise._latent.notes import data_notes, identifiability_notes, optimum_notes, separation_notes
+from clusterwise._latent.notes import (
+    boundary_notes,
+    data_notes,
+    identifiability_notes,
+    optimum_notes,
+    separation_notes,
+    shrinkage_notes,
+)
 from clusterwise._latent.report import ClassFacts, Criteria, LatentReport
 from clusterwise._latent.search import MixtureRun
 from clusterwise._latent.separation import separated
@@ -61,6 +68,8 @@ def describe(model: Latent, source: Source, rows: Rows, outcome: Outcome, names:
     notes += optimum_notes(model, report)
     if report.converged and outcome.algorithm == "em":  # only at a maximum does a long step mean separation
         notes += separation_notes(separated(structure, model.parameters, source), names)
+    notes += boundary_notes(model, names)
+    notes += shrinkage_notes(structure, names)
     notes += data_notes(structure, rows, names, outcome.n_incomplete, outcome.asked_ridge)
     notes += identifiability_notes(model, rows)
     return replace(report, notes=tuple(notes))

@@ -8,7 +8,7 @@ from clusterwise._core.types import Floats, Mask
 from clusterwise._latent.batch import Batch, Source
 from clusterwise._latent.estimates import Names, places, shown_parameters
 from clusterwise._latent.likelihood import Likelihood
-from clusterwise._latent.louis import free_directions, information, prior_information
+from clusterwise._latent.louis import free_directions, information, level_information, prior_information
 from clusterwise._latent.report import StandardErrors
 from clusterwise._latent.structure import Structure
 
@@ -29,10 +29,11 @@ def standard_errors(
         coef, gate, shown = (np.full(each.shape[:-1], np.nan) for each in nothing)
         return StandardErrors(coef, gate, shown, None)
     found = source.total(partial(information, likelihood=likelihood, parameters=parameters, with_spread=sandwich))
-    observed = found.complete - found.missing + prior_information(likelihood, K)
+    observed = found.complete - found.missing + prior_information(likelihood, parameters)
     root, undetermined = _inverse_root(observed, free_directions(likelihood, parameters))
     if sandwich:
-        values, vectors = np.linalg.eigh(root.T @ found.spread @ root)
+        spread = found.spread + level_information(likelihood, parameters)  # the effects are drawn too
+        values, vectors = np.linalg.eigh(root.T @ spread @ root)
         root = root @ vectors * np.sqrt(np.maximum(values, 0))
     # Each undetermined parameter goes along as a column of its own, which marks whatever depends on it.
     columns = np.hstack([root, np.eye(parameters.size)[:, undetermined]]).reshape(*parameters.shape, -1)

@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from clusterwise._base import arguments
 from clusterwise._base.dask import fits_dask, predicts_dask
 from clusterwise._base.novelty import widened
+from clusterwise._base.rare_levels import as_unknown
 from clusterwise._base.regressor import TableRegressor
 from clusterwise._base.validation import Procedure
 from clusterwise._core.notes import warn
@@ -31,11 +32,13 @@ from clusterwise._latent.estimates import COEFFICIENT, GATE, PARAMETER, Estimate
 from clusterwise._latent.families.categorical import ConditionalLogit
 from clusterwise._latent.families.continuous import Gaussian, StudentT
 from clusterwise._latent.families.named import family_named, takes_several_targets
+from clusterwise._latent.gaps import without_levels
 from clusterwise._latent.model import Latent
 from clusterwise._latent.plan import refined
 from clusterwise._latent.reader import Beside, Reader, Training, read_training
 from clusterwise._latent.resampling import bootstrap_draws, ratio_test
 from clusterwise._latent.settings import plan_of, search_of
+from clusterwise._latent.unearned import levels_without_terms
 from clusterwise._summary.explanation import Explanation
 from clusterwise.exceptions import InputError
 
@@ -261,6 +264,10 @@ class LatentClassRegressor(TableRegressor):
         is_choice = isinstance(plan.roles.family, ConditionalLogit)  # a sample of rows could cut a set
         return Procedure(fit, fit_fold, most_rows=len(rows) if is_choice else _VALIDATION_ROWS, conformal=False)
 
+    def _forget_rare_levels(self, rows: Rows) -> None:
+        if self.formula is None and self.features is None:
+            self._schema = as_unknown(self._schema, levels_without_terms(self._model.design, self._schema.used))
+
     def _warn(self) -> None:
         if not self.converged_ and self.tol > 0:
             warn("EM had not converged; raise max_iter.", ConvergenceWarning)
@@ -277,12 +284,15 @@ class LatentClassRegressor(TableRegressor):
             )
 
     def _with_target(self, rows: Rows, frame: Frame, data: dict[str, Any]) -> Rows:
+        """A level that has no term counts as a new one, since all the rows may earn it an effect."""
+        rows = without_levels(rows, {j: each.gap_codes for j, each in enumerate(self._schema.used) if each.levels})
         return self._reader.with_targets(rows, frame, Beside.of({name: data[name] for name in data.keys() - {"X"}}))
 
     def _refit(self, chunks: Chunks, statistics: TableStatistics) -> str:
         search = search_of(self.get_params())
         rng = arguments.generator(self.random_state)
         self._model = refined(self._model, chunks, statistics, search, self._names, self.penalty == "ridge", rng)
+        self._forget_rare_levels(statistics.sample)
         return "EM then ran on all rows; a table of criteria is still the sample's."
 
     def _redescribe(self, sample: Rows, order: Integers) -> None:

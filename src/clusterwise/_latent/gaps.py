@@ -4,9 +4,11 @@ Filled with the mean, or taken for one more level, they would scatter widely and
 likelihood is conditional on X, so leaving them out biases nothing unless a gap depends on the target.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from clusterwise._core.types import Integers, Mask
 from clusterwise._data.rows import Rows
@@ -34,6 +36,14 @@ def without_gap_levels(schema: Schema, rows: Rows) -> tuple[Schema, Rows]:
             changed[column.name] = replace(column, levels=column.levels[:-1])
     schema = replace(schema, columns=tuple(changed.get(column.name, column) for column in schema.columns))
     return schema, replace(rows, X=X, n_levels=schema.n_levels)
+
+
+def without_levels(rows: Rows, levels: Mapping[int, ArrayLike]) -> Rows:
+    """With gaps for these levels of some columns."""
+    X = rows.X.copy() if levels else rows.X
+    for j, codes in levels.items():
+        X[np.isin(X[:, j], codes), j] = np.nan
+    return replace(rows, X=X)
 
 
 def required_columns(rows: Rows) -> Integers:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from clusterwise._core.compiled import kernel, log_positive, weighted_posteriors
-from clusterwise._core.types import Floats, Mask
+from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._parts.grams import BLOCK, add_grams, mirrored
 
 # Smaller shares count as 0: their products would be subnormal numbers, which are slow, or would meet an infinity.
@@ -192,6 +192,18 @@ def least_squares_step(
             error += fitted * coef[a]
         errors[k, 0] = max(error, 0.0)
     return found, errors
+
+
+@kernel
+def add_tied(gradient: Floats, curvature: Floats, places: Integers, pull: Floats, joint: Floats) -> None:
+    """Add each class's gradient and curvature to those of the free parameters at its `places`, unless negative."""
+    for k in range(len(places)):
+        for a, row in enumerate(places[k]):
+            if row >= 0:
+                pull[row] += gradient[k, a]
+                for b, column in enumerate(places[k]):
+                    if column >= 0:
+                        joint[row, column] += curvature[k, a, b]
 
 
 @kernel

@@ -1,19 +1,20 @@
 """The likelihood of a mixture of regressions, and the E-step: the sums over rows that an M-step needs."""
 
 import operator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import log_softmax
+from scipy.linalg import hadamard
+from scipy.special import log_softmax, roots_hermitenorm
 
 from clusterwise._core.compiled import weighted_posteriors
-from clusterwise._core.types import Floats, Mask
+from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._latent.batch import Batch
 from clusterwise._latent.components import Component
 from clusterwise._latent.components.choices import Choices
-from clusterwise._latent.components.independent import IMPOSSIBLE, IndependentRows
+from clusterwise._latent.components.independent import IMPOSSIBLE, IndependentRows, log_mixture_density
 from clusterwise._latent.components.random_effects import RandomEffects
 from clusterwise._latent.families.base import Family
 from clusterwise._latent.families.categorical import ConditionalLogit
@@ -21,9 +22,10 @@ from clusterwise._latent.families.continuous import HALF_LOG_TAU, Gaussian
 from clusterwise._latent.kernels import LEAST_POSTERIOR, gaussian_pass, gaussian_scores
 from clusterwise._latent.layout import Layout
 from clusterwise._latent.prior import STRENGTH, Geometry
+from clusterwise._latent.shrinkage import ShrunkenLevels, of_rows
 from clusterwise._parts.allocation.logit import logit_derivatives
-from clusterwise._parts.grams import weighted_grams
 
+_NODES = 9  # of Gauss and Hermite's rule, which then reaches beyond four standard deviations
 _LEAST_SHARE = 1e-30  # a smaller posterior adds nothing to any sum
 
 
@@ -51,7 +53,7 @@ class Sums:
 class Likelihood:
     """`limits` (2, extras) bound the extras. `n_random` terms have random effects. The penalties apply to slopes.
 
-    `weight_unit` is the weight that counts as one row.
+    `weight_unit` is the weight that counts as one row. The effects of `shrunken` levels are integrated out.
     """
 
     family: Family
@@ -64,6 +66,7 @@ class Likelihood:
     ridge: float = 0.0
     lasso: float = 0.0
     weight_unit: float = 1.0
+    shrunken: tuple[ShrunkenLevels, ...] = ()
 
     @property
     def is_least_squares(self) -> bool:
@@ -100,7 +103,65 @@ class Likelihood:
         if self.ridge or self.lasso:
             slopes = self.free_slopes(parameters)
             penalty += self.ridge / 2 * slopes @ slopes + self.lasso * np.abs(slopes).sum()
-        return float(penalty)
+        return float(penalty) + self.divergence(parameters)
+
+    def divergence(self, parameters: Floats) -> float:
+        """What shrunken effects take from the sum of the rows' log-likelihoods."""
+        return self.weight_unit * sum(each.divergence(self.layout.unpack(parameters)[0][0]) for each in self.shrunken)
+
+    def level_prior(self, coef: Floats) -> tuple[Floats, Floats]:
+        """Each class's share of the gradient and the curvature that shrunken effects add. `coef` is (K, any)."""
+        gradient = np.zeros((self.layout.n_predictors, self.layout.n_terms))
+        for each in self.shrunken:
+            gradient[: len(each.variances), each.terms] = each.pull(coef[0].reshape(gradient.shape))
+        share = self.weight_unit / len(coef)
+        return share * gradient.ravel(), share * self._level_precision
+
+    @cached_property
+    def _level_precision(self) -> Floats:
+        precision = np.zeros((self.layout.n_predictors, self.layout.n_terms) * 2)
+        for each in self.shrunken:
+            for m, variance in enumerate(each.variances):
+                precision[m, each.terms[:, None], m, each.terms] = each.centring / variance
+        return precision.reshape(self.layout.n_coef, -1)
+
+    def cells(self, X: Floats) -> tuple[Integers, ...]:
+        return tuple(each.cells(X) for each in self.shrunken)
+
+    def _doubts(self, batch: Batch) -> Floats:
+        """(predictors, n): the posterior variance of each row's effects."""
+        return np.sum([of_rows(each.doubts, at) for each, at in zip(self.shrunken, batch.cells, strict=True)], axis=0)
+
+    def _shifts(self, batch: Batch) -> Floats:
+        """Points with the posterior's mean and covariance, which give the mean of a cubic exactly."""
+        return np.asarray(self._signs * np.sqrt(self._doubts(batch)) - self._lifts(batch.cells))
+
+    @cached_property
+    def _signs(self) -> Floats:
+        """(points, predictors, 1), with means of 0 and no correlation."""
+        M = self.family.n_mean_predictors
+        return np.asarray(hadamard(2 ** M.bit_length())[:, 1 : M + 1, None], dtype=float)
+
+    def _lifts(self, cells: tuple[Integers, ...]) -> Floats:
+        return np.sum([of_rows(each.lifts, at) for each, at in zip(self.shrunken, cells, strict=True)], axis=0)
+
+    def predictive(self, theta: list[Floats], cells: tuple[Integers, ...]) -> list[tuple[float, list[Floats]]]:
+        """New rows' distribution, as weighted values of `theta` that span what is unknown of their levels' effects."""
+        if not cells:
+            return [(1.0, theta)]
+        pairs = zip(self.shrunken, cells, strict=True)
+        doubts = np.sum([of_rows(each.doubts, at, each.variances) for each, at in pairs], axis=0)
+        M = len(doubts)
+        if self.is_least_squares:
+            return [(1.0, [*theta[:M], *(0.5 * np.log(np.exp(2 * theta[M + m]) + doubts[m]) for m in range(M))])]
+        nodes, weights = roots_hermitenorm(_NODES)
+        lifts = self._lifts(cells)
+        directions = self._signs[: 1 if M == 1 else None] * np.sqrt(doubts)  # the nodes are symmetric
+        return [
+            (weight, [*map(np.add, theta, node * direction - lifts), *theta[M:]])
+            for node, weight in zip(nodes, weights / weights.sum() / len(directions), strict=True)
+            for direction in directions
+        ]
 
     def free_slopes(self, parameters: Floats) -> Floats:
         """Those that classes share, once."""
@@ -115,12 +176,16 @@ class Likelihood:
 
     def component(self, batch: Batch, parameters: Floats) -> Component:
         coef, extras, _ = self.layout.unpack(parameters)
-        extras = np.clip(extras, *self.limits)
         if self.n_random:
-            return RandomEffects(batch, coef, extras)
+            return RandomEffects(batch, coef, np.clip(extras, *self.limits))
         if isinstance(self.family, ConditionalLogit):
             return Choices(batch, coef)
-        return IndependentRows(self.family, batch, coef, extras)
+        return self.independent_rows(batch, parameters)
+
+    def independent_rows(self, batch: Batch, parameters: Floats) -> IndependentRows:
+        coef, extras, _ = self.layout.unpack(parameters)
+        shifts = self._shifts(batch) if batch.cells else None
+        return IndependentRows(self.family, batch, coef, np.clip(extras, *self.limits), shifts)
 
     def log_priors(self, G: Floats, parameters: Floats) -> Floats:
         """(K, units), or (K, 1) without concomitant terms."""
@@ -129,15 +194,17 @@ class Likelihood:
 
     def log_joint(self, batch: Batch, parameters: Floats, component: Component | None = None) -> Floats:
         """(K, units)."""
-        component = component or self.component(batch, parameters)
-        scores = component.log_densities + self.log_priors(batch.G, parameters)
+        return self._joint(batch, parameters, (component or self.component(batch, parameters)).log_densities)
+
+    def _joint(self, batch: Batch, parameters: Floats, log_densities: Floats) -> Floats:
+        scores = log_densities + self.log_priors(batch.G, parameters)
         if batch.known is not None:
             scores[(batch.known >= 0) & (batch.known != np.arange(len(scores))[:, None])] = -(IMPOSSIBLE**2)
         return np.ascontiguousarray(scores)
 
     def as_contrasts(self, batch: Batch, parameters: Floats) -> tuple[Floats, Floats] | None:
         """The arguments of the Gaussian kernels, where the model is plain enough for them."""
-        is_plain = batch.starts is None and batch.known is None and self.layout.n_gate == 1
+        is_plain = batch.starts is None and batch.known is None and self.layout.n_gate == 1 and not batch.cells
         if not (is_plain and self.is_least_squares and self.layout.n_predictors == 1):
             return None
         log_sigma = np.minimum(np.maximum(parameters[:, -2], self.limits[0]), self.limits[1])
@@ -160,6 +227,14 @@ class Likelihood:
 
     def log_likelihood(self, batch: Batch, parameters: Floats) -> float:
         return weighted_posteriors(self._scores(batch, parameters), batch.unit_weight)
+
+    def held_log_likelihood(self, batch: Batch, parameters: Floats) -> float:
+        """Of rows that took no part in estimating any shrunken effects."""
+        if not batch.cells:
+            return self.log_likelihood(batch, parameters)
+        (theta,) = self.independent_rows(replace(batch, cells=()), parameters).points
+        by_row = log_mixture_density(self.family, batch.y, self.predictive(theta, batch.cells))
+        return weighted_posteriors(self._joint(batch, parameters, batch.of_units(by_row)), batch.unit_weight)
 
     def log_likelihood_and_posteriors(self, batch: Batch, parameters: Floats) -> tuple[float, Floats]:
         scores = self._scores(batch, parameters)
@@ -202,7 +277,10 @@ class Likelihood:
                 batch.G, mass.T.copy(), gate.T.copy()
             )
         if self.is_least_squares:
-            parts["grams"] = weighted_grams(batch.A, row_mass)
+            parts["grams"] = batch.grams(row_mass, len(batch.A))
+            if batch.cells:  # an effect's doubt adds to each squared error
+                targets = np.arange(self.layout.n_terms, len(batch.A))
+                parts["grams"][:, targets, targets] += row_mass @ self._doubts(batch).T
         else:
             component = component or self.component(batch, parameters)
             parts["gradient"], parts["curvature"] = component.derivatives(mass, exact=False)

@@ -10,7 +10,7 @@ Royal Statistical Society B 44, 226-233.
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import block_diag, eigh
+from scipy.linalg import eigh
 
 from clusterwise._core.types import Floats
 from clusterwise._latent.batch import Batch
@@ -113,10 +113,20 @@ def _complete(curvature: Floats, G: Floats, mass: Floats, parameters: Floats) ->
     return matrix.reshape(K * width, -1)
 
 
-def prior_information(likelihood: Likelihood, n_classes: int) -> Floats:
+def _in_each_class(of_coef: Floats, parameters: Floats) -> Floats:
+    others = parameters.shape[1] - len(of_coef)
+    return _on_diagonal(np.array([np.pad(of_coef, (0, others))] * len(parameters)))
+
+
+def level_information(likelihood: Likelihood, parameters: Floats) -> Floats:
+    """That of the prior of shrunken effects."""
+    return _in_each_class(likelihood.level_prior(parameters[:, : likelihood.layout.n_coef])[1], parameters)
+
+
+def prior_information(likelihood: Likelihood, parameters: Floats) -> Floats:
     layout = likelihood.layout
-    others = layout.width - layout.n_coef
-    matrix = np.kron(np.eye(n_classes), block_diag(likelihood.prior_precision, np.zeros((others, others))))
+    n_classes = len(parameters)
+    matrix = level_information(likelihood, parameters) + _in_each_class(likelihood.prior_precision, parameters)
     gate = np.arange(len(matrix)).reshape(n_classes, -1)[:, -layout.n_gate :].ravel()
     matrix[np.ix_(gate, gate)] += likelihood.gate_precision(n_classes)
     return matrix
@@ -137,7 +147,7 @@ def stretch_of(sample: Batch, likelihood: Likelihood, parameters: Floats) -> Flo
         return None
     found = information(sample, likelihood, parameters)
     free = free_directions(likelihood, parameters)
-    complete = found.complete + prior_information(likelihood, len(parameters))
+    complete = found.complete + prior_information(likelihood, parameters)
     try:
         lost, directions = eigh(free.T @ found.missing @ free, free.T @ complete @ free)
     except ValueError:  # the sample leaves a parameter open

@@ -14,7 +14,7 @@ from clusterwise._data.rows import Rows
 from clusterwise._latent import units
 from clusterwise._latent.batch import Batch
 from clusterwise._latent.components.choices import log_shares_in_sets
-from clusterwise._latent.components.independent import IMPOSSIBLE, theta_of
+from clusterwise._latent.components.independent import log_mixture_density, theta_of
 from clusterwise._latent.components.random_effects import RandomEffects, factors_of
 from clusterwise._latent.families.categorical import ConditionalLogit, Ordinal
 from clusterwise._latent.gaps import complete_rows, is_complete
@@ -187,6 +187,10 @@ class Latent(Model):
             variances[:, seen] = np.einsum("nkab,an,bn->kn", groups.covariances[codes], W[:, seen], W[:, seen])
         return [theta[0], 0.5 * np.log(np.exp(2 * theta[1]) + variances)]
 
+    def _predictive(self, rows: Rows) -> list[tuple[float, list[Floats]]]:
+        likelihood = self.structure.likelihood
+        return likelihood.predictive(self._theta(rows), likelihood.cells(rows.X))
+
     def _in_raw_units(self, values: Floats) -> Floats:
         """From (q, ..., n) to (n, ..., q), less the last axis for a single target."""
         raw = values.T / self.structure.target_scaling.factor + self.structure.target_scaling.centre
@@ -249,8 +253,7 @@ class Latent(Model):
         """Of each row's target, under the mixture that its inputs predict."""
         rows = replace(rows, group=None)
         y = self.structure.response(rows)
-        with np.errstate(all="ignore"):
-            densities = np.fmax(self.structure.likelihood.family.log_density(y, *self._theta(rows)), IMPOSSIBLE)
+        densities = log_mixture_density(self.structure.likelihood.family, y, self._predictive(rows))
         return logsumexp(densities.T, axis=1, b=self.shares(rows)) - self.structure.log_stretches(y)
 
     def interval(self, rows: Rows, coverage: float) -> Floats:
@@ -260,14 +263,15 @@ class Latent(Model):
     def _quantile(self, rows: Rows, level: float) -> Floats:
         """The least value of each target at which the predicted mixture's distribution function reaches `level`."""
         family = self.structure.likelihood.family
-        theta = self._theta(rows)
+        points = self._predictive(rows)
         shares = self.shares(rows).T
         trials = units.trials_of(rows)
 
         def reaches(values: Floats) -> Mask:
-            return (family.cdf(values[:, None], theta, trials) * shares).sum(axis=1) >= level
+            by_class = sum(weight * family.cdf(values[:, None], theta, trials) for weight, theta in points)
+            return (by_class * shares).sum(axis=1) >= level
 
-        centre = (np.reshape(family.mean(*theta), (-1, *shares.shape)) * shares).sum(axis=1) * trials
+        centre = (np.reshape(family.mean(*self._theta(rows)), (-1, *shares.shape)) * shares).sum(axis=1) * trials
         low = centre - 1e-3
         high = centre + 1e-3
         width = 1e-3 + 1e-3 * np.abs(centre)

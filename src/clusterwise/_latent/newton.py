@@ -3,7 +3,7 @@
 import numpy as np
 
 from clusterwise._core.types import Floats, Integers
-from clusterwise._latent.kernels import lasso
+from clusterwise._latent.kernels import add_tied, lasso
 from clusterwise._latent.layout import HELD
 
 _FLATTEST = 1e-10  # of the curvature along a parameter's own axis
@@ -32,9 +32,7 @@ def newton_step(
     start, ridge, sparsity = (np.broadcast_to(each, free.shape)[free][first] for each in (values, ridge, sparsity))
     joint = np.diag(ridge)
     pull = -ridge * start
-    for own, place, block, slope in zip(free, places, curvature, gradient, strict=True):
-        joint[np.ix_(place[own], place[own])] += block[np.ix_(own, own)]
-        pull[place[own]] += slope[own]
+    add_tied(np.ascontiguousarray(gradient), np.ascontiguousarray(curvature), np.where(free, places, HELD), pull, joint)
     step = np.zeros(free.shape)
     if sparsity.any():
         # From each entry's own value, so that a coefficient of 0 comes out exactly.

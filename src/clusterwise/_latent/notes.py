@@ -1,10 +1,14 @@
 """What a latent class regression has to tell its user."""
 
+from itertools import combinations
+
 import numpy as np
 
 from clusterwise._core.notes import Note
+from clusterwise._core.types import Floats
 from clusterwise._core.words import count, listing
 from clusterwise._data.rows import Rows, dense_ranks
+from clusterwise._latent.components.random_effects import factors_of
 from clusterwise._latent.estimates import Names, raw_terms
 from clusterwise._latent.families.categorical import Bernoulli, Binomial
 from clusterwise._latent.families.continuous import Censored
@@ -16,6 +20,8 @@ from clusterwise._latent.structure import Structure
 from clusterwise._latent.units import trials_of
 
 _MOST_SEPARATIONS = 4  # in one note
+_SINGULAR = 1e-3  # of sigma: runs toward a spread of 0 end far below this, and other optima far above
+_PERFECT = 0.99  # as a correlation, in a covariance that is known to be singular
 _PROBED_ROWS = 2000  # they show whether the inputs take few values
 
 
@@ -49,6 +55,59 @@ def optimum_notes(model: Latent, report: LatentReport) -> list[Note]:
     if len(model.parameters) == 1 and len(model.structure.gate):
         text = "With one class there are no class weights, so the concomitant columns play no part."
         notes.append(Note(text, "warning" if len(report.selection) == 1 else "caveat"))
+    return notes
+
+
+def boundary_notes(model: Latent, names: Names) -> list[Note]:
+    """Of each class whose random effects have a singular covariance."""
+    structure = model.structure
+    likelihood = structure.likelihood
+    if not likelihood.n_random:
+        return []
+    factors = factors_of(likelihood.layout.unpack(model.parameters)[1], likelihood.n_random)
+    places = [f"cluster {k}" for k in range(len(factors))]
+    if likelihood.layout.equal_extras and len(factors) > 1:
+        places = ["every cluster"]
+    return [
+        Note(
+            f"In {place} the fit is singular, on the boundary: {_boundary(factor, structure, names)}. The data cannot "
+            "support all these random effects there, and the standard errors of their spreads and correlations do "
+            "not hold; compare a fit with fewer."
+        )
+        for place, factor in zip(places, factors, strict=False)
+        if np.linalg.svd(factor, compute_uv=False).min() < _SINGULAR
+    ]
+
+
+def _boundary(factor: Floats, structure: Structure, names: Names) -> str:
+    """`factor` is a root of the scaled effects' covariance, over sigma."""
+    effects = np.array(names.of_random_effects(structure))
+    # Each effect in the user's terms, as it is shown, but in a unit that does not depend on theirs.
+    to_raw = structure.random_to_raw
+    roots = to_raw @ factor / np.linalg.norm(to_raw, axis=1, keepdims=True)
+    spreads = np.linalg.norm(roots, axis=1)
+    is_zero = spreads < _SINGULAR
+    found = [f"the variance of random {name} is 0" for name in effects[is_zero]]
+    for a, b in combinations(np.flatnonzero(~is_zero), 2):
+        correlation = roots[a] @ roots[b] / (spreads[a] * spreads[b])
+        if abs(correlation) > _PERFECT:
+            found.append(f"the correlation of random {effects[a]} and {effects[b]} is {correlation:.0f}")
+    return ", and ".join(found) or "one random effect follows from the others"
+
+
+def shrinkage_notes(structure: Structure, names: Names) -> list[Note]:
+    notes = []
+    for each in structure.likelihood.shrunken:
+        levels = f"The {len(each.known):,} levels of {names.inputs[each.column]!r}"
+        spreads = np.sqrt(each.variances) / structure.predictor_scaling.factor[: len(each.variances)] * ~each.is_idle
+        shown = listing(float(f"{spread:.3g}") for spread in spreads)
+        text = (
+            f"{levels} have shrunken effects, with a standard deviation of {shown}. "
+            "That counts as a parameter in their place, and the log-likelihood is averaged over them."
+        )
+        if each.is_idle.all():
+            text = f"{levels} differ no more than by chance, so they have no effects."
+        notes.append(Note(text, "assurance"))
     return notes
 
 

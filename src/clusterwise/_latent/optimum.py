@@ -1,6 +1,6 @@
 """The best fit of one number of classes to all the rows, of which a large table searches only a sample."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -11,7 +11,8 @@ from clusterwise._latent.batch import Batch, InMemory, total_weight
 from clusterwise._latent.levels import RareLevels, sample_with_rare_levels
 from clusterwise._latent.likelihood import Likelihood
 from clusterwise._latent.search import SHORT_RUN, WORTH_A_MOVE, MixtureRun, MixtureSearch, rank_of
-from clusterwise._latent.starts import single_class, with_class_split
+from clusterwise._latent.settling import settled
+from clusterwise._latent.starts import one_class, single_class, with_class_split
 from clusterwise._latent.structure import Structure
 
 # A sample with this much for each coefficient shows the optima, though not always in their final order.
@@ -24,6 +25,7 @@ _CARRIED = 4  # runs that go on to all rows, as many as go on to the end in a sm
 _JUDGING_ROWS = 20_000  # mostly new to a run, and enough to measure how far EM's steps fall short
 _CLEARLY_BEHIND = 3.0  # standard errors, beyond the 1 that each parameter can gain on a sample by chance
 _NUDGE = 0.05  # on scaled terms: enough to leave the saddle between two equal classes
+_FIRST_EFFORT = (5, 1e-5)  # how many times fewer starts, and the tolerance
 _AS_HIGH = 1e-3  # of log-likelihood: what convergence leaves open
 
 
@@ -59,8 +61,47 @@ class Table:
         total = total_weight(source)
         return cls(structure, rows, source, total, row_weight, sample, batch, is_sampled, single, rare_levels)
 
+    def with_levels_of(self, likelihood: Likelihood) -> "Table":
+        """With the variances that it has found for any shrunken effects."""
+        own = replace(self.structure.likelihood, shrunken=likelihood.shrunken)
+        return replace(self, structure=replace(self.structure, likelihood=own))
 
-def best_run(
+    def settled_for_one_class(self, search: MixtureSearch, rng: np.random.Generator) -> "Table":
+        if not self.structure.likelihood.shrunken:
+            return self
+        likelihood = one_class(self.structure.likelihood)
+        source = InMemory([batch.without_known_classes() for batch in self.source.batches])
+        run = search.climb(likelihood, source, self.single, self.total, rng)
+        likelihood, run = settled(likelihood, run, source, search, rng)
+        return replace(self.with_levels_of(likelihood), single=run.parameters)
+
+
+def optimum(
+    table: Table,
+    likelihood: Likelihood,
+    n_classes: int,
+    smaller: Floats,
+    search: MixtureSearch,
+    rng: np.random.Generator,
+    n_jobs: int | None,
+) -> tuple[Likelihood, MixtureRun]:
+    """The best run, which is no lower than the `smaller` mixture, and its likelihood.
+
+    The doubt that fewer classes left about shrunken effects blurs the classes. So a brief search settles it first.
+    """
+    first = search.lighter(*_FIRST_EFFORT) if likelihood.shrunken else search
+    run = _best_run(table, likelihood, n_classes, first, rng, n_jobs)
+    run = _no_lower_than(run, smaller, table, likelihood, search, rng)
+    likelihood, run = settled(likelihood, run, table.source, search, rng)
+    if likelihood.shrunken and n_classes > 1:
+        rival = _best_run(table, likelihood, n_classes, search, rng, n_jobs)
+        rank = partial(rank_of, likelihood=likelihood, row_weight=table.row_weight)
+        if rank(rival) < rank(run):
+            return settled(likelihood, rival, table.source, search, rng)
+    return likelihood, run
+
+
+def _best_run(
     table: Table,
     likelihood: Likelihood,
     n_classes: int,
@@ -102,7 +143,7 @@ def _rivals(runs: list[MixtureRun], table: Table, likelihood: Likelihood, larger
     return [best, *others[: _CARRIED - 1]]
 
 
-def no_lower_than(
+def _no_lower_than(
     run: MixtureRun,
     smaller: Floats,
     table: Table,
@@ -114,9 +155,10 @@ def no_lower_than(
     is_nested = likelihood.is_exchangeable and table.batch.known is None and not (likelihood.ridge or likelihood.lasso)
     if search.algorithm != "em" or not is_nested or len(smaller) >= len(run.parameters):
         return run
-    floor = table.source.total(partial(likelihood.log_likelihood, parameters=smaller)) - _AS_HIGH
+    floor = table.source.total(partial(likelihood.log_likelihood, parameters=smaller))
+    floor -= likelihood.divergence(smaller) + _AS_HIGH
     for nudge in (_NUDGE, 0.0):
-        if run.statistics.sums.log_likelihood >= floor:
+        if run.statistics.sums.log_likelihood - likelihood.divergence(run.parameters) >= floor:
             break
         start = smaller
         while len(start) < len(run.parameters):

@@ -22,13 +22,15 @@ from clusterwise._latent.estimates import Names
 from clusterwise._latent.gaps import complete_rows
 from clusterwise._latent.levels import RareLevels, without_idle_flags
 from clusterwise._latent.model import Latent
-from clusterwise._latent.optimum import Table, best_run, no_lower_than
+from clusterwise._latent.optimum import Table, optimum
 from clusterwise._latent.report import Criteria
 from clusterwise._latent.search import MixtureRun, MixtureSearch
+from clusterwise._latent.settling import settled
 from clusterwise._latent.sharing import with_cycles
 from clusterwise._latent.starts import single_class
 from clusterwise._latent.structure import Structure
 from clusterwise._latent.terms import Roles, fit_structure
+from clusterwise._latent.unearned import rare_levels, unearned_levels
 from clusterwise._parts.allocation.protocol import Prior
 from clusterwise._parts.allocation.rule import Rule
 from clusterwise._parts.model import Constant
@@ -75,7 +77,15 @@ class LatentPlan:
         constant = Constant.if_flat(rows) if self.roles.family.is_location_scale else None
         if constant is not None:
             return self._fit_flat(rows, constant, rng)
-        return replace(self, roles=self._with_cycles(rows, rng, n_jobs))._fit(rows, rng, n_jobs)
+        plan = replace(self, roles=self._with_cycles(rows, rng, n_jobs))
+        return replace(plan, roles=plan._without_unearned_levels(rows, rng, n_jobs))._fit(rows, rng, n_jobs)
+
+    def _without_unearned_levels(self, rows: Rows, rng: np.random.Generator, n_jobs: int | None) -> Roles:
+        """A quick fit shows which they are. A fit that only predicts keeps them, as they hardly change its error."""
+        rare = {} if self.brief else rare_levels(self.roles, rows, self.columns)
+        if not rare:
+            return self.roles
+        return replace(self.roles, unearned=unearned_levels(self.lighter()._fit(rows, rng, n_jobs), rows, rare))
 
     def _with_cycles(self, rows: Rows, rng: np.random.Generator, n_jobs: int | None) -> Roles:
         """A quick fit of the classes shows the cycles that their differences would hide."""
@@ -90,7 +100,9 @@ class LatentPlan:
     def _fit(self, rows: Rows, rng: np.random.Generator, n_jobs: int | None) -> Latent:
         structure = fit_structure(rows, self.roles)
         complete = complete_rows(rows, structure.required)
-        table = Table.of(structure, complete, max(self.sizes), rng)
+        table = Table.of(structure, complete, max(self.sizes), rng).settled_for_one_class(
+            self.search.lighter(*_FOLD_EFFORT), rng
+        )
         candidates = self._candidates(table, rng, n_jobs)
         best = min(candidates, key=self._rank)
         chosen = self._without_idle_flags(best, table, rng)
@@ -134,8 +146,7 @@ class LatentPlan:
             likelihood = table.structure.likelihood
             if self.tunes_penalty:
                 likelihood = with_tuned_penalty(table, size, on_folds, self.rule.seed, size_rng)
-            run = best_run(table, likelihood, size, self.search, size_rng, n_jobs)
-            run = no_lower_than(run, smaller, table, likelihood, self.search, size_rng)
+            likelihood, run = optimum(table, likelihood, size, smaller, self.search, size_rng, n_jobs)
             structure = replace(table.structure, likelihood=likelihood)
             criteria = criteria_of(structure, run, table.source, table.row_weight)
             if len(self.sizes) > 1 and (self.cross_validates or self.criterion == "cv"):
@@ -143,6 +154,7 @@ class LatentPlan:
             found.append(Candidate(structure, run, criteria))
             if criteria.sound:
                 smaller = run.parameters
+                table = table.with_levels_of(likelihood)
             if self.stops_early and not any(each is min(found, key=self._rank) for each in found[-2:]):
                 break
         return found
@@ -160,7 +172,9 @@ def _numbered(candidate: Candidate, rule: Rule, rows: Rows) -> Latent:
     """Classes go by falling size, unless known rows or constraints have given them their numbers."""
     structure = candidate.structure
     likelihood = structure.likelihood
-    parameters = candidate.run.parameters
+    parameters = candidate.run.parameters.copy()
+    for each in likelihood.shrunken:
+        likelihood.layout.unpack(parameters)[0][:, np.flatnonzero(each.is_idle)[:, None], each.terms] = 0
     if units.KNOWN not in rows.extras and not likelihood.layout.constraints:
         order = np.argsort(-candidate.run.statistics.sums.rows.round(6), kind="stable")
         parameters = parameters[order]
@@ -196,14 +210,18 @@ def refined(
     sample = complete_rows(statistics.sample, structure.required)
     likelihood = structure.likelihood
     if not likelihood.lasso:
-        is_left_out = ~likelihood.layout.unpack(model.parameters)[0].any(axis=1)
+        is_left_out = np.asarray(~likelihood.layout.unpack(model.parameters)[0].any(axis=1))
+        for each in likelihood.shrunken:  # more rows may show their effects
+            is_left_out[:, each.terms] = False
         dropped = tuple((k, j) for k, j in np.argwhere(is_left_out).tolist())
         likelihood = replace(likelihood, layout=replace(likelihood.layout, dropped=dropped))
     batch = structure.whole_batch(sample)
     run = replace(search, reports=True).climb(likelihood, source, model.parameters, total, rng, sample=batch)
-    rare_levels = RareLevels.of(structure, batch)
-    if len(rare_levels.indicators):
-        run = rare_levels.mended(run, single_class(likelihood, batch), likelihood, source, search, rng, swaps=False)
+    likelihood, run = settled(likelihood, run, source, search, rng)
+    structure = replace(structure, likelihood=replace(structure.likelihood, shrunken=likelihood.shrunken))
+    rare = RareLevels.of(structure, batch)
+    if len(rare.indicators):
+        run = rare.mended(run, single_class(likelihood, batch), likelihood, source, search, rng, swaps=False)
     criteria = criteria_of(structure, run, source, float(sample.weight.mean()))
     old = model.reported
     model = _numbered(Candidate(structure, run, criteria), model.rule, sample)

@@ -87,6 +87,7 @@ class MixtureProblem:
         else:
             gradient, curvature = self._normal_equations(coef, log_sigma, sums)
             self._add_jitter(gradient, curvature, coef)
+            self._add_level_prior(gradient, curvature, coef)
             numbers = layout.numbers(len(coef))[:, : layout.n_coef]
             coef = coef + newton_step(gradient, curvature, numbers, coef, *self._penalties[:, : layout.n_coef])
             errors = self._squared_errors(coef.reshape(*log_sigma.shape, -1), sums)
@@ -116,6 +117,7 @@ class MixtureProblem:
         gradient[:, :n_coef] -= coef @ likelihood.prior_precision
         curvature[:, :n_coef, :n_coef] += likelihood.prior_precision
         self._add_jitter(gradient[:, :n_coef], curvature[:, :n_coef, :n_coef], coef)
+        self._add_level_prior(gradient[:, :n_coef], curvature[:, :n_coef, :n_coef], coef)
         numbers = likelihood.layout.numbers(len(coef))[:, : gradient.shape[1]].copy()
         longest = self._longest_extra_steps(extras)
         if extras.size:
@@ -155,6 +157,13 @@ class MixtureProblem:
         jitter = size * (1e-3 + self.likelihood.layout.is_slope)
         diagonal += jitter
         gradient -= jitter * coef
+
+    def _add_level_prior(self, gradient: Floats, curvature: Floats, coef: Floats) -> None:
+        """In place. It comes after the jitter, which a tight prior would inflate."""
+        if self.likelihood.shrunken:
+            pull, precision = self.likelihood.level_prior(coef)
+            gradient += pull
+            curvature += precision
 
     @cached_property
     def _penalties(self) -> Floats:

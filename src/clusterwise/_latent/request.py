@@ -138,7 +138,9 @@ class Request:
         )
         for column in (*roles.derived, *roles.offsets):
             column(rows.X)  # refuses an undefined value while the rows still have the user's numbers
-        return with_shared_levels(roles, rows) if self.own is None and not is_choice else roles
+        if self.own is not None or is_choice:
+            return roles
+        return with_shared_levels(roles, rows, [j for j, each in enumerate(schema.used) if each.name in self.columns])
 
 
 def _offsets(offset: Any, names: list[str]) -> tuple[tuple[str, Tree], ...]:

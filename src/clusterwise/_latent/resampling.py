@@ -15,7 +15,8 @@ from clusterwise._latent.batch import InMemory
 from clusterwise._latent.estimates import coefficients_at
 from clusterwise._latent.gaps import complete_rows
 from clusterwise._latent.model import Latent
-from clusterwise._latent.search import MixtureSearch, is_sound, rank_of
+from clusterwise._latent.search import MixtureRun, MixtureSearch, is_sound, rank_of
+from clusterwise._latent.settling import settled
 from clusterwise._latent.starts import single_class
 from clusterwise.exceptions import InputError
 
@@ -93,8 +94,12 @@ def _likelihood_ratio(model: Latent, search: MixtureSearch, rows: Rows, rng: np.
     known = search.climb(likelihood, InMemory([batch]), model.parameters, batch.weight.sum(), rng)
     if not is_sound(likelihood, larger, rows.weight.mean()):
         return 0.0
-    reached, *fewer = (float(run.statistics.sums.log_likelihood) for run in (larger, smaller, known))
-    return max(2 * (reached - max(fewer)), 0.0)
+
+    def log_likelihood(run: MixtureRun) -> float:
+        own, run = settled(likelihood, run, InMemory([batch]), search, rng)
+        return float(run.statistics.sums.log_likelihood) - own.divergence(run.parameters)
+
+    return max(2 * (log_likelihood(larger) - max(log_likelihood(smaller), log_likelihood(known))), 0.0)
 
 
 def _simulated(model: Latent, rows: Rows, rng: np.random.Generator) -> Rows:

@@ -49,10 +49,12 @@ def _in_equations(structure: Structure, parameters: Floats, sums: Sums) -> list[
     likelihood = structure.likelihood
     layout = likelihood.layout
     n_coef = layout.n_coef
-    curvature = sums.curvature[:, :n_coef, :n_coef] + likelihood.prior_precision + 1e-12 * np.eye(n_coef)
+    pull, precision = likelihood.level_prior(parameters[:, :n_coef])
+    gradient = sums.gradient[:, :n_coef] + pull
+    curvature = sums.curvature[:, :n_coef, :n_coef] + precision + likelihood.prior_precision + 1e-12 * np.eye(n_coef)
     numbers = layout.numbers(len(parameters))[:, :n_coef]
     none = np.zeros(n_coef)
-    step = newton_step(sums.gradient[:, :n_coef], concave(curvature), numbers, parameters[:, :n_coef], none, none)
+    step = newton_step(gradient, concave(curvature), numbers, parameters[:, :n_coef], none, none)
     coef = layout.unpack(parameters)[0]
     moves = (np.abs(step.reshape(coef.shape)) * likelihood.terms.reach > _LEAST_STEP) & (coef != 0)
     is_separated = moves.any(axis=2) & (likelihood.terms.sizes(coef) > _LEAST_SIZE) & likelihood.is_unitless

@@ -1,5 +1,6 @@
 """The terms that classes share where no formula or list of features says otherwise."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -16,11 +17,23 @@ from clusterwise._latent.terms import Roles
 from clusterwise._parts.shared_terms import SharedTerms, crowded_columns
 
 
-def with_shared_levels(roles: Roles, rows: Rows) -> Roles:
-    """A column of many levels gets one coefficient for each, and not one in each class."""
-    crowded = tuple(j for j in crowded_columns(rows) if j in roles.own and j not in dict(roles.constraints))
-    own = tuple(j for j in roles.own if j not in crowded)
-    return replace(roles, own=own, shared=roles.shared + crowded, takes_cycles=True)
+def with_shared_levels(roles: Roles, rows: Rows, named: Collection[int]) -> Roles:
+    """A column of many levels gets one coefficient for each, and not one in each class. Arguments name `named` ones.
+
+    Those effects are shrunken about the intercept, which must be free. Random effects tie a group's rows together,
+    and the bound of the shrunken ones takes each row by itself.
+    """
+    free = [j for j in roles.own if j not in dict(roles.constraints)]
+    crowded = tuple(j for j in crowded_columns(rows) if j in free)
+    may_shrink = roles.is_centred and not (roles.random or roles.has_random_intercept)
+    return replace(
+        roles,
+        own=tuple(j for j in roles.own if j not in crowded),
+        shared=roles.shared + crowded,
+        takes_cycles=True,
+        unasked=tuple(j for j in np.flatnonzero(rows.n_levels).tolist() if j in free and j not in named),
+        shrunken=crowded if may_shrink else (),
+    )
 
 
 def is_one_of_many(design: Design, rows: Rows) -> Mask:

@@ -89,8 +89,9 @@ class Structure:
         if is_gaussian:
             A[-len(y) :] = y - offset
         known = rows.extras[units.KNOWN].astype(np.int64) if units.KNOWN in rows.extras else None
+        cells = self.likelihood.cells(rows.X)
         if rows.group is None:
-            return Batch(A, y, offset, rows.weight, G, rows.weight, known=known)
+            return Batch(A, y, offset, rows.weight, G, rows.weight, known=known, cells=cells)
         starts = units.run_starts(rows.group)
         G = np.add.reduceat(G * rows.weight[:, None], starts) / np.add.reduceat(rows.weight, starts)[:, None]
         known = None if known is None else np.maximum.reduceat(known, starts)
@@ -99,7 +100,7 @@ class Structure:
         if units.CHOICE_SET in rows.extras:
             set_starts = units.set_starts_of(rows)
             A = units.centred_in_runs(A, set_starts)  # no choice changes, and the terms are better conditioned
-        return Batch(A, y, offset, rows.weight, G, unit_weight, starts, known, W, set_starts)
+        return Batch(A, y, offset, rows.weight, G, unit_weight, starts, known, W, set_starts, cells)
 
     def batches(self, rows: Rows) -> Iterator[Batch]:
         """In the order of `arranged`."""

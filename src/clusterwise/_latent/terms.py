@@ -1,6 +1,7 @@
 """Which terms play which part in a latent class regression, and how they and the targets are scaled."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -13,10 +14,11 @@ from clusterwise._data.rows import Rows
 from clusterwise._latent import units
 from clusterwise._latent.families.base import Family
 from clusterwise._latent.families.joint import parts_of
-from clusterwise._latent.gaps import complete_rows, required_columns
+from clusterwise._latent.gaps import complete_rows, required_columns, without_levels
 from clusterwise._latent.layout import ABSENT, OWN, SHARED, Layout
 from clusterwise._latent.likelihood import Likelihood
 from clusterwise._latent.prior import Geometry
+from clusterwise._latent.shrinkage import ShrunkenLevels
 from clusterwise._latent.structure import Structure
 from clusterwise._parts.linear import ridge_solve
 from clusterwise.exceptions import InputError
@@ -31,7 +33,11 @@ _CLEAR_T_STATISTIC = 4.0  # chance gives it once in 16,000 times
 
 @dataclass(frozen=True)
 class Roles:
-    """What the user asked for. Columns are positions in X, followed by the `derived` ones."""
+    """What the user asked for. Columns are positions in X, followed by the `derived` ones.
+
+    No argument names the `unasked` nominal columns. Some of those are shared and `shrunken`, and their `unearned`
+    levels get no term.
+    """
 
     family: Family
     own: tuple[int, ...]
@@ -49,6 +55,9 @@ class Roles:
     ridge: float = 0.0
     lasso: float = 0.0
     takes_cycles: bool = False
+    unasked: tuple[int, ...] = ()
+    shrunken: tuple[int, ...] = ()
+    unearned: Mapping[int, Integers] = field(default_factory=dict)
 
     @property
     def is_centred(self) -> bool:
@@ -63,7 +72,7 @@ def weight_unit(mean_weight: float) -> float:
 
 def fit_structure(rows: Rows, roles: Roles) -> Structure:
     """A sample will do for the scales, unless a rare term seems constant or redundant in it."""
-    design = Design.fit(rows, roles.derived, from_first_level=True)
+    design = Design.fit(without_levels(rows, roles.unearned), roles.derived, from_first_level=True)
     required = required_columns(rows)
     rows = complete_rows(rows, required)
     unit = weight_unit(float(rows.weight.mean()))
@@ -82,6 +91,9 @@ def _structure(rows: Rows, roles: Roles, design: Design, required: Integers, uni
     raw = design(rows.X)
     weight = rows.relative_weight
     scaling = Scaling.fit(raw, weight)
+    # Their prior determines these, even where they follow from other terms or a level has no row here.
+    of_levels = _terms_of(design, roles.shrunken)
+    scaling.factor[of_levels[scaling.factor[of_levels] == 0]] = 1
     centred = scaling(raw)
     target_scaling = _target_scaling(rows, roles)
     family = roles.family.standardised(target_scaling.centre, target_scaling.factor)
@@ -94,6 +106,7 @@ def _structure(rows: Rows, roles: Roles, design: Design, required: Integers, uni
     beside_intercept = centred if roles.has_intercept else Z
 
     asked = np.append(_terms_of(design, roles.own), _terms_of(design, roles.shared))
+    asked = asked[~np.isin(asked, of_levels)]
     ridge = roles.ridge
     if len(rows) < 1.5 * len(asked) + 1 and not (ridge or roles.lasso):
         ridge = float(len(asked))  # a prior under which the slopes together could explain the whole target
@@ -102,6 +115,8 @@ def _structure(rows: Rows, roles: Roles, design: Design, required: Integers, uni
     else:
         working = np.reshape(family.link(family.response(Y, units.trials_of(rows))), (-1, len(Y)))[0]
         of_mean = asked[_independent(beside_intercept[:, asked], working, weight)]
+    is_own = np.isin(design.column, roles.own)[of_mean]
+    of_mean = np.append(of_mean[is_own], np.union1d(of_mean[~is_own], of_levels))
     if not len(of_mean) and not roles.has_intercept:
         raise InputError("Without an intercept the model needs a term that varies, for choices within their sets.")
 
@@ -128,7 +143,7 @@ def _structure(rows: Rows, roles: Roles, design: Design, required: Integers, uni
     geometries = Geometry.of(A, weight), Geometry.of(with_ones(scaling(raw)[:, gate]).T, weight)
     likelihood = Likelihood(family, layout, limits, *geometries, n_random, roles.proportions, ridge, roles.lasso, unit)
     return Structure(
-        likelihood,
+        replace(likelihood, shrunken=_shrunken(roles, design, slopes, scaling)),
         design,
         scaling,
         slopes,
@@ -140,6 +155,16 @@ def _structure(rows: Rows, roles: Roles, design: Design, required: Integers, uni
         takes_offset=units.OFFSET in rows.extras,
         required=required,
     )
+
+
+def _shrunken(roles: Roles, design: Design, slopes: Integers, scaling: Scaling) -> tuple[ShrunkenLevels, ...]:
+    found = []
+    for j in roles.shrunken:
+        if len(places := np.flatnonzero(design.column[slopes] == j)):
+            terms = places + roles.has_intercept
+            factors = scaling.factor[slopes[places]]
+            found.append(ShrunkenLevels.first(j, design.known[j], terms, factors, roles.family.n_mean_predictors))
+    return tuple(found)
 
 
 def _target_scaling(rows: Rows, roles: Roles) -> Scaling:

@@ -216,7 +216,10 @@ ENTRIES = {
     ),
     "likelihood": Entry(
         "_latent.likelihood:Likelihood",
-        "family layout limits terms gate_terms n_random proportions ridge lasso weight_unit",
+        "family layout limits terms gate_terms n_random proportions ridge lasso weight_unit shrunken",
+    ),
+    "shrunken_levels": Entry(
+        "_latent.shrinkage:ShrunkenLevels", "column known terms factors variances doubts lifts is_idle"
     ),
     "latent_groups": Entry("_latent.model:Groups", "posteriors effects covariances"),
     "latent": Entry(

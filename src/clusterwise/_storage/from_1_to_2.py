@@ -180,7 +180,9 @@ def _likelihood(old: Record) -> Record:
         Record.of("term_geometry", gram=np.eye(old[size]), jumps=np.zeros(old[size])) for size in ("n_terms", "n_gate")
     )
     moved = ("n_terms", "n_shared", "n_gate", "has_intercept", "equal_extras", "dropped")
-    return old.changed(*moved, layout=layout, terms=terms, gate_terms=gate_terms, n_random=0, weight_unit=1.0)
+    return old.changed(
+        *moved, layout=layout, terms=terms, gate_terms=gate_terms, n_random=0, weight_unit=1.0, shrunken=()
+    )
 
 
 def _latent_structure(old: Record) -> Record:

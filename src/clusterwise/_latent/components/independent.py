@@ -1,5 +1,6 @@
 """Rows that are independent within a class: a generalised linear model."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -8,7 +9,6 @@ import numpy as np
 from clusterwise._core.types import Floats
 from clusterwise._latent.batch import Batch
 from clusterwise._latent.families.base import Derivatives, Family
-from clusterwise._parts.grams import weighted_grams
 
 IMPOSSIBLE = -1e100  # a log density that sums and compares, as minus infinity would not
 
@@ -21,12 +21,30 @@ def theta_of(family: Family, A: Floats, offset: Floats | float, coef: Floats, ex
     return [*predictors, *extras.T[: len(family.extras), :, None]]
 
 
+def log_mixture_density(family: Family, y: Floats, points: Sequence[tuple[float, list[Floats]]]) -> Floats:
+    """(K, n), over weighted values of the family's parameters."""
+    with np.errstate(all="ignore"):
+        parts = [np.log(weight) + np.fmax(family.log_density(y, *theta), IMPOSSIBLE) for weight, theta in points]
+    return np.asarray(np.logaddexp.reduce(parts))
+
+
+def _mean(arrays: Sequence[Any]) -> Any:
+    return arrays[0] if len(arrays) == 1 else sum(arrays) / len(arrays)
+
+
 class IndependentRows:
-    def __init__(self, family: Family, batch: Batch, coef: Floats, extras: Floats) -> None:
+    """With `shifts` (points, predictors, n), a row's log density is its mean over those changes of the predictors."""
+
+    def __init__(
+        self, family: Family, batch: Batch, coef: Floats, extras: Floats, shifts: Floats | None = None
+    ) -> None:
         self.family = family
         self.batch = batch
         self.Z = batch.A[: coef.shape[2]]
-        self.theta = theta_of(family, batch.A, batch.offset, coef, extras)
+        theta = theta_of(family, batch.A, batch.offset, coef, extras)
+        self.points = [theta]
+        if shifts is not None:
+            self.points = [[*map(np.add, theta, shift), *theta[len(shift) :]] for shift in shifts]
         n_predictors, n_terms = coef.shape[1:]
         ends = np.cumsum([0, *[n_terms] * n_predictors, *[1] * extras.shape[1]]).tolist()
         self.places = list(map(slice, ends[:-1], ends[1:]))  # of each parameter in theta, among the derivatives
@@ -34,12 +52,26 @@ class IndependentRows:
     @property
     def log_densities(self) -> Floats:
         with np.errstate(all="ignore"):
-            return self.batch.of_units(np.fmax(self.family.log_density(self.batch.y, *self.theta), IMPOSSIBLE))
+            by_point = [self.family.log_density(self.batch.y, *theta) for theta in self.points]
+            return self.batch.of_units(np.fmax(_mean(by_point), IMPOSSIBLE))
 
     @cached_property
     def _by_theta(self) -> Derivatives:
         with np.errstate(all="ignore"):
-            return self.family.derivatives(self.batch.y, *self.theta)
+            first, second = zip(*(self.family.derivatives(self.batch.y, *theta) for theta in self.points), strict=True)
+            by_pair = {pair: _mean([each[pair] for each in second]) for pair in second[0]}
+            return list(map(_mean, zip(*first, strict=True))), by_pair
+
+    def by_row(self, mass: Floats) -> tuple[Floats, Floats]:
+        """The slope and the curvature (predictors, n) along each predictor of the mean, when all classes move."""
+        first, second = self._by_theta
+        mass = self.batch.row_mass(mass)
+
+        def summed(values: Any) -> Floats:
+            return np.multiply(mass, values, out=np.zeros(mass.shape), where=mass > 0).sum(axis=0)
+
+        predictors = range(self.family.n_mean_predictors)
+        return np.array([summed(first[m]) for m in predictors]), np.array([summed(-second[m, m]) for m in predictors])
 
     def derivatives(self, mass: Floats, exact: bool) -> tuple[Floats, Floats]:
         first, second = self._by_theta
@@ -61,7 +93,7 @@ class IndependentRows:
                 if i == j < n_predictors and not exact:
                     # A row that bends the wrong way, as a far outlier of Student's t does, counts as flat.
                     np.maximum(bends, 0, out=bends)
-                block = weighted_grams(self.Z, bends) if j < n_predictors else summed(bends, i)[:, :, None]
+                block = self.batch.grams(bends, len(self.Z)) if j < n_predictors else summed(bends, i)[:, :, None]
                 curvature[:, self.places[i], self.places[j]] = block
                 curvature[:, self.places[j], self.places[i]] = block.swapaxes(1, 2)
         return gradient, curvature
