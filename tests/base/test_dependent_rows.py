@@ -54,6 +54,12 @@ def test_entities_are_found_only_where_they_have_effects(traits):
     assert found(find_entities, X[[*traits, "x", "weekday"]], y) is None
 
 
+def test_a_few_large_entities_are_known_by_measurements_of_their_own():
+    X, y = visits(20, each=40)
+    assert found(find_entities, X[["wealth", "height", "x"]], y).columns == (0, 1)
+    assert found(find_entities, X[["name", "x"]], y) is None
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_rounded_columns_with_curved_effects_are_no_entities(seed):
     rng = np.random.default_rng(seed)

@@ -243,3 +243,12 @@ def test_a_top_code_is_a_value_where_the_tail_runs_up_to_it():
     assert not suspects(np.append(incomes, [99999] * 3))
     assert suspects(np.append(incomes, [99999] * 30)).codes.tolist() == [99999]
     assert suspects(np.append(np.linspace(3000, incomes[0], 100), [99999] * 3)).codes.tolist() == [99999]
+
+
+@pytest.mark.parametrize("share", [0.002, 0.02])
+def test_a_class_of_large_claims_outside_the_sample_stays(share, monkeypatch):
+    monkeypatch.setattr("clusterwise._base.estimator._DESCRIBED_ROWS", 500)
+    X, usual, _ = claims_with_a_large_class(0, 10_000)
+    rng = np.random.default_rng(1)
+    claims = np.where(X.index >= (1 - share) * len(X), rng.lognormal(np.log(2e5), 0.5, len(X)), usual)
+    assert clone(LINE).fit(X[:300], claims[:300]).refine(X, claims).summary()["n_rows"] == len(X)

@@ -24,7 +24,8 @@ _IDENTIFIER = re.compile(
     r"(?i:(?:.*[_. ])?(?:id|key|subject|patient|customer|client|user|person|account))|.*[a-z]I[dD]"
 )
 _LEAST_ENTITIES = 30  # fewer are rather the levels of a factor, all of which the table has
-_LEAST_NAMED_ENTITIES = 10  # where the column's name says that it identifies
+_LEAST_NAMED_ENTITIES = 10  # where a column's name says that it identifies, or each has measurements of its own
+_OWN_VALUES = 0.7  # per entity: such a measurement has nearly as many values, where a factor of a design has few
 _MOST_ROWS_EACH = 200  # on average; with more, the same holds as for few entities
 _LEAST_REPEATED = 0.4  # the share of rows that must follow another of their entity
 _PROBE = 10  # times the root of the rows: such a sample expects 40 equal pairs or more, if that share repeats
@@ -58,7 +59,7 @@ def find_entities(rows: Rows, columns: list[Column], error: float, rng: np.rando
     repeating = [j for j in repeating if n_values[j] > 1 and columns[j].kind != "date"]
     seeds = [j for at, j in enumerate(repeating) if at < _SEEDS or _IDENTIFIER.fullmatch(columns[j].name)]
     found = [each for seed in seeds for each in _candidates(rows.X, seed, rng)]
-    candidates = {each.columns: each for each in found if _are_many(each, columns)}
+    candidates = {each.columns: each for each in found if _are_many(each, columns, n_values)}
     if not candidates:
         return None
     # With a term for each entity, the linear model would leave nothing of their effects.
@@ -81,9 +82,10 @@ def _repeats(n_values: int, n_rows: int) -> bool:
     return bool(n_values <= (1 - _LEAST_REPEATED) * n_rows)
 
 
-def _are_many(entities: Entities, columns: list[Column]) -> bool:
+def _are_many(entities: Entities, columns: list[Column], n_values: Integers) -> bool:
     n_entities = entities.of_row.max() + 1
-    if any(_IDENTIFIER.fullmatch(columns[j].name) for j in entities.columns):
+    n_own_measures = sum(not columns[j].levels and n_values[j] >= _OWN_VALUES * n_entities for j in entities.columns)
+    if n_own_measures > 1 or any(_IDENTIFIER.fullmatch(columns[j].name) for j in entities.columns):
         return bool(n_entities >= _LEAST_NAMED_ENTITIES)
     return bool(n_entities >= max(_LEAST_ENTITIES, len(entities.of_row) / _MOST_ROWS_EACH))
 
