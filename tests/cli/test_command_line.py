@@ -53,6 +53,12 @@ def test_rows_without_a_target_are_counted_once(cli, table, method):
     assert (screen + notes).count("4 of 200 rows") == 1
 
 
+def test_a_remark_beside_the_table_is_no_input(cli, table):
+    table.assign(**{"": ["checked", *[""] * 199]}).to_csv("remarked.csv", index=False)
+    cli("fit", "remarked.csv", "--target", "cost", "--method", "clusterwise", "--clusters", "1", "--out", "m.cw")
+    assert cli("predict", "m.cw", "data.csv")[0] == 0
+
+
 @pytest.mark.parametrize(("option", "scheme"), [("--group", "groups"), ("--time", "latest")])
 def test_splits_by_group_and_time(cli, table, option, scheme):
     table.assign(batch=np.arange(200) // 10).to_csv("data.csv", index=False)

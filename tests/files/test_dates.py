@@ -6,6 +6,7 @@ import pytest
 from saved_tables import read, read_column
 
 from clusterwise import InputError, PartialLinearRegressor
+from clusterwise.files import read_table
 
 OPEN = ["01/02/2024", "03/04/2024", "05/06/2024"]
 
@@ -84,3 +85,15 @@ def test_dates_as_other_programs_and_countries_write_them(tmp_path, spelling, st
     cells = read_column(tmp_path, moments.strftime(spelling)).frame(["x"])
     model = PartialLinearRegressor(validate=False).fit(cells, days)
     assert [model.coef_[0, 0], model.intercept_[0]] == pytest.approx([1, 0], abs=1e-5)
+
+
+def test_dates_that_a_spreadsheet_half_converted_are_refused(tmp_path):
+    days = pd.date_range("2024-01-01", periods=40, freq="5D")
+    swapped = [day.strftime("%d/%m/%Y") if day.day > 12 else day.replace(day=day.month, month=day.day) for day in days]
+    sound = [day if at % 3 else day.strftime("%d/%m/%Y") for at, day in enumerate(days)]
+    pd.DataFrame({"swapped": swapped, "sound": sound}).to_excel(tmp_path / "t.xlsx", index=False)
+    table = read_table(tmp_path / "t.xlsx", date_order="dmy")
+    assert list(table.dates("sound")) == list(days)
+    for read_dates in (table.frame, lambda: table.dates("swapped")):
+        with pytest.raises(InputError, match=r"'swapped'.*row 4.*swapped day and month"):
+            read_dates()

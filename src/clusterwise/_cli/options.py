@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
     from clusterwise.files import Table
 
+_GAPS_BESIDE_REMARKS = 0.9  # of the rows; a fuller column may be data that has lost its name
 _IDENTIFIER = re.compile(r"(?i:(?:.*[_. ])?id|index|row(?:names?)?|unnamed: \d+)|.*[a-z](?:Id|ID)")
 
 Flag = Annotated[bool, Parameter(negative=(), show_default=False)]
@@ -111,7 +112,17 @@ class Inputs:
         row_labels = [name for name in table.names[:1] if name == "(column 1)"]
         if row_labels:
             note("Note: The first column has no name, so it is taken for row labels and left out.")
-        left_out = {*taken, *row_labels, *find_columns(table, self.drop), self.weight and table.find(self.weight)}
+        unnamed = [name for name in table.names[1:] if re.fullmatch(r"\(column \d+\)", name)]
+        remarks = [name for name in unnamed if only is None and table.gaps(name).mean() > _GAPS_BESIDE_REMARKS]
+        if remarks:
+            note(f"Note: Left out {', '.join(remarks)}, with no name and few values, as remarks beside the table.")
+        left_out = {
+            *taken,
+            *row_labels,
+            *remarks,
+            *find_columns(table, self.drop),
+            self.weight and table.find(self.weight),
+        }
         names = [name for name in table.names if name not in left_out]
         # A model with no terms still needs a table with its rows.
         names = names if only is None else [name for name in dict.fromkeys(only) if name not in left_out] or names[:1]

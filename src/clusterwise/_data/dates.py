@@ -38,6 +38,7 @@ _RESPELLINGS = {
 _GLANCED_CELLS = 500  # spread over a column, they show a column of numbers without a pass over it
 _NO_DATE = "0000-00-00.*"  # MySQL's gap
 _LEAST_SHARE = 0.8  # of a column's cells that must be dates; the rest are then reported as stray words
+_LEAST_SWAPPED = 5  # dates; so many all fall on the first 12 days of a month once in a hundred times
 _WHOLE_YEARS = ({*range(1, 13)}, {1, 4, 7, 10})  # the months of a monthly and of a quarterly series
 _LONGEST_QUARTER = pd.Timedelta(days=92)
 
@@ -120,6 +121,21 @@ def check_short_months(name: str, text: pd.Series) -> None:
     if endings.between(1, 31).all() and not (is_series and endings.max() < 30):
         remedy = "that could be a day or a year, so write it as YYYY-MM-DD, or mark the column as nominal"
         raise refuse_cell(name, text, is_short, "dates", remedy)
+
+
+def check_half_converted(name: str, text: pd.Series, is_typed: Mask) -> None:
+    """A spreadsheet that expects the other order swaps day and month where it can, and leaves the rest as text."""
+    if not is_typed.any():
+        return
+    is_left = year_last(text) & ~is_typed
+    days = pd.to_datetime(text[is_typed].drop_duplicates(), format="ISO8601", errors="coerce").dt.day
+    has_swappable_days = len(days) >= _LEAST_SWAPPED and days.max() <= 12 and days.nunique() > 1
+    if has_swappable_days and is_left.any() and (_leading_numbers(text[is_left])[:, :2].max(axis=1) > 12).all():
+        remedy = (
+            "just the days above 12 are text, so the spreadsheet may have swapped day and month in the other rows; "
+            "import the dates again in their own order"
+        )
+        raise refuse_cell(name, text, is_left, "dates", remedy)
 
 
 def require_dates(name: str, text: pd.Series, usually_day_first: bool | None = None) -> Floats:

@@ -197,6 +197,8 @@ class Table:
             know their order.
         """
         text = self._cells(name).text
+        if text is not None:
+            dates.check_half_converted(name, text, self._typed_rows(name))
         day_first = self._stated_day_first(name)
         if text is None or day_first is None:
             return self.cells[name]
@@ -278,6 +280,7 @@ class Table:
     def _date_column(self, name: str, text: pd.Series) -> pd.Series:
         """Dates that prove their order stay text, from which the estimator learns it for later rows."""
         dates.check_short_months(name, text)
+        dates.check_half_converted(name, text, self._typed_rows(name))
         if not dates.year_last(text).any():
             dates.require_dates(name, text)  # so that its faults are reported with those of the other columns
             return text
