@@ -90,3 +90,24 @@ def test_pieces_pass_over_the_same_rows(tmp_path, monkeypatch, delimiter, piece_
     assert len(pieces) > 1
     assert len(whole.cells) == 8 * len(ROWS)
     pd.testing.assert_frame_equal(pd.concat([table.cells for table in pieces], ignore_index=True), whole.cells)
+
+
+@pytest.mark.parametrize("label", ["Subtotal", "{} Total", "Total {}", "{} Ergebnis"])
+def test_subtotals_are_passed_over(tmp_path, label):
+    groups = [f"{name},1,2\n{name},3,4\n{label.format(name)},4,6\n" for name in ("North", "South")]
+    table = read(tmp_path, "region,x,y\n" + "".join(groups) + "Grand Total,8,12\n")
+    assert list(table.numbers("x")) == [1, 3, 1, 3]
+    assert "subtotals" in " ".join(table.notes)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["Total", "Shell", "Total Energies", "", "Total", "Esso"],
+        ["Aim", "Colgate", "Colgate", "Colgate Total", "Crest", "Elmex"],
+        ["nitrogen", "Total nitrogen"] * 4,
+        [*["nitrogen"] * 6, *["Total nitrogen"] * 2],
+    ],
+)
+def test_labels_with_the_word_total_are_data(tmp_path, labels):
+    assert len(read(tmp_path, "brand,x\n" + "".join(f"{label},1\n" for label in labels)).cells) == len(labels)
