@@ -167,3 +167,21 @@ def test_a_curve_does_not_memorise_a_few_groups():
     model = readable().fit(X, y + 9 * (shop == shop[X.floor.idxmax()]), groups=shop)
     assert model.summary()["curves"] == []
     assert model.n_clusters_ == 1
+
+
+def test_one_odd_row_of_a_lone_level_does_not_loosen_the_other_levels():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.normal(size=600), "roof": rng.choice(list("abcdefgh"), 600, p=[0.86] + [0.02] * 7)})
+    y = 2 * X.x + rng.normal(size=600)
+    X.loc[0, "roof"] = "z"
+    y[0] += 15
+    assert np.ptp(readable(keep_wild=True).fit(X, y).predict(X[1:].assign(x=0))) < 0.1
+
+
+def test_a_lone_level_gets_its_effect_where_levels_differ_widely():
+    rng = np.random.default_rng(0)
+    maker = np.append(20, rng.integers(20, size=599))
+    effects = np.append(rng.normal(0, 10, 20), 15)
+    X = pd.DataFrame({"x": rng.normal(size=600), "maker": [f"maker {each}" for each in maker]})
+    model = readable().fit(X, effects[maker] + 2 * X.x + rng.normal(size=600))
+    assert model.predict(X[:1].assign(x=0))[0] == pytest.approx(15, abs=3)

@@ -77,8 +77,10 @@ def _to_raw(estimate: Estimate, design: Design, contains: np.ndarray) -> Floats:
             own[:-1][design.column == term.column] = term.scale
             own[-1] = -term.mean * term.scale
         elif isinstance(term, Flag) and term.source.part == "value":
-            effects = ((np.array(term.known) == term.level) - term.share) * term.scale
-            own[:] = _level_equation(design, term.source.column, effects)
+            column = term.source.column
+            levels = design.known[column]
+            effects = term(np.broadcast_to(levels[:, None], (len(levels), column + 1)))
+            own[:] = _level_equation(design, column, effects)
     return to_raw
 
 

@@ -1,6 +1,7 @@
 """Which terms a table's columns offer."""
 
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from clusterwise._data.rows import Rows
 
 MOST_LEVELS_AS_TERMS = 32  # each term costs a pass over the rows, and a table of any size costs one
 _REACH = 6.0  # standard deviations: a column with farther values is scaled down, so that penalties restrain it more
+_MOST_LONE_SHARE = 0.02  # of the rows; with more, the lone levels are needed to tell how much levels differ
 _LEAST_GAPS = 5
 _LEAST_CYCLE_SPAN = 0.95 * YEAR  # a shorter span cannot tell a season from a trend
 _MOST_TURNS = 6  # a year's waves, down to two months each
@@ -26,12 +28,17 @@ _LEAST_CHANGING_SHARE = 0.03  # of the rows, for a level to have its own effect 
 
 @dataclass(frozen=True)
 class Candidates:
-    """`shared` terms start in the model, and `changing` ones may differ by segment. `many_levels` start as tables."""
+    """`shared` terms start in the model, and `changing` ones may differ by segment. `many_levels` start as tables.
+
+    `lone_levels` come last. Such a term would take in its one row's whole error, which the curves then never see and
+    which would pass for a sign that the column's levels differ widely.
+    """
 
     slopes: list[Slope]
     shared: list[Term]
     changing: list[Term]
     many_levels: list[Axis]
+    lone_levels: list[Flag]
 
     @classmethod
     def of(cls, rows: Rows, design: Design, request: Request) -> "Candidates":
@@ -40,11 +47,13 @@ class Candidates:
         shared: list[Term] = []
         changing: list[Term] = []
         many_levels = []
+        lone_levels = []
         for j in range(rows.X.shape[1]):
             if len(design.known.get(j, ())) > MOST_LEVELS_AS_TERMS:
                 many_levels.append(Axis(Source(j), design.known[j].astype(float), is_exact=True))
             elif j in design.known:
-                flags = _flags(Source(j), design.known[j].astype(float), design.shares(j))
+                flags, lone = _level_flags(rows, design, j)
+                lone_levels += lone
                 shared += flags
                 changing += [flag for flag in flags if flag.alone or flag.share >= _LEAST_CHANGING_SHARE]
             elif not rows.n_levels[j] and (slope := _slope(rows, j, float(design.fill[design.column == j][0]))):
@@ -53,7 +62,7 @@ class Candidates:
                 shared += _gap_flag(rows, j)
             if request.curves and j in request.dates and j not in request.monotone:
                 shared += _calendar(rows, j)
-        return cls(slopes, [*slopes, *shared], [*slopes, *changing], many_levels)
+        return cls(slopes, [*slopes, *shared], [*slopes, *changing], many_levels, lone_levels)
 
 
 def _slope(rows: Rows, j: int, mean: float) -> Slope | None:
@@ -73,6 +82,20 @@ def _flags(source: Source, levels: Floats, shares: Floats) -> list[Flag]:
     if len(levels) < 2:
         return []
     return [Flag(source, level, share, known) for level, share in zip(known, shares.tolist(), strict=True)]
+
+
+def _level_flags(rows: Rows, design: Design, j: int) -> tuple[list[Flag], list[Flag]]:
+    """Those of the usual levels, and those of a few levels with one row, to which the first give nothing."""
+    levels = design.known[j].astype(float)
+    shares = design.shares(j)
+    flags = _flags(Source(j), levels, shares)
+    codes = rows.X[:, j]
+    counts = np.bincount(codes[~np.isnan(codes)].astype(np.int64))
+    is_lone = counts[design.known[j]] == 1
+    if not is_lone.any() or is_lone.sum() > _MOST_LONE_SHARE * counts.sum() or (~is_lone).sum() < 3:
+        return flags, []
+    usual = _flags(Source(j), levels[~is_lone], shares[~is_lone] / shares[~is_lone].sum())
+    return usual, list(compress(flags, is_lone))
 
 
 def _observed_flags(rows: Rows, source: Source) -> list[Flag]:

@@ -175,6 +175,14 @@ class Search:
         prune(self.system, everything=not self.is_wide or self.system.degrees < 2)
         self._flatten_tails()
         self.system.solve(most_steps=12, exactly=True)
+        self._add_lone_levels()
+
+    def _add_lone_levels(self) -> None:
+        """They are shrunk as the other levels of their column suggest."""
+        families = {placed.family for placed in self.system.terms}
+        if lone := [Placed(flag) for flag in self.candidates.lone_levels if flag.source in families]:
+            self.add(lone)
+            self.system.solve(tuning_steps=0, most_steps=12, exactly=True)
 
     def _flatten_tails(self) -> None:
         system = self.system
