@@ -203,3 +203,12 @@ def test_groups_that_cannot_fill_the_clusters_are_refused():
     x, y, _ = crossing_lines(100)
     with pytest.raises(InputError, match="cannot make 2 clusters of 40 rows"):
         quick(min_cluster_size=40).fit(x, y, groups=np.maximum(np.arange(100) // 5, 15))
+
+
+def test_stability_is_that_of_the_data_and_not_of_a_hurried_search():
+    rng = np.random.default_rng(3)
+    X = rng.uniform(-3, 3, (100, 10))
+    is_high = rng.random(100) < 0.5
+    line = X[:, 0] + 0.5 * rng.normal(size=100)
+    assert ClusterwiseRegressor(2, validate=False).fit(X, line + 8 * is_high).stability_ == 1
+    assert ClusterwiseRegressor(2, validate=False).fit(X, line).stability_ < 0.6

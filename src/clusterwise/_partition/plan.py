@@ -43,7 +43,6 @@ class _Trial:
     losses: list[Floats]
     memberships: list[Floats]
     held_labels: Integers
-    train_labels: Integers
 
 
 @dataclass(frozen=True)
@@ -110,10 +109,11 @@ class PartitionPlan:
         training, labels = self._with_shared_terms_refitted(training, setting, labels, rng)
         (model,) = training.models(setting, labels, [name], self.rule, rng)
         report = PartitionReport(setting, self.search.method, name, training_fit(model, rows), curve, proof=proof)
-        if folds and setting.n_clusters > 1:
+        if folds and setting.n_clusters > 1 and not self.is_light:
+            refits = self._partitions_of_folds(tuning, folds, setting, rng, n_jobs)
             report = replace(
                 report,
-                stability=_stability(model, tuning, folds, trials[chosen], tuning is rows),
+                stability=_stability(model, tuning, folds, refits, tuning is rows),
                 recognition=_recognition(trials[chosen], allocation, held, setting.n_clusters),
             )
         return replace(model, report=report)
@@ -175,8 +175,7 @@ class PartitionPlan:
             (setting, f), job_rng = job
             training = training_sets[f].with_components(setting.n_components)
             held = rows[folds[f].test]
-            while not training.carries(setting.n_clusters):
-                setting = replace(setting, n_clusters=setting.n_clusters - 1)
+            setting = _carried(setting, training)
             models = training.models(
                 setting, training.search(setting, quick, job_rng), self.allocations, self.rule, job_rng
             )
@@ -187,11 +186,24 @@ class PartitionPlan:
             losses = [
                 (np.einsum("nk,nkq->nq", self.rule(each, held.X), errors) ** 2).mean(axis=1) for each in memberships
             ]
-            return _Trial(losses, memberships, _best_fitting((errors**2).sum(axis=2), held), models[0].labels)
+            return _Trial(losses, memberships, _best_fitting((errors**2).sum(axis=2), held))
 
         jobs = list(product(settings, range(len(folds))))
         done = parallel_map(run, zip(jobs, rng.spawn(len(jobs)), strict=True), n_jobs)
         return [done[at * len(folds) : (at + 1) * len(folds)] for at in range(len(settings))]
+
+    def _partitions_of_folds(
+        self, rows: Rows, folds: list[Split], setting: Setting, rng: np.random.Generator, n_jobs: int | None
+    ) -> list[Integers]:
+        """Of each fold's training rows. A trial's search is so short that its misses would pass for instability."""
+        search = self.lighter().search
+
+        def run(job: tuple[Split, np.random.Generator]) -> Integers:
+            fold, fold_rng = job
+            training = self._training_set(rows[fold.train]).with_components(setting.n_components)
+            return training.search(_carried(setting, training), search, fold_rng)
+
+        return parallel_map(run, zip(folds, rng.spawn(len(folds)), strict=True), n_jobs)
 
     def _choose(
         self, settings: list[Setting], trials: list[list[_Trial]], held: Rows, training: TrainingSet
@@ -211,6 +223,13 @@ class PartitionPlan:
         return chosen, picks[chosen], tuple(curve)
 
 
+def _carried(setting: Setting, training: TrainingSet) -> Setting:
+    """With fewer clusters, where a fold has too few rows or groups for them."""
+    while not training.carries(setting.n_clusters):
+        setting = replace(setting, n_clusters=setting.n_clusters - 1)
+    return setting
+
+
 def _best_fitting(losses: Floats, rows: Rows) -> Integers:
     """The cluster with the least loss for each row or, with groups, for each row's whole group."""
     if rows.group is None:
@@ -221,7 +240,7 @@ def _best_fitting(losses: Floats, rows: Rows) -> Integers:
 
 
 def _stability(
-    model: Partitioned, rows: Rows, folds: list[Split], trials: list[_Trial], is_whole: bool
+    model: Partitioned, rows: Rows, folds: list[Split], refits: list[Integers], is_whole: bool
 ) -> tuple[float, ...]:
     """How alike each fold's partition is to the final one."""
     labels = model.labels
@@ -229,8 +248,8 @@ def _stability(
         answers = model.per_cluster(rows.X).reshape(len(rows), len(model.fits), -1)
         errors = (answers - rows.Y[:, None]) * model.target_scaling.factor
         labels = _best_fitting((errors**2).sum(axis=2), rows)
-    pairs = zip(folds, trials, strict=True)
-    return tuple(float(adjusted_rand_score(labels[fold.train], trial.train_labels)) for fold, trial in pairs)
+    pairs = zip(folds, refits, strict=True)
+    return tuple(float(adjusted_rand_score(labels[fold.train], refit)) for fold, refit in pairs)
 
 
 def _recognition(trials: list[_Trial], allocation: int, held: Rows, n_clusters: int) -> Recognition:
