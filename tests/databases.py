@@ -38,7 +38,7 @@ class Database:
         usual = _TYPES | ({"M": "DATETIME(6)"} if self.dialect == "mysql" else {})
         types = {column: usual.get(dtype.kind, "TEXT") for column, dtype in table.dtypes.items()} | (types or {})
         columns = ", ".join(f"{self.quoted(column)} {kind}" for column, kind in types.items())
-        cells = table.astype(dict.fromkeys(table.select_dtypes("datetime"), "str")).astype(object)
+        cells = table.astype(dict.fromkeys(table.select_dtypes(["datetime", "datetimetz"]), "str")).astype(object)
         cursor = self.connection.cursor()
         cursor.execute(f"DROP TABLE IF EXISTS {self.quoted(name)}")
         charset = " CHARACTER SET utf8mb4" if self.dialect == "mysql" else ""

@@ -29,7 +29,7 @@ def in_python(model, X, **options):
 
 
 def _days(dates):
-    return (pd.to_datetime(dates) - pd.Timestamp("1970-01-01")) / pd.Timedelta(days=1)
+    return (pd.to_datetime(dates, utc=True) - pd.Timestamp("1970-01-01", tz="UTC")) / pd.Timedelta(days=1)
 
 
 def in_onnx(model, X, **options):
@@ -51,7 +51,6 @@ def in_onnx(model, X, **options):
 
 def in_json(model, X, **options):
     content = json.loads(export(model, "json", **options))
-    X = X.assign(**{name: _days(X[name]) for name, kind in content["inputs"].items() if kind == "date"})
     results = []
     for cells in X.to_dict("records"):
         row = {name: _tidy(cells[name], kind, content["gap_words"]) for name, kind in content["inputs"].items()}
@@ -81,7 +80,13 @@ def _value(expression, row, steps):
             return expression
         case ["step", name]:
             return steps[name]
-        case ["number" | "date", column, gap_codes]:
+        case ["date", column, gap_codes, utc_offset]:
+            if pd.isna(row[column]):
+                return math.nan
+            moment = pd.Timestamp(row[column])
+            days = (moment.timestamp() + (utc_offset if moment.tzinfo else 0)) / 86400
+            return math.nan if days in gap_codes else days
+        case ["number", column, gap_codes]:
             return math.nan if pd.isna(row[column]) or row[column] in gap_codes else float(row[column])
         case ["level", column, spellings, numbers, gap]:
             text, is_gap = row[column]

@@ -187,7 +187,8 @@ def _number(value: Any, column: Column) -> float:
         return float(value)
     if not isinstance(value, str) or not re.match(r"\d{4}-\d\d", value):
         raise InputError(f"{column.name!r} holds dates; write one as '2024-01-31', not {value!r}.")
-    return float(pd.Timestamp(value).timestamp() / 86_400)
+    moment = pd.Timestamp(value)
+    return float((moment.timestamp() + (column.utc_offset if moment.tzinfo else 0)) / 86_400)
 
 
 def _conditions(formula: _Formula) -> Iterator[Condition]:

@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 
 from clusterwise._core.types import Floats, Mask
 from clusterwise._data.spelling import gaps, matches, refuse_cell
+from clusterwise._data.zones import Moments, offsets_in_text
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
@@ -138,17 +139,18 @@ def check_half_converted(name: str, text: pd.Series, is_typed: Mask) -> None:
         raise refuse_cell(name, text, is_left, "dates", remedy)
 
 
-def require_dates(name: str, text: pd.Series, usually_day_first: bool | None = None) -> Floats:
-    """Read a column of dates as days since 1970. `usually_day_first` serves where the dates prove no order."""
+def require_dates(name: str, text: pd.Series, usually_day_first: bool | None = None) -> Moments:
+    """Read a column of dates. `usually_day_first` serves where the dates prove no order."""
     position, cells = pd.factorize(text)
     distinct = pd.Series(cells)
     day_first = _order(name, text, distinct, usually_day_first)
-    days = _days(_respelled(distinct), day_first)
+    respelled = _respelled(distinct)
+    days = _days(respelled, day_first)
     unread = np.isnan(days) & ~gaps(distinct) & ~matches(distinct, _NO_DATE)
     if unread.any():
         remedy = "correct or empty that cell, or mark the column as nominal"
         raise refuse_cell(name, text, unread[position], "dates", remedy)
-    return days[position]
+    return Moments(days[position], offsets_in_text(respelled)[position])
 
 
 def _may_start_with_the_year(first: Floats, last: Floats) -> bool:

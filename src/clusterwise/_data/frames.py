@@ -11,7 +11,7 @@ from sklearn.utils import check_array
 
 from clusterwise._core.types import Floats
 from clusterwise._core.words import nearest_names
-from clusterwise._data import dates, spelling
+from clusterwise._data import dates, spelling, zones
 from clusterwise.exceptions import InputError
 
 
@@ -21,11 +21,15 @@ class Cells:
 
     numbers: Floats | None = None
     text: pd.Series | None = None
-    is_date: bool = False
+    moments: zones.Moments | None = None
     is_categorical: bool = False
     declared_order: tuple[str, ...] = ()
     is_boolean: bool = False
     long_integers: pd.Series | None = None
+
+    @property
+    def is_date(self) -> bool:
+        return self.moments is not None
 
     def as_text(self) -> pd.Series:
         if self.long_integers is not None:
@@ -104,7 +108,8 @@ def cells_of(values: Any) -> Cells:
     if kind in {"floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty"}:
         return _number_cells(series, series.astype(object).where(series.notna(), np.nan).to_numpy(dtype=float), kind)
     if kind in {"datetime64", "datetime", "date"}:
-        return Cells(numbers=dates.days_since_1970(series), is_date=True)
+        days = dates.days_since_1970(series)
+        return Cells(numbers=days, moments=zones.Moments(days, zones.offsets_of_times(series)))
     if kind in {"timedelta64", "timedelta"}:
         return Cells(numbers=(pd.to_timedelta(series) / pd.Timedelta(days=1)).to_numpy(dtype=float))
     if kind == "complex":

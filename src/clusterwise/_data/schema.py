@@ -1,8 +1,8 @@
 """What kind of value each column holds, and the table as one float64 matrix.
 
-In that matrix, called `X` below the estimators, a number is itself, a date is its days since 1970 and
-a level is its position in `Column.levels`. NaN is a missing number or an unknown level. Nothing here
-looks at the target, and whatever is estimated from the rows is left to `Design`.
+In that matrix, called `X` below the estimators, a number is itself, a date is its days since 1970 on its
+column's clock, and a level is its position in `Column.levels`. NaN is a missing number or an unknown level.
+Nothing here looks at the target, and whatever is estimated from the rows is left to `Design`.
 """
 
 import unicodedata
@@ -18,7 +18,7 @@ from clusterwise._core import notes
 from clusterwise._core.numbering import row_number
 from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._core.words import count, listing, nearest_names
-from clusterwise._data import dates, spelling
+from clusterwise._data import date_numbers, dates, spelling, zones
 from clusterwise._data.frames import Cells, Frame
 from clusterwise.exceptions import InputError, all_or_faults
 
@@ -29,6 +29,11 @@ MISSING_LEVEL = ""
 
 @dataclass(frozen=True)
 class Column:
+    """Dates count on the clock `utc_offset` seconds east of UTC.
+
+    A column that `is_daily` held midnights in a zone, and counts whole days. One that `was_number` held YYYYMMDD.
+    """
+
     name: str
     kind: Literal["number", "date", "nominal", "unused"]
     levels: tuple[str, ...] = ()
@@ -39,6 +44,9 @@ class Column:
     day_first: bool | None = None
     was_text: bool = False
     gap_codes: tuple[float, ...] = ()
+    utc_offset: int = 0
+    is_daily: bool = False
+    was_number: bool = False
 
 
 @dataclass(frozen=True)
@@ -48,15 +56,23 @@ class Schema:
 
     @classmethod
     def infer(cls, frame: Frame, present: Mask, kinds: Mapping[str, str] | None = None) -> "Schema":
-        """Classify the columns from the rows that are `present`. `kinds` may set "nominal", "number" or "unused"."""
+        """Classify the columns from the rows that are `present`. `kinds` may set "nominal", "number" or "unused".
+
+        A formula computes with an "operand", so its numbers stay as they are even where they spell dates.
+        """
 
         def column(position: int, name: str) -> Column:
             kind = (kinds or {}).get(name)
             if kind == "nominal":
                 return _nominal_column(name, frame.cells(position).as_text()[present], declared=True)
             if kind == "number":
-                return _numeric_column(name, _numbers(name, frame.cells(position), False)[present], is_date=False)
-            return Column(name, "unused") if kind else _infer(name, frame.cells(position), present)
+                return _numeric_column(name, _numbers(name, frame.cells(position))[present], is_date=False)
+            if kind == "unused":
+                return Column(name, "unused")
+            found = _infer(name, frame.cells(position), present)
+            if kind == "operand" and found.was_number:
+                return _numeric_column(name, _numbers(name, frame.cells(position))[present], is_date=False)
+            return found
 
         readers = {name: partial(column, position, name) for position, name in enumerate(frame.labels)}
         columns = tuple(all_or_faults(readers).values())
@@ -83,8 +99,10 @@ class Schema:
                 X[:, j], strangers = _level_codes(column, cells)
                 if strangers:
                     unseen.append(f"{listing(strangers, 3)} in {column.name!r}")
+            elif column.kind == "date":
+                X[:, j] = _days(column, cells)
             else:
-                X[:, j] = _numbers(column.name, cells, column.kind == "date", column.day_first)
+                X[:, j] = _numbers(column.name, cells)
         if unseen and warn:
             message = (
                 "Levels not seen in training count as an average level in an equation, and meet 'is not' in a rule: "
@@ -126,19 +144,37 @@ class Schema:
 
 
 def _infer(name: str, cells: Cells, present: Mask) -> Column:
+    if cells.moments is not None:
+        return _date_column(name, cells.moments[present])
     if cells.text is None:
-        return _numeric_column(name, _numbers(name, cells, cells.is_date)[present], cells.is_date)
+        return _column_of_numbers(name, _numbers(name, cells), present)
     if not cells.is_categorical and not spelling.are_words(cells.text):
         if dates.looks_like_dates(cells.text):
             dates.check_short_months(name, cells.text)
-            column = _numeric_column(name, dates.require_dates(name, cells.text)[present], is_date=True)
+            column = _date_column(name, dates.require_dates(name, cells.text)[present])
             is_iso = spelling.matches(cells.text, r"\d{4}-\d\d.*|").all()
             return replace(column, day_first=dates.day_comes_first(cells.text), was_text=not is_iso)
         numbers = spelling.numbers_if_any(name, cells.text)
         if numbers is not None:
-            column = _numeric_column(name, numbers.values[present], is_date=False, was_text=True)
+            column = _column_of_numbers(name, numbers.values, present, was_text=True)
             return replace(column, note=" ".join([column.note, *numbers.notes]))
     return _nominal_column(name, cells.text[present], cells.is_categorical, cells.declared_order)
+
+
+def _date_column(name: str, moments: zones.Moments) -> Column:
+    offset = moments.usual_offset()
+    days = moments.on_clock(offset)
+    # Midnights all over the world are different hours on any one clock.
+    is_daily = moments.are_midnights() and not (np.abs(moments.offsets - offset) > zones.DAYLIGHT_SAVING).any()
+    column = _numeric_column(name, zones.whole_days(days) if is_daily else days, is_date=True)
+    return replace(column, utc_offset=offset, is_daily=is_daily)
+
+
+def _column_of_numbers(name: str, values: Floats, present: Mask, was_text: bool = False) -> Column:
+    if date_numbers.are_dates(name, values[present]):
+        days = date_numbers.require_days(name, values)
+        return replace(_numeric_column(name, days[present], is_date=True), was_number=True)
+    return _numeric_column(name, values[present], is_date=False, was_text=was_text)
 
 
 def _numeric_column(name: str, values: Floats, is_date: bool, was_text: bool = False) -> Column:
@@ -187,14 +223,27 @@ def _nominal_column(name: str, text: pd.Series, declared: bool, order: tuple[str
     return Column(name, "nominal", levels, n_missing=n_missing, note=note)
 
 
-def _numbers(name: str, cells: Cells, is_date: bool, day_first: bool | None = None) -> Floats:
+def _days(column: Column, cells: Cells) -> Floats:
+    name = column.name
+    if cells.moments is not None:
+        moments = cells.moments
+    elif column.was_number and (cells.text is None or not dates.looks_like_dates(cells.text)):
+        return date_numbers.require_days(name, _numbers(name, cells))
+    elif cells.numbers is None:
+        moments = dates.require_dates(name, cells.text, column.day_first)
+    elif np.isnan(cells.numbers).all():
+        return cells.numbers
+    else:
+        raise InputError(f"Column {name!r} held dates in training, but now holds numbers.")
+    days = moments.on_clock(column.utc_offset)
+    return zones.whole_days(days) if column.is_daily else days
+
+
+def _numbers(name: str, cells: Cells) -> Floats:
     if cells.numbers is None:
-        values = (
-            dates.require_dates(name, cells.text, day_first) if is_date else spelling.require_numbers(name, cells.text)
-        )
-    elif cells.is_date != is_date and not np.isnan(cells.numbers).all():
-        held, holds = ("dates", "numbers") if is_date else ("numbers", "dates")
-        raise InputError(f"Column {name!r} held {held} in training, but now holds {holds}.")
+        values = spelling.require_numbers(name, cells.text)
+    elif cells.is_date and not np.isnan(cells.numbers).all():
+        raise InputError(f"Column {name!r} held numbers in training, but now holds dates.")
     else:
         values = cells.numbers
     too_large = np.abs(values) > MAX_MAGNITUDE

@@ -103,5 +103,5 @@ def _times(times: Any) -> Floats:
     cells = cells_of(np.asarray(times))
     name = name_of(times, "times")
     if cells.text is not None and dates.looks_like_dates(cells.text):
-        return finite_numbers(name, dates.require_dates(name, cells.text))
+        return finite_numbers(name, dates.require_dates(name, cells.text).days)
     return finite_numbers(name, times)

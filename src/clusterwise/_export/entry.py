@@ -76,7 +76,7 @@ def export(
             f"and {_cost(summary)}."
         )
     notes = _notes(model, summary, equations_only)
-    inputs = {column.name: column.kind for column in model._schema.used}
+    inputs = {column.name: "number" if column.was_number else column.kind for column in model._schema.used}
     if to == "onnx":
         return _onnx(program, inputs, notes)
     _warn_of_spellings(model)

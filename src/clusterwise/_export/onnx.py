@@ -10,6 +10,7 @@ from onnx import TensorProto, helper, numpy_helper
 from clusterwise import __version__
 from clusterwise._data.schema import MAX_MAGNITUDE
 from clusterwise._data.spelling import GAPS
+from clusterwise._data.zones import DAY
 from clusterwise._export.cells import DRESSED_NUMERAL, NUMERAL, SPACES
 from clusterwise._export.program import Expression, Program, branches_of
 from clusterwise.exceptions import InputError
@@ -71,8 +72,10 @@ class _Graph:
                 return self.constant(expression)
             case ("step", name):
                 return self.steps[name]
-            case ("number" | "date", column, gap_codes):
+            case ("number", column, gap_codes) | ("date", column, gap_codes, 0):
                 return self._number(column, gap_codes)
+            case ("date", column, gap_codes, utc_offset):
+                return self._number(self._on_clock(column, utc_offset), gap_codes)
             case ("level", column, spellings, numbers, gap):
                 return self._level(column, spellings, numbers, gap)
             case ("missing", value):
@@ -114,6 +117,13 @@ class _Graph:
         for code in gap_codes:
             value = self.node("Where", self.node("Equal", column, self(code)), self(None), value)
         return value
+
+    def _on_clock(self, days: str, utc_offset: int) -> str:
+        """In whole seconds where it has them, as the model does."""
+        seconds = self.node("Mul", days, self(DAY))
+        whole = self.node("Round", seconds)
+        seconds = self.node("Where", self.node("Equal", self.node("Div", whole, self(DAY)), days), whole, seconds)
+        return self.node("Div", self.node("Add", seconds, self(utc_offset)), self(DAY))
 
     def _matches(self, text: str, pattern: str) -> str:
         return self.node("RegexFullMatch", text, pattern=f"(?is){pattern}")

@@ -38,7 +38,7 @@ def _number(row: Mapping[str, Any], name: str, gap_codes: Sequence[float]) -> fl
     return nan if value in gap_codes else value
 
 
-def _date(row: Mapping[str, Any], name: str, gap_codes: Sequence[float]) -> float:
+def _date(row: Mapping[str, Any], name: str, gap_codes: Sequence[float], utc_offset: int) -> float:
     text = _text(row[name])
     if text.lower() in GAPS_AMONG_NUMBERS:
         return nan
@@ -47,7 +47,8 @@ def _date(row: Mapping[str, Any], name: str, gap_codes: Sequence[float]) -> floa
         raise ValueError(f"Column {name!r} should hold a date as YYYY-MM-DD, not {row[name]!r}.")
     text = re.sub(" (?=[-+Z])", "", text)
     moment = datetime.fromisoformat(f"{text}-01" if len(text) == len("YYYY-MM") else text)
-    days = moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp() / 86400  # noqa: UP017
+    seconds = moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp()  # noqa: UP017
+    days = (seconds + (utc_offset if moment.tzinfo else 0)) / 86400
     return nan if days in gap_codes else days
 
 

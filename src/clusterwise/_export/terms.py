@@ -10,6 +10,7 @@ from clusterwise._data.design import Design
 from clusterwise._data.schema import MAX_MAGNITUDE, Column
 from clusterwise._data.trees import Tree, operands
 from clusterwise._export.cells import level_reader
+from clusterwise._export.dates import days_of
 from clusterwise._export.program import Expression, Program, cases, filled, total
 from clusterwise._parts.linear import Linear
 
@@ -30,8 +31,11 @@ class ExportedTerms:
     def _cell(self, j: int) -> Expression:
         """A number, or a level's name."""
         column = self.columns[j]
-        reader = level_reader(column) if column.kind == "nominal" else (column.kind, column.name, [*column.gap_codes])
-        cell = self.program.let(f"input {column.name}", reader)
+        if column.kind == "date":
+            cell = days_of(self.program, column)
+        else:
+            reader = level_reader(column) if column.kind == "nominal" else ("number", column.name, [*column.gap_codes])
+            cell = self.program.let(f"input {column.name}", reader)
         if self.strict:
             self.program.faults.append(("missing", cell))
         return cell

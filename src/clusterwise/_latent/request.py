@@ -85,7 +85,9 @@ class Request:
         spare = (self.reserved & set(names) if self.own is None else set(names)) - self.columns
         as_given = {name for factor in self._factors if not declared_nominal(factor) for name in trees.names_in(factor)}
         nominal = {declared_nominal(factor) or "" for factor in self._factors} - as_given
-        return dict.fromkeys(spare, "unused") | dict.fromkeys(nominal, "nominal")
+        arithmetic = [factor for factor in self._factors if factor[0] != "name"]
+        operands = dict.fromkeys((name for factor in arithmetic for name in trees.names_in(factor)), "operand")
+        return operands | dict.fromkeys(spare, "unused") | dict.fromkeys(nominal, "nominal")
 
     def roles(self, family: Family, frame: Frame, schema: Schema, rows: Rows) -> Roles:
         flags = frozenset(name for name in self.columns if frame.cells(frame.labels.index(name)).is_boolean)

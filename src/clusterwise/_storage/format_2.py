@@ -19,7 +19,10 @@ ENTRIES = {
     # _data
     "derived": Entry("_data.derived:Derived", "name tree"),
     "design": Entry("_data.design:Design", "column level fill reference known derived"),
-    "column": Entry("_data.schema:Column", "name kind levels low high n_missing note day_first was_text gap_codes"),
+    "column": Entry(
+        "_data.schema:Column",
+        "name kind levels low high n_missing note day_first was_text gap_codes utc_offset is_daily was_number",
+    ),
     "schema": Entry("_data.schema:Schema", "columns named"),
     "space": Entry("_data.space:Space", "design scaling gappy basis"),
     # _parts

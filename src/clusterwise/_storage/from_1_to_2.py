@@ -254,7 +254,7 @@ def _latent_estimator(old: Record) -> Record:
 
 STEPS: dict[str, Callable[[Record], Record]] = {
     **{tag: _estimator for tag in format_1.NAMES if tag[0].isupper()},
-    "column": lambda old: old.changed(gap_codes=()),
+    "column": lambda old: old.changed(gap_codes=(), utc_offset=0, is_daily=False, was_number=False),
     "intervals": _intervals,
     "AutoClusterwiseRegressor": _auto_estimator,
     "classes": lambda old: old.changed(correlations=None),

@@ -6,6 +6,7 @@ from clusterwise._core.notes import Note
 from clusterwise._core.words import count, listing
 from clusterwise._data.design import Design
 from clusterwise._data.schema import MISSING_LEVEL, Schema
+from clusterwise._data.zones import offset_text
 
 
 def describe_columns(schema: Schema, design: Design | None) -> list[dict[str, Any]]:
@@ -26,6 +27,11 @@ def describe_columns(schema: Schema, design: Design | None) -> list[dict[str, An
 def column_notes(schema: Schema, design: Design | None, prints_dates: bool = False) -> list[Note]:
     """A model that `prints_dates` as such need not say how it counts them."""
     notes = [column.note for column in schema.columns if column.note and not (prints_dates and column.kind == "date")]
+    for column in schema.columns:
+        if column.was_number:
+            notes.append(f"The numbers in column {column.name!r} are read as dates, YYYYMMDD.")
+        elif column.utc_offset:
+            notes.append(f"The times in column {column.name!r} are counted at UTC{offset_text(column.utc_offset)}.")
     gappy = [entry for entry in describe_columns(schema, design) if entry["n_missing"]]
     for entry in gappy[:3]:
         treatment = "their rows are kept"

@@ -21,7 +21,6 @@ from clusterwise.exceptions import InputError, all_or_faults
 DAY_FIRST = {"dmy": True, "mdy": False}
 _EVIDENCE_ROWS = 5000  # of the other columns, where one column leaves its spelling open
 _BARE_ACCOUNTING_ZERO = " -   "  # as Excel saves it, where the format has no currency sign
-_MICROSECONDS_A_DAY = 86_400_000_000
 
 
 @dataclass(frozen=True)
@@ -200,9 +199,9 @@ class Table:
         if text is not None:
             dates.check_half_converted(name, text, self._typed_rows(name))
         day_first = self._stated_day_first(name)
-        if text is None or day_first is None:
+        if text is None or day_first is None or not dates.year_last(text).any():
             return self.cells[name]
-        return _moments(dates.require_dates(name, text, day_first))
+        return dates.require_dates(name, text, day_first).as_series()
 
     def _labels(self, name: str) -> pd.Series:
         return cells_of(self.cells[name]).as_text().astype("category")
@@ -211,7 +210,7 @@ class Table:
         cells = self._cells(name)
         column = self.cells[name]
         if cells.numbers is not None and column.dtype == object:
-            return _moments(cells.numbers) if cells.is_date else cells.numbers
+            return cells.numbers if cells.moments is None else cells.moments.as_series()
         if cells.text is None or cells.is_categorical:
             return column
         if dates.looks_like_dates(cells.text):
@@ -286,7 +285,7 @@ class Table:
             return text
         proven = dates.proven_day_first(text)
         day_first = self._likely_day_first(name, text) if proven is None else proven
-        days = dates.require_dates(name, text, day_first)
+        moments = dates.require_dates(name, text, day_first)
         if day_first is None:
             return text
         self.formats[_folded(name)] = "dmy" if day_first else "mdy"
@@ -294,7 +293,7 @@ class Table:
             return text
         if self.date_order is None:
             self._note([f"The dates in column {name!r} are read with the {'day' if day_first else 'month'} first."])
-        return _moments(days)
+        return moments.as_series()
 
     def _likely_day_first(self, name: str, text: pd.Series) -> bool | None:
         """What was stated, else what the other columns prove, else what makes each date the first of a month."""
@@ -332,7 +331,3 @@ def _without_mark(numeral: str) -> str:
     digits, _, exponent = numeral.partition("e")
     whole, fraction = digits.split(".")
     return f"{whole}{fraction}e{int(exponent or 0) - len(fraction)}"
-
-
-def _moments(days: Floats) -> pd.Series:
-    return pd.Series(np.round(days * _MICROSECONDS_A_DAY).astype("datetime64[us]"))

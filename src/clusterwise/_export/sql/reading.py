@@ -7,11 +7,11 @@ from typing import Any
 from clusterwise._data.schema import MAX_MAGNITUDE
 from clusterwise._data.spelling import GAPS, GAPS_AMONG_NUMBERS
 from clusterwise._export.cells import SPACES
+from clusterwise._export.dates import DAYS_TO_1970
 from clusterwise._export.program import Expression
 from clusterwise._export.sql.expressions import Writer
 from clusterwise._export.sql.stages import Stages
 
-_DAYS_TO_1970 = 719469  # from the eve of 1 March of the year 0
 _ZONE_LENGTH = (
     "CASE WHEN LENGTH({0}) < 17 THEN 0 WHEN {0} LIKE '%z' THEN 1 WHEN {0} LIKE '%utc' THEN 3 "
     "WHEN {0} LIKE '%:__%+__:__' OR {0} LIKE '%:__%-__:__' THEN 6 WHEN {0} LIKE '%:__%+____' OR {0} LIKE '%:__%-____' "
@@ -62,7 +62,7 @@ class Reader:
             self._level(self._write.names[step], stem, text, *details)
             return
         if kind == "date":
-            value = self._days(stem, text)
+            value = self._days(stem, text, details[1])
         else:
             cell = self._stages.add(f"{stem}__cell", source) if self._engine.text_is_rounded else None
             value = self._number(stem, text, cell)
@@ -112,8 +112,8 @@ class Reader:
         self._stages.add(name, f"CASE {' '.join(branches)} END", [text, value] if numbers else [text])
         self.checks.append((f"{name} IS NOT NULL OR {text} = '' OR NOT ({is_doubtful})", [name, *uses]))
 
-    def _days(self, stem: str, text: str) -> str:
-        """Since 1970, in UTC. By arithmetic, as databases fail or guess where they cast a wrong date."""
+    def _days(self, stem: str, text: str, utc_offset: int) -> str:
+        """Since 1970, on that clock. By arithmetic, as databases fail or guess where they cast a wrong date."""
         engine = self._engine
 
         def add(part: str, template: str, *uses: str) -> str:
@@ -129,12 +129,13 @@ class Reader:
             add(part, f"CAST(SUBSTRING({{0}}, {start}, {length}) AS DOUBLE)", iso)
             for part, (start, length) in _FIELDS.items()
         )
-        east = add("east", _SECONDS_EAST, zone, iso)
+        ahead = f" - CASE WHEN {{2}} = 0 THEN 0 ELSE {utc_offset} END" if utc_offset else ""
+        east = add("east", _SECONDS_EAST + ahead, zone, iso, zone_length)
         # Counted from March, so that a leap day ends the year.
         years = f"({year} - CASE WHEN {month} < 3 THEN 1 ELSE 0 END)"
         months = f"({month} + CASE WHEN {month} < 3 THEN 9 ELSE -3 END)"
         leap_days = f"FLOOR({years} / 4) - FLOOR({years} / 100) + FLOOR({years} / 400)"
-        days = f"365 * {years} + {leap_days} + FLOOR((153 * {months} + 2) / 5) + {day} - {_DAYS_TO_1970}"
+        days = f"365 * {years} + {leap_days} + FLOOR((153 * {months} + 2) / 5) + {day} - {DAYS_TO_1970}"
         multiple = {n: f"FLOOR({year} / {n}) * {n} = {year}" for n in (4, 100, 400)}
         is_leap = f"{multiple[4]} AND (NOT {multiple[100]} OR {multiple[400]})"
         last_day = (

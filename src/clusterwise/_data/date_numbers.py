@@ -1,0 +1,63 @@
+"""Dates written as whole numbers, such as 20210103."""
+
+import re
+
+import numpy as np
+
+from clusterwise._core.numbering import row_number
+from clusterwise._core.types import Floats
+from clusterwise.exceptions import InputError
+
+NO_DATE = (-1.0, 0.0, 99999999.0)  # as warehouses write a gap
+FIRST = 10000101.0
+LAST = 99991231.0  # also written for "no end yet"
+_LIKELY = (19000101, 21001231)
+_DATE_WORDS = {"date", "dt", "day", "dob", "ymd", "yyyymmdd", "week", "month", "period", "datum", "fecha"}
+_OTHER_WORDS = {"id", "key", "no", "nr", "num", "number", "code", "ref", "serial", "sku", "batch", "lot", "version"}
+_OTHER_WORDS |= {"account", "invoice", "amount", "price", "cost", "total", "balance", "revenue", "sales"}
+_LEAST_NAMED = 3  # distinct values; one in 27 numbers of that size is a date by chance
+_LEAST_UNNAMED = 8
+_LEAST_MONTHS = 3  # a serial number can run through one month's days, but does not jump to the next
+_WHOLE_YEARS = ({*range(1, 13)}, {1, 4, 7, 10})  # the months of a monthly and of a quarterly series
+
+
+def _days(numbers: Floats) -> Floats:
+    """Since 1970, and NaN for a number that is no date."""
+    is_whole = (numbers >= FIRST) & (numbers <= LAST) & (numbers == np.floor(numbers))
+    digits = np.where(is_whole, numbers, FIRST).astype(np.int64)
+    month = digits // 100 % 100
+    months = (12 * (digits // 10_000 - 1970) + month - 1).astype("datetime64[M]")
+    days = months.astype("datetime64[D]") + (digits % 100 - 1).astype("timedelta64[D]")
+    is_date = is_whole & (month >= 1) & (month <= 12) & (days.astype("datetime64[M]") == months)
+    return np.where(is_date, days.astype(np.int64), np.nan)
+
+
+def are_dates(name: str, numbers: Floats) -> bool:
+    """Every number must be a date, and the column's name or the spread of its days must rule out a code."""
+    if not np.fmax.reduce(numbers, initial=0) >= _LIKELY[0]:
+        return False
+    distinct = np.unique(numbers[~np.isnan(numbers) & ~np.isin(numbers, (*NO_DATE, LAST))])
+    if len(distinct) < _LEAST_NAMED or distinct[0] < _LIKELY[0] or distinct[-1] > _LIKELY[1]:
+        return False
+    if np.isnan(_days(distinct)).any():
+        return False
+    words = {word.lower() for word in re.findall("[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)}
+    if words & _DATE_WORDS:
+        return True
+    if words & _OTHER_WORDS or len(distinct) < _LEAST_UNNAMED or len(np.unique(distinct // 100)) < _LEAST_MONTHS:
+        return False
+    # A code made of a year, a class and a seat stops short of the months' ends, or runs past February's.
+    days = distinct % 100
+    return bool(days.max() >= 30 or (np.ptp(days) == 0 and set(distinct // 100 % 100) in _WHOLE_YEARS))
+
+
+def require_days(name: str, numbers: Floats) -> Floats:
+    days = _days(numbers)
+    unread = np.isnan(days) & ~np.isnan(numbers) & ~np.isin(numbers, NO_DATE)
+    if unread.any():
+        row = int(np.argmax(unread))
+        raise InputError(
+            f"Column {name!r} holds dates as YYYYMMDD, but has {numbers[row]:.15g} in row {row_number(row)}; "
+            "correct or empty that cell."
+        )
+    return days

@@ -1,0 +1,93 @@
+"""Times with a zone, on the one clock by which a column's days, weekdays and hours are counted."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from clusterwise._core.types import Floats, Mask
+
+DAY = 86_400  # seconds
+DAYLIGHT_SAVING = 3600
+# Of a day, and just over an hour: on a winter's clock, a summer's midnight is 23:00 of the day before.
+MIDNIGHT_SLACK = 0.0417
+_ZONE = r"(?i):\d\d(?:\.\d+)?(?: ?[ap]m)? ?(?:z|utc|(?P<sign>[+-])(?P<hours>\d\d):?(?P<minutes>\d\d)?)$"
+
+
+@dataclass(frozen=True)
+class Moments:
+    """`days` since 1970, in UTC where a cell has a zone. `offsets` are its seconds east of UTC, or else NaN."""
+
+    days: Floats
+    offsets: Floats
+
+    def __getitem__(self, rows: Mask) -> "Moments":
+        return Moments(self.days[rows], self.offsets[rows])
+
+    def on_clock(self, offset: Floats | int) -> Floats:
+        """Days on the clock that is so many seconds east of UTC. A time without a zone is on it already."""
+        if not np.any(offset):
+            return self.days
+        # In whole seconds, or a full hour could come out just before itself.
+        seconds = self.days * DAY
+        seconds = np.where(np.round(seconds) / DAY == self.days, np.round(seconds), seconds)
+        return np.where(np.isnan(self.offsets), self.days, (seconds + offset) / DAY)
+
+    def usual_offset(self) -> int:
+        """That of the usual zone in summer, on whose clock the times of winter are later and so keep their day."""
+        has_zone = ~np.isnan(self.offsets)
+        # Distinct ones, so that a weight of 2 is the row twice.
+        offsets = pd.unique(self.days[has_zone] + 1j * self.offsets[has_zone]).imag
+        if not len(offsets):
+            return 0
+        return int(offsets[offsets <= np.quantile(offsets, 0.5, method="lower") + DAYLIGHT_SAVING].max())
+
+    def are_midnights(self) -> bool:
+        """Whether they have a zone, and all stand for whole days in it."""
+        if np.isnan(self.offsets).all():
+            return False
+        local = self.on_clock(self.offsets)
+        # Where the clocks go forward at midnight, that day starts at 01:00.
+        times = local[~np.isnan(local)] % 1
+        return bool(times.max() < MIDNIGHT_SLACK and np.median(times) == 0)
+
+    def as_series(self) -> pd.Series:
+        """ISO text if there are zones, as a column of pandas can hold only one."""
+        local = pd.Series(np.round(self.on_clock(self.offsets) * (DAY * 1e6)).astype("datetime64[us]"))
+        if np.isnan(self.offsets).all():
+            return local
+        zones = pd.Series(self.offsets).map(offset_text, na_action="ignore").fillna("")
+        return local.dt.strftime("%Y-%m-%d %H:%M:%S.%f") + zones
+
+
+def whole_days(days: Floats) -> Floats:
+    return np.floor(days + MIDNIGHT_SLACK)
+
+
+def offset_text(offset: float) -> str:
+    hours, minutes = divmod(round(abs(offset) / 60), 60)
+    return f"{'-' if offset < 0 else '+'}{hours:02}:{minutes:02}"
+
+
+def offsets_of_times(times: pd.Series) -> Floats:
+    if times.dtype == object:
+        offsets = [cell.utcoffset() if getattr(cell, "tzinfo", None) else None for cell in times]
+        return np.array([np.nan if offset is None else offset.total_seconds() for offset in offsets])
+    if getattr(times.dtype, "pyarrow_dtype", None) is not None:
+        times = pa.array(times).to_pandas(date_as_object=False)
+    if times.dt.tz is None:
+        return np.full(len(times), np.nan)
+    return (times.dt.tz_localize(None) - times.dt.tz_convert(None)).dt.total_seconds().to_numpy(dtype=float)
+
+
+def offsets_in_text(text: pd.Series) -> Floats:
+    found = pc.extract_regex(pa.array(text, pa.large_string()), _ZONE)
+
+    def number(part: str) -> Floats:
+        digits = pc.utf8_lpad(pc.struct_field(found, part), 1, "0")
+        return np.asarray(pc.cast(digits, pa.float64()), dtype=float)
+
+    is_west = np.asarray(pc.equal(pc.struct_field(found, "sign"), "-").fill_null(False))
+    return np.where(is_west, -60, 60) * (60 * number("hours") + number("minutes"))
