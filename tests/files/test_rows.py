@@ -111,3 +111,22 @@ def test_subtotals_are_passed_over(tmp_path, label):
 )
 def test_labels_with_the_word_total_are_data(tmp_path, labels):
     assert len(read(tmp_path, "brand,x\n" + "".join(f"{label},1\n" for label in labels)).cells) == len(labels)
+
+
+def below(first):
+    return f"town,{HEADER}\n{first}\n" + "".join(f"town {i},{row}\n" for i, row in enumerate(ROWS))
+
+
+@pytest.mark.parametrize("piece_bytes", [10**6, 150])
+@pytest.mark.parametrize("first", [f"All,{sum(X):.2f},36,828", "Total,5.7,,830", f",{sum(X):.2f},36,828"])
+def test_a_first_row_of_totals_is_passed_over(tmp_path, monkeypatch, first, piece_bytes):
+    monkeypatch.setattr(_pieces, "_PIECE_BYTES", piece_bytes)
+    assert_rows(read(tmp_path, below(first)))
+    pieces = [table for part in read_parts(tmp_path / "table.csv") for table in part()]
+    assert_allclose(pd.concat(table.frame(["x"]) for table in pieces)["x"], X)
+    assert pieces[0].notes == ["Passed over the first row, which holds totals."]
+
+
+@pytest.mark.parametrize("first", ["Total,12,3,90", "Paris,12,3,828"])
+def test_a_first_row_that_does_not_add_up_is_data(tmp_path, first):
+    assert len(read(tmp_path, below(first)).cells) == len(ROWS) + 1

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import accumulate, chain, pairwise
+from itertools import accumulate, chain, islice, pairwise
 from pathlib import Path
 from typing import IO, Any
 
@@ -19,7 +19,7 @@ from clusterwise.files._reading import check_options, read_table
 from clusterwise.files._spreadsheet import is_spreadsheet
 from clusterwise.files._table import Table
 from clusterwise.files._text import Layout, decoding, opened
-from clusterwise.files._totals import without_totals
+from clusterwise.files._totals import without_first_totals, without_totals
 
 Part = Callable[[], Iterator[Table]]
 # Either makes a piece that needs some 100 to 200 MB while it is worked on, by the two rates below.
@@ -97,7 +97,19 @@ def read_parts(
         return [lambda: iter([read_table(path, sheet=sheet, decimal=decimal, date_order=date_order)])]
     else:
         parts = [partial(_text_tables, path, blank)]
-    return [*parts[:-1], partial(_last_part, parts)]
+    parts = [*parts[:-1], partial(_last_part, parts)]
+    return [partial(_first_part, parts), *parts[1:]]
+
+
+def _first_part(parts: list[Part]) -> Iterator[Table]:
+    """Its first row may hold the totals of all the parts."""
+    tables = parts[0]()
+    for first in islice(tables, 1):
+        later = islice((table for part in parts for table in part()), 1, None)
+        rest = without_first_totals(first, later)
+        yield rest if rest is first else replace(rest, places=range(1, len(first.cells)))
+        del first, rest  # or they would stay in memory beside each later piece
+    yield from tables
 
 
 def _last_part(parts: list[Part]) -> Iterator[Table]:
