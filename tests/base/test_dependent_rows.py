@@ -111,7 +111,16 @@ def test_intervals_follow_a_random_walk_into_the_future():
         X, y = series(np.random.default_rng(seed).normal(size=360).cumsum())
         model = PartialLinearRegressor(n_neighbors=5, kernel="gaussian", metric="standard").fit(X[:300], y[:300])
         shares.append(covered(model, X[300:], y[300:]))
+        # Even a walk that stayed near its forecasts by luck has gone 60 unit steps by then.
+        assert np.ptp(model.predict_interval(X[-1:])) > 0.75 * 2 * 1.645 * np.sqrt(60)
     assert np.mean(shares) > 0.8
+
+
+def test_intervals_stay_narrow_along_a_stable_trend():
+    X, y = series(np.arange(460) / 50 + np.random.default_rng(0).normal(size=460))
+    model = ClusterwiseRegressor(1).fit(X[:400], y[:400])
+    assert "later_dates" in model.summary()["validation"]
+    assert np.ptp(model.predict_interval(X[-1:])) < 1.4 * 2 * 1.645
 
 
 def test_only_later_dates_widen_and_more_with_the_distance(tmp_path):

@@ -10,7 +10,7 @@ from clusterwise._base.dependence import Entities, entity_prints, find_dates, fi
 from clusterwise._base.validation import HeldOut, Procedure, held_out, predict_fold
 from clusterwise._core.parallel import parallel_map
 from clusterwise._core.types import Floats, Integers
-from clusterwise._core.weighted import quantiles
+from clusterwise._core.weighted import quantiles, sums_by
 from clusterwise._core.words import listing
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Column
@@ -32,6 +32,8 @@ _POWERS = (1.0, 2.0)
 _ONSETS = np.geomspace(1e-3, 1, 13)
 # The errors after one origin move together, and count as about two observations.
 _DEGREES_OF_FREEDOM = 2 * len(_ORIGINS)
+_N_PERIODS = 40  # of the longest forecast; their means have less noise than single rows
+_WANDER_SHARE = 0.2  # of those periods: over fewer, errors that soon return would pass for a random walk
 
 
 @dataclass(frozen=True)
@@ -67,20 +69,27 @@ class NewEntities:
 
 @dataclass(frozen=True)
 class LaterDates:
-    """Beyond the `last` date in that `column` of X, errors grow as the root of 1 + (days / `onset`) ** `power`."""
+    """Beyond the `last` date in that `column` of X, errors grow as the root of 1 + (days / `onset`) ** `power`.
+
+    Their variance gains at least `wander` (q,) a day.
+    """
 
     column: int
     last: float
     onset: float
     power: float
     sizes: Sizes
+    wander: Floats
 
     def half_widths(self, X: Floats, coverage: float) -> Floats:
         """(n, q), and 0 up to the last date."""
         days = np.fmax(X[:, self.column] - self.last, 0)
         level = (1 + coverage) / 2
         allowance = stdtrit(_DEGREES_OF_FREEDOM, level) / ndtri(level)
-        return np.outer(np.where(days > 0, _growth(days, self.onset, self.power), 0), allowance * self.sizes(coverage))
+        size = self.sizes(coverage)
+        grown = np.outer(_growth(days, self.onset, self.power), size)
+        wandered = np.sqrt(size**2 + np.outer(days, ndtri(level) ** 2 * self.wander))
+        return np.where(days[:, None] > 0, allowance * np.maximum(grown, wandered), 0)
 
 
 Novelty = NewEntities | LaterDates
@@ -131,7 +140,7 @@ def validate_novelties(
         held = _validated(procedure, model, rows, folds, rng, n_jobs)
         scheme = f"up to {np.ceil(days.max()):,.0f} days ahead in {columns[column].name!r}, from earlier rows"
         errors["later_dates"] = replace(held.errors, scheme=scheme)
-        novelties.append(_later_dates(column, columns[column].high, days, held))
+        novelties.append(_later_dates(column, columns[column].high, days, folds, held))
     return errors, tuple(novelties)
 
 
@@ -177,7 +186,7 @@ def _new_entities(rows: Rows, entities: Entities, folds: list[Split], held: Held
     return NewEntities(entities.columns, np.unique(seen % n_slots), sizes, n_held, n_slots)
 
 
-def _later_dates(column: int, last: float, days: Floats, held: HeldOut) -> LaterDates:
+def _later_dates(column: int, last: float, days: Floats, folds: list[Split], held: HeldOut) -> LaterDates:
     """The growth under which normal errors in the first target would be likeliest."""
     errors = _errors(held)
     weight = held.rows.weight
@@ -188,4 +197,25 @@ def _later_dates(column: int, last: float, days: Floats, held: HeldOut) -> Later
         return float(np.sqrt(variance) * np.exp(np.average(np.log(growth), weights=weight)))
 
     onset, power = min(((float(share * days.max()), power) for share in _ONSETS for power in _POWERS), key=cost)
-    return LaterDates(column, last, onset, power, Sizes.of(errors / _growth(days, onset, power)[:, None], weight))
+    sizes = Sizes.of(errors / _growth(days, onset, power)[:, None], weight)
+    fold_of_row = np.repeat(np.arange(len(folds)), [len(fold.test) for fold in folds])
+    return LaterDates(column, last, onset, power, sizes, _wander(days, errors, weight, fold_of_row))
+
+
+def _wander(days: Floats, errors: Floats, weight: Floats, fold_of_row: Integers) -> Floats:
+    """The variance (q,) that errors gain in a day, from how much more they differ over many periods than over one.
+
+    A random walk may stay near all of a few forecasts by luck, but its many steps still show how far it can go.
+    """
+    period = np.ceil(days / days.max() * _N_PERIODS).astype(np.int64)
+    keys, of_row = np.unique(np.column_stack([fold_of_row, period]), axis=0, return_inverse=True)
+    of_row = of_row.ravel()
+    fold = keys[:, 0]
+    sums = np.column_stack([sums_by(of_row, weight * values) for values in (days, *errors.T)])
+    means = sums / sums_by(of_row, weight)[:, None]
+    lag = round(_WANDER_SHARE * np.bincount(fold).max())
+    if lag < 2:
+        return np.zeros(errors.shape[1])
+    near, far = (np.abs(means[k:] - means[:-k])[fold[k:] == fold[:-k]].mean(axis=0) for k in (1, lag))
+    # From mean absolute steps, which a few large errors move less than they would squares.
+    return np.fmax(np.pi / 2 * (far[1:] ** 2 - near[1:] ** 2), 0) / max(far[0] - near[0], near[0])

@@ -65,7 +65,7 @@ ENTRIES = {
     "intervals": Entry("_base.intervals:Intervals", "spread levels sizes n_errors root"),
     "error_sizes": Entry("_base.novelty:Sizes", "steps"),
     "new_entities": Entry("_base.novelty:NewEntities", "columns seen sizes n_held n_slots"),
-    "later_dates": Entry("_base.novelty:LaterDates", "column last onset power sizes"),
+    "later_dates": Entry("_base.novelty:LaterDates", "column last onset power sizes wander"),
     # _auto
     "AutoClusterwiseRegressor": Entry(
         "_auto.estimator:AutoClusterwiseRegressor",
