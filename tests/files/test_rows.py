@@ -130,3 +130,30 @@ def test_a_first_row_of_totals_is_passed_over(tmp_path, monkeypatch, first, piec
 @pytest.mark.parametrize("first", ["Total,12,3,90", "Paris,12,3,828"])
 def test_a_first_row_that_does_not_add_up_is_data(tmp_path, first):
     assert len(read(tmp_path, below(first)).cells) == len(ROWS) + 1
+
+
+def test_labels_of_subtotals_are_data_unless_the_rows_add_up(tmp_path):
+    resections = "".join(f"{40 + i},{['Total', 'Subtotal', 'Partial'][i * i % 7 % 3]},{5 + i % 9}\n" for i in range(60))
+    assert len(read(tmp_path, "age,resection,days\n" + resections).cells) == 60
+    tests = "".join(f"{i},Albumin,4.{i}\n{i},PSA,0.{i}\n{i},PSA Total,2.{i}\n" for i in range(1, 21))
+    assert len(read(tmp_path, "patient,test,value\n" + tests).cells) == 60
+
+
+@pytest.mark.parametrize("piece_bytes", [10**6, 2500])
+def test_nested_subtotals_with_decimal_commas_and_across_pieces(tmp_path, monkeypatch, piece_bytes):
+    monkeypatch.setattr(_pieces, "_PIECE_BYTES", piece_bytes)
+    shops = "".join(f"{{0}};{shop};1,5\n" * 60 + "{0};Subtotal;90,0\n" for shop in "ab")
+    regions = "".join(shops.format(region) + "Subtotal;;180,0\n" for region in ("North", "South"))
+    assert set(read(tmp_path, "region;shop;x\n" + regions).numbers("x")) == {1.5}
+    pieces = [table for part in read_parts(tmp_path / "table.csv") for table in part()]
+    assert sum(len(table.cells) for table in pieces) == 240
+
+
+def test_a_firm_called_total_is_not_lost_to_one_column_that_adds_up(tmp_path):
+    firms = "Total,200,100,6\nShell,150,90,1\nBP,120,80,2\nEni,100,30,1\nRepsol,90,20,2\n"
+    assert len(read(tmp_path, "company,revenue,staff,margin\n" + firms).cells) == 5
+
+
+def test_totals_both_above_and_below(tmp_path):
+    totals = f"Total,{sum(X):.2f},36,828"
+    assert_rows(read(tmp_path, below(totals) + totals + "\n"))

@@ -13,6 +13,7 @@ from clusterwise._core.types import Mask
 from clusterwise._core.words import count
 from clusterwise._data import spelling
 from clusterwise.exceptions import InputError
+from clusterwise.files._subtotals import subtotals
 
 Row = Sequence[str]
 HEAD_ROWS = 100  # in which the header is looked for; exports put some dozens of lines of details above it
@@ -22,9 +23,6 @@ _FOOT_ROWS = 60  # in which a footer is looked for; the footnotes of official ta
 _LEAST_WORDS = 3  # of a sentence; labels such as New York have fewer
 # A number or a date, with perhaps a currency before it and a unit after it. 1/s and 10^3 are units themselves.
 _VALUE = re.compile(r"(?!1/\D|10\^|[(\[].*[^\W\d])\W*(?:[^\W\d]{1,3}[\s$.-]+)?\d[\d\W]*(?:\S+(?: [\d:]+)?)?")
-_LABEL_COLUMNS = 3  # in which subtotals are looked for; a table is seldom grouped more deeply
-_TOTAL = "(?:sub[- ]?total|total|zwischensumme|summe|ergebnis)"
-_SUBTOTAL = "(?i:sub[- ]?total|zwischensumme):?"
 _RULE = re.compile(r"[-=+: ]*(?:---|===)[-=+: ]*")
 _FOOTER_OPENING = re.compile(
     r"(?:data )?(?:sources?|(?:foot)?notes?|quellen?|anmerkung(?:en)?|fuente|fonte|notas?|bron)\s*:|"
@@ -211,8 +209,8 @@ def data_rows(
     if is_repeat.any():
         notes.append("Passed over the header where it is repeated among the rows.")
     body = body[~(is_repeat | _rows_with(body, [""] * body.shape[1]))]
-    if (is_subtotal := _subtotals(body, header)).any():
-        notes.append("Passed over the rows of subtotals.")
+    if (is_subtotal := subtotals(body, header.numeric)).any():
+        notes.append("Passed over the rows of subtotals, which add up the rows above them.")
         body = body[~is_subtotal]
     if is_last and (footer := _footer(body, ragged, header)):
         start = min(footer)
@@ -243,29 +241,6 @@ def _repeats_of_header(body: pd.DataFrame, header: Header) -> Mask:
         if not all(map(_is_value, _filled(row))):
             found |= _rows_with(body, row)
     return found
-
-
-def _subtotals(body: pd.DataFrame, header: Header) -> Mask:
-    """The rows labelled Subtotal, or North Total where others are labelled North. A bare Total may be a level."""
-    found = np.zeros(len(body), dtype=bool)
-    labelled = [column for column in range(body.shape[1]) if column not in header.numeric]
-    for column in labelled[:_LABEL_COLUMNS] if header.numeric else ():
-        labels = body.iloc[:, column].astype(spelling.TEXT).fillna("")
-        if spelling.matches(pd.Series(labels.unique()), f"(?i:.*{_TOTAL}.*)").any():
-            labels = spelling.tidy(labels)
-            found |= spelling.matches(labels, _SUBTOTAL) | _totals_of_groups(labels)
-    return found
-
-
-def _totals_of_groups(labels: pd.Series) -> Mask:
-    """Total nitrogen may be a label like nitrogen, so most groups must have one, and right below their several rows."""
-    groups = labels.str.replace(f"(?i)^{_TOTAL}:? | {_TOTAL}:?$", "", regex=True)
-    others = labels[(groups == labels) & (labels != "")]
-    is_total = ((groups != labels) & groups.isin(others)).to_numpy(dtype=bool)
-    above = labels.mask(labels == "").ffill().shift()
-    close_their_groups = (above == groups)[is_total].all()
-    are_usual = 2 * groups[is_total].nunique() >= others.nunique() and 3 * is_total.sum() <= len(labels)
-    return is_total & bool(close_their_groups and are_usual)
 
 
 def _last_rows(body: pd.DataFrame, ragged: Mapping[int, Row]) -> Iterator[tuple[int, Row]]:

@@ -13,6 +13,7 @@ from clusterwise.files._table import Table
 
 _LABEL = r"(?:grand |sub)?totals?:?|sum(?:me)?:?|gesamt:?|average:?"
 _LEAST_TERMS = 3  # one number is the sum of two others too often by chance
+_FEW_ROWS = 20
 _TOLERANCE = 1e-4  # a total is often taken before its terms are rounded
 _LABELLED_TOLERANCE = 0.01  # small groups are often left out below a published total
 
@@ -35,7 +36,10 @@ def without_totals(table: Table, earlier: Iterable[Table] | None = None) -> Tabl
     """Where the table is the last piece of a file, `earlier` yields the others."""
     if len(table.cells) <= _LEAST_TERMS:
         return table
-    if not (_is_labelled(table, _row_text(table, -1)) or _adds_up(table, -1, earlier)):
+    last = _row_text(table, -1)
+    # The totals may stand above the rows as well.
+    rest = replace(table, cells=table.cells.iloc[1:]) if last.equals(_row_text(table, 0)) else table
+    if not (_is_labelled(rest, last) or _adds_up(table, -1, earlier)):
         return table
     notes = [*table.notes, "Passed over the last row, which holds totals."]
     return replace(table, cells=table.cells.iloc[:-1], notes=notes)
@@ -52,7 +56,7 @@ def _is_labelled(table: Table, row: pd.Series) -> bool:
 
 
 def _adds_up(table: Table, position: int, others: Iterable[Table] | None, is_labelled: bool = False) -> bool:
-    """Whether that row is the sum of the rest in all of several numeric columns, or in any if it `is_labelled`."""
+    """Whether that row is the sum of the rest in all of several numeric columns, or in some if it `is_labelled`."""
     row = _row_text(table, position)
     tolerance = _LABELLED_TOLERANCE if is_labelled else _TOLERANCE
 
@@ -89,5 +93,7 @@ def _adds_up(table: Table, position: int, others: Iterable[Table] | None, is_lab
         for piece in others:
             sums = {name: total + numbers(piece, name).sum() for name, total in sums.items()}
     if is_labelled:
-        return any(map(agrees, totals))
+        # Other columns may hold averages. Among few rows, though, one column adds up by chance.
+        n_agreeing = sum(map(agrees, totals))
+        return n_agreeing > 0 and (2 * n_agreeing >= len(totals) or len(table.cells) > _FEW_ROWS or others is not None)
     return len(totals) > 1 and all(map(agrees, totals))
