@@ -186,3 +186,17 @@ def test_more_rows_can_earn_a_forgotten_level_its_effect():
     model = quick().fit(X[:400], y[:400])
     assert "Late" not in str(model.term_names_)
     assert (y - model.refine(X, y).predict(X))[400:].mean() == pytest.approx(0, abs=0.1)
+
+
+@pytest.mark.parametrize("seed", [0, 14, 17])
+def test_the_classes_are_not_bent_through_the_one_row_of_a_level(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=600)
+    is_high = rng.random(600) < 0.5
+    shop = rng.choice(list("bcd"), 600).astype(object)
+    shop[0] = "zz"
+    y = np.where(is_high, 5 + 2 * x, -3 - x) + 0.5 * rng.normal(size=600) + 2 * (shop == "c")
+    X = pd.DataFrame({"x": x, "shop": shop})
+    model = LatentClassRegressor(2, validate=False).fit(X, y)
+    assert np.abs(model.coef_).max() < 2.5
+    assert not any("Too few rows" in note for note in model.refine(X, y).summary()["notes"])

@@ -136,7 +136,9 @@ def data_notes(structure: Structure, rows: Rows, names: Names, n_incomplete: flo
             "can pass for a class. Such a row is still predicted."
         )
     if np.isnan(rows.X.sum()):
-        filled = np.setdiff1d(np.flatnonzero(np.isnan(rows.X).any(axis=0)), structure.required)
+        # The rows of a level without a term look like gaps.
+        with_rare = [j for j, known in structure.design.known.items() if len(known) < rows.n_levels[j]]
+        filled = np.setdiff1d(np.flatnonzero(np.isnan(rows.X).any(axis=0)), [*structure.required, *with_rare])
         if len(filled):
             texts.append(
                 f"Too few rows have a value of {listing([names.inputs[j] for j in filled])}, so those gaps take the "

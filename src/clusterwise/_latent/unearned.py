@@ -47,6 +47,7 @@ def rare_levels(roles: Roles, rows: Rows, columns: list[Column]) -> dict[int, In
 def unearned_levels(pilot: Latent, rows: Rows, rare: dict[int, Integers]) -> dict[int, Integers]:
     """Those of the `rare` levels whose rows the `pilot` finds about as likely without knowing the level."""
     n_rows = rows.weight.sum() / pilot.structure.likelihood.weight_unit
+    n_classes = len(pilot.parameters)
     complete = complete_rows(rows, pilot.structure.required)
     found = {}
     for j, levels in rare.items():
@@ -58,7 +59,8 @@ def unearned_levels(pilot: Latent, rows: Rows, rare: dict[int, Integers]) -> dic
             gains[own] = 2 * (pilot.log_density(known) - pilot.log_density(unknown))
         worth = np.abs(_sizes(complete, j, gains)[levels])
         sizes = _sizes(rows, j, np.ones(len(rows)))[levels]
-        is_weak = worth <= _CLEAR_WORTH
+        # Each class has a coefficient to gain by. One row cannot tell its class from its level's effect.
+        is_weak = (worth <= _CLEAR_WORTH * n_classes) | ((sizes < 2) & (n_classes > 1))
         is_negligible = worth[is_weak].sum() <= _NEGLIGIBLE_WORTH * n_rows
         are_few = sizes[is_weak].sum() <= _NEGLIGIBLE_SHARE * n_rows
         found[j] = levels[is_weak if is_negligible or are_few else worth <= _NO_WORTH * sizes]
