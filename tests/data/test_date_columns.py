@@ -137,6 +137,7 @@ def test_numbers_that_are_dates(name, dates):
         ("x", as_numbers(DAYS) + 10_000_000),
         ("customerID", as_numbers(DAYS)),
         ("amount", as_numbers(DAYS)),
+        ("order", [20210100 + 100 * month + k + 1 for month, n in enumerate([22, 19, 25, 30, 21]) for k in range(n)]),
     ],
 )
 def test_identifiers_and_amounts_stay_numbers(name, numbers):
@@ -149,6 +150,12 @@ def test_a_warehouses_gaps_are_gaps_and_other_numbers_are_refused():
     model = ClusterwiseRegressor(1, validate=False).fit(X, np.arange(len(X)))
     with pytest.raises(InputError, match="YYYYMMDD, but has 20210229 in row"):
         model.predict(table([20210229]))
+
+
+def test_one_slip_does_not_turn_a_column_of_dates_into_numbers():
+    with pytest.raises(InputError, match="YYYYMMDD, but has 20210230 in row"):
+        encoded(pd.DataFrame({"end_date": [*as_numbers(DAYS), 20210230]}))
+    assert np.isnan(encoded(pd.DataFrame({"end_date": [*as_numbers(DAYS), 99991231]}))[-1, 0])
 
 
 def test_a_formula_computes_with_the_numbers_as_written():

@@ -6,11 +6,12 @@ import numpy as np
 
 from clusterwise._core.numbering import row_number
 from clusterwise._core.types import Floats
+from clusterwise._data.dates import WHOLE_YEARS
 from clusterwise.exceptions import InputError
 
-NO_DATE = (-1.0, 0.0, 99999999.0)  # as warehouses write a gap
+NO_DATE = (-1.0, 0.0, 99991231.0, 99999999.0)  # as warehouses write a gap, or "no end yet"
 FIRST = 10000101.0
-LAST = 99991231.0  # also written for "no end yet"
+LAST = 99991231.0
 _LIKELY = (19000101, 21001231)
 _DATE_WORDS = {"date", "dt", "day", "dob", "ymd", "yyyymmdd", "week", "month", "period", "datum", "fecha"}
 _OTHER_WORDS = {"id", "key", "no", "nr", "num", "number", "code", "ref", "serial", "sku", "batch", "lot", "version"}
@@ -18,7 +19,7 @@ _OTHER_WORDS |= {"account", "invoice", "amount", "price", "cost", "total", "bala
 _LEAST_NAMED = 3  # distinct values; one in 27 numbers of that size is a date by chance
 _LEAST_UNNAMED = 8
 _LEAST_MONTHS = 3  # a serial number can run through one month's days, but does not jump to the next
-_WHOLE_YEARS = ({*range(1, 13)}, {1, 4, 7, 10})  # the months of a monthly and of a quarterly series
+_LEAST_SHARE = 0.95  # of a named column's values; any others are then reported as slips
 
 
 def _days(numbers: Floats) -> Floats:
@@ -33,27 +34,37 @@ def _days(numbers: Floats) -> Floats:
 
 
 def are_dates(name: str, numbers: Floats) -> bool:
-    """Every number must be a date, and the column's name or the spread of its days must rule out a code."""
+    """The column's name, or the spread of its days, must rule out a code."""
     if not np.fmax.reduce(numbers, initial=0) >= _LIKELY[0]:
         return False
-    distinct = np.unique(numbers[~np.isnan(numbers) & ~np.isin(numbers, (*NO_DATE, LAST))])
-    if len(distinct) < _LEAST_NAMED or distinct[0] < _LIKELY[0] or distinct[-1] > _LIKELY[1]:
+    distinct = np.unique(numbers[~np.isnan(numbers) & ~np.isin(numbers, NO_DATE)])
+    if len(distinct) < _LEAST_NAMED:
         return False
-    if np.isnan(_days(distinct)).any():
-        return False
+    is_date = ~np.isnan(_days(distinct)) & (distinct >= _LIKELY[0]) & (distinct <= _LIKELY[1])
     words = {word.lower() for word in re.findall("[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)}
     if words & _DATE_WORDS:
-        return True
-    if words & _OTHER_WORDS or len(distinct) < _LEAST_UNNAMED or len(np.unique(distinct // 100)) < _LEAST_MONTHS:
+        return bool(is_date.mean() >= _LEAST_SHARE)
+    if words & _OTHER_WORDS or not is_date.all() or _count_within_months(distinct):
+        return False
+    if len(distinct) < _LEAST_UNNAMED or len(np.unique(distinct // 100)) < _LEAST_MONTHS:
         return False
     # A code made of a year, a class and a seat stops short of the months' ends, or runs past February's.
     days = distinct % 100
-    return bool(days.max() >= 30 or (np.ptp(days) == 0 and set(distinct // 100 % 100) in _WHOLE_YEARS))
+    return bool(days.max() >= 30 or (np.ptp(days) == 0 and set(distinct // 100 % 100) in WHOLE_YEARS))
+
+
+def _count_within_months(distinct: Floats) -> bool:
+    """As order numbers do, which run from 01 without a break and stop anywhere. Days would run to the month's end."""
+    is_first = distinct % 100 == 1
+    have_no_break = (is_first[1:] | (np.diff(distinct) == 1)).all()
+    skips = np.diff(_days(distinct)) > 1
+    return bool(have_no_break and not is_first.all() and skips.sum() > 1 and (distinct[:-1][skips] % 100 < 28).any())
 
 
 def require_days(name: str, numbers: Floats) -> Floats:
+    numbers = np.where(np.isin(numbers, NO_DATE), np.nan, numbers)
     days = _days(numbers)
-    unread = np.isnan(days) & ~np.isnan(numbers) & ~np.isin(numbers, NO_DATE)
+    unread = np.isnan(days) & ~np.isnan(numbers)
     if unread.any():
         row = int(np.argmax(unread))
         raise InputError(

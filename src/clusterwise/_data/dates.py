@@ -40,7 +40,7 @@ _GLANCED_CELLS = 500  # spread over a column, they show a column of numbers with
 _NO_DATE = "0000-00-00.*"  # MySQL's gap
 _LEAST_SHARE = 0.8  # of a column's cells that must be dates; the rest are then reported as stray words
 _LEAST_SWAPPED = 5  # dates; so many all fall on the first 12 days of a month once in a hundred times
-_WHOLE_YEARS = ({*range(1, 13)}, {1, 4, 7, 10})  # the months of a monthly and of a quarterly series
+WHOLE_YEARS = ({*range(1, 13)}, {1, 4, 7, 10})  # the months of a monthly and of a quarterly series
 _LONGEST_QUARTER = pd.Timedelta(days=92)
 
 
@@ -101,7 +101,7 @@ def day_comes_first(text: pd.Series) -> bool | None:
     first, second, years = (set(numbers) for numbers in _leading_numbers(text).T)
     for day_first, days, months in ((True, first, second), (False, second, first)):
         # Within one year, 01/01 to 01/05 may as well be five days of January.
-        if days == {1} and len(months) > 1 and (len(years) > 1 or months in _WHOLE_YEARS):
+        if days == {1} and len(months) > 1 and (len(years) > 1 or months in WHOLE_YEARS):
             return day_first
     return None
 

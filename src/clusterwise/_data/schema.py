@@ -32,6 +32,7 @@ class Column:
     """Dates count on the clock `utc_offset` seconds east of UTC.
 
     A column that `is_daily` held midnights in a zone, and counts whole days. One that `was_number` held YYYYMMDD.
+    `gap_codes` are the numbers that stand for a gap or, of a nominal column, the rare levels that count as unknown.
     """
 
     name: str
