@@ -33,6 +33,7 @@ log = logging.getLogger("clusterwise")
 
 _SELECTION_ROWS = 4000  # every setting is fitted to every fold, so the choice is made on a sample
 _LEAST_SELECTION_ROWS = 8  # with fewer, a fold's training rows cannot carry two clusters
+_MOST_STARTS_OF_A_REFIT = 10  # or the folds would cost several times the search itself
 _LIGHT_FOLDS = 2  # of the user's, within a fold of the validation; all of them would square the cost
 
 
@@ -196,7 +197,7 @@ class PartitionPlan:
         self, rows: Rows, folds: list[Split], setting: Setting, rng: np.random.Generator, n_jobs: int | None
     ) -> list[Integers]:
         """Of each fold's training rows. A trial's search is so short that its misses would pass for instability."""
-        search = self.lighter().search
+        search = replace(self.lighter().search, n_init=min(self.search.n_init, _MOST_STARTS_OF_A_REFIT))
 
         def run(job: tuple[Split, np.random.Generator]) -> Integers:
             fold, fold_rng = job
