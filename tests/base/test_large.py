@@ -202,7 +202,8 @@ def test_a_stray_word_is_named_by_its_row_in_the_file(cli, small_pieces, sample_
     assert "row 3501 has 'old'" in cli("fit", "t.csv", *LATENT, "--stream", "--sample-rows", sample_rows)[2]
 
 
-def test_a_late_accent_a_sparse_column_and_totals_stream_as_they_read(cli, small_pieces):
+def test_a_late_accent_a_sparse_column_and_totals_stream_as_they_read(cli, small_pieces, monkeypatch):
+    monkeypatch.setattr(_pieces, "_PIECE_BYTES", 300_000)  # five pieces of these long rows
     table = sorted_table().assign(remark="", padding="x" * 300)
     table.loc[3900, "remark"], table.loc[4000] = "déjà vu", table.sum(numeric_only=True)
     table.to_csv("t.csv", index=False, encoding="cp1252")

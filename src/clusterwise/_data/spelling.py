@@ -28,6 +28,7 @@ _GAP_MARKS = (
 _GAP = "|".join([*map(re.escape, GAPS_AMONG_NUMBERS), _GAP_MARKS])
 _WORDS_FOR_NUMBERS = {"true": 1.0, "false": 0.0, "inf": np.inf, "-inf": -np.inf}
 _PLAIN = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
+_SURELY_DECIMAL_POINT = r"[+-]?[0-9]*\.(?:[0-9]{1,2}|[0-9]{4,})"  # a thousands mark has three digits after it
 _UNDETECTED = r"n\.?d\.?|b\.?d\.?l\.?|blq|<\s?[a-z]{2,4}|not detected|trace"
 _EVIDENCE_CELLS = 200  # nearly always enough to show the decimal mark, which spares a pass over the rest
 _MOST_GRADES = 7  # a rating scale seldom has more steps, and a measurement seldom fewer values
@@ -115,6 +116,9 @@ def decimal_evidence(numerals: pd.Series) -> tuple[str | None, str | None]:
         if marked.empty:
             doubtful = marked
             continue
+        # The usual case, for which trying the other mark would take most of a wide table's time.
+        if matches(marked, _PLAIN).all() and matches(marked, _SURELY_DECIMAL_POINT).any():
+            return ".", None
         by_point = ~np.isnan(spelled_numbers(marked, "."))
         by_comma = ~np.isnan(spelled_numbers(marked, ","))
         if by_point.sum() != by_comma.sum() and (by_point | by_comma).mean() > 0.5:
