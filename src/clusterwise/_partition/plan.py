@@ -96,7 +96,8 @@ class PartitionPlan:
         settings = self._settings(training, rng)
         has_choice = len(settings) > 1 or settings[0].n_clusters > 1
         folds = self._folds(tuning, rng) if has_choice else []
-        trials = self._trials(tuning, folds, settings, rng, n_jobs)
+        training_sets = parallel_map(lambda fold: self._training_set(tuning[fold.train]), folds, n_jobs)
+        trials = self._trials(tuning, folds, training_sets, settings, rng, n_jobs)
         held = tuning[np.concatenate([fold.test for fold in folds])] if folds else tuning
         chosen, allocation, curve = self._choose(settings, trials, held, training) if folds else (0, 0, ())
         setting = settings[chosen]
@@ -111,7 +112,7 @@ class PartitionPlan:
         (model,) = training.models(setting, labels, [name], self.rule, rng)
         report = PartitionReport(setting, self.search.method, name, training_fit(model, rows), curve, proof=proof)
         if folds and setting.n_clusters > 1 and not self.is_light:
-            refits = self._partitions_of_folds(tuning, folds, setting, rng, n_jobs)
+            refits = self._partitions_of_folds(training_sets, setting, rng, n_jobs)
             report = replace(
                 report,
                 stability=_stability(model, tuning, folds, refits, tuning is rows),
@@ -165,10 +166,15 @@ class PartitionPlan:
         return proof.labels, ProofResult(float(proof.lower_bound * unit), proof.is_complete)
 
     def _trials(
-        self, rows: Rows, folds: list[Split], settings: list[Setting], rng: np.random.Generator, n_jobs: int | None
+        self,
+        rows: Rows,
+        folds: list[Split],
+        training_sets: list[TrainingSet],
+        settings: list[Setting],
+        rng: np.random.Generator,
+        n_jobs: int | None,
     ) -> list[list[_Trial]]:
         """By setting, then by fold."""
-        training_sets = parallel_map(lambda fold: self._training_set(rows[fold.train]), folds, n_jobs)
         quick = replace(self.lighter().search, n_init=min(self.search.n_init, 4), effort=0.002)
         factor = self.specification.target_scaling(rows).factor
 
@@ -194,17 +200,17 @@ class PartitionPlan:
         return [done[at * len(folds) : (at + 1) * len(folds)] for at in range(len(settings))]
 
     def _partitions_of_folds(
-        self, rows: Rows, folds: list[Split], setting: Setting, rng: np.random.Generator, n_jobs: int | None
+        self, training_sets: list[TrainingSet], setting: Setting, rng: np.random.Generator, n_jobs: int | None
     ) -> list[Integers]:
         """Of each fold's training rows. A trial's search is so short that its misses would pass for instability."""
         search = replace(self.lighter().search, n_init=min(self.search.n_init, _MOST_STARTS_OF_A_REFIT))
 
-        def run(job: tuple[Split, np.random.Generator]) -> Integers:
-            fold, fold_rng = job
-            training = self._training_set(rows[fold.train]).with_components(setting.n_components)
+        def run(job: tuple[TrainingSet, np.random.Generator]) -> Integers:
+            training, fold_rng = job
+            training = training.with_components(setting.n_components)
             return training.search(_carried(setting, training), search, fold_rng)
 
-        return parallel_map(run, zip(folds, rng.spawn(len(folds)), strict=True), n_jobs)
+        return parallel_map(run, zip(training_sets, rng.spawn(len(training_sets)), strict=True), n_jobs)
 
     def _choose(
         self, settings: list[Setting], trials: list[list[_Trial]], held: Rows, training: TrainingSet
