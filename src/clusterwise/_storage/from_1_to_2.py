@@ -1,12 +1,11 @@
 """From format 1, which stored the summary dictionary, to format 2, which stores the results behind it."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from clusterwise._storage import format_1
-from clusterwise._storage.records import Record
+from clusterwise._storage.records import Record, Steps
 
 # Format 1 knew a note by its first words alone.
 _ASSURANCES = ("The partition is stable", "It is proved")
@@ -252,7 +251,7 @@ def _latent_estimator(old: Record) -> Record:
     return _estimator(old).changed("_group_column", "_group_labels", _reader=reader)
 
 
-STEPS: dict[str, Callable[[Record], Record]] = {
+STEPS: Steps = {
     **{tag: _estimator for tag in format_1.NAMES if tag[0].isupper()},
     "column": lambda old: old.changed(gap_codes=(), utc_offset=0, is_daily=False, was_number=False),
     "intervals": _intervals,

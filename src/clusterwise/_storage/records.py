@@ -1,5 +1,6 @@
 """A stored object as the file names it, and the entry that ties such a record to a class."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
@@ -22,6 +23,10 @@ class Record:
     def changed(self, *removed: str, **values: Any) -> "Record":
         kept = {name: value for name, value in self.values.items() if name not in removed}
         return Record(self.tag, kept | values)
+
+
+# By tag: how a record becomes one of the next format.
+Steps = dict[str, Callable[[Record], Record]]
 
 
 def _attributes(names: str) -> dict[str, str]:

@@ -1,19 +1,20 @@
 """The format versions, and the way from an old record to today's object."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
-from clusterwise._storage import format_1, format_2, from_1_to_2
-from clusterwise._storage.records import Record
+from clusterwise._storage import format_1, format_2, format_3, from_1_to_2
+from clusterwise._storage.records import Record, Steps
 
-FORMAT_VERSION = 2
-ENTRIES = format_2.ENTRIES
+FORMAT_VERSION = 3
+ENTRIES = format_3.ENTRIES
 NAMES: dict[int, dict[str, set[str]]] = {
     1: {tag: set(names.split()) for tag, names in format_1.NAMES.items()},
-    2: {tag: entry.names for tag, entry in format_2.ENTRIES.items()},
+    2: {tag: set(names.split()) for tag, names in format_2.NAMES.items()},
+    3: {tag: entry.names for tag, entry in ENTRIES.items()},
 }
 # For each version but the last: how a record with each changed tag becomes one of the next version.
-_MIGRATIONS: dict[int, Mapping[str, Callable[[Record], Record]]] = {1: from_1_to_2.STEPS}
+_MIGRATIONS: dict[int, Steps] = {1: from_1_to_2.STEPS, 2: format_3.FROM_FORMAT_2}
 
 
 def restored(stored: Any, version: int) -> Any:
@@ -23,7 +24,7 @@ def restored(stored: Any, version: int) -> Any:
     return _mapped(stored, lambda record: ENTRIES[record.tag].build(record))
 
 
-def _migrated(stored: Any, steps: Mapping[str, Callable[[Record], Record]]) -> Any:
+def _migrated(stored: Any, steps: Steps) -> Any:
     return _mapped(stored, lambda record: steps[record.tag](record) if record.tag in steps else record)
 
 

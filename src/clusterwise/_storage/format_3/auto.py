@@ -1,0 +1,57 @@
+"""The default predictor."""
+
+from clusterwise._storage.format_3.shared import FITTED_REGRESSOR
+from clusterwise._storage.records import Entry, Steps
+
+_AUTO_ARGUMENTS = (
+    "n_clusters correction curves segments rule_columns monotone effort validate cv keep_wild random_state n_jobs"
+)
+
+ENTRIES = {
+    "AutoClusterwiseRegressor": Entry(
+        "_auto.estimator:AutoClusterwiseRegressor",
+        f"{_AUTO_ARGUMENTS} family power link",
+        f"{FITTED_REGRESSOR} _portrait _loss _exposure",
+    ),
+    "AutoClusterwiseClassifier": Entry(
+        "_auto.classifier:AutoClusterwiseClassifier", _AUTO_ARGUMENTS, f"{FITTED_REGRESSOR} _portrait classes_"
+    ),
+    "default_model": Entry("_auto.model:Auto", "readable correction estimate"),
+    "portrait": Entry("_auto.portrait:Portrait", "target_means means deviations background stability"),
+    "background": Entry("_auto.shapley:Background", "moments effects margins"),
+    "stability": Entry("_auto.stability:Stability", "index n_refits recurrences"),
+    "readable": Entry("_auto.readable.model:Readable", "design segments effects link bounds"),
+    "segment": Entry("_auto.readable.model:Segment", "paths equation errors name"),
+    "curve": Entry("_auto.readable.effects:Curve", "source x y gap"),
+    "axis": Entry("_auto.readable.effects:Axis", "source points is_exact"),
+    "table": Entry("_auto.readable.effects:Table", "axes effects"),
+    "source": Entry("_auto.readable.source:Source", "column part"),
+    "estimate": Entry(
+        "_auto.search.estimate:Estimate",
+        "rules contains terms coef penalties tables table_penalties start loss piles noise unit_weight monotone",
+    ),
+    "placed_term": Entry("_auto.search.terms:Placed", "term region"),
+    "constant_term": Entry("_auto.search.terms:Constant", ""),
+    "slope_term": Entry("_auto.search.terms:Slope", "column mean scale ends"),
+    "knot_term": Entry("_auto.search.terms:Knot", "column at side mean scale ends"),
+    "flag_term": Entry("_auto.search.terms:Flag", "source level share known scale alone"),
+    "wave_term": Entry("_auto.search.terms:Wave", "column turns lag"),
+    "blended_correction": Entry("_auto.correction.model:Correction", "inputs edges span centre scale kept parts shift"),
+    "correction_inputs": Entry("_auto.correction.model:Inputs", "features calendar"),
+    "blended_part": Entry("_auto.correction.model:Part", "name weight members"),
+    "network": Entry("_auto.correction.network:Network", "weights"),
+    # _auto.gated, which only files of format 1 bring
+    "auto": Entry("_auto.gated.model:Gated", "readable correction repeats bounds equation_bounds curve"),
+    "gated_equations": Entry("_auto.gated.equations:GatedEquations", "gate terms experts"),
+    "gate": Entry("_auto.gated.equations:Gate", "features weights"),
+    "terms": Entry("_auto.gated.equations:Terms", "design chosen scaling effects"),
+    "correction": Entry("_auto.gated.correction:Correction", "features edges parts held_error"),
+    "correction_part": Entry("_auto.gated.correction:Part", "name of_residuals weight centre scale members"),
+    "repeats": Entry("_auto.gated.correction:Repeats", "fingerprints means trust"),
+    "covariance": Entry("_auto.gated.kernel_ridge:Covariance", "logs"),
+    "kernel_ridge": Entry(
+        "_auto.gated.kernel_ridge:KernelRidge", "trend covariance points centres margin members duals"
+    ),
+}
+
+FROM_FORMAT_2: Steps = {}

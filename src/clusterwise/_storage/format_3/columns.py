@@ -1,0 +1,13 @@
+"""The table's columns."""
+
+from clusterwise._storage.records import Entry, Steps
+
+ENTRIES = {
+    "column": Entry(
+        "_data.schema:Column",
+        "name kind levels low high n_missing note day_first was_text gap_codes utc_offset is_daily was_number",
+    ),
+    "schema": Entry("_data.schema:Schema", "columns named"),
+}
+
+FROM_FORMAT_2: Steps = {}

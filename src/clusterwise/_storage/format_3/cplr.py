@@ -1,0 +1,34 @@
+"""CPLR and its two parts."""
+
+from clusterwise._storage.format_3.shared import FITTED, FITTED_REGRESSOR
+from clusterwise._storage.records import Entry, Steps
+
+ENTRIES = {
+    "attributes": Entry("_cplr.attributes:Attributes", "real in_logs lowest centre scale gappy discrete choices"),
+    "classes": Entry("_cplr.attributes:Classes", "weights means deviations probabilities correlations"),
+    "attribute_mixture": Entry("_cplr.attributes:AttributeMixture", "attributes classes"),
+    "BayesianClustering": Entry(
+        "_cplr.bayesian_estimator:BayesianClustering",
+        "covariance max_iter n_clusters n_init n_jobs keep_wild random_state tol",
+        FITTED,
+    ),
+    "clustering": Entry("_cplr.bayesian_search:Clustering", "mixture overall evidence n_iter converged cap"),
+    "PreclusteredRegressor": Entry(
+        "_cplr.estimator:PreclusteredRegressor",
+        "cv clusterer local_model n_jobs keep_wild random_state validate",
+        FITTED_REGRESSOR,
+    ),
+    "foreign_clusterer": Entry("_cplr.foreign_clusterer:ForeignAllocation", "design scaling estimator clusters"),
+    "preclustered": Entry(
+        "_cplr.model:Preclustered", "allocation design=own_design scaling fits sample_sizes bounds remarks shared"
+    ),
+    "partial_linear": Entry("_cplr.partial_linear:PartialLinearFit", "equation smoother"),
+    "PartialLinearRegressor": Entry(
+        "_cplr.partial_linear_estimator:PartialLinearRegressor",
+        "cv alpha eliminate kernel metric n_neighbors keep_wild random_state validate",
+        FITTED_REGRESSOR,
+    ),
+    "smoother": Entry("_cplr.smoother:Smoother", "points values weight stretch metric kernel n_neighbors strength"),
+}
+
+FROM_FORMAT_2: Steps = {}
