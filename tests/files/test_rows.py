@@ -157,3 +157,16 @@ def test_a_firm_called_total_is_not_lost_to_one_column_that_adds_up(tmp_path):
 def test_totals_both_above_and_below(tmp_path):
     totals = f"Total,{sum(X):.2f},36,828"
     assert_rows(read(tmp_path, below(totals) + totals + "\n"))
+
+
+@pytest.mark.parametrize("label", ["Total", "Average"])
+def test_a_last_row_that_only_has_the_label_stays_with_a_note(tmp_path, label):
+    table = read(tmp_path, f"firm,sales,staff\nEni,31,7\nBP,12,4\nOMV,58,9\nMol,20,5\n{label},44,11\n")
+    assert list(table.numbers("sales")) == [31, 12, 58, 20, 44]
+    assert f"Kept the last row, {label!r}" in table.notes[0]
+
+
+def test_a_row_of_averages_is_passed_over(tmp_path):
+    assert (
+        len(read(tmp_path, "firm,sales,staff\nEni,31,7\nBP,12,4\nOMV,58,9\nMol,20,5\nAverage,30.25,6.25\n").cells) == 4
+    )

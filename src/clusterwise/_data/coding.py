@@ -81,7 +81,8 @@ class Coder:
                     options.append(self._numeric(factor, rest in present))
                     continue
                 contrasted = not rest or any(rest <= other for other in earlier)
-                options.append(levels[1:] if contrasted and has_constant else levels)
+                columns = list(levels.values())
+                options.append(columns[1:] if contrasted and has_constant else columns)
                 has_constant = has_constant or contrasted
             earlier.append(set(term))
             found.append(self._as_in_table(term, options) or _products(options))
@@ -99,8 +100,8 @@ class Coder:
         j = self.position(factor[1])
         return [j] if len(options[0]) < len(self.columns[j].levels) else []
 
-    def _levels(self, factor: Tree) -> list[Derived] | None:
-        """A 0/1 column for each level, the reference first; None for a factor that is numeric."""
+    def _levels(self, factor: Tree) -> dict[str, Derived] | None:
+        """A 0/1 column for each level, by its label, the reference first; None for a factor that is numeric."""
         if is_call(factor, "relevel"):
             return self._releveled(factor)
         if is_call(factor, *NOMINAL):
@@ -108,30 +109,28 @@ class Coder:
                 raise InputError(f"{factor[2]} takes only a column here; choose its first level with relevel().")
             return self._levels(factor[3]) or self._values_as_levels(factor)
         if factor[0] == "name" and (labels := self.columns[j := self.position(factor[1])].levels):
-            return [Derived(f"[{factor[1]} = {label}]", ("level", j, code)) for code, label in enumerate(labels)]
+            return {label: Derived(f"[{factor[1]} = {label}]", ("level", j, code)) for code, label in enumerate(labels)}
         if is_truth_valued(factor) or (factor[0] == "name" and factor[1] in self.flags):
             true = self.arithmetic(_text(factor), factor)
-            return [Derived(f"[not {true.name}]", ("-", ONE, true.tree)), true]
+            return {"FALSE": Derived(f"[not {true.name}]", ("-", ONE, true.tree)), "TRUE": true}
         return None
 
-    def _values_as_levels(self, factor: Tree) -> list[Derived]:
+    def _values_as_levels(self, factor: Tree) -> dict[str, Derived]:
         value = self.arithmetic(factor[2], factor[3])
         name = factor[3][1] if factor[3][0] == "name" else factor[2]
         distinct = np.unique(self._seen(value)[0]).tolist()
         _check_width(len(distinct), factor[2])
-        return [Derived(f"[{name} = {each:.15g}]", ("==", value.tree, ("number", each))) for each in distinct]
+        tests = {repr(each).removesuffix(".0"): ("==", value.tree, ("number", each)) for each in distinct}
+        return {label: Derived(f"[{name} = {float(label):.15g}]", test) for label, test in tests.items()}
 
-    def _releveled(self, factor: Tree) -> list[Derived]:
+    def _releveled(self, factor: Tree) -> dict[str, Derived]:
         levels = self._levels(factor[3]) or self._values_as_levels(factor)
-        labels = [level.name.partition(" = ")[2][:-1] for level in levels]
         reference = _options(factor).get("ref")
         if isinstance(reference, float) and reference in range(1, len(levels) + 1):
-            first = int(reference) - 1  # a number counts the levels, as in R
-        elif reference in labels:
-            first = labels.index(reference)
-        else:
-            raise InputError(f"{factor[2]} needs ref to be one of {listing(labels)}, in quotes.")
-        return [levels[first], *levels[:first], *levels[first + 1 :]]
+            reference = list(levels)[int(reference) - 1]  # a number counts the levels, as in R
+        if not isinstance(reference, str) or reference not in levels:
+            raise InputError(f"{factor[2]} needs ref to be one of {listing(levels)}, in quotes.")
+        return {reference: levels[reference]} | levels
 
     def _numeric(self, factor: Tree, has_margin: bool) -> list[Derived]:
         if is_call(factor, "poly"):

@@ -19,7 +19,7 @@ from clusterwise.files._reading import check_options, read_table
 from clusterwise.files._spreadsheet import is_spreadsheet
 from clusterwise.files._table import Table
 from clusterwise.files._text import Layout, decoding, opened
-from clusterwise.files._totals import without_first_totals, without_totals
+from clusterwise.files._totals import without_subtotals, without_total
 
 Part = Callable[[], Iterator[Table]]
 # Either makes a piece that needs some 100 to 200 MB while it is worked on, by the two rates below.
@@ -106,8 +106,8 @@ def _first_part(parts: list[Part]) -> Iterator[Table]:
     tables = parts[0]()
     for first in islice(tables, 1):
         later = islice((table for part in parts for table in part()), 1, None)
-        rest = without_first_totals(first, later)
-        yield rest if rest is first else replace(rest, places=range(1, len(first.cells)))
+        rest = without_total(first, 0, later)
+        yield rest if rest.cells is first.cells else replace(rest, places=range(1, len(first.cells)))
         del first, rest  # or they would stay in memory beside each later piece
     yield from tables
 
@@ -122,7 +122,7 @@ def _last_part(parts: list[Part]) -> Iterator[Table]:
         yield last
         last = table
     earlier = (table for table, _ in pairwise(table for part in parts for table in part()))
-    yield without_totals(last, earlier)
+    yield without_total(last, -1, earlier)
 
 
 def _parquet_tables(group: Any, schema: Any, index: pd.RangeIndex | None, first: int, blank: Table) -> Iterator[Table]:
@@ -185,9 +185,10 @@ def _block_tables(blocks: Iterator[tuple[str, bool]], blank: Table) -> Iterator[
             usual_decimal=table.known_decimal or table.usual_decimal,
             places=range(n_rows, n_rows + len(cells)),
         )
-        yield table
+        table = without_subtotals(table)
+        yield replace(table, places=range(n_rows, n_rows + len(table.cells)))
         notes = []
-        n_rows += len(cells)
+        n_rows += len(table.cells)
 
 
 def sample_table(

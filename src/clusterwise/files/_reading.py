@@ -8,7 +8,7 @@ from clusterwise.files._parquet import is_parquet, read_parquet
 from clusterwise.files._spreadsheet import is_spreadsheet, read_sheet
 from clusterwise.files._table import DAY_FIRST, Table
 from clusterwise.files._text import Layout, read_text
-from clusterwise.files._totals import without_first_totals, without_totals
+from clusterwise.files._totals import without_subtotals, without_total
 
 
 def check_options(path: Path, sheet: str | None, decimal: str | None, date_order: str | None) -> None:
@@ -61,4 +61,7 @@ def read_table(
         delimiter = layout.dialect.delimiter
     if cells.empty:
         raise InputError("It has a header but no rows.")
-    return without_first_totals(without_totals(Table(cells, notes, delimiter, decimal, date_order=date_order)))
+    table = Table(cells, notes, delimiter, decimal, date_order=date_order)
+    if not is_parquet(path):
+        table = without_subtotals(table)
+    return without_total(without_total(table, -1), 0)

@@ -13,7 +13,6 @@ from clusterwise._core.types import Mask
 from clusterwise._core.words import count
 from clusterwise._data import spelling
 from clusterwise.exceptions import InputError
-from clusterwise.files._subtotals import subtotals
 
 Row = Sequence[str]
 HEAD_ROWS = 100  # in which the header is looked for; exports put some dozens of lines of details above it
@@ -209,9 +208,6 @@ def data_rows(
     if is_repeat.any():
         notes.append("Passed over the header where it is repeated among the rows.")
     body = body[~(is_repeat | _rows_with(body, [""] * body.shape[1]))]
-    if (is_subtotal := subtotals(body, header.numeric)).any():
-        notes.append("Passed over the rows of subtotals, which add up the rows above them.")
-        body = body[~is_subtotal]
     if is_last and (footer := _footer(body, ragged, header)):
         start = min(footer)
         notes.append(f"Passed over {count(len(footer), 'line')} below the table ({_quoted(footer[start])}).")

@@ -1,0 +1,7 @@
+"""The names that mark a column as an identifier, where its values alone could be measurements."""
+
+import re
+
+_OF_ROWS = r"index|row(?:names?)?|unnamed: \d+"
+_OF_ENTITIES = "id|key|subject|patient|customer|client|user|person|account"
+IDENTIFIER = re.compile(rf"(?i:{_OF_ROWS}|(?:.*[_. ])?(?:{_OF_ENTITIES}))|.*[a-z]I[dD]")
