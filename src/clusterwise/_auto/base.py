@@ -12,7 +12,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from clusterwise._auto.description.summary import with_readable_model
 from clusterwise._auto.fitting import EFFORTS, fit_auto, refit_auto
-from clusterwise._auto.gated.model import Gated
 from clusterwise._auto.model import Auto
 from clusterwise._auto.portrait import Portrait, unreliable_sign_notes
 from clusterwise._auto.rare_levels import named_levels, with_average_effects
@@ -34,6 +33,7 @@ from clusterwise._data.rows import Rows
 from clusterwise._data.statistics import TableStatistics
 from clusterwise._parts.loss import Loss
 from clusterwise._parts.model import Constant, Model
+from clusterwise._storage.gated.model import Gated
 from clusterwise._summary.explanation import Explanation, in_target_units
 from clusterwise.exceptions import InputError
 

@@ -212,7 +212,7 @@ class AutoClusterwiseRegressor(AutoPredictor, TableRegressor):
         """
         encoded = self._encode(X)
         exposure = self._new_exposure(exposure, len(encoded))
-        rows = replace(Rows.of_inputs(encoded), extras={"exposure": np.where(exposure > 0, exposure, 1)})
+        rows = replace(Rows.of_inputs(encoded), exposure=np.where(exposure > 0, exposure, 1))
         return self._conformal_limits(rows, coverage) * (exposure > 0)[:, None]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None) -> float:

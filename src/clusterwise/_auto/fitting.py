@@ -10,8 +10,8 @@ from clusterwise._auto.model import Auto
 from clusterwise._auto.search.balance import balancing_shift
 from clusterwise._auto.search.fit import balanced, fit_readable, readable_of, shift_unit
 from clusterwise._auto.search.limits import prediction_bounds
+from clusterwise._auto.search.refit import covariance, refitted
 from clusterwise._auto.search.request import Request
-from clusterwise._auto.search.settling import covariance, settled
 from clusterwise._core.weighted import sums_by
 from clusterwise._data.chunks import Chunks
 from clusterwise._data.rows import Rows
@@ -35,14 +35,14 @@ def fit_auto(rows: Rows, request: Request, effort: Effort | None, rng: np.random
 
 def refit_auto(model: Auto, request: Request, chunks: Chunks, statistics: TableStatistics) -> Auto:
     """The same rules and terms, with their numbers from all the rows."""
-    estimate = settled(model.estimate, chunks)
+    estimate = refitted(model.estimate, chunks)
     ends = statistics.ends
     readable = readable_of(
         estimate, model.design, replace(request, segments=None), ends[:, :-1], covariance(estimate, chunks)
     )
     pairs = zip(readable.segments, model.readable.segments, strict=True)
     readable = replace(readable, segments=tuple(replace(new, name=old.name) for new, old in pairs))
-    bounds = prediction_bounds(readable, statistics.sample, estimate.piles, request.family, ends[:, -1])
+    bounds = prediction_bounds(readable, statistics.sample, estimate.censoring, request.family, ends[:, -1])
     readable = balanced(replace(readable, bounds=bounds), estimate, chunks)
     return _with_balanced_correction(Auto(readable, model.correction, estimate), chunks)
 

@@ -42,7 +42,7 @@ def find_screen(rows: Rows, has_target: bool) -> Screen:
     if not has_target:
         return Screen(_found(_lone_inputs(screen, rows.X), rows.X))
     # Successes are bounded by their trials, and a target of 0 is an outcome of its own.
-    targets = {} if "trials" in rows.extras else dict(enumerate(suspects(y, copies, True) for y in rows.Y.T))
+    targets = {} if rows.trials is not None else dict(enumerate(suspects(y, copies, True) for y in rows.Y.T))
     targets = {t: wild.sparing(np.zeros(1)) for t, wild in targets.items()}
     screen = replace(screen, targets=_found(targets, rows.Y))
     if screen.inputs:
@@ -173,7 +173,7 @@ def _explained_targets(screen: Screen, rows: Rows) -> Mask:
     if is_far.all():
         return is_far
     X = screen.blanked(rows.X)
-    for values in (*X.T[rows.n_levels == 0], *rows.extras.values()):
+    for values in (*X.T[rows.n_levels == 0], *(each for each in (rows.exposure, rows.offset) if each is not None)):
         low = np.fmin.reduce(values[~is_far])
         high = np.fmax.reduce(values[~is_far])
         margin = _MARGIN * (high - low)

@@ -35,15 +35,14 @@ def with_exposure(rows: Rows, exposure: Any) -> Rows:
     if is_impossible.any():
         row = row_number(np.argmax(is_impossible))
         raise InputError(f"Row {row} has an exposure of 0 but a target other than 0; correct it or leave it out.")
-    return replace(
-        rows, weight=np.where(values > 0, rows.weight, 0), extras={"exposure": np.where(values > 0, values, 1)}
-    )
+    return replace(rows, weight=np.where(values > 0, rows.weight, 0), exposure=np.where(values > 0, values, 1))
 
 
 def exposure_of(rows: Rows) -> Floats:
-    return rows.extras.get("exposure", np.ones(len(rows)))
+    return np.ones(len(rows)) if rows.exposure is None else rows.exposure
 
 
 def as_rates(rows: Rows) -> Rows:
-    exposure = exposure_of(rows)
-    return replace(rows, y=rows.y / exposure, weight=rows.weight * exposure)
+    if rows.exposure is None:
+        return rows
+    return replace(rows, y=rows.y / rows.exposure, weight=rows.weight * rows.exposure)

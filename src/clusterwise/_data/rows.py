@@ -1,7 +1,8 @@
 """Training rows in a canonical form."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -17,9 +18,17 @@ _MOST_PIECES = 20_000
 _ENOUGH_GROUPS = 100  # for a sample of whole groups to stand for the table
 
 
+_OPTIONAL = ("group", "time", "exposure", "offset", "choice_set", "alternative", "trials", "known", "censoring")
+
+
 @dataclass(frozen=True)
 class Rows:
-    """Encoded inputs (n, p) and what goes with them. Weights count rows."""
+    """Encoded inputs (n, p) and what goes with them. Weights count rows.
+
+    A total is over an `exposure`, and successes are out of `trials`. `known` is a row's class or -1, and `censoring`
+    the side on which its true target lies. An `alternative` is numbered so that its equals in a `choice_set` stay
+    apart. With `set_is_unit` there were no groups, and each choice set stands in for one.
+    """
 
     X: Floats
     y: Floats
@@ -27,8 +36,15 @@ class Rows:
     n_levels: Integers
     group: Integers | None = None
     time: Floats | None = None
-    extras: dict[str, Floats] = field(default_factory=dict)
     cv: Folds = None
+    exposure: Floats | None = None
+    offset: Floats | None = None
+    choice_set: Floats | None = None
+    alternative: Floats | None = None
+    trials: Floats | None = None
+    known: Floats | None = None
+    censoring: Floats | None = None
+    set_is_unit: bool = False
 
     @classmethod
     def of_inputs(cls, X: Floats) -> "Rows":
@@ -38,9 +54,15 @@ class Rows:
     @classmethod
     def joined(cls, parts: Sequence["Rows"]) -> "Rows":
         """Without their groups and times, whose codes belong to each part."""
-        X, y, weight = (np.concatenate([getattr(part, name) for part in parts]) for name in ("X", "y", "weight"))
-        extras = {name: np.concatenate([part.extras[name] for part in parts]) for name in parts[0].extras}
-        return cls(X, y, weight, parts[0].n_levels, extras=extras)
+        first = replace(parts[0], group=None, time=None, cv=None)
+        names = ("X", "y", "weight", *first._optional)
+        arrays: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
+        return replace(first, **arrays)
+
+    @property
+    def _optional(self) -> dict[str, Any]:
+        """Those of the optional arrays that are present."""
+        return {name: values for name in _OPTIONAL if (values := getattr(self, name)) is not None}
 
     def __len__(self) -> int:
         return len(self.X)
@@ -52,10 +74,8 @@ class Rows:
             X=self.X.take(chosen, axis=0) if by_number else self.X[chosen],  # type: ignore[arg-type]
             y=self.y[chosen],
             weight=self.weight[chosen],
-            group=None if self.group is None else self.group[chosen],
-            time=None if self.time is None else self.time[chosen],
-            extras={name: values[chosen] for name, values in self.extras.items()},
             cv=folds_of(self.cv, chosen),
+            **{name: values[chosen] for name, values in self._optional.items()},
         )
 
     @property
@@ -69,14 +89,17 @@ class Rows:
         return self.y if self.y.ndim > 1 else self.y[:, None]
 
     def sample(self, most: int, rng: np.random.Generator) -> "Rows":
+        return self if len(self) <= most else self[self.sample_positions(most, rng)]
+
+    def sample_positions(self, most: int, rng: np.random.Generator) -> Integers:
         if len(self) <= most:
-            return self
+            return np.arange(len(self))
         if self.group is not None:
             order = rng.permutation(self.group.max() + 1)
             whole = order[np.cumsum(np.bincount(self.group)[order]) <= most]
             if len(whole) >= _ENOUGH_GROUPS:
-                return self[np.isin(self.group, whole)]
-        return self[np.sort(rng.choice(len(self), most, replace=False))]
+                return np.flatnonzero(np.isin(self.group, whole))
+        return np.sort(rng.choice(len(self), most, replace=False))
 
     def prints(self) -> np.ndarray:
         """A hash of each row's inputs and targets."""
@@ -92,8 +115,7 @@ class Rows:
         with a weight of 2. Copies of one record can no longer fall on both sides of a split either.
         """
         kept = np.flatnonzero(self.weight > 0)
-        extras = [extra for extra in (self.group, self.time, *self.extras.values()) if extra is not None]
-        keys = [*self.X.T, *self.Y.T, *extras]
+        keys = [*self.X.T, *self.Y.T, *self._optional.values()]
         ranks = dense_ranks(key[kept] for key in keys)
         representative = np.empty(ranks.max() + 1, dtype=np.int64)
         representative[ranks] = kept

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from clusterwise._auto.gated.equations import Gate
 from clusterwise._core.types import Floats
 from clusterwise._cplr.attributes import FARTHEST, LEAST_MEMBERSHIP, MOST_CLASSES_PER_ROW, AttributeMixture
 from clusterwise._data.space import GAP_FLAG, Space
@@ -15,6 +14,7 @@ from clusterwise._parts.allocation.nearness import Nearness, Vote
 from clusterwise._parts.allocation.protocol import Prior
 from clusterwise._parts.features import Curve, Gap, Lookup
 from clusterwise._parts.linear import Linear
+from clusterwise._storage.gated.equations import Gate
 from clusterwise.exceptions import InputError
 
 

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from clusterwise._auto.gated.model import Gated
 from clusterwise._auto.model import Auto
 from clusterwise._cplr.bayesian_search import Clustering
 from clusterwise._cplr.model import Preclustered
@@ -22,6 +21,7 @@ from clusterwise._partition.model import Partitioned
 from clusterwise._partition.typological.model import Typology
 from clusterwise._parts.allocation.nearness import Nearness
 from clusterwise._parts.model import Constant, Model
+from clusterwise._storage.gated.model import Gated
 from clusterwise.exceptions import InputError
 
 

@@ -9,7 +9,6 @@ from scipy.special import logsumexp, softmax
 from clusterwise._data.rows import Rows
 from clusterwise._latent.model import Latent
 from clusterwise._latent.sharing import is_one_of_many
-from clusterwise._latent.units import CHOICE_SET
 from clusterwise._parts.allocation.learned import LEARNERS, Evidence, view_of
 from clusterwise._parts.allocation.logit import Logit
 from clusterwise._parts.allocation.nearness import Vote
@@ -50,7 +49,7 @@ def allocate(model: Latent, rows: Rows, asked: str, rng: np.random.Generator) ->
     prior = Prior(softmax(gate[:, 0]))
     ratios = np.log(posteriors + 1e-30) - np.log(prior.shares)
     names: tuple[str, ...] = _AUTOMATIC if asked == "auto" else (asked,)
-    if not len(structure.slopes) or CHOICE_SET in rows.extras:  # an alternative says nothing of who is choosing
+    if not len(structure.slopes) or rows.choice_set is not None:  # an alternative says nothing of who is choosing
         names = ("prior",)
 
     # Hundreds of flags would drown the other terms, so they only come in as a last candidate.

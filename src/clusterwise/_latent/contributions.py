@@ -13,7 +13,6 @@ import numpy as np
 from clusterwise._core.types import Floats
 from clusterwise._data.rows import Rows
 from clusterwise._latent.model import Latent
-from clusterwise._latent.units import OFFSET
 from clusterwise._parts.allocation.rule import Rule
 
 _MOST_FOR_ALL_ORDERS = 6  # inputs, whose 64 subsets are each predicted once
@@ -31,7 +30,7 @@ def _orders(n_inputs: int) -> list[tuple[int, ...]]:
 def contributions(model: Latent, rows: Rows, target: int) -> Floats:
     """(n, 1 + inputs): the baseline, then each column's contribution, and last that of an offset that was given."""
     n_columns = rows.X.shape[1]
-    n_inputs = n_columns + (OFFSET in rows.extras)
+    n_inputs = n_columns + (rows.offset is not None)
     credits: dict[frozenset[int], Floats] = {frozenset(): np.eye(1 + n_inputs)[0]}
     orders = _orders(n_inputs)
     for order in orders:
@@ -42,8 +41,8 @@ def contributions(model: Latent, rows: Rows, target: int) -> Floats:
     without_draws = replace(model, rule=Rule()) if model.rule.name == "random" else model
     for inputs, credit in credits.items():
         X = np.where(np.isin(np.arange(n_columns), list(inputs)), rows.X, np.nan)
-        extras = {name: values for name, values in rows.extras.items() if name != OFFSET or n_columns in inputs}
+        offset = rows.offset if n_columns in inputs else None
         predictor = model if len(inputs) == n_inputs else without_draws
-        predictions = predictor.predictions(replace(rows, X=X, extras=extras)).reshape(len(rows), -1)[:, target]
+        predictions = predictor.predictions(replace(rows, X=X, offset=offset)).reshape(len(rows), -1)[:, target]
         parts += np.outer(predictions, credit)
     return parts

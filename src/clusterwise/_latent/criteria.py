@@ -12,11 +12,11 @@ from clusterwise._data.rows import Rows
 from clusterwise._latent.batch import Batch, InMemory, Source
 from clusterwise._latent.kernels import entropy_of
 from clusterwise._latent.layout import HELD
+from clusterwise._latent.level_variances import with_level_variances
 from clusterwise._latent.likelihood import Likelihood
-from clusterwise._latent.optimum import Table
+from clusterwise._latent.optimum import SearchData
 from clusterwise._latent.report import Criteria
 from clusterwise._latent.search import MixtureRun, MixtureSearch, is_sound
-from clusterwise._latent.settling import settled
 from clusterwise._latent.starts import single_class
 from clusterwise._latent.structure import Structure
 from clusterwise._parts.splits import splits
@@ -79,36 +79,36 @@ def _as_answers(rows: Rows) -> Rows:
 
 
 def _folds(
-    table: Table, likelihood: Likelihood, n_classes: int, search: MixtureSearch, seed: int, rng: np.random.Generator
+    data: SearchData, likelihood: Likelihood, n_classes: int, search: MixtureSearch, seed: int, rng: np.random.Generator
 ) -> Iterator[_Fold]:
     """One `seed` gives all numbers of classes the same folds."""
-    rows = _as_answers(table.sample) if likelihood.family.is_discrete else table.sample
+    rows = _as_answers(data.sample) if likelihood.family.is_discrete else data.sample
     for split in splits(rows, _HELD_ROWS, np.random.default_rng(seed)):
-        train, test = (table.structure.whole_batch(rows[part]) for part in (split.train, split.test))
+        train, test = (data.structure.whole_batch(rows[part]) for part in (split.train, split.test))
         run = search.optima(likelihood, train, single_class(likelihood, train), n_classes, rng, 1)[0]
-        yield _Fold(run, train, test, float(train.weight.sum()) / table.total)
+        yield _Fold(run, train, test, float(train.weight.sum()) / data.total)
 
 
 def held_deviance(
-    table: Table, likelihood: Likelihood, n_classes: int, search: MixtureSearch, seed: int, rng: np.random.Generator
+    data: SearchData, likelihood: Likelihood, n_classes: int, search: MixtureSearch, seed: int, rng: np.random.Generator
 ) -> float | None:
-    """Twice the negative log-likelihood of held rows, scaled to the whole table."""
+    """Twice the negative log-likelihood of held rows, scaled to the whole data."""
     held = 0.0
     weight = 0.0
-    for fold in _folds(table, likelihood, n_classes, search, seed, rng):
-        own, run = settled(likelihood, fold.run, InMemory([fold.train]), search, rng)
+    for fold in _folds(data, likelihood, n_classes, search, seed, rng):
+        own, run = with_level_variances(likelihood, fold.run, InMemory([fold.train]), search, rng)
         held += own.held_log_likelihood(fold.test, run.parameters)
-        held -= float(table.structure.log_stretches(fold.test.y) @ fold.test.weight)
+        held -= float(data.structure.log_stretches(fold.test.y) @ fold.test.weight)
         weight += fold.test.weight.sum()
-    return float(-2 * table.total * held / weight) if weight else None
+    return float(-2 * data.total * held / weight) if weight else None
 
 
 def with_tuned_penalty(
-    table: Table, n_classes: int, search: MixtureSearch, seed: int, rng: np.random.Generator
+    data: SearchData, n_classes: int, search: MixtureSearch, seed: int, rng: np.random.Generator
 ) -> Likelihood:
     """With the strength under which held rows are likeliest. Each fold follows its own path from weak to strong."""
-    pilot = table.structure.likelihood
-    folds = list(_folds(table, pilot, n_classes, search, seed, rng)) if pilot.layout.is_slope.any() else []
+    pilot = data.structure.likelihood
+    folds = list(_folds(data, pilot, n_classes, search, seed, rng)) if pilot.layout.is_slope.any() else []
     if not folds:
         return pilot
     curvature = float(np.mean([_slope_curvature(pilot, fold.run) / fold.share for fold in folds]))
@@ -121,7 +121,7 @@ def with_tuned_penalty(
     strengths = (_LASSO_STRENGTHS if pilot.lasso else _RIDGE_STRENGTHS).tolist()
     held = np.zeros(len(strengths))
     for fold in folds:
-        climb = partial(search.climb, source=InMemory([fold.train]), total_weight=fold.share * table.total, rng=rng)
+        climb = partial(search.climb, source=InMemory([fold.train]), total_weight=fold.share * data.total, rng=rng)
         parameters = fold.run.parameters
         for at, strength in enumerate(strengths):
             parameters = climb(penalised(strength, fold.share), start=parameters).parameters

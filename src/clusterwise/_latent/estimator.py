@@ -35,7 +35,7 @@ from clusterwise._latent.families.named import family_named, takes_several_targe
 from clusterwise._latent.gaps import without_levels
 from clusterwise._latent.model import Latent
 from clusterwise._latent.plan import refined
-from clusterwise._latent.reader import Beside, Reader, Training, read_training
+from clusterwise._latent.reader import Reader, RowArguments, Training, read_training
 from clusterwise._latent.resampling import bootstrap_draws, ratio_test
 from clusterwise._latent.settings import plan_of, search_of
 from clusterwise._latent.unearned import levels_without_terms
@@ -250,8 +250,8 @@ class LatentClassRegressor(TableRegressor):
         self
         """
         self._forget()
-        beside = Beside(y, sample_weight, groups, offset, trials, known, times, choice_sets, censoring)
-        training = read_training(X, beside, self.get_params())
+        given = RowArguments(y, sample_weight, groups, offset, trials, known, times, choice_sets, censoring)
+        training = read_training(X, given, self.get_params())
         self._schema = training.schema
         self._reader = training.reader
         self._fit_table(training.rows, training.targets, partial(self._planned, training))
@@ -286,7 +286,9 @@ class LatentClassRegressor(TableRegressor):
     def _with_target(self, rows: Rows, frame: Frame, data: dict[str, Any]) -> Rows:
         """A level that has no term counts as a new one, since all the rows may earn it an effect."""
         rows = without_levels(rows, {j: each.gap_codes for j, each in enumerate(self._schema.used) if each.levels})
-        return self._reader.with_targets(rows, frame, Beside.of({name: data[name] for name in data.keys() - {"X"}}))
+        return self._reader.with_targets(
+            rows, frame, RowArguments.of({name: data[name] for name in data.keys() - {"X"}})
+        )
 
     def _refit(self, chunks: Chunks, statistics: TableStatistics) -> str:
         search = search_of(self.get_params())
@@ -312,18 +314,18 @@ class LatentClassRegressor(TableRegressor):
             "choice_set_column": self._reader.set_column,
         }
 
-    def _on_new_rows(self, function: Callable[..., Floats], X: Any, beside: Beside, **options: Any) -> Floats:
+    def _on_new_rows(self, function: Callable[..., Floats], X: Any, given: RowArguments, **options: Any) -> Floats:
         encoded = self._encode(X)
-        rows = self._reader.new_rows(encoded, Frame(X), beside)
+        rows = self._reader.new_rows(encoded, Frame(X), given)
         return self._by_rows(partial(function, self._model, **options), rows)
 
     def _by_rows(self, function: Callable[[Rows], Floats], rows: Rows) -> Floats:
         """A block could cut a choice set."""
         return function(rows) if self._model.is_choice else self._in_blocks(function, rows)
 
-    def _observed_rows(self, X: Any, beside: Beside) -> Rows:
+    def _observed_rows(self, X: Any, given: RowArguments) -> Rows:
         encoded = self._encode(X)
-        return self._reader.observed_rows(encoded, Frame(X), beside)
+        return self._reader.observed_rows(encoded, Frame(X), given)
 
     @predicts_dask
     def predict(
@@ -333,26 +335,26 @@ class LatentClassRegressor(TableRegressor):
 
         With `groups`, a row of a group from training takes that group's posterior and random effects.
         """
-        beside = Beside(groups=groups, offset=offset, trials=trials, choice_sets=choice_sets)
-        return self._on_new_rows(Latent.predictions, X, beside)
+        given = RowArguments(groups=groups, offset=offset, trials=trials, choice_sets=choice_sets)
+        return self._on_new_rows(Latent.predictions, X, given)
 
     @predicts_dask
     def predict_membership(self, X: Any, groups: Any = None, choice_sets: Any = None) -> Floats:
         """Each row's memberships (n, K), from X alone. They sum to 1."""
-        return self._on_new_rows(Latent.shares, X, Beside(groups=groups, offset=0, choice_sets=choice_sets))
+        return self._on_new_rows(Latent.shares, X, RowArguments(groups=groups, offset=0, choice_sets=choice_sets))
 
     @predicts_dask
     def predict_per_cluster(self, X: Any, offset: Any = None, trials: Any = None, choice_sets: Any = None) -> Floats:
         """Each class's mean (n, K)."""
-        return self._on_new_rows(Latent.means, X, Beside(offset=offset, trials=trials, choice_sets=choice_sets))
+        return self._on_new_rows(Latent.means, X, RowArguments(offset=offset, trials=trials, choice_sets=choice_sets))
 
     @predicts_dask
     def predict_interval(
         self, X: Any, coverage: float = 0.9, offset: Any = None, trials: Any = None, groups: Any = None
     ) -> Floats:
         """The quantiles (n, 2) of the predicted mixture that leave equal tails."""
-        beside = Beside(groups=groups, offset=offset, trials=trials)
-        return self._on_new_rows(self._limits, X, beside, coverage=arguments.share("coverage", coverage))
+        given = RowArguments(groups=groups, offset=offset, trials=trials)
+        return self._on_new_rows(self._limits, X, given, coverage=arguments.share("coverage", coverage))
 
     def _limits(self, model: Latent, rows: Rows, coverage: float) -> Floats:
         limits = model.interval(rows, coverage)
@@ -365,7 +367,7 @@ class LatentClassRegressor(TableRegressor):
         encoded = self._encode(X)
         if target not in range(len(self._results.targets)):
             raise InputError(f"target must be a position from 0 to {len(self._results.targets) - 1}, not {target!r}.")
-        rows = self._reader.new_rows(encoded, Frame(X), Beside(offset=offset, choice_sets=choice_sets))
+        rows = self._reader.new_rows(encoded, Frame(X), RowArguments(offset=offset, choice_sets=choice_sets))
         parts = self._by_rows(partial(contributions, self._model, target=target), rows)
         prediction = self._by_rows(self._model.predictions, rows).reshape(len(rows), -1)[:, target]
         index = X.index if isinstance(X, pd.DataFrame) else None
@@ -376,20 +378,22 @@ class LatentClassRegressor(TableRegressor):
         self, X: Any, y: Any = None, groups: Any = None, offset: Any = None, trials: Any = None, **data: Any
     ) -> Floats:
         """Each row's class probabilities (n, K) once its target is known. This is not a prediction."""
-        rows = self._observed_rows(X, Beside.of({"y": y, "groups": groups, "offset": offset, "trials": trials, **data}))
+        rows = self._observed_rows(
+            X, RowArguments.of({"y": y, "groups": groups, "offset": offset, "trials": trials, **data})
+        )
         with single_threaded_libraries():
             return self._model.posteriors(rows)
 
     def log_density(self, X: Any, y: Any = None, offset: Any = None, trials: Any = None, **data: Any) -> Floats:
         """The log of the predictive density (n,) at each row's value of y."""
-        rows = self._observed_rows(X, Beside.of({"y": y, "offset": offset, "trials": trials, **data}))
+        rows = self._observed_rows(X, RowArguments.of({"y": y, "offset": offset, "trials": trials, **data}))
         return self._by_rows(self._model.log_density, rows)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None, trials: Any = None) -> float:
         """R² of the predictions. Counts out of trials are scored as shares."""
         check_is_fitted(self)
         censoring = 0 if self._reader.takes_censoring else None
-        rows = self._observed_rows(X, Beside(y, offset=offset, trials=trials, censoring=censoring))
+        rows = self._observed_rows(X, RowArguments(y, offset=offset, trials=trials, censoring=censoring))
         predictions = self._model.predict_held(rows.without_target()).whole
         return float(r2_score(rows.y, predictions, sample_weight=sample_weight))
 
@@ -398,8 +402,8 @@ class LatentClassRegressor(TableRegressor):
     ) -> tuple[Floats, Integers]:
         """Draw a class for each row or group, and a target from it. Returns the targets and the classes."""
         encoded = self._encode(X)
-        beside = Beside.of({"groups": groups, "offset": offset, "trials": trials, **data})
-        rows = self._reader.rows_to_simulate(encoded, Frame(X), beside)
+        given = RowArguments.of({"groups": groups, "offset": offset, "trials": trials, **data})
+        rows = self._reader.rows_to_simulate(encoded, Frame(X), given)
         return self._model.simulate(rows, arguments.generator(random_state))
 
     def coefficient_table(self, level: float = 0.95) -> pd.DataFrame:
@@ -442,7 +446,7 @@ class LatentClassRegressor(TableRegressor):
         return ratio_test(self._model, rows, search_of(self.get_params()), rngs, self.n_jobs)
 
     def _training_rows_again(self, X: Any, y: Any, data: dict[str, Any]) -> Rows:
-        rows = self._observed_rows(X, Beside.of({"y": y, **data}))
+        rows = self._observed_rows(X, RowArguments.of({"y": y, **data}))
         self._reader.check_as_in_training(rows)
         return rows.canonical()[0]
 

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from clusterwise._core.types import Integers, Mask
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import MISSING_LEVEL, Column, Schema
-from clusterwise._latent.units import CHOICE_SET, sets_of
+from clusterwise._latent.units import sets_of
 
 _LEAST_SHARE = 0.25  # of the rows; with fewer, errors more than double, which costs more than filling does
 _ROWS_PER_COLUMN = 3  # with fewer, even one class could not be fitted
@@ -68,7 +68,7 @@ def is_complete(rows: Rows, required: Integers) -> Mask:
     if not np.isnan(rows.X.sum()):
         return np.ones(len(rows), dtype=bool)
     has_gap = np.isnan(rows.X[:, required]).any(axis=1)
-    if CHOICE_SET in rows.extras:
+    if rows.choice_set is not None:
         sets = sets_of(rows)
         has_gap = np.isin(sets, sets[has_gap])
     return np.asarray(~has_gap)

@@ -75,7 +75,7 @@ class RareLevels:
         centres = members[rare] @ Z.T / members[rare].sum(axis=1, keepdims=True)
         return cls(indicators[rare], centres, Z.mean(axis=1))
 
-    def mended(
+    def restarted(
         self,
         run: MixtureRun,
         single: Floats,

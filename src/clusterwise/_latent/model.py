@@ -140,8 +140,7 @@ class Latent(Model):
 
     def predict_held(self, rows: Rows) -> HeldPredictions:
         """Counts out of trials are predicted as shares."""
-        extras = {name: values for name, values in rows.extras.items() if name in (units.OFFSET, units.CHOICE_SET)}
-        return HeldPredictions(self.predictions(replace(rows, group=None, extras=extras)), None)
+        return HeldPredictions(self.predictions(replace(rows, group=None, trials=None)), None)
 
     def shares(self, rows: Rows) -> Floats:
         """Memberships, in which a row of a training group (a code of 0 or more) takes that group's posterior."""
@@ -223,8 +222,8 @@ class Latent(Model):
             by_code = _by_code(found, fitted.group, rows.group.max() + 1)
             informed = by_code[rows.group].any(axis=1)
             posteriors[informed] = by_code[rows.group[informed]]
-        if units.KNOWN in rows.extras:
-            known = rows.extras[units.KNOWN].astype(np.int64)
+        if rows.known is not None:
+            known = rows.known.astype(np.int64)
             posteriors[known >= 0] = np.eye(len(self.parameters))[known[known >= 0]]
         return posteriors
 
@@ -236,7 +235,7 @@ class Latent(Model):
         """With the rows' labels, and what they teach of their groups. `batches` are of the complete rows."""
         posteriors = self.posteriors(rows, batches)
         model = replace(self, labels=posteriors.argmax(axis=1))
-        if rows.group is None or units.SET_IS_UNIT in rows.extras:
+        if rows.group is None or rows.set_is_unit:
             return model
         n_codes = rows.group.max() + 1
         codes = np.unique(np.asarray(complete_rows(rows, self.structure.required).group))

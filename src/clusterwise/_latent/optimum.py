@@ -8,10 +8,10 @@ import numpy as np
 from clusterwise._core.types import Floats
 from clusterwise._data.rows import Rows
 from clusterwise._latent.batch import Batch, InMemory, total_weight
+from clusterwise._latent.level_variances import with_level_variances
 from clusterwise._latent.levels import RareLevels, sample_with_rare_levels
 from clusterwise._latent.likelihood import Likelihood
 from clusterwise._latent.search import SHORT_RUN, WORTH_A_MOVE, MixtureRun, MixtureSearch, rank_of
-from clusterwise._latent.settling import settled
 from clusterwise._latent.starts import one_class, single_class, with_class_split
 from clusterwise._latent.structure import Structure
 
@@ -30,7 +30,7 @@ _AS_HIGH = 1e-3  # of log-likelihood: what convergence leaves open
 
 
 @dataclass(frozen=True)
-class Table:
+class SearchData:
     """The complete `rows`, also as a `source`, and the `sample` to search. `single` is its fit of one class."""
 
     structure: Structure
@@ -45,7 +45,7 @@ class Table:
     rare_levels: RareLevels
 
     @classmethod
-    def of(cls, structure: Structure, rows: Rows, most_classes: int, rng: np.random.Generator) -> "Table":
+    def of(cls, structure: Structure, rows: Rows, most_classes: int, rng: np.random.Generator) -> "SearchData":
         n_coef = most_classes * structure.likelihood.layout.n_coef
         size = max(_SEARCH_ROWS, _ROWS_PER_COEFFICIENT * n_coef)
         if rows.group is not None:
@@ -61,23 +61,23 @@ class Table:
         total = total_weight(source)
         return cls(structure, rows, source, total, row_weight, sample, batch, is_sampled, single, rare_levels)
 
-    def with_levels_of(self, likelihood: Likelihood) -> "Table":
+    def with_levels_of(self, likelihood: Likelihood) -> "SearchData":
         """With the variances that it has found for any shrunken effects."""
         own = replace(self.structure.likelihood, shrunken=likelihood.shrunken)
         return replace(self, structure=replace(self.structure, likelihood=own))
 
-    def settled_for_one_class(self, search: MixtureSearch, rng: np.random.Generator) -> "Table":
+    def with_variances_of_one_class(self, search: MixtureSearch, rng: np.random.Generator) -> "SearchData":
         if not self.structure.likelihood.shrunken:
             return self
         likelihood = one_class(self.structure.likelihood)
         source = InMemory([batch.without_known_classes() for batch in self.source.batches])
         run = search.climb(likelihood, source, self.single, self.total, rng)
-        likelihood, run = settled(likelihood, run, source, search, rng)
+        likelihood, run = with_level_variances(likelihood, run, source, search, rng)
         return replace(self.with_levels_of(likelihood), single=run.parameters)
 
 
 def optimum(
-    table: Table,
+    data: SearchData,
     likelihood: Likelihood,
     n_classes: int,
     smaller: Floats,
@@ -90,48 +90,48 @@ def optimum(
     The doubt that fewer classes left about shrunken effects blurs the classes. So a brief search settles it first.
     """
     first = search.lighter(*_FIRST_EFFORT) if likelihood.shrunken else search
-    run = _best_run(table, likelihood, n_classes, first, rng, n_jobs)
-    run = _no_lower_than(run, smaller, table, likelihood, search, rng)
-    likelihood, run = settled(likelihood, run, table.source, search, rng)
+    run = _best_run(data, likelihood, n_classes, first, rng, n_jobs)
+    run = _no_lower_than(run, smaller, data, likelihood, search, rng)
+    likelihood, run = with_level_variances(likelihood, run, data.source, search, rng)
     if likelihood.shrunken and n_classes > 1:
-        rival = _best_run(table, likelihood, n_classes, search, rng, n_jobs)
-        rank = partial(rank_of, likelihood=likelihood, row_weight=table.row_weight)
+        rival = _best_run(data, likelihood, n_classes, search, rng, n_jobs)
+        rank = partial(rank_of, likelihood=likelihood, row_weight=data.row_weight)
         if rank(rival) < rank(run):
-            return settled(likelihood, rival, table.source, search, rng)
+            return with_level_variances(likelihood, rival, data.source, search, rng)
     return likelihood, run
 
 
 def _best_run(
-    table: Table,
+    data: SearchData,
     likelihood: Likelihood,
     n_classes: int,
     search: MixtureSearch,
     rng: np.random.Generator,
     n_jobs: int | None,
 ) -> MixtureRun:
-    on_sample = search.lighter(1, _SAMPLE_TOL) if table.is_sampled else search
-    runs = on_sample.optima(likelihood, table.batch, table.single, n_classes, rng, n_jobs)
-    mended = partial(table.rare_levels.mended, single=table.single, likelihood=likelihood, rng=rng)
-    runs[0] = mended(runs[0], source=InMemory([table.batch]), search=on_sample, swaps=True)
-    if not table.is_sampled:
+    on_sample = search.lighter(1, _SAMPLE_TOL) if data.is_sampled else search
+    runs = on_sample.optima(likelihood, data.batch, data.single, n_classes, rng, n_jobs)
+    restarted = partial(data.rare_levels.restarted, single=data.single, likelihood=likelihood, rng=rng)
+    runs[0] = restarted(runs[0], source=InMemory([data.batch]), search=on_sample, swaps=True)
+    if not data.is_sampled:
         return runs[0]
-    n_judging = max(len(table.sample), _JUDGING_ROWS)
-    larger = table.structure.whole_batch(sample_with_rare_levels(table.rows, n_judging, rng))
-    starts = [run.parameters for run in _rivals(runs, table, likelihood, larger)]
-    climb = partial(search.climb, likelihood, table.source, total_weight=table.total, rng=rng, sample=larger)
+    n_judging = max(len(data.sample), _JUDGING_ROWS)
+    larger = data.structure.whole_batch(sample_with_rare_levels(data.rows, n_judging, rng))
+    starts = [run.parameters for run in _rivals(runs, data, likelihood, larger)]
+    climb = partial(search.climb, likelihood, data.source, total_weight=data.total, rng=rng, sample=larger)
     if len(starts) == 1:
         run = climb(starts[0])
     else:
         carried = [climb(start, most=SHORT_RUN) for start in starts]
-        run = min(carried, key=partial(rank_of, likelihood=likelihood, row_weight=table.row_weight))
-        run = search.finish(likelihood, table.source, run, table.total, rng)
-    return mended(run, source=table.source, search=search, swaps=False)
+        run = min(carried, key=partial(rank_of, likelihood=likelihood, row_weight=data.row_weight))
+        run = search.finish(likelihood, data.source, run, data.total, rng)
+    return restarted(run, source=data.source, search=search, swaps=False)
 
 
-def _rivals(runs: list[MixtureRun], table: Table, likelihood: Likelihood, larger: Batch) -> list[MixtureRun]:
+def _rivals(runs: list[MixtureRun], data: SearchData, likelihood: Likelihood, larger: Batch) -> list[MixtureRun]:
     """The sample's best run, and those that do best on a `larger` one, as it may favour a class that only it has."""
-    standard_error = table.batch.weight.sum() / np.sqrt(len(table.batch.G))  # if each unit's rows differ by 1 each
-    hopeless = runs[0].objective - runs[0].parameters.size * table.row_weight - _CLEARLY_BEHIND * standard_error
+    standard_error = data.batch.weight.sum() / np.sqrt(len(data.batch.G))  # if each unit's rows differ by 1 each
+    hopeless = runs[0].objective - runs[0].parameters.size * data.row_weight - _CLEARLY_BEHIND * standard_error
     distinct: list[MixtureRun] = []
     for run in runs:
         is_new = all(abs(run.objective - other.objective) > WORTH_A_MOVE for other in distinct)
@@ -146,23 +146,23 @@ def _rivals(runs: list[MixtureRun], table: Table, likelihood: Likelihood, larger
 def _no_lower_than(
     run: MixtureRun,
     smaller: Floats,
-    table: Table,
+    data: SearchData,
     likelihood: Likelihood,
     search: MixtureSearch,
     rng: np.random.Generator,
 ) -> MixtureRun:
     """A mixture with fewer classes is also one with more, so a run that ends below it starts again from it."""
-    is_nested = likelihood.is_exchangeable and table.batch.known is None and not (likelihood.ridge or likelihood.lasso)
+    is_nested = likelihood.is_exchangeable and data.batch.known is None and not (likelihood.ridge or likelihood.lasso)
     if search.algorithm != "em" or not is_nested or len(smaller) >= len(run.parameters):
         return run
-    floor = table.source.total(partial(likelihood.log_likelihood, parameters=smaller))
+    floor = data.source.total(partial(likelihood.log_likelihood, parameters=smaller))
     floor -= likelihood.divergence(smaller) + _AS_HIGH
     for nudge in (_NUDGE, 0.0):
         if run.statistics.sums.log_likelihood - likelihood.divergence(run.parameters) >= floor:
             break
         start = smaller
         while len(start) < len(run.parameters):
-            largest = int(np.exp(likelihood.log_priors(table.batch.G, start)).sum(axis=1).argmax())
+            largest = int(np.exp(likelihood.log_priors(data.batch.G, start)).sum(axis=1).argmax())
             start = with_class_split(start, likelihood, largest, nudge * rng.normal(size=likelihood.layout.n_coef))
-        run = search.climb(likelihood, table.source, start, table.total, rng)
+        run = search.climb(likelihood, data.source, start, data.total, rng)
     return run

@@ -13,19 +13,18 @@ from clusterwise._data.chunks import Chunks
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Column
 from clusterwise._data.statistics import TableStatistics
-from clusterwise._latent import units
 from clusterwise._latent.allocation import allocate
 from clusterwise._latent.batch import Batch, Source, total_weight
 from clusterwise._latent.criteria import criteria_of, held_deviance, with_tuned_penalty
 from clusterwise._latent.describe import Outcome, describe
 from clusterwise._latent.estimates import Names
 from clusterwise._latent.gaps import complete_rows
+from clusterwise._latent.level_variances import with_level_variances
 from clusterwise._latent.levels import RareLevels, without_idle_flags
 from clusterwise._latent.model import Latent
-from clusterwise._latent.optimum import Table, optimum
+from clusterwise._latent.optimum import SearchData, optimum
 from clusterwise._latent.report import Criteria
 from clusterwise._latent.search import MixtureRun, MixtureSearch
-from clusterwise._latent.settling import settled
 from clusterwise._latent.sharing import with_cycles
 from clusterwise._latent.starts import single_class
 from clusterwise._latent.structure import Structure
@@ -100,12 +99,12 @@ class LatentPlan:
     def _fit(self, rows: Rows, rng: np.random.Generator, n_jobs: int | None) -> Latent:
         structure = fit_structure(rows, self.roles)
         complete = complete_rows(rows, structure.required)
-        table = Table.of(structure, complete, max(self.sizes), rng).settled_for_one_class(
+        data = SearchData.of(structure, complete, max(self.sizes), rng).with_variances_of_one_class(
             self.search.lighter(*_FOLD_EFFORT), rng
         )
-        candidates = self._candidates(table, rng, n_jobs)
+        candidates = self._candidates(data, rng, n_jobs)
         best = min(candidates, key=self._rank)
-        chosen = self._without_idle_flags(best, table, rng)
+        chosen = self._without_idle_flags(best, data, rng)
         model = _numbered(chosen, self.rule, rows)
         allocated = allocate(model, complete, self.allocation, rng)
         model = replace(model, allocation=allocated.allocation)
@@ -123,48 +122,48 @@ class LatentPlan:
             n_incomplete=float(rows.weight.sum() - complete.weight.sum()) / structure.likelihood.weight_unit,
         )
         names = Names.of(model.structure, self.columns, self.targets)
-        report = describe(model, table.source, rows, outcome, names, self.sandwich)
-        return replace(model.with_training_units(rows, table.source.batches), report=report)
+        report = describe(model, data.source, rows, outcome, names, self.sandwich)
+        return replace(model.with_training_units(rows, data.source.batches), report=report)
 
     def _fit_flat(self, rows: Rows, constant: Constant, rng: np.random.Generator) -> Latent:
         """One class with no slopes, so that a flat target still has a likelihood."""
         roles = Roles(self.roles.family, (), derived=self.roles.derived)
-        flat = replace(rows, y=np.broadcast_to(constant.value, rows.y.shape), extras={})
+        flat = replace(rows, y=np.broadcast_to(constant.value, rows.y.shape), offset=None, known=None, censoring=None)
         model = replace(self, roles=roles, sizes=[1], tunes_penalty=False, brief=False)._fit(flat, rng, 1)
         return replace(model, report=replace(model.reported, notes=tuple(constant.notes())))
 
     def _rank(self, candidate: Candidate) -> tuple[bool, float]:
         return not candidate.criteria.sound, round(getattr(candidate.criteria, self.criterion) or 0.0, 4)
 
-    def _candidates(self, table: Table, rng: np.random.Generator, n_jobs: int | None) -> list[Candidate]:
+    def _candidates(self, data: SearchData, rng: np.random.Generator, n_jobs: int | None) -> list[Candidate]:
         found: list[Candidate] = []
         on_folds = self.search.lighter(*_FOLD_EFFORT)
-        smaller = table.single
+        smaller = data.single
         for size, size_rng in zip(self.sizes, rng.spawn(len(self.sizes)), strict=True):
             if not self.brief and len(self.sizes) > 1:
                 log.info("Trying 1 class" if size == 1 else f"Trying {size} classes")
-            likelihood = table.structure.likelihood
+            likelihood = data.structure.likelihood
             if self.tunes_penalty:
-                likelihood = with_tuned_penalty(table, size, on_folds, self.rule.seed, size_rng)
-            likelihood, run = optimum(table, likelihood, size, smaller, self.search, size_rng, n_jobs)
-            structure = replace(table.structure, likelihood=likelihood)
-            criteria = criteria_of(structure, run, table.source, table.row_weight)
+                likelihood = with_tuned_penalty(data, size, on_folds, self.rule.seed, size_rng)
+            likelihood, run = optimum(data, likelihood, size, smaller, self.search, size_rng, n_jobs)
+            structure = replace(data.structure, likelihood=likelihood)
+            criteria = criteria_of(structure, run, data.source, data.row_weight)
             if len(self.sizes) > 1 and (self.cross_validates or self.criterion == "cv"):
-                criteria = replace(criteria, cv=held_deviance(table, likelihood, size, on_folds, self.rule.seed, rng))
+                criteria = replace(criteria, cv=held_deviance(data, likelihood, size, on_folds, self.rule.seed, rng))
             found.append(Candidate(structure, run, criteria))
             if criteria.sound:
                 smaller = run.parameters
-                table = table.with_levels_of(likelihood)
+                data = data.with_levels_of(likelihood)
             if self.stops_early and not any(each is min(found, key=self._rank) for each in found[-2:]):
                 break
         return found
 
-    def _without_idle_flags(self, candidate: Candidate, table: Table, rng: np.random.Generator) -> Candidate:
+    def _without_idle_flags(self, candidate: Candidate, data: SearchData, rng: np.random.Generator) -> Candidate:
         structure = candidate.structure
-        run = without_idle_flags(candidate.run, structure.likelihood, table.batch, table.source, self.search, rng)
+        run = without_idle_flags(candidate.run, structure.likelihood, data.batch, data.source, self.search, rng)
         if run is candidate.run:
             return candidate
-        criteria = criteria_of(structure, run, table.source, table.row_weight)
+        criteria = criteria_of(structure, run, data.source, data.row_weight)
         return Candidate(structure, run, replace(criteria, cv=candidate.criteria.cv))
 
 
@@ -175,7 +174,7 @@ def _numbered(candidate: Candidate, rule: Rule, rows: Rows) -> Latent:
     parameters = candidate.run.parameters.copy()
     for each in likelihood.shrunken:
         likelihood.layout.unpack(parameters)[0][:, np.flatnonzero(each.is_idle)[:, None], each.terms] = 0
-    if units.KNOWN not in rows.extras and not likelihood.layout.constraints:
+    if rows.known is None and not likelihood.layout.constraints:
         order = np.argsort(-candidate.run.statistics.sums.rows.round(6), kind="stable")
         parameters = parameters[order]
         if likelihood.proportions is not None:
@@ -217,11 +216,11 @@ def refined(
         likelihood = replace(likelihood, layout=replace(likelihood.layout, dropped=dropped))
     batch = structure.whole_batch(sample)
     run = replace(search, reports=True).climb(likelihood, source, model.parameters, total, rng, sample=batch)
-    likelihood, run = settled(likelihood, run, source, search, rng)
+    likelihood, run = with_level_variances(likelihood, run, source, search, rng)
     structure = replace(structure, likelihood=replace(structure.likelihood, shrunken=likelihood.shrunken))
     rare = RareLevels.of(structure, batch)
     if len(rare.indicators):
-        run = rare.mended(run, single_class(likelihood, batch), likelihood, source, search, rng, swaps=False)
+        run = rare.restarted(run, single_class(likelihood, batch), likelihood, source, search, rng, swaps=False)
     criteria = criteria_of(structure, run, source, float(sample.weight.mean()))
     old = model.reported
     model = _numbered(Candidate(structure, run, criteria), model.rule, sample)

@@ -32,7 +32,7 @@ from clusterwise.exceptions import InputError
 _MOST_KNOWN_CLASSES = 1000  # a larger number is a label, not a class's own number
 
 
-class Beside(NamedTuple):
+class RowArguments(NamedTuple):
     """The arguments beside X. Any of them but y and the weights may be the name of a column."""
 
     y: Any = None
@@ -46,7 +46,7 @@ class Beside(NamedTuple):
     censoring: Any = None
 
     @classmethod
-    def of(cls, data: Mapping[str, Any]) -> "Beside":
+    def of(cls, data: Mapping[str, Any]) -> "RowArguments":
         if unknown := data.keys() - cls._fields:
             raise InputError(f"{min(unknown)} is not an argument of fit.")
         return cls(**data)
@@ -70,102 +70,102 @@ class Reader:
     sets_repeat: bool = False
     takes_censoring: bool = False
 
-    def new_rows(self, encoded: Floats, frame: Frame, beside: Beside) -> Rows:
+    def new_rows(self, encoded: Floats, frame: Frame, given: RowArguments) -> Rows:
         """For a prediction. Groups get their codes from training, and -1 if they are new."""
-        rows = self._with_inputs(Rows.of_inputs(encoded), frame, beside)
-        if beside.trials is not None:
+        rows = self._with_inputs(Rows.of_inputs(encoded), frame, given)
+        if given.trials is not None:
             if not self.family.has_trials:
                 raise InputError("trials belong to the binomial and multinomial families.")
-            rows = _with_extra(rows, units.TRIALS, read_trials(_named(frame, beside.trials), len(rows)))
-        if beside.groups is None:
+            rows = replace(rows, trials=read_trials(_named(frame, given.trials), len(rows)))
+        if given.groups is None:
             return rows
         if self.group_labels is None:
             raise InputError("The model was fitted without groups, so it knows none.")
-        labels = cells_of(np.asarray(self._groups(frame, beside))).as_text()
+        labels = cells_of(np.asarray(self._groups(frame, given))).as_text()
         return replace(rows, group=pd.Index(self.group_labels).get_indexer(labels))
 
-    def rows_to_simulate(self, encoded: Floats, frame: Frame, beside: Beside) -> Rows:
+    def rows_to_simulate(self, encoded: Floats, frame: Frame, given: RowArguments) -> Rows:
         response = self._response(frame)
-        if beside.trials is None and response is not None and set(names_in(response)) <= set(frame.labels):
-            beside = beside._replace(trials=target_and_trials(frame, response, self.family, None, None)[1])
-        return self._in_units(self.new_rows(encoded, frame, beside._replace(groups=None)), frame, beside)
+        if given.trials is None and response is not None and set(names_in(response)) <= set(frame.labels):
+            given = given._replace(trials=target_and_trials(frame, response, self.family, None, None)[1])
+        return self._in_units(self.new_rows(encoded, frame, given._replace(groups=None)), frame, given)
 
-    def observed_rows(self, encoded: Floats, frame: Frame, beside: Beside) -> Rows:
+    def observed_rows(self, encoded: Floats, frame: Frame, given: RowArguments) -> Rows:
         """With their targets. Groups are numbered afresh."""
-        check_lengths(len(encoded), sample_weight=beside.sample_weight)
-        rows = replace(Rows.of_inputs(encoded), weight=read_weights(beside.sample_weight, len(encoded)))
-        return self.with_targets(rows, frame, beside)
+        check_lengths(len(encoded), sample_weight=given.sample_weight)
+        rows = replace(Rows.of_inputs(encoded), weight=read_weights(given.sample_weight, len(encoded)))
+        return self.with_targets(rows, frame, given)
 
-    def with_targets(self, rows: Rows, frame: Frame, beside: Beside) -> Rows:
-        y, trials = target_and_trials(frame, self._response(frame), self.family, beside.y, _named(frame, beside.trials))
+    def with_targets(self, rows: Rows, frame: Frame, given: RowArguments) -> Rows:
+        y, trials = target_and_trials(frame, self._response(frame), self.family, given.y, _named(frame, given.trials))
         targets = read_response(y, trials, self.family, self.levels)
         check_lengths(len(rows), y=targets.values)
         if targets.family.n_columns != self.family.n_columns:
             raise InputError(f"y must have the {self.family.n_columns} columns that it had in training.")
-        return self.completed(replace(rows, y=targets.values), targets.trials, frame, beside)
+        return self.completed(replace(rows, y=targets.values), targets.trials, frame, given)
 
     def check_as_in_training(self, rows: Rows) -> None:
-        if self.class_labels and units.KNOWN not in rows.extras:
+        if self.class_labels and rows.known is None:
             raise InputError("The model was fitted with known classes; give them again.")
-        if self.group_labels is not None and (rows.group is None or units.SET_IS_UNIT in rows.extras):
+        if self.group_labels is not None and (rows.group is None or rows.set_is_unit):
             raise InputError("The model was fitted with groups; give them again.")
 
-    def completed(self, rows: Rows, trials: Floats | None, frame: Frame, beside: Beside) -> Rows:
+    def completed(self, rows: Rows, trials: Floats | None, frame: Frame, given: RowArguments) -> Rows:
         """Rows that have their targets, with all else that goes with them."""
-        rows = self._in_units(self._with_inputs(rows, frame, beside), frame, beside)
+        rows = self._in_units(self._with_inputs(rows, frame, given), frame, given)
         if self.family.has_trials:
-            rows = _with_extra(rows, units.TRIALS, np.ones(len(rows)) if trials is None else trials)
-        if beside.known is not None:
-            codes, labels = _read_known(_named(frame, beside.known), len(rows))
+            rows = replace(rows, trials=np.ones(len(rows)) if trials is None else trials)
+        if given.known is not None:
+            codes, labels = _read_known(_named(frame, given.known), len(rows))
             classes = np.append(pd.Index(self.class_labels).get_indexer(labels), -1)[codes.astype(np.int64)]
-            rows = _with_extra(rows, units.KNOWN, classes.astype(float))
-        if beside.censoring is not None or self.takes_censoring:
-            rows = _with_extra(rows, units.CENSORING, self._censoring(_named(frame, beside.censoring), len(rows)))
-        if units.CHOICE_SET in rows.extras:
+            rows = replace(rows, known=classes.astype(float))
+        if given.censoring is not None or self.takes_censoring:
+            rows = replace(rows, censoring=self._censoring(_named(frame, given.censoring), len(rows)))
+        if rows.choice_set is not None:
             _check_choices(rows)
         return rows
 
     def _response(self, frame: Frame) -> Tree | None:
         return Formula.read(self.formula, frame.labels).response if self.formula else None
 
-    def _groups(self, frame: Frame, beside: Beside) -> Any:
-        is_in_table = beside.groups is None and self.group_column in frame.labels
-        groups = _named(frame, self.group_column if is_in_table else beside.groups)
+    def _groups(self, frame: Frame, given: RowArguments) -> Any:
+        is_in_table = given.groups is None and self.group_column in frame.labels
+        groups = _named(frame, self.group_column if is_in_table else given.groups)
         check_lengths(frame.n_rows, groups=groups)
         return groups
 
-    def _in_units(self, rows: Rows, frame: Frame, beside: Beside) -> Rows:
-        groups = self._groups(frame, beside)
+    def _in_units(self, rows: Rows, frame: Frame, given: RowArguments) -> Rows:
+        groups = self._groups(frame, given)
         if groups is not None:
             return replace(rows, group=read_groups(groups)[0])
-        if units.CHOICE_SET in rows.extras:
-            return replace(_with_extra(rows, units.SET_IS_UNIT, np.ones(len(rows))), group=units.sets_of(rows))
+        if rows.choice_set is not None:
+            return replace(rows, set_is_unit=True, group=units.sets_of(rows))
         return rows
 
-    def _with_inputs(self, rows: Rows, frame: Frame, beside: Beside) -> Rows:
+    def _with_inputs(self, rows: Rows, frame: Frame, given: RowArguments) -> Rows:
         """With the offset and the choice sets. An offset that was given as text is among the model's terms."""
-        offset = None if isinstance(beside.offset, str) else beside.offset
+        offset = None if isinstance(given.offset, str) else given.offset
         if offset is None and self.takes_offset:
             raise InputError("The model was fitted with an offset; give one for these rows too, or offset=0.")
         if offset is not None:
             offset = np.full(len(rows), offset) if np.ndim(offset) == 0 else offset
             check_lengths(len(rows), offset=offset)
-            rows = _with_extra(rows, units.OFFSET, finite_numbers("offset", offset))
+            rows = replace(rows, offset=finite_numbers("offset", offset))
         if isinstance(self.family, ConditionalLogit):
-            rows = _with_extra(rows, units.CHOICE_SET, self._choice_sets(frame, beside))
-            return _with_extra(rows, units.ALTERNATIVE, np.arange(len(rows), dtype=float))
-        if beside.choice_sets is not None:
+            rows = replace(rows, choice_set=self._choice_sets(frame, given))
+            return replace(rows, alternative=np.arange(len(rows), dtype=float))
+        if given.choice_sets is not None:
             raise InputError("choice_sets belong to the family 'conditional_logit'.")
         return rows
 
-    def _choice_sets(self, frame: Frame, beside: Beside) -> Floats:
-        is_in_table = beside.choice_sets is None and self.set_column in frame.labels
-        sets = _named(frame, self.set_column if is_in_table else beside.choice_sets)
+    def _choice_sets(self, frame: Frame, given: RowArguments) -> Floats:
+        is_in_table = given.choice_sets is None and self.set_column in frame.labels
+        sets = _named(frame, self.set_column if is_in_table else given.choice_sets)
         if sets is None:
             raise InputError("A conditional logit needs choice_sets (--choice-sets): the set that each row is in.")
         check_lengths(frame.n_rows, choice_sets=sets)
         keys = [read_groups(sets)[0]]
-        if (groups := self._groups(frame, beside)) is not None:
+        if (groups := self._groups(frame, given)) is not None:
             keys.insert(0, read_groups(groups)[0])
         elif self.sets_repeat:
             raise InputError("In training, each group had its own choice sets under the same labels; give the groups.")
@@ -197,24 +197,24 @@ class Training(NamedTuple):
     reader: Reader
 
 
-def read_training(X: Any, beside: Beside, params: Mapping[str, Any]) -> Training:
+def read_training(X: Any, given: RowArguments, params: Mapping[str, Any]) -> Training:
     """`params` are the estimator's."""
     frame = Frame(X)
-    set_column = _column_of(beside.choice_sets, frame)
-    others = (beside.groups, beside.trials, beside.known, beside.censoring, set_column)
-    request = Request.read(frame.labels, params, beside.offset, others)
-    if beside.groups is None:
-        beside = beside._replace(groups=request.main.group)
-    groups = _named(frame, beside.groups)
+    set_column = _column_of(given.choice_sets, frame)
+    others = (given.groups, given.trials, given.known, given.censoring, set_column)
+    request = Request.read(frame.labels, params, given.offset, others)
+    if given.groups is None:
+        given = given._replace(groups=request.main.group)
+    groups = _named(frame, given.groups)
 
     family = family_named(params["family"])
-    y, trials = target_and_trials(frame, request.main.response, family, beside.y, _named(frame, beside.trials))
+    y, trials = target_and_trials(frame, request.main.response, family, given.y, _named(frame, given.trials))
     targets = read_response(y, trials, family)
     kinds = request.kinds(frame.labels)
     owner = "LatentClassRegressor"
-    schema, rows = training_rows(X, targets.values, beside.sample_weight, owner, groups, beside.times, kinds)
+    schema, rows = training_rows(X, targets.values, given.sample_weight, owner, groups, given.times, kinds)
     schema, rows = without_gap_levels(schema, rows)
-    family = targets.family if beside.censoring is not None else with_limits(targets.family, rows.Y, rows.weight)
+    family = targets.family if given.censoring is not None else with_limits(targets.family, rows.Y, rows.weight)
     if request.zero:
         family = with_zero_equation(family)
 
@@ -222,17 +222,17 @@ def read_training(X: Any, beside: Beside, params: Mapping[str, Any]) -> Training
         family,
         params["formula"],
         targets.levels,
-        group_column=beside.groups if isinstance(beside.groups, str) else None,
+        group_column=given.groups if isinstance(given.groups, str) else None,
         group_labels=None if groups is None else read_groups(groups)[1],
-        class_labels=[] if beside.known is None else _read_known(_named(frame, beside.known), len(rows))[1],
-        takes_offset=beside.offset is not None and not isinstance(beside.offset, str),
+        class_labels=[] if given.known is None else _read_known(_named(frame, given.known), len(rows))[1],
+        takes_offset=given.offset is not None and not isinstance(given.offset, str),
         set_column=set_column,
-        takes_censoring=beside.censoring is not None,
+        takes_censoring=given.censoring is not None,
     )
-    rows = reader.completed(rows, targets.trials, frame, beside)
-    if units.CHOICE_SET in rows.extras:
-        n_labels = len(read_groups(_named(frame, beside.choice_sets))[1])
-        reader = replace(reader, sets_repeat=bool(n_labels <= rows.extras[units.CHOICE_SET].max()))
+    rows = reader.completed(rows, targets.trials, frame, given)
+    if rows.choice_set is not None:
+        n_labels = len(read_groups(_named(frame, given.choice_sets))[1])
+        reader = replace(reader, sets_repeat=bool(n_labels <= rows.choice_set.max()))
     roles = request.roles(with_link(family, params["link"], rows.Y, rows.weight), frame, schema, rows)
     return Training(schema, rows, targets.names, roles, reader)
 
@@ -248,10 +248,6 @@ def _column_of(values: Any, frame: Frame) -> str | None:
     name = name_of(values, "")
     is_column = name in frame.labels and np.array_equal(read_groups(values)[0], read_groups(frame.column(name))[0])
     return name if is_column else None
-
-
-def _with_extra(rows: Rows, name: str, values: Floats) -> Rows:
-    return replace(rows, extras=rows.extras | {name: values})
 
 
 def _read_known(known: Any, n: int) -> tuple[Floats, list[str]]:

@@ -14,9 +14,9 @@ from clusterwise._latent import units
 from clusterwise._latent.batch import InMemory
 from clusterwise._latent.estimates import coefficients_at
 from clusterwise._latent.gaps import complete_rows
+from clusterwise._latent.level_variances import with_level_variances
 from clusterwise._latent.model import Latent
 from clusterwise._latent.search import MixtureRun, MixtureSearch, is_sound, rank_of
-from clusterwise._latent.settling import settled
 from clusterwise._latent.starts import single_class
 from clusterwise.exceptions import InputError
 
@@ -46,7 +46,7 @@ def _resampled(rows: Rows, rng: np.random.Generator) -> Rows:
         return replace(rows, weight=weight)[weight > 0]
     rows = units.arranged(rows)[0]
     starts = units.run_starts(np.asarray(rows.group))
-    if units.SET_IS_UNIT in rows.extras:  # a set's weight counts choosers
+    if rows.set_is_unit:  # a set's weight counts choosers
         by_set = _drawn_weights(rows.weight[starts], rng)[units.sets_of(rows)]
         return replace(rows, weight=by_set)[by_set > 0]
     members = np.split(np.arange(len(rows)), starts[1:])
@@ -72,9 +72,9 @@ def ratio_test(
     model: Latent, rows: Rows, search: MixtureSearch, rngs: list[np.random.Generator], n_jobs: int | None
 ) -> dict[str, Any]:
     """The first generator serves the rows themselves, and each other a simulated table."""
-    if not model.structure.likelihood.is_exchangeable or units.KNOWN in rows.extras:
+    if not model.structure.likelihood.is_exchangeable or rows.known is not None:
         raise InputError("The test cannot simulate fixed proportions, constraints or known classes; fit without them.")
-    if units.CENSORING in rows.extras or (model.is_choice and (rows.weight != 1).any()):
+    if rows.censoring is not None or (model.is_choice and (rows.weight != 1).any()):
         raise InputError("The test cannot simulate each row's own censoring, or weighted choices; compare BIC instead.")
     rows = complete_rows(rows, model.structure.required)
     ratio = partial(_likelihood_ratio, model, search.lighter(*_RATIO_EFFORT))
@@ -96,7 +96,7 @@ def _likelihood_ratio(model: Latent, search: MixtureSearch, rows: Rows, rng: np.
         return 0.0
 
     def log_likelihood(run: MixtureRun) -> float:
-        own, run = settled(likelihood, run, InMemory([batch]), search, rng)
+        own, run = with_level_variances(likelihood, run, InMemory([batch]), search, rng)
         return float(run.statistics.sums.log_likelihood) - own.divergence(run.parameters)
 
     return max(2 * (log_likelihood(larger) - max(log_likelihood(smaller), log_likelihood(known))), 0.0)

@@ -10,7 +10,6 @@ from clusterwise._base import arguments
 from clusterwise._core.types import Floats
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
-from clusterwise._latent import units
 from clusterwise._latent.criteria import CRITERIA
 from clusterwise._latent.families.continuous import Gaussian
 from clusterwise._latent.families.joint import Joint
@@ -85,7 +84,7 @@ def _proportions(given: Any, roles: Roles) -> Floats | None:
 def _check_roles(roles: Roles, rows: Rows, design: Design) -> None:
     family = roles.family
     has_own_scales = isinstance(family, Joint) or (family.is_location_scale and family.n_columns > 1)
-    if has_own_scales and (roles.offsets or units.OFFSET in rows.extras):
+    if has_own_scales and (roles.offsets or rows.offset is not None):
         raise InputError("An offset needs a single target; subtract it from the targets instead.")
     if roles.zero and not roles.has_intercept:
         raise InputError("zero_features need a model with an intercept; leave out the formula's 0 or - 1.")
@@ -120,7 +119,7 @@ def _sizes(asked: Any, roles: Roles, rows: Rows, design: Design) -> list[int]:
     n_rows = max(len(rows), int(rows.weight.sum())) if roles.family.is_discrete else len(rows)
     rows_each = 3 if roles.ridge or roles.lasso else n_own + 1 + len(roles.family.extras[:1])
     sizes = arguments.cluster_counts(asked, _AUTO_CLASSES, n_rows, rows_each, n_groups)
-    n_known = int(rows.extras[units.KNOWN].max()) + 1 if units.KNOWN in rows.extras else 0
+    n_known = int(rows.known.max()) + 1 if rows.known is not None else 0
     if max(sizes) < n_known:
         raise InputError(
             f"The known classes are numbered from 0 to {n_known - 1}, so ask for {n_known} clusters or more."

@@ -63,7 +63,9 @@ class Structure:
         W = None
         if self.likelihood.n_random:
             W = self.random_to_raw.T @ self._random_terms(raw)
-        offset = sum((np.nan_to_num(each(rows.X)) for each in self.offsets), rows.extras.get(units.OFFSET, 0.0))
+        offset = sum(
+            (np.nan_to_num(each(rows.X)) for each in self.offsets), 0.0 if rows.offset is None else rows.offset
+        )
         return Inputs(A, G, W, offset * self.predictor_scaling.factor[0])
 
     @property
@@ -77,8 +79,8 @@ class Structure:
     def response(self, rows: Rows) -> Floats:
         """What the family takes as `y`."""
         y = self.likelihood.family.response(self.target_scaling(rows.Y), units.trials_of(rows))
-        if units.CENSORING in rows.extras:
-            y[1] = rows.extras[units.CENSORING]
+        if rows.censoring is not None:
+            y[1] = rows.censoring
         return np.ascontiguousarray(y)
 
     def batch(self, rows: Rows) -> Batch:
@@ -88,16 +90,16 @@ class Structure:
         A, G, W, offset = self.inputs(rows, len(y) if is_gaussian else 0)
         if is_gaussian:
             A[-len(y) :] = y - offset
-        known = rows.extras[units.KNOWN].astype(np.int64) if units.KNOWN in rows.extras else None
+        known = rows.known.astype(np.int64) if rows.known is not None else None
         cells = self.likelihood.cells(rows.X)
         if rows.group is None:
             return Batch(A, y, offset, rows.weight, G, rows.weight, known=known, cells=cells)
         starts = units.run_starts(rows.group)
         G = np.add.reduceat(G * rows.weight[:, None], starts) / np.add.reduceat(rows.weight, starts)[:, None]
         known = None if known is None else np.maximum.reduceat(known, starts)
-        unit_weight = rows.weight[starts] if units.SET_IS_UNIT in rows.extras else np.ones(len(starts))
+        unit_weight = rows.weight[starts] if rows.set_is_unit else np.ones(len(starts))
         set_starts = None
-        if units.CHOICE_SET in rows.extras:
+        if rows.choice_set is not None:
             set_starts = units.set_starts_of(rows)
             A = units.centred_in_runs(A, set_starts)  # no choice changes, and the terms are better conditioned
         return Batch(A, y, offset, rows.weight, G, unit_weight, starts, known, W, set_starts, cells)

@@ -76,7 +76,7 @@ def fit_structure(rows: Rows, roles: Roles) -> Structure:
     required = required_columns(rows)
     rows = complete_rows(rows, required)
     unit = weight_unit(float(rows.weight.mean()))
-    if units.CHOICE_SET in rows.extras:
+    if rows.choice_set is not None:
         return _structure(units.arranged(rows)[0], roles, design, required, unit)
     structure = _structure(rows[:: 1 + len(rows) // _SCALING_ROWS], roles, design, required, unit)
     has_all_terms = not len(structure.aliased) and len(structure.gate) == len(_terms_of(design, roles.concomitant))
@@ -101,7 +101,7 @@ def _structure(rows: Rows, roles: Roles, design: Design, required: Integers, uni
     if not roles.is_centred:
         scaling = Scaling(0 * scaling.centre, raw.any(axis=0) / (np.sqrt(weight @ raw**2 / len(raw)) + 1e-300))
     Z = scaling(raw)
-    if units.CHOICE_SET in rows.extras:
+    if rows.choice_set is not None:
         Z = units.centred_in_runs(Z.T, units.set_starts_of(rows)).T
     beside_intercept = centred if roles.has_intercept else Z
 
@@ -152,7 +152,7 @@ def _structure(rows: Rows, roles: Roles, design: Design, required: Integers, uni
         aliased=np.union1d(np.setdiff1d(asked, of_mean), np.setdiff1d(_terms_of(design, roles.zero), of_zeros)),
         target_scaling=target_scaling,
         offsets=roles.offsets,
-        takes_offset=units.OFFSET in rows.extras,
+        takes_offset=rows.offset is not None,
         required=required,
     )
 

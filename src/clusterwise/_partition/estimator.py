@@ -213,9 +213,9 @@ class ClusterwiseRegressor(PartitionRegressor):
         sample = TrainingSet(statistics.sample, specification, None, model.space, model.shared).sample
         local_model = specification.models(sample, setting.n_clusters, setting.n_components)[0]
         passes = MOST_PASSES if setting.max_passes is None else setting.max_passes
-        self._model, has_settled = refine_partition(
+        self._model, has_converged = refine_partition(
             model, local_model, chunks, statistics.sample, statistics.weight, passes, self.tol
         )
-        ending = "" if has_settled else f", and was still gaining after {count(passes, 'step')}"
+        ending = "" if has_converged else f", and was still gaining after {count(passes, 'step')}"
         shared = " The terms that the clusters share are the sample's." if model.shared else ""
         return f"The batch search then ran on all rows{ending}.{shared}"

@@ -77,7 +77,7 @@ def refine_partition(
     most_passes: int,
     tol: float,
 ) -> tuple[Partitioned, bool]:
-    """Also whether the search settled."""
+    """Also whether the search converged."""
     if local_model == LeastSquares() and any(isinstance(fit, LinearFit) and fit.penalised for fit in model.fits):
         local_model = LeastSquares(1e-6 * total_weight / float(sample.weight.mean()))  # the columns are collinear
     problem = _BatchProblem(local_model, chunks, float(sample.weight.mean()))

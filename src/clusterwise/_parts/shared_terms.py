@@ -64,7 +64,7 @@ class SharedTerms:
         weight = rows.weight / min(rows.weight.mean(), 1.0)
         tables = [_table(j, level_codes(rows.X[:, j], rows.n_levels[j]), rows.n_levels[j]) for j in crowded]
         tables += [_table(flags, _cells(flags, rows.X), len(flags)) for flags in cycles]
-        found = [_earned_effects(Z, waves, tables, rows.X, y, weight) for y in (rows.Y if left is None else left).T]
+        found = [_evident_effects(Z, waves, tables, rows.X, y, weight) for y in (rows.Y if left is None else left).T]
         derived = tuple(dict.fromkeys(key for effects in found for key in effects if isinstance(key, Derived)))
         if not (crowded or derived):
             return None
@@ -120,7 +120,7 @@ def _table(key: int | list[Derived], cells: Integers, n_cells: int) -> RandomEff
     return RandomEffect(key, cells, np.zeros(n_cells + 1))
 
 
-def _earned_effects(
+def _evident_effects(
     Z: Floats, waves: list[list[Derived]], tables: list[RandomEffect], X: Floats, y: Floats, weight: Floats
 ) -> dict[int | Derived, Floats]:
     """Each column's effects of levels, and the coefficient of each term of a date, where the evidence is for them."""

@@ -17,6 +17,7 @@ from clusterwise._auto.correction.model import Correction
 from clusterwise._auto.correction.stages import Effort, boosting_for, with_network, with_trees
 from clusterwise._auto.readable.model import Readable
 from clusterwise._auto.search.fit import ReadableFit
+from clusterwise._auto.search.limits import NEARLY_EXACT
 from clusterwise._auto.search.request import Request
 from clusterwise._core.types import Floats
 from clusterwise._core.weighted import mean_square
@@ -30,7 +31,6 @@ from clusterwise._parts.splits import Split, splits
 
 _LEAST_INFORMATIVE = 30  # held rows: fewer cannot show that a correction helps
 _LEAST_ADVANTAGE = 1.0  # standard errors, which noise seldom reaches
-_LAW_ERROR = 0.03  # of the deviance: a readable model that leaves less is trusted in the tails too
 # Shares of the deviance that leave nothing to correct.
 _EXACT = 1e-10
 _ALL_BUT_CERTAIN = 0.02
@@ -48,8 +48,9 @@ def fit_correction(
     unexplained = _unexplained(rows, model.mean(scores), loss)
     if unexplained < (_ALL_BUT_CERTAIN if loss.family == "binomial" else _EXACT):
         return None
-    edges, span = _reach(rows, model, scores, is_law=unexplained < _LAW_ERROR)
-    rows = replace(rows, extras={"score": scores}, cv=None).sample(effort.most_rows, rng)
+    edges, span = _reach(rows, model, scores, is_nearly_exact=unexplained < NEARLY_EXACT)
+    used = rows.sample_positions(effort.most_rows, rng)
+    rows = replace(rows, cv=None)[used]
     folds = _folds(rows, effort, rng)
     if sum(count_informative(rows.y[fold.test], request.family) for fold in folds) < _LEAST_INFORMATIVE:
         return None
@@ -65,7 +66,7 @@ def fit_correction(
         y = rows.y / mean
     else:
         start += centre
-    base = (rows.extras["score"] - centre) / scale
+    base = (scores[used] - centre) / scale
     inputs = fit_inputs(rows, request)
     points = Points(training_matrix(inputs, rows, rng), y, rows.relative_weight, start, loss)
     inputs, points = screened(inputs, points, base, _MOST_FEATURES, rng)
@@ -87,7 +88,7 @@ def _unexplained(rows: Rows, predictions: Floats, loss: Loss) -> float:
     return float(rows.weight @ loss.deviance(rows.y, predictions) / (rows.weight @ loss.deviance(rows.y, mean)))
 
 
-def _reach(rows: Rows, model: Readable, scores: Floats, is_law: bool) -> tuple[Floats, Bounds]:
+def _reach(rows: Rows, model: Readable, scores: Floats, is_nearly_exact: bool) -> tuple[Floats, Bounds]:
     """The edges beyond which the readable trend carries on, and the span of the scores within them.
 
     Far out in a heavy tail a trend is a guess, and several such guesses add up. So unless the readable model is all but
@@ -95,7 +96,7 @@ def _reach(rows: Rows, model: Readable, scores: Floats, is_law: bool) -> tuple[F
     """
     edges = edges_of(rows)
     is_heavy = heavy_tails(rows, edges)
-    if is_law or not is_heavy.any():
+    if is_nearly_exact or not is_heavy.any():
         return edges, model.score_bounds
     return np.where(is_heavy, [[-np.inf], [np.inf]], edges), Bounds(float(scores.min()), float(scores.max()))
 

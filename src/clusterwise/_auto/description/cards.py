@@ -76,12 +76,12 @@ def contrasts(model: Readable, portrait: Portrait, k: int, columns: list[Column]
     design = model.design
     only_values = _only_values(design, portrait, k, columns)
     ruled = {condition.column for path in model.segments[k].paths for condition in path}
-    settled = [j for j in ruled if columns[j].levels or j in only_values]
+    told_by_rule = [j for j in ruled if columns[j].levels or j in only_values]
     means = portrait.means[k]
     overall = np.sqrt(np.mean(portrait.deviations**2 + (portrait.means - design.fill) ** 2, axis=0))
     overall = np.where(design.level < 0, overall, 0.5)
     sizes = np.divide(np.abs(means - design.fill), overall, out=np.zeros(len(design)), where=overall > 0)
-    sizes[(sizes < _CLEAR_CONTRAST) | np.isin(design.column, settled)] = 0
+    sizes[(sizes < _CLEAR_CONTRAST) | np.isin(design.column, told_by_rule)] = 0
     sentences = []
     for term in _strongest(sizes, design, _MOST_CONTRASTS):
         column = columns[design.column[term]]

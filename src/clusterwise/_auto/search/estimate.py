@@ -27,7 +27,7 @@ class Estimate:
     """A row's score is `start`, plus its terms' values times `coef`, plus its cell of each table.
 
     It is all that a fit of the same numbers to more rows needs. `noise` and the penalties count rows of `unit_weight`,
-    `piles` are the bounds that the loss is fitted through, and `monotone` gives a column's sign.
+    `censoring` has the bounds that the loss is fitted through, and `monotone` gives a column's sign.
     """
 
     rules: list[tuple[Path, ...]]
@@ -39,7 +39,7 @@ class Estimate:
     table_penalties: Floats
     start: float
     loss: Loss
-    piles: Bounds
+    censoring: Bounds
     noise: float
     unit_weight: float
     monotone: dict[int, int]

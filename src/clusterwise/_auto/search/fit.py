@@ -12,11 +12,11 @@ from clusterwise._auto.search.estimate import Estimate
 from clusterwise._auto.search.grid import Grid
 from clusterwise._auto.search.growth import grow_tree, take_segments
 from clusterwise._auto.search.limits import prediction_bounds
-from clusterwise._auto.search.mending import join_alike_segments, move_cuts
+from clusterwise._auto.search.refit import covariance, refitted
 from clusterwise._auto.search.regions import GivenSegments, Tree
 from clusterwise._auto.search.request import Request
+from clusterwise._auto.search.revision import join_alike_segments, move_cuts
 from clusterwise._auto.search.search import MOST_RULE_LEVELS, Search
-from clusterwise._auto.search.settling import covariance, settled
 from clusterwise._auto.search.wide import narrowed
 from clusterwise._core.types import Floats
 from clusterwise._data.chunks import Chunks
@@ -50,10 +50,10 @@ def fit_readable(rows: Rows, request: Request, with_errors: bool) -> ReadableFit
     estimate = search.estimate()
     chunks = Chunks.of(rows)
     if len(sample) < len(rows) or request.monotone:
-        estimate = settled(estimate, chunks)
+        estimate = refitted(estimate, chunks)
     ends = np.nan_to_num([np.fmin.reduce(rows.X), np.fmax.reduce(rows.X)])
     model = readable_of(estimate, design, request, ends, covariance(estimate, chunks) if with_errors else None)
-    model = replace(model, bounds=prediction_bounds(model, sample, estimate.piles, request.family, rows.y))
+    model = replace(model, bounds=prediction_bounds(model, sample, estimate.censoring, request.family, rows.y))
     optimism = search.optimism if len(sample) == len(rows) else np.zeros(len(rows))
     return ReadableFit(balanced(model, estimate, chunks), estimate, optimism)
 
@@ -94,8 +94,7 @@ def fit_line(rows: Rows, request: Request) -> Readable:
 def _searched_sample(rows: Rows) -> Rows:
     if len(rows) > _SEARCHED_ROWS:
         rng = np.random.default_rng(0)
-        numbered = replace(rows, extras={"position": np.arange(len(rows), dtype=float)})
-        chosen = [numbered.sample(_SEARCHED_ROWS, rng).extras["position"].astype(np.int64)]
+        chosen = [rows.sample_positions(_SEARCHED_ROWS, rng)]
         order = rng.permutation(len(rows))
         for j in np.flatnonzero(rows.n_levels):
             by_level = order[np.argsort(np.nan_to_num(rows.X[order, j]).astype(np.int16), kind="stable")]

@@ -31,7 +31,7 @@ def _round_edges(values: Floats, n_bins: int) -> Floats:
     edges = np.unique(
         [round(point, places) for point, places in zip(points[1:-1].tolist(), decimals.tolist(), strict=True)]
     )
-    if ordered[len(ordered) // n_bins] == ordered[0]:  # a pile at the lowest value, such as zeros
+    if ordered[len(ordered) // n_bins] == ordered[0]:  # many rows at the lowest value, such as zeros
         edges = np.union1d(edges, ordered[:1])
     return edges[(edges >= ordered[0]) & (edges < ordered[-1])]
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from clusterwise._auto.search.cuts import Cut, CutFinder
-from clusterwise._auto.search.mending import move_cuts
 from clusterwise._auto.search.pruning import prune
 from clusterwise._auto.search.regions import MOST_CONDITIONS, GivenSegments, Tree
+from clusterwise._auto.search.revision import move_cuts
 from clusterwise._auto.search.search import Search
 from clusterwise._auto.search.terms import Constant, Knot, Placed, Slope, Term, column_of
 from clusterwise._core.parallel import stop_if_abandoned

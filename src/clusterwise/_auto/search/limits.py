@@ -11,10 +11,10 @@ from clusterwise._parts.links import IDENTITY
 from clusterwise._parts.loss import Loss
 
 _MOST_OVERSHOOT = 1.1  # times the highest target
-_LAW_ERROR = 0.01  # of the variance: equations that leave less are a law, and are trusted to run on
+NEARLY_EXACT = 0.02  # equations that leave a smaller share of the variance are trusted beyond the data
 
 
-def prediction_bounds(model: Readable, sample: Rows, piles: Bounds, family: Loss, targets: Floats) -> Bounds:
+def prediction_bounds(model: Readable, sample: Rows, censoring: Bounds, family: Loss, targets: Floats) -> Bounds:
     """`targets` are those of all the rows, and `family` is the loss that the user asked for."""
     lowest = float(targets.min())
     highest = float(targets.max())
@@ -24,8 +24,8 @@ def prediction_bounds(model: Readable, sample: Rows, piles: Bounds, family: Loss
         return Bounds(None, _MOST_OVERSHOOT * highest if is_chosen else None)
     predictions = model.predict(sample.X)
     overshot = Bounds.fit(sample.y, sample.weight, predictions, (lowest, highest))
-    low = piles.low if piles.low is not None else overshot.low
-    high = piles.high if piles.high is not None else overshot.high
+    low = censoring.low if censoring.low is not None else overshot.low
+    high = censoring.high if censoring.high is not None else overshot.high
     if low is None and lowest >= 0 and not _runs_on(model, sample, predictions):
         low = 0.0
     return Bounds(low, high)
@@ -34,6 +34,6 @@ def prediction_bounds(model: Readable, sample: Rows, piles: Bounds, family: Loss
 def _runs_on(model: Readable, rows: Rows, predictions: Floats) -> bool:
     """Whether the data show a line that goes on below zero: straight, all but exact, and not of counts."""
     variance = mean_square(rows.y - np.average(rows.y, weights=rows.weight), rows.weight)
-    is_law = mean_square(rows.y - predictions, rows.weight) < _LAW_ERROR * variance
+    is_nearly_exact = mean_square(rows.y - predictions, rows.weight) < NEARLY_EXACT * variance
     is_exact = mean_square(rows.y - predictions, rows.weight) < 1e-12 * variance
-    return is_exact or (is_law and not model.effects and bool((rows.y % 1).any()))
+    return is_exact or (is_nearly_exact and not model.effects and bool((rows.y % 1).any()))

@@ -1,4 +1,4 @@
-"""What the search minimises: the loss on weighted rows, through the bounds at which the target piles up."""
+"""What the search minimises: the loss on weighted rows, through the bounds at which the target is censored."""
 
 from dataclasses import dataclass
 
@@ -10,13 +10,13 @@ from clusterwise._parts.bounds import Bounds
 from clusterwise._parts.links import IDENTITY
 from clusterwise._parts.loss import Loss
 
-# A pile is more than the lowest or highest value that a rounded measurement happens to take.
-_PILE_SHARE = 0.02
-_PILE_ROWS = 10
-_PILE_OVER_NEIGHBOUR = 1.5
+# A censored end holds more rows than the lowest or highest value of a rounded measurement does.
+_CENSORED_SHARE = 0.02
+_CENSORED_ROWS = 10
+_CENSORED_OVER_NEIGHBOUR = 1.5
 
 
-def piles(rows: Rows) -> Bounds:
+def censoring_bounds(rows: Rows) -> Bounds:
     """The ends of the target's range that hold many rows, as where it is capped."""
     values, position = np.unique(rows.y, return_inverse=True)
     if len(values) < 2:
@@ -24,12 +24,12 @@ def piles(rows: Rows) -> Bounds:
     mass = np.bincount(position, rows.weight)
     counts = np.bincount(position)
 
-    def if_piled(end: int, neighbour: int) -> float | None:
-        stands_out = len(values) == 2 or mass[end] > _PILE_OVER_NEIGHBOUR * mass[neighbour]
-        is_large = counts[end] >= _PILE_ROWS and mass[end] >= _PILE_SHARE * mass.sum()
+    def if_censored(end: int, neighbour: int) -> float | None:
+        stands_out = len(values) == 2 or mass[end] > _CENSORED_OVER_NEIGHBOUR * mass[neighbour]
+        is_large = counts[end] >= _CENSORED_ROWS and mass[end] >= _CENSORED_SHARE * mass.sum()
         return float(values[end]) if stands_out and is_large else None
 
-    return Bounds(if_piled(0, 1), if_piled(-1, -2))
+    return Bounds(if_censored(0, 1), if_censored(-1, -2))
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Objective:
 
     @classmethod
     def of(cls, rows: Rows, loss: Loss) -> "Objective":
-        return cls(loss, piles(rows) if loss.link == IDENTITY else Bounds(), rows.y, rows.relative_weight)
+        return cls(loss, censoring_bounds(rows) if loss.link == IDENTITY else Bounds(), rows.y, rows.relative_weight)
 
     def __getitem__(self, members: Integers) -> "Objective":
         return Objective(self.loss, self.bounds, self.y[members], self.weight[members])

@@ -232,7 +232,7 @@ class Search:
             table_penalties=np.array([table.penalty for table in system.tables]),
             start=system.start,
             loss=system.objective.loss,
-            piles=system.objective.bounds,
+            censoring=system.objective.bounds,
             noise=system.noise,
             unit_weight=self.unit_weight,
             monotone=dict(self.request.monotone),

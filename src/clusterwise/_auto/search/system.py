@@ -13,8 +13,8 @@ from clusterwise._core.weighted import sums_by
 from clusterwise._parts.level_effects import RandomEffect
 from clusterwise._parts.linear import best_penalty
 
-_SETTLED = 0.5  # noise variances: a step that gains less changes no decision
-_SETTLED_SHARE = 1e-3  # of the error, during the search
+_CONVERGED = 0.5  # noise variances: a step that gains less changes no decision
+_CONVERGED_SHARE = 1e-3  # of the error, during the search
 _STALE = 0.15  # of the curvature: below it, the last cross-products still serve
 _SPARE_TERMS = 64  # room to add terms without moving the others
 # Penalties, in rows. The least one only keeps copies of a column apart from each other.
@@ -173,14 +173,14 @@ class System:
 
         It starts from the last fit, so a few of Newton's steps do.
         """
-        settled = 1e-3 * self.noise if exactly else max(_SETTLED * self.noise, _SETTLED_SHARE * self.stake)
+        tolerance = 1e-3 * self.noise if exactly else max(_CONVERGED * self.noise, _CONVERGED_SHARE * self.stake)
         for step in range(most_steps):
             gain = self._refit_tables()
             self._refresh(0.01 if exactly else _STALE)
             for _ in range(tuning_steps if step == 0 and self.is_tuning else 0):
                 self._tune()
             gain += self._newton_step()
-            if gain < settled or (self.objective.is_quadratic and not self.tables):
+            if gain < tolerance or (self.objective.is_quadratic and not self.tables):
                 break
         self.deviance = self.objective.deviance(self.score)
         self._measure_noise(float(self.pull @ self.pull))

@@ -1,4 +1,4 @@
-"""Where a curve should turn flat, because the few rows in a long tail do not bear out its course."""
+"""Where a curve should turn flat, because the few rows in a long tail do not confirm its course."""
 
 import numpy as np
 
@@ -8,9 +8,9 @@ from clusterwise._core.types import Floats
 from clusterwise._parts.conditions import roundest
 
 _TAIL_SHARE = 0.005
-_TAIL_ROWS = (10, 40)  # fewer cannot bear anything out, and more are a tail no longer
+_TAIL_ROWS = (10, 40)  # fewer cannot confirm anything, and more are a tail no longer
 _LONG = 0.3  # of the way from the median to the tail's start
-_BORNE_OUT = 9.0  # the square of the t statistic, with the tail's own errors
+_CLEAR_TAIL = 9.0  # the square of the t statistic, with the tail's own errors
 
 
 def curve_ends(system: System, X: Floats, column: int) -> tuple[float, float]:
@@ -42,7 +42,7 @@ def curve_ends(system: System, X: Floats, column: int) -> tuple[float, float]:
         signal = system.curvature[tail] @ rises**2 + system.pull[tail] @ rises
         scatter = np.square(system.pull[tail] * rises).sum() + system.noise * system.curvature[tail] @ rises**2
         turns_back = rises[-1] * (at_inner - at_median) < 0
-        if turns_back or signal < np.sqrt(_BORNE_OUT * scatter):
+        if turns_back or signal < np.sqrt(_CLEAR_TAIL * scatter):
             neighbour = values[outward[-2 * n_tail]]
             ends[side] = roundest(min(start, neighbour), max(start, neighbour)) if neighbour != start else float(start)
     return ends[0], ends[1]

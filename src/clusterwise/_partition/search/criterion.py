@@ -171,9 +171,9 @@ class Criterion:
         work = len(Z) * (Z.shape[1] + 8.0) * (self.n_clusters + Z.shape[1] / 4) * 2
         while True:
             upcoming = temperatures[done : done + max(int(_WORK_PER_CALL / work), 8)]
-            value, n_passes, settled = exchange_passes(points, state, labels, self.least, upcoming, rng)
+            value, n_passes, converged = exchange_passes(points, state, labels, self.least, upcoming, rng)
             done += n_passes
-            if settled or done == len(temperatures) or self.is_late:
+            if converged or done == len(temperatures) or self.is_late:
                 return Solution(labels, value, 4e5 + (done + 2) * work, done)
 
     def _exchange_by_refitting(self, labels: Integers, temperatures: Floats, rng: np.random.Generator) -> Solution:

@@ -211,11 +211,11 @@ def exchange_passes(
     age = 0
     for n_passes in range(1, len(temperatures) + 1):
         cold = temperatures[n_passes - 1] == 0
-        settled = _one_pass(points, state, labels, least, temperatures[n_passes - 1], rng) == 0 and cold
-        if settled and age == 0:
+        converged = _one_pass(points, state, labels, least, temperatures[n_passes - 1], rng) == 0 and cold
+        if converged and age == 0:
             return value, n_passes, True
         age += 1
-        if settled or age == _PASSES_PER_REFACTORING or n_passes == len(temperatures):
+        if converged or age == _PASSES_PER_REFACTORING or n_passes == len(temperatures):
             before = value
             value = refactor(points, state, labels)
             age = 0

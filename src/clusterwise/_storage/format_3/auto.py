@@ -28,7 +28,8 @@ ENTRIES = {
     "source": Entry("_auto.readable.source:Source", "column part"),
     "estimate": Entry(
         "_auto.search.estimate:Estimate",
-        "rules contains terms coef penalties tables table_penalties start loss piles noise unit_weight monotone",
+        "rules contains terms coef penalties tables table_penalties start loss piles=censoring noise unit_weight "
+        "monotone",
     ),
     "placed_term": Entry("_auto.search.terms:Placed", "term region"),
     "constant_term": Entry("_auto.search.terms:Constant", ""),
@@ -40,17 +41,17 @@ ENTRIES = {
     "correction_inputs": Entry("_auto.correction.model:Inputs", "features calendar"),
     "blended_part": Entry("_auto.correction.model:Part", "name weight members"),
     "network": Entry("_auto.correction.network:Network", "weights"),
-    # _auto.gated, which only files of format 1 bring
-    "auto": Entry("_auto.gated.model:Gated", "readable correction repeats bounds equation_bounds curve"),
-    "gated_equations": Entry("_auto.gated.equations:GatedEquations", "gate terms experts"),
-    "gate": Entry("_auto.gated.equations:Gate", "features weights"),
-    "terms": Entry("_auto.gated.equations:Terms", "design chosen scaling effects"),
-    "correction": Entry("_auto.gated.correction:Correction", "features edges parts held_error"),
-    "correction_part": Entry("_auto.gated.correction:Part", "name of_residuals weight centre scale members"),
-    "repeats": Entry("_auto.gated.correction:Repeats", "fingerprints means trust"),
-    "covariance": Entry("_auto.gated.kernel_ridge:Covariance", "logs"),
+    # Only files of format 1 bring these.
+    "auto": Entry("_storage.gated.model:Gated", "readable correction repeats bounds equation_bounds curve"),
+    "gated_equations": Entry("_storage.gated.equations:GatedEquations", "gate terms experts"),
+    "gate": Entry("_storage.gated.equations:Gate", "features weights"),
+    "terms": Entry("_storage.gated.equations:Terms", "design chosen scaling effects"),
+    "correction": Entry("_storage.gated.correction:Correction", "features edges parts held_error"),
+    "correction_part": Entry("_storage.gated.correction:Part", "name of_residuals weight centre scale members"),
+    "repeats": Entry("_storage.gated.correction:Repeats", "fingerprints means trust"),
+    "covariance": Entry("_storage.gated.kernel_ridge:Covariance", "logs"),
     "kernel_ridge": Entry(
-        "_auto.gated.kernel_ridge:KernelRidge", "trend covariance points centres margin members duals"
+        "_storage.gated.kernel_ridge:KernelRidge", "trend covariance points centres margin members duals"
     ),
 }
 

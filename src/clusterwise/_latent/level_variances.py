@@ -17,7 +17,7 @@ _LEAST_TOL = 1e-7  # per row: the search for a variance is no more precise
 _LEAST_EVIDENCE = 2.0  # twice the log of the Bayes factor, as AIC asks of one parameter
 
 
-def settled(
+def with_level_variances(
     likelihood: Likelihood, run: MixtureRun, source: Source, search: MixtureSearch, rng: np.random.Generator
 ) -> tuple[Likelihood, MixtureRun]:
     """The likelihood with the variances that suit this run, and the run carried on to its optimum under them."""

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clusterwise._auto.gated.equations import GatedEquations
 from clusterwise._core.types import Floats
 from clusterwise._data.rows import fingerprints
 from clusterwise._parts.features import Features
 from clusterwise._parts.smoothing import Smooth
+from clusterwise._storage.gated.equations import GatedEquations
 
 _TREND_STEPS = 12  # saved models predict with it, so it cannot change
 

@@ -1,4 +1,4 @@
-"""Mending the tree once its equations are known: moving thresholds, and joining segments that are alike."""
+"""Revising the tree once its equations are known: moving thresholds, and joining segments that are alike."""
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
-from clusterwise._auto.gated.correction import Correction, Repeats
-from clusterwise._auto.gated.equations import GatedEquations
 from clusterwise._core.types import Floats
 from clusterwise._data.design import Design
 from clusterwise._parts.bounds import Bounds
 from clusterwise._parts.linear import Linear
 from clusterwise._parts.model import Model
+from clusterwise._storage.gated.correction import Correction, Repeats
+from clusterwise._storage.gated.equations import GatedEquations
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from clusterwise._data.chunks import Chunks
 from clusterwise._data.rows import Rows
 
 _MOST_PASSES = 12  # the search has come close, so two or three are usual
-_SETTLED = 0.05  # noise variances: a step that gains less moves no estimate by a quarter of its standard error
+_CONVERGED = 0.05  # noise variances: a step that gains less moves no estimate by a quarter of its standard error
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class _Block:
             marks.append(sparse.csr_array((np.ones(len(rows)), positions), shape=(table.effects.size, len(rows))))
         self.cells = sparse.vstack(marks, format="csr")
         score = estimate.start + estimate.coef @ self.values + self.cells.T @ _effects(estimate)
-        objective = Objective(estimate.loss, estimate.piles, rows.y, rows.weight / estimate.unit_weight)
+        objective = Objective(estimate.loss, estimate.censoring, rows.y, rows.weight / estimate.unit_weight)
         self.cost = float(objective.costs(score).sum())
         self.pull, self.curvature = objective.derivatives(score)
 
@@ -107,18 +107,18 @@ class _Quadratic:
         return replace(estimate, coef=estimate.coef + length * step, tables=tables)
 
 
-def settled(estimate: Estimate, chunks: Chunks) -> Estimate:
+def refitted(estimate: Estimate, chunks: Chunks) -> Estimate:
     """Newton's method, with a step halved whenever it has raised the cost."""
     constraints = _rising_pieces(estimate)
     quadratic = _Quadratic(estimate, chunks)
-    is_exact = estimate.loss.is_quadratic and estimate.piles.is_open
+    is_exact = estimate.loss.is_quadratic and estimate.censoring.is_open
     is_feasible = bool((constraints @ estimate.coef >= 0).all())
     length = 1.0
     for _ in range(_MOST_PASSES):
         step = _constrained_step(quadratic, constraints)
         moved = quadratic.moved(step, length)
         gain = length * (quadratic.gradient @ step + quadratic.cell_gradient @ quadratic.cell_step)
-        if is_exact or (is_feasible and gain < _SETTLED * estimate.noise):
+        if is_exact or (is_feasible and gain < _CONVERGED * estimate.noise):
             return moved
         reached = _Quadratic(moved, chunks)
         if is_feasible and not reached.cost <= quadratic.cost:
