@@ -1,5 +1,6 @@
 """Every example in the manual runs, a page at a time."""
 
+import doctest
 import re
 import runpy
 import shlex
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+import clusterwise
 from clusterwise import AutoClusterwiseRegressor
 from clusterwise.datasets import make_rents
 
@@ -47,3 +49,12 @@ def test_the_readme_shows_what_the_demo_prints():
     model = AutoClusterwiseRegressor(correction=None, validate=False).fit(flats.drop(columns="rent"), flats["rent"])
     shown = re.findall(r"^  (?:IF|THEN) .*", PAGES[0].read_text(encoding="utf-8"), re.MULTILINE)
     assert shown == re.findall(r"^  (?:IF|THEN) .*", str(model.summary()), re.MULTILINE)
+
+
+@pytest.mark.parametrize("name", [name for name in clusterwise.__all__ if hasattr(getattr(clusterwise, name), "fit")])
+def test_an_estimators_docstring_has_references_and_an_example_that_runs(name):
+    text = getattr(clusterwise, name).__doc__
+    assert "References" in text
+    results = doctest.DocTestRunner().run(doctest.DocTestParser().get_doctest(text, {}, name, None, None))
+    assert results.attempted
+    assert not results.failed

@@ -97,7 +97,7 @@ def report_html(model: Any) -> str:
         (effect["name"], "", _drawn(partial(plots.plot_effect, name=effect["name"]), model, effect["name"]))
         for effect in sorted(shared_effects(summary), key=_reach, reverse=True)[:_MOST_EFFECTS]
     ]
-    return render_html(summary, "page.html", model._plot_data.drivers, pictures, effects)
+    return render_html(summary, "page.html", model._fit.plot_data.drivers, pictures, effects)
 
 
 def _reach(effect: dict[str, Any]) -> float:

@@ -74,8 +74,9 @@ def test_explanations_leave_little_to_the_remainder(regressor):
     regressor = without_validation(regressor).fit(X, y)
     parts = regressor.explain(X)
     assert list(parts.contributions) == list(X)
-    assert_allclose(parts.baseline + parts.contributions.sum(axis=1) + parts.correction, regressor.predict(X))
-    assert np.abs(parts.correction).mean() < 0.6 * y.std()
+    explained = parts.baseline + parts.contributions.sum(axis=1)
+    assert_allclose(parts.prediction, regressor.predict(X))
+    assert np.abs(explained - regressor.predict(X)).mean() < 0.6 * y.std()
 
 
 def test_a_contribution_is_the_slope_times_the_distance_from_the_mean():

@@ -39,7 +39,7 @@ def test_shuffling_the_held_out_targets_changes_no_prediction_of_them(estimator,
     X, y = table_for(estimator, 100, seed=1)
     shuffled = y.iloc[[*range(80), *range(99, 79, -1)]]
     models = [clone(estimator).fit(X, each, times=np.arange(100)) for each in (y, shuffled)]
-    first, second = (model._plot_data.unseen.values for model in models)
+    first, second = (model._fit.plot_data.unseen.values for model in models)
     assert not np.array_equal(first[:, 0], second[:, 0])
     assert_array_equal(first[:, 1], second[:, 1])
 

@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 from exported import in_json, in_onnx, in_python
 from numpy.testing import assert_allclose
+from sklearn.base import is_regressor
 from support import awkward_table, mixed_table, two_regimes
 
 from clusterwise import (
@@ -42,7 +43,7 @@ def test_exports_agree_with_the_model(example, run):
     result = run(model, X).astype(float)
     assert_allclose(result.filter(like="membership_"), model.predict_membership(X), atol=1e-7)
     assert_allclose(result["cluster"], model.predict_membership(X).argmax(axis=1))
-    if hasattr(model, "coef_"):
+    if is_regressor(model):
         assert_allclose(result.filter(like="prediction").squeeze(), model.predict(X), rtol=1e-7, atol=1e-7)
 
 
@@ -236,7 +237,7 @@ def lookalikes():
         X.iloc[2 * j : 2 * j + 2, j] = rare
     y = codes.sum(axis=1) + 0.3 * rng.normal(size=308) * (np.arange(308) >= 8)
     model = AutoClusterwiseRegressor(1, correction=None, **QUICK).fit(X, y)
-    assert all(column.gap_codes for column in model._schema.used)
+    assert list(model._fit.cleaning.rare_levels) == [0, 1, 2, 3]
     X.loc[8, "code"] = "7.0"
     return model, X[:30]
 

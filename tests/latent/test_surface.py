@@ -206,8 +206,8 @@ def test_a_saved_model_holds_no_row(arguments, tmp_path):
 def test_a_loaded_model_draws_the_same_cloud_however_often_it_is_saved(tmp_path):
     fitted("sandwich").save(tmp_path / "m.cw")
     load(tmp_path / "m.cw").save(tmp_path / "again.cw")
-    exact = fitted("sandwich")._plot_data.unseen.values
-    once, twice = (load(tmp_path / name)._plot_data.unseen.unpooled().values for name in ("m.cw", "again.cw"))
+    exact = fitted("sandwich")._fit.plot_data.unseen.values
+    once, twice = (load(tmp_path / name)._fit.plot_data.unseen.unpooled().values for name in ("m.cw", "again.cw"))
     assert_allclose(once.mean(axis=0), exact.mean(axis=0))
     assert_allclose(once.std(axis=0), exact.std(axis=0), rtol=0.1)
     assert_allclose(np.sort(twice, axis=0), np.sort(once, axis=0))

@@ -8,10 +8,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from sklearn.base import BaseEstimator, RegressorMixin
-from support import mixed_table
+from sklearn.base import BaseEstimator, RegressorMixin, clone
+from sklearn.model_selection import KFold, TimeSeriesSplit
+from support import mixed_table, two_regimes
 
-from clusterwise import ModelFileError, PreclusteredRegressor, load
+from clusterwise import ClusterwiseRegressor, ModelFileError, PreclusteredRegressor, load
 
 
 @pytest.fixture(scope="module")
@@ -108,3 +109,11 @@ def test_predicting_with_a_default_model_imports_nothing_that_only_fitting_needs
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert "pandas" in imported
     assert not imported & {"numba", "lightgbm", "matplotlib", "sqlglot", "sklearn.metrics", "sklearn.model_selection"}
+
+
+@pytest.mark.parametrize("cv", [KFold(3, shuffle=True, random_state=1), TimeSeriesSplit(3)], ids=["shuffled", "series"])
+def test_a_loaded_model_is_fitted_again_with_its_splitter(cv, tmp_path):
+    X, y, _ = two_regimes(100)
+    model = ClusterwiseRegressor(1, cv=cv).fit(X, y)
+    model.save(tmp_path / "m.cw")
+    assert clone(load(tmp_path / "m.cw")).fit(X, y).summary()["validation"] == model.summary()["validation"]

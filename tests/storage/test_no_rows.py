@@ -108,9 +108,8 @@ def test_a_note_does_not_give_a_rare_name_away(tmp_path):
     y = codes + 0.3 * np.random.default_rng(0).normal(size=200)
     X.loc[0, "rooms"], y[0] = "1 Lonely Farm", 1.5
     model = AutoClusterwiseRegressor(1, correction=None, effort="quick", validate=False).fit(X, y)
-    assert "such as '1 Lonely Farm'" in model.summary().to_json()
     assert "Lonely" not in contents(model, tmp_path / "m.cw")[0]
-    assert "mixes numbers with words, so" in load(tmp_path / "m.cw").summary().to_json()
+    assert "mixes numbers with words such as '4+'" in load(tmp_path / "m.cw").summary().to_json()
 
 
 def test_many_rare_levels_that_matter_keep_their_effects():
@@ -136,7 +135,8 @@ def test_names_that_explain_nothing_are_not_stored(estimator, tmp_path):
 def test_a_wild_cell_is_named_by_the_fit_and_not_by_the_file(tmp_path):
     X, y = mixed_table(200)
     y[7] = 7654321
-    model = ClusterwiseRegressor(1, validate=False).fit(X, y)
+    with pytest.warns(ClusterwiseWarning, match="7654321"):
+        model = ClusterwiseRegressor(1, validate=False).fit(X, y)
     assert "7654321" in str(model.summary())
     assert "7654321" not in contents(model, tmp_path / "m.cw")[0]
     assert "Left out with their rows" in str(load(tmp_path / "m.cw").summary())
@@ -148,7 +148,7 @@ def test_trying_all_inputs_does_not_single_out_the_entities():
     traits = np.column_stack([rng.permutation(1000)[:100], rng.permutation(1000)[:100]])
     X = np.column_stack([traits[person], rng.normal(size=600)])
     y = X[:, 2] + 2 * rng.normal(size=100)[person] + 0.2 * rng.normal(size=600)
-    (entities,) = AutoClusterwiseRegressor(effort="quick").fit(X, y)._novelties
+    (entities,) = AutoClusterwiseRegressor(effort="quick").fit(X, y)._fit.novelties
     tried = np.indices((1000, 1000)).reshape(2, -1).T.astype(float)
     n_passing = (entities.half_widths(tried, 0.9) == 0).sum()
     assert 10 * len(traits) < n_passing < len(tried) / 100

@@ -19,6 +19,7 @@ FIXTURES = Path(__file__).parents[1] / "fixtures"
 SAVED = sorted(FIXTURES.glob("format-*/*.cw"))
 # The smoothers compute in single precision, whose last digits depend on the processor.
 TOLERANCE = {"rtol": 1e-5, "atol": 1e-5}
+pytestmark = pytest.mark.filterwarnings("ignore:As far out as values that training took for slips")
 NUMBER = re.compile(r"\d+(\.\d+)?(e[-+]\d+)?")
 
 

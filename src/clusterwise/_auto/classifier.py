@@ -10,11 +10,13 @@ from sklearn.utils import Tags
 
 from clusterwise._auto.base import AutoPredictor
 from clusterwise._base.dask import fits_dask, predicts_dask
+from clusterwise._base.fitting import TrainingTable
 from clusterwise._core.numbering import row_number
 from clusterwise._core.types import Floats
 from clusterwise._core.words import listing
 from clusterwise._data.frames import Frame
-from clusterwise._data.labels import read_labels, two_classes
+from clusterwise._data.labels import plain_labels, read_labels, two_classes
+from clusterwise._data.named_gaps import NamedGaps
 from clusterwise._data.rows import Rows
 from clusterwise._data.training import name_of, training_rows
 from clusterwise._parts.links import LOGIT
@@ -51,6 +53,9 @@ class AutoClusterwiseClassifier(ClassifierMixin, AutoPredictor):
         Also measure the error on held-out rows, and `stability_`.
     cv : int, splitter or list of (train, test) rows, optional
         The folds of that error.
+    missing : list or dict, optional
+        Values that mean a gap, such as `[-1, "unknown"]`, in all columns or by column. A row whose target is one
+        is left out.
     keep_wild : bool, default=False
         Fit cells such as 99999 as they are, where they would be taken for slips or for codes for a gap.
     random_state : int or None, default=0
@@ -69,6 +74,21 @@ class AutoClusterwiseClassifier(ClassifierMixin, AutoPredictor):
         The mean adjusted Rand index between the segments and those of refits on 90% of the rows.
     classes_ : array of shape (2,)
         The labels, sorted.
+
+    References
+    ----------
+    A. Zeileis, T. Hothorn and K. Hornik (2008). Model-based recursive partitioning. Journal of Computational and
+    Graphical Statistics 17, 492-514.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from clusterwise import AutoClusterwiseClassifier
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(400, 2))
+    >>> y = np.where(2 * X[:, 0] + rng.logistic(size=400) > 0, "yes", "no")
+    >>> AutoClusterwiseClassifier(correction=None).fit(X, y).predict([[2, 0], [-2, 0]]).tolist()
+    ['yes', 'no']
     """
 
     _title = "Clusterwise classification"
@@ -86,6 +106,7 @@ class AutoClusterwiseClassifier(ClassifierMixin, AutoPredictor):
         effort: str = "normal",
         validate: bool = True,
         cv: Any = None,
+        missing: Any = None,
         keep_wild: bool = False,
         random_state: Any = 0,
         n_jobs: int | None = -1,
@@ -99,6 +120,7 @@ class AutoClusterwiseClassifier(ClassifierMixin, AutoPredictor):
         self.effort = effort
         self.validate = validate
         self.cv = cv
+        self.missing = missing
         self.keep_wild = keep_wild
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -131,18 +153,20 @@ class AutoClusterwiseClassifier(ClassifierMixin, AutoPredictor):
         """
         self._forget()
         target = name_of(y, "y")
+        gaps = NamedGaps.read(self.missing, X, y)
+        y, weight = gaps.leaving_out(y, sample_weight)
         labels = read_labels(y, target)
-        self._schema, given = training_rows(X, np.zeros(len(labels)), sample_weight, type(self).__name__, groups, times)
-        self.classes_ = two_classes(labels[given.weight > 0], target)
-        return self._fit_table(replace(given, y=(labels == self.classes_[1]).astype(float)), [target], self._procedure)
+        schema, rows = training_rows(X, np.zeros(len(labels)), weight, type(self).__name__, groups, times, gaps=gaps)
+        self.classes_ = two_classes(labels[rows.weight > 0], target)
+        rows = replace(rows, y=(labels == self.classes_[1]).astype(float))
+        return self._fit_default(TrainingTable(schema, rows, [target]))
 
     @property
     def _subject(self) -> str:
         return f"{self._results.targets[0]} = {self.classes_[1]}"
 
     def _summarise(self) -> dict[str, Any]:
-        labels = [label if isinstance(label, str | int | float) else str(label) for label in self.classes_.tolist()]
-        return super()._summarise() | {"classes": labels}
+        return super()._summarise() | {"classes": plain_labels(self.classes_)}
 
     def _with_target(self, rows: Rows, frame: Frame, data: dict[str, Any]) -> Rows:
         target = self._results.targets[0]

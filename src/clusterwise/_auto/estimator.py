@@ -9,22 +9,14 @@ import sklearn
 from sklearn.utils import Tags
 
 from clusterwise._auto.base import AutoPredictor
-from clusterwise._auto.hidden_classes import hidden_class_notes
-from clusterwise._auto.model import Auto
-from clusterwise._auto.request import candidate_losses, check_range, family_loss
+from clusterwise._auto.request import check_range, family_loss
 from clusterwise._base.dask import fits_dask, predicts_dask
 from clusterwise._base.regressor import TableRegressor
-from clusterwise._base.validation import HeldOut
-from clusterwise._core.notes import Note
 from clusterwise._core.types import Floats
-from clusterwise._data.chunks import Chunks
-from clusterwise._data.exposure import as_rates, read_exposure, with_exposure
+from clusterwise._data.exposure import read_exposure, with_exposure
 from clusterwise._data.frames import Frame
 from clusterwise._data.rows import Rows
-from clusterwise._data.statistics import TableStatistics
-from clusterwise._data.training import name_of, read_targets, training_rows
-from clusterwise._parts.links import LOG
-from clusterwise._parts.loss import Loss
+from clusterwise._data.training import name_of
 from clusterwise.exceptions import InputError
 
 
@@ -61,6 +53,9 @@ class AutoClusterwiseRegressor(AutoPredictor, TableRegressor):
         Also measure the error on held-out rows, and `stability_`.
     cv : int, splitter or list of (train, test) rows, optional
         The folds of that error.
+    missing : list or dict, optional
+        Values that mean a gap, such as `[-1, "unknown"]`, in all columns or by column. A row whose target is one
+        is left out.
     keep_wild : bool, default=False
         Fit cells such as 99999 as they are, where they would be taken for slips or for codes for a gap.
     random_state : int or None, default=0
@@ -77,6 +72,22 @@ class AutoClusterwiseRegressor(AutoPredictor, TableRegressor):
         The equations, in raw units on the link's scale. `term_names_` names the terms.
     stability_ : float or None
         The mean adjusted Rand index between the segments and those of refits on 90% of the rows.
+
+    References
+    ----------
+    A. Zeileis, T. Hothorn and K. Hornik (2008). Model-based recursive partitioning. Journal of Computational and
+    Graphical Statistics 17, 492-514.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from clusterwise import AutoClusterwiseRegressor
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(0, 10, (400, 2))
+    >>> y = np.where(X[:, 0] < 6, 2, -1) * X[:, 1] + 0.1 * rng.normal(size=400)
+    >>> model = AutoClusterwiseRegressor(correction=None).fit(X, y)
+    >>> model.coef_[:, 1].round(1).tolist()
+    [2.0, -1.0]
     """
 
     _title = "Clusterwise regression"
@@ -97,6 +108,7 @@ class AutoClusterwiseRegressor(AutoPredictor, TableRegressor):
         effort: str = "normal",
         validate: bool = True,
         cv: Any = None,
+        missing: Any = None,
         keep_wild: bool = False,
         random_state: Any = 0,
         n_jobs: int | None = -1,
@@ -113,6 +125,7 @@ class AutoClusterwiseRegressor(AutoPredictor, TableRegressor):
         self.effort = effort
         self.validate = validate
         self.cv = cv
+        self.missing = missing
         self.keep_wild = keep_wild
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -149,32 +162,12 @@ class AutoClusterwiseRegressor(AutoPredictor, TableRegressor):
         self._forget()
         self._loss = family_loss(self.family, self.power, self.link)
         self._exposure = None if exposure is None else name_of(exposure, "exposure")
-        targets, values = read_targets(y, type(self).__name__)
-        self._schema, given = training_rows(X, values, sample_weight, type(self).__name__, groups, times)
-        check_range(given, self._loss, targets[0])
-        given = with_exposure(given, exposure)
-        if not given.weight.any():
+        table = self._read(X, y, sample_weight, groups, times)
+        check_range(table.rows, self._loss, table.targets[0])
+        rows = with_exposure(table.rows, exposure)
+        if not rows.weight.any():
             raise InputError("Every row has an exposure of 0; give at least one row an exposure.")
-        return self._fit_table(given, targets, self._procedure)
-
-    def _completed(self, rows: Rows) -> Rows:
-        return as_rates(rows)
-
-    def _losses(self, rows: Rows) -> tuple[Loss, ...]:
-        return candidate_losses(self._loss, self.link == "auto" and bool(self.curves), rows)
-
-    def _inspect(self, rows: Rows, held: HeldOut | None, rng: np.random.Generator) -> list[Note]:
-        notes = super()._inspect(rows, held, rng)
-        if held is None or self._loss.family != "gaussian":
-            return notes
-        return [*hidden_class_notes(replace(held.rows, y=held.rows.y - held.predictions), rng), *notes]
-
-    @property
-    def _interval_root(self) -> float:
-        """The root that evens out the variance. For the gamma family the cube root also makes the errors symmetric."""
-        if not isinstance(self._model, Auto) or self._model.readable.link != LOG:
-            return 1.0
-        return max(1 - self._model.estimate.loss.power / 2, 1 / 3)
+        return self._fit_default(replace(table, rows=rows), may_choose_link=self.link == "auto" and bool(self.curves))
 
     @property
     def _subject(self) -> str:
@@ -190,12 +183,6 @@ class AutoClusterwiseRegressor(AutoPredictor, TableRegressor):
         rows = super()._with_target(rows, frame, data)
         check_range(rows, self._loss, self._results.targets[0])
         return with_exposure(rows, data.get("exposure"))
-
-    def _screened_chunks(self, chunks: Chunks) -> tuple[Chunks, TableStatistics, list[Note]]:
-        chunks, statistics, notes = super()._screened_chunks(chunks)
-        if self._exposure is None:
-            return chunks, statistics, notes
-        return chunks.narrowed(as_rates), replace(statistics, sample=as_rates(statistics.sample)), notes
 
     @predicts_dask
     def predict(self, X: Any, exposure: Any = None) -> Floats:

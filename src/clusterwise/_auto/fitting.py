@@ -4,9 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from clusterwise._auto.caps import Caps
 from clusterwise._auto.correction.fit import fit_correction
 from clusterwise._auto.correction.stages import Effort
 from clusterwise._auto.model import Auto
+from clusterwise._auto.portrait import Portrait
 from clusterwise._auto.search.balance import balancing_shift
 from clusterwise._auto.search.fit import balanced, fit_readable, readable_of, shift_unit
 from clusterwise._auto.search.limits import prediction_bounds
@@ -26,15 +28,23 @@ EFFORTS = {
 
 def fit_auto(rows: Rows, request: Request, effort: Effort | None, rng: np.random.Generator, with_errors: bool) -> Auto:
     """Without an `effort` there is no correction."""
+    caps = Caps.fit(rows)
+    if caps is not None:
+        rows = caps(rows)
     readable = fit_readable(rows, request, with_errors)
     correction = None if effort is None else fit_correction(rows, readable, request, effort, rng)
-    model = _with_balanced_correction(Auto(readable.model, correction, readable.estimate), Chunks.of(rows))
+    model = _with_balanced_correction(Auto(readable.model, correction, readable.estimate, caps=caps), Chunks.of(rows))
     sizes = sums_by(model.readable.labels(rows.X), rows.weight, len(model.rules))
     return model.reordered(np.argsort(-sizes, kind="stable"))
 
 
 def refit_auto(model: Auto, request: Request, chunks: Chunks, statistics: TableStatistics) -> Auto:
     """The same rules and terms, with their numbers from all the rows."""
+    caps = model.caps and model.caps.loaded(chunks)
+    sample = statistics.sample
+    if caps is not None:
+        chunks = chunks.narrowed(caps)
+        sample = caps(sample)
     estimate = refitted(model.estimate, chunks)
     ends = statistics.ends
     readable = readable_of(
@@ -42,9 +52,10 @@ def refit_auto(model: Auto, request: Request, chunks: Chunks, statistics: TableS
     )
     pairs = zip(readable.segments, model.readable.segments, strict=True)
     readable = replace(readable, segments=tuple(replace(new, name=old.name) for new, old in pairs))
-    bounds = prediction_bounds(readable, statistics.sample, estimate.censoring, request.family, ends[:, -1])
+    bounds = prediction_bounds(readable, sample, estimate.censoring, request.family, ends[:, -1])
     readable = balanced(replace(readable, bounds=bounds), estimate, chunks)
-    return _with_balanced_correction(Auto(readable, model.correction, estimate), chunks)
+    portrait = Portrait.of(readable, statistics.sample, model.portrait.stability)
+    return _with_balanced_correction(Auto(readable, model.correction, estimate, portrait, caps), chunks)
 
 
 def _with_balanced_correction(model: Auto, chunks: Chunks) -> Auto:

@@ -1,28 +1,40 @@
 """The default predictor: the readable model, and a correction for what it leaves."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
+from clusterwise._auto.caps import Caps
 from clusterwise._auto.correction.model import Correction
+from clusterwise._auto.description.summary import with_readable_model
+from clusterwise._auto.portrait import Portrait
 from clusterwise._auto.readable.model import Readable
 from clusterwise._auto.search.estimate import Estimate
+from clusterwise._auto.shapley import shapley_values
 from clusterwise._core.notes import Note
 from clusterwise._core.types import Floats, Integers
 from clusterwise._data.design import Design
+from clusterwise._data.schema import Column
 from clusterwise._parts.bounds import Bounds
 from clusterwise._parts.conditions import Path
 from clusterwise._parts.linear import Linear
+from clusterwise._parts.links import LOG, in_target_units
 from clusterwise._parts.model import HeldPredictions, Model
 
 
 @dataclass(frozen=True)
 class Auto(Model):
-    """`estimate` is what the readable model was assembled from, and is kept so that more rows can refine it."""
+    """`estimate` is what the readable model was assembled from, and is kept so that more rows can refine it.
+
+    A fold's model goes without the `portrait`. With `caps`, the structure was fitted to targets within them.
+    """
 
     readable: Readable
     correction: Correction | None
     estimate: Estimate
+    portrait: Portrait = None  # type: ignore[assignment]
+    caps: Caps | None = None
 
     @property
     def design(self) -> Design:  # type: ignore[override]
@@ -39,6 +51,37 @@ class Auto(Model):
     @property
     def rules(self) -> list[tuple[Path, ...]]:
         return self.readable.rules
+
+    @property
+    def has_correction(self) -> bool:
+        return self.correction is not None
+
+    @property
+    def standard_errors(self) -> list[Linear]:
+        return [segment.errors for segment in self.readable.segments if segment.errors]
+
+    @property
+    def stability(self) -> float | None:
+        return None if self.portrait.stability is None else self.portrait.stability.index
+
+    @property
+    def interval_root(self) -> float:
+        """The root that evens out the variance. For the gamma family the cube root also makes the errors symmetric."""
+        return max(1 - self.estimate.loss.power / 2, 1 / 3) if self.readable.link == LOG else 1.0
+
+    def without_correction(self) -> "Auto":
+        return replace(self, correction=None)
+
+    def contributions(self, X: Floats, target: int, on_link: bool = False) -> Floats:
+        parts = shapley_values(self.readable, self.portrait.background, X)
+        if on_link:
+            return np.column_stack([self.readable.score_bounds(self.score(X)), parts])
+        return np.column_stack([self.predict(X), in_target_units(parts, self.readable.link)])
+
+    def summarised(self, summary: dict[str, Any], columns: list[Column], subject: str, spread: float) -> dict[str, Any]:
+        parts = () if self.correction is None else self.correction.parts
+        summary = with_readable_model(summary, self.readable, self.portrait, columns, subject, spread)
+        return summary | {"correction": {part.name: part.weight for part in parts}}
 
     def membership(self, X: Floats) -> Floats:
         return np.eye(len(self.readable.segments))[self.readable.labels(X)]
@@ -64,12 +107,13 @@ class Auto(Model):
     def reordered(self, order: Integers) -> "Auto":
         estimate = self.estimate
         estimate = replace(estimate, rules=[estimate.rules[k] for k in order], contains=estimate.contains[:, order])
-        return replace(self, readable=self.readable.reordered(order), estimate=estimate)
+        portrait = self.portrait and self.portrait.reordered(order)
+        return replace(self, readable=self.readable.reordered(order), estimate=estimate, portrait=portrait)
 
     def notes(self) -> list[Note]:
-        if self.correction is None:
-            return []
-        parts = " and ".join("a network" if part.name == "network" else part.name for part in self.correction.parts)
-        return [
-            Note(f"Predictions add a correction, from {parts}, that cannot be read. correction=None leaves it out.")
-        ]
+        notes = [] if self.caps is None else [self.caps.note()]
+        if self.correction is not None:
+            parts = " and ".join("a network" if part.name == "network" else part.name for part in self.correction.parts)
+            text = f"Predictions add a correction, from {parts}, that cannot be read. correction=None leaves it out."
+            notes.append(Note(text))
+        return notes

@@ -1,6 +1,6 @@
 """What the training rows show about each segment, kept as a few means so that the rows themselves need not be."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -39,6 +39,11 @@ class Portrait:
         target_means = sums_by(labels, rows.weight * rows.y, n_segments) / mass
         means, deviations = _moments(model.design, rows, labels, mass)
         return cls(target_means, means, deviations, Background.of(model, _thinned(rows)), stability)
+
+    def reordered(self, order: Integers) -> "Portrait":
+        background = replace(self.background, moments=tuple(self.background.moments[k] for k in order))
+        stability = self.stability and self.stability.reordered(order)
+        return Portrait(self.target_means[order], self.means[order], self.deviations[order], background, stability)
 
 
 def _thinned(rows: Rows) -> Rows:

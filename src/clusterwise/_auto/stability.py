@@ -7,7 +7,7 @@ import sklearn
 
 from clusterwise._auto.search.fit import find_rules
 from clusterwise._auto.search.request import Request
-from clusterwise._base.validation import HeldOut
+from clusterwise._base.method import HeldOut
 from clusterwise._core.parallel import parallel_map
 from clusterwise._core.types import Floats, Integers
 from clusterwise._data.rows import Rows

@@ -14,7 +14,7 @@ from clusterwise._data.chunks import Stream, dask_arguments, is_dask
 from clusterwise._data.sampling import draw_from
 from clusterwise.exceptions import InputError
 
-Method = TypeVar("Method", bound=Callable[..., Any])
+Member = TypeVar("Member", bound=Callable[..., Any])
 
 
 def _named(method: Callable[..., Any], values: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
@@ -22,7 +22,7 @@ def _named(method: Callable[..., Any], values: tuple[Any, ...], keywords: dict[s
     return {name: value for name, value in list(named.items())[1:] if value is not None}
 
 
-def fits_dask(fit: Method) -> Method:
+def fits_dask(fit: Member) -> Member:
     """On a Dask collection, `fit` learns from a sample of all its pieces and then refines on every row."""
 
     @wraps(fit)
@@ -40,10 +40,10 @@ def fits_dask(fit: Method) -> Method:
             fit(self, **sample)
         return self if len(places) == draw.n_rows else self.refine(**data)
 
-    return cast(Method, wrapper)
+    return cast(Member, wrapper)
 
 
-def predicts_dask(method: Method) -> Method:
+def predicts_dask(method: Member) -> Member:
     """On a Dask collection, the method returns a lazy Dask array."""
 
     @wraps(method)
@@ -72,7 +72,7 @@ def predicts_dask(method: Method) -> Method:
         ]
         return da.concatenate(blocks, allow_unknown_chunksizes=True)
 
-    return cast(Method, wrapper)
+    return cast(Member, wrapper)
 
 
 def _answer(name: str, empty: np.ndarray, model: Any, piece: list[dict[str, Any]]) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from clusterwise._base.validation import rough_baseline
+from clusterwise._base.baseline import rough_baseline
 from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import Scaling, sums_by
 from clusterwise._data.rows import Rows, dense_ranks, fingerprints

@@ -5,7 +5,6 @@ import inspect
 import logging
 import os
 import warnings
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -15,49 +14,43 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from clusterwise._base import arguments, screening
+from clusterwise._base import arguments
 from clusterwise._base.dask import predicts_dask
-from clusterwise._base.rare_levels import with_notes_of, without_rare_names
-from clusterwise._base.refining import as_fitted, results_of_all_rows, with_kinds
-from clusterwise._core.notes import Note, warn
+from clusterwise._base.fitting import Fit
+from clusterwise._base.refining import CleanChunks, as_fitted, with_kinds
+from clusterwise._core.notes import warn
 from clusterwise._core.numbering import row_number, rows_at
 from clusterwise._core.parallel import single_threaded_libraries
 from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._core.words import count, listing
 from clusterwise._data.chunks import Arguments, Chunks, Stream, kept
 from clusterwise._data.frames import Frame
+from clusterwise._data.named_gaps import NamedGaps
 from clusterwise._data.rows import Rows
 from clusterwise._data.sampling import draw_from
-from clusterwise._data.schema import Schema
+from clusterwise._data.schema import Column, Schema
 from clusterwise._data.statistics import TableStatistics, cluster_sizes
 from clusterwise._data.training import check_lengths, read_weights
-from clusterwise._data.wild import Screen
 from clusterwise._storage.archive import write_model
-from clusterwise._summary.plot_data import PlotData
 from clusterwise._summary.results import Results
 from clusterwise._summary.summary import Summary
 from clusterwise.exceptions import ClusterwiseWarning, InputError
 
 log = logging.getLogger("clusterwise")
 
-_BLOCK_CELLS = 1_000_000  # 8 MB of terms at a time, which stay in the cache
-_DESCRIBED_ROWS = 40_000  # of a refined table: ten times what a rule is grown on
-
 
 class TableEstimator(BaseEstimator):
-    """The fitted state is the `_schema` of X, the `_model`, the `_results` and the `_plot_data`."""
+    """The fitted state is the `_fit`."""
 
     sample_rows: ClassVar[int] = 40_000
     """The rows that a fit to a larger Dask collection or file starts from."""
     keep_wild: bool = False
+    missing: Any = None
     random_state: Any
-    _method: ClassVar[str]
+    _name: ClassVar[str]
     _title: ClassVar[str]
     _numbered_by_labels: ClassVar[bool] = True
-    _schema: Schema
-    _model: Any
-    _results: Results
-    _plot_data: PlotData
+    _fit: Fit
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -65,25 +58,43 @@ class TableEstimator(BaseEstimator):
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_results")
+        return hasattr(self, "_fit")
 
     def _forget(self) -> None:
         """A fit that fails must not leave half of the previous one behind."""
-        for name in ("_results", "_model", "labels_"):
-            self.__dict__.pop(name, None)
+        self.__dict__.pop("_fit", None)
         self.metadata_: dict[str, Any] = {}
 
-    def _screened(self, given: Rows, targets: list[str]) -> tuple[Rows, list[Note]]:
-        """The rows with their wild cells set aside, and notes that name those. The schema follows."""
-        if arguments.one_of("keep_wild", self.keep_wild, (True, False)):
-            return given, []
-        screen = screening.find_screen(given, has_target=bool(targets))
-        if not screen:
-            return given, []
-        notes = screening.wild_notes(screen, screening.wild_cells(screen, given), self._schema, targets)
-        rows = screening.screened(screen, given)
-        self._schema = screening.with_ranges(screening.with_codes(self._schema, screen), rows)
-        return rows, notes
+    def _keep(self, fit: Fit) -> Self:
+        self._fit = fit
+        for note in fit.results.notes:
+            if note.kind == "warning":
+                warn(note.text)
+        return self
+
+    @property
+    def _schema(self) -> Schema:
+        return self._fit.schema
+
+    @property
+    def _model(self) -> Any:
+        return self._fit.model
+
+    @property
+    def _results(self) -> Results:
+        return self._fit.results
+
+    @property
+    def _keeps_wild(self) -> bool:
+        return bool(arguments.one_of("keep_wild", self.keep_wild, (True, False)))
+
+    @property
+    def labels_(self) -> Integers:
+        """Each training row's cluster."""
+        check_is_fitted(self)
+        if self._fit.labels is None:
+            raise AttributeError("This model was saved without its labels.")
+        return self._fit.labels
 
     @property
     def n_features_in_(self) -> int:
@@ -111,7 +122,7 @@ class TableEstimator(BaseEstimator):
             A dictionary of plain data that prints as text, and has `to_json` and `to_html`.
         """
         check_is_fitted(self)
-        return Summary(copy.deepcopy({"method": self._method, "title": self._title, **self._summarise()}))
+        return Summary(copy.deepcopy({"method": self._name, "title": self._title, **self._summarise()}))
 
     def _summarise(self) -> dict[str, Any]:
         raise NotImplementedError
@@ -123,10 +134,7 @@ class TableEstimator(BaseEstimator):
         """
         check_is_fitted(self)
         stored = copy.copy(self)
-        stored._plot_data = self._plot_data.without_rows()
-        stored._schema = without_rare_names(self._schema)
-        notes = with_notes_of(stored._schema, self._schema, self._results.notes)
-        stored._results = replace(self._results, notes=tuple(map(screening.without_cells, notes)))
+        stored._fit = self._fit.for_storage()
         if held := write_model(stored, path):
             message = f"{path} holds {', and '.join(held)}; keep it as private as the table."
             warnings.warn(message, ClusterwiseWarning, stacklevel=2)
@@ -151,29 +159,29 @@ class TableEstimator(BaseEstimator):
             raise InputError(f"A Stream yields all the arguments, so put {list(given)[1]} in its pieces.")
         self._check_arguments(given)
         refined = copy.copy(self)  # so that a failure leaves the model as it was
-        refined._refine(given, may_restart=True)
+        with single_threaded_libraries():
+            if not getattr(self._model, "is_refinable", True):
+                refined._restart(given, missed=[])
+            if not refined._refine(given, may_restart=True):
+                refined._refine(given, may_restart=False)
         self.__dict__.update(vars(refined))
         return self
 
-    def _refine(self, given: Arguments, may_restart: bool) -> None:
+    def _refine(self, given: Arguments, may_restart: bool) -> bool:
+        """False if it had to fit a new sample, which is still to be refined."""
         log.info("Reading all rows")
-        sample_schema = self._schema
-        n_sample_rows = self._results.n_sample_rows or self._results.n_rows
-        with single_threaded_libraries(), kept(given, copy.copy(self)._chunk, getattr(self, "n_jobs", 1)) as all_chunks:
-            chunks, statistics, notes = self._screened_chunks(all_chunks)
-            missed = statistics.missed_by(sample_schema)
-            if not (missed and may_restart and self._restart(given, missed)):
-                remark = self._refit(chunks, statistics)
-                log.info("Counting the clusters")
-                sizes = cluster_sizes(chunks, self._labels_of, self.n_clusters_)
-                order = np.argsort(-sizes[1], kind="stable") if self._numbered_by_labels else np.arange(sizes.shape[1])
-                self._model = self._model.reordered(order)
-                self._redescribe(statistics.sample, order)
-                self._results = results_of_all_rows(
-                    self._results, sizes[:, order], statistics, n_sample_rows, remark, notes
-                )
-                return
-        self._refine(given, may_restart=False)
+        with kept(given, copy.copy(self)._chunk, getattr(self, "n_jobs", 1)) as chunks:
+            table = CleanChunks.of(chunks, self._fit, guesses=not self._keeps_wild)
+            if table.missed and may_restart and self._restart(given, table.missed):
+                return False
+            self._fit = replace(self._fit, schema=table.schema, cleaning=table.cleaning)
+            model, remark = self._refitted(table.chunks, table.statistics)
+            log.info("Counting the clusters")
+            sizes = cluster_sizes(table.chunks, partial(self._labels_of, model), self.n_clusters_)
+        order = np.argsort(-sizes[1], kind="stable") if self._numbered_by_labels else np.arange(sizes.shape[1])
+        fit = self._redescribed(model.reordered(order), table.statistics.sample, order)
+        self._keep(replace(fit, results=table.results(fit.results, self._results, sizes[:, order], remark)))
+        return True
 
     def _restart(self, given: Arguments, missed: list[int]) -> bool:
         """Fit a new sample that has what the first one missed in these columns, unless they have too many levels."""
@@ -194,19 +202,6 @@ class TableEstimator(BaseEstimator):
         self.metadata_ = metadata
         return True
 
-    def _screened_chunks(self, chunks: Chunks) -> tuple[Chunks, TableStatistics, list[Note]]:
-        """As `_screened`, with the statistics of the rows that remain."""
-        targets = list(self._results.targets)
-        statistics = TableStatistics.take(chunks, _DESCRIBED_ROWS)
-        screen = Screen() if self.keep_wild else screening.screen_of_chunks(chunks, statistics.sample, bool(targets))
-        notes = []
-        if screen:
-            notes = screening.wild_notes(screen, screening.wild_cells_of_chunks(screen, chunks), self._schema, targets)
-            chunks = chunks.narrowed(screen.tame)
-            statistics = TableStatistics.take(chunks, _DESCRIBED_ROWS)
-        self._schema = statistics.widened(screening.with_codes(self._schema, screen))
-        return chunks, statistics, notes
-
     def _check_arguments(self, data: dict[str, Any]) -> None:
         known = list(inspect.signature(self.fit).parameters)
         if unknown := data.keys() - known:
@@ -217,8 +212,9 @@ class TableEstimator(BaseEstimator):
         """A piece of `refine`'s arguments as rows, less those of weight 0."""
         self._check_arguments(data)
         frame = Frame(data["X"])
+        check_lengths(frame.n_rows, y=data.get("y"), sample_weight=data.get("sample_weight"))
+        data = self._without_named_gaps(data)
         weight = data.get("sample_weight")
-        check_lengths(frame.n_rows, y=data.get("y"), sample_weight=weight)
         if weight is not None and not np.any(np.asarray(weight) != 0):
             return None
         X = self._schema.encode(frame, type(self).__name__, warn=False)
@@ -226,18 +222,27 @@ class TableEstimator(BaseEstimator):
         rows = self._with_target(Rows(X, np.zeros(len(X)), weight, self._schema.n_levels), frame, data)
         return rows if rows.weight.all() else rows[rows.weight > 0]
 
+    def _without_named_gaps(self, data: dict[str, Any]) -> dict[str, Any]:
+        """`fit`'s arguments, with a weight of 0 where the target is one of the `missing` values."""
+        if self.missing is None:
+            return data
+        data = as_fitted(data, self._schema, self._results.targets) | {"X": data["X"]}
+        gaps = NamedGaps.read(self.missing, data["X"], data.get("y"))
+        y, weight = gaps.leaving_out(data.get("y"), data.get("sample_weight"))
+        return data | {"y": y, "sample_weight": weight}
+
     def _with_target(self, rows: Rows, frame: Frame, data: dict[str, Any]) -> Rows:
         return rows
 
-    def _refit(self, chunks: Chunks, statistics: TableStatistics) -> str:
-        """Replace `_model`, and say what has now seen all the rows."""
+    def _refitted(self, chunks: Chunks, statistics: TableStatistics) -> tuple[Any, str]:
+        """The model of all the rows, and a sentence on what has now seen them."""
         raise NotImplementedError
 
-    def _labels_of(self, rows: Rows) -> Integers:
+    def _labels_of(self, model: Any, rows: Rows) -> Integers:
         raise NotImplementedError
 
-    def _redescribe(self, sample: Rows, order: Integers) -> None:
-        """Replace the results of a model whose clusters have been put in this order."""
+    def _redescribed(self, model: Any, sample: Rows, order: Integers) -> Fit:
+        """The fit with a new model, whose clusters are the old ones in this order."""
         raise NotImplementedError
 
     @predicts_dask
@@ -253,22 +258,23 @@ class TableEstimator(BaseEstimator):
 
     def _encode(self, X: Any) -> Floats:
         check_is_fitted(self)
-        encoded = self._schema.without_codes(self._schema.encode(Frame(X), type(self).__name__))
-        outside = self._schema.outside(encoded)
-        if outside.any():
-            rows = list(map(row_number, np.flatnonzero(outside.any(axis=1))))
-            names = [self._schema.used[j].name for j in np.flatnonzero(outside.any(axis=0))]
-            warn(
-                f"Far outside the training range in {listing(names)}, and so less reliable: "
-                f"{count(len(rows), 'row')} (row {listing(rows)})."
-            )
+        columns = self._schema.used
+        cleaning = self._fit.cleaning
+        encoded = self._schema.encode(Frame(X), type(self).__name__)
+        is_wild = np.zeros(encoded.shape, dtype=bool)
+        for j, wild in cleaning.inputs.items():
+            is_wild[:, j] = wild.is_beyond(encoded[:, j]) & ~np.isin(encoded[:, j], wild.codes)
+        _warn_of("As far out as values that training took for slips in {}, and so taken for gaps", is_wild, columns)
+        encoded = cleaning.of_inputs(encoded)
+        _warn_of("Far outside the training range in {}, and so less reliable", self._schema.outside(encoded), columns)
         return encoded
 
-    def _in_blocks(self, function: Callable[[Any], np.ndarray], encoded: Floats | Rows) -> np.ndarray:
-        """Apply a row-wise function without ever holding all rows' dummy columns."""
-        size = max(_BLOCK_CELLS // int(np.maximum(self._schema.n_levels, 1).sum() + 50), 1)
-        with single_threaded_libraries():
-            return np.concatenate([function(encoded[at : at + size]) for at in range(0, len(encoded), size)])
+
+def _warn_of(problem: str, cells: Mask, columns: list[Column]) -> None:
+    if cells.any():
+        rows = list(map(row_number, np.flatnonzero(cells.any(axis=1))))
+        names = [columns[j].name for j in np.flatnonzero(cells.any(axis=0))]
+        warn(f"{problem.format(listing(names))}: {count(len(rows), 'row')} (row {listing(rows)}).")
 
 
 def check_own(model: Any) -> None:

@@ -7,16 +7,17 @@ import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from clusterwise._base.dependence import Entities, entity_prints, find_dates, find_entities
-from clusterwise._base.validation import HeldOut, Procedure, held_out, predict_fold
+from clusterwise._base.method import HeldOut
+from clusterwise._base.validation import Validator
 from clusterwise._core.parallel import parallel_map
 from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import quantiles, sums_by
 from clusterwise._core.words import listing
+from clusterwise._data.cleaning import Cleaning
 from clusterwise._data.rows import Rows
-from clusterwise._data.schema import Column
+from clusterwise._data.schema import Schema
 from clusterwise._parts.model import Model
 from clusterwise._parts.splits import Split, splits
-from clusterwise._summary.results import Validation
 
 log = logging.getLogger("clusterwise")
 
@@ -110,38 +111,46 @@ def widened(limits: Floats, predictions: Floats, novelties: tuple[Novelty, ...],
     return np.where(half[..., None] > 0, wide, limits)
 
 
-def validate_novelties(
-    procedure: Procedure,
+def with_novel_rows(
+    usual: HeldOut,
+    validator: Validator,
     model: Model,
     rows: Rows,
-    columns: list[Column],
-    usual: HeldOut,
+    cleaning: Cleaning,
+    schema: Schema,
     rng: np.random.Generator,
     n_jobs: int | None,
-) -> tuple[dict[str, Validation], tuple[Novelty, ...]]:
-    """Where the rows depend on each other: further errors under the summary's keys, and what widens the intervals."""
+) -> tuple[HeldOut, tuple[Novelty, ...]]:
+    """Where the rows depend on each other: with the errors on such rows, and what widens their intervals."""
+
+    def validated(folds: list[Split]) -> HeldOut:
+        results = parallel_map(lambda job: job(), validator.jobs(rows, folds, rng.spawn(len(folds))), n_jobs)
+        return validator.held_out(model, rows, folds, results)
+
+    columns = schema.used
+    clean = replace(rows, X=validator.complete(cleaning.of_inputs(rows.X)))
     errors = {}
     novelties: list[Novelty] = []
     error = float(usual.errors.mse[0])
-    entities = find_entities(rows, columns, error, rng) if rows.group is None else None
+    entities = find_entities(clean, columns, error, rng) if rows.group is None else None
     if entities is not None:
         log.info("Measuring the error on new entities")
-        folds = _thinned(_entity_splits(rows, entities, rng), procedure.most_rows, rng)
-        held = _validated(procedure, model, rows, folds, rng, n_jobs)
+        folds = _thinned(_entity_splits(rows, entities, rng), validator.method.most_rows, rng)
+        held = validated(folds)
         names = listing((columns[j].name for j in entities.columns), 4)
         errors["new_entities"] = replace(held.errors, scheme=f"rows with the same {names} held out together")
-        novelties.append(_new_entities(rows, entities, folds, held))
-    column = find_dates(rows, columns, error, rng)
-    if column is not None and (folds := _forward_splits(rows.X[:, column])):
+        novelties.append(_new_entities(clean, entities, folds, held))
+    column = find_dates(clean, columns, error, rng)
+    if column is not None and (folds := _forward_splits(clean.X[:, column])):
         log.info("Measuring the error on later dates")
-        folds = _thinned(folds, procedure.most_rows, rng)
-        dates = rows.X[:, column]
+        folds = _thinned(folds, validator.method.most_rows, rng)
+        dates = clean.X[:, column]
         days = np.concatenate([dates[fold.test] - dates[fold.train].max() for fold in folds])
-        held = _validated(procedure, model, rows, folds, rng, n_jobs)
+        held = validated(folds)
         scheme = f"up to {np.ceil(days.max()):,.0f} days ahead in {columns[column].name!r}, from earlier rows"
         errors["later_dates"] = replace(held.errors, scheme=scheme)
         novelties.append(_later_dates(column, columns[column].high, days, folds, held))
-    return errors, tuple(novelties)
+    return replace(usual, errors=replace(usual.errors, novel=errors)), tuple(novelties)
 
 
 def _thinned(folds: list[Split], most_rows: int, rng: np.random.Generator) -> list[Split]:
@@ -161,14 +170,6 @@ def _forward_splits(dates: Floats) -> list[Split]:
     origins = np.unique(np.nanquantile(dates, _ORIGINS, method="lower"))
     folds = [Split(np.flatnonzero(dates <= origin), np.flatnonzero(dates > origin)) for origin in origins]
     return [fold for fold in folds if len(fold.test)]
-
-
-def _validated(
-    procedure: Procedure, model: Model, rows: Rows, folds: list[Split], rng: np.random.Generator, n_jobs: int | None
-) -> HeldOut:
-    jobs = zip(folds, rng.spawn(len(folds)), strict=True)
-    by_fold = parallel_map(lambda job: model.in_own_form(predict_fold(procedure, rows, *job)), jobs, n_jobs)
-    return held_out(procedure, rows, folds, by_fold)
 
 
 def _errors(held: HeldOut) -> Floats:

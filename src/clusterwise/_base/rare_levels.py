@@ -1,99 +1,89 @@
-"""Levels of so few rows that a name may point to a person, and that earn no effect.
+"""Levels of so few rows that a name may point to a person. Unless they show an effect, they are pooled."""
 
-Such a level joins its column's `gap_codes`, so it is predicted as an unknown one. A saved model and an export then
-need no name for it.
-"""
-
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress, count
 
 import numpy as np
 
-from clusterwise._core.notes import Note
-from clusterwise._core.types import Floats
-from clusterwise._core.weighted import sums_by
+from clusterwise._base.baseline import rough_baseline
+from clusterwise._core.types import Floats, Mask
+from clusterwise._core.weighted import mean_square, sums_by
+from clusterwise._data.cleaning import Cleaning
 from clusterwise._data.exposure import exposure_of
 from clusterwise._data.frames import Frame
 from clusterwise._data.rows import Rows
-from clusterwise._data.schema import MISSING_LEVEL, Column, Schema
-from clusterwise._parts.level_effects import level_codes
-from clusterwise._parts.model import Model
-from clusterwise._parts.pooling import LEAST_POOL
+from clusterwise._data.schema import LEAST_POOL, MISSING_LEVEL, Column, Schema
+from clusterwise._parts.level_effects import RandomEffect, level_codes
 
-# In the variance of the noise: what knowing a level is worth over its rows.
-_CLEAR_EFFECT = 9.0  # three standard errors
-# Weaker effects go only if together they are this share of the model's error, or touch this share of the rows.
-_NEGLIGIBLE_ERROR = 0.002
-_NEGLIGIBLE_ROWS = 0.02
-
-InBlocks = Callable[[Callable[[Floats], Floats], Floats], Floats]
+_CLEAR_EFFECT = 9.0  # three standard errors, squared, beyond what the best of so many levels shows by chance
+_NEGLIGIBLE_SHARE = 0.02  # of the rows: weak effects on so few hardly change the error
+_LEAST_EVIDENCE = 2.0  # twice the log of the Bayes factor
 
 
-def unearned_levels(model: Model, rows: Rows, j: int, column: Column, noise: float, in_blocks: InBlocks) -> list[int]:
-    """The rare levels of column j that change no membership, and no prediction by much beside the `noise`."""
-    codes = level_codes(rows.X[:, j], len(column.levels))
+def level_sizes(rows: Rows, j: int) -> Floats:
+    """In rows, whatever the unit of the weights."""
     weight = rows.weight / exposure_of(rows)
-    sizes = sums_by(codes, weight / min(weight.mean(), 1.0), len(column.levels) + 1)
-    is_rare = (sizes < LEAST_POOL - 1e-9) & np.append(np.array(column.levels) != MISSING_LEVEL, False)
-    own = np.flatnonzero(is_rare[codes])
-    if not len(own):
-        return []
-    known = rows.X[own]
-    unknown = known.copy()
-    unknown[:, j] = np.nan
-
-    def worth(function: Callable[[Floats], Floats]) -> Floats:
-        changes = (in_blocks(function, known) - in_blocks(function, unknown)).reshape(len(own), -1)
-        return sums_by(codes[own], rows.relative_weight[own] * (changes**2).sum(axis=1), len(sizes))
-
-    effects = worth(model.predict)
-    is_idle = is_rare & (worth(model.membership) == 0)
-    is_weak = is_idle & (effects <= _CLEAR_EFFECT * noise)
-    is_negligible = effects[is_weak].sum() <= _NEGLIGIBLE_ERROR * noise * len(rows)
-    are_few = sizes[is_weak].sum() <= _NEGLIGIBLE_ROWS * sizes.sum()
-    return np.flatnonzero(is_weak if is_negligible or are_few else is_idle & (effects == 0)).tolist()
+    return sums_by(level_codes(rows.X[:, j], rows.n_levels[j]), weight / min(weight.mean(), 1.0), rows.n_levels[j] + 1)[
+        :-1
+    ]
 
 
-def as_unknown(schema: Schema, levels: dict[int, list[int]]) -> Schema:
-    """`levels` has the codes for some of the used columns."""
-    codes = {schema.used[j].name: tuple(map(float, own)) for j, own in levels.items()}
-    columns = (replace(each, gap_codes=codes.get(each.name, each.gap_codes)) for each in schema.columns)
-    return replace(schema, columns=tuple(columns))
+def poolable_levels(rows: Rows, columns: Sequence[int]) -> dict[int, tuple[int, ...]]:
+    """By column, the rare levels whose rows a linear model predicts about as well without knowing them."""
+    found = {}
+    for j in columns:
+        sizes = level_sizes(rows, j)
+        is_rare = sizes < LEAST_POOL - 1e-9
+        if sizes[is_rare].any():
+            is_rare &= ~_have_effects(rows, j, is_rare, sizes)
+        if is_rare.any():
+            found[j] = tuple(np.flatnonzero(is_rare).tolist())
+    return found
 
 
-def without_rare_names(schema: Schema) -> Schema:
-    """It reads every cell as the given schema does."""
-    columns = (_renamed(column, spared=mistakable_names(column)) for column in schema.columns)
-    return replace(schema, columns=tuple(columns))
+def _have_effects(rows: Rows, j: int, is_rare: Mask, sizes: Floats) -> Mask:
+    """Those that are clear by themselves or, where many rows have weak ones in a column that matters, all."""
+    rows = rows.canonical()[0]
+    codes = level_codes(rows.X[:, j], len(sizes))
+    weight = rows.relative_weight
+    mass = sums_by(codes, weight, len(sizes) + 1) + 1e-300
+    is_clear = np.zeros(len(sizes), dtype=bool)
+    column_matters = False
+    for error in (rows.Y - rough_baseline(rows, np.random.default_rng(0), without=[j])(rows.X)).T:
+        means = sums_by(codes, weight * error, len(mass)) / mass
+        noise = weight @ (error - means[codes]) ** 2 / max(len(rows) - np.count_nonzero(sizes), 1) + 1e-300
+        is_clear |= (mass * means**2)[:-1] > noise * (_CLEAR_EFFECT + 2 * np.log(is_rare.sum()))
+        effects = RandomEffect(j, codes, np.zeros(len(mass)))
+        variance = mean_square(error, weight) + 1e-300
+        column_matters |= effects.refitted(weight * error, weight, variance, np.inf).evidence > _LEAST_EVIDENCE
+    if column_matters and sizes[is_rare & ~is_clear].sum() > _NEGLIGIBLE_SHARE * sizes.sum():
+        return sizes > 0
+    return is_clear
 
 
-def mistakable_names(column: Column) -> list[str]:
+def without_rare_names(schema: Schema, cleaning: Cleaning) -> Schema:
+    """After the cleaning, it reads every cell as the given schema does."""
+    renamed = {}
+    for j, rare in cleaning.rare_levels.items():
+        column = schema.used[j]
+        spared = {MISSING_LEVEL, *mistakable_names(column, rare)}
+        renamed[column.name] = _renamed(column, [level for level in rare if column.levels[level] not in spared])
+    return replace(schema, columns=tuple(renamed.get(column.name, column) for column in schema.columns))
+
+
+def mistakable_names(column: Column, rare: Sequence[int]) -> list[str]:
     """Rare names that would otherwise be read as another level: 7 as 007, or the region NA as a gap."""
-    names = _rare_names(column)
+    names = [column.levels[level] for level in rare if column.levels[level] != MISSING_LEVEL]
     if not names:
         return []
-    nameless = Schema((_renamed(column, spared=[]),), named=False)
-    codes = nameless.without_codes(nameless.encode(Frame(np.array(names, dtype=object)[:, None]), "", warn=False))
-    return list(compress(names, ~np.isnan(codes[:, 0])))
+    nameless = Schema((_renamed(column, rare),), named=False)
+    codes = nameless.encode(Frame(np.array(names, dtype=object)[:, None]), "", warn=False)[:, 0]
+    return list(compress(names, ~np.isnan(codes) & ~np.isin(codes, rare)))
 
 
-def _rare_names(column: Column) -> list[str]:
-    return [column.levels[int(code)] for code in column.gap_codes] if column.levels else []
-
-
-def _renamed(column: Column, spared: list[str]) -> Column:
-    hidden = [name for name in _rare_names(column) if name not in spared]
-    taken = set(column.levels).difference(hidden)
+def _renamed(column: Column, hidden: Sequence[int]) -> Column:
+    taken = set(column.levels).difference(column.levels[level] for level in hidden)
     numbered = (f"(rare level {number})" for number in count(1))
     stand_ins = dict(zip(hidden, (name for name in numbered if name not in taken), strict=False))
-    note = column.note
-    for name in hidden:
-        note = note.replace(f" such as {name!r}", "")
-    return replace(column, levels=tuple(stand_ins.get(level, level) for level in column.levels), note=note)
-
-
-def with_notes_of(renamed: Schema, schema: Schema, notes: Sequence[Note]) -> list[Note]:
-    """A column's note may quote a level, so each takes its wording from the `renamed` schema."""
-    texts = {old.note: new.note for old, new in zip(schema.columns, renamed.columns, strict=True)}
-    return [replace(note, text=texts.get(note.text, note.text)) for note in notes]
+    return replace(column, levels=tuple(stand_ins.get(level, name) for level, name in enumerate(column.levels)))

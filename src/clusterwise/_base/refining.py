@@ -1,40 +1,75 @@
 """What `refine` does for every method, once that method has been refitted to all the rows."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 
 import narwhals as nw
 import numpy as np
 import pandas as pd
 
+from clusterwise._base.cleaning import CleaningRules
+from clusterwise._base.cleaning_notes import cleaning_notes
+from clusterwise._base.fitting import Fit
+from clusterwise._base.rare_levels import level_sizes
 from clusterwise._core.notes import Note
 from clusterwise._core.types import Floats
-from clusterwise._data.chunks import Arguments
+from clusterwise._data.chunks import Arguments, Chunks
+from clusterwise._data.cleaning import Cleaning
+from clusterwise._data.exposure import as_rates
 from clusterwise._data.frames import Frame
-from clusterwise._data.schema import Schema
+from clusterwise._data.schema import LEAST_POOL, Schema
 from clusterwise._data.statistics import TableStatistics
 from clusterwise._summary.results import Results
 
+_DESCRIBED_ROWS = 40_000  # of a refined table: ten times what a rule is grown on
 
-def results_of_all_rows(
-    results: Results,
-    sizes: Floats,
-    statistics: TableStatistics,
-    n_sample_rows: int,
-    remark: str,
-    wild_notes: list[Note],
-) -> Results:
-    """`results` describe a sample. `sizes` (2, K) holds the clusters' rows and weights in the whole table."""
-    clusters = tuple(
-        replace(cluster, n_rows=int(n_rows), size=size)
-        for cluster, (n_rows, size) in zip(results.clusters, sizes.T.tolist(), strict=True)
-    )
-    origin = f"The search, the rules and any error on unseen rows come from a sample of {n_sample_rows:,} rows."
-    notes = (
-        Note(f"{origin} {remark}"),
-        *wild_notes,
-        *results.notes,
-    )
-    return replace(results, n_rows=statistics.n_rows, n_sample_rows=n_sample_rows, clusters=clusters, notes=notes)
+
+@dataclass(frozen=True)
+class CleanChunks:
+    """All the rows after their `cleaning`, and what they show. The first sample `missed` much of some columns."""
+
+    chunks: Chunks
+    cleaning: Cleaning
+    schema: Schema
+    statistics: TableStatistics
+    notes: list[Note]
+    missed: list[int]
+
+    @classmethod
+    def of(cls, chunks: Chunks, fit: Fit, guesses: bool) -> "CleanChunks":
+        targets = fit.results.targets
+        statistics = TableStatistics.take(chunks, _DESCRIBED_ROWS)
+        missed = statistics.missed_by(fit.schema) + _no_longer_rare(chunks, fit)
+        cleaning = CleaningRules(guesses, has_target=bool(targets)).fit_chunks(chunks, statistics.sample)
+        notes = cleaning_notes(cleaning, chunks, fit.schema.used, targets)
+        cleaning = replace(cleaning, rare_levels=fit.cleaning.rare_levels)
+        if cleaning:
+            chunks = chunks.narrowed(cleaning.kept)
+            statistics = TableStatistics.take(chunks, _DESCRIBED_ROWS)
+        schema = fit.schema.with_ranges(statistics.ends, statistics.gaps)
+        statistics = replace(statistics, sample=as_rates(statistics.sample))
+        return cls(chunks.narrowed(as_rates), cleaning, schema, statistics, notes, missed)
+
+    def results(self, of_sample: Results, old: Results, sizes: Floats, remark: str) -> Results:
+        """`sizes` (2, K) holds the clusters' rows and weights in the whole table."""
+        clusters = tuple(
+            replace(cluster, n_rows=int(n_rows), size=size)
+            for cluster, (n_rows, size) in zip(of_sample.clusters, sizes.T.tolist(), strict=True)
+        )
+        n_sample_rows = old.n_sample_rows or old.n_rows
+        origin = f"The search, the rules and any error on unseen rows come from a sample of {n_sample_rows:,} rows."
+        notes = (Note(f"{origin} {remark}"), *self.notes, *of_sample.notes)
+        n_rows = self.statistics.n_rows
+        return replace(of_sample, n_rows=n_rows, n_sample_rows=n_sample_rows, clusters=clusters, notes=notes)
+
+
+def _no_longer_rare(chunks: Chunks, fit: Fit) -> list[int]:
+    """The positions of the columns with a pooled level that all the rows give a name to."""
+    names = set()
+    for j, rare in fit.cleaning.rare_levels.items():
+        if chunks.total(partial(level_sizes, j=j))[list(rare)].max() >= LEAST_POOL:
+            names.add(fit.schema.used[j].name)
+    return [position for position, column in enumerate(fit.schema.columns) if column.name in names]
 
 
 def as_fitted(piece: Arguments, schema: Schema, targets: tuple[str, ...]) -> Arguments:

@@ -1,5 +1,6 @@
 """The surface that the clusterwise regressors share."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,12 +14,11 @@ from clusterwise._core.notes import warn
 from clusterwise._core.types import Floats
 from clusterwise._data.exposure import exposure_of
 from clusterwise._data.rows import Rows
-from clusterwise._data.training import read_targets, training_rows
 from clusterwise.exceptions import InputError
 
 
 class TableRegressor(RegressorMixin, TablePredictor):
-    """A subclass names its method and supplies `_procedure`."""
+    """A subclass names its method and supplies `_method`."""
 
     @fits_dask
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, times: Any = None) -> Self:
@@ -42,11 +42,13 @@ class TableRegressor(RegressorMixin, TablePredictor):
         self
         """
         self._forget()
-        targets, values = read_targets(y, type(self).__name__, self.__sklearn_tags__().target_tags.multi_output)
-        self._schema, given = training_rows(
-            X, values, sample_weight, type(self).__name__, groups, times, self._kinds(X)
-        )
-        return self._fit_table(given, targets, self._procedure)
+        table = self._read(X, y, sample_weight, groups, times)
+        return self._fit_table(replace(table, poolable=table.schema.nominal if self._pools_levels else ()))
+
+    @property
+    def _pools_levels(self) -> bool:
+        """Whether the method may do without rare levels that show no effect."""
+        return False
 
     @predicts_dask
     def predict(self, X: Any) -> Floats:
@@ -66,20 +68,22 @@ class TableRegressor(RegressorMixin, TablePredictor):
 
     def _conformal_limits(self, rows: Rows, coverage: float) -> Floats:
         coverage = arguments.share("coverage", coverage)
-        if not self._intervals:
+        if not self._fit.intervals:
             raise InputError("Intervals need the errors on unseen rows; fit with validate=True and 10 rows or more.")
-        if coverage > self._intervals[0].most_coverage:
-            message = f"The unseen rows are too few to promise a coverage above {self._intervals[0].most_coverage:.1%}."
+        if coverage > self._fit.intervals[0].most_coverage:
+            message = (
+                f"The unseen rows are too few to promise a coverage above {self._fit.intervals[0].most_coverage:.1%}."
+            )
             warn(message)
 
         def of_block(block: Rows) -> Floats:
             predictions = self._model.predict(block.X)
             exposure = exposure_of(block)[:, None]
             totals = exposure * predictions.reshape(len(block), -1)
-            pairs = zip(self._intervals, totals.T, strict=True)
+            pairs = zip(self._fit.intervals, totals.T, strict=True)
             limits = np.stack([intervals(block.X, column, coverage) / exposure for intervals, column in pairs], axis=1)
-            limits = widened(limits.reshape(*predictions.shape, 2), predictions, self._novelties, block.X, coverage)
-            if self._intervals[0].root < 1:
+            limits = widened(limits.reshape(*predictions.shape, 2), predictions, self._fit.novelties, block.X, coverage)
+            if self._fit.intervals[0].root < 1:
                 limits = np.maximum(limits, 0)
             return (exposure[:, 0] * self._model.bounds(limits).T).T
 

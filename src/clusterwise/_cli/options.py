@@ -91,6 +91,8 @@ class Inputs:
     """Columns whose values are labels, even where they look like numbers."""
     weight: str | None = None
     """A column of row weights."""
+    missing: Annotated[tuple[str, ...], Parameter(allow_leading_hyphen=True, negative=(), show_default=False)] = ()
+    """A value that means a gap, in every column (--missing -1) or in one (--missing rating=9). Repeat the option."""
     keep_wild: Flag = False
     """Fit cells such as 99999 as they are, where they would be taken for slips or for codes for a gap."""
     seed: int = 0
@@ -102,6 +104,20 @@ class Inputs:
     def settings(self) -> dict[str, Any]:
         """The arguments that every estimator takes."""
         return {"keep_wild": self.keep_wild, "random_state": self.seed, "n_jobs": self.jobs}
+
+    def named_gaps(self, table: "Table", arguments: dict[str, Any]) -> dict[str, list[str]] | None:
+        """The argument `missing` for the X and y among these."""
+        import pandas as pd
+
+        if not self.missing:
+            return None
+        by_column: dict[str, list[str]] = {name: [] for name in table.names}
+        for item in self.missing:
+            name, _, value = item.rpartition("=")
+            for each in find_columns(table, (name,)) if name else table.names:
+                by_column[each].append(value)
+        used = [*arguments["X"], *pd.DataFrame(arguments.get("y"))]
+        return {name: values for name, values in by_column.items() if values and name in used}
 
     def check(self) -> None:
         if self.jobs == 0 or self.seed < 0:

@@ -145,7 +145,10 @@ def fit_arguments(method: str, job: Job) -> dict[str, Any]:
         "interval": _interval,
         "multiblock": _multiblock,
     }
-    return special[method](job) if method in special else job.arguments(find_columns(job.table, job.target))
+    arguments = special[method](job) if method in special else job.arguments(find_columns(job.table, job.target))
+    if job.model is not None:
+        job.model.set_params(missing=job.options.named_gaps(job.table, arguments))
+    return arguments
 
 
 def _auto(job: Job) -> dict[str, Any]:

@@ -17,18 +17,22 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags
 
 from clusterwise._auto.request import check_range, family_loss
-from clusterwise._base import arguments, screening
+from clusterwise._base import arguments
+from clusterwise._base.cleaning import CleaningRules
+from clusterwise._base.cleaning_notes import cleaning_notes
 from clusterwise._base.folds import with_folds
 from clusterwise._base.measures import auc, calibration, mean_deviance
 from clusterwise._base.predictor import TablePredictor
 from clusterwise._comparison.methods import candidates_of
 from clusterwise._comparison.result import Comparison
+from clusterwise._core.notes import warn
 from clusterwise._core.types import Floats
 from clusterwise._core.weighted import mean_square
+from clusterwise._data.cleaning import Cleaning
 from clusterwise._data.exposure import as_rates, with_exposure
 from clusterwise._data.labels import read_labels, two_classes
+from clusterwise._data.named_gaps import NamedGaps
 from clusterwise._data.rows import Rows
-from clusterwise._data.schema import Schema
 from clusterwise._data.space import Space
 from clusterwise._data.training import name_of, read_targets, training_rows
 from clusterwise._parts.foreign import fit_foreign
@@ -40,7 +44,9 @@ from clusterwise.exceptions import ClusterwiseWarning, InputError
 log = logging.getLogger("clusterwise")
 
 
-def _run(method: Any, X: Any, rows: Rows, split: Split, loss: Loss, seed: int, n_jobs: int | None) -> dict[str, float]:
+def _run(
+    method: Any, X: Any, rows: Rows, split: Split, rules: CleaningRules, loss: Loss, seed: int, n_jobs: int | None
+) -> dict[str, float]:
     """The measures of the split's test rows, the seconds of the fit, and the model's kilobytes."""
     train = rows[split.train]
     test = rows[split.test]
@@ -49,6 +55,9 @@ def _run(method: Any, X: Any, rows: Rows, split: Split, loss: Loss, seed: int, n
         known = _safe_indexing(X, split.train)
         new = _safe_indexing(X, split.test)
     else:
+        cleaning = rules.fit_inputs(train, test.X)
+        train = cleaning(train)
+        test = cleaning(test)
         space = Space.fit(train)
         method = (
             MultiOutputRegressor(method)
@@ -113,6 +122,7 @@ def compare(
     sample_weight: Any = None,
     groups: Any = None,
     times: Any = None,
+    missing: Any = None,
     keep_wild: bool = False,
     random_state: Any = 0,
     n_jobs: int | None = -1,
@@ -143,13 +153,15 @@ def compare(
         methods get them too, so the partitions and latent classes keep a group's rows in one cluster.
     times : array of shape (n,), optional
         The later half of the rows is cut into the folds, and each is predicted from all earlier rows, once.
-    keep_wild : bool, default=False
-        Also use the rows with a cell that would be taken for a slip or for a code for a gap.
+    missing, keep_wild
+        As for the estimators. A `Pipeline` gets its inputs as they are all the same.
     random_state : int or None, default=0
     n_jobs : int, default=-1
         For this package's methods. Fits run one after another, so that their times can be compared.
     """
     rng = arguments.generator(random_state)
+    gaps = NamedGaps.read(missing, X, y)
+    y, sample_weight = gaps.leaving_out(y, sample_weight)
     if family == "binomial":
         loss = Loss("binomial", LOGIT)
         targets = [name_of(y, "y")]
@@ -159,18 +171,20 @@ def compare(
         loss = family_loss(family, power, "auto")
         targets, values = read_targets(y, "compare", several=family == "gaussian" and exposure is None)
     candidates = candidates_of(methods, loss)
-    schema, rows = training_rows(X, values, sample_weight, "compare", groups, times)
+    schema, rows = training_rows(X, values, sample_weight, "compare", groups, times, gaps=gaps)
     check_range(rows, loss, targets[0])
     rows = with_exposure(rows, exposure)
-    if keep_wild:
+    rules = CleaningRules(guesses=not keep_wild)
+    left_out = Cleaning(targets=rules.fit(rows).targets)
+    for note in cleaning_notes(left_out, rows, schema.used, targets):
+        warn(note.text)
+    rows = as_rates(left_out(rows))
+    if keep_wild or missing is not None:
+        settings = {"keep_wild": keep_wild, "missing": {column.name: column.missing for column in schema.columns}}
         candidates = {
-            name: clone(method).set_params(keep_wild=True) if isinstance(method, TablePredictor) else method
+            name: clone(method).set_params(**settings) if isinstance(method, TablePredictor) else method
             for name, method in candidates.items()
         }
-    else:
-        rows = _without_wild_rows(rows, schema, targets)
-    if exposure is not None:
-        rows = as_rates(rows)
     if cv is None:
         folds = _folds(rows, arguments.whole("n_folds", n_folds, 2), arguments.whole("n_repeats", n_repeats, 1), rng)
     else:
@@ -182,7 +196,7 @@ def compare(
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", ClusterwiseWarning)  # some held row is always new or far away
-                results[name] = pd.DataFrame([_run(method, X, rows, fold, loss, seed, n_jobs) for fold in folds])
+                results[name] = pd.DataFrame([_run(method, X, rows, fold, rules, loss, seed, n_jobs) for fold in folds])
         except ValueError as error:
             if name == list(candidates)[-1] and not results:
                 raise InputError(f"The method {name} failed: {error}") from error
@@ -204,20 +218,6 @@ def _comparison(results: dict[str, pd.DataFrame], folds: list[Split]) -> Compari
         table[cost] = [results[name][cost].median() for name in order]
     against_best = tests[tests["better"] == order[0]].set_index("worse")[names[-2:]].astype(float)
     return Comparison(table.join(against_best).rename_axis("method"), errors, tests)
-
-
-def _without_wild_rows(rows: Rows, schema: Schema, targets: list[str]) -> Rows:
-    """They get a weight of 0. Some methods are given X as it is, where a gap cannot be put in."""
-    screen = screening.find_screen(rows, has_target=True)
-    cells = screening.wild_cells(screen, rows)
-    weight = rows.weight.copy()
-    for each in cells:
-        weight[each.rows] = 0
-    if screen:
-        found = "; ".join(screening.described(screen, cells, schema, targets))
-        message = f"Left out with their rows, as they lie far from the rest of their columns: {found}."
-        warnings.warn(message, ClusterwiseWarning, stacklevel=3)
-    return replace(rows, weight=weight)
 
 
 def _given_folds(rows: Rows, cv: Any, rng: np.random.Generator) -> list[Split]:

@@ -7,16 +7,22 @@ from typing import Literal
 
 from clusterwise.exceptions import ClusterwiseWarning
 
+Kind = Literal["caveat", "assurance", "warning"]
+
 
 @dataclass(frozen=True)
 class Note:
     """A caveat is a reason for doubt, and an assurance one for trust. A warning is a caveat that `fit` also raises.
 
-    A caveat of the kind "cells" quotes cells of the table after a colon, and a model file leaves those out.
+    A note that quotes cells of the table has a `stored_text` without them, for the model file.
     """
 
     text: str
-    kind: Literal["caveat", "assurance", "warning", "cells"] = "caveat"
+    kind: Kind = "caveat"
+    stored_text: str | None = None
+
+    def for_storage(self) -> "Note":
+        return Note(self.stored_text or self.text, self.kind)
 
 
 def warn(message: str, category: type[Warning] = ClusterwiseWarning) -> None:

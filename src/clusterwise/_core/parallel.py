@@ -8,11 +8,14 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
 
+import numpy as np
 from joblib import Parallel, delayed
 from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_BLOCK_CELLS = 1_000_000  # 8 MB at a time, which stay in the cache
 
 _lock = threading.Lock()
 _thread = threading.local()
@@ -84,3 +87,10 @@ def parallel_map(
             )
     finally:
         job.abandoned = True
+
+
+def in_blocks(function: Callable[[Any], np.ndarray], rows: Any, width: int) -> np.ndarray:
+    """Apply a row-wise function that makes `width` numbers of each row, without holding those of all the rows."""
+    size = max(_BLOCK_CELLS // width, 1)
+    with single_threaded_libraries():
+        return np.concatenate([function(rows[at : at + size]) for at in range(0, len(rows), size)])

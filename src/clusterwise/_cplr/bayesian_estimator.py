@@ -9,10 +9,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from clusterwise._base import arguments
 from clusterwise._base.clusterer import TableClusterer
-from clusterwise._core.notes import Note, warn
+from clusterwise._core.notes import warn
 from clusterwise._core.types import Floats
 from clusterwise._cplr.bayesian_problem import LEAST_CLASS_ROWS
-from clusterwise._cplr.bayesian_search import COVARIANCES, FIRST_SIZES, BayesianSearch
+from clusterwise._cplr.bayesian_search import COVARIANCES, FIRST_SIZES, BayesianSearch, Clustering
 from clusterwise._data.chunks import Chunks
 from clusterwise._data.rows import Rows
 from clusterwise._data.statistics import TableStatistics
@@ -35,6 +35,9 @@ class BayesianClustering(TableClusterer):
         The most EM iterations of a start.
     tol : float, default=1e-4
         A start ends when an iteration gains less log-likelihood than this per row.
+    missing : list or dict, optional
+        Values that mean a gap, such as `[-1, "unknown"]`, in all columns or by column. A row whose target is one
+        is left out.
     keep_wild : bool, default=False
         Fit cells such as 99999 as they are, where they would be taken for slips or for codes for a gap.
     random_state : int or None, default=0
@@ -56,9 +59,22 @@ class BayesianClustering(TableClusterer):
         The best log marginal likelihood found for each number of clusters that was tried with that covariance.
     n_iter_ : int
     converged_ : bool
+
+    References
+    ----------
+    L. Torgo and J. Pinto da Costa. Clustered partial linear regression.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from clusterwise import BayesianClustering
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(300, 2)) + 10 * (np.arange(300) < 100)[:, None]
+    >>> BayesianClustering().fit(X).weights_.round(2).tolist()
+    [0.67, 0.33]
     """
 
-    _method = "bayesian"
+    _name = "bayesian"
     _title = "Bayesian clustering"
 
     def __init__(
@@ -69,6 +85,7 @@ class BayesianClustering(TableClusterer):
         n_init: int = 8,
         max_iter: int = 200,
         tol: float = 1e-4,
+        missing: Any = None,
         keep_wild: bool = False,
         random_state: Any = 0,
         n_jobs: int | None = -1,
@@ -78,6 +95,7 @@ class BayesianClustering(TableClusterer):
         self.n_init = n_init
         self.max_iter = max_iter
         self.tol = tol
+        self.missing = missing
         self.keep_wild = keep_wild
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -91,25 +109,19 @@ class BayesianClustering(TableClusterer):
             arguments.nonnegative("tol", self.tol),
         )
 
-    def _fit_rows(self, rows: Rows, rng: np.random.Generator) -> None:
+    def _fit_rows(self, rows: Rows, rng: np.random.Generator) -> Clustering:
         search = self._search(max(len(rows), min(int(rows.weight.sum()), LEAST_CLASS_ROWS * len(rows))))
         found = search.run(rows, rng, self.n_jobs)
-        self._model = replace(found, mixture=by_falling_size(found.mixture, rows.X, rows.weight))
         if not found.converged and self.tol > 0:
             warn("The best start had not converged; raise max_iter.", ConvergenceWarning)
+        return replace(found, mixture=by_falling_size(found.mixture, rows.X, rows.weight))
 
     def check_refinable(self, grouped: bool = False) -> None:
         """Any arguments will do."""
 
-    def _refit(self, chunks: Chunks, statistics: TableStatistics) -> str:
-        self._model = self._search(statistics.n_rows).refined(self._model, chunks, statistics.sample, statistics.weight)
-        return "EM then ran on all rows."
-
-    def _membership(self, encoded: Floats) -> Floats:
-        return self._model.mixture.membership(encoded)
-
-    def _notes(self) -> list[Note]:
-        return self._model.notes()
+    def _refitted(self, chunks: Chunks, statistics: TableStatistics) -> tuple[Clustering, str]:
+        search = self._search(statistics.n_rows)
+        return search.refined(self._model, chunks, statistics.sample, statistics.weight), "EM then ran on all rows."
 
     def _summarise(self) -> dict[str, Any]:
         summary = super()._summarise()

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
 from clusterwise._core.notes import Note
 from clusterwise._core.parallel import parallel_map
-from clusterwise._core.types import Integers
+from clusterwise._core.types import Floats, Integers
 from clusterwise._cplr.attributes import AttributeMixture, Attributes, Classes
 from clusterwise._cplr.bayesian_problem import BayesianProblem, Sums
 from clusterwise._cplr.correlated import CorrelatedProblem
@@ -42,6 +43,11 @@ class Clustering:
 
     def reordered(self, order: Integers) -> "Clustering":
         return replace(self, mixture=self.mixture.reordered(order))
+
+    design: ClassVar[None] = None
+
+    def membership(self, X: Floats) -> Floats:
+        return self.mixture.membership(X)
 
     def notes(self) -> list[Note]:
         if self.cap is None:

@@ -5,8 +5,8 @@ from typing import Any
 
 from sklearn.base import clone, is_regressor
 
+from clusterwise._base.method import Method
 from clusterwise._base.regressor import TableRegressor
-from clusterwise._base.validation import Procedure
 from clusterwise._cplr.bayesian_estimator import BayesianClustering
 from clusterwise._cplr.local_choice import BestOf
 from clusterwise._cplr.model import Preclustered
@@ -15,9 +15,11 @@ from clusterwise._cplr.plan import PreclusteredPlan
 from clusterwise._cplr.refinement import refit_equations
 from clusterwise._data.chunks import Chunks
 from clusterwise._data.rows import Rows
+from clusterwise._data.schema import Schema
 from clusterwise._data.statistics import TableStatistics
 from clusterwise._parts.foreign import Foreign
 from clusterwise._parts.local_model import LocalModel
+from clusterwise._parts.model import Model
 from clusterwise._parts.shared_terms import may_share
 from clusterwise.exceptions import InputError
 
@@ -40,6 +42,9 @@ class PreclusteredRegressor(TableRegressor):
         The folds of the validation, and of every choice that is made on held rows. All of them are used.
     validate : bool, default=True
         Also measure the error on held-out rows, for the summary.
+    missing : list or dict, optional
+        Values that mean a gap, such as `[-1, "unknown"]`, in all columns or by column. A row whose target is one
+        is left out.
     keep_wild : bool, default=False
         Fit cells such as 99999 as they are, where they would be taken for slips or for codes for a gap.
     random_state : int or None, default=0
@@ -54,9 +59,23 @@ class PreclusteredRegressor(TableRegressor):
         Each training row's likeliest cluster. Clusters are numbered by falling size.
     coef_, intercept_ : arrays of shapes (K, terms) and (K,)
         In raw units, where every cluster's model has an equation. `term_names_` names the terms.
+
+    References
+    ----------
+    L. Torgo and J. Pinto da Costa. Clustered partial linear regression.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from clusterwise import PreclusteredRegressor
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(300, 1)) + 10 * (np.arange(300) < 100)[:, None]
+    >>> y = np.where(X[:, 0] < 5, 2, -1) * X[:, 0] + 0.1 * rng.normal(size=300)
+    >>> PreclusteredRegressor(validate=False).fit(X, y).coef_.round(1).tolist()
+    [[2.0], [-1.0]]
     """
 
-    _method = "cplr"
+    _name = "cplr"
     _title = "Preclustered regression"
 
     def __init__(
@@ -66,6 +85,7 @@ class PreclusteredRegressor(TableRegressor):
         *,
         cv: Any = None,
         validate: bool = True,
+        missing: Any = None,
         keep_wild: bool = False,
         random_state: Any = 0,
         n_jobs: int | None = -1,
@@ -74,6 +94,7 @@ class PreclusteredRegressor(TableRegressor):
         self.local_model = local_model
         self.cv = cv
         self.validate = validate
+        self.missing = missing
         self.keep_wild = keep_wild
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -89,12 +110,12 @@ class PreclusteredRegressor(TableRegressor):
                 setattr(self, name, clone(part))
         return super().set_params(**params)
 
-    def _procedure(self, rows: Rows) -> Procedure:
+    def _method(self, schema: Schema, rows: Rows) -> Method:
         parts = self._parts()
         local_model = _local_model(parts["local_model"])
         # Another library's model has its own way with levels.
-        shares = isinstance(parts["local_model"], PartialLinearRegressor) and may_share(self._schema.used)
-        columns = self._schema.used if shares else []
+        shares = isinstance(parts["local_model"], PartialLinearRegressor) and may_share(schema.used)
+        columns = schema.used if shares else []
         clusterer = parts["clusterer"]
         if isinstance(clusterer, BayesianClustering):
             search = clusterer._search(len(rows))
@@ -105,18 +126,19 @@ class PreclusteredRegressor(TableRegressor):
         else:
             raise InputError(f"clusterer must be a scikit-learn clusterer or mixture, not {clusterer!r}.")
         fit, fit_fold = (PreclusteredPlan(each, local_model, columns, self.n_jobs).fit for each in clusterers)
-        return Procedure(fit, fit_fold)
+        return Method(fit, fit_fold)
 
     def check_refinable(self, grouped: bool = False) -> None:
         """Only partial linear models can be refitted from sums."""
         if not isinstance(self._parts()["local_model"], PartialLinearRegressor):
             raise InputError("Another library's local model needs all its rows in memory; fit it to a sample.")
 
-    def _refit(self, chunks: Chunks, statistics: TableStatistics) -> str:
-        if isinstance(self._model, Preclustered):
-            self._model = refit_equations(self._model, chunks, statistics.sample)
-        shared = " The terms that the clusters share are the sample's." if getattr(self._model, "shared", None) else ""
-        return f"The equations are fitted to all rows, and the smoothers store only rows of a sample.{shared}"
+    def _refitted(self, chunks: Chunks, statistics: TableStatistics) -> tuple[Model, str]:
+        model = self._model
+        if isinstance(model, Preclustered):
+            model = refit_equations(model, chunks, statistics.sample)
+        shared = " The terms that the clusters share are the sample's." if getattr(model, "shared", None) else ""
+        return model, f"The equations are fitted to all rows, and the smoothers store only rows of a sample.{shared}"
 
 
 def _local_model(estimator: Any) -> LocalModel:

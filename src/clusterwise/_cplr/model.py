@@ -42,6 +42,10 @@ class Preclustered(Model):
     def design(self) -> Design:  # type: ignore[override]
         return self.shared.after(self.own_design) if self.shared else self.own_design
 
+    @property
+    def holds_rows(self) -> bool:
+        return any(isinstance(fit, PartialLinearFit) and fit.smoother is not None for fit in self.fits)
+
     def membership(self, X: Floats) -> Floats:
         return self.allocation.membership(X)
 

@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 
 from clusterwise._base import arguments
+from clusterwise._base.method import Method
 from clusterwise._base.regressor import TableRegressor
-from clusterwise._base.validation import Procedure
 from clusterwise._cplr.model import fit_preclustered
 from clusterwise._cplr.partial_linear import PartialLinear
 from clusterwise._cplr.smoother import KERNELS, METRICS, NEIGHBOUR_COUNTS
 from clusterwise._data.rows import Rows
+from clusterwise._data.schema import Schema
 from clusterwise._parts.allocation.protocol import Prior
 from clusterwise._parts.model import Constant, Model
 from clusterwise.exceptions import InputError
@@ -41,12 +42,29 @@ class PartialLinearRegressor(TableRegressor):
         The folds of the validation, and of every choice that is made on held rows. All of them are used.
     validate : bool, default=True
         Also measure the error on held-out rows, for the summary.
+    missing : list or dict, optional
+        Values that mean a gap, such as `[-1, "unknown"]`, in all columns or by column. A row whose target is one
+        is left out.
     keep_wild : bool, default=False
         Fit cells such as 99999 as they are, where they would be taken for slips or for codes for a gap.
     random_state : int or None, default=0
+
+    References
+    ----------
+    L. Torgo and J. Pinto da Costa. Clustered partial linear regression.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from clusterwise import PartialLinearRegressor
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(0, 10, (300, 1))
+    >>> y = X[:, 0] + np.sin(2 * X[:, 0])
+    >>> PartialLinearRegressor(validate=False).fit(X, y).score(X, y) > 0.99
+    True
     """
 
-    _method = "partial_linear"
+    _name = "partial_linear"
     _title = "Partial linear regression"
 
     def __init__(
@@ -59,6 +77,7 @@ class PartialLinearRegressor(TableRegressor):
         eliminate: bool = False,
         cv: Any = None,
         validate: bool = True,
+        missing: Any = None,
         keep_wild: bool = False,
         random_state: Any = 0,
     ) -> None:
@@ -69,6 +88,7 @@ class PartialLinearRegressor(TableRegressor):
         self.eliminate = eliminate
         self.cv = cv
         self.validate = validate
+        self.missing = missing
         self.keep_wild = keep_wild
         self.random_state = random_state
 
@@ -88,10 +108,10 @@ class PartialLinearRegressor(TableRegressor):
             eliminate=arguments.one_of("eliminate", self.eliminate, (True, False)),
         )
 
-    def _procedure(self, rows: Rows) -> Procedure:
+    def _method(self, schema: Schema, rows: Rows) -> Method:
         local_model = self._local_model()
 
         def fit(train: Rows, rng: np.random.Generator) -> Model:
             return Constant.if_flat(train) or fit_preclustered(train, Prior(np.ones(1)), local_model, rng, n_jobs=1)
 
-        return Procedure(fit, fit)
+        return Method(fit, fit)

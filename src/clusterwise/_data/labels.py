@@ -37,3 +37,8 @@ def two_classes(labels: np.ndarray, target: str) -> np.ndarray:
     if len({isinstance(label, str) for label in distinct}) > 1:
         raise InputError(f"{target!r} mixes text and numbers, in {listing(distinct.tolist())}; use one or the other.")
     return np.sort(distinct)
+
+
+def plain_labels(classes: np.ndarray) -> list[str | int | float]:
+    """As JSON can hold them."""
+    return [label if isinstance(label, str | int | float) else str(label) for label in classes.tolist()]

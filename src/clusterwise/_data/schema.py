@@ -20,11 +20,13 @@ from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._core.words import count, listing, nearest_names
 from clusterwise._data import date_numbers, dates, spelling, zones
 from clusterwise._data.frames import Cells, Frame
+from clusterwise._data.named_gaps import NO_GAPS, NamedGaps, with_gaps
 from clusterwise.exceptions import InputError, all_or_faults
 
 MAX_LEVELS = 2000
 MAX_MAGNITUDE = 1e100  # beyond it, sums of squares overflow
 MISSING_LEVEL = ""
+LEAST_POOL = 5  # rows, the usual least cell of published statistics
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class Column:
     """Dates count on the clock `utc_offset` seconds east of UTC.
 
     A column that `is_daily` held midnights in a zone, and counts whole days. One that `was_number` held YYYYMMDD.
-    `gap_codes` are the numbers that stand for a gap or, of a nominal column, the rare levels that count as unknown.
+    `missing` holds the values that the user named as gaps.
     """
 
     name: str
@@ -44,7 +46,7 @@ class Column:
     note: str = ""
     day_first: bool | None = None
     was_text: bool = False
-    gap_codes: tuple[float, ...] = ()
+    missing: tuple[str, ...] = ()
     utc_offset: int = 0
     is_daily: bool = False
     was_number: bool = False
@@ -56,7 +58,9 @@ class Schema:
     named: bool
 
     @classmethod
-    def infer(cls, frame: Frame, present: Mask, kinds: Mapping[str, str] | None = None) -> "Schema":
+    def infer(
+        cls, frame: Frame, present: Mask, kinds: Mapping[str, str] | None = None, gaps: NamedGaps = NO_GAPS
+    ) -> "Schema":
         """Classify the columns from the rows that are `present`. `kinds` may set "nominal", "number" or "unused".
 
         A formula computes with an "operand", so its numbers stay as they are even where they spell dates.
@@ -64,16 +68,10 @@ class Schema:
 
         def column(position: int, name: str) -> Column:
             kind = (kinds or {}).get(name)
-            if kind == "nominal":
-                return _nominal_column(name, frame.cells(position).as_text()[present], declared=True)
-            if kind == "number":
-                return _numeric_column(name, _numbers(name, frame.cells(position))[present], is_date=False)
             if kind == "unused":
                 return Column(name, "unused")
-            found = _infer(name, frame.cells(position), present)
-            if kind == "operand" and found.was_number:
-                return _numeric_column(name, _numbers(name, frame.cells(position))[present], is_date=False)
-            return found
+            cells = with_gaps(frame.cells(position), gaps[name])
+            return replace(_column_of_kind(name, kind, cells, present), missing=gaps[name])
 
         readers = {name: partial(column, position, name) for position, name in enumerate(frame.labels)}
         columns = tuple(all_or_faults(readers).values())
@@ -87,6 +85,11 @@ class Schema:
         return [column for column in self.columns if column.kind != "unused"]
 
     @property
+    def nominal(self) -> tuple[int, ...]:
+        """Positions among the used columns."""
+        return tuple(j for j, column in enumerate(self.used) if column.levels)
+
+    @property
     def n_levels(self) -> Integers:
         """Per used column: its number of levels, or 0 where it is numeric."""
         return np.array([len(column.levels) for column in self.used], dtype=np.int64)
@@ -95,7 +98,7 @@ class Schema:
         X = np.empty((frame.n_rows, len(self.used)), order="F")
         unseen = []
         for j, (column, position) in enumerate(zip(self.used, self._positions(frame, owner), strict=True)):
-            cells = frame.cells(position)
+            cells = with_gaps(frame.cells(position), column.missing)
             if column.kind == "nominal":
                 X[:, j], strangers = _level_codes(column, cells)
                 if strangers:
@@ -112,12 +115,14 @@ class Schema:
             notes.warn(message)
         return np.ascontiguousarray(X)
 
-    def without_codes(self, X: Floats) -> Floats:
-        """With a gap, in place, for each number that stood for one in training."""
-        for j, column in enumerate(self.used):
-            if column.gap_codes:
-                X[np.isin(X[:, j], column.gap_codes), j] = np.nan
-        return X
+    def with_ranges(self, ends: Floats, n_gaps: Integers) -> "Schema":
+        """With these lowest and highest values (2, p) of the numbers and dates, and as many gaps."""
+        changed = {
+            column.name: replace(column, low=low, high=high, n_missing=n_missing)
+            for column, (low, high), n_missing in zip(self.used, ends.T.tolist(), n_gaps.tolist(), strict=False)
+            if not column.levels
+        }
+        return replace(self, columns=tuple(changed.get(column.name, column) for column in self.columns))
 
     def outside(self, X: Floats) -> Mask:
         """(n, p): the cells that lie beyond the training range by more than half its width."""
@@ -142,6 +147,16 @@ class Schema:
         if frame.names is not None and set(frame.names) == {str(index) for index in range(frame.n_columns)}:
             return [frame.names.index(str(index)) for index in used]
         return used
+
+
+def _column_of_kind(name: str, kind: str | None, cells: Cells, present: Mask) -> Column:
+    if kind == "nominal":
+        return _nominal_column(name, cells.as_text()[present], declared=True)
+    if kind != "number":
+        found = _infer(name, cells, present)
+        if not (kind == "operand" and found.was_number):
+            return found
+    return _numeric_column(name, _numbers(name, cells)[present], is_date=False)
 
 
 def _infer(name: str, cells: Cells, present: Mask) -> Column:
@@ -208,7 +223,9 @@ def _nominal_column(name: str, text: pd.Series, declared: bool, order: tuple[str
     if not declared and not spelling.are_words(labels):
         numeral = ~np.isnan(spelling.spelled_numbers(labels))
         if counts[numeral].sum() > counts[~numeral].sum() > 0:
-            note = f"Column {name!r} mixes numbers with words such as {counts.index[~numeral][0]!r}, so it is nominal."
+            words = counts[~numeral]
+            example = f" such as {words.idxmax()!r}" if words.max() >= LEAST_POOL else ""
+            note = f"Column {name!r} mixes numbers with words{example}, so it is nominal."
     if len(counts) > MAX_LEVELS:
         note = (
             f"Column {name!r} has {count(len(counts), 'level')}; all but the {MAX_LEVELS:,} commonest "

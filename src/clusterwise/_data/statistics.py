@@ -1,7 +1,7 @@
 """Counts and ranges of rows that are in chunks."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -41,17 +41,6 @@ class TableStatistics:
             sample = Rows.joined(chunks.results(lambda rows: rows[:: int(1 / share)]))
         ends = np.nan_to_num([np.fmin.reduce(lows), np.fmax.reduce(highs)])
         return cls(sum(sizes), sum(weights), ends, gaps.astype(np.int64), totals / (masses + 1e-300), sample)
-
-    def widened(self, schema: Schema) -> Schema:
-        """With the ranges and gaps of all the rows."""
-        numeric = {
-            column.name: replace(column, low=low, high=high, n_missing=n_missing)
-            for column, (low, high), n_missing in zip(
-                schema.used, self.ends.T.tolist(), self.gaps.tolist(), strict=False
-            )
-            if not column.levels
-        }
-        return replace(schema, columns=tuple(numeric.get(column.name, column) for column in schema.columns))
 
     def missed_by(self, schema: Schema) -> list[int]:
         """The positions of the columns that were constant, or lacked a level, in the sample that gave this schema."""

@@ -11,6 +11,7 @@ from clusterwise._core.numbering import row_number
 from clusterwise._core.types import Floats, Integers
 from clusterwise._data import dates, spelling
 from clusterwise._data.frames import Frame, cells_of
+from clusterwise._data.named_gaps import NO_GAPS, NamedGaps
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import MAX_MAGNITUDE, Schema
 from clusterwise.exceptions import InputError
@@ -24,6 +25,7 @@ def training_rows(
     groups: Any = None,
     times: Any = None,
     kinds: Mapping[str, str] | None = None,
+    gaps: NamedGaps = NO_GAPS,
 ) -> tuple[Schema, Rows]:
     """The schema of X and the rows in the user's order. Without a target, y is all zeros."""
     frame = Frame(X)
@@ -32,7 +34,7 @@ def training_rows(
     if groups is not None and times is not None:
         raise InputError("Rows can be held out by group or by time, not both; give only one of them.")
     weight = read_weights(sample_weight, n)
-    schema = Schema.infer(frame, weight > 0, kinds)
+    schema = Schema.infer(frame, weight > 0, kinds, gaps)
     return schema, Rows(
         schema.encode(frame, owner, warn=False),
         np.zeros(n) if y is None else y,

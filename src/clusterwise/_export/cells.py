@@ -2,6 +2,7 @@
 
 import math
 import unicodedata
+from collections.abc import Sequence
 
 import pandas as pd
 
@@ -9,6 +10,7 @@ from clusterwise._base.rare_levels import mistakable_names
 from clusterwise._data import spelling
 from clusterwise._data.schema import MISSING_LEVEL, Column
 from clusterwise._export.program import Expression
+from clusterwise.exceptions import InputError
 
 # The patterns are for lower case. They have no backslash, on which databases disagree.
 # The exponent stays where no cast overflows or underflows.
@@ -18,10 +20,10 @@ DRESSED_NUMERAL = "[^a-df-z]*[0-9][^a-df-z]*"
 SPACES = [code for code in range(0x3001) if chr(code).isspace()]
 
 
-def level_reader(column: Column) -> Expression:
-    unknown = {column.levels[int(code)] for code in column.gap_codes}
+def level_reader(column: Column, rare: Sequence[int]) -> Expression:
+    unknown = {column.levels[level] for level in rare}
     levels = [level for level in column.levels if level != MISSING_LEVEL and level not in unknown]
-    strangers = mistakable_names(column)
+    strangers = mistakable_names(column, rare)
     spellings: dict[str, str | None] = {level: level for level in levels} | dict.fromkeys(strangers)
     for level in levels:
         for form in ("NFC", "NFD"):
@@ -29,4 +31,7 @@ def level_reader(column: Column) -> Expression:
     names = pd.Series([*levels, *strangers], dtype=object)
     values = pd.Series(spelling.spelled_numbers(spelling.tidy(names)), names).drop_duplicates(keep=False)
     numbers = {level: value for level, value in values.items() if math.isfinite(value) and level not in unknown}
-    return "level", column.name, spellings, numbers, MISSING_LEVEL if MISSING_LEVEL in column.levels else None
+    gap = MISSING_LEVEL if MISSING_LEVEL in column.levels and MISSING_LEVEL not in unknown else None
+    if column.missing and gap is not None:
+        raise InputError(f"An export cannot follow missing= in the nominal column {column.name!r}; empty those cells.")
+    return "level", column.name, spellings, numbers, gap

@@ -1,22 +1,29 @@
 """A column of dates as the days that the model counts."""
 
 from clusterwise._data import date_numbers, zones
+from clusterwise._data.named_gaps import named_numbers
 from clusterwise._data.schema import Column
 from clusterwise._export.program import Expression, Program, cases, flag
 
 DAYS_TO_1970 = 719469  # from the eve of 1 March of the year 0
 
 
-def days_of(program: Program, column: Column) -> Expression:
+def days_of(program: Program, column: Column, codes: list[float]) -> Expression:
+    """The days in `codes` are gaps."""
     stem = f"input {column.name}"
     if column.was_number:
-        days = _from_number(program, program.let(stem, ("number", column.name, [*date_numbers.NO_DATE])))
+        days = _from_number(
+            program,
+            program.let(
+                stem, ("number", column.name, [*date_numbers.NO_DATE, *named_numbers(column.missing).tolist()])
+            ),
+        )
     elif column.is_daily:
         days = "floor", ("+", program.let(stem, ("date", column.name, [], column.utc_offset)), zones.MIDNIGHT_SLACK)
     else:
-        return program.let(stem, ("date", column.name, [*column.gap_codes], column.utc_offset))
+        return program.let(stem, ("date", column.name, codes, column.utc_offset))
     days = program.let(f"days of {column.name}", days)
-    return program.let(f"days of {column.name}", cases([(("=", days, code), None) for code in column.gap_codes], days))
+    return program.let(f"days of {column.name}", cases([(("=", days, code), None) for code in codes], days))
 
 
 def _whole(value: Expression, divisor: float) -> Expression:

@@ -5,20 +5,25 @@ import json
 import math
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib.util import find_spec
 from typing import Any
 
 from clusterwise._base import arguments
 from clusterwise._base.estimator import check_own
 from clusterwise._base.rare_levels import without_rare_names
+from clusterwise._core.notes import warn
 from clusterwise._core.words import listing
 from clusterwise._data.spelling import GAPS, GAPS_AMONG_NUMBERS
-from clusterwise._export.models import has_correction, holds_rows, program_of
+from clusterwise._export.models import program_of
 from clusterwise._export.program import Program
 from clusterwise._export.python import to_python
 from clusterwise._export.sql.engines import ENGINES
 from clusterwise._export.sql.query import to_sql
+from clusterwise._partition.functional.estimator import FunctionalClusterwiseRegressor
+from clusterwise._parts.model import Model
 from clusterwise._summary.equations import equations_of
+from clusterwise._summary.results import Validation
 from clusterwise.exceptions import ClusterwiseWarning, InputError
 
 _MOST_KEPT = 100
@@ -67,15 +72,22 @@ def export(
         raise InputError(f"A dialect is for SQL; leave it out for {to}.")
     dialect = arguments.one_of("dialect", "sqlite" if dialect is None else dialect, ENGINES)
     model = copy.copy(model)
-    model._schema = without_rare_names(model._schema)
-    summary = model.summary()
-    program = program_of(model, summary, equations_only)
-    if holds_rows(model._model) and not equations_only:
+    model._fit = replace(model._fit, schema=without_rare_names(model._schema, model._fit.cleaning))
+    cost = _cost(model._results.validation)
+    is_corrected = isinstance(model._model, Model) and model._model.has_correction
+    needs_whole_curves = isinstance(model, FunctionalClusterwiseRegressor)
+    program = program_of(model._fit, getattr(model, "classes_", None), equations_only, needs_whole_curves)
+    if is_corrected and model._model.holds_rows and not equations_only:
         raise InputError(
             f"This model's correction holds training rows, which are never exported; {_REMEDY} leaves it out, "
-            f"and {_cost(summary)}."
+            f"and {cost}."
         )
-    notes = _notes(model, summary, equations_only)
+    notes = []  # they go into comments, so they hold none of the user's text
+    if needs_whole_curves:
+        notes.append("A curve with a gap gets no prediction here; fill its gaps first.")
+        warn(notes[0])
+    if equations_only and is_corrected:
+        notes.append(f"The model's correction is left out, and {cost}.")
     inputs = {column.name: "number" if column.was_number else column.kind for column in model._schema.used}
     if to == "onnx":
         return _onnx(program, inputs, notes)
@@ -83,36 +95,24 @@ def export(
     if to == "python":
         return to_python(program, notes)
     if to == "json":
-        return _json(program, summary, inputs, notes)
+        return _json(program, model.summary(), inputs, notes)
     if keep is None:
         keep = list(inputs) if len(inputs) < _MOST_KEPT else []
     sql = to_sql(program, dialect, table, [keep] if isinstance(keep, str) else keep, notes)
     size = len(sql.encode())
-    if size > _MOST_SQL_BYTES and has_correction(model._model) and not equations_only:
+    if size > _MOST_SQL_BYTES and is_corrected and not equations_only:
         raise InputError(
             f"The whole model would be {size / 1e6:.2f} MB of SQL, over the limit of 1 MB; export it as Python or "
-            f"ONNX, or leave out the correction with {_REMEDY}, and {_cost(summary)}."
+            f"ONNX, or leave out the correction with {_REMEDY}, and {cost}."
         )
     return sql
 
 
-def _cost(summary: dict[str, Any]) -> str:
-    validation = summary["validation"]
-    if not validation or validation.get("equations_mse") is None:
+def _cost(validation: Validation | None) -> str:
+    if validation is None or validation.equations_mse is None:
         return "what that costs was not measured"
-    whole, alone = (math.sqrt(validation[key]) for key in ("mse", "equations_mse"))
+    whole, alone = (math.sqrt(mse.mean()) for mse in (validation.mse, validation.equations_mse))
     return f"the RMSE on unseen rows goes from {whole:.4g} to {alone:.4g}"
-
-
-def _notes(model: Any, summary: dict[str, Any], equations_only: bool) -> list[str]:
-    """These go into comments, so they hold none of the user's text."""
-    if summary["method"] == "functional":
-        note = "A curve with a gap gets no prediction here; fill its gaps first."
-        warnings.warn(note, ClusterwiseWarning, stacklevel=3)
-        return [note]
-    if equations_only and has_correction(model._model):
-        return [f"The model's correction is left out, and {_cost(summary)}."]
-    return []
 
 
 def _warn_of_spellings(model: Any) -> None:

@@ -1,13 +1,15 @@
 """Each kind of fitted model as a program."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from clusterwise._auto.model import Auto
+from clusterwise._base.fitting import Fit
 from clusterwise._cplr.bayesian_search import Clustering
 from clusterwise._cplr.model import Preclustered
-from clusterwise._cplr.partial_linear import PartialLinearFit
+from clusterwise._data.labels import plain_labels
 from clusterwise._data.space import Space
 from clusterwise._export import readable
 from clusterwise._export.correction import corrected_score
@@ -20,68 +22,58 @@ from clusterwise._partition.interval.model import IntervalModel
 from clusterwise._partition.model import Partitioned
 from clusterwise._partition.typological.model import Typology
 from clusterwise._parts.allocation.nearness import Nearness
+from clusterwise._parts.allocation.rule import Rule
 from clusterwise._parts.model import Constant, Model
 from clusterwise._storage.gated.model import Gated
 from clusterwise.exceptions import InputError
 
 
-def holds_rows(model: Any) -> bool:
-    """Whether the model has a part beyond its equations that may hold training rows."""
-    if isinstance(model, Gated):
-        return model.correction is not None or model.repeats is not None
-    fits = model.fits if isinstance(model, Preclustered) else ()
-    return any(isinstance(fit, PartialLinearFit) and fit.smoother is not None for fit in fits)
-
-
-def has_correction(model: Any) -> bool:
-    return model.correction is not None if isinstance(model, Auto) else holds_rows(model)
-
-
-def program_of(estimator: Any, summary: dict[str, Any], equations_only: bool) -> Program:
-    """It leaves out any part that `holds_rows`."""
-    model = estimator._model
+def program_of(fit: Fit, classes: np.ndarray | None, equations_only: bool, refuses_gaps: bool) -> Program:
+    """It leaves out any part that holds rows. `classes` are a classifier's labels."""
+    model = fit.model
     program = Program()
-    terms = ExportedTerms(program, estimator._schema.used, strict=summary["method"] == "functional")
+    terms = ExportedTerms(program, fit.schema.used, fit.cleaning, strict=refuses_gaps)
+    if equations_only and isinstance(model, Model):
+        model = model.without_correction()
     if isinstance(model, Auto):
         cluster = readable.segment(model.readable, terms)
         shares = _chosen(cluster, len(model.rules))
         score = readable.score(model.readable, cluster, terms)
-        if model.correction is not None and not equations_only:
+        if model.correction is not None:
             score = corrected_score(model.correction, model.readable, cluster, score, terms)
         predictions = [readable.mean(model.readable, score, terms)]
     else:
         shares = _memberships(model, terms)
         cluster = program.best(shares)
-        predictions = _blends(model, summary, cluster, shares, terms) if isinstance(model, Model) else []
-    if isinstance(model, Gated):
-        bounds = model.equation_bounds if equations_only else model.bounds
-        predictions = [clipped(predictions[0], bounds.low, bounds.high)]
+        predictions = _blends(model, cluster, shares, terms) if isinstance(model, Model) else []
     by_cluster = {f"membership_{k}": share for k, share in enumerate(shares)}
-    program.finish(_named(predictions, summary, program) | {"cluster": cluster} | by_cluster)
+    program.finish(_named(predictions, fit.results.targets, classes, program) | {"cluster": cluster} | by_cluster)
     return program
 
 
-def _named(predictions: list[Expression], summary: dict[str, Any], program: Program) -> dict[str, Expression]:
-    if "classes" in summary:
+def _named(
+    predictions: list[Expression], targets: Sequence[str], classes: np.ndarray | None, program: Program
+) -> dict[str, Expression]:
+    if classes is not None:
         probability = program.let("probability", predictions[0])
-        label = "label", cases([((">", probability, 0.5), 1)], 0), summary["classes"]
+        label = "label", cases([((">", probability, 0.5), 1)], 0), plain_labels(classes)
         return {"prediction": label, "probability": probability}
     if len(predictions) == 1:
         return {"prediction": program.let("prediction", predictions[0])}
-    return {f"prediction_{name}": each for name, each in zip(summary.get("targets", []), predictions, strict=True)}
+    return {f"prediction_{name}": each for name, each in zip(targets, predictions, strict=True)}
 
 
-def _blends(
-    model: Model, summary: dict[str, Any], cluster: Expression, shares: list[Expression], terms: ExportedTerms
-) -> list[Expression]:
+def _blends(model: Model, cluster: Expression, shares: list[Expression], terms: ExportedTerms) -> list[Expression]:
     """For each target."""
-    if summary.get("rule") == "random" or (isinstance(model, Latent) and model.structure.takes_offset):
+    rule = getattr(model.inner if isinstance(model, IntervalModel) else model, "rule", Rule()).name
+    if rule == "random" or (isinstance(model, Latent) and model.structure.takes_offset):
         raise InputError("A random rule and an offset that is not computed from X cannot be exported.")
-    weights = _chosen(cluster, len(shares)) if summary.get("rule") == "hard" else shares
-    return [
+    weights = _chosen(cluster, len(shares)) if rule == "hard" else shares
+    blends = [
         terms.program.let("blend", total([("*", *pair) for pair in zip(weights, answers, strict=True)]))
         for answers in zip(*_answers(model, terms), strict=True)
     ]
+    return [clipped(blend, model.bounds.low, model.bounds.high) for blend in blends]
 
 
 def _chosen(cluster: Expression, n_clusters: int) -> list[Expression]:
@@ -90,10 +82,8 @@ def _chosen(cluster: Expression, n_clusters: int) -> list[Expression]:
 
 def _memberships(model: Any, terms: ExportedTerms) -> list[Expression]:
     match model:
-        case Gated():
-            return memberships(model.readable.gate, terms) if len(model.equations) > 1 else [1.0]
-        case Preclustered():
-            return memberships(model.allocation, terms) if len(model.fits) > 1 else [1.0]
+        case Preclustered() | Gated():
+            return memberships(model.allocation, terms) if len(model.equations) > 1 else [1.0]
         case Partitioned():
             shares = memberships(model.allocation, terms, model.space)
             for lifts in model.lifts:

@@ -6,7 +6,10 @@ from functools import cache
 import numpy as np
 
 from clusterwise._core.types import Floats
+from clusterwise._data.cleaning import Cleaning
 from clusterwise._data.design import Design
+from clusterwise._data.named_gaps import named_numbers
+from clusterwise._data.outliers import WildValues
 from clusterwise._data.schema import MAX_MAGNITUDE, Column
 from clusterwise._data.trees import Tree, operands
 from clusterwise._export.cells import level_reader
@@ -20,9 +23,10 @@ _MOST_EXPONENT = float(np.log(MAX_MAGNITUDE))
 class ExportedTerms:
     """With `strict`, a missing number makes the result missing."""
 
-    def __init__(self, program: Program, columns: list[Column], strict: bool = False) -> None:
+    def __init__(self, program: Program, columns: list[Column], cleaning: Cleaning, strict: bool = False) -> None:
         self.program = program
         self.columns = columns
+        self.cleaning = cleaning
         self.strict = strict
         self.cell = cache(self._cell)
         self.value = cache(self._value)
@@ -31,11 +35,20 @@ class ExportedTerms:
     def _cell(self, j: int) -> Expression:
         """A number, or a level's name."""
         column = self.columns[j]
-        if column.kind == "date":
-            cell = days_of(self.program, column)
+        stem = f"input {column.name}"
+        if column.kind == "nominal":
+            cell = self.program.let(stem, level_reader(column, self.cleaning.rare_levels.get(j, ())))
         else:
-            reader = level_reader(column) if column.kind == "nominal" else ("number", column.name, [*column.gap_codes])
-            cell = self.program.let(f"input {column.name}", reader)
+            wild = self.cleaning.inputs.get(j, WildValues())
+            is_date = column.kind == "date"
+            codes = [*wild.codes, *named_numbers(column.missing, is_date).tolist()]
+            cell = (
+                days_of(self.program, column, codes)
+                if is_date
+                else self.program.let(stem, ("number", column.name, codes))
+            )
+            fences = [(side, cell, fence) for side, fence in (("<", wild.low), (">", wild.high)) if np.isfinite(fence)]
+            cell = self.program.let(stem, cases([(beyond, None) for beyond in fences], cell))
         if self.strict:
             self.program.faults.append(("missing", cell))
         return cell

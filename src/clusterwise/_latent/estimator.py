@@ -1,7 +1,7 @@
 """LatentClassRegressor."""
 
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from operator import attrgetter
 from typing import Any, Self
@@ -15,16 +15,17 @@ from sklearn.utils.validation import check_is_fitted
 
 from clusterwise._base import arguments
 from clusterwise._base.dask import fits_dask, predicts_dask
+from clusterwise._base.fitting import Fit, TrainingTable
+from clusterwise._base.method import Method
 from clusterwise._base.novelty import widened
-from clusterwise._base.rare_levels import as_unknown
 from clusterwise._base.regressor import TableRegressor
-from clusterwise._base.validation import Procedure
 from clusterwise._core.notes import warn
 from clusterwise._core.parallel import single_threaded_libraries
 from clusterwise._core.types import Floats, Integers
 from clusterwise._data.chunks import Chunks
 from clusterwise._data.frames import Frame
 from clusterwise._data.rows import Rows
+from clusterwise._data.schema import Schema
 from clusterwise._data.statistics import TableStatistics
 from clusterwise._latent import attributes
 from clusterwise._latent.contributions import contributions
@@ -32,13 +33,12 @@ from clusterwise._latent.estimates import COEFFICIENT, GATE, PARAMETER, Estimate
 from clusterwise._latent.families.categorical import ConditionalLogit
 from clusterwise._latent.families.continuous import Gaussian, StudentT
 from clusterwise._latent.families.named import family_named, takes_several_targets
-from clusterwise._latent.gaps import without_levels
 from clusterwise._latent.model import Latent
 from clusterwise._latent.plan import refined
-from clusterwise._latent.reader import Reader, RowArguments, Training, read_training
+from clusterwise._latent.reader import Reader, RowArguments, read_training
 from clusterwise._latent.resampling import bootstrap_draws, ratio_test
 from clusterwise._latent.settings import plan_of, search_of
-from clusterwise._latent.unearned import levels_without_terms
+from clusterwise._latent.terms import Roles
 from clusterwise._summary.explanation import Explanation
 from clusterwise.exceptions import InputError
 
@@ -102,6 +102,9 @@ class LatentClassRegressor(TableRegressor):
         The folds of the validation, and of every choice that is made on held rows. All of them are used.
     validate : bool, default=True
         Also measure errors on held-out rows, for the summary and the table of criteria.
+    missing : list or dict, optional
+        Values that mean a gap, such as `[-1, "unknown"]`, in all columns or by column. A row whose target is one
+        is left out.
     keep_wild : bool, default=False
         Fit cells such as 99999 as they are, where they would be taken for slips or for codes for a gap.
     random_state : int or None, default=0
@@ -142,10 +145,9 @@ class LatentClassRegressor(TableRegressor):
     [[2.0], [-1.0]]
     """
 
-    _method = "latent"
+    _name = "latent"
     _title = "Latent class regression"
     _numbered_by_labels = False  # but by their posteriors, or as the user knows them
-    _model: Latent
     _reader: Reader
 
     def __init__(
@@ -175,6 +177,7 @@ class LatentClassRegressor(TableRegressor):
         rule: str = "soft",
         cv: Any = None,
         validate: bool = True,
+        missing: Any = None,
         keep_wild: bool = False,
         random_state: Any = 0,
         n_jobs: int | None = -1,
@@ -203,6 +206,7 @@ class LatentClassRegressor(TableRegressor):
         self.rule = rule
         self.cv = cv
         self.validate = validate
+        self.missing = missing
         self.keep_wild = keep_wild
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -252,28 +256,24 @@ class LatentClassRegressor(TableRegressor):
         self._forget()
         given = RowArguments(y, sample_weight, groups, offset, trials, known, times, choice_sets, censoring)
         training = read_training(X, given, self.get_params())
-        self._schema = training.schema
         self._reader = training.reader
-        self._fit_table(training.rows, training.targets, partial(self._planned, training))
-        self._warn()
-        return self
+        # A row with a gap is left out of the likelihood, and one of a pooled level must not pass for that.
+        poolable = tuple(j for j in training.roles.unasked if not np.isnan(training.rows.X[:, j]).any())
+        table = TrainingTable(training.schema, training.rows, training.targets, poolable=poolable)
+        return self._fit_table(
+            table, partial(self._planned, replace(training.roles, pooled=poolable), training.targets)
+        )
 
-    def _planned(self, training: Training, rows: Rows) -> Procedure:
-        plan = plan_of(self.get_params(), training, rows)
+    def _planned(self, roles: Roles, targets: list[str], schema: Schema, rows: Rows) -> Method:
+        plan = plan_of(self.get_params(), roles, schema, targets, rows)
         fit, fit_fold = (partial(each.fit, n_jobs=self.n_jobs) for each in (plan, plan.lighter()))
         is_choice = isinstance(plan.roles.family, ConditionalLogit)  # a sample of rows could cut a set
-        return Procedure(fit, fit_fold, most_rows=len(rows) if is_choice else _VALIDATION_ROWS, conformal=False)
+        return Method(fit, fit_fold, most_rows=len(rows) if is_choice else _VALIDATION_ROWS, conformal=False)
 
-    def _forget_rare_levels(self, rows: Rows) -> None:
-        if self.formula is None and self.features is None:
-            self._schema = as_unknown(self._schema, levels_without_terms(self._model.design, self._schema.used))
-
-    def _warn(self) -> None:
-        if not self.converged_ and self.tol > 0:
+    def _keep(self, fit: Fit) -> Self:
+        if not fit.model.reported.converged and self.tol > 0:
             warn("EM had not converged; raise max_iter.", ConvergenceWarning)
-        for note in self._results.notes:
-            if note.kind == "warning":
-                warn(note.text)
+        return super()._keep(fit)
 
     def check_refinable(self, grouped: bool = False) -> None:
         """Groups and choice sets may span chunks, and stochastic EM would depend on them."""
@@ -284,22 +284,15 @@ class LatentClassRegressor(TableRegressor):
             )
 
     def _with_target(self, rows: Rows, frame: Frame, data: dict[str, Any]) -> Rows:
-        """A level that has no term counts as a new one, since all the rows may earn it an effect."""
-        rows = without_levels(rows, {j: each.gap_codes for j, each in enumerate(self._schema.used) if each.levels})
         return self._reader.with_targets(
             rows, frame, RowArguments.of({name: data[name] for name in data.keys() - {"X"}})
         )
 
-    def _refit(self, chunks: Chunks, statistics: TableStatistics) -> str:
+    def _refitted(self, chunks: Chunks, statistics: TableStatistics) -> tuple[Latent, str]:
         search = search_of(self.get_params())
         rng = arguments.generator(self.random_state)
-        self._model = refined(self._model, chunks, statistics, search, self._names, self.penalty == "ridge", rng)
-        self._forget_rare_levels(statistics.sample)
-        return "EM then ran on all rows; a table of criteria is still the sample's."
-
-    def _redescribe(self, sample: Rows, order: Integers) -> None:
-        super()._redescribe(sample, order)
-        self._warn()
+        model = refined(self._model, chunks, statistics, search, self._names, self.penalty == "ridge", rng)
+        return model, "EM then ran on all rows; a table of criteria is still the sample's."
 
     def _summarise(self) -> dict[str, Any]:
         summary = super()._summarise()
@@ -358,8 +351,8 @@ class LatentClassRegressor(TableRegressor):
 
     def _limits(self, model: Latent, rows: Rows, coverage: float) -> Floats:
         limits = model.interval(rows, coverage)
-        if self._novelties and type(model.structure.likelihood.family) in (Gaussian, StudentT):
-            return widened(limits, model.predictions(rows), self._novelties, rows.X, coverage)
+        if self._fit.novelties and type(model.structure.likelihood.family) in (Gaussian, StudentT):
+            return widened(limits, model.predictions(rows), self._fit.novelties, rows.X, coverage)
         return limits
 
     def explain(self, X: Any, target: int = 0, offset: Any = None, choice_sets: Any = None) -> Explanation:
@@ -446,9 +439,11 @@ class LatentClassRegressor(TableRegressor):
         return ratio_test(self._model, rows, search_of(self.get_params()), rngs, self.n_jobs)
 
     def _training_rows_again(self, X: Any, y: Any, data: dict[str, Any]) -> Rows:
-        rows = self._observed_rows(X, RowArguments.of({"y": y, **data}))
+        check_is_fitted(self)
+        data = self._without_named_gaps({"X": X, "y": y, **data})
+        rows = self._observed_rows(data.pop("X"), RowArguments.of(data))
         self._reader.check_as_in_training(rows)
-        return rows.canonical()[0]
+        return self._fit.cleaning(rows).canonical()[0]
 
     @property
     def _shows_spare_columns(self) -> bool:  # type: ignore[override]

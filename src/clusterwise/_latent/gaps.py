@@ -4,11 +4,9 @@ Filled with the mean, or taken for one more level, they would scatter widely and
 likelihood is conditional on X, so leaving them out biases nothing unless a gap depends on the target.
 """
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from clusterwise._core.types import Integers, Mask
 from clusterwise._data.rows import Rows
@@ -38,22 +36,15 @@ def without_gap_levels(schema: Schema, rows: Rows) -> tuple[Schema, Rows]:
     return schema, replace(rows, X=X, n_levels=schema.n_levels)
 
 
-def without_levels(rows: Rows, levels: Mapping[int, ArrayLike]) -> Rows:
-    """With gaps for these levels of some columns."""
-    X = rows.X.copy() if levels else rows.X
-    for j, codes in levels.items():
-        X[np.isin(X[:, j], codes), j] = np.nan
-    return replace(rows, X=X)
-
-
-def required_columns(rows: Rows) -> Integers:
+def required_columns(rows: Rows, pooled: tuple[int, ...]) -> Integers:
     """The columns in which a row must have a value: all, less the gappiest while too few rows are left.
 
-    A nominal column without gaps is not among them, so that a new level counts as an average one.
+    A nominal column without gaps is not among them, so that a new or `pooled` level counts as an average one.
     """
     if not np.isnan(rows.X.sum()):
         return np.flatnonzero(rows.n_levels == 0)
     columns = np.flatnonzero((rows.n_levels == 0) | np.isnan(rows.X).any(axis=0))
+    columns = columns[~np.isin(columns, pooled)]
     columns = columns[np.argsort(rows.weight @ np.isnan(rows.X[:, columns]), kind="stable")]
     least_rows = min(_ROWS_PER_COLUMN * (rows.X.shape[1] + 1), len(rows))
     while True:

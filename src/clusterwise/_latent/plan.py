@@ -29,7 +29,6 @@ from clusterwise._latent.sharing import with_cycles
 from clusterwise._latent.starts import single_class
 from clusterwise._latent.structure import Structure
 from clusterwise._latent.terms import Roles, fit_structure
-from clusterwise._latent.unearned import rare_levels, unearned_levels
 from clusterwise._parts.allocation.protocol import Prior
 from clusterwise._parts.allocation.rule import Rule
 from clusterwise._parts.model import Constant
@@ -76,15 +75,7 @@ class LatentPlan:
         constant = Constant.if_flat(rows) if self.roles.family.is_location_scale else None
         if constant is not None:
             return self._fit_flat(rows, constant, rng)
-        plan = replace(self, roles=self._with_cycles(rows, rng, n_jobs))
-        return replace(plan, roles=plan._without_unearned_levels(rows, rng, n_jobs))._fit(rows, rng, n_jobs)
-
-    def _without_unearned_levels(self, rows: Rows, rng: np.random.Generator, n_jobs: int | None) -> Roles:
-        """A quick fit shows which they are. A fit that only predicts keeps them, as they hardly change its error."""
-        rare = {} if self.brief else rare_levels(self.roles, rows, self.columns)
-        if not rare:
-            return self.roles
-        return replace(self.roles, unearned=unearned_levels(self.lighter()._fit(rows, rng, n_jobs), rows, rare))
+        return replace(self, roles=self._with_cycles(rows, rng, n_jobs))._fit(rows, rng, n_jobs)
 
     def _with_cycles(self, rows: Rows, rng: np.random.Generator, n_jobs: int | None) -> Roles:
         """A quick fit of the classes shows the cycles that their differences would hide."""
@@ -127,7 +118,7 @@ class LatentPlan:
 
     def _fit_flat(self, rows: Rows, constant: Constant, rng: np.random.Generator) -> Latent:
         """One class with no slopes, so that a flat target still has a likelihood."""
-        roles = Roles(self.roles.family, (), derived=self.roles.derived)
+        roles = Roles(self.roles.family, (), derived=self.roles.derived, pooled=self.roles.pooled)
         flat = replace(rows, y=np.broadcast_to(constant.value, rows.y.shape), offset=None, known=None, censoring=None)
         model = replace(self, roles=roles, sizes=[1], tunes_penalty=False, brief=False)._fit(flat, rng, 1)
         return replace(model, report=replace(model.reported, notes=tuple(constant.notes())))

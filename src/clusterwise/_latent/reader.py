@@ -11,6 +11,7 @@ from clusterwise._core.numbering import row_number
 from clusterwise._core.types import Floats
 from clusterwise._data.formula import Formula
 from clusterwise._data.frames import Frame, cells_of
+from clusterwise._data.named_gaps import NamedGaps
 from clusterwise._data.rows import Rows, dense_ranks
 from clusterwise._data.schema import Schema
 from clusterwise._data.spelling import GAPS, in_natural_order
@@ -208,11 +209,13 @@ def read_training(X: Any, given: RowArguments, params: Mapping[str, Any]) -> Tra
     groups = _named(frame, given.groups)
 
     family = family_named(params["family"])
+    gaps = NamedGaps.read(params["missing"], X, given.y)
     y, trials = target_and_trials(frame, request.main.response, family, given.y, _named(frame, given.trials))
+    y, weight = gaps.leaving_out(y, given.sample_weight)
     targets = read_response(y, trials, family)
     kinds = request.kinds(frame.labels)
     owner = "LatentClassRegressor"
-    schema, rows = training_rows(X, targets.values, given.sample_weight, owner, groups, given.times, kinds)
+    schema, rows = training_rows(X, targets.values, weight, owner, groups, given.times, kinds, gaps)
     schema, rows = without_gap_levels(schema, rows)
     family = targets.family if given.censoring is not None else with_limits(targets.family, rows.Y, rows.weight)
     if request.zero:

@@ -10,13 +10,13 @@ from clusterwise._base import arguments
 from clusterwise._core.types import Floats
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
+from clusterwise._data.schema import Schema
 from clusterwise._latent.criteria import CRITERIA
 from clusterwise._latent.families.continuous import Gaussian
 from clusterwise._latent.families.joint import Joint
 from clusterwise._latent.gaps import complete_rows, required_columns
 from clusterwise._latent.plan import LatentPlan
 from clusterwise._latent.problem import ALGORITHMS
-from clusterwise._latent.reader import Training
 from clusterwise._latent.search import MixtureSearch
 from clusterwise._latent.terms import Roles
 from clusterwise._parts.allocation.learned import LEARNERS
@@ -37,7 +37,7 @@ def search_of(params: Mapping[str, Any]) -> MixtureSearch:
     )
 
 
-def plan_of(params: Mapping[str, Any], training: Training, rows: Rows) -> LatentPlan:
+def plan_of(params: Mapping[str, Any], roles: Roles, schema: Schema, targets: list[str], rows: Rows) -> LatentPlan:
     """For the canonical `rows`."""
     penalty = arguments.one_of("penalty", params["penalty"], (None, "ridge", "lasso"))
     tunes_penalty = isinstance(params["alpha"], str) and params["alpha"] == "cv"
@@ -45,9 +45,9 @@ def plan_of(params: Mapping[str, Any], training: Training, rows: Rows) -> Latent
         raise InputError("alpha='cv' chooses the strength of a penalty; add penalty='lasso' or 'ridge'.")
     alpha = 1.0 if tunes_penalty else arguments.nonnegative("alpha", params["alpha"])
     roles = replace(
-        training.roles,
+        roles,
         equal_extras=arguments.one_of("equal_variances", params["equal_variances"], (True, False)),
-        proportions=_proportions(params["proportions"], training.roles),
+        proportions=_proportions(params["proportions"], roles),
         ridge=alpha if penalty == "ridge" else 0.0,
         lasso=alpha if penalty == "lasso" else 0.0,
     )
@@ -58,9 +58,9 @@ def plan_of(params: Mapping[str, Any], training: Training, rows: Rows) -> Latent
     errors = arguments.one_of("standard_errors", params["standard_errors"], ("observed", "sandwich"))
     return LatentPlan(
         roles,
-        training.schema.used,
-        training.targets,
-        _sizes(asked, roles, complete_rows(rows, required_columns(rows)), design),
+        schema.used,
+        targets,
+        _sizes(asked, roles, complete_rows(rows, required_columns(rows, roles.pooled)), design),
         search_of(params),
         arguments.one_of("criterion", params["criterion"], CRITERIA),
         arguments.one_of("allocation", params["allocation"], ("auto", *LEARNERS)),

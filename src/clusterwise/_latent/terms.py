@@ -1,7 +1,6 @@
 """Which terms play which part in a latent class regression, and how they and the targets are scaled."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from clusterwise._data.rows import Rows
 from clusterwise._latent import units
 from clusterwise._latent.families.base import Family
 from clusterwise._latent.families.joint import parts_of
-from clusterwise._latent.gaps import complete_rows, required_columns, without_levels
+from clusterwise._latent.gaps import complete_rows, required_columns
 from clusterwise._latent.layout import ABSENT, OWN, SHARED, Layout
 from clusterwise._latent.likelihood import Likelihood
 from clusterwise._latent.prior import Geometry
@@ -35,8 +34,8 @@ _CLEAR_T_STATISTIC = 4.0  # chance gives it once in 16,000 times
 class Roles:
     """What the user asked for. Columns are positions in X, followed by the `derived` ones.
 
-    No argument names the `unasked` nominal columns. Some of those are shared and `shrunken`, and their `unearned`
-    levels get no term.
+    No argument names the `unasked` nominal columns. Some of those are shared and `shrunken`. In the `pooled` ones, NaN
+    is a rare level and no gap.
     """
 
     family: Family
@@ -57,7 +56,7 @@ class Roles:
     takes_cycles: bool = False
     unasked: tuple[int, ...] = ()
     shrunken: tuple[int, ...] = ()
-    unearned: Mapping[int, Integers] = field(default_factory=dict)
+    pooled: tuple[int, ...] = ()
 
     @property
     def is_centred(self) -> bool:
@@ -72,8 +71,8 @@ def weight_unit(mean_weight: float) -> float:
 
 def fit_structure(rows: Rows, roles: Roles) -> Structure:
     """A sample will do for the scales, unless a rare term seems constant or redundant in it."""
-    design = Design.fit(without_levels(rows, roles.unearned), roles.derived, from_first_level=True)
-    required = required_columns(rows)
+    design = Design.fit(rows, roles.derived, from_first_level=True)
+    required = required_columns(rows, roles.pooled)
     rows = complete_rows(rows, required)
     unit = weight_unit(float(rows.weight.mean()))
     if rows.choice_set is not None:

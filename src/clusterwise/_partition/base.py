@@ -9,11 +9,11 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from clusterwise._base import arguments
-from clusterwise._base.rare_levels import as_unknown
+from clusterwise._base.method import Method
 from clusterwise._base.regressor import TableRegressor
-from clusterwise._base.validation import Procedure
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
+from clusterwise._data.schema import Schema
 from clusterwise._partition.plan import PartitionPlan
 from clusterwise._partition.report import PartitionReport
 from clusterwise._partition.search.heuristics import HEURISTICS, PartitionSearch
@@ -31,7 +31,6 @@ _AUTO_ALLOCATIONS = tuple(name for name in LEARNERS if name not in ("plsda", "co
 class PartitionRegressor(TableRegressor):
     """A subclass supplies `_specification`. It may leave any argument below out of its constructor."""
 
-    _model: Any
     n_clusters: Any
     n_jobs: int | None
     search = "vns"
@@ -55,14 +54,11 @@ class PartitionRegressor(TableRegressor):
         tags.target_tags.multi_output = True
         return tags
 
-    def _forget_rare_levels(self, rows: Rows) -> None:
-        self._schema = as_unknown(self._schema, self._unearned_levels(rows, noise=0.0))
-
-    def _specification(self, rows: Rows) -> Specification:
+    def _specification(self, schema: Schema, rows: Rows) -> Specification:
         raise NotImplementedError
 
-    def _plan(self, rows: Rows) -> PartitionPlan:
-        specification = self._specification(rows)
+    def _plan(self, schema: Schema, rows: Rows) -> PartitionPlan:
+        specification = self._specification(schema, rows)
         method = arguments.one_of("search", self.search, self._searches)
         least = None if self.min_cluster_size is None else arguments.whole("min_cluster_size", self.min_cluster_size, 1)
         rows_each = least or specification.least_rows(len(Design.fit(rows)))
@@ -103,9 +99,9 @@ class PartitionRegressor(TableRegressor):
             validates_starts=validates_starts,
         )
 
-    def _procedure(self, rows: Rows) -> Procedure:
-        plan = self._plan(rows)
-        return Procedure(partial(plan.fit, n_jobs=self.n_jobs), partial(plan.lighter().fit, n_jobs=self.n_jobs))
+    def _method(self, schema: Schema, rows: Rows) -> Method:
+        plan = self._plan(schema, rows)
+        return Method(partial(plan.fit, n_jobs=self.n_jobs), partial(plan.lighter().fit, n_jobs=self.n_jobs))
 
     @property
     def _report(self) -> PartitionReport:

@@ -10,6 +10,7 @@ from clusterwise._core.words import count
 from clusterwise._data.chunks import Chunks
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
+from clusterwise._data.schema import Schema
 from clusterwise._data.statistics import TableStatistics
 from clusterwise._partition import specifications
 from clusterwise._partition.base import PartitionRegressor
@@ -77,6 +78,9 @@ class ClusterwiseRegressor(PartitionRegressor):
         The folds of the validation, and of every choice that is made on held rows. All of them are used.
     validate : bool, default=True
         Also measure the error on held-out rows, for the summary and for `predict_interval`.
+    missing : list or dict, optional
+        Values that mean a gap, such as `[-1, "unknown"]`, in all columns or by column. A row whose target is one
+        is left out.
     keep_wild : bool, default=False
         Fit cells such as 99999 as they are, where they would be taken for slips or for codes for a gap.
     random_state : int or None, default=0
@@ -95,9 +99,23 @@ class ClusterwiseRegressor(PartitionRegressor):
         After "exact": no partition has a smaller `sse_`. The two are equal where the proof is complete.
     n_components_, allocation_, cv_results_, stability_
         What was chosen, the curve behind the choice, and the adjusted Rand index under resampling.
+
+    References
+    ----------
+    G. Saporta. Clusterwise methods: past and present.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from clusterwise import ClusterwiseRegressor
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(0, 10, (400, 2))
+    >>> y = np.where(X[:, 0] < 6, 2, -1) * X[:, 1] + 0.1 * rng.normal(size=400)
+    >>> ClusterwiseRegressor(2, validate=False).fit(X, y).coef_[:, 1].round(1).tolist()
+    [2.0, -1.0]
     """
 
-    _method = "clusterwise"
+    _name = "clusterwise"
     _title = "Least squares clusterwise regression"
     _searches = (*HEURISTICS, "exact")
 
@@ -124,6 +142,7 @@ class ClusterwiseRegressor(PartitionRegressor):
         choose_start: str = "sse",
         cv: Any = None,
         validate: bool = True,
+        missing: Any = None,
         keep_wild: bool = False,
         random_state: Any = 0,
         n_jobs: int | None = -1,
@@ -148,11 +167,17 @@ class ClusterwiseRegressor(PartitionRegressor):
         self.choose_start = choose_start
         self.cv = cv
         self.validate = validate
+        self.missing = missing
         self.keep_wild = keep_wild
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def _specification(self, rows: Rows) -> specifications.Specification:
+    @property
+    def _pools_levels(self) -> bool:
+        """Plain least squares promises its own sum of squares, and another library has its own way with levels."""
+        return isinstance(self.local_model, str) and self.local_model != "ols" and self.search != "exact"
+
+    def _specification(self, schema: Schema, rows: Rows) -> specifications.Specification:
         model = self.local_model
         if not isinstance(model, str | type) and hasattr(model, "__sklearn_tags__") and is_regressor(model):
             return specifications.Fixed(Foreign(model))
@@ -170,8 +195,8 @@ class ClusterwiseRegressor(PartitionRegressor):
             return specifications.Ridge(penalty)
         return specifications.Ordinary() if model == "ols" or self.search == "exact" else specifications.Automatic()
 
-    def _plan(self, rows: Rows) -> PartitionPlan:
-        plan = super()._plan(rows)
+    def _plan(self, schema: Schema, rows: Rows) -> PartitionPlan:
+        plan = super()._plan(schema, rows)
         if self.search == "exact":
             plain = isinstance(plan.specification, specifications.Ordinary) and not any(plan.localities)
             if not plain or rows.group is not None or rows.Y.shape[1] > 1:
@@ -183,9 +208,9 @@ class ClusterwiseRegressor(PartitionRegressor):
                 raise InputError(
                     f"The exact search takes at most {MOST_ROWS:,} rows and {MOST_TERMS} terms; use the search 'vns'."
                 )
-        # Plain least squares promises its own sum of squares, and another library's model has its own way with levels.
+        # Plain least squares promises its own sum of squares, and another library has its own way with levels.
         if not isinstance(plan.specification, specifications.Ordinary | specifications.Fixed):
-            columns = self._schema.used
+            columns = schema.used
             plan = replace(plan, columns=columns if may_share(columns) else ())
         return replace(plan, exact_method=arguments.one_of("exact_method", self.exact_method, EXACT_METHODS))
 
@@ -205,17 +230,17 @@ class ClusterwiseRegressor(PartitionRegressor):
                 "leave them out, or fit a sample."
             )
 
-    def _refit(self, chunks: Chunks, statistics: TableStatistics) -> str:
+    def _refitted(self, chunks: Chunks, statistics: TableStatistics) -> tuple[Partitioned, str]:
         model: Partitioned = self._model
         setting = model.report.setting
-        specification = self._specification(statistics.sample)
+        specification = self._specification(self._schema, statistics.sample)
         model = replace(model, space=replace(model.space, design=model.space.design.with_means(statistics.means)))
         sample = TrainingSet(statistics.sample, specification, None, model.space, model.shared).sample
         local_model = specification.models(sample, setting.n_clusters, setting.n_components)[0]
         passes = MOST_PASSES if setting.max_passes is None else setting.max_passes
-        self._model, has_converged = refine_partition(
+        model, has_converged = refine_partition(
             model, local_model, chunks, statistics.sample, statistics.weight, passes, self.tol
         )
         ending = "" if has_converged else f", and was still gaining after {count(passes, 'step')}"
         shared = " The terms that the clusters share are the sample's." if model.shared else ""
-        return f"The batch search then ran on all rows{ending}.{shared}"
+        return model, f"The batch search then ran on all rows{ending}.{shared}"

@@ -59,3 +59,14 @@ LOGIT = Link("logit")
 PROBIT = Link("probit")
 CLOGLOG = Link("cloglog")
 INVERSE = Link("inverse")
+
+
+def in_target_units(parts: Floats, link: Link) -> Floats:
+    """A baseline and contributions (n, 1 + p) on the link's scale, as ones that add up to the mean."""
+    if link == IDENTITY:
+        return parts
+    baseline = parts[:, 0]
+    distance = parts[:, 1:].sum(axis=1)
+    rise = link.inverse(baseline + distance) - link.inverse(baseline)
+    stretch = np.divide(rise, distance, out=link.slope(baseline), where=np.abs(distance) > 1e-9)
+    return np.column_stack([link.inverse(baseline), stretch[:, None] * parts[:, 1:]])

@@ -11,6 +11,7 @@ from clusterwise._core.notes import Note
 from clusterwise._core.types import Floats, Integers
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
+from clusterwise._data.schema import Column
 from clusterwise._parts.bounds import Bounds
 from clusterwise._parts.conditions import Path
 from clusterwise._parts.linear import Linear
@@ -25,9 +26,47 @@ class HeldPredictions:
     rules: list[tuple[Path, ...]] | None = None
 
 
+SPARE_WIDTH = 50  # for memberships, scores and the like
+
+
 class Model(ABC):
+    """A model that `has_correction` adds something unreadable to its equations, which may be one that `holds_rows`."""
+
     design: Design
     bounds: Bounds
+
+    @property
+    def has_correction(self) -> bool:
+        return self.holds_rows
+
+    @property
+    def holds_rows(self) -> bool:
+        return False
+
+    @property
+    def is_refinable(self) -> bool:
+        """If not, `refine` starts from a new fit."""
+        return True
+
+    @property
+    def row_width(self) -> int:
+        """About how many numbers a prediction makes of each row."""
+        return len(self.design) + SPARE_WIDTH
+
+    @property
+    def interval_root(self) -> float:
+        """The power of the target on whose scale intervals are symmetric."""
+        return 1.0
+
+    @property
+    def standard_errors(self) -> Sequence[Linear] | None:
+        """Of the `equations`."""
+        return None
+
+    @property
+    def stability(self) -> float | None:
+        """The mean adjusted Rand index between exact segments and those of refits."""
+        return None
 
     @abstractmethod
     def membership(self, X: Floats) -> Floats:
@@ -58,6 +97,21 @@ class Model(ABC):
         """What the readable part predicts, where the model has another part too."""
         return None
 
+    def without_correction(self) -> "Model":
+        return self
+
+    def contributions(self, X: Floats, target: int, on_link: bool = False) -> Floats:
+        """(n, 2 + p): the prediction, a baseline, and what each column adds to the equations by not being average."""
+        design = self.design
+        equations = [equation.by_target()[target] for equation in self.equations if equation is not None]
+        blend = self.blend(X)
+        parts = np.zeros((2 + len(design.reference), len(X)))
+        parts[0] = self.predict(X).reshape(len(X), -1)[:, target]
+        parts[1] = blend @ [equation.predict(design.fill) for equation in equations]
+        coef = blend @ np.array([equation.coef for equation in equations])
+        np.add.at(parts, 2 + design.column, (coef * (design(X) - design.fill)).T)
+        return parts.T
+
     def training_labels(self) -> Integers | None:
         """The training rows' clusters, where those were found with the target."""
         return None
@@ -76,6 +130,10 @@ class Model(ABC):
 
     def details(self) -> dict[str, Any]:
         return {}
+
+    def summarised(self, summary: dict[str, Any], columns: list[Column], subject: str, spread: float) -> dict[str, Any]:
+        """The summary with what needs the user's names. `subject` is what a prediction is, and `spread` its scale."""
+        return summary
 
     def notes(self) -> list[Note]:
         return []

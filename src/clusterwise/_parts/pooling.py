@@ -3,8 +3,7 @@
 import numpy as np
 
 from clusterwise._core.types import Floats, Integers
-
-LEAST_POOL = 5  # rows, the usual least cell of published statistics
+from clusterwise._data.schema import LEAST_POOL
 
 
 def pools(points: Floats, members: Integers) -> list[Integers]:

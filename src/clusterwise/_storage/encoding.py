@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator
 
 from clusterwise._storage.foreign import dump_foreign, load_foreign
 from clusterwise._storage.records import Record
+from clusterwise._storage.splitters import splitter_from
 from clusterwise._storage.versions import ENTRIES
 from clusterwise.exceptions import ModelFileError
 
@@ -49,8 +50,8 @@ class Encoder:
             return self._object(tag, value)
         if isinstance(value, BaseEstimator):
             return {"skops": self._member("skops", dump_foreign(value))}
-        if hasattr(value, "get_n_splits"):  # a splitter is of no use to a fitted model, so its description will do
-            return repr(value)
+        if hasattr(value, "get_n_splits"):
+            return {"splitter": repr(value)}
         raise ModelFileError(f"A model that holds a {type(value).__name__} cannot be saved without pickle.")
 
     def _array(self, array: np.ndarray) -> Any:
@@ -96,6 +97,8 @@ def decode(node: Any, take: Callable[[str], bytes], names: Mapping[str, set[str]
             return np.array(decode(items, take, names), dtype=object)
         case {"array": str(name)}:
             return np.lib.format.read_array(io.BytesIO(take(name)), allow_pickle=False)
+        case {"splitter": str(call)}:
+            return splitter_from(call)
         case {"skops": str(name)}:
             return load_foreign(take(name))
         case {"type": str(tag), "fields": dict(fields)}:

@@ -8,8 +8,8 @@ from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import Scaling, sums_by
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
-from clusterwise._data.schema import Column
-from clusterwise._parts.pooling import LEAST_POOL, pools
+from clusterwise._data.schema import LEAST_POOL, Column
+from clusterwise._parts.pooling import pools
 from clusterwise._summary.results import Results
 
 _POINTS = 1200

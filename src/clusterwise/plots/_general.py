@@ -25,7 +25,7 @@ def plot_coefficients(model: Any, ax: Axes) -> None:
     """Each cluster's largest effects: a coefficient times its term's standard deviation, with any 95% intervals."""
     first = need(equations_of(model.summary()["clusters"][0]), "equations")[0]
     need(hasattr(model, "coef_"), "equation for every cluster")
-    spreads = model._by_input(model._plot_data.spreads)
+    spreads = model._by_input(model._fit.plot_data.spreads)
     K = model.n_clusters_
     errors = 1.96 * model.coef_se_.reshape(K, -1)[:, : len(spreads)] * spreads if hasattr(model, "coef_se_") else None
     effects = model.coef_.reshape(K, -1)[:, : len(spreads)] * spreads
@@ -35,7 +35,7 @@ def plot_coefficients(model: Any, ax: Axes) -> None:
 @picture
 def plot_map(model: Any, ax: Axes) -> None:
     """Training rows in the two columns that best tell their clusters apart."""
-    points = need(model._plot_data.map, "numeric column").unpooled()
+    points = need(model._fit.plot_data.map, "numeric column").unpooled()
     x, y = (points.values[:, ::2] + points.values[:, 1::2]).T / 2 if len(points.names) == 4 else points.values.T
     scatter(ax, points, x, y, model.n_clusters_)
     for values, limit in ((x, ax.set_xlim), (y, ax.set_ylim)):
@@ -54,7 +54,7 @@ def plot_map(model: Any, ax: Axes) -> None:
 @picture
 def plot_predictions(model: Any, ax: Axes) -> None:
     """Predicted against actual, on rows that the model had not seen."""
-    points = need(model._plot_data.unseen, "errors on unseen rows").unpooled()
+    points = need(model._fit.plot_data.unseen, "errors on unseen rows").unpooled()
     actual, predicted = points.values.T
     scatter(ax, points, predicted, actual, model.n_clusters_)
     ax.axline((predicted[0], predicted[0]), slope=1, color=GREY, linewidth=1)
@@ -64,7 +64,7 @@ def plot_predictions(model: Any, ax: Axes) -> None:
 @picture
 def plot_residuals(model: Any, ax: Axes) -> None:
     """The errors on unseen rows, against their predictions."""
-    points = need(model._plot_data.unseen, "errors on unseen rows").unpooled()
+    points = need(model._fit.plot_data.unseen, "errors on unseen rows").unpooled()
     actual, predicted = points.values.T
     scatter(ax, points, predicted, actual - predicted, model.n_clusters_)
     ax.axhline(0, color=GREY, linewidth=1)

@@ -34,14 +34,14 @@ def plot_beta(model: Any, ax: Axes) -> None:
 def plot_curves(model: Any, ax: Axes) -> None:
     """Each cluster's mean curve."""
     need(hasattr(model, "beta_"), "curves")
-    _lines(model, ax, model._plot_data.means, "mean curve")
+    _lines(model, ax, model._fit.plot_data.means, "mean curve")
 
 
 @picture
 def plot_boxes(model: Any, ax: Axes) -> None:
     """Training rows as boxes: an input's interval by the target's."""
     need(hasattr(model, "range_coef_"), "intervals")
-    points = need(model._plot_data.map, "input that varies").unpooled()
+    points = need(model._fit.plot_data.map, "input that varies").unpooled()
     every = 1 + len(points.labels) // _MOST_BOXES
     for (left, right, bottom, top), k in zip(points.values[::every], points.labels[::every], strict=True):
         if np.isfinite(left + right):

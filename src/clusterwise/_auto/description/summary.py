@@ -7,24 +7,21 @@ import numpy as np
 from clusterwise._auto.description.cards import contrasts, main_effects, segment_names
 from clusterwise._auto.description.shared import describe_effects, effect_name
 from clusterwise._auto.description.tree import describe_tree
-from clusterwise._auto.model import Auto
 from clusterwise._auto.portrait import Portrait
 from clusterwise._auto.readable.model import Readable, Segment
 from clusterwise._data.schema import Column
 from clusterwise._parts.links import IDENTITY, LOG
 from clusterwise._summary.equations import describe_equation, term_names
-from clusterwise._summary.results import Results
 
 _MOST_EFFECTS_NAMED = 3  # at the end of each equation
 
 
 def with_readable_model(
-    summary: dict[str, Any], model: Auto, portrait: Portrait, columns: list[Column], subject: str, results: Results
+    summary: dict[str, Any], readable: Readable, portrait: Portrait, columns: list[Column], subject: str, spread: float
 ) -> dict[str, Any]:
     """`subject` is what a prediction is, in the user's words."""
-    readable = model.readable
     stability = portrait.stability
-    spread = results.target_spreads[0] if readable.link == IDENTITY else 1.0
+    spread = spread if readable.link == IDENTITY else 1.0
     names = segment_names(readable, portrait, columns)
     clusters = []
     for k, (cluster, segment) in enumerate(zip(summary["clusters"], readable.segments, strict=True)):
@@ -37,14 +34,12 @@ def with_readable_model(
             "effects": main_effects(readable, portrait, k, columns, subject),
         }
         clusters.append(cluster | own)
-    parts = () if model.correction is None else model.correction.parts
     return summary | {
         "subject": subject,
         "clusters": clusters,
         "tree": describe_tree(readable.rules, columns),
         "link": readable.link.name,
         **describe_effects(readable, columns),
-        "correction": {part.name: part.weight for part in parts},
         "stability": None if stability is None else stability.index,
         "n_refits": 0 if stability is None else stability.n_refits,
         "standard_errors": "conditional on the segments and on the terms that were chosen",

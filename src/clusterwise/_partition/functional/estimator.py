@@ -14,7 +14,7 @@ from clusterwise._core.types import Floats
 from clusterwise._data.curves import checked_grid, filled, quadrature
 from clusterwise._data.frames import Frame
 from clusterwise._data.rows import Rows
-from clusterwise._data.training import read_targets, training_rows
+from clusterwise._data.schema import Schema
 from clusterwise._partition.base import PartitionRegressor
 from clusterwise._partition.functional.specification import Functional
 from clusterwise._partition.specifications import PATHS, Specification
@@ -48,7 +48,7 @@ class FunctionalClusterwiseRegressor(PartitionRegressor):
     horizon : int, optional
         The target is the rest of the curve: this many last columns of X. `fit` then takes no y.
     search, locality, allocation, rule, min_cluster_size, time_limit, effort, tol, choose_start, cv, validate, \
-keep_wild, random_state, n_jobs
+missing, keep_wild, random_state, n_jobs
         As in `ClusterwiseRegressor`, without the exact search.
         Here `locality` keeps together the curves for which one model predicts alike, and is chosen on held rows.
 
@@ -58,9 +58,23 @@ keep_wild, random_state, n_jobs
     beta_ : array of shape (K, p), or (K, q, p)
         The coefficient functions, for the curves as they were given. `coef_` is this times each point's width.
     n_clusters_, labels_, coef_, intercept_, n_components_, sse_, allocation_, cv_results_, stability_
+
+    References
+    ----------
+    G. Saporta. Clusterwise methods: past and present.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from clusterwise import FunctionalClusterwiseRegressor
+    >>> rng = np.random.default_rng(0)
+    >>> curves = rng.normal(size=(100, 20)).cumsum(axis=1)
+    >>> model = FunctionalClusterwiseRegressor(n_clusters=1, validate=False).fit(curves, curves.mean(axis=1))
+    >>> model.beta_.shape
+    (1, 20)
     """
 
-    _method = "functional"
+    _name = "functional"
     _title = "Functional clusterwise regression"
     _rows_for_a_cluster = 25
     _automatic_localities = (0.0, 1.0)
@@ -87,6 +101,7 @@ keep_wild, random_state, n_jobs
         choose_start: str = "sse",
         cv: Any = None,
         validate: bool = True,
+        missing: Any = None,
         keep_wild: bool = False,
         random_state: Any = 0,
         n_jobs: int | None = -1,
@@ -109,6 +124,7 @@ keep_wild, random_state, n_jobs
         self.choose_start = choose_start
         self.cv = cv
         self.validate = validate
+        self.missing = missing
         self.keep_wild = keep_wild
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -127,23 +143,16 @@ keep_wild, random_state, n_jobs
                 raise InputError("With a horizon the target is the end of X; give no y, and more columns than that.")
             future = frame.labels[-self.horizon :]
             y = pd.concat([frame.column(name) for name in future], axis=1)
-        targets, values = read_targets(y, type(self).__name__, several=True)
         kinds = dict.fromkeys(frame.labels, "number") | dict.fromkeys(future, "unused")
-        self._schema, given = training_rows(X, values, sample_weight, type(self).__name__, groups, times, kinds)
-        notes = []
-        if n_gappy := np.isnan(given.X).any(axis=1).sum():
-            notes.append(Note(f"Gaps in {n_gappy:,} of the curves are joined by straight lines."))
-        self._times = self._grid()
-        return self._fit_table(given, targets, self._procedure, notes)
+        table = self._read(X, y, sample_weight, groups, times, kinds)
+        if n_gappy := np.isnan(table.rows.X).any(axis=1).sum():
+            table = replace(table, notes=(Note(f"Gaps in {n_gappy:,} of the curves are joined by straight lines."),))
+        self._times = grid = self._grid(table.schema)
+        return self._fit_table(replace(table, complete=lambda curves: filled(curves, grid)))
 
-    def _completed(self, rows: Rows) -> Rows:
-        columns = tuple(replace(column, n_missing=0) for column in self._schema.columns)
-        self._schema = replace(self._schema, columns=columns)
-        return replace(rows, X=filled(rows.X, self._times))
-
-    def _grid(self) -> Floats:
-        p = len(self._schema.columns)
-        labels = pd.to_numeric(pd.Series([column.name for column in self._schema.columns]), errors="coerce")
+    def _grid(self, schema: Schema) -> Floats:
+        p = len(schema.columns)
+        labels = pd.to_numeric(pd.Series([column.name for column in schema.columns]), errors="coerce")
         in_order = labels.is_monotonic_increasing or labels.is_monotonic_decreasing
         if self.grid is not None:
             grid = checked_grid(self.grid)
@@ -153,9 +162,9 @@ keep_wild, random_state, n_jobs
             grid = np.linspace(0, 1, p)
         if len(grid) != p:
             raise InputError(f"The grid has {len(grid):,} points, but X has {p:,} columns; give one for each.")
-        return grid[: len(self._schema.used)]
+        return grid[: len(schema.used)]
 
-    def _specification(self, rows: Rows) -> Specification:
+    def _specification(self, schema: Schema, rows: Rows) -> Specification:
         name = arguments.one_of("local_model", self.local_model, ("pls", "pcr"))
         grid = self._times
         derivative = arguments.whole("derivative", self.derivative, 0)

@@ -9,12 +9,12 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from clusterwise._base.dask import fits_dask
-from clusterwise._base.validation import Procedure
+from clusterwise._base.method import Method
 from clusterwise._core.numbering import row_number
 from clusterwise._core.types import Floats
 from clusterwise._data.frames import Frame
 from clusterwise._data.rows import Rows
-from clusterwise._data.training import read_targets, training_rows
+from clusterwise._data.schema import Schema
 from clusterwise._partition.base import PartitionRegressor
 from clusterwise._partition.interval.model import TO_CENTRE_AND_RANGE, IntervalModel, IntervalSpecification
 from clusterwise._partition.plan import PartitionPlan
@@ -33,7 +33,7 @@ class IntervalClusterwiseRegressor(PartitionRegressor):
     n_clusters : "auto", int or range, default="auto"
         "auto" is 1 to 5, as far as there are 10 rows for each.
     search, locality, allocation, rule, min_cluster_size, time_limit, effort, tol, choose_start, cv, validate, \
-keep_wild, random_state, n_jobs
+missing, keep_wild, random_state, n_jobs
         As in `ClusterwiseRegressor`, without the exact search.
         The automatic allocation is stacking, unless the inputs tell the clusters apart better.
 
@@ -50,14 +50,26 @@ keep_wild, random_state, n_jobs
     rmse_ : array of shape (2,)
         Of the lower and the upper bound, on unseen rows.
     n_clusters_, labels_, allocation_, cv_results_, stability_
+
+    References
+    ----------
+    G. Saporta. Clusterwise methods: past and present.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from clusterwise import IntervalClusterwiseRegressor
+    >>> rng = np.random.default_rng(0)
+    >>> X = np.sort(rng.normal(size=(100, 2)), axis=1)
+    >>> IntervalClusterwiseRegressor(1, validate=False).fit(X, 3 * X).predict([[1, 2]]).round(1).tolist()
+    [[3.0, 6.0]]
     """
 
-    _method = "interval"
+    _name = "interval"
     _title = "Interval clusterwise regression"
     _rows_for_a_cluster = 10
     _automatic_allocations = ("stacking", "logistic", "centre", "density")
     _explainable = False
-    _has_paired_columns = True
 
     def __init__(
         self,
@@ -74,6 +86,7 @@ keep_wild, random_state, n_jobs
         choose_start: str = "sse",
         cv: Any = None,
         validate: bool = True,
+        missing: Any = None,
         keep_wild: bool = False,
         random_state: Any = 0,
         n_jobs: int | None = -1,
@@ -90,6 +103,7 @@ keep_wild, random_state, n_jobs
         self.choose_start = choose_start
         self.cv = cv
         self.validate = validate
+        self.missing = missing
         self.keep_wild = keep_wild
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -102,34 +116,32 @@ keep_wild, random_state, n_jobs
         """
         self._forget()
         frame = Frame(X)
-        targets, values = read_targets(y, type(self).__name__, several=True)
-        if frame.n_columns % 2 or len(targets) != 2:
+        table = self._read(X, y, sample_weight, groups, times, dict.fromkeys(frame.labels, "number"))
+        if frame.n_columns % 2 or len(table.targets) != 2:
             raise InputError(
                 f"Each interval is a lower and an upper column, but X has {frame.n_columns} columns and y has "
-                f"{len(targets)}; give X an even number and y two."
+                f"{len(table.targets)}; give X an even number and y two."
             )
-        targets = ["y_lower", "y_upper"] if targets == ["y0", "y1"] else targets
-        kinds = dict.fromkeys(frame.labels, "number")
-        self._schema, given = training_rows(X, values, sample_weight, type(self).__name__, groups, times, kinds)
-        _refuse_reversed(np.hstack([given.X, values]), frame.labels + targets)
-        return self._fit_table(given, targets, partial(self._interval_procedure, _variable(*targets)))
+        targets = ["y_lower", "y_upper"] if table.targets == ["y0", "y1"] else table.targets
+        _in_order(targets, table.rows.y)
+        table = replace(table, targets=targets, complete=partial(_in_order, frame.labels), has_paired_columns=True)
+        return self._fit_table(table, partial(self._interval_method, _variable(*targets)))
 
-    def _specification(self, rows: Rows) -> Specification:
-        names = [column.name for column in self._schema.columns]
+    def _specification(self, schema: Schema, rows: Rows) -> Specification:
+        names = [column.name for column in schema.columns]
         variables = [_variable(*pair) for pair in zip(names[::2], names[1::2], strict=True)]
         return IntervalSpecification(variables if len(set(variables)) == len(variables) else names[::2])
 
-    def _interval_procedure(self, target: str, rows: Rows) -> Procedure:
+    def _interval_method(self, target: str, schema: Schema, rows: Rows) -> Method:
         def fit(plan: PartitionPlan, train: Rows, rng: np.random.Generator) -> Model:
             return IntervalModel(plan.fit(replace(train, y=train.y @ TO_CENTRE_AND_RANGE), rng, self.n_jobs), target)
 
-        plan = self._plan(rows)
-        return Procedure(partial(fit, plan), partial(fit, plan.lighter()))
+        plan = self._plan(schema, rows)
+        return Method(partial(fit, plan), partial(fit, plan.lighter()))
 
     def _encode(self, X: Any) -> Floats:
         encoded = super()._encode(X)
-        _refuse_reversed(encoded, [column.name for column in self._schema.columns])
-        return encoded
+        return _in_order([column.name for column in self._schema.columns], encoded)
 
     @property
     def centre_coef_(self) -> Floats:
@@ -158,9 +170,11 @@ def _variable(lower: str, upper: str) -> str:
     return stem[:cut] if cut > 0 else f"{lower}..{upper}"
 
 
-def _refuse_reversed(bounds: Floats, names: list[str]) -> None:
+def _in_order(names: list[str], bounds: Floats) -> Floats:
+    """The bounds as they are, unless a lower one exceeds its upper one."""
     for row, j in np.argwhere(bounds[:, ::2] > bounds[:, 1::2])[:1] * [1, 2]:
         raise InputError(
             f"In row {row_number(row)}, the lower bound {names[j]!r} ({bounds[row, j]:g}) exceeds the upper bound "
             f"{names[j + 1]!r} ({bounds[row, j + 1]:g}); correct that row, or the order of the columns."
         )
+    return bounds

@@ -8,11 +8,12 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from clusterwise._base import arguments
-from clusterwise._base.validation import Procedure
+from clusterwise._base.fitting import TrainingTable
 from clusterwise._core.types import Floats
 from clusterwise._data.design import Design
 from clusterwise._data.frames import Frame
 from clusterwise._data.rows import Rows
+from clusterwise._data.schema import Schema
 from clusterwise._partition.base import PartitionRegressor
 from clusterwise._partition.multiblock.path import BlockPath
 from clusterwise._partition.multiblock.specification import Multiblock
@@ -41,7 +42,7 @@ class MultiblockClusterwiseRegressor(PartitionRegressor):
     n_nonzero : int, optional
         The sparse variant: each component keeps this many terms.
     search, locality, allocation, rule, min_cluster_size, time_limit, effort, tol, choose_start, cv, validate, \
-keep_wild, random_state, n_jobs
+missing, keep_wild, random_state, n_jobs
         As in `ClusterwiseRegressor`, without the exact search.
 
     Attributes
@@ -49,9 +50,23 @@ keep_wild, random_state, n_jobs
     block_importance_, variable_importance_ : arrays of shapes (K, blocks) and (K, terms)
         Shares that sum to 1 in each cluster, in the order of `blocks` and `term_names_`.
     n_clusters_, labels_, coef_, intercept_, n_components_, sse_, allocation_, cv_results_, stability_
+
+    References
+    ----------
+    G. Saporta. Clusterwise methods: past and present.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from clusterwise import MultiblockClusterwiseRegressor
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(200, 4))
+    >>> model = MultiblockClusterwiseRegressor({"soil": [0, 1], "weather": [2, 3]}, n_clusters=1, validate=False)
+    >>> model.fit(X, X[:, 0] + X[:, 1]).block_importance_.round().tolist()
+    [[1.0, 0.0]]
     """
 
-    _method = "multiblock"
+    _name = "multiblock"
     _title = "Multiblock clusterwise regression"
     _rows_for_a_cluster = 15
     _shows_spare_columns = True
@@ -77,6 +92,7 @@ keep_wild, random_state, n_jobs
         choose_start: str = "sse",
         cv: Any = None,
         validate: bool = True,
+        missing: Any = None,
         keep_wild: bool = False,
         random_state: Any = 0,
         n_jobs: int | None = -1,
@@ -99,16 +115,20 @@ keep_wild, random_state, n_jobs
         self.choose_start = choose_start
         self.cv = cv
         self.validate = validate
+        self.missing = missing
         self.keep_wild = keep_wild
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def _kinds(self, X: Any) -> dict[str, str]:
+    def _read(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any, times: Any, kinds: Mapping[str, str] | None = None
+    ) -> TrainingTable:
         names = Frame(X).labels
-        return dict.fromkeys(set(names).difference(*self._columns_by_block(names).values()), "unused")
+        self._blocks = self._columns_by_block(names)
+        unused = dict.fromkeys(set(names).difference(*self._blocks.values()), "unused")
+        return super()._read(X, y, sample_weight, groups, times, unused)
 
-    def _columns_by_block(self, names: list[str] | None = None) -> dict[str, list[str]]:
-        names = names or [column.name for column in self._schema.columns]
+    def _columns_by_block(self, names: list[str]) -> dict[str, list[str]]:
         if self.blocks is None:
             return {"all": names}
         if not isinstance(self.blocks, Mapping) or not self.blocks:
@@ -119,14 +139,14 @@ keep_wild, random_state, n_jobs
             raise InputError(f"Column {twice[0]!r} is in two blocks; keep it in one.")
         return blocks
 
-    def _specification(self, rows: Rows) -> Specification:
+    def _specification(self, schema: Schema, rows: Rows) -> Specification:
         gammas = {"mbpls": 1.0, "mbpcaiv": 0.0, "mbregular": arguments.nonnegative("gamma", self.gamma)}
         if self.gamma > 1:
             raise InputError(f"gamma must lie from 0 to 1, not {self.gamma!r}.")
         design = Design.fit(rows)
         blocks = []
-        owners = np.array([column.name for column in self._schema.used])[design.column]
-        for name, columns in self._columns_by_block().items():
+        owners = np.array([column.name for column in schema.used])[design.column]
+        for name, columns in self._blocks.items():
             blocks.append(np.flatnonzero(np.isin(owners, columns)))
             if not len(blocks[-1]):
                 raise InputError(f"Block {name!r} has no column that can serve as an input; remove it.")
@@ -136,10 +156,6 @@ keep_wild, random_state, n_jobs
         return Multiblock(
             self.method, path, arguments.component_counts(self.n_components), block_scaling=scaled, design=design
         )
-
-    def _procedure(self, rows: Rows) -> Procedure:
-        self._blocks = self._columns_by_block()
-        return super()._procedure(rows)
 
     def _summarise(self) -> dict[str, Any]:
         summary = super()._summarise()

@@ -10,10 +10,9 @@ from clusterwise._base import arguments
 from clusterwise._base.clusterer import TableClusterer
 from clusterwise._base.dask import predicts_dask
 from clusterwise._core.types import Floats
-from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
 from clusterwise._partition.search.heuristics import HEURISTICS, PartitionSearch
-from clusterwise._partition.typological.model import fit_typology
+from clusterwise._partition.typological.model import Typology, fit_typology
 from clusterwise._summary.equations import term_names
 
 _AUTO_CLUSTERS = 6
@@ -36,6 +35,9 @@ class TypologicalPCA(TransformerMixin, TableClusterer):
     n_init : int, default=10
     scale : bool, default=True
         Give each column unit variance first. Turn it off where all columns share a unit.
+    missing : list or dict, optional
+        Values that mean a gap, such as `[-1, "unknown"]`, in all columns or by column. A row whose target is one
+        is left out.
     keep_wild : bool, default=False
         Fit cells such as 99999 as they are, where they would be taken for slips or for codes for a gap.
     random_state : int or None, default=0
@@ -53,9 +55,23 @@ class TypologicalPCA(TransformerMixin, TableClusterer):
         In raw units.
     components_, explained_variance_ : arrays of shapes (K, a, terms) and (K, a)
         Each cluster's unit axes in the scaled columns, and the variances along them. Unused axes are zeros.
+
+    References
+    ----------
+    G. Saporta. Clusterwise methods: past and present.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from clusterwise import TypologicalPCA
+    >>> rng = np.random.default_rng(0)
+    >>> t = rng.uniform(1, 5, 90)
+    >>> X = np.column_stack([t, np.where(np.arange(90) < 60, t, -t)])
+    >>> np.bincount(TypologicalPCA(2, 1).fit(X).labels_).tolist()
+    [60, 30]
     """
 
-    _method = "typological"
+    _name = "typological"
     _title = "Typological PCA"
 
     def __init__(
@@ -66,6 +82,7 @@ class TypologicalPCA(TransformerMixin, TableClusterer):
         search: str = "vns",
         n_init: int = 10,
         scale: bool = True,
+        missing: Any = None,
         keep_wild: bool = False,
         random_state: Any = 0,
         n_jobs: int | None = -1,
@@ -75,11 +92,12 @@ class TypologicalPCA(TransformerMixin, TableClusterer):
         self.search = search
         self.n_init = n_init
         self.scale = scale
+        self.missing = missing
         self.keep_wild = keep_wild
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def _fit_rows(self, rows: Rows, rng: np.random.Generator) -> None:
+    def _fit_rows(self, rows: Rows, rng: np.random.Generator) -> Typology:
         counts = arguments.candidates(
             self.n_components, _AUTO_COMPONENTS, lambda a: arguments.whole("n_components", a, 0)
         )
@@ -89,14 +107,7 @@ class TypologicalPCA(TransformerMixin, TableClusterer):
         method = arguments.one_of("search", self.search, HEURISTICS)
         search = PartitionSearch(method, arguments.whole("n_init", self.n_init, 1), _EFFORT)
         scale = arguments.one_of("scale", self.scale, (True, False))
-        self._model = fit_typology(rows, sizes, counts, scale, search, rng, self.n_jobs)
-
-    def _membership(self, encoded: Floats) -> Floats:
-        return self._model.membership(encoded)
-
-    @property
-    def _design(self) -> Design:
-        return self._model.space.design
+        return fit_typology(rows, sizes, counts, scale, search, rng, self.n_jobs)
 
     def _summarise(self) -> dict[str, Any]:
         summary = super()._summarise()

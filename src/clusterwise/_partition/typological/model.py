@@ -7,9 +7,11 @@ from itertools import product
 import numpy as np
 from scipy.special import logsumexp
 
+from clusterwise._core.notes import Note
 from clusterwise._core.parallel import parallel_map
 from clusterwise._core.types import Floats
 from clusterwise._core.weighted import Scaling, sums_by
+from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
 from clusterwise._data.space import Space
 from clusterwise._partition.search.criterion import Criterion
@@ -32,6 +34,13 @@ class Typology:
     def squared_distances(self, X: Floats) -> Floats:
         Z = self.space(X)
         return np.column_stack([subspace.squared_distances(Z) for subspace in self.subspaces])
+
+    @property
+    def design(self) -> Design:
+        return self.space.design
+
+    def notes(self) -> list[Note]:
+        return []
 
     def membership(self, X: Floats) -> Floats:
         return np.eye(len(self.subspaces))[self.squared_distances(X).argmin(axis=1)]

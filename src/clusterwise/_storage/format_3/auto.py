@@ -1,22 +1,24 @@
 """The default predictor."""
 
-from clusterwise._storage.format_3.shared import FITTED_REGRESSOR
-from clusterwise._storage.records import Entry, Steps
+from clusterwise._storage.format_3.shared import FITTED, estimator_from_format_2
+from clusterwise._storage.records import Entry, Record, Steps
 
 _AUTO_ARGUMENTS = (
-    "n_clusters correction curves segments rule_columns monotone effort validate cv keep_wild random_state n_jobs"
+    "n_clusters correction curves segments rule_columns monotone effort validate cv "
+    "missing keep_wild random_state n_jobs"
 )
 
 ENTRIES = {
     "AutoClusterwiseRegressor": Entry(
         "_auto.estimator:AutoClusterwiseRegressor",
         f"{_AUTO_ARGUMENTS} family power link",
-        f"{FITTED_REGRESSOR} _portrait _loss _exposure",
+        f"{FITTED} _loss _exposure",
     ),
     "AutoClusterwiseClassifier": Entry(
-        "_auto.classifier:AutoClusterwiseClassifier", _AUTO_ARGUMENTS, f"{FITTED_REGRESSOR} _portrait classes_"
+        "_auto.classifier:AutoClusterwiseClassifier", _AUTO_ARGUMENTS, f"{FITTED} classes_"
     ),
-    "default_model": Entry("_auto.model:Auto", "readable correction estimate"),
+    "default_model": Entry("_auto.model:Auto", "readable correction estimate portrait caps"),
+    "caps": Entry("_auto.caps:Caps", "low high loading share"),
     "portrait": Entry("_auto.portrait:Portrait", "target_means means deviations background stability"),
     "background": Entry("_auto.shapley:Background", "moments effects margins"),
     "stability": Entry("_auto.stability:Stability", "index n_refits recurrences"),
@@ -55,4 +57,12 @@ ENTRIES = {
     ),
 }
 
-FROM_FORMAT_2: Steps = {}
+
+def _estimator(old: Record) -> Record:
+    """Format 2 kept the portrait beside the model."""
+    if old.values.get("_portrait") is not None:
+        old = old.changed(_model=old["_model"].changed(portrait=old["_portrait"], caps=None))
+    return estimator_from_format_2(old.changed("_portrait"))
+
+
+FROM_FORMAT_2: Steps = {"AutoClusterwiseRegressor": _estimator, "AutoClusterwiseClassifier": _estimator}

@@ -5,9 +5,9 @@ from clusterwise._storage.records import Entry, Steps
 ENTRIES = {
     "column": Entry(
         "_data.schema:Column",
-        "name kind levels low high n_missing note day_first was_text gap_codes utc_offset is_daily was_number",
+        "name kind levels low high n_missing note day_first was_text missing utc_offset is_daily was_number",
     ),
     "schema": Entry("_data.schema:Schema", "columns named"),
 }
 
-FROM_FORMAT_2: Steps = {}
+FROM_FORMAT_2: Steps = {"column": lambda old: old.changed(missing=())}

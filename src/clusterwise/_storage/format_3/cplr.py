@@ -1,6 +1,6 @@
 """CPLR and its two parts."""
 
-from clusterwise._storage.format_3.shared import FITTED, FITTED_REGRESSOR
+from clusterwise._storage.format_3.shared import FITTED, estimator_from_format_2
 from clusterwise._storage.records import Entry, Steps
 
 ENTRIES = {
@@ -9,14 +9,14 @@ ENTRIES = {
     "attribute_mixture": Entry("_cplr.attributes:AttributeMixture", "attributes classes"),
     "BayesianClustering": Entry(
         "_cplr.bayesian_estimator:BayesianClustering",
-        "covariance max_iter n_clusters n_init n_jobs keep_wild random_state tol",
+        "covariance max_iter n_clusters n_init n_jobs missing keep_wild random_state tol",
         FITTED,
     ),
     "clustering": Entry("_cplr.bayesian_search:Clustering", "mixture overall evidence n_iter converged cap"),
     "PreclusteredRegressor": Entry(
         "_cplr.estimator:PreclusteredRegressor",
-        "cv clusterer local_model n_jobs keep_wild random_state validate",
-        FITTED_REGRESSOR,
+        "cv clusterer local_model n_jobs missing keep_wild random_state validate",
+        FITTED,
     ),
     "foreign_clusterer": Entry("_cplr.foreign_clusterer:ForeignAllocation", "design scaling estimator clusters"),
     "preclustered": Entry(
@@ -25,10 +25,10 @@ ENTRIES = {
     "partial_linear": Entry("_cplr.partial_linear:PartialLinearFit", "equation smoother"),
     "PartialLinearRegressor": Entry(
         "_cplr.partial_linear_estimator:PartialLinearRegressor",
-        "cv alpha eliminate kernel metric n_neighbors keep_wild random_state validate",
-        FITTED_REGRESSOR,
+        "cv alpha eliminate kernel metric n_neighbors missing keep_wild random_state validate",
+        FITTED,
     ),
     "smoother": Entry("_cplr.smoother:Smoother", "points values weight stretch metric kernel n_neighbors strength"),
 }
 
-FROM_FORMAT_2: Steps = {}
+FROM_FORMAT_2: Steps = {tag: estimator_from_format_2 for tag in ENTRIES if tag[0].isupper()}

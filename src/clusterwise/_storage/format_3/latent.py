@@ -1,6 +1,6 @@
 """Latent classes."""
 
-from clusterwise._storage.format_3.shared import FITTED_REGRESSOR
+from clusterwise._storage.format_3.shared import FITTED, estimator_from_format_2
 from clusterwise._storage.records import Entry, Steps
 
 ENTRIES = {
@@ -9,8 +9,8 @@ ENTRIES = {
         "cv "
         "algorithm allocation alpha concomitant constraints criterion equal_variances family features formula link "
         "max_iter n_clusters n_init n_jobs penalty proportions random random_state rule shared standard_errors tol "
-        "keep_wild validate zero_features",
-        f"{FITTED_REGRESSOR} _reader",
+        "missing keep_wild validate zero_features",
+        f"{FITTED} _reader",
     ),
     "gaussian_family": Entry("_latent.families.continuous:Gaussian", "n_targets"),
     "student_family": Entry("_latent.families.continuous:StudentT", "df"),
@@ -65,4 +65,4 @@ ENTRIES = {
     ),
 }
 
-FROM_FORMAT_2: Steps = {}
+FROM_FORMAT_2: Steps = {tag: estimator_from_format_2 for tag in ENTRIES if tag[0].isupper()}

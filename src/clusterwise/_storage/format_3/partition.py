@@ -1,6 +1,6 @@
 """The least squares partitions."""
 
-from clusterwise._storage.format_3.shared import FITTED, FITTED_REGRESSOR
+from clusterwise._storage.format_3.shared import FITTED, estimator_from_format_2
 from clusterwise._storage.records import Entry, Steps
 
 ENTRIES = {
@@ -8,22 +8,23 @@ ENTRIES = {
         "_partition.estimator:ClusterwiseRegressor",
         "choose_start cv tol "
         "allocation alpha components effort exact_method local_model locality max_passes min_cluster_size "
-        "n_clusters n_components n_init n_jobs n_nonzero keep_wild random_state rule search time_limit validate",
-        FITTED_REGRESSOR,
+        "n_clusters n_components n_init n_jobs n_nonzero missing keep_wild random_state rule search time_limit "
+        "validate",
+        FITTED,
     ),
     "FunctionalClusterwiseRegressor": Entry(
         "_partition.functional.estimator:FunctionalClusterwiseRegressor",
         "choose_start cv tol "
         "allocation derivative effort grid horizon local_model locality min_cluster_size n_clusters "
-        "n_components n_jobs keep_wild random_state rule search smoothing time_limit validate",
-        f"{FITTED_REGRESSOR} _times",
+        "n_components n_jobs missing keep_wild random_state rule search smoothing time_limit validate",
+        f"{FITTED} _times",
     ),
     "IntervalClusterwiseRegressor": Entry(
         "_partition.interval.estimator:IntervalClusterwiseRegressor",
         "choose_start cv tol "
-        "allocation effort locality min_cluster_size n_clusters n_jobs keep_wild random_state rule search "
+        "allocation effort locality min_cluster_size n_clusters n_jobs missing keep_wild random_state rule search "
         "time_limit validate",
-        FITTED_REGRESSOR,
+        FITTED,
     ),
     "interval_model": Entry("_partition.interval.model:IntervalModel", "inner target bounds"),
     "partitioned": Entry(
@@ -35,8 +36,8 @@ ENTRIES = {
         "_partition.multiblock.estimator:MultiblockClusterwiseRegressor",
         "choose_start cv tol "
         "allocation block_scaling blocks effort gamma locality method min_cluster_size n_clusters "
-        "n_components n_jobs n_nonzero keep_wild random_state rule search time_limit validate",
-        f"{FITTED_REGRESSOR} _blocks",
+        "n_components n_jobs n_nonzero missing keep_wild random_state rule search time_limit validate",
+        f"{FITTED} _blocks",
     ),
     "setting": Entry("_partition.report:Setting", "n_clusters n_components max_passes locality"),
     "setting_errors": Entry("_partition.report:SettingErrors", "setting allocation by_allocation"),
@@ -48,11 +49,11 @@ ENTRIES = {
     ),
     "TypologicalPCA": Entry(
         "_partition.typological.estimator:TypologicalPCA",
-        "n_clusters n_components n_init n_jobs keep_wild random_state scale search",
+        "n_clusters n_components n_init n_jobs missing keep_wild random_state scale search",
         FITTED,
     ),
     "typology": Entry("_partition.typological.model:Typology", "space subspaces inertias curve"),
     "subspace": Entry("_partition.typological.subspace:SubspaceFit", "centre axes variances leftover"),
 }
 
-FROM_FORMAT_2: Steps = {}
+FROM_FORMAT_2: Steps = {tag: estimator_from_format_2 for tag in ENTRIES if tag[0].isupper()}

@@ -1,15 +1,19 @@
 """The parts that several methods store."""
 
-from clusterwise._storage.records import Entry, Steps
+import math
 
-FITTED = "_schema _model _results _plot_data labels_ metadata_"
-FITTED_REGRESSOR = f"{FITTED} _intervals _novelties"
+from clusterwise._storage.records import Entry, Record, Steps
+from clusterwise._storage.splitters import splitter_from
+
+FITTED = "_fit metadata_"
 
 ENTRIES = {
     # _core
-    "note": Entry("_core.notes:Note", "text kind"),
+    "note": Entry("_core.notes:Note", "text kind stored_text"),
     "scaling": Entry("_core.weighted:Scaling", "centre factor"),
     # _data
+    "cleaning": Entry("_data.cleaning:Cleaning", "inputs targets rare_levels"),
+    "wild_values": Entry("_data.outliers:WildValues", "codes low high"),
     "derived": Entry("_data.derived:Derived", "name tree"),
     "design": Entry("_data.design:Design", "column level fill reference known derived"),
     "space": Entry("_data.space:Space", "design scaling gappy basis"),
@@ -49,6 +53,7 @@ ENTRIES = {
         "_summary.results:Results", "n_rows clusters notes targets target_spreads validation n_sample_rows"
     ),
     # _base
+    "fit": Entry("_base.fitting:Fit", "schema cleaning model labels results plot_data intervals novelties"),
     "spread": Entry("_base.intervals:Spread", "features scaling members"),
     "intervals": Entry("_base.intervals:Intervals", "spread levels sizes n_errors root"),
     "error_sizes": Entry("_base.novelty:Sizes", "steps"),
@@ -56,4 +61,34 @@ ENTRIES = {
     "later_dates": Entry("_base.novelty:LaterDates", "column last onset power sizes wander"),
 }
 
-FROM_FORMAT_2: Steps = {}
+
+def estimator_from_format_2(old: Record) -> Record:
+    """Format 2 kept the parts of a fit on the estimator, and both codes and rare levels as a column's `gap_codes`."""
+    old = old.changed(missing=None)
+    if isinstance(old.values.get("cv"), str):
+        old = old.changed(cv=splitter_from(old["cv"]))
+    if "_results" not in old.values:  # an unfitted part of another estimator
+        return old
+    columns = old["_schema"]["columns"]
+    inputs = {}
+    rare_levels = {}
+    for j, column in enumerate(column for column in columns if column["kind"] != "unused"):
+        if column["gap_codes"] and column["levels"]:
+            rare_levels[j] = tuple(map(int, column["gap_codes"]))
+        elif column["gap_codes"]:
+            inputs[j] = Record.of("wild_values", codes=column["gap_codes"], low=-math.inf, high=math.inf)
+    fit = Record.of(
+        "fit",
+        schema=old["_schema"].changed(columns=tuple(column.changed("gap_codes") for column in columns)),
+        cleaning=Record.of("cleaning", inputs=inputs, targets={}, rare_levels=rare_levels),
+        model=old["_model"],
+        labels=old.values.get("labels_"),
+        results=old["_results"],
+        plot_data=old["_plot_data"],
+        intervals=old.values.get("_intervals", ()),
+        novelties=old.values.get("_novelties", ()),
+    )
+    return old.changed("_schema", "_model", "labels_", "_results", "_plot_data", "_intervals", "_novelties", _fit=fit)
+
+
+FROM_FORMAT_2: Steps = {"note": lambda old: old.changed(stored_text=None)}

@@ -1,6 +1,6 @@
 """Gated equations plus a correction."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from clusterwise._core.types import Floats
@@ -9,7 +9,7 @@ from clusterwise._parts.bounds import Bounds
 from clusterwise._parts.linear import Linear
 from clusterwise._parts.model import Model
 from clusterwise._storage.gated.correction import Correction, Repeats
-from clusterwise._storage.gated.equations import GatedEquations
+from clusterwise._storage.gated.equations import Gate, GatedEquations
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,21 @@ class Gated(Model):
     @property
     def equations(self) -> list[Linear]:
         return self.readable.equations
+
+    @property
+    def allocation(self) -> Gate:
+        return self.readable.gate
+
+    @property
+    def holds_rows(self) -> bool:
+        return self.correction is not None or self.repeats is not None
+
+    @property
+    def is_refinable(self) -> bool:
+        return False
+
+    def without_correction(self) -> "Gated":
+        return replace(self, correction=None, repeats=None, bounds=self.equation_bounds)
 
     def membership(self, X: Floats) -> Floats:
         return self.readable.gate.membership(X)

@@ -1,4 +1,4 @@
-"""Slips and codes for a gap are set aside, and true heavy tails are not."""
+"""Codes and lone slips are set aside, alike wherever the model is used, and no real value is."""
 
 import copy
 import sqlite3
@@ -6,6 +6,8 @@ import sqlite3
 import numpy as np
 import pandas as pd
 import pytest
+from exported import in_onnx, in_python
+from hypothesis import given, settings, strategies
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
@@ -19,7 +21,9 @@ from clusterwise import (
     LatentClassRegressor,
     PreclusteredRegressor,
 )
-from clusterwise._data.wild import suspects
+from clusterwise._data.outliers import find_codes, find_outliers
+
+pytestmark = pytest.mark.filterwarnings("ignore:Left out with their rows")
 
 LINE = ClusterwiseRegressor(1, local_model="ols", validate=False)
 REGRESSORS = [
@@ -52,7 +56,7 @@ def test_the_fit_is_that_of_the_mended_table(estimator):
     assert len(dirty.labels_) == len(X)
 
 
-@pytest.mark.parametrize(("value", "n_cells"), [(-999, 1), (-99, 40), (999, 3), (9999.9, 200), (5e4, 2), (1e6, 60)])
+@pytest.mark.parametrize(("value", "n_cells"), [(-999, 1), (-99, 40), (999, 3), (9999.9, 200), (5e4, 2), (1e6, 12)])
 def test_wild_inputs_leave_the_slope(value, n_cells):
     X, y = plane()
     model = clone(LINE).fit(X.assign(b=X["b"].mask(X.index < n_cells, value)), y)
@@ -97,7 +101,7 @@ def test_heavy_tails_are_seldom_suspected():
         *rng.standard_t(2, (100, 500)),
         *(rng.lognormal(7, 1.5, (100, 500)) * (rng.random((100, 500)) < 0.07)),
     ]
-    assert sum(bool(suspects(column, may_be_a_class=True)) for column in columns) <= 2
+    assert sum(bool(find_outliers(column, np.ones(500))) for column in columns) <= 2
 
 
 @pytest.mark.parametrize("size", [5000, 9999])
@@ -139,7 +143,7 @@ def test_clusterings_and_curves_are_screened_too():
 
 @pytest.mark.parametrize("estimator", REGRESSORS, ids=lambda estimator: type(estimator).__name__)
 def test_wild_cells_outside_the_sample(estimator, monkeypatch):
-    monkeypatch.setattr("clusterwise._base.estimator._DESCRIBED_ROWS", 500)
+    monkeypatch.setattr("clusterwise._base.refining._DESCRIBED_ROWS", 500)
     monkeypatch.setattr("clusterwise._data.chunks.CHUNK_ROWS", 700)
     X, y = plane(3000)
     start = clone(estimator).fit(X[:300], y[:300])
@@ -152,7 +156,7 @@ def test_wild_cells_outside_the_sample(estimator, monkeypatch):
 
 
 def test_a_followed_input_outside_the_sample_is_kept(monkeypatch):
-    monkeypatch.setattr("clusterwise._base.estimator._DESCRIBED_ROWS", 500)
+    monkeypatch.setattr("clusterwise._base.refining._DESCRIBED_ROWS", 500)
     X, y = plane(3000)
     X.loc[2000, "b"] += 5000
     y[2000] += 2500
@@ -167,7 +171,7 @@ def test_a_comparison_leaves_wild_rows_out():
     assert result.table["mse"].item() < 1.3
 
 
-@pytest.mark.parametrize(("value", "n_cells"), [(-999, 60), (-999, 200), (1e9, 30), (-1, 10)])
+@pytest.mark.parametrize(("value", "n_cells"), [(-999, 60), (-999, 200), (99999, 30)])
 def test_a_code_in_many_targets_is_left_out_though_one_of_its_rows_has_a_far_input(value, n_cells):
     X, y = plane()
     X.loc[0, "b"] = 120
@@ -178,33 +182,26 @@ def test_a_code_in_many_targets_is_left_out_though_one_of_its_rows_has_a_far_inp
 @pytest.mark.parametrize(
     ("values", "code", "is_code"),
     [
-        (range(18, 80), -1, True),
-        (range(4), -9, True),
-        (range(2), 9, True),
-        (range(1, 6), 9, True),
-        (range(4), -1, False),
-        (range(8), 9, False),
-        ([1, 3], 9, False),
-        ([1], -1, False),
+        (range(18, 80), -1, False),
+        (range(1, 6), 9, False),
+        (range(18, 80), 99, False),
+        (range(100, 300), 999, False),
+        ([0], 999, False),
+        (range(1, 6), 99, True),
+        (range(18, 80), 999, True),
+        (range(-15, 35), -99, True),
+        (range(0, 90_000, 500), -999, True),
     ],
 )
-def test_codes_of_one_digit(values, code, is_code):
+def test_only_unmistakable_codes_are_guessed(values, code, is_code):
     column = np.append(np.resize(list(values), 300), [code] * 10).astype(float)
-    assert suspects(column).codes.tolist() == ([code] if is_code else [])
+    assert find_codes(column, np.ones(310)) == ((code,) if is_code else ())
 
 
 def test_a_price_of_999_that_tells_about_the_target_is_kept():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"price": rng.choice([10, 19, 29, 49, 79, 199, 999], 500)})
     assert not notes(clone(LINE).fit(X, 100 - 10 * np.log(X["price"]) + rng.normal(0, 8, 500)))
-
-
-def test_several_large_claims_stay_and_several_slips_of_unit_go():
-    rng = np.random.default_rng(0)
-    X = pd.DataFrame({"a": rng.normal(size=1000)})
-    claims = pd.Series(rng.gamma(2, 500, 1000))
-    assert not notes(clone(LINE).fit(X, claims.mask(X.index < 5, 1e5 + 2e4 * X.index)))
-    assert "rows 1, 2, 3, 4 and 5." in notes(clone(LINE).fit(X, claims.mask(X.index < 5, 1000 * claims)))
 
 
 def claims_with_a_large_class(seed, n=1000):
@@ -221,34 +218,130 @@ def test_a_class_of_large_claims_stays_above_claims_that_are_hardly_skewed(famil
         X, usual, claims = claims_with_a_large_class(seed)
         is_paid = (X.index % 3 > 0) | (family != "tweedie")
         assert not notes(model.fit(X, claims * is_paid))
-        assert "in row 8." in notes(model.fit(X, np.where(X.index == 7, 1000 * usual, usual) * is_paid))
-
-
-def test_a_slip_beyond_a_class_of_large_claims_goes_alone():
-    X, usual, claims = claims_with_a_large_class(0, 3000)
-    claims = np.where(claims == usual, usual, 20 * np.sqrt(10 * claims))
-    claims[7] *= 1000
-    assert "in row 8." in notes(clone(LINE).fit(X, claims))
-
-
-def test_several_targets_in_cents_go_where_their_rows_predict_them():
-    rng = np.random.default_rng(0)
-    X = pd.DataFrame({"a": rng.uniform(1, 10, 1000)})
-    y = X["a"] % 5.5 * rng.uniform(0.8, 1.2, 1000) + 1
-    assert "rows 1, 2, 3, 4 and 5." in notes(clone(LINE).fit(X, y.mask(X.index < 5, 100 * y)))
-
-
-def test_a_top_code_is_a_value_where_the_tail_runs_up_to_it():
-    incomes = (3000 / np.linspace(0.08, 1, 100)).round()
-    assert not suspects(np.append(incomes, [99999] * 3))
-    assert suspects(np.append(incomes, [99999] * 30)).codes.tolist() == [99999]
-    assert suspects(np.append(np.linspace(3000, incomes[0], 100), [99999] * 3)).codes.tolist() == [99999]
+        assert "in row 8 " in notes(model.fit(X, np.where(X.index == 7, 1000 * usual, usual) * is_paid))
 
 
 @pytest.mark.parametrize("share", [0.002, 0.02])
 def test_a_class_of_large_claims_outside_the_sample_stays(share, monkeypatch):
-    monkeypatch.setattr("clusterwise._base.estimator._DESCRIBED_ROWS", 500)
+    monkeypatch.setattr("clusterwise._base.refining._DESCRIBED_ROWS", 500)
     X, usual, _ = claims_with_a_large_class(0, 10_000)
     rng = np.random.default_rng(1)
     claims = np.where(X.index >= (1 - share) * len(X), rng.lognormal(np.log(2e5), 0.5, len(X)), usual)
     assert clone(LINE).fit(X[:300], claims[:300]).refine(X, claims).summary()["n_rows"] == len(X)
+
+
+def test_a_lone_slip_is_left_out_aloud_with_the_mean_either_way():
+    X, y = plane()
+    slipped = y.mask(y.index == 7, 1000 * y)
+    means = f"{slipped.mean():.6g} with the far values, and {y.drop(7).mean():.6g} without"
+    with pytest.warns(ClusterwiseWarning, match=f"in row 8 .its mean is {means}"):
+        clone(LINE).fit(X, slipped)
+    assert not notes(clone(LINE).fit(X, slipped, sample_weight=np.where(X.index == 7, 3, 1)))
+
+
+@pytest.mark.parametrize("months", [[0, 1, 2, 3, 9], [0, 1, 2, 3, 120]])
+def test_a_late_visit_is_a_setting(months):
+    month = np.tile(months, 60)
+    assert not notes(clone(LINE).fit(month[:, None], np.random.default_rng(0).normal(size=300)))
+
+
+def test_a_far_input_stays_where_only_the_spread_of_the_targets_follows_it():
+    rng = np.random.default_rng(0)
+    x = np.append(rng.uniform(0, 3, 490), [60] * 10)
+    assert not notes(clone(LINE).fit(x[:, None], np.resize([0.3, -0.3], 500) * x + rng.normal(size=500)))
+
+
+def test_a_wild_input_is_a_gap_in_held_rows_new_rows_and_exports():
+    def draw(n, seed):
+        X, y = plane(n, seed)
+        return X.assign(b=X["b"].mask(X.index % 100 == 7, 1000 * X["b"])), y
+
+    model = clone(LINE).set_params(validate=True).fit(*draw(1000, 0))
+    new, target = draw(5000, 1)
+    with pytest.warns(ClusterwiseWarning, match="taken for gaps: 50 rows"):
+        predictions = model.predict(new)
+    assert model.summary()["validation"]["mse"] == pytest.approx(np.mean((predictions - target) ** 2), rel=0.3)
+    assert predictions[7] == model.predict(new[7:8].assign(b=np.nan))[0]
+    for run in (in_python, in_onnx):
+        assert_allclose(run(model, new[:10])["prediction"], predictions[:10])
+    database = sqlite3.connect(":memory:")
+    new[:10].to_sql("data", database)
+    assert_allclose(pd.read_sql(clusterwise.export(model, "sql"), database)["prediction"], predictions[:10])
+
+
+@pytest.mark.parametrize("is_followed", [False, True])
+def test_a_lone_far_input_widens_no_reported_error(is_followed):
+    X, y = plane()
+    X.loc[7, "b"] = 600 if is_followed else 50_000
+    y[7] += 275 * is_followed
+    assert clone(LINE).set_params(validate=True).fit(X, y).summary()["validation"]["mse"] < 2
+
+
+@pytest.mark.parametrize("estimator", REGRESSORS, ids=lambda estimator: type(estimator).__name__)
+def test_named_values_are_gaps(estimator):
+    X, y = plane()
+    X["kind"] = np.resize(["flat", "house", None], 300)
+    coded = X.assign(a=X["a"].mask(X.index < 20, -1), kind=X["kind"].fillna("not asked"))
+    X["a"] = X["a"].mask(X.index < 20)
+    named = clone(estimator).set_params(missing=[-1, "not asked"]).fit(coded, y.mask(y.index >= 290, -1))
+    assert_allclose(named.predict(coded), clone(estimator).fit(X[:290], y[:290]).predict(X))
+    assert copy.deepcopy(named).refine(coded, y.mask(y.index >= 290, -1)).summary()["n_rows"] == 290
+
+
+def test_named_values_belong_to_their_column(cli):
+    X, y = plane()
+    X = X.assign(a=X["a"].round(), b=X["b"].mask(X.index < 20, 9))
+    X.assign(y=y).to_csv("t.csv", index=False)
+    assert cli("fit", "t.csv", "--target", "y", "--missing", "b=9", "--missing", "-1", "--out", "m.cw")[0] == 0
+    model = clusterwise.load("m.cw")
+    assert [column["n_missing"] for column in model.summary()["columns"]] == [0, 20]
+    assert_allclose(in_python(model, X[:30])["prediction"], model.predict(X[:30]))
+    with pytest.raises(clusterwise.InputError, match="did you mean 'b'"):
+        clone(LINE).set_params(missing={"bb": [9]}).fit(X, y)
+
+
+def test_the_bootstrap_cleans_as_the_fit_did():
+    X, y = plane()
+    y[7] = 99999
+    model = LatentClassRegressor(1, validate=False).fit(X, y)
+    assert_allclose(model.bootstrap(X, y, 40)["std_error"], model.coefficient_table()["std_error"], rtol=0.4)
+
+
+def test_large_losses_stay_in_the_mean_and_leave_the_slope():
+    X, y = plane(3000)
+    y = y.mask(X.index % 100 == 0, -np.random.default_rng(1).lognormal(9, 0.5, 3000))
+    for model in clone(REGRESSORS[0]).fit(X, y), clone(REGRESSORS[0]).fit(X[:1000], y[:1000]).refine(X, y):
+        assert model.predict(X).mean() == pytest.approx(y.mean(), abs=0.01)
+        assert np.mean(model.predict(X.assign(a=X["a"] + 1)) - model.predict(X)) == pytest.approx(2, abs=0.1)
+
+
+def test_large_losses_that_an_input_foretells_are_the_structure():
+    X, y = plane(3000)
+    y += 5000 * ((X["a"] > 9.5) & (X.index % 2 == 0))
+    assert clone(REGRESSORS[0]).fit(X, y).predict(X[X["a"] > 9.5]).mean() > 2000
+
+
+TARGETS = {
+    "heavy tail": lambda mean, rng, n: mean * rng.lognormal(0, 0.9, n),
+    "cap": lambda mean, rng, n: np.where(rng.random(n) < 0.03, 5000, mean * rng.gamma(4, 0.25, n)),
+    "losses": lambda mean, rng, n: mean - (rng.random(n) < 0.03) * rng.uniform(2000, 4000, n),
+    "stakes": lambda mean, rng, n: np.where(rng.random(n) < 0.4, mean / 30, -1.0),
+    "zeros": lambda mean, rng, n: (rng.random(n) < 0.1) * mean * rng.gamma(3, 1, n),
+    "mixture": lambda mean, rng, n: np.where(rng.random(n) < 0.04, 40, 1) * mean + rng.normal(size=n),
+}
+
+
+@pytest.mark.parametrize("kind", TARGETS)
+@settings(max_examples=4)
+@given(seed=strategies.integers(0, 10**6), position=strategies.sampled_from([0, 2, 3]))
+def test_the_mean_and_the_reported_error_are_those_of_the_source(kind, seed, position):
+    def draw(n, seed):
+        X, mean = plane(n, seed)
+        return X, TARGETS[kind](mean, np.random.default_rng([seed, 1]), n)
+
+    X, y = draw(1000, seed)
+    model = clone(REGRESSORS[position]).set_params(validate=True, cv=3).fit(X, y)
+    assert abs(model.predict(X).mean() - y.mean()) < 0.02 * y.std()
+    new, target = draw(20_000, seed + 1)
+    squares = (target - model.predict(new)) ** 2
+    assert abs(model.summary()["validation"]["mse"] - squares.mean()) < 4 * squares.std() / np.sqrt(len(X))

@@ -1,0 +1,85 @@
+"""The default predictor as a method: how it fits rows, and what it then learns about its segments."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from clusterwise._auto.correction.stages import Effort
+from clusterwise._auto.fitting import fit_auto
+from clusterwise._auto.hidden_classes import hidden_class_notes
+from clusterwise._auto.model import Auto
+from clusterwise._auto.portrait import Portrait, unreliable_sign_notes
+from clusterwise._auto.search.fit import fit_line
+from clusterwise._auto.search.request import Request
+from clusterwise._auto.stability import measure_stability
+from clusterwise._base.baseline import linear_baseline
+from clusterwise._base.method import HeldOut, Method
+from clusterwise._core.notes import Note
+from clusterwise._core.types import Floats
+from clusterwise._data.design import Design
+from clusterwise._data.rows import Rows
+from clusterwise._data.schema import Column
+from clusterwise._parts.model import Constant, Model
+
+log = logging.getLogger("clusterwise")
+
+_ENOUGH_UNSEEN_ROWS = 800  # each fold costs a whole fit, and these place a 90% interval to about 1%
+
+
+@dataclass(frozen=True)
+class DefaultMethod:
+    request: Request
+    effort: Effort
+    is_corrected: bool
+    columns: list[Column]
+    n_jobs: int | None
+
+    def method(self) -> Method:
+        loss = self.request.family
+        is_thorough = self.effort.work > 1
+        return Method(
+            self._fit,
+            self._fit_fold,
+            self._describe,
+            most_folds=10 if is_thorough else 5,
+            conformal=loss.family != "binomial",
+            enough_rows=_ENOUGH_UNSEEN_ROWS * (5 if is_thorough else 1),
+            most_rows_in_tenths=np.inf,
+            loss=loss,
+            baseline=linear_baseline if loss.family == "gaussian" else self._baseline,
+        )
+
+    def _fit(self, rows: Rows, rng: np.random.Generator) -> Model:
+        effort = self.effort if self.is_corrected else None
+        return self._flat(rows) or fit_auto(rows, self.request, effort, rng, with_errors=True)
+
+    def _fit_fold(self, rows: Rows, rng: np.random.Generator) -> Model:
+        effort = self.effort.for_validation if self.is_corrected else None
+        return self._flat(rows) or fit_auto(rows, self.request, effort, rng, with_errors=False)
+
+    def _baseline(self, rows: Rows) -> Callable[[Floats], Floats]:
+        return (self._flat(rows) or fit_line(rows, self.request)).predict
+
+    def _flat(self, rows: Rows) -> Constant | None:
+        """One event among many rows is still a rate, where one odd measurement is a slip."""
+        if self.request.family.family == "gaussian":
+            return Constant.if_flat(rows)
+        return Constant(Design.fit(rows), rows.y[0], "The target is constant") if np.ptp(rows.y) == 0 else None
+
+    def _describe(
+        self, model: Auto, rows: Rows, held: HeldOut | None, rng: np.random.Generator
+    ) -> tuple[Model, list[Note]]:
+        if self._flat(rows):
+            return model, []
+        stability = None
+        if held is not None and self.request.segments is None:  # the user's own rules would recur whatever the rows
+            log.info("Checking that the segments recur")
+            request = replace(self.request, losses=(model.estimate.loss,))
+            least_refits = 10 if self.effort.work > 1 else 2
+            stability = measure_stability(model.rules, rows, request, held, least_refits, self.n_jobs)
+        notes = unreliable_sign_notes(model.readable, rows, self.columns)
+        if held is not None and self.request.family.family == "gaussian":
+            notes = [*hidden_class_notes(replace(held.rows, y=held.rows.y - held.predictions), rng), *notes]
+        return replace(model, portrait=Portrait.of(model.readable, rows, stability)), notes

@@ -1,0 +1,158 @@
+"""One fit of a predictor, from top to bottom."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from clusterwise._base.cleaning import CleaningRules
+from clusterwise._base.cleaning_notes import cleaning_notes
+from clusterwise._base.folds import with_folds
+from clusterwise._base.intervals import Intervals, intervals_by_target
+from clusterwise._base.method import Method
+from clusterwise._base.novelty import Novelty, with_novel_rows
+from clusterwise._base.rare_levels import without_rare_names
+from clusterwise._base.validation import Validator, validation_splits
+from clusterwise._core.notes import Note
+from clusterwise._core.parallel import in_blocks, parallel_map, single_threaded_libraries
+from clusterwise._core.types import Floats, Integers
+from clusterwise._data.cleaning import Cleaning
+from clusterwise._data.exposure import as_rates
+from clusterwise._data.rows import Rows
+from clusterwise._data.schema import Schema
+from clusterwise._parts.model import Model
+from clusterwise._summary.describe import absent_notes, describe_regression, with_unseen_errors
+from clusterwise._summary.plot_data import PlotData, plot_data_of, unseen_scatter
+from clusterwise._summary.results import Results
+
+log = logging.getLogger("clusterwise")
+
+
+@dataclass(frozen=True)
+class Fit:
+    """All that an estimator keeps of its table. `labels` are the training rows' clusters, in the user's order."""
+
+    schema: Schema
+    cleaning: Cleaning
+    model: Any
+    labels: Integers | None
+    results: Results
+    plot_data: PlotData
+    intervals: tuple[Intervals, ...] = ()
+    novelties: tuple[Novelty, ...] = ()
+
+    def for_storage(self) -> "Fit":
+        """Without the rows, cells and rare names that only a fresh fit may show."""
+        return replace(
+            self,
+            schema=without_rare_names(self.schema, self.cleaning),
+            results=replace(self.results, notes=tuple(note.for_storage() for note in self.results.notes)),
+            plot_data=self.plot_data.without_rows(),
+        )
+
+
+@dataclass(frozen=True)
+class TrainingTable:
+    """What `fit` was given, with the `rows` in the user's order, and any `notes` on reading it.
+
+    `poolable` columns may lose their rare levels. `complete` is what the method does to inputs once they are clean,
+    such as joining the gaps of a curve. With `has_paired_columns`, they are the two ends of intervals.
+    """
+
+    schema: Schema
+    rows: Rows
+    targets: list[str]
+    notes: tuple[Note, ...] = ()
+    poolable: tuple[int, ...] = ()
+    complete: Callable[[Floats], Floats] = np.asarray
+    has_paired_columns: bool = False
+
+
+@dataclass(frozen=True)
+class FitOptions:
+    """The arguments that every predictor has."""
+
+    keep_wild: bool
+    validate: bool
+    cv: Any
+    rng: np.random.Generator
+    n_jobs: int | None
+
+
+@single_threaded_libraries()
+def fit_table(table: TrainingTable, method_for: Callable[[Schema, Rows], Method], options: FitOptions) -> Fit:
+    """Clean and fit all the rows and, beside them, each fold's; score the held rows as they came; and describe."""
+    split_rng, rng, novel_rng = options.rng.spawn(3)
+    rules = CleaningRules(guesses=not options.keep_wild, poolable=table.poolable)
+    cleaning = rules.fit(table.rows)
+    given = as_rates(cleaning(with_folds(table.rows, options.cv)))
+    given = replace(given, X=table.complete(given.X))
+    schema = cleaned_schema(table.schema, given)
+    rows, place = given.canonical()
+    method = method_for(schema, rows)
+
+    as_they_came = rows if given.X is table.rows.X else replace(given, X=table.rows.X).canonical()[0]
+    validator = Validator(method, rules, table.complete)
+    sample = as_they_came.sample(method.most_rows, split_rng)
+    folds = validation_splits(sample, method, split_rng) if options.validate else []
+    model_rng, *fold_rngs = rng.spawn(1 + len(folds))
+    jobs: list[Callable[[], Any]] = [
+        partial(_fit_all, method, rows, model_rng),
+        *validator.jobs(sample, folds, fold_rngs),
+    ]
+    model, *by_fold = parallel_map(lambda job: job(), jobs, options.n_jobs)
+
+    held = None
+    novelties: tuple[Novelty, ...] = ()
+    if folds:
+        held = validator.held_out(model, sample, folds, by_fold)
+        held, novelties = with_novel_rows(
+            held, validator, model, as_they_came, cleaning, schema, novel_rng, options.n_jobs
+        )
+    intervals: tuple[Intervals, ...] = ()
+    if held is not None and method.conformal:
+        intervals = intervals_by_target(held.rows, held.predictions, model.interval_root, split_rng)
+
+    log.info("Describing the clusters")
+    model, findings = method.describe(model, rows, held, split_rng)
+    labels = _training_labels(model, given, place)
+    results = describe_regression(model, schema, given, labels, table.targets, held.errors if held else None)
+    notes = [*cleaning_notes(cleaning, table.rows, schema.used, table.targets), *findings, *results.notes]
+    notes += [*absent_notes(table.rows), *table.notes]
+    unseen = None
+    if held is not None:
+        held_labels = _likeliest_clusters(model, held.rows)
+        results = with_unseen_errors(results, held.rows, held.predictions, held_labels)
+        unseen = unseen_scatter(table.targets[0], held.rows, held.predictions, held_labels)
+    elif options.validate:
+        notes.append(Note("There are too few rows, groups or times to measure the error on unseen ones."))
+    plot_data = plot_data_of(given, labels, schema.used, model.design, results, unseen, table.has_paired_columns)
+    return Fit(schema, cleaning, model, labels, replace(results, notes=tuple(notes)), plot_data, intervals, novelties)
+
+
+def cleaned_schema(schema: Schema, rows: Rows) -> Schema:
+    """With the ranges and the gaps that the cleaning has left."""
+    X = rows.X if rows.weight.all() else rows.X[rows.weight > 0]
+    return schema.with_ranges(np.nan_to_num([np.fmin.reduce(X), np.fmax.reduce(X)]), np.isnan(X).sum(axis=0))
+
+
+def _fit_all(method: Method, rows: Rows, rng: np.random.Generator) -> Model:
+    log.info("Fitting all rows")
+    return method.fit(rows, rng)
+
+
+def _likeliest_clusters(model: Model, rows: Rows) -> Integers:
+    return in_blocks(lambda X: model.membership(X).argmax(axis=1), rows.X, model.row_width)
+
+
+def _training_labels(model: Model, given: Rows, place: Integers) -> Integers:
+    """A row that took no part in the fit goes by its inputs alone."""
+    found = model.training_labels()
+    labels = np.zeros(len(given), np.int64) if found is None else found[place]
+    by_inputs = (place < 0) | (found is None)
+    if by_inputs.any():
+        labels[by_inputs] = _likeliest_clusters(model, given[by_inputs])
+    return labels

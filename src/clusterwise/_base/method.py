@@ -1,0 +1,54 @@
+"""What a method hands to the one fit: how to fit rows, and how to describe the result."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from clusterwise._base.baseline import linear_baseline
+from clusterwise._core.notes import Note
+from clusterwise._core.types import Floats
+from clusterwise._data.rows import Rows
+from clusterwise._parts.loss import SQUARED_ERROR, Loss
+from clusterwise._parts.model import HeldPredictions, Model
+from clusterwise._summary.results import Validation
+
+Fitter = Callable[[Rows, np.random.Generator], Model]
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """The rows that were held out, what was predicted for them, the errors, and what each fold's model gave."""
+
+    rows: Rows
+    predictions: Floats
+    errors: Validation
+    by_fold: list[HeldPredictions]
+    trained_share: float
+
+
+def _as_it_is(model: Model, rows: Rows, held: HeldOut | None, rng: np.random.Generator) -> tuple[Model, list[Note]]:
+    return model, []
+
+
+@dataclass(frozen=True)
+class Method:
+    """`fit` takes all the rows, and `fit_fold` a fold's, on which it may take less care.
+
+    `describe` gives the model with whatever else the rows show about it, and notes on that.
+    At most `most_folds` folds of a sample of `most_rows` rows are fitted, until `enough_rows` are held out. They are
+    tenths up to `most_rows_in_tenths`, and else fifths. A method with intervals of its own is not `conformal`. Errors
+    are also measured by the `loss`, against a `baseline` that is one linear model.
+    """
+
+    fit: Fitter
+    fit_fold: Fitter
+    describe: Callable[[Any, Rows, HeldOut | None, np.random.Generator], tuple[Model, list[Note]]] = _as_it_is
+    most_folds: int = 5
+    most_rows: int = 200_000
+    conformal: bool = True
+    enough_rows: int = 1000  # they give an MSE to about 5%
+    most_rows_in_tenths: float = 2500  # beyond it, a fifth fewer rows hardly changes the error
+    loss: Loss = SQUARED_ERROR
+    baseline: Callable[[Rows], Callable[[Floats], Floats]] = linear_baseline

@@ -1,0 +1,116 @@
+"""What one column alone shows: codes for a gap, and values that lie far from all the others."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from clusterwise._core.types import Floats, Mask
+from clusterwise._core.weighted import sums_by
+
+# Runs of nines and their neighbours, as surveys and instruments write them, and the ends of integer types.
+_NINES = [10.0**digits - less for digits in range(2, 13) for less in (1, 2, 3, 0.1, 0.01)]
+_REPEATED_DIGITS = [float(digit * length) for digit in "78" for length in range(3, 10)]
+_CODES = np.array([*_NINES, *_REPEATED_DIGITS, 32767, 32768, 65535, 2**31 - 1, 2**31, 2**32 - 1])
+
+LEAST_ROWS = 20  # fewer do not show where a column ends
+LONE_ROWS = 2  # a third makes a pattern
+# Ratios of distances from the median.
+_FAR = 5.0  # for normal data, some 15 standard deviations
+_FAR_FOR_A_CODE = {1: 10.0, -1: 3.0}  # by its sign: 999 may be a price, and -999 is seldom anything
+SLIP_OF_UNIT = 100.0  # far in any tail
+_TAIL_STEPS = 8.0  # a Pareto tail makes so long a last step in one column of 3,000
+_TAIL_VALUES = 30  # they give the tail's index to about 20%
+_MOST_FAR_SHARE = 0.05  # more rows are a kind of their own
+
+
+@dataclass(frozen=True)
+class WildValues:
+    """Of one column: its `codes` for a gap, and whatever lies below `low` or above `high`."""
+
+    codes: tuple[float, ...] = ()
+    low: float = -np.inf
+    high: float = np.inf
+
+    def __bool__(self) -> bool:
+        return self != WildValues()
+
+    def among(self, values: Floats) -> Mask:
+        return np.isin(values, self.codes) | self.is_beyond(values)
+
+    def is_beyond(self, values: Floats) -> Mask:
+        return (values < self.low) | (values > self.high)
+
+
+@dataclass(frozen=True)
+class Outliers:
+    """The `n_rows` beyond the `fences`, which are `ratio` times as far out as the others' `n_values` distinct ones."""
+
+    fences: WildValues
+    n_rows: float
+    ratio: float
+    n_values: int
+
+
+def row_counts(weight: Floats) -> Floats:
+    """Whole weights count copies of a row. Any others leave it one row."""
+    return (weight > 0).astype(float) if (weight % 1).any() else weight
+
+
+def _tally(values: Floats, counts: Floats) -> tuple[Floats, Floats]:
+    known = ~np.isnan(values) & (counts > 0)
+    distinct, place = np.unique(values[known], return_inverse=True)
+    return distinct, sums_by(place, counts[known])
+
+
+def _median(distinct: Floats, counts: Floats) -> float:
+    return float(distinct[np.searchsorted(np.cumsum(counts), counts.sum() / 2)])
+
+
+def find_codes(values: Floats, counts: Floats) -> tuple[float, ...]:
+    """Numbers such as 99999 or -999 that lie far from the usual values, or are the only negative ones."""
+    distinct, counts = _tally(values, counts)
+    is_listed = np.isin(np.abs(distinct), _CODES)
+    if not is_listed.any():
+        return ()
+    is_usual = ~is_listed
+    if outliers := find_outliers(distinct[is_usual], counts[is_usual]):
+        is_usual &= ~outliers.fences.among(distinct)
+    usual = distinct[is_usual]
+    if counts[is_usual].sum() < LEAST_ROWS or len(usual) < 2:
+        return ()
+    centre = _median(usual, counts[is_usual])
+    reach = np.abs(usual - centre).max()
+    return tuple(
+        code
+        for code in distinct[is_listed].tolist()
+        if code < 0 <= usual[0] or abs(code - centre) > _FAR_FOR_A_CODE[int(np.sign(code))] * reach
+    )
+
+
+def find_outliers(values: Floats, counts: Floats) -> Outliers | None:
+    """The few rows beyond the innermost empty stretch that the column's own tail cannot account for."""
+    distinct, counts = _tally(values, counts)
+    if len(distinct) < 3:
+        return None
+    centre = _median(distinct, counts)
+    distances, sizes = (each[::-1] for each in _tally(np.abs(distinct - centre), counts * (distinct != centre)))
+    # With the column's resolution added, a 6 among counts of 0 and 1 is not far.
+    padded = distances + np.diff(distinct).min()
+    ratios = distances[:-1] / padded[1:]
+    n_beyond = np.cumsum(sizes)[:-1]
+    are_few = (n_beyond <= max(LONE_ROWS, _MOST_FAR_SHARE * counts.sum())) & (sizes.sum() - n_beyond >= LEAST_ROWS)
+    for last in np.flatnonzero(are_few & (ratios > _FAR))[::-1]:
+        if ratios[last] > SLIP_OF_UNIT or np.log(ratios[last]) > _TAIL_STEPS * _tail_index(padded[last + 1 :]):
+            radius = distances[last + 1] * np.sqrt(distances[last] / distances[last + 1])
+            radius = float(f"{radius:.1e}")  # so that a stored fence gives no cell away
+            low = centre - radius if distinct[0] < centre - radius else -np.inf
+            high = centre + radius if distinct[-1] > centre + radius else np.inf
+            fences = WildValues((), low, high)
+            return Outliers(fences, n_beyond[last], ratios[last], int((~fences.among(distinct)).sum()))
+    return None
+
+
+def _tail_index(falling: Floats) -> float:
+    """Hill's estimate: in a Pareto tail, the mean step in logarithms from the second largest value to the largest."""
+    top = falling[: min(_TAIL_VALUES, len(falling) // 3) + 1]
+    return float(np.mean(np.log(top[:-1] / top[-1]))) if len(top) > 1 else np.inf
