@@ -28,6 +28,10 @@ HEADER = "x,w,y"
         ([HEADER, "[1000 t],,(%)", *ROWS], "units"),
         ([HEADER, "°C,-,1/s", *ROWS], "units"),
         ([HEADER, "kg,kg,kg", *ROWS], "units"),
+        ([HEADER, "m,m,kg", "0-20,0-3,0-100", *ROWS], "limits"),
+        ([HEADER, "length,class,mass", "m,-,kg", *ROWS], "units"),
+        (["East,,", HEADER, *ROWS[:9], ",,", "West,,", HEADER, *ROWS[9:]], "titles above it, such as 'West'"),
+        (["East", "2020", HEADER, *ROWS[:9], "", "Far west", "again", HEADER, *ROWS[9:]], "'Far west'"),
         ([HEADER, *ROWS[:9], HEADER, *ROWS[9:], HEADER], "repeated"),
         ([HEADER, *ROWS[:9], f"\ufeff{HEADER}", *ROWS[9:]], "repeated"),
         (["Plots", HEADER, "m,m,kg", *ROWS[:9], "Plots", HEADER, "m,m,kg", *ROWS[9:]], "repeated"),
@@ -59,14 +63,40 @@ def test_an_odd_row_of_data_is_kept(tmp_path, row, position):
     [
         ([HEADER, *ROWS, "4.5,2"], "Line 26"),
         ([HEADER, *ROWS, "", "Another table", "a,b", "1,2"], "Line 27"),
-        ([HEADER, *ROWS, "not yet measured,1,2"], "row 25 has 'not yet measured'"),
-        ([HEADER, "twelve,1,2", *ROWS], "row 1 has 'twelve'"),
-        (["town,x", "Bern,abc", *["Bern,1.5", "Oslo,2"] * 3], "row 1 has 'abc'"),
     ],
 )
 def test_a_faulty_row_is_not_taken_for_a_remark(tmp_path, lines, message):
     with pytest.raises(InputError, match=message):
         read(tmp_path, "\n".join(lines)).frame()
+
+
+@pytest.mark.parametrize(
+    ("lines", "n_rows"),
+    [
+        ([HEADER, *ROWS, "not yet measured,1,2"], 25),
+        ([HEADER, "twelve,1,2", *ROWS], 25),
+        ([HEADER, "m,m,kg", "<2,<3,<1", *ROWS], 25),
+        (["town,x", "Bern,abc", *["Bern,1.5", "Oslo,2"] * 3], 7),
+        (["town,x", "Oslo,2", "Rome,", "town,x", "Bern,1", "Oslo,3"], 4),
+    ],
+)
+def test_a_row_with_a_word_or_a_gap_stays(tmp_path, lines, n_rows):
+    assert len(read(tmp_path, "\n".join(lines)).cells) == n_rows
+
+
+@pytest.mark.parametrize("limits", ["Detection limit,0.1,1,5", "LOR,0.1,1,5", ",<0.1,<1,<5"])
+def test_limits_below_the_units(tmp_path, limits):
+    samples = [f"well {i},{row}" for i, row in enumerate(ROWS)]
+    assert_rows(read(tmp_path, "\n".join([f"sample,{HEADER}", "Units,mg/L,mg/L,µg/L", limits, *samples])))
+
+
+def test_a_survey_keeps_its_short_names(tmp_path):
+    codes = ",".join(f'"{{""ImportId"":""QID{i}""}}"' for i in range(5))
+    table = read(
+        tmp_path, "\n".join([f"{HEADER},Q4,Q4", "Age?,Pets?,Pay?,Tea?,Milk?", codes, *(f"{row},1,2" for row in ROWS)])
+    )
+    assert table.names == ["x", "w", "y", "Q4", "Q4 (2)"]
+    assert_rows(table)
 
 
 def test_names_on_two_rows_are_joined_where_they_repeat(tmp_path):

@@ -56,7 +56,6 @@ def test_a_no_break_space_makes_no_second_level(tmp_path):
         ("a,b\n", "no rows"),
         ("a,b,a\n1,2,3\n", "Two columns are named 'a'"),
         ("a,b,c\n1,2,3\n4,5\n6,7,8\n", "Line 3"),
-        ("a,b\n1,2\nx,3\n4,5\n", "'a'.*row 2.*'x'"),
         (bytes(range(256)) * 9, "not text"),
     ],
 )
@@ -148,3 +147,16 @@ def test_a_quoted_cell_of_several_lines(tmp_path, delimiter, row):
 )
 def test_other_ways_to_quote(tmp_path, cell, text):
     assert list(read(tmp_path, "x,t,y\n" + f"1,{cell},3\n2,c,4\n" * 5).cells["t"]) == [text, "c"] * 5
+
+
+@pytest.mark.parametrize("delimiter", ",;")
+@pytest.mark.parametrize("n_lines", [1, 30, 150])
+def test_long_quoted_prose_hides_no_row(tmp_path, delimiter, n_lines):
+    prose = "\n".join(["We're hiring, and you'll like it, we'd say", "'Tis a job, a desk, a 'view'"] * n_lines)
+    table = pd.DataFrame({"n": range(8), "advert": [f"{prose} {n}" for n in range(8)], "stars": 3})
+    found = read(tmp_path, table.to_csv(sep=delimiter, index=False))
+    assert found.frame().to_dict("list") == table.to_dict("list")
+
+
+def test_single_quotes_may_still_enclose_cells(tmp_path):
+    assert list(read(tmp_path, "town,x\n'Bern, BE',1\n'Chur, GR',2\n").cells["town"]) == ["Bern, BE", "Chur, GR"]

@@ -23,6 +23,8 @@ _LEAST_WORDS = 3  # of a sentence; labels such as New York have fewer
 # A number or a date, with perhaps a currency before it and a unit after it. 1/s and 10^3 are units themselves.
 _VALUE = re.compile(r"(?!1/\D|10\^|[(\[].*[^\W\d])\W*(?:[^\W\d]{1,3}[\s$.-]+)?\d[\d\W]*(?:\S+(?: [\d:]+)?)?")
 _RULE = re.compile(r"[-=+: ]*(?:---|===)[-=+: ]*")
+_RANGE = re.compile(r"-?[\d.,]+ ?(?:[-–]|to|\.\.) ?-?[\d.,]+")
+_LIMITS_LABEL = re.compile(r"(?:\w+ ){0,2}limits?(?: of \w+)?:?|l\.?o\.?[dqr]\.?|[mr]dl|[ul]sl", re.IGNORECASE)
 _FOOTER_OPENING = re.compile(
     r"(?:data )?(?:sources?|(?:foot)?notes?|quellen?|anmerkung(?:en)?|fuente|fonte|notas?|bron)\s*:|"
     r"[#*†]+\s*[^\W\d]{2}.* |©|copyright |\(?\d+ (?:rows?|records?) (?:selected|affected|in set)|\(\d+ rows?\b|```|"
@@ -36,6 +38,7 @@ class Header:
     """The top of a table. `names` has "" for a column with no name, and the data start `n_rows` rows down.
 
     Most rows have `width` cells. `numeric` lists the columns of numbers or dates, and `rows` what stood above the data.
+    The first `n_titles` of those stood above the names.
     """
 
     names: list[str]
@@ -44,6 +47,7 @@ class Header:
     numeric: list[int]
     rows: list[list[str]]
     notes: list[str]
+    n_titles: int = 0
 
 
 def find_header(head: Sequence[Row]) -> Header:
@@ -55,7 +59,8 @@ def find_header(head: Sequence[Row]) -> Header:
     width = max(lengths, key=lambda length: (lengths[length], length))
     first = _first_full_row(rows, width)
     numeric = _numeric_columns([row for row in rows[first + 1 :] if len(row) == width and any(row)][:_SAMPLE_ROWS])
-    position = _row_of_names(rows, first, width, numeric)
+    is_survey = any(_holds_import_codes(row) for row in rows[first + 2 : first + 3])
+    position = first if is_survey else _row_of_names(rows, first, width, numeric)
     notes = [f"Passed over {count(position, 'line')} above the header."] if position else []
     if _is_data(rows[position]):
         names = [f"V{number}" for number in range(1, len(rows[position]) + 1)]
@@ -67,14 +72,22 @@ def find_header(head: Sequence[Row]) -> Header:
     if end + 1 < len(rows) and _RULE.fullmatch("".join(rows[end])):
         notes.append("Passed over the rule below the header.")
         end += 1
-    while end + 1 < len(rows) and _holds_units(rows[end], rows[end + 1 :], numeric):
-        notes.append(f"Passed over the row of units below the header ({_quoted(rows[end])}).")
+    if is_survey:
+        notes.append("Passed over the survey's questions and codes below the header.")
+        names = [
+            f"{name} ({n + 1})" if name and (n := names[:at].count(name)) else name for at, name in enumerate(names)
+        ]
+        end += 2
+    top = end
+    while end + 1 < len(rows) and (what := _details(rows[end], rows[end + 1 :], numeric, follows_details=end > top)):
+        notes.append(f"Passed over the row of {what} below the header ({_quoted(rows[end])}).")
         end += 1
     below = [row for row in rows[end:] if len(row) > 1]
     if 2 * sum(len(row) == len(names) + 1 for row in below) > len(below) and width == len(names) + 1:
         # Rows may end in a delimiter, and R gives its column of row labels no name.
         names = ["", *names] if any(row[-1] for row in below if len(row) == width) else [*names, ""]
-    return Header(names, end, width, numeric, [row for row in rows[:end] if any(row)], notes)
+    n_titles = sum(map(any, rows[:position]))
+    return Header(names, end, width, numeric, [row for row in rows[:end] if any(row)], notes, n_titles)
 
 
 def _tidy(cell: str) -> str:
@@ -177,21 +190,35 @@ def _names(row: Row, above: Row, is_lower_level: bool) -> list[str]:
     return full if len(set(_filled(full))) == len(_filled(full)) else names
 
 
-def _holds_units(row: Row, below: list[list[str]], numeric: list[int]) -> bool:
-    """A row of data with words for its numbers has labels like other rows', and one word for all that is missing."""
-    words = _words_over_numbers(row, numeric)
-    if not words or len(row) == 1 or not any(_has_value(other, numeric) for other in below[:_SAMPLE_ROWS]):
-        return False
+def _holds_import_codes(row: Row) -> bool:
+    """Qualtrics writes the names, the questions, and then such a row."""
+    return len(row) > 1 and all(re.match(r"""\{['"]ImportId""", cell) for cell in row)
+
+
+def _details(row: Row, below: list[list[str]], numeric: list[int], follows_details: bool) -> str | None:
+    """What a row below the header holds, "units" or "limits", or None if it may be data.
+
+    A row of data with words for its numbers has labels like other rows', and one word for all that is missing.
+    """
+    if len(row) == 1 or not any(_has_value(other, numeric) for other in below[:_SAMPLE_ROWS]):
+        return None
     labels = {
         column: cell
         for column, cell in enumerate(row)
         if column not in numeric and not spelling.is_gap(cell) and not re.fullmatch(r"[(\[].*[)\]]|(?i:units?)", cell)
     }
-    recurs = any(other[column] == cell for other in below if len(other) == len(row) for column, cell in labels.items())
-    if labels:
-        return len(set(words)) > 1 and not recurs
+    if any(other[column] == cell for other in below if len(other) == len(row) for column, cell in labels.items()):
+        return None
+    values = [row[column] for column in numeric if column < len(row) and not spelling.is_gap(row[column])]
+    are_bounds = bool(values) and all(_RANGE.fullmatch(cell) or cell[0] in "<>≤≥" for cell in values)
+    # A first sample may lie below every limit too, but it has a name.
+    is_unnamed = not labels and (len(numeric) < len(row) or all(map(_RANGE.fullmatch, values)))
+    if _LIMITS_LABEL.fullmatch(row[0]) or (follows_details and are_bounds and is_unnamed):
+        return "limits"
+    words = set(_words_over_numbers(row, numeric))
     # Units are short, or have signs in them.
-    return len(set(words)) > 1 or not re.fullmatch("(?i:[a-z]{6,}|n.?d.?)", words[0])
+    is_one_unit = not labels and any(not re.fullmatch("(?i:[a-z]{6,}|n.?d.?)", word) for word in words)
+    return "units" if len(words) > 1 or is_one_unit else None
 
 
 def data_rows(
@@ -207,7 +234,12 @@ def data_rows(
     is_repeat = _repeats_of_header(body, header)
     if is_repeat.any():
         notes.append("Passed over the header where it is repeated among the rows.")
+    repeats = body.index[is_repeat]
     body = body[~(is_repeat | _rows_with(body, [""] * body.shape[1]))]
+    if titles := _titles_above(repeats, body, ragged, header):
+        notes.append(f"Passed over the titles above it, such as {_quoted(titles[min(titles)])}.")
+        body = body.drop(index=list(titles), errors="ignore")
+        ragged = {line: row for line, row in ragged.items() if line not in titles}
     if is_last and (footer := _footer(body, ragged, header)):
         start = min(footer)
         notes.append(f"Passed over {count(len(footer), 'line')} below the table ({_quoted(footer[start])}).")
@@ -239,10 +271,29 @@ def _repeats_of_header(body: pd.DataFrame, header: Header) -> Mask:
     return found
 
 
+def _titles_above(repeats: pd.Index, body: pd.DataFrame, ragged: Mapping[int, Row], header: Header) -> dict[int, Row]:
+    """By line number, the lone cells right above a repeated header, if the first header has as many titles."""
+    if repeats.empty or not header.n_titles:
+        return {}
+    titles = {}
+    lines = np.union1d(body.index, list(ragged)).astype(int)
+    for end in np.searchsorted(lines, repeats):
+        for line in reversed(lines[max(end - header.n_titles, 0) : end].tolist()):
+            row = _row_at(line, body, ragged)
+            if len(_filled(row)) > 1 or _has_value(row, header.numeric):
+                break
+            titles[line] = row
+    return titles
+
+
+def _row_at(line: int, body: pd.DataFrame, ragged: Mapping[int, Row]) -> Row:
+    return ragged.get(line) or ["" if pd.isna(cell) else str(cell) for cell in body.loc[line]]
+
+
 def _last_rows(body: pd.DataFrame, ragged: Mapping[int, Row]) -> Iterator[tuple[int, Row]]:
     """From the last upwards, with their line numbers."""
     for line in sorted([*body.index[-_FOOT_ROWS:], *ragged], reverse=True)[:_FOOT_ROWS]:
-        yield line, ragged.get(line) or ["" if pd.isna(cell) else str(cell) for cell in body.loc[line]]
+        yield line, _row_at(line, body, ragged)
 
 
 def _footer(body: pd.DataFrame, ragged: Mapping[int, Row], header: Header) -> dict[int, Row]:

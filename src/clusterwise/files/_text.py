@@ -28,6 +28,8 @@ _DELIMITERS = [",", ";", "\t", "|"]
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # in order of strictness; given all, the detector guesses wrong
 _HEAD_CHARACTERS = 4_000_000  # room for the first rows of a table with thousands of columns
 _SNIFFED_CHARACTERS = 600  # of each line; the sniffer's time grows with the cells that it is shown
+_LONG_QUOTED_CELL = re.compile(r'(^|[,;\t|])"(?:[^"\\]|""|\\[^"]){60,}+"(?=[,;\t|\r\n]|$)', re.MULTILINE)
+_MOST_HEAD_LINES = 10_000  # where the first rows' cells run over many lines
 _BLOCK_BYTES = 2**24  # Arrow cannot read a row that is longer than its block
 _MOST_RAGGED = 10_000  # more are not remarks, and keeping them all would fill the memory
 
@@ -68,13 +70,16 @@ class Dialect:
 
     @classmethod
     def sniff(cls, lines: list[str], delimiters: list[str]) -> "Dialect":
-        sample = "".join(line[:_SNIFFED_CHARACTERS].rstrip("\r\n") + "\n" for line in lines if line.strip())
+        # Prose in quotes has commas, apostrophes and line ends that would outvote the table's own marks.
+        lines = _LONG_QUOTED_CELL.sub(r'\1"text"', "".join(lines)).splitlines()
+        sample = "".join([line[:_SNIFFED_CHARACTERS] + "\n" for line in lines if line.strip()][:HEAD_ROWS])
         found = clevercsv.Sniffer().sniff(sample, delimiters=delimiters) if sample else None
         if found is None:
             return cls(",")
         # The first quote may come after the sample. Of the sniffer's many escapes, programs write only the backslash.
         escape = "\\" if found.escapechar == "\\" else None
-        return cls(found.delimiter or ",", found.quotechar or '"', escape)
+        has_double_quotes = re.search(r'(?m)(?:^|[,;\t|])"', sample)  # beside which single ones are apostrophes
+        return cls(found.delimiter or ",", '"' if has_double_quotes else found.quotechar or '"', escape)
 
     def reader(self, lines: Iterable[str], strict: bool = False) -> Any:
         if self.delimiter == " ":
@@ -101,7 +106,7 @@ class Layout:
     def find(cls, text: str) -> tuple["Layout", str]:
         """Also gives the text below the header."""
         text = text.removeprefix("\ufeff")
-        head = list(islice(io.StringIO(text[:_HEAD_CHARACTERS], newline=""), HEAD_ROWS))
+        head = _head(text[:_HEAD_CHARACTERS])
         layout = cls._under(Dialect.sniff(head, _DELIMITERS), head)
         # Spaces also stand inside cells, so they are offered only where no other delimiter splits the first line.
         if layout.header.width == 1 or layout.header.notes:
@@ -114,7 +119,7 @@ class Layout:
         rows = []
         line_ends = [0]
         try:
-            for row in reader:
+            for row in islice(reader, HEAD_ROWS):
                 rows.append(row)
                 line_ends.append(reader.line_num)
         except csv.Error:
@@ -125,7 +130,7 @@ class Layout:
     @classmethod
     def _spaced(cls, head: list[str], other: "Layout") -> "Layout | None":
         """The layout with spaces between the cells, if it gives a better table than the `other`."""
-        dialect = Dialect.sniff([" ".join(line.split()) for line in head], [*_DELIMITERS, " "])
+        dialect = Dialect.sniff([" ".join(line.split()) + "\n" for line in head], [*_DELIMITERS, " "])
         if dialect.delimiter != " ":
             return None
         layout = cls._under(dialect, head)
@@ -155,6 +160,20 @@ class Layout:
         if self.dialect.quote in body and n_rows < _n_lines(body):
             _check_quotes(body, self.dialect, lines_before)
         return data_rows(rows, self.header, ragged, is_last)
+
+
+def _head(text: str) -> list[str]:
+    """The lines of the first rows. A line that ends within quotes ends no row."""
+    lines = []
+    n_rows = 0
+    n_quotes = 0
+    for line in islice(io.StringIO(text, newline=""), _MOST_HEAD_LINES):
+        lines.append(line)
+        n_quotes += line.count('"')
+        n_rows += n_quotes % 2 == 0
+        if n_rows == HEAD_ROWS:
+            break
+    return lines
 
 
 def _uncommented(rows: list[list[str]]) -> list[list[str]]:
