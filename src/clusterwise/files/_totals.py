@@ -16,6 +16,7 @@ from clusterwise.files._table import Table
 _SUBTOTAL = "sub[- ]?totals?|zwischensumme"
 _LABEL = f"(?:{_SUBTOTAL}|(?:grand )?totals?|sum|summe|gesamt|(?:gesamt)?ergebnis|average):?"
 _LABEL_COLUMNS = 3  # in which subtotals are looked for; a table is seldom grouped more deeply
+_GLANCED_COLUMNS = 3  # in one of which a total outweighs a piece; in a column of both signs it need not
 _LEAST_TERMS = 3  # without a label: one number is the sum of two others too often by chance
 _MANY_TERMS = 20  # no row of data is the sum of so many others by chance, even in one column
 _TOLERANCE = 1e-4  # a total is often taken before its terms are rounded
@@ -53,7 +54,9 @@ def without_total(table: Table, position: int, others: Iterable[Table] = ()) -> 
     ]
     is_row = np.arange(len(cells)) == position % len(cells)
     # Few rows outweigh all others, which spares nearly every file a parse of all its columns and a second reading.
-    if label.empty and not (len(names) > 1 and all(_stands_out(cells[name], is_row) for name in names)):
+    if label.empty and not (
+        len(names) > 1 and any(_stands_out(cells[name], is_row) for name in names[:_GLANCED_COLUMNS])
+    ):
         return table
     sums = np.zeros((len(names), 2))
     n_terms = 0
