@@ -8,6 +8,7 @@ from ._cplr.estimator import PreclusteredRegressor as PreclusteredRegressor
 from ._cplr.partial_linear_estimator import PartialLinearRegressor as PartialLinearRegressor
 from ._data.chunks import Stream as Stream
 from ._data.curves import curves_on_grid as curves_on_grid
+from ._effect.estimator import EffectClusterwiseRegressor as EffectClusterwiseRegressor
 from ._export.entry import export as export
 from ._latent.estimator import LatentClassRegressor as LatentClassRegressor
 from ._partition.estimator import ClusterwiseRegressor as ClusterwiseRegressor

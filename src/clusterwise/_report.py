@@ -20,9 +20,12 @@ from clusterwise._base.estimator import check_own
 from clusterwise._core.atomic import atomic_write
 from clusterwise._summary.markup import render_html
 from clusterwise._summary.readable import shared_effects
+from clusterwise.plots._effects import plot_group_effects, plot_segment_effects
 from clusterwise.plots._style import HEIGHT, WIDTH, NothingToDrawError
 
 _PICTURES = (
+    (plot_segment_effects, "The effect in each cluster", "The bars are 95% intervals."),
+    (plot_group_effects, "The effect in each group", "The bars are 95% intervals, and the line is the mean effect."),
     (
         plots.plot_coefficients,
         "Coefficients",
@@ -61,7 +64,11 @@ _PICTURES = (
     ),
 )
 _MOST_EFFECTS = 12  # the rest are given as numbers
-_REPLACED = {"functional": (plots.plot_coefficients, plots.plot_map), "interval": (plots.plot_map,)}
+_REPLACED = {
+    "functional": (plots.plot_coefficients, plots.plot_map),
+    "interval": (plots.plot_map,),
+    "effect": (plots.plot_map,),
+}
 
 
 def _svg(plot: Callable[..., Any], model: Any, title: str) -> str:
@@ -85,7 +92,8 @@ def report_html(model: Any) -> str:
     check_own(model)
     summary = model.summary()
     replaced = _REPLACED.get(summary["method"], ())
-    if "calibration" in (summary.get("validation") or {}):
+    is_effect_on_label = summary["method"] == "effect" and summary["bounds"] == [0, 1]
+    if is_effect_on_label or "calibration" in (summary.get("validation") or {}):
         # Single rows of a label or a count lie in stripes, which show nothing.
         replaced = (plots.plot_map, plots.plot_predictions, plots.plot_residuals)
     pictures = []
@@ -97,7 +105,7 @@ def report_html(model: Any) -> str:
         (effect["name"], "", _drawn(partial(plots.plot_effect, name=effect["name"]), model, effect["name"]))
         for effect in sorted(shared_effects(summary), key=_reach, reverse=True)[:_MOST_EFFECTS]
     ]
-    return render_html(summary, "page.html", model._fit.plot_data.drivers, pictures, effects)
+    return render_html(summary, as_page=True, drivers=model._fit.plot_data.drivers, pictures=pictures, effects=effects)
 
 
 def _reach(effect: dict[str, Any]) -> float:

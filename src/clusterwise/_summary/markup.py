@@ -8,7 +8,7 @@ from typing import Any
 
 import jinja2
 
-from clusterwise._summary import errors, readable, text
+from clusterwise._summary import effect_text, errors, readable, text
 from clusterwise._summary.colours import colour
 from clusterwise._summary.equations import equations_of
 from clusterwise._summary.findings import caveats, findings
@@ -22,6 +22,7 @@ def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.globals |= {
         "text": text,
+        "effect_text": effect_text,
         "errors": errors,
         "readable": readable,
         "colour": colour,
@@ -39,11 +40,15 @@ def _environment() -> jinja2.Environment:
 
 def render_html(
     summary: dict[str, Any],
-    template: str,
+    as_page: bool,
     drivers: Sequence[str] = (),
     pictures: Sequence[Picture] = (),
     effects: Sequence[Picture] = (),
 ) -> str:
     """`effects` are the pictures of the curves and tables that all clusters share."""
-    words = {"findings": findings(summary, drivers), "caveats": caveats(summary)}
-    return _environment().get_template(template).render(summary=summary, pictures=pictures, effects=effects, **words)
+    if summary["method"] == "effect":
+        body, words = "effect.html", {}
+    else:
+        body, words = "summary.html", {"findings": findings(summary, drivers), "caveats": caveats(summary)}
+    template = _environment().get_template("page.html" if as_page else body)
+    return template.render(body=body, summary=summary, pictures=pictures, effects=effects, **words)

@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from clusterwise._summary.effect_text import render_effect_text
 from clusterwise._summary.markup import render_html
 from clusterwise._summary.text import render_text
 
@@ -12,6 +13,8 @@ class Summary(dict[str, Any]):
 
     def to_text(self, full: bool = False, width: int = 100) -> str:
         """Unless `full`, long equations and the smallest of many clusters are cut, and the text says so."""
+        if self["method"] == "effect":
+            return render_effect_text(self, width)
         return render_text(self, full, width)
 
     def to_json(self) -> str:
@@ -19,7 +22,7 @@ class Summary(dict[str, Any]):
 
     def to_html(self) -> str:
         """A fragment with its own styles and no pictures. `clusterwise.write_report` makes a whole page."""
-        return render_html(self, "summary.html")
+        return render_html(self, as_page=False)
 
     __str__ = __repr__ = to_text
     _repr_html_ = to_html

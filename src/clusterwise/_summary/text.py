@@ -21,7 +21,7 @@ _INDENT = " " * 7
 def render_text(summary: dict[str, Any], full: bool, width: int) -> str:
     clusters = summary["clusters"]
     shown = clusters if full else clusters[:_MOST_CLUSTERS]
-    sections = [_heading(summary), _errors(summary, width), _criteria(summary)]
+    sections = [_heading(summary), error_lines(summary, width), _criteria(summary)]
     sections += [_cluster(summary, cluster, full, width) for cluster in shown]
     if len(shown) < len(clusters):
         share = sum(cluster["share"] for cluster in clusters[len(shown) :])
@@ -31,9 +31,12 @@ def render_text(summary: dict[str, Any], full: bool, width: int) -> str:
     sections.append(_shared(summary, full, width))
     sections.append(_estimates(summary, full))
     sections.append(_wald_tests(summary) if full else [])
-    sections.append([line for note in summary["notes"] for line in _wrap("Note: ", note.split(" "), width)])
-    text = "\n\n".join("\n".join(lines) for lines in sections if lines)
-    # A cell must not be able to send commands to the terminal.
+    sections.append([line for note in summary["notes"] for line in wrap("Note: ", note.split(" "), width)])
+    return printable("\n\n".join("\n".join(lines) for lines in sections if lines))
+
+
+def printable(text: str) -> str:
+    """A cell must not be able to send commands to the terminal."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
 
 
@@ -43,21 +46,21 @@ def _heading(summary: dict[str, Any]) -> list[str]:
     return [f"{summary['title']}{subject}: {sizes}", *covariance_sentences(summary)]
 
 
-def _errors(summary: dict[str, Any], width: int) -> list[str]:
+def error_lines(summary: dict[str, Any], width: int) -> list[str]:
     validation = summary.get("validation")
     training = _training_fit(summary, width)
     if not validation:
         return training
     heading = f"Error on {count(validation['n_rows'], 'unseen row')} ({validation['scheme']})"
-    lines = [*_wrap("", heading.split(" "), width), _error_line("", *error_headings(validation))]
+    lines = [*wrap("", heading.split(" "), width), _error_line("", *error_headings(validation))]
     for name, figures in figures_by_target(summary):
         if name:
             lines.append(f" {name}")
         lines += [_error_line(*row) for row in error_rows(summary, figures)]
     if sentences := ranking_sentences(validation):
-        lines += _wrap("  ", sentences, width)
+        lines += wrap("  ", sentences, width)
     for title, figures in novel_errors(summary):
-        lines += _wrap("", f"{title} ({figures['scheme']})".split(" "), width)
+        lines += wrap("", f"{title} ({figures['scheme']})".split(" "), width)
         lines += [_error_line(*row) for row in error_rows(summary, figures)]
     return lines + training
 
@@ -72,7 +75,7 @@ def _training_fit(summary: dict[str, Any], width: int) -> list[str]:
     mse = summary["training"]["mse"]
     heading = "Training fit, with each row's cluster chosen by its target (not a prediction)"
     return [
-        *_wrap("", heading.split(" "), width),
+        *wrap("", heading.split(" "), width),
         f"  {'this model':<20}{figure(math.sqrt(mse)):>11}{figure(mse):>11}",
     ]
 
@@ -143,11 +146,11 @@ def _cells(values: Iterable[object]) -> str:
 
 
 def _shared(summary: dict[str, Any], full: bool, width: int) -> list[str]:
-    lines = [line for pieces in effect_pieces(summary, full) for line in _wrap("  ", pieces, width, "    ")]
+    lines = [line for pieces in effect_pieces(summary, full) for line in wrap("  ", pieces, width, "    ")]
     if lines:
         lines.insert(0, "Added in every cluster (a curve runs straight between its points):")
     if sentence := stability_sentence(summary):
-        lines += _wrap("", sentence.split(" "), width)
+        lines += wrap("", sentence.split(" "), width)
     return lines
 
 
@@ -164,20 +167,20 @@ def _cluster(summary: dict[str, Any], cluster: dict[str, Any], full: bool, width
         has_rule = False
     if has_rule and not rule.get("exact"):
         heading += f". The rule finds {rule['recall']:.0%} of them, and {rule['precision']:.0%} of its picks are right"
-    lines = _wrap("", heading.split(" "), width)
+    lines = wrap("", heading.split(" "), width)
     if has_rule:
-        lines += _wrap("  IF   ", re.split(" (?=AND |OR )", rule["text"]), width)
+        lines += wrap("  IF   ", re.split(" (?=AND |OR )", rule["text"]), width)
     for position, pieces in enumerate(consequences(cluster, full)):
-        lines += _wrap("  THEN " if has_rule and not position else _INDENT, pieces, width)
+        lines += wrap("  THEN " if has_rule and not position else _INDENT, pieces, width)
     if factors := factor_pieces(summary, cluster, None if full else _MOST_TERMS):
-        lines += _wrap(_INDENT, factors, width)
+        lines += wrap(_INDENT, factors, width)
     if facts := segment_facts(summary, cluster):
-        lines += _wrap(_INDENT, facts, width)
+        lines += wrap(_INDENT, facts, width)
     if full and "standard_errors" in (cluster.get("equation") or {}):
         errors = {"intercept": cluster["equation"]["intercept_error"], **cluster["equation"]["standard_errors"]}
         pieces = [f"{term} {error:.3g}" for term, error in errors.items()]
-        lines += _wrap(_INDENT, listed("Standard errors, conditional on the segments:", pieces), width)
-    return lines + [line for pieces in cluster_facts(cluster, full) for line in _wrap(_INDENT, pieces, width)]
+        lines += wrap(_INDENT, listed("Standard errors, conditional on the segments:", pieces), width)
+    return lines + [line for pieces in cluster_facts(cluster, full) for line in wrap(_INDENT, pieces, width)]
 
 
 def cluster_facts(cluster: dict[str, Any], full: bool) -> list[list[str]]:
@@ -233,7 +236,7 @@ def consequences(cluster: dict[str, Any], full: bool, most: int = _MOST_TERMS) -
     return lines
 
 
-def _wrap(label: str, pieces: list[str], width: int, indent: str = "  ") -> list[str]:
+def wrap(label: str, pieces: list[str], width: int, indent: str = "  ") -> list[str]:
     """Fill lines with whole pieces, so that no term or condition is broken."""
     lines = [label + pieces[0]]
     for piece in pieces[1:]:

@@ -5,9 +5,9 @@ Until a version is released its tables may change. After that, only the classes 
 `stored=attribute` pair may: anything else takes new tables and a migration.
 """
 
-from clusterwise._storage.format_3 import auto, columns, cplr, latent, partition, shared
+from clusterwise._storage.format_3 import auto, columns, cplr, effect, latent, partition, shared
 
-_PACKAGES = (columns, shared, auto, cplr, partition, latent)
+_PACKAGES = (columns, shared, auto, cplr, partition, latent, effect)
 
 ENTRIES = {tag: entry for package in _PACKAGES for tag, entry in package.ENTRIES.items()}
 FROM_FORMAT_2 = {tag: step for package in _PACKAGES for tag, step in package.FROM_FORMAT_2.items()}

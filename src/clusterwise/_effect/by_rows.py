@@ -1,0 +1,43 @@
+"""Segments of independent rows."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from clusterwise._core.weighted import sums_by
+from clusterwise._data.outliers import row_counts
+from clusterwise._data.rows import Rows
+from clusterwise._effect.controls import Residuals
+from clusterwise._effect.effects import Effects, average
+from clusterwise._effect.question import Question
+from clusterwise._effect.tree import Evidence, TreeSearch, by_size, chance_of_differences
+from clusterwise._parts.conditions import segment_of
+
+LEAST_ROWS = 30  # in a segment; with fewer, a sandwich error is itself too uncertain
+
+
+def effects_of_rows(
+    rows: Rows, residuals: Residuals, question: Question, rng: np.random.Generator, with_errors: bool
+) -> Effects:
+    """Unless `with_errors`, the errors take the rules as given."""
+    information = rows.weight * residuals.driver**2
+    product = rows.weight * residuals.driver * residuals.target + residuals.pilot * information
+    evidence = Evidence(rows.X, rows.n_levels, information, product, row_counts(rows.weight))
+    if question.segments is None:
+        search = TreeSearch.of(evidence, question.rule_columns, LEAST_ROWS)
+        found = search.run(min(question.sizes), max(question.sizes))
+        rules = by_size(found.rules, rows.X, rows.weight)
+    else:
+        rules = by_size(list(question.segments.values()), rows.X, rows.weight)
+    labels = segment_of(rules, rows.X)
+    estimates = [evidence.estimate(np.flatnonzero(labels == k)) for k in range(len(rules))]
+    overall = average(estimates, sums_by(labels, rows.weight, len(rules)))
+    if question.segments is not None:
+        values, errors = np.array([(each.value, each.error) for each in estimates]).T
+        p_value = chance_of_differences(values, errors**2)
+    else:
+        p_value = found.p_value
+        factors = search.widening(replace(found, rules=rules), rng) if with_errors else np.ones(len(rules))
+        estimates = [replace(each, error=float(each.error * f)) for each, f in zip(estimates, factors, strict=True)]
+    structure = "rules" if len(rules) > 1 else "one effect"
+    return Effects(structure, rules, np.eye(len(rules)), tuple(estimates), overall, p_value)  # type: ignore[arg-type]

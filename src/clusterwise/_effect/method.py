@@ -1,0 +1,234 @@
+"""One fit: a pilot from the readable model, the effects from cross-fitted residuals, and then what predictions need."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from clusterwise._auto.correction.stages import Effort
+from clusterwise._base.method import HeldOut, Method
+from clusterwise._core.notes import Note
+from clusterwise._core.types import Floats
+from clusterwise._core.weighted import mean_square, sums_by
+from clusterwise._core.words import count
+from clusterwise._data.design import Design
+from clusterwise._data.outliers import row_counts
+from clusterwise._data.rows import Rows
+from clusterwise._effect.by_groups import effects_of_groups, traits_of
+from clusterwise._effect.by_rows import effects_of_rows
+from clusterwise._effect.controls import (
+    Controls,
+    Residuals,
+    Surface,
+    centred,
+    group_means,
+    line_within_groups,
+    narrowed,
+)
+from clusterwise._effect.effects import Effects
+from clusterwise._effect.model import EffectModel, Levels
+from clusterwise._effect.question import Question
+from clusterwise._parts.bounds import Bounds
+from clusterwise._parts.conditions import meets
+from clusterwise._parts.level_effects import level_codes
+from clusterwise._parts.model import Constant, Model
+from clusterwise.exceptions import InputError
+
+log = logging.getLogger("clusterwise")
+
+_LEAST_UNEXPLAINED = 0.02  # of the driver's variance; what is left below that may be all the predictor's own error
+_ENOUGH_UNSEEN_ROWS = 800  # these place a 90% interval to about 1%
+_MOST_BASELINE_LEVELS = 300  # the groups apart; more would cost more than the method
+
+
+@dataclass(frozen=True)
+class EffectMethod:
+    question: Question
+    effort: Effort
+    n_jobs: int | None
+
+    def method(self) -> Method:
+        return Method(
+            self._fit,
+            self._fit_fold,
+            self._describe,
+            conformal=not self.question.is_probability,
+            enough_rows=_ENOUGH_UNSEEN_ROWS,
+            baseline=self._baseline,
+        )
+
+    def _fit(self, rows: Rows, rng: np.random.Generator) -> Model:
+        controls = self._controls(rows)
+        rows = controls.rows
+        driver = self.question.driver(rows.X)
+        pilot, of_driver, of_target = self._pilot(controls, rng)
+        log.info("Predicting the driver and the target from the controls")
+        # Errors in predicting the driver would pull a slope toward 0. With the pilot taken out, they pull toward that.
+        effect, moved = pilot(rows.X), centred(driver, rows)
+        target = rows.y - effect * moved
+        of_target = of_target - effect.mean() * of_driver
+        targets = [controls.without_levels(driver, of_driver), controls.without_levels(target, of_target)]
+        of_driver, of_target = controls.cross_fitted(targets, self.effort.for_validation, rng, self.n_jobs)
+        residuals = Residuals(centred(driver - of_driver, rows), centred(target - of_target, rows), effect, moved)
+        self._check_movement(rows, residuals)
+        log.info("Looking for segments")
+        effects = self._effects(rows, residuals, rng, with_errors=True)
+        return self._model(controls, effects, of_target, self.effort, rng)
+
+    def _fit_fold(self, rows: Rows, rng: np.random.Generator) -> Model:
+        """The pilot's effects predict all but as well as the final ones."""
+        if not self._can_tell(rows):
+            return Constant(Design.fit(rows), np.asarray(rows.y.mean()), "The driver is constant")
+        controls = self._controls(rows)
+        pilot, of_driver, of_target = self._pilot(controls, rng)
+        explained = of_target - pilot(controls.rows.X).mean() * of_driver
+        return self._model(controls, pilot, explained, self.effort.for_validation, rng)
+
+    def _can_tell(self, rows: Rows) -> bool:
+        return not np.isnan(self.question.driver(rows.X)).all() and driver_moves(self._usable(rows), self.question)
+
+    def _usable(self, rows: Rows) -> Rows:
+        return usable_rows(rows, self.question)
+
+    def _controls(self, rows: Rows) -> Controls:
+        return Controls(self._usable(rows), self.question.controls, self.question.dates)
+
+    def _pilot(self, controls: Controls, rng: np.random.Generator) -> tuple[Effects, Floats, Floats]:
+        """Rough effects, and what the controls explain of the driver and of the target."""
+        rows = controls.rows
+        driver = self.question.driver(rows.X)
+        of_driver, of_target = (controls.roughly_explained(values, rng) for values in (driver, rows.y))
+        left, target, moved = (centred(values, rows) for values in (driver - of_driver, rows.y - of_target, driver))
+        if mean_square(left, rows.weight) < _LEAST_UNEXPLAINED**2 * mean_square(moved, rows.weight):
+            left, target = moved, centred(rows.y, rows)  # the final fit refuses such a driver, but a fold must go on
+        slope = rows.weight @ (left * target) / (rows.weight @ left**2)
+        residuals = Residuals(left, target - slope * left, np.full(len(rows), slope), moved)
+        return self._effects(rows, residuals, rng, with_errors=False), of_driver, of_target
+
+    def _effects(self, rows: Rows, residuals: Residuals, rng: np.random.Generator, with_errors: bool) -> Effects:
+        find = effects_of_rows if rows.group is None else effects_of_groups
+        return find(rows, residuals, self.question, rng, with_errors)
+
+    def _check_movement(self, rows: Rows, residuals: Residuals) -> None:
+        name = self.question.driver.name
+        whole = mean_square(residuals.moved, rows.weight)
+        left = mean_square(residuals.driver, rows.weight) / whole
+        if left < _LEAST_UNEXPLAINED:
+            raise InputError(
+                f"The other columns predict {min(1 - left, 0.999):.1%} of the variation in {name!r}, so its effect "
+                "cannot be told from theirs; drop any that is computed from it, or use rows in which it varies freely."
+            )
+        for segment, paths in (self.question.segments or {}).items():
+            weight = rows.weight * meets(paths, rows.X)
+            own = rows[weight > 0]
+            is_still = not len(own) or not driver_moves(own, self.question)
+            if is_still or mean_square(residuals.driver, weight) < _LEAST_UNEXPLAINED * whole:
+                raise InputError(f"{name!r} hardly varies in segment {segment!r}, so it shows no effect; widen it.")
+
+    def _model(
+        self, controls: Controls, effects: Effects, explained: Floats, effort: Effort, rng: np.random.Generator
+    ) -> EffectModel:
+        """`explained` is a guess at the controls' part of the target, by which the groups' levels are told from it."""
+        question, rows = self.question, controls.rows
+        driver = question.driver(rows.X)
+        usual = float(np.average(driver, weights=rows.weight))
+        rest = rows.y - effects(rows.X) * centred(driver, rows)
+        surface = controls.surface(controls.without_levels(rest, explained), effort, rng)
+        rest = rest - surface(rows.X)
+        levels = None if rows.group is None else self._levels(rows, rest, effects, usual, rng)
+        smearing = None
+        if question.logs_target:
+            smearing = float(np.average(np.exp(rest if levels is None else centred(rest, rows)), weights=rows.weight))
+        names = {paths: name for name, paths in (question.segments or {}).items()}
+        return EffectModel(
+            question.driver,
+            usual,
+            effects,
+            surface,
+            levels,
+            smearing,
+            names=tuple(names[paths] for paths in effects.rules) if names else (),
+            design=Design.fit(narrowed(rows, ())),
+            bounds=Bounds(0.0, 1.0) if question.is_probability else Bounds(),
+        )
+
+    def _levels(self, rows: Rows, rest: Floats, effects: Effects, usual: float, rng: np.random.Generator) -> Levels:
+        """For predictions, the level of a group with few rows is drawn toward what its traits suggest."""
+        assert rows.group is not None and effects.groups is not None
+        n_rows = effects.groups.n_rows
+        own_usual = group_means(self.question.driver(rows.X), rows.group, rows.weight, len(n_rows))
+        shift = effects.groups.values * (usual - own_usual)
+        at_usual = group_means(rest, rows.group, rows.weight, len(n_rows)) + shift
+        groups = Rows(traits_of(rows, len(n_rows)), at_usual, np.ones(len(n_rows)), rows.n_levels)
+        of_traits = Surface.fit(groups[n_rows > 0], self.question.traits, self.question.dates, None, rng)
+        departure = at_usual - of_traits(groups.X)
+        freedom = max(n_rows.sum() - np.count_nonzero(n_rows), 1)
+        noise = mean_square(centred(rest, rows), rows.weight) * n_rows.sum() / freedom / np.maximum(n_rows, 1)
+        variance = max(float(np.mean((departure**2 - noise)[n_rows > 0])), 0.0)
+        doubt = noise / (noise + variance + 1e-300)
+        return Levels(at_usual - doubt * departure - shift, own_usual, of_traits, float(np.sqrt(variance)))
+
+    def _baseline(self, rows: Rows) -> Callable[[Floats], Floats]:
+        """One linear model, with the same logs and a level for each group."""
+        question = self.question
+        if not self._can_tell(rows):
+            return lambda X: np.full((len(X), 1), rows.y.mean())
+        rows = self._usable(rows)
+        columns = (question.driver.column, *(j for j in question.controls if rows.n_levels[j] <= _MOST_BASELINE_LEVELS))
+
+        def inputs(X: Floats) -> Floats:
+            return np.column_stack([question.driver(X), X[:, list(columns[1:])]])
+
+        terms = replace(narrowed(rows, columns), X=inputs(rows.X), group=rows.group)
+        design, slopes = line_within_groups(terms, tuple(range(len(columns))))
+        rest = rows.y - design.times(terms.X, slopes)[:, 0]
+        mean = np.average(rest, weights=rows.weight)
+        n_groups = 0 if question.group is None else int(rows.n_levels[question.group])
+        levels = np.zeros(1) if rows.group is None else group_means(rest - mean, rows.group, rows.weight, n_groups + 1)
+        smearing = np.average(np.exp(centred(rest, rows)), weights=rows.weight) if question.logs_target else 1.0
+
+        def predict(X: Floats) -> Floats:
+            level = levels[0] if question.group is None else levels[level_codes(X[:, question.group], n_groups), None]
+            scores = design.times(inputs(X), slopes) + mean + level
+            return smearing * np.exp(scores) if question.logs_target else scores
+
+        return predict
+
+    def _describe(
+        self, model: EffectModel, rows: Rows, held: HeldOut | None, rng: np.random.Generator
+    ) -> tuple[Model, list[Note]]:
+        question = self.question
+        name = question.driver.name
+        notes = []
+        counts = row_counts(rows.weight)
+        if n_gaps := int(counts @ np.isnan(question.driver(rows.X))):
+            notes.append(f"{count(n_gaps, 'row')} without a value of {name!r} took no part in the effects.")
+        n_found = len(model.effects.segments)
+        if question.segments is None and n_found < min(question.sizes):
+            raise InputError(
+                f"The rows cannot be cut into {min(question.sizes)} segments in which {name!r} varies; "
+                f"the largest number that works is {n_found}."
+            )
+        if (groups := model.effects.groups) is not None:
+            usable = self._usable(rows)
+            movement = sums_by(usable.group, np.abs(centred(question.driver(usable.X), usable)))  # type: ignore[arg-type]
+            if n_still := int(np.count_nonzero(groups.n_rows) - (movement > 1e-9 * movement.max()).sum()):
+                notes.append(f"{name!r} never varies in {count(n_still, 'group')}, whose effect is that of the others.")
+        return model, [Note(text) for text in notes]
+
+
+def usable_rows(rows: Rows, question: Question) -> Rows:
+    """Those with a driver, with their groups set and the target on the effect's scale."""
+    rows = rows[~np.isnan(question.driver(rows.X))]
+    group = None if question.group is None else rows.X[:, question.group].astype(np.int64)
+    return Rows(rows.X, np.log(rows.y) if question.logs_target else rows.y, rows.weight, rows.n_levels, group)
+
+
+def driver_moves(rows: Rows, question: Question) -> bool:
+    """Whether it takes two values, within some group if the rows have groups."""
+    driver = question.driver(rows.X)
+    group = np.zeros(len(rows), np.int64) if rows.group is None else rows.group
+    one_of_each = np.zeros(group.max(initial=0) + 1)
+    one_of_each[group] = driver
+    return bool((driver != one_of_each[group]).any())

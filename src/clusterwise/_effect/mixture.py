@@ -1,0 +1,125 @@
+"""Groups' true effects as a mixture of normal distributions with one spread, seen through each slope's noise."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from clusterwise._core.types import Floats, Integers
+from clusterwise._effect.slopes import Slopes
+from clusterwise._partition.search.criterion import Criterion
+from clusterwise._partition.search.heuristics import PartitionSearch
+from clusterwise._parts.em import run_em
+from clusterwise._parts.least_squares import LeastSquares
+from clusterwise._parts.local_model import Sample
+
+_MOST_STEPS = 200
+_LEAST_GAIN = 1e-3  # in log likelihood, far below what decides between two models
+_PRIOR_GROUPS = 0.5  # of each kind under each rule, so that no trait rules a kind out
+_N_SPREADS = 120  # at which the spread's posterior is taken
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """The `means` (K,), the `variance` about them, and each kind's `shares` (rules, K) of the groups under a rule."""
+
+    means: Floats
+    variance: float
+    shares: Floats
+
+
+@dataclass(frozen=True)
+class MixtureProblem:
+    """`rule` is the one that each group meets, and a group has a `weight`. With `is_exact`, its rule is its segment."""
+
+    slopes: Slopes
+    rule: Integers
+    weight: Floats
+    is_exact: bool
+
+    def expect(self, mixture: Mixture) -> tuple[float, tuple[Floats, float]]:
+        variances = (self.slopes.variances + mixture.variance)[:, None]
+        with np.errstate(divide="ignore"):
+            log_shares = np.log(mixture.shares)[self.rule]
+        joint = log_shares - ((self.slopes.values[:, None] - mixture.means) ** 2 / variances + np.log(variances)) / 2
+        evidence = logsumexp(joint, axis=1)
+        return float(self.weight @ evidence), (np.exp(joint - evidence[:, None]), mixture.variance)
+
+    def maximise(self, statistics: tuple[Floats, float]) -> Mixture:
+        """The variance takes a step of Fisher scoring, as EM's own would only creep toward 0."""
+        probabilities, variance = statistics
+        slopes = self.slopes
+        precision = (slopes.variances.min() + variance) / (slopes.variances + variance)
+        mass = probabilities * self.weight[:, None] + 1e-200
+        means = (precision * slopes.values) @ mass / (precision @ mass)
+        excess = (slopes.values[:, None] - means) ** 2 - slopes.variances[:, None]
+        variance = max(float((precision**2 @ (mass * excess)).sum() / (precision**2 @ mass).sum()), 0.0)
+        if self.is_exact:
+            return Mixture(means, variance, np.eye(len(means)))
+        counts = np.eye(self.rule.max() + 1)[self.rule].T @ mass + _PRIOR_GROUPS
+        return Mixture(means, variance, counts / counts.sum(axis=1, keepdims=True))
+
+    def fit(self, probabilities: Floats) -> "FittedMixture":
+        """From these (groups, K) to start with."""
+        run = run_em(self, self.maximise((probabilities, 0.0)), _MOST_STEPS, _LEAST_GAIN)
+        return FittedMixture(self, run.parameters, run.statistics[0], run.objective)
+
+
+@dataclass(frozen=True)
+class FittedMixture:
+    problem: MixtureProblem
+    mixture: Mixture
+    probabilities: Floats
+    log_likelihood: float
+
+    @property
+    def labels(self) -> Integers:
+        return self.probabilities.argmax(axis=1)
+
+    @property
+    def bic(self) -> float:
+        """Less the cost of the rules' cuts, if it has any."""
+        n_rules, n_kinds = self.mixture.shares.shape
+        n_parameters = n_kinds + (0 if self.problem.is_exact else n_rules * (n_kinds - 1))
+        return float(n_parameters * np.log(self.problem.slopes.is_informed.sum()) - 2 * self.log_likelihood)
+
+
+def exchanged_labels(slopes: Slopes, variance: float, n_kinds: int, rng: np.random.Generator) -> Integers:
+    """The least squares partition of the groups by their slopes, whose true values have this `variance`."""
+    precision = 1 / (slopes.variances + variance)[slopes.is_informed]
+    values = slopes.values[slopes.is_informed]
+    standard = ((values - np.average(values, weights=precision)) * np.sqrt(precision.mean()))[:, None]
+    sample = Sample.whole(np.zeros((len(values), 1)), standard, precision / precision.mean())
+    criterion = Criterion(sample, LeastSquares(), n_kinds, least=1, locations=np.zeros((len(values), 0)))
+    labels = np.zeros(len(slopes.values), np.int64)
+    labels[slopes.is_informed] = PartitionSearch("exchange").run(criterion, rng, n_jobs=1).labels
+    return labels
+
+
+def shrunken_effects(slopes: Slopes, probabilities: Floats) -> tuple[Floats, Floats, float]:
+    """The mean and the variance of each group's true effect, and the median spread.
+
+    They allow for doubt about the means and the spread, under flat priors. With few groups that is most of the doubt.
+    """
+    values, variances = slopes.values[:, None], slopes.variances[:, None]
+    informed = slopes.is_informed
+    reach = np.sqrt(np.var(values[informed]) + np.median(variances[informed]))
+    spreads = 3 * reach * ((np.arange(_N_SPREADS) + 0.5) / _N_SPREADS) ** 2
+    log_density, firsts, seconds = [], [], []
+    for spread in spreads:
+        total = variances + spread**2
+        precision = (probabilities / total).sum(axis=0) + 1 / (10 * reach) ** 2  # so that an empty kind has a mean
+        centre = np.median(values[informed])
+        means = centre + (probabilities * (values - centre) / total).sum(axis=0) / precision
+        misfit = (probabilities * ((values - means) ** 2 / total + np.log(total))).sum() + np.log(precision).sum()
+        log_density.append(np.log(spread) / 2 - misfit / 2)  # the first term is the grid's spacing
+        trust = spread**2 / total
+        expected = means + trust * (values - means)
+        first = (probabilities * expected).sum(axis=1)
+        doubt = trust * variances + (1 - trust) ** 2 / precision + (expected - first[:, None]) ** 2
+        firsts.append(first)
+        seconds.append((probabilities * doubt).sum(axis=1))
+    chances = softmax(log_density)
+    mean = chances @ np.array(firsts)
+    variance = chances @ (np.array(seconds) + (np.array(firsts) - mean) ** 2)
+    return mean, variance, float(spreads[np.searchsorted(np.cumsum(chances), 0.5)])

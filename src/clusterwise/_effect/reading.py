@@ -1,0 +1,197 @@
+"""From the estimator's arguments to a table and a question."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from clusterwise._auto.request import dates_of
+from clusterwise._auto.segments import MOST_SEGMENTS, parse_segments
+from clusterwise._base import arguments
+from clusterwise._base.fitting import TrainingTable
+from clusterwise._core.types import Floats
+from clusterwise._core.words import count, listing
+from clusterwise._data import spelling
+from clusterwise._data.frames import Frame, cells_of
+from clusterwise._data.labels import read_labels
+from clusterwise._data.named_gaps import NamedGaps
+from clusterwise._data.outliers import row_counts
+from clusterwise._data.rows import Rows
+from clusterwise._data.schema import MISSING_LEVEL, Column, Schema
+from clusterwise._data.training import check_lengths, name_of, read_groups, read_targets, training_rows
+from clusterwise._effect.by_groups import traits_of
+from clusterwise._effect.by_rows import LEAST_ROWS
+from clusterwise._effect.method import driver_moves, usable_rows
+from clusterwise._effect.question import Driver, Question, check_positive
+from clusterwise.exceptions import InputError
+
+_USUAL_MOST_SEGMENTS = 8  # more do not fit on a page
+_LEAST_TABLE_ROWS = 6  # two for each fold
+
+
+def one_column(role: str, given: Any, names: list[str]) -> str:
+    found = arguments.columns(role, given, names)
+    if len(found) != 1:
+        raise InputError(f"{role} must be one column, by name or by position, not {given!r}.")
+    return found[0]
+
+
+def read_table(
+    X: Any, y: Any, sample_weight: Any, groups: Any, missing: Any, owner: str
+) -> tuple[TrainingTable, str | None, str | None]:
+    """The table, the name of its groups' column, and the label that counts as 1 in a target of two words.
+
+    Groups that are no column of X become one more, after the others.
+    """
+    gaps = NamedGaps.read(missing, X, y)
+    y, sample_weight = gaps.leaving_out(y, sample_weight)
+    targets, values, event = _read_target(y, owner)
+    frame = Frame(X)
+    name = None if groups is None else _column_of_groups(frame, groups)
+    kinds = {name: "unused"} if name else None
+    schema, rows = training_rows(X, values, sample_weight, owner, kinds=kinds, gaps=gaps)
+    if groups is None:
+        return TrainingTable(schema, rows, targets), None, event
+
+    columns = list(schema.columns)
+    if name is None:
+        name = name_of(groups, "group")
+        while name in frame.labels:
+            name += "_"
+        position = len(columns)
+        columns.append(Column(name, "unused"))
+    else:
+        position = frame.labels.index(name)
+        groups = frame.column(name)
+    codes, labels = read_groups(groups)
+    levels = tuple(spelling.in_natural_order(pd.Index(labels)[np.unique(codes[rows.weight > 0])]))
+    codes = pd.Index(levels).get_indexer(labels)[codes]
+    columns[position] = Column(name, "nominal", levels)
+    schema = replace(schema, columns=tuple(columns))
+    at = schema.used.index(columns[position])
+    rows = replace(rows, X=np.insert(rows.X, at, np.where(codes < 0, np.nan, codes), axis=1), n_levels=schema.n_levels)
+    return TrainingTable(schema, rows, targets), name, event
+
+
+def _read_target(y: Any, owner: str) -> tuple[list[str], Floats, str | None]:
+    """Of two words, the later in the alphabet counts as 1, as with yes and no."""
+    text = None if y is None or np.asarray(y).ndim != 1 else cells_of(np.asarray(y)).text
+    if text is None or text[text != ""].nunique() != 2 or not np.isnan(spelling.spelled_numbers(text)).all():
+        return *read_targets(y, owner), None
+    name = name_of(y, "y")
+    labels = read_labels(text.mask(text == ""), name)
+    event = max(set(labels), key=str.casefold)
+    return [name], (labels == event).astype(float), event
+
+
+def _column_of_groups(frame: Frame, groups: Any) -> str | None:
+    """The one that is named, or else the one that holds these very values."""
+    if isinstance(groups, str | int):
+        return one_column("groups", groups, frame.labels)
+    check_lengths(frame.n_rows, groups=groups)
+    cells = cells_of(np.asarray(groups))
+    values = np.asarray(cells.text if cells.numbers is None else cells.numbers)
+    for position, name in enumerate(frame.labels):
+        own = frame.cells(position)
+        if np.array_equal(np.asarray(own.text if own.numbers is None else own.numbers), values):
+            return name
+    return None
+
+
+def driver_of(given: Any, table: TrainingTable, elasticity: bool) -> Driver:
+    """A switch has no logarithm, so with `elasticity` its effect is on the log of the target alone."""
+    schema, rows = table.schema, table.rows
+    name = one_column("driver", given, [column.name for column in schema.columns])
+    column = next(column for column in schema.columns if column.name == name)
+    states = tuple(level for level in column.levels if level != MISSING_LEVEL)
+    if column.kind in ("unused", "date") or len(states) > 2:
+        holds = "dates" if column.kind == "date" else listing(states, 4) if states else "a new text in most rows"
+        raise InputError(f"The driver must be a number or have two values, but {name!r} holds {holds}.")
+    j = schema.used.index(column)
+    values = np.where(rows.weight > 0, rows.X[:, j], np.nan)
+    if not column.levels and np.isin(values[~np.isnan(values)], (0, 1)).all():
+        states = ("0", "1")
+    if column.levels and len(states) < 2:
+        raise InputError(f"{name!r} never varies, so it shows no effect; choose another driver.")
+    return Driver(j, name, states, is_logged=elasticity and not states)
+
+
+def question_of(
+    estimator: Any, schema: Schema, rows: Rows, driver: Driver, group_name: str | None, elasticity: bool
+) -> Question:
+    used = [column.name for column in schema.used]
+    group = None if group_name is None else used.index(group_name)
+    if group == driver.column:
+        raise InputError(f"{driver.name!r} cannot be both the driver and the groups.")
+    controls = tuple(j for j in range(len(used)) if j not in (driver.column, group))
+    question = Question(
+        driver,
+        logs_target=elasticity,
+        is_probability=set(np.unique(rows.y)) == {0, 1},
+        controls=controls,
+        dates=dates_of(schema),
+        group=group,
+        traits=(),
+        rule_columns=controls,
+        sizes=(1,),
+        segments=None,
+    )
+    rows = usable_rows(rows, question)
+    _check_driver(rows, question)
+    n_groups = None
+    if group is not None:
+        n_groups = len(np.unique(rows.X[:, group]))
+        traits = traits_of(rows, int(rows.n_levels[group]))[rows.group]
+        constant = tuple(j for j in controls if np.array_equal(traits[:, j], rows.X[:, j], equal_nan=True))
+        question = replace(question, traits=constant, rule_columns=constant)
+    n_rows = int(row_counts(rows.weight).sum())
+    least = LEAST_ROWS if group is None else 2
+    sizes = arguments.cluster_counts(estimator.n_clusters, _USUAL_MOST_SEGMENTS, n_rows, least, n_groups)
+    if max(sizes) > MOST_SEGMENTS:
+        raise InputError(f"{max(sizes)} clusters are too many; the largest number that works is {MOST_SEGMENTS}.")
+    return _with_rules(replace(question, sizes=sizes), estimator, schema, rows)
+
+
+def check_logs(table: TrainingTable, driver: Driver) -> None:
+    """While the rows are in the user's order, so that a message can name one."""
+    is_present = table.rows.weight > 0
+    check_positive(table.targets[0], np.where(is_present, table.rows.y, np.nan))
+    driver(np.where(is_present[:, None], table.rows.X, np.nan))
+
+
+def _check_driver(rows: Rows, question: Question) -> None:
+    name = question.driver.name
+    if len(rows) < _LEAST_TABLE_ROWS and row_counts(rows.weight).sum() < _LEAST_TABLE_ROWS:
+        raise InputError(
+            f"An effect needs at least {_LEAST_TABLE_ROWS} rows with a value of {name!r}, "
+            f"but the table has {count(len(rows), 'such row')} (n_samples={len(rows)})."
+        )
+    if not driver_moves(replace(rows, group=None), question):
+        raise InputError(f"{name!r} never varies, so it shows no effect; choose another driver.")
+    if not driver_moves(rows, question):
+        raise InputError(
+            f"{name!r} never varies within a group, so its effect cannot be told from the groups' own levels; "
+            "fit one row for each group, without groups."
+        )
+
+
+def _with_rules(question: Question, estimator: Any, schema: Schema, rows: Rows) -> Question:
+    used = [column.name for column in schema.used]
+    allowed = question.rule_columns
+    ruled: list[str] = []
+    if estimator.segments is not None:
+        if estimator.rule_columns is not None or not arguments.is_auto(estimator.n_clusters):
+            raise InputError("segments fixes the rules, so leave out n_clusters and rule_columns.")
+        segments = parse_segments(estimator.segments, schema.used, rows)
+        ruled = [used[condition.column] for paths in segments.values() for path in paths for condition in path]
+        allowed = allowed if question.group is None else (*allowed, question.group)
+        question = replace(question, segments=segments)
+    elif estimator.rule_columns is not None:
+        ruled = arguments.columns("rule_columns", estimator.rule_columns, [column.name for column in schema.columns])
+        question = replace(question, rule_columns=tuple(j for j in allowed if used[j] in ruled))
+    for name in ruled:
+        if name not in [used[j] for j in allowed]:
+            needed = "a control" if question.group is None else "a control that is constant within each group"
+            raise InputError(f"A rule needs {needed}, which {name!r} is not; use another column.")
+    return question

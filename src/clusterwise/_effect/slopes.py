@@ -1,0 +1,107 @@
+"""Each group's own slope, and how far noise alone would move it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import fdtrc, ndtri, stdtr
+
+from clusterwise._core.types import Floats, Mask
+from clusterwise._core.weighted import sums_by
+from clusterwise._data.outliers import row_counts
+from clusterwise._data.rows import Rows
+from clusterwise._effect.controls import Residuals
+from clusterwise._effect.persistence import find_timeline, inflation
+
+_UNMOVED = 1e-12  # of the driver's mean square within groups: rounding
+_LEAST_RESPONSE = 0.5  # of the information: a smaller divisor is chance, and would give a short series a wild slope
+_UNINFORMED = 1e12  # times the largest variance, for a group that says nothing about its slope
+
+
+@dataclass(frozen=True)
+class Slopes:
+    """By group. One that is not `is_informed` has a driver that never moves.
+
+    Each of the `variances` has its `freedoms`, and their common size has `common_freedom`. The errors of means of
+    slopes are `mean_factor` times what independent slopes would give. `time` is the column of any persistence.
+    """
+
+    values: Floats
+    variances: Floats
+    is_informed: Mask
+    freedoms: Floats
+    common_freedom: float
+    mean_factor: float
+    time: int | None
+
+    @property
+    def p_value(self) -> float:
+        """Of one effect for all: Cochran's Q, with each t turned into the normal deviate that is as rare."""
+        values, variances, freedoms = (each[self.is_informed] for each in (self.values, self.variances, self.freedoms))
+        if len(values) < 2:
+            return 1.0
+        mean = np.average(values, weights=variances.min() / variances)
+        t = np.abs(values - mean) / np.sqrt(variances * (freedoms - 2) / freedoms)
+        statistic = (ndtri(np.maximum(stdtr(freedoms, -t), 1e-300)) ** 2).sum()
+        return float(fdtrc(len(values) - 1, self.common_freedom, statistic / (len(values) - 1)))
+
+
+def own_slopes(rows: Rows, residuals: Residuals, n_groups: int, numbers: list[int]) -> Slopes:
+    """One of the columns in `numbers` may put a group's rows in order of time."""
+    assert rows.group is not None
+    group, weight, driver = rows.group, rows.relative_weight, residuals.driver
+    count = row_counts(rows.weight)
+
+    def total(values: Floats) -> Floats:
+        return sums_by(group, values, n_groups)
+
+    movement = total(weight * residuals.moved**2)
+    information = total(weight * driver**2)
+    is_informed = (movement > _UNMOVED * movement.mean()) & (information > 0)
+    information = np.where(is_informed, information, 1.0)
+    # A group's departure from the pilot multiplies all of its driver's movement, and not only the residual.
+    response = np.maximum(total(weight * driver * residuals.moved), _LEAST_RESPONSE * information)
+    product = total(weight * driver * residuals.target) * is_informed
+    values = total(weight * residuals.pilot) / (total(weight) + 1e-300) + product / response
+
+    noise = residuals.target - (product / information)[group] * driver
+    leverage = weight / count * (driver**2 / information[group] + 1 / total(weight)[group])
+    freedoms = np.maximum(total(count) - 2, 0) * is_informed
+    if freedoms.sum() < is_informed.sum() / 2:  # in pairs of rows, a slope's noise cannot be told from its difference
+        noise = residuals.target - product.sum() / information[is_informed].sum() * driver
+        leverage = weight / count / total(weight)[group]
+        freedoms = np.maximum(total(count) - 1, 0) * is_informed
+    noise = noise * is_informed[group]
+
+    timeline = find_timeline(rows.X, numbers, group, driver, noise)
+    correlation = 0.0 if timeline is None else timeline.correlation
+    squares = total(weight * noise**2) / (total(weight) + 1e-300) * total(count) / np.maximum(freedoms, 1)
+    squares, own_freedoms = _moderated(squares, freedoms * (1 - correlation**2) / (1 + correlation**2))
+    noise = noise / np.sqrt(squares)[group]
+    pulls = (weight * driver) ** 2 / count
+    is_free = is_informed[group] & (leverage < 0.99)
+    # Noise that is larger where the driver is far from usual, as in a promotion.
+    unevenness = (pulls * noise**2)[is_free] @ (1 / (1 - leverage[is_free])) / (pulls[is_free].sum() + 1e-300)
+    factors = np.ones(n_groups)
+    if timeline is not None:
+        order = timeline.order[is_informed[group[timeline.order]]]
+        factors = inflation(group[order], driver[order], weight[order], noise[order], n_groups)
+    variances = squares * total(pulls) / response**2 * max(unevenness, 1) * factors
+    return Slopes(
+        values,
+        np.where(is_informed, variances, _UNINFORMED * variances[is_informed].max()),
+        is_informed,
+        own_freedoms,
+        common_freedom=max(freedoms.sum() / max(factors[is_informed].mean(), 1), 1),
+        mean_factor=max(float(response[is_informed].sum() / information[is_informed].sum()), 1),
+        time=None if timeline is None else timeline.column,
+    )
+
+
+def _moderated(squares: Floats, freedoms: Floats) -> tuple[Floats, Floats]:
+    """Groups' variances, each drawn toward the others as far as they are alike (Smyth, 2004), and their freedoms."""
+    pooled = max(float(freedoms @ squares) / max(freedoms.sum(), 1e-9), 1e-100)
+    excess = (freedoms * (squares / pooled - 1) ** 2 - 2)[freedoms > 0].sum() / (freedoms + 2)[freedoms > 0].sum(
+        initial=1e-9
+    )
+    prior = 2 + 2 / max(excess, 1e-6)
+    return (prior * pooled + freedoms * squares) / (prior + freedoms), prior + freedoms + 2

@@ -1,0 +1,262 @@
+"""Rules that part units by their effects. A cut must pass a score test that allows for the search.
+
+The test is that of model-based partitioning (Zeileis, Hothorn and Hornik, 2008), with a sandwich variance.
+"""
+
+from dataclasses import dataclass, replace
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import chdtrc
+
+from clusterwise._auto.search.grid import Grid
+from clusterwise._auto.search.regions import Tree
+from clusterwise._auto.search.thresholds import best_threshold
+from clusterwise._core.types import Floats, Integers
+from clusterwise._core.weighted import sums_by
+from clusterwise._data.rows import Rows
+from clusterwise._effect.effects import SIGNIFICANCE, Estimate, Rules
+from clusterwise._parts.conditions import Condition, segment_of
+
+_MOST_RULE_LEVELS = 60  # a longer list is no rule that anyone could read
+_LEAST_INFORMATION = 0.02  # of a node's, on each side of a cut: less leaves that side's effect a guess
+_N_RESAMPLES = 30  # they give the part of an error that is due to the search to about 15%
+_TINY = 1e-300
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Units, which are rows or groups. The effect in any set of them is its `product` over its `information`.
+
+    A unit stands for `count` independent copies of itself.
+    """
+
+    X: Floats
+    n_levels: Integers
+    information: Floats
+    product: Floats
+    count: Floats
+
+    def scores(self, members: Integers) -> Floats:
+        """Each member's pull on their common effect."""
+        return self.product[members] - self.slope(members) * self.information[members]
+
+    def slope(self, members: Integers) -> float:
+        return float(self.product[members].sum() / (self.information[members].sum() + _TINY))
+
+    def estimate(self, members: Integers) -> Estimate:
+        """With a sandwich error that allows for leverage (HC2), and as many degrees of freedom as the units weigh."""
+        count = self.count[members]
+        total = self.information[members].sum() + _TINY
+        leverage = self.information[members] / count / total
+        variance = ((self.scores(members) / total) ** 2 / count / np.maximum(1 - leverage, 1e-6)).sum()
+        freedom = 1 / (count @ leverage**2 + _TINY) - 1
+        return Estimate(self.slope(members), float(np.sqrt(variance)), float(np.clip(freedom, 1, count.sum())))
+
+    def resampled(self, rng: np.random.Generator) -> "Evidence":
+        """The Bayesian bootstrap."""
+        factor = rng.gamma(self.count) / self.count
+        return replace(self, information=factor * self.information, product=factor * self.product)
+
+
+class Cut(NamedTuple):
+    """`strength` is the squared difference between its sides, in standard errors."""
+
+    condition: Condition
+    p_value: float
+    strength: float
+
+
+@dataclass(frozen=True)
+class Segmentation:
+    """`p_value` is that of one effect for all."""
+
+    rules: Rules
+    p_value: float
+
+    @property
+    def n_cuts(self) -> int:
+        return sum(map(len, self.rules)) - 1
+
+
+@dataclass(frozen=True)
+class TreeSearch:
+    """Each side of a cut has at least `least` units."""
+
+    evidence: Evidence
+    grid: Grid
+    least: int
+
+    @classmethod
+    def of(cls, evidence: Evidence, columns: tuple[int, ...], least: int) -> "TreeSearch":
+        units = Rows(evidence.X, evidence.product, evidence.count, evidence.n_levels)
+        return cls(evidence, Grid.fit(units, [j for j in columns if units.n_levels[j] <= _MOST_RULE_LEVELS]), least)
+
+    def run(self, fewest: int, most: int) -> Segmentation:
+        """Significant cuts, and others only until there are `fewest` segments. Leaves that are alike then join."""
+        tree, p_value = self._grown(fewest, most)
+        return Segmentation(self._joined(tree.rules, fewest), p_value)
+
+    def widening(self, found: Segmentation, rng: np.random.Generator) -> Floats:
+        """The factors by which the segments' errors grow, for their rules having been chosen on the same units.
+
+        The search is repeated on resamples. There a segment's counterpart strays from its effect in the table, as the
+        segment itself strays from the truth. What the fixed segment strays in that resample is in its error already.
+        """
+        labels = segment_of(found.rules, self.evidence.X)
+        excess = np.zeros((_N_RESAMPLES, len(found.rules)))
+        for row in excess if found.n_cuts else ():
+            again = replace(self, evidence=self.evidence.resampled(rng))
+            tree = again._grown(found.n_cuts + 1, found.n_cuts + 1)[0]
+            others = segment_of(again._joined(tree.rules, len(found.rules), is_forced=True), self.evidence.X)
+            for k in range(len(found.rules)):
+                counterpart = np.bincount(others[labels == k]).argmax()
+                row[k] = self._straying(again, others == counterpart) - self._straying(again, labels == k)
+        return np.sqrt(1 + np.mean(excess**2, axis=0))
+
+    def _straying(self, again: "TreeSearch", is_member: np.ndarray) -> float:
+        members = np.flatnonzero(is_member)
+        estimate = self.evidence.estimate(members)
+        return (again.evidence.slope(members) - estimate.value) / estimate.error if estimate.error else 0.0
+
+    def _grown(self, fewest: int, most: int) -> tuple[Tree, float]:
+        tree = Tree()
+        members = {0: np.arange(len(self.evidence.X))}
+        cuts = self._cuts_by_leaf(members)
+        p_value = cuts[0].p_value if cuts else 1.0
+        while cuts and len(tree.leaves) < most:
+            leaf = min(cuts, key=lambda leaf: (cuts[leaf].p_value, -cuts[leaf].strength))
+            cut = cuts.pop(leaf)
+            if cut.p_value >= SIGNIFICANCE and len(tree.leaves) >= fewest:
+                break
+            tree = tree.split(leaf, cut.condition)
+            is_met = cut.condition.holds(self.evidence.X)[members[leaf]]
+            sides = {tree.n_nodes - 2: members[leaf][is_met], tree.n_nodes - 1: members[leaf][~is_met]}
+            members |= sides
+            if len(tree.leaves) < most:
+                cuts |= self._cuts_by_leaf(sides)
+        return tree, p_value
+
+    def _joined(self, rules: Rules, fewest: int, is_forced: bool = False) -> Rules:
+        labels = segment_of(rules, self.evidence.X)
+        members = {paths: np.flatnonzero(labels == k) for k, paths in enumerate(rules)}
+        while len(members) > fewest:
+            estimates = {paths: self.evidence.estimate(own) for paths, own in members.items()}
+            gaps = {(a, b): _squared_gap(estimates[a], estimates[b]) for a, b in combinations(members, 2)}
+            first, second = min(gaps, key=gaps.__getitem__)
+            if chdtrc(1, gaps[first, second]) < SIGNIFICANCE and not is_forced:
+                break
+            members[first + second] = np.concatenate([members.pop(first), members.pop(second)])
+        return list(members)
+
+    def _cuts_by_leaf(self, members: dict[int, Integers]) -> dict[int, Cut]:
+        return {leaf: cut for leaf, own in members.items() if (cut := self._best_cut(own)) is not None}
+
+    def _best_cut(self, members: Integers) -> Cut | None:
+        evidence = self.evidence
+        scores = evidence.scores(members)
+        count = evidence.count[members]
+        scale = np.sqrt(scores**2 @ (1 / count))
+        if not self.grid.columns or not scale:
+            return None
+        information = evidence.information[members]
+        values = np.column_stack(
+            [scores / scale, (scores / scale) ** 2 / count, information / information.sum(), count]
+        )
+        sums = self.grid.sums(values, members, list(range(len(self.grid.columns))))
+        found = [
+            self._cut_of_levels(j, bins) if edges is None else self._cut_of_number(j, edges, bins)
+            for j, edges, bins in zip(self.grid.columns, self.grid.edges, sums, strict=True)
+        ]
+        cuts = [cut for cut in found if cut is not None]
+        if not cuts:
+            return None
+        best = min(cuts, key=lambda cut: (cut.p_value, -cut.strength))
+        p_value = float(-np.expm1(len(cuts) * np.log1p(-min(best.p_value, 1 - 1e-12))))
+        return Cut(self._sharpened(best.condition, members), p_value, best.strength)
+
+    def _strengths(self, bins: Floats) -> tuple[Floats, Floats]:
+        """Of a cut after each of the bins (m, 4), or -1 where a side is too small; and its share of the variance."""
+        score, variance, share, count = np.cumsum(bins, axis=0)[:-1].T
+        is_allowed = np.minimum(count, bins[:, 3].sum() - count) >= self.least
+        is_allowed &= np.minimum(share, 1 - share) >= _LEAST_INFORMATION
+        variance = np.clip(variance, 0, 1)
+        strengths = score**2 / (variance * (1 - share) ** 2 + (1 - variance) * share**2 + 1e-12)
+        return np.where(is_allowed, strengths, -1), variance
+
+    def _cut_of_number(self, j: int, edges: Floats, bins: Floats) -> Cut | None:
+        known, gaps = bins[: len(edges) + 1], bins[-1:]
+        orders = [np.vstack([known, gaps]), *([np.vstack([gaps, known])] if gaps.any() else [])]
+        tried = [self._strengths(order) for order in orders]
+        gaps_first = int(np.argmax([strengths.max() for strengths, _ in tried]))
+        strengths, variance = tried[gaps_first]
+        best = int(np.argmax(strengths))
+        if strengths[best] < 0:
+            return None
+        p_value = len(orders) * _chance_of_maximum(strengths[best], variance[strengths >= 0])
+        edge = best - gaps_first
+        if edge in (-1, len(edges)):
+            return Cut(Condition(j, "missing", takes_gaps=True), p_value, strengths[best])
+        is_larger_side = 2 * known[: edge + 1, 3].sum() > known[:, 3].sum()
+        takes_gaps = bool(gaps_first if gaps.any() else is_larger_side)
+        return Cut(Condition(j, "<=", float(edges[edge]), takes_gaps=takes_gaps), p_value, strengths[best])
+
+    def _cut_of_levels(self, j: int, bins: Floats) -> Cut | None:
+        """The levels are tested together, and cut in the order of their effects. The smaller side is listed."""
+        present = np.flatnonzero((bins[:, 1] > 0) & (bins[:, 2] > 0))
+        if len(present) < 2:
+            return None
+        score, variance, share, _ = bins[present].T
+        order = present[np.argsort(score / share, kind="stable")]
+        strengths, _ = self._strengths(bins[order])
+        best = int(np.argmax(strengths))
+        if strengths[best] < 0:
+            return None
+        p_value = chance_of_differences(score / share, variance / share**2)
+        side = min(order[: best + 1], order[best + 1 :], key=lambda codes: bins[codes, 3].sum())
+        gap = len(bins) - 1
+        levels = tuple(sorted(side[side != gap].tolist()))
+        return Cut(Condition(j, "in" if levels else "missing", 0.0, levels, gap in side), p_value, strengths[best])
+
+    def _sharpened(self, cut: Condition, members: Integers) -> Condition:
+        """The roundest good threshold between the grid's edges on either side."""
+        if cut.operator != "<=":
+            return cut
+        evidence = self.evidence
+        edges = np.r_[-np.inf, self.grid.edges[self.grid.columns.index(cut.column)], np.inf]
+        at = np.searchsorted(edges, cut.threshold)
+        values = evidence.X[members, cut.column]
+        is_met = cut.holds(evidence.X)[members]
+        met, other = evidence.slope(members[is_met]), evidence.slope(members[~is_met])
+        near = members[(values > edges[at - 1]) & (values <= edges[at + 1])]
+        excess = (met - other) * ((met + other) * evidence.information[near] - 2 * evidence.product[near])
+        noise = evidence.estimate(members).error ** 2 * evidence.information[members].sum()
+        moved = best_threshold(cut, evidence.X[near, cut.column], excess, 1, noise)
+        is_met = moved.holds(evidence.X)[members]
+        count = evidence.count[members]
+        return moved if min(count @ is_met, count @ ~is_met) >= self.least else cut
+
+
+def _squared_gap(first: Estimate, second: Estimate) -> float:
+    return ((first.value - second.value) / (np.hypot(first.error, second.error) + 1e-150)) ** 2
+
+
+def _chance_of_maximum(strength: float, shares: Floats) -> float:
+    """That some cut, at these rising shares of the variance, is as strong by chance: the bound of Davies (1977)."""
+    shares = np.clip(shares, 1e-9, 1 - 1e-9)
+    odds = shares / (1 - shares)
+    turns = np.arccos(np.sqrt(np.minimum(odds[:-1] / odds[1:], 1))).sum()
+    return float(chdtrc(1, strength) + np.exp(-strength / 2) * turns / np.pi)
+
+
+def chance_of_differences(values: Floats, variances: Floats) -> float:
+    """That independent estimates of one effect lie so far apart: Cochran's Q."""
+    if len(values) < 2 or not variances.all():
+        return 1.0
+    mean = np.average(values, weights=variances.min() / variances)
+    return float(chdtrc(len(values) - 1, ((values - mean) ** 2 / variances).sum()))
+
+
+def by_size(rules: Rules, X: Floats, weight: Floats) -> Rules:
+    return [rules[k] for k in np.argsort(-sums_by(segment_of(rules, X), weight, len(rules)), kind="stable")]
