@@ -83,7 +83,10 @@ WORLDS = {
     "no differences": ("none", partial(people, _one_effect)),
     "no differences, strong confounding": ("none", partial(people, _one_effect, confounding=4)),
     "10 groups of two kinds": ("steps", partial(stores, _two_kinds, n_groups=10, n_weeks=100)),
-    "100 groups, by a trait": ("steps", partial(stores, lambda size, _: 1 + (size > 0.6) / 2, n_groups=100, n_weeks=20)),
+    "100 groups, by a trait": (
+        "steps",
+        partial(stores, lambda size, _: 1 + (size > 0.6) / 2, n_groups=100, n_weeks=20),
+    ),
     "300 groups on a continuum": (
         "smooth",
         partial(stores, lambda size, rng: rng.normal(1, 0.3, len(size)), n_groups=300, n_weeks=10),

@@ -1,5 +1,6 @@
 """EffectClusterwiseRegressor."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
@@ -143,7 +144,7 @@ class EffectClusterwiseRegressor(TableRegressor):
         return tags
 
     @fits_dask
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:  # type: ignore[override]
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, times: Any = None) -> Self:
         """Find the segments and their effects.
 
         Parameters
@@ -157,6 +158,8 @@ class EffectClusterwiseRegressor(TableRegressor):
         groups : str or array of shape (n,), optional
             A column of X, or each row's group. A group has its own level and effect, its rows share a segment, and
             errors allow for dependence within it.
+        times : array of shape (n,), optional
+            Numbers or dates. The latest rows are held out, so that the error of `predict` describes the future.
 
         Returns
         -------
@@ -165,7 +168,9 @@ class EffectClusterwiseRegressor(TableRegressor):
         self._forget()
         elasticity = bool(arguments.one_of("elasticity", self.elasticity, (True, False)))
         effort = EFFORTS[arguments.one_of("effort", self.effort, EFFORTS)]
-        table, group_name, self._event = read_table(X, y, sample_weight, groups, self.missing, type(self).__name__)
+        table, group_name, self._event = read_table(
+            X, y, sample_weight, groups, times, self.missing, type(self).__name__
+        )
         driver = driver_of(self.driver, table, elasticity)
         if elasticity:
             check_logs(table, driver)
@@ -190,6 +195,13 @@ class EffectClusterwiseRegressor(TableRegressor):
         """With every column that the model reads."""
         outer = () if self._outer_groups is None else (self._outer_groups,)
         return replace(self._schema, columns=self._schema.columns + outer)
+
+    def _with_groups_in_x(self) -> Self:
+        """A copy that reads any groups from a column, as an export must."""
+        other = copy.copy(self)
+        other._fit = replace(self._fit, schema=self._model_schema)
+        other._outer_groups = None
+        return other
 
     def _encode(self, X: Any, groups: Any = None) -> Floats:
         encoded = super()._encode(X)

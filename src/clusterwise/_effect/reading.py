@@ -38,7 +38,7 @@ def one_column(role: str, given: Any, names: list[str]) -> str:
 
 
 def read_table(
-    X: Any, y: Any, sample_weight: Any, groups: Any, missing: Any, owner: str
+    X: Any, y: Any, sample_weight: Any, groups: Any, times: Any, missing: Any, owner: str
 ) -> tuple[TrainingTable, str | None, str | None]:
     """The table, the name of its groups' column, and the label that counts as 1 in a target of two words.
 
@@ -50,7 +50,7 @@ def read_table(
     frame = Frame(X)
     name = None if groups is None else _column_of_groups(frame, groups)
     kinds = {name: "unused"} if name else None
-    schema, rows = training_rows(X, values, sample_weight, owner, kinds=kinds, gaps=gaps)
+    schema, rows = training_rows(X, values, sample_weight, owner, times=times, kinds=kinds, gaps=gaps)
     if groups is None:
         return TrainingTable(schema, rows, targets), None, event
 

@@ -15,6 +15,7 @@ from clusterwise._base.rare_levels import without_rare_names
 from clusterwise._core.notes import warn
 from clusterwise._core.words import listing
 from clusterwise._data.spelling import GAPS, GAPS_AMONG_NUMBERS
+from clusterwise._effect.estimator import EffectClusterwiseRegressor
 from clusterwise._export.models import program_of
 from clusterwise._export.program import Program
 from clusterwise._export.python import to_python
@@ -41,6 +42,8 @@ def export(
     keep: Sequence[str] | None = None,
 ) -> Any:
     """A fitted model as code that runs without this package, and gives what `predict` gives.
+
+    A model of one column's effect gives `effect` and `cluster`, and no prediction.
 
     Parameters
     ----------
@@ -71,7 +74,7 @@ def export(
     if dialect is not None and to != "sql":
         raise InputError(f"A dialect is for SQL; leave it out for {to}.")
     dialect = arguments.one_of("dialect", "sqlite" if dialect is None else dialect, ENGINES)
-    model = copy.copy(model)
+    model = model._with_groups_in_x() if isinstance(model, EffectClusterwiseRegressor) else copy.copy(model)
     model._fit = replace(model._fit, schema=without_rare_names(model._schema, model._fit.cleaning))
     cost = _cost(model._results.validation)
     is_corrected = isinstance(model._model, Model) and model._model.has_correction
@@ -138,6 +141,7 @@ def _json(program: Program, summary: dict[str, Any], inputs: dict[str, str], not
             "rule": cluster["rule"]["text"],
             "share": cluster["share"],
             "equations": [{key: each[key] for key in keys} for each in equations_of(cluster)],
+            **({"effect": cluster["effect"]} if "effect" in cluster else {}),
         }
         for cluster in summary["clusters"]
     ]

@@ -11,8 +11,10 @@ from clusterwise._cplr.bayesian_search import Clustering
 from clusterwise._cplr.model import Preclustered
 from clusterwise._data.labels import plain_labels
 from clusterwise._data.space import Space
+from clusterwise._effect.model import EffectModel
 from clusterwise._export import readable
 from clusterwise._export.correction import corrected_score
+from clusterwise._export.effect import effect_outputs
 from clusterwise._export.latent import class_means
 from clusterwise._export.memberships import memberships, nearness_scores
 from clusterwise._export.program import Expression, Program, cases, clipped, flag, total
@@ -33,6 +35,9 @@ def program_of(fit: Fit, classes: np.ndarray | None, equations_only: bool, refus
     model = fit.model
     program = Program()
     terms = ExportedTerms(program, fit.schema.used, fit.cleaning, strict=refuses_gaps)
+    if isinstance(model, EffectModel):
+        program.finish(effect_outputs(model.effects, terms))
+        return program
     if equations_only and isinstance(model, Model):
         model = model.without_correction()
     if isinstance(model, Auto):
