@@ -163,3 +163,12 @@ def test_a_formula_computes_with_the_numbers_as_written():
     y = 3.0 * (X["when"] > 20210601) + np.random.default_rng(0).normal(0, 0.1, len(X))
     model = LatentClassRegressor(1, formula="y ~ I(when > 20210601)", validate=False).fit(X.assign(y=y))
     assert_allclose(model.predict(X), y, atol=0.5)
+
+
+@pytest.mark.parametrize("form", [FORMS[name] for name in ("pandas", "arrow", "polars", "iso")])
+@pytest.mark.parametrize("zone", ["Europe/London", "America/New_York", "Australia/Sydney"])
+def test_local_hours_are_right_all_year(zone, form):
+    times = pd.Series(pd.date_range("2021-01-01", "2022-12-31", freq="7h", tz=zone))
+    training = form(times[:500])
+    local = encoded(table(times.dt.tz_localize(None)))
+    assert_array_equal(encoded(table(times.dt.tz_convert("UTC")), training), local)

@@ -60,3 +60,15 @@ def test_numbers_are_read_as_dates_or_give_nothing(run):
     assert_allclose(predictions[: len(dates)], counting_days().predict(new[: len(dates)]), atol=1e-6)
     assert np.diff(predictions[4:7]) == pytest.approx([58, 61], rel=1e-3)
     assert predictions[len(dates) :].isna().all()
+
+
+def test_the_clock_changes_where_the_models_does(run):
+    model, _ = zoned("hours")
+    instants = pd.Series(pd.DatetimeIndex([], tz="UTC"))
+    for change in ("2014-03-09 10:00", "2014-11-02 09:00", "2041-03-10 10:00"):
+        around = pd.Timestamp(change, tz="UTC") + pd.to_timedelta([-1, 0, 6 * 3600, 7 * 3600, 8 * 3600], "s")
+        instants = pd.concat([instants, pd.Series(around)], ignore_index=True)
+    local = pd.DataFrame({"t": instants.dt.tz_convert("America/Los_Angeles").dt.tz_localize(None)})
+    options = {"types": {"t": "TEXT"}} if hasattr(run, "func") else {}
+    found = run(model, pd.DataFrame({"t": instants}), **options)["prediction"].astype(float)
+    assert_allclose(found, model.predict(local), atol=1e-8)

@@ -1,8 +1,10 @@
 """Reading and writing from the command line."""
 
 import io
+from datetime import time, timedelta
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
@@ -27,8 +29,8 @@ def test_predict_writes_the_marks_that_it_was_given(cli, tmp_path, delimiter, de
 
 
 def test_one_message_names_every_column_at_fault(cli):
-    faulty = {"a": [*X[1:], "twelve"], "b": ["$5", "€6"] * 12, "when": ["01/02/2024", "03/04/2024"] * 12}
-    save("a.csv", **faulty, w=["lots", *X[1:]], y=["none yet", *X[1:]])
+    faulty = {"b": ["$5", "€6"] * 12, "when": ["01/02/2024", "03/04/2024"] * 12}
+    save("a.csv", **faulty, w=["lots"] * 24, y=["high", "low"] * 12)
     status, _, errors = cli(*FIT, "--weight", "w")
     assert (status, len(errors.splitlines())) == (2, 1)
     assert all(f"olumn {name!r}" in errors for name in [*faulty, "w", "y"])
@@ -57,3 +59,33 @@ def test_a_level_is_known_however_its_accent_is_saved(cli):
     cli(*FIT)
     save("b.csv", town=["Zu\u0308rich"], x=[2])
     assert_allclose(pd.read_csv(io.StringIO(cli("predict", "m.cw", "b.csv")[1]))["prediction"], 7, atol=0.05)
+
+
+def predictions(output):
+    return pd.read_csv(io.StringIO(output))["prediction"]
+
+
+def test_words_leave_out_a_targets_rows_and_are_gaps_in_new_ones(cli):
+    save("a.csv", x=[f"{x} kg" for x in X], y=["Ask", "Ask", *(2 * x for x in X[2:])])
+    notes = cli(*FIT, "--json")[2]
+    assert "2 cells with no number ('Ask')" in notes
+    assert "Left out 2 of 24 rows" in notes
+    save("b.csv", x=["3 lb", "3 lb", "2 kg", "new"], other=1)
+    _, output, notes = cli("predict", "m.cw", "b.csv")
+    assert_allclose(predictions(output), 2 * np.array([np.mean(X[2:])] * 2 + [2, np.mean(X[2:])]))
+    assert "3 cells with no number in kg ('3 lb' and 'new')" in notes
+
+
+@pytest.mark.parametrize(("spell", "name"), [(time, "a.xlsx"), (timedelta, "a.xlsx"), ("{}:{:02}".format, "a.csv")])
+def test_times_from_any_file_serve_for_any_other(cli, spell, name):
+    def saved(name, spell, minutes):
+        cells = [timedelta(minutes=each) if spell is timedelta else spell(*divmod(each, 60)) for each in minutes]
+        book = openpyxl.Workbook()
+        for row in [("t", "y"), *zip(cells, minutes, strict=True)]:
+            book.active.append(row)
+        book.save(name) if name.endswith("xlsx") else save(name, t=cells, y=minutes)
+        return name
+
+    assert cli("fit", saved(name, spell, range(20, 900, 35)), *FIT[2:])[0] == 0
+    for other in [("b.xlsx", time), ("b.xlsx", timedelta), ("b.csv", "{}h {}m".format), ("b.csv", "{1}m".format)]:
+        assert_allclose(predictions(cli("predict", "m.cw", saved(*other, [45, 50]))[1]), [45, 50])

@@ -45,10 +45,13 @@ def test_one_format_throughout_is_a_number(tmp_path, style, factor, mark):
         (["1,200.50 EUR", "€3"], [1200.5, 3]),
         (["12,-", "13,50", "1.200,-"], [12, 13.5, 1200]),
         ([" $-   ", " $1.25 ", " $(2.50)"], [0, 1.25, -2.5]),
+        ([" US$\u2009-   ", "US$1.50"], [0, 1.5]),
         (["-   €", "1,25 €"], [0, 1.25]),
         (["CHF -", "CHF 1'250.50"], [0, 1250.5]),
         ([" 1.50 ", " -   ", "-"], [1.5, 0, np.nan]),
         (["<2", "< 2", "≤1", "3.5", ">100"], [1, 1, 0.5, 3.5, 100]),
+        (["4.1/5", "3.8 /5", "3/5"], [4.1, 3.8, 3]),
+        ([*map(str, range(80, 90)), "90+"], range(80, 91)),
         (["<0,5 mg/L", "<0,5 mg/L", "0,7 mg/L"], [0.25, 0.25, 0.7]),
     ],
 )
@@ -81,6 +84,13 @@ def test_marks_for_a_gap(tmp_path, mark):
         ["1 week", "1 month", "2 years"],
         ["10 mg", "20 mg", "placebo"],
         ["*", "**", "***"],
+        ["K", *map(str, range(1, 13))],
+        ["1:20", "1:40", "1:80", "1:160"],
+        ["2S", "3M", "1H"],
+        ["3/5", "4/5"],
+        [*map(str, range(250, 290)), "V58", "E819"],
+        [*(f"{n} Oak St" for n in range(1, 25)), *(f"{n} Elm St" for n in range(1, 9))],
+        ["1d", "3m", "6m", "12m"],
         [f"{n} {street} St" for n in range(1, 20) for street in ("Oak", "Elm")],
     ],
 )
@@ -91,19 +101,48 @@ def test_codes_stay_labels(tmp_path, cells):
 @pytest.mark.parametrize(
     ("cells", "message"),
     [
-        ([*(f"{x} kg" for x in X), "500 g"], "mixes the units 'g' and 'kg'"),
+        ([f"{x} {unit}" for x in X for unit in ("kg", "g")], "mixes the units 'g' and 'kg'.*--nominal"),
         (["$5", "€6", "$7"], "mixes the units 'EUR' and 'USD'"),
         ([*(f"{x} mil" for x in X), *["950"] * 9], "mixes the units 'mil' and 'none'"),
         ([f"{x} {side}" for x in X for side in ("CR", "DR")], "mixes the units 'CR' and 'DR'"),
-        ([*["below 0.5"] * 40, *X], "row 1 has 'below 0.5'"),
-        ([*X, "12x"], "row 25 has '12x'"),
-        ([*(f"{x} kg" for x in X), "heavy"], "row 25 has 'heavy'"),
-        ([*["<LOD"] * 40, *X], "'<LOD'.*write the detection limit"),
     ],
 )
 def test_what_is_not_one_format_is_refused(tmp_path, cells, message):
     with pytest.raises(InputError, match=message):
         read_column(tmp_path, cells).frame()
+
+
+@pytest.mark.parametrize(
+    ("style", "words", "note"),
+    [
+        (
+            "{}",
+            ["NEW", "NEW", "12x"],
+            "3 cells with no number ('NEW' and '12x'), first in row 25. If its values are labels",
+        ),
+        ("{}", [f"{n}00 - {n}50" for n in range(1, 9)], "8 cells with no number ('100 - 150', "),
+        ("{} kg", ["500 g"], "1 cell with no number in kg ('500 g'), in row 25."),
+        ("${}", ["€6"], "no number in USD ('€6')"),
+        ("{} bhp", ["bhp"], "('bhp')"),
+        ("{} kmpl", [f"{n}.5 km/kg" for n in range(8)], "8 cells with no number in kmpl"),
+        (
+            "{}",
+            ["Ask"] * 40,
+            "40 cells with no number ('Ask'), first in row 25. If its values are labels, mark it as nominal",
+        ),
+        ("{}", ["<LOD"] * 40, "write the detection limit"),
+    ],
+)
+def test_words_among_numbers_are_gaps_with_a_note(tmp_path, style, words, note):
+    table = read_column(tmp_path, [*map(style.format, X), *words])
+    for values in (table.frame()["x"], table.numbers("x")):
+        assert_allclose(values, [*X, *[np.nan] * len(words)])
+    assert [note in each for each in table.notes if "a gap stands" in each] == [True]
+
+
+def test_labels_are_no_target(tmp_path):
+    with pytest.raises(InputError, match="row 4 has '4 or more'"):
+        read_column(tmp_path, ["1", "2", "3", "4 or more"] * 9).numbers("x")
 
 
 def test_the_convention_for_limits_is_stated(tmp_path):
@@ -124,6 +163,6 @@ def test_an_estimator_reads_units_in_a_frame():
 
 
 def test_an_estimator_names_all_the_columns_at_fault():
-    frame = pd.DataFrame({"a": [*X, "twelve"], "b": ["many", *X]})
-    with pytest.raises(InputError, match=r"'a'.*'twelve'.*'b'.*'many'"):
+    frame = pd.DataFrame({"a": ["$5", "€6"] * 12 + ["$7"], "b": [np.inf, *X]})
+    with pytest.raises(InputError, match=r"'a'.*units.*'b'.*inf"):
         PartialLinearRegressor().fit(frame, np.arange(25))

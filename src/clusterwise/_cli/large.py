@@ -79,7 +79,8 @@ class Scale:
                 job = replace(
                     job, table=replace(table, cells=table.cells.head(0)), quiet=True, columns=model.summary()["columns"]
                 )
-                pieces = [partial(_pieces, part, method, job, table.conventions) for part in parts]
+                told = set(table.notes)
+                pieces = [partial(_pieces, part, method, job, table.conventions, told) for part in parts]
                 model.refine(clusterwise.Stream(pieces, on_dask=self.scheduler is not None and is_parquet(data)))
                 if left_out := n_rows - model.summary()["n_rows"]:
                     note(f"Note: Left out {left_out:,} of {n_rows:,} rows, which lack a usable target or a weight.")
@@ -125,10 +126,10 @@ def _counted(parts: list[Callable[[], Iterator["Table"]]]) -> Iterator["Table"]:
 
 
 def _pieces(
-    part: Callable[[], Iterator["Table"]], method: str, job: Job, conventions: dict[str, Any]
+    part: Callable[[], Iterator["Table"]], method: str, job: Job, conventions: dict[str, Any], told: set[str]
 ) -> Iterator[dict[str, Any]]:
     for table in part():
         piece = table.assuming(conventions)
-        with piece.numbering():
+        with noting(piece, told):
             arguments = fit_arguments(method, replace(job, table=piece))
         yield arguments

@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from clusterwise.files import Table
 
 _GAPS_BESIDE_REMARKS = 0.9  # of the rows; a fuller column may be data that has lost its name
-_IDENTIFIER = re.compile(r"(?i:(?:.*[_. ])?id|index|row(?:names?)?|unnamed: \d+)|.*[a-z](?:Id|ID)")
 
 Flag = Annotated[bool, Parameter(negative=(), show_default=False)]
 Clusters = Annotated[str, Parameter(help="A number of clusters, a range such as 2-8, or auto.")]
@@ -75,7 +74,7 @@ def model_inputs(table: "Table", columns: list[dict[str, Any]]) -> "pd.DataFrame
             return float("nan")
         name = table.find(name)
         if kind == "number":
-            return table.numbers(name)
+            return table.inputs(name)
         return table.dates(name) if kind == "date" else table.cells[name]
 
     readers = {column["name"]: partial(read, column["name"], column["kind"]) for column in columns}
@@ -125,6 +124,8 @@ class Inputs:
 
     def frame(self, table: "Table", taken: Collection[str], only: Collection[str] | None = None) -> "pd.DataFrame":
         """The columns that are neither dropped nor `taken` for another role."""
+        from clusterwise.files import identifier_names
+
         row_labels = [name for name in table.names[:1] if name == "(column 1)"]
         if row_labels:
             note("Note: The first column has no name, so it is taken for row labels and left out.")
@@ -147,8 +148,7 @@ class Inputs:
         if not names:
             raise InputError("There is no column to use as an input; check the delimiter and --drop.")
         frame = table.frame(names, find_columns(table, self.nominal))
-        # Numbers alone cannot tell a serial number from a measurement, but with its name they can.
-        serials = [name for name in names if only is None and _IDENTIFIER.fullmatch(name) and frame[name].is_unique]
+        serials = identifier_names(frame) if only is None else []
         if serials and len(serials) < len(names):
             note(f"Note: Left out {', '.join(serials)}, as an identifier; rename a column to use it as an input.")
             return frame.drop(columns=serials)

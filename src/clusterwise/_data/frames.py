@@ -25,6 +25,7 @@ class Cells:
     is_categorical: bool = False
     declared_order: tuple[str, ...] = ()
     is_boolean: bool = False
+    is_duration: bool = False  # whose `numbers` are days
     long_integers: pd.Series | None = None
 
     @property
@@ -109,9 +110,11 @@ def cells_of(values: Any) -> Cells:
         return _number_cells(series, series.astype(object).where(series.notna(), np.nan).to_numpy(dtype=float), kind)
     if kind in {"datetime64", "datetime", "date"}:
         days = dates.days_since_1970(series)
-        return Cells(numbers=days, moments=zones.Moments(days, zones.offsets_of_times(series)))
+        return Cells(
+            numbers=days, moments=zones.Moments(days, zones.offsets_of_times(series), zones.zone_of_times(series))
+        )
     if kind in {"timedelta64", "timedelta"}:
-        return Cells(numbers=(pd.to_timedelta(series) / pd.Timedelta(days=1)).to_numpy(dtype=float))
+        return Cells(numbers=(pd.to_timedelta(series) / pd.Timedelta(days=1)).to_numpy(dtype=float), is_duration=True)
     if kind == "complex":
         raise InputError("Complex data not supported.")
     if kind == "string":

@@ -18,9 +18,10 @@ from clusterwise._core import notes
 from clusterwise._core.numbering import row_number
 from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._core.words import count, listing, nearest_names
-from clusterwise._data import date_numbers, dates, spelling, zones
+from clusterwise._data import date_numbers, dates, durations, letter_case, spelling, zones
 from clusterwise._data.frames import Cells, Frame
 from clusterwise._data.named_gaps import NO_GAPS, NamedGaps, with_gaps
+from clusterwise._data.units import quantities
 from clusterwise.exceptions import InputError, all_or_faults
 
 MAX_LEVELS = 2000
@@ -31,10 +32,11 @@ LEAST_POOL = 5  # rows, the usual least cell of published statistics
 
 @dataclass(frozen=True)
 class Column:
-    """Dates count on the clock `utc_offset` seconds east of UTC.
+    """Dates count on the clock `utc_offset` seconds east of UTC, or under daylight saving by its `clock_changes`.
 
     A column that `is_daily` held midnights in a zone, and counts whole days. One that `was_number` held YYYYMMDD.
-    `missing` holds the values that the user named as gaps.
+    `missing` holds the values that the user named as gaps. Numbers in text must be in the `unit`, where it is known.
+    A level with `shortest_word` letters in a row is known in any case, unless that is 0.
     """
 
     name: str
@@ -50,12 +52,18 @@ class Column:
     utc_offset: int = 0
     is_daily: bool = False
     was_number: bool = False
+    clock_changes: zones.Changes = ()
+    unit: str | None = None
+    shortest_word: int = 0
 
 
 @dataclass(frozen=True)
 class Schema:
+    """`columns` are in the table's order. X has them so too, or else at the positions in `order`."""
+
     columns: tuple[Column, ...]
     named: bool
+    order: tuple[int, ...] = ()
 
     @classmethod
     def infer(
@@ -82,7 +90,11 @@ class Schema:
 
     @property
     def used(self) -> list[Column]:
-        return [column for column in self.columns if column.kind != "unused"]
+        return [self.columns[position] for position in self._used_positions]
+
+    @property
+    def _used_positions(self) -> list[int]:
+        return [at for at in self.order or range(len(self.columns)) if self.columns[at].kind != "unused"]
 
     @property
     def nominal(self) -> tuple[int, ...]:
@@ -104,9 +116,9 @@ class Schema:
                 if strangers:
                     unseen.append(f"{listing(strangers, 3)} in {column.name!r}")
             elif column.kind == "date":
-                X[:, j] = _days(column, cells)
+                X[:, j] = _days(column, cells, warn)
             else:
-                X[:, j] = _numbers(column.name, cells)
+                X[:, j] = _new_numbers(column, cells, warn)
         if unseen and warn:
             message = (
                 "Levels not seen in training count as an average level in an equation, and meet 'is not' in a rule: "
@@ -143,7 +155,7 @@ class Schema:
             raise InputError(
                 f"X has {frame.n_columns} features, but {owner} is expecting {len(self.columns)} features as input."
             )
-        used = [index for index, column in enumerate(self.columns) if column.kind != "unused"]
+        used = self._used_positions
         if frame.names is not None and set(frame.names) == {str(index) for index in range(frame.n_columns)}:
             return [frame.names.index(str(index)) for index in used]
         return used
@@ -152,10 +164,16 @@ class Schema:
 def _column_of_kind(name: str, kind: str | None, cells: Cells, present: Mask) -> Column:
     if kind == "nominal":
         return _nominal_column(name, cells.as_text()[present], declared=True)
+    if kind == "number" and cells.text is not None:
+        numbers = spelling.Numbers.read(name, cells.text)
+        if numbers.are_labels():
+            numbers.check()
+        numbers.check_units()
+        return _with_spelling(_numeric_column(name, numbers.values[present], is_date=False), numbers)
     if kind != "number":
         found = _infer(name, cells, present)
-        if not (kind == "operand" and found.was_number):
-            return found
+        is_operand = kind == "operand" and found.was_number
+        return _column_of_kind(name, "number", cells, present) if is_operand else found
     return _numeric_column(name, _numbers(name, cells)[present], is_date=False)
 
 
@@ -163,7 +181,8 @@ def _infer(name: str, cells: Cells, present: Mask) -> Column:
     if cells.moments is not None:
         return _date_column(name, cells.moments[present])
     if cells.text is None:
-        return _column_of_numbers(name, _numbers(name, cells), present)
+        column = _column_of_numbers(name, _numbers(name, cells), present)
+        return replace(column, unit=durations.DAYS if cells.is_duration else None)
     if not cells.is_categorical and not spelling.are_words(cells.text):
         if dates.looks_like_dates(cells.text):
             dates.check_short_months(name, cells.text)
@@ -172,18 +191,31 @@ def _infer(name: str, cells: Cells, present: Mask) -> Column:
             return replace(column, day_first=dates.day_comes_first(cells.text), was_text=not is_iso)
         numbers = spelling.numbers_if_any(name, cells.text)
         if numbers is not None:
-            column = _column_of_numbers(name, numbers.values, present, was_text=True)
-            return replace(column, note=" ".join([column.note, *numbers.notes]))
+            return _with_spelling(_column_of_numbers(name, numbers.values, present, was_text=True), numbers)
     return _nominal_column(name, cells.text[present], cells.is_categorical, cells.declared_order)
+
+
+def _with_spelling(column: Column, numbers: spelling.Numbers) -> Column:
+    if numbers.words.any():
+        notes.warn(numbers.words_note())
+    # A model file keeps the note, and a rare word may point to a person.
+    told = [column.note, *numbers.quantities.notes(column.name), numbers.words_note(least_repeats=LEAST_POOL)]
+    is_time = numbers.unit in durations.UNITS
+    return replace(column, unit=numbers.unit, note=" ".join(filter(None, told[1:] if is_time else told)))
 
 
 def _date_column(name: str, moments: zones.Moments) -> Column:
     offset = moments.usual_offset()
-    days = moments.on_clock(offset)
     # Midnights all over the world are different hours on any one clock.
-    is_daily = moments.are_midnights() and not (np.abs(moments.offsets - offset) > zones.DAYLIGHT_SAVING).any()
-    column = _numeric_column(name, zones.whole_days(days) if is_daily else days, is_date=True)
-    return replace(column, utc_offset=offset, is_daily=is_daily)
+    if moments.are_midnights() and not (np.abs(moments.offsets - offset) > zones.DAYLIGHT_SAVING).any():
+        column = _numeric_column(name, zones.whole_days(moments.on_clock(offset)), is_date=True)
+        return replace(column, utc_offset=offset, is_daily=True)
+    zone = moments.local_zone()
+    if zone is not None and (changes := zones.changes_since(zone, float(np.nanmin(moments.days))))[1:]:
+        column = _numeric_column(name, moments.on_changing_clock(changes), is_date=True)
+        note = f"{column.note} Its times are local ones, with the daylight saving of {zone}."
+        return replace(column, clock_changes=changes, note=note)
+    return replace(_numeric_column(name, moments.on_clock(offset), is_date=True), utc_offset=offset)
 
 
 def _column_of_numbers(name: str, values: Floats, present: Mask, was_text: bool = False) -> Column:
@@ -213,19 +245,25 @@ def _nominal_column(name: str, text: pd.Series, declared: bool, order: tuple[str
     if counts.index[~is_gap].str.fullmatch("[A-Z]{2,5}").all() and (counts.index[~is_gap].str.len() == 2).any():
         is_gap &= counts.index != "NA"
     n_missing = int(counts[is_gap].sum())
-    counts = counts[~is_gap].sort_index()
+    spellings = counts[~is_gap].sort_index()
+    shortest_word = letter_case.shortest_word(spellings.index)
+    counts = letter_case.merged(spellings, shortest_word)
     lone_share = (counts == 1).sum() / max(counts.sum(), 1)
     if len(counts) > 2 and lone_share > (0.95 if declared else 0.7):
         note = f"Column {name!r} is left out: with a new value in nearly every row, it is an identifier or free text."
         return Column(name, "unused", note=note)
     note = ""
+    if n_merged := len(spellings) - len(counts):
+        note = f"In column {name!r}, labels that differ only in case are one level ({n_merged:,} merged)."
     labels = spelling.tidy(counts.index.to_series())
     if not declared and not spelling.are_words(labels):
-        numeral = ~np.isnan(spelling.spelled_numbers(labels))
+        found = quantities(labels)
+        numeral = ~np.isnan(spelling.spelled_numbers(found.numerals if found.unit else labels) * found.factors)
         if counts[numeral].sum() > counts[~numeral].sum() > 0:
             words = counts[~numeral]
             example = f" such as {words.idxmax()!r}" if words.max() >= LEAST_POOL else ""
-            note = f"Column {name!r} mixes numbers with words{example}, so it is nominal."
+            note = f"Column {name!r} mixes numbers with words{example}, so it is nominal. "
+            note += "To use it as numbers, name those words in missing (--missing)."
     if len(counts) > MAX_LEVELS:
         note = (
             f"Column {name!r} has {count(len(counts), 'level')}; all but the {MAX_LEVELS:,} commonest "
@@ -238,32 +276,50 @@ def _nominal_column(name: str, text: pd.Series, declared: bool, order: tuple[str
     levels = tuple(map(str, ordered))
     if n_missing:
         levels += (MISSING_LEVEL,)
-    return Column(name, "nominal", levels, n_missing=n_missing, note=note)
+    return Column(name, "nominal", levels, n_missing=n_missing, note=note, shortest_word=shortest_word)
 
 
-def _days(column: Column, cells: Cells) -> Floats:
+def _days(column: Column, cells: Cells, warn: bool) -> Floats:
     name = column.name
     if cells.moments is not None:
         moments = cells.moments
     elif column.was_number and (cells.text is None or not dates.looks_like_dates(cells.text)):
-        return date_numbers.require_days(name, _numbers(name, cells))
+        return date_numbers.require_days(name, _new_numbers(column, cells, warn))
     elif cells.numbers is None:
         moments = dates.require_dates(name, cells.text, column.day_first)
     elif np.isnan(cells.numbers).all():
         return cells.numbers
     else:
         raise InputError(f"Column {name!r} held dates in training, but now holds numbers.")
+    if column.clock_changes:
+        return moments.on_changing_clock(column.clock_changes)
     days = moments.on_clock(column.utc_offset)
     return zones.whole_days(days) if column.is_daily else days
 
 
+def _new_numbers(column: Column, cells: Cells, warn: bool) -> Floats:
+    """On the scale of training. Any other cell is a gap."""
+    if cells.text is None:
+        return _numbers(column.name, cells) * (24 if cells.is_duration and column.unit in durations.UNITS else 1)
+    numbers = spelling.Numbers.read(column.name, cells.text, unit=column.unit)
+    if column.unit is None and numbers.unit in durations.UNITS:  # the plain numbers of training may count anything
+        numbers = spelling.Numbers.read(column.name, cells.text, unit="")
+    numbers.check_new_rows()
+    for note in numbers.quantities.limit_notes(column.name):
+        notes.warn(note)
+    if warn and numbers.words.any():
+        notes.warn(numbers.words_note(is_training=False))
+    return _finite(column.name, numbers.values)
+
+
 def _numbers(name: str, cells: Cells) -> Floats:
-    if cells.numbers is None:
-        values = spelling.require_numbers(name, cells.text)
-    elif cells.is_date and not np.isnan(cells.numbers).all():
+    assert cells.numbers is not None
+    if cells.is_date and not np.isnan(cells.numbers).all():
         raise InputError(f"Column {name!r} held numbers in training, but now holds dates.")
-    else:
-        values = cells.numbers
+    return _finite(name, cells.numbers)
+
+
+def _finite(name: str, values: Floats) -> Floats:
     too_large = np.abs(values) > MAX_MAGNITUDE
     if too_large.any():
         row = int(np.argmax(too_large))
@@ -288,8 +344,11 @@ def _level_codes(column: Column, cells: Cells) -> tuple[Floats, list[str]]:
     text = spelling.tidy(pd.Series(labels[unmatched]))
     # macOS saves an accent as a character of its own.
     composed = {unicodedata.normalize("NFC", level): code for level, code in position.items()}
+    caseless = {
+        key: position[level] for key, level in letter_case.caseless(column.levels, column.shortest_word).items()
+    }
     codes[unmatched] = [
-        composed.get(label, by_value.get(value, np.nan))
+        composed.get(label, caseless.get(letter_case.folded(label), by_value.get(value, np.nan)))
         for label, value in zip(text.str.normalize("NFC"), spelling.spelled_numbers(text), strict=True)
     ]
     is_gap = unmatched & labels.str.lower().isin(spelling.GAPS)

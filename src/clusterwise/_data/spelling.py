@@ -12,7 +12,8 @@ import pyarrow.compute as pc
 from clusterwise._core.notes import warn
 from clusterwise._core.numbering import row_number
 from clusterwise._core.types import Floats, Mask
-from clusterwise._core.words import listing
+from clusterwise._core.words import count, listing
+from clusterwise._data import durations
 from clusterwise._data.units import CURRENCY_SIGNS, THOUSANDS_SPACES, Quantities, is_currency, quantities
 from clusterwise.exceptions import InputError
 
@@ -30,10 +31,12 @@ _WORDS_FOR_NUMBERS = {"true": 1.0, "false": 0.0, "inf": np.inf, "-inf": -np.inf}
 _PLAIN = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 _SURELY_DECIMAL_POINT = r"[+-]?[0-9]*\.(?:[0-9]{1,2}|[0-9]{4,})"  # a thousands mark has three digits after it
 _UNDETECTED = r"n\.?d\.?|b\.?d\.?l\.?|blq|<\s?[a-z]{2,4}|not detected|trace"
+_CODE = "[A-Z]+[0-9]+[A-Z]*|[0-9]+[A-Z]"  # such as V58 and 85123A
 _EVIDENCE_CELLS = 200  # nearly always enough to show the decimal mark, which spares a pass over the rest
 _MOST_GRADES = 7  # a rating scale seldom has more steps, and a measurement seldom fewer values
+_MOST_BANDS = 12  # likewise for labels among which are words or units, such as K, 1, ... 12, or 1 week and 6 months
 _MOST_STRAY_WORDS = 5  # different ones; more are rather codes
-_MOST_BANDS = 12  # likewise for labels with a unit, such as 1 week and 6 months
+_FEW_WORDS = 0.05  # for each number; so few are slips or remarks, whatever the numbers are
 
 
 def tidy(text: pd.Series) -> pd.Series:
@@ -148,11 +151,23 @@ class Numbers:
 
     @classmethod
     def read(
-        cls, name: str, text: pd.Series, decimal_mark: Callable[[str, pd.Series], str] = _own_decimal_mark
+        cls,
+        name: str,
+        text: pd.Series,
+        decimal_mark: Callable[[str, pd.Series], str] = _own_decimal_mark,
+        unit: str | None = None,
     ) -> "Numbers":
-        """`decimal_mark` is asked with the column's name and its numerals."""
-        found = quantities(text)
-        values = spelled_numbers(found.numerals, decimal_mark(name, found.numerals)) * found.factors
+        """`decimal_mark` is asked with the column's name and its numerals. `unit` is the one from training, if any."""
+        if unit is None:
+            unit = durations.unit_of(text)
+        elif durations.is_time(unit) and (matches(text, _PLAIN) | gaps(text)).all():
+            unit = None  # the times have been converted to numbers
+        if unit and durations.is_time(unit):
+            found = Quantities(text, unit=unit)
+            values = durations.hours(text, unit) / (24 if unit == durations.DAYS else 1)
+        else:
+            found = quantities(text, unit)
+            values = spelled_numbers(found.numerals, decimal_mark(name, found.numerals)) * found.factors
         words = np.isnan(values)
         if words.any():
             position, distinct = pd.factorize(text[words])
@@ -162,20 +177,46 @@ class Numbers:
         return cls(name, text, found, values, words)
 
     @property
-    def notes(self) -> list[str]:
-        return self.quantities.notes(self.name)
+    def unit(self) -> str | None:
+        """The one that later cells must have, if the column shows any. Beside words, that may be "" for none."""
+        found = self.quantities
+        return found.unit if found.unit or found.multipliers or self.words.any() else None
 
-    def check(self, remedy: str = "correct or empty that cell") -> None:
-        """Refuse a column that has anything but numbers in one unit, and gaps."""
+    def words_note(self, is_training: bool = True, least_repeats: int = 1) -> str:
+        """What becomes of the words, or "". Only those that stand in `least_repeats` cells are quoted."""
+        if not self.words.any():
+            return ""
+        counts = self.text[self.words].value_counts()
+        quoted = [word[:40] for word in counts.index[counts >= least_repeats]]
+        unit = self.quantities.unit
+        kind = "time" if durations.is_time(unit) else f"number in {unit}" if unit else "number"
+        note = f"In column {self.name!r}, a gap stands for {count(int(counts.sum()), 'cell')} with no {kind}"
+        note += f" ({listing(quoted, 3)})" if quoted else ""
+        note += f", {'first ' if counts.sum() > 1 else ''}in row {row_number(int(np.argmax(self.words)))}."
+        if matches(counts.index.to_series(), f"(?i:{_UNDETECTED})").all():
+            return f"{note} To use them, write the detection limit, as in <0.5."
+        if is_training and (not unit or counts.sum() > _FEW_WORDS * len(self.text)):
+            return f"{note} If its values are labels, mark it as nominal (--nominal, or the category dtype)."
+        return note
+
+    def check_units(self) -> None:
         if rivals := self.quantities.rival_units:
             raise InputError(
                 f"Column {self.name!r} mixes the units {listing(rivals)}; convert it to one unit, "
-                "or mark it as nominal."
+                "or mark it as nominal (--nominal, or the category dtype)."
             )
+
+    def check(self) -> None:
+        """Refuse a column that has anything but numbers in one unit, and gaps."""
+        self.check_units()
         if self.words.any():
-            if self._words_mean_undetected():
-                remedy = "write the detection limit, as in <0.5, or empty that cell"
-            raise refuse_cell(self.name, self.text, self.words, "numbers", remedy)
+            raise refuse_cell(self.name, self.text, self.words, "numbers", "correct or empty that cell")
+
+    def check_new_rows(self) -> None:
+        """New rows may be few and all gaps, so only many different words and no number show a wrong column."""
+        self.check_units()
+        if np.isnan(self.values).all() and self.text[self.words].nunique() > _MOST_STRAY_WORDS:
+            self.check()
 
     def are_labels(self) -> bool:
         """Whether the column holds codes or words, and not numbers with perhaps a stray word."""
@@ -194,37 +235,31 @@ class Numbers:
 
     def _are_bands(self, numeric: Mask) -> bool:
         """Such as <=50K and >50K, or 1, 2 and >2."""
-        exact = self.values[numeric & ~matches(self.text, "[<>≤≥].*")]
+        exact = self.values[numeric & ~matches(self.text, r"[<>≤≥].*|.*\d\+.*")]
         is_scale = len(np.unique(exact)) <= _MOST_GRADES and not np.fmod(exact[np.isfinite(exact)], 1).any()
         return not len(exact) or (is_scale and ">" in self.quantities.limits)
 
     def _words_are_stray(self, numeric: Mask, has_fractions: bool) -> bool:
         n_words = self.words.sum()
         n_numbers = numeric.sum()
-        n_values = len(np.unique(self.values[numeric]))
-        if self._words_mean_undetected() and (has_fractions or n_values > _MOST_GRADES):
-            return True
-        if n_words >= n_numbers:  # a few words in place of most measurements, such as LT 0.5
-            return has_fractions and n_values > _MOST_BANDS and self.text[self.words].nunique() <= _MOST_STRAY_WORDS
-        if self.quantities.unit and n_values <= _MOST_BANDS and n_words > 2:  # 10 mg, 20 mg and placebo
+        if n_words > 2 and not has_fractions and matches(self.text[self.words], _CODE).all():
             return False
-        if n_words <= max(2, 0.05 * n_numbers):
+        if n_words < n_numbers and n_words <= max(2, _FEW_WORDS * n_numbers):
             return True
-        # Levels such as 1, 2, 3 and "4 or more" are few, and tickets such as 1601 and "PC 175" are whole.
-        are_measured = (
-            has_fractions or self.text[self.words].nunique() <= _MOST_STRAY_WORDS or n_words <= 0.15 * n_numbers
-        )
-        return bool(are_measured and n_values > _MOST_GRADES)
-
-    def _words_mean_undetected(self) -> bool:
-        return bool(matches(self.text[self.words], f"(?i:{_UNDETECTED})").all())
+        if len(np.unique(self.values[numeric])) <= _MOST_BANDS:  # 1, 2, 3 and "4 or more"; 10 mg, 20 mg and placebo
+            return False
+        if self.text[self.words].nunique() <= _MOST_STRAY_WORDS:  # however often they stand for a number
+            return True
+        # The tickets 1601 and "PC 175" are whole and have no unit, and that of 12 Oak St is a name.
+        are_measured = has_fractions or re.fullmatch("[^ ]+|[^A-Z]+", self.quantities.unit)
+        return bool(n_words <= n_numbers / (2 if are_measured else 4))
 
 
 def _accounting_zeros(text: pd.Series) -> Mask:
     """A spreadsheet's accounting format shows zero as a dash beside the currency."""
-    zeros = matches(text, r"\S{1,4} *[-–]|[-–] *\S{1,4}")
+    zeros = matches(text, r"\S{1,4}\s*[-–]|[-–]\s*\S{1,4}")
     for row in np.flatnonzero(zeros):
-        zeros[row] = is_currency(text.iloc[row].strip("-– "))
+        zeros[row] = is_currency(text.iloc[row].strip("-–").strip())
     return zeros
 
 
@@ -234,7 +269,7 @@ def _are_codes(numerals: pd.Series) -> bool:
 
 
 def require_numbers(name: str, text: pd.Series) -> Floats:
-    """Read a column that must hold numbers."""
+    """Read a column that must hold numbers alone, such as a target or weights."""
     numbers = Numbers.read(name, text)
     numbers.check()
     for note in numbers.quantities.limit_notes(name):
@@ -245,11 +280,11 @@ def require_numbers(name: str, text: pd.Series) -> Floats:
 def numbers_if_any(
     name: str, text: pd.Series, decimal_mark: Callable[[str, pd.Series], str] = _own_decimal_mark
 ) -> Numbers | None:
-    """Read a column of numbers, return None for codes or words, and refuse numbers with a stray word."""
+    """Read a column of numbers, perhaps with stray words, or return None for one of codes or words."""
     numbers = Numbers.read(name, text, decimal_mark)
     if numbers.are_labels():
         return None
-    numbers.check("correct or empty that cell, or mark the column as nominal")
+    numbers.check_units()
     return numbers
 
 

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from clusterwise._core.types import Floats, Integers
+from clusterwise._data import durations
 
 CURRENCY_SIGNS = "$€£¥₹₩₽₺₪₫฿₱₦₴₡₲₵₸₼₾₭₮₨₿֏৳៛\uff04￡￥￦"
 THOUSANDS_SPACES = " '’\u202f\u2009"
@@ -51,10 +52,10 @@ _COMMON_UNIT = re.compile(
     r"[km]?wh?|[km]?pa|pp[mb]|°[cf]|km/h|mph|m[2²]|sq\.? ?ft",
     re.IGNORECASE,
 )
-# Joined to whole numbers, any other single letter makes a code (1A, 2B), and so do the endings of ordinals.
-_CODE_ENDING = re.compile(r"(?![ghlmstxdyLVW])[A-Za-z]|st|nd|rd|th")
-_MOST_FORMATS = 200  # of one column; beyond it the cells are free text
-_LEAST_SHARE = 0.8  # of the cells with letters that must agree; the rest are then reported as stray words
+# Joined to whole numbers, any other single letter makes a code (1A, 2B), as do ordinals' endings and 3/5.
+_CODE_ENDING = re.compile(r"(?![ghlmstxdyLVW])[A-Za-z]|st|nd|rd|th| ?/\d+")
+_MOST_FORMATS = 200  # the commonest of one column; rarer cells are ranges or free text
+_LEAST_SHARE = 2 / 3  # of the cells with a unit that must agree; the rest are then no numbers
 _LEAST_SHARE_OF_A_WORD = 0.95  # of the numbers, for an unknown unit: one that only the large ones have is a multiplier
 _INVISIBLE = "[\u200b-\u200f\u202a-\u202e\u2060\ufeff]"  # marks of writing direction, and spaces of no width
 
@@ -66,10 +67,11 @@ _FORMAT = re.compile(
     rf"""(?P<limit>[<>≤≥]=?)?\s*
     (?P<sign>[-+−–(]?)\s*
     (?:(?P<currency>{_CURRENCY})|(?P<prefix>RM?|[A-Za-z]{{2,3}}(?=\s)))?\s*
-    (?P<opening>[-+−–(]?[.,]?)0(?P<closing>[.,][-–]|[-)]?)
+    (?P<opening>[-+−–(]?[.,]?)0(?P<closing>[.,][-–]|[-)]?)(?P<plus>\+?)
     (?P<multiplier>\s?(?!T[A-Z]{{3}}$)  # TEUR is a unit, of a thousand euros and not of a trillion
         (?i:{"|".join(_MULTIPLIERS)})(?=$|[\s.){CURRENCY_SIGNS}元円]|[A-Z]{{3}}$)\.?)?
-    (?P<unit>\s*(?:[^\W\d]|[°/‰¢"″{CURRENCY_SIGNS}])(?:[^\W\d]|[°/·.^\s{CURRENCY_SIGNS}]|-?[123]\b|(?<=/)100)*)?
+    (?P<unit>\s*(?:[^\W\d]|[°/‰¢"″{CURRENCY_SIGNS}])(?:[^\W\d]|[°/·.^\s{CURRENCY_SIGNS}]|-?[123]\b|(?<=/)100)*
+        |\s?/(?:5|10|100))?  # a rating
     (?P<last>\s?%|[-)]?)""",
     re.VERBOSE,
 )
@@ -92,7 +94,8 @@ class _Format:
 class Quantities:
     """A column's cells as `numerals` and the `factors` to multiply them by. A cell that is no quantity is unchanged.
 
-    `rival_units` lists the units of a column that mixes several. `limits` has "<" and ">" where cells have them.
+    One in another `unit` has the factor NaN. `rival_units` lists those of a column in which none prevails.
+    `limits` has "<" and ">" where cells have them.
     """
 
     numerals: pd.Series
@@ -105,7 +108,10 @@ class Quantities:
     def notes(self, name: str) -> list[str]:
         """The conventions by which the column was read."""
         notes = []
-        if self.unit:
+        if self.unit in durations.UNITS:
+            example = "1:30 is 1.5" if self.unit == durations.HOURS_FIRST else "1:30 is 90 seconds, or 0.025"
+            notes.append(f"Column {name!r} holds times, which are read as hours: {example}.")
+        elif self.unit and self.unit != durations.DAYS:
             notes.append(f"Column {name!r} is read as numbers in {self.unit}.")
         if self.multipliers:
             meanings = ", ".join(f"{word} is {_size(word):,.0f}" for word in self.multipliers)
@@ -115,7 +121,7 @@ class Quantities:
     def limit_notes(self, name: str) -> list[str]:
         conventions = {
             "<": f"In column {name!r}, a value below a detection limit counts as half the limit: <2 is 1.",
-            ">": f"In column {name!r}, a value above a limit counts as the limit: >100 is 100.",
+            ">": f"In column {name!r}, a value above a limit counts as the limit: >100 or 100+ is 100.",
         }
         return [conventions[sign] for sign in sorted(self.limits)]
 
@@ -124,9 +130,9 @@ def is_currency(word: str) -> bool:
     return re.fullmatch(_CURRENCY, word) is not None
 
 
-def quantities(text: pd.Series) -> Quantities:
-    """Take the unit off each tidy cell, if the column has one unit throughout."""
-    rows = np.flatnonzero(text.str.contains("[^-+0-9.,eE ]").to_numpy(dtype=bool))
+def quantities(text: pd.Series, unit: str | None = None) -> Quantities:
+    """Take the unit off each tidy cell: the given one, or else the column's usual one."""
+    rows = np.flatnonzero(text.str.contains("[^-+0-9.,eE ]|[+]$").to_numpy(dtype=bool))
     if len(rows):
         rows = rows[text.iloc[rows].str.contains("[0-9]").to_numpy(dtype=bool)]
     if not len(rows):
@@ -134,21 +140,21 @@ def quantities(text: pd.Series) -> Quantities:
     parts = pc.extract_regex(pa.array(text.iloc[rows], pa.string()), _AROUND_NUMERAL)
     before, numerals, after = (pc.struct_field(parts, name) for name in ("before", "numeral", "after"))
     shape_of_row, shapes = pd.factorize(pc.binary_join_element_wise(before, after, "0").fill_null("").to_pandas())
-    if len(shapes) > _MOST_FORMATS:
-        return Quantities(text)
-
-    has_fractions = bool(pc.any(pc.match_substring_regex(numerals, "[.,]")).as_py())
-    formats = _formats(list(shapes), has_fractions)
     sizes = np.bincount(shape_of_row)
-    rivals = _rival_units(formats, sizes)
-    if rivals:
-        return Quantities(text, rival_units=rivals)
-    unit = _column_unit(formats, sizes, text)
-    if unit and _is_optional_word(unit, formats, sizes, text):
-        return Quantities(text, rival_units=(unit, "none"))
+    commonest = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_FORMATS])
+    has_fractions = bool(pc.any(pc.match_substring_regex(numerals, "[.,]")).as_py())
+    formats = _formats(dict(zip(commonest.tolist(), shapes[commonest], strict=True)), has_fractions, unit)
+    if unit is None:
+        if rivals := _rival_units(formats, sizes):
+            return Quantities(text, rival_units=rivals)
+        unit = _column_unit(formats, sizes, text)
+        if unit and _is_optional_word(unit, formats, sizes, text):
+            return Quantities(text, rival_units=(unit, "none"))
     kept = {at: each for at, each in formats.items() if each.unit in ("", unit)}
-    if sizes[list(kept)].sum() < _LEAST_SHARE * len(rows):
-        return Quantities(text)
+    factors = np.ones(len(text))
+    factors[rows[np.isin(shape_of_row, list(formats.keys() - kept.keys()))]] = np.nan
+    if not kept:
+        return Quantities(text, factors, unit)
 
     readable = np.isin(shape_of_row, list(kept))
     position = np.searchsorted(list(kept), shape_of_row[readable])
@@ -160,20 +166,19 @@ def quantities(text: pd.Series) -> Quantities:
     )
     bare = text.copy()
     bare.iloc[rows[readable]] = pd.array(signed, dtype=text.dtype)
-    factors = np.ones(len(text))
     factors[rows[readable]] = np.array([_factor(each) for each in kept.values()])[position]
     multipliers = {each.multiplier.strip() for each in kept.values() if each.multiplier}
     limits = frozenset(each.limit for each in kept.values() if each.limit)
     return Quantities(bare, factors, unit, (), tuple(sorted(sorted(multipliers), key=_size)), limits)
 
 
-def _formats(shapes: list[str], has_fractions: bool) -> dict[int, _Format]:
+def _formats(shapes: dict[int, str], has_fractions: bool, unit: str | None) -> dict[int, _Format]:
     """By position, those of a column's shapes that are a quantity's. A shape is a cell with 0 for its numeral."""
-    matches = {at: match for at, shape in enumerate(shapes) if (match := _FORMAT.fullmatch(_unwrapped(shape)))}
+    matches = {at: match for at, shape in shapes.items() if (match := _FORMAT.fullmatch(_unwrapped(shape)))}
     words = {match["multiplier"] for match in matches.values() if match["multiplier"]}
     abbreviates = any(not _UNSURE_MULTIPLIER.fullmatch(word) for word in words) or (has_fractions and words == {"B"})
     formats = {at: _format(match.groupdict(""), abbreviates) for at, match in matches.items()}
-    return {at: each for at, each in formats.items() if has_fractions or not each.is_code}
+    return {at: each for at, each in formats.items() if has_fractions or not each.is_code or each.unit == unit}
 
 
 def _unwrapped(shape: str) -> str:
@@ -193,7 +198,7 @@ def _format(parts: dict[str, str], abbreviates: bool) -> _Format:
     return _Format(
         before=parts["sign"] + parts["opening"],
         after=parts["closing"] + parts["last"],
-        limit=parts["limit"][:1].replace("≤", "<").replace("≥", ">"),
+        limit=parts["limit"][:1].replace("≤", "<").replace("≥", ">") or parts["plus"].replace("+", ">"),
         unit=" ".join(_unit_name(word) for word in (opening, ending) if word),
         is_money=is_money,
         multiplier=multiplier,
@@ -216,17 +221,24 @@ def _rival_units(formats: dict[int, _Format], sizes: Integers) -> tuple[str, ...
     named = {at: each for at, each in formats.items() if each.unit}
     units = sorted({each.unit for each in named.values()})
     are_known = all(each.is_money or _COMMON_UNIT.fullmatch(each.unit) for each in named.values())
-    are_most = sizes[list(formats)].sum() >= _LEAST_SHARE * sizes.sum()
     are_known = are_known or [unit.lower() for unit in units] == ["cr", "dr"]  # credit and debit
-    return tuple(units) if len(units) > 1 and are_known and are_most else ()
+    are_most = sizes[list(formats)].sum() >= _LEAST_SHARE * sizes.sum()
+    counts = _unit_counts(formats, sizes)
+    one_prevails = max(counts.values(), default=0) > _LEAST_SHARE * counts.total()
+    return tuple(units) if are_known and are_most and not one_prevails else ()
 
 
-def _column_unit(formats: dict[int, _Format], sizes: Integers, text: pd.Series) -> str:
-    """The commonest unit. Unless it is a currency, most numbers must have it: one 12x among them is a slip."""
+def _unit_counts(formats: dict[int, _Format], sizes: Integers) -> Counter[str]:
     counts: Counter[str] = Counter()
     for at, each in formats.items():
         if each.unit:
             counts[each.unit] += sizes[at]
+    return counts
+
+
+def _column_unit(formats: dict[int, _Format], sizes: Integers, text: pd.Series) -> str:
+    """The commonest unit. Unless it is a currency, most numbers must have it: one 12x among them is a slip."""
+    counts = _unit_counts(formats, sizes)
     if not counts:
         return ""
     unit, n_cells = counts.most_common(1)[0]

@@ -3,11 +3,12 @@
 import math
 import unicodedata
 from collections.abc import Sequence
+from typing import Final
 
 import pandas as pd
 
 from clusterwise._base.rare_levels import mistakable_names
-from clusterwise._data import spelling
+from clusterwise._data import durations, letter_case, spelling
 from clusterwise._data.schema import MISSING_LEVEL, Column
 from clusterwise._export.program import Expression
 from clusterwise.exceptions import InputError
@@ -17,6 +18,7 @@ from clusterwise.exceptions import InputError
 NUMERAL = "[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)(e([+]?0?[0-9]?[0-9]|-[0-2]?[0-9]?[0-9]))?"
 # Such as $7 or 1,000, which the model may match to a level by its value.
 DRESSED_NUMERAL = "[^a-df-z]*[0-9][^a-df-z]*"
+_FORMS: Final = ("NFC", "NFD")  # of an accent: within its letter, or after it
 SPACES = [code for code in range(0x3001) if chr(code).isspace()]
 
 
@@ -26,7 +28,7 @@ def level_reader(column: Column, rare: Sequence[int]) -> Expression:
     strangers = mistakable_names(column, rare)
     spellings: dict[str, str | None] = {level: level for level in levels} | dict.fromkeys(strangers)
     for level in levels:
-        for form in ("NFC", "NFD"):
+        for form in _FORMS:
             spellings.setdefault(unicodedata.normalize(form, level), level)
     names = pd.Series([*levels, *strangers], dtype=object)
     values = pd.Series(spelling.spelled_numbers(spelling.tidy(names)), names).drop_duplicates(keep=False)
@@ -34,4 +36,14 @@ def level_reader(column: Column, rare: Sequence[int]) -> Expression:
     gap = MISSING_LEVEL if MISSING_LEVEL in column.levels and MISSING_LEVEL not in unknown else None
     if column.missing and gap is not None:
         raise InputError(f"An export cannot follow missing= in the nominal column {column.name!r}; empty those cells.")
-    return "level", column.name, spellings, numbers, gap
+    known = letter_case.caseless(column.levels, column.shortest_word).items()
+    caseless = {
+        unicodedata.normalize(form, key): level for key, level in known if level not in unknown for form in _FORMS
+    }
+    return "level", column.name, spellings, numbers, gap, caseless
+
+
+def number_reader(column: Column, codes: list[float]) -> Expression:
+    if column.unit in durations.UNITS:
+        return "hours", column.name, codes, int(column.unit == durations.MINUTES_FIRST)
+    return "number", column.name, codes

@@ -121,7 +121,8 @@ def _cost(validation: Validation | None) -> str:
 def _warn_of_spellings(model: Any) -> None:
     if spelled := [column.name for column in model._schema.used if column.was_text]:
         message = (
-            f"The export reads {listing(spelled)} only as plain numerals or ISO dates, so convert any other spelling."
+            f"The export reads {listing(spelled)} only as plain numerals, ISO dates or times as H:MM:SS, "
+            "so convert any other spelling."
         )
         warnings.warn(message, ClusterwiseWarning, stacklevel=3)
 
@@ -147,5 +148,8 @@ def _json(program: Program, summary: dict[str, Any], inputs: dict[str, str], not
     ]
     content = {"method": summary["method"], "inputs": inputs, "left_out": notes, "clusters": clusters}
     content["gap_words"] = {"level": GAPS, "number": GAPS_AMONG_NUMBERS, "date": GAPS_AMONG_NUMBERS}
-    content |= {"steps": program.steps, "outputs": program.outputs}
+    readers = {name: step for name, step in program.steps.items() if step[0] == "level"}
+    content["caseless"] = {reader[1]: reader[-1] for reader in readers.values()}
+    steps = program.steps | {name: reader[:-1] for name, reader in readers.items()}
+    content |= {"steps": steps, "outputs": program.outputs}
     return json.dumps(content, ensure_ascii=False, allow_nan=False) + "\n"

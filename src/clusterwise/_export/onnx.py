@@ -8,6 +8,7 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 from clusterwise import __version__
+from clusterwise._data.letter_case import folded
 from clusterwise._data.schema import MAX_MAGNITUDE
 from clusterwise._data.spelling import GAPS
 from clusterwise._data.zones import DAY
@@ -17,6 +18,7 @@ from clusterwise.exceptions import InputError
 
 _ML = "ai.onnx.ml"
 _OPSETS = [helper.make_opsetid("", 21), helper.make_opsetid(_ML, 5)]  # the first with trees in double precision
+_MOST_ALTERNATIVES = 200  # in one pattern, which must compile within RE2's limit of memory
 _OPERATORS = {
     **{"+": "Add", "-": "Sub", "*": "Mul", "/": "Div", "^": "Pow", "all": "And", "any": "Or"},
     **{"<": "Less", "<=": "LessOrEqual", ">": "Greater", ">=": "GreaterOrEqual", "=": "Equal"},
@@ -72,12 +74,12 @@ class _Graph:
                 return self.constant(expression)
             case ("step", name):
                 return self.steps[name]
-            case ("number", column, gap_codes) | ("date", column, gap_codes, 0):
+            case ("number", column, gap_codes) | ("hours", column, gap_codes, _) | ("date", column, gap_codes, 0):
                 return self._number(column, gap_codes)
             case ("date", column, gap_codes, utc_offset):
                 return self._number(self._on_clock(column, utc_offset), gap_codes)
-            case ("level", column, spellings, numbers, gap):
-                return self._level(column, spellings, numbers, gap)
+            case ("level", column, spellings, numbers, gap, caseless):
+                return self._level(column, spellings, numbers, gap, caseless)
             case ("missing", value):
                 return self.node("IsNaN", self(value))
             case ("known", value):
@@ -128,11 +130,26 @@ class _Graph:
     def _matches(self, text: str, pattern: str) -> str:
         return self.node("RegexFullMatch", text, pattern=f"(?is){pattern}")
 
-    def _level(self, column: str, spellings: dict[str, Any], numbers: dict[str, float], gap: str | None) -> str:
+    def _level(
+        self,
+        column: str,
+        spellings: dict[str, Any],
+        numbers: dict[str, float],
+        gap: str | None,
+        caseless: dict[str, str],
+    ) -> str:
+        """ONNX changes case only by the machine's locale. So the usual cases are listed, and others are unreadable."""
+        usual = (form for key in caseless for form in (key, key.upper(), key.title(), key.capitalize()))
+        spellings = {form: caseless[folded(form)] for form in usual if folded(form) in caseless} | spellings
         levels = [level for level in dict.fromkeys(spellings.values()) if level is not None]
         position = {level: float(code) for code, level in enumerate(levels)}
         is_gap = self._matches(column, _GAP)
         is_doubtful = self._matches(column, _UNTIDY)
+        patterns = [_pattern(list(map(ord, key))).replace(r"\x{69}", r"[i\x{130}]") for key in caseless]
+        for at in range(0, len(patterns), _MOST_ALTERNATIVES):
+            is_doubtful = self.node(
+                "Or", is_doubtful, self._matches(column, "|".join(patterns[at : at + _MOST_ALTERNATIVES]))
+            )
         otherwise = self(None)
         if numbers:
             is_numeral = self._matches(column, NUMERAL)

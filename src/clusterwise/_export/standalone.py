@@ -15,6 +15,7 @@ from clusterwise._data.spelling import GAPS, GAPS_AMONG_NUMBERS
 from clusterwise._export.cells import DRESSED_NUMERAL, NUMERAL
 
 _DATE = r"\d{4}-\d\d(-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)? ?(Z|[-+]\d\d(:?\d\d)?)?)?)?"
+_TIME = r"[0-9]{1,4}:[0-5][0-9](:[0-5][0-9](\.[0-9]+)?)?"
 
 
 def _text(cell: Any) -> str:
@@ -38,6 +39,21 @@ def _number(row: Mapping[str, Any], name: str, gap_codes: Sequence[float]) -> fl
     return nan if value in gap_codes else value
 
 
+def _hours(row: Mapping[str, Any], name: str, gap_codes: Sequence[float], minutes_first: int) -> float:
+    cell = row[name]
+    if isinstance(cell, timedelta):
+        value = cell / timedelta(days=1) * 24
+    elif hasattr(cell, "as_integer_ratio") or _text(cell).lower() in GAPS_AMONG_NUMBERS:
+        return _number(row, name, gap_codes)
+    elif re.fullmatch(_TIME, _text(cell)):
+        parts = [float(part) for part in _text(cell).split(":")]
+        hours, minutes, seconds = parts if len(parts) == 3 else [0, *parts] if minutes_first else [*parts, 0]
+        value = (3600 * hours + 60 * minutes + seconds) / 3600
+    else:
+        raise ValueError(f"Column {name!r} should hold a time as H:MM:SS, not {cell!r}.")
+    return nan if value in gap_codes else value
+
+
 def _date(row: Mapping[str, Any], name: str, gap_codes: Sequence[float], utc_offset: int) -> float:
     text = _text(row[name])
     if text.lower() in GAPS_AMONG_NUMBERS:
@@ -53,7 +69,12 @@ def _date(row: Mapping[str, Any], name: str, gap_codes: Sequence[float], utc_off
 
 
 def _level(
-    row: Mapping[str, Any], name: str, spellings: Mapping[str, Any], numbers: Mapping[str, float], gap: Any
+    row: Mapping[str, Any],
+    name: str,
+    spellings: Mapping[str, Any],
+    numbers: Mapping[str, float],
+    gap: Any,
+    caseless: Mapping[str, str],
 ) -> Any:
     text = _text(row[name])
     for form in (text, unicodedata.normalize("NFC", text)):
@@ -61,6 +82,9 @@ def _level(
             return spellings[form] or nan
     if text.lower() in GAPS:
         return gap
+    folded = unicodedata.normalize("NFC", text).replace("\u0130", "i").lower().replace("\u03c2", "\u03c3")
+    if folded in caseless:
+        return caseless[folded]
     value = _spelled(text.lower())
     if numbers and value is None and re.fullmatch(DRESSED_NUMERAL, text.lower()):
         raise ValueError(f"Column {name!r} should hold a level or a plain number, not {row[name]!r}.")

@@ -12,7 +12,7 @@ from clusterwise._data.named_gaps import named_numbers
 from clusterwise._data.outliers import WildValues
 from clusterwise._data.schema import MAX_MAGNITUDE, Column
 from clusterwise._data.trees import Tree, operands
-from clusterwise._export.cells import level_reader
+from clusterwise._export.cells import level_reader, number_reader
 from clusterwise._export.dates import days_of
 from clusterwise._export.program import Expression, Program, cases, filled, total
 from clusterwise._parts.linear import Linear
@@ -45,7 +45,7 @@ class ExportedTerms:
             cell = (
                 days_of(self.program, column, codes)
                 if is_date
-                else self.program.let(stem, ("number", column.name, codes))
+                else self.program.let(stem, number_reader(column, codes))
             )
             fences = [(side, cell, fence) for side, fence in (("<", wild.low), (">", wild.high)) if np.isfinite(fence)]
             cell = self.program.let(stem, cases([(beyond, None) for beyond in fences], cell))

@@ -13,8 +13,9 @@ import pandas as pd
 from clusterwise._core.numbering import rows_at
 from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._core.words import nearest_names
-from clusterwise._data import dates, spelling
+from clusterwise._data import dates, durations, spelling
 from clusterwise._data.frames import Cells, cells_of
+from clusterwise._data.identifiers import IDENTIFIER
 from clusterwise._data.units import quantities
 from clusterwise.exceptions import InputError, all_or_faults
 
@@ -86,7 +87,7 @@ class Table:
         -------
         Table
             It follows the other's decimal mark and order of day and month where its own cells leave them open, and
-            refuses a column in another unit.
+            its units.
         """
         return replace(
             self,
@@ -170,16 +171,46 @@ class Table:
         Returns
         -------
         ndarray of shape (n_rows,)
-            With NaN for its gaps.
+            With NaN for its gaps, and for stray words, which a note quotes. Times in text are hours.
         """
         cells = self._cells(name)
         if cells.is_date:
             raise InputError(f"Column {name!r} must hold numbers, but it holds dates.")
         if cells.numbers is not None:
             return cells.numbers
-        numbers = spelling.Numbers.read(name, self._respelled(name, cells.text), self._decimal_mark)
-        numbers.check()
-        return self._recorded(numbers)
+        numbers = self._read(name, cells.text)
+        if numbers.are_labels():
+            numbers.check()
+        numbers.check_units()
+        return self._recorded(numbers, is_training=False)
+
+    def inputs(self, name: str) -> pd.Series | Floats:
+        """Read a column of numbers for a fitted model.
+
+        Parameters
+        ----------
+        name : str
+            The column.
+
+        Returns
+        -------
+        pandas.Series or ndarray of shape (n_rows,)
+            Numbers, with NaN for any other cell. Times stay as they are, as the model knows how it counts them.
+        """
+        cells = self._cells(name)
+        if cells.text is None:
+            return pd.to_timedelta(self._typed(name)) if cells.is_duration else self.numbers(name)
+        usual = self.formats.get(_folded(name))
+        if usual in durations.UNITS or (usual is None and durations.has_times(cells.text)):
+            return cells.text
+        numbers = self._read(name, cells.text)
+        if usual is not None and np.isnan(numbers.values).all() and (unit := quantities(cells.text).unit):
+            raise InputError(
+                f"Column {name!r} is in {unit} here, but was in {usual or 'no unit'} before; "
+                "convert it to plain numbers on the earlier scale."
+            )
+        numbers.check_new_rows()
+        return self._recorded(numbers, is_training=False)
 
     def dates(self, name: str) -> pd.Series:
         """Read a column of dates for a fitted model.
@@ -209,6 +240,8 @@ class Table:
     def _column(self, name: str) -> pd.Series | Floats:
         cells = self._cells(name)
         column = self.cells[name]
+        if cells.is_duration:
+            self.formats[_folded(name)] = durations.DAYS
         if cells.numbers is not None and column.dtype == object:
             return cells.numbers if cells.moments is None else cells.moments.as_series()
         if cells.text is None or cells.is_categorical:
@@ -216,14 +249,26 @@ class Table:
         if dates.looks_like_dates(cells.text):
             return self._date_column(name, cells.text)
         numbers = spelling.numbers_if_any(name, self._respelled(name, cells.text), self._decimal_mark)
-        return cells.text if numbers is None else self._recorded(numbers)
+        if numbers is None:
+            return cells.text
+        if numbers.unit in durations.UNITS:  # they stay text, from which the estimator learns to read later rows
+            self.formats[_folded(name)] = numbers.unit
+            return cells.text
+        return self._recorded(numbers, is_training=True)
+
+    def _read(self, name: str, text: pd.Series) -> spelling.Numbers:
+        unit = self.formats.get(_folded(name))
+        return spelling.Numbers.read(name, self._respelled(name, text), self._decimal_mark, unit)
 
     def _cells(self, name: str) -> Cells:
+        return cells_of(self._typed(name))
+
+    def _typed(self, name: str) -> pd.Series:
         """In a sheet, a word for a gap leaves the other cells their type."""
-        cells = cells_of(self.cells[name])
-        if cells.text is not None and self._typed_rows(name).any():
-            return cells_of(self.cells[name].mask(spelling.gaps(cells.text), None))
-        return cells
+        column = self.cells[name]
+        if self._typed_rows(name).any() and (text := cells_of(column).text) is not None:
+            return column.mask(spelling.gaps(text), None)
+        return column
 
     def _typed_rows(self, name: str) -> Mask:
         """The cells of a sheet that hold a number or a date, and not text."""
@@ -245,16 +290,12 @@ class Table:
             text = text if is_aligned else text.mask(zeros.to_numpy(dtype=bool), "0")
         return text
 
-    def _recorded(self, numbers: spelling.Numbers) -> Floats:
-        found = numbers.quantities
-        if found.unit or found.multipliers:
-            usual = self.formats.setdefault(_folded(numbers.name), found.unit)
-            if found.unit and found.unit != usual:
-                raise InputError(
-                    f"Column {numbers.name!r} is in {found.unit} here, but was in {usual or 'no unit'} before; "
-                    "convert it to plain numbers on the earlier scale."
-                )
-        self._note(numbers.notes)
+    def _recorded(self, numbers: spelling.Numbers, is_training: bool) -> Floats:
+        if numbers.unit is not None:
+            self.formats.setdefault(_folded(numbers.name), numbers.unit)
+        self._note(numbers.quantities.notes(numbers.name))
+        if numbers.words.any() and numbers.words_note() not in self.notes:
+            self._note([numbers.words_note(is_training)])
         return numbers.values
 
     def _note(self, notes: list[str]) -> None:
@@ -317,6 +358,23 @@ class Table:
     @cached_property
     def _orders_shown(self) -> set[bool | None]:
         return {dates.proven_day_first(text) for text in self._first_text if dates.looks_like_dates(text)} - {None}
+
+
+def identifier_names(frame: pd.DataFrame) -> list[str]:
+    """Find serial numbers, which their values alone cannot tell from measurements.
+
+    Parameters
+    ----------
+    frame : pandas.DataFrame
+        As `Table.frame` gives it.
+
+    Returns
+    -------
+    list of str
+        The columns with a name such as order_id, and with another whole number or label in each row.
+    """
+    named = [frame[name] for name in frame if IDENTIFIER.fullmatch(name) and frame[name].is_unique]
+    return [str(column.name) for column in named if column.dtype.kind != "f" or not (column % 1 > 0).any()]
 
 
 def _only(values: set[Any]) -> Any:

@@ -10,7 +10,8 @@ from clusterwise._export.sql.stages import Stages
 from clusterwise.exceptions import InputError
 
 _UNREADABLE = (
-    "A row gets NULL if a number in it is not a plain numeral, or a date is not YYYY-MM-DD and a 24-hour time."
+    "A row gets NULL if a number in it is not a plain numeral, a time is not H:MM:SS, "
+    "or a date is not YYYY-MM-DD and a 24-hour time."
 )
 
 
@@ -18,10 +19,11 @@ def to_sql(program: Program, dialect: str, table: str, kept: Sequence[str], note
     engine = ENGINES[dialect]
     program = in_arithmetic(program)
     inputs = {step: reader for step, reader in program.steps.items() if reader[0] in READERS}
-    _check_distinct([reader[1] for reader in inputs.values()], engine)
+    last_reading = {reader[1]: step for step, reader in inputs.items()}  # a column may be read on several clocks
+    _check_distinct(list(last_reading), engine)
     names = {step: f"cw_{step}" for step in program.steps}
     names |= {
-        step: engine.name(reader[1]) for step, reader in inputs.items() if not reader[1].lower().startswith("cw_")
+        step: engine.name(column) for column, step in last_reading.items() if not column.lower().startswith("cw_")
     }
     write = Writer(engine, names)
     stages = Stages()

@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
+from clusterwise._data.letter_case import folded
 from clusterwise._data.schema import MAX_MAGNITUDE
 from clusterwise._data.spelling import GAPS, GAPS_AMONG_NUMBERS
 from clusterwise._export.cells import SPACES
 from clusterwise._export.dates import DAYS_TO_1970
-from clusterwise._export.program import Expression
+from clusterwise._export.program import Expression, in_groups
 from clusterwise._export.sql.expressions import Writer
 from clusterwise._export.sql.stages import Stages
 
@@ -37,6 +38,14 @@ _SECONDS_EAST = (
     "CASE WHEN {1} IS NOT NULL THEN CASE WHEN {0} LIKE '-%' THEN -60 ELSE 60 END "
     "* (60 * CAST(SUBSTRING({0}, 2, 2) AS DOUBLE) + CAST(SUBSTRING({0}, 4, 2) AS DOUBLE)) END"
 )
+# A time as HHHH:MM:SS.S with any more digits.
+_PADDED_TIME = (
+    "CASE WHEN {0} LIKE '0:_:__' THEN '0000:0' || SUBSTRING({0}, 3, 4) WHEN {0} LIKE '_:%' THEN '000' || {0} "
+    "WHEN {0} LIKE '__:%' THEN '00' || {0} WHEN {0} LIKE '___:%' THEN '0' || {0} ELSE {0} END"
+)
+_WITH_FRACTION = "CASE WHEN LENGTH({0}) = 10 THEN {0} || '.0' ELSE {0} END"
+_TIME_DIGITS = "SUBSTRING({0}, 1, 4) || SUBSTRING({0}, 6, 2) || SUBSTRING({0}, 9, 2) || SUBSTRING({0}, 12, 99)"
+_TIME_FIELDS = {"hour": (1, 4), "minute": (6, 2), "second": (9, 12)}
 _LAST_CODE = "UNICODE(SUBSTRING({0}, LENGTH({0}), 1))"
 _FIELDS = {"year": (1, 4), "month": (6, 2), "day": (9, 2), "hour": (12, 2), "minute": (15, 2), "second": (18, 12)}
 
@@ -63,6 +72,8 @@ class Reader:
             return
         if kind == "date":
             value = self._days(stem, text, details[1])
+        elif kind == "hours":
+            value = self._hours(stem, text, details[1])
         else:
             cell = self._stages.add(f"{stem}__cell", source) if self._engine.text_is_rounded else None
             value = self._number(stem, text, cell)
@@ -85,7 +96,14 @@ class Reader:
         return self._stages.add(f"{stem}__number", sql, [text, cell] if cell else [text])
 
     def _level(
-        self, name: str, stem: str, text: str, spellings: dict[str, Any], numbers: dict[str, float], gap: str | None
+        self,
+        name: str,
+        stem: str,
+        text: str,
+        spellings: dict[str, Any],
+        numbers: dict[str, float],
+        gap: str | None,
+        caseless: dict[str, str],
     ) -> None:
         write = self._write
         others = defaultdict(list)
@@ -98,6 +116,10 @@ class Reader:
             branches.append(f"WHEN {text} IN ({self._listed(each)}) THEN {write(level) if level else 'NULL'}")
         if gap is not None:
             branches.append(f"WHEN LOWER({text}) IN ({self._listed(GAPS)}) THEN {write(gap)}")
+        sources = [text]
+        if caseless:
+            sources.append(key := self._folded(stem, text, caseless))
+            branches += [f"WHEN {key} = {write(spelling)} THEN {write(level)}" for spelling, level in caseless.items()]
         uses = [text]
         ends = self._engine.translated("UNICODE({0})", text), self._engine.translated(_LAST_CODE, text)
         is_doubtful = " OR ".join(f"{end} IN ({', '.join(map(str, SPACES))})" for end in ends)
@@ -109,8 +131,40 @@ class Reader:
             has_letter = " OR ".join(f"{lower} LIKE '%{letter}%'" for letter in "abcdfghijklmnopqrstuvwxyz")
             is_doubtful += f" OR ({value} IS NULL AND ({has_digit}) AND NOT ({has_letter}))"
             uses += [lower, value]
-        self._stages.add(name, f"CASE {' '.join(branches)} END", [text, value] if numbers else [text])
+            sources.append(value)
+        self._stages.add(name, f"CASE {' '.join(branches)} END", sources)
         self.checks.append((f"{name} IS NOT NULL OR {text} = '' OR NOT ({is_doubtful})", [name, *uses]))
+
+    def _folded(self, stem: str, text: str, keys: Iterable[str]) -> str:
+        """SQLite's LOWER knows only ASCII, so the other capitals of these keys' letters are replaced first."""
+        letters = set("".join(keys))
+        capitals = {form for letter in letters for form in (letter.upper(), letter.title())} | {"İ", "ς", "ẞ"}
+        replaced = sorted(each for each in capitals if not each.isascii() and each != folded(each) in letters)
+        for number, group in enumerate(in_groups(replaced)):
+            sql = text
+            for capital in group:
+                sql = f"REPLACE({sql}, {self._write(capital)}, {self._write(folded(capital))})"
+            text = self._stages.add(f"{stem}__small_{number}", sql, [text])
+        return self._stages.add(f"{stem}__folded", f"LOWER({text})", [text])
+
+    def _hours(self, stem: str, text: str, minutes_first: int) -> str:
+        engine = self._engine
+
+        def add(part: str, template: str, use: str) -> str:
+            return self._stages.add(f"{stem}__{part}", engine.translated(template, use), [use])
+
+        completed = "'0:' || {0}" if minutes_first else "{0} || ':00'"
+        long = add("long", f"CASE WHEN {{0}} LIKE '%:%:%' THEN {{0}} WHEN {{0}} LIKE '%:__' THEN {completed} END", text)
+        full = add("full", _WITH_FRACTION, add("padded", _PADDED_TIME, long))
+        digits = engine.is_digits(f"({engine.translated(_TIME_DIGITS, full)})")
+        sql = f"CASE WHEN {full} LIKE '____:__:__._%' AND {digits} THEN {full} END"
+        time = self._stages.add(f"{stem}__time", sql, [full])
+        hour, minute, second = (
+            add(part, f"CAST(SUBSTRING({{0}}, {start}, {length}) AS DOUBLE)", time)
+            for part, (start, length) in _TIME_FIELDS.items()
+        )
+        sql = f"CASE WHEN {minute} < 60 AND {second} < 60 THEN (3600 * {hour} + 60 * {minute} + {second}) / 3600 END"
+        return self._stages.add(f"{stem}__hours", sql, [hour, minute, second])
 
     def _days(self, stem: str, text: str, utc_offset: int) -> str:
         """Since 1970, on that clock. By arithmetic, as databases fail or guess where they cast a wrong date."""

@@ -17,6 +17,7 @@ from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Schema
 from clusterwise._partition.base import PartitionRegressor
 from clusterwise._partition.interval.model import TO_CENTRE_AND_RANGE, IntervalModel, IntervalSpecification
+from clusterwise._partition.interval.pairs import in_pairs
 from clusterwise._partition.plan import PartitionPlan
 from clusterwise._partition.specifications import Specification
 from clusterwise._parts.model import Model
@@ -26,7 +27,8 @@ from clusterwise.exceptions import InputError
 class IntervalClusterwiseRegressor(PartitionRegressor):
     """Clusters of interval-valued rows, each with a centre and a range model (de Carvalho, Saporta and Queiroz).
 
-    X has a lower and an upper column for each variable, side by side. y and the prediction have shape (n, 2).
+    X has a lower and an upper column for each variable: named alike, as price_min and price_max are, or else side by
+    side. y and the prediction have shape (n, 2).
 
     Parameters
     ----------
@@ -124,11 +126,19 @@ missing, keep_wild, random_state, n_jobs
             )
         targets = ["y_lower", "y_upper"] if table.targets == ["y0", "y1"] else table.targets
         _in_order(targets, table.rows.y)
-        table = replace(table, targets=targets, complete=partial(_in_order, frame.labels), has_paired_columns=True)
+        order = in_pairs(frame.labels)
+        table = replace(
+            table,
+            schema=replace(table.schema, order=tuple(order)),
+            rows=replace(table.rows, X=np.ascontiguousarray(table.rows.X[:, order])),
+            targets=targets,
+            complete=partial(_in_order, [frame.labels[position] for position in order]),
+            has_paired_columns=True,
+        )
         return self._fit_table(table, partial(self._interval_method, _variable(*targets)))
 
     def _specification(self, schema: Schema, rows: Rows) -> Specification:
-        names = [column.name for column in schema.columns]
+        names = [column.name for column in schema.used]
         variables = [_variable(*pair) for pair in zip(names[::2], names[1::2], strict=True)]
         return IntervalSpecification(variables if len(set(variables)) == len(variables) else names[::2])
 
@@ -141,7 +151,7 @@ missing, keep_wild, random_state, n_jobs
 
     def _encode(self, X: Any) -> Floats:
         encoded = super()._encode(X)
-        return _in_order([column.name for column in self._schema.columns], encoded)
+        return _in_order([column.name for column in self._schema.used], encoded)
 
     @property
     def centre_coef_(self) -> Floats:

@@ -5,9 +5,13 @@ from clusterwise._storage.records import Entry, Steps
 ENTRIES = {
     "column": Entry(
         "_data.schema:Column",
-        "name kind levels low high n_missing note day_first was_text missing utc_offset is_daily was_number",
+        "name kind levels low high n_missing note day_first was_text missing utc_offset is_daily was_number "
+        "clock_changes unit shortest_word",
     ),
-    "schema": Entry("_data.schema:Schema", "columns named"),
+    "schema": Entry("_data.schema:Schema", "columns named order"),
 }
 
-FROM_FORMAT_2: Steps = {"column": lambda old: old.changed(missing=())}
+FROM_FORMAT_2: Steps = {
+    "column": lambda old: old.changed(missing=(), clock_changes=(), unit=None, shortest_word=0),
+    "schema": lambda old: old.changed(order=()),
+}
