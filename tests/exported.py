@@ -15,6 +15,7 @@ from clusterwise import export
 _OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv, "^": operator.pow}
 _OPERATORS |= {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "=": operator.eq}
 _OPERATORS |= {"all": operator.and_, "any": operator.or_}
+_CASELESS = object()  # the key, beside a row's cells, of the levels that are known in any case
 
 
 def in_sql(database, model, X, types=None, dialect=None, **options):
@@ -54,6 +55,7 @@ def in_json(model, X, **options):
     results = []
     for cells in X.to_dict("records"):
         row = {name: _tidy(cells[name], kind, content["gap_words"]) for name, kind in content["inputs"].items()}
+        row[_CASELESS] = content["caseless"]
         steps = {}
         for name, expression in content["steps"].items():
             steps[name] = _value(expression, row, steps)
@@ -91,7 +93,7 @@ def _value(expression, row, steps):
         case ["level", column, spellings, numbers, gap]:
             text, is_gap = row[column]
             by_value = {number: level for level, number in numbers.items()}.get(pd.to_numeric(text, "coerce"))
-            return spellings.get(text, gap if is_gap else by_value)
+            return spellings.get(text, gap if is_gap else row[_CASELESS][column].get(text.lower(), by_value))
         case ["in" | "not in" as test, level, names]:
             return of(level) is not None and (of(level) in names) == (test == "in")
         case ["table", level, values, otherwise]:

@@ -69,7 +69,7 @@ def test_unclear_dates_are_refused_with_the_reason():
 def test_a_stray_word_is_named(estimator):
     X, y = mixed_table()
     X["age"] = X["age"].astype(object).mask(X.index == 16, "twelve")
-    with pytest.raises(InputError, match=r"'age'.*row 17.*'twelve'"):
+    with pytest.warns(ClusterwiseWarning, match=r"'age'.*'twelve'.*row 17"):
         estimator.fit(X, y)
 
 

@@ -169,9 +169,9 @@ def test_streaming_turns_itself_on_and_a_late_fault_leaves_no_file(cli, small_pi
     assert "would not fit in memory" in notes
     assert "4,000 rows" in screen
     assert "sample of 600 rows" in " ".join(screen.split())
-    table.astype(object).mask(table.index.to_series() == 3500, "old", axis=0).to_csv("bad.csv", index=False)
+    table.astype(object).mask(table.index.to_series() == 3500, "inf", axis=0).to_csv("bad.csv", index=False)
     status, _, errors = cli("predict", "m.cw", "bad.csv", "--out", "p.csv")
-    assert (status, "row 3501 has 'old'" in errors) == (2, True)
+    assert (status, "inf in row 3501" in errors) == (2, True)
     assert {path.name for path in tmp_path.iterdir()} == {"t.csv", "bad.csv", "m.cw"}
     assert "needs all its rows" in cli("cluster", "t.csv", "--method", "typological")[2]
 
@@ -199,7 +199,7 @@ def test_a_stray_word_is_named_by_its_row_in_the_file(cli, small_pieces, sample_
     table = sorted_table().astype(object)
     table.loc[3500, "age"] = "old"
     table.to_csv("t.csv", index=False)
-    assert "row 3501 has 'old'" in cli("fit", "t.csv", *LATENT, "--stream", "--sample-rows", sample_rows)[2]
+    assert "('old'), in row 3501" in cli("fit", "t.csv", *LATENT, "--stream", "--sample-rows", sample_rows)[2]
 
 
 def test_a_late_accent_a_sparse_column_and_totals_stream_as_they_read(cli, small_pieces, monkeypatch):

@@ -14,7 +14,7 @@ from clusterwise._core.types import Mask
 from clusterwise._core.words import listing, nearest_names
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import MISSING_LEVEL, Column
-from clusterwise._data.zones import DAY
+from clusterwise._data.zones import DAY, Moments
 from clusterwise._parts.conditions import Condition, Operator, Path, meets, merged
 from clusterwise.exceptions import InputError
 
@@ -189,7 +189,8 @@ def _number(value: Any, column: Column) -> float:
     if not isinstance(value, str) or not re.match(r"\d{4}-\d\d", value):
         raise InputError(f"{column.name!r} holds dates; write one as '2024-01-31', not {value!r}.")
     moment = pd.Timestamp(value)
-    return float((moment.timestamp() + (column.utc_offset if moment.tzinfo else 0)) / DAY)
+    instant = Moments(np.array([moment.timestamp() / DAY]), np.array([0.0 if moment.tzinfo else np.nan]))
+    return float(instant.on_changing_clock(column.clock_changes or ((0, column.utc_offset),))[0])
 
 
 def _conditions(formula: _Formula) -> Iterator[Condition]:
