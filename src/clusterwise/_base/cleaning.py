@@ -104,9 +104,9 @@ def _targets_stand_out(rows: Rows, j: int, is_far: Mask) -> bool:
 def _wild_targets(rows: Rows) -> dict[int, WildValues]:
     if rows.trials is not None:  # they bound the successes
         return {}
-    counts = row_counts(rows.weight)
     found = {}
     for t, y in enumerate(rows.Y.T):
+        counts = row_counts(rows.weight_for(t))
         codes = find_codes(y, counts)
         outliers = find_outliers(y, counts * ~np.isin(y, codes))
         found[t] = WildValues(codes)

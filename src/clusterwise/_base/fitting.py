@@ -123,10 +123,10 @@ def fit_table(table: TrainingTable, method_for: Callable[[Schema, Rows], Method]
     notes = [*cleaning_notes(cleaning, table.rows, schema.used, table.targets), *findings, *results.notes]
     notes += [*absent_notes(table.rows), *table.notes]
     unseen = None
-    if held is not None:
-        held_labels = _likeliest_clusters(model, held.rows)
-        results = with_unseen_errors(results, held.rows, held.predictions, held_labels)
-        unseen = unseen_scatter(table.targets[0], held.rows, held.predictions, held_labels)
+    if held is not None and (shown := held.rows.weight_for(0) > 0).any():
+        held_labels = _likeliest_clusters(model, held.rows)[shown]
+        results = with_unseen_errors(results, held.rows[shown], held.predictions[shown], held_labels)
+        unseen = unseen_scatter(table.targets[0], held.rows[shown], held.predictions[shown], held_labels)
     elif options.validate:
         notes.append(Note("There are too few rows, groups or times to measure the error on unseen ones."))
     plot_data = plot_data_of(given, labels, schema.used, model.design, results, unseen, table.has_paired_columns)

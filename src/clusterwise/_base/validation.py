@@ -81,8 +81,11 @@ class Validator:
 def errors_of(
     rows: Rows, whole: Floats, equations: Floats | None, baseline: Floats, loss: Loss, scheme: str
 ) -> Validation:
+    # The trace is for a target that every held row skipped.
+    weights = np.column_stack([rows.weight_for(t) for t in range(rows.Y.shape[1])]) + 1e-300
+
     def mse(predictions: Floats) -> Floats:
-        return np.average((rows.Y - predictions.reshape(len(predictions), -1)) ** 2, axis=0, weights=rows.weight)
+        return np.average((rows.Y - predictions.reshape(len(predictions), -1)) ** 2, axis=0, weights=weights)
 
     measures = None
     if loss.family != "gaussian":
@@ -94,6 +97,6 @@ def errors_of(
         mse=mse(whole),
         equations_mse=None if equations is None else mse(equations),
         baseline_mse=mse(baseline),
-        variance=mse(np.average(rows.Y, axis=0, weights=rows.weight)[None]),
+        variance=mse(np.average(rows.Y, axis=0, weights=weights)[None]),
         measures=measures,
     )

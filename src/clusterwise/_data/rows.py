@@ -18,7 +18,19 @@ _MOST_PIECES = 20_000
 _ENOUGH_GROUPS = 100  # for a sample of whole groups to stand for the table
 
 
-_OPTIONAL = ("group", "time", "exposure", "offset", "choice_set", "alternative", "trials", "known", "censoring")
+_OPTIONAL = (
+    "group",
+    "time",
+    "exposure",
+    "offset",
+    "choice_set",
+    "alternative",
+    "trials",
+    "known",
+    "censoring",
+    "sampling_weight",
+    "skipped",
+)
 
 
 @dataclass(frozen=True)
@@ -28,6 +40,9 @@ class Rows:
     A total is over an `exposure`, and successes are out of `trials`. `known` is a row's class or -1, and `censoring`
     the side on which its true target lies. An `alternative` is numbered so that its equals in a `choice_set` stay
     apart. With `set_is_unit` there were no groups, and each choice set stands in for one.
+
+    A `sampling_weight` is that of one row, group or choice set, and stays so when repeats are merged. Where a target
+    is `skipped` (n, q), y holds only a stand-in.
     """
 
     X: Floats
@@ -45,6 +60,8 @@ class Rows:
     known: Floats | None = None
     censoring: Floats | None = None
     set_is_unit: bool = False
+    sampling_weight: Floats | None = None
+    skipped: Mask | None = None
 
     @classmethod
     def of_inputs(cls, X: Floats) -> "Rows":
@@ -88,6 +105,10 @@ class Rows:
         """The targets as (n, q), however many there are."""
         return self.y if self.y.ndim > 1 else self.y[:, None]
 
+    def weight_for(self, target: int) -> Floats:
+        """The weights, with 0 where that target was skipped."""
+        return self.weight if self.skipped is None else self.weight * ~self.skipped[:, target]
+
     def sample(self, most: int, rng: np.random.Generator) -> "Rows":
         return self if len(self) <= most else self[self.sample_positions(most, rng)]
 
@@ -115,7 +136,7 @@ class Rows:
         with a weight of 2. Copies of one record can no longer fall on both sides of a split either.
         """
         kept = np.flatnonzero(self.weight > 0)
-        keys = [*self.X.T, *self.Y.T, *self._optional.values()]
+        keys = [key for values in (self.X, self.Y, *self._optional.values()) for key in np.atleast_2d(values.T)]
         ranks = dense_ranks(key[kept] for key in keys)
         representative = np.empty(ranks.max() + 1, dtype=np.int64)
         representative[ranks] = kept

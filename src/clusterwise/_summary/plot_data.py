@@ -98,7 +98,7 @@ def plot_data_of(
     paired: bool = False,
 ) -> PlotData:
     """`paired` columns are the two bounds of an interval."""
-    present = np.flatnonzero(rows.weight > 0)
+    present = np.flatnonzero(rows.weight_for(0) > 0)
     chosen = present[some_of(len(present))]
     rows = rows[chosen]
     labels = labels[chosen]
