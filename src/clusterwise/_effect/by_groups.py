@@ -6,7 +6,6 @@ import numpy as np
 
 from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import sums_by
-from clusterwise._data.outliers import row_counts
 from clusterwise._data.rows import Rows
 from clusterwise._effect.controls import Residuals
 from clusterwise._effect.effects import SIGNIFICANCE, Effects, Estimate, GroupEffects, Structure, average
@@ -18,6 +17,7 @@ from clusterwise._parts.conditions import segment_of
 
 _LEAST_GROUPS = 3  # in a segment that was not asked for; fewer are outliers
 _LEAST_GAP = 4.0  # between the means of two kinds, in spreads; an even continuum cut in half has 3.5
+_LEAST_SANDWICH_GROUPS = 4  # with fewer, t would be above 4, and an interval would say nothing
 _N_RESAMPLES = 30  # they give an error to about 15%
 
 
@@ -58,7 +58,7 @@ def effects_of_groups(
             errors = _errors_of_kinds(fitted, sizes, members, errors, rng)
         estimates = [replace(each, error=float(error)) for each, error in zip(estimates, errors, strict=True)]
 
-    n_rows = sums_by(rows.group, row_counts(rows.weight), n_groups).astype(np.int64)
+    n_rows = sums_by(rows.group, residuals.count, n_groups).astype(np.int64)
     probabilities = fitted.probabilities[:, order]
     groups = GroupEffects(question.group, n_rows, probabilities, values, np.sqrt(variances), spread, slopes.time)
     structure: Structure = "rules" if is_exact else "kinds"
@@ -150,7 +150,10 @@ def _as_labelled(problem: MixtureProblem, labels: Integers, n_kinds: int) -> Fit
 
 
 def _mean_effect(slopes: Slopes, effects: Floats, spread: float, sizes: Floats, members: Integers) -> Estimate:
-    """Of the members' rows. It is a weighted mean of their slopes, so groups are the units of its sandwich error."""
+    """Of the members' rows. It is a weighted mean of their slopes, so groups are the units of its sandwich error.
+
+    For a very few groups, the error comes from the noise within them.
+    """
     if not len(members):  # the user's own segment, in a fold
         return Estimate(float(np.average(effects, weights=sizes)), 0.0, 1.0)
     share = sizes[members] / sizes[members].sum()
@@ -158,6 +161,9 @@ def _mean_effect(slopes: Slopes, effects: Floats, spread: float, sizes: Floats, 
     variances = slopes.variances[members] + spread**2
     own = share * spread**2 / variances
     pull = own + (1 - own.sum()) / variances / (1 / variances).sum()
+    if slopes.is_informed[members].sum() < _LEAST_SANDWICH_GROUPS:
+        variance = pull**2 @ slopes.variances[members] + ((pull - share) ** 2).sum() * spread**2
+        return Estimate(value, slopes.mean_factor * float(np.sqrt(variance)), slopes.common_freedom)
     sandwich = (pull**2 * (slopes.values[members] - value) ** 2 / np.maximum(1 - pull, 1e-3)).sum()
     error = slopes.mean_factor * np.sqrt(max(sandwich, pull**2 @ variances))
     return Estimate(value, float(error), float(max(1 / (pull @ pull) - 1, 1)))

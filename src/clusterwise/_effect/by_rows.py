@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from clusterwise._core.weighted import sums_by
-from clusterwise._data.outliers import row_counts
 from clusterwise._data.rows import Rows
 from clusterwise._effect.controls import Residuals
 from clusterwise._effect.effects import Effects, Structure, average
@@ -23,7 +22,7 @@ def effects_of_rows(
     """Unless `with_errors`, the errors take the rules as given."""
     information = rows.weight * residuals.driver**2
     product = rows.weight * residuals.driver * residuals.target + residuals.pilot * information
-    evidence = Evidence(rows.X, rows.n_levels, information, product, row_counts(rows.weight))
+    evidence = Evidence(rows.X, rows.n_levels, information, product, residuals.count)
     if question.segments is None:
         fewest = min(question.sizes)
         least = _USUAL_LEAST_ROWS

@@ -8,15 +8,16 @@ from clusterwise._auto.correction.stages import Effort
 from clusterwise._auto.fitting import fit_auto
 from clusterwise._auto.search.request import Request
 from clusterwise._core.parallel import in_blocks, parallel_map
-from clusterwise._core.types import Floats, Integers
+from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._core.weighted import Scaling, sums_by
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
+from clusterwise._effect.observations import N_FOLDS, cells_of, one_row_each
 from clusterwise._parts.linear import fit_linear
 from clusterwise._parts.model import Constant, Model
-from clusterwise._parts.splits import splits
 
-_N_FOLDS = 3  # each costs two fits of the default predictor
+_MOST_COPIES = 30_000  # of coarse rows, for the default predictor; the cells' own means supply the rest
+_PRIOR_ROWS = 30  # a cell's own mean counts for half at so many observations
 _LEAST_ROWS = 5  # fewer get their mean
 _MOST_LINE_CELLS = 20_000_000  # 160 MB
 
@@ -81,14 +82,22 @@ def line_within_groups(rows: Rows, columns: tuple[int, ...]) -> tuple[Design, Fl
 
 @dataclass(frozen=True)
 class Controls:
-    """The training rows, whose `group` is set if they have groups, and the columns that are held equal."""
+    """The training rows, whose `group` is set if they have groups, and the columns that are held equal.
+
+    A row stands for `count` observations, and lies in a `fold`.
+    """
 
     rows: Rows
+    count: Floats
+    fold: Integers
     columns: tuple[int, ...]
     dates: tuple[int, ...]
 
-    def surface(self, values: Floats, effort: Effort | None, rng: np.random.Generator) -> Surface:
-        return Surface.fit(replace(self.rows, y=values), self.columns, self.dates, effort, rng)
+    def surface(
+        self, values: Floats, effort: Effort | None, rng: np.random.Generator, chosen: Mask | slice = slice(None)
+    ) -> Surface:
+        rows = one_row_each(replace(self.rows, y=values)[chosen], self.count[chosen], _MOST_COPIES, rng)
+        return Surface.fit(rows, self.columns, self.dates, effort, rng)
 
     def without_levels(self, values: Floats, explained: Floats) -> Floats:
         """A group's level is its mean of what is not `explained`. Its plain mean would hold its controls' part too."""
@@ -105,19 +114,23 @@ class Controls:
         self, targets: list[Floats], effort: Effort, rng: np.random.Generator, n_jobs: int | None
     ) -> list[Floats]:
         """Each row's prediction of each of the `targets`, by a model that has not seen that row."""
-        folds = splits(narrowed(self.rows, ()), np.inf, rng, _N_FOLDS)
-        tasks = [(t, fold) for t in range(len(targets)) for fold in folds]
+        tasks = [(target, self.fold != k) for target in targets for k in range(N_FOLDS)]
         rngs = rng.spawn(len(tasks))
+        cell = cells_of(self.rows, list(self.columns))
 
         def predict(number: int) -> Floats:
-            t, fold = tasks[number]
-            train = replace(self.rows, y=targets[t])[fold.train]
-            return Surface.fit(train, self.columns, self.dates, effort, rngs[number])(self.rows.X[fold.test])
+            """0 for the training rows."""
+            target, is_train = tasks[number]
+            predictions = self.surface(target, effort, rngs[number], is_train)(self.rows.X)
+            if self.count.max() > 1:
+                count = self.count * is_train
+                predictions += (sums_by(cell, count * (target - predictions)) / (sums_by(cell, count) + _PRIOR_ROWS))[
+                    cell
+                ]
+            return np.where(is_train, 0, predictions)
 
-        predictions = [np.zeros(len(self.rows)) for _ in targets]
-        for (t, fold), held in zip(tasks, parallel_map(predict, range(len(tasks)), n_jobs), strict=True):
-            predictions[t][fold.test] = held
-        return predictions
+        by_task = parallel_map(predict, range(len(tasks)), n_jobs)
+        return list(np.reshape(by_task, (len(targets), N_FOLDS, -1)).sum(axis=1))
 
 
 @dataclass(frozen=True)
@@ -125,10 +138,11 @@ class Residuals:
     """What the controls leave of the `driver`, and of the `target` less a `pilot` effect times the driver.
 
     So a row's effect is its `pilot`, plus the slope of one residual on the other. `moved` is the driver less only its
-    group's mean.
+    group's mean. A row stands for `count` observations.
     """
 
     driver: Floats
     target: Floats
     pilot: Floats
     moved: Floats
+    count: Floats

@@ -13,13 +13,14 @@ from clusterwise._effect.model import EffectModel
 from clusterwise._summary.rule_text import rule_text
 
 _LEVEL = 0.95
+_MOST_DECIMALS = 7  # beyond them, an exponent reads better
 _N_EXTREMES = 5  # groups at each end; group_table has them all
 
 
 def with_effects(
-    summary: dict[str, Any], model: EffectModel, columns: list[Column], event: str | None
+    summary: dict[str, Any], model: EffectModel, columns: list[Column], event: str | None, is_chosen: bool
 ) -> dict[str, Any]:
-    """`event` is the label that counts as 1 in a target of two words."""
+    """`event` is the word that counts as 1 in a target of two. The number of segments `is_chosen`, or was given."""
     effects = model.effects
     wording = _Wording(model, summary["target"], event)
     for k, (cluster, estimate) in enumerate(zip(summary["clusters"], effects.segments, strict=True)):
@@ -46,7 +47,7 @@ def with_effects(
         f"This is a cause only if {held} hold all that moves both {model.driver.name} and {summary['target']}, "
         f"and no column is itself a result of {model.driver.name}."
     )
-    return summary | {"verdict": _verdict(summary, is_given=bool(model.names))}
+    return summary | {"verdict": _verdict(summary, bool(model.names), is_chosen)}
 
 
 def _described(estimate: Estimate, text: str) -> dict[str, Any]:
@@ -81,22 +82,25 @@ def _groups(effects: Effects, groups: GroupEffects, columns: list[Column]) -> di
     }
 
 
-def _verdict(summary: dict[str, Any], is_given: bool) -> str:
+def _verdict(summary: dict[str, Any], has_own_rules: bool, is_chosen: bool) -> str:
     p_value, groups = summary["p_value"], summary["groups"]
     test = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
-    if groups is None and not is_given:
+    if groups is None and not has_own_rules:
         test += ", allowing for the search"
     if p_value >= SIGNIFICANCE:
-        between = "the segments" if is_given else "rows" if groups is None else "the groups"
+        between = "the segments" if has_own_rules else "rows" if groups is None else "the groups"
         asked = " The segments are only those that were asked for." if summary["n_clusters"] > 1 else ""
-        return f"Nothing shows that the effect differs between {between} ({test}).{'' if is_given else asked}"
+        return f"Nothing shows that the effect differs between {between} ({test}).{'' if has_own_rules else asked}"
     if groups is None:
         return f"The effect differs between {'the segments' if summary['n_clusters'] > 1 else 'rows'} ({test})."
     spread = f"a standard deviation of about {groups['spread']:.2g}"
-    shape = f"They lie on a continuum, with {spread}, so each has its own estimate and there are no segments."
+    shape = f"Each has its own estimate, and their effects have {spread}."
     if summary["n_clusters"] > 1:
         how = "by rules on their traits" if summary["structure"] == "rules" else "by their own rows"
-        shape = f"They fall into {summary['n_clusters']} segments {how}, within which effects have {spread}."
+        verb = "fall" if is_chosen and not has_own_rules else "are cut"
+        shape = f"They {verb} into {summary['n_clusters']} segments {how}, within which effects have {spread}."
+    elif is_chosen:
+        shape = f"No segments describe them better than a continuum, with {spread}, so each has its own estimate."
     return f"The effect differs between the {groups['n_groups']:,} groups ({test}). {shape}"
 
 
@@ -126,15 +130,15 @@ class _Wording:
         if driver.states:
             cause = f"{driver.name} = {driver.states[1]} rather than {driver.states[0]}"
         value, low, high = (self._change(each) for each in (estimate.value, *estimate.limits(_LEVEL)))
-        decimals = _decimals(value, (high - low) / 2)
+        form = _number_format(value, (high - low) / 2)
         unit = "%" if self.is_relative else " percentage points" if self.is_probability else ""
         target = f"in {self.target}" if self.is_probability else self.target
         if low <= 0 <= high:
-            limits = f"{low:+,.{decimals}f} to {high:+,.{decimals}f}{unit}"
+            limits = f"{low:+{form}} to {high:+{form}}{unit}"
             return f"{cause} goes with no clear change in {self.target} ({limits})"
         near, far = sorted([abs(low), abs(high)])
-        size = f"{abs(value):,.{decimals}f}{unit} {'more' if value > 0 else 'less'}"
-        return f"{cause} goes with {size} {target} ({near:,.{decimals}f} to {far:,.{decimals}f})"
+        size = f"{abs(value):{form}}{unit} {'more' if value > 0 else 'less'}"
+        return f"{cause} goes with {size} {target} ({near:{form}} to {far:{form}})"
 
     def _change(self, effect: float) -> float:
         if self.is_relative:
@@ -142,7 +146,8 @@ class _Wording:
         return 100 * effect if self.is_probability else effect
 
 
-def _decimals(value: float, half_width: float) -> int:
+def _number_format(value: float, half_width: float) -> str:
     """Enough to show the interval's half width to one digit or two, and at most about six digits of the value."""
     shown = max(half_width, 1e-5 * abs(value))
-    return max(-math.floor(math.log10(shown / 2)), 0) if shown else 0
+    decimals = max(-math.floor(math.log10(shown / 5)), 0) if shown else 0
+    return f",.{decimals}f" if decimals <= _MOST_DECIMALS else ".3g"

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from clusterwise._auto.fitting import EFFORTS
 from clusterwise._base import arguments
 from clusterwise._base.dask import fits_dask, predicts_dask
+from clusterwise._base.fitting import Fit
 from clusterwise._base.method import Method
 from clusterwise._base.regressor import TableRegressor
 from clusterwise._core.types import Floats
@@ -24,6 +25,7 @@ from clusterwise._data.training import check_lengths
 from clusterwise._effect.description import with_effects
 from clusterwise._effect.method import EffectMethod
 from clusterwise._effect.reading import check_logs, driver_of, question_of, read_table
+from clusterwise._summary.columns import column_notes
 from clusterwise._summary.derive import summarise_regression
 from clusterwise.exceptions import InputError
 
@@ -154,7 +156,8 @@ class EffectClusterwiseRegressor(TableRegressor):
         y : array of shape (n,)
             Numbers, or two labels. Effects on 0 and 1 or on two labels are differences of probability.
         sample_weight : array of shape (n,), optional
-            Whole numbers count copies of a row, and so narrow the errors. Any others are sampling weights.
+            A weight of 2 is the row twice. The errors count such copies only where rows are so coarse that they
+            coincide by chance, as in a table of counts. Elsewhere a weight is a survey's.
         groups : str or array of shape (n,), optional
             A column of X, or each row's group. A group has its own level and effect, its rows share a segment, and
             errors allow for dependence within it.
@@ -184,6 +187,7 @@ class EffectClusterwiseRegressor(TableRegressor):
         self._outer_groups = None
         # The user's own rules may name any level.
         self._fit_table(replace(table, poolable=() if self.segments else controls), method_for)
+        self._fit = _without_note_on_gaps(self._fit, driver.name)
         *columns, last = self._schema.columns
         if len(columns) == Frame(X).n_columns:
             self._outer_groups = last
@@ -224,7 +228,7 @@ class EffectClusterwiseRegressor(TableRegressor):
         summary = summarise_regression(self._results, schema, self._model)
         summary["title"] = f"Effect of {self._model.driver.name} on {summary['target']}"
         summary["columns"] = summary["columns"][: self.n_features_in_]
-        return with_effects(summary, self._model, schema.used, self._event)
+        return with_effects(summary, self._model, schema.used, self._event, arguments.is_auto(self.n_clusters))
 
     @property
     def p_value_(self) -> float:
@@ -310,6 +314,17 @@ class EffectClusterwiseRegressor(TableRegressor):
         wide = centre + unknown if model.smearing is None else centre * np.exp(unknown - model.levels.spread**2 / 2)
         wide = np.column_stack([np.minimum(limits, wide)[:, 0], np.maximum(limits, wide)[:, 1]])
         return np.where(is_new[:, None], wide, limits)
+
+
+def _without_note_on_gaps(fit: Fit, driver: str) -> Fit:
+    """The usual note says that such rows are kept, which is not so of the driver's."""
+    complete = tuple(replace(each, n_missing=0) if each.name == driver else each for each in fit.schema.columns)
+    usual, right = (
+        column_notes(schema, None, prints_dates=fit.model.rules is not None)
+        for schema in (fit.schema, replace(fit.schema, columns=complete))
+    )
+    notes = [note for note in fit.results.notes if note not in usual] + right
+    return replace(fit, results=replace(fit.results, notes=tuple(notes)))
 
 
 def _group_index(column: Column) -> pd.Index:

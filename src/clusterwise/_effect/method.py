@@ -5,12 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from clusterwise._auto.correction.stages import Effort
 from clusterwise._base.method import HeldOut, Method
 from clusterwise._core.notes import Note
-from clusterwise._core.types import Floats
-from clusterwise._core.weighted import mean_square, sums_by
+from clusterwise._core.types import Floats, Mask
+from clusterwise._core.weighted import mean_square
 from clusterwise._core.words import count
 from clusterwise._data.design import Design
 from clusterwise._data.outliers import row_counts
@@ -28,6 +29,7 @@ from clusterwise._effect.controls import (
 )
 from clusterwise._effect.effects import Effects
 from clusterwise._effect.model import EffectModel, Levels
+from clusterwise._effect.observations import counted, dealt
 from clusterwise._effect.question import Question
 from clusterwise._parts.bounds import Bounds
 from clusterwise._parts.conditions import meets
@@ -38,6 +40,7 @@ from clusterwise.exceptions import InputError
 log = logging.getLogger("clusterwise")
 
 _LEAST_UNEXPLAINED = 0.02  # of the driver's variance; what is left below that may be all the predictor's own error
+_LEAST_UNEXPLAINED_OF_SWITCH = 0.1  # a rule that is missed in one row of 50 leaves nearly as much
 _ENOUGH_UNSEEN_ROWS = 800  # these place a 90% interval to about 1%
 _MOST_BASELINE_LEVELS = 300  # the groups apart; more would cost more than the method
 
@@ -59,7 +62,7 @@ class EffectMethod:
         )
 
     def _fit(self, rows: Rows, rng: np.random.Generator) -> Model:
-        controls = self._controls(rows)
+        controls = self._controls(rows, rng)
         rows = controls.rows
         driver = self.question.driver(rows.X)
         pilot, of_driver, of_target = self._pilot(controls, rng)
@@ -70,7 +73,9 @@ class EffectMethod:
         of_target = of_target - effect.mean() * of_driver
         targets = [controls.without_levels(driver, of_driver), controls.without_levels(target, of_target)]
         of_driver, of_target = controls.cross_fitted(targets, self.effort.for_validation, rng, self.n_jobs)
-        residuals = Residuals(centred(driver - of_driver, rows), centred(target - of_target, rows), effect, moved)
+        residuals = Residuals(
+            centred(driver - of_driver, rows), centred(target - of_target, rows), effect, moved, controls.count
+        )
         self._check_movement(rows, residuals)
         log.info("Looking for segments")
         effects = self._effects(rows, residuals, rng, with_errors=True)
@@ -80,19 +85,21 @@ class EffectMethod:
         """The pilot's effects predict all but as well as the final ones."""
         if not self._can_tell(rows):
             return Constant(Design.fit(rows), np.asarray(rows.y.mean()), "The driver is constant")
-        controls = self._controls(rows)
+        controls = self._controls(rows, rng)
         pilot, of_driver, of_target = self._pilot(controls, rng)
         explained = of_target - pilot(controls.rows.X).mean() * of_driver
         return self._model(controls, pilot, explained, self.effort.for_validation, rng)
 
     def _can_tell(self, rows: Rows) -> bool:
-        return not np.isnan(self.question.driver(rows.X)).all() and driver_moves(self._usable(rows), self.question)
+        return driver_moves(self._usable(rows), self.question)
 
     def _usable(self, rows: Rows) -> Rows:
         return usable_rows(rows, self.question)
 
-    def _controls(self, rows: Rows) -> Controls:
-        return Controls(self._usable(rows), self.question.controls, self.question.dates)
+    def _controls(self, rows: Rows, rng: np.random.Generator) -> Controls:
+        question = self.question
+        columns = [j for j in range(rows.X.shape[1]) if j != question.driver.column or not question.driver.states]
+        return Controls(*dealt(*counted(self._usable(rows), columns), rng), question.controls, question.dates)
 
     def _pilot(self, controls: Controls, rng: np.random.Generator) -> tuple[Effects, Floats, Floats]:
         """Rough effects, and what the controls explain of the driver and of the target."""
@@ -103,7 +110,7 @@ class EffectMethod:
         if mean_square(left, rows.weight) < _LEAST_UNEXPLAINED**2 * mean_square(moved, rows.weight):
             left, target = moved, centred(rows.y, rows)  # the final fit refuses such a driver, but a fold must go on
         slope = rows.weight @ (left * target) / (rows.weight @ left**2)
-        residuals = Residuals(left, target - slope * left, np.full(len(rows), slope), moved)
+        residuals = Residuals(left, target - slope * left, np.full(len(rows), slope), moved, controls.count)
         return self._effects(rows, residuals, rng, with_errors=False), of_driver, of_target
 
     def _effects(self, rows: Rows, residuals: Residuals, rng: np.random.Generator, with_errors: bool) -> Effects:
@@ -114,15 +121,14 @@ class EffectMethod:
         name = self.question.driver.name
         whole = mean_square(residuals.moved, rows.weight)
         left = mean_square(residuals.driver, rows.weight) / whole
-        if left < _LEAST_UNEXPLAINED:
+        if left < (_LEAST_UNEXPLAINED_OF_SWITCH if self.question.driver.states else _LEAST_UNEXPLAINED):
             raise InputError(
                 f"The other columns predict {min(1 - left, 0.999):.1%} of the variation in {name!r}, so its effect "
                 "cannot be told from theirs; drop any that is computed from it, or use rows in which it varies freely."
             )
         for segment, paths in (self.question.segments or {}).items():
             weight = rows.weight * meets(paths, rows.X)
-            own = rows[weight > 0]
-            is_still = not len(own) or not driver_moves(own, self.question)
+            is_still = not driver_moves(rows[weight > 0], self.question)
             if is_still or mean_square(residuals.driver, weight) < _LEAST_UNEXPLAINED * whole:
                 raise InputError(f"{name!r} hardly varies in segment {segment!r}, so it shows no effect; widen it.")
 
@@ -210,11 +216,8 @@ class EffectMethod:
                 f"The rows cannot be cut into {min(question.sizes)} segments in which {name!r} varies; "
                 f"the largest number that works is {n_found}."
             )
-        if (groups := model.effects.groups) is not None:
-            usable = self._usable(rows)
-            movement = sums_by(usable.group, np.abs(centred(question.driver(usable.X), usable)))  # type: ignore[arg-type]
-            if n_still := int(np.count_nonzero(groups.n_rows) - (movement > 1e-9 * movement.max()).sum()):
-                notes.append(f"{name!r} never varies in {count(n_still, 'group')}, whose effect is that of the others.")
+        if question.group is not None and (n_still := int((~_moving_groups(self._usable(rows), question)).sum())):
+            notes.append(f"{name!r} never varies in {count(n_still, 'group')}, whose effect is taken from the others.")
         return model, [Note(text) for text in notes]
 
 
@@ -227,8 +230,9 @@ def usable_rows(rows: Rows, question: Question) -> Rows:
 
 def driver_moves(rows: Rows, question: Question) -> bool:
     """Whether it takes two values, within some group if the rows have groups."""
-    driver = question.driver(rows.X)
+    return bool(_moving_groups(rows, question).any())
+
+
+def _moving_groups(rows: Rows, question: Question) -> Mask:
     group = np.zeros(len(rows), np.int64) if rows.group is None else rows.group
-    one_of_each = np.zeros(group.max(initial=0) + 1)
-    one_of_each[group] = driver
-    return bool((driver != one_of_each[group]).any())
+    return np.asarray(pd.Series(question.driver(rows.X)).groupby(group).nunique() > 1)

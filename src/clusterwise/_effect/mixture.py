@@ -99,7 +99,8 @@ def exchanged_labels(slopes: Slopes, variance: float, n_kinds: int, rng: np.rand
 def shrunken_effects(slopes: Slopes, probabilities: Floats) -> tuple[Floats, Floats, float]:
     """The mean and the variance of each group's true effect, and the median spread.
 
-    They allow for doubt about the means and the spread, under flat priors. With few groups that is most of the doubt.
+    They allow for doubt about the means and the spread, which with few groups is most of the doubt. The priors are flat
+    in the means and in the root of the spread.
     """
     values, variances = slopes.values[:, None], slopes.variances[:, None]
     informed = slopes.is_informed
@@ -112,7 +113,7 @@ def shrunken_effects(slopes: Slopes, probabilities: Floats) -> tuple[Floats, Flo
         centre = np.median(values[informed])
         means = centre + (probabilities * (values - centre) / total).sum(axis=0) / precision
         misfit = (probabilities * ((values - means) ** 2 / total + np.log(total))).sum() + np.log(precision).sum()
-        log_density.append(np.log(spread) / 2 - misfit / 2)  # the first term is the grid's spacing
+        log_density.append(-misfit / 2)
         trust = spread**2 / total
         expected = means + trust * (values - means)
         first = (probabilities * expected).sum(axis=1)

@@ -23,6 +23,7 @@ from clusterwise._data.training import check_lengths, name_of, read_groups, read
 from clusterwise._effect.by_groups import traits_of
 from clusterwise._effect.by_rows import LEAST_ROWS
 from clusterwise._effect.method import driver_moves, usable_rows
+from clusterwise._effect.observations import N_FOLDS
 from clusterwise._effect.question import Driver, Question, check_positive
 from clusterwise.exceptions import InputError
 
@@ -162,7 +163,7 @@ def check_logs(table: TrainingTable, driver: Driver) -> None:
 
 def _check_driver(rows: Rows, question: Question) -> None:
     name = question.driver.name
-    if len(rows) < _LEAST_TABLE_ROWS and row_counts(rows.weight).sum() < _LEAST_TABLE_ROWS:
+    if row_counts(rows.weight).sum() < _LEAST_TABLE_ROWS or len(rows) < N_FOLDS:
         raise InputError(
             f"An effect needs at least {_LEAST_TABLE_ROWS} rows with a value of {name!r}, "
             f"but the table has {count(len(rows), 'such row')} (n_samples={len(rows)})."

@@ -7,7 +7,6 @@ from scipy.special import fdtrc, ndtri, stdtr
 
 from clusterwise._core.types import Floats, Mask
 from clusterwise._core.weighted import sums_by
-from clusterwise._data.outliers import row_counts
 from clusterwise._data.rows import Rows
 from clusterwise._effect.controls import Residuals
 from clusterwise._effect.persistence import find_timeline, inflation
@@ -49,7 +48,7 @@ def own_slopes(rows: Rows, residuals: Residuals, n_groups: int, numbers: list[in
     """One of the columns in `numbers` may put a group's rows in order of time."""
     assert rows.group is not None
     group, weight, driver = rows.group, rows.relative_weight, residuals.driver
-    count = row_counts(rows.weight)
+    count = residuals.count
 
     def total(values: Floats) -> Floats:
         return sums_by(group, values, n_groups)

@@ -17,7 +17,7 @@ from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import sums_by
 from clusterwise._data.rows import Rows
 from clusterwise._effect.effects import SIGNIFICANCE, Estimate, Rules
-from clusterwise._parts.conditions import Condition, segment_of
+from clusterwise._parts.conditions import Condition, Path, segment_of
 
 _MOST_RULE_LEVELS = 60  # a longer list is no rule that anyone could read
 _LEAST_INFORMATION = 0.02  # of a node's, on each side of a cut: less leaves that side's effect a guess
@@ -96,7 +96,7 @@ class TreeSearch:
     def run(self, fewest: int, most: int) -> Segmentation:
         """Significant cuts, and others only until there are `fewest` segments. Leaves that are alike then join."""
         tree, p_value = self._grown(fewest, most)
-        return Segmentation(self._joined(tree.rules, fewest), p_value)
+        return Segmentation([_shortened(paths) for paths in self._joined(tree.rules, fewest)], p_value)
 
     def widening(self, found: Segmentation, rng: np.random.Generator) -> Floats:
         """The factors by which the segments' errors grow, for their rules having been chosen on the same units.
@@ -194,7 +194,8 @@ class TreeSearch:
         best = int(np.argmax(strengths))
         if strengths[best] < 0:
             return None
-        p_value = len(orders) * _chance_of_maximum(strengths[best], variance[strengths >= 0])
+        of_step = len(orders) * _chance_of_maximum(strengths[best], variance[strengths >= 0])
+        p_value = 2 * min(of_step, _chance_of_trend(known))
         edge = best - gaps_first
         if edge in (-1, len(edges)):
             return Cut(Condition(j, "missing", takes_gaps=True), p_value, strengths[best])
@@ -238,6 +239,17 @@ class TreeSearch:
         return moved if min(count @ is_met, count @ ~is_met) >= self.least else cut
 
 
+def _shortened(paths: tuple[Path, ...]) -> tuple[Path, ...]:
+    """The same rows, as "a OR b" in place of "a OR (not a AND b)"."""
+    shortened = list(paths)
+    for at, path in enumerate(paths):
+        for condition in path:
+            rest = tuple(each for each in shortened[at] if each != condition)
+            if any({*other} <= {*rest, condition.negated()} for other in shortened):
+                shortened[at] = rest
+    return tuple(shortened)
+
+
 def _squared_gap(first: Estimate, second: Estimate) -> float:
     return ((first.value - second.value) / (np.hypot(first.error, second.error) + 1e-150)) ** 2
 
@@ -248,6 +260,13 @@ def _chance_of_maximum(strength: float, shares: Floats) -> float:
     odds = shares / (1 - shares)
     turns = np.arccos(np.sqrt(np.minimum(odds[:-1] / odds[1:], 1))).sum()
     return float(chdtrc(1, strength) + np.exp(-strength / 2) * turns / np.pi)
+
+
+def _chance_of_trend(bins: Floats) -> float:
+    """That the effect rises or falls as steadily with a column's rank. No single cut shows that as clearly."""
+    score, variance, share, _ = bins.T
+    rank = np.cumsum(share) - share / 2 - share.sum() / 2
+    return float(chdtrc(1, (rank @ score) ** 2 / (rank**2 @ variance + 1e-12)))
 
 
 def chance_of_differences(values: Floats, variances: Floats) -> float:

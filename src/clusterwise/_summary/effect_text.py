@@ -59,14 +59,16 @@ def group_sentences(summary: dict[str, Any]) -> list[str]:
     sentences = []
     for end in ("lowest", "highest"):
         if groups[end]:
-            listed = "; ".join(f"{each['group']} {each['estimate']:.3g}" for each in groups[end])
+            listed = "; ".join(f"{each['group']} ({each['estimate']:.3g})" for each in groups[end])
             sentences.append(f"{end.capitalize()} by {groups['column']}: {listed}.")
     for place in groups["placement"]:
         where = "A new group" if len(groups["placement"]) == 1 else f"Where {place['rule']}, a new group"
         chances = ", ".join(f"{share:.0%} for cluster {k}" for k, share in enumerate(place["shares"]))
         sentences.append(f"{where} has a chance of {chances}.")
     if groups["persists_along"] is not None:
-        sentences.append(f"A group's noise persists along {groups['persists_along']}, and the errors allow for that.")
+        sentences.append(
+            f"A group's rows that are close in {groups['persists_along']} have like noise. The errors allow for that."
+        )
     elif summary["structure"] in ("kinds", "continuum") and all(each["kind"] != "date" for each in summary["columns"]):
         sentences.append(
             "If a group's rows follow in time, give their dates as a column: noise that persists could otherwise pass "
