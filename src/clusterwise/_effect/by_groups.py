@@ -9,7 +9,7 @@ from clusterwise._core.weighted import sums_by
 from clusterwise._data.rows import Rows
 from clusterwise._effect.controls import Residuals
 from clusterwise._effect.effects import SIGNIFICANCE, Effects, Estimate, GroupEffects, Structure, average
-from clusterwise._effect.mixture import FittedMixture, MixtureProblem, exchanged_labels, shrunken_effects
+from clusterwise._effect.mixture import FittedMixture, MixtureProblem, exchanged_labels, shrunken_effects, skewed_bic
 from clusterwise._effect.question import Question
 from clusterwise._effect.slopes import Slopes, own_slopes
 from clusterwise._effect.tree import Evidence, Segmentation, TreeSearch
@@ -41,7 +41,7 @@ def effects_of_groups(
         found = replace(found, rules=[((),)])
     fitted = _fit(slopes, segment_of(found.rules, traits), len(found.rules))
     if search is not None:
-        found, fitted = _chosen(found, fitted, search, p_value < SIGNIFICANCE, question, traits, rng)
+        found, fitted = _chosen(found, fitted, p_value < SIGNIFICANCE, question, rng)
 
     is_exact = fitted.problem.is_exact
     n_segments = len(fitted.mixture.means)
@@ -100,10 +100,8 @@ def _rules_on_traits(
 def _chosen(
     found: Segmentation,
     by_rules: FittedMixture,
-    search: TreeSearch,
     differ: bool,
     question: Question,
-    traits: Floats,
     rng: np.random.Generator,
 ) -> tuple[Segmentation, FittedMixture]:
     """The rules as the segments, or kinds that the rules only hint at: whichever would better predict further groups.
@@ -125,7 +123,9 @@ def _chosen(
         elif n_kinds > len(best.mixture.means) + 1:  # two sizes in a row have failed
             break
     if best is None:
-        return replace(found, rules=[((),)]), _fit(slopes, np.zeros(len(traits), np.int64))
+        return replace(found, rules=[((),)]), _fit(slopes, np.zeros(len(slopes.values), np.int64))
+    if best is not by_rules and len(found.rules) in question.sizes and skewed_bic(by_rules) < best.bic:
+        return found, by_rules
     return found, best
 
 

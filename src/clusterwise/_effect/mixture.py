@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import logsumexp, softmax
+from scipy.optimize import minimize
+from scipy.special import exprel, log_softmax, logsumexp, softmax
 
 from clusterwise._core.types import Floats, Integers
 from clusterwise._effect.slopes import Slopes
@@ -16,6 +17,8 @@ from clusterwise._parts.local_model import Sample
 _MOST_STEPS = 200
 _LEAST_GAIN = 1e-3  # in log likelihood, far below what decides between two models
 _PRIOR_GROUPS = 0.5  # of each kind under each rule, so that no trait rules a kind out
+_N_POINTS = 50  # that stand for a continuum
+_MOST_SKEW = 1.0  # beyond it, a lognormal is a spike with outliers
 _N_SPREADS = 120  # at which the spread's posterior is taken
 
 
@@ -82,6 +85,28 @@ class FittedMixture:
         n_rules, n_kinds = self.mixture.shares.shape
         n_parameters = n_kinds + (0 if self.problem.is_exact else n_rules * (n_kinds - 1))
         return float(n_parameters * np.log(self.problem.slopes.is_informed.sum()) - 2 * self.log_likelihood)
+
+
+def skewed_bic(fitted: FittedMixture) -> float:
+    """With a shifted lognormal in place of the normal about each rule's mean. A long tail is not a second kind."""
+    slopes = fitted.problem.slopes
+    informed = slopes.is_informed
+    departures = (slopes.values - fitted.mixture.means[fitted.labels])[informed, None]
+    variances = slopes.variances[informed, None]
+    unit = np.sqrt(fitted.mixture.variance + np.median(variances))
+    deviates = np.linspace(-3.5, 3.5, _N_POINTS)
+    log_masses = log_softmax(-(deviates**2) / 2)
+
+    def deviance(parameters: Floats) -> float:
+        shift, spread, skew = parameters
+        effects = unit * (shift + spread * deviates * exprel(skew * deviates))
+        total = variances + (np.gradient(effects) / 2) ** 2  # each point stands for the stretch about it
+        return float(
+            -2 * logsumexp(log_masses - ((departures - effects) ** 2 / total + np.log(total)) / 2, axis=1).sum()
+        )
+
+    least = minimize(deviance, [0.0, 0.8, 0.0], bounds=[(-3, 3), (0, 3), (-_MOST_SKEW, _MOST_SKEW)], tol=1e-6).fun
+    return float(least + (len(fitted.mixture.means) + 1) * np.log(informed.sum()))
 
 
 def exchanged_labels(slopes: Slopes, variance: float, n_kinds: int, rng: np.random.Generator) -> Integers:

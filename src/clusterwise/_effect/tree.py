@@ -194,8 +194,7 @@ class TreeSearch:
         best = int(np.argmax(strengths))
         if strengths[best] < 0:
             return None
-        of_step = len(orders) * _chance_of_maximum(strengths[best], variance[strengths >= 0])
-        p_value = 2 * min(of_step, _chance_of_trend(known))
+        p_value = len(orders) * _chance_of_maximum(strengths[best], variance[strengths >= 0])
         edge = best - gaps_first
         if edge in (-1, len(edges)):
             return Cut(Condition(j, "missing", takes_gaps=True), p_value, strengths[best])
@@ -260,13 +259,6 @@ def _chance_of_maximum(strength: float, shares: Floats) -> float:
     odds = shares / (1 - shares)
     turns = np.arccos(np.sqrt(np.minimum(odds[:-1] / odds[1:], 1))).sum()
     return float(chdtrc(1, strength) + np.exp(-strength / 2) * turns / np.pi)
-
-
-def _chance_of_trend(bins: Floats) -> float:
-    """That the effect rises or falls as steadily with a column's rank. No single cut shows that as clearly."""
-    score, variance, share, _ = bins.T
-    rank = np.cumsum(share) - share / 2 - share.sum() / 2
-    return float(chdtrc(1, (rank @ score) ** 2 / (rank**2 @ variance + 1e-12)))
 
 
 def chance_of_differences(values: Floats, variances: Floats) -> float:
