@@ -164,7 +164,7 @@ def worlds(data=None):
     headings = ["RMSE", "over the forest's", "over `lmtree`'s", "segments", "tables with several"]
     print_header("world", "effect", *headings, "coverage: segments", "groups", "overall")
     for number, (name, (shape, draw)) in enumerate(WORLDS.items()):
-        tables = [draw(np.random.default_rng([2026, number, seed])) for seed in range(N_TABLES)]
+        tables = [draw(np.random.default_rng([7, number, seed])) for seed in range(N_TABLES)]
         runs = pd.DataFrame(map(ours, tables))
         own = runs.rmse[:N_WITH_PEERS].mean()
         ratios = [f"{own / np.mean(list(map(peer, tables[:N_WITH_PEERS]))):.2f}" for peer in (forest, model_tree)]

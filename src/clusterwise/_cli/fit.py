@@ -17,7 +17,7 @@ def fit(
     /,
     *,
     target: Columns = (),
-    method: Literal["auto", "cplr", "clusterwise", "latent", "functional", "interval", "multiblock"] = "auto",
+    method: Literal["auto", "effect", "cplr", "clusterwise", "latent", "functional", "interval", "multiblock"] = "auto",
     group: str | None = None,
     time: str | None = None,
     clusters: Clusters = "auto",
@@ -25,6 +25,8 @@ def fit(
     inputs: Inputs = Inputs(),
     showing: Showing = Showing(),
     auto: methods.AutoOptions = methods.AutoOptions(),
+    effect: methods.EffectOptions = methods.EffectOptions(),
+    rules: methods.RuleOptions = methods.RuleOptions(),
     family: methods.FamilyOptions = methods.FamilyOptions(),
     folds: methods.FoldOptions = methods.FoldOptions(),
     cplr: methods.PreclusteredOptions = methods.PreclusteredOptions(),
@@ -48,18 +50,19 @@ def fit(
     target
         The column to predict. Some methods take several.
     method
-        auto predicts best, cplr clusters the inputs, clusterwise is the least squares partition, and latent is a
-        mixture. The last three are for curves, ranges and blocks of columns.
+        auto predicts best, effect finds who responds how to one column, cplr clusters the inputs, clusterwise is the
+        least squares partition, and latent is a mixture. The last three are for curves, ranges and blocks of
+        columns.
     group
         A column of subjects or sites. Errors are measured on whole unseen groups, and all methods but auto and cplr
-        keep a group in one cluster.
+        keep a group in one cluster. With effect, each group has its own level and effect.
     time
         A column of dates or numbers. Errors are then measured on the latest rows.
     """
     inputs.check()
     showing.check(data, out)
     given = methods.chosen_options(
-        method, [auto, family, folds, cplr, partition, allocation, latent, curves, intervals, blocks]
+        method, [auto, effect, rules, family, folds, cplr, partition, allocation, latent, curves, intervals, blocks]
     )
     if bool(target) == bool(latent.formula and not latent.formula.lstrip().startswith("~") and "~" in latent.formula):
         raise InputError("Name the column to predict once: with --target, or on the left of --formula.")

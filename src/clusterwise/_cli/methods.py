@@ -29,8 +29,6 @@ class MethodOptions:
 @dataclass(frozen=True)
 class AutoOptions(MethodOptions):
     methods: ClassVar = ("auto",)
-    effort: Literal["quick", "normal", "thorough"] = "normal"
-    """Trades time for accuracy."""
     correction: Literal["auto", "none"] = "auto"
     """With none, the rules, equations and curves are the whole model."""
     curves: bool = True
@@ -41,6 +39,24 @@ class AutoOptions(MethodOptions):
     """Of the Tweedie family, between 1 and 2."""
     monotone: Columns = ()
     """COLUMN=1 if the prediction may only rise with it, or COLUMN=-1 if it may only fall."""
+
+
+@Parameter(name="*", group=Group("With --method effect", sort_key=1))
+@dataclass(frozen=True)
+class EffectOptions(MethodOptions):
+    methods: ClassVar = ("effect",)
+    driver: str | None = None
+    """The column whose effect is wanted: a number, or two values. Every other column is a control."""
+    elasticity: Flag = False
+    """Take logs of the target and the driver, so that effects are in percent."""
+
+
+@Parameter(name="*", group=Group("With --method auto or effect", sort_key=1))
+@dataclass(frozen=True)
+class RuleOptions(MethodOptions):
+    methods: ClassVar = ("auto", "effect")
+    effort: Literal["quick", "normal", "thorough"] = "normal"
+    """Trades time for accuracy."""
     segments: Annotated[Columns, Parameter(name=["--segment", "--segments"])] = ()
     """NAME=RULE, such as "young=age < 30", once for each segment of your own. The first match wins."""
     rule_columns: Columns = ()
@@ -98,7 +114,7 @@ class PreclusteredOptions(MethodOptions):
 @Parameter(name="*", group="Parameters")
 @dataclass(frozen=True)
 class FoldOptions(MethodOptions):
-    methods: ClassVar = ("auto", *_PARTITIONS, "cplr", "latent")
+    methods: ClassVar = ("auto", "effect", *_PARTITIONS, "cplr", "latent")
     cv: int | None = None
     """The number of folds, for the error on unseen rows and for every choice that is made on held rows."""
 
@@ -228,6 +244,8 @@ def build_estimator(method: str, n_clusters: int | range | str, given: dict[str,
         return model.set_params(clusterer__covariance=given["covariance"]) if "covariance" in given else model
     if given.get("local_model") in ("ols", "ridge") and {"n_components", "global_components"} & given.keys():
         raise InputError(f"--local-model {given['local_model']} has no components; choose pcr, pls or sparse_pls.")
+    if method == "effect" and "driver" not in given:
+        raise InputError("--method effect needs --driver, the column whose effect is wanted.")
     if "alpha" in given and "penalty" not in given:
         raise InputError("--alpha is the strength of a penalty; add --penalty ridge or lasso.")
     if "power" in given and given.get("family") != "tweedie":
@@ -307,12 +325,14 @@ def _number_or_auto(flag: str, text: str) -> float | str:
 
 _ESTIMATORS = {
     "auto": "AutoClusterwiseRegressor",
+    "effect": "EffectClusterwiseRegressor",
     "clusterwise": "ClusterwiseRegressor",
     "latent": "LatentClassRegressor",
     **{method: f"{method.title()}ClusterwiseRegressor" for method in _PARTITIONS[1:]},
 }
 # These wait for the table.
 _ABOUT_COLUMNS = {
+    "driver",
     "exposure",
     "monotone",
     "rule_columns",

@@ -37,7 +37,8 @@ def predict(
 ) -> None:
     """Write a table's columns, then each row's prediction and cluster.
 
-    A classifier adds the probability of its second label, and a model with an exposure adds the rate.
+    A classifier adds the probability of its second label, and a model with an exposure adds the rate. A model of
+    one column's effect adds each row's effect.
 
     Parameters
     ----------
@@ -96,6 +97,8 @@ def predict(
             note(f"Note: The table has no column {summary['exposure']!r}, so each prediction is for one unit of it.")
         added = _by_target("prediction", targets, estimator.predict(X, **given)) if targets else {}
         added["cluster"] = shares.argmax(axis=1)
+        if "driver" in summary:
+            added["effect"] = estimator.predict_effect(X)
         if "classes" in summary:
             added["probability"] = estimator.predict_proba(X)[:, 1]
         if "exposure" in given:

@@ -139,6 +139,7 @@ def fit_arguments(method: str, job: Job) -> dict[str, Any]:
     """Also gives the model those of its own arguments that name columns."""
     special = {
         "auto": _auto,
+        "effect": _effect,
         "cluster": _cluster,
         "latent": _latent,
         "functional": _functional,
@@ -151,10 +152,14 @@ def fit_arguments(method: str, job: Job) -> dict[str, Any]:
     return arguments
 
 
+def _set_rule_columns(job: Job) -> None:
+    if "rule_columns" in job.given:
+        job.model.set_params(rule_columns=find_columns(job.table, job.given["rule_columns"]))
+
+
 def _auto(job: Job) -> dict[str, Any]:
     table = job.table
-    if "rule_columns" in job.given:
-        job.model.set_params(rule_columns=find_columns(table, job.given["rule_columns"]))
+    _set_rule_columns(job)
     if "monotone" in job.given:
         items = [item for value in job.given["monotone"] for item in re.split(r"(?<=1),", value)]
         found = [re.fullmatch(r"(.+)[=:]\s*([+-]?1)", item.strip()) for item in items]
@@ -164,6 +169,23 @@ def _auto(job: Job) -> dict[str, Any]:
         job.model.set_params(monotone=signs)
     job = replace(job, roles={**job.roles, "exposure": job.given.get("exposure")})
     return job.arguments(find_columns(table, job.target))
+
+
+def _effect(job: Job) -> dict[str, Any]:
+    """The groups become a column, which the model then looks for at prediction."""
+    _set_rule_columns(job)
+    targets = find_columns(job.table, job.target)
+    driver = job.table.find(job.given["driver"])
+    job.model.set_params(driver=driver)
+    is_text = job.table.frame(targets[:1]).select_dtypes("number").empty
+    labels = job.table.frame(targets[:1], targets[:1])[targets[0]][~job.table.gaps(targets[0])]
+    arguments = replace(job, has_text_classes=is_text and labels.nunique() == 2).arguments(targets)
+    if driver not in arguments["X"]:
+        raise InputError(f"Column {driver!r} is dropped or has another role, so it cannot be the driver.")
+    if "groups" in arguments:
+        column = arguments["groups"]
+        arguments |= {"X": arguments["X"].assign(**{column.name: column.array}), "groups": column.name}
+    return arguments
 
 
 def _cluster(job: Job) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from clusterwise._auto.search.regions import Tree
 from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import sums_by
 from clusterwise._data.rows import Rows
@@ -87,7 +88,7 @@ def _rules_on_traits(
 ) -> tuple[Segmentation, TreeSearch | None]:
     """There is no search where the rules are the user's own."""
     if question.segments is not None:
-        return Segmentation(list(question.segments.values()), 1.0), None
+        return Segmentation(list(question.segments.values()), 1.0, Tree(), ()), None
     informed = slopes.is_informed
     precision = 1 / (slopes.variances + variance)[informed]
     evidence = Evidence(

@@ -13,6 +13,7 @@ from clusterwise._parts.bounds import Bounds
 from clusterwise._parts.model import Model
 
 _MOST_LOG = 700.0  # beyond it, exp overflows
+_NEARLY_LOG = 0.1  # a power that makes errors relative, and keeps limits above 0
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,10 @@ class EffectModel(Model):
     @property
     def is_recognisable(self) -> bool:
         return self.rules is not None
+
+    @property
+    def interval_root(self) -> float:
+        return 1.0 if self.smearing is None else _NEARLY_LOG
 
     def membership(self, X: Floats) -> Floats:
         return self.effects.membership(X)

@@ -8,7 +8,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc
+from scipy.special import chdtrc, entr
 
 from clusterwise._auto.search.grid import Grid
 from clusterwise._auto.search.regions import Tree
@@ -17,7 +17,7 @@ from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import sums_by
 from clusterwise._data.rows import Rows
 from clusterwise._effect.effects import SIGNIFICANCE, Estimate, Rules
-from clusterwise._parts.conditions import Condition, Path, segment_of
+from clusterwise._parts.conditions import Condition, Path, meets, segment_of
 
 _MOST_RULE_LEVELS = 60  # a longer list is no rule that anyone could read
 _LEAST_INFORMATION = 0.02  # of a node's, on each side of a cut: less leaves that side's effect a guess
@@ -70,14 +70,16 @@ class Cut(NamedTuple):
 
 @dataclass(frozen=True)
 class Segmentation:
-    """`p_value` is that of one effect for all."""
+    """`p_value` is that of one effect for all. The `rules` join the leaves of a `tree` with those `cut_p_values`."""
 
     rules: Rules
     p_value: float
+    tree: Tree
+    cut_p_values: tuple[float, ...]
 
     @property
     def n_cuts(self) -> int:
-        return sum(map(len, self.rules)) - 1
+        return len(self.tree.cuts)
 
 
 @dataclass(frozen=True)
@@ -95,8 +97,8 @@ class TreeSearch:
 
     def run(self, fewest: int, most: int) -> Segmentation:
         """Significant cuts, and others only until there are `fewest` segments. Leaves that are alike then join."""
-        tree, p_value = self._grown(fewest, most)
-        return Segmentation([_shortened(paths) for paths in self._joined(tree.rules, fewest)], p_value)
+        grown = self._grown(fewest, most)
+        return replace(grown, rules=[_shortened(paths) for paths in self._joined(grown.rules, fewest)])
 
     def widening(self, found: Segmentation, rng: np.random.Generator) -> Floats:
         """The factors by which the segments' errors grow, for their rules having been chosen on the same units.
@@ -104,24 +106,44 @@ class TreeSearch:
         The search is repeated on resamples. There a segment's counterpart strays from its effect in the table, as the
         segment itself strays from the truth. What the fixed segment strays in that resample is in its error already.
         """
+        if len(found.rules) == 1:
+            return np.ones(1)
         labels = segment_of(found.rules, self.evidence.X)
         excess = np.zeros((_N_RESAMPLES, len(found.rules)))
-        for row in excess if found.n_cuts else ():
+        for row in excess:
             again = replace(self, evidence=self.evidence.resampled(rng))
-            tree = again._grown(found.n_cuts + 1, found.n_cuts + 1)[0]
-            others = segment_of(again._joined(tree.rules, len(found.rules), is_forced=True), self.evidence.X)
+            leaves = again._grown(found.n_cuts + 1, found.n_cuts + 1).rules
+            others = segment_of(again._joined(leaves, len(found.rules), is_forced=True), self.evidence.X)
             for k in range(len(found.rules)):
                 counterpart = np.bincount(others[labels == k]).argmax()
                 row[k] = self._straying(again, others == counterpart) - self._straying(again, labels == k)
-        return np.sqrt(1 + np.mean(excess**2, axis=0))
+        return np.sqrt(1 + np.mean(excess**2, axis=0) + self._if_cuts_are_chance(found, labels))
+
+    def _if_cuts_are_chance(self, found: Segmentation, labels: Integers) -> Floats:
+        """How far each cut moves a segment's effect, in squared errors, times the chance that the cut is noise.
+
+        A resample cannot show that, as it takes the table's differences for real.
+        """
+        evidence, tree = self.evidence, found.tree
+        errors = np.array([evidence.estimate(np.flatnonzero(labels == k)).error for k in range(len(found.rules))])
+        information = sums_by(labels, evidence.information)
+        total = np.zeros(len(errors))
+        for split, p_value in enumerate(found.cut_p_values):
+            sides = [np.flatnonzero(meets([tree.path(2 * split + side)], evidence.X)) for side in (1, 2)]
+            moves = np.zeros(len(labels))
+            for side in sides:
+                moves[side] = evidence.slope(side) - evidence.slope(np.concatenate(sides))
+            total += _chance_of_noise(p_value) * (sums_by(labels, evidence.information * moves) / information) ** 2
+        return np.divide(total, errors**2, out=np.zeros(len(errors)), where=errors > 0)
 
     def _straying(self, again: "TreeSearch", is_member: np.ndarray) -> float:
         members = np.flatnonzero(is_member)
         estimate = self.evidence.estimate(members)
         return (again.evidence.slope(members) - estimate.value) / estimate.error if estimate.error else 0.0
 
-    def _grown(self, fewest: int, most: int) -> tuple[Tree, float]:
+    def _grown(self, fewest: int, most: int) -> Segmentation:
         tree = Tree()
+        cut_p_values = []
         members = {0: np.arange(len(self.evidence.X))}
         cuts = self._cuts_by_leaf(members)
         p_value = cuts[0].p_value if cuts else 1.0
@@ -131,12 +153,13 @@ class TreeSearch:
             if cut.p_value >= SIGNIFICANCE and len(tree.leaves) >= fewest:
                 break
             tree = tree.split(leaf, cut.condition)
+            cut_p_values.append(cut.p_value)
             is_met = cut.condition.holds(self.evidence.X)[members[leaf]]
             sides = {tree.n_nodes - 2: members[leaf][is_met], tree.n_nodes - 1: members[leaf][~is_met]}
             members |= sides
             if len(tree.leaves) < most:
                 cuts |= self._cuts_by_leaf(sides)
-        return tree, p_value
+        return Segmentation(tree.rules, p_value, tree, tuple(cut_p_values))
 
     def _joined(self, rules: Rules, fewest: int, is_forced: bool = False) -> Rules:
         labels = segment_of(rules, self.evidence.X)
@@ -259,6 +282,12 @@ def _chance_of_maximum(strength: float, shares: Floats) -> float:
     odds = shares / (1 - shares)
     turns = np.arccos(np.sqrt(np.minimum(odds[:-1] / odds[1:], 1))).sum()
     return float(chdtrc(1, strength) + np.exp(-strength / 2) * turns / np.pi)
+
+
+def _chance_of_noise(p_value: float) -> float:
+    """At even odds beforehand, by the bound of Sellke, Bayarri and Berger (2001)."""
+    odds = np.e * float(entr(min(p_value, 1 / np.e)))
+    return odds / (1 + odds)
 
 
 def chance_of_differences(values: Floats, variances: Floats) -> float:

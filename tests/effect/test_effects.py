@@ -1,0 +1,147 @@
+"""The estimates, their errors and the segments, against known truths and statsmodels."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose
+from scipy.linalg import toeplitz
+from scipy.signal import lfilter
+
+from clusterwise._data.rows import Rows
+from clusterwise._effect.by_groups import effects_of_groups
+from clusterwise._effect.controls import Residuals, centred
+from clusterwise._effect.observations import counted, dealt
+from clusterwise._effect.persistence import inflation
+from clusterwise._effect.question import Driver, Question
+from clusterwise._effect.tree import Evidence, TreeSearch
+from clusterwise._parts.conditions import segment_of
+
+
+def evidence(X, driver, target, n_levels=None):
+    n_levels = np.zeros(X.shape[1], int) if n_levels is None else np.array(n_levels)
+    return Evidence(X, n_levels, driver**2, driver * target, np.ones(len(X)))
+
+
+def search(X, driver, target, n_levels=None):
+    return TreeSearch.of(evidence(X, driver, target, n_levels), tuple(range(X.shape[1])), least=30)
+
+
+def test_an_estimate_is_least_squares_with_hc2_errors():
+    rng = np.random.default_rng(0)
+    driver = rng.normal(size=80)
+    target = driver + driver**2 * rng.normal(size=80)
+    found = evidence(np.zeros((80, 1)), driver, target).estimate(np.arange(80))
+    oracle = sm.OLS(target, driver).fit(cov_type="HC2")
+    assert_allclose([found.value, found.error], [oracle.params[0], oracle.bse[0]])
+
+
+def test_the_p_value_allows_for_the_search_and_for_uneven_noise():
+    rng = np.random.default_rng(0)
+    p_values = []
+    for _ in range(300):
+        X = np.column_stack([rng.uniform(size=(400, 3)), rng.integers(4, size=400)])
+        driver = rng.normal(size=400)
+        p_values.append(search(X, driver, driver + 3 * X[:, 0] * rng.normal(size=400), [0, 0, 0, 4]).run(1, 1).p_value)
+    assert np.mean(np.array(p_values) < 0.05) < 0.07
+    assert 0.1 < np.mean(np.array(p_values) < 0.25) < 0.3
+
+
+def test_leaves_that_are_alike_join_under_a_short_rule_and_gaps_go_by_their_effect():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.integers(10, size=3000), rng.integers(4, size=3000)]).astype(float)
+    X[:300, 0] = np.nan
+    responds = ~(X[:, 0] > 3) & (X[:, 1] == 2)
+    driver = rng.normal(size=3000)
+    rules = search(X, driver, 3 * responds * driver + rng.normal(size=3000), [0, 4]).run(1, 8).rules
+    labels = segment_of(rules, X)
+    assert np.array_equal(labels == labels[responds][0], responds)
+    assert sorted([len(path) for path in paths] for paths in rules) == [[1, 1], [2]]
+
+
+def test_errors_widen_where_a_cut_is_chance_and_not_where_it_is_sure():
+    rng = np.random.default_rng(0)
+    X, driver, noise = rng.integers(20, size=(1000, 4)).astype(float), *rng.normal(size=(2, 1000))
+    sure, chance = (search(X, driver, step * (X[:, 0] > 9) * driver + noise) for step in (3, 0))
+    assert_allclose(sure.widening(sure.run(2, 2), rng), 1, atol=0.01)
+    found = chance.run(2, 2)
+    smaller = np.bincount(segment_of(found.rules, X)).argmin()
+    estimate = chance.evidence.estimate(np.flatnonzero(segment_of(found.rules, X) == smaller))
+    assert 1.96 < abs(estimate.value) / estimate.error < 1.96 * chance.widening(found, rng)[smaller]
+
+
+def test_copies_count_only_where_rows_coincide_by_chance():
+    X = np.array([[0.0], [0], [1], [1]])
+    weight = np.array([500.0, 40, 300, 70])
+    labels, measurements = (Rows(X, np.array(y), weight, np.zeros(1, int)) for y in ([0.0, 1, 0, 1], [1.2, 3.4, 5, 6]))
+    assert counted(measurements, [0])[1].tolist() == [1, 1, 1, 1]
+    pieces, count, fold = dealt(*counted(labels.canonical()[0], [0]), np.random.default_rng(0))
+    assert_allclose(pieces.weight, count)
+    assert count.sum() == weight.sum()
+    assert np.bincount(fold).tolist() == [4, 4, 4]
+
+
+def lasting(rng, shape, correlation):
+    noise = lfilter([np.sqrt(1 - correlation**2)], [1, -correlation], rng.normal(size=(shape[0], shape[1] + 50)))
+    return noise[:, 50:]
+
+
+@pytest.mark.parametrize(("n_groups", "n_times"), [(600, 20), (150, 100)])
+def test_the_inflation_by_persistence_is_that_of_the_true_covariance(n_groups, n_times):
+    rng = np.random.default_rng(0)
+    driver, noise = (lasting(rng, (n_groups, n_times), 0.8) for _ in range(2))
+    driver, noise = (each - each.mean(axis=1, keepdims=True) for each in (driver, noise))
+    noise -= driver * ((driver * noise).sum(axis=1) / (driver**2).sum(axis=1))[:, None]
+    exact = ((driver @ toeplitz(0.8 ** np.arange(n_times))) * driver).sum(axis=1) / (driver**2).sum(axis=1)
+    group = np.repeat(np.arange(n_groups), n_times)
+    found = inflation(group, driver.ravel(), np.ones(group.size), noise.ravel(), n_groups)
+    assert found.mean() == pytest.approx(exact.mean(), rel=0.08)
+    assert np.corrcoef(found, exact)[0, 1] > 0.95
+
+
+def of_groups(truth, rng, n_times=20, correlation=0.0, trait=None, sizes=range(1, 9)):
+    """From exact residuals. X holds the group, the time and a trait."""
+    shape = len(truth), n_times
+    group, time = np.indices(shape).reshape(2, -1)
+    X = np.column_stack([group, time, (np.zeros(len(truth)) if trait is None else trait)[group]]).astype(float)
+    rows = Rows(X, np.zeros(len(X)), np.ones(len(X)), np.array([len(truth), 0, 0]), group)
+    driver, noise = (centred(lasting(rng, shape, correlation).ravel(), rows) for _ in range(2))
+    residuals = Residuals(driver, truth[group] * driver + noise, np.zeros(len(X)), driver, np.ones(len(X)))
+    traits = () if trait is None else (2,)
+    question = Question(Driver(3, "d", (), False), False, False, (1, 2), (), 0, traits, traits, sizes, None)
+    return effects_of_groups(rows, residuals, question, rng, with_errors=True)
+
+
+def test_noise_that_persists_is_no_difference_between_groups():
+    rng = np.random.default_rng(0)
+    found = [of_groups(np.ones(40), rng, 30, correlation=0.8) for _ in range(25)]
+    assert sum(each.structure == "one effect" for each in found) >= 22
+    assert sum(low < 1 < high for low, high in (each.overall.limits(0.95) for each in found)) >= 22
+    assert {each.groups.time for each in found} == {1}
+
+
+@pytest.mark.parametrize("draw", ["normal", "lognormal"])
+def test_a_continuum_is_not_cut_and_its_intervals_hold(draw):
+    rng = np.random.default_rng(0)
+    truth = getattr(rng, draw)(0, 0.4, 300)
+    found = of_groups(truth, rng)
+    assert found.structure == "continuum"
+    assert found.groups.spread == pytest.approx(truth.std(), rel=0.15)
+    assert 0.91 < np.mean(np.abs(found.groups.values - truth) < 1.96 * found.groups.errors) < 0.99
+
+
+def test_traits_are_the_rules_where_they_decide_and_a_hint_where_they_only_help():
+    rng = np.random.default_rng(0)
+    trait = np.arange(120) % 2.0
+    assert of_groups(2 * trait, rng, trait=trait).structure == "rules"
+    kind = np.where(np.arange(120) % 5, trait, 1 - trait)
+    found = of_groups(2 * kind, rng, trait=trait)
+    assert found.structure == "kinds"
+    assert pd.crosstab(found.groups.probabilities.argmax(axis=1), kind).max().sum() == 120
+    assert_allclose(found(np.array([[np.nan, 0, 0], [np.nan, 0, 1]])), [0.4, 1.6], atol=0.1)
+
+
+def test_a_number_of_segments_is_obeyed_where_groups_are_alike():
+    found = of_groups(np.ones(30), np.random.default_rng(0), sizes=[3])
+    assert set(found.groups.probabilities.argmax(axis=1)) == {0, 1, 2}
+    assert found.p_value > 0.05
