@@ -88,7 +88,7 @@ def _verdict(summary: dict[str, Any], has_own_rules: bool, is_chosen: bool) -> s
     if groups is None and not has_own_rules:
         test += ", allowing for the search"
     if p_value >= SIGNIFICANCE:
-        between = "the segments" if has_own_rules else "rows" if groups is None else "the groups"
+        between = "the groups" if groups else "the segments" if has_own_rules else "rows"
         asked = " The segments are only those that were asked for." if summary["n_clusters"] > 1 else ""
         return f"Nothing shows that the effect differs between {between} ({test}).{'' if has_own_rules else asked}"
     if groups is None:

@@ -1,21 +1,21 @@
 """One fit: a pilot from the readable model, the effects from cross-fitted residuals, and then what predictions need."""
 
 import logging
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-import pandas as pd
 
 from clusterwise._auto.correction.stages import Effort
 from clusterwise._base.method import HeldOut, Method
 from clusterwise._core.notes import Note
-from clusterwise._core.types import Floats, Mask
+from clusterwise._core.types import Floats
 from clusterwise._core.weighted import mean_square
 from clusterwise._core.words import count
 from clusterwise._data.design import Design
 from clusterwise._data.outliers import row_counts
 from clusterwise._data.rows import Rows
+from clusterwise._effect.baseline import baseline
 from clusterwise._effect.by_groups import effects_of_groups, traits_of
 from clusterwise._effect.by_rows import effects_of_rows
 from clusterwise._effect.controls import (
@@ -24,16 +24,14 @@ from clusterwise._effect.controls import (
     Surface,
     centred,
     group_means,
-    line_within_groups,
     narrowed,
 )
 from clusterwise._effect.effects import Effects
 from clusterwise._effect.model import EffectModel, Levels
 from clusterwise._effect.observations import counted, dealt
-from clusterwise._effect.question import Question
+from clusterwise._effect.question import Question, driver_moves, moving_groups, usable_rows
 from clusterwise._parts.bounds import Bounds
 from clusterwise._parts.conditions import meets
-from clusterwise._parts.level_effects import level_codes
 from clusterwise._parts.model import Constant, Model
 from clusterwise.exceptions import InputError
 
@@ -42,7 +40,6 @@ log = logging.getLogger("clusterwise")
 _LEAST_UNEXPLAINED = 0.02  # of the driver's variance; what is left below that may be all the predictor's own error
 _LEAST_UNEXPLAINED_OF_SWITCH = 0.1  # a rule that is missed in one row of 50 leaves nearly as much
 _ENOUGH_UNSEEN_ROWS = 800  # these place a 90% interval to about 1%
-_MOST_BASELINE_LEVELS = 300  # the groups apart; more would cost more than the method
 
 
 @dataclass(frozen=True)
@@ -58,7 +55,7 @@ class EffectMethod:
             self._describe,
             conformal=not self.question.is_probability,
             enough_rows=_ENOUGH_UNSEEN_ROWS,
-            baseline=self._baseline,
+            baseline=partial(baseline, self.question),
         )
 
     def _fit(self, rows: Rows, rng: np.random.Generator) -> Model:
@@ -83,23 +80,17 @@ class EffectMethod:
 
     def _fit_fold(self, rows: Rows, rng: np.random.Generator) -> Model:
         """The pilot's effects predict all but as well as the final ones."""
-        if not self._can_tell(rows):
+        if not driver_moves(usable_rows(rows, self.question), self.question):
             return Constant(Design.fit(rows), np.asarray(rows.y.mean()), "The driver is constant")
         controls = self._controls(rows, rng)
         pilot, of_driver, of_target = self._pilot(controls, rng)
         explained = of_target - pilot(controls.rows.X).mean() * of_driver
         return self._model(controls, pilot, explained, self.effort.for_validation, rng)
 
-    def _can_tell(self, rows: Rows) -> bool:
-        return driver_moves(self._usable(rows), self.question)
-
-    def _usable(self, rows: Rows) -> Rows:
-        return usable_rows(rows, self.question)
-
     def _controls(self, rows: Rows, rng: np.random.Generator) -> Controls:
         question = self.question
         columns = [j for j in range(rows.X.shape[1]) if j != question.driver.column or not question.driver.states]
-        return Controls(*dealt(*counted(self._usable(rows), columns), rng), question.controls, question.dates)
+        return Controls(*dealt(*counted(usable_rows(rows, question), columns), rng), question.controls, question.dates)
 
     def _pilot(self, controls: Controls, rng: np.random.Generator) -> tuple[Effects, Floats, Floats]:
         """Rough effects, and what the controls explain of the driver and of the target."""
@@ -175,32 +166,6 @@ class EffectMethod:
         doubt = noise / (noise + variance + 1e-300)
         return Levels(at_usual - doubt * departure - shift, own_usual, of_traits, float(np.sqrt(variance)))
 
-    def _baseline(self, rows: Rows) -> Callable[[Floats], Floats]:
-        """One linear model, with the same logs and a level for each group."""
-        question = self.question
-        if not self._can_tell(rows):
-            return lambda X: np.full((len(X), 1), rows.y.mean())
-        rows = self._usable(rows)
-        columns = (question.driver.column, *(j for j in question.controls if rows.n_levels[j] <= _MOST_BASELINE_LEVELS))
-
-        def inputs(X: Floats) -> Floats:
-            return np.column_stack([question.driver(X), X[:, list(columns[1:])]])
-
-        terms = replace(narrowed(rows, columns), X=inputs(rows.X), group=rows.group)
-        design, slopes = line_within_groups(terms, tuple(range(len(columns))))
-        rest = rows.y - design.times(terms.X, slopes)[:, 0]
-        mean = np.average(rest, weights=rows.weight)
-        n_groups = 0 if question.group is None else int(rows.n_levels[question.group])
-        levels = np.zeros(1) if rows.group is None else group_means(rest - mean, rows.group, rows.weight, n_groups + 1)
-        smearing = np.average(np.exp(centred(rest, rows)), weights=rows.weight) if question.logs_target else 1.0
-
-        def predict(X: Floats) -> Floats:
-            level = levels[0] if question.group is None else levels[level_codes(X[:, question.group], n_groups), None]
-            scores = design.times(inputs(X), slopes) + mean + level
-            return smearing * np.exp(scores) if question.logs_target else scores
-
-        return predict
-
     def _describe(
         self, model: EffectModel, rows: Rows, held: HeldOut | None, rng: np.random.Generator
     ) -> tuple[Model, list[Note]]:
@@ -216,23 +181,8 @@ class EffectMethod:
                 f"The rows cannot be cut into {min(question.sizes)} segments in which {name!r} varies; "
                 f"the largest number that works is {n_found}."
             )
-        if question.group is not None and (n_still := int((~_moving_groups(self._usable(rows), question)).sum())):
+        if question.group is not None and (
+            n_still := int((~moving_groups(usable_rows(rows, question), question)).sum())
+        ):
             notes.append(f"{name!r} never varies in {count(n_still, 'group')}, whose effect is taken from the others.")
         return model, [Note(text) for text in notes]
-
-
-def usable_rows(rows: Rows, question: Question) -> Rows:
-    """Those with a driver, with their groups set and the target on the effect's scale."""
-    rows = rows[~np.isnan(question.driver(rows.X))]
-    group = None if question.group is None else rows.X[:, question.group].astype(np.int64)
-    return Rows(rows.X, np.log(rows.y) if question.logs_target else rows.y, rows.weight, rows.n_levels, group)
-
-
-def driver_moves(rows: Rows, question: Question) -> bool:
-    """Whether it takes two values, within some group if the rows have groups."""
-    return bool(_moving_groups(rows, question).any())
-
-
-def _moving_groups(rows: Rows, question: Question) -> Mask:
-    group = np.zeros(len(rows), np.int64) if rows.group is None else rows.group
-    return np.asarray(pd.Series(question.driver(rows.X)).groupby(group).nunique() > 1)

@@ -4,9 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from clusterwise._core.numbering import row_number
-from clusterwise._core.types import Floats
+from clusterwise._core.types import Floats, Mask
+from clusterwise._data.rows import Rows
 from clusterwise._parts.conditions import Path
 from clusterwise.exceptions import InputError
 
@@ -57,3 +59,21 @@ class Question:
     rule_columns: tuple[int, ...]
     sizes: Sequence[int]
     segments: Mapping[str, tuple[Path, ...]] | None
+
+
+def usable_rows(rows: Rows, question: Question) -> Rows:
+    """Those with a driver, with their groups set and the target on the effect's scale."""
+    rows = rows[~np.isnan(question.driver(rows.X))]
+    group = None if question.group is None else rows.X[:, question.group].astype(np.int64)
+    return Rows(rows.X, np.log(rows.y) if question.logs_target else rows.y, rows.weight, rows.n_levels, group)
+
+
+def driver_moves(rows: Rows, question: Question) -> bool:
+    """Whether it takes two values, within some group if the rows have groups."""
+    return bool(moving_groups(rows, question).any())
+
+
+def moving_groups(rows: Rows, question: Question) -> Mask:
+    """For each group that has rows, whether its driver takes two values."""
+    group = np.zeros(len(rows), np.int64) if rows.group is None else rows.group
+    return np.asarray(pd.Series(question.driver(rows.X)).groupby(group).nunique() > 1)

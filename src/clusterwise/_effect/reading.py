@@ -22,9 +22,8 @@ from clusterwise._data.schema import MISSING_LEVEL, Column, Schema
 from clusterwise._data.training import check_lengths, name_of, read_groups, read_targets, training_rows
 from clusterwise._effect.by_groups import traits_of
 from clusterwise._effect.by_rows import LEAST_ROWS
-from clusterwise._effect.method import driver_moves, usable_rows
 from clusterwise._effect.observations import N_FOLDS
-from clusterwise._effect.question import Driver, Question, check_positive
+from clusterwise._effect.question import Driver, Question, check_positive, driver_moves, usable_rows
 from clusterwise.exceptions import InputError
 
 _USUAL_MOST_SEGMENTS = 8  # more do not fit on a page

@@ -52,7 +52,7 @@ class Evidence:
         leverage = self.information[members] / count / total
         variance = ((self.scores(members) / total) ** 2 / count / np.maximum(1 - leverage, 1e-6)).sum()
         freedom = 1 / (count @ leverage**2 + _TINY) - 1
-        return Estimate(self.slope(members), float(np.sqrt(variance)), float(np.clip(freedom, 1, count.sum())))
+        return Estimate(self.slope(members), float(np.sqrt(variance)), float(max(min(freedom, count.sum()), 1)))
 
     def resampled(self, rng: np.random.Generator) -> "Evidence":
         """The Bayesian bootstrap."""
