@@ -181,8 +181,6 @@ class EffectMethod:
                 f"The rows cannot be cut into {min(question.sizes)} segments in which {name!r} varies; "
                 f"the largest number that works is {n_found}."
             )
-        if question.group is not None and (
-            n_still := int((~moving_groups(usable_rows(rows, question), question)).sum())
-        ):
-            notes.append(f"{name!r} never varies in {count(n_still, 'group')}, whose effect is taken from the others.")
+        if n_still := np.count_nonzero(~moving_groups(usable_rows(rows, question), question)):
+            notes.append(f"{name!r} never varies in {count(int(n_still), 'group')}, whose effect comes from the rest.")
         return model, [Note(text) for text in notes]
