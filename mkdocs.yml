@@ -24,7 +24,7 @@ plugins:
 nav:
   - index.md
   - tutorial.md
-  - Worked analyses: [tariff.md, churn.md, growth.md]
+  - Worked analyses: [tariff.md, churn.md, growth.md, surveys.md]
   - Methods: [auto.md, effects.md, cplr.md, clusterwise.md, latent.md, flexmix.md, curves.md, intervals.md, blocks.md, clustering.md]
   - Using it: [command-line.md, files.md, tables.md, estimators.md, report.md, export.md, large-tables.md]
   - Reference: [api.md, algorithms.md, model-file.md, limits.md, benchmarks.md, comparison.md]

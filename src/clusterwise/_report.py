@@ -31,6 +31,7 @@ _PICTURES = (
         "Coefficients",
         "The largest effects of one standard deviation of a term. Any bars are 95% intervals.",
     ),
+    (plots.plot_profiles, "Profiles", "The answers in which the classes differ most. The bars are 95% intervals."),
     (plots.plot_beta, "Coefficient functions", "How much each point of a curve counts in each cluster."),
     (plots.plot_blocks, "Block importance", "Each block's share of a cluster's components."),
     (

@@ -89,6 +89,7 @@ def test_the_reported_error_on_noise_is_not_optimistic(regressor):
     assert validation["mse"] > 0.97 * validation["variance"]
 
 
+@pytest.mark.filterwarnings("ignore:The rows of a group share a level")
 def test_whole_groups_are_held_out(regressor):
     rng = np.random.default_rng(0)
     subject = np.repeat(np.arange(40), 6)

@@ -329,7 +329,8 @@ def test_an_offset_is_printed_and_the_target_cannot_come_in_by_the_back_door(tab
 
 def test_weights_that_are_shares_choose_as_counts_do():
     x, y, _ = crossing_lines()
-    counts, shares = (quick(range(1, 4)).fit(x, y, weight) for weight in (np.ones(300), np.full(300, 1 / 300)))
+    counts = quick(range(1, 4), standard_errors="sandwich").fit(x, y)
+    shares = quick(range(1, 4)).fit(x, y, np.full(300, 1 / 300))
     assert (shares.n_clusters_, shares.bic_) == (2, pytest.approx(counts.bic_))
     assert_allclose(shares.coef_se_, counts.coef_se_, rtol=1e-3)
 

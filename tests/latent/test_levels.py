@@ -127,6 +127,18 @@ def test_weights_count_rows_and_the_target_s_unit_does_not_matter():
     assert_allclose(quick().fit(X, 1e6 * y, sample_weight=weight).predict(X) / 1e6, model.predict(X), atol=1e-4)
 
 
+def test_a_slope_comes_from_within_the_levels_where_its_input_goes_with_their_effects():
+    rng = np.random.default_rng(0)
+    shop = rng.integers(50, size=300)
+    effects = rng.normal(size=50)
+    x = effects[shop] + 0.3 * rng.normal(size=300)
+    y = 2 * effects[shop] - 2 * x + rng.normal(size=300)
+    model = quick().fit(pd.DataFrame({"x": x, "shop": [f"s{each}" for each in shop]}), y)
+    within = sm.OLS(y, np.column_stack([x, pd.get_dummies(shop).to_numpy(float)])).fit()
+    assert model.coef_[0, 0] == pytest.approx(within.params[0], abs=0.01)
+    assert model.coef_se_[0, 0] == pytest.approx(within.bse[0], rel=0.1)
+
+
 def test_the_other_tools_take_shrunken_effects(tmp_path):
     X, y = gaussian_shops(n=400, n_shops=30, n_classes=2)
     model = quick(range(1, 3), criterion="cv", standard_errors="sandwich").fit(X, y)

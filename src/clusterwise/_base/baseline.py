@@ -22,8 +22,11 @@ def linear_baseline(train: Rows) -> Callable[[Floats], Floats]:
     train = train.sample(max(_BASELINE_CELLS // max(len(design), 1), 10_000), np.random.default_rng(0))
     Z = design(train.X)
     scaling = Scaling.fit(Z, train.weight)
-    weights = [train.weight_for(t) if train.weight_for(t).any() else train.weight for t in range(train.Y.shape[1])]
-    equations = [fit_linear(scaling(Z), y, weight)[0] for y, weight in zip(train.Y.T, weights, strict=True)]
+    answered = [train.weight_for(t) > 0 for t in range(train.Y.shape[1])]
+    answered = [own if own.any() else ~own for own in answered]  # without any answer, the stand-ins must do
+    equations = [
+        fit_linear(scaling(Z[own]), y[own], train.weight[own])[0] for y, own in zip(train.Y.T, answered, strict=True)
+    ]
     coef = np.column_stack([each.coef for each in equations])
     intercept = [each.intercept for each in equations]
 

@@ -53,8 +53,11 @@ class TablePredictor(TableEstimator):
         targets, values = read_targets(y, owner, self.__sklearn_tags__().target_tags.multi_output)
         return TrainingTable(*training_rows(X, values, sample_weight, owner, groups, times, kinds, gaps), targets)
 
-    def _fit_table(self, table: TrainingTable, method_for: Callable[[Schema, Rows], Method] | None = None) -> Self:
-        validate = arguments.one_of("validate", self.validate, (True, False))
+    def _fit_table(
+        self, table: TrainingTable, method_for: Callable[[Schema, Rows], Method] | None = None, predicts: bool = True
+    ) -> Self:
+        """Unless the model `predicts` from some input, there is no error on unseen rows to measure."""
+        validate = arguments.one_of("validate", self.validate, (True, False)) and predicts
         rng = arguments.generator(self.random_state)
         options = FitOptions(self._keeps_wild, validate, self.cv, rng, getattr(self, "n_jobs", 1))
         return self._keep(fit_table(table, method_for or self._method, options))

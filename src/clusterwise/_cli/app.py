@@ -5,7 +5,6 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 from cyclopts import App, CycloptsError
 
@@ -17,21 +16,8 @@ from clusterwise._cli.explain import explain
 from clusterwise._cli.export import export
 from clusterwise._cli.fit import fit
 from clusterwise._cli.help import formatter_for
-from clusterwise._cli.options import Showing
 from clusterwise._cli.predict import predict
-
-
-def show(model: Path, /, *, showing: Showing = Showing()) -> None:
-    """Print the summary of a saved model.
-
-    Parameters
-    ----------
-    model
-        A file from `clusterwise fit --out`.
-    """
-    showing.check(model)
-    showing.show(clusterwise.load(model))
-
+from clusterwise._cli.show import show
 
 app = App(name="clusterwise", help=clusterwise.__doc__, version=clusterwise.__version__)
 _COMMANDS: list[Callable[..., None]] = [fit, predict, explain, show, cluster, compare, export]

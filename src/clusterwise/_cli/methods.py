@@ -163,7 +163,7 @@ class LatentOptions(MethodOptions):
     """For the binomial family, the column of trials."""
     known: str | None = None
     """A column with the class of the rows whose class is known, and empty elsewhere."""
-    equal_variances: Flag = False
+    equal_variances: bool | None = None
     """Give all classes one sigma, shape, size, zero share, set of thresholds or covariance of random effects."""
     proportions: str | None = None
     """Fixed class weights, such as 0.7,0.3."""
@@ -173,9 +173,11 @@ class LatentOptions(MethodOptions):
     """The strength of that penalty, which is 1 by default, or cv to choose it on held rows."""
     standard_errors: Literal["observed", "sandwich"] = "observed"
     """Sandwich errors also hold where the family is wrong."""
+    weighting: Literal["auto", "frequency", "sampling"] = "auto"
+    """Whether --weight counts equal rows or comes from a survey's design. By default, whole numbers count rows."""
     algorithm: Literal["em", "cem", "sem"] = "em"
     """EM, classification EM or stochastic EM."""
-    criterion: Literal["bic", "aic", "icl", "cv"] = "bic"
+    criterion: Literal["bic", "adjusted_bic", "aic", "icl", "cv"] = "bic"
     """What chooses the number of classes."""
     n_init: Annotated[int, Parameter(name="--starts")] = 40
     """The number of short runs."""

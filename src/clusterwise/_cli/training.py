@@ -70,14 +70,23 @@ class Job:
 
     def usable_rows(self) -> "pd.Series":
         """Which rows have a target, and a weight other than 0."""
+        import numpy as np
+
         with self.table.numbering():
-            is_usable = self.options.weights(self.table) != 0
-        for name in self.target_columns():
-            if self.given.get("family") in (*_NUMBERS_OR_LABELS, "multinomial"):  # among labels, None is no gap
-                is_usable &= self.table.frame([name], [name])[name].to_numpy() != ""
-            else:
-                is_usable &= ~self.table.gaps(name)
-        return is_usable
+            has_weight = self.options.weights(self.table) != 0
+        names = self.target_columns()
+        if self.given.get("family") in (*_NUMBERS_OR_LABELS, "multinomial"):  # among labels, None is no gap
+            answered = [self.table.frame([name], [name])[name].to_numpy() != "" for name in names]
+        else:
+            answered = [~self.table.gaps(name) for name in names]
+        return has_weight & (np.any if self.may_skip_targets else np.all)(answered, axis=0)
+
+    @property
+    def may_skip_targets(self) -> bool:
+        """Latent classes count a row with the targets that it has. A binomial's two columns are one target."""
+        if not isinstance(self.model, clusterwise.LatentClassRegressor) or self.given.get("family") == "binomial":
+            return False
+        return bool(self.target) or self.given["formula"].lstrip().startswith("cbind")
 
     def nominal_columns(self) -> list[str]:
         """Those that hold levels even if they look like numbers."""
@@ -121,8 +130,11 @@ class Job:
         readers: dict[str, Any] = {"y": read_targets, "X": read_inputs, "weight": partial(options.weights, table)}
         read = all_or_faults(readers | {role: partial(read_role, role, name) for role, name in special.items()})
         y = read["y"]
-        known = (y.notna() & (y.astype(object) != "")).all(axis=1)
+        answered = y.notna() & (y.astype(object) != "")
+        known = answered.any(axis=1) if self.may_skip_targets else answered.all(axis=1)
         label = " or ".join(map(repr, targets[:4]))
+        if self.may_skip_targets and len(targets) > 1:
+            label = "every target"
         if not known.any() and self.columns is None:
             raise InputError(f"Every row lacks {label}; choose another target.")
         if not known.all() and not self.quiet:

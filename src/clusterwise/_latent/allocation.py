@@ -37,10 +37,12 @@ def allocate(model: Latent, rows: Rows, asked: str, rng: np.random.Generator) ->
     K = len(model.parameters)
     if K == 1:
         return Allocated("prior", Prior(np.ones(1)), None)
+    gate = structure.likelihood.layout.unpack(model.parameters)[2]
+    if not len(structure.design):
+        return Allocated("prior", Prior(softmax(gate[:, 0])), None)
     rows = rows.sample(_ALLOCATION_ROWS, rng)
     Z = structure.scaling(structure.design(rows.X))
     posteriors = model.posteriors(rows)
-    gate = structure.likelihood.layout.unpack(model.parameters)[2]
     if len(structure.gate):
         weights = np.zeros((Z.shape[1] + 1, K))
         weights[[*structure.gate, -1]] = gate.T

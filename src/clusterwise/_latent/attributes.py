@@ -1,6 +1,9 @@
 """The arrays behind LatentClassRegressor's fitted attributes."""
 
+from dataclasses import asdict
+
 import numpy as np
+import pandas as pd
 
 from clusterwise._core.types import Floats
 from clusterwise._latent.families.linked import unlinked
@@ -10,6 +13,12 @@ from clusterwise._latent.model import Latent
 def coefficient_errors(model: Latent) -> Floats:
     """Of the raw terms, and then the intercept."""
     return model.by_equation(model.reported.errors.coefficients).copy()
+
+
+def criteria_table(model: Latent) -> pd.DataFrame:
+    """Without the figures that this kind of model never has."""
+    table = pd.DataFrame(map(asdict, model.reported.selection)).set_index("n_clusters")
+    return table.loc[:, table.notna().any() | (table.columns == "cv")]
 
 
 def gate(model: Latent) -> Floats:

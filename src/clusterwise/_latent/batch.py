@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from clusterwise._core.types import Floats, Integers
+from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._latent.sparse import SparseTerms
 from clusterwise._parts.grams import weighted_grams
 
@@ -20,7 +20,8 @@ class Batch:
     `A` holds the scaled terms and, for the Gaussian family, the targets less the offset below them. `G` (units, c)
     holds the concomitant terms and a column of ones. Units begin at `starts`, and choice sets at `set_starts`.
     `known` is a unit's class, or -1. `W` holds the terms that have random effects. `cells` has the rows'
-    levels in each column whose effects are shrunken.
+    levels in each column whose effects are shrunken. `answered` (targets' columns, n) is False where y is only a
+    stand-in, and `answers` (levels, units) counts each unit's answers where no input matters to them.
     """
 
     A: Floats
@@ -34,6 +35,9 @@ class Batch:
     W: Floats | None = None
     set_starts: Integers | None = None
     cells: tuple[Integers, ...] = ()
+    sampling_weight: Floats | None = None  # of each unit
+    answered: Mask | None = None
+    answers: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.weight)
@@ -49,6 +53,9 @@ class Batch:
             self.unit_weight[rows],
             known=None if self.known is None else self.known[rows],
             cells=tuple(each[rows] for each in self.cells),
+            sampling_weight=None if self.sampling_weight is None else self.sampling_weight[rows],
+            answered=None if self.answered is None else self.answered[:, rows],
+            answers=None if self.answers is None else self.answers[:, rows],
         )
 
     def without_known_classes(self) -> "Batch":

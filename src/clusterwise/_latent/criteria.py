@@ -21,7 +21,7 @@ from clusterwise._latent.starts import single_class
 from clusterwise._latent.structure import Structure
 from clusterwise._parts.splits import splits
 
-CRITERIA = ("bic", "aic", "icl", "cv")
+CRITERIA = ("bic", "adjusted_bic", "aic", "icl", "cv")
 _HELD_ROWS = 1000  # all sizes share them, so their differences are far steadier than each figure
 _MOST_PIECES = 30  # of a pattern of answers: each fold then holds about its share
 # The lasso's strengths, in standard deviations of a useless slope's score: from keeping nearly all such to none.
@@ -36,28 +36,36 @@ def criteria_of(structure: Structure, run: MixtureRun, source: Source, row_weigh
     def sums(batch: Batch) -> Floats:
         log_likelihood, shares = likelihood.log_likelihood_and_posteriors(batch, parameters)
         entropy = entropy_of(shares, batch.unit_weight)
-        return np.array([log_likelihood - structure.log_stretches(batch.y) @ batch.weight, entropy, batch.weight.sum()])
+        stretch = structure.log_stretches(batch.y, batch.answered) @ batch.weight
+        return np.array([log_likelihood - stretch, entropy, batch.unit_weight.sum()])
 
     log_likelihood, entropy, total = source.total(sums).tolist()
     log_likelihood -= likelihood.divergence(parameters)
     numbers = likelihood.layout.numbers(len(parameters)).copy()
-    for each in likelihood.shrunken:  # their variances count in their place
+    for each in likelihood.shrunken:  # their variances and trends count in their place
         likelihood.layout.unpack(numbers)[0][:, : len(each.variances), each.terms] = HELD  # type: ignore[arg-type]
     if likelihood.lasso:
         n_coef = likelihood.layout.n_coef
         numbers[:, :n_coef][parameters[:, :n_coef] == 0] = HELD
-    n_parameters = len(np.unique(numbers[numbers != HELD])) + sum(len(each.variances) for each in likelihood.shrunken)
+    n_parameters = len(np.unique(numbers[numbers != HELD]))
+    n_parameters += sum(len(each.variances) * (1 + each.trends.shape[1]) for each in likelihood.shrunken)
     unit = likelihood.weight_unit
-    bic = float(n_parameters * np.log(max(total / unit, 2)) - 2 * log_likelihood / unit)
+    n_units = max(total / unit, 2)
+    deviance = -2 * log_likelihood / unit
+    bic = float(deviance + n_parameters * np.log(n_units))
+    K = len(parameters)
     return Criteria(
-        n_clusters=len(parameters),
+        n_clusters=K,
         log_likelihood=log_likelihood,
         n_parameters=n_parameters,
-        aic=2 * n_parameters - 2 * log_likelihood / unit,
+        aic=deviance + 2 * n_parameters,
         bic=bic,
         icl=bic + 2 * max(entropy, 0.0) / unit,
         weight_unit=unit,
         sound=is_sound(likelihood, run, row_weight),
+        adjusted_bic=float(deviance + n_parameters * np.log((n_units + 2) / 24)),  # Sclove's
+        entropy=1 - max(entropy, 0.0) / float(total * np.log(K)) if K > 1 else 1.0,
+        equal_variances=likelihood.layout.equal_extras if likelihood.layout.n_extras else None,
     )
 
 
@@ -98,7 +106,7 @@ def held_deviance(
     for fold in _folds(data, likelihood, n_classes, search, seed, rng):
         own, run = with_level_variances(likelihood, fold.run, InMemory([fold.train]), search, rng)
         held += own.held_log_likelihood(fold.test, run.parameters)
-        held -= float(data.structure.log_stretches(fold.test.y) @ fold.test.weight)
+        held -= float(data.structure.log_stretches(fold.test.y, fold.test.answered) @ fold.test.weight)
         weight += fold.test.weight.sum()
     return float(-2 * data.total * held / weight) if weight else None
 

@@ -7,11 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from clusterwise._core.types import Floats
+from clusterwise._core.weighted import sums_by
 from clusterwise._data.rows import Rows
 from clusterwise._latent.allocation import Allocated
 from clusterwise._latent.batch import Batch, Source
 from clusterwise._latent.errors import standard_errors
 from clusterwise._latent.estimates import Names, shown_parameters
+from clusterwise._latent.gaps import complete_rows
+from clusterwise._latent.item_fit import bivariate_residuals
 from clusterwise._latent.kernels import posterior_tallies
 from clusterwise._latent.likelihood import Likelihood
 from clusterwise._latent.model import Latent
@@ -20,6 +23,7 @@ from clusterwise._latent.notes import (
     data_notes,
     identifiability_notes,
     optimum_notes,
+    sampling_notes,
     separation_notes,
     shrinkage_notes,
 )
@@ -49,13 +53,13 @@ def describe(model: Latent, source: Source, rows: Rows, outcome: Outcome, names:
     structure = model.structure
     criteria = outcome.criteria
     K = len(model.parameters)
-    entropy = (criteria.icl - criteria.bic) * criteria.weight_unit / 2
+    tallies = source.total(partial(_tallies, likelihood=structure.likelihood, parameters=model.parameters))
     report = LatentReport(
         criteria,
         outcome.selection,
         outcome.criterion,
-        classes=_class_facts(model, source, names),
-        entropy=1 - entropy / float(outcome.run.statistics.sums.units.sum() * np.log(K)) if K > 1 else 1.0,
+        classes=_class_facts(model, tallies[:, K:], names),
+        entropy=criteria.entropy or 0.0,
         errors=standard_errors(structure, model.parameters, source, names, sandwich),
         is_sandwich=sandwich,
         allocation=outcome.allocated.name,
@@ -63,22 +67,24 @@ def describe(model: Latent, source: Source, rows: Rows, outcome: Outcome, names:
         n_iter=len(outcome.run.history) - 1,
         converged=outcome.run.converged,
         notes=(),
+        classification=tallies[:, :K],
+        bivariate_residuals=bivariate_residuals(model, complete_rows(rows, structure.required)),
     )
-    notes = report.recognition.notes() if report.recognition else []
+    notes = report.recognition.notes() if report.recognition and len(structure.slopes) else []
     notes += optimum_notes(model, report)
     if report.converged and outcome.algorithm == "em":  # only at a maximum does a long step mean separation
-        notes += separation_notes(separated(structure, model.parameters, source), names)
+        notes += separation_notes(separated(structure, model.parameters, source), structure, names)
     notes += boundary_notes(model, names)
     notes += shrinkage_notes(structure, names)
     notes += data_notes(structure, rows, names, outcome.n_incomplete, outcome.asked_ridge)
-    notes += identifiability_notes(model, rows)
+    notes += sampling_notes(structure, rows)
+    notes += identifiability_notes(replace(model, report=report), rows)
     return replace(report, notes=tuple(notes))
 
 
-def _class_facts(model: Latent, source: Source, names: Names) -> tuple[ClassFacts, ...]:
+def _class_facts(model: Latent, tallies: Floats, names: Names) -> tuple[ClassFacts, ...]:
     structure = model.structure
     likelihood = structure.likelihood
-    tallies = source.total(partial(_tallies, likelihood=likelihood, parameters=model.parameters))
     weights = tallies[:, 0] / tallies[:, 0].sum()
     if not len(structure.gate):
         weights = np.exp(likelihood.log_priors(np.ones((1, 1)), model.parameters)[:, 0])
@@ -92,4 +98,8 @@ def _class_facts(model: Latent, source: Source, names: Names) -> tuple[ClassFact
 
 
 def _tallies(batch: Batch, likelihood: Likelihood, parameters: Floats) -> Floats:
-    return posterior_tallies(likelihood.posteriors(batch, parameters), batch.unit_weight, _BINS, _PRESENT)
+    """Each class's row of the classification table, and then its `posterior_tallies`."""
+    shares = likelihood.posteriors(batch, parameters)
+    assigned = shares.argmax(axis=0)
+    classification = [sums_by(assigned, own * batch.unit_weight, len(shares)) for own in shares]
+    return np.hstack([classification, posterior_tallies(shares, batch.unit_weight, _BINS, _PRESENT)])

@@ -27,7 +27,7 @@ def standard_errors(
     if likelihood.ridge or likelihood.lasso or parameters.size > _MOST_PARAMETERS:
         nothing = _in_raw_units(np.zeros((*parameters.shape, 0)), structure, parameters, np.zeros((K, K, 1)), names)
         coef, gate, shown = (np.full(each.shape[:-1], np.nan) for each in nothing)
-        return StandardErrors(coef, gate, shown, None)
+        return StandardErrors(coef, gate, shown, None, None)
     found = source.total(partial(information, likelihood=likelihood, parameters=parameters, with_spread=sandwich))
     observed = found.complete - found.missing + prior_information(likelihood, parameters)
     root, undetermined = _inverse_root(observed, free_directions(likelihood, parameters))
@@ -44,11 +44,12 @@ def standard_errors(
     for each in (coef, gate, shown):
         own = np.concatenate([each[..., :rank], np.zeros((*each.shape[:-1], K))], axis=-1)
         own[each[..., rank:].any(axis=-1)] = np.nan
-        roots.append(own * np.sqrt(likelihood.weight_unit))
+        roots.append(own)
     roots[2][:, 0, rank:] += weight_root * np.sqrt(likelihood.weight_unit)
     listed = np.array([roots[place.kind][place.at] for place in places(structure, K, len(shown[0]))])
     coef, gate, shown = (np.linalg.norm(each, axis=-1) for each in roots)
-    return StandardErrors(_positive(coef), _positive(gate), _positive(shown), listed @ listed.T)
+    root[undetermined] = np.nan
+    return StandardErrors(_positive(coef), _positive(gate), _positive(shown), listed @ listed.T, root)
 
 
 def _positive(errors: Floats) -> Floats:

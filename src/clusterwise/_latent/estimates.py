@@ -1,5 +1,6 @@
 """A latent class regression's estimates in the user's units and names: tables, and tests between classes."""
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from clusterwise._core.types import Floats
 from clusterwise._core.words import nearest_names
 from clusterwise._data.schema import Column
 from clusterwise._latent.layout import ABSENT, HELD, OWN, SHARED
+from clusterwise._latent.limits import ANY, CORRELATION, FROM_ZERO, POSITIVE, SHARE, limits
 from clusterwise._latent.model import Latent
 from clusterwise._latent.request import INTERCEPT_NAME
 from clusterwise._latent.structure import Structure
@@ -131,9 +133,26 @@ class Estimates:
     def table(self, level: float, *kinds: int) -> pd.DataFrame:
         table = pd.DataFrame(self.records(*kinds)).astype({"cluster": "Int64", "std_error": float})
         z = table["estimate"] / table["std_error"]
-        half = stats.norm.isf((1 - level) / 2) * table["std_error"]
+        ranges = [self._range(place) for place in self.places if place.kind in kinds]
+        lower, upper = limits(table["estimate"].to_numpy(), table["std_error"].to_numpy(), np.array(ranges), level)
         tests = {} if kinds == (PARAMETER,) else {"z": z, "p_value": 2 * stats.norm.sf(z.abs())}
-        return table.assign(**tests, lower=table["estimate"] - half, upper=table["estimate"] + half)
+        return table.assign(**tests, lower=lower, upper=upper)
+
+    def _range(self, place: Place) -> str:
+        return self._parameter_ranges[place.at[-1]] if place.kind == PARAMETER else ANY
+
+    @cached_property
+    def _parameter_ranges(self) -> list[str]:
+        """In the order of `parameter_names`. A family's own show their range at the ends of their free scales."""
+        likelihood = self.model.structure.likelihood
+        family = likelihood.family
+        with np.errstate(all="ignore"):
+            lowest, highest = (family.shown(np.full(len(family.extras), end)).values() for end in (-np.inf, np.inf))
+        own = [
+            {(0.0, 1.0): SHARE, (0.0, np.inf): POSITIVE}.get(ends, ANY) for ends in zip(lowest, highest, strict=True)
+        ]
+        q = likelihood.n_random
+        return [SHARE, *own, *[FROM_ZERO] * q, *[CORRELATION] * (q * (q - 1) // 2)]
 
     def covariance(self) -> pd.DataFrame:
         covariance = self.model.reported.errors.covariance

@@ -1,7 +1,7 @@
 """LatentClassRegressor."""
 
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from operator import attrgetter
 from typing import Any, Self
@@ -27,18 +27,24 @@ from clusterwise._data.frames import Frame
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Schema
 from clusterwise._data.statistics import TableStatistics
+from clusterwise._data.training import check_lengths, read_weights
 from clusterwise._latent import attributes
 from clusterwise._latent.contributions import contributions
 from clusterwise._latent.estimates import COEFFICIENT, GATE, PARAMETER, Estimates, Names
 from clusterwise._latent.families.categorical import ConditionalLogit
 from clusterwise._latent.families.continuous import Gaussian, StudentT
 from clusterwise._latent.families.named import family_named, takes_several_targets
+from clusterwise._latent.group_table import group_table
 from clusterwise._latent.model import Latent
+from clusterwise._latent.outcomes import outcome_table
 from clusterwise._latent.plan import refined
+from clusterwise._latent.profiles import Item, as_records, item_table, named_items, residual_table
 from clusterwise._latent.reader import Reader, RowArguments, read_training
 from clusterwise._latent.resampling import bootstrap_draws, ratio_test
 from clusterwise._latent.settings import plan_of, search_of
+from clusterwise._latent.sharing import poolable_columns
 from clusterwise._latent.terms import Roles
+from clusterwise._latent.weighting import frequency_notes
 from clusterwise._summary.explanation import Explanation
 from clusterwise.exceptions import InputError
 
@@ -78,8 +84,9 @@ class LatentClassRegressor(TableRegressor):
         Each group's random effects, such as "1" or "1 + t". A formula can hold them too, as "(1 + t | subject)".
     constraints : dict, optional
         For a term, a label in each class, as {"x": ["a", "a", 0]}. Equal labels tie classes, and 0 leaves it out.
-    equal_variances : bool, default=False
+    equal_variances : bool, "auto" or None, default=None
         All classes share their sigma and random effects' covariance, or whatever else the family has besides its mean.
+        With "auto" the `criterion` chooses. None is "auto" where it also chooses among growth mixtures, and else False.
     proportions : list of float, optional
         Fixed class weights.
     penalty : {None, "ridge", "lasso"}, default=None
@@ -87,9 +94,13 @@ class LatentClassRegressor(TableRegressor):
     alpha : float or "cv", default=1.0
     standard_errors : {"observed", "sandwich"}, default="observed"
         Sandwich errors also hold where the family is wrong, or the rows of a group are correlated.
+    weighting : {"auto", "frequency", "sampling"}, default="auto"
+        Whether `sample_weight` counts copies of a row, or comes from a survey's design. "auto" takes whole numbers for
+        copies. Sampling weights are scaled to the sample, count once for a group, and get sandwich errors.
     algorithm : {"em", "cem", "sem"}, default="em"
         EM, classification EM or stochastic EM.
-    criterion : {"bic", "aic", "icl", "cv"}, default="bic"
+    criterion : {"bic", "adjusted_bic", "aic", "icl", "cv"}, default="bic"
+        Its sample size is the number of groups, or else of choice sets or of rows.
     n_init : int, default=40
         Short runs, of which the best few go on to the end.
     max_iter : int, default=1000
@@ -101,10 +112,11 @@ class LatentClassRegressor(TableRegressor):
     cv : int, splitter or list of (train, test) rows, optional
         The folds of the validation, and of every choice that is made on held rows. All of them are used.
     validate : bool, default=True
-        Also measure errors on held-out rows, for the summary and the table of criteria.
+        Also measure errors on held-out rows, for the summary and the table of criteria. A model without inputs has
+        only the latter.
     missing : list or dict, optional
         Values that mean a gap, such as `[-1, "unknown"]`, in all columns or by column. A row whose target is one
-        is left out.
+        is left out, unless it has other targets.
     keep_wild : bool, default=False
         Fit cells such as 99999 as they are, where they would be taken for slips or for codes for a gap.
     random_state : int or None, default=0
@@ -126,7 +138,8 @@ class LatentClassRegressor(TableRegressor):
     log_likelihood_, n_parameters_, aic_, bic_, icl_, entropy_, alpha_, n_iter_, converged_
         The log-likelihood has all its constants and no penalty. The entropy is 1 where no row is in doubt.
     criteria_ : data frame
-        A row for each number of classes that was tried.
+        A row for each number of classes that was tried, with its criteria, entropy, any G², and how many starts
+        reached its optimum.
 
     References
     ----------
@@ -163,11 +176,12 @@ class LatentClassRegressor(TableRegressor):
         formula: str | None = None,
         random: Any = None,
         constraints: dict[Any, Any] | None = None,
-        equal_variances: bool = False,
+        equal_variances: bool | str | None = None,
         proportions: Any = None,
         penalty: str | None = None,
         alpha: float | str = 1.0,
         standard_errors: str = "observed",
+        weighting: str = "auto",
         algorithm: str = "em",
         criterion: str = "bic",
         n_init: int = 40,
@@ -197,6 +211,7 @@ class LatentClassRegressor(TableRegressor):
         self.penalty = penalty
         self.alpha = alpha
         self.standard_errors = standard_errors
+        self.weighting = weighting
         self.algorithm = algorithm
         self.criterion = criterion
         self.n_init = n_init
@@ -236,7 +251,8 @@ class LatentClassRegressor(TableRegressor):
         ----------
         X : array or data frame of shape (n, p)
         y : array of shape (n,) or (n, q)
-            For the binomial family, the successes. For the multinomial, labels or a column of counts per level.
+            For the binomial family, the successes. For the multinomial, labels or a column of counts per level. A row
+            may lack some of several targets.
         sample_weight, trials, times : arrays of shape (n,), optional
         groups : array of shape (n,), optional
             Repeated measures: all the rows of a group belong to one class, and are held out together.
@@ -257,12 +273,11 @@ class LatentClassRegressor(TableRegressor):
         given = RowArguments(y, sample_weight, groups, offset, trials, known, times, choice_sets, censoring)
         training = read_training(X, given, self.get_params())
         self._reader = training.reader
-        # A row with a gap is left out of the likelihood, and one of a pooled level must not pass for that.
-        poolable = tuple(j for j in training.roles.unasked if not np.isnan(training.rows.X[:, j]).any())
-        table = TrainingTable(training.schema, training.rows, training.targets, poolable=poolable)
-        return self._fit_table(
-            table, partial(self._planned, replace(training.roles, pooled=poolable), training.targets)
-        )
+        poolable = poolable_columns(training.rows, training.roles)
+        notes = frequency_notes(training.reader.weighting)
+        table = TrainingTable(training.schema, training.rows, training.targets, notes, poolable)
+        planned = partial(self._planned, replace(training.roles, pooled=poolable), training.targets)
+        return self._fit_table(table, planned, predicts=bool(training.schema.used))
 
     def _planned(self, roles: Roles, targets: list[str], schema: Schema, rows: Rows) -> Method:
         plan = plan_of(self.get_params(), roles, schema, targets, rows)
@@ -284,9 +299,11 @@ class LatentClassRegressor(TableRegressor):
             )
 
     def _with_target(self, rows: Rows, frame: Frame, data: dict[str, Any]) -> Rows:
-        return self._reader.with_targets(
-            rows, frame, RowArguments.of({name: data[name] for name in data.keys() - {"X"}})
-        )
+        return self._reader.chunk(rows, frame, RowArguments.of({name: data[name] for name in data.keys() - {"X"}}))
+
+    def _without_named_gaps(self, data: dict[str, Any]) -> dict[str, Any]:
+        """Among several targets, the reader takes such a value for a skipped one."""
+        return data if self._reader.named_gaps else super()._without_named_gaps(data)
 
     def _refitted(self, chunks: Chunks, statistics: TableStatistics) -> tuple[Latent, str]:
         search = search_of(self.get_params())
@@ -299,7 +316,13 @@ class LatentClassRegressor(TableRegressor):
         for cluster, label in zip(summary["clusters"], self._reader.class_labels, strict=False):
             cluster["known_as"] = label
         estimates = self._estimates
+        structure = self._model.structure
+        if not self._schema.used or (len(structure.gate) and not len(structure.slopes)):
+            summary["title"] = "Latent class analysis"
+            summary["items"] = as_records(self.item_table())
         return summary | {
+            "weighting": self._reader.weighting,
+            "bivariate_residuals": as_records(self.bivariate_residuals()),
             "estimates": estimates.records(COEFFICIENT, GATE),
             "parameter_estimates": estimates.records(PARAMETER),
             "wald_tests": estimates.wald_tests(),
@@ -382,13 +405,20 @@ class LatentClassRegressor(TableRegressor):
         rows = self._observed_rows(X, RowArguments.of({"y": y, "offset": offset, "trials": trials, **data}))
         return self._by_rows(self._model.log_density, rows)
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None, trials: Any = None) -> float:
-        """R² of the predictions. Counts out of trials are scored as shares."""
+    def score(
+        self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None, trials: Any = None, **data: Any
+    ) -> float:
+        """R² of the predictions. Counts out of trials are scored as shares. `data` takes `choice_sets` and `groups`."""
         check_is_fitted(self)
         censoring = 0 if self._reader.takes_censoring else None
-        rows = self._observed_rows(X, RowArguments(y, offset=offset, trials=trials, censoring=censoring))
-        predictions = self._model.predict_held(rows.without_target()).whole
-        return float(r2_score(rows.y, predictions, sample_weight=sample_weight))
+        given = RowArguments.of({"y": y, "offset": offset, "trials": trials, "censoring": censoring, **data})
+        rows = self._observed_rows(X, given)
+        check_lengths(len(rows), sample_weight=sample_weight)
+        rows = replace(rows, weight=read_weights(sample_weight, len(rows)))
+        predictions = self._model.predict_held(rows.without_target()).whole.reshape(rows.Y.shape)
+        answered = [t for t in range(rows.Y.shape[1]) if rows.weight_for(t).any()]
+        scores = [r2_score(rows.Y[:, t], predictions[:, t], sample_weight=rows.weight_for(t)) for t in answered]
+        return float(np.mean(scores))
 
     def simulate(
         self, X: Any, groups: Any = None, offset: Any = None, trials: Any = None, random_state: Any = None, **data: Any
@@ -404,8 +434,47 @@ class LatentClassRegressor(TableRegressor):
         return self._estimates.table(arguments.share("level", level), COEFFICIENT, GATE)
 
     def parameter_table(self, level: float = 0.95) -> pd.DataFrame:
-        """Each class's weight, and its sigma or the like, with their standard errors and Wald intervals."""
+        """Each class's weight, and its sigma or the like, with standard errors, and intervals within their range."""
         return self._estimates.table(arguments.share("level", level), PARAMETER)
+
+    def item_table(self, level: float = 0.95) -> pd.DataFrame:
+        """Each class's probability of each level of each target, or its mean, with standard errors and intervals.
+
+        Where the model has inputs, they are taken at their averages.
+        """
+        items = self._items
+        return item_table(self._model, items, arguments.share("level", level))
+
+    def bivariate_residuals(self) -> pd.DataFrame:
+        """For each pair of categorical targets, the association that the classes leave: Pearson's X² over its df."""
+        items = self._items
+        return residual_table(self._model, items)
+
+    def classification_table(self) -> pd.DataFrame:
+        """For a member of each class (a row), the probability of being assigned to each (a column)."""
+        check_is_fitted(self)
+        table = self._model.reported.classification
+        if table is None:
+            raise InputError("This model was saved without a classification table; fit it again.")
+        shares = table / (table.sum(axis=1, keepdims=True) + 1e-300)
+        return pd.DataFrame(shares).rename_axis(index="cluster", columns="assigned")
+
+    def group_table(self) -> pd.DataFrame:
+        """Each training group's likeliest class, its probability, those of all classes, and any random effects."""
+        names = self._names
+        return group_table(self._model, self._reader, names)
+
+    def outcome_table(self, X: Any, y: Any = None, *, outcome: Any, level: float = 0.95, **data: Any) -> pd.DataFrame:
+        """Each class's mean of an outcome, or its shares of the outcome's labels, corrected for misclassification.
+
+        `outcome` has a value or a gap for each row, or names a column of X. `data` takes the further arguments of
+        `fit`. Every row also has the Wald `statistic`, `df` and `p_value` of the test that the classes do not differ.
+        """
+        rows = self._rows_again(X, y, data)
+        values = Frame(X).column(outcome) if isinstance(outcome, str) else outcome
+        check_lengths(len(rows), outcome=np.asarray(values))
+        with single_threaded_libraries():
+            return outcome_table(self._model, rows, values, arguments.share("level", level))
 
     def wald_test(self, term: str, equation: str | None = None) -> dict[str, Any]:
         """Test that a term, or all those of a column, has one coefficient in all classes, in one equation or all.
@@ -432,18 +501,28 @@ class LatentClassRegressor(TableRegressor):
     def likelihood_ratio_test(self, X: Any, y: Any = None, n_resamples: int = 99, **data: Any) -> dict[str, Any]:
         """Test this number of classes against one more, on targets simulated from this model.
 
-        Give the training data as for `bootstrap`. Returns the `statistic`, its `p_value` and the `simulated` ones.
+        Give the training data as for `bootstrap`. Returns the `statistic`, its `p_value`, the `simulated` ones, and
+        whether the larger fit is `sound`. If it is not, a warning says so.
         """
         rows = self._training_rows_again(X, y, data)
         rngs = arguments.generator(self.random_state).spawn(1 + arguments.whole("n_resamples", n_resamples, 1))
         return ratio_test(self._model, rows, search_of(self.get_params()), rngs, self.n_jobs)
 
     def _training_rows_again(self, X: Any, y: Any, data: dict[str, Any]) -> Rows:
+        return self._rows_again(X, y, data).canonical()[0]
+
+    def _rows_again(self, X: Any, y: Any, data: dict[str, Any]) -> Rows:
+        """In the user's order, and cleaned as in training."""
         check_is_fitted(self)
         data = self._without_named_gaps({"X": X, "y": y, **data})
         rows = self._observed_rows(data.pop("X"), RowArguments.of(data))
         self._reader.check_as_in_training(rows)
-        return self._fit.cleaning(rows).canonical()[0]
+        return self._fit.cleaning(rows)
+
+    @property
+    def _items(self) -> list[Item]:
+        check_is_fitted(self)
+        return named_items(self._reader, list(self._results.targets))
 
     @property
     def _shows_spare_columns(self) -> bool:  # type: ignore[override]
@@ -486,7 +565,7 @@ class LatentClassRegressor(TableRegressor):
     sigma_ = _fitted(attributes.sigma)
     sigma_se_ = _fitted(attributes.sigma_errors)
     random_covariance_ = _fitted(attributes.random_covariance)
-    criteria_ = _fitted(lambda model: pd.DataFrame(map(asdict, model.reported.selection)).set_index("n_clusters"))
+    criteria_ = _fitted(attributes.criteria_table)
     alpha_ = _fitted(lambda model: model.structure.likelihood.ridge or model.structure.likelihood.lasso)
     log_likelihood_ = _fitted(attrgetter("report.criteria.log_likelihood"))
     n_parameters_ = _fitted(attrgetter("report.criteria.n_parameters"))

@@ -13,12 +13,14 @@ from clusterwise._core.compiled import weighted_posteriors
 from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._latent.batch import Batch
 from clusterwise._latent.components import Component
+from clusterwise._latent.components.answers import Answers, ItemStack, stacks_of
 from clusterwise._latent.components.choices import Choices
 from clusterwise._latent.components.independent import IMPOSSIBLE, IndependentRows, log_mixture_density
 from clusterwise._latent.components.random_effects import RandomEffects
 from clusterwise._latent.families.base import Family
 from clusterwise._latent.families.categorical import ConditionalLogit
 from clusterwise._latent.families.continuous import HALF_LOG_TAU, Gaussian
+from clusterwise._latent.families.items import without_skipped
 from clusterwise._latent.kernels import LEAST_POSTERIOR, gaussian_pass, gaussian_scores
 from clusterwise._latent.layout import Layout
 from clusterwise._latent.prior import STRENGTH, Geometry
@@ -53,7 +55,7 @@ class Sums:
 class Likelihood:
     """`limits` (2, extras) bound the extras. `n_random` terms have random effects. The penalties apply to slopes.
 
-    `weight_unit` is the weight that counts as one row. The effects of `shrunken` levels are integrated out.
+    `weight_unit` is the design effect of any sampling weights. The effects of `shrunken` levels are integrated out.
     """
 
     family: Family
@@ -81,6 +83,11 @@ class Likelihood:
     def is_unitless(self) -> Mask:
         """Which predictors lie on the scale of a log or of log odds."""
         return np.concatenate([[part.has_unitless_predictors] * part.n_predictors for part in self.family.parts])
+
+    @cached_property
+    def item_stacks(self) -> tuple[ItemStack, ...]:
+        """Of a model of categorical items without inputs."""
+        return () if self.layout.is_slope.any() else stacks_of(self.family)
 
     @cached_property
     def prior_precision(self) -> Floats:
@@ -150,7 +157,7 @@ class Likelihood:
         if not cells:
             return [(1.0, theta)]
         pairs = zip(self.shrunken, cells, strict=True)
-        doubts = np.sum([of_rows(each.doubts, at, each.variances) for each, at in pairs], axis=0)
+        doubts = np.sum([of_rows(each.doubts, at, each.variances + each.trend_variances) for each, at in pairs], axis=0)
         M = len(doubts)
         if self.is_least_squares:
             return [(1.0, [*theta[:M], *(0.5 * np.log(np.exp(2 * theta[M + m]) + doubts[m]) for m in range(M))])]
@@ -180,6 +187,8 @@ class Likelihood:
             return RandomEffects(batch, coef, np.clip(extras, *self.limits))
         if isinstance(self.family, ConditionalLogit):
             return Choices(batch, coef)
+        if batch.answers is not None:
+            return Answers(self.item_stacks, batch, np.hstack([coef[:, :, 0], np.clip(extras, *self.limits)]))
         return self.independent_rows(batch, parameters)
 
     def independent_rows(self, batch: Batch, parameters: Floats) -> IndependentRows:
@@ -233,7 +242,8 @@ class Likelihood:
         if not batch.cells:
             return self.log_likelihood(batch, parameters)
         (theta,) = self.independent_rows(replace(batch, cells=()), parameters).points
-        by_row = log_mixture_density(self.family, batch.y, self.predictive(theta, batch.cells))
+        family = without_skipped(self.family, batch.answered)
+        by_row = log_mixture_density(family, batch.y, self.predictive(theta, batch.cells))
         return weighted_posteriors(self._joint(batch, parameters, batch.of_units(by_row)), batch.unit_weight)
 
     def log_likelihood_and_posteriors(self, batch: Batch, parameters: Floats) -> tuple[float, Floats]:
@@ -280,8 +290,25 @@ class Likelihood:
             parts["grams"] = batch.grams(row_mass, len(batch.A))
             if batch.cells:  # an effect's doubt adds to each squared error
                 targets = np.arange(self.layout.n_terms, len(batch.A))
-                parts["grams"][:, targets, targets] += row_mass @ self._doubts(batch).T
+                doubts = self._doubts(batch) * (1.0 if batch.answered is None else batch.answered)
+                parts["grams"][:, targets, targets] += row_mass @ doubts.T
+            if batch.answered is not None:
+                self._expect_skipped(parts["grams"], batch, parameters, row_mass)
         else:
             component = component or self.component(batch, parameters)
             parts["gradient"], parts["curvature"] = component.derivatives(mass, exact=False)
         return Sums(log_likelihood, mass.sum(axis=1), row_mass.sum(axis=1), **parts)
+
+    def _expect_skipped(self, grams: Floats, batch: Batch, parameters: Floats, row_mass: Floats) -> None:
+        """In place: the products of each stand-in give way to those that its class expects of the skipped target."""
+        assert batch.answered is not None
+        coef, log_sigma, _ = self.layout.unpack(parameters)
+        d = self.layout.n_terms
+        for t, answered in enumerate(batch.answered):
+            Z = batch.A[:d, ~answered]
+            stand_ins = batch.A[d + t, ~answered]
+            mass = row_mass[:, ~answered]
+            means = coef[:, t] @ Z
+            grams[:, d + t, :d] += (mass * (means - stand_ins)) @ Z.T
+            grams[:, :d, d + t] = grams[:, d + t, :d]
+            grams[:, d + t, d + t] += (mass * (means**2 + np.exp(2 * log_sigma[:, [t]]) - stand_ins**2)).sum(axis=1)

@@ -66,6 +66,8 @@ def _of_any_component(batch: Batch, likelihood: Likelihood, parameters: Floats, 
         return Information(complete, missing)
     priors = np.exp(likelihood.log_priors(batch.G, parameters))
     scores[:, -c:] -= (priors * np.sqrt(batch.unit_weight))[:, None] * batch.G.T
+    if batch.sampling_weight is not None:  # a sampled unit's score is multiplied, where a copy's is repeated
+        scores *= np.sqrt(batch.sampling_weight)
     return Information(complete, missing, means @ means.T)
 
 

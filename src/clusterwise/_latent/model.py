@@ -17,9 +17,10 @@ from clusterwise._latent.components.choices import log_shares_in_sets
 from clusterwise._latent.components.independent import log_mixture_density, theta_of
 from clusterwise._latent.components.random_effects import RandomEffects, factors_of
 from clusterwise._latent.families.categorical import ConditionalLogit, Ordinal
+from clusterwise._latent.families.items import without_skipped
 from clusterwise._latent.gaps import complete_rows, is_complete
 from clusterwise._latent.report import LatentReport
-from clusterwise._latent.structure import Structure
+from clusterwise._latent.structure import Structure, answered
 from clusterwise._parts.allocation.protocol import Allocation
 from clusterwise._parts.allocation.rule import Rule
 from clusterwise._parts.bounds import Bounds
@@ -108,8 +109,7 @@ class Latent(Model):
         likelihood = self.structure.likelihood
         return {
             "family": likelihood.family.name,
-            **{key: getattr(report.criteria, key) for key in ("log_likelihood", "n_parameters", "aic", "bic", "icl")},
-            "sound": report.criteria.sound,
+            **{key: value for key, value in asdict(report.criteria).items() if key not in ("weight_unit", "cv")},
             "entropy": report.entropy,
             "criterion": report.criterion,
             "selection": list(map(asdict, report.selection)),
@@ -120,6 +120,7 @@ class Latent(Model):
             "recognition": report.recognition and report.recognition.as_data(),
             "n_iter": report.n_iter,
             "converged": report.converged,
+            "classification": None if report.classification is None else report.classification.tolist(),
         }
 
     def notes(self) -> list[Note]:
@@ -252,8 +253,9 @@ class Latent(Model):
         """Of each row's target, under the mixture that its inputs predict."""
         rows = replace(rows, group=None)
         y = self.structure.response(rows)
-        densities = log_mixture_density(self.structure.likelihood.family, y, self._predictive(rows))
-        return logsumexp(densities.T, axis=1, b=self.shares(rows)) - self.structure.log_stretches(y)
+        family = without_skipped(self.structure.likelihood.family, answered(rows))
+        densities = log_mixture_density(family, y, self._predictive(rows))
+        return logsumexp(densities.T, axis=1, b=self.shares(rows)) - self.structure.log_stretches(y, answered(rows))
 
     def interval(self, rows: Rows, coverage: float) -> Floats:
         tail = (1 - coverage) / 2

@@ -18,6 +18,7 @@ from clusterwise._latent.report import LatentReport
 from clusterwise._latent.separation import Separated
 from clusterwise._latent.structure import Structure
 from clusterwise._latent.units import trials_of
+from clusterwise._latent.weighting import copies_of
 
 _MOST_SEPARATIONS = 4  # in one note
 _SINGULAR = 1e-3  # of sigma: runs toward a spread of 0 end far below this, and other optima far above
@@ -99,19 +100,33 @@ def shrinkage_notes(structure: Structure, names: Names) -> list[Note]:
     notes = []
     for each in structure.likelihood.shrunken:
         levels = f"The {len(each.known):,} levels of {names.inputs[each.column]!r}"
-        spreads = np.sqrt(each.variances) / structure.predictor_scaling.factor[: len(each.variances)] * ~each.is_idle
+        variances = each.variances * ~each.is_idle + each.trend_variances
+        spreads = np.sqrt(variances) / structure.predictor_scaling.factor[: len(variances)]
         shown = listing(float(f"{spread:.3g}") for spread in spreads)
         text = (
             f"{levels} have shrunken effects, with a standard deviation of {shown}. "
             "That counts as a parameter in their place, and the log-likelihood is averaged over them."
         )
-        if each.is_idle.all():
+        if each.trends.size:
+            text += " Some inputs differ between these levels, so their slopes come from within them."
+        elif each.is_idle.all():
             text = f"{levels} differ no more than by chance, so they have no effects."
         notes.append(Note(text, "assurance"))
     return notes
 
 
-def separation_notes(found: list[Separated], names: Names) -> list[Note]:
+def separation_notes(found: list[Separated], structure: Structure, names: Names) -> list[Note]:
+    if not structure.likelihood.item_stacks:
+        return _separation_notes(found, names)
+    notes = _separation_notes([each for each in found if each.equation is None], names)
+    if clusters := sorted({each.cluster for each in found if each.cluster is not None}):
+        where = f"{'classes' if len(clusters) > 1 else 'class'} {listing(clusters)}"
+        text = f"In {where} an answer has a probability of 0 or 1, where its standard error does not hold."
+        notes.append(Note(text))
+    return notes
+
+
+def _separation_notes(found: list[Separated], names: Names) -> list[Note]:
     if not found:
         return []
     where = []
@@ -144,8 +159,6 @@ def data_notes(structure: Structure, rows: Rows, names: Names, n_incomplete: flo
                 f"Too few rows have a value of {listing([names.inputs[j] for j in filled])}, so those gaps take the "
                 "mean. A class may then only gather the rows with gaps; compare a fit without such columns."
             )
-    if likelihood.weight_unit < 1:
-        texts.append("The weights are far below 1, so the criteria and standard errors scale them to a mean of 1.")
     if np.ptp(rows.Y, axis=0).max() == 0:
         texts.append("The target is constant, so there is nothing for classes to explain.")
     if likelihood.ridge and not asked_ridge:
@@ -160,6 +173,25 @@ def data_notes(structure: Structure, rows: Rows, names: Names, n_incomplete: flo
     return list(map(Note, texts))
 
 
+def sampling_notes(structure: Structure, rows: Rows) -> list[Note]:
+    """On what the weights were taken for, and on skipped targets."""
+    notes = []
+    if rows.sampling_weight is not None:
+        text = (
+            "The weights are taken as sampling weights. The log-likelihood is scaled to the sample, the errors are "
+            f"sandwich errors, and the criteria allow for a design effect of {structure.likelihood.weight_unit:.2f}."
+        )
+        notes.append(Note(text, "assurance"))
+    if rows.skipped is not None and rows.skipped.any():
+        share = np.average(rows.skipped.any(axis=1), weights=copies_of(rows))
+        text = (
+            f"{100 * share:.3g}% of the rows lack some targets, and count with those that they have. That holds "
+            "unless a gap depends on the answer that would have been given."
+        )
+        notes.append(Note(text))
+    return notes
+
+
 def identifiability_notes(model: Latent, rows: Rows) -> list[Note]:
     """Hennig: the classes are identified if it takes more than K hyperplanes to cover the covariate points.
 
@@ -171,6 +203,9 @@ def identifiability_notes(model: Latent, rows: Rows) -> list[Note]:
     if K == 1 or (rows.group is not None and len(np.unique(rows.group)) < len(rows)):
         return []
     family = unlinked(structure.likelihood.family)
+    criteria = model.reported.criteria
+    if criteria.g2_df is not None and criteria.g2_df < 0:
+        return [Note("There are more parameters than the table of answers can determine; ask for fewer classes.")]
     if isinstance(family, Binomial | Bernoulli) and trials_of(rows).max() * family.n_columns < 2 * K - 1:
         return [Note("With so few trials in a row and no groups, a mixture of binomials is barely identifiable.")]
     layout = structure.likelihood.layout

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,6 +28,7 @@ _CLEARLY_BEHIND = 3.0  # standard errors, beyond the 1 that each parameter can g
 _NUDGE = 0.05  # on scaled terms: enough to leave the saddle between two equal classes
 _FIRST_EFFORT = (5, 1e-5)  # how many times fewer starts, and the tolerance
 _AS_HIGH = 1e-3  # of log-likelihood: what convergence leaves open
+_SAME_OPTIMUM = 0.01  # of log-likelihood, or else ten times what the tolerance leaves open
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,11 @@ class SearchData:
         own = replace(self.structure.likelihood, shrunken=likelihood.shrunken)
         return replace(self, structure=replace(self.structure, likelihood=own))
 
+    def with_equal_extras(self, is_equal: bool) -> "SearchData":
+        likelihood = self.structure.likelihood
+        own = replace(likelihood, layout=replace(likelihood.layout, equal_extras=is_equal))
+        return replace(self, structure=replace(self.structure, likelihood=own))
+
     def with_variances_of_one_class(self, search: MixtureSearch, rng: np.random.Generator) -> "SearchData":
         if not self.structure.likelihood.shrunken:
             return self
@@ -76,6 +83,15 @@ class SearchData:
         return replace(self.with_levels_of(likelihood), single=run.parameters)
 
 
+class Optimum(NamedTuple):
+    """The best run, its likelihood, and how many of the search's runs reached it."""
+
+    likelihood: Likelihood
+    run: MixtureRun
+    n_starts: int
+    n_at_best: int
+
+
 def optimum(
     data: SearchData,
     likelihood: Likelihood,
@@ -84,21 +100,25 @@ def optimum(
     search: MixtureSearch,
     rng: np.random.Generator,
     n_jobs: int | None,
-) -> tuple[Likelihood, MixtureRun]:
-    """The best run, which is no lower than the `smaller` mixture, and its likelihood.
+) -> Optimum:
+    """It is no lower than the `smaller` mixture.
 
     The doubt that fewer classes left about shrunken effects blurs the classes. So a brief search settles it first.
     """
     first = search.lighter(*_FIRST_EFFORT) if likelihood.shrunken else search
-    run = _best_run(data, likelihood, n_classes, first, rng, n_jobs)
-    run = _no_lower_than(run, smaller, data, likelihood, search, rng)
+    best = _best_run(data, likelihood, n_classes, first, rng, n_jobs)
+    run = _no_lower_than(best.run, smaller, data, likelihood, search, rng)
+    if run is not best.run:
+        best = best._replace(n_starts=best.n_starts + 1, n_at_best=1)
     likelihood, run = with_level_variances(likelihood, run, data.source, search, rng)
     if likelihood.shrunken and n_classes > 1:
-        rival = _best_run(data, likelihood, n_classes, search, rng, n_jobs)
+        best = _best_run(data, likelihood, n_classes, search, rng, n_jobs)
         rank = partial(rank_of, likelihood=likelihood, row_weight=data.row_weight)
-        if rank(rival) < rank(run):
-            return with_level_variances(likelihood, rival, data.source, search, rng)
-    return likelihood, run
+        if rank(best.run) < rank(run):
+            likelihood, run = with_level_variances(likelihood, best.run, data.source, search, rng)
+        elif best.run.objective < run.objective - _SAME_OPTIMUM:
+            best = best._replace(n_starts=best.n_starts + 1, n_at_best=1)
+    return best._replace(likelihood=likelihood, run=run)
 
 
 def _best_run(
@@ -108,13 +128,15 @@ def _best_run(
     search: MixtureSearch,
     rng: np.random.Generator,
     n_jobs: int | None,
-) -> MixtureRun:
+) -> Optimum:
     on_sample = search.lighter(1, _SAMPLE_TOL) if data.is_sampled else search
     runs = on_sample.optima(likelihood, data.batch, data.single, n_classes, rng, n_jobs)
     restarted = partial(data.rare_levels.restarted, single=data.single, likelihood=likelihood, rng=rng)
     runs[0] = restarted(runs[0], source=InMemory([data.batch]), search=on_sample, swaps=True)
+    near = max(_SAME_OPTIMUM, 10 * on_sample.tol * data.batch.weight.sum())
+    n_at_best = sum(bool(abs(run.objective - runs[0].objective) < near) for run in runs)
     if not data.is_sampled:
-        return runs[0]
+        return Optimum(likelihood, runs[0], len(runs), n_at_best)
     n_judging = max(len(data.sample), _JUDGING_ROWS)
     larger = data.structure.whole_batch(sample_with_rare_levels(data.rows, n_judging, rng))
     starts = [run.parameters for run in _rivals(runs, data, likelihood, larger)]
@@ -125,7 +147,7 @@ def _best_run(
         carried = [climb(start, most=SHORT_RUN) for start in starts]
         run = min(carried, key=partial(rank_of, likelihood=likelihood, row_weight=data.row_weight))
         run = search.finish(likelihood, data.source, run, data.total, rng)
-    return restarted(run, source=data.source, search=search, swaps=False)
+    return Optimum(likelihood, restarted(run, source=data.source, search=search, swaps=False), len(runs), n_at_best)
 
 
 def _rivals(runs: list[MixtureRun], data: SearchData, likelihood: Likelihood, larger: Batch) -> list[MixtureRun]:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from clusterwise._core.types import Floats
 from clusterwise._data.chunks import Chunks
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Column
@@ -19,6 +20,8 @@ from clusterwise._latent.criteria import criteria_of, held_deviance, with_tuned_
 from clusterwise._latent.describe import Outcome, describe
 from clusterwise._latent.estimates import Names
 from clusterwise._latent.gaps import complete_rows
+from clusterwise._latent.group_levels import shared_level_notes
+from clusterwise._latent.item_fit import with_g2
 from clusterwise._latent.level_variances import with_level_variances
 from clusterwise._latent.levels import RareLevels, without_idle_flags
 from clusterwise._latent.model import Latent
@@ -29,6 +32,7 @@ from clusterwise._latent.sharing import with_cycles
 from clusterwise._latent.starts import single_class
 from clusterwise._latent.structure import Structure
 from clusterwise._latent.terms import Roles, fit_structure
+from clusterwise._latent.weighting import copies_of, design_effect, divided
 from clusterwise._parts.allocation.protocol import Prior
 from clusterwise._parts.allocation.rule import Rule
 from clusterwise._parts.model import Constant
@@ -65,6 +69,7 @@ class LatentPlan:
     stops_early: bool = False
     cross_validates: bool = False
     tunes_penalty: bool = False
+    tries_equal_variances: bool = False
     sandwich: bool = False
     brief: bool = False
 
@@ -110,10 +115,11 @@ class LatentPlan:
             allocated,
             self.search.algorithm,
             asked_ridge=bool(self.roles.ridge),
-            n_incomplete=float(rows.weight.sum() - complete.weight.sum()) / structure.likelihood.weight_unit,
+            n_incomplete=float(copies_of(rows).sum() - copies_of(complete).sum()),
         )
         names = Names.of(model.structure, self.columns, self.targets)
         report = describe(model, data.source, rows, outcome, names, self.sandwich)
+        report = replace(report, notes=(*report.notes, *shared_level_notes(model, data, self.roles, chosen.criteria)))
         return replace(model.with_training_units(rows, data.source.batches), report=report)
 
     def _fit_flat(self, rows: Rows, constant: Constant, rng: np.random.Generator) -> Latent:
@@ -129,33 +135,46 @@ class LatentPlan:
     def _candidates(self, data: SearchData, rng: np.random.Generator, n_jobs: int | None) -> list[Candidate]:
         found: list[Candidate] = []
         on_folds = self.search.lighter(*_FOLD_EFFORT)
-        smaller = data.single
+        layout = data.structure.likelihood.layout
+        smaller = dict.fromkeys((False, True) if self.tries_equal_variances else (layout.equal_extras,), data.single)
         for size, size_rng in zip(self.sizes, rng.spawn(len(self.sizes)), strict=True):
             if not self.brief and len(self.sizes) > 1:
                 log.info("Trying 1 class" if size == 1 else f"Trying {size} classes")
-            likelihood = data.structure.likelihood
-            if self.tunes_penalty:
-                likelihood = with_tuned_penalty(data, size, on_folds, self.rule.seed, size_rng)
-            likelihood, run = optimum(data, likelihood, size, smaller, self.search, size_rng, n_jobs)
-            structure = replace(data.structure, likelihood=likelihood)
-            criteria = criteria_of(structure, run, data.source, data.row_weight)
-            if len(self.sizes) > 1 and (self.cross_validates or self.criterion == "cv"):
-                criteria = replace(criteria, cv=held_deviance(data, likelihood, size, on_folds, self.rule.seed, rng))
-            found.append(Candidate(structure, run, criteria))
-            if criteria.sound:
-                smaller = run.parameters
-                data = data.with_levels_of(likelihood)
+            rivals = []
+            for is_equal in list(smaller)[: 1 if size == 1 else None]:
+                rival = self._candidate(data.with_equal_extras(is_equal), size, smaller[is_equal], size_rng, n_jobs)
+                if (len(self.sizes) > 1 or len(smaller) > 1) and (self.cross_validates or self.criterion == "cv"):
+                    cv = held_deviance(data, rival.structure.likelihood, size, on_folds, self.rule.seed, rng)
+                    rival = rival._replace(criteria=replace(rival.criteria, cv=cv))
+                if rival.criteria.sound:
+                    smaller[is_equal] = rival.run.parameters
+                rivals.append(rival)
+            found.append(min(rivals, key=self._rank))
+            if found[-1].criteria.sound:
+                data = data.with_levels_of(found[-1].structure.likelihood)
             if self.stops_early and not any(each is min(found, key=self._rank) for each in found[-2:]):
                 break
         return found
+
+    def _candidate(
+        self, data: SearchData, size: int, smaller: Floats, rng: np.random.Generator, n_jobs: int | None
+    ) -> Candidate:
+        likelihood = data.structure.likelihood
+        if self.tunes_penalty:
+            likelihood = with_tuned_penalty(data, size, self.search.lighter(*_FOLD_EFFORT), self.rule.seed, rng)
+        best = optimum(data, likelihood, size, smaller, self.search, rng, n_jobs)
+        structure = replace(data.structure, likelihood=best.likelihood)
+        criteria = with_g2(criteria_of(structure, best.run, data.source, data.row_weight), structure, data.rows)
+        return Candidate(structure, best.run, replace(criteria, n_starts=best.n_starts, n_at_best=best.n_at_best))
 
     def _without_idle_flags(self, candidate: Candidate, data: SearchData, rng: np.random.Generator) -> Candidate:
         structure = candidate.structure
         run = without_idle_flags(candidate.run, structure.likelihood, data.batch, data.source, self.search, rng)
         if run is candidate.run:
             return candidate
+        old = candidate.criteria
         criteria = criteria_of(structure, run, data.source, data.row_weight)
-        return Candidate(structure, run, replace(criteria, cv=candidate.criteria.cv))
+        return Candidate(structure, run, replace(criteria, cv=old.cv, n_starts=old.n_starts, n_at_best=old.n_at_best))
 
 
 def _numbered(candidate: Candidate, rule: Rule, rows: Rows) -> Latent:
@@ -164,7 +183,8 @@ def _numbered(candidate: Candidate, rule: Rule, rows: Rows) -> Latent:
     likelihood = structure.likelihood
     parameters = candidate.run.parameters.copy()
     for each in likelihood.shrunken:
-        likelihood.layout.unpack(parameters)[0][:, np.flatnonzero(each.is_idle)[:, None], each.terms] = 0
+        if not each.trends.size:
+            likelihood.layout.unpack(parameters)[0][:, np.flatnonzero(each.is_idle)[:, None], each.terms] = 0
     if rows.known is None and not likelihood.layout.constraints:
         order = np.argsort(-candidate.run.statistics.sums.rows.round(6), kind="stable")
         parameters = parameters[order]
@@ -177,10 +197,11 @@ def _numbered(candidate: Candidate, rule: Rule, rows: Rows) -> Latent:
 class _Streamed:
     chunks: Chunks
     structure: Structure
+    mean_weight: float
 
     def total(self, function: Callable[[Batch], Any]) -> Any:
         structure = self.structure
-        complete = self.chunks.narrowed(lambda rows: complete_rows(rows, structure.required))
+        complete = self.chunks.narrowed(lambda rows: divided(complete_rows(rows, structure.required), self.mean_weight))
         return complete.total(lambda rows: reduce(operator.add, map(function, structure.batches(rows))))
 
 
@@ -195,9 +216,11 @@ def refined(
 ) -> Latent:
     """EM on all the rows, from a sample's fit. Slopes that it left out stay out."""
     structure = replace(model.structure, design=model.design.with_means(statistics.means))
-    source: Source = _Streamed(chunks, structure)
+    mean_weight = statistics.weight / statistics.n_rows
+    sample = divided(complete_rows(statistics.sample, structure.required), mean_weight)
+    structure = replace(structure, likelihood=replace(structure.likelihood, weight_unit=design_effect(sample)))
+    source: Source = _Streamed(chunks, structure, mean_weight)
     total = total_weight(source)
-    sample = complete_rows(statistics.sample, structure.required)
     likelihood = structure.likelihood
     if not likelihood.lasso:
         is_left_out = np.asarray(~likelihood.layout.unpack(model.parameters)[0].any(axis=1))
@@ -217,8 +240,10 @@ def refined(
     model = _numbered(Candidate(structure, run, criteria), model.rule, sample)
     allocated = allocate(model, sample.canonical()[0], old.allocation, rng)
     model = replace(model, allocation=allocated.allocation)
-    n_incomplete = (statistics.weight - total) / likelihood.weight_unit
+    n_incomplete = (statistics.weight if sample.sampling_weight is None else statistics.n_rows) - total
     outcome = Outcome(
         run, criteria, old.selection, old.criterion, allocated, search.algorithm, asked_ridge, n_incomplete
     )
-    return replace(model, report=describe(model, source, statistics.sample, outcome, names, old.is_sandwich))
+    return replace(
+        model, report=describe(model, source, divided(statistics.sample, mean_weight), outcome, names, old.is_sandwich)
+    )

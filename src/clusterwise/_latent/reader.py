@@ -26,8 +26,18 @@ from clusterwise._latent.families.linked import with_link
 from clusterwise._latent.families.named import family_named
 from clusterwise._latent.gaps import without_gap_levels
 from clusterwise._latent.request import Request
-from clusterwise._latent.targets import Levels, read_response, read_trials, target_and_trials, with_limits
+from clusterwise._latent.skipped import as_items, has_several_targets, read_several
+from clusterwise._latent.targets import (
+    Levels,
+    Targets,
+    columns_of,
+    read_response,
+    read_trials,
+    target_and_trials,
+    with_limits,
+)
 from clusterwise._latent.terms import Roles
+from clusterwise._latent.weighting import weighting_of, with_sampling_weights
 from clusterwise.exceptions import InputError
 
 _MOST_KNOWN_CLASSES = 1000  # a larger number is a label, not a class's own number
@@ -57,7 +67,8 @@ class RowArguments(NamedTuple):
 class Reader:
     """What training settled about the data. The `family` is in the user's units, and under its own link.
 
-    With `sets_repeat`, a choice set's label tells it apart only within its group.
+    With `sets_repeat`, a choice set's label tells it apart only within its group. `weighting` is None without
+    weights, and `named_gaps` has the values that mean a gap in each of several targets.
     """
 
     family: Family
@@ -70,6 +81,8 @@ class Reader:
     set_column: str | None = None
     sets_repeat: bool = False
     takes_censoring: bool = False
+    weighting: str | None = None
+    named_gaps: Levels = ()
 
     def new_rows(self, encoded: Floats, frame: Frame, given: RowArguments) -> Rows:
         """For a prediction. Groups get their codes from training, and -1 if they are new."""
@@ -95,15 +108,24 @@ class Reader:
         """With their targets. Groups are numbered afresh."""
         check_lengths(len(encoded), sample_weight=given.sample_weight)
         rows = replace(Rows.of_inputs(encoded), weight=read_weights(given.sample_weight, len(encoded)))
-        return self.with_targets(rows, frame, given)
+        rows = self.with_targets(rows, frame, given)
+        weighting = weighting_of(self.weighting or "auto", rows.weight)
+        return with_sampling_weights(rows) if weighting == "sampling" else rows
+
+    def chunk(self, rows: Rows, frame: Frame, given: RowArguments) -> Rows:
+        """With their targets. All chunks have the same arrays, and sampling weights that are still to be scaled."""
+        rows = self.with_targets(rows, frame, given)
+        if rows.skipped is None and self.named_gaps:
+            rows = replace(rows, skipped=np.zeros(rows.Y.shape, dtype=bool))
+        return replace(rows, sampling_weight=rows.weight) if self.weighting == "sampling" else rows
 
     def with_targets(self, rows: Rows, frame: Frame, given: RowArguments) -> Rows:
         y, trials = target_and_trials(frame, self._response(frame), self.family, given.y, _named(frame, given.trials))
-        targets = read_response(y, trials, self.family, self.levels)
+        targets = _read_targets(y, trials, self.family, self.named_gaps, self.levels)
         check_lengths(len(rows), y=targets.values)
         if targets.family.n_columns != self.family.n_columns:
             raise InputError(f"y must have the {self.family.n_columns} columns that it had in training.")
-        return self.completed(replace(rows, y=targets.values), targets.trials, frame, given)
+        return self.completed(replace(rows, y=targets.values, skipped=targets.skipped), targets.trials, frame, given)
 
     def check_as_in_training(self, rows: Rows) -> None:
         if self.class_labels and rows.known is None:
@@ -211,8 +233,16 @@ def read_training(X: Any, given: RowArguments, params: Mapping[str, Any]) -> Tra
     family = family_named(params["family"])
     gaps = NamedGaps.read(params["missing"], X, given.y)
     y, trials = target_and_trials(frame, request.main.response, family, given.y, _named(frame, given.trials))
-    y, weight = gaps.leaving_out(y, given.sample_weight)
-    targets = read_response(y, trials, family)
+    named_gaps = tuple(gaps[str(column.name)] for column in columns_of(y)) if np.ndim(y) == 2 else ()
+    family = as_items(y, trials, family, named_gaps)
+    weight = given.sample_weight
+    if not has_several_targets(y, family):
+        named_gaps = ()
+        y, weight = gaps.leaving_out(y, weight)
+    targets = _read_targets(y, trials, family, named_gaps, None)
+    if targets.skipped is not None:  # a row without any answer tells nothing
+        check_lengths(len(targets.skipped), sample_weight=weight)
+        weight = read_weights(weight, len(targets.skipped)) * ~targets.skipped.all(axis=1)
     kinds = request.kinds(frame.labels)
     owner = "LatentClassRegressor"
     schema, rows = training_rows(X, targets.values, weight, owner, groups, given.times, kinds, gaps)
@@ -231,13 +261,23 @@ def read_training(X: Any, given: RowArguments, params: Mapping[str, Any]) -> Tra
         takes_offset=given.offset is not None and not isinstance(given.offset, str),
         set_column=set_column,
         takes_censoring=given.censoring is not None,
+        weighting=weighting_of(params["weighting"], rows.weight),
+        named_gaps=named_gaps,
     )
-    rows = reader.completed(rows, targets.trials, frame, given)
+    rows = reader.completed(replace(rows, skipped=targets.skipped), targets.trials, frame, given)
+    if reader.weighting == "sampling":
+        rows = with_sampling_weights(rows)
     if rows.choice_set is not None:
         n_labels = len(read_groups(_named(frame, given.choice_sets))[1])
         reader = replace(reader, sets_repeat=bool(n_labels <= rows.choice_set.max()))
     roles = request.roles(with_link(family, params["link"], rows.Y, rows.weight), frame, schema, rows)
     return Training(schema, rows, targets.names, roles, reader)
+
+
+def _read_targets(y: Any, trials: Any, family: Family, named_gaps: Levels, levels: Levels | None) -> Targets:
+    if trials is None and has_several_targets(y, family):
+        return read_several(y, family, named_gaps, levels)
+    return read_response(y, trials, family, levels)
 
 
 def _named(frame: Frame, values: Any) -> Any:

@@ -9,7 +9,10 @@ from clusterwise._parts.allocation.recognition import Recognition
 
 @dataclass(frozen=True)
 class Criteria:
-    """Of one number of classes. `weight_unit` counts as one row, and a fit that is not `sound` is degenerate."""
+    """Of one number of classes. The criteria divide the weights by `weight_unit`. Unless `sound`, it is degenerate.
+
+    Of `n_starts` runs, `n_at_best` reached this optimum. A model from an older file lacks the figures after `cv`.
+    """
 
     n_clusters: int
     log_likelihood: float
@@ -20,6 +23,14 @@ class Criteria:
     weight_unit: float
     sound: bool
     cv: float | None = None
+    adjusted_bic: float | None = None
+    entropy: float | None = None
+    equal_variances: bool | None = None
+    n_starts: int | None = None
+    n_at_best: int | None = None
+    g2: float | None = None
+    g2_df: int | None = None
+    g2_p_value: float | None = None
 
 
 @dataclass(frozen=True)
@@ -41,18 +52,24 @@ class ClassFacts:
 class StandardErrors:
     """In the shapes of the raw coefficients, the raw gate, and each class's weight and parameters. NaN is none.
 
-    The `covariance` follows the order of `estimates.places`.
+    The `covariance` follows the order of `estimates.places`. `root` times its transpose is that of the scaled
+    parameters.
     """
 
     coefficients: Floats
     gate: Floats
     parameters: Floats
     covariance: Floats | None
+    root: Floats | None
 
 
 @dataclass(frozen=True)
 class LatentReport:
-    """`selection` has the criteria of each number of classes that was tried, and `entropy` is relative."""
+    """`selection` has the criteria of each number of classes that was tried, and `entropy` is relative.
+
+    `classification` (K, K) has each class's weight by the class that its units are assigned to. The
+    `bivariate_residuals` (items, items) are NaN for a pair that has none.
+    """
 
     criteria: Criteria
     selection: tuple[Criteria, ...]
@@ -66,3 +83,5 @@ class LatentReport:
     n_iter: int
     converged: bool
     notes: tuple[Note, ...]
+    classification: Floats | None = None
+    bivariate_residuals: Floats | None = None

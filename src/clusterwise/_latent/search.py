@@ -34,12 +34,13 @@ def is_sound(likelihood: Likelihood, run: MixtureRun, row_weight: float) -> bool
         return True
     layout = likelihood.layout
     sums = run.statistics.sums
+    row_weight = max(row_weight, likelihood.weight_unit)
     rows = sums.rows / row_weight
     n_own = len(layout.own_terms)
     if likelihood.lasso:
         n_own = np.count_nonzero(layout.unpack(run.parameters)[0][:, 0, layout.own_terms], axis=1)
     # The spread of random effects takes more groups than there are effects.
-    if likelihood.n_random and sums.units.min() < likelihood.n_random + 0.5:
+    if likelihood.n_random and sums.units.min() / likelihood.weight_unit < likelihood.n_random + 0.5:
         return False
     spreads = likelihood.family.log_spreads(layout.unpack(run.parameters)[1][:, : len(likelihood.family.extras)])
     if spreads is None or layout.equal_extras:

@@ -19,6 +19,7 @@ from clusterwise._latent.plan import LatentPlan
 from clusterwise._latent.problem import ALGORITHMS
 from clusterwise._latent.search import MixtureSearch
 from clusterwise._latent.terms import Roles
+from clusterwise._latent.weighting import copies_of
 from clusterwise._parts.allocation.learned import LEARNERS
 from clusterwise._parts.allocation.rule import RULES, Rule
 from clusterwise.exceptions import InputError
@@ -44,9 +45,10 @@ def plan_of(params: Mapping[str, Any], roles: Roles, schema: Schema, targets: li
     if tunes_penalty and penalty is None:
         raise InputError("alpha='cv' chooses the strength of a penalty; add penalty='lasso' or 'ridge'.")
     alpha = 1.0 if tunes_penalty else arguments.nonnegative("alpha", params["alpha"])
+    equal_variances = arguments.one_of("equal_variances", params["equal_variances"], (None, "auto", True, False))
     roles = replace(
         roles,
-        equal_extras=arguments.one_of("equal_variances", params["equal_variances"], (True, False)),
+        equal_extras=equal_variances not in (None, "auto", False),
         proportions=_proportions(params["proportions"], roles),
         ridge=alpha if penalty == "ridge" else 0.0,
         lasso=alpha if penalty == "lasso" else 0.0,
@@ -56,11 +58,16 @@ def plan_of(params: Mapping[str, Any], roles: Roles, schema: Schema, targets: li
     asked = _asked_classes(params["n_clusters"], roles)
     seed = int(arguments.generator(params["random_state"]).integers(2**31))
     errors = arguments.one_of("standard_errors", params["standard_errors"], ("observed", "sandwich"))
+    sizes = _sizes(asked, roles, complete_rows(rows, required_columns(rows, roles.pooled)), design)
+    has_random_effects = bool(roles.random) or roles.has_random_intercept
+    tries_equal_variances = equal_variances == "auto" and bool(roles.family.extras)
+    if equal_variances is None:
+        tries_equal_variances = has_random_effects and len(sizes) > 1
     return LatentPlan(
         roles,
         schema.used,
         targets,
-        _sizes(asked, roles, complete_rows(rows, required_columns(rows, roles.pooled)), design),
+        sizes,
         search_of(params),
         arguments.one_of("criterion", params["criterion"], CRITERIA),
         arguments.one_of("allocation", params["allocation"], ("auto", *LEARNERS)),
@@ -68,7 +75,8 @@ def plan_of(params: Mapping[str, Any], roles: Roles, schema: Schema, targets: li
         stops_early=arguments.is_auto(asked),
         cross_validates=bool(params["validate"]),
         tunes_penalty=tunes_penalty,
-        sandwich=errors == "sandwich",
+        tries_equal_variances=tries_equal_variances,
+        sandwich=errors == "sandwich" or rows.sampling_weight is not None,
     )
 
 
@@ -97,7 +105,7 @@ def _check_roles(roles: Roles, rows: Rows, design: Design) -> None:
         raise InputError("Random effects need groups; name their column, as in (1 | id), or give fit the groups.")
     if n_random > _MOST_RANDOM_EFFECTS:
         raise InputError(f"There are {n_random} random effects, over the limit of {_MOST_RANDOM_EFFECTS}; use fewer.")
-    if np.bincount(rows.group, np.maximum(rows.weight, 1)).max() <= n_random:
+    if np.bincount(rows.group, np.maximum(copies_of(rows), 1)).max() <= n_random:
         raise InputError("No group has more rows than random effects, so they cannot be told from noise; use fewer.")
 
 

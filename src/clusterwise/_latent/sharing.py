@@ -4,15 +4,18 @@ from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
+from scipy import stats
 
 from clusterwise._core.arrays import with_ones
 from clusterwise._core.types import Mask
+from clusterwise._core.weighted import Scaling
 from clusterwise._data import calendar
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
-from clusterwise._data.schema import Column
+from clusterwise._data.schema import LEAST_POOL, Column
 from clusterwise._latent import units
 from clusterwise._latent.model import Latent
+from clusterwise._latent.shrinkage import BY_CHANCE, trends_of
 from clusterwise._latent.terms import Roles
 from clusterwise._parts.shared_terms import SharedTerms, crowded_columns
 
@@ -34,6 +37,33 @@ def with_shared_levels(roles: Roles, rows: Rows, named: Collection[int]) -> Role
         unasked=tuple(j for j in np.flatnonzero(rows.n_levels).tolist() if j in free and j not in named),
         shrunken=crowded if may_shrink else (),
     )
+
+
+def poolable_columns(rows: Rows, roles: Roles) -> tuple[int, ...]:
+    """Those whose rare levels may count as average ones.
+
+    A row with a gap is left out of the likelihood, and one of a pooled level must not pass for that.
+    """
+    without_gaps = [j for j in roles.unasked if not np.isnan(rows.X[:, j]).any()]
+    return tuple(j for j in without_gaps if not _slopes_hide_effects(rows[rows.weight > 0], j))
+
+
+def _slopes_hide_effects(rows: Rows, j: int) -> bool:
+    """Mundlak's test. Such levels seem to have no effects beside one line, and pooling them would bias the slopes."""
+    known, cells, sizes = np.unique(rows.X[:, j], return_inverse=True, return_counts=True)
+    if sizes.min() >= LEAST_POOL:
+        return False
+    numbers = replace(rows, X=rows.X[:, rows.n_levels == 0], n_levels=rows.n_levels[rows.n_levels == 0])
+    Z = Design.fit(numbers)(numbers.X)
+    Z = Scaling.fit(Z, rows.weight)(Z)
+    trends = trends_of(rows.X[:, j], known.astype(np.int64), Z, np.ones(len(rows)))
+    n_trends = trends.shape[1]
+    df = len(rows) - Z.shape[1] - n_trends - 1
+    if not n_trends or df < 1:
+        return False
+    designs = with_ones(Z), with_ones(np.hstack([Z, trends[cells]]))
+    plain, trended = (((rows.Y - A @ np.linalg.lstsq(A, rows.Y, rcond=None)[0]) ** 2).sum(axis=0) for A in designs)
+    return bool(((plain - trended) / n_trends > stats.f.isf(BY_CHANCE, n_trends, df) * trended / df).any())
 
 
 def is_one_of_many(design: Design, rows: Rows) -> Mask:

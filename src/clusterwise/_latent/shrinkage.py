@@ -4,20 +4,29 @@ The integral has no closed form in a mixture, so the fit raises its variational 
 posterior of its own. A row's log density in a class is averaged over that posterior, and the log-likelihood loses the
 posteriors' divergence from the prior. A penalty alone would not do: a narrow class could then fit one row of each
 level exactly. For one Gaussian class and one such column, the bound is the likelihood of a linear mixed model.
+
+Where an input differs between the levels, its slope would take up what shrinking leaves of their effects. So the
+distribution's mean follows the levels' averages of such inputs, and the slopes come from within the levels.
+
+References: Y. Mundlak (1978), On the pooling of time series and cross section data, Econometrica 46, 69-85.
 """
 
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import linalg, stats
 from scipy.optimize import minimize_scalar
 
 from clusterwise._core.types import Floats, Integers, Mask
+from clusterwise._core.weighted import sums_by
 
 _FIRST_VARIANCE = 0.1  # on the scale of logs, or of a standardised target
 _FIRST_DOUBT = 0.01
 _LEAST_SHARE = 1e-6  # of an average level's own estimate, that its effect keeps: as good as none
 _MOST_GROWTH = 10.0  # of the variance in one step, beyond which a quadratic is no guide
 _GREATEST_VARIANCE = 1e3  # where the levels separate the target, it would grow without end
+BY_CHANCE = 0.01  # a p-value: averages that differ no more than this cannot go with the effects enough to matter
+_LEAST_WITHIN = 1e-9  # of a term's variance: with less it is a trait of the levels, whose slope lies between them
 _GRID = 30  # variances that are tried before the best is polished
 
 
@@ -28,6 +37,8 @@ class ShrunkenLevels:
     An effect is a coefficient times its entry of `factors`. Each predictor of the mean has its prior's variance in
     `variances`, and a row of posterior variances in `doubts`. An effect exceeds its posterior mean by its entry of
     `lifts`, so that under a curved link the equation gives the mean. Where a predictor `is_idle`, all are as good as 0.
+
+    Along the orthonormal `trends` (levels, any) the effects are free. That part of them has the `trend_variances`.
     """
 
     column: int
@@ -38,25 +49,34 @@ class ShrunkenLevels:
     doubts: Floats
     lifts: Floats
     is_idle: Mask
+    trends: Floats
+    trend_variances: Floats
 
     @classmethod
     def first(
-        cls, column: int, known: Integers, terms: Integers, factors: Floats, n_predictors: int
+        cls, column: int, known: Integers, terms: Integers, factors: Floats, trends: Floats, n_predictors: int
     ) -> "ShrunkenLevels":
         shape = n_predictors, len(known)
         state = np.full(n_predictors, _FIRST_VARIANCE), np.full(shape, _FIRST_DOUBT), np.zeros(shape)
-        return cls(column, known, terms, factors, *state, np.zeros(n_predictors, dtype=bool))
+        return cls(
+            column, known, terms, factors, *state, np.zeros(n_predictors, dtype=bool), trends, np.zeros(n_predictors)
+        )
 
     def cells(self, X: Floats) -> Integers:
         """Each row's position among the known levels, or the one after them."""
         codes = X[:, self.column]
         return np.where(np.isin(codes, self.known), np.searchsorted(self.known, codes), len(self.known))
 
-    def means(self, coef: Floats) -> Floats:
+    def _effects(self, coef: Floats) -> Floats:
         """The posterior means (predictors, levels), from one class's coefficients. The intercept has their mean."""
         means = -self.lifts
         means[:, 1:] += coef[: len(means), self.terms] * self.factors
         return np.asarray(means - means.mean(axis=1, keepdims=True))
+
+    def means(self, coef: Floats) -> Floats:
+        """Less their trends."""
+        effects = self._effects(coef)
+        return effects - effects @ self.trends @ self.trends.T
 
     def divergence(self, coef: Floats) -> float:
         """Kullback and Leibler's, of the posteriors from the prior."""
@@ -70,7 +90,8 @@ class ShrunkenLevels:
     @property
     def centring(self) -> Floats:
         """The divergence's curvature (terms, terms) under a variance of 1."""
-        return (np.eye(len(self.terms)) - 1 / len(self.known)) * np.outer(self.factors, self.factors)
+        along_trends = self.trends[1:] @ self.trends[1:].T
+        return (np.eye(len(self.terms)) - 1 / len(self.known) - along_trends) * np.outer(self.factors, self.factors)
 
     def refitted(self, coef: Floats, sums: Floats, is_curved: Mask, least_evidence: float) -> "ShrunkenLevels":
         """`sums` (3, predictors, levels) are the slope and the curvature along each effect, and the equation's slope.
@@ -85,7 +106,31 @@ class ShrunkenLevels:
         doubts = 1 / (bends + 1 / variances[:, None])
         lifts = np.clip(self.lifts + (plain_slopes - slopes) / bends, -doubts / 2, doubts / 2)
         lifts *= is_curved[: len(lifts), None]
-        return replace(self, variances=variances, doubts=doubts, lifts=lifts, is_idle=is_idle)
+        of_trends = ((self._effects(coef) @ self.trends) ** 2).sum(axis=1) / len(self.known)
+        return replace(
+            self, variances=variances, doubts=doubts, lifts=lifts, is_idle=is_idle, trend_variances=of_trends
+        )
+
+
+def trends_of(codes: Floats, known: Integers, Z: Floats, weight: Floats) -> Floats:
+    """A basis of the levels' averages of those terms Z (n, d) that vary both between the levels and within them.
+
+    The target has no say in this choice, so it costs the slopes' intervals none of their coverage.
+    """
+    is_known = np.isin(codes, known)
+    cells = np.searchsorted(known, codes[is_known])
+    Z = Z[is_known] - np.average(Z[is_known], axis=0, weights=weight[is_known])
+    weight = weight[is_known]
+    mass = sums_by(cells, weight, len(known))
+    averages = (
+        np.reshape([sums_by(cells, weight * z, len(known)) for z in Z.T], (-1, len(known))).T / (mass + 1e-300)[:, None]
+    )
+    between = mass @ averages**2
+    within = weight @ (Z - averages[cells]) ** 2
+    df = max(np.count_nonzero(mass) - 1, 1), max(len(Z) - np.count_nonzero(mass), 1)
+    differs = between / df[0] > stats.f.isf(BY_CHANCE, *df) * within / df[1]
+    chosen = averages[:, differs & (within > _LEAST_WITHIN * between)]
+    return linalg.orth(chosen - chosen.mean(axis=0)) if chosen.size else chosen
 
 
 def _likeliest_variance(totals: Floats, bends: Floats, present: float, least_evidence: float) -> tuple[float, bool]:

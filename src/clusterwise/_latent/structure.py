@@ -1,19 +1,20 @@
 """The way from rows to batches, and from the parameters back to the user's units."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from clusterwise._core.types import Floats, Integers
+from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._core.weighted import Scaling
 from clusterwise._data.derived import Derived
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
 from clusterwise._latent import units
 from clusterwise._latent.batch import Batch
+from clusterwise._latent.components.answers import answer_flags
 from clusterwise._latent.components.random_effects import factors_of
 from clusterwise._latent.families.continuous import Gaussian
 from clusterwise._latent.families.joint import parts_of
@@ -92,17 +93,15 @@ class Structure:
             A[-len(y) :] = y - offset
         known = rows.known.astype(np.int64) if rows.known is not None else None
         cells = self.likelihood.cells(rows.X)
-        if rows.group is None:
-            return Batch(A, y, offset, rows.weight, G, rows.weight, known=known, cells=cells)
-        starts = units.run_starts(rows.group)
-        G = np.add.reduceat(G * rows.weight[:, None], starts) / np.add.reduceat(rows.weight, starts)[:, None]
-        known = None if known is None else np.maximum.reduceat(known, starts)
-        unit_weight = rows.weight[starts] if rows.set_is_unit else np.ones(len(starts))
-        set_starts = None
-        if rows.choice_set is not None:
-            set_starts = units.set_starts_of(rows)
-            A = units.centred_in_runs(A, set_starts)  # no choice changes, and the terms are better conditioned
-        return Batch(A, y, offset, rows.weight, G, unit_weight, starts, known, W, set_starts, cells)
+        batch = Batch(
+            A, y, offset, rows.weight, G, rows.weight, None, known, W, None, cells, rows.sampling_weight, answered(rows)
+        )
+        if rows.group is not None:
+            batch = _in_units(batch, rows)
+        if self.likelihood.item_stacks and not np.any(offset):
+            flags = answer_flags(self.likelihood.item_stacks, rows.Y, batch.answered)
+            batch = replace(batch, answers=batch.of_units(flags))
+        return batch
 
     def batches(self, rows: Rows) -> Iterator[Batch]:
         """In the order of `arranged`."""
@@ -116,9 +115,10 @@ class Structure:
     def whole_batch(self, rows: Rows) -> Batch:
         return self.batch(units.arranged(rows)[0])
 
-    def log_stretches(self, y: Floats) -> Floats:
+    def log_stretches(self, y: Floats, answered: Mask | None) -> Floats:
         """What each row's log density gains by scaling. A censored value has a probability, which has no unit."""
-        return -np.log(self.target_scaling.factor) @ self.likelihood.family.has_density(y)
+        has_density = self.likelihood.family.has_density(y) * (1.0 if answered is None else answered)
+        return -np.log(self.target_scaling.factor) @ has_density
 
     @cached_property
     def predictor_scaling(self) -> Scaling:
@@ -184,3 +184,24 @@ class Structure:
         factors = self.random_to_raw @ factors_of(extras, self.likelihood.n_random)
         factors *= np.exp(self.raw_extras(extras))[:, :, None]
         return factors @ factors.swapaxes(1, 2)
+
+
+def answered(rows: Rows) -> Mask | None:
+    """As in a `Batch`."""
+    return None if rows.skipped is None else np.ascontiguousarray(~rows.skipped.T)
+
+
+def _in_units(batch: Batch, rows: Rows) -> Batch:
+    """From a batch in which each of these rows is a unit, to one in which each group is."""
+    starts = units.run_starts(np.asarray(rows.group))
+    G = np.add.reduceat(batch.G * rows.weight[:, None], starts) / np.add.reduceat(rows.weight, starts)[:, None]
+    known = None if batch.known is None else np.maximum.reduceat(batch.known, starts)
+    unit_weight = rows.weight[starts] if rows.set_is_unit else np.ones(len(starts))
+    batch = replace(batch, G=G, unit_weight=unit_weight, starts=starts, known=known)
+    if rows.sampling_weight is not None:
+        batch = replace(batch, unit_weight=rows.sampling_weight[starts], sampling_weight=rows.sampling_weight[starts])
+    if rows.choice_set is None:
+        return batch
+    set_starts = units.set_starts_of(rows)
+    # No choice changes, and the terms are better conditioned.
+    return replace(batch, A=units.centred_in_runs(batch.A, set_starts), set_starts=set_starts)

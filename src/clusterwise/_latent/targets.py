@@ -1,5 +1,6 @@
 """From the user's y, or the left side of a formula, to columns of numbers that a family can produce."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from clusterwise._core.numbering import row_number
-from clusterwise._core.types import Floats
+from clusterwise._core.types import Floats, Mask
 from clusterwise._data import trees
 from clusterwise._data.frames import Frame, cells_of
 from clusterwise._data.spelling import in_natural_order, spelled_numbers
@@ -39,10 +40,13 @@ class Targets:
     family: Family
     levels: Levels = ()
     trials: Floats | None = None
+    skipped: Mask | None = None
 
 
 def target_and_trials(frame: Frame, response: Tree | None, family: Family, y: Any, trials: Any) -> tuple[Any, Any]:
     """Those that were given, or else those on the left of the formula. The two must not disagree."""
+    if y is not None and not hasattr(y, "shape") and not isinstance(y, list | tuple):
+        y = np.asarray(y)
     if response is None or (y is not None and not set(trees.names_in(response)) <= set(frame.labels)):
         return y, trials
     own, counted = _formula_target(frame, response, family)
@@ -57,7 +61,7 @@ def _are_same(y: Any, own: Any) -> bool:
     given, computed = (cells_of(np.ravel(each)) for each in (y, own))
     if given.numbers is None or computed.numbers is None:
         return bool((given.as_text() == computed.as_text()).all())
-    return np.allclose(given.numbers, computed.numbers)
+    return np.allclose(given.numbers, computed.numbers, equal_nan=True)
 
 
 def _formula_target(frame: Frame, response: Tree, family: Family) -> tuple[Any, Any]:
@@ -78,35 +82,25 @@ def _computed(frame: Frame, tree: Tree, name: str) -> pd.Series:
     return pd.Series(np.broadcast_to(values, frame.n_rows), name=tree[2] if tree[0] == "call" else name)
 
 
-def read_response(y: Any, trials: Any, family: Family, levels: Levels = ()) -> Targets:
+def read_response(y: Any, trials: Any, family: Family, levels: Levels | None = None) -> Targets:
     """`levels` are those of training, if this is not it."""
-    if trials is not None and not isinstance(family, Binomial):
-        raise InputError("trials belong to the binomial family; a multinomial target holds labels or counts.")
+    if trials is not None and not family.has_trials:
+        raise InputError("trials belong to the binomial family, and to the multinomial's columns of counts.")
     if y is None:
         return _numbers(y, trials, family)
-    if _are_several_labels(y, family):
-        family = Joint((family,) * np.shape(y)[1])
     if isinstance(family, Joint):
         return _joint(y, family, levels)
     if isinstance(family, Binomial | Bernoulli):
-        y, levels = _as_flags(y, levels)
+        y, levels = _as_flags(y, levels, takes_codes=isinstance(family, Bernoulli))
         return replace(_numbers(y, trials, family), levels=levels)
     if isinstance(family, Ordinal) or (isinstance(family, Multinomial) and np.ndim(y) == 1):
+        if trials is not None:
+            raise InputError("trials belong to counts, but this target holds labels.")
         return _labelled(y, family, levels[0] if levels else ())
     return _numbers(y, trials, family)
 
 
-def _are_several_labels(y: Any, family: Family) -> bool:
-    """Under the multinomial family, several columns of numbers are the counts of one target."""
-    if type(family) not in (Multinomial, Ordinal) or np.ndim(y) != 2 or np.shape(y)[1] < 2:
-        return False
-    texts = (cells_of(column).text for column in _columns(y))
-    return isinstance(family, Ordinal) or any(
-        text is not None and np.isnan(spelled_numbers(text)).all() for text in texts
-    )
-
-
-def _columns(y: Any) -> list[pd.Series]:
+def columns_of(y: Any) -> list[pd.Series]:
     if np.ndim(y) < 2:
         return [pd.Series(y if isinstance(y, pd.Series) else np.asarray(y), name=name_of(y, "y"))]
     frame = Frame(y)
@@ -116,13 +110,16 @@ def _columns(y: Any) -> list[pd.Series]:
     ]
 
 
-def _joint(y: Any, family: Joint, levels: Levels) -> Targets:
-    columns = _columns(y)
+def _joint(y: Any, family: Joint, levels: Levels | None) -> Targets:
+    columns = columns_of(y)
     if len(columns) != len(family.families):
         raise InputError(
             f"There are {len(family.families)} families, so y needs that many columns, not {len(columns)}."
         )
-    parts = [read_response(column, None, family.families[j], levels[j : j + 1]) for j, column in enumerate(columns)]
+    parts = [
+        read_response(column, None, family.families[j], levels and levels[j : j + 1])
+        for j, column in enumerate(columns)
+    ]
     names = []
     for column, part in zip(columns, parts, strict=True):
         names += part.names if len(part.names) == 1 else [f"{column.name} = {level}" for level in part.names]
@@ -131,29 +128,43 @@ def _joint(y: Any, family: Joint, levels: Levels) -> Targets:
     return Targets(names, np.column_stack([part.values for part in parts]), fitted, found)
 
 
-def _as_flags(y: Any, levels: Levels) -> tuple[Any, Levels]:
-    """A column of two labels becomes 1 for the later one."""
-    if cells_of(np.ravel(y)).text is None:
+def _as_flags(y: Any, levels: Levels | None, takes_codes: bool) -> tuple[Any, Levels]:
+    """A column of two labels becomes 1 for the later one. With `takes_codes`, numbers such as 1 and 2 are labels."""
+    columns = columns_of(y)
+    if levels is None:
+        levels = _two_labels(columns, takes_codes)
+    if not any(levels):
         return y, ()
-    flags = []
+    for j, (column, labels) in enumerate(zip(columns, levels, strict=False)):
+        cells = cells_of(column)
+        if not 0 < len(labels) <= 2 or (cells.text is None and not _are_numbers(labels)):
+            continue
+        text = cells.as_text()
+        if len(labels) == 2 and (strangers := set(text) - {"", *labels}):
+            raise InputError(f"{column.name!r} has the new label {min(strangers)!r}; correct it.")
+        columns[j] = pd.Series(np.where(text == "", np.nan, text == labels[-1]), name=f"{column.name} = {labels[-1]}")
+    return columns[0] if np.ndim(y) == 1 else pd.concat(columns, axis=1), levels
+
+
+def _are_numbers(labels: Iterable[str]) -> bool:
+    return not np.isnan(spelled_numbers(pd.Series(list(labels), dtype=object))).all()
+
+
+def _two_labels(columns: list[pd.Series], takes_codes: bool) -> Levels:
+    """None for a column that holds 0 and 1 already. One that all answered alike takes the codes of the others."""
+    seen = [set(cells_of(pd.Series(column.unique())).as_text()) - {""} for column in columns]
+    everywhere = set().union(*seen)
     found = []
-    for j, column in enumerate(_columns(y)):
-        text = cells_of(column).text
-        labels = levels[j] if levels else ()
-        if text is not None and not labels and np.isnan(spelled_numbers(text)).all():
-            labels = tuple(in_natural_order(set(text) - {""}))
-        if text is not None and 0 < len(labels) <= 2:
-            if len(labels) == 2 and (strangers := set(text) - {"", *labels}):
-                raise InputError(f"{column.name!r} has the new label {min(strangers)!r}; correct it.")
-            column = pd.Series(np.where(text == "", np.nan, text == labels[-1]), name=f"{column.name} = {labels[-1]}")
-        flags.append(column)
-        found.append(labels)
-    return flags[0] if np.ndim(y) == 1 else pd.concat(flags, axis=1), tuple(found)
+    for own in seen:
+        labels = everywhere if len(everywhere) == 2 else own
+        are_codes = takes_codes and len(labels) == 2 and labels != {"0", "1"}
+        found.append(tuple(in_natural_order(labels)) if are_codes or not _are_numbers(labels) else ())
+    return tuple(found)
 
 
 def _labelled(y: Any, family: Family, levels: tuple[str, ...]) -> Targets:
     """A column for each level."""
-    column, *others = _columns(y)
+    column, *others = columns_of(y)
     if others:
         raise InputError(f"The family {family.name} takes one target; give one, or a list with a family for each.")
     cells = cells_of(column)
@@ -184,6 +195,8 @@ def _numbers(y: Any, trials: Any, family: Family) -> Targets:
     counts = np.ones(len(Y))
     if family.has_trials:
         counts = read_trials(trials if isinstance(family, Binomial) else Y.sum(axis=1), len(Y))
+        if trials is not None and not isinstance(family, Binomial) and (read_trials(trials, len(Y)) != counts).any():
+            raise InputError("The trials of a multinomial target must be the sums of its rows' counts.")
         values = (values.T / counts).T
     family = family.for_targets(Y.shape[1])
     allowed = np.reshape(family.allows(family.response(values.reshape(Y.shape), counts)), (-1, len(Y)))

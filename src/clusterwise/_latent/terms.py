@@ -17,8 +17,9 @@ from clusterwise._latent.gaps import complete_rows, required_columns
 from clusterwise._latent.layout import ABSENT, OWN, SHARED, Layout
 from clusterwise._latent.likelihood import Likelihood
 from clusterwise._latent.prior import Geometry
-from clusterwise._latent.shrinkage import ShrunkenLevels
+from clusterwise._latent.shrinkage import ShrunkenLevels, trends_of
 from clusterwise._latent.structure import Structure
+from clusterwise._latent.weighting import design_effect
 from clusterwise._parts.linear import ridge_solve
 from clusterwise.exceptions import InputError
 
@@ -64,17 +65,14 @@ class Roles:
         return self.has_intercept and INTERCEPT not in dict(self.constraints)
 
 
-def weight_unit(mean_weight: float) -> float:
-    """Weights count rows, unless they are so small that they must be shares."""
-    return mean_weight if mean_weight < 0.5 else 1.0
-
-
 def fit_structure(rows: Rows, roles: Roles) -> Structure:
     """A sample will do for the scales, unless a rare term seems constant or redundant in it."""
     design = Design.fit(rows, roles.derived, from_first_level=True)
     required = required_columns(rows, roles.pooled)
     rows = complete_rows(rows, required)
-    unit = weight_unit(float(rows.weight.mean()))
+    unit = design_effect(rows)
+    if roles.shrunken:  # the levels' averages need all their rows
+        return _structure(rows, roles, design, required, unit)
     if rows.choice_set is not None:
         return _structure(units.arranged(rows)[0], roles, design, required, unit)
     structure = _structure(rows[:: 1 + len(rows) // _SCALING_ROWS], roles, design, required, unit)
@@ -142,7 +140,7 @@ def _structure(rows: Rows, roles: Roles, design: Design, required: Integers, uni
     geometries = Geometry.of(A, weight), Geometry.of(with_ones(scaling(raw)[:, gate]).T, weight)
     likelihood = Likelihood(family, layout, limits, *geometries, n_random, roles.proportions, ridge, roles.lasso, unit)
     return Structure(
-        replace(likelihood, shrunken=_shrunken(roles, design, slopes, scaling)),
+        replace(likelihood, shrunken=_shrunken(roles, design, slopes, scaling, rows, Z)),
         design,
         scaling,
         slopes,
@@ -156,13 +154,19 @@ def _structure(rows: Rows, roles: Roles, design: Design, required: Integers, uni
     )
 
 
-def _shrunken(roles: Roles, design: Design, slopes: Integers, scaling: Scaling) -> tuple[ShrunkenLevels, ...]:
+def _shrunken(
+    roles: Roles, design: Design, slopes: Integers, scaling: Scaling, rows: Rows, Z: Floats
+) -> tuple[ShrunkenLevels, ...]:
+    others = slopes[~np.isin(design.column[slopes], roles.shrunken)]
     found = []
     for j in roles.shrunken:
         if len(places := np.flatnonzero(design.column[slopes] == j)):
             terms = places + roles.has_intercept
             factors = scaling.factor[slopes[places]]
-            found.append(ShrunkenLevels.first(j, design.known[j], terms, factors, roles.family.n_mean_predictors))
+            trends = trends_of(rows.X[:, j], design.known[j], Z[:, others], rows.relative_weight)
+            found.append(
+                ShrunkenLevels.first(j, design.known[j], terms, factors, trends, roles.family.n_mean_predictors)
+            )
     return tuple(found)
 
 

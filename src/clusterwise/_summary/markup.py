@@ -8,7 +8,7 @@ from typing import Any
 
 import jinja2
 
-from clusterwise._summary import effect_text, errors, readable, text
+from clusterwise._summary import effect_text, errors, item_text, readable, text
 from clusterwise._summary.colours import colour
 from clusterwise._summary.equations import equations_of
 from clusterwise._summary.findings import caveats, findings
@@ -24,6 +24,7 @@ def _environment() -> jinja2.Environment:
         "text": text,
         "effect_text": effect_text,
         "errors": errors,
+        "item_text": item_text,
         "readable": readable,
         "colour": colour,
         "equations_of": equations_of,
@@ -46,8 +47,11 @@ def render_html(
     effects: Sequence[Picture] = (),
 ) -> str:
     """`effects` are the pictures of the curves and tables that all clusters share."""
+    words: dict[str, list[str]]
     if summary["method"] == "effect":
         body, words = "effect.html", {}
+    elif "items" in summary:
+        body, words = "items.html", {}
     else:
         body, words = "summary.html", {"findings": findings(summary, drivers), "caveats": caveats(summary)}
     template = _environment().get_template("page.html" if as_page else body)

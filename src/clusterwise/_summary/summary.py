@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from clusterwise._summary.effect_text import render_effect_text
+from clusterwise._summary.item_text import render_item_text
 from clusterwise._summary.markup import render_html
 from clusterwise._summary.text import render_text
 
@@ -15,6 +16,8 @@ class Summary(dict[str, Any]):
         """Unless `full`, long equations and the smallest of many clusters are cut, and the text says so."""
         if self["method"] == "effect":
             return render_effect_text(self, width)
+        if "items" in self:
+            return render_item_text(self, full, width)
         return render_text(self, full, width)
 
     def to_json(self) -> str:

@@ -1,6 +1,7 @@
 """The report's pictures. Each function draws a fitted model on `ax`, or on a new figure, and returns the axes."""
 
 from clusterwise.plots._general import plot_coefficients, plot_map, plot_predictions, plot_residuals, plot_selection
+from clusterwise.plots._profiles import plot_profiles
 from clusterwise.plots._readable import plot_calibration, plot_effect
 from clusterwise.plots._special import plot_beta, plot_blocks, plot_boxes, plot_curves, plot_influence, plot_rootogram
 
@@ -15,6 +16,7 @@ __all__ = [
     "plot_influence",
     "plot_map",
     "plot_predictions",
+    "plot_profiles",
     "plot_residuals",
     "plot_rootogram",
     "plot_selection",

@@ -1,4 +1,4 @@
-"""The density of a unit within a class: of independent rows, of rows with random effects, or of choices.
+"""The density of a unit within a class: of independent rows, of rows with random effects, of choices or of answers.
 
 Each is evaluated on a batch at given coefficients and extras. Its derivatives are by those two, side by side.
 """

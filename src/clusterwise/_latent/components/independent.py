@@ -9,6 +9,7 @@ import numpy as np
 from clusterwise._core.types import Floats
 from clusterwise._latent.batch import Batch
 from clusterwise._latent.families.base import Derivatives, Family
+from clusterwise._latent.families.items import without_skipped
 
 IMPOSSIBLE = -1e100  # a log density that sums and compares, as minus infinity would not
 
@@ -38,7 +39,7 @@ class IndependentRows:
     def __init__(
         self, family: Family, batch: Batch, coef: Floats, extras: Floats, shifts: Floats | None = None
     ) -> None:
-        self.family = family
+        self.family = without_skipped(family, batch.answered)
         self.batch = batch
         self.Z = batch.A[: coef.shape[2]]
         theta = theta_of(family, batch.A, batch.offset, coef, extras)
@@ -61,6 +62,10 @@ class IndependentRows:
             first, second = zip(*(self.family.derivatives(self.batch.y, *theta) for theta in self.points), strict=True)
             by_pair = {pair: _mean([each[pair] for each in second]) for pair in second[0]}
             return list(map(_mean, zip(*first, strict=True))), by_pair
+
+    def slopes_by_row(self) -> Floats:
+        """(K, n), along the first predictor: the residuals, on the scale of the score."""
+        return np.asarray(self._by_theta[0][0])
 
     def by_row(self, mass: Floats) -> tuple[Floats, Floats]:
         """The slope and the curvature (predictors, n) along each predictor of the mean, when all classes move."""

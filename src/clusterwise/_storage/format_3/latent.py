@@ -1,7 +1,11 @@
 """Latent classes."""
 
+import numpy as np
+
 from clusterwise._storage.format_3.shared import FITTED, estimator_from_format_2
 from clusterwise._storage.records import Entry, Steps
+
+_FURTHER_CRITERIA = "adjusted_bic entropy equal_variances n_starts n_at_best g2 g2_df g2_p_value"
 
 ENTRIES = {
     "LatentClassRegressor": Entry(
@@ -9,7 +13,7 @@ ENTRIES = {
         "cv "
         "algorithm allocation alpha concomitant constraints criterion equal_variances family features formula link "
         "max_iter n_clusters n_init n_jobs penalty proportions random random_state rule shared standard_errors tol "
-        "missing keep_wild validate zero_features",
+        "missing keep_wild validate weighting zero_features",
         f"{FITTED} _reader",
     ),
     "gaussian_family": Entry("_latent.families.continuous:Gaussian", "n_targets"),
@@ -38,7 +42,8 @@ ENTRIES = {
         "family layout limits terms gate_terms n_random proportions ridge lasso weight_unit shrunken",
     ),
     "shrunken_levels": Entry(
-        "_latent.shrinkage:ShrunkenLevels", "column known terms factors variances doubts lifts is_idle"
+        "_latent.shrinkage:ShrunkenLevels",
+        "column known terms factors variances doubts lifts is_idle trends trend_variances",
     ),
     "latent_groups": Entry("_latent.model:Groups", "posteriors effects covariances"),
     "latent": Entry(
@@ -48,16 +53,18 @@ ENTRIES = {
     "latent_reader": Entry(
         "_latent.reader:Reader",
         "family formula levels group_column group_labels class_labels takes_offset set_column sets_repeat "
-        "takes_censoring",
+        "takes_censoring weighting named_gaps",
     ),
     "latent_criteria": Entry(
-        "_latent.report:Criteria", "n_clusters log_likelihood n_parameters aic bic icl weight_unit sound cv"
+        "_latent.report:Criteria",
+        f"n_clusters log_likelihood n_parameters aic bic icl weight_unit sound cv {_FURTHER_CRITERIA}",
     ),
     "latent_class": Entry("_latent.report:ClassFacts", "weight parameters mean_posterior separation posterior_counts"),
-    "standard_errors": Entry("_latent.report:StandardErrors", "coefficients gate parameters covariance"),
+    "standard_errors": Entry("_latent.report:StandardErrors", "coefficients gate parameters covariance root"),
     "latent_report": Entry(
         "_latent.report:LatentReport",
-        "criteria selection criterion classes entropy errors is_sandwich allocation recognition n_iter converged notes",
+        "criteria selection criterion classes entropy errors is_sandwich allocation recognition n_iter converged notes "
+        "classification bivariate_residuals",
     ),
     "latent_structure": Entry(
         "_latent.structure:Structure",
@@ -65,4 +72,13 @@ ENTRIES = {
     ),
 }
 
-FROM_FORMAT_2: Steps = {tag: estimator_from_format_2 for tag in ENTRIES if tag[0].isupper()}
+FROM_FORMAT_2: Steps = {
+    "LatentClassRegressor": lambda old: estimator_from_format_2(old).changed(weighting="auto"),
+    "latent_reader": lambda old: old.changed(weighting=None, named_gaps=()),
+    "latent_criteria": lambda old: old.changed(**dict.fromkeys(_FURTHER_CRITERIA.split())),
+    "standard_errors": lambda old: old.changed(root=None),
+    "latent_report": lambda old: old.changed(classification=None, bivariate_residuals=None),
+    "shrunken_levels": lambda old: old.changed(
+        trends=np.zeros((len(old["known"]), 0)), trend_variances=np.zeros(len(old["variances"]))
+    ),
+}

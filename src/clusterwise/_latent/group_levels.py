@@ -1,0 +1,71 @@
+"""Whether the rows of a group share a level that the model lacks. Classes would then stand in for it."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from clusterwise._core.notes import Note
+from clusterwise._core.types import Floats
+from clusterwise._latent.batch import Batch, InMemory
+from clusterwise._latent.criteria import criteria_of
+from clusterwise._latent.families.continuous import Gaussian
+from clusterwise._latent.model import Latent
+from clusterwise._latent.optimum import SearchData
+from clusterwise._latent.report import Criteria
+from clusterwise._latent.search import MixtureSearch
+from clusterwise._latent.starts import single_class
+from clusterwise._latent.terms import Roles, fit_structure
+
+_CLEAR_SCORE = 4.0  # standard errors: the statistic has a long right tail where the groups are few
+_LEAST_CORRELATION = 0.05  # a large table shows one that is too small to make a class
+
+
+def shared_level_notes(model: Latent, data: SearchData, roles: Roles, criteria: Criteria) -> list[Note]:
+    structure = model.structure
+    lacks_level = data.rows.group is not None and not model.is_choice and not structure.has_random_intercept
+    if len(model.parameters) == 1 or not lacks_level or data.batch.unit_sizes.max() == 1:
+        return []
+    can_be_random = roles.family == Gaussian(1)
+    is_left = not structure.likelihood.n_random and _residuals_are_correlated(model, data)
+    if not (is_left or (can_be_random and _bic_of_random_levels(data, roles) < criteria.bic)):
+        return []
+    remedy = "give each group its own level with random='1'"
+    if not can_be_random:
+        remedy = "random levels need one Gaussian target, so name the groups' column in shared"
+    text = (
+        "The rows of a group share a level that the model lacks, so the classes may only follow those levels, and "
+        f"their slopes and tests may mislead; {remedy}. To learn who responds how to one column, use "
+        "EffectClusterwiseRegressor."
+    )
+    return [Note(text, "warning")]
+
+
+def _residuals_are_correlated(model: Latent, data: SearchData) -> bool:
+    """The score test for a random intercept in the first equation, within the classes."""
+    products, variance, most = data.source.total(partial(_products, model=model))
+    return bool(products > max(_CLEAR_SCORE * np.sqrt(abs(variance)), _LEAST_CORRELATION * most))
+
+
+def _products(batch: Batch, model: Latent) -> Floats:
+    """Over the pairs of a group's rows: their residuals' product, its variance by chance, and its greatest value."""
+    likelihood = model.structure.likelihood
+    rows = likelihood.independent_rows(batch, model.parameters)
+    shares = likelihood.posteriors(batch, model.parameters, rows)
+    residuals = np.where(batch.of_rows(shares) > 0, rows.slopes_by_row(), 0.0)
+    if not likelihood.family.is_discrete or (batch.copies.round(9) % 1).any():  # only counts repeat by chance
+        batch = replace(batch, weight=batch.of_rows(batch.unit_weight))
+    sums, squares, fourths = (batch.of_units(residuals**power) for power in (1, 2, 4))
+    others = batch.of_units(np.ones(len(batch))) - 1
+    by_class = np.array([sums**2 - squares, 2 * (squares**2 - fourths), others * squares])
+    return np.asarray((by_class * shares).sum(axis=(1, 2)))
+
+
+def _bic_of_random_levels(data: SearchData, roles: Roles) -> float:
+    """Of one class with a random intercept. Enough classes leave no level in their residuals, but lose to this."""
+    mixed = replace(roles, has_random_intercept=True, constraints=(), proportions=None, shrunken=())
+    structure = fit_structure(data.rows, mixed)
+    source = InMemory(list(structure.batches(data.rows)))
+    start = single_class(structure.likelihood, structure.whole_batch(data.sample))
+    run = MixtureSearch().climb(structure.likelihood, source, start, data.total, np.random.default_rng(0))
+    return criteria_of(structure, run, source, data.row_weight).bic
