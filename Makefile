@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+FLOORS := $(VENV)-floors/bin/python
 
-.PHONY: demo test lint docs fixtures
+.PHONY: demo test lint docs fixtures floors
 
 demo: $(VENV)/installed
 	mkdir -p demo
@@ -16,6 +17,14 @@ test: $(VENV)/installed
 
 fixtures: $(VENV)/installed
 	PYTHONPATH=tests $(BIN)/python tests/fixtures/write.py
+
+# The oldest release of each dependency that pyproject.toml allows, in an environment of its own.
+floors:
+	$(PYTHON) -m venv --clear $(VENV)-floors
+	$(FLOORS) -m pip install --quiet uv
+	$(FLOORS) -m uv pip install --quiet --python $(FLOORS) --resolution lowest-direct \
+		--editable ".[skops,onnx,dask,demo]" "onnxruntime>=1.21" "pytest>=8" "hypothesis>=6.100"
+	$(FLOORS) -m pytest -q tests/floors.py
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .

@@ -10,6 +10,7 @@ from pathlib import Path
 import duckdb
 import numpy as np
 import onnxruntime
+import pandas as pd
 from catboost import CatBoostRegressor
 from common import print_header, print_row, read_set
 
@@ -112,6 +113,43 @@ def speeds_of(model, peer, data):
         duckdb_speed(model, data, equations_only=True),
         rows_a_second(lambda: peer.predict(data, thread_count=1)),
     ]
+
+
+def spark(folder):
+    """It needs pyspark and Java. The session is in New York, and the table's times with a zone are in UTC."""
+    from pyspark.sql import SparkSession
+
+    settings = {"ui.enabled": "false", "driver.host": "127.0.0.1", "sql.session.timeZone": "America/New_York"}
+    builder = SparkSession.builder.master("local[1]").config(map={f"spark.{k}": v for k, v in settings.items()})
+    with builder.getOrCreate() as session, tempfile.TemporaryDirectory() as scratch:
+        header = "correction", "SQL, kB", "largest error over the predictions' spread", "seconds", "rows"
+        print_header(f"Spark {session.version}", *header)
+        for name, (X, y) in {"insurance": read_set(folder, "insurance"), "simulated, with dates": shifts()}.items():
+            model = clusterwise.AutoClusterwiseRegressor(validate=False).fit(X, y)
+            sql = clusterwise.export(model, "sql", dialect="spark", keep=["row"])
+            path = Path(scratch, f"{len(X)}.parquet")
+            X.assign(row=range(len(X))).to_parquet(path, coerce_timestamps="us")
+            session.read.parquet(str(path)).createOrReplaceTempView("data")
+            started = time.perf_counter()
+            found = [row["prediction"] for row in sorted(session.sql(sql).collect())]
+            seconds = time.perf_counter() - started
+            expected = model.predict(X)
+            error = np.abs(np.array(found, dtype=float) - expected).max() / expected.std()
+            parts = " and ".join(part.name for part in model._model.correction.parts)
+            print_row(name, parts, f"{len(sql) / 1000:,.0f}", f"{error:.0e}", f"{seconds:.0f}", f"{len(X):,}")
+
+
+def shifts(n=2000):
+    """Times with a zone and without, a Boolean, levels, and steps that call for trees."""
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.uniform(-1, 1, (n, 3)), columns=list("abc"))
+    X["start"] = pd.Timestamp("2020-01-01", tz="UTC") + pd.to_timedelta(rng.integers(0, 20_000, n), "h")
+    X["due"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 20_000, n), "h")
+    X["urgent"] = rng.random(n) < 0.3
+    X["site"] = rng.choice(["north", "south", None], n)
+    steps = (X["a"] > 0) ^ (X["b"] > 0.3) ^ (X["c"] > 0)
+    y = 3 * steps + (X["start"].dt.hour > 12) + X["due"].dt.year + X["urgent"] + X["site"].isna()
+    return X, y + 0.05 * rng.normal(size=n)
 
 
 if __name__ == "__main__":

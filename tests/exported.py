@@ -16,6 +16,7 @@ _OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": oper
 _OPERATORS |= {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "=": operator.eq}
 _OPERATORS |= {"all": operator.and_, "any": operator.or_}
 _CASELESS = object()  # the key, beside a row's cells, of the levels that are known in any case
+_GAP_CODES = object()  # the same, of the numbers that mean a gap among levels
 
 
 def in_sql(database, model, X, types=None, dialect=None, **options):
@@ -56,6 +57,7 @@ def in_json(model, X, **options):
     for cells in X.to_dict("records"):
         row = {name: _tidy(cells[name], kind, content["gap_words"]) for name, kind in content["inputs"].items()}
         row[_CASELESS] = content["caseless"]
+        row[_GAP_CODES] = content["gap_codes"]
         steps = {}
         for name, expression in content["steps"].items():
             steps[name] = _value(expression, row, steps)
@@ -92,6 +94,7 @@ def _value(expression, row, steps):
             return math.nan if pd.isna(row[column]) or row[column] in gap_codes else float(row[column])
         case ["level", column, spellings, numbers, gap]:
             text, is_gap = row[column]
+            is_gap = is_gap or pd.to_numeric(text, "coerce") in row[_GAP_CODES][column]
             by_value = {number: level for level, number in numbers.items()}.get(pd.to_numeric(text, "coerce"))
             return spellings.get(text, gap if is_gap else row[_CASELESS][column].get(text.lower(), by_value))
         case ["in" | "not in" as test, level, names]:

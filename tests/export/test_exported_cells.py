@@ -8,8 +8,9 @@ import pandas as pd
 import pytest
 from exported import in_onnx, in_python
 from numpy.testing import assert_allclose
+from reader import policies
 
-from clusterwise import PartialLinearRegressor
+from clusterwise import AutoClusterwiseRegressor, ClusterwiseRegressor, PartialLinearRegressor
 
 pytestmark = pytest.mark.filterwarnings("ignore::clusterwise.ClusterwiseWarning")
 LEVELS = ["Oslo", "Zürich", "İzmir", "Βόλος", "a", "A"]
@@ -63,3 +64,31 @@ def test_a_word_among_numbers_gives_nothing(run_sql):
     assert list(run_sql(model, table(["NEW", "3"]))["prediction"].isna()) == [True, False]
     with pytest.raises(ValueError, match="'NEW'"):
         in_python(model, table(["NEW"]))
+
+
+@pytest.mark.parametrize("n_gaps", [0, 8])
+def test_named_gaps_among_levels(n_gaps, run):
+    cells = ["refused", "1", "2"] * 8 + ["Refused", "9", "-1"] * n_gaps
+    y = [{"refused": 0, "1": 10, "2": 30}.get(cell, 70) for cell in cells]
+    model = ClusterwiseRegressor(1, local_model="ols", validate=False, missing=["Refused", 9, -1])
+    model.fit(table(pd.Categorical(cells)), y)
+    new = table([None, "Refused", "9", "9.0", "-1.00", "refused", "2", "other"])
+    expected = model.predict(new)
+    assert_allclose(expected[:5], expected[0])
+    assert (expected[0] > expected[-1] + 1) == (n_gaps > 0)
+    assert_allclose(run(model, new)["prediction"].astype(float), expected, atol=1e-9)
+
+
+@cache
+def with_named_exposure():
+    X, truth = policies(300)
+    X["years"] = truth["years"]
+    model = AutoClusterwiseRegressor(family="poisson", exposure="years", correction=None, validate=False)
+    return model.fit(X, truth["claims"]), X.head(9)
+
+
+def test_an_exposure_by_name_gives_totals(run):
+    model, X = with_named_exposure()
+    result = run(model, X.assign(years=[*X["years"][:-1], np.nan])).astype(float)
+    assert_allclose(result["prediction"], [*model.predict(X)[:-1], np.nan])
+    assert_allclose(result["rate"][:-1], model.predict(X, exposure=1)[:-1])

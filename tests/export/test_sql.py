@@ -1,5 +1,7 @@
 """What real databases make of the SQL: column types, spellings and names."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -174,7 +176,70 @@ def awkward():
 
 @pytest.mark.parametrize("dialect", ENGINES)
 def test_each_dialect_parses_as_one_select_with_the_users_text_intact(dialect, awkward):
-    (query,) = sqlglot.parse(export(awkward, dialect=dialect), dialect)
+    statements = sqlglot.parse(export(awkward, dialect=dialect), dialect)
+    assert len(statements) == 1 or dialect == "tsql"
+    (query,) = (each for each in statements if isinstance(each, sqlglot.exp.Select) and not each.args.get("into"))
     assert query.named_selects[:6] == [*awkward.feature_names_in_, "prediction"]
-    texts = {node.name for node in query.find_all(sqlglot.exp.Literal, sqlglot.exp.National)}
+    texts = {node.name for each in statements for node in each.find_all(sqlglot.exp.Literal, sqlglot.exp.National)}
     assert {"it's <b>$5$</b>", 'a "b", c -- 🙂'} <= texts
+
+
+@pytest.fixture(scope="module")
+def two_dates():
+    X, y = mixed_table(200)
+    X["start"] = pd.date_range("2020-01-01", periods=200, freq="31h")
+    X["end"] = X["start"].to_numpy()[np.random.default_rng(0).permutation(200)]
+    model = LatentClassRegressor(2, concomitant=["start", "end"], n_init=2, validate=False)
+    return model.fit(X, y), X
+
+
+def pasted_sizes(statement):
+    """The names and constants of each expression, with every earlier step of the statement written out in it."""
+    sizes = {}
+    for select in [*(cte.this for cte in statement.ctes), statement]:
+        sizes = {
+            column.alias_or_name: sum(
+                1 if leaf.args.get("table") else sizes.get(leaf.name, 1)
+                for leaf in column.find_all(sqlglot.exp.Column, sqlglot.exp.Literal)
+            )
+            for column in select.expressions
+        }
+        yield from sizes.values()
+
+
+def test_no_expression_passes_the_limit_of_sql_server(two_dates, monkeypatch):
+    def largest():
+        statements = sqlglot.parse(export(two_dates[0], dialect="tsql"), "tsql")
+        return max(size for each in statements if isinstance(each, sqlglot.exp.Select) for size in pasted_sizes(each))
+
+    assert largest() <= 65_535
+    monkeypatch.setitem(ENGINES, "tsql", replace(ENGINES["tsql"], most_terms=10**30))
+    assert largest() > 1_000_000
+    monkeypatch.setitem(ENGINES, "tsql", replace(ENGINES["tsql"], most_terms=20))
+    with pytest.raises(InputError, match="longer expressions"):
+        largest()
+
+
+@pytest.mark.parametrize("most_terms", [700, 65_535])
+def test_steps_through_temporary_tables_give_the_same_predictions(most_terms, two_dates, databases, monkeypatch):
+    """PostgreSQL stands in for SQL Server, as it also has SELECT INTO."""
+    model, X = two_dates
+    monkeypatch.setitem(ENGINES, "postgres", replace(ENGINES["postgres"], most_terms=most_terms))
+    database = databases("postgres")
+    database.store(X)
+    _, *statements = export(model, dialect="postgres", keep=["row"]).replace("#", "pg_temp.").split(";\n")
+    for statement in filter(None, statements):
+        if 'AS "prediction"' in statement:
+            result = database.query(statement)
+        else:
+            database.connection.execute(statement)
+    assert len(statements) > 3
+    assert_allclose(result["prediction"].astype(float), model.predict(X), atol=1e-6)
+
+
+def test_snowflake_casts_no_cell_straight_to_a_number(awkward):
+    query = sqlglot.parse_one(export(awkward, dialect="snowflake"), "snowflake")
+    casts = [cast.this.sql("snowflake") for cast in query.find_all(sqlglot.exp.Cast) if cast.is_type("double")]
+    of_cells = [each for each in casts if "__cell" in each]
+    assert of_cells
+    assert all(each.startswith("TO_VARIANT(") for each in of_cells)

@@ -1,6 +1,8 @@
 """Writing tables."""
 
+import datetime
 from decimal import Decimal
+from pathlib import Path
 
 import openpyxl
 import pandas as pd
@@ -45,3 +47,21 @@ def test_long_whole_numbers_keep_their_digits_in_excel(tmp_path, dtype, typed):
 def test_a_thousands_point_is_not_written_as_a_decimal_one(tmp_path):
     write_table(pd.DataFrame({"a": ["1.234"], "b": ["1,5"]}), tmp_path / "out.parquet", decimal=",")
     assert pd.read_parquet(tmp_path / "out.parquet").to_dict("list") == {"a": ["1.234"], "b": [1.5]}
+
+
+def test_excel_gets_as_text_the_dates_that_it_cannot_hold(tmp_path):
+    early = pd.to_datetime(["1850-06-01", "1999-12-31", None])
+    zoned = [datetime.datetime(2020, 1, 1, tzinfo=datetime.timezone(datetime.timedelta(hours=h))) for h in (1, 2, 3)]
+    frame = pd.DataFrame({"born": early, "day": early.date, "zoned": zoned, "late": early + pd.Timedelta(days=40_000)})
+    write_table(frame, tmp_path / "out.xlsx", typed=True)
+    sheet = openpyxl.load_workbook(tmp_path / "out.xlsx").active
+    expected = ["1850-06-01 00:00:00", "1850-06-01", "2020-01-01 00:00:00+01:00", frame["late"][0]]
+    assert [cell.value for cell in sheet[2]] == expected
+    assert sheet["A4"].value is None
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_a_full_disk_is_an_error_of_the_system_in_excel_too(tmp_path):
+    (tmp_path / "out.xlsx").symlink_to("/dev/full")
+    with pytest.raises(OSError, match="No space"):
+        write_table(pd.DataFrame({"x": range(5000)}), tmp_path / "out.xlsx")

@@ -13,7 +13,7 @@ from clusterwise._auto.request import check_range, family_loss
 from clusterwise._base.dask import fits_dask, predicts_dask
 from clusterwise._base.regressor import TableRegressor
 from clusterwise._core.types import Floats
-from clusterwise._data.exposure import read_exposure, with_exposure
+from clusterwise._data.exposure import position_of_exposure, read_exposure, with_exposure
 from clusterwise._data.frames import Frame
 from clusterwise._data.rows import Rows
 from clusterwise._data.training import name_of
@@ -47,6 +47,9 @@ class AutoClusterwiseRegressor(AutoPredictor, TableRegressor):
         Of the Tweedie family, between 1 and 2.
     link : {"auto", "identity", "log"}, default="auto"
         For the Gaussian family, "auto" takes the log where that clearly predicts better, unless `curves` is False.
+    exposure : str or int, optional
+        The column of X that y is a total over, such as years insured. It is no input, and `predict` gives totals, so
+        that any scorer or pipeline compares like with like.
     effort : {"quick", "normal", "thorough"}, default="normal"
         Trades time for accuracy.
     validate : bool, default=True
@@ -92,6 +95,7 @@ class AutoClusterwiseRegressor(AutoPredictor, TableRegressor):
 
     _title = "Clusterwise regression"
     _exposure: str | None = None
+    _exposure_position: int | None = None  # where it is a column of X
 
     def __init__(
         self,
@@ -105,6 +109,7 @@ class AutoClusterwiseRegressor(AutoPredictor, TableRegressor):
         family: str = "gaussian",
         power: float = 1.5,
         link: str = "auto",
+        exposure: str | int | None = None,
         effort: str = "normal",
         validate: bool = True,
         cv: Any = None,
@@ -122,6 +127,7 @@ class AutoClusterwiseRegressor(AutoPredictor, TableRegressor):
         self.family = family
         self.power = power
         self.link = link
+        self.exposure = exposure
         self.effort = effort
         self.validate = validate
         self.cv = cv
@@ -152,8 +158,8 @@ class AutoClusterwiseRegressor(AutoPredictor, TableRegressor):
             Rows of one group are held out together, so that errors describe new groups.
         times : array of shape (n,), optional
             Numbers or dates. The latest rows are held out, so that errors describe the future.
-        exposure : array of shape (n,), optional
-            What y is a total over, such as years insured. The model is then of y per unit of exposure.
+        exposure : array of shape (n,) or str, optional
+            What y is a total over, or its column of X. The model is then of y per unit of exposure.
 
         Returns
         -------
@@ -161,8 +167,18 @@ class AutoClusterwiseRegressor(AutoPredictor, TableRegressor):
         """
         self._forget()
         self._loss = family_loss(self.family, self.power, self.link)
+        if exposure is not None and self.exposure is not None:
+            raise InputError("The estimator already names its exposure; give fit none.")
+        named = exposure if isinstance(exposure, str) else self.exposure
+        self._exposure_position = None
+        kinds = None
+        if named is not None:
+            frame = Frame(X)
+            self._exposure_position = position_of_exposure(frame, named)
+            exposure = frame.column(frame.labels[self._exposure_position])
+            kinds = {exposure.name: "unused"}
         self._exposure = None if exposure is None else name_of(exposure, "exposure")
-        table = self._read(X, y, sample_weight, groups, times)
+        table = self._read(X, y, sample_weight, groups, times, kinds)
         check_range(table.rows, self._loss, table.targets[0])
         rows = with_exposure(table.rows, exposure)
         if not rows.weight.any():
@@ -178,27 +194,28 @@ class AutoClusterwiseRegressor(AutoPredictor, TableRegressor):
         return super()._summarise() | {"exposure": self._exposure}
 
     def _with_target(self, rows: Rows, frame: Frame, data: dict[str, Any]) -> Rows:
-        if (data.get("exposure") is None) != (self._exposure is None):
-            raise InputError("Give refine an exposure if fit had one, and none otherwise.")
+        exposure = self._given_exposure(frame, data.get("exposure"))
+        if (exposure is None) != (self._exposure is None):
+            raise InputError("Give these rows an exposure if fit had one, and none otherwise.")
         rows = super()._with_target(rows, frame, data)
         check_range(rows, self._loss, self._results.targets[0])
-        return with_exposure(rows, data.get("exposure"))
+        return with_exposure(rows, exposure)
 
     @predicts_dask
     def predict(self, X: Any, exposure: Any = None) -> Floats:
-        """Predict (n,) from X alone: the total over an `exposure`, or without one the rate."""
+        """Predict (n,) from X alone: the total over `exposure`, or over the model's column of X, or else the rate."""
         encoded = self._encode(X)
-        return self._in_blocks(self._model.predict, encoded) * self._new_exposure(exposure, len(encoded))
+        return self._in_blocks(self._model.predict, encoded) * self._new_exposure(X, exposure, len(encoded))
 
     @predicts_dask
     def predict_interval(self, X: Any, coverage: float = 0.9, exposure: Any = None) -> Floats:
         """Lower and upper limits (n, 2) that hold that share of new targets, wider where errors are larger.
 
         They are conformal intervals from the errors on unseen rows, and wider for a new entity or a later date
-        where the training rows showed that those matter. They are for the total over `exposure`, by default 1.
+        where the training rows showed that those matter. They are for the same total as `predict`.
         """
         encoded = self._encode(X)
-        exposure = self._new_exposure(exposure, len(encoded))
+        exposure = self._new_exposure(X, exposure, len(encoded))
         rows = replace(Rows.of_inputs(encoded), exposure=np.where(exposure > 0, exposure, 1))
         return self._conformal_limits(rows, coverage) * (exposure > 0)[:, None]
 
@@ -206,7 +223,21 @@ class AutoClusterwiseRegressor(AutoPredictor, TableRegressor):
         """R² of the predictions. Where y is a total, give its `exposure`."""
         return float(sklearn.metrics.r2_score(y, self.predict(X, exposure=exposure), sample_weight=sample_weight))
 
-    def _new_exposure(self, exposure: Any, n_rows: int) -> Floats:
+    def _given_exposure(self, frame: Frame, exposure: Any) -> Any:
+        """The values, where it is the name of a column or the model has one."""
+        if isinstance(exposure, str):
+            return frame.column(exposure)
+        if exposure is not None or self._exposure_position is None:
+            return exposure
+        if not (self._schema.named and frame.names):
+            return frame.column(frame.labels[self._exposure_position])
+        if self._exposure not in frame.names:
+            raise InputError(f"The table lacks the exposure {self._exposure!r}; add it, or give exposure=1 for rates.")
+        return frame.column(self._exposure)
+
+    def _new_exposure(self, X: Any, exposure: Any, n_rows: int) -> Floats:
+        if self._exposure is not None:
+            exposure = self._given_exposure(Frame(X), exposure)
         if exposure is None:
             return np.ones(n_rows)
         if self._exposure is None:

@@ -38,6 +38,8 @@ from clusterwise.exceptions import ClusterwiseWarning, InputError
 
 log = logging.getLogger("clusterwise")
 
+_NO_CHANCE = 1e-6  # a model may be asked a great many times, and for one row at a time
+
 
 class TableEstimator(BaseEstimator):
     """The fitted state is the `_fit`."""
@@ -260,7 +262,9 @@ class TableEstimator(BaseEstimator):
         check_is_fitted(self)
         columns = self._schema.used
         cleaning = self._fit.cleaning
-        encoded = self._schema.encode(Frame(X), type(self).__name__)
+        frame = Frame(X)
+        encoded = self._schema.encode(frame, type(self).__name__)
+        _warn_of_empty(self._schema.empty_columns(frame, encoded), len(encoded), self._results.n_rows)
         is_wild = np.zeros(encoded.shape, dtype=bool)
         for j, wild in cleaning.inputs.items():
             is_wild[:, j] = wild.is_beyond(encoded[:, j]) & ~np.isin(encoded[:, j], wild.codes)
@@ -268,6 +272,13 @@ class TableEstimator(BaseEstimator):
         encoded = cleaning.of_inputs(encoded)
         _warn_of("Far outside the training range in {}, and so less reliable", self._schema.outside(encoded), columns)
         return encoded
+
+
+def _warn_of_empty(columns: list[Column], n_rows: int, n_training_rows: int) -> None:
+    """Unless training had so many gaps that these rows could all have one by chance."""
+    shares = {column.name: min((column.n_missing + 1) / (n_training_rows + 2), 1.0) for column in columns}
+    if names := [name for name, share in shares.items() if share**n_rows < _NO_CHANCE]:
+        warn(f"Every row lacks {listing(names)}, unlike in training, so the predictions do without; check the table.")
 
 
 def _warn_of(problem: str, cells: Mask, columns: list[Column]) -> None:

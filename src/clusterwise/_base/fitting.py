@@ -15,6 +15,7 @@ from clusterwise._base.intervals import Intervals, intervals_by_target
 from clusterwise._base.method import Method
 from clusterwise._base.novelty import Novelty, with_novel_rows
 from clusterwise._base.rare_levels import without_rare_names
+from clusterwise._base.reference import Reference
 from clusterwise._base.validation import Validator, validation_splits
 from clusterwise._core.notes import Note
 from clusterwise._core.parallel import in_blocks, parallel_map, single_threaded_libraries
@@ -43,6 +44,7 @@ class Fit:
     plot_data: PlotData
     intervals: tuple[Intervals, ...] = ()
     novelties: tuple[Novelty, ...] = ()
+    reference: Reference | None = None
 
     def for_storage(self) -> "Fit":
         """Without the rows, cells and rare names that only a fresh fit may show."""
@@ -130,7 +132,8 @@ def fit_table(table: TrainingTable, method_for: Callable[[Schema, Rows], Method]
     elif options.validate:
         notes.append(Note("There are too few rows, groups or times to measure the error on unseen ones."))
     plot_data = plot_data_of(given, labels, schema.used, model.design, results, unseen, table.has_paired_columns)
-    return Fit(schema, cleaning, model, labels, replace(results, notes=tuple(notes)), plot_data, intervals, novelties)
+    results = replace(results, notes=tuple(notes))
+    return Fit(schema, cleaning, model, labels, results, plot_data, intervals, novelties, Reference.of(given))
 
 
 def cleaned_schema(schema: Schema, rows: Rows) -> Schema:

@@ -4,11 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from clusterwise._core.notes import warn
 from clusterwise._core.types import Floats
 from clusterwise._core.weighted import Scaling, quantiles
 from clusterwise._data.exposure import exposure_of
 from clusterwise._data.rows import Rows
-from clusterwise._parts.boosting import Boosting, Grower
+from clusterwise._parts.boosting import OPENMP_REMEDY, Boosting, Grower, NoBoosting
 from clusterwise._parts.choice import advantage
 from clusterwise._parts.features import Features
 from clusterwise._parts.smoothing import Points, Smooth
@@ -106,7 +107,11 @@ def _cross_fitted(rows: Rows, sizes: Floats, rng: np.random.Generator) -> tuple[
     F = Spread(features, scaling, ()).inputs(rows.X, rows.y)
     excess = np.sqrt(sizes) / np.average(np.sqrt(sizes), weights=weight) - 1
     start = np.zeros(len(rows))
-    grower = Grower(_TREES, Points(F, excess, weight, start), rng)
+    try:
+        grower = Grower(_TREES, Points(F, excess, weight, start), rng)
+    except NoBoosting:
+        warn(f"LightGBM did not load, so the intervals' widths do not follow the columns; {OPENMP_REMEDY}.")
+        return None, np.ones(len(rows))
     trial = grower.trial(folds, [start] * len(folds))
     held = np.zeros(len(rows))
     held[np.concatenate([fold.test for fold in folds])] = np.concatenate(trial.scores)

@@ -14,6 +14,7 @@ from clusterwise._base.dask import predicts_dask
 from clusterwise._base.estimator import TableEstimator
 from clusterwise._base.fitting import Fit, FitOptions, TrainingTable, fit_table
 from clusterwise._base.method import Method
+from clusterwise._base.reference import Reference
 from clusterwise._core.parallel import in_blocks
 from clusterwise._core.types import Floats, Integers
 from clusterwise._data.frames import Frame
@@ -88,7 +89,9 @@ class TablePredictor(TableEstimator):
         if unseen is not None:
             unseen = replace(unseen, labels=np.argsort(order)[unseen.labels])
         plot_data = plot_data_of(sample, labels, self._schema.used, model.design, results, unseen)
-        return replace(self._fit, model=model, labels=labels, results=results, plot_data=plot_data)
+        return replace(
+            self._fit, model=model, labels=labels, results=results, plot_data=plot_data, reference=Reference.of(sample)
+        )
 
     def _try_out(self, encoded: Floats) -> None:
         self._model.per_cluster(encoded)

@@ -29,7 +29,7 @@ def export(
     to
         One SELECT, a Python module, JSON, or an ONNX file.
     dialect
-        Of the SQL; by default sqlite, which DuckDB runs too. The last four are checked by parsing only.
+        Of the SQL; by default sqlite, which DuckDB runs too. Of the last four, only spark has been run.
     equations_only
         Leave out the default predictor's correction, or CPLR's smoothers.
     table

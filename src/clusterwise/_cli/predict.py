@@ -31,7 +31,7 @@ def predict(
     memberships: Flag = False,
     per_cluster: Flag = False,
     flag_outside: Flag = False,
-    seen_groups: Flag = False,
+    seen_groups: bool = True,
     trials: str | None = None,
     reading: Reading = Reading(),
 ) -> None:
@@ -60,8 +60,8 @@ def predict(
     flag_outside
         Add a column that marks the rows far outside the training range.
     seen_groups
-        For a latent class model with groups: a row of a group from training takes that group's class and random
-        effects. Otherwise every row is predicted as a new group's.
+        For a latent class model, where the table has the column of groups: a row of a group from training takes that
+        group's class and random effects. With --no-seen-groups or --explain, every row is predicted as a new group's.
     trials
         For a binomial model, the column of trials that --interval is for. By default, the one from training.
     """
@@ -81,28 +81,32 @@ def predict(
         raise InputError(f"{model} is a clustering, and has no prediction to bound, explain or give per cluster.")
     if interval and "classes" in summary:
         raise InputError(f"{model} is a classifier, so it gives a probability in place of an interval.")
-    if seen_groups and (summary["method"] != "latent" or not estimator.metadata_.get("group") or explain):
-        raise InputError("--seen-groups needs a latent class model that was fitted with groups, and no --explain.")
+    group = group_column(estimator, summary) if seen_groups else None
 
     def new_columns(table: "Table") -> dict[str, Any]:
         X = model_inputs(table, summary["columns"])
         if summary.get("choice_set_column"):
-            X = _with_choice_sets(X, table, summary["choice_set_column"], estimator.metadata_.get("group"))
-        group = table.find(estimator.metadata_["group"]) if seen_groups else None
-        given = {"groups": table.frame([group], [group])[group]} if group else {}
+            X = with_choice_sets(X, table, summary["choice_set_column"], estimator.metadata_.get("group"))
+        groups = labels_if_present(table, group) if group and not explain else None
+        if group and groups is None and not sizes:
+            reason = "With --explain" if explain else f"As the table has no column {group!r}"
+            note(f"Note: {reason}, every row is predicted as a new group's.")
+        given = {} if groups is None else {"groups": groups}
         shares = estimator.predict_membership(X, **given)
         if summary.get("exposure") in table.names:
             given = {"exposure": table.numbers(summary["exposure"])}
         elif summary.get("exposure") and not sizes:
             note(f"Note: The table has no column {summary['exposure']!r}, so each prediction is for one unit of it.")
+        if summary.get("exposure"):
+            given.setdefault("exposure", 1.0)
         added = _by_target("prediction", targets, estimator.predict(X, **given)) if targets else {}
         added["cluster"] = shares.argmax(axis=1)
         if "driver" in summary:
             added["effect"] = estimator.predict_effect(X)
         if "classes" in summary:
             added["probability"] = estimator.predict_proba(X)[:, 1]
-        if "exposure" in given:
-            added["rate"] = estimator.predict(X)
+        if summary.get("exposure") in table.names:
+            added["rate"] = estimator.predict(X, exposure=1.0)
         if interval is not None:
             if summary.get("family") == "binomial":
                 counted = trials or estimator.metadata_.get("trials")
@@ -147,7 +151,8 @@ def predict(
         if out is None:
             write_csv(frames, sys.stdout.buffer, delimiter, decimal)
         else:
-            write_table(frames, out, typed=is_parquet(data), delimiter=delimiter, decimal=decimal)
+            source = data if is_parquet(data) else None
+            write_table(frames, out, typed=source is not None, source=source, delimiter=delimiter, decimal=decimal)
     if out is not None:
         note(f"Wrote {sum(sizes):,} row{'s' * (sum(sizes) > 1)} to {out}.")
 
@@ -176,7 +181,22 @@ def _marks(table: "Table", data: Path, out: Path | None) -> tuple[str, str]:
     return table.delimiter, decimal
 
 
-def _with_choice_sets(X: "pd.DataFrame", table: "Table", sets: str, group: str | None) -> "pd.DataFrame":
+def group_column(estimator: Any, summary: dict[str, Any]) -> str | None:
+    """That of a model which remembers its groups."""
+    if summary["method"] != "latent":
+        return None
+    return estimator.metadata_.get("group") or summary.get("group_column")
+
+
+def labels_if_present(table: "Table", name: str) -> "pd.Series | None":
+    try:
+        found = table.find(name)
+    except InputError:
+        return None
+    return table.frame([found], [found])[found]
+
+
+def with_choice_sets(X: "pd.DataFrame", table: "Table", sets: str, group: str | None) -> "pd.DataFrame":
     """With the columns that tell the sets apart, under the names that they had in training."""
     found = {name: table.find(name) for name in ([sets, group] if group and group in table.names else [sets])}
     return X.assign(**{name: table.frame([column], [column])[column] for name, column in found.items()})

@@ -273,6 +273,9 @@ def _latent(job: Job) -> dict[str, Any]:
     in_order = sorted(targets, key=lambda name: _first_mention(left, name))
     labelled = _labelled(table, in_order, model.family)
     arguments = replace(job, roles=job.roles | roles).arguments(targets, only, labelled)
+    if "groups" in arguments and _first_mention(" ".join(lists.get("shared", ())), arguments["groups"].name) >= 0:
+        column = arguments["groups"]  # which is a term too, for a level of each group's own
+        arguments["X"] = arguments["X"].assign(**{column.name: column.array})
     if roles["choice_sets"]:  # as columns, which the model then looks for at prediction
         for role in arguments.keys() & {"choice_sets", "groups"}:
             column = arguments[role]

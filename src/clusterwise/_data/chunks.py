@@ -96,7 +96,7 @@ def dask_arguments(arguments: Arguments) -> list[Any]:
                 f"X and {name} each come from a shuffle of their own, so their rows would not match; give them as "
                 "columns of one Dask data frame, or call persist() on it before taking arrays from it."
             )
-    return [dask.delayed(_bundled)(list(pieces), *own) for own in zip(*pieces.values(), strict=True)]
+    return [dask.delayed(bundled)(list(pieces), *own) for own in zip(*pieces.values(), strict=True)]
 
 
 def _are_shuffled_apart(one: Any, other: Any) -> bool:
@@ -111,7 +111,7 @@ def _are_shuffled_apart(one: Any, other: Any) -> bool:
     return bool(own - others and others - own)
 
 
-def _bundled(names: list[str], *values: Any) -> list[Arguments]:
+def bundled(names: list[str], *values: Any) -> list[Arguments]:
     for name, value in zip(names, values, strict=True):
         if _is_column(value) and len(value) != len(values[0]):
             raise InputError(f"The pieces of X and {name} differ in their rows; take both from one Dask collection.")
@@ -187,7 +187,7 @@ def kept(arguments: Arguments, encode: Callable[[Arguments], Any], n_jobs: int |
     elif isinstance(X, Stream):
         with tempfile.TemporaryDirectory(prefix="clusterwise-") as folder:
             paths = []
-            for number, chunk in enumerate(_encoded(encode, (piece for part in X.parts for piece in part()))):
+            for number, chunk in enumerate(encoded_pieces(encode, (piece for part in X.parts for piece in part()))):
                 paths.append(Path(folder, str(number)))
                 paths[-1].write_bytes(pickle.dumps(chunk, pickle.HIGHEST_PROTOCOL))
             yield Chunks(
@@ -196,15 +196,19 @@ def kept(arguments: Arguments, encode: Callable[[Arguments], Any], n_jobs: int |
                 )
             )
     else:
-        n = len(X)
-        if uneven := [name for name, value in arguments.items() if _is_column(value) and len(value) != n]:
-            raise InputError(f"X has {n:,} rows, but {uneven[0]} has {len(arguments[uneven[0]]):,}; give one per row.")
-        runs = (np.arange(at, min(at + CHUNK_ROWS, n)) for at in range(0, n, CHUNK_ROWS))
-        chunks = list(_encoded(encode, (take(arguments, run) for run in runs)))
+        chunks = list(encoded_pieces(encode, in_runs(arguments)))
         yield Chunks(lambda function: parallel_map(function, chunks, n_jobs))
 
 
-def _encoded(encode: Callable[[Arguments], Any], pieces: Iterable[Arguments]) -> Iterator[Any]:
+def in_runs(arguments: Arguments) -> Iterator[Arguments]:
+    """A table in memory, a chunk at a time."""
+    n = len(arguments["X"])
+    if uneven := [name for name, value in arguments.items() if _is_column(value) and len(value) != n]:
+        raise InputError(f"X has {n:,} rows, but {uneven[0]} has {len(arguments[uneven[0]]):,}; give one per row.")
+    return (take(arguments, np.arange(at, min(at + CHUNK_ROWS, n))) for at in range(0, n, CHUNK_ROWS))
+
+
+def encoded_pieces(encode: Callable[[Arguments], Any], pieces: Iterable[Arguments]) -> Iterator[Any]:
     first = 0
     for piece in pieces:
         if not isinstance(piece, dict) or "X" not in piece:
@@ -224,4 +228,4 @@ def _encoded_part(encode: Callable[[Arguments], Any], pieces: Iterable[Arguments
         except InputError as error:
             raise InputError(f"Counting the rows of part {number + 1} alone: {error}") from None
 
-    return list(_encoded(in_part, pieces))
+    return list(encoded_pieces(in_part, pieces))

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from clusterwise._core.types import Floats
+from clusterwise._core.types import Floats, Mask
 from clusterwise._data.frames import cells_of
 from clusterwise._data.training import check_lengths, finite_numbers
 from clusterwise.exceptions import InputError
@@ -34,6 +34,12 @@ def filled(curves: Floats, grid: Floats) -> Floats:
     for i in np.flatnonzero(gaps.any(axis=1) & ~gaps.all(axis=1)):
         curves[i] = np.interp(rising, rising[~gaps[i]], curves[i, ~gaps[i]])
     return curves
+
+
+def are_mostly_missing(curves: Floats, grid: Floats) -> Mask:
+    """(n,): whether the gaps stand for over half of the grid's width."""
+    widths = quadrature(grid)
+    return np.asarray(np.isnan(curves) @ widths > widths.sum() / 2)
 
 
 def local_quadratics(grid: Floats, window: int, derivative: int) -> Any:

@@ -4,15 +4,33 @@ They are fitted as rates, weighted by the exposure. For the Poisson family that 
 """
 
 from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from clusterwise._core.numbering import row_number
 from clusterwise._core.types import Floats
+from clusterwise._core.words import nearest_names
+from clusterwise._data.frames import Frame
 from clusterwise._data.rows import Rows
 from clusterwise._data.training import check_lengths, finite_numbers, name_of
 from clusterwise.exceptions import InputError
+
+
+def position_of_exposure(frame: Frame, column: Any) -> int:
+    """`column` is a name or a position."""
+    if isinstance(column, str) and column in frame.labels:
+        position = frame.labels.index(column)
+    elif isinstance(column, Integral) and int(column) in range(frame.n_columns):
+        position = int(column)
+    elif isinstance(column, str):
+        raise InputError(f"exposure names {column!r}, which is no column; {nearest_names(column, frame.labels)}")
+    else:
+        raise InputError("exposure must be the name or the position of a column of X; give its values to fit.")
+    if frame.n_columns == 1:
+        raise InputError("X has only the exposure; add a column to predict from.")
+    return position
 
 
 def read_exposure(exposure: Any, n_rows: int) -> Floats:

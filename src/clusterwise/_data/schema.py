@@ -121,8 +121,8 @@ class Schema:
                 X[:, j] = _new_numbers(column, cells, warn)
         if unseen and warn:
             message = (
-                "Levels not seen in training count as an average level in an equation, and meet 'is not' in a rule: "
-                f"{'; '.join(unseen)}."
+                "Levels that training lacked, or had too rarely to keep, count as an average level in an equation, "
+                f"and meet 'is not' in a rule: {'; '.join(unseen)}."
             )
             notes.warn(message)
         return np.ascontiguousarray(X)
@@ -141,6 +141,19 @@ class Schema:
         low, high = np.array([(column.low, column.high) for column in self.used]).reshape(-1, 2).T
         margin = (high - low) / 2
         return (margin > 0) & ((low - margin > X) | (high + margin < X))
+
+    def empty_columns(self, frame: Frame, X: Floats) -> list[Column]:
+        """Those with a gap in every row of the table whose encoding is X. An unknown level is no gap."""
+
+        def is_empty(column: Column, position: int, values: Floats) -> bool:
+            is_known = ~np.isnan(values)
+            if not column.levels:
+                return not is_known.any()
+            if MISSING_LEVEL in column.levels:
+                return bool((values == column.levels.index(MISSING_LEVEL)).all())
+            return not is_known.any() and not _level_codes(column, with_gaps(frame.cells(position), column.missing))[1]
+
+        return [each[0] for each in zip(self.used, self._positions(frame, ""), X.T, strict=True) if is_empty(*each)]
 
     def _positions(self, frame: Frame, owner: str) -> list[int]:
         if self.named and frame.names is not None:

@@ -9,9 +9,9 @@ import pandas as pd
 
 from clusterwise._base.rare_levels import mistakable_names
 from clusterwise._data import durations, letter_case, spelling
+from clusterwise._data.named_gaps import named_numbers
 from clusterwise._data.schema import MISSING_LEVEL, Column
 from clusterwise._export.program import Expression
-from clusterwise.exceptions import InputError
 
 # The patterns are for lower case. They have no backslash, on which databases disagree.
 # The exponent stays where no cast overflows or underflows.
@@ -34,13 +34,13 @@ def level_reader(column: Column, rare: Sequence[int]) -> Expression:
     values = pd.Series(spelling.spelled_numbers(spelling.tidy(names)), names).drop_duplicates(keep=False)
     numbers = {level: value for level, value in values.items() if math.isfinite(value) and level not in unknown}
     gap = MISSING_LEVEL if MISSING_LEVEL in column.levels and MISSING_LEVEL not in unknown else None
-    if column.missing and gap is not None:
-        raise InputError(f"An export cannot follow missing= in the nominal column {column.name!r}; empty those cells.")
+    spellings |= dict.fromkeys(column.missing, gap)
+    gap_codes = [] if gap is None else named_numbers(column.missing).tolist()
     known = letter_case.caseless(column.levels, column.shortest_word).items()
     caseless = {
         unicodedata.normalize(form, key): level for key, level in known if level not in unknown for form in _FORMS
     }
-    return "level", column.name, spellings, numbers, gap, caseless
+    return "level", column.name, spellings, numbers, gap, caseless, gap_codes
 
 
 def number_reader(column: Column, codes: list[float]) -> Expression:

@@ -50,7 +50,7 @@ def export(
     model : fitted estimator
     to : {"sql", "python", "json", "onnx"}, default="sql"
     dialect : {"sqlite", "duckdb", "postgres", "mysql", "bigquery", "snowflake", "spark", "tsql"}, optional
-        Of the SQL. The default is "sqlite", which DuckDB runs too. The last four are checked by parsing only.
+        Of the SQL. The default is "sqlite", which DuckDB runs too. Of the last four, only "spark" has been run.
     equations_only : bool, default=False
         Leave out the default predictor's correction, or CPLR's smoothers. A comment says what that costs.
     table : str, default="data"
@@ -79,7 +79,8 @@ def export(
     cost = _cost(model._results.validation)
     is_corrected = isinstance(model._model, Model) and model._model.has_correction
     needs_whole_curves = isinstance(model, FunctionalClusterwiseRegressor)
-    program = program_of(model._fit, getattr(model, "classes_", None), equations_only, needs_whole_curves)
+    exposure = None if getattr(model, "_exposure_position", None) is None else model._exposure
+    program = program_of(model._fit, getattr(model, "classes_", None), equations_only, needs_whole_curves, exposure)
     if is_corrected and model._model.holds_rows and not equations_only:
         raise InputError(
             f"This model's correction holds training rows, which are never exported; {_REMEDY} leaves it out, "
@@ -92,6 +93,8 @@ def export(
     if equations_only and is_corrected:
         notes.append(f"The model's correction is left out, and {cost}.")
     inputs = {column.name: "number" if column.was_number else column.kind for column in model._schema.used}
+    if exposure is not None:
+        inputs[exposure] = "number"
     if to == "onnx":
         return _onnx(program, inputs, notes)
     _warn_of_spellings(model)
@@ -149,7 +152,8 @@ def _json(program: Program, summary: dict[str, Any], inputs: dict[str, str], not
     content = {"method": summary["method"], "inputs": inputs, "left_out": notes, "clusters": clusters}
     content["gap_words"] = {"level": GAPS, "number": GAPS_AMONG_NUMBERS, "date": GAPS_AMONG_NUMBERS}
     readers = {name: step for name, step in program.steps.items() if step[0] == "level"}
-    content["caseless"] = {reader[1]: reader[-1] for reader in readers.values()}
-    steps = program.steps | {name: reader[:-1] for name, reader in readers.items()}
+    content["caseless"] = {reader[1]: reader[-2] for reader in readers.values()}
+    content["gap_codes"] = {reader[1]: reader[-1] for reader in readers.values()}
+    steps = program.steps | {name: reader[:-2] for name, reader in readers.items()}
     content |= {"steps": steps, "outputs": program.outputs}
     return json.dumps(content, ensure_ascii=False, allow_nan=False) + "\n"

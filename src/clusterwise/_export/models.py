@@ -30,8 +30,10 @@ from clusterwise._storage.gated.model import Gated
 from clusterwise.exceptions import InputError
 
 
-def program_of(fit: Fit, classes: np.ndarray | None, equations_only: bool, refuses_gaps: bool) -> Program:
-    """It leaves out any part that holds rows. `classes` are a classifier's labels."""
+def program_of(
+    fit: Fit, classes: np.ndarray | None, equations_only: bool, refuses_gaps: bool, exposure: str | None
+) -> Program:
+    """It leaves out any part that holds rows. `classes` are a classifier's labels, and `exposure` a column."""
     model = fit.model
     program = Program()
     terms = ExportedTerms(program, fit.schema.used, fit.cleaning, strict=refuses_gaps)
@@ -52,8 +54,19 @@ def program_of(fit: Fit, classes: np.ndarray | None, equations_only: bool, refus
         cluster = program.best(shares)
         predictions = _blends(model, cluster, shares, terms) if isinstance(model, Model) else []
     by_cluster = {f"membership_{k}": share for k, share in enumerate(shares)}
-    program.finish(_named(predictions, fit.results.targets, classes, program) | {"cluster": cluster} | by_cluster)
+    outputs = _named(predictions, fit.results.targets, classes, program)
+    if exposure is not None:
+        outputs = {
+            "prediction": _over_exposure(outputs["prediction"], exposure, program),
+            "rate": outputs["prediction"],
+        }
+    program.finish(outputs | {"cluster": cluster} | by_cluster)
     return program
+
+
+def _over_exposure(rate: Expression, column: str, program: Program) -> Expression:
+    exposure = program.let(f"input {column}", ("number", column, []))
+    return program.unless(("any", ("missing", exposure), ("<", exposure, 0.0)), ("*", rate, exposure))
 
 
 def _named(

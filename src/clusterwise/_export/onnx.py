@@ -78,8 +78,8 @@ class _Graph:
                 return self._number(column, gap_codes)
             case ("date", column, gap_codes, utc_offset):
                 return self._number(self._on_clock(column, utc_offset), gap_codes)
-            case ("level", column, spellings, numbers, gap, caseless):
-                return self._level(column, spellings, numbers, gap, caseless)
+            case ("level", column, *details):
+                return self._level(column, *details)
             case ("missing", value):
                 return self.node("IsNaN", self(value))
             case ("known", value):
@@ -137,11 +137,12 @@ class _Graph:
         numbers: dict[str, float],
         gap: str | None,
         caseless: dict[str, str],
+        gap_codes: list[float],
     ) -> str:
         """ONNX changes case only by the machine's locale. So the usual cases are listed, and others are unreadable."""
         usual = (form for key in caseless for form in (key, key.upper(), key.title(), key.capitalize()))
         spellings = {form: caseless[folded(form)] for form in usual if folded(form) in caseless} | spellings
-        levels = [level for level in dict.fromkeys(spellings.values()) if level is not None]
+        levels = [level for level in dict.fromkeys([*spellings.values(), gap]) if level is not None]
         position = {level: float(code) for code, level in enumerate(levels)}
         is_gap = self._matches(column, _GAP)
         is_doubtful = self._matches(column, _UNTIDY)
@@ -151,21 +152,24 @@ class _Graph:
                 "Or", is_doubtful, self._matches(column, "|".join(patterns[at : at + _MOST_ALTERNATIVES]))
             )
         otherwise = self(None)
-        if numbers:
+        if numbers or gap_codes:
             is_numeral = self._matches(column, NUMERAL)
             numeral = self.node("Where", is_numeral, column, self.constant("NaN", object))
             value = self.node("Cast", numeral, to=TensorProto.DOUBLE)
             for word, truth in (("true", 1.0), ("false", 0.0)):
                 value = self.node("Where", self._matches(column, word), self(truth), value)
-            otherwise = self._encoded(value, {number: position[level] for level, number in numbers.items()}, np.float64)
+            by_value = {number: level for level, number in numbers.items()} | dict.fromkeys(gap_codes, gap)
+            otherwise = self._encoded(
+                value, {number: position[level] for number, level in by_value.items()}, np.float64
+            )
             is_dressed = self.node("And", self._matches(column, DRESSED_NUMERAL), self.node("Not", is_numeral))
             is_doubtful = self.node("Or", is_doubtful, is_dressed)
-        otherwise = self.node("Where", is_gap, self(None if gap is None else len(levels)), otherwise)
+        otherwise = self.node("Where", is_gap, self(position.get(gap)), otherwise)
         exact = self._encoded(column, {text: position.get(level, np.nan) for text, level in spellings.items()}, object)
         is_unlisted = self.node("IsNaN", self._encoded(column, dict.fromkeys(spellings, 1.0), object))
         self.unreadable.append(self.node("And", is_unlisted, is_doubtful))
         code = self.node("Where", is_unlisted, otherwise, exact)
-        self._levels[code] = levels if gap is None else [*levels, gap]
+        self._levels[code] = levels
         return code
 
     def _encoded(self, keys: str, codes: Mapping[Any, float], dtype: type) -> str:

@@ -75,18 +75,21 @@ def _level(
     numbers: Mapping[str, float],
     gap: Any,
     caseless: Mapping[str, str],
+    gap_codes: Sequence[float],
 ) -> Any:
     text = _text(row[name])
     for form in (text, unicodedata.normalize("NFC", text)):
         if form in spellings:
-            return spellings[form] or nan
+            return nan if spellings[form] is None else spellings[form]
     if text.lower() in GAPS:
         return gap
     folded = unicodedata.normalize("NFC", text).replace("\u0130", "i").lower().replace("\u03c2", "\u03c3")
     if folded in caseless:
         return caseless[folded]
     value = _spelled(text.lower())
-    if numbers and value is None and re.fullmatch(DRESSED_NUMERAL, text.lower()):
+    if value in gap_codes:
+        return gap
+    if (numbers or gap_codes) and value is None and re.fullmatch(DRESSED_NUMERAL, text.lower()):
         raise ValueError(f"Column {name!r} should hold a level or a plain number, not {row[name]!r}.")
     return next((level for level, number in numbers.items() if number == value), nan)
 

@@ -13,6 +13,7 @@ from clusterwise._parts.loss import Loss
 from clusterwise._parts.smoothing import Points, has_stalled
 from clusterwise._parts.splits import Split
 from clusterwise._parts.trees import Trees, binned
+from clusterwise.exceptions import InputError
 
 _MOST_EDGES = 254  # a bin is a byte
 _FEWEST_EDGES = 31
@@ -21,6 +22,13 @@ _ROWS_PER_BIN = 16
 _TREES_PER_CHECK = 10
 _PRIOR_ROWS = 3  # a leaf is shrunk as if it had this many more rows with nothing to learn
 _SHARE_OF_FEATURES = 0.35  # that each split may use, which makes the trees differ more
+
+
+OPENMP_REMEDY = "install the system's OpenMP library (apt install libgomp1, dnf install libgomp or brew install libomp)"
+
+
+class NoBoosting(InputError):
+    """LightGBM cannot run on this machine."""
 
 
 @dataclass(frozen=True)
@@ -36,13 +44,23 @@ class Boosting:
     patience: float = 0.4
 
 
+def _library() -> Any:
+    """Imported only here, so that predicting does without it."""
+    try:
+        import lightgbm
+    except (ImportError, OSError) as error:
+        raise NoBoosting(
+            f"The correction needs LightGBM, which did not load ({str(error).splitlines()[0]}); {OPENMP_REMEDY}, "
+            "or fit the readable model alone with correction=None (--correction none)."
+        ) from None
+    return lightgbm
+
+
 class Grower:
     """Boosts on any part of some points, from any start. `signs` are the features' monotone constraints."""
 
     def __init__(self, boosting: Boosting, points: Points, rng: np.random.Generator, signs: Sequence[int] = ()) -> None:
-        import lightgbm  # here, so that predicting does without it
-
-        self._lightgbm = lightgbm
+        self._lightgbm = lightgbm = _library()
         self._boosting = boosting
         self._points = points
         most_edges = min(len(points.F) // _ROWS_PER_BIN, _ALL_EDGES // points.F.shape[1])

@@ -24,6 +24,7 @@ _NULLABLE = {pa.bool_(): pd.BooleanDtype()} | {
 _UNNAMED_INDEX = "__index_level_"  # how pandas starts the name of an index that has none
 # What an int64 holds and writes back the same, unlike 007; or the folder for gaps.
 _WHOLE_PARTITION = re.compile("0|-?[1-9][0-9]{0,17}|__HIVE_DEFAULT_PARTITION__")
+_TABLE_LOGS = {"Delta Lake": "_delta_log", "Hudi": ".hoodie", "Iceberg": "metadata/*.metadata.json"}
 _BUFFER_BYTES = 2**20  # without a buffer a whole row group, which may be the whole file, is read at once
 
 
@@ -54,6 +55,7 @@ def _reading() -> Iterator[None]:
 def row_groups(path: Path) -> tuple[list[tuple[Any, int]], pa.Schema]:
     """Each row group with its number of rows, and a schema that holds them all."""
     path.stat()  # so that a missing file is reported as missing, and not as damaged
+    _refuse_managed_table(path.resolve())
     with _reading():
         dataset = _dataset(path.resolve())
         files = sorted(dataset.get_fragments(), key=lambda file: file.path)
@@ -61,6 +63,21 @@ def row_groups(path: Path) -> tuple[list[tuple[Any, int]], pa.Schema]:
         if not any(n_rows for _, n_rows in groups):
             raise InputError("It has no rows.")
         return groups, _common_schema(dataset.schema, files)
+
+
+def _refuse_managed_table(path: Path) -> None:
+    """Such a table keeps the files of deleted and replaced rows, and only its log tells which ones still count."""
+    if not path.is_dir():
+        return
+    # A partition's folder, or Iceberg's folder of data, lies below the log.
+    root = next(folder for folder in [path, *path.parents] if "=" not in folder.name)
+    for kind, pattern in _TABLE_LOGS.items():
+        is_below = kind == "Iceberg" and root.name == "data" and any(root.parent.glob(pattern))
+        if is_below or any(root.glob(pattern)) or any(path.glob(f"**/{pattern}")):
+            raise InputError(
+                f"It holds files of a table in the {kind} format, which keeps its deleted rows; read that with its own "
+                "library, and save the rows as plain Parquet."
+            )
 
 
 def _dataset(path: Path) -> pyarrow.dataset.Dataset:
@@ -131,9 +148,14 @@ def frames(group: Any, schema: pa.Schema, index: pd.RangeIndex | None, most_rows
             first += len(batch)
 
 
+def _exact_type(kind: pa.DataType) -> Any:
+    """Lists and records stay in Arrow's form, where their whole numbers keep every digit beside a gap."""
+    return pd.ArrowDtype(kind) if pa.types.is_nested(kind) else _NULLABLE.get(kind)
+
+
 def _frame(rows: pa.Table | pa.RecordBatch, counted: pd.RangeIndex | None) -> pd.DataFrame:
     """With one level of names, and the named levels of pandas' index as columns."""
-    frame = rows.to_pandas(types_mapper=_NULLABLE.get)
+    frame = rows.to_pandas(types_mapper=_exact_type)
     stored = (rows.schema.pandas_metadata or {}).get("index_columns", ())
     if any(isinstance(level, dict) for level in stored):
         frame.index = counted if counted is not None and len(counted) == len(frame) else pd.RangeIndex(len(frame))

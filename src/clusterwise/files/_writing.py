@@ -1,7 +1,9 @@
 """Writing a table so that text stays text."""
 
 import csv
+import datetime
 import gzip
+import io
 import os
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
@@ -19,7 +21,7 @@ from clusterwise._core.atomic import atomic_write, check_writable
 from clusterwise._data import spelling
 from clusterwise._data.frames import cells_of
 from clusterwise.exceptions import InputError
-from clusterwise.files._parquet import PARQUET
+from clusterwise.files._parquet import PARQUET, row_groups
 from clusterwise.files._spreadsheet import EXACT_WHOLE_NUMBERS
 
 _DELIMITER_OF = {".csv": ",", ".txt": ",", ".tsv": "\t"}
@@ -27,6 +29,7 @@ _DELIMITER_OF = {".csv": ",", ".txt": ",", ".tsv": "\t"}
 _EXCEL_ROWS = 1_048_575
 _EXCEL_COLUMNS = 16_384  # the format's limit
 _EXCEL_CHARACTERS = 32_767  # the format's limit for a cell
+_FIRST_EXCEL_DAY = (1900, 3, 1)  # it has no days before 1900, and miscounts those up to a leap day that never was
 _GZIP_LEVEL = 6  # that of the gzip program; Python's default of 9 is much slower for little gain
 
 
@@ -74,6 +77,7 @@ def write_table(
     path: str | os.PathLike[str],
     *,
     typed: bool = False,
+    source: str | os.PathLike[str] | None = None,
     delimiter: str = ",",
     decimal: str = ".",
 ) -> None:
@@ -88,6 +92,8 @@ def write_table(
     typed : bool
         Whether text is to stay text. Otherwise, text that spells plain numbers becomes numbers in Excel and Parquet,
         though not in Parquet from several pieces, as a later one might hold a word.
+    source : str or path, optional
+        The Parquet file or folder that the rows came from. In Parquet, its columns keep their types.
     delimiter : str
         For .csv and .txt.
     decimal : {".", ","}
@@ -103,7 +109,7 @@ def write_table(
         if suffix == ".xlsx":
             _write_excel(pieces, stream, typed, decimal)
         elif named_delimiter is None:
-            _write_parquet(pieces, stream, typed, decimal)
+            _write_parquet(pieces, stream, typed, decimal, [] if source is None else row_groups(Path(source))[1])
         elif suffix == ".gz":
             with gzip.GzipFile("", "wb", _GZIP_LEVEL, stream, mtime=0) as packed:
                 write_csv(pieces, cast(IO[bytes], packed), delimiter, decimal)
@@ -168,18 +174,30 @@ def _restored(column: pd.Series, decimal: str) -> pd.Series:
     return column.astype(spelling.TEXT)
 
 
-def _write_parquet(pieces: Iterator[pd.DataFrame], stream: IO[bytes], typed: bool, decimal: str) -> None:
+def _write_parquet(
+    pieces: Iterator[pd.DataFrame], stream: IO[bytes], typed: bool, decimal: str, fields: Iterable[pa.Field]
+) -> None:
+    """The types that the source's `fields` lack come from the first piece."""
     head = list(islice(pieces, 2))
     frame = head[0] if typed or len(head) > 1 else head[0].apply(_restored, decimal=decimal)
     first = pa.Table.from_pandas(frame, preserve_index=False)
-    schema = pa.schema(
-        [field.with_type(pa.string()) if field.type == pa.null() else field for field in first.schema],
-        first.schema.metadata,
-    )
+    guessed = [field.with_type(pa.string()) if field.type == pa.null() else field for field in first.schema]
+    known = {field.name: field for field in fields}
+    schema = pa.schema([known.get(field.name, field) for field in guessed], _pandas_metadata(first.schema, known))
     with pyarrow.parquet.ParquetWriter(stream, schema) as writer:
-        writer.write_table(first.cast(schema))
-        for piece in chain(head[1:], pieces):
-            writer.write_table(pa.Table.from_pandas(piece, schema, preserve_index=False))
+        for piece in chain([frame], head[1:], pieces):
+            columns = [_as_arrow(piece.iloc[:, j], field) for j, field in enumerate(schema)]
+            writer.write_table(pa.Table.from_arrays(columns, schema=schema))
+
+
+def _pandas_metadata(schema: pa.Schema, known: dict[str, pa.Field]) -> dict[bytes, bytes] | None:
+    """Pandas cannot read back its own names for the types of lists and records."""
+    return None if any(pa.types.is_nested(field.type) for field in known.values()) else schema.metadata
+
+
+def _as_arrow(column: pd.Series, field: pa.Field) -> pa.Array:
+    """In a column that can have no gap, NaN is a value."""
+    return pa.array(column, field.type, from_pandas=field.nullable)
 
 
 def _write_excel(pieces: Iterator[pd.DataFrame], stream: IO[bytes], typed: bool, decimal: str) -> None:
@@ -193,24 +211,33 @@ def _write_excel(pieces: Iterator[pd.DataFrame], stream: IO[bytes], typed: bool,
     for name, column in frame.items():
         if column.dtype == spelling.TEXT and (column.str.len() > _EXCEL_CHARACTERS).any():
             raise InputError(f"Column {name!r} has more text than an Excel cell holds; write .csv or .parquet.")
-    with pd.ExcelWriter(stream, engine="xlsxwriter") as writer:
+    # Built in memory, so that a full disk fails in our own write, and not as an error of the writer's own kind.
+    workbook = io.BytesIO()
+    with pd.ExcelWriter(workbook, engine="xlsxwriter", engine_kwargs={"options": {"in_memory": True}}) as writer:
         sheet = writer.book.add_worksheet("Sheet1")
         # Left to itself, the writer turns text that starts with = or {= into formulas.
         sheet.add_write_handler(
             str, lambda sheet, row, column, text, *_: sheet.write_string(row, column, text) if text else 0
         )
         frame.to_excel(writer, sheet_name="Sheet1", index=False)
+    stream.write(workbook.getbuffer())
 
 
 def _for_excel(column: pd.Series) -> pd.Series:
-    """As text, what Excel would change: times with a zone, and whole numbers of more digits than it keeps."""
-    if isinstance(column.dtype, pd.DatetimeTZDtype):
-        return column.astype(spelling.TEXT)
-    if column.dtype.kind in "iuO" and not isinstance(column.dtype, pd.StringDtype):
+    """As text, what Excel would change: times with a zone, early dates, and numbers of more digits than it keeps."""
+    if column.dtype.kind in "iuOM" and not isinstance(column.dtype, pd.StringDtype):
         cells = column.astype(object)
-        if any(isinstance(cell, Integral | Decimal) and abs(float(cell)) >= EXACT_WHOLE_NUMBERS for cell in cells):
-            return cells.astype(spelling.TEXT)
+        if any(map(_is_beyond_excel, cells.dropna())):
+            return cells.map(str, na_action="ignore").astype(spelling.TEXT)
     return column
+
+
+def _is_beyond_excel(cell: object) -> bool:
+    if getattr(cell, "tzinfo", None) is not None:
+        return True
+    if isinstance(cell, datetime.date):
+        return (cell.year, cell.month, cell.day) < _FIRST_EXCEL_DAY or cell.year > datetime.MAXYEAR
+    return isinstance(cell, Integral | Decimal) and abs(float(cell)) >= EXACT_WHOLE_NUMBERS
 
 
 def write_text(text: str | bytes, path: str | os.PathLike[str]) -> None:

@@ -15,6 +15,12 @@ _NUMERAL_BY_GLOBS = (
     "OR {0} GLOB '*.*.*' OR {0} GLOB '*e*[.e]*' OR {0} GLOB '*[-+e]'))"
 )
 
+# Spark writes a TIMESTAMP on the session's clock and without its zone. TIMESTAMP_NTZ has none, and stays as it is.
+_WITH_SPARKS_ZONE = (
+    "CASE WHEN TYPEOF({0}) = 'timestamp' THEN DATE_FORMAT(CAST({0} AS TIMESTAMP), 'yyyy-MM-dd HH:mm:ss.SSSSSSxxx') "
+    "ELSE CAST({0} AS STRING) END"
+)
+
 
 @dataclass(frozen=True)
 class Engine:
@@ -22,16 +28,23 @@ class Engine:
 
     An engine without patterns has its own tests for a `numeral` and for `digits`. With `text_is_rounded`, a number's
     text may lack digits. With `has_double_literals`, an exponent makes a literal a double.
+    `date_text` and `cell_number` replace the plain casts of a cell. With `has_lambdas`, networks and trees are data.
+    `most_terms` limits an expression once every step that it uses has been pasted into it.
     """
 
     dialect: str
     text: str = ""
+    date_text: str = ""
+    cell_number: str = ""
     matches: str = ""
     numeral: str = ""
     digits: str = ""
     fence: str = ""
     text_is_rounded: bool = False
     has_double_literals: bool = True
+    has_lambdas: bool = False
+    most_terms: int | None = None
+    most_bytes: int | None = None
     longest_name: int = 255
     most_columns: int = 10_000
     most_stages: int = 10_000
@@ -48,6 +61,12 @@ class Engine:
 
     def as_text(self, cell: str) -> str:
         return self.text.format(cell) if self.text else self.translated("CAST({0} AS TEXT)", cell)
+
+    def date_as_text(self, cell: str) -> str:
+        return self.date_text.format(cell) if self.date_text else self.as_text(cell)
+
+    def cell_as_double(self, cell: str) -> str:
+        return self.cell_number.format(cell) if self.cell_number else self.as_double(cell)
 
     def as_double(self, value: str) -> str:
         return self.translated("CAST({0} AS DOUBLE)", value)
@@ -97,15 +116,21 @@ ENGINES = {
         most_columns=2500,
         most_stages=60,
     ),
-    "bigquery": Engine("bigquery", matches="REGEXP_CONTAINS({0}, '^({pattern})$')"),
-    "snowflake": Engine("snowflake", matches="REGEXP_LIKE({0}, '{pattern}')", text_is_rounded=True),
-    "spark": Engine("spark", matches="{0} RLIKE '^({pattern})$'"),
+    "bigquery": Engine("bigquery", matches="REGEXP_CONTAINS({0}, '^({pattern})$')", most_bytes=1_000_000),
+    "snowflake": Engine(
+        "snowflake",
+        matches="REGEXP_LIKE({0}, '{pattern}')",
+        cell_number="CAST(TO_VARIANT({0}) AS DOUBLE)",  # a BOOLEAN has no cast to DOUBLE, even in a branch not taken
+        text_is_rounded=True,
+    ),
+    "spark": Engine("spark", date_text=_WITH_SPARKS_ZONE, matches="{0} RLIKE '^({pattern})$'", has_lambdas=True),
     "tsql": Engine(
         "tsql",
         text="CONVERT(NVARCHAR(4000), {0}, 126) COLLATE Latin1_General_100_BIN2",
         numeral="({0} LIKE '%[0-9]%' AND {0} NOT LIKE '%[^-+.0-9e]%' AND TRY_CAST({0} AS FLOAT) IS NOT NULL)",
         digits="{0} NOT LIKE '%[^0-9]%'",
         text_is_rounded=True,
+        most_terms=65_535,
         longest_name=128,
         most_columns=4096,
     ),

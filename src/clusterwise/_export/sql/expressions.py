@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import Any
 
 from clusterwise._export.program import Expression, Program, branches_of, cases, in_groups, total
+from clusterwise._export.sql import spark
 from clusterwise._export.sql.engines import Engine
 
 _COMPARISONS = ("<", "<=", ">", ">=", "=")
@@ -54,6 +55,10 @@ class Writer:
                 return self._case(list(enumerate(labels)), None, position)
             case ("cases", *parts, otherwise):
                 return self._case(list(branches_of(parts)), otherwise)
+            case ("network", layers, *features):
+                return spark.network(layers, list(map(self, features)))
+            case ("trees", roots, *features):
+                return spark.trees(roots, list(map(self, features)))
             case ("line", value, x, y):
                 return self(_broken_line(value, x, y))
             case (sign, left, float(right)) if sign in _COMPARISONS:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from clusterwise._export.program import READERS, Expression, Program, in_groups, steps_in
 from clusterwise._export.sql.engines import ENGINES, Engine
+from clusterwise._export.sql.expansion import expanded_sizes
 from clusterwise._export.sql.expressions import Writer, in_arithmetic
 from clusterwise._export.sql.reading import Reader
 from clusterwise._export.sql.stages import Stages
@@ -13,11 +14,16 @@ _UNREADABLE = (
     "A row gets NULL if a number in it is not a plain numeral, a time is not H:MM:SS, "
     "or a date is not YYYY-MM-DD and a 24-hour time."
 )
+_IN_STATEMENTS = (
+    "As one SELECT, an expression would pass SQL Server's limit, so some steps go through temporary tables."
+)
+_MOST_STORED_COLUMNS = 960  # doubles that fit in SQL Server's row of 8,060 bytes, with room for kept text
 
 
 def to_sql(program: Program, dialect: str, table: str, kept: Sequence[str], notes: Sequence[str]) -> str:
     engine = ENGINES[dialect]
-    program = in_arithmetic(program)
+    if not engine.has_lambdas:
+        program = in_arithmetic(program)
     inputs = {step: reader for step, reader in program.steps.items() if reader[0] in READERS}
     last_reading = {reader[1]: step for step, reader in inputs.items()}  # a column may be read on several clocks
     _check_distinct(list(last_reading), engine)
@@ -40,13 +46,20 @@ def to_sql(program: Program, dialect: str, table: str, kept: Sequence[str], note
     ]
     passed = [f"{column} AS {_free_name(name, taken, engine)}" for column, name in zip(carried, kept, strict=True)]
     needed = {*carried, *unread, *(names[step] for step in steps_in(*program.outputs.values()))}
-    chain = _chain(stages, needed, n_reading_stages, table, dialect)
-    select = "\n".join(["SELECT", *(f"  -- {note}" for note in [*notes, _UNREADABLE]), "  "])
-    select += ",\n  ".join([*passed, *outputs])
-    last = f"cw_stage_{len(stages) - 1}"
-    if dialect == "tsql":  # which has no WITH inside a query
-        return f"WITH\n{chain}\n{select}\nFROM {last}\n"
-    return f"{select}\nFROM (WITH\n{chain}\n  SELECT * FROM {last}\n) AS scored\n"
+    selects = _selects(stages, needed, dialect)
+    final = [*passed, *outputs]
+    select = "\n".join(["SELECT", *(f"  -- {note}" for note in [*notes, _UNREADABLE]), "  "]) + ",\n  ".join(final)
+    source = f"{'.'.join(map(engine.name, table.split('.')))} AS source"
+    headings = {0: "  -- Reading the cells.\n", n_reading_stages: "\n  -- The model.\n"}
+    last = f"cw_stage_{len(selects) - 1}"
+    if engine.most_terms is not None:
+        sql = _in_statements(selects, _stored_stages([*selects, final], dialect), select, source, headings, engine)
+    else:
+        chain = _chain(selects, range(len(selects)), source, headings, engine)
+        sql = f"{select}\nFROM (WITH\n{chain}\n  SELECT * FROM {last}\n) AS scored\n"
+    if engine.most_bytes is not None and len(sql.encode()) > engine.most_bytes:
+        raise _too_large("a longer query", dialect)
+    return sql
 
 
 def _read(inputs: dict[str, Expression], stages: Stages, write: Writer) -> list[str]:
@@ -65,20 +78,73 @@ def _output(expression: Expression, unread: list[str], write: Writer) -> str:
     return f"CASE WHEN {' + '.join(unread)} = 0 THEN {write(expression)} END" if unread else write(expression)
 
 
-def _chain(stages: Stages, needed: set[str], n_reading_stages: int, table: str, dialect: str) -> str:
+def _too_large(need: str, dialect: str) -> InputError:
+    return InputError(
+        f"This model needs {need} than {dialect} allows; export it as Python or ONNX, or leave out any correction "
+        "with equations_only=True (--equations-only)."
+    )
+
+
+def _selects(stages: Stages, needed: set[str], dialect: str) -> list[list[str]]:
+    """Each stage's columns in SQL."""
     engine = ENGINES[dialect]
-    selects = []
-    for number, (carried, computed) in enumerate(reversed(list(stages.backwards(needed)))):
-        if len(carried) + len(computed) > engine.most_columns or number >= engine.most_stages:
-            raise InputError(
-                f"This model needs more columns or steps than {dialect} allows; export it as Python or ONNX."
-            )
-        source = f"cw_stage_{number - 1}" if number else f"{'.'.join(map(engine.name, table.split('.')))} AS source"
-        columns = [", ".join(carried), *computed] if carried else computed
-        listed = ",\n    ".join(columns or ["1 AS cw_row"])
-        heading = {0: "  -- Reading the cells.\n", n_reading_stages: "\n  -- The model.\n"}.get(number, "")
-        selects.append(f"{heading}  cw_stage_{number} AS (SELECT\n    {listed}\n  FROM {source}{engine.fence})")
-    return ",\n".join(selects)
+    selects = [[*carried, *computed] or ["1 AS cw_row"] for carried, computed in stages.backwards(needed)][::-1]
+    if max(map(len, selects)) > engine.most_columns or len(selects) > engine.most_stages:
+        raise _too_large("more columns or steps", dialect)
+    return selects
+
+
+def _listed(columns: list[str]) -> str:
+    """The columns that are only carried on share a line."""
+    carried = ", ".join(column for column in columns if " AS " not in column)
+    return ",\n    ".join(filter(None, [carried, *(column for column in columns if " AS " in column)]))
+
+
+def _chain(selects: list[list[str]], numbers: range, source: str, headings: dict[int, str], engine: Engine) -> str:
+    links = []
+    for number in numbers:
+        link = f"cw_stage_{number} AS (SELECT\n    {_listed(selects[number])}\n  FROM {source}{engine.fence})"
+        links.append(f"{headings.get(number, '')}  {link}")
+        source = f"cw_stage_{number}"
+    return ",\n".join(links)
+
+
+def _stored_stages(selects: list[list[str]], dialect: str) -> list[int]:
+    """Those that must become tables, or an expression in a later one would grow beyond the engine's limit."""
+    engine = ENGINES[dialect]
+    assert engine.most_terms is not None
+    stored = []
+    sizes: dict[str, int] = {}
+    for number, columns in enumerate(selects):
+        sizes = expanded_sizes(columns, sizes, engine.dialect)
+        if max(sizes.values()) > engine.most_terms:
+            sizes = expanded_sizes(columns, {}, engine.dialect)
+            if max(sizes.values()) > engine.most_terms or len(selects[number - 1]) > _MOST_STORED_COLUMNS:
+                raise _too_large("longer expressions or wider tables", dialect)
+            stored.append(number - 1)
+    return stored
+
+
+def _in_statements(
+    selects: list[list[str]], stored: list[int], select: str, source: str, headings: dict[int, str], engine: Engine
+) -> str:
+    """For SQL Server, which has no WITH inside a query. Without `stored` stages it is one SELECT."""
+    tables = [f"#cw_stage_{number}" for number in stored]
+    statements = []
+    first = 0
+    for number, table in zip(stored, tables, strict=True):
+        chain = _chain(selects, range(first, number + 1), source, headings, engine)
+        statements.append(f"WITH\n{chain}\nSELECT * INTO {table} FROM cw_stage_{number}")
+        first, source = number + 1, table
+    if first < len(selects):
+        chain = _chain(selects, range(first, len(selects)), source, headings, engine)
+        statements.append(f"WITH\n{chain}\n{select}\nFROM cw_stage_{len(selects) - 1}")
+    else:
+        statements.append(f"{select}\nFROM {source}")
+    if not stored:
+        return f"{statements[0]}\n"
+    drops = [f"DROP TABLE IF EXISTS {table}" for table in tables]
+    return ";\n".join([f"-- {_IN_STATEMENTS}\nSET NOCOUNT ON", *drops, *statements, *drops, ""])
 
 
 def _cut(name: str, n_bytes: int) -> str:

@@ -64,7 +64,8 @@ class Reader:
         # Without the table's name, SQLite would take a column that it cannot find for a string.
         source = f"source.{self._engine.name(column)}"
         stem = f"cw_{step}"
-        spaced = f"REPLACE({self._engine.as_text(source)}, {self._write(chr(0xA0))}, ' ')"
+        spelled = self._engine.date_as_text(source) if kind == "date" else self._engine.as_text(source)
+        spaced = f"REPLACE({spelled}, {self._write(chr(0xA0))}, ' ')"
         text = f"COALESCE(TRIM({spaced}), '')"
         text = self._stages.add(f"{stem}__text", text if kind == "level" else f"LOWER({text})")
         if kind == "level":
@@ -90,7 +91,7 @@ class Reader:
         engine = self._engine
         value = engine.as_double(text)
         if cell:
-            value = f"CASE WHEN {engine.as_text(cell)} = {text} THEN {engine.as_double(cell)} ELSE {value} END"
+            value = f"CASE WHEN {engine.as_text(cell)} = {text} THEN {engine.cell_as_double(cell)} ELSE {value} END"
         truths = f"WHEN {text} = 'true' THEN 1 WHEN {text} = 'false' THEN 0"
         sql = f"CASE WHEN {engine.is_numeral(text)} THEN {value} {truths} END"
         return self._stages.add(f"{stem}__number", sql, [text, cell] if cell else [text])
@@ -104,6 +105,7 @@ class Reader:
         numbers: dict[str, float],
         gap: str | None,
         caseless: dict[str, str],
+        gap_codes: list[float],
     ) -> None:
         write = self._write
         others = defaultdict(list)
@@ -113,7 +115,7 @@ class Reader:
         levels = self._listed(filter(None, dict.fromkeys(spellings.values()))) or "NULL"
         branches = [f"WHEN {text} IN ({levels}) THEN {text}"]
         for level, each in others.items():
-            branches.append(f"WHEN {text} IN ({self._listed(each)}) THEN {write(level) if level else 'NULL'}")
+            branches.append(f"WHEN {text} IN ({self._listed(each)}) THEN {'NULL' if level is None else write(level)}")
         if gap is not None:
             branches.append(f"WHEN LOWER({text}) IN ({self._listed(GAPS)}) THEN {write(gap)}")
         sources = [text]
@@ -123,10 +125,11 @@ class Reader:
         uses = [text]
         ends = self._engine.translated("UNICODE({0})", text), self._engine.translated(_LAST_CODE, text)
         is_doubtful = " OR ".join(f"{end} IN ({', '.join(map(str, SPACES))})" for end in ends)
-        if numbers:
+        if numbers or gap_codes:
             lower = self._stages.add(f"{stem}__lower", f"LOWER({text})", [text])
             value = self._number(stem, lower)
             branches += [f"WHEN {value} = {write(number)} THEN {write(level)}" for level, number in numbers.items()]
+            branches += [f"WHEN {value} = {write(code)} THEN {write(gap)}" for code in gap_codes]
             has_digit = " OR ".join(f"{lower} LIKE '%{digit}%'" for digit in range(10))
             has_letter = " OR ".join(f"{lower} LIKE '%{letter}%'" for letter in "abcdfghijklmnopqrstuvwxyz")
             is_doubtful += f" OR ({value} IS NULL AND ({has_digit}) AND NOT ({has_letter}))"

@@ -8,10 +8,12 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from clusterwise._base import arguments
-from clusterwise._base.dask import fits_dask
-from clusterwise._core.notes import Note
-from clusterwise._core.types import Floats
-from clusterwise._data.curves import checked_grid, filled, quadrature
+from clusterwise._base.dask import fits_dask, predicts_dask
+from clusterwise._core.notes import Note, warn
+from clusterwise._core.numbering import row_number
+from clusterwise._core.types import Floats, Mask
+from clusterwise._core.words import count, listing
+from clusterwise._data.curves import are_mostly_missing, checked_grid, filled, quadrature
 from clusterwise._data.frames import Frame
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Schema
@@ -189,6 +191,20 @@ missing, keep_wild, random_state, n_jobs
         return summary | {"grid": grid.tolist()}
 
     def _encode(self, X: Any) -> Floats:
+        curves = super()._encode(self._at_full_width(X))
+        if rows := list(map(row_number, np.flatnonzero(are_mostly_missing(curves, self.grid_)))):
+            warn(f"Over half missing, and so less reliable: {count(len(rows), 'curve')} (row {listing(rows)}).")
+        return filled(curves, self.grid_)
+
+    @predicts_dask
+    def outside_range(self, X: Any) -> Mask:
+        """Flag (n,) the curves that are over half missing, or beyond the training range by over half its width."""
+        check_is_fitted(self)
+        curves = self._schema.encode(Frame(self._at_full_width(X)), type(self).__name__, warn=False)
+        return np.asarray(self._schema.outside(curves).any(axis=1) | are_mostly_missing(curves, self.grid_))
+
+    def _at_full_width(self, X: Any) -> Any:
+        """An array may lack the columns of the horizon."""
         X = np.array(X, dtype=float) if isinstance(X, list) else X
         if (
             self.horizon
@@ -197,7 +213,7 @@ missing, keep_wild, random_state, n_jobs
             and X.shape[1] + self.horizon == self.n_features_in_
         ):
             X = np.pad(X, [(0, 0), (0, self.horizon)])
-        return filled(super()._encode(X), self.grid_)
+        return X
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """R² of the predictions of y or, with a `horizon`, of the end of X."""

@@ -11,8 +11,8 @@ _AUTO_ARGUMENTS = (
 ENTRIES = {
     "AutoClusterwiseRegressor": Entry(
         "_auto.estimator:AutoClusterwiseRegressor",
-        f"{_AUTO_ARGUMENTS} family power link",
-        f"{FITTED} _loss _exposure",
+        f"{_AUTO_ARGUMENTS} family power link exposure",
+        f"{FITTED} _loss _exposure _exposure_position",
     ),
     "AutoClusterwiseClassifier": Entry(
         "_auto.classifier:AutoClusterwiseClassifier", _AUTO_ARGUMENTS, f"{FITTED} classes_"
@@ -65,4 +65,7 @@ def _estimator(old: Record) -> Record:
     return estimator_from_format_2(old.changed("_portrait"))
 
 
-FROM_FORMAT_2: Steps = {"AutoClusterwiseRegressor": _estimator, "AutoClusterwiseClassifier": _estimator}
+FROM_FORMAT_2: Steps = {
+    "AutoClusterwiseRegressor": lambda old: _estimator(old).changed(exposure=None),
+    "AutoClusterwiseClassifier": _estimator,
+}

@@ -53,7 +53,8 @@ ENTRIES = {
         "_summary.results:Results", "n_rows clusters notes targets target_spreads validation n_sample_rows"
     ),
     # _base
-    "fit": Entry("_base.fitting:Fit", "schema cleaning model labels results plot_data intervals novelties"),
+    "fit": Entry("_base.fitting:Fit", "schema cleaning model labels results plot_data intervals novelties reference"),
+    "reference": Entry("_base.reference:Reference", "n_rows starts shares means edges"),
     "spread": Entry("_base.intervals:Spread", "features scaling members"),
     "intervals": Entry("_base.intervals:Intervals", "spread levels sizes n_errors root"),
     "error_sizes": Entry("_base.novelty:Sizes", "steps"),
@@ -87,6 +88,7 @@ def estimator_from_format_2(old: Record) -> Record:
         plot_data=old["_plot_data"],
         intervals=old.values.get("_intervals", ()),
         novelties=old.values.get("_novelties", ()),
+        reference=None,
     )
     return old.changed("_schema", "_model", "labels_", "_results", "_plot_data", "_intervals", "_novelties", _fit=fit)
 
