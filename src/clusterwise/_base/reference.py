@@ -65,7 +65,7 @@ def _bins(values: Floats, weight: Floats) -> Floats:
     bands = ((np.cumsum(mass) - mass / 2) / mass.sum() * _MOST_BINS).astype(np.int64)
     n_before = np.cumsum(counts) - counts
     firsts = [0]
-    for first in np.flatnonzero(np.diff(bands)) + 1:
+    for first in (np.flatnonzero(np.diff(bands)) + 1).tolist():
         if min(n_before[first] - n_before[firsts[-1]], len(place) - n_before[first]) >= LEAST_POOL:
             firsts.append(first)
     shares = np.add.reduceat(mass, firsts)
