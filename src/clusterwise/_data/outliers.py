@@ -68,6 +68,8 @@ def _median(distinct: Floats, counts: Floats) -> float:
 
 def find_codes(values: Floats, counts: Floats) -> tuple[float, ...]:
     """Numbers such as 99999 or -999 that lie far from the usual values, or are the only negative ones."""
+    if not (np.abs(values) >= _CODES.min()).any():
+        return ()
     distinct, counts = _tally(values, counts)
     is_listed = np.isin(np.abs(distinct), _CODES)
     if not is_listed.any():
@@ -87,8 +89,20 @@ def find_codes(values: Floats, counts: Floats) -> tuple[float, ...]:
     )
 
 
+def _fills_its_range(values: Floats, counts: Floats) -> bool:
+    """Whether so many rows lie toward each end that none can be far, wherever the median is. It spares the sorting."""
+    present = values if counts.all() else np.where(counts > 0, values, np.nan)
+    low = np.fmin.reduce(present, initial=np.inf)
+    high = np.fmax.reduce(present, initial=-np.inf)
+    inward = (high / 2 - low / 2) * (1 - 1 / _FAR)
+    at_each_end = min(counts @ (present < low + inward), counts @ (present > high - inward)) if low < high else 0
+    return bool(at_each_end > max(LONE_ROWS, _MOST_FAR_SHARE * counts.sum()))
+
+
 def find_outliers(values: Floats, counts: Floats) -> Outliers | None:
     """The few rows beyond the innermost empty stretch that the column's own tail cannot account for."""
+    if _fills_its_range(values, counts):
+        return None
     distinct, counts = _tally(values, counts)
     if len(distinct) < 3:
         return None
