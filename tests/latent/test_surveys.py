@@ -154,8 +154,21 @@ def test_codes_are_told_from_counts():
     for trials in (4, rng.integers(5, 40, 200)):
         assert fit(pd.DataFrame(rng.multinomial(trials, [0.5, 0.3, 0.2], 200), columns=list("abc"))).n_parameters_ == 2
     assert fit(codes, trials=codes.sum(axis=1)).n_parameters_ == 2
+    assert "counts of one" in str(fit(codes * rng.integers(1, 30, (200, 1))).summary())
+    assert fit(codes + 1).n_parameters_ == fit(codes - 1).n_parameters_ == 6
     with pytest.raises(InputError, match="items or the counts"):
-        fit(codes - 1)
+        fit(codes[codes.sum(axis=1) > 3] - 1)
+
+
+def test_ordered_categories_with_gaps_and_measurements_keep_their_names():
+    codes = pd.DataFrame(np.random.default_rng(0).integers(-1, 3, (200, 2)), columns=["a", "b"])
+    words = codes.apply(pd.Categorical.from_codes, categories=["low", "mid", "high"], ordered=True)
+    with warnings.catch_warnings(action="error"):
+        shown = quick(1, formula="cbind(a, b) ~ 1", family="ordinal").fit(words).item_table().query("item == 'a'")
+    assert shown["level"].tolist() == ["low", "mid", "high"]
+    assert_allclose(shown["estimate"], words["a"].value_counts(normalize=True, sort=False), atol=1e-3)
+    spreads = quick(1, formula="cbind(a, b) ~ 1").fit(codes).parameter_table().set_index("term")["estimate"]
+    assert_allclose(spreads[["sigma of a", "sigma of b"]], codes.std(ddof=0), rtol=1e-4)
 
 
 def test_one_class_has_the_items_shares_and_wilson_s_intervals():
@@ -175,7 +188,8 @@ def test_the_figures_of_fit():
     counts = patterns.pop("count")
     criteria = model.criteria_.loc[2]
     assert criteria["g2"] == pytest.approx(2 * counts @ np.log(counts / (600 * by_class(model, patterns).sum(axis=1))))
-    assert (criteria["g2_df"], criteria["n_at_best"] >= 1) == (20, True)
+    assert criteria["g2_df"] == 20
+    assert criteria["n_starts"] == 4 >= criteria["n_finished"] == criteria["n_at_best"] >= 1
     assert criteria["adjusted_bic"] == pytest.approx(11 * np.log(602 / 24) - 2 * model.log_likelihood_)
     shares = np.array([1 - yes_shares(model), yes_shares(model)])
     expected = 600 * (shares[:, :, 0] * model.weights_) @ shares[:, :, 1].T
@@ -214,6 +228,8 @@ def test_the_data_choose_equal_variances_with_the_number_of_classes():
     assert model.criteria_["equal_variances"].tolist() == [False, True]
     noisy = table.assign(y=table["y"] + (table["id"] % 2) * np.random.default_rng(1).normal(0, 3, 240))
     assert not quick(formula="y ~ t + (1 | id)", equal_variances="auto").fit(noisy).summary()["equal_variances"]
+    assert "equal_variances" in str(quick(formula="y ~ t + (1 + t | id)").fit(table).summary())
+    assert "equal_variances" not in str(quick(formula="y ~ t + (1 + t | id)").fit(noisy).summary())
     groups = model.group_table()
     assert groups.index.tolist() == list(range(60))
     assert (groups["cluster"].to_numpy()[table["id"]] == model.labels_).all()

@@ -10,6 +10,8 @@ from scipy import stats
 from clusterwise._core.types import Floats
 from clusterwise._core.words import nearest_names
 from clusterwise._data.schema import Column
+from clusterwise._latent.families.continuous import Gaussian
+from clusterwise._latent.families.linked import unlinked
 from clusterwise._latent.layout import ABSENT, HELD, OWN, SHARED
 from clusterwise._latent.limits import ANY, CORRELATION, FROM_ZERO, POSITIVE, SHARE, limits
 from clusterwise._latent.model import Latent
@@ -24,11 +26,12 @@ _TIED = 1e-9  # of an estimate's variance: a difference with less is held at 0 b
 
 
 class Names(NamedTuple):
-    """Of the columns of X, the design's terms and then the intercept, each term's column, and the equations."""
+    """Of the columns of X, the design's terms and then the intercept, each term's column, the targets and equations."""
 
     inputs: list[str]
     terms: list[str]
     columns: list[str]
+    targets: list[str]
     equations: list[str]
 
     @classmethod
@@ -38,6 +41,7 @@ class Names(NamedTuple):
             [column.name for column in columns],
             [*term_names(design, columns), INTERCEPT_NAME],
             [*(design.columns(columns)[j].name for j in design.column), INTERCEPT_NAME],
+            targets,
             structure.likelihood.family.equation_names(targets),
         )
 
@@ -81,7 +85,11 @@ def places(structure: Structure, n_classes: int, n_parameters: int) -> list[Plac
 
 def shown_parameters(structure: Structure, extras: Floats, names: Names) -> list[dict[str, float]]:
     """Each class's extras as the user reads them, with the spreads and correlations of its random effects."""
-    shown = [structure.likelihood.family.shown(each) for each in structure.raw_extras(extras)]
+    family = structure.likelihood.family
+    shown = [family.shown(each) for each in structure.raw_extras(extras)]
+    if isinstance(unlinked(family), Gaussian) and len(names.targets) > 1:
+        labels = [f"sigma of {target}" for target in names.targets]
+        shown = [dict(zip(labels, own.values(), strict=True)) for own in shown]
     if structure.likelihood.n_random:
         effects = names.of_random_effects(structure)
         for own, covariance in zip(shown, structure.random_covariances(extras), strict=True):

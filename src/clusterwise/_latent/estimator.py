@@ -43,6 +43,7 @@ from clusterwise._latent.reader import Reader, RowArguments, read_training
 from clusterwise._latent.resampling import bootstrap_draws, ratio_test
 from clusterwise._latent.settings import plan_of, search_of
 from clusterwise._latent.sharing import poolable_columns
+from clusterwise._latent.skipped import counts_notes
 from clusterwise._latent.terms import Roles
 from clusterwise._latent.weighting import frequency_notes
 from clusterwise._summary.explanation import Explanation
@@ -275,6 +276,8 @@ class LatentClassRegressor(TableRegressor):
         self._reader = training.reader
         poolable = poolable_columns(training.rows, training.roles)
         notes = frequency_notes(training.reader.weighting)
+        if trials is None:
+            notes += counts_notes(training.reader.family, training.reader.levels, training.rows.trials)
         table = TrainingTable(training.schema, training.rows, training.targets, notes, poolable)
         planned = partial(self._planned, replace(training.roles, pooled=poolable), training.targets)
         return self._fit_table(table, planned, predicts=bool(training.schema.used))

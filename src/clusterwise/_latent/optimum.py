@@ -83,13 +83,22 @@ class SearchData:
         return replace(self.with_levels_of(likelihood), single=run.parameters)
 
 
-class Optimum(NamedTuple):
-    """The best run, its likelihood, and how many of the search's runs reached it."""
+class RunCounts(NamedTuple):
+    """Only the most promising runs go on to the end, and only those can reach the best optimum."""
 
+    n_starts: int
+    n_finished: int
+    n_at_best: int
+
+    def beaten(self) -> "RunCounts":
+        """By one further run."""
+        return RunCounts(self.n_starts + 1, self.n_finished + 1, 1)
+
+
+class Optimum(NamedTuple):
     likelihood: Likelihood
     run: MixtureRun
-    n_starts: int
-    n_at_best: int
+    counts: RunCounts
 
 
 def optimum(
@@ -109,7 +118,7 @@ def optimum(
     best = _best_run(data, likelihood, n_classes, first, rng, n_jobs)
     run = _no_lower_than(best.run, smaller, data, likelihood, search, rng)
     if run is not best.run:
-        best = best._replace(n_starts=best.n_starts + 1, n_at_best=1)
+        best = best._replace(counts=best.counts.beaten())
     likelihood, run = with_level_variances(likelihood, run, data.source, search, rng)
     if likelihood.shrunken and n_classes > 1:
         best = _best_run(data, likelihood, n_classes, search, rng, n_jobs)
@@ -117,7 +126,7 @@ def optimum(
         if rank(best.run) < rank(run):
             likelihood, run = with_level_variances(likelihood, best.run, data.source, search, rng)
         elif best.run.objective < run.objective - _SAME_OPTIMUM:
-            best = best._replace(n_starts=best.n_starts + 1, n_at_best=1)
+            best = best._replace(counts=best.counts.beaten())
     return best._replace(likelihood=likelihood, run=run)
 
 
@@ -134,9 +143,11 @@ def _best_run(
     restarted = partial(data.rare_levels.restarted, single=data.single, likelihood=likelihood, rng=rng)
     runs[0] = restarted(runs[0], source=InMemory([data.batch]), search=on_sample, swaps=True)
     near = max(_SAME_OPTIMUM, 10 * on_sample.tol * data.batch.weight.sum())
-    n_at_best = sum(bool(abs(run.objective - runs[0].objective) < near) for run in runs)
+    is_at_best = np.abs(np.array([run.objective for run in runs]) - runs[0].objective) < near
+    is_finished = is_at_best | [run.converged for run in runs]
+    counts = RunCounts(len(runs), int(is_finished.sum()), int(is_at_best.sum()))
     if not data.is_sampled:
-        return Optimum(likelihood, runs[0], len(runs), n_at_best)
+        return Optimum(likelihood, runs[0], counts)
     n_judging = max(len(data.sample), _JUDGING_ROWS)
     larger = data.structure.whole_batch(sample_with_rare_levels(data.rows, n_judging, rng))
     starts = [run.parameters for run in _rivals(runs, data, likelihood, larger)]
@@ -147,7 +158,7 @@ def _best_run(
         carried = [climb(start, most=SHORT_RUN) for start in starts]
         run = min(carried, key=partial(rank_of, likelihood=likelihood, row_weight=data.row_weight))
         run = search.finish(likelihood, data.source, run, data.total, rng)
-    return Optimum(likelihood, restarted(run, source=data.source, search=search, swaps=False), len(runs), n_at_best)
+    return Optimum(likelihood, restarted(run, source=data.source, search=search, swaps=False), counts)
 
 
 def _rivals(runs: list[MixtureRun], data: SearchData, likelihood: Likelihood, larger: Batch) -> list[MixtureRun]:

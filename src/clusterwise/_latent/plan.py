@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from clusterwise._core.notes import Note
 from clusterwise._core.types import Floats
 from clusterwise._data.chunks import Chunks
 from clusterwise._data.rows import Rows
@@ -25,7 +26,7 @@ from clusterwise._latent.item_fit import with_g2
 from clusterwise._latent.level_variances import with_level_variances
 from clusterwise._latent.levels import RareLevels, without_idle_flags
 from clusterwise._latent.model import Latent
-from clusterwise._latent.optimum import SearchData, optimum
+from clusterwise._latent.optimum import RunCounts, SearchData, optimum
 from clusterwise._latent.report import Criteria
 from clusterwise._latent.search import MixtureRun, MixtureSearch
 from clusterwise._latent.sharing import with_cycles
@@ -119,8 +120,28 @@ class LatentPlan:
         )
         names = Names.of(model.structure, self.columns, self.targets)
         report = describe(model, data.source, rows, outcome, names, self.sandwich)
-        report = replace(report, notes=(*report.notes, *shared_level_notes(model, data, self.roles, chosen.criteria)))
+        notes = [
+            *shared_level_notes(model, data, self.roles, chosen.criteria),
+            *self._variance_notes(chosen, data, rng),
+        ]
+        report = replace(report, notes=(*report.notes, *notes))
         return replace(model.with_training_units(rows, data.source.batches), report=report)
+
+    def _variance_notes(self, chosen: Candidate, data: SearchData, rng: np.random.Generator) -> list[Note]:
+        """Where each class has its own covariance of random slopes, without the data having had a say."""
+        is_own = not (self.tries_equal_variances or self.roles.equal_extras)
+        if not (self.roles.random and is_own and len(chosen.run.parameters) > 1):
+            return []
+        structure = data.with_equal_extras(True).structure
+        start = structure.likelihood.layout.projected(chosen.run.parameters)
+        run = self.search.lighter(*_FOLD_EFFORT).climb(structure.likelihood, data.source, start, data.total, rng)
+        if criteria_of(structure, run, data.source, data.row_weight).bic >= chosen.criteria.bic:
+            return []
+        text = (
+            "One sigma and one covariance for all classes has a lower BIC. With one for each, the slopes' intervals "
+            "may be too narrow; set equal_variances."
+        )
+        return [Note(text)]
 
     def _fit_flat(self, rows: Rows, constant: Constant, rng: np.random.Generator) -> Latent:
         """One class with no slopes, so that a flat target still has a likelihood."""
@@ -165,16 +186,16 @@ class LatentPlan:
         best = optimum(data, likelihood, size, smaller, self.search, rng, n_jobs)
         structure = replace(data.structure, likelihood=best.likelihood)
         criteria = with_g2(criteria_of(structure, best.run, data.source, data.row_weight), structure, data.rows)
-        return Candidate(structure, best.run, replace(criteria, n_starts=best.n_starts, n_at_best=best.n_at_best))
+        return Candidate(structure, best.run, replace(criteria, **best.counts._asdict()))
 
     def _without_idle_flags(self, candidate: Candidate, data: SearchData, rng: np.random.Generator) -> Candidate:
         structure = candidate.structure
         run = without_idle_flags(candidate.run, structure.likelihood, data.batch, data.source, self.search, rng)
         if run is candidate.run:
             return candidate
-        old = candidate.criteria
+        of_search = {name: getattr(candidate.criteria, name) for name in ("cv", *RunCounts._fields)}
         criteria = criteria_of(structure, run, data.source, data.row_weight)
-        return Candidate(structure, run, replace(criteria, cv=old.cv, n_starts=old.n_starts, n_at_best=old.n_at_best))
+        return Candidate(structure, run, replace(criteria, **of_search))
 
 
 def _numbered(candidate: Candidate, rule: Rule, rows: Rows) -> Latent:

@@ -11,7 +11,8 @@ from clusterwise._parts.allocation.recognition import Recognition
 class Criteria:
     """Of one number of classes. The criteria divide the weights by `weight_unit`. Unless `sound`, it is degenerate.
 
-    Of `n_starts` runs, `n_at_best` reached this optimum. A model from an older file lacks the figures after `cv`.
+    Of `n_starts` runs, `n_finished` went on to the end, and `n_at_best` of those reached this optimum. A model from an
+    older file lacks the figures after `cv`.
     """
 
     n_clusters: int
@@ -27,6 +28,7 @@ class Criteria:
     entropy: float | None = None
     equal_variances: bool | None = None
     n_starts: int | None = None
+    n_finished: int | None = None
     n_at_best: int | None = None
     g2: float | None = None
     g2_df: int | None = None

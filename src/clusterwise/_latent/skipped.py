@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from clusterwise._core.types import Mask
+from clusterwise._core.notes import Note
+from clusterwise._core.types import Floats, Mask
 from clusterwise._data.frames import cells_of
 from clusterwise._data.named_gaps import with_gaps
 from clusterwise._data.spelling import GAPS, GAPS_AMONG_NUMBERS, spelled_numbers
@@ -20,7 +21,6 @@ from clusterwise._latent.targets import Levels, Targets, columns_of, read_respon
 from clusterwise.exceptions import InputError
 
 _MOST_CODES = 12  # a scale from 0 to 10, and one more code such as "don't know"
-_IN_USE = 0.01  # of the cells: the ends of a scale are chosen this often, while the tails of counts thin out
 
 
 def has_several_targets(y: Any, family: Family) -> bool:
@@ -37,23 +37,29 @@ def as_items(y: Any, trials: Any, family: Family, named: Levels) -> Family:
     return Joint((family,) * np.shape(y)[1])
 
 
+def counts_notes(family: Family, levels: Levels, totals: Floats | None) -> tuple[Note, ...]:
+    """Where the rows' totals differ, only the many values spoke for counts."""
+    if not isinstance(family, Multinomial) or levels or totals is None or np.ptp(totals) == 0:
+        return ()
+    text = "The targets are taken as the counts of one; if they are separate items, give a list with a family for each."
+    return (Note(text, "assurance"),)
+
+
 def _are_counts(columns: list[pd.Series], named: Levels) -> bool:
     all_cells = [cells_of(column) for column in columns]
     values = np.column_stack(
         [spelled_numbers(each.text) if each.numbers is None else each.numbers for each in all_cells]
     )
     is_gap = _gaps(columns, named)
-    if np.isnan(values).all(axis=0).any():
+    if np.isnan(values).all(axis=0).any() or is_gap.all():
         return False
-    counts = np.unique(values[~is_gap], return_counts=True)[1]
-    lowest = values[~is_gap].min()
-    if len(counts) > _MOST_CODES or np.ptp(values[~is_gap.any(axis=1)].sum(axis=1).tolist() or [0, 1]) == 0:
+    totals = values[~is_gap.any(axis=1)].sum(axis=1)
+    codes = np.unique(values[~is_gap])
+    if len(codes) > _MOST_CODES or (len(totals) > 1 and np.ptp(totals) == 0):
         return True
-    ends_in_use = counts[[0, -1]] >= _IN_USE * counts.sum()
-    if lowest < 0 or is_gap.any() or (lowest == 1 and ends_in_use[0]):
+    # Small counts would hold a 0 somewhere, but no gap, no negative number and no empty row.
+    if codes[0] != 0 or is_gap.any() or not totals.all():
         return False
-    if lowest > 1 or not ends_in_use[1]:
-        return True
     raise InputError(
         "The targets could be several items or the counts of one. For items, give a list with a family for each; for "
         "counts, give each row's total as trials."

@@ -77,7 +77,9 @@ def _computed(frame: Frame, tree: Tree, name: str) -> pd.Series:
     if tree[0] == "name":
         column = frame.column(tree[1])
         cells = frame.cells(frame.labels.index(tree[1]))
-        return column.astype(pd.CategoricalDtype(cells.declared_order or None)) if cells.is_categorical else column
+        if cells.is_categorical:
+            return column.mask(column == "").astype(pd.CategoricalDtype(cells.declared_order or None))
+        return column
     values = trees.evaluate(trees.without_logic(tree), lambda column: finite_numbers(column, frame.column(column)))
     return pd.Series(np.broadcast_to(values, frame.n_rows), name=tree[2] if tree[0] == "call" else name)
 

@@ -33,7 +33,10 @@ def tables(summary: dict[str, Any], full: bool) -> list[Table]:
 def fit_sentences(summary: dict[str, Any]) -> list[str]:
     sentences = []
     if summary["n_clusters"] > 1 and summary["n_starts"]:
-        sentences.append(f"The best likelihood was reached by {summary['n_at_best']} of {summary['n_starts']} starts.")
+        sentences.append(
+            f"Of {count(summary['n_starts'], 'start')}, {summary['n_finished']} ran to the end, and "
+            f"{summary['n_at_best']} of those reached the best likelihood."
+        )
     if summary["g2"] is not None and summary["g2_df"] > 0:
         test = "; the table is too sparse to test that"
         if summary["g2_p_value"] is not None:

@@ -5,7 +5,7 @@ import numpy as np
 from clusterwise._storage.format_3.shared import FITTED, estimator_from_format_2
 from clusterwise._storage.records import Entry, Steps
 
-_FURTHER_CRITERIA = "adjusted_bic entropy equal_variances n_starts n_at_best g2 g2_df g2_p_value"
+_FURTHER_CRITERIA = "adjusted_bic entropy equal_variances n_starts n_finished n_at_best g2 g2_df g2_p_value"
 
 ENTRIES = {
     "LatentClassRegressor": Entry(
