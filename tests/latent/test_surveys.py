@@ -250,6 +250,18 @@ def test_a_level_that_groups_share_is_warned_of_and_real_classes_are_not():
         quick(formula="y ~ t | id").fit(panel([1, -1], level=0))
 
 
+def test_so_it_is_for_counts_where_the_classes_take_up_all_of_the_level():
+    rng = np.random.default_rng(0)
+    person = np.repeat(np.arange(60), 6)
+    x = rng.normal(size=(360, 1))
+    levelled = rng.poisson(np.exp(1 + 0.3 * x[:, 0] + 0.6 * rng.normal(size=60)[person]))
+    with pytest.warns(ClusterwiseWarning, match="share a level"):
+        quick(4, family="poisson").fit(x, levelled, groups=person)
+    two_kinds = rng.poisson(np.exp(np.where(person % 2, 1.5, 0.5) + 0.3 * x[:, 0]))
+    with warnings.catch_warnings(action="error"):
+        quick(family="poisson").fit(x, two_kinds, groups=person)
+
+
 def test_the_ratio_test_says_when_the_larger_fit_is_degenerate():
     table = panel([0.5], 20)
     table.loc[:3, "y"] += [0, 15, -15, 12]

@@ -91,7 +91,7 @@ def find_codes(values: Floats, counts: Floats) -> tuple[float, ...]:
 
 def _fills_its_range(values: Floats, counts: Floats) -> bool:
     """Whether so many rows lie toward each end that none can be far, wherever the median is. It spares the sorting."""
-    present = values if counts.all() else np.where(counts > 0, values, np.nan)
+    present = np.where(counts > 0, values, np.nan)
     low = np.fmin.reduce(present, initial=np.inf)
     high = np.fmax.reduce(present, initial=-np.inf)
     inward = (high / 2 - low / 2) * (1 - 1 / _FAR)

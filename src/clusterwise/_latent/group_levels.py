@@ -4,6 +4,8 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from scipy.optimize import minimize
+from scipy.special import roots_hermitenorm
 
 from clusterwise._core.notes import Note
 from clusterwise._core.types import Floats
@@ -14,11 +16,13 @@ from clusterwise._latent.model import Latent
 from clusterwise._latent.optimum import SearchData
 from clusterwise._latent.report import Criteria
 from clusterwise._latent.search import MixtureSearch
-from clusterwise._latent.starts import single_class
+from clusterwise._latent.starts import one_class, single_class
 from clusterwise._latent.terms import Roles, fit_structure
 
 _CLEAR_SCORE = 4.0  # standard errors: the statistic has a long right tail where the groups are few
 _LEAST_CORRELATION = 0.05  # a large table shows one that is too small to make a class
+_NODES = 21  # far more than the classes that they are to rival
+_MOST_STEPS = 30  # a BIC needs no more digits
 
 
 def shared_level_notes(model: Latent, data: SearchData, roles: Roles, criteria: Criteria) -> list[Note]:
@@ -28,7 +32,11 @@ def shared_level_notes(model: Latent, data: SearchData, roles: Roles, criteria: 
         return []
     can_be_random = roles.family == Gaussian(1)
     is_left = not structure.likelihood.n_random and _residuals_are_correlated(model, data)
-    if not (is_left or (can_be_random and _bic_of_random_levels(data, roles) < criteria.bic)):
+    if can_be_random:
+        is_shared = is_left or _bic_of_random_levels(data, roles) < criteria.bic
+    else:
+        is_shared = is_left or _loses_to_normal_levels(model, data, criteria)
+    if not is_shared:
         return []
     remedy = "give each group its own level with random='1'"
     if not can_be_random:
@@ -69,3 +77,32 @@ def _bic_of_random_levels(data: SearchData, roles: Roles) -> float:
     start = single_class(structure.likelihood, structure.whole_batch(data.sample))
     run = MixtureSearch().climb(structure.likelihood, source, start, data.total, np.random.default_rng(0))
     return criteria_of(structure, run, source, data.row_weight).bic
+
+
+def _loses_to_normal_levels(model: Latent, data: SearchData, criteria: Criteria) -> bool:
+    """The same comparison for other families, on the sample. Gauss and Hermite's nodes take the place of classes.
+
+    Classes without slopes of their own are a sound way to model such levels, so they are not judged.
+    """
+    likelihood = one_class(model.structure.likelihood)
+    layout = likelihood.layout
+    has_one_equation = layout.n_predictors == 1 and layout.has_intercept and not likelihood.is_least_squares
+    if not has_one_equation or len(layout.own_terms) == 1 or likelihood.shrunken or data.batch.known is not None:
+        return False
+    nodes, weights = roots_hermitenorm(_NODES)
+    gate = np.zeros((_NODES, layout.n_gate))
+    gate[:, -1] = np.log(weights)
+
+    def loss(values: Floats) -> tuple[float, Floats]:
+        """Of one class's coefficients and extras, and then the levels' spread."""
+        parameters = np.hstack([np.tile(values[:-1], (_NODES, 1)), gate])
+        parameters[:, 0] += values[-1] * nodes
+        sums = likelihood.expected(data.batch, parameters, "em", None)
+        return -sums.log_likelihood, -np.append(sums.gradient.sum(axis=0), nodes @ sums.gradient[:, 0])
+
+    start = np.append(data.single[0, : -layout.n_gate], 0.5)
+    with np.errstate(all="ignore"):  # a line search may overshoot, and then steps back
+        found = minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": _MOST_STEPS})
+    gain = (likelihood.log_likelihood(data.batch, model.parameters) + found.fun) / likelihood.weight_unit
+    n_units = data.batch.unit_weight.sum() / likelihood.weight_unit
+    return bool(2 * gain < (criteria.n_parameters - len(start)) * np.log(n_units))
