@@ -139,7 +139,9 @@ def fit_table(table: TrainingTable, method_for: Callable[[Schema, Rows], Method]
 def cleaned_schema(schema: Schema, rows: Rows) -> Schema:
     """With the ranges and the gaps that the cleaning has left."""
     X = rows.X if rows.weight.all() else rows.X[rows.weight > 0]
-    return schema.with_ranges(np.nan_to_num([np.fmin.reduce(X), np.fmax.reduce(X)]), np.isnan(X).sum(axis=0))
+    columns = np.ascontiguousarray(X.T)  # reducing down the rows of a narrow table is several times slower
+    ends = np.nan_to_num([np.fmin.reduce(columns, axis=1), np.fmax.reduce(columns, axis=1)])
+    return schema.with_ranges(ends, np.isnan(columns).sum(axis=1))
 
 
 def _fit_all(method: Method, rows: Rows, rng: np.random.Generator) -> Model:
