@@ -26,7 +26,7 @@ def with_g2(criteria: Criteria, structure: Structure, rows: Rows) -> Criteria:
     n_cells = np.prod([float(len(stack.levels)) ** len(stack.places) for stack in stacks])
     if not stacks or has_inputs or not is_plain_sample or n_cells > _MOST_CELLS:
         return criteria
-    counts = sums_by(dense_ranks(rows.Y.T), rows.weight)
+    counts = sums_by(dense_ranks(np.packbits(rows.Y.T > 0, axis=0)), rows.weight)
     g2 = max(2 * float(counts @ np.log(counts / counts.sum()) - criteria.log_likelihood), 0.0)
     df = int(n_cells) - 1 - criteria.n_parameters
     can_be_tested = df > 0 and counts.sum() >= _ROWS_PER_CELL * n_cells

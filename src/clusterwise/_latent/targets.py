@@ -170,8 +170,8 @@ def _labelled(y: Any, family: Family, levels: tuple[str, ...]) -> Targets:
     if others:
         raise InputError(f"The family {family.name} takes one target; give one, or a list with a family for each.")
     cells = cells_of(column)
-    text = cells.as_text()
-    seen = set(text) - {""}
+    codes, distinct = pd.factorize(cells.as_text())
+    seen = set(distinct) - {""}
     if not levels and isinstance(family, Ordinal):
         order = tuple(cells_of(np.array(family.levels, dtype=object)).as_text()) or cells.declared_order
         if not order and not cells.is_categorical and np.isnan(spelled_numbers(pd.Series(list(seen)))).any():
@@ -179,14 +179,15 @@ def _labelled(y: Any, family: Family, levels: tuple[str, ...]) -> Targets:
                 f"The order of the levels of {column.name!r} is unknown; make it categorical, or list them in "
                 "families.Ordinal(levels) (--levels)."
             )
-        levels = tuple(level for level in order if level in seen)
+        levels = tuple(level for level in dict.fromkeys(order) if level in seen)
     levels = levels or tuple(in_natural_order(seen))
-    if not text.isin(levels).all():
-        row = row_number(np.argmin(text.isin(levels)))
+    places = pd.Index(levels).get_indexer(distinct)[codes]
+    if places.min() < 0:
+        row = row_number(np.argmin(places))
         raise InputError(f"{column.name!r} has a missing or unknown level in row {row}; correct that row.")
     if not 2 <= len(levels) <= _MOST_LEVELS:
         raise InputError(f"{column.name!r} must hold 2 to {_MOST_LEVELS} known levels, but it has {len(levels):,}.")
-    values = np.column_stack([text == level for level in levels]).astype(float)
+    values = np.eye(len(levels))[places]
     fitted = family.with_levels(levels) if isinstance(family, Ordinal) else family.for_targets(len(levels))
     return Targets(list(levels), values, fitted, (levels,))
 
