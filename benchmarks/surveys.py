@@ -1,6 +1,7 @@
 """Latent class analysis beside StepMix, which must be installed, and simulations of surveys and panels."""
 
 import time
+import timeit
 
 import numpy as np
 import pandas as pd
@@ -26,9 +27,8 @@ def answers(n_levels, gaps, n=2500, n_items=15):
 
 
 def seconds(fit, *data):
-    started = time.process_time()
-    fit(*data)
-    return time.process_time() - started
+    """The least of three runs, as other work on the machine can only add."""
+    return min(timeit.repeat(lambda: fit(*data), timer=time.process_time, number=1, repeat=3))
 
 
 def speed(_, n_starts=10):
@@ -142,11 +142,11 @@ def simulations(_):
     print_row("one line, 500 rows, lognormal weights", 100, "BIC takes two classes", f"{invented:.0%}")
     for name, equal_variances in (("the default", None), ("`equal_variances=False`", False)):
         found, covered = np.nanmean(
-            [growth(seed, n_clusters=range(1, 3), equal_variances=equal_variances) for seed in range(40)], axis=0
+            [growth(seed, n_clusters=range(1, 3), equal_variances=equal_variances) for seed in range(100)], axis=0
         )
         print_row(
             f"growth of 150 people, slopes 3 sd apart, {name}",
-            40,
+            100,
             "BIC finds both classes; then slopes are covered",
             f"{found:.0%}; {covered:.0%}",
         )
