@@ -1,196 +1,158 @@
-"""The default predictor beside CatBoost, Cubist and EBM, in one run on the same folds and cores."""
+"""The default predictor beside CatBoost, in one run on the same folds and cores."""
 
 import time
-from collections import defaultdict
+from itertools import combinations, islice
 
 import numpy as np
 import pandas as pd
-from business import KEPT_ASIDE, as_numbers, business_table
+from business import IN_VIEW, KEPT_ASIDE, as_numbers, business_table
 from catboost import CatBoostRegressor
-from common import FOLDS, PAPER_SETS, WIDER_SETS, geometric_mean, print_header, print_row, read_set
-from cubist import Cubist
-from interpret.glassbox import ExplainableBoostingRegressor
-from sklearn.metrics import log_loss, mean_tweedie_deviance
+from common import FOLDS, PAPER_SETS, RESULTS, WIDER_SETS, geometric_mean, print_header, print_row, read_set
+from sklearn.metrics import adjusted_rand_score, log_loss, mean_tweedie_deviance
 
 from clusterwise import AutoClusterwiseClassifier, AutoClusterwiseRegressor
 
 QUIET = {"verbose": False, "allow_writing_files": False}
 POWERS = {"poisson": 1, "tweedie": 1.5, "gamma": 2}
+FIELD_SETS = ("car_listings", "cheese", "fuel_use", "melbourne", "telco", "used_cars")
+N_FOLDS = 2
+SCORED_ROWS = 100_000
 
 
-def tables_in_view(folder):
-    return {name: read_set(folder, name) for name in PAPER_SETS + WIDER_SETS}
+def field_table(folder, name):
+    X, y = read_set(folder, name)
+    return X, (y == "Yes").astype(float) if name == "telco" else y
 
 
-def tables_kept_aside():
-    return {name: business_table(*source) for name, source in KEPT_ASIDE.items()}
+def groups_of_tables(folder):
+    """Each with the way to read its tables, and whether CatBoost gets their nominal columns as such."""
+    return {
+        "kept aside": (KEPT_ASIDE, lambda name: business_table(*KEPT_ASIDE[name]), False),
+        "business, in view": (IN_VIEW, lambda name: business_table(*IN_VIEW[name]), False),
+        "standard, in view": (PAPER_SETS + WIDER_SETS, lambda name: read_set(folder, name), False),
+        "field, in view": (FIELD_SETS, lambda name: field_table(folder, name), True),
+    }
 
 
-def out_of_fold(X, y, answers):
-    """`answers(train X, train y, test X)` gives named arrays, which are put back in the order of the rows."""
-    gathered = defaultdict(lambda: np.zeros(len(y)))
-    for train, test in FOLDS.split(X):
-        for name, values in answers(X.take(train, axis=0), y.to_numpy()[train], X.take(test, axis=0)).items():
-            gathered[name][test] = values
-    return gathered
-
-
-def mse(y, predictions):
-    return float(np.mean((y - predictions) ** 2))
+def with_nominal_columns(X):
+    """As an analyst would prepare a table for CatBoost: units off the numbers, and a date in its parts."""
+    X = X.copy()
+    for name in X.select_dtypes(exclude="number"):
+        numbers = pd.to_numeric(X[name].str.extract(r"^([0-9.]+) ?[A-Za-z/]*$")[0], errors="coerce")
+        if name == "Date":
+            dates = pd.to_datetime(X[name], dayfirst=True)
+            X = X.assign(Date=(dates - dates.min()).dt.days, month=dates.dt.month, weekday=dates.dt.day_of_week)
+        elif numbers.notna().mean() > 0.9:
+            X[name] = numbers
+        else:
+            X[name] = X[name].astype(object).fillna("(missing)")
+    return X
 
 
 def readable_predictions(model, X):
     return model.predict_per_cluster(X)[np.arange(len(X)), model.predict_membership(X).argmax(axis=1)]
 
 
-def printed_numbers(summary):
-    """Thresholds and levels in the rules, coefficients, the curves' points and the tables' cells."""
-    conditions = [each for cluster in summary["clusters"] for path in cluster["rule"]["any_of"] for each in path]
-    counts = [np.size(condition.get("value", 0)) for condition in conditions]
-    counts += [1 + len(cluster["equation"]["coefficients"]) for cluster in summary["clusters"]]
-    counts += [2 * len(curve["x"]) for curve in summary["curves"] + summary.get("seasons", [])]
-    return sum(counts) + sum(np.count_nonzero(table["effects"]) for table in summary.get("tables", []))
+def seconds(action, *arguments):
+    started = time.perf_counter()
+    action(*arguments)
+    return time.perf_counter() - started
 
 
-def ours(X, y, new):
-    model = AutoClusterwiseRegressor().fit(X, y)
-    lower, upper = model.predict_interval(new, 0.9).T
-    return {
-        "whole": model.predict(new),
-        "readable": readable_predictions(model, new),
-        "lower": lower,
-        "upper": upper,
-        "segments": model.n_clusters_,
-        "stability": model.stability_,
-        "numbers": printed_numbers(model.summary()),
+def measure_table(X, y, is_native):
+    for_peer = with_nominal_columns(X) if is_native else pd.DataFrame(as_numbers(X))
+    nominal = list(for_peer.select_dtypes(exclude="number"))
+    runs = []
+    labels = []
+    for train, test in islice(FOLDS.split(X), N_FOLDS):
+        model = AutoClusterwiseRegressor()
+        peer = CatBoostRegressor(cat_features=nominal, **QUIET)
+        run = {
+            "fit": seconds(model.fit, X.iloc[train], y.iloc[train]),
+            "peer's fit": seconds(peer.fit, for_peer.iloc[train], y.iloc[train]),
+        }
+        new = X.iloc[test]
+        actual = y.to_numpy()[test]
+        answers = {"whole": model.predict(new), "readable": readable_predictions(model, new)}
+        answers["peer"] = peer.predict(for_peer.iloc[test])
+        run |= {name: np.mean((actual - own) ** 2) for name, own in answers.items()}
+        lower, upper = model.predict_interval(new, 0.9).T
+        run["coverage"] = np.mean((lower <= actual) & (actual <= upper))
+        runs.append(run | {"reported": model.summary()["validation"]["mse"], "segments": model.n_clusters_})
+        labels.append(model.predict_membership(X).argmax(axis=1))
+    scored = np.resize(test, SCORED_ROWS)
+    return pd.DataFrame(runs).mean().to_dict() | {
+        "rows": len(y),
+        "agreement": np.mean([adjusted_rand_score(*pair) for pair in combinations(labels, 2)]),
+        "predict": seconds(model.predict, X.iloc[scored]),
+        "peer's predict": seconds(peer.predict, for_peer.iloc[scored]),
     }
 
 
-def peers(X, y, new):
-    scale = y.std() / 1000  # Cubist rounds its coefficients
-    rules = Cubist().fit(X, y / scale)
-    return {
-        "catboost": CatBoostRegressor(**QUIET).fit(X, y).predict(new),
-        "cubist": rules.predict(new) * scale,
-        "numbers": len(rules.splits_ if rules.splits_ is not None else ()) + rules.coeffs_.iloc[:, :-2].count().sum(),
-    }
+def measurements(folder):
+    """A row for each table. They are kept on disk, as several parts of the page need them."""
+    path = RESULTS / "auto.csv"
+    found = pd.read_csv(path).to_dict("records") if path.exists() else []
+    measure_table(*read_set(folder, "housing"), False)  # so that imports are not timed
+    for group, (names, read, is_native) in groups_of_tables(folder).items():
+        for name in names:
+            if not any(each["data"] == name for each in found):
+                found.append({"group": group, "data": name, **measure_table(*read(name), is_native)})
+                pd.DataFrame(found).to_csv(path, index=False)
+    return pd.DataFrame(found)
 
 
-def accuracy(tables):
-    rows = {}
-    for name, (X, y) in tables.items():
-        own = out_of_fold(X, y, ours)
-        peer = out_of_fold(as_numbers(X), y, peers)
-        rows[name] = {
-            "rows": len(y),
-            "whole over CatBoost": mse(y, own["whole"]) / mse(y, peer["catboost"]),
-            "readable over CatBoost": mse(y, own["readable"]) / mse(y, peer["catboost"]),
-            "readable over Cubist": mse(y, own["readable"]) / mse(y, peer["cubist"]),
-            "segments": own["segments"].mean(),
-            "stability": own["stability"].mean(),
-            "numbers": own["numbers"].mean(),
-            "Cubist's": peer["numbers"].mean(),
-            "coverage": np.mean((own["lower"] <= y) & (y <= own["upper"])),
-        }
-    print_table(rows, averaged=["whole over CatBoost", "readable over CatBoost", "readable over Cubist"])
+def headline(folder):
+    table = measurements(folder)
+    parts = dict(list(table.groupby("group", sort=False)))
+    parts["of those, all under 2,000 rows"] = table[table["rows"] < 2000]
+    errors = "whole model's MSE (worst)", "readable model's (worst)"
+    speeds = "fit time (worst)", "rows a second"
+    print_header("tables", *errors, *speeds, "agreement (worst)", "reported over true MSE", "coverage")
+    for label, part in parts.items():
+        ratios = [part[form] / part["peer"] for form in ("whole", "readable")]
+        times = part["fit"], part["peer's fit"]
+        print_row(
+            f"{label} ({len(part)})",
+            *(f"{geometric_mean(each):.2f} ({each.max():.2f})" for each in ratios),
+            f"{times[0].sum() / times[1].sum():.2f} ({(times[0] / times[1]).max():.1f})",
+            format(part["peer's predict"].sum() / part["predict"].sum(), ".2f"),
+            f"{part['agreement'].mean():.2f} ({part['agreement'].min():.2f})",
+            f"{geometric_mean(part['reported'] / part['whole']):.2f}",
+            f"{part['coverage'].mean():.1%}",
+        )
 
 
-def print_table(rows, averaged):
-    """The last row has geometric means of the `averaged` columns, and medians of the others."""
-    table = pd.DataFrame(rows).T
-    last = [geometric_mean(column) if name in averaged else column.median() for name, column in table.items()]
-    print_header("data", *table)
-    for name, row in [*table.iterrows(), ("**all**", last)]:
-        print_row(name, *(f"{cell:,.0f}" if cell >= 100 else f"{cell:.3g}" for cell in row))
-
-
-def aside(_):
-    accuracy(tables_kept_aside())
-
-
-def reference(folder):
-    accuracy(tables_in_view(folder))
-
-
-def slower_peers(_):
-    """On the first fold of each table that was kept aside."""
-    rows = {}
-    for name, (X, y) in tables_kept_aside().items():
-        train, test = next(FOLDS.split(X))
-        nominal = list(X.select_dtypes(exclude="number"))
-        plain = X.astype(dict.fromkeys(nominal, object)).fillna(dict.fromkeys(nominal, "(missing)"))
-        model = AutoClusterwiseRegressor(validate=False).fit(X.iloc[train], y.iloc[train])
-        native = CatBoostRegressor(cat_features=nominal, **QUIET).fit(plain.iloc[train], y.iloc[train])
-        ebm = ExplainableBoostingRegressor(outer_bags=2).fit(plain.iloc[train], y.iloc[train])
-        errors = [mse(y.iloc[test], peer.predict(plain.iloc[test])) for peer in (native, ebm)]
-        rows[name] = {
-            "whole over CatBoost with nominal columns": mse(y.iloc[test], model.predict(X.iloc[test])) / errors[0],
-            "readable over EBM": mse(y.iloc[test], readable_predictions(model, X.iloc[test])) / errors[1],
-            "numbers": printed_numbers(model.summary()),
-            "EBM's": sum(len(np.unique(scores)) for scores in ebm.term_scores_),
-        }
-    print_table(rows, averaged=["whole over CatBoost with nominal columns", "readable over EBM"])
+def by_table(folder):
+    table = measurements(folder)
+    print_header("data", "rows", "whole model's MSE", "readable model's", "fit time", "segments", "agreement")
+    for row in table[table["group"].isin(["kept aside", "field, in view"])].to_dict("records"):
+        ratios = row["whole"] / row["peer"], row["readable"] / row["peer"], row["fit"] / row["peer's fit"]
+        cells = (f"{cell:.2f}" for cell in ratios)
+        print_row(row["data"], f"{row['rows']:,}", *cells, row["segments"], f"{row['agreement']:.2f}")
 
 
 def families(folder):
-    """`reference/families.csv`, beside the data folder, has four peers' deviances on the same folds."""
+    """`reference/families.csv`, beside the data folder, has four peers' deviances on all five folds."""
     best = pd.read_csv(folder.parent / "reference" / "families.csv").sort_values("deviance").groupby("data").first()
-    rows = {}
+    print_header("data", "best peer", "whole over it", "readable over it")
     for name, (peer, least) in best.iterrows():
         family = name.split("-")[0]
         X, y = read_set(folder, name)
-
-        def answers(X, y, new, family=family):
+        means = np.zeros((2, len(y)))
+        for train, test in FOLDS.split(X):
+            new = X.iloc[test]
             if family == "binomial":
-                model = AutoClusterwiseClassifier(validate=False).fit(X, y)
-                return {"whole": model.predict_proba(new)[:, 1], "readable": readable_predictions(model, new)}
-            model = AutoClusterwiseRegressor(family=family, validate=False).fit(X, y)
-            return {"whole": model.predict(new), "readable": readable_predictions(model, new)}
-
-        rows[f"{name} ({peer})"] = {
-            f"{form} over the best peer": deviance(family, y, means) / least
-            for form, means in out_of_fold(X, y, answers).items()
-        }
-    print_table(rows, averaged=["whole over the best peer", "readable over the best peer"])
+                model = AutoClusterwiseClassifier(validate=False).fit(X.iloc[train], y.iloc[train])
+                means[:, test] = model.predict_proba(new)[:, 1], readable_predictions(model, new)
+            else:
+                model = AutoClusterwiseRegressor(family=family, validate=False).fit(X.iloc[train], y.iloc[train])
+                means[:, test] = model.predict(new), readable_predictions(model, new)
+        print_row(name, peer, *(f"{deviance(family, y, own) / least:.3f}" for own in means))
 
 
 def deviance(family, y, means):
     return 2 * log_loss(y, means) if family == "binomial" else mean_tweedie_deviance(y, means, power=POWERS[family])
-
-
-def seconds(model, X, y):
-    started = time.perf_counter()
-    model.fit(X, y)
-    return time.perf_counter() - started
-
-
-def fit_seconds(X, y):
-    return {
-        "whole": seconds(AutoClusterwiseRegressor(), X, y),
-        "readable": seconds(AutoClusterwiseRegressor(correction=None), X, y),
-        "CatBoost": seconds(CatBoostRegressor(**QUIET), as_numbers(X), y),
-    }
-
-
-def times(folder):
-    """On the first fold, validation included."""
-    groups = {"kept aside": tables_kept_aside(), "in view": tables_in_view(folder)}
-    fit_seconds(*groups["in view"]["housing"])  # so that imports are not timed
-    measured = {}
-    for group, tables in groups.items():
-        for name, (X, y) in tables.items():
-            train = next(FOLDS.split(X))[0]
-            measured[group, name] = fit_seconds(X.iloc[train], y.iloc[train]) | {"rows": len(train)}
-    table = pd.DataFrame(measured).T
-    parts = {f"{len(groups[group])} tables {group}": table.loc[group] for group in groups}
-    parts["of those, all with under 2,000 rows"] = table[table["rows"] < 2000]
-    print_header("total time over CatBoost's", "whole", "readable", "the slowest whole", "CatBoost's mean seconds")
-    for label, part in parts.items():
-        ratios = part.sum() / part["CatBoost"].sum()
-        worst = (part["whole"] / part["CatBoost"]).max()
-        print_row(
-            label, *(f"{cell:.2f}" for cell in (ratios["whole"], ratios["readable"], worst, part["CatBoost"].mean()))
-        )
 
 
 def simulated(n_rows, n_columns):
@@ -204,7 +166,6 @@ def simulated(n_rows, n_columns):
 def sizes(_):
     print_header("simulated rows and columns", "whole, s", "readable, s", "CatBoost, s")
     for n_rows, n_columns in [(10_000, 20), (100_000, 20), (100_000, 100)]:
-        print_row(
-            f"{n_rows:,} × {n_columns}",
-            *(f"{cell:.1f}" for cell in fit_seconds(*simulated(n_rows, n_columns)).values()),
-        )
+        table = simulated(n_rows, n_columns)
+        models = AutoClusterwiseRegressor(), AutoClusterwiseRegressor(correction=None), CatBoostRegressor(**QUIET)
+        print_row(f"{n_rows:,} × {n_columns}", *(f"{seconds(model.fit, *table):.1f}" for model in models))

@@ -26,8 +26,6 @@ IN_VIEW = {
     "saratoga": ("mosaicData", "SaratogaHouses", "price", []),
     "stackoverflow": ("modeldata", "stackoverflow", "Salary", []),
     "wage": ("ISLR", "Wage", "wage", ["logwage"]),
-}
-KEPT_ASIDE = {
     "airfare": ("wooldridge", "airfare", "fare", ["id", "ldist", "y98", "y99", "y00", "lfare", "ldistsq", "lpassen"]),
     "car_prices": ("modeldata", "car_prices", "Price", []),
     "check_times": ("modeldata", "check_times", "check_time", ["package", "status"]),
@@ -47,6 +45,25 @@ KEPT_ASIDE = {
     ),
     "weekly_wage": ("AER", "CPS1988", "wage", []),
     "working_hours": ("Ecdat", "Workinghours", "hours", []),
+}
+_AFTER_THE_RATE = ["installment", "grade", "sub_grade", "loan_status", "balance", "paid_total", "paid_principal"]
+KEPT_ASIDE = {
+    "birth_weight": ("openintro", "ncbirths", "weight", ["lowbirthweight"]),
+    "clinic_spending": ("Ecdat", "VietNamI", "lnhhexp", []),
+    "clothing_sales": ("Ecdat", "Clothing", "tsales", ["sales"]),
+    "concrete": ("modeldata", "concrete", "compressive_strength", []),
+    "course_ratings": ("AER", "TeachingRatings", "eval", []),
+    "hourly_wage": ("carData", "SLID", "wages", []),
+    "interest_rate": (
+        "openintro",
+        "loans_full_schema",
+        "interest_rate",
+        [*_AFTER_THE_RATE, "paid_interest", "paid_late_fees"],
+    ),
+    "school_passes": ("wooldridge", "meap00_01", "math4", ["bcode", "lenroll", "lexppp"]),
+    "test_scores": ("AER", "CollegeDistance", "score", []),
+    "texas_houses": ("ggplot2", "txhousing", "median", ["volume", "date"]),
+    "young_men": ("Ecdat", "Males", "wage", []),
 }
 _DATES = ("date", "arrival_date")
 

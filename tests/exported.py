@@ -80,6 +80,10 @@ def _value(expression, row, steps):
     match expression:
         case None:
             return math.nan
+        case ["text", column, _]:
+            return row[column][0].replace("İ", "i").lower().replace("ς", "σ")
+        case ["has", text, word]:
+            return word in of(text).split(" ")
         case int() | float():
             return expression
         case ["step", name]:

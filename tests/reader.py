@@ -56,7 +56,8 @@ def by_hand(summary, X):
     """For rows whose levels were all seen in training."""
     fills = {column["name"]: column.get("fill") for column in summary["columns"]}
     score = np.zeros(len(X))
-    for cluster, inside in zip(summary["clusters"], rule_hits(summary, X).T, strict=True):
+    pieces = [*summary["clusters"], *summary["interactions"]]
+    for cluster, inside in zip(pieces, rule_hits({"clusters": pieces}, X).T, strict=True):
         score += inside * cluster["equation"]["intercept"]
         for term, coef in cluster["equation"]["coefficients"].items():
             score += inside * coef * term_values(term, X, fills).to_numpy(float)

@@ -18,8 +18,10 @@ from matplotlib.figure import Figure
 from clusterwise import plots
 from clusterwise._base.estimator import check_own
 from clusterwise._core.atomic import atomic_write
-from clusterwise._summary.markup import render_html
+from clusterwise._summary.drivers import leading_drivers
+from clusterwise._summary.markup import Picture, render_html
 from clusterwise._summary.readable import shared_effects
+from clusterwise._summary.words import joined
 from clusterwise.plots._effects import plot_group_effects, plot_segment_effects
 from clusterwise.plots._style import HEIGHT, WIDTH, NothingToDrawError
 
@@ -64,7 +66,7 @@ _PICTURES = (
         "The ring is the choice. Fewer clusters win where they do about as well.",
     ),
 )
-_MOST_EFFECTS = 12  # the rest are given as numbers
+_MOST_EFFECTS = 8  # the rest are given as numbers
 _REPLACED = {
     "functional": (plots.plot_coefficients, plots.plot_map),
     "interval": (plots.plot_map,),
@@ -92,21 +94,41 @@ def report_html(model: Any) -> str:
     """The report of a fitted model, as the text of one page."""
     check_own(model)
     summary = model.summary()
-    replaced = _REPLACED.get(summary["method"], ())
+    replaced: tuple[Callable[..., Any], ...] = _REPLACED.get(summary["method"], ())
     is_effect_on_label = summary["method"] == "effect" and summary["bounds"] == [0, 1]
     if is_effect_on_label or "calibration" in (summary.get("validation") or {}):
         # Single rows of a label or a count lie in stripes, which show nothing.
         replaced = (plots.plot_map, plots.plot_predictions, plots.plot_residuals)
+    if summary.get("drivers"):
+        replaced = (*replaced, plots.plot_coefficients, plots.plot_map)
     pictures = []
     for plot, title, caption in _PICTURES:
         with suppress(NothingToDrawError):
             if plot not in replaced:
                 pictures.append((title, caption, _drawn(plot, model, title)))
-    effects = [
-        (effect["name"], "", _drawn(partial(plots.plot_effect, name=effect["name"]), model, effect["name"]))
-        for effect in sorted(shared_effects(summary), key=_reach, reverse=True)[:_MOST_EFFECTS]
-    ]
-    return render_html(summary, as_page=True, drivers=model._fit.plot_data.drivers, pictures=pictures, effects=effects)
+    effects = _effect_pictures(model, summary) if "tree" in summary else []
+    return render_html(summary, True, model._fit.plot_data.drivers, pictures, effects)
+
+
+def _effect_pictures(model: Any, summary: dict[str, Any]) -> list[Picture]:
+    """The leading drivers, the map, and the calendar's effects and tables of two columns, which no driver shows."""
+    wanted = []
+    for driver in leading_drivers(summary, _MOST_EFFECTS):
+        caption = f"With {joined(driver['moves_with'], 4)} to match." if driver["moves_with"] else ""
+        wanted.append((driver["column"], caption, partial(plots.plot_driver, column=driver["column"])))
+    wanted.append(("Place", "Through the coordinates, and the columns that go with them.", partial(plots.plot_place)))
+    others = [each for each in shared_effects(summary) if not summary["drivers"] or _is_beyond_drivers(each)]
+    for effect in sorted(others, key=_reach, reverse=True)[:_MOST_EFFECTS]:
+        wanted.append((effect["name"], "", partial(plots.plot_effect, name=effect["name"])))
+    pictures = []
+    for title, caption, plot in wanted:
+        with suppress(NothingToDrawError):
+            pictures.append((title, caption, _drawn(plot, model, title)))
+    return pictures
+
+
+def _is_beyond_drivers(effect: dict[str, Any]) -> bool:
+    return bool(effect["name"].startswith(("season(", "weekday(", "hour("))) or len(effect.get("axes", ())) == 2
 
 
 def _reach(effect: dict[str, Any]) -> float:

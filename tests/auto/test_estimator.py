@@ -129,6 +129,6 @@ def test_a_trend_with_a_ripple_extrapolates(seed):
 
 def test_crossing_lines_are_mentioned_and_heavy_tails_are_not():
     x, y, _ = crossing_lines(400)
-    assert "latent classes" in quick(validate=True).fit(x, y).summary()["notes"][0]
+    assert "latent classes" in " ".join(quick(validate=True).fit(x, y).summary()["notes"][:2])
     heavy = x[:, 0] + np.random.default_rng(0).lognormal(size=400)
     assert "latent" not in str(quick(validate=True).fit(x, heavy).summary())

@@ -56,7 +56,7 @@ def test_intervals_are_for_the_count_and_never_negative(tariff):
     X, facts = policies(5000, 1)
     lower, upper = tariff.predict_interval(X, exposure=facts.years).T
     assert lower.min() >= 0
-    assert 0.87 < np.mean((lower <= facts.claims) & (facts.claims <= upper)) < 0.94
+    assert 0.87 < np.mean((lower <= facts.claims) & (facts.claims <= upper)) < 0.97  # whole counts cover more
 
 
 def test_exposure_survives_refining_and_saving(tariff, tmp_path):
@@ -140,7 +140,7 @@ def test_a_classifier_finds_the_segments_and_the_true_probabilities(tmp_path):
     assert_array_equal(model.predict(new) == "left", model.decision_function(new) > 0)
     errors = model.summary()["validation"]
     assert errors["auc"] > errors["baseline_auc"] + 0.1
-    assert "multiplies the odds of fate = left" in model.summary()["clusters"][0]["effects"][0]
+    assert "takes the chance of fate = left from" in model.summary()["clusters"][0]["effects"][0]
 
 
 def test_methods_are_compared_by_the_measures_of_the_family():

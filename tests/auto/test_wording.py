@@ -50,7 +50,7 @@ def test_a_flag_names_its_segments_by_value_and_is_not_repeated_as_a_difference(
 
 def test_the_text_has_neither_rounding_dust_nor_days_since_1970(sales):
     text = str(sales[0].summary())
-    assert "2 Apr → 0;" in text
+    assert "2 Apr → ×1;" in text
     assert "1970" not in text
 
 

@@ -233,7 +233,7 @@ def test_a_class_of_large_claims_outside_the_sample_stays(share, monkeypatch):
 def test_a_lone_slip_is_left_out_aloud_with_the_mean_either_way():
     X, y = plane()
     slipped = y.mask(y.index == 7, 1000 * y)
-    means = f"{slipped.mean():.6g} with the far values, and {y.drop(7).mean():.6g} without"
+    means = f"{slipped.mean():.6g} with them, and {y.drop(7).mean():.6g} without"
     with pytest.warns(ClusterwiseWarning, match=f"in row 8 .its mean is {means}"):
         clone(LINE).fit(X, slipped)
     assert not notes(clone(LINE).fit(X, slipped, sample_weight=np.where(X.index == 7, 3, 1)))
@@ -345,3 +345,62 @@ def test_the_mean_and_the_reported_error_are_those_of_the_source(kind, seed, pos
     new, target = draw(20_000, seed + 1)
     squares = (target - model.predict(new)) ** 2
     assert abs(model.summary()["validation"]["mse"] - squares.mean()) < 4 * squares.std() / np.sqrt(len(X))
+
+
+def test_a_price_that_the_inputs_decide_is_no_code():
+    X, y = plane(600)
+    priced = y.mask(X["a"] > X["a"].quantile(0.9), 999)
+    assert clone(LINE).fit(X, priced).predict(X).mean() == pytest.approx(priced.mean(), rel=0.05)
+    at_random = y.mask(y.index % 10 == 0, -99)
+    assert clone(LINE).fit(X, at_random).predict(X).mean() == pytest.approx(y.mean(), rel=0.05)
+
+
+def test_a_common_loss_of_99_is_no_code():
+    X, y = plane(600)
+    lost = y.abs().mask(y.index % 2 == 0, -99)
+    assert clone(LINE).fit(X, lost).summary()["n_rows"] == 600
+
+
+@pytest.mark.parametrize("is_followed", [True, False])
+def test_an_input_of_99_99_stays_if_the_target_follows_it(is_followed):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"price": rng.choice([4.99, 7.99, 9.99], 500)})
+    marked = X.mask(X.index.to_series() % 5 == 0, 99.99, axis=0)
+    y = 2 * (marked if is_followed else X)["price"] + rng.normal(size=500)
+    assert ("99.99" in notes(clone(LINE).fit(marked, y))) != is_followed
+
+
+@pytest.mark.parametrize("missing", [None, [-999.9]])
+def test_a_code_in_float32(missing):
+    X, y = plane(500)
+    coded = y.mask(y.index % 50 == 0, -999.9).astype("float32")
+    assert clone(LINE).set_params(missing=missing).fit(X, coded).summary()["n_rows"] == 490
+
+
+def test_a_code_among_the_inputs_excuses_no_slip():
+    X, y = plane(500)
+    dirty = clone(LINE).fit(X.assign(b=X["b"].mask(X.index == 5, -999)), y.mask(y.index == 5, 1000 * y))
+    assert dirty.summary()["n_rows"] == 499
+
+
+def test_named_gaps_are_not_scored():
+    X, y = plane(500)
+    coded = y.mask(y.index % 10 == 0, -1)
+    model = clone(LINE).set_params(missing=[-1]).fit(X, coded)
+    assert model.score(X, coded) == pytest.approx(model.score(X[coded != -1], y[coded != -1]))
+
+
+def test_a_lone_loss_of_the_sample_recurs_in_all_the_rows():
+    X, y = plane(3000)
+    y = y + 30_000 * (y.index % 450 == 100)
+    model = AutoClusterwiseRegressor(1, correction=None, effort="quick", random_state=0)
+    direct = clone(model).fit(X, y)
+    refined = model.fit(X[:500], y[:500]).refine(X, y)
+    assert_allclose(refined.coef_, direct.coef_, rtol=0.05)
+    assert refined.summary()["validation"]["mse"] > y.var() / 2
+
+
+def test_a_code_outlasts_rows_that_lack_it():
+    X, y = plane(600)
+    model = clone(LINE).fit(X.assign(b=X["b"].mask(X.index < 5, -999)), y).refine(X, y)
+    assert_allclose(model.predict(X[:3].assign(b=-999)), model.predict(X[:3].assign(b=np.nan)))

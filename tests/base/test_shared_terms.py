@@ -10,7 +10,7 @@ from sklearn.base import clone
 
 import clusterwise
 from clusterwise import BayesianClustering, ClusterwiseRegressor, LatentClassRegressor, PreclusteredRegressor
-from clusterwise._data import calendar
+from clusterwise._data import calendar_terms
 from clusterwise._data.derived import Derived
 
 PARTITION = ClusterwiseRegressor(2, effort=0.02, allocation="logistic", validate=False)
@@ -39,17 +39,17 @@ def model(request):
 
 
 def test_a_flag_is_told_by_its_structure_and_not_by_its_name():
-    flags = [*calendar.weekday_flags("t", 0), *calendar.hour_flags("t", 0)]
-    assert all(calendar.is_flag(Derived("renamed", flag.tree)) for flag in flags)
-    others = [wave.tree for wave in calendar.yearly_waves("t", 0, 1)] + [("<", ("number", 2.0), ("name", 0))]
-    assert not any(calendar.is_flag(Derived(flags[0].name, tree)) for tree in others)
+    flags = [*calendar_terms.weekday_flags("t", 0), *calendar_terms.hour_flags("t", 0)]
+    assert all(calendar_terms.is_flag(Derived("renamed", flag.tree)) for flag in flags)
+    others = [wave.tree for wave in calendar_terms.yearly_waves("t", 0, 1)] + [("<", ("number", 2.0), ("name", 0))]
+    assert not any(calendar_terms.is_flag(Derived(flags[0].name, tree)) for tree in others)
 
 
 def test_the_flags_are_the_calendar_s():
     when = pd.date_range("1969-12-20", "2060-01-01", freq="997h")
     days = ((when - pd.Timestamp(0)) / pd.Timedelta(days=1)).to_numpy()[:, None]
-    assert_array_equal([flag(days) for flag in calendar.weekday_flags("t", 0)], np.eye(7)[when.day_of_week].T)
-    assert_array_equal([flag(days) for flag in calendar.hour_flags("t", 0)], np.eye(24)[when.hour].T)
+    assert_array_equal([flag(days) for flag in calendar_terms.weekday_flags("t", 0)], np.eye(7)[when.day_of_week].T)
+    assert_array_equal([flag(days) for flag in calendar_terms.hour_flags("t", 0)], np.eye(24)[when.hour].T)
 
 
 def test_the_error_is_near_the_noise_and_the_terms_are_the_same_in_each_cluster(model):

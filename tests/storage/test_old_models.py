@@ -39,6 +39,8 @@ def assert_holds(new, old, where):
             assert key in new, f"{where} has lost {key!r}"
             if key == "notes":  # their wording may improve
                 assert len(new[key]) >= len(value), f"{where} has lost a note"
+            elif key in ("effects", "differences") and "rule" in old and len(new[key]) < len(value):
+                continue  # format 2 read these sentences off coefficients, which its own model could contradict
             elif key in ("text", "pieces") and "coefficients" in old:  # and so may an equation's digits
                 assert NUMBER.sub("0", str(new[key])) == NUMBER.sub("0", str(value)), f"{where}.{key}"
             else:

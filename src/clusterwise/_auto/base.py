@@ -6,18 +6,20 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from clusterwise._auto.caps import Caps
 from clusterwise._auto.fitting import EFFORTS, refit_auto
 from clusterwise._auto.method import DefaultMethod
-from clusterwise._auto.request import candidate_losses, dates_of, request_of
-from clusterwise._auto.search.request import Request
+from clusterwise._auto.request import candidate_losses, request_of, roles_of
+from clusterwise._auto.search.fit import HalfSamples
 from clusterwise._base import arguments
 from clusterwise._base.fitting import TrainingTable
 from clusterwise._base.method import Method
-from clusterwise._base.predictor import TablePredictor
+from clusterwise._base.predictor import TablePredictor, read_only
 from clusterwise._core.types import Floats
 from clusterwise._data.chunks import Chunks
+from clusterwise._data.extracts import by_origin
 from clusterwise._data.rows import Rows
-from clusterwise._data.schema import Schema
+from clusterwise._data.schema import Extract, Schema
 from clusterwise._data.statistics import TableStatistics
 from clusterwise._parts.loss import Loss
 from clusterwise._parts.model import Model
@@ -28,6 +30,7 @@ class AutoPredictor(TablePredictor):
     """`_loss` is the family that the model was fitted under."""
 
     _name = "auto"
+    _takes_extracts = True
     sample_rows = 200_000
     _loss: Loss
     n_clusters: Any
@@ -36,15 +39,24 @@ class AutoPredictor(TablePredictor):
     effort: str
     n_jobs: int | None
 
+    @property
+    def _takes_many_levels(self) -> bool:
+        return True
+
     def _fit_default(self, table: TrainingTable, may_choose_link: bool = False) -> Self:
         def method_for(schema: Schema, rows: Rows) -> Method:
             request = request_of(self, schema, rows, self._loss, candidate_losses(self._loss, may_choose_link, rows))
             effort = EFFORTS[arguments.one_of("effort", self.effort, EFFORTS)]
             is_corrected = arguments.one_of("correction", self.correction, ("auto", None)) is not None
-            return DefaultMethod(request, effort, is_corrected, schema.used, self.n_jobs).method()
+            caps = Caps.fit(rows)
+            halves = HalfSamples(rows if caps is None else caps(rows), request)
+            return DefaultMethod(request, effort, is_corrected, schema.used, halves, self.n_jobs).method()
 
+        poolable = tuple(j for j in table.schema.nominal if not isinstance(table.schema.used[j], Extract))
         # The user's own rules may name any level.
-        return self._fit_table(replace(table, poolable=() if self.segments else table.schema.nominal), method_for)
+        return self._fit_table(
+            replace(table, poolable=() if self.segments else poolable, groups_copies=True), method_for
+        )
 
     def _summarise(self) -> dict[str, Any]:
         summary = {"link": "identity", "curves": [], "correction": {}} | super()._summarise()
@@ -65,7 +77,7 @@ class AutoPredictor(TablePredictor):
         remark = "The equations and curves are fitted to all rows, and any correction to the sample."
         if self._model.standard_errors is None:  # the target was constant
             return self._model, remark
-        request = Request(dates=dates_of(self._schema), family=self._loss)
+        request = replace(roles_of(self._schema), family=self._loss)
         return refit_auto(self._model, request, chunks, statistics), remark
 
     @property
@@ -83,7 +95,18 @@ class AutoPredictor(TablePredictor):
         check_is_fitted(self)
         if self._model.standard_errors is None:
             raise AttributeError("This model has no standard errors.")
-        return np.array([errors.coef for errors in self._model.standard_errors])
+        return read_only(np.array([errors.coef for errors in self._model.standard_errors]))
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """Each column's share of the mean absolute Shapley values of the readable model, on the link's scale."""
+        check_is_fitted(self)
+        shares = self._model.importances
+        if shares is None:
+            raise AttributeError("This model holds no importances. Fit or refine it again to measure them.")
+        names, totals = by_origin(self._schema.used, shares[None])
+        importances = dict(zip(names, totals[0], strict=True))
+        return np.array([importances.get(column.name, 0.0) for column in self._schema.columns])
 
     def explain(self, X: Any, target: int = 0, *, scale: str = "target") -> Explanation:
         """Take each row's prediction apart: one baseline for all rows, each column's Shapley value, and the correction.

@@ -62,7 +62,7 @@ class Caps:
 
     def note(self) -> Note:
         return Note(
-            f"{self.share:.2%} of the targets lie far from the rest, and no input tells which. They count in full "
+            f"{self.share:.2%} of the targets lie far from the rest, and no one input tells which. They count in full "
             f"in the errors, and add {self.loading:,.4g} to the predictions. The slopes are those of the other rows."
         )
 

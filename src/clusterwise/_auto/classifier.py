@@ -156,7 +156,17 @@ class AutoClusterwiseClassifier(ClassifierMixin, AutoPredictor):
         gaps = NamedGaps.read(self.missing, X, y)
         y, weight = gaps.leaving_out(y, sample_weight)
         labels = read_labels(y, target)
-        schema, rows = training_rows(X, np.zeros(len(labels)), weight, type(self).__name__, groups, times, gaps=gaps)
+        schema, rows = training_rows(
+            X,
+            np.zeros(len(labels)),
+            weight,
+            type(self).__name__,
+            groups,
+            times,
+            gaps=gaps,
+            takes_many_levels=True,
+            takes_extracts=True,
+        )
         self.classes_ = two_classes(labels[rows.weight > 0], target)
         rows = replace(rows, y=(labels == self.classes_[1]).astype(float))
         return self._fit_default(TrainingTable(schema, rows, [target]))

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-import sklearn
 from sklearn.utils import Tags
 
 from clusterwise._auto.base import AutoPredictor
@@ -221,7 +220,7 @@ class AutoClusterwiseRegressor(AutoPredictor, TableRegressor):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None) -> float:
         """R² of the predictions. Where y is a total, give its `exposure`."""
-        return float(sklearn.metrics.r2_score(y, self.predict(X, exposure=exposure), sample_weight=sample_weight))
+        return self._r2(self.predict(X, exposure=exposure), X, y, sample_weight)
 
     def _given_exposure(self, frame: Frame, exposure: Any) -> Any:
         """The values, where it is the name of a column or the model has one."""

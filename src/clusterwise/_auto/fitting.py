@@ -1,6 +1,7 @@
 """Fitting the default predictor, and carrying it on to more rows."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -10,9 +11,9 @@ from clusterwise._auto.correction.stages import Effort
 from clusterwise._auto.model import Auto
 from clusterwise._auto.portrait import Portrait
 from clusterwise._auto.search.balance import balancing_shift
-from clusterwise._auto.search.fit import balanced, fit_readable, readable_of, shift_unit
+from clusterwise._auto.search.fit import HalfSamples, balanced, fit_readable, readable_of, shift_unit
 from clusterwise._auto.search.limits import prediction_bounds
-from clusterwise._auto.search.refit import covariance, refitted
+from clusterwise._auto.search.refit import refitted, uncertainty_of
 from clusterwise._auto.search.request import Request
 from clusterwise._core.weighted import sums_by
 from clusterwise._data.chunks import Chunks
@@ -26,35 +27,45 @@ EFFORTS = {
 }
 
 
-def fit_auto(rows: Rows, request: Request, effort: Effort | None, rng: np.random.Generator, with_errors: bool) -> Auto:
-    """Without an `effort` there is no correction."""
+def fit_auto(
+    rows: Rows,
+    request: Request,
+    effort: Effort | None,
+    rng: np.random.Generator,
+    with_errors: bool,
+    halves: HalfSamples | None = None,
+) -> Auto:
+    """Without an `effort` there is no correction. Only a model `with_errors` is portrayed."""
     caps = Caps.fit(rows)
-    if caps is not None:
-        rows = caps(rows)
-    readable = fit_readable(rows, request, with_errors)
-    correction = None if effort is None else fit_correction(rows, readable, request, effort, rng)
-    model = _with_balanced_correction(Auto(readable.model, correction, readable.estimate, caps=caps), Chunks.of(rows))
+    capped = rows if caps is None else caps(rows)
+    readable = fit_readable(capped, request, with_errors, halves)
+    correction = None if effort is None else fit_correction(capped, readable, request, effort, rng)
+    model = _with_balanced_correction(Auto(readable.model, correction, readable.estimate, caps=caps), Chunks.of(capped))
+    if readable.uncertainty is not None:
+        errors = partial(readable.uncertainty.of_heights, readable.estimate)
+        model = replace(model, portrait=Portrait.of(model.readable, rows, request, errors))
     sizes = sums_by(model.readable.labels(rows.X), rows.weight, len(model.rules))
     return model.reordered(np.argsort(-sizes, kind="stable"))
 
 
 def refit_auto(model: Auto, request: Request, chunks: Chunks, statistics: TableStatistics) -> Auto:
     """The same rules and terms, with their numbers from all the rows."""
-    caps = model.caps and model.caps.loaded(chunks)
     sample = statistics.sample
+    caps = model.caps or Caps.fit(sample)
     if caps is not None:
+        caps = caps.loaded(chunks)
         chunks = chunks.narrowed(caps)
         sample = caps(sample)
     estimate = refitted(model.estimate, chunks)
     ends = statistics.ends
-    readable = readable_of(
-        estimate, model.design, replace(request, segments=None), ends[:, :-1], covariance(estimate, chunks)
-    )
+    uncertainty = uncertainty_of(estimate, chunks)
+    readable = readable_of(estimate, model.design, replace(request, segments=None), ends[:, :-1], uncertainty)
     pairs = zip(readable.segments, model.readable.segments, strict=True)
     readable = replace(readable, segments=tuple(replace(new, name=old.name) for new, old in pairs))
-    bounds = prediction_bounds(readable, sample, estimate.censoring, request.family, ends[:, -1])
+    bounds = prediction_bounds(readable, sample, estimate.censoring, request, ends[:, -1])
     readable = balanced(replace(readable, bounds=bounds), estimate, chunks)
-    portrait = Portrait.of(readable, statistics.sample, model.portrait.stability)
+    portrait = Portrait.of(readable, statistics.sample, request, partial(uncertainty.of_heights, estimate))
+    portrait = replace(portrait, stability=model.portrait.stability)
     return _with_balanced_correction(Auto(readable, model.correction, estimate, portrait, caps), chunks)
 
 

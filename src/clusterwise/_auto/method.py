@@ -1,23 +1,21 @@
 """The default predictor as a method: how it fits rows, and what it then learns about its segments."""
 
 import logging
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from clusterwise._auto.alarms import alarms
 from clusterwise._auto.correction.stages import Effort
 from clusterwise._auto.fitting import fit_auto
 from clusterwise._auto.hidden_classes import hidden_class_notes
 from clusterwise._auto.model import Auto
-from clusterwise._auto.portrait import Portrait, unreliable_sign_notes
-from clusterwise._auto.search.fit import fit_line
+from clusterwise._auto.portrait import unreliable_sign_notes
+from clusterwise._auto.search.fit import HalfSamples
 from clusterwise._auto.search.request import Request
 from clusterwise._auto.stability import measure_stability
-from clusterwise._base.baseline import linear_baseline
 from clusterwise._base.method import HeldOut, Method
 from clusterwise._core.notes import Note
-from clusterwise._core.types import Floats
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Column
@@ -34,6 +32,7 @@ class DefaultMethod:
     effort: Effort
     is_corrected: bool
     columns: list[Column]
+    halves: HalfSamples
     n_jobs: int | None
 
     def method(self) -> Method:
@@ -48,19 +47,15 @@ class DefaultMethod:
             enough_rows=_ENOUGH_UNSEEN_ROWS * (5 if is_thorough else 1),
             most_rows_in_tenths=np.inf,
             loss=loss,
-            baseline=linear_baseline if loss.family == "gaussian" else self._baseline,
         )
 
     def _fit(self, rows: Rows, rng: np.random.Generator) -> Model:
         effort = self.effort if self.is_corrected else None
-        return self._flat(rows) or fit_auto(rows, self.request, effort, rng, with_errors=True)
+        return self._flat(rows) or fit_auto(rows, self.request, effort, rng, with_errors=True, halves=self.halves)
 
     def _fit_fold(self, rows: Rows, rng: np.random.Generator) -> Model:
         effort = self.effort.for_validation if self.is_corrected else None
         return self._flat(rows) or fit_auto(rows, self.request, effort, rng, with_errors=False)
-
-    def _baseline(self, rows: Rows) -> Callable[[Floats], Floats]:
-        return (self._flat(rows) or fit_line(rows, self.request)).predict
 
     def _flat(self, rows: Rows) -> Constant | None:
         """One event among many rows is still a rate, where one odd measurement is a slip."""
@@ -78,8 +73,10 @@ class DefaultMethod:
             log.info("Checking that the segments recur")
             request = replace(self.request, losses=(model.estimate.loss,))
             least_refits = 10 if self.effort.work > 1 else 2
-            stability = measure_stability(model.rules, rows, request, held, least_refits, self.n_jobs)
+            capped = rows if model.caps is None else model.caps(rows)
+            stability = measure_stability(model.rules, capped, request, held, self.halves, least_refits, self.n_jobs)
         notes = unreliable_sign_notes(model.readable, rows, self.columns)
         if held is not None and self.request.family.family == "gaussian":
             notes = [*hidden_class_notes(replace(held.rows, y=held.rows.y - held.predictions), rng), *notes]
-        return replace(model, portrait=Portrait.of(model.readable, rows, stability)), notes
+        notes += alarms(rows, model.importances, self.columns, self.request.family)
+        return replace(model, portrait=replace(model.portrait, stability=stability)), notes

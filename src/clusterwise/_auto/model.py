@@ -15,12 +15,14 @@ from clusterwise._auto.shapley import shapley_values
 from clusterwise._core.notes import Note
 from clusterwise._core.types import Floats, Integers
 from clusterwise._data.design import Design
+from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Column
 from clusterwise._parts.bounds import Bounds
 from clusterwise._parts.conditions import Path
 from clusterwise._parts.linear import Linear
 from clusterwise._parts.links import LOG, in_target_units
-from clusterwise._parts.model import HeldPredictions, Model
+from clusterwise._parts.loss import Loss
+from clusterwise._parts.model import SPARE_WIDTH, HeldPredictions, Model
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,19 @@ class Auto(Model):
         return None if self.portrait.stability is None else self.portrait.stability.index
 
     @property
+    def importances(self) -> Floats | None:
+        return None if self.portrait.drivers is None else self.portrait.drivers.importances
+
+    @property
+    def fitted_loss(self) -> Loss:
+        return self.estimate.loss
+
+    @property
+    def row_width(self) -> int:
+        """A level is looked up, and makes no column."""
+        return len(self.design.reference) + 4 * SPARE_WIDTH
+
+    @property
     def interval_root(self) -> float:
         """The root that evens out the variance. For the gamma family the cube root also makes the errors symmetric."""
         return max(1 - self.estimate.loss.power / 2, 1 / 3) if self.readable.link == LOG else 1.0
@@ -99,14 +114,16 @@ class Auto(Model):
     def equations_alone(self, X: Floats) -> Floats:
         return self.readable.predict(X)
 
+    def predict_held(self, rows: Rows) -> HeldPredictions:
+        return replace(super().predict_held(rows), tree=self.estimate.tree)
+
     def in_own_form(self, held: HeldPredictions) -> HeldPredictions:
         if held.equations is None:  # the fold's target was constant
             return replace(held, equations=held.whole)
         return replace(held, whole=held.equations) if self.correction is None else held
 
     def reordered(self, order: Integers) -> "Auto":
-        estimate = self.estimate
-        estimate = replace(estimate, rules=[estimate.rules[k] for k in order], contains=estimate.contains[:, order])
+        estimate = replace(self.estimate, segments=[self.estimate.segments[k] for k in order])
         portrait = self.portrait and self.portrait.reordered(order)
         return replace(self, readable=self.readable.reordered(order), estimate=estimate, portrait=portrait)
 
@@ -115,5 +132,5 @@ class Auto(Model):
         if self.correction is not None:
             parts = " and ".join("a network" if part.name == "network" else part.name for part in self.correction.parts)
             text = f"Predictions add a correction, from {parts}, that cannot be read. correction=None leaves it out."
-            notes.append(Note(text))
+            notes.append(Note(text, "housekeeping"))
         return notes

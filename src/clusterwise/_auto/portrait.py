@@ -4,7 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from clusterwise._auto.drivers.measure import Errors, measure_drivers
+from clusterwise._auto.drivers.model import Drivers
 from clusterwise._auto.readable.model import Readable
+from clusterwise._auto.search.request import Request
 from clusterwise._auto.shapley import Background
 from clusterwise._auto.stability import Stability
 from clusterwise._core.notes import Note
@@ -23,27 +26,36 @@ _MOST_PAIRS_NAMED = 3
 
 @dataclass(frozen=True)
 class Portrait:
-    """By segment: the mean target, and the `means` and `deviations` (K, terms) of the design's terms."""
+    """By segment: the mean target, and the `means` and `deviations` (K, terms) of the design's terms.
+
+    A file of format 2 has no `drivers`.
+    """
 
     target_means: Floats
     means: Floats
     deviations: Floats
     background: Background
-    stability: Stability | None
+    drivers: Drivers | None
+    stability: Stability | None = None
 
     @classmethod
-    def of(cls, model: Readable, rows: Rows, stability: Stability | None) -> "Portrait":
+    def of(cls, model: Readable, rows: Rows, request: Request, errors: Errors) -> "Portrait":
         n_segments = len(model.segments)
         labels = model.labels(rows.X)
         mass = np.maximum(sums_by(labels, rows.weight, n_segments), 1e-300)
         target_means = sums_by(labels, rows.weight * rows.y, n_segments) / mass
         means, deviations = _moments(model.design, rows, labels, mass)
-        return cls(target_means, means, deviations, Background.of(model, _thinned(rows)), stability)
+        background = Background.of(model, _thinned(rows))
+        drivers = measure_drivers(model, background, rows, request, errors)
+        return cls(target_means, means, deviations, background, drivers)
 
     def reordered(self, order: Integers) -> "Portrait":
-        background = replace(self.background, moments=tuple(self.background.moments[k] for k in order))
+        moments = self.background.moments
+        background = replace(self.background, moments=(*(moments[k] for k in order), *moments[len(order) :]))
         stability = self.stability and self.stability.reordered(order)
-        return Portrait(self.target_means[order], self.means[order], self.deviations[order], background, stability)
+        drivers = self.drivers and self.drivers.reordered(order)
+        means = self.target_means[order], self.means[order]
+        return Portrait(*means, self.deviations[order], background, drivers, stability)
 
 
 def _thinned(rows: Rows) -> Rows:

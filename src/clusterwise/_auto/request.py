@@ -1,18 +1,22 @@
 """From the estimator's arguments to a request in terms of X's columns."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from clusterwise._auto.readable.source import Source
 from clusterwise._auto.search.request import Request
 from clusterwise._auto.search.search import LEAST_SEGMENT_ROWS
 from clusterwise._auto.segments import MOST_SEGMENTS, parse_segments
 from clusterwise._base import arguments
 from clusterwise._core.numbering import row_number
+from clusterwise._data.coordinates import coordinates_of
+from clusterwise._data.identifiers import POSTCODE
 from clusterwise._data.rows import Rows
-from clusterwise._data.schema import Schema
+from clusterwise._data.schema import Extract, Schema
 from clusterwise._parts.links import IDENTITY, LOG
 from clusterwise._parts.loss import SQUARED_ERROR, Loss
 from clusterwise.exceptions import InputError
@@ -60,14 +64,37 @@ def candidate_losses(family: Loss, may_choose_link: bool, rows: Rows) -> tuple[L
     return (SQUARED_ERROR, _IN_LOGS) if may_choose_link and rows.y.min() >= 0 else (SQUARED_ERROR,)
 
 
+def roles_of(schema: Schema) -> Request:
+    """With all that the columns themselves decide."""
+    columns = dict(enumerate(schema.used))
+    position = {column.name: j for j, column in columns.items()}
+    words = {}
+    cycles = {}
+    for j, column in columns.items():
+        if isinstance(column, Extract) and column.part == "word":
+            words[j] = position.setdefault(column.source, j)
+        elif isinstance(column, Extract) and column.part != "word":
+            cycles[j] = Source(position[column.source], column.part)
+    return Request(
+        dates=tuple(j for j, column in columns.items() if column.kind == "date"),
+        nominal=schema.nominal,
+        codes=tuple(j for j, column in columns.items() if column.kind == "number" and POSTCODE.fullmatch(column.name)),
+        coordinates=coordinates_of(schema.used),
+        words=words,
+        cycles=cycles,
+    )
+
+
 def request_of(estimator: Any, schema: Schema, rows: Rows, family: Loss, losses: tuple[Loss, ...]) -> Request:
     sizes = arguments.cluster_counts(estimator.n_clusters, _USUAL_MOST_SEGMENTS, len(rows), LEAST_SEGMENT_ROWS)
     if max(sizes) > MOST_SEGMENTS:
         raise InputError(f"{max(sizes)} clusters are too many; the largest number that works is {MOST_SEGMENTS}.")
     monotone = _monotone(estimator.monotone, schema)
+    roles = roles_of(schema)
     rule_columns = None
     if estimator.rule_columns is not None:
-        rule_columns = tuple(_positions("rule_columns", estimator.rule_columns, schema))
+        named = _positions("rule_columns", estimator.rule_columns, schema)
+        rule_columns = (*named, *(j for j, source in roles.cycles.items() if source.column in named))
     segments = None
     ruled = set(rule_columns or ())
     if estimator.segments is not None:
@@ -75,25 +102,23 @@ def request_of(estimator: Any, schema: Schema, rows: Rows, family: Loss, losses:
             raise InputError("segments fixes the rules, so leave out n_clusters and rule_columns.")
         segments = parse_segments(estimator.segments, schema.used, rows)
         ruled = {condition.column for paths in segments.values() for path in paths for condition in path}
-    if both := ruled & set(monotone):
+    if both := {roles.cycles[j].column if j in roles.cycles else j for j in ruled} & set(monotone):
         name = schema.used[min(both)].name
         raise InputError(
             f"A rule on {name!r} would make a step that may break its monotone constraint; drop one of the two."
         )
-    return Request(
+    curves = bool(arguments.one_of("curves", estimator.curves, (True, False)))
+    return replace(
+        roles,
         losses=losses,
         sizes=sizes,
         segments=segments,
         rule_columns=rule_columns,
-        curves=bool(arguments.one_of("curves", estimator.curves, (True, False))),
+        curves=curves,
         monotone=monotone,
-        dates=dates_of(schema),
+        codes=tuple(j for j in roles.codes if curves and j not in monotone and j not in ruled),
         family=family,
     )
-
-
-def dates_of(schema: Schema) -> tuple[int, ...]:
-    return tuple(j for j, column in enumerate(schema.used) if column.kind == "date")
 
 
 def _positions(role: str, given: Any, schema: Schema) -> list[int]:

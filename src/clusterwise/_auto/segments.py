@@ -26,6 +26,7 @@ _REST = "other rows"
 _TOKENS = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|`[^`]*`|\b(?:AND|OR|NOT|IN)\b|[<>=!]=|=""")
 _COMPARISONS: dict[type, Operator] = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
 _MIRRORED: dict[type, type] = {ast.Lt: ast.Gt, ast.LtE: ast.GtE, ast.Gt: ast.Lt, ast.GtE: ast.LtE}
+_COLUMN = ast.Name | ast.Attribute | ast.Call  # such as hour(start)
 _FORM = "write comparisons such as age < 30 or region in ('N', 'S'), joined by and, or and not"
 
 
@@ -136,7 +137,7 @@ class _Parser:
         raise SyntaxError
 
     def _comparison(self, left: ast.expr, operator: type, right: ast.expr) -> _Formula:
-        if not isinstance(left, ast.Name | ast.Attribute) and operator not in (ast.In, ast.NotIn):
+        if not isinstance(left, _COLUMN) and operator not in (ast.In, ast.NotIn):
             left, right = right, left
             operator = _MIRRORED.get(operator, operator)
         j = self._position(left)
@@ -151,10 +152,9 @@ class _Parser:
         return _negated(equal) if operator in (ast.NotEq, ast.NotIn, ast.IsNot) else equal
 
     def _position(self, node: ast.expr) -> int:
-        if not isinstance(node, ast.Name | ast.Attribute):
+        if not isinstance(node, _COLUMN):
             raise SyntaxError
-        name = ast.unparse(node)
-        name = self.quoted.get(name, name)
+        name = re.sub(r"__column_\d+", lambda match: self.quoted.get(match[0], match[0]), ast.unparse(node))
         names = [column.name for column in self.columns]
         if name not in names:
             raise InputError(f"there is no input {name!r}; {nearest_names(name, names)}")

@@ -24,9 +24,9 @@ from clusterwise._parts.linear import Linear
 class Background:
     """Means over the training rows.
 
-    For each segment and path, `moments` (subsets of the path's columns, 1 + p) has the mean of that subset's
-    conditions, alone and times each column's term. `effects` has a mean for each effect, and `margins` the shares of
-    the cells along each axis of a table of two columns.
+    For each path of each segment and then of each interaction, `moments` (subsets of the path's columns, 1 + p) has
+    the mean of that subset's conditions, alone and times each column's term. `effects` has a mean for each effect, and
+    `margins` the shares of the cells along each axis of a table of two columns.
     """
 
     moments: tuple[tuple[Floats, ...], ...]
@@ -37,7 +37,7 @@ class Background:
     def of(cls, model: Readable, rows: Rows) -> "Background":
         share = rows.weight / rows.weight.sum()
         moments = []
-        for segment in model.segments:
+        for segment in (*model.segments, *model.interactions):
             values = np.column_stack([share, share[:, None] * _terms(model.design, segment.equation, rows.X)])
             moments.append(tuple(_subsets_met(path, rows.X).T @ values for path in segment.paths))
         margins = {
@@ -51,7 +51,7 @@ class Background:
 def shapley_values(model: Readable, background: Background, X: Floats) -> Floats:
     """(n, 1 + p): the mean score, then each column's share of the row's distance from it."""
     values = np.zeros((len(X), 1 + X.shape[1]))
-    for segment, moments in zip(model.segments, background.moments, strict=True):
+    for segment, moments in zip((*model.segments, *model.interactions), background.moments, strict=True):
         terms = _terms(model.design, segment.equation, X)
         level = float(segment.equation.predict(model.design.fill))
         for path, own in zip(segment.paths, moments, strict=True):

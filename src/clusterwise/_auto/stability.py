@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import sklearn
 
-from clusterwise._auto.search.fit import find_rules
+from clusterwise._auto.search.fit import HalfSamples, find_tree
+from clusterwise._auto.search.regions import Tree
 from clusterwise._auto.search.request import Request
 from clusterwise._base.method import HeldOut
 from clusterwise._core.parallel import parallel_map
@@ -34,15 +35,25 @@ class Stability:
 
 
 def measure_stability(
-    rules: Rules, rows: Rows, request: Request, held: HeldOut, least_refits: int, n_jobs: int | None
+    rules: Rules,
+    rows: Rows,
+    request: Request,
+    held: HeldOut,
+    halves: HalfSamples,
+    least_refits: int,
+    n_jobs: int | None,
 ) -> Stability:
-    """The validation's own fits count, where those were to nine tenths drawn at random."""
-    refits: list[Rules] = []
+    """The validation's own fits count, where those were to nine tenths drawn at random.
+
+    The same `halves` confirm the cuts of every refit, as theirs would cost eight more searches each.
+    """
+    trees: list[Tree] = []
     if held.trained_share >= _NINE_TENTHS and rows.time is None and not isinstance(rows.cv, np.ndarray):
-        refits = [each.rules for each in held.by_fold if each.rules is not None]
+        trees = [each.tree or Tree() for each in held.by_fold]
     rng = np.random.default_rng(0)
-    folds = splits(replace(rows, time=None, cv=None), np.inf, rng, n_folds=10)[: max(least_refits - len(refits), 0)]
-    refits += parallel_map(lambda fold: _rules_of(rows[fold.train], request), folds, n_jobs)
+    folds = splits(replace(rows, time=None, cv=None), np.inf, rng, n_folds=10)[: max(least_refits - len(trees), 0)]
+    trees += parallel_map(lambda fold: _tree_of(rows[fold.train], request), folds, n_jobs)
+    refits = [halves.segments_of(tree, request.losses[0]).rules for tree in trees]
     X = rows.sample(_COMPARED_ROWS, rng).X
     labels = segment_of(rules, X)
     others = [segment_of(refit, X) for refit in refits]
@@ -51,8 +62,8 @@ def measure_stability(
     return Stability(index, len(refits), (overlaps >= _SAME_SEGMENT).sum(axis=0))
 
 
-def _rules_of(rows: Rows, request: Request) -> Rules:
-    return find_rules(rows, request) if np.ptp(rows.y) > 0 else [((),)]
+def _tree_of(rows: Rows, request: Request) -> Tree:
+    return find_tree(rows, request) if np.ptp(rows.y) > 0 else Tree()
 
 
 def _best_overlaps(labels: Integers, others: Integers, n_segments: int) -> Floats:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+import sklearn
 
 from clusterwise._base.baseline import rough_baseline
 from clusterwise._base.rare_levels import poolable_levels
@@ -16,6 +17,7 @@ from clusterwise._data.outliers import (
     LONE_ROWS,
     SLIP_OF_UNIT,
     WildValues,
+    could_be_amount,
     find_codes,
     find_outliers,
     row_counts,
@@ -24,6 +26,9 @@ from clusterwise._data.rows import Rows
 
 _STANDS_OUT = 4.0  # standard errors; chance seldom reaches them, even where errors have long tails
 _MARGIN = 0.25  # of a column's range: so far beyond it, an input may account for a far target
+_COMMON_OUTCOME = 0.25  # of the rows: a table with so many targets unknown would seldom be offered as it is
+_DECIDED = 0.8  # a chance; gaps that merely lean toward some rows stay below it
+_MOST_JUDGED_ROWS = 20_000
 _EXTREME_VALUES = 60  # at each end of a column in chunks: the tail that is looked at, and as many slips beyond it
 
 
@@ -55,10 +60,11 @@ class CleaningRules:
         counts = np.append(_counts(rows), np.ones(len(X) - len(rows)))
         codes = {}
         suspects = {}
-        for j in np.flatnonzero(rows.n_levels == 0).tolist():
+        are_flags = ((X == 0) | (X == 1)).all(axis=0)
+        for j in np.flatnonzero((rows.n_levels == 0) & ~are_flags).tolist():
             codes[j] = find_codes(X[:, j], counts)
-            if self.has_target and _are_lone_and_followed(rows, j, codes[j]):
-                codes[j] = ()
+            if self.has_target:
+                codes[j] = tuple(code for code in codes[j] if not _is_real_input(rows, j, code, codes[j]))
             outliers = find_outliers(X[:, j], counts * ~np.isin(X[:, j], codes[j]))
             # Among a few settings, such as doses of 1, 2 and 100, a far one that recurs is a setting too.
             if outliers and (outliers.n_values >= LEAST_ROWS or outliers.n_rows <= LONE_ROWS):
@@ -81,12 +87,26 @@ def _counts(rows: Rows) -> Floats:
     return row_counts((rows.weight / exposure_of(rows)).round(9))
 
 
-def _are_lone_and_followed(rows: Rows, j: int, codes: tuple[float, ...]) -> bool:
-    """One or two cells of 9999 may be just that."""
-    if min(codes, default=0) <= 0:
+def _is_real_input(rows: Rows, j: int, code: float, codes: tuple[float, ...]) -> bool:
+    """Whether the target follows a price of 99.99, or one or two cells of 9999, which may be just that."""
+    is_code = rows.X[:, j] == code
+    n_rows = float(_counts(rows) @ is_code)
+    if code < 0 or not n_rows or (n_rows > LONE_ROWS and not could_be_amount(code)):
         return False
-    is_code = np.isin(rows.X[:, j], codes)
-    return 0 < float(_counts(rows) @ is_code) <= LONE_ROWS and _targets_stand_out(rows, j, is_code)
+    is_other_code = np.isin(rows.X[:, j], codes) & ~is_code
+    return _targets_stand_out(rows[~is_other_code], j, is_code[~is_other_code])
+
+
+def _is_real_target(rows: Rows, code: float, is_code: Mask) -> bool:
+    """Whether an amount such as 999 or -99 is a common outcome, or one that the inputs decide."""
+    if not could_be_amount(code):
+        return False
+    if np.average(is_code, weights=rows.weight) > _COMMON_OUTCOME:
+        return True
+    sample = replace(rows, y=is_code.astype(float)).sample(_MOST_JUDGED_ROWS, np.random.default_rng(0))
+    tree = sklearn.tree.DecisionTreeRegressor(max_depth=4, min_samples_leaf=5, random_state=0)
+    chances = tree.fit(np.arcsinh(sample.X), sample.y, sample.weight).predict(np.arcsinh(sample.X))
+    return bool(sample.y @ (chances > _DECIDED) > sample.y.sum() / 2)
 
 
 def _targets_stand_out(rows: Rows, j: int, is_far: Mask) -> bool:
@@ -107,7 +127,7 @@ def _wild_targets(rows: Rows) -> dict[int, WildValues]:
     found = {}
     for t, y in enumerate(rows.Y.T):
         counts = row_counts(rows.weight_for(t))
-        codes = find_codes(y, counts)
+        codes = tuple(code for code in find_codes(y, counts) if not _is_real_target(rows, code, y == code))
         outliers = find_outliers(y, counts * ~np.isin(y, codes))
         found[t] = WildValues(codes)
         if outliers and outliers.n_rows <= LONE_ROWS:
@@ -122,7 +142,9 @@ def _wild_targets(rows: Rows) -> dict[int, WildValues]:
 def _have_unusual_inputs(rows: Rows, chosen: Mask) -> bool:
     """Whether one of the chosen rows is far out in an input too, or two have a level to themselves."""
     numbers = [*rows.X.T[rows.n_levels == 0], *(each for each in (rows.exposure, rows.offset) if each is not None)]
-    for values in numbers:
+    for given in numbers:
+        codes = [code for code in find_codes(given, np.ones(len(given))) if code < 0 or code in given[~chosen]]
+        values = np.where(np.isin(given, codes), np.nan, given)
         low = np.fmin.reduce(values[~chosen])
         high = np.fmax.reduce(values[~chosen])
         margin = _MARGIN * (high - low)

@@ -36,7 +36,7 @@ class _Cells:
     @classmethod
     def of(cls, wild: WildValues, values: Floats, weight: Floats) -> "_Cells":
         is_wild = wild.among(values) & (weight > 0)
-        weights = [weight * ~np.isin(values, wild.codes), weight * ~is_wild]
+        weights = [weight, weight * ~is_wild]
         sums = np.array([[own @ np.nan_to_num(values), own.sum()] for own in weights])
         return cls(int(is_wild.sum()), np.unique(values[is_wild]), np.flatnonzero(is_wild), sums)
 
@@ -74,7 +74,7 @@ def cleaning_notes(
         of_targets.append(cells.clause(Column(targets[t], "number")))
         with_them, without = cells.sums[:, 0] / cells.sums[:, 1]
         if with_them != without:
-            of_targets[-1] += f" (its mean is {with_them:.6g} with the far values, and {without:.6g} without)"
+            of_targets[-1] += f" (its mean is {with_them:.6g} with them, and {without:.6g} without)"
     notes = []
     if of_targets:
         notes.append(_note("Left out with their rows", of_targets, "warning"))

@@ -3,8 +3,7 @@
 Both searches look at the residuals of one linear model, so that they cost far less than the fits that they call for.
 """
 
-import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -13,16 +12,14 @@ from scipy.spatial import KDTree
 from clusterwise._base.baseline import rough_baseline
 from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import Scaling, sums_by
+from clusterwise._data.identifiers import IDENTIFIER
 from clusterwise._data.rows import Rows, dense_ranks, fingerprints
-from clusterwise._data.schema import Column
+from clusterwise._data.schema import Column, Extract
 
 _LEAST_ROWS = 60  # half of them must still carry a fit
 _SIGNIFICANT = 4.0  # standard errors, as several candidates are tried
 _LEAST_EFFECT = 0.2  # of the model's error; a smaller variance would widen an interval by under 10%
 
-_IDENTIFIER = re.compile(
-    r"(?i:(?:.*[_. ])?(?:id|key|subject|patient|customer|client|user|person|account))|.*[a-z]I[dD]"
-)
 _LEAST_ENTITIES = 30  # fewer are rather the levels of a factor, all of which the table has
 _LEAST_NAMED_ENTITIES = 10  # where a column's name says that it identifies, or each has measurements of its own
 _OWN_VALUES = 0.7  # per entity: such a measurement has nearly as many values, where a factor of a design has few
@@ -37,6 +34,8 @@ _MOST_TRAITS = 8  # enough to tell any two entities apart
 _MOST_COMPARED = 2000  # entities; they give the variance of their effects to 5%
 _LEAST_ROUGHNESS = 0.3  # of that variance, which must also lie between neighbours; an age or an hour is smoother
 
+_COPIED_SHARE = 0.6  # of the columns; a few alone may just determine the target
+_MOST_COPIES = 20  # on average
 _LEAST_DATES = 20  # so that each of several periods has a few
 _ROWS_IN_A_PERIOD = 10
 _MOST_PERIODS = 100
@@ -54,19 +53,37 @@ def find_entities(rows: Rows, columns: list[Column], error: float, rng: np.rando
     """The repeated entities whose own effects are largest, if those matter beside the model's squared `error`."""
     if len(rows) < _LEAST_ROWS:
         return None
-    n_values = _n_values(rows.X)
+    X = rows.X[:, : sum(not isinstance(column, Extract) for column in columns)]
+    n_values = _n_values(X)
     repeating = [j for j in np.argsort(-n_values, kind="stable").tolist() if _repeats(n_values[j], len(rows))]
     repeating = [j for j in repeating if n_values[j] > 1 and columns[j].kind != "date"]
-    seeds = [j for at, j in enumerate(repeating) if at < _SEEDS or _IDENTIFIER.fullmatch(columns[j].name)]
-    found = [each for seed in seeds for each in _candidates(rows.X, seed, rng)]
+    seeds = [j for at, j in enumerate(repeating) if at < _SEEDS or IDENTIFIER.fullmatch(columns[j].name)]
+    found = [each for seed in seeds for each in _candidates(X, seed, rng)]
     candidates = {each.columns: each for each in found if _are_many(each, columns, n_values)}
     if not candidates:
         return None
     # With a term for each entity, the linear model would leave nothing of their effects.
-    residuals = _residuals(rows, [j for j in seeds if _IDENTIFIER.fullmatch(columns[j].name)], rng)
+    residuals = _residuals(rows, [j for j in seeds if IDENTIFIER.fullmatch(columns[j].name)], rng)
     effects = {key: _effect_variance(rows, each, residuals, rng) for key, each in candidates.items()}
     best = max(effects, key=lambda key: (effects[key], len(key)))
     return candidates[best] if effects[best] > _LEAST_EFFECT * error else None
+
+
+def with_copies_grouped(rows: Rows) -> Rows:
+    """Where records come several times, with the same target and only a column such as the batch changed, in groups."""
+    if rows.group is not None or rows.time is not None or len(rows) < _LEAST_ROWS:
+        return rows
+    X = np.column_stack([rows.X, rows.Y[:, 0]])
+    target = X.shape[1] - 1
+    n_values = _n_values(X)
+    if not _repeats(n_values[target], len(rows)):
+        return rows
+    seed = max((j for j in range(X.shape[1]) if _repeats(n_values[j], len(rows))), key=lambda j: n_values[j])
+    for found in _candidates(X, seed, np.random.default_rng(0)):
+        is_whole_record = target in found.columns and len(found.columns) > max(2, _COPIED_SHARE * X.shape[1])
+        if is_whole_record and found.of_row.max() >= max(_LEAST_ROWS, len(rows) / _MOST_COPIES):
+            return replace(rows, group=dense_ranks(X.T[list(found.columns)]))
+    return rows
 
 
 def _n_values(X: Floats) -> Integers:
@@ -85,7 +102,7 @@ def _repeats(n_values: int, n_rows: int) -> bool:
 def _are_many(entities: Entities, columns: list[Column], n_values: Integers) -> bool:
     n_entities = entities.of_row.max() + 1
     n_own_measures = sum(not columns[j].levels and n_values[j] >= _OWN_VALUES * n_entities for j in entities.columns)
-    if n_own_measures > 1 or any(_IDENTIFIER.fullmatch(columns[j].name) for j in entities.columns):
+    if n_own_measures > 1 or any(IDENTIFIER.fullmatch(columns[j].name) for j in entities.columns):
         return bool(n_entities >= _LEAST_NAMED_ENTITIES)
     return bool(n_entities >= max(_LEAST_ENTITIES, len(entities.of_row) / _MOST_ROWS_EACH))
 

@@ -174,7 +174,7 @@ class TableEstimator(BaseEstimator):
         log.info("Reading all rows")
         with kept(given, copy.copy(self)._chunk, getattr(self, "n_jobs", 1)) as chunks:
             table = CleanChunks.of(chunks, self._fit, guesses=not self._keeps_wild)
-            if table.missed and may_restart and self._restart(given, table.missed):
+            if (table.missed or table.slips_recur) and may_restart and self._restart(given, table.missed):
                 return False
             self._fit = replace(self._fit, schema=table.schema, cleaning=table.cleaning)
             model, remark = self._refitted(table.chunks, table.statistics)
@@ -195,7 +195,7 @@ class TableEstimator(BaseEstimator):
         )
         if missed and all(j in draw.crowded and schema.columns[j].levels for j in missed):
             return False
-        sample, places = draw.finished([column.name for column in schema.used if column.levels])
+        sample, places = draw.finished([column.name for column in schema.inputs if column.levels])
         if schema.named:
             sample = sample | {"X": with_kinds(sample["X"], schema)}
         metadata = self.metadata_

@@ -10,8 +10,9 @@ import numpy as np
 
 from clusterwise._base.cleaning import CleaningRules
 from clusterwise._base.cleaning_notes import cleaning_notes
+from clusterwise._base.dependence import with_copies_grouped
 from clusterwise._base.folds import with_folds
-from clusterwise._base.intervals import Intervals, intervals_by_target
+from clusterwise._base.intervals import AnyIntervals, intervals_by_target
 from clusterwise._base.method import Method
 from clusterwise._base.novelty import Novelty, with_novel_rows
 from clusterwise._base.rare_levels import without_rare_names
@@ -42,7 +43,7 @@ class Fit:
     labels: Integers | None
     results: Results
     plot_data: PlotData
-    intervals: tuple[Intervals, ...] = ()
+    intervals: tuple[AnyIntervals, ...] = ()
     novelties: tuple[Novelty, ...] = ()
     reference: Reference | None = None
 
@@ -61,7 +62,8 @@ class TrainingTable:
     """What `fit` was given, with the `rows` in the user's order, and any `notes` on reading it.
 
     `poolable` columns may lose their rare levels. `complete` is what the method does to inputs once they are clean,
-    such as joining the gaps of a curve. With `has_paired_columns`, they are the two ends of intervals.
+    such as joining the gaps of a curve. With `has_paired_columns`, they are the two ends of intervals. A method
+    that could memorise rows `groups_copies` of a record, so that they are held out together.
     """
 
     schema: Schema
@@ -71,6 +73,7 @@ class TrainingTable:
     poolable: tuple[int, ...] = ()
     complete: Callable[[Floats], Floats] = np.asarray
     has_paired_columns: bool = False
+    groups_copies: bool = False
 
 
 @dataclass(frozen=True)
@@ -94,6 +97,9 @@ def fit_table(table: TrainingTable, method_for: Callable[[Schema, Rows], Method]
     given = replace(given, X=table.complete(given.X))
     schema = cleaned_schema(table.schema, given)
     rows, place = given.canonical()
+    if table.groups_copies and (grouped := with_copies_grouped(rows)) is not rows:
+        given = replace(given, group=np.asarray(grouped.group)[place])
+        rows = grouped
     method = method_for(schema, rows)
 
     as_they_came = rows if given.X is table.rows.X else replace(given, X=table.rows.X).canonical()[0]
@@ -114,9 +120,9 @@ def fit_table(table: TrainingTable, method_for: Callable[[Schema, Rows], Method]
         held, novelties = with_novel_rows(
             held, validator, model, as_they_came, cleaning, schema, novel_rng, options.n_jobs
         )
-    intervals: tuple[Intervals, ...] = ()
+    intervals: tuple[AnyIntervals, ...] = ()
     if held is not None and method.conformal:
-        intervals = intervals_by_target(held.rows, held.predictions, model.interval_root, split_rng)
+        intervals = intervals_by_target(held.rows, held.predictions, method.loss, model.interval_root, split_rng)
 
     log.info("Describing the clusters")
     model, findings = method.describe(model, rows, held, split_rng)

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from clusterwise._base.baseline import linear_baseline
 from clusterwise._core.notes import Note
 from clusterwise._core.types import Floats
 from clusterwise._data.rows import Rows
@@ -39,7 +38,7 @@ class Method:
     `describe` gives the model with whatever else the rows show about it, and notes on that.
     At most `most_folds` folds of a sample of `most_rows` rows are fitted, until `enough_rows` are held out. They are
     tenths up to `most_rows_in_tenths`, and else fifths. A method with intervals of its own is not `conformal`. Errors
-    are also measured by the `loss`, against a `baseline` that is one linear model.
+    are also measured by the `loss`. A `baseline` takes the place of one linear model of all the columns.
     """
 
     fit: Fitter
@@ -51,4 +50,4 @@ class Method:
     enough_rows: int = 1000  # they give an MSE to about 5%
     most_rows_in_tenths: float = 2500  # beyond it, a fifth fewer rows hardly changes the error
     loss: Loss = SQUARED_ERROR
-    baseline: Callable[[Rows], Callable[[Floats], Floats]] = linear_baseline
+    baseline: Callable[[Rows], Callable[[Floats], Floats]] | None = None

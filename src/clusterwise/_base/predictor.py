@@ -17,6 +17,7 @@ from clusterwise._base.method import Method
 from clusterwise._base.reference import Reference
 from clusterwise._core.parallel import in_blocks
 from clusterwise._core.types import Floats, Integers
+from clusterwise._data.extracts import by_origin
 from clusterwise._data.frames import Frame
 from clusterwise._data.named_gaps import NamedGaps
 from clusterwise._data.rows import Rows
@@ -32,10 +33,17 @@ from clusterwise._summary.plot_data import plot_data_of
 from clusterwise.exceptions import InputError
 
 
+def read_only(copy: Floats) -> Floats:
+    """Writing to a copy would change no prediction, and nothing would say so."""
+    copy.flags.writeable = False
+    return copy
+
+
 class TablePredictor(TableEstimator):
     """A subclass reads its table, and supplies the `_method`."""
 
     _shows_spare_columns = False
+    _takes_extracts = False
     cv: Any = None
     validate: bool
     random_state: Any
@@ -43,6 +51,11 @@ class TablePredictor(TableEstimator):
     def _method(self, schema: Schema, rows: Rows) -> Method:
         """Check the arguments against all the rows, and say how any part of them is fitted."""
         raise NotImplementedError
+
+    @property
+    def _takes_many_levels(self) -> bool:
+        """Whether the effects of levels are sparse, so that any number of them costs little."""
+        return False
 
     def _read(
         self, X: Any, y: Any, sample_weight: Any, groups: Any, times: Any, kinds: Mapping[str, str] | None = None
@@ -52,7 +65,10 @@ class TablePredictor(TableEstimator):
         gaps = NamedGaps.read(self.missing, X, y)
         y, sample_weight = gaps.leaving_out(y, sample_weight)
         targets, values = read_targets(y, owner, self.__sklearn_tags__().target_tags.multi_output)
-        return TrainingTable(*training_rows(X, values, sample_weight, owner, groups, times, kinds, gaps), targets)
+        schema, rows = training_rows(
+            X, values, sample_weight, owner, groups, times, kinds, gaps, self._takes_many_levels, self._takes_extracts
+        )
+        return TrainingTable(schema, rows, targets)
 
     def _fit_table(
         self, table: TrainingTable, method_for: Callable[[Schema, Rows], Method] | None = None, predicts: bool = True
@@ -64,7 +80,7 @@ class TablePredictor(TableEstimator):
         return self._keep(fit_table(table, method_for or self._method, options))
 
     def _in_blocks(self, function: Callable[[Any], np.ndarray], rows: Floats | Rows) -> np.ndarray:
-        return in_blocks(function, rows, self._model.row_width)
+        return in_blocks(function, rows, self._model.row_width, getattr(self, "n_jobs", 1))
 
     def _summarise(self) -> dict[str, Any]:
         return summarise_regression(self._results, self._schema, self._model)
@@ -96,7 +112,7 @@ class TablePredictor(TableEstimator):
     def _try_out(self, encoded: Floats) -> None:
         self._model.per_cluster(encoded)
         for intervals in self._fit.intervals:
-            intervals(encoded, np.zeros(1), 0.5)
+            intervals(encoded, np.zeros(1), np.ones(1), 0.5)
         for novelty in self._fit.novelties:
             novelty.half_widths(encoded, 0.5)
         self._model.predict(encoded)
@@ -126,23 +142,24 @@ class TablePredictor(TableEstimator):
             raise InputError(f"target must be a position from 0 to {len(self._results.targets) - 1}, not {target!r}.")
         parts = self._in_blocks(partial(model.contributions, target=target, on_link=on_link), encoded)
         prediction = parts[:, 0]
-        contributions = pd.DataFrame(
-            parts[:, 2:],
-            X.index if isinstance(X, pd.DataFrame) else None,
-            columns=[column.name for column in model.design.columns(self._schema.used)],
-        )
+        names, totals = by_origin(model.design.columns(self._schema.used), parts[:, 2:])
+        contributions = pd.DataFrame(totals, X.index if isinstance(X, pd.DataFrame) else None, columns=names)
         memberships = self._in_blocks(model.membership, encoded)
         return Explanation(memberships, parts[:, 1], contributions, prediction - parts[:, 1:].sum(axis=1), prediction)
 
     def coefficient_table(self) -> pd.DataFrame:
-        """A row for each cluster, equation and term that it uses, with the `estimate` in raw units."""
-        rows = [
-            (cluster["cluster"], equation["name"], term, estimate)
-            for cluster in self.summary()["clusters"]
-            for equation in equations_of(cluster)
-            for term, estimate in {"(intercept)": equation["intercept"], **equation["coefficients"]}.items()
-        ]
-        return pd.DataFrame(rows, columns=["cluster", "equation", "term", "estimate"])
+        """A row for each cluster, equation and term that it uses, with the `estimate` in raw units.
+
+        The default predictor adds each `std_error`, conditional on the segments and on the terms that were chosen.
+        """
+        rows = []
+        for cluster in self.summary()["clusters"]:
+            for equation in equations_of(cluster):
+                errors = {"(intercept)": equation.get("intercept_error"), **equation.get("standard_errors", {})}
+                for term, estimate in {"(intercept)": equation["intercept"], **equation["coefficients"]}.items():
+                    rows.append((cluster["cluster"], equation["name"], term, estimate, errors.get(term)))
+        table = pd.DataFrame(rows, columns=["cluster", "equation", "term", "estimate", "std_error"])
+        return table if table["std_error"].notna().any() else table.drop(columns="std_error")
 
     @property
     def _explainable(self) -> bool:
@@ -151,11 +168,11 @@ class TablePredictor(TableEstimator):
     @property
     def coef_(self) -> Floats:
         """(K, terms) in raw units, or (K, q, terms). For numeric X the terms are the input columns."""
-        return self._by_input(np.array([equation.coef.T for equation in self._equations()]))
+        return read_only(self._by_input(np.array([equation.coef.T for equation in self._equations()])))
 
     @property
     def intercept_(self) -> Floats:
-        return np.array([equation.intercept for equation in self._equations()])
+        return read_only(np.array([equation.intercept for equation in self._equations()]))
 
     @property
     def term_names_(self) -> list[str]:
@@ -174,7 +191,7 @@ class TablePredictor(TableEstimator):
         if (
             not self._shows_spare_columns
             or design.derived
-            or any(column.levels or (column.kind == "unused" and column.note) for column in columns)
+            or any(column.levels or column.is_unique for column in columns)
         ):
             return []
         return [j for j, column in enumerate(columns) if column.kind == "unused"]

@@ -14,9 +14,10 @@ from clusterwise._data.exposure import exposure_of
 from clusterwise._data.frames import Frame
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import LEAST_POOL, MISSING_LEVEL, Column, Schema
-from clusterwise._parts.level_effects import RandomEffect, level_codes
+from clusterwise._parts.level_effects import RandomEffect, level_codes, level_means
 
 _CLEAR_EFFECT = 9.0  # three standard errors, squared, beyond what the best of so many levels shows by chance
+_SWEEPS = 2  # the second judges each column beside all the others
 _NEGLIGIBLE_SHARE = 0.02  # of the rows: weak effects on so few hardly change the error
 _LEAST_EVIDENCE = 2.0  # twice the log of the Bayes factor
 
@@ -31,33 +32,45 @@ def level_sizes(rows: Rows, j: int) -> Floats:
 
 def poolable_levels(rows: Rows, columns: Sequence[int]) -> dict[int, tuple[int, ...]]:
     """By column, the rare levels whose rows a linear model predicts about as well without knowing them."""
-    found = {}
-    for j in columns:
-        sizes = level_sizes(rows, j)
-        is_rare = sizes < LEAST_POOL - 1e-9
-        if sizes[is_rare].any():
-            is_rare &= ~_have_effects(rows, j, is_rare, sizes)
-        if is_rare.any():
-            found[j] = tuple(np.flatnonzero(is_rare).tolist())
-    return found
+    sizes = {j: level_sizes(rows, j) for j in columns}
+    is_rare = {j: own < LEAST_POOL - 1e-9 for j, own in sizes.items()}
+    judged = [j for j in columns if sizes[j][is_rare[j]].any()]
+    if judged:
+        rows = rows.canonical()[0]
+        errors = rows.Y - rough_baseline(rows, np.random.default_rng(0), np.flatnonzero(rows.n_levels).tolist())(rows.X)
+        has_effect = {j: np.zeros(len(sizes[j]), dtype=bool) for j in judged}
+        for error in errors.T:
+            left, tables = _backfitted(rows, error)
+            for j in judged:
+                has_effect[j] |= _have_effects(tables[j], left, rows.relative_weight, is_rare[j], sizes[j])
+        is_rare |= {j: is_rare[j] & ~has_effect[j] for j in judged}
+    return {j: tuple(np.flatnonzero(own).tolist()) for j, own in is_rare.items() if own.any()}
 
 
-def _have_effects(rows: Rows, j: int, is_rare: Mask, sizes: Floats) -> Mask:
-    """Those that are clear by themselves or, where many rows have weak ones in a column that matters, all."""
-    rows = rows.canonical()[0]
-    codes = level_codes(rows.X[:, j], len(sizes))
+def _backfitted(rows: Rows, errors: Floats) -> tuple[Floats, dict[int, RandomEffect]]:
+    """What is left of the errors, and each nominal column's effects on them."""
     weight = rows.relative_weight
-    mass = sums_by(codes, weight, len(sizes) + 1) + 1e-300
-    is_clear = np.zeros(len(sizes), dtype=bool)
-    column_matters = False
-    for error in (rows.Y - rough_baseline(rows, np.random.default_rng(0), without=[j])(rows.X)).T:
-        means = sums_by(codes, weight * error, len(mass)) / mass
-        noise = weight @ (error - means[codes]) ** 2 / max(len(rows) - np.count_nonzero(sizes), 1) + 1e-300
-        is_clear |= (mass * means**2)[:-1] > noise * (_CLEAR_EFFECT + 2 * np.log(is_rare.sum()))
-        effects = RandomEffect(j, codes, np.zeros(len(mass)))
-        variance = mean_square(error, weight) + 1e-300
-        column_matters |= effects.refitted(weight * error, weight, variance, np.inf).evidence > _LEAST_EVIDENCE
-    if column_matters and sizes[is_rare & ~is_clear].sum() > _NEGLIGIBLE_SHARE * sizes.sum():
+    tables = {
+        j: RandomEffect(j, level_codes(rows.X[:, j], n_levels), np.zeros(n_levels + 1))
+        for j, n_levels in enumerate(rows.n_levels.tolist())
+        if n_levels
+    }
+    for _ in range(_SWEEPS):
+        for j, table in tables.items():
+            noise = mean_square(errors + table.of_rows, weight) + 1e-300
+            tables[j] = table.refitted(weight * errors, weight, noise, np.inf)
+            errors = errors + table.of_rows - tables[j].of_rows
+    return errors, tables
+
+
+def _have_effects(table: RandomEffect, left: Floats, weight: Floats, is_rare: Mask, sizes: Floats) -> Mask:
+    """Those that are clear by themselves or, where many rows have weak ones in a column that matters, all."""
+    errors = left + table.of_rows
+    means = level_means(errors, table.cells, len(table.effects), weight)
+    noise = weight @ (errors - means[table.cells]) ** 2 / max(len(errors) - int(np.count_nonzero(sizes)), 1) + 1e-300
+    squares = sums_by(table.cells, weight, len(means)) * means**2 / noise
+    is_clear = squares[:-1] > _CLEAR_EFFECT + 2 * np.log(is_rare.sum())
+    if table.evidence > _LEAST_EVIDENCE and sizes[is_rare & ~is_clear].sum() > _NEGLIGIBLE_SHARE * sizes.sum():
         return sizes > 0
     return is_clear
 

@@ -13,10 +13,12 @@ from clusterwise._base.fitting import Fit
 from clusterwise._base.rare_levels import level_sizes
 from clusterwise._core.notes import Note
 from clusterwise._core.types import Floats
+from clusterwise._core.words import count
 from clusterwise._data.chunks import Arguments, Chunks
 from clusterwise._data.cleaning import Cleaning
 from clusterwise._data.exposure import as_rates
 from clusterwise._data.frames import Frame
+from clusterwise._data.outliers import WildValues
 from clusterwise._data.schema import LEAST_POOL, Schema
 from clusterwise._data.statistics import TableStatistics
 from clusterwise._summary.results import Results
@@ -26,7 +28,10 @@ _DESCRIBED_ROWS = 40_000  # of a refined table: ten times what a rule is grown o
 
 @dataclass(frozen=True)
 class CleanChunks:
-    """All the rows after their `cleaning`, and what they show. The first sample `missed` much of some columns."""
+    """All the rows after their `cleaning`, and what they show.
+
+    The first sample `missed` much of some columns. With `slips_recur`, it took far targets for lone ones.
+    """
 
     chunks: Chunks
     cleaning: Cleaning
@@ -34,6 +39,7 @@ class CleanChunks:
     statistics: TableStatistics
     notes: list[Note]
     missed: list[int]
+    slips_recur: bool
 
     @classmethod
     def of(cls, chunks: Chunks, fit: Fit, guesses: bool) -> "CleanChunks":
@@ -42,13 +48,18 @@ class CleanChunks:
         missed = statistics.missed_by(fit.schema) + _no_longer_rare(chunks, fit)
         cleaning = CleaningRules(guesses, has_target=bool(targets)).fit_chunks(chunks, statistics.sample)
         notes = cleaning_notes(cleaning, chunks, fit.schema.used, targets)
-        cleaning = replace(cleaning, rare_levels=fit.cleaning.rare_levels)
+        notes += _unsampled_level_notes(statistics, fit.schema)
+        slips_recur = any(
+            wild.is_beyond(statistics.ends[:, len(fit.schema.used) + t]).any() and not _has_fences(cleaning, t)
+            for t, wild in fit.cleaning.targets.items()
+        )
+        cleaning = _with_earlier(cleaning, fit.cleaning)
         if cleaning:
             chunks = chunks.narrowed(cleaning.kept)
             statistics = TableStatistics.take(chunks, _DESCRIBED_ROWS)
         schema = fit.schema.with_ranges(statistics.ends, statistics.gaps)
         statistics = replace(statistics, sample=as_rates(statistics.sample))
-        return cls(chunks.narrowed(as_rates), cleaning, schema, statistics, notes, missed)
+        return cls(chunks.narrowed(as_rates), cleaning, schema, statistics, notes, missed, slips_recur)
 
     def results(self, of_sample: Results, old: Results, sizes: Floats, remark: str) -> Results:
         """`sizes` (2, K) holds the clusters' rows and weights in the whole table."""
@@ -61,6 +72,28 @@ class CleanChunks:
         notes = (Note(f"{origin} {remark}"), *self.notes, *of_sample.notes)
         n_rows = self.statistics.n_rows
         return replace(of_sample, n_rows=n_rows, n_sample_rows=n_sample_rows, clusters=clusters, notes=notes)
+
+
+def _has_fences(cleaning: Cleaning, t: int) -> bool:
+    return bool(replace(cleaning.targets.get(t, WildValues()), codes=()))
+
+
+def _with_earlier(cleaning: Cleaning, earlier: Cleaning) -> Cleaning:
+    """The pooled levels stay pooled, and an input's code stays one though these rows lack it."""
+    inputs = dict(cleaning.inputs)
+    for j, wild in earlier.inputs.items():
+        if wild.codes:
+            own = inputs.get(j, WildValues())
+            inputs[j] = replace(own, codes=tuple(sorted({*own.codes, *wild.codes})))
+    return replace(cleaning, inputs=inputs, rare_levels=earlier.rare_levels)
+
+
+def _unsampled_level_notes(statistics: TableStatistics, schema: Schema) -> list[Note]:
+    return [
+        Note(f"{count(n_rows, 'row')} have a level of {column.name!r} that the sample lacked, which counts as average.")
+        for column, n_rows in zip(schema.used, statistics.gaps.tolist(), strict=True)
+        if column.levels and n_rows
+    ]
 
 
 def _no_longer_rare(chunks: Chunks, fit: Fit) -> list[int]:
@@ -87,4 +120,4 @@ def as_fitted(piece: Arguments, schema: Schema, targets: tuple[str, ...]) -> Arg
 
 def with_kinds(X: pd.DataFrame, schema: Schema) -> pd.DataFrame:
     """So that a nominal column is not taken for numbers."""
-    return X.astype({column.name: "category" for column in schema.used if column.levels})
+    return X.astype({column.name: "category" for column in schema.inputs if column.levels})

@@ -4,16 +4,20 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+import sklearn
 from sklearn.base import RegressorMixin
 
 from clusterwise._base import arguments
 from clusterwise._base.dask import fits_dask, predicts_dask
+from clusterwise._base.family_intervals import CountIntervals
+from clusterwise._base.intervals import most_coverage
 from clusterwise._base.novelty import widened
 from clusterwise._base.predictor import TablePredictor
 from clusterwise._core.notes import warn
 from clusterwise._core.types import Floats
 from clusterwise._data.exposure import exposure_of
 from clusterwise._data.rows import Rows
+from clusterwise._parts.links import LOG
 from clusterwise.exceptions import InputError
 
 
@@ -56,6 +60,14 @@ class TableRegressor(RegressorMixin, TablePredictor):
         encoded = self._encode(X)
         return self._in_blocks(self._model.predict, encoded)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² of the predictions, on the rows whose target is not among the `missing` values."""
+        return self._r2(self.predict(X), X, y, sample_weight)
+
+    def _r2(self, predictions: Floats, X: Any, y: Any, sample_weight: Any) -> float:
+        data = self._without_named_gaps({"X": X, "y": y, "sample_weight": sample_weight})
+        return float(sklearn.metrics.r2_score(data["y"], predictions, sample_weight=data["sample_weight"]))
+
     @predicts_dask
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Floats:
         """Lower and upper limits (n, 2) that hold that share of new targets, wider where errors are larger.
@@ -68,23 +80,27 @@ class TableRegressor(RegressorMixin, TablePredictor):
 
     def _conformal_limits(self, rows: Rows, coverage: float) -> Floats:
         coverage = arguments.share("coverage", coverage)
-        if not self._fit.intervals:
+        fit = self._fit
+        if not fit.intervals:
             raise InputError("Intervals need the errors on unseen rows; fit with validate=True and 10 rows or more.")
-        if coverage > self._fit.intervals[0].most_coverage:
-            message = (
-                f"The unseen rows are too few to promise a coverage above {self._fit.intervals[0].most_coverage:.1%}."
-            )
-            warn(message)
+        first = fit.intervals[0]
+        if coverage > most_coverage(first):
+            warn(f"The unseen rows are too few to promise a coverage above {most_coverage(first):.1%}.")
 
         def of_block(block: Rows) -> Floats:
-            predictions = self._model.predict(block.X)
-            exposure = exposure_of(block)[:, None]
-            totals = exposure * predictions.reshape(len(block), -1)
-            pairs = zip(self._fit.intervals, totals.T, strict=True)
-            limits = np.stack([intervals(block.X, column, coverage) / exposure for intervals, column in pairs], axis=1)
-            limits = widened(limits.reshape(*predictions.shape, 2), predictions, self._fit.novelties, block.X, coverage)
-            if self._fit.intervals[0].root < 1:
-                limits = np.maximum(limits, 0)
-            return (exposure[:, 0] * self._model.bounds(limits).T).T
+            predictions = fit.model.predict(block.X)
+            exposure = exposure_of(block)
+            totals = exposure * predictions.reshape(len(block), -1).T
+            by_target = [
+                each(block.X, own, exposure, coverage) for each, own in zip(fit.intervals, totals, strict=True)
+            ]
+            rates = (np.stack(by_target, axis=1).T / exposure).T.reshape(*predictions.shape, 2)
+            rates = widened(rates, predictions, fit.novelties, block.X, coverage)
+            if fit.model.fitted_loss.link == LOG:
+                rates = np.maximum(rates, 0)
+            limits = (exposure * fit.model.bounds(rates).T).T
+            if isinstance(first, CountIntervals):
+                return np.column_stack([np.floor(limits[:, 0] + 1e-9), np.ceil(limits[:, 1] - 1e-9)]) + 0.0
+            return limits
 
         return self._in_blocks(of_block, rows)

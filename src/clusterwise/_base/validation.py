@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from clusterwise._base.baseline import linear_baseline
 from clusterwise._base.cleaning import CleaningRules
-from clusterwise._base.measures import measure
+from clusterwise._base.measures import error_intervals, measure
 from clusterwise._base.method import HeldOut, Method
 from clusterwise._core.types import Floats
 from clusterwise._data.rows import Rows
@@ -21,6 +22,7 @@ from clusterwise._summary.results import Validation
 log = logging.getLogger("clusterwise")
 
 _MOST_UNSEEN_ROWS = 12_000  # more would cost time, and no longer change the third digit much
+_PRECISION = 0.1  # the standard error of the reported error, as a share of it
 _LEAST_ROWS = 10  # two for each fold
 _LEAST_UNSEEN_ROWS_IN_TENTHS = 300  # with fewer, the figure's noise outweighs what tenths take off its bias
 
@@ -29,12 +31,25 @@ def validation_splits(rows: Rows, method: Method, rng: np.random.Generator) -> l
     """A fit without a fifth of a smallish table would be clearly worse than the model, so it loses a tenth."""
     if len(rows) < _LEAST_ROWS:
         return []
+    needed = informative_rows(rows)
+    enough = max(method.enough_rows, needed)
     in_tenths = len(rows) * method.most_folds // 10
-    if in_tenths >= _LEAST_UNSEEN_ROWS_IN_TENTHS and len(rows) < method.most_rows_in_tenths and rows.time is None:
-        found = splits(rows, min(method.enough_rows, in_tenths), rng, n_folds=10)
+    suits_tenths = in_tenths >= max(_LEAST_UNSEEN_ROWS_IN_TENTHS, needed) and len(rows) < method.most_rows_in_tenths
+    if suits_tenths and rows.time is None:
+        found = splits(rows, min(enough, in_tenths), rng, n_folds=10)
     else:
-        found = splits(rows, method.enough_rows, rng)
-    return [Split(split.train, split.test[:: 1 + len(split.test) // _MOST_UNSEEN_ROWS]) for split in found]
+        found = splits(rows, enough, rng)
+    most = int(max(_MOST_UNSEEN_ROWS, 2 * needed))
+    return [Split(split.train, split.test[:: 1 + len(split.test) // most]) for split in found]
+
+
+def informative_rows(rows: Rows) -> float:
+    """As many as give the target's variance to 10%. With rare events or large losses, they hold a hundred of those."""
+    centred = rows.Y - np.average(rows.Y, axis=0, weights=rows.weight)
+    squares = (centred / (np.abs(centred).max(axis=0) + 1e-300)) ** 2
+    variance = np.average(squares, axis=0, weights=rows.weight)
+    kurtosis = np.average(squares**2, axis=0, weights=rows.weight) / (variance**2 + 1e-300)
+    return float((kurtosis.max() - 1) / _PRECISION**2)
 
 
 class FoldResult(NamedTuple):
@@ -63,8 +78,9 @@ class Validator:
     def _predict(self, train: Rows, test: Rows, rng: np.random.Generator) -> FoldResult:
         cleaning = self.rules.fit_inputs(train, test.X)
         train, test = (replace(part, X=self.complete(cleaning.of_inputs(part.X))) for part in (train, test))
-        predictions = self.method.fit_fold(train, rng).predict_held(test)
-        return FoldResult(test.X, predictions, self.method.baseline(train)(test.X))
+        model = self.method.fit_fold(train, rng)
+        baseline = self.method.baseline(train) if self.method.baseline else linear_baseline(train, model.fitted_loss)
+        return FoldResult(test.X, model.predict_held(test), baseline(test.X).reshape(test.y.shape))
 
     def held_out(self, model: Model, rows: Rows, folds: list[Split], results: list[FoldResult]) -> HeldOut:
         unseen = replace(rows, cv=None)[np.concatenate([fold.test for fold in folds])]
@@ -99,4 +115,5 @@ def errors_of(
         baseline_mse=mse(baseline),
         variance=mse(np.average(rows.Y, axis=0, weights=weights)[None]),
         measures=measures,
+        intervals=error_intervals(rows, whole, equations, loss),
     )

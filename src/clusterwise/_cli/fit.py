@@ -41,7 +41,8 @@ def fit(
 ) -> None:
     """Find the groups in a table and one model for each.
 
-    Add --method NAME before --help to see the options of another method.
+    A first fit needs only --target, and perhaps --out and --report. Add --method NAME before --help to see the
+    options of another method.
 
     Parameters
     ----------

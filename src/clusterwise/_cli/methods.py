@@ -10,7 +10,7 @@ from cyclopts import Group, Parameter
 
 import clusterwise
 from clusterwise import InputError
-from clusterwise._cli.options import Columns, Flag, counts
+from clusterwise._cli.options import FURTHER, Columns, Flag, counts
 
 _PARTITIONS = ("clusterwise", "functional", "interval", "multiblock")
 
@@ -111,7 +111,7 @@ class PreclusteredOptions(MethodOptions):
     """Whether numbers are independent within a cluster, or correlated. auto keeps what predicts better."""
 
 
-@Parameter(name="*", group="Parameters")
+@Parameter(name="*", group=FURTHER)
 @dataclass(frozen=True)
 class FoldOptions(MethodOptions):
     methods: ClassVar = ("auto", "effect", *_PARTITIONS, "cplr", "latent")

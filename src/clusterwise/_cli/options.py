@@ -30,6 +30,9 @@ ModelPath = Annotated[Path | None, Parameter(help="Save the model to this file."
 Columns = Annotated[tuple[str, ...], Parameter(negative=(), show_default=False)]
 
 
+FURTHER = Group("Further options", sort_key=2)
+
+
 @Parameter(name="*", group=Group("Reading", sort_key=3))
 @dataclass(frozen=True)
 class Reading:
@@ -88,15 +91,17 @@ class Inputs:
     """Columns to leave out: names, a range (a..z) or a pattern ("nm*"). Repeat the option, or use commas."""
     nominal: Columns = ()
     """Columns whose values are labels, even where they look like numbers."""
-    weight: str | None = None
+    weight: Annotated[str | None, Parameter(group=FURTHER)] = None
     """A column of row weights."""
-    missing: Annotated[tuple[str, ...], Parameter(allow_leading_hyphen=True, negative=(), show_default=False)] = ()
+    missing: Annotated[
+        tuple[str, ...], Parameter(allow_leading_hyphen=True, negative=(), show_default=False, group=FURTHER)
+    ] = ()
     """A value that means a gap, in every column (--missing -1) or in one (--missing rating=9). Repeat the option."""
-    keep_wild: Flag = False
+    keep_wild: Annotated[Flag, Parameter(group=FURTHER)] = False
     """Fit cells such as 99999 as they are, where they would be taken for slips or for codes for a gap."""
-    seed: int = 0
+    seed: Annotated[int, Parameter(group=FURTHER)] = 0
     """Fixes the result."""
-    jobs: int = -1
+    jobs: Annotated[int, Parameter(group=FURTHER)] = -1
     """The cores to use; -1 is all. The result does not depend on it."""
 
     @property

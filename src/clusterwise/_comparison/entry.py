@@ -179,12 +179,8 @@ def compare(
     for note in cleaning_notes(left_out, rows, schema.used, targets):
         warn(note.text)
     rows = as_rates(left_out(rows))
-    if keep_wild or missing is not None:
-        settings = {"keep_wild": keep_wild, "missing": {column.name: column.missing for column in schema.columns}}
-        candidates = {
-            name: clone(method).set_params(**settings) if isinstance(method, TablePredictor) else method
-            for name, method in candidates.items()
-        }
+    named = {column.name: column.missing for column in schema.columns if column.missing}
+    candidates = {name: _with_cleaning(method, keep_wild, named) for name, method in candidates.items()}
     if cv is None:
         folds = _folds(rows, arguments.whole("n_folds", n_folds, 2), arguments.whole("n_repeats", n_repeats, 1), rng)
     else:
@@ -202,6 +198,14 @@ def compare(
                 raise InputError(f"The method {name} failed: {error}") from error
             warnings.warn(f"The method {name} failed, and is left out: {error}", ClusterwiseWarning, stacklevel=2)
     return _comparison(results, folds)
+
+
+def _with_cleaning(method: Any, keep_wild: bool, missing: dict[str, tuple[str, ...]]) -> Any:
+    """A method's own arguments come first."""
+    if not isinstance(method, TablePredictor):
+        return method
+    own = method.missing if method.missing is not None else missing or None
+    return clone(method).set_params(keep_wild=keep_wild or method.keep_wild, missing=own)
 
 
 def _comparison(results: dict[str, pd.DataFrame], folds: list[Split]) -> Comparison:

@@ -7,12 +7,15 @@ from typing import Literal
 
 from clusterwise.exceptions import ClusterwiseWarning
 
-Kind = Literal["caveat", "assurance", "warning"]
+# In the order in which they are told.
+Kind = Literal["alarm", "warning", "caveat", "assurance", "housekeeping"]
 
 
 @dataclass(frozen=True)
 class Note:
     """A caveat is a reason for doubt, and an assurance one for trust. A warning is a caveat that `fit` also raises.
+
+    An alarm puts the whole model in doubt. Housekeeping tells what was done as a matter of course.
 
     A note that quotes cells of the table has a `stored_text` without them, for the model file.
     """

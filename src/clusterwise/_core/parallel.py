@@ -89,8 +89,9 @@ def parallel_map(
         job.abandoned = True
 
 
-def in_blocks(function: Callable[[Any], np.ndarray], rows: Any, width: int) -> np.ndarray:
+def in_blocks(function: Callable[[Any], np.ndarray], rows: Any, width: int, n_jobs: int | None = 1) -> np.ndarray:
     """Apply a row-wise function that makes `width` numbers of each row, without holding those of all the rows."""
     size = max(_BLOCK_CELLS // width, 1)
+    starts = range(0, len(rows), size)
     with single_threaded_libraries():
-        return np.concatenate([function(rows[at : at + size]) for at in range(0, len(rows), size)])
+        return np.concatenate(parallel_map(lambda at: function(rows[at : at + size]), starts, n_jobs, local=True))

@@ -110,12 +110,19 @@ class PreclusteredRegressor(TableRegressor):
                 setattr(self, name, clone(part))
         return super().set_params(**params)
 
+    @property
+    def _takes_many_levels(self) -> bool:
+        """Another library's parts get a column for each level."""
+        return isinstance(self._parts()["clusterer"], BayesianClustering) and self._shares_terms
+
+    @property
+    def _shares_terms(self) -> bool:
+        return isinstance(self._parts()["local_model"], PartialLinearRegressor)
+
     def _method(self, schema: Schema, rows: Rows) -> Method:
         parts = self._parts()
         local_model = _local_model(parts["local_model"])
-        # Another library's model has its own way with levels.
-        shares = isinstance(parts["local_model"], PartialLinearRegressor) and may_share(schema.used)
-        columns = schema.used if shares else []
+        columns = schema.used if self._shares_terms and may_share(schema.used) else []
         clusterer = parts["clusterer"]
         if isinstance(clusterer, BayesianClustering):
             search = clusterer._search(len(rows))

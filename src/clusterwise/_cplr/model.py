@@ -129,7 +129,7 @@ def fit_preclustered(
     membership = allocation.membership(rows.X)
     for _ in range(REFITS if columns and membership.shape[1] > 1 else 0):
         before = shared
-        shared = SharedTerms.fit(rows, columns, _left_by_clusters(rows, Z, membership, shared))
+        shared = SharedTerms.fit(rows, columns, _left_by_clusters(rows, Z, membership, shared), membership)
         if not (shared or before):
             break
     y = rows.y - shared_part(shared, rows.X)

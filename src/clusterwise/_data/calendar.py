@@ -1,48 +1,40 @@
-"""The cycles of a date, as columns that a design can compute and an export can write."""
+"""The cycles of a date."""
+
+from typing import Literal
 
 import numpy as np
 
-from clusterwise._data.derived import Derived
-from clusterwise._data.trees import Tree
+from clusterwise._core.types import Floats
 
 YEAR = 365.25  # days: from 1901 to 2099 it stays within a day of the calendar
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 FIRST_WEEKDAY = 3  # of 1970-01-01, a Thursday
-_SLACK = 1e-6  # of a day: a full hour, counted in days, may be rounded to just before it
+HOUR_SLACK = 1e-6  # of an hour: a full hour, counted in days, may be rounded to just before it
+_LEAST_YEARLY_SPAN = 0.95 * YEAR  # a shorter span cannot tell a season from a trend
+
+Cycle = Literal["day_of_year", "weekday", "hour"]
 
 
-def _wave(function: str, column: int, period: float, origin: float = 0.0) -> Tree:
-    angle = "*", ("number", 2 * np.pi / period), ("-", ("name", column), ("number", origin))
-    return "call", function, function, angle
+def place_in(cycle: Cycle, days: Floats) -> Floats:
+    """The day of the year, the weekday from Monday, or the whole hour, each counted from 0."""
+    if cycle == "day_of_year":
+        return days % YEAR
+    if cycle == "weekday":
+        return (np.floor(days) + FIRST_WEEKDAY) % 7
+    return np.floor(days * 24 + HOUR_SLACK) % 24
 
 
-def _within(column: int, period: float, start: float, length: float) -> Tree:
-    """1 in that stretch of each period, where a wave about its middle is high. It needs no rounding or remainder."""
-    edge = float(np.cos(np.pi * length / period))
-    return "<", ("number", edge), _wave("cos", column, period, start + length / 2 - _SLACK)
+def calendar_parts(dates: Floats) -> list[Cycle]:
+    """Those that vary, and that the dates go round often enough to tell from a trend."""
+    days = np.unique(dates[~np.isnan(dates)])
+    if len(days) < 2:
+        return []
+    least_spans: dict[Cycle, float] = {"day_of_year": _LEAST_YEARLY_SPAN, "hour": 2}
+    if usual_step(days) < 7:
+        least_spans["weekday"] = 2 * 7
+    spanned = [part for part, least in least_spans.items() if days[-1] - days[0] >= least]
+    return [part for part in spanned if np.ptp(place_in(part, days)) >= 1]
 
 
-def yearly_waves(name: str, column: int, per_year: int) -> list[Derived]:
-    return [
-        Derived(f"{function}({2 * per_year} pi days({name}) / {YEAR})", _wave(function, column, YEAR / per_year))
-        for function in ("sin", "cos")
-    ]
-
-
-def weekday_flags(name: str, column: int) -> list[Derived]:
-    return [
-        Derived(f"[weekday({name}) = {weekday}]", _within(column, 7.0, day - FIRST_WEEKDAY, 1.0))
-        for day, weekday in enumerate(WEEKDAYS)
-    ]
-
-
-def hour_flags(name: str, column: int) -> list[Derived]:
-    return [Derived(f"[hour({name}) = {hour}]", _within(column, 1.0, hour / 24, 1 / 24)) for hour in range(24)]
-
-
-def is_flag(column: Derived) -> bool:
-    """Whether it marks a stretch of a cycle, as a weekday or an hour does."""
-    match column.tree:
-        case ("<", ("number", _), ("call", "cos", _, ("*", ("number", _), ("-", ("name", _), ("number", _))))):
-            return True
-    return False
+def usual_step(dates: Floats) -> float:
+    return float(np.median(np.diff(np.unique(dates[~np.isnan(dates)]))))

@@ -95,6 +95,14 @@ class Design:
             product += effects[np.fmin(X[:, j], known[-1] + 1).astype(np.int64)]
         return product
 
+    def deviations(self, X: Floats) -> Floats:
+        """Of each term, without a column for each level."""
+        deviations = np.sqrt(np.abs(self.fill * (1 - self.fill)))
+        numbers = np.flatnonzero(self.level < 0)
+        values = _extended(X, self.derived)[:, self.column[numbers]]
+        deviations[numbers] = np.where(np.isnan(values), self.fill[numbers], values).std(axis=0)
+        return deviations
+
     def columns(self, used: list[Column]) -> list[Column]:
         """What `column` points into."""
         return [*used, *(Column(each.name, "number", high=np.inf) for each in self.derived)]

@@ -12,6 +12,7 @@ from clusterwise._core.types import Floats, Mask
 from clusterwise._core.words import nearest_names
 from clusterwise._data import dates, spelling
 from clusterwise._data.frames import Cells, Frame, cells_of
+from clusterwise._data.outliers import in_both_precisions
 from clusterwise.exceptions import InputError
 
 
@@ -88,7 +89,7 @@ def named_numbers(labels: Sequence[str], is_date: bool = False) -> Floats:
 def _are_named(cells: Cells, labels: Sequence[str]) -> Mask:
     numbers = named_numbers(labels, cells.is_date)
     if cells.numbers is not None:
-        return np.isin(cells.numbers, numbers)
+        return np.isin(cells.numbers, numbers if cells.is_date else in_both_precisions(numbers))
     rows, distinct = pd.factorize(cells.text)
     return np.asarray(distinct.isin(labels) | np.isin(spelling.spelled_numbers(pd.Series(distinct)), numbers))[rows]
 

@@ -10,7 +10,8 @@ from clusterwise._core.weighted import sums_by
 # Runs of nines and their neighbours, as surveys and instruments write them, and the ends of integer types.
 _NINES = [10.0**digits - less for digits in range(2, 13) for less in (1, 2, 3, 0.1, 0.01)]
 _REPEATED_DIGITS = [float(digit * length) for digit in "78" for length in range(3, 10)]
-_CODES = np.array([*_NINES, *_REPEATED_DIGITS, 32767, 32768, 65535, 2**31 - 1, 2**31, 2**32 - 1])
+_INTEGER_ENDS = [32767, 32768, 65535, 2**31 - 1, 2**31, 2**32 - 1]
+_CODES = np.array([*_NINES, *_REPEATED_DIGITS, *_INTEGER_ENDS])
 
 LEAST_ROWS = 20  # fewer do not show where a column ends
 LONE_ROWS = 2  # a third makes a pattern
@@ -66,12 +67,23 @@ def _median(distinct: Floats, counts: Floats) -> float:
     return float(distinct[np.searchsorted(np.cumsum(counts), counts.sum() / 2)])
 
 
+def in_both_precisions(numbers: Floats) -> Floats:
+    """A column of float32 holds -999.9 as -999.9000244. A whole number that it cannot hold would match others."""
+    fractions = numbers[numbers % 1 != 0]
+    return np.concatenate([numbers, fractions.astype(np.float32)])
+
+
+def could_be_amount(code: float) -> bool:
+    """Prices end in nines too, and a loss may be of 99."""
+    return -100 < code < 1000
+
+
 def find_codes(values: Floats, counts: Floats) -> tuple[float, ...]:
     """Numbers such as 99999 or -999 that lie far from the usual values, or are the only negative ones."""
     if not (np.abs(values) >= _CODES.min()).any():
         return ()
     distinct, counts = _tally(values, counts)
-    is_listed = np.isin(np.abs(distinct), _CODES)
+    is_listed = np.isin(np.abs(distinct), in_both_precisions(_CODES))
     if not is_listed.any():
         return ()
     is_usual = ~is_listed

@@ -169,12 +169,21 @@ def folds_of(cv: Folds, chosen: Integers | Mask | slice) -> Folds:
 def dense_ranks(keys: Iterable[np.ndarray]) -> Integers:
     """Each row's rank among the distinct rows, ordered by the first key, then the second, and so on."""
     ranks = np.zeros(0, dtype=np.int64)
+    order = ranks
     for key in keys:
+        if len(ranks) and not _parts_ties(key[order], ranks[order]):
+            continue
         distinct, codes = np.unique(key, return_inverse=True)
         seen, ranks = np.unique(ranks * len(distinct) + codes, return_inverse=True) if len(ranks) else (distinct, codes)
         if len(seen) == len(ranks):
             break
+        order = np.argsort(ranks)
     return ranks
+
+
+def _parts_ties(key: np.ndarray, ranks: Integers) -> bool:
+    """Both are in the order of the ranks."""
+    return bool(((key[1:] != key[:-1]) & (ranks[1:] == ranks[:-1])).any())
 
 
 def fingerprints(X: Floats) -> np.ndarray:

@@ -9,6 +9,7 @@ import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import groupby
 from typing import Literal
 
 import numpy as np
@@ -17,14 +18,16 @@ import pandas as pd
 from clusterwise._core import notes
 from clusterwise._core.numbering import row_number
 from clusterwise._core.types import Floats, Integers, Mask
-from clusterwise._core.words import count, listing, nearest_names
+from clusterwise._core.words import listing, nearest_names
 from clusterwise._data import date_numbers, dates, durations, letter_case, spelling, zones
+from clusterwise._data.calendar import place_in
 from clusterwise._data.frames import Cells, Frame
 from clusterwise._data.named_gaps import NO_GAPS, NamedGaps, with_gaps
 from clusterwise._data.units import quantities
+from clusterwise._data.words import word_flags
 from clusterwise.exceptions import InputError, all_or_faults
 
-MAX_LEVELS = 2000
+MAX_LEVELS = 2000  # for a method that gives each level a dense term
 MAX_MAGNITUDE = 1e100  # beyond it, sums of squares overflow
 MISSING_LEVEL = ""
 LEAST_POOL = 5  # rows, the usual least cell of published statistics
@@ -56,14 +59,41 @@ class Column:
     unit: str | None = None
     shortest_word: int = 0
 
+    @property
+    def is_unique(self) -> bool:
+        """Whether it was left out for having a new value in nearly every row, and not at the caller's wish."""
+        return self.kind == "unused" and bool(self.note)
+
+    @property
+    def origin(self) -> str:
+        """The name of the table's column that it is read from."""
+        return self.name
+
+
+@dataclass(frozen=True, kw_only=True)
+class Extract(Column):
+    """A column of X that is read out of the table's `source`: whether it has a `word`, or its weekday or hour."""
+
+    source: str
+    part: Literal["word", "weekday", "hour"]
+    word: str = ""
+
+    @property
+    def origin(self) -> str:
+        return self.source
+
 
 @dataclass(frozen=True)
 class Schema:
-    """`columns` are in the table's order. X has them so too, or else at the positions in `order`."""
+    """`columns` are in the table's order. X has them so too, or else at the positions in `order`.
+
+    The `extracts` follow them in X.
+    """
 
     columns: tuple[Column, ...]
     named: bool
     order: tuple[int, ...] = ()
+    extracts: tuple[Extract, ...] = ()
 
     @classmethod
     def infer(
@@ -83,14 +113,18 @@ class Schema:
 
         readers = {name: partial(column, position, name) for position, name in enumerate(frame.labels)}
         columns = tuple(all_or_faults(readers).values())
-        schema = cls(columns, frame.names is not None)
-        if not schema.used and not kinds:
-            raise InputError(f"No column can serve as an input: {columns[0].note}")
-        return schema
+        return cls(columns, frame.names is not None)
 
     @property
     def used(self) -> list[Column]:
-        return [self.columns[position] for position in self._used_positions]
+        """The columns of X."""
+        return [*(self.columns[position] for position in self._used_positions), *self.extracts]
+
+    @property
+    def inputs(self) -> list[Column]:
+        """The columns of the table that X is read from."""
+        origins = {column.origin for column in self.used}
+        return [column for column in self.columns if column.name in origins]
 
     @property
     def _used_positions(self) -> list[int]:
@@ -109,11 +143,13 @@ class Schema:
     def encode(self, frame: Frame, owner: str, warn: bool = True) -> Floats:
         X = np.empty((frame.n_rows, len(self.used)), order="F")
         unseen = []
-        for j, (column, position) in enumerate(zip(self.used, self._positions(frame, owner), strict=True)):
-            cells = with_gaps(frame.cells(position), column.missing)
+        positions = self._positions(frame, owner)
+        n_own = len(self._used_positions)
+        for j, column in enumerate(self.used[:n_own]):
+            cells = with_gaps(frame.cells(positions[column.name]), column.missing)
             if column.kind == "nominal":
                 X[:, j], strangers = _level_codes(column, cells)
-                if strangers:
+                if strangers and not any(each.source == column.name for each in self.extracts):
                     unseen.append(f"{listing(strangers, 3)} in {column.name!r}")
             elif column.kind == "date":
                 X[:, j] = _days(column, cells, warn)
@@ -125,7 +161,19 @@ class Schema:
                 f"and meet 'is not' in a rule: {'; '.join(unseen)}."
             )
             notes.warn(message)
+        X[:, n_own:] = self.extracted(frame, X)
         return np.ascontiguousarray(X)
+
+    def extracted(self, frame: Frame, X: Floats) -> Floats:
+        """(n, extracts), given the columns of X that come before them."""
+        blocks = [np.empty((len(X), 0))]
+        for (source, part), own in groupby(self.extracts, lambda each: (each.source, each.part)):
+            if part == "word":
+                cells = frame.cells(self._positions(frame, "")[source])
+                blocks.append(word_flags(cells.as_text(), [each.word for each in own]))
+            else:
+                blocks.append(place_in(part, X[:, [[column.name for column in self.used].index(source)]]))
+        return np.hstack(blocks)
 
     def with_ranges(self, ends: Floats, n_gaps: Integers) -> "Schema":
         """With these lowest and highest values (2, p) of the numbers and dates, and as many gaps."""
@@ -153,25 +201,27 @@ class Schema:
                 return bool((values == column.levels.index(MISSING_LEVEL)).all())
             return not is_known.any() and not _level_codes(column, with_gaps(frame.cells(position), column.missing))[1]
 
-        return [each[0] for each in zip(self.used, self._positions(frame, ""), X.T, strict=True) if is_empty(*each)]
+        positions = self._positions(frame, "")
+        own = self.used[: len(self._used_positions)]
+        return [column for j, column in enumerate(own) if is_empty(column, positions[column.name], X[:, j])]
 
-    def _positions(self, frame: Frame, owner: str) -> list[int]:
+    def _positions(self, frame: Frame, owner: str) -> dict[str, int]:
+        """Where the frame has each of the `inputs`."""
         if self.named and frame.names is not None:
             position = {name: index for index, name in enumerate(frame.names)}
-            absent = [column.name for column in self.used if column.name not in position]
+            absent = [column.name for column in self.inputs if column.name not in position]
             if absent:
                 spare = [name for name in frame.names if all(name != column.name for column in self.columns)]
                 hint = nearest_names(absent[0], spare or frame.names)
                 raise InputError(f"The model needs {listing(absent)}, which the table lacks; {hint}")
-            return [position[column.name] for column in self.used]
+            return position
         if frame.n_columns != len(self.columns):
             raise InputError(
                 f"X has {frame.n_columns} features, but {owner} is expecting {len(self.columns)} features as input."
             )
-        used = self._used_positions
         if frame.names is not None and set(frame.names) == {str(index) for index in range(frame.n_columns)}:
-            return [frame.names.index(str(index)) for index in used]
-        return used
+            return {column.name: frame.names.index(str(index)) for index, column in enumerate(self.columns)}
+        return {column.name: index for index, column in enumerate(self.columns)}
 
 
 def _column_of_kind(name: str, kind: str | None, cells: Cells, present: Mask) -> Column:
@@ -213,8 +263,7 @@ def _with_spelling(column: Column, numbers: spelling.Numbers) -> Column:
         notes.warn(numbers.words_note())
     # A model file keeps the note, and a rare word may point to a person.
     told = [column.note, *numbers.quantities.notes(column.name), numbers.words_note(least_repeats=LEAST_POOL)]
-    is_time = numbers.unit in durations.UNITS
-    return replace(column, unit=numbers.unit, note=" ".join(filter(None, told[1:] if is_time else told)))
+    return replace(column, unit=numbers.unit, note=" ".join(filter(None, told[1:] if numbers.unit else told)))
 
 
 def _date_column(name: str, moments: zones.Moments) -> Column:
@@ -277,12 +326,6 @@ def _nominal_column(name: str, text: pd.Series, declared: bool, order: tuple[str
             example = f" such as {words.idxmax()!r}" if words.max() >= LEAST_POOL else ""
             note = f"Column {name!r} mixes numbers with words{example}, so it is nominal. "
             note += "To use it as numbers, name those words in missing (--missing)."
-    if len(counts) > MAX_LEVELS:
-        note = (
-            f"Column {name!r} has {count(len(counts), 'level')}; all but the {MAX_LEVELS:,} commonest "
-            "count as an average level."
-        )
-        counts = counts.nlargest(MAX_LEVELS).sort_index()
     ordered = [level for level in dict.fromkeys(order) if level in counts.index] or spelling.in_natural_order(
         counts.index
     )

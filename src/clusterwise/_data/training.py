@@ -1,6 +1,7 @@
 """Checking what `fit` was given, and turning it into rows."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,13 @@ from sklearn.utils.validation import column_or_1d
 
 from clusterwise._core.numbering import row_number
 from clusterwise._core.types import Floats, Integers
+from clusterwise._core.weighted import sums_by
 from clusterwise._data import dates, spelling
+from clusterwise._data.extracts import with_extracts
 from clusterwise._data.frames import Frame, cells_of
 from clusterwise._data.named_gaps import NO_GAPS, NamedGaps
 from clusterwise._data.rows import Rows
-from clusterwise._data.schema import MAX_MAGNITUDE, Schema
+from clusterwise._data.schema import MAX_LEVELS, MAX_MAGNITUDE, Schema
 from clusterwise.exceptions import InputError
 
 
@@ -26,6 +29,8 @@ def training_rows(
     times: Any = None,
     kinds: Mapping[str, str] | None = None,
     gaps: NamedGaps = NO_GAPS,
+    takes_many_levels: bool = False,
+    takes_extracts: bool = False,
 ) -> tuple[Schema, Rows]:
     """The schema of X and the rows in the user's order. Without a target, y is all zeros."""
     frame = Frame(X)
@@ -35,14 +40,38 @@ def training_rows(
         raise InputError("Rows can be held out by group or by time, not both; give only one of them.")
     weight = read_weights(sample_weight, n)
     schema = Schema.infer(frame, weight > 0, kinds, gaps)
-    return schema, Rows(
-        schema.encode(frame, owner, warn=False),
+    X = schema.encode(frame, owner, warn=False)
+    if not takes_many_levels and schema.n_levels.max(initial=0) > MAX_LEVELS:
+        schema = _with_commonest_levels(schema, X, weight)
+        X = schema.encode(frame, owner, warn=False)
+    rows = Rows(
+        X,
         np.zeros(n) if y is None else y,
         weight,
         schema.n_levels,
         None if groups is None else read_groups(groups)[0],
         None if times is None else _times(times),
     )
+    if takes_extracts:
+        schema, rows = with_extracts(schema, rows, frame)
+    if not schema.used and not kinds:
+        raise InputError(f"No column can serve as an input: {schema.columns[0].note}")
+    return schema, rows
+
+
+def _with_commonest_levels(schema: Schema, X: Floats, weight: Floats) -> Schema:
+    changed = {}
+    for column, codes in zip(schema.used, X.T, strict=True):
+        if len(column.levels) > MAX_LEVELS:
+            known = ~np.isnan(codes)
+            sizes = sums_by(codes[known].astype(np.int64), weight[known])
+            kept = np.sort(np.argsort(-sizes, kind="stable")[:MAX_LEVELS])
+            note = (
+                f"Column {column.name!r} has {len(column.levels):,} levels; all but the {MAX_LEVELS:,} commonest count "
+                "as an average level."
+            )
+            changed[column.name] = replace(column, levels=tuple(column.levels[code] for code in kept), note=note)
+    return replace(schema, columns=tuple(changed.get(column.name, column) for column in schema.columns))
 
 
 def check_lengths(n: int, **arguments: Any) -> None:

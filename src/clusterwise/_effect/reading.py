@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from clusterwise._auto.request import dates_of
+from clusterwise._auto.request import roles_of
 from clusterwise._auto.segments import MOST_SEGMENTS, parse_segments
 from clusterwise._base import arguments
 from clusterwise._base.fitting import TrainingTable
@@ -130,7 +130,7 @@ def question_of(
         logs_target=elasticity,
         is_probability=set(np.unique(rows.y)) == {0, 1},
         controls=controls,
-        dates=dates_of(schema),
+        dates=roles_of(schema).dates,
         group=group,
         traits=(),
         rule_columns=controls,

@@ -44,6 +44,9 @@ def _score_beyond(model: Readable, edges: Floats, segment: Expression, terms: Ex
         slopes = [float(each.equation.coef[model.design.column == j].sum()) for each in model.segments]
         if any(slopes):
             parts.append(("*", picked(segment, slopes), filled(("-", cell, inside), 0.0)))
+        for each in model.interactions:
+            if slope := float(each.equation.coef[model.design.column == j].sum()):
+                parts.append(readable.where(each.paths, ("*", slope, filled(("-", cell, inside), 0.0)), terms))
         for curve in curves:
             if curve.source.column == j and (curve.x[0] < edges[0, j] or curve.x[-1] > edges[1, j]):
                 parts.append(("-", *(broken_line(at, curve.x, curve.y, 0.0) for at in (cell, inside))))

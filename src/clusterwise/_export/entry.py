@@ -14,6 +14,7 @@ from clusterwise._base.estimator import check_own
 from clusterwise._base.rare_levels import without_rare_names
 from clusterwise._core.notes import warn
 from clusterwise._core.words import listing
+from clusterwise._data.schema import Column
 from clusterwise._data.spelling import GAPS, GAPS_AMONG_NUMBERS
 from clusterwise._effect.estimator import EffectClusterwiseRegressor
 from clusterwise._export.models import program_of
@@ -92,7 +93,7 @@ def export(
         warn(notes[0])
     if equations_only and is_corrected:
         notes.append(f"The model's correction is left out, and {cost}.")
-    inputs = {column.name: "number" if column.was_number else column.kind for column in model._schema.used}
+    inputs = {column.name: _kind_of(column) for column in model._schema.inputs}
     if exposure is not None:
         inputs[exposure] = "number"
     if to == "onnx":
@@ -112,6 +113,12 @@ def export(
             f"ONNX, or leave out the correction with {_REMEDY}, and {cost}."
         )
     return sql
+
+
+def _kind_of(column: Column) -> str:
+    if column.is_unique:
+        return "nominal"
+    return "number" if column.was_number else column.kind
 
 
 def _cost(validation: Validation | None) -> str:
@@ -142,7 +149,7 @@ def _json(program: Program, summary: dict[str, Any], inputs: dict[str, str], not
     keys = ("name", "text", "intercept", "coefficients")
     clusters = [
         {
-            "rule": cluster["rule"]["text"],
+            "rule": cluster["rule"].get("full_text", cluster["rule"]["text"]),
             "share": cluster["share"],
             "equations": [{key: each[key] for key in keys} for each in equations_of(cluster)],
             **({"effect": cluster["effect"]} if "effect" in cluster else {}),

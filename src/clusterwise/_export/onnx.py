@@ -80,6 +80,12 @@ class _Graph:
                 return self._number(self._on_clock(column, utc_offset), gap_codes)
             case ("level", column, *details):
                 return self._level(column, *details)
+            case ("text", column, _):
+                self.unreadable.append(self._matches(column, _UNTIDY))
+                return str(column)
+            case ("has", text, word):
+                letters = _pattern(list(map(ord, word))).replace(r"\x{69}", r"[i\x{130}]")
+                return self._matches(self(text), f"(.* )?{letters}( .*)?")
             case ("missing", value):
                 return self.node("IsNaN", self(value))
             case ("known", value):

@@ -14,7 +14,7 @@ from typing import Any
 
 Expression = Any
 
-READERS = ("number", "hours", "date", "level")
+READERS = ("number", "hours", "date", "level", "text")
 _LONGEST_STEM = 40  # so that no database cuts a step's name
 _LONGEST_SUM = 30  # a long chain would pass the depth that a parser allows
 # PostgreSQL fails where a product underflows. Two such shares times the least mean under a log link do not.

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from clusterwise._auto.readable.effects import Axis, Curve, Effect
 from clusterwise._auto.readable.model import Readable
-from clusterwise._auto.readable.source import HOUR_SLACK, Source
+from clusterwise._auto.readable.source import Source
 from clusterwise._core.types import Floats
-from clusterwise._data.calendar import FIRST_WEEKDAY, YEAR
+from clusterwise._data.schema import Extract
 from clusterwise._export.links import inverse
 from clusterwise._export.program import Expression, broken_line, cases, clipped, flag, picked, total
 from clusterwise._export.terms import ExportedTerms
@@ -27,7 +27,13 @@ def score(model: Readable, segment: Expression, terms: ExportedTerms) -> Express
     for each in model.effects:
         names = " and ".join(terms.columns[j].name for j in each.columns)
         effects.append(let(f"effect of {names}", effect(each, terms)))
+    for added in model.interactions:
+        effects.append(let("interaction", where(added.paths, terms.linear(added.equation, model.design), terms)))
     return let("score", total([equation, *effects]))
+
+
+def where(paths: Sequence[Path], value: Expression, terms: ExportedTerms) -> Expression:
+    return cases([(_path(path, terms), value) for path in paths], 0.0)
 
 
 def mean(model: Readable, score: Expression, terms: ExportedTerms) -> Expression:
@@ -48,6 +54,10 @@ def _condition(condition: Condition, terms: ExportedTerms) -> Expression:
         known = "known", cell
     elif condition.operator in ("in", "not in"):
         known = condition.operator, cell, terms.names(condition.column, condition.levels)
+        if isinstance(terms.columns[condition.column], Extract):  # a weekday, which is held as its number
+            others = [day for day in range(7) if day not in condition.levels]
+            days = condition.levels if condition.operator == "in" else others
+            known = "any", *(("=", cell, float(day)) for day in days)
     else:
         known = condition.operator, cell, float(condition.threshold)
     return ("any", known, ("missing", cell)) if condition.takes_gaps else known
@@ -79,17 +89,6 @@ def _table(axes: Sequence[tuple[Axis, Expression]], effects: Floats, terms: Expo
 
 def _source(source: Source, terms: ExportedTerms) -> Expression:
     cell = terms.cell(source.column)
-    stem = f"{source.part} of {terms.columns[source.column].name}"
-
-    def remainder(number: Expression, divisor: float) -> Expression:
-        return terms.program.let(stem, ("-", number, ("*", divisor, ("floor", ("/", number, divisor)))))
-
     if source.part == "is_missing":
-        return terms.program.let(stem, flag(("missing", cell)))
-    if source.part == "day_of_year":
-        return remainder(cell, YEAR)
-    if source.part == "weekday":
-        return remainder(("+", ("floor", cell), float(FIRST_WEEKDAY)), 7.0)
-    if source.part == "hour":
-        return remainder(("floor", ("+", ("*", cell, 24.0), HOUR_SLACK)), 24.0)
-    return cell
+        return terms.program.let(f"is_missing of {terms.columns[source.column].name}", flag(("missing", cell)))
+    return cell if source.part == "value" else terms.place_in(source.part, source.column)

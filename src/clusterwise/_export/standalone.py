@@ -18,7 +18,7 @@ _DATE = r"\d{4}-\d\d(-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)? ?(Z|[-+]\d\d(:?\d\d)?)?
 _TIME = r"[0-9]{1,4}:[0-5][0-9](:[0-5][0-9](\.[0-9]+)?)?"
 
 
-def _text(cell: Any) -> str:
+def _tidy(cell: Any) -> str:
     return "" if cell is None else str(cell).replace("\xa0", " ").strip()
 
 
@@ -28,7 +28,7 @@ def _spelled(text: str) -> float | None:
 
 def _number(row: Mapping[str, Any], name: str, gap_codes: Sequence[float]) -> float:
     cell = row[name]
-    text = _text(cell).lower()
+    text = _tidy(cell).lower()
     if text in GAPS_AMONG_NUMBERS:
         return nan
     if isinstance(cell, timedelta):
@@ -43,10 +43,10 @@ def _hours(row: Mapping[str, Any], name: str, gap_codes: Sequence[float], minute
     cell = row[name]
     if isinstance(cell, timedelta):
         value = cell / timedelta(days=1) * 24
-    elif hasattr(cell, "as_integer_ratio") or _text(cell).lower() in GAPS_AMONG_NUMBERS:
+    elif hasattr(cell, "as_integer_ratio") or _tidy(cell).lower() in GAPS_AMONG_NUMBERS:
         return _number(row, name, gap_codes)
-    elif re.fullmatch(_TIME, _text(cell)):
-        parts = [float(part) for part in _text(cell).split(":")]
+    elif re.fullmatch(_TIME, _tidy(cell)):
+        parts = [float(part) for part in _tidy(cell).split(":")]
         hours, minutes, seconds = parts if len(parts) == 3 else [0, *parts] if minutes_first else [*parts, 0]
         value = (3600 * hours + 60 * minutes + seconds) / 3600
     else:
@@ -55,7 +55,7 @@ def _hours(row: Mapping[str, Any], name: str, gap_codes: Sequence[float], minute
 
 
 def _date(row: Mapping[str, Any], name: str, gap_codes: Sequence[float], utc_offset: int) -> float:
-    text = _text(row[name])
+    text = _tidy(row[name])
     if text.lower() in GAPS_AMONG_NUMBERS:
         return nan
     text = text.upper().replace("UTC", "Z")
@@ -77,7 +77,7 @@ def _level(
     caseless: Mapping[str, str],
     gap_codes: Sequence[float],
 ) -> Any:
-    text = _text(row[name])
+    text = _tidy(row[name])
     for form in (text, unicodedata.normalize("NFC", text)):
         if form in spellings:
             return nan if spellings[form] is None else spellings[form]
@@ -92,6 +92,14 @@ def _level(
     if (numbers or gap_codes) and value is None and re.fullmatch(DRESSED_NUMERAL, text.lower()):
         raise ValueError(f"Column {name!r} should hold a level or a plain number, not {row[name]!r}.")
     return next((level for level, number in numbers.items() if number == value), nan)
+
+
+def _text(row: Mapping[str, Any], name: str, words: Sequence[str]) -> list[str]:
+    return _tidy(row[name]).replace("\u0130", "i").lower().replace("\u03c2", "\u03c3").split(" ")
+
+
+def _has(text: Sequence[str], word: str) -> bool:
+    return word in text
 
 
 def _missing(value: Any) -> bool:

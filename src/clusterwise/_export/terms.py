@@ -6,15 +6,17 @@ from functools import cache
 import numpy as np
 
 from clusterwise._core.types import Floats
+from clusterwise._data.calendar import FIRST_WEEKDAY, HOUR_SLACK, YEAR, Cycle
 from clusterwise._data.cleaning import Cleaning
 from clusterwise._data.design import Design
+from clusterwise._data.letter_case import folded
 from clusterwise._data.named_gaps import named_numbers
 from clusterwise._data.outliers import WildValues
-from clusterwise._data.schema import MAX_MAGNITUDE, Column
+from clusterwise._data.schema import MAX_MAGNITUDE, Column, Extract
 from clusterwise._data.trees import Tree, operands
 from clusterwise._export.cells import level_reader, number_reader
 from clusterwise._export.dates import days_of
-from clusterwise._export.program import Expression, Program, cases, filled, total
+from clusterwise._export.program import Expression, Program, cases, filled, flag, total
 from clusterwise._parts.linear import Linear
 
 _MOST_EXPONENT = float(np.log(MAX_MAGNITUDE))
@@ -30,12 +32,15 @@ class ExportedTerms:
         self.strict = strict
         self.cell = cache(self._cell)
         self.value = cache(self._value)
+        self._text = cache(self._text_of)
         self._derived: dict[str, Expression] = {}
 
     def _cell(self, j: int) -> Expression:
         """A number, or a level's name."""
         column = self.columns[j]
         stem = f"input {column.name}"
+        if isinstance(column, Extract):
+            return self._extract(column)
         if column.kind == "nominal":
             cell = self.program.let(stem, level_reader(column, self.cleaning.rare_levels.get(j, ())))
         else:
@@ -52,6 +57,25 @@ class ExportedTerms:
         if self.strict:
             self.program.faults.append(("missing", cell))
         return cell
+
+    def _extract(self, column: Extract) -> Expression:
+        if column.part != "word":
+            return self.place_in(column.part, [each.name for each in self.columns].index(column.source))
+        return self.program.let(column.name, flag(("has", self._text(column.source), folded(column.word))))
+
+    def _text_of(self, name: str) -> Expression:
+        words = [folded(each.word) for each in self.columns if isinstance(each, Extract) and each.source == name]
+        return self.program.let(f"text of {name}", ("text", name, words))
+
+    def place_in(self, cycle: Cycle, j: int) -> Expression:
+        days = self.cell(j)
+        number, period = {
+            "day_of_year": (days, YEAR),
+            "weekday": (("+", ("floor", days), float(FIRST_WEEKDAY)), 7.0),
+            "hour": (("floor", ("+", ("*", days, 24.0), HOUR_SLACK)), 24.0),
+        }[cycle]
+        remainder = "-", number, ("*", period, ("floor", ("/", number, period)))
+        return self.program.let(f"{cycle} of {self.columns[j].name}", remainder)
 
     def _value(self, j: int) -> Expression:
         """A number, or a level's position."""

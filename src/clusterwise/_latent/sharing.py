@@ -9,7 +9,7 @@ from scipy import stats
 from clusterwise._core.arrays import with_ones
 from clusterwise._core.types import Mask
 from clusterwise._core.weighted import Scaling
-from clusterwise._data import calendar
+from clusterwise._data import calendar_terms
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import LEAST_POOL, Column
@@ -68,7 +68,7 @@ def _slopes_hide_effects(rows: Rows, j: int) -> bool:
 
 def is_one_of_many(design: Design, rows: Rows) -> Mask:
     """Which terms are one of a column's many levels, or a flag of a date's cycle."""
-    flags = [rows.X.shape[1] + at for at, each in enumerate(design.derived) if calendar.is_flag(each)]
+    flags = [rows.X.shape[1] + at for at, each in enumerate(design.derived) if calendar_terms.is_flag(each)]
     return np.isin(design.column, [*crowded_columns(rows), *flags])
 
 

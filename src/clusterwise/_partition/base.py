@@ -27,6 +27,8 @@ _AUTO_CLUSTERS = 5
 _AUTO_PASSES = (1, 2, 3, 5, 10, None)
 _AUTO_ALLOCATIONS = tuple(name for name in LEARNERS if name not in ("plsda", "components", "neighbours"))
 
+_EFFORTS = {"quick": 0.3, "normal": 1.0, "thorough": 5.0}
+
 
 class PartitionRegressor(TableRegressor):
     """A subclass supplies `_specification`. It may leave any argument below out of its constructor."""
@@ -35,7 +37,7 @@ class PartitionRegressor(TableRegressor):
     n_jobs: int | None
     search = "vns"
     n_init = 10
-    effort = 1.0
+    effort: float | str = 1.0
     max_passes: Any = None
     time_limit: float | None = None
     tol = 0.0
@@ -92,9 +94,7 @@ class PartitionRegressor(TableRegressor):
                 arguments.one_of("rule", self.rule, RULES), int(arguments.generator(self.random_state).integers(2**31))
             ),
             least=least,
-            search=PartitionSearch(
-                method, arguments.whole("n_init", self.n_init, 1), arguments.nonnegative("effort", self.effort), tol=tol
-            ),
+            search=PartitionSearch(method, arguments.whole("n_init", self.n_init, 1), _work(self.effort), tol=tol),
             seconds=seconds,
             validates_starts=validates_starts,
         )
@@ -142,3 +142,10 @@ class PartitionRegressor(TableRegressor):
         if not self._report.stability:
             raise AttributeError("There were too few rows to resample.")
         return float(np.mean(self._report.stability))
+
+
+def _work(effort: float | str) -> float:
+    """The default predictor's words mean the same here."""
+    if isinstance(effort, str):
+        return _EFFORTS[arguments.one_of("effort", effort, _EFFORTS)]
+    return arguments.nonnegative("effort", effort)

@@ -54,8 +54,8 @@ class ClusterwiseRegressor(PartitionRegressor):
     exact_method : {"auto", "branch_and_bound", "column_generation"}, default="auto"
     n_init : int, default=10
         Starts of the search.
-    effort : float, default=1.0
-        Multiplies the work that "vns" and "annealing" do.
+    effort : float or {"quick", "normal", "thorough"}, default=1.0
+        Multiplies the work that "vns" and "annealing" do. The words are 0.3, 1 and 5.
     max_passes : int, list, "auto" or None, default=None
         Stops "batch" and "exchange" early. A list, or "auto", is chosen from on held rows.
     time_limit : float, optional
@@ -131,7 +131,7 @@ class ClusterwiseRegressor(PartitionRegressor):
         search: str = "vns",
         exact_method: str = "auto",
         n_init: int = 10,
-        effort: float = 1.0,
+        effort: float | str = 1.0,
         max_passes: Any = None,
         time_limit: float | None = None,
         min_cluster_size: int | None = None,
@@ -176,6 +176,10 @@ class ClusterwiseRegressor(PartitionRegressor):
     def _pools_levels(self) -> bool:
         """Plain least squares promises its own sum of squares, and another library has its own way with levels."""
         return isinstance(self.local_model, str) and self.local_model != "ols" and self.search != "exact"
+
+    @property
+    def _takes_many_levels(self) -> bool:
+        return self._pools_levels
 
     def _specification(self, schema: Schema, rows: Rows) -> specifications.Specification:
         model = self.local_model

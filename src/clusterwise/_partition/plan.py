@@ -130,7 +130,8 @@ class PartitionPlan:
         may_move = setting.max_passes is None and not (self.search.tol or self.validates_starts)
         rows = training.rows
         for _ in range(REFITS if self.columns and setting.n_clusters > 1 else 0):
-            shared = SharedTerms.fit(rows, self.columns, training.left_by_clusters(setting, labels, rng))
+            left = training.left_by_clusters(setting, labels, rng)
+            shared = SharedTerms.fit(rows, self.columns, left, np.eye(setting.n_clusters)[labels])
             if not (shared or training.shared):
                 break
             training = TrainingSet(rows, self.specification, self.least, training.space, shared)

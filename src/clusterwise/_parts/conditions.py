@@ -80,7 +80,8 @@ def _both(first: Condition, second: Condition) -> Condition:
         return replace(first, levels=tuple(sorted({*first.levels, *second.levels})), takes_gaps=takes_gaps)
     if "in" in (first.operator, second.operator):
         listed, other = (first, second) if first.operator == "in" else (second, first)
-        levels = tuple(level for level in listed.levels if (level in other.levels) == (other.operator == "in"))
+        others = set(other.levels)
+        levels = tuple(level for level in listed.levels if (level in others) == (other.operator == "in"))
         return replace(listed, levels=levels, takes_gaps=takes_gaps)
     sign = 1 if first.operator.startswith("<") else -1
     tighter = min(first, second, key=lambda each: (sign * each.threshold, each.operator.endswith("=")))

@@ -1,5 +1,6 @@
 """The columns as a gate or a smoother likes them: tame, on one scale, and complete. The matrix is called `F`."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -56,11 +57,11 @@ class Features:
     parts: tuple[Curve | Gap | Lookup, ...]
 
     @classmethod
-    def fit(cls, rows: Rows) -> "Features":
+    def fit(cls, rows: Rows, columns: Iterable[int] | None = None) -> "Features":
         parts: list[Curve | Gap | Lookup] = []
         sample = rows.sample(_SAMPLE, np.random.default_rng(0))
-        for j, n_levels in enumerate(rows.n_levels.tolist()):
-            parts += _nominal_parts(j, rows) if n_levels else _numeric_parts(j, sample.X[:, j], sample.weight)
+        for j in range(rows.X.shape[1]) if columns is None else columns:
+            parts += _nominal_parts(j, rows) if rows.n_levels[j] else _numeric_parts(j, sample.X[:, j], sample.weight)
         return cls(tuple(parts) or (Curve(0, np.zeros(1), np.zeros(1), 0.0),))
 
     def rescored(self, rows: Rows) -> "Features":

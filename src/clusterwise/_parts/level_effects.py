@@ -9,6 +9,8 @@ from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import sums_by
 
 _PENALTIES = np.logspace(-3, 4, 22)  # in rows
+_LEAST_SHARE = 0.02  # of a slope's information: less cannot bias it much, or cannot carry it alone
+CLEAR_CONFOUNDING = 4.0  # squared standard errors, beyond what the best of so many candidates shows by chance
 
 
 def level_codes(values: Floats, n_levels: int) -> Integers:
@@ -57,3 +59,21 @@ class RandomEffect:
         effects = self.effects + np.clip(totals / (mass + penalty) - self.effects, -largest_step, largest_step)
         degrees = float((mass / (mass + penalty)).sum())
         return RandomEffect(self.key, self.cells, effects, penalty, float(evidences.max()), degrees)
+
+
+def level_means(values: Floats, cells: Integers, n_cells: int, weight: Floats) -> Floats:
+    return sums_by(cells, weight * values, n_cells) / (sums_by(cells, weight, n_cells) + 1e-300)
+
+
+def may_be_confounded(values: Floats, cells: Integers, weight: Floats, penalty: float) -> bool:
+    """Whether a slope beside these shrunken effects rests both on the differences within levels and on those between.
+
+    The second kind is biased where the input goes with the levels' effects. Its mean in each level, as a further term,
+    leaves the slope to the first kind alone (Mundlak, 1978).
+    """
+    mass = sums_by(cells, weight) + 1e-300
+    centred = values - np.average(values, weights=weight)
+    squares = sums_by(cells, weight * centred) ** 2 / mass
+    within = weight @ centred**2 - squares.sum()
+    between = squares @ (penalty / (mass + penalty))
+    return bool(min(within, between) > _LEAST_SHARE * (within + between))

@@ -11,19 +11,20 @@ from clusterwise._core.notes import Note
 from clusterwise._core.types import Floats, Integers
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
-from clusterwise._data.schema import Column
+from clusterwise._data.schema import MAX_LEVELS, Column
 from clusterwise._parts.bounds import Bounds
 from clusterwise._parts.conditions import Path
 from clusterwise._parts.linear import Linear
+from clusterwise._parts.loss import SQUARED_ERROR, Loss
 
 
 @dataclass(frozen=True)
 class HeldPredictions:
-    """What a model predicts for held rows, as a whole and by its readable part, and any exact rules that it has."""
+    """What a model predicts for held rows, as a whole and by its readable part, and any `tree` of cuts it has."""
 
     whole: Floats
     equations: Floats | None
-    rules: list[tuple[Path, ...]] | None = None
+    tree: Any = None
 
 
 SPARE_WIDTH = 50  # for memberships, scores and the like
@@ -50,8 +51,13 @@ class Model(ABC):
 
     @property
     def row_width(self) -> int:
-        """About how many numbers a prediction makes of each row."""
-        return len(self.design) + SPARE_WIDTH
+        """About how many numbers a prediction makes of each row. Beyond the limit, levels are looked up."""
+        return int(np.minimum(np.bincount(self.design.column), MAX_LEVELS).sum()) + SPARE_WIDTH
+
+    @property
+    def fitted_loss(self) -> Loss:
+        """Its link is the one that a fair rival gets too."""
+        return SQUARED_ERROR
 
     @property
     def interval_root(self) -> float:
@@ -108,8 +114,10 @@ class Model(ABC):
         parts = np.zeros((2 + len(design.reference), len(X)))
         parts[0] = self.predict(X).reshape(len(X), -1)[:, target]
         parts[1] = blend @ [equation.predict(design.fill) for equation in equations]
-        coef = blend @ np.array([equation.coef for equation in equations])
-        np.add.at(parts, 2 + design.column, (coef * (design(X) - design.fill)).T)
+        coef = np.column_stack([equation.coef for equation in equations])
+        for j in np.unique(design.column[coef.any(axis=1)]).tolist():
+            own = coef * (design.column == j)[:, None]
+            parts[2 + j] = (blend * (design.times(X, own) - design.fill @ own)).sum(axis=1)
         return parts.T
 
     def training_labels(self) -> Integers | None:
@@ -156,7 +164,7 @@ class Model(ABC):
         return held
 
     def predict_held(self, rows: Rows) -> HeldPredictions:
-        return HeldPredictions(self.predict(rows.X), self.equations_alone(rows.X), self.rules)
+        return HeldPredictions(self.predict(rows.X), self.equations_alone(rows.X))
 
 
 @dataclass(frozen=True)

@@ -2,26 +2,38 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
 from clusterwise._core.arrays import with_ones
 from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import Scaling
-from clusterwise._data import calendar
+from clusterwise._data import calendar, calendar_terms
 from clusterwise._data.derived import Derived
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Column
-from clusterwise._parts.level_effects import RandomEffect, level_codes
+from clusterwise._parts.least_squares import ROWS_PER_COEFFICIENT
+from clusterwise._parts.level_effects import (
+    CLEAR_CONFOUNDING,
+    RandomEffect,
+    level_codes,
+    level_means,
+    may_be_confounded,
+)
 from clusterwise._parts.linear import Linear
+from clusterwise._parts.loss import SQUARED_ERROR
+from clusterwise._parts.mixed_model import MixedFit, fit_mixed
 
 REFITS = 3  # of the shared terms and the clusters by turns; the first brings nearly all the gain
 _MOST_OWN_LEVELS = 20  # a term for each of more, in every cluster, is neither read nor well estimated
 _LEAST_YEARS = 1.5  # a shorter stretch cannot tell a season from a trend
 _LEAST_DATES = 20
 _MOST_WAVES = 3  # in a year: they follow a peak of two months
-_SWEEPS = 8
+_MOST_TERMS_BY_CLUSTER = 300  # of all clusters together; with more, they are fitted by turns alone
+_MOST_LEVEL_MEANS = 32  # those of the inputs that differ most between levels
 # Twice the log of the Bayes factor. Rows near in time are seldom independent, so a cycle must show more.
 _LEVELS_EVIDENCE = 2.0
 _CYCLE_EVIDENCE = 12.0
@@ -52,19 +64,27 @@ class SharedTerms:
     crowded: tuple[int, ...]
 
     @classmethod
-    def fit(cls, rows: Rows, columns: Sequence[Column], left: Floats | None = None) -> "SharedTerms | None":
-        """To the targets or to what the clusters have `left` of them, beside a linear model of the other columns."""
+    def fit(
+        cls, rows: Rows, columns: Sequence[Column], left: Floats | None = None, membership: Floats | None = None
+    ) -> "SharedTerms | None":
+        """To the targets or to what the clusters have `left` of them, beside a linear model of the other columns.
+
+        With a `membership` (n, K), that model has slopes for each cluster, so that all are fitted together.
+        """
         crowded = crowded_columns(rows) if columns else ()
         waves, cycles = _date_candidates(rows, columns)
         if not (crowded or waves or cycles):
             return None
         own_rows = without_columns(rows, crowded)
         raw = Design.fit(own_rows)(rows.X)
-        Z = with_ones(Scaling.fit(raw, rows.weight)(raw))
+        Z = Scaling.fit(raw, rows.weight)(raw)
+        A = Z
+        if membership is not None and membership.shape[1] * Z.shape[1] <= _MOST_TERMS_BY_CLUSTER:
+            A = np.hstack([Z, *(share[:, None] * with_ones(Z) for share in membership.T[1:])])
         weight = rows.weight / min(rows.weight.mean(), 1.0)
         tables = [_table(j, level_codes(rows.X[:, j], rows.n_levels[j]), rows.n_levels[j]) for j in crowded]
         tables += [_table(flags, _cells(flags, rows.X), len(flags)) for flags in cycles]
-        found = [_evident_effects(Z, waves, tables, rows.X, y, weight) for y in (rows.Y if left is None else left).T]
+        found = [_evident_effects(A, Z, waves, tables, rows.X, y, weight) for y in (rows.Y if left is None else left).T]
         derived = tuple(dict.fromkeys(key for effects in found for key in effects if isinstance(key, Derived)))
         if not (crowded or derived):
             return None
@@ -100,11 +120,11 @@ def _date_candidates(rows: Rows, columns: Sequence[Column]) -> tuple[list[list[D
         if np.ptp(dates) >= _LEAST_YEARS * calendar.YEAR:
             # A wave needs more than two dates in each of its periods.
             counts = [per_year for per_year in range(1, _MOST_WAVES + 1) if 2.5 * step < calendar.YEAR / per_year]
-            waves += [calendar.yearly_waves(column.name, j, per_year) for per_year in counts]
+            waves += [calendar_terms.yearly_waves(column.name, j, per_year) for per_year in counts]
         if step < 7 and np.ptp(dates) >= 14:
-            cycles.append(calendar.weekday_flags(column.name, j))
+            cycles.append(calendar_terms.weekday_flags(column.name, j))
         if (dates % 1).any() and np.ptp(dates) >= 2:
-            cycles.append(calendar.hour_flags(column.name, j))
+            cycles.append(calendar_terms.hour_flags(column.name, j))
     return waves, cycles
 
 
@@ -121,50 +141,59 @@ def _table(key: int | list[Derived], cells: Integers, n_cells: int) -> RandomEff
 
 
 def _evident_effects(
-    Z: Floats, waves: list[list[Derived]], tables: list[RandomEffect], X: Floats, y: Floats, weight: Floats
+    A: Floats, Z: Floats, waves: list[list[Derived]], tables: list[RandomEffect], X: Floats, y: Floats, weight: Floats
 ) -> dict[int | Derived, Floats]:
-    """Each column's effects of levels, and the coefficient of each term of a date, where the evidence is for them."""
+    """Each column's effects of levels, and the coefficient of each term of a date, where the evidence is for them.
 
-    def beside(kept: list[Derived]) -> Floats:
-        return np.column_stack([Z, *(np.nan_to_num(wave(X)) for wave in kept)])
+    They are fitted beside the terms A, which are made of the inputs Z.
+    """
+
+    def fitted(waves: list[Derived], means: list[_LevelMeans]) -> MixedFit:
+        added = [*(np.nan_to_num(wave(X)) for wave in waves), *(each.means[each.table.cells] for each in means)]
+        is_wide = A.shape[1] > len(y) / ROWS_PER_COEFFICIENT
+        return fit_mixed(np.column_stack([*added, A]), tables, y, weight, SQUARED_ERROR, is_ridge=is_wide)
 
     kept = [wave for pair in waves for wave in pair]
-    coef, covariance, tables = _backfitted(beside(kept), tables, y, weight)
-    pairs = np.arange(Z.shape[1], len(coef)).reshape(-1, 2)
-    walds = [coef[pair] @ np.linalg.solve(covariance[np.ix_(pair, pair)], coef[pair]) for pair in pairs]
+    fit = fitted(kept, [])
+    pairs = np.arange(len(kept)).reshape(-1, 2)
+    walds = [fit.coef[pair] @ np.linalg.solve(fit.covariance[np.ix_(pair, pair)], fit.coef[pair]) for pair in pairs]
     needed = _CYCLE_EVIDENCE + 2 * np.log(weight.sum())
     kept = [wave for pair, wald in zip(waves, walds, strict=True) if wald > needed for wave in pair]
     tables = [
-        each for each in tables if each.evidence > (_LEVELS_EVIDENCE if isinstance(each.key, int) else _CYCLE_EVIDENCE)
+        each
+        for each in fit.tables
+        if each.evidence > (_LEVELS_EVIDENCE if isinstance(each.key, int) else _CYCLE_EVIDENCE)
     ]
-    coef, _, tables = _backfitted(beside(kept), tables, y, weight)
-    effects: dict[int | Derived, Floats] = dict(zip(kept, coef[Z.shape[1] :], strict=True))
-    for table in tables:
+    means = _confounded(Z, tables, weight)
+    fit = fitted(kept, means)
+    squares = (fit.coef**2 / fit.covariance.diagonal())[len(kept) :]
+    clear = list(compress(means, squares > CLEAR_CONFOUNDING + 2 * np.log(max(len(means), 1))))
+    if len(clear) < len(means):
+        fit = fitted(kept, clear)
+    effects: dict[int | Derived, Floats] = dict(zip(kept, fit.coef, strict=False))
+    for table in fit.tables:
         if isinstance(table.key, int):
-            effects[table.key] = table.effects
+            own = zip(clear, fit.coef[len(kept) :], strict=False)
+            effects[table.key] = table.effects + sum(b * each.means for each, b in own if each.table.key == table.key)
         else:
             reference, *others = np.unique(table.cells[table.cells < len(table.key)]).tolist()
             effects |= {table.key[cell]: table.effects[cell] - table.effects[reference] for cell in others}
     return effects
 
 
-def _backfitted(
-    A: Floats, tables: list[RandomEffect], y: Floats, weight: Floats
-) -> tuple[Floats, Floats, list[RandomEffect]]:
-    """The coefficients of A with their covariance, and the tables."""
-    inverse = np.linalg.inv(A.T * weight @ A + 1e-3 * np.eye(A.shape[1]))
-    y = y - np.average(y, weights=weight)
-    tables = list(tables)
-    for _ in range(_SWEEPS if tables else 1):
-        residuals = y - sum(table.of_rows for table in tables)
-        coef = inverse @ (A.T @ (weight * residuals))
-        residuals = residuals - A @ coef
-        spare_rows = max(weight.sum() - A.shape[1] - sum(table.degrees for table in tables), 1.0)
-        noise = float(weight @ (residuals**2 + 1e-12 * y**2)) / spare_rows + 1e-200
-        for at, table in enumerate(tables):
-            tables[at] = table.refitted(weight * residuals, weight, noise, np.inf)
-            residuals = residuals + table.of_rows - tables[at].of_rows
-    return coef, noise * inverse, tables
+class _LevelMeans(NamedTuple):
+    table: RandomEffect
+    means: Floats
+
+
+def _confounded(Z: Floats, tables: list[RandomEffect], weight: Floats) -> list[_LevelMeans]:
+    found = [
+        _LevelMeans(table, level_means(values, table.cells, len(table.effects), weight))
+        for table in tables
+        for values in Z.T
+        if isinstance(table.key, int) and may_be_confounded(values, table.cells, weight, table.penalty)
+    ]
+    return sorted(found, key=lambda each: -round(each.means[each.table.cells].var(), 9))[:_MOST_LEVEL_MEANS]
 
 
 def _coefficients(design: Design, effects: dict[int | Derived, Floats]) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 from clusterwise._core.types import Floats, Singles
 
 MOST_LEAVES = 64  # the bits of a mask
-_BLOCK_CELLS = 60_000  # rows times trees, so that the masks stay in the cache
+_BLOCK_CELLS = 40_000  # rows times trees, so that the masks stay in the cache
 
 
 def binned(F: Floats, edges: tuple[Floats, ...]) -> np.ndarray:
@@ -45,17 +45,19 @@ class Trees:
         bins = binned(F, self.edges)
         n_trees, n_leaves = leaf_values.shape
         offsets = np.arange(n_trees) * n_leaves - 1
+        ones = np.ones(n_trees)
         totals = np.empty(len(F))
         size = _BLOCK_CELLS // (n_trees + 1) + 1
         for start in range(0, len(F), size):
             block = bins[:, start : start + size]
             tables = iter(masks.items())
             feature, table = next(tables)
-            possible = table[block[feature]]
+            possible = table.take(block[feature], axis=0)
+            spare = np.empty_like(possible)
             for feature, table in tables:
-                possible &= table[block[feature]]
-            first = np.bitwise_count(possible ^ (possible - possible.dtype.type(1)))
-            totals[start : start + size] = leaf_values.take(first + offsets).sum(axis=1)
+                possible &= table.take(block[feature], axis=0, out=spare, mode="clip")
+            possible ^= np.subtract(possible, 1, out=spare)
+            totals[start : start + size] = leaf_values.take(np.bitwise_count(possible) + offsets, mode="clip") @ ones
         return totals
 
     @cached_property

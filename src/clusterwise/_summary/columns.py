@@ -14,6 +14,8 @@ def describe_columns(schema: Schema, design: Design | None) -> list[dict[str, An
     position = {column.name: j for j, column in enumerate(schema.used)}
     for column in schema.columns:
         entry: dict[str, Any] = {"name": column.name, "kind": column.kind, "n_missing": column.n_missing}
+        if words := [each.word for each in schema.extracts if each.source == column.name and each.word]:
+            entry |= {"words": words, "kind": "text" if column.is_unique else column.kind}
         if column.kind == "nominal":
             entry["levels"] = list(column.levels)
         elif column.kind != "unused":
@@ -32,6 +34,7 @@ def column_notes(schema: Schema, design: Design | None, prints_dates: bool = Fal
             notes.append(f"The numbers in column {column.name!r} are read as dates, YYYYMMDD.")
         elif column.utc_offset:
             notes.append(f"The times in column {column.name!r} are counted at UTC{offset_text(column.utc_offset)}.")
+    of_unused = {column.note for column in schema.columns if column.is_unique and column not in schema.inputs}
     gappy = [entry for entry in describe_columns(schema, design) if entry["n_missing"]]
     for entry in gappy[:3]:
         treatment = "their rows are kept"
@@ -42,4 +45,4 @@ def column_notes(schema: Schema, design: Design | None, prints_dates: bool = Fal
         notes.append(f"Column {entry['name']!r} has {count(entry['n_missing'], 'missing value')}; {treatment}.")
     if gappy[3:]:
         notes.append(f"Values are also missing in {listing(entry['name'] for entry in gappy[3:])}.")
-    return [Note(text) for text in notes]
+    return [Note(text, "caveat" if text in of_unused else "housekeeping") for text in notes]

@@ -1,7 +1,8 @@
 """The summary as plain data, derived from a fit's results and its model."""
 
-from typing import Any
+from typing import Any, get_args
 
+from clusterwise._core.notes import Kind
 from clusterwise._data.design import Design
 from clusterwise._data.schema import Schema
 from clusterwise._parts.model import Model
@@ -24,13 +25,16 @@ def summarise(results: Results, schema: Schema, design: Design | None, has_exact
         }
         for number, cluster in enumerate(results.clusters)
     ]
+    notes = sorted(results.notes, key=lambda note: get_args(Kind).index(note.kind))
     summary = {
         "n_rows": results.n_rows,
         "n_clusters": len(clusters),
         "clusters": clusters,
         "columns": describe_columns(schema, design),
-        "notes": [note.text for note in results.notes],
-        "assurances": [note.text for note in results.notes if note.kind == "assurance"],
+        "notes": [note.text for note in notes],
+        "alarms": [note.text for note in notes if note.kind == "alarm"],
+        "assurances": [note.text for note in notes if note.kind == "assurance"],
+        "housekeeping": [note.text for note in notes if note.kind == "housekeeping"],
     }
     if results.n_sample_rows is not None:
         summary["n_sample_rows"] = results.n_sample_rows
@@ -91,6 +95,7 @@ def _validation(validation: Validation) -> dict[str, Any]:
         figures["by_target"] = {name: values.tolist() for name, values in errors.items() if values is not None}
     if validation.measures is not None:
         figures |= _measures(validation.measures)
+    figures["intervals"] = {name: list(ends) for name, ends in validation.intervals.items()}
     return figures | {kind: _validation(errors) for kind, errors in validation.novel.items()}
 
 

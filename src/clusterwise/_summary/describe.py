@@ -87,20 +87,26 @@ def _validation_notes(validation: Validation | None) -> list[Note]:
     if validation is None or not validation.variance.any():
         return []
     mse = validation.mse.mean()
+    of_equations = mse if validation.equations_mse is None else validation.equations_mse.mean()
     baseline = validation.baseline_mse.mean()
     variance = validation.variance.mean()
     if validation.measures is not None:
-        mse, baseline, variance = (validation.measures.deviances[name] for name in ("whole", "baseline", "null"))
+        deviances = validation.measures.deviances
+        mse, of_equations, baseline, variance = (deviances[name] for name in ("whole", "equations", "baseline", "null"))
     if baseline < _SUSPICIOUS_ERROR * variance:
-        return [Note("One linear model is exact here: check that no input column is computed from the target.")]
-    if mse >= variance:
-        return [Note("On unseen rows the model does no better than the target's mean.")]
-    if mse > _CLEARLY_WORSE * baseline:
-        return [Note("On unseen rows one linear model did better than this one.")]
-    return []
+        text = "One linear model is exact here: check that no input column is computed from the target."
+    elif mse >= variance:
+        text = "On unseen rows the model does no better than the target's mean."
+    elif mse > _CLEARLY_WORSE * baseline:
+        text = "On unseen rows one linear model did better than this one."
+    elif mse > _CLEARLY_WORSE * of_equations:
+        text = "On unseen rows the equations did better by themselves than with what is added to them."
+    else:
+        return []
+    return [Note(text, "alarm")]
 
 
 def _bound_notes(bounds: Bounds) -> list[Note]:
     sides = {"at or above": bounds.low, "at or below": bounds.high}
-    limits = [f"{side} {value:.6g}" for side, value in sides.items() if value is not None]
-    return [Note(f"Predictions are kept {' and '.join(limits)}.")] if limits else []
+    limits = [f"{side} {float(f'{value:.6g}'):,.12g}" for side, value in sides.items() if value is not None]
+    return [Note(f"Predictions are kept {' and '.join(limits)}.", "housekeeping")] if limits else []

@@ -1,6 +1,7 @@
 """The errors on unseen rows, as the rows of a table."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 from clusterwise._summary.words import figure
@@ -65,3 +66,19 @@ def ranking_sentences(figures: dict[str, Any]) -> list[str]:
         f"Lift: the {top:.0%} with the highest predictions have {figures['lift']:.2f} times the mean.",
         f"Actual over expected: {figures['actual_over_expected']:.3f}.",
     ]
+
+
+def interval_sentences(summary: dict[str, Any]) -> list[str]:
+    """How sure the headline errors of the whole model are."""
+    intervals = summary["validation"]["intervals"]
+    shown: dict[str, Iterable[str]]
+    if "auc" in intervals:
+        shown = {"log loss": map(figure, intervals["log_loss"]), "AUC": map("{:.3f}".format, intervals["auc"])}
+    elif "deviance" in intervals:
+        shown = {"deviance": map(figure, intervals["deviance"])}
+    elif "mse" in intervals and len(summary["targets"]) == 1:
+        shown = {"RMSE": (figure(math.sqrt(end)) for end in intervals["mse"])}
+    else:
+        return []
+    ranges = [f"{name} {' to '.join(ends)}" for name, ends in shown.items()]
+    return [f"95% interval for the last row: {'; '.join(ranges)}."]

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from clusterwise._core.words import count
-from clusterwise._summary.words import figure
+from clusterwise._summary.drivers import leading_drivers
+from clusterwise._summary.words import figure, joined
 
 _LOOSE_RULE = 0.7
 _MODELS = ("", "equations_", "baseline_")
@@ -26,17 +27,18 @@ def findings(summary: dict[str, Any], drivers: Sequence[str]) -> list[str]:
         if "tree" in summary:
             paths = [path for cluster in summary["clusters"] for path in cluster["rule"]["any_of"]]
             ruled = list(dict.fromkeys(condition["column"] for path in paths for condition in path))
-            sentences.append(f"Rules on {_joined(ruled)} decide which.")
+            sentences.append(f"Rules on {joined(ruled)} decide which.")
         elif "grid" in summary:
             sentences.append("Each has its own kind of curve, or its own coefficient function.")
         elif drivers and any(cluster["rule"]["helps"] for cluster in summary["clusters"]):
-            sentences.append(f"They differ most in {_joined(drivers)}.")
+            sentences.append(f"They differ most in {joined(drivers)}.")
         elif "target" in summary:
             sentences.append("No single input sets them apart: they differ in how the target follows from them.")
     sentences += covariance_sentences(summary)
-    if summary.get("validation"):
-        sentences += _accuracy(summary)
-    return sentences + summary["assurances"]
+    accuracy = _accuracy(summary) if summary.get("validation") else []
+    if leading := [driver["column"] for driver in leading_drivers(summary, 3)]:
+        sentences.insert(0, f"{joined(leading)} {'matter' if leading[1:] else 'matters'} most.")
+    return [*accuracy, *sentences, *summary["assurances"]]
 
 
 def covariance_sentences(summary: dict[str, Any]) -> list[str]:
@@ -45,10 +47,6 @@ def covariance_sentences(summary: dict[str, Any]) -> list[str]:
         return []
     relation = "correlated" if summary["covariance"] == "full" else "independent"
     return [f"Covariance {summary['covariance']}: within a cluster, the numeric columns are taken as {relation}."]
-
-
-def _joined(names: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def _accuracy(summary: dict[str, Any]) -> list[str]:
@@ -82,9 +80,10 @@ def _accuracy(summary: dict[str, Any]) -> list[str]:
 
 
 def caveats(summary: dict[str, Any]) -> list[str]:
-    """The summary's notes, and what holds for any model of this kind."""
+    """The summary's caveats, and what holds for any model of this kind."""
     rules = [cluster["rule"] for cluster in summary["clusters"]]
-    points = [note for note in summary["notes"] if note not in summary["assurances"]]
+    told_elsewhere = {*summary["alarms"], *summary["assurances"], *summary["housekeeping"]}
+    points = [note for note in summary["notes"] if note not in told_elsewhere]
     loose = [
         str(k) for k, rule in enumerate(rules) if rule["helps"] and min(rule["precision"], rule["recall"]) < _LOOSE_RULE
     ]

@@ -8,10 +8,11 @@ from typing import Any
 
 import jinja2
 
-from clusterwise._summary import effect_text, errors, item_text, readable, text
+from clusterwise._summary import drivers, effect_text, errors, item_text, readable, text
 from clusterwise._summary.colours import colour
 from clusterwise._summary.equations import equations_of
 from clusterwise._summary.findings import caveats, findings
+from clusterwise._summary.words import percent
 
 Picture = tuple[str, str, str]  # a title, a caption and the SVG
 
@@ -23,6 +24,7 @@ def _environment() -> jinja2.Environment:
     environment.globals |= {
         "text": text,
         "effect_text": effect_text,
+        "drivers": drivers,
         "errors": errors,
         "item_text": item_text,
         "readable": readable,
@@ -33,7 +35,7 @@ def _environment() -> jinja2.Environment:
         "figure": text.figure,
         "conditions": re.compile(" (?=AND |OR )").split,
         "root": math.sqrt,
-        "percent": "{:.0%}".format,
+        "percent": percent,
         "count": "{:,}".format,
     }
     return environment
@@ -42,17 +44,18 @@ def _environment() -> jinja2.Environment:
 def render_html(
     summary: dict[str, Any],
     as_page: bool,
-    drivers: Sequence[str] = (),
+    parting_columns: Sequence[str] = (),
     pictures: Sequence[Picture] = (),
     effects: Sequence[Picture] = (),
 ) -> str:
-    """`effects` are the pictures of the curves and tables that all clusters share."""
+    """`effects` are the pictures of the default predictor's drivers."""
     words: dict[str, list[str]]
     if summary["method"] == "effect":
         body, words = "effect.html", {}
     elif "items" in summary:
         body, words = "items.html", {}
     else:
-        body, words = "summary.html", {"findings": findings(summary, drivers), "caveats": caveats(summary)}
+        body = "default.html" if "tree" in summary else "summary.html"
+        words = {"findings": findings(summary, parting_columns), "caveats": caveats(summary)}
     template = _environment().get_template("page.html" if as_page else body)
     return template.render(body=body, summary=summary, pictures=pictures, effects=effects, **words)

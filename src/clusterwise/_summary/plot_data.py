@@ -117,7 +117,7 @@ def plot_data_of(
         [np.nansum(rows.X[labels == k], axis=0) / np.maximum(known[labels == k].sum(axis=0), 1) for k in range(K)]
     )
     means[np.bincount(labels, minlength=K) < LEAST_POOL] = np.nan  # such a mean would be close to a row
-    spreads = np.zeros(0) if design is None else design(rows.X).std(axis=0)
+    spreads = np.zeros(0) if design is None else design.deviations(rows.X)
     drivers = [columns[j].name for j in order[:3] if scores[j] > _SEPARATES]
     return PlotData(
         _map(rows, labels, columns, order, scores, list(results.targets), paired), unseen, spreads, means, drivers

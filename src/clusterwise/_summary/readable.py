@@ -1,5 +1,7 @@
 """The parts of a summary that only a model with exact rules has, in words."""
 
+import re
+from collections.abc import Callable
 from datetime import date, timedelta
 from typing import Any
 
@@ -30,11 +32,23 @@ def segment_facts(summary: dict[str, Any], cluster: dict[str, Any]) -> list[str]
         facts.append(
             f"Actual over expected on unseen rows {cluster['unseen_actual'] / cluster['unseen_expected']:.2f}."
         )
-    if cluster["recurrence"] is not None:
+    if cluster["recurrence"] is not None and cluster["recurrence"] < 1:
         facts.append(
             f"Found again in {cluster['recurrence'] * summary['n_refits']:.0f} of {summary['n_refits']} refits."
         )
     return facts
+
+
+def own_coefficients(summary: dict[str, Any]) -> list[list[str]]:
+    """A row for the intercept and for each term that differs, with its coefficient in each cluster."""
+    equations = [cluster["equation"] for cluster in summary["clusters"]]
+    by_term: dict[str, list[str]] = {"intercept": [each["pieces"][0].rpartition(" = ")[2] for each in equations]}
+    for k, pieces in enumerate(summary["own_pieces"]):
+        for piece in pieces[1:]:
+            coefficient, times, term = piece.partition(" * ")
+            cells = by_term.setdefault(term if times else piece.removeprefix("+ "), ["0"] * len(equations))
+            cells[k] = coefficient.replace(" ", "").removeprefix("+") if times else "its own"
+    return [[term, *cells] for term, cells in by_term.items()]
 
 
 def factor_pieces(summary: dict[str, Any], cluster: dict[str, Any], most: int | None) -> list[str]:
@@ -65,17 +79,46 @@ def stability_sentence(summary: dict[str, Any]) -> str | None:
     return f"{verdict}: refits on 90% of the rows agree with them by {index:.2f} (adjusted Rand index)."
 
 
-def effect_pieces(summary: dict[str, Any], full: bool) -> list[list[str]]:
+def shared_parts(summary: dict[str, Any], full: bool) -> dict[str, list[list[str]]]:
+    """Under a title, the pieces of a line for each curve and table, and for each interaction."""
+    title = "Added in every cluster (a curve runs straight between its points)"
+    if summary["link"] != "identity":
+        title = "Multipliers in every cluster (a curve's logarithm runs straight between its points)"
+    parts = {
+        title: _effect_pieces(summary, full),
+        "Interactions, which are added to the equation": [_interaction(each, full) for each in summary["interactions"]],
+    }
+    return {title: lines for title, lines in parts.items() if lines}
+
+
+def _interaction(interaction: dict[str, Any], full: bool) -> list[str]:
+    rule = interaction["rule"]
+    conditions = re.split(" (?=AND |OR )", f"where {rule.get('full_text', rule['text']) if full else rule['text']}:")
+    start, *terms = interaction["equation"]["pieces"]
+    if full:
+        start, *terms = re.split(r" (?=[+-] [0-9][0-9.e+-]* \* )", interaction["equation"]["text"])
+    return [*conditions, start.removeprefix("added = "), *terms]
+
+
+def _effect_pieces(summary: dict[str, Any], full: bool) -> list[list[str]]:
     """For each curve and table, its name and then its points."""
     columns = {column["name"]: column for column in summary["columns"]}
+
+    def height_text(height: float) -> str:
+        digits = 8 if full else 4
+        if summary["link"] == "identity":
+            return _plain(height, digits)
+        return f"\N{MULTIPLICATION SIGN}{_plain(float(LOG.inverse(np.array(height))), digits)}"
+
     lines = []
     for curve in summary.get("curves", ()):
-        lines.append([f"{curve['name']}:", *_curve_points(curve, columns[curve["column"]], full)])
+        points = _curve_points(curve, columns[curve["column"]], full)
+        lines.append([f"{curve['name']}:", *(f"{x} → {height_text(y)};" for x, y in points)])
     for season in summary.get("seasons", ()):
-        points = list(zip(season["x"], _heights(season), strict=True))[:: 1 if full else 3]
-        lines.append([f"{season['name']}:", *(f"{day_name(day)} → {height:.4g};" for day, height in points)])
+        days = list(zip(season["x"], _heights(season), strict=True))[:: 1 if full else 3]
+        lines.append([f"{season['name']}:", *(f"{day_name(day)} → {height_text(y)};" for day, y in days)])
     for table in summary.get("tables", ()):
-        lines.append([f"{table['name']}:", *_table_cells(table, full)])
+        lines.append([f"{table['name']}:", *_table_cells(table, full, height_text)])
     return [[*pieces[:-1], pieces[-1].removesuffix(";")] for pieces in lines]
 
 
@@ -85,17 +128,16 @@ def day_name(day_of_year: float) -> str:
     return f"{day.day} {day:%b}"
 
 
-def _curve_points(curve: dict[str, Any], column: dict[str, Any], full: bool) -> list[str]:
+def _curve_points(curve: dict[str, Any], column: dict[str, Any], full: bool) -> list[tuple[str, float]]:
     """In short, those within the column's range."""
     low, high = column["range"]
     margin = 0.02 * (high - low)
-    digits = 8 if full else 4
     points = list(zip(curve["x"], _heights(curve), strict=True))
     if not full:
         points = [(x, y) for x, y in points if low - margin <= x <= high + margin]
     if column["kind"] == "date":
-        return [f"{np.datetime64(round(x), 'D')} → {y:.{digits}g};" for x, y in points]
-    return [f"{_plain(x, digits + 2)} → {_plain(y, digits)};" for x, y in points]
+        return [(str(np.datetime64(round(x), "D")), y) for x, y in points]
+    return [(_plain(x, 10 if full else 6), y) for x, y in points]
 
 
 def _heights(curve: dict[str, Any]) -> list[float]:
@@ -107,14 +149,13 @@ def _plain(value: float, digits: int) -> str:
     return f"{float(f'{value:.{digits}g}'):.15g}"
 
 
-def _table_cells(table: dict[str, Any], full: bool) -> list[str]:
+def _table_cells(table: dict[str, Any], full: bool, height_text: Callable[[float], str]) -> list[str]:
     effects = np.array(table["effects"])
     if np.count_nonzero(effects) > _MOST_CELLS and not full:
-        return [
-            f"{np.count_nonzero(effects):,} cells from {effects.min():.4g} to {effects.max():.4g}, in the full summary"
-        ]
+        ends = f"from {height_text(effects.min())} to {height_text(effects.max())}"
+        return [f"{np.count_nonzero(effects):,} cells {ends}, in the full summary"]
     cells = []
     for cell in np.argwhere(effects).tolist():
         labels = [axis["labels"][position] for axis, position in zip(table["axes"], cell, strict=True)]
-        cells.append(f"{' and '.join(labels)} → {_plain(effects[tuple(cell)], 8 if full else 4)};")
+        cells.append(f"{' and '.join(labels)} → {height_text(effects[tuple(cell)])};")
     return cells

@@ -47,6 +47,7 @@ class Validation:
     """Errors (q,) on rows that took no part in fitting or tuning, and the variance of their targets.
 
     `novel` has the errors on "new_entities" and on "later_dates", where the rows depend on each other in those ways.
+    `intervals` has one of 95% for each headline measure.
     """
 
     scheme: str
@@ -57,6 +58,7 @@ class Validation:
     variance: Floats
     novel: dict[str, "Validation"] = field(default_factory=dict)
     measures: Measures | None = None
+    intervals: dict[str, tuple[float, float]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,10 @@ _MOST_LEVELS_SHOWN = 8  # a longer list no longer reads as one condition
 
 def describe_rule(rule: ClusterRule, columns: list[Column], is_exact: bool = False) -> dict[str, Any]:
     """An exact rule is the model itself, where any other is a guess at which rows a cluster has."""
+    text, in_full = (rule_text(rule.paths, columns, is_exact, full) for full in (False, True))
     return {
-        "text": rule_text(rule.paths, columns, is_exact),
+        "text": text,
+        **({"full_text": in_full} if in_full != text else {}),
         "any_of": [[_as_data(each, columns[each.column], is_exact) for each in path] for path in rule.paths],
         "agreement": rule.agreement,
         "precision": rule.precision,
@@ -47,34 +49,39 @@ def value_text(value: float, column: Column) -> str:
     return f"{value:.15g}"
 
 
-def _condition_text(condition: Condition, column: Column, is_exact: bool) -> str:
+def _condition_text(condition: Condition, column: Column, is_exact: bool, full: bool) -> str:
+    if condition.operator == "missing" and column.levels:
+        return f"{column.name} is new or too rare to be listed"
     if condition.operator.endswith("missing"):
         return f"{column.name} is {condition.operator}"
     if condition.operator in ("in", "not in"):
-        return _levels_text(condition, column, is_exact)
+        return _levels_text(condition, column, is_exact, full)
     text = f"{column.name} {condition.operator} {value_text(condition.threshold, column)}"
     return f"({text} or missing)" if condition.takes_gaps and column.n_missing else text
 
 
-def _levels_text(condition: Condition, column: Column, is_exact: bool) -> str:
-    """Only a rule that is a guess may be turned round or cut short, as either changes what an unseen level meets."""
+def _levels_text(condition: Condition, column: Column, is_exact: bool, full: bool) -> str:
+    """Only a rule that is a guess may be turned round, as that changes what an unseen level meets."""
     levels = list(condition.levels)
     negated = condition.operator == "not in"
-    others = [level for level in range(len(column.levels)) if level not in levels]
+    others = sorted(set(range(len(column.levels))).difference(levels))
     if not is_exact and 0 < len(others) < len(levels):
         levels = others
         negated = not negated
     names = [level_text(column.levels[level]) for level in levels]
     if len(names) == 1:
         return f"{column.name} {'is not' if negated else '='} {names[0]}"
-    shown = [f'"{name}"' if "," in name else name for name in names[: None if is_exact else _MOST_LEVELS_SHOWN]]
+    shown = [f'"{name}"' if "," in name else name for name in names[: None if full else _MOST_LEVELS_SHOWN]]
     if len(names) > len(shown):
         shown.append(f"and {len(names) - len(shown):,} more")
     return f"{column.name} {'not in' if negated else 'in'} {{{', '.join(shown)}}}"
 
 
-def rule_text(paths: Sequence[Path], columns: list[Column], is_exact: bool = False) -> str:
-    texts = [" AND ".join(_condition_text(step, columns[step.column], is_exact) for step in path) for path in paths]
+def rule_text(paths: Sequence[Path], columns: list[Column], is_exact: bool = False, full: bool = False) -> str:
+    """Unless `full`, a long set of levels is cut short."""
+    texts = [
+        " AND ".join(_condition_text(step, columns[step.column], is_exact, full) for step in path) for path in paths
+    ]
     if not all(texts):
         return "any row"
     if len(texts) > 1:

@@ -3,9 +3,9 @@
 import json
 from typing import Any
 
+from clusterwise._summary.default_text import render_default_text
 from clusterwise._summary.effect_text import render_effect_text
 from clusterwise._summary.item_text import render_item_text
-from clusterwise._summary.markup import render_html
 from clusterwise._summary.text import render_text
 
 
@@ -18,6 +18,8 @@ class Summary(dict[str, Any]):
             return render_effect_text(self, width)
         if "items" in self:
             return render_item_text(self, full, width)
+        if "tree" in self:
+            return render_default_text(self, full, width)
         return render_text(self, full, width)
 
     def to_json(self) -> str:
@@ -25,6 +27,8 @@ class Summary(dict[str, Any]):
 
     def to_html(self) -> str:
         """A fragment with its own styles and no pictures. `clusterwise.write_report` makes a whole page."""
+        from clusterwise._summary.markup import render_html  # here, so that predicting does without Jinja
+
         return render_html(self, as_page=False)
 
     __str__ = __repr__ = to_text

@@ -7,9 +7,15 @@ from typing import Any
 
 from clusterwise._core.words import count
 from clusterwise._summary.equations import equations_of
-from clusterwise._summary.errors import error_headings, error_rows, figures_by_target, novel_errors, ranking_sentences
+from clusterwise._summary.errors import (
+    error_headings,
+    error_rows,
+    figures_by_target,
+    interval_sentences,
+    novel_errors,
+    ranking_sentences,
+)
 from clusterwise._summary.findings import covariance_sentences
-from clusterwise._summary.readable import effect_pieces, factor_pieces, listed, segment_facts, stability_sentence
 from clusterwise._summary.words import figure
 
 _MOST_CLUSTERS = 8
@@ -21,18 +27,26 @@ _INDENT = " " * 7
 def render_text(summary: dict[str, Any], full: bool, width: int) -> str:
     clusters = summary["clusters"]
     shown = clusters if full else clusters[:_MOST_CLUSTERS]
-    sections = [_heading(summary), error_lines(summary, width), _criteria(summary)]
+    sections = [
+        heading(summary),
+        note_lines(summary["alarms"], width, "Caution: "),
+        error_lines(summary, width),
+        _criteria(summary),
+    ]
     sections += [_cluster(summary, cluster, full, width) for cluster in shown]
     if len(shown) < len(clusters):
         share = sum(cluster["share"] for cluster in clusters[len(shown) :])
         sections.append(
             [f"The full summary has {count(len(clusters) - len(shown), 'more cluster')} ({share:.0%} of rows)."]
         )
-    sections.append(_shared(summary, full, width))
     sections.append(_estimates(summary, full))
     sections.append(_wald_tests(summary) if full else [])
-    sections.append([line for note in summary["notes"] for line in wrap("Note: ", note.split(" "), width)])
+    sections.append(note_lines([note for note in summary["notes"] if note not in summary["alarms"]], width))
     return printable("\n\n".join("\n".join(lines) for lines in sections if lines))
+
+
+def note_lines(notes: list[str], width: int, label: str = "Note: ") -> list[str]:
+    return [line for note in notes for line in wrap(label, note.split(" "), width)]
 
 
 def printable(text: str) -> str:
@@ -40,7 +54,7 @@ def printable(text: str) -> str:
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
 
 
-def _heading(summary: dict[str, Any]) -> list[str]:
+def heading(summary: dict[str, Any]) -> list[str]:
     subject = f" of {summary.get('subject', summary['target'])}" if "target" in summary else ""
     sizes = f"{count(summary['n_rows'], 'row')}, {count(summary['n_clusters'], 'cluster')}"
     return [f"{summary['title']}{subject}: {sizes}", *covariance_sentences(summary)]
@@ -57,7 +71,7 @@ def error_lines(summary: dict[str, Any], width: int) -> list[str]:
         if name:
             lines.append(f" {name}")
         lines += [_error_line(*row) for row in error_rows(summary, figures)]
-    if sentences := ranking_sentences(validation):
+    if sentences := interval_sentences(summary) + ranking_sentences(validation):
         lines += wrap("  ", sentences, width)
     for title, figures in novel_errors(summary):
         lines += wrap("", f"{title} ({figures['scheme']})".split(" "), width)
@@ -145,41 +159,34 @@ def _cells(values: Iterable[object]) -> str:
     return "".join(f" {value:>10}" for value in values)
 
 
-def _shared(summary: dict[str, Any], full: bool, width: int) -> list[str]:
-    lines = [line for pieces in effect_pieces(summary, full) for line in wrap("  ", pieces, width, "    ")]
-    if lines:
-        lines.insert(0, "Added in every cluster (a curve runs straight between its points):")
-    if sentence := stability_sentence(summary):
-        lines += wrap("", sentence.split(" "), width)
-    return lines
+def cluster_heading(summary: dict[str, Any], cluster: dict[str, Any]) -> str:
+    name = f", {cluster['name']}" if summary["n_clusters"] > 1 and "name" in cluster else ""
+    whole = ""
+    if cluster["size"] != cluster["n_rows"]:
+        whole = " of the exposure" if summary.get("exposure") else " of the weight"
+    return f"Cluster {cluster['cluster']}{name}: {count(cluster['n_rows'], 'row')} ({cluster['share']:.0%}{whole})"
+
+
+def rule_lines(rule: dict[str, Any], full: bool, width: int) -> list[str]:
+    if full and "full_text" in rule:
+        return wrap("  IF   ", re.split(" (?=AND |OR )|(?<=,) ", rule["full_text"]), width)
+    return wrap("  IF   ", re.split(" (?=AND |OR )", rule["text"]), width)
 
 
 def _cluster(summary: dict[str, Any], cluster: dict[str, Any], full: bool, width: int) -> list[str]:
     rule = cluster["rule"]
     has_rule = summary["n_clusters"] > 1
-    name = f", {cluster['name']}" if has_rule and "name" in cluster else ""
-    heading = f"Cluster {cluster['cluster']}{name}: {count(cluster['n_rows'], 'row')} ({cluster['share']:.0%}"
-    if cluster["size"] != cluster["n_rows"]:
-        heading += " of the exposure" if summary.get("exposure") else " of the weight"
-    heading += ")"
+    title = cluster_heading(summary, cluster)
     if has_rule and not rule["helps"]:
-        heading = f"{heading}. No simple rule on the inputs picks them out"
+        title += ". No simple rule on the inputs picks them out"
         has_rule = False
     if has_rule and not rule.get("exact"):
-        heading += f". The rule finds {rule['recall']:.0%} of them, and {rule['precision']:.0%} of its picks are right"
-    lines = wrap("", heading.split(" "), width)
+        title += f". The rule finds {rule['recall']:.0%} of them, and {rule['precision']:.0%} of its picks are right"
+    lines = wrap("", title.split(" "), width)
     if has_rule:
-        lines += wrap("  IF   ", re.split(" (?=AND |OR )", rule["text"]), width)
+        lines += rule_lines(rule, full, width)
     for position, pieces in enumerate(consequences(cluster, full)):
         lines += wrap("  THEN " if has_rule and not position else _INDENT, pieces, width)
-    if factors := factor_pieces(summary, cluster, None if full else _MOST_TERMS):
-        lines += wrap(_INDENT, factors, width)
-    if facts := segment_facts(summary, cluster):
-        lines += wrap(_INDENT, facts, width)
-    if full and "standard_errors" in (cluster.get("equation") or {}):
-        errors = {"intercept": cluster["equation"]["intercept_error"], **cluster["equation"]["standard_errors"]}
-        pieces = [f"{term} {error:.3g}" for term, error in errors.items()]
-        lines += wrap(_INDENT, listed("Standard errors, conditional on the segments:", pieces), width)
     return lines + [line for pieces in cluster_facts(cluster, full) for line in wrap(_INDENT, pieces, width)]
 
 

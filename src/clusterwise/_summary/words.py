@@ -1,6 +1,7 @@
 """Numbers as they stand in a sentence or a table."""
 
 import math
+from collections.abc import Sequence
 
 
 def figure(value: float) -> str:
@@ -16,3 +17,17 @@ def factor_text(factor: float) -> str:
 
 def brief(value: float) -> str:
     return f"{value:,.0f}" if 100 <= abs(value) < 1e12 else f"{value:.3g}"
+
+
+def percent(share: float) -> str:
+    """With a digit more near either end, where rounding would make it none or all."""
+    if 0.0195 <= share < 0.985 or share in (0, 1):
+        return f"{share:.0%}"
+    return f"{100 * share:.2g}%" if share < 0.5 else f"{min(share, 0.999):.1%}"
+
+
+def joined(names: Sequence[str], most: int | None = None) -> str:
+    """a, b and 3 more."""
+    if most is not None and len(names) > most + 1:
+        names = [*names[:most], f"{len(names) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

@@ -10,7 +10,7 @@ from clusterwise._core.words import listing
 from clusterwise._summary.colours import colour
 from clusterwise._summary.readable import day_name, shared_effects
 from clusterwise.exceptions import InputError
-from clusterwise.plots._style import GREY, need, picture, short
+from clusterwise.plots._style import GREY, effect_bar, effect_label, need, picture, short
 
 _MOST_TICKS = 7
 _QUARTERS = (0, 90, 181, 273)
@@ -25,17 +25,15 @@ def plot_effect(model: Any, ax: Axes, name: str | None = None) -> None:
         raise InputError(f"The model has no effect {name!r}; it has {listing(effects)}.")
     effect = effects[name or next(iter(effects))]
     multiplies = summary["link"] != "identity"
-    label = {"identity": "adds to", "log": "multiplies", "logit": "multiplies the odds of"}[summary["link"]]
-    label = f"{label} {short(summary['subject'], 20)}"
     if len(effect.get("axes", ())) == 2:
-        _grid(ax, effect, multiplies, label)
+        _grid(ax, effect, summary["link"], summary["subject"])
         return
     if "axes" in effect:
         _bars(ax, effect, multiplies)
     else:
         _line(ax, effect, next(each for each in summary["columns"] if each["name"] == effect["column"]), multiplies)
     ax.axhline(1 if multiplies else 0, color=GREY, linewidth=0.8)
-    ax.set_ylabel(label)
+    ax.set_ylabel(effect_label(summary["link"], summary["subject"]))
 
 
 def _line(ax: Axes, curve: dict[str, Any], column: dict[str, Any], multiplies: bool) -> None:
@@ -67,7 +65,7 @@ def _bars(ax: Axes, table: dict[str, Any], multiplies: bool) -> None:
     ax.set_xlabel(short(axis["column"]))
 
 
-def _grid(ax: Axes, table: dict[str, Any], multiplies: bool, label: str) -> None:
+def _grid(ax: Axes, table: dict[str, Any], link: str, subject: str) -> None:
     first, second = table["axes"]
     effects = np.array(table["effects"])[:-1, :-1]
     reach = np.abs(effects).max()
@@ -75,11 +73,7 @@ def _grid(ax: Axes, table: dict[str, Any], multiplies: bool, label: str) -> None
     ax.set_xticks(*_ticks(first["labels"][:-1], 9), fontsize="small", rotation=30, parse_math=False)
     ax.set_yticks(*_ticks(second["labels"][:-1], 9), fontsize="small")
     ax.set(xlabel=short(first["column"]), ylabel=short(second["column"]))
-    bar = ax.figure.colorbar(
-        mesh, ax=ax, format=FuncFormatter(lambda value, _: f"{np.exp(value) if multiplies else value:.3g}")
-    )
-    bar.set_label(label, parse_math=False)
-    bar.solids.set_rasterized(False)  # type: ignore[union-attr]
+    effect_bar(ax, mesh, link, subject)
 
 
 @picture

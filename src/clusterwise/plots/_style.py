@@ -7,6 +7,7 @@ from typing import Any
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import QuadMesh
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator, ScalarFormatter
@@ -136,3 +137,19 @@ def dots(ax: Axes, names: list[str], values: Floats, label: str, errors: Floats 
     ax.set(ylim=(len(shown) - 0.5, -0.5), xlabel=label)
     ax.axvline(0, color=GREY, linewidth=0.8)
     legend(ax, len(values))
+
+
+def effect_label(link: str, subject: str) -> str:
+    verb = {"identity": "adds to", "log": "multiplies", "logit": "multiplies the odds of"}[link]
+    return f"{verb} {short(subject, 20)}"
+
+
+def effect_bar(ax: Axes, mesh: QuadMesh, link: str, subject: str) -> None:
+    """The key to colours that stand for scores."""
+
+    def tick(score: float, _: Any) -> str:
+        return _tick(score, None) if link == "identity" else f"{np.exp(score):.3g}"
+
+    bar = ax.figure.colorbar(mesh, ax=ax, format=FuncFormatter(tick))
+    bar.set_label(effect_label(link, subject), parse_math=False)
+    bar.solids.set_rasterized(False)  # type: ignore[union-attr]

@@ -67,7 +67,7 @@ def fit_correction(
     else:
         start += centre
     base = (scores[used] - centre) / scale
-    inputs = fit_inputs(rows, request)
+    inputs = fit_inputs(rows, request, readable.estimate)
     points = Points(training_matrix(inputs, rows, rng), y, rows.relative_weight, start, loss)
     inputs, points = screened(inputs, points, base, _MOST_FEATURES, rng)
     judge = Judge(replace(points, loss=replace(request.family, link=loss.link)), folds)

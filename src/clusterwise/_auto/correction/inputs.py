@@ -8,9 +8,11 @@ import numpy as np
 from clusterwise._auto.correction.model import Inputs
 from clusterwise._auto.readable.effects import Curve
 from clusterwise._auto.readable.source import Source
-from clusterwise._auto.search.candidates import calendar_parts
+from clusterwise._auto.search.estimate import Estimate
 from clusterwise._auto.search.request import Request
+from clusterwise._auto.search.terms import column_of
 from clusterwise._core.types import Floats, Mask
+from clusterwise._data.calendar import calendar_parts
 from clusterwise._data.rows import Rows
 from clusterwise._parts import features
 from clusterwise._parts.boosting import Boosting, Grower
@@ -25,14 +27,17 @@ _SCREENING_START = 0.8  # so that the readable model's main columns count too
 _SCREENED_CELLS = 1_000_000
 
 
-def fit_inputs(rows: Rows, request: Request) -> Inputs:
+def fit_inputs(rows: Rows, request: Request, estimate: Estimate) -> Inputs:
+    """Of the words, only those that the readable model found to matter."""
+    useful = {column_of(placed.term) for placed in estimate.terms}
+    columns = [j for j in range(rows.X.shape[1]) if j in useful or j not in request.extracts]
     calendar = []
     for j in request.dates:
         for part in () if j in request.monotone else calendar_parts(rows.X[:, j]):
             values = Source(j, part)(rows.X)
             ends = np.array([np.nanmin(values), np.nanmax(values)])
             calendar.append(Curve(Source(j, part), ends, np.sqrt(3) * np.array([-1.0, 1.0]), 0.0))
-    return Inputs(Features.fit(rows), tuple(calendar))
+    return Inputs(Features.fit(rows, columns), tuple(calendar))
 
 
 def training_matrix(inputs: Inputs, rows: Rows, rng: np.random.Generator) -> Floats:

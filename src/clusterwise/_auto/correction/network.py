@@ -21,6 +21,7 @@ _WARMING_STEPS = 20  # the first directions are poorly known, so the rate rises 
 _AVERAGED_SHARE = 0.1  # of the steps so far, which the running average of the weights covers
 # A step is many short array operations, so two threads would lose more by passing the GIL than they gain.
 _ONE_AT_A_TIME = threading.Lock()
+_BLOCK_ROWS = 1000  # their units stay in the cache
 _MOST_SCORE = 15.0  # under a link, so that single precision does not overflow
 
 
@@ -31,10 +32,12 @@ class Network:
     weights: tuple[Singles, ...]
 
     def predict(self, F: Floats) -> Floats:
-        return forward(self.weights, with_ones(F))[0][-1][:, 0]
+        weights = tuple(matrix.astype(float) for matrix in self.weights)
+        blocks = np.array_split(with_ones(F), 1 + len(F) // _BLOCK_ROWS)
+        return np.concatenate([forward(weights, block)[0][-1][:, 0] for block in blocks])
 
 
-def forward(weights: tuple[Singles, ...], inputs: np.ndarray, with_slopes: bool = False) -> tuple[list, list]:
+def forward(weights: tuple[np.ndarray, ...], inputs: np.ndarray, with_slopes: bool = False) -> tuple[list, list]:
     """Each layer's units, from the inputs to the output, and on request the slopes of the hidden ones."""
     units = [inputs]
     slopes = []

@@ -1,35 +1,37 @@
-"""A segment in words: a short name, what sets it apart, and its main effects."""
+"""A segment in words: a short name, and what sets it apart."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 
 from clusterwise._auto.portrait import Portrait
 from clusterwise._auto.readable.model import Readable
-from clusterwise._data.calendar import YEAR
 from clusterwise._data.design import Design
 from clusterwise._data.schema import Column
 from clusterwise._parts.conditions import Condition
-from clusterwise._parts.links import IDENTITY, LOG, Link
 from clusterwise._summary.rule_text import level_text, value_text
-from clusterwise._summary.words import brief, factor_text
+from clusterwise._summary.words import brief
 
 _MOST_CONTRASTS = 3
 _CLEAR_CONTRAST = 0.3  # standard deviations
 _NO_SPREAD = 1e-9  # of a column's range: what rounding leaves of a deviation of 0
-_MOST_EFFECTS = 4
 _MOST_LEVELS_IN_A_NAME = 2
 
 
 def segment_names(model: Readable, portrait: Portrait, columns: list[Column]) -> list[str]:
-    names = [
-        segment.name or _name(segment.paths[0], columns, _only_values(model.design, portrait, k, columns))
-        for k, segment in enumerate(model.segments)
-    ]
-    n_alike = Counter(names)
-    return [name if n_alike[name] == 1 else f"{name} ({names[: k + 1].count(name)})" for k, name in enumerate(names)]
+    """Segments that "low", "middle" and "high" would not tell apart are named by their thresholds."""
+
+    def name(k: int, is_precise: bool) -> str:
+        segment = model.segments[k]
+        only_values = _only_values(model.design, portrait, k, columns)
+        others = ", or others" if segment.paths[1:] else ""
+        return segment.name or _name(segment.paths[0], columns, only_values, is_precise) + others
+
+    rough = [name(k, is_precise=False) for k in range(len(model.segments))]
+    names = [name(k, is_precise=rough.count(own) > 1) for k, own in enumerate(rough)]
+    return [own if names.count(own) == 1 else f"{own} ({names[: k + 1].count(own)})" for k, own in enumerate(names)]
 
 
 def _only_values(design: Design, portrait: Portrait, k: int, columns: list[Column]) -> dict[int, float]:
@@ -43,22 +45,22 @@ def _only_values(design: Design, portrait: Portrait, k: int, columns: list[Colum
     return values
 
 
-def _name(path: Sequence[Condition], columns: list[Column], only_values: dict[int, float]) -> str:
+def _name(path: Sequence[Condition], columns: list[Column], only_values: dict[int, float], is_precise: bool) -> str:
     phrases = []
     for j in dict.fromkeys(condition.column for condition in path):
         if j in only_values:
             phrases.append(f"{columns[j].name} = {only_values[j]:.6g}")
         else:
-            phrases.append(_phrase([each for each in path if each.column == j], columns[j]))
+            phrases.append(_phrase([each for each in path if each.column == j], columns[j], is_precise))
     return ", ".join(phrases) or "all rows"
 
 
-def _phrase(conditions: list[Condition], column: Column) -> str:
+def _phrase(conditions: list[Condition], column: Column, is_precise: bool) -> str:
     last = conditions[-1]
     if column.levels:
-        listed = last.operator == "in"
-        inside = [level for code, level in enumerate(column.levels) if (code in last.levels) == listed]
-        outside = [level for level in column.levels if level not in inside]
+        is_inside = np.isin(np.arange(len(column.levels)), last.levels) == (last.operator == "in")
+        inside = list(compress(column.levels, is_inside))
+        outside = list(compress(column.levels, ~is_inside))
         if len(inside) <= _MOST_LEVELS_IN_A_NAME:
             return f"{column.name} {' or '.join(map(level_text, inside))}"
         if len(outside) <= _MOST_LEVELS_IN_A_NAME:
@@ -67,6 +69,11 @@ def _phrase(conditions: list[Condition], column: Column) -> str:
     sides = {condition.operator[0] for condition in conditions} & {"<", ">"}
     if not sides:
         return f"{column.name} {last.operator}"
+    if is_precise:
+        ends = [
+            f"{each.operator} {value_text(each.threshold, column)}" for each in conditions if each.operator[0] in sides
+        ]
+        return f"{column.name} {' and '.join(ends)}"
     low, middle, high = ("early", "middle", "late") if column.kind == "date" else ("low", "middle", "high")
     return f"{middle if len(sides) == 2 else low if '<' in sides else high} {column.name}"
 
@@ -90,9 +97,17 @@ def contrasts(model: Readable, portrait: Portrait, k: int, columns: list[Column]
             level = level_text(column.levels[design.level[term]])
             sentences.append(f"{column.name} is {level} in {pair[0]:.0%} of rows, against {pair[1]:.0%} overall.")
         else:
-            own, of_all = (value_text(round(mean), column) if column.kind == "date" else brief(mean) for mean in pair)
+            own, of_all = (value_text(round(mean), column) for mean in pair) if column.kind == "date" else _apart(*pair)
             sentences.append(f"{column.name} averages {own}, against {of_all} overall.")
     return sentences
+
+
+def _apart(first: float, second: float) -> tuple[str, str]:
+    """With enough digits to show their difference."""
+    if abs(first - second) > 0.1 * abs(second):
+        return brief(first), brief(second)
+    decimals = max(1 - math.floor(math.log10(abs(first - second))), 0)
+    return f"{first:.{decimals}f}", f"{second:.{decimals}f}"
 
 
 def _strongest(sizes: np.ndarray, design: Design, most: int) -> list[int]:
@@ -100,41 +115,3 @@ def _strongest(sizes: np.ndarray, design: Design, most: int) -> list[int]:
     for term in np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)].tolist():
         by_column.setdefault(int(design.column[term]), term)
     return list(by_column.values())[:most]
-
-
-def main_effects(model: Readable, portrait: Portrait, k: int, columns: list[Column], subject: str) -> list[str]:
-    """The terms of the segment's equation that move its rows most, each with the other columns held still."""
-    design = model.design
-    coef = model.segments[k].equation.coef
-    curved = {column for effect in model.effects for column in effect.columns}
-    sentences = []
-    for term in _strongest(np.abs(coef) * portrait.deviations[k], design, _MOST_EFFECTS):
-        j = int(design.column[term])
-        column = columns[j]
-        step = 1.0
-        if column.levels:
-            level, reference = (level_text(column.levels[code]) for code in (design.level[term], design.reference[j]))
-            cause = f"{column.name} = {level}, rather than {reference},"
-        elif column.kind == "date":
-            step = YEAR
-            cause = f"Each year later in {column.name}"
-        else:
-            step = _readable_step(float(portrait.deviations[k, term]))
-            cause = f"Each {step:,.15g} more in {column.name}"
-        besides = ", besides its curve or table" if j in curved and column.kind != "date" else ""
-        sentences.append(f"{cause} {_consequence(step * coef[term], model.link, subject)}{besides}.")
-    return sentences
-
-
-def _readable_step(deviation: float) -> float:
-    """One unit, unless the column hardly spans one or spans hundreds."""
-    if 0.2 <= deviation < 100:
-        return 1.0
-    return float(f"1e{math.floor(math.log10(deviation))}")
-
-
-def _consequence(change: float, link: Link, subject: str) -> str:
-    if link == IDENTITY:
-        return f"{'raises' if change > 0 else 'lowers'} {subject} by {brief(abs(change))}"
-    factor = float(LOG.inverse(np.array(change)))
-    return f"multiplies {subject if link == LOG else f'the odds of {subject}'} by {factor_text(factor)}"

@@ -8,9 +8,11 @@ from clusterwise._auto.readable.effects import Curve, Effect
 from clusterwise._core.types import Floats, Integers
 from clusterwise._data.design import Design
 from clusterwise._parts.bounds import Bounds
-from clusterwise._parts.conditions import Path, segment_of
+from clusterwise._parts.conditions import Path, meets, segment_of
 from clusterwise._parts.linear import Linear
 from clusterwise._parts.links import Link
+
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
@@ -25,9 +27,9 @@ class Segment:
 
 @dataclass(frozen=True)
 class Readable:
-    """link(prediction) = the equation of the row's segment + the effects, and then the bounds.
+    """link(prediction) = the equation of the row's segment + the effects + the interactions, then the bounds.
 
-    Every row meets the rule of exactly one segment.
+    Every row meets the rule of exactly one segment. An interaction adds its equation to any row that meets its rule.
     """
 
     design: Design
@@ -35,10 +37,17 @@ class Readable:
     effects: tuple[Effect, ...]
     link: Link
     bounds: Bounds
+    interactions: tuple[Segment, ...] = ()
 
     @property
     def rules(self) -> list[tuple[Path, ...]]:
         return [segment.paths for segment in self.segments]
+
+    @property
+    def differing_columns(self) -> set[int]:
+        """Those with a term whose coefficient is not the same in all segments."""
+        coef = np.array([segment.equation.coef for segment in self.segments])
+        return set(self.design.column[np.ptp(coef, axis=0) > _ROUNDING * np.abs(coef[0])].tolist())
 
     def labels(self, X: Floats) -> Integers:
         return segment_of(self.rules, X)
@@ -48,9 +57,13 @@ class Readable:
 
     def scores(self, X: Floats) -> Floats:
         """(n, K): what each segment's equation makes of each row, effects included, on the link's scale."""
-        coef = np.column_stack([segment.equation.coef for segment in self.segments])
-        intercepts = np.array([segment.equation.intercept for segment in self.segments])
-        return self.design.times(X, coef) + intercepts + self.shared(X)[:, None]
+        pieces = (*self.segments, *self.interactions)
+        coef = np.column_stack([piece.equation.coef for piece in pieces])
+        lines = self.design.times(X, coef) + np.array([piece.equation.intercept for piece in pieces])
+        shared = self.shared(X)
+        for interaction, line in zip(self.interactions, lines.T[len(self.segments) :], strict=True):
+            shared += meets(interaction.paths, X) * line
+        return lines[:, : len(self.segments)] + shared[:, None]
 
     def score(self, X: Floats) -> Floats:
         return self.scores(X)[np.arange(len(X)), self.labels(X)]

@@ -6,11 +6,9 @@ from typing import Literal
 import numpy as np
 
 from clusterwise._core.types import Floats
-from clusterwise._data.calendar import FIRST_WEEKDAY, YEAR
+from clusterwise._data.calendar import Cycle, place_in
 
-HOUR_SLACK = 1e-6  # of an hour: a full hour, counted in days, may be rounded to just before it
-
-Part = Literal["value", "is_missing", "day_of_year", "weekday", "hour"]
+Part = Literal["value", "is_missing"] | Cycle
 
 
 @dataclass(frozen=True)
@@ -22,10 +20,4 @@ class Source:
         values = X[:, self.column]
         if self.part == "is_missing":
             return np.isnan(values).astype(float)
-        if self.part == "day_of_year":
-            return values % YEAR
-        if self.part == "weekday":
-            return (np.floor(values) + FIRST_WEEKDAY) % 7
-        if self.part == "hour":
-            return np.floor(values * 24 + HOUR_SLACK) % 24
-        return values
+        return values if self.part == "value" else place_in(self.part, values)

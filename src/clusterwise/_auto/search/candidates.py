@@ -6,23 +6,21 @@ from itertools import compress
 import numpy as np
 
 from clusterwise._auto.readable.effects import Axis
-from clusterwise._auto.readable.source import Part, Source
+from clusterwise._auto.readable.source import Source
 from clusterwise._auto.search.request import Request
-from clusterwise._auto.search.terms import Flag, Slope, Term, Wave
+from clusterwise._auto.search.terms import Flag, Slope, Term, Wave, Word
 from clusterwise._core.types import Floats
 from clusterwise._core.weighted import sums_by
-from clusterwise._data.calendar import YEAR
+from clusterwise._data.calendar import YEAR, calendar_parts, usual_step
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
+from clusterwise._data.schema import LEAST_POOL
 
-MOST_LEVELS_AS_TERMS = 32  # each term costs a pass over the rows, and a table of any size costs one
+MOST_LEVELS_AS_TERMS = 32  # up to here, dense terms give the same effects sooner than a sparse table
 _REACH = 6.0  # standard deviations: a column with farther values is scaled down, so that penalties restrain it more
 _MOST_LONE_SHARE = 0.02  # of the rows; with more, the lone levels are needed to tell how much levels differ
 _LEAST_GAPS = 5
-_LEAST_CYCLE_SPAN = 0.95 * YEAR  # a shorter span cannot tell a season from a trend
 _MOST_TURNS = 6  # a year's waves, down to two months each
-_LEAST_WEEKDAY_SPAN = 14  # days, so that each weekday occurs twice
-_LEAST_HOUR_SPAN = 2
 _LEAST_CHANGING_SHARE = 0.03  # of the rows, for a level to have its own effect in a segment
 
 
@@ -49,13 +47,20 @@ class Candidates:
         many_levels = []
         lone_levels = []
         for j in range(rows.X.shape[1]):
-            if len(design.known.get(j, ())) > MOST_LEVELS_AS_TERMS:
+            if j in request.cycles:  # the date's own terms have their effects
+                continue
+            if j in request.words:
+                shared.append(Word(j, float(design.fill[design.column == j][0]), 2.0))
+            elif len(design.known.get(j, ())) > MOST_LEVELS_AS_TERMS:
                 many_levels.append(Axis(Source(j), design.known[j].astype(float), is_exact=True))
+                changing += _common_flags(design, j)
             elif j in design.known:
                 flags, lone = _level_flags(rows, design, j)
                 lone_levels += lone
                 shared += flags
                 changing += [flag for flag in flags if flag.alone or flag.share >= _LEAST_CHANGING_SHARE]
+            elif j in request.codes:
+                many_levels += _common_codes(rows, j)
             elif not rows.n_levels[j] and (slope := _slope(rows, j, float(design.fill[design.column == j][0]))):
                 slopes.append(slope)
             if request.curves and not rows.n_levels[j]:
@@ -98,6 +103,18 @@ def _level_flags(rows: Rows, design: Design, j: int) -> tuple[list[Flag], list[F
     return usual, list(compress(flags, is_lone))
 
 
+def _common_codes(rows: Rows, j: int) -> list[Axis]:
+    """A rare one would point to a person."""
+    codes, sizes = np.unique(rows.X[~np.isnan(rows.X[:, j]), j], return_counts=True)
+    return [Axis(Source(j), codes[sizes >= LEAST_POOL], is_exact=True)] if (sizes >= LEAST_POOL).sum() > 1 else []
+
+
+def _common_flags(design: Design, j: int) -> list[Flag]:
+    known = tuple(design.known[j].astype(float).tolist())
+    pairs = zip(known, design.shares(j).tolist(), strict=True)
+    return [Flag(Source(j), level, share, known) for level, share in pairs if share >= _LEAST_CHANGING_SHARE]
+
+
 def _observed_flags(rows: Rows, source: Source) -> list[Flag]:
     values = source(rows.X)
     known = ~np.isnan(values)
@@ -113,27 +130,11 @@ def _gap_flag(rows: Rows, j: int) -> list[Flag]:
     return [Flag(Source(j, "is_missing"), 1.0, 0.0, (1.0,), scale=2.0, alone=True)]
 
 
-def calendar_parts(dates: Floats) -> list[Part]:
-    """Those that vary, and that the dates go round often enough to tell from a trend."""
-    days = np.unique(dates[~np.isnan(dates)])
-    if len(days) < 2:
-        return []
-    least_spans: dict[Part, float] = {"day_of_year": _LEAST_CYCLE_SPAN, "hour": _LEAST_HOUR_SPAN}
-    if _usual_step(days) < 7:
-        least_spans["weekday"] = _LEAST_WEEKDAY_SPAN
-    spanned = [part for part, least in least_spans.items() if days[-1] - days[0] >= least]
-    return [part for part in spanned if np.ptp(Source(0, part)(days[:, None])) >= 1]
-
-
-def _usual_step(dates: Floats) -> float:
-    return float(np.median(np.diff(np.unique(dates[~np.isnan(dates)]))))
-
-
 def _calendar(rows: Rows, j: int) -> list[Term]:
     terms: list[Term] = []
     for part in calendar_parts(rows.X[:, j]):
         if part == "day_of_year":
-            most_turns = min(_MOST_TURNS, round(YEAR / _usual_step(rows.X[:, j]) / 2))
+            most_turns = min(_MOST_TURNS, round(YEAR / usual_step(rows.X[:, j]) / 2))
             terms += [Wave(j, turns, lag) for turns in range(1, most_turns + 1) for lag in (0.0, 0.25)]
         else:
             terms += _observed_flags(rows, Source(j, part))

@@ -1,6 +1,7 @@
 """Fitting the readable model. It draws nothing from the seed, and the rows come in their canonical order."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -8,25 +9,32 @@ from clusterwise._auto.readable.model import Readable
 from clusterwise._auto.search.assembly import assemble
 from clusterwise._auto.search.balance import balancing_shift
 from clusterwise._auto.search.candidates import Candidates
+from clusterwise._auto.search.confounding import add_level_means
 from clusterwise._auto.search.estimate import Estimate
 from clusterwise._auto.search.grid import Grid
 from clusterwise._auto.search.growth import grow_tree, take_segments
 from clusterwise._auto.search.limits import prediction_bounds
-from clusterwise._auto.search.refit import covariance, refitted
+from clusterwise._auto.search.recurrence import as_pieces, segment_tree
+from clusterwise._auto.search.refit import Uncertainty, refitted, uncertainty_of
 from clusterwise._auto.search.regions import GivenSegments, Tree
 from clusterwise._auto.search.request import Request
 from clusterwise._auto.search.revision import join_alike_segments, move_cuts
-from clusterwise._auto.search.search import MOST_RULE_LEVELS, Search
+from clusterwise._auto.search.search import LEAST_SEGMENT_SHARE, USUAL_SEGMENT_ROWS, Search
 from clusterwise._auto.search.wide import narrowed
+from clusterwise._base.validation import informative_rows
 from clusterwise._core.types import Floats
+from clusterwise._core.weighted import sums_by
 from clusterwise._data.chunks import Chunks
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
 from clusterwise._parts.bounds import Bounds
-from clusterwise._parts.conditions import Path
 from clusterwise._parts.links import IDENTITY
+from clusterwise._parts.loss import Loss
+from clusterwise._parts.splits import splits
 
 _SEARCHED_ROWS = 30_000  # a segment or a knot must gain a share of the error, which this many rows show clearly
+_ROWS_OF_HALVES = 8000  # together; a cut that gains its share of the error is plain in each, unless events are rare
+_USUAL_INFORMATIVE_ROWS = 2000
 _ROWS_OF_EACH_LEVEL = 5  # added to that sample, so that it can judge a column whose levels are rare
 _CLEAR_LINK_GAIN = 0.02  # of the error
 _GREAT_LINK_GAIN = 0.1  # after it, only a great split can bring the identity link back
@@ -41,36 +49,88 @@ class ReadableFit:
     model: Readable
     estimate: Estimate
     optimism: Floats
+    uncertainty: Uncertainty | None
 
 
-def fit_readable(rows: Rows, request: Request, with_errors: bool) -> ReadableFit:
+def fit_readable(rows: Rows, request: Request, with_errors: bool, halves: "HalfSamples | None" = None) -> ReadableFit:
+    """Without `halves` to confirm them, all the leaves of the search are segments. The predictions are the same."""
     design = Design.fit(rows)
     sample = _searched_sample(rows)
     search = _best_search(sample, design, Candidates.of(rows, design, request), request)
     estimate = search.estimate()
+    if halves is not None and estimate.tree is not None:
+        sizes = sums_by(search.segment, sample.weight)
+        segments, interactions = as_pieces(estimate.tree, halves.segments_of(estimate.tree, estimate.loss), sizes)
+        estimate = replace(estimate, segments=segments, interactions=interactions)
     chunks = Chunks.of(rows)
     if len(sample) < len(rows) or request.monotone:
         estimate = refitted(estimate, chunks)
     ends = np.nan_to_num([np.fmin.reduce(rows.X), np.fmax.reduce(rows.X)])
-    model = readable_of(estimate, design, request, ends, covariance(estimate, chunks) if with_errors else None)
-    model = replace(model, bounds=prediction_bounds(model, sample, estimate.censoring, request.family, rows.y))
+    uncertainty = uncertainty_of(estimate, chunks) if with_errors else None
+    model = readable_of(estimate, design, request, ends, uncertainty)
+    model = replace(model, bounds=prediction_bounds(model, sample, estimate.censoring, request, rows.y))
     optimism = search.optimism if len(sample) == len(rows) else np.zeros(len(rows))
-    return ReadableFit(balanced(model, estimate, chunks), estimate, optimism)
+    return ReadableFit(balanced(model, estimate, chunks), estimate, optimism, uncertainty)
 
 
-def find_rules(rows: Rows, request: Request) -> list[tuple[Path, ...]]:
-    """Those that `fit_readable` would give."""
+def find_tree(rows: Rows, request: Request) -> Tree:
+    """The one that `fit_readable` would find."""
     design = Design.fit(rows)
-    return _best_search(_searched_sample(rows), design, Candidates.of(rows, design, request), request).regions.rules
+    tree = _best_search(_searched_sample(rows), design, Candidates.of(rows, design, request), request).regions
+    assert isinstance(tree, Tree)
+    return tree
+
+
+class HalfSamples:
+    """Searches of halves of the rows, in pairs that share none. Each is run when it is first asked for."""
+
+    def __init__(self, rows: Rows, request: Request) -> None:
+        self._rows = replace(rows, time=None, cv=None)
+        self._request = request
+        self._trees: dict[tuple[int, Loss], Tree] = {}
+
+    @cached_property
+    def _sample(self) -> Rows:
+        sample = _searched_sample(self._rows)
+        most = _ROWS_OF_HALVES * max(1, informative_rows(sample) / _USUAL_INFORMATIVE_ROWS)
+        return sample.sample(int(most), np.random.default_rng(0))
+
+    def segments_of(self, tree: Tree, loss: Loss) -> Tree:
+        """Without curves there are no shared terms, so every cut makes a segment."""
+        if not self._request.curves or not tree.cuts:
+            return tree
+        return segment_tree(tree, self._sample, partial(self._tree, loss), self._request.sizes)
+
+    def _tree(self, loss: Loss, number: int) -> Tree:
+        if (number, loss) not in self._trees:
+            pair = splits(self._sample, np.inf, np.random.default_rng(number // 2), n_folds=2)
+            half = self._sample[pair[number % len(pair)].train] if pair else self._sample
+            request = replace(self._request, sizes=range(1, max(self._request.sizes) + 1), losses=(loss,))
+            self._trees[number, loss] = _tree_of_half(half, request)
+        return self._trees[number, loss]
+
+
+def _tree_of_half(rows: Rows, request: Request) -> Tree:
+    if np.ptp(rows.y) == 0:
+        return Tree()
+    rows = replace(rows, X=np.asfortranarray(rows.X))
+    design = Design.fit(rows)
+    candidates = narrowed(Candidates.of(rows, design, request), rows)
+    search = Search(rows, design, candidates, Grid.fit(rows, _grid_columns(rows, request)), request, request.losses[0])
+    search.least_rows = max(min(search.least_rows, USUAL_SEGMENT_ROWS // 2), int(LEAST_SEGMENT_SHARE * len(rows)))
+    grow_tree(_additive(search), _CLEAR_SPLIT, is_half=True)
+    _revise_tree(search)
+    assert isinstance(search.regions, Tree)
+    return search.regions
 
 
 def readable_of(
-    estimate: Estimate, design: Design, request: Request, ends: Floats, covariance: Floats | None
+    estimate: Estimate, design: Design, request: Request, ends: Floats, uncertainty: Uncertainty | None
 ) -> Readable:
-    segments, effects = assemble(estimate, design, request.dates, ends, covariance)
+    segments, effects, interactions = assemble(estimate, design, request.dates, ends, uncertainty)
     if request.segments is not None:
         segments = [replace(segment, name=name) for segment, name in zip(segments, request.segments, strict=True)]
-    return Readable(design, tuple(segments), tuple(effects), estimate.loss.link, Bounds())
+    return Readable(design, tuple(segments), tuple(effects), estimate.loss.link, Bounds(), tuple(interactions))
 
 
 def balanced(model: Readable, estimate: Estimate, chunks: Chunks) -> Readable:
@@ -81,23 +141,13 @@ def shift_unit(estimate: Estimate) -> float:
     return float(np.sqrt(estimate.noise)) if estimate.loss.link == IDENTITY else 1.0
 
 
-def fit_line(rows: Rows, request: Request) -> Readable:
-    """One generalised linear model, to compare with."""
-    request = replace(request, curves=False, segments=None, monotone={})
-    design = Design.fit(rows)
-    sample = _searched_sample(rows)
-    search = Search(sample, design, Candidates.of(rows, design, request), Grid.fit(sample, []), request, request.family)
-    search.fit_line()
-    return readable_of(search.estimate(), design, request, np.zeros((2, rows.X.shape[1])), None)
-
-
 def _searched_sample(rows: Rows) -> Rows:
     if len(rows) > _SEARCHED_ROWS:
         rng = np.random.default_rng(0)
         chosen = [rows.sample_positions(_SEARCHED_ROWS, rng)]
         order = rng.permutation(len(rows))
         for j in np.flatnonzero(rows.n_levels):
-            by_level = order[np.argsort(np.nan_to_num(rows.X[order, j]).astype(np.int16), kind="stable")]
+            by_level = order[np.argsort(np.nan_to_num(rows.X[order, j]).astype(np.int64), kind="stable")]
             levels = rows.X[by_level, j]
             is_early = levels != np.append(np.full(_ROWS_OF_EACH_LEVEL, -1), levels[:-_ROWS_OF_EACH_LEVEL])
             chosen.append(by_level[is_early & ~np.isnan(levels)])
@@ -108,7 +158,7 @@ def _searched_sample(rows: Rows) -> Rows:
 def _best_search(rows: Rows, design: Design, candidates: Candidates, request: Request) -> Search:
     """The log link is taken only where it clearly predicts better, both before and after the segments are found."""
     candidates = narrowed(candidates, rows)
-    columns = np.flatnonzero(rows.n_levels <= MOST_RULE_LEVELS).tolist()
+    columns = _grid_columns(rows, request)
     plain = _additive(Search(rows, design, candidates, Grid.fit(rows, columns), request, request.losses[0]))
     if plain.is_crowded:
         grid = Grid.fit(rows, columns, is_fine=True)
@@ -127,10 +177,17 @@ def _best_search(rows: Rows, design: Design, candidates: Candidates, request: Re
     return in_logs if in_logs.expected_error() < (1 - _CLEAR_LINK_GAIN) * plain.expected_error() else plain
 
 
+def _grid_columns(rows: Rows, request: Request) -> list[int]:
+    return [j for j in range(rows.X.shape[1]) if j not in request.words]
+
+
 def _additive(search: Search) -> Search:
     search.fit_line()
     search.find_codes(only_rough=True)
+    add_level_means(search)
     search.bend_curves(most_rounds=4)
+    search.find_place()
+    search.hold_details()
     return search
 
 
@@ -142,13 +199,19 @@ def _segmented(search: Search, least_share: float) -> Search:
     return search
 
 
+def _revise_tree(search: Search) -> None:
+    if isinstance(search.regions, Tree) and len(search.regions.cuts) > 1:
+        move_cuts(search, list(range(len(search.regions.cuts))), most_rounds=2)
+        join_alike_segments(search)
+
+
 def _finished(search: Search) -> Search:
     search.find_pairs()
     if len(search.regions.rules) > 1 or search.system.tables:
         search.bend_curves(most_rounds=2)
-    if isinstance(search.regions, Tree) and len(search.regions.cuts) > 1:
-        move_cuts(search, list(range(len(search.regions.cuts))), most_rounds=2)
-        join_alike_segments(search)
+    _revise_tree(search)
+    search.system.take_back()
     search.find_codes(only_rough=False)
+    add_level_means(search)
     search.finish()
     return search

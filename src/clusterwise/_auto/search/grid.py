@@ -7,6 +7,7 @@ from scipy import sparse
 
 from clusterwise._core.types import Floats, Integers
 from clusterwise._data.rows import Rows
+from clusterwise._parts.cells import marks_of
 
 _ROWS_PER_BIN = 40  # finer bins would only offer more ways to fit noise
 _ROWS_PER_FINE_BIN = 5
@@ -16,7 +17,7 @@ _MOST_BINS = 96  # the search's cost grows with them, and finer ones gained noth
 _TAIL_SHARES = np.array([0.002, 0.005])  # a long tail spans much of a column's range with few rows
 
 
-def _round_edges(values: Floats, n_bins: int) -> Floats:
+def round_edges(values: Floats, n_bins: int) -> Floats:
     """All but the largest of a few distinct values, or else round numbers near evenly spaced quantiles."""
     ordered = np.sort(values[~np.isnan(values)])
     distinct = np.unique(ordered)
@@ -40,7 +41,7 @@ def _round_edges(values: Floats, n_bins: int) -> Floats:
 class Grid:
     """`bins` (n, c) places each row in each of the `columns`: a number by its `edges`, and a level by its code.
 
-    A number at an edge lies in the bin below it. The last of the `width` bins holds the gaps.
+    A number at an edge lies in the bin below it. The last of the `width` bins holds the gaps, and -1 unknown levels.
     """
 
     columns: list[int]
@@ -56,14 +57,13 @@ class Grid:
             n_bins = len(rows)
         elif is_fine:
             n_bins = int(np.clip(len(rows) // _ROWS_PER_FINE_BIN, n_bins, _MOST_BINS))
-        edges = [None if rows.n_levels[j] else _round_edges(rows.X[:, j], n_bins) for j in columns]
-        sizes = [rows.n_levels[j] if own is None else len(own) + 1 for j, own in zip(columns, edges, strict=True)]
-        width = int(max(sizes, default=0)) + 1
+        edges = [None if rows.n_levels[j] else round_edges(rows.X[:, j], n_bins) for j in columns]
+        width = max((len(own) for own in edges if own is not None), default=0) + 2
         bins = np.empty((len(rows), len(columns)), dtype=np.int32)
         for position, (j, own) in enumerate(zip(columns, edges, strict=True)):
             values = rows.X[:, j]
             known = values if own is None else np.searchsorted(own, values)
-            bins[:, position] = np.where(np.isnan(values), width - 1, known)
+            bins[:, position] = np.where(np.isnan(values), -1 if own is None else width - 1, known)
         return cls(columns, edges, bins, width, n_bins)
 
     @property
@@ -71,10 +71,17 @@ class Grid:
         return 2 * self.n_bins <= min(len(self.bins) // _ROWS_PER_FINE_BIN, _MOST_BINS)
 
     def sums(self, values: Floats, members: Integers, positions: list[int]) -> Floats:
-        """(columns, width, d): the `values` (m, d) of the rows in `members`, summed by bin of some of the columns."""
+        """(columns, width, d): the `values` (m, d) of the rows in `members`, summed by bin of some numbers."""
         cells = self.bins.take(members, axis=0).take(positions, axis=1)
         cells += np.arange(len(positions), dtype=np.int32) * self.width
         starts = np.arange(len(members) + 1, dtype=np.int32) * len(positions)
         shape = len(positions) * self.width, len(members)
         one_hot = sparse.csc_array((np.ones(cells.size, values.dtype), cells.ravel(), starts), shape=shape)
-        return (one_hot @ values).reshape(len(positions), self.width, -1)
+        return (one_hot @ values).reshape(len(positions), self.width, values.shape[1])
+
+    def level_sums(self, values: Floats, members: Integers, position: int) -> tuple[Integers, Floats]:
+        """The levels that these rows have, and the sums (levels + 1, d) of each and then of unknown ones."""
+        codes = self.bins[members, position]
+        levels = np.unique(codes[codes >= 0])
+        cells = np.where(codes < 0, len(levels), np.searchsorted(levels, codes))
+        return levels, marks_of([cells], [len(levels) + 1], len(members)) @ values

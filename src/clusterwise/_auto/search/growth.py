@@ -17,6 +17,7 @@ from clusterwise._data.calendar import YEAR
 _MOST_CHANGING_TERMS = 64  # the screening's cost is their number times the columns'
 _STRONG_CUT = 0.05  # of the error
 _CLOSE_RIVAL = 0.6  # of the gain
+_FIRST_MARGIN = 0.5  # of the gain: with that much to spare, half the rows would pay for the cut too
 _RAMP = 0.08  # of the rows: knots this near a new cut were only imitating its step
 
 
@@ -28,12 +29,22 @@ def take_segments(search: Search, regions: GivenSegments) -> None:
     prune(search.system, everything=False)
 
 
-def grow_tree(search: Search, least_share: float) -> None:
-    """Split the leaf that gains most, for as long as that clearly earns its place."""
+def grow_tree(search: Search, least_share: float, is_half: bool = False) -> None:
+    """Split the leaf that gains most, for as long as that clearly earns its place.
+
+    It must gain the `least_share` of the error. A half-sample is asked only where the cuts lie, so it pays half price.
+    """
     terms = _changing_terms(search)
     values = np.column_stack([term(search.X) for term in terms])
     finder = CutFinder(
-        search.X, search.grid, _rule_positions(search), search.design.column_means(), terms, values, search.least_rows
+        search.X,
+        search.grid,
+        _rule_positions(search),
+        search.design.column_means(),
+        terms,
+        values,
+        search.least_rows,
+        0.5 if is_half else 1.0,
     )
     tree = search.regions
     assert isinstance(tree, Tree)
@@ -52,9 +63,15 @@ def grow_tree(search: Search, least_share: float) -> None:
             break
         cut = cuts.pop(leaf) if leaf in fresh else _best_cut(search, finder, tree, leaf)
         cuts.pop(leaf, None)
-        if cut is None or not (is_forced or _earns_its_place(search, cut, least_share)):
+        if cut is not None and not (tree.cuts or is_forced or is_half or _stands_out(search, cut)):
+            labels = [each for each in finder.positions if search.grid.edges[each] is None]
+            cut = _best_cut(search, replace(finder, positions=labels), tree, leaf) if labels else None
+        if cut is None or not (is_forced or _earns_its_place(search, cut, least_share, is_half)):
             cuts[leaf] = None
             continue
+        if len(tree.leaves) + 2 <= most and len(tree.path(leaf)) < MOST_CONDITIONS:
+            members = np.flatnonzero(search.segment == tree.leaves.index(leaf))
+            cut = finder.by_label_first(search.system, members, cut) or cut
         if is_forced or not _may_be_a_bend(search, cut, terms):
             tree = _split(search, tree, leaf, cut, terms)
             continue
@@ -70,7 +87,7 @@ def grow_tree(search: Search, least_share: float) -> None:
 
 def _changing_terms(search: Search) -> list[Term]:
     """The constant, and the terms that may differ by segment: of very many, those that matter most so far."""
-    barred = {*search.request.monotone, *search.codes}
+    barred = {*search.request.monotone, *search.codes, *search.request.coordinates}
     terms = [term for term in search.candidates.changing if column_of(term) not in barred]
     if len(terms) > _MOST_CHANGING_TERMS:
         system = search.system
@@ -89,6 +106,7 @@ def _rule_positions(search: Search) -> list[int]:
     """Of the grid. A cut would break a monotone column's order."""
     allowed = search.request.rule_columns
     barred = {*search.request.monotone, *search.codes}
+    barred |= {j for j, source in search.request.cycles.items() if source.column in barred}
     return [
         position
         for position, column in enumerate(search.grid.columns)
@@ -103,19 +121,25 @@ def _may_be_a_bend(search: Search, cut: Cut, terms: list[Term]) -> bool:
     return is_curved and all(column_of(terms[j]) == column for j in cut.changes)
 
 
-def _earns_its_place(search: Search, cut: Cut, least_share: float) -> bool:
-    """A weak first cut must also stand out, or other rows would grow quite another tree."""
-    stake = min(search.system.deviance, search.system.stake + cut.gain)
-    if cut.profit <= 0 or cut.gain <= least_share * stake:
-        return False
-    is_first = len(search.regions.rules) == 1
-    return not is_first or cut.gain > _STRONG_CUT * stake or cut.rival_gain < _CLOSE_RIVAL * cut.gain
+def _stake(search: Search, cut: Cut) -> float:
+    return min(search.system.deviance, search.system.stake + cut.gain)
+
+
+def _earns_its_place(search: Search, cut: Cut, least_share: float, is_half: bool) -> bool:
+    margin = 0.0 if is_half or len(search.regions.rules) > 1 else _FIRST_MARGIN
+    return cut.profit > margin * cut.gain and cut.gain > least_share * _stake(search, cut)
+
+
+def _stands_out(search: Search, cut: Cut) -> bool:
+    """A weak first cut with a close rival would give other rows quite another tree. Only a label may then start one."""
+    return cut.gain > _STRONG_CUT * _stake(search, cut) or cut.rival_gain < _CLOSE_RIVAL * cut.gain
 
 
 def _best_cut(search: Search, finder: CutFinder, tree: Tree, leaf: int) -> Cut | None:
     path = tree.path(leaf)
     allowed = finder.positions
-    if len(path) >= max(MOST_CONDITIONS, math.ceil(math.log2(max(search.request.sizes))) + 1):
+    n_conditions = len(path) - any(condition.levels for condition in path)  # one label reads as a name
+    if n_conditions >= max(MOST_CONDITIONS, math.ceil(math.log2(max(search.request.sizes))) + 1):
         # Only a condition that merges with one of the path's leaves the rule as short on both sides.
         columns = [condition.column for condition in path]
         closed = {each.column for each in path if each.levels or columns.count(each.column) > 1}
@@ -144,7 +168,7 @@ def _split(search: Search, tree: Tree, leaf: int, cut: Cut, terms: list[Term], m
             cut.condition.threshold,
             [Placed(term, side) for term in own for side in sides],
         )
-        tree = move_cuts(search, [len(tree.cuts) - 1], most_rounds=4)
+    tree = move_cuts(search, [len(tree.cuts) - 1], most_rounds=4)
     prune(search.system, everything=False)
     if may_bend and cut.gain > 0.1 * search.system.deviance:
         search.bend_curves(1)

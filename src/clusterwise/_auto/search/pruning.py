@@ -6,7 +6,7 @@ import numpy as np
 
 from clusterwise._auto.readable.source import Source
 from clusterwise._auto.search.system import System
-from clusterwise._auto.search.terms import Knot, Placed, Slope, Wave
+from clusterwise._auto.search.terms import Knot, Placed, Slope, Wave, Word
 from clusterwise._core.types import Floats, Mask
 
 # Prices are in noise variances, so each is the square of the t statistic that a term must reach.
@@ -15,6 +15,7 @@ CHANGE_PRICE = 4.0
 CURVED_CHANGE_PRICE = 8.0  # a column that has a curve and also changes its slope is hard to read
 CURVE_PRICE = 5.0  # on top of its knots: a curve asks more of a reader than a slope
 _WAVE_PRICE = 6.0
+_WORD_PRICE = 2.0  # as for any given term
 _MOST_SLOPE_PRICE = 5.0
 _LEVELS_PRICE = 1.0  # in twice the log evidence, which has already paid for the number of levels
 _CALENDAR_PRICE = 6.0  # nobody offered the weekdays or hours as a column, so they must be clearer
@@ -104,6 +105,8 @@ def _prices(system: System, noise: Floats, everything: bool) -> Floats:
         term = placed.term
         if isinstance(term, Knot):
             prices[position] = max(KNOT_PRICE * noise[position], useful)
+        elif isinstance(term, Word):
+            prices[position] = _WORD_PRICE * noise[position]
         elif isinstance(term, Wave):
             prices[position] = max(_WAVE_PRICE * noise[position], useful)
         elif placed.region and not placed.is_intercept:

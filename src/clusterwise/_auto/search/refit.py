@@ -6,17 +6,16 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 from scipy.optimize import nnls
-from scipy.sparse.linalg import splu
 
 from clusterwise._auto.search.estimate import Estimate
 from clusterwise._auto.search.objective import Objective
-from clusterwise._auto.search.system import inverted
 from clusterwise._auto.search.tables import cells_of
 from clusterwise._auto.search.terms import Knot, Slope
 from clusterwise._core.types import Floats
 from clusterwise._core.weighted import sums_by
 from clusterwise._data.chunks import Chunks
 from clusterwise._data.rows import Rows
+from clusterwise._parts.cells import Absorption, CellSolver, by_table, marks_of
 
 _MOST_PASSES = 12  # the search has come close, so two or three are usual
 _CONVERGED = 0.05  # noise variances: a step that gains less moves no estimate by a quarter of its standard error
@@ -42,8 +41,12 @@ def _effects(estimate: Estimate) -> Floats:
     return np.concatenate([[], *(table.effects.ravel() for table in estimate.tables)])
 
 
+def _sizes(estimate: Estimate) -> list[int]:
+    return [table.effects.size for table in estimate.tables]
+
+
 def _cell_penalties(estimate: Estimate) -> Floats:
-    return np.repeat(estimate.table_penalties, np.array([table.effects.size for table in estimate.tables], dtype=int))
+    return np.repeat(estimate.table_penalties, np.array(_sizes(estimate), dtype=int))
 
 
 class _Block:
@@ -51,11 +54,7 @@ class _Block:
 
     def __init__(self, estimate: Estimate, rows: Rows) -> None:
         self.values = estimate.values(np.asfortranarray(rows.X))
-        marks = [sparse.csr_array((0, len(rows)))]
-        for table in estimate.tables:
-            positions = cells_of(table.axes, rows.X), np.arange(len(rows))
-            marks.append(sparse.csr_array((np.ones(len(rows)), positions), shape=(table.effects.size, len(rows))))
-        self.cells = sparse.vstack(marks, format="csr")
+        self.cells = marks_of([cells_of(table.axes, rows.X) for table in estimate.tables], _sizes(estimate), len(rows))
         score = estimate.start + estimate.coef @ self.values + self.cells.T @ _effects(estimate)
         objective = Objective(estimate.loss, estimate.censoring, rows.y, rows.weight / estimate.unit_weight)
         self.cost = float(objective.costs(score).sum())
@@ -88,21 +87,20 @@ class _Quadratic:
         self.n_rows = sums.n_rows
         self.cost = sums.cost + estimate.penalties @ estimate.coef**2 + cell_penalties @ effects**2
         self.cell_gradient = sums.cell_pulls - cell_penalties * effects
-        solved = np.column_stack([sums.cross, self.cell_gradient])
-        if len(effects):
-            solved = splu((sums.cell_gram + sparse.diags_array(cell_penalties)).tocsc()).solve(solved)
-        self.absorbed = solved[:, :-1]
-        self.cell_step = solved[:, -1]
-        self.inverse = inverted(sums.gram + np.diag(estimate.penalties) - sums.cross.T @ self.absorbed)
+        solver = CellSolver(sums.cell_gram, _sizes(estimate), estimate.table_penalties)
+        self.absorption = Absorption(solver, sums.cross, sums.gram + np.diag(estimate.penalties))
+        self.absorbed = self.absorption.absorbed
+        self.inverse = self.absorption.inverse
+        self.cell_step = solver.solve(self.cell_gradient)
         self.gradient = sums.pulls - estimate.penalties * estimate.coef - self.cell_gradient @ self.absorbed
 
     def moved(self, step: Floats, length: float) -> Estimate:
         estimate = self.estimate
         effects = _effects(estimate) + length * (self.cell_step - self.absorbed @ step)
-        pieces = np.split(effects, np.cumsum([table.effects.size for table in estimate.tables], dtype=int))
+        pieces = by_table(effects, _sizes(estimate))
         tables = [
             replace(table, effects=piece.reshape(table.effects.shape))
-            for table, piece in zip(estimate.tables, pieces, strict=False)
+            for table, piece in zip(estimate.tables, pieces, strict=True)
         ]
         return replace(estimate, coef=estimate.coef + length * step, tables=tables)
 
@@ -166,12 +164,40 @@ def _scatter(estimate: Estimate, absorbed: Floats, rows: Rows) -> Floats:
     return influences @ influences.T
 
 
-def covariance(estimate: Estimate, chunks: Chunks) -> Floats:
-    """Of the coefficients, given the terms. As a sandwich, it lets errors differ in size or go in groups."""
+@dataclass(frozen=True)
+class Uncertainty:
+    """The coefficients' `covariance`. By table: how far its cells give way to each term, and their variances beside."""
+
+    covariance: Floats
+    absorbed: list[Floats]
+    cell_variances: list[Floats]
+
+    def of_heights(self, estimate: Estimate, moved: Floats, centre: Floats, share: Floats) -> Floats:
+        """The standard errors of the mean scores of some sets of rows (sets, n, p), less the `centre` of those."""
+        X = np.asfortranarray(np.concatenate(moved))
+        by_term = estimate.values(X).reshape(-1, *moved.shape[:2]) @ share
+        by_term -= (by_term @ centre)[:, None]
+        variances = np.zeros(len(moved))
+        for table, absorbed, own in zip(estimate.tables, self.absorbed, self.cell_variances, strict=True):
+            cells, place = np.unique(cells_of(table.axes, X), return_inverse=True)
+            by_cell = np.array([sums_by(each, share, len(cells)) for each in place.reshape(moved.shape[:2])])
+            by_cell -= centre @ by_cell
+            by_term -= (by_cell @ absorbed[cells]).T
+            variances += by_cell**2 @ own[cells]
+        return np.sqrt(np.maximum((by_term * (self.covariance @ by_term)).sum(axis=0) + variances, 0))
+
+
+def uncertainty_of(estimate: Estimate, chunks: Chunks) -> Uncertainty:
+    """Given the terms. As a sandwich, it lets errors differ in size or go in groups."""
     quadratic = _Quadratic(estimate, chunks)
-    n_terms = len(estimate.terms)
-    scatter = chunks.total(partial(_scatter, estimate, quadratic.absorbed))
-    degrees = n_terms - estimate.penalties @ quadratic.inverse.diagonal()
+    absorbed = quadratic.absorbed
+    cell_penalties = _cell_penalties(estimate)
+    scatter = chunks.total(partial(_scatter, estimate, absorbed))
+    degrees = (1 - estimate.penalties * quadratic.inverse.diagonal()).sum()
+    degrees += (1 - cell_penalties * quadratic.absorption.cell_variances).sum()
     scatter *= quadratic.n_rows / max(quadratic.n_rows - degrees, 1)
     # A coefficient that its penalty holds still is not thereby known.
-    return quadratic.inverse @ (scatter + np.diag(estimate.noise * estimate.penalties)) @ quadratic.inverse
+    of_prior = estimate.noise * np.diag(estimate.penalties)
+    covariance = quadratic.inverse @ (scatter + of_prior) @ quadratic.inverse
+    variances = estimate.noise * quadratic.absorption.solver.variances
+    return Uncertainty(covariance, by_table(absorbed, _sizes(estimate)), by_table(variances, _sizes(estimate)))

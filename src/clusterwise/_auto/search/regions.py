@@ -71,6 +71,16 @@ class Tree:
             contains[self.ancestry(leaf), segment] = True
         return contains
 
+    def splits_to(self, split: int) -> list[int]:
+        """From the root's to this one."""
+        return [self.parents.index(node) for node in self.ancestry(self.parents[split])]
+
+    def with_splits(self, splits: Sequence[int]) -> "Tree":
+        """Only these, which must include those above each."""
+        nodes = [0, *(2 * split + side for split in splits for side in (1, 2))]
+        parents = tuple(nodes.index(self.parents[split]) for split in splits)
+        return Tree(parents, tuple(self.cuts[split] for split in splits))
+
     def split(self, leaf: int, cut: Condition) -> "Tree":
         return Tree((*self.parents, leaf), (*self.cuts, cut))
 

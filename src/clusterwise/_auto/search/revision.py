@@ -1,9 +1,12 @@
 """Revising the tree once its equations are known: moving thresholds, and joining segments that are alike."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from clusterwise._auto.search.estimate import values_of
+from clusterwise._auto.search.objective import Objective
 from clusterwise._auto.search.pruning import prune
 from clusterwise._auto.search.regions import MOST_CONDITIONS, Tree, tree_of_classes
 from clusterwise._auto.search.search import Search
@@ -11,10 +14,12 @@ from clusterwise._auto.search.terms import Constant, Placed
 from clusterwise._auto.search.thresholds import best_threshold
 from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import sums_by
+from clusterwise._parts.conditions import Condition
 
 # Two segments are alike if one's equation costs the other's rows under so many noise variances, or this share.
 _ALIKE = 25.0
 _ALIKE_SHARE = 0.01
+_LEAST_MOVABLE_LEVELS = 8  # the screening has tried the ways to part fewer
 _THRESHOLD_SLACK = 2.0  # noise variances that a rounder threshold may cost
 
 
@@ -25,7 +30,7 @@ def move_cuts(search: Search, splits: list[int], most_rounds: int) -> Tree:
     for _ in range(most_rounds):
         before = tree
         for split in splits:
-            if tree.cuts[split].operator == "<=":
+            if tree.cuts[split].operator != "missing":
                 tree = _moved(search, tree, split)
         if tree == before:
             break
@@ -39,9 +44,14 @@ def _moved(search: Search, tree: Tree, split: int) -> Tree:
     X = search.X[members]
     scores = _scores_by_segment(search, tree, members)
     segments = [np.searchsorted(tree.leaves, tree.leaf_below(2 * split + child, X)) for child in (1, 2)]
-    met, unmet = (system.objective[members].costs(scores[own, np.arange(len(members))]) for own in segments)
+    objective = system.objective[members]
+    met, unmet = (scores[own, np.arange(len(members))] for own in segments)
     old = tree.cuts[split]
-    cut = best_threshold(old, X[:, old.column], met - unmet, search.least_rows, _THRESHOLD_SLACK * system.noise)
+    if old.operator == "in":
+        cut = _best_levels(old, X[:, old.column], objective, met, unmet)
+    else:
+        excess = objective.costs(met) - objective.costs(unmet)
+        cut = best_threshold(old, X[:, old.column], excess, search.least_rows, _THRESHOLD_SLACK * system.noise)
     segment = search.segment.copy()
     segment[members] = np.where(cut.holds(X), *segments)
     if np.bincount(segment, minlength=len(tree.leaves)).min() < search.least_rows:
@@ -56,6 +66,23 @@ def _moved(search: Search, tree: Tree, split: int) -> Tree:
         moved[local] = values_of(local_terms, tree.contains, search.X[changed], segment[changed])
         system.replace_rows(changed, moved)
     return tree
+
+
+def _best_levels(cut: Condition, codes: Floats, objective: Objective, met: Floats, unmet: Floats) -> Condition:
+    """Each level goes to the side whose scores suit its rows better, whatever its own effect there would be."""
+    known = ~np.isnan(codes)
+    levels, place = np.unique(codes[known].astype(np.int64), return_inverse=True)
+    if len(levels) < _LEAST_MOVABLE_LEVELS:
+        return cut
+
+    def costs(score: Floats) -> Floats:
+        pull, curvature = (sums_by(place, each[known]) for each in objective.derivatives(score))
+        return sums_by(place, objective.costs(score)[known]) - pull**2 / (curvature + 1e-300)
+
+    excess = costs(met) - costs(unmet)
+    is_clear = np.abs(excess) > 1e-6 * objective.costs(met).mean()
+    is_met = np.where(is_clear, excess < 0, np.isin(levels, cut.levels))
+    return replace(cut, levels=tuple(levels[is_met].tolist()))
 
 
 def join_alike_segments(search: Search) -> None:

@@ -9,17 +9,24 @@ import numpy as np
 
 from clusterwise._auto.readable.effects import Table
 from clusterwise._auto.search.candidates import Candidates
-from clusterwise._auto.search.estimate import Estimate, values_of
+from clusterwise._auto.search.estimate import Estimate, Piece, values_of
 from clusterwise._auto.search.grid import Grid
 from clusterwise._auto.search.knots import KnotFinder
 from clusterwise._auto.search.objective import Objective
+from clusterwise._auto.search.place import place_tables
 from clusterwise._auto.search.pruning import prune
 from clusterwise._auto.search.regions import Regions, Tree
 from clusterwise._auto.search.request import Request
 from clusterwise._auto.search.system import System
-from clusterwise._auto.search.tables import LEAST_ROWS_FOR_PAIRS, best_codes, best_pair, code_tables, empty_table
+from clusterwise._auto.search.tables import (
+    LEAST_ROWS_FOR_PAIRS,
+    best_codes,
+    best_pair,
+    code_tables,
+    empty_table,
+)
 from clusterwise._auto.search.tails import curve_ends
-from clusterwise._auto.search.terms import OPEN, Constant, Knot, Placed, Slope, column_of
+from clusterwise._auto.search.terms import OPEN, Constant, Knot, Placed, Slope, Word, column_of
 from clusterwise._auto.search.wide import is_wide
 from clusterwise._core.parallel import stop_if_abandoned
 from clusterwise._core.types import Floats, Integers
@@ -30,15 +37,14 @@ from clusterwise._parts.links import IDENTITY
 from clusterwise._parts.loss import Loss
 
 LEAST_SEGMENT_ROWS = 5
-_USUAL_SEGMENT_ROWS = 25
-_LEAST_SEGMENT_SHARE = 0.01
-MOST_RULE_LEVELS = 64  # a rule lists up to half of them
+USUAL_SEGMENT_ROWS = 25
+LEAST_SEGMENT_SHARE = 0.01
 _CROWDED = 0.3  # of the places at which a curve may bend
 _LEAST_TABLE_EVIDENCE = 2.0  # twice the log of the Bayes factor
 _ENOUGH_GROUPS = 150  # with as many, the errors of whole groups show whether a knot is real
 _MOST_PAIRS = 4
 _CLEAR_PAIR = 0.025  # of the error
-_OPTIMISM = 1.5  # times what leaving a row out shows, as the row has also helped to choose the terms
+_CHOICE_OF_TERMS = 0.5  # of a row's leverage on the terms, which it has also helped to choose; no level is chosen
 
 
 class State(NamedTuple):
@@ -61,13 +67,13 @@ class Search:
         self.regions: Regions = Tree()
         self.segment = np.zeros(len(rows), dtype=np.int64)
         self.least_rows = max(
-            min(_USUAL_SEGMENT_ROWS, len(rows) // 6), LEAST_SEGMENT_ROWS, int(_LEAST_SEGMENT_SHARE * len(rows))
+            min(USUAL_SEGMENT_ROWS, len(rows) // 6), LEAST_SEGMENT_ROWS, int(LEAST_SEGMENT_SHARE * len(rows))
         )
         self.least_rows = min(self.least_rows, max(len(rows) // (3 * min(request.sizes)), 2))
         unit = None if rows.group is None else np.unique(rows.group, return_inverse=True)[1]
         start = float(loss.link(np.asarray(np.average(rows.y, weights=rows.weight))))
         self.system = System(Objective.of(rows, loss), start, unit)
-        self.codes: set[int] = set()
+        self.codes = set(request.codes)
         self.is_wide = is_wide(candidates, len(rows))
         self._bending = [slope for slope in candidates.slopes if not _tells_few_groups(rows.X[:, slope.column], unit)]
         self._may_bend = request.curves and bool(self._bending) and not self.is_wide
@@ -98,7 +104,7 @@ class Search:
         self.add([Placed(term) for term in (Constant(), *self.candidates.shared)])
         if self._may_bend and self.system.objective.loss.link != IDENTITY:
             self.add([Placed(knot) for knot in self.knot_finder.in_long_tails()])
-        self.system.tables = [empty_table((axis,), self.X) for axis in self.candidates.many_levels]
+        self.system.add_tables([empty_table((axis,), self.X) for axis in self.candidates.many_levels])
         if self.is_wide:
             self.system.fix_penalties()
         self.system.solve(tuning_steps=0, most_steps=6)
@@ -117,7 +123,7 @@ class Search:
         tables = code_tables(self.X, [j for j in columns if j not in barred], self.system.unit)
         while (table := best_codes(self.system, tables, only_rough)) is not None:
             tables = [other for other in tables if other is not table]
-            self.system.tables = [*self.system.tables, table]
+            self.system.add_tables([table])
             if only_rough:
                 column = table.key[0].source.column
                 self.codes = self.codes | {column}
@@ -125,7 +131,7 @@ class Search:
                     [isinstance(each.term, Slope | Knot) and each.term.column == column for each in self.system.terms]
                 )
             self.system.solve(tuning_steps=0, most_steps=6)
-            self.system.solve()
+            self.system.solve(tuning_steps=2)
 
     def bend_curves(self, most_rounds: int) -> None:
         if not self._may_bend:
@@ -148,16 +154,29 @@ class Search:
         knots = Counter(placed.term.column for placed in self.system.terms if isinstance(placed.term, Knot))
         return self.grid.is_coarse and max(knots.values(), default=0) > _CROWDED * self.grid.n_bins
 
+    def find_place(self) -> None:
+        pair = self.request.coordinates
+        if pair and self._may_bend and not set(pair) & set(self.request.monotone):
+            self.system.add_tables(place_tables(self.X, pair))
+            self.system.solve(tuning_steps=3)
+
+    def hold_details(self) -> None:
+        """The many effects of words and of the place hardly change with the segments, so they wait."""
+        are_words = np.array([isinstance(placed.term, Word) for placed in self.system.terms])
+        are_grids = [len(table.key) == 2 for table in self.system.tables]
+        if are_words.any() or any(are_grids):
+            self.system.set_aside(are_words, are_grids)
+
     def find_pairs(self) -> None:
         if not self.request.curves or len(self.X) < LEAST_ROWS_FOR_PAIRS:
             return
-        barred = {*self.request.monotone, *self.codes}
+        barred = {*self.request.monotone, *self.codes, *self.request.cycles, *self.request.coordinates}
         positions = [position for position, column in enumerate(self.grid.columns) if column not in barred]
         for _ in range(_MOST_PAIRS):
             found = best_pair(self.system, self.X, self.grid, positions)
             if found is None or found.gain < _CLEAR_PAIR * self.system.stake:
                 return
-            self.system.tables = [*self.system.tables, found.table]
+            self.system.add_tables([found.table])
             self.system.solve()
 
     def finish(self) -> None:
@@ -168,9 +187,7 @@ class Search:
         if absent and len(self.regions.rules) > 1:
             self.add(absent)
             self.system.solve()
-        for table in self.system.tables:
-            if table.evidence < _LEAST_TABLE_EVIDENCE:
-                self.system.drop_table(table)
+        self.system.drop_idle_tables(_LEAST_TABLE_EVIDENCE)
         self.system.solve(tuning_steps=2)
         prune(self.system, everything=not self.is_wide or self.system.degrees < 2)
         self._flatten_tails()
@@ -211,7 +228,8 @@ class Search:
         leverage = system.influences()[1]
         residuals = np.divide(system.pull, system.curvature, out=np.zeros(len(leverage)), where=system.curvature > 0)
         most = 2 * system.objective.loss.largest_step
-        return np.clip(_OPTIMISM * residuals * leverage / (1 - leverage), -most, most)
+        of_terms = leverage - system.leverage_of_cells
+        return np.clip(residuals * (leverage + _CHOICE_OF_TERMS * of_terms) / (1 - leverage), -most, most)
 
     def expected_error(self) -> float:
         """The squared error on new rows."""
@@ -224,6 +242,8 @@ class Search:
         tables = [Table(each.key, each.effects.reshape([len(axis) for axis in each.key])) for each in system.tables]
         return Estimate(
             rules=self.regions.rules,
+            segments=[Piece(paths, leaf) for leaf, paths in enumerate(self.regions.rules)],
+            interactions=[],
             contains=self.regions.contains,
             terms=system.terms,
             coef=system.coef,
@@ -236,6 +256,7 @@ class Search:
             noise=system.noise,
             unit_weight=self.unit_weight,
             monotone=dict(self.request.monotone),
+            tree=self.regions if isinstance(self.regions, Tree) else None,
         )
 
 

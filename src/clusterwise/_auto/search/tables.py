@@ -12,7 +12,6 @@ from clusterwise._auto.search.system import System
 from clusterwise._auto.search.terms import Flag, column_of
 from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import sums_by
-from clusterwise._data.schema import MAX_LEVELS
 from clusterwise._parts.level_effects import RandomEffect
 
 _FEWEST_CODES = 12  # a curve has room for a knot at each of fewer values
@@ -62,7 +61,7 @@ def code_tables(X: Floats, columns: list[int], unit: Integers | None) -> list[Ra
         if (X[known, j] % 1).any():
             continue
         codes, position = np.unique(X[known, j], return_inverse=True)
-        if not _FEWEST_CODES <= len(codes) <= min(MAX_LEVELS, known.sum() / _ROWS_PER_CODE):
+        if not _FEWEST_CODES <= len(codes) <= known.sum() / _ROWS_PER_CODE:
             continue
         if unit is None or len(np.unique(unit[known] * len(codes) + position)) >= _UNITS_PER_CODE * len(codes):
             tables.append(empty_table((Axis(Source(j), codes, is_exact=True),), X))

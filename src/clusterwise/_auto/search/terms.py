@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from clusterwise._auto.readable.effects import Axis
 from clusterwise._auto.readable.source import Source
 from clusterwise._core.types import Floats
 from clusterwise._data.calendar import YEAR
@@ -39,6 +40,11 @@ class Slope:
 
     def slope_above(self, value: float) -> float:
         return self.scale if self.ends[0] <= value < self.ends[1] else 0.0
+
+
+@dataclass(frozen=True)
+class Word(Slope):
+    """Whether a name has a word, less the share of rows that do."""
 
 
 @dataclass(frozen=True)
@@ -96,12 +102,31 @@ class Wave:
         return np.nan_to_num(np.interp(Source(self.column, "day_of_year")(X), YEAR_POINTS, self.heights))
 
 
-Term = Constant | Slope | Knot | Flag | Wave
+@dataclass(frozen=True, eq=False)
+class LevelMean:
+    """The mean of an input's term in the row's cell of the `axis`, which takes up what the two have in common.
+
+    For a level that is unknown, the row's own value is the best guess, where the model `may_guess`.
+    """
+
+    axis: Axis
+    of: Slope | Flag
+    means: Floats
+    may_guess: bool
+
+    def __call__(self, X: Floats) -> Floats:
+        means = self.means[self.axis.cells(X)]
+        return np.where(np.isnan(self.axis.source(X)), self.of(X), means) if self.may_guess else means
+
+
+Term = Constant | Slope | Knot | Flag | Wave | LevelMean
 
 
 def column_of(term: Term) -> int | None:
     if isinstance(term, Constant):
         return None
+    if isinstance(term, LevelMean):
+        return term.axis.source.column
     return term.source.column if isinstance(term, Flag) else term.column
 
 
@@ -130,6 +155,10 @@ class Placed:
             return "changes"
         if isinstance(self.term, Flag) and self.is_level:
             return self.term.source
+        if isinstance(self.term, Word):
+            return "words"
+        if isinstance(self.term, LevelMean):
+            return "level means"
         if isinstance(self.term, Knot | Wave):
             return type(self.term).__name__, self.term.column
         return "slopes"

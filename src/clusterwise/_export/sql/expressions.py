@@ -49,6 +49,8 @@ class Writer:
                 return "1 = 0" if test == "in" else self(("known", level))
             case ("in" | "not in" as test, level, names):
                 return f"{self(level)} {test.upper()} ({', '.join(map(self, names))})"
+            case ("has", text, word):  # LIKE would need escapes, and follows the collation
+                return f"REPLACE({self(text)}, {self(f' {word} ')}, '') <> {self(text)}"
             case ("table", level, values, otherwise):
                 return self._case(list(values.items()), otherwise, level)
             case ("label", position, labels):

@@ -67,9 +67,13 @@ class Reader:
         spelled = self._engine.date_as_text(source) if kind == "date" else self._engine.as_text(source)
         spaced = f"REPLACE({spelled}, {self._write(chr(0xA0))}, ' ')"
         text = f"COALESCE(TRIM({spaced}), '')"
-        text = self._stages.add(f"{stem}__text", text if kind == "level" else f"LOWER({text})")
+        text = self._stages.add(f"{stem}__text", text if kind in ("level", "text") else f"LOWER({text})")
         if kind == "level":
             self._level(self._write.names[step], stem, text, *details)
+            return
+        if kind == "text":
+            small = self._folded(stem, text, details[0])
+            self._stages.add(self._write.names[step], self._engine.translated("' ' || {0} || ' '", small), [small])
             return
         if kind == "date":
             value = self._days(stem, text, details[1])

@@ -83,7 +83,7 @@ missing, keep_wild, random_state, n_jobs
         rule: str = "soft",
         min_cluster_size: int | None = None,
         time_limit: float | None = None,
-        effort: float = 1.0,
+        effort: float | str = 1.0,
         tol: float = 0.0,
         choose_start: str = "sse",
         cv: Any = None,

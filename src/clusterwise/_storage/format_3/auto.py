@@ -19,10 +19,15 @@ ENTRIES = {
     ),
     "default_model": Entry("_auto.model:Auto", "readable correction estimate portrait caps"),
     "caps": Entry("_auto.caps:Caps", "low high loading share"),
-    "portrait": Entry("_auto.portrait:Portrait", "target_means means deviations background stability"),
+    "portrait": Entry("_auto.portrait:Portrait", "target_means means deviations background drivers stability"),
+    "drivers": Entry("_auto.drivers.model:Drivers", "importances strongest place"),
+    "driver_column": Entry("_auto.drivers.model:Driver", "column contrast by_segment moves_with turns profile"),
+    "contrast": Entry("_auto.drivers.model:Contrast", "low high effect predictions"),
+    "profile": Entry("_auto.drivers.model:Profile", "values shares heights errors by_segment"),
+    "place": Entry("_auto.drivers.model:Place", "columns longitudes latitudes heights"),
     "background": Entry("_auto.shapley:Background", "moments effects margins"),
     "stability": Entry("_auto.stability:Stability", "index n_refits recurrences"),
-    "readable": Entry("_auto.readable.model:Readable", "design segments effects link bounds"),
+    "readable": Entry("_auto.readable.model:Readable", "design segments effects link bounds interactions"),
     "segment": Entry("_auto.readable.model:Segment", "paths equation errors name"),
     "curve": Entry("_auto.readable.effects:Curve", "source x y gap"),
     "axis": Entry("_auto.readable.effects:Axis", "source points is_exact"),
@@ -30,14 +35,19 @@ ENTRIES = {
     "source": Entry("_auto.readable.source:Source", "column part"),
     "estimate": Entry(
         "_auto.search.estimate:Estimate",
-        "rules contains terms coef penalties tables table_penalties start loss piles=censoring noise unit_weight "
-        "monotone",
+        "rules segments interactions contains "
+        "terms coef penalties tables table_penalties start loss piles=censoring noise unit_weight "
+        "monotone tree",
     ),
     "placed_term": Entry("_auto.search.terms:Placed", "term region"),
     "constant_term": Entry("_auto.search.terms:Constant", ""),
     "slope_term": Entry("_auto.search.terms:Slope", "column mean scale ends"),
+    "word_term": Entry("_auto.search.terms:Word", "column mean scale ends"),
     "knot_term": Entry("_auto.search.terms:Knot", "column at side mean scale ends"),
     "flag_term": Entry("_auto.search.terms:Flag", "source level share known scale alone"),
+    "level_mean_term": Entry("_auto.search.terms:LevelMean", "axis of means may_guess"),
+    "tree_of_cuts": Entry("_auto.search.regions:Tree", "parents cuts"),
+    "piece": Entry("_auto.search.estimate:Piece", "paths leaf other_leaf"),
     "wave_term": Entry("_auto.search.terms:Wave", "column turns lag"),
     "blended_correction": Entry("_auto.correction.model:Correction", "inputs edges span centre scale kept parts shift"),
     "correction_inputs": Entry("_auto.correction.model:Inputs", "features calendar"),
@@ -65,7 +75,16 @@ def _estimator(old: Record) -> Record:
     return estimator_from_format_2(old.changed("_portrait"))
 
 
+def _estimate(old: Record) -> Record:
+    """In format 2, every leaf was a segment."""
+    segments = [Record.of("piece", paths=paths, leaf=k, other_leaf=None) for k, paths in enumerate(old["rules"])]
+    return old.changed(segments=segments, interactions=[], tree=None)
+
+
 FROM_FORMAT_2: Steps = {
+    "estimate": _estimate,
+    "portrait": lambda old: old.changed(drivers=None),
+    "readable": lambda old: old.changed(interactions=()),
     "AutoClusterwiseRegressor": lambda old: _estimator(old).changed(exposure=None),
     "AutoClusterwiseClassifier": _estimator,
 }

@@ -47,7 +47,7 @@ ENTRIES = {
     ),
     "measures": Entry("_summary.results:Measures", "deviances aucs calibration"),
     "validation": Entry(
-        "_summary.results:Validation", "scheme n_rows mse equations_mse baseline_mse variance novel measures"
+        "_summary.results:Validation", "scheme n_rows mse equations_mse baseline_mse variance novel measures intervals"
     ),
     "results": Entry(
         "_summary.results:Results", "n_rows clusters notes targets target_spreads validation n_sample_rows"
@@ -56,7 +56,11 @@ ENTRIES = {
     "fit": Entry("_base.fitting:Fit", "schema cleaning model labels results plot_data intervals novelties reference"),
     "reference": Entry("_base.reference:Reference", "n_rows starts shares means edges"),
     "spread": Entry("_base.intervals:Spread", "features scaling members"),
-    "intervals": Entry("_base.intervals:Intervals", "spread levels sizes n_errors root"),
+    "intervals": Entry("_base.intervals:Intervals", "spread levels sizes n_errors root trend"),
+    "interval_trend": Entry("_base.intervals:Trend", "knots heights exposure_power"),
+    "count_intervals": Entry("_base.family_intervals:CountIntervals", "calibration dispersion n_errors"),
+    "amount_intervals": Entry("_base.family_intervals:AmountIntervals", "paid centre scale levels errors n_errors"),
+    "interval_line": Entry("_base.family_intervals:Line", "coef ends"),
     "error_sizes": Entry("_base.novelty:Sizes", "steps"),
     "new_entities": Entry("_base.novelty:NewEntities", "columns seen sizes n_held n_slots"),
     "later_dates": Entry("_base.novelty:LaterDates", "column last onset power sizes wander"),
@@ -93,4 +97,8 @@ def estimator_from_format_2(old: Record) -> Record:
     return old.changed("_schema", "_model", "labels_", "_results", "_plot_data", "_intervals", "_novelties", _fit=fit)
 
 
-FROM_FORMAT_2: Steps = {"note": lambda old: old.changed(stored_text=None)}
+FROM_FORMAT_2: Steps = {
+    "validation": lambda old: old.changed(intervals={}),
+    "intervals": lambda old: old.changed(trend=None),
+    "note": lambda old: old.changed(stored_text=None),
+}

@@ -1,0 +1,142 @@
+"""The effects of many levels, solved for at a cost that grows with the cells and not with rows times levels.
+
+A table has an effect for each of its cells, and a row lies in one cell of each table.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg, sparse
+
+from clusterwise._core.types import Floats, Integers
+
+_MOST_FACTORED_CELLS = 1000  # besides the largest table's; with more, iterating is quicker
+_TOLERANCE = 1e-7  # of the residual: what is left of a term once the cells have absorbed it must still be right
+_MOST_ITERATIONS = 500  # nested tables take about a hundred
+_BLOCK = 2000  # cells at a time, so that no dense matrix has a row for each
+
+
+def marks_of(cells: Sequence[Integers], sizes: Sequence[int], n_rows: int) -> sparse.csr_array:
+    """(all cells, n): a 1 for each row in its cell of each table."""
+    positions = np.array(cells, dtype=np.int64).reshape(len(sizes), n_rows).T + np.cumsum([0, *sizes])[:-1]
+    starts = np.arange(n_rows + 1) * len(sizes)
+    return sparse.csc_array((np.ones(positions.size), positions.ravel(), starts), shape=(sum(sizes), n_rows)).tocsr()
+
+
+def cell_gram(marks: sparse.csr_array, curvature: Floats) -> sparse.csr_array:
+    weighted = sparse.csr_array((curvature[marks.indices], marks.indices, marks.indptr), shape=marks.shape)
+    return weighted @ marks.T
+
+
+def by_table(values: Floats, sizes: Sequence[int]) -> list[Floats]:
+    return np.split(values, np.cumsum(sizes, dtype=np.int64))[:-1]
+
+
+class CellSolver:
+    """Solves the cells' penalised cross-products. No row lies in two cells of a table, so its own block is diagonal.
+
+    The largest table is eliminated exactly. The others are then factored or, if large, left to conjugate gradients.
+    """
+
+    def __init__(self, gram: sparse.csr_array, sizes: Sequence[int], penalties: Floats) -> None:
+        self._diagonal = gram.diagonal() + np.repeat(penalties, np.array(sizes, dtype=np.int64))
+        largest = np.repeat(np.arange(len(sizes)), sizes) == np.argmax([*sizes, 0])
+        has_rows = gram.diagonal() > 0
+        self._first = np.flatnonzero(largest & has_rows)
+        self._rest = np.flatnonzero(~largest & has_rows)
+        self._factor = None
+        if not len(self._rest):
+            return
+        of_rest = gram[self._rest]
+        links = of_rest[:, self._first]
+        self._shares = (links / self._diagonal[self._first]).tocsr()
+        self._links = links.T.tocsr()
+        self._own = of_rest[:, self._rest] + sparse.diags_array((self._diagonal - gram.diagonal())[self._rest])
+        if len(self._rest) <= _MOST_FACTORED_CELLS:
+            self._factor = linalg.cho_factor((self._own - self._shares @ self._links).toarray(), check_finite=False)
+
+    def solve(self, totals: Floats) -> Floats:
+        """`totals` is (cells,) or (cells, k)."""
+        columns = totals if totals.ndim > 1 else totals[:, None]
+        solved = columns / self._diagonal[:, None]
+        if len(self._rest) and columns.shape[1]:
+            reduced = columns[self._rest] - self._shares @ columns[self._first]
+            if self._factor is None:
+                solved[self._rest] = self._iterated(reduced)
+            else:
+                solved[self._rest] = linalg.cho_solve(self._factor, reduced, check_finite=False)
+            solved[self._first] -= self._shares.T @ solved[self._rest]
+        return solved.reshape(totals.shape)
+
+    def _iterated(self, totals: Floats) -> Floats:
+        """Conjugate gradients, for all the columns at once."""
+        scale = self._reduced_diagonal[:, None]
+        solved = np.zeros_like(totals)
+        residual = totals.copy()
+        direction = residual / scale
+        size = first_size = (residual * direction).sum(axis=0)
+        for _ in range(_MOST_ITERATIONS):
+            if (size <= _TOLERANCE**2 * first_size).all():
+                break
+            image = self._own @ direction - self._shares @ (self._links @ direction)
+            length = size / ((direction * image).sum(axis=0) + 1e-300)
+            solved += length * direction
+            residual -= length * image
+            scaled = residual / scale
+            size, before = (residual * scaled).sum(axis=0), size
+            direction = scaled + size / (before + 1e-300) * direction
+        return solved
+
+    @cached_property
+    def _reduced_diagonal(self) -> Floats:
+        return self._diagonal[self._rest] - self._shares.power(2) @ self._diagonal[self._first]
+
+    @cached_property
+    def variances(self) -> Floats:
+        """The diagonal of the inverse. Among tables that are too large to factor, their links are left out of it."""
+        variances = 1 / self._diagonal
+        if not len(self._rest):
+            return variances
+        if self._factor is None:
+            variances[self._rest] = 1 / self._reduced_diagonal
+            variances[self._first] += self._shares.power(2).T @ variances[self._rest]
+            return variances
+        upper = np.triu(linalg.lapack.dpotri(self._factor[0])[0])
+        inverse = upper + np.triu(upper, 1).T
+        variances[self._rest] = inverse.diagonal()
+        shares = self._shares.T.tocsr()
+        for at in range(0, len(self._first), _BLOCK):
+            block = shares[at : at + _BLOCK]
+            variances[self._first[at : at + _BLOCK]] += block.multiply(block @ inverse).sum(axis=1)
+        return variances
+
+
+class Absorption:
+    """Dense terms beside the cells. `absorbed` (cells, terms) is how far the cells give way to each term.
+
+    `inverse` is that of the terms' penalised cross-products, once the cells have been solved for.
+    """
+
+    def __init__(self, solver: CellSolver, cross: Floats, penalised_gram: Floats) -> None:
+        self.solver = solver
+        self.absorbed = solver.solve(cross)
+        self.inverse = inverted(penalised_gram - cross.T @ self.absorbed)
+
+    def steps(self, gradient: Floats, cell_gradient: Floats) -> tuple[Floats, Floats]:
+        """Newton's, of the terms and of the cells."""
+        step = self.inverse @ (gradient - cell_gradient @ self.absorbed)
+        return step, self.solver.solve(cell_gradient) - self.absorbed @ step
+
+    @cached_property
+    def cell_variances(self) -> Floats:
+        return self.solver.variances + (self.absorbed @ self.inverse * self.absorbed).sum(axis=1)
+
+
+def inverted(matrix: Floats) -> Floats:
+    """Of a positive definite matrix."""
+    factor, failed = linalg.lapack.dpotrf(matrix, lower=True)
+    if failed or not len(matrix):
+        return np.asarray(np.linalg.pinv(matrix, hermitian=True), dtype=float)
+    root = linalg.lapack.dtrtri(factor, lower=True)[0]
+    return root.T @ root

@@ -1,0 +1,109 @@
+"""What the summary says of each column is true of the model, and its segments are ones that other rows find."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from reader import by_hand, shops
+
+from clusterwise import AutoClusterwiseClassifier, AutoClusterwiseRegressor, report_html
+
+
+def readable(**arguments):
+    return AutoClusterwiseRegressor(correction=None, validate=False, **arguments)
+
+
+def drivers(model):
+    return {driver["column"]: driver for driver in model.summary()["drivers"]}
+
+
+@pytest.fixture(scope="module")
+def shop_model():
+    X, y = shops(2000)
+    return AutoClusterwiseRegressor(correction=None, link="identity").fit(X, y), X
+
+
+def test_each_effect_is_the_mean_change_of_the_predictions(shop_model):
+    model, X = shop_model
+    assert set(drivers(model)) == set(X)
+    for name, driver in drivers(model).items():
+        ends = (pd.Timestamp(driver[end]) if name == "day" else driver[end] for end in ("low", "high"))
+        low, high = (model.predict(X.assign(**{name: value})).mean() for value in ends)
+        assert driver["effect"] == pytest.approx(high - low, rel=0.03, abs=0.02), name
+
+
+def test_importances_are_shares_of_the_absolute_shapley_values(shop_model):
+    model, X = shop_model
+    sizes = model.explain(X, scale="link").contributions.abs().mean()
+    assert_allclose(model.feature_importances_, sizes / sizes.sum(), atol=1e-6)
+    assert list(drivers(model)) == list(sizes.sort_values(ascending=False).index)
+
+
+def test_the_page_comes_in_the_reader_s_order(shop_model):
+    page = report_html(shop_model[0])
+    headings = ['<p class="finding">', "<h2>What matters most", "<h2>Where the relation differs", "<h2>The equations"]
+    assert sorted(headings, key=page.index) == headings
+
+
+def test_coefficients_have_errors_and_cannot_be_changed_in_vain(shop_model):
+    model = shop_model[0]
+    assert (model.coefficient_table()["std_error"] > 0).all()
+    for values in (model.coef_, model.intercept_, model.coef_se_):
+        with pytest.raises(ValueError, match="read-only"):
+            values[0] = 1
+
+
+def test_a_level_that_recurs_moves_with_its_twins():
+    rng = np.random.default_rng(0)
+    has_line = rng.random(3000) < 0.7
+    X = pd.DataFrame({name: np.where(has_line, rng.choice(["no", "yes"], 3000), "no line") for name in "abc"})
+    X["line"] = np.where(has_line, "fibre", "none")
+    y = 2.0 * has_line + rng.normal(size=3000)
+    assert abs(drivers(readable().fit(X, y))["line"]["effect"]) == pytest.approx(2, abs=0.15)
+
+
+def test_a_level_takes_along_the_region_that_it_lies_in():
+    rng = np.random.default_rng(0)
+    town = rng.integers(12, size=3000)
+    X = pd.DataFrame({"town": [f"t{k}" for k in town], "region": [f"r{k // 4}" for k in town]})
+    y = 3.0 * (town // 4) + rng.normal(size=12)[town] + rng.normal(size=3000)
+    driver = drivers(readable().fit(X, y))["town"]
+    means = pd.Series(y).groupby(X["town"]).mean()
+    assert driver["effect"] == pytest.approx(means[driver["high"]] - means[driver["low"]], abs=0.15)
+
+
+def test_a_flag_reads_as_yes_or_no_and_a_postcode_is_no_curve():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"member": rng.integers(2, size=1000), "postcode": rng.integers(3000, 3020, 1000)})
+    summary = readable().fit(X, 9 * X["member"] + np.sqrt(X["postcode"] - 3000) + rng.normal(size=1000)).summary()
+    assert summary["drivers"][0]["text"].startswith("member = yes, rather than no, raises")
+    assert not summary["curves"]
+
+
+def test_a_smooth_interaction_stays_in_the_exact_model_but_is_no_segment():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.uniform(-1, 1, (1500, 3)), columns=["a", "b", "c"])
+    y = 3 * X["a"] * X["b"] + 2 * X["b"] * X["c"] + rng.normal(0, 0.3, 1500)
+    model = readable().fit(X, y)
+    assert model.n_clusters_ == 1
+    assert np.mean((model.predict(X) - y) ** 2) < 0.3 * y.var()
+    assert_allclose(by_hand(model.summary(), X), model.predict(X), atol=1e-9)
+    assert readable(n_clusters=3).fit(X, y).n_clusters_ == 3
+
+
+def test_a_column_that_gives_the_target_away_is_the_first_caution():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"age": rng.normal(size=600)})
+    left = X["age"] + rng.normal(size=600) > 0.5
+    model = AutoClusterwiseClassifier(correction=None, validate=False)
+    assert not model.fit(X, left).summary()["alarms"]
+    X["reason"] = np.where(left & (rng.random(600) < 0.7), "moved", None)
+    assert model.fit(X, left).summary()["notes"][0].startswith("Column 'reason' may give the target away")
+
+
+def test_a_few_far_inputs_do_not_wreck_the_rival():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"area": np.exp(rng.standard_t(2, 2000).clip(-3, 9) / 2), "rooms": rng.normal(size=2000)})
+    y = np.log(X["area"]) + X["rooms"] + rng.normal(0, 0.3, 2000)
+    validation = AutoClusterwiseRegressor(correction=None).fit(X, y).summary()["validation"]
+    assert validation["baseline_mse"] < 0.35 * validation["variance"]
