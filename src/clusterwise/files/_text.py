@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import IO, Any, cast
 
 import charset_normalizer
-import clevercsv
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -73,6 +72,10 @@ class Dialect:
         # Prose in quotes has commas, apostrophes and line ends that would outvote the table's own marks.
         lines = _LONG_QUOTED_CELL.sub(r'\1"text"', "".join(lines)).splitlines()
         sample = "".join([line[:_SNIFFED_CHARACTERS] + "\n" for line in lines if line.strip()][:HEAD_ROWS])
+        if plain := _only_delimiter(sample, delimiters):
+            return cls(plain)
+        import clevercsv  # which takes a tenth of a short run to import
+
         found = clevercsv.Sniffer().sniff(sample, delimiters=delimiters) if sample else None
         if found is None:
             return cls(",")
@@ -92,6 +95,14 @@ class Dialect:
             skipinitialspace=True,
             strict=strict,
         )
+
+
+def _only_delimiter(sample: str, delimiters: list[str]) -> str | None:
+    """Where there is nothing to guess: no quote, no escape, and one mark that parts all lines alike."""
+    present = [mark for mark in delimiters if mark in sample]
+    if len(present) != 1 or present == [" "] or re.search(r"""["'~\\]""", sample):
+        return None
+    return present[0] if len({line.count(present[0]) for line in sample.splitlines()}) == 1 else None
 
 
 @dataclass(frozen=True)
