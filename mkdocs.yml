@@ -26,5 +26,5 @@ nav:
   - tutorial.md
   - Worked analyses: [tariff.md, churn.md, growth.md, surveys.md]
   - Methods: [auto.md, effects.md, cplr.md, clusterwise.md, latent.md, flexmix.md, curves.md, intervals.md, blocks.md, clustering.md]
-  - Using it: [command-line.md, files.md, tables.md, estimators.md, report.md, export.md, large-tables.md]
+  - Using it: [command-line.md, files.md, tables.md, estimators.md, report.md, evaluate.md, export.md, large-tables.md]
   - Reference: [api.md, algorithms.md, model-file.md, limits.md, benchmarks.md, comparison.md]

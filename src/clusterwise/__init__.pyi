@@ -9,6 +9,8 @@ from ._cplr.partial_linear_estimator import PartialLinearRegressor as PartialLin
 from ._data.chunks import Stream as Stream
 from ._data.curves import curves_on_grid as curves_on_grid
 from ._effect.estimator import EffectClusterwiseRegressor as EffectClusterwiseRegressor
+from ._evaluation.entry import evaluate as evaluate
+from ._evaluation.result import Evaluation as Evaluation
 from ._export.entry import export as export
 from ._latent.estimator import LatentClassRegressor as LatentClassRegressor
 from ._partition.estimator import ClusterwiseRegressor as ClusterwiseRegressor

@@ -12,6 +12,7 @@ import clusterwise
 from clusterwise._cli.cluster import cluster
 from clusterwise._cli.compare import compare
 from clusterwise._cli.console import note
+from clusterwise._cli.evaluate import evaluate
 from clusterwise._cli.explain import explain
 from clusterwise._cli.export import export
 from clusterwise._cli.fit import fit
@@ -20,7 +21,7 @@ from clusterwise._cli.predict import predict
 from clusterwise._cli.show import show
 
 app = App(name="clusterwise", help=clusterwise.__doc__, version=clusterwise.__version__)
-_COMMANDS: list[Callable[..., None]] = [fit, predict, explain, show, cluster, compare, export]
+_COMMANDS: list[Callable[..., None]] = [fit, predict, explain, evaluate, show, cluster, compare, export]
 for position, command in enumerate(_COMMANDS):
     app.command(command, sort_key=position)
 

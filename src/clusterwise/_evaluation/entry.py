@@ -1,0 +1,209 @@
+"""evaluate."""
+
+import operator
+from collections.abc import Callable, Iterable
+from functools import partial, reduce
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from clusterwise._base.estimator import check_own
+from clusterwise._base.predictor import TablePredictor
+from clusterwise._core import words
+from clusterwise._data.chunks import Arguments, Stream, dask_arguments, encoded_pieces, in_runs, is_dask
+from clusterwise._evaluation import errors
+from clusterwise._evaluation.distributions import Distribution, distributions_of
+from clusterwise._evaluation.result import Evaluation
+from clusterwise._evaluation.scoring import FURTHER_ARGUMENTS, arguments_of
+from clusterwise._evaluation.shifts import cell_shares, shifts_of
+from clusterwise._evaluation.tally import RANKED_ROWS, Tally, tally_of
+from clusterwise._summary.words import percent
+from clusterwise.exceptions import InputError
+
+_PIECES_IN_A_PART = 1_000_000  # more than there can be, so that each piece draws its sample with a seed of its own
+
+
+def evaluate(
+    model: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    against: Any = None,
+    sample_weight: Any = None,
+    groups: Any = None,
+    **data: Any,
+) -> Evaluation:
+    """Judge a fitted model on new rows: are its errors as they were at the fit, and are the inputs?
+
+    Parameters
+    ----------
+    model : fitted predictor
+    X : array, data frame, Dask collection or Stream
+        Rows that took no part in the fit. The pieces of a `Stream` hold all the arguments about rows.
+    y : array of shape (n,) or (n, q), optional
+        Their targets, in which a gap is one not known yet. Without them, only the inputs are judged.
+    against : fitted predictor, optional
+        Another model of the same target, to be compared on the same rows.
+    sample_weight : array of shape (n,), optional
+    groups : array of shape (n,) or str, optional
+        Rows whose errors go together, such as a store's. Intervals and alarms allow for that, and a model that
+        remembers its groups uses them.
+    **data
+        The `exposure`, `offset`, `trials` or `choice_sets` that the model was fitted with.
+
+    Returns
+    -------
+    Evaluation
+        A dictionary of plain data that prints as text. Its `alarms` are empty where nothing is amiss.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from clusterwise import PartialLinearRegressor, evaluate
+    >>> X = np.random.default_rng(0).normal(size=(400, 2))
+    >>> model = PartialLinearRegressor().fit(X[:200], X[:200].sum(axis=1))
+    >>> evaluate(model, X[200:])["shifted"], evaluate(model, X[200:] + [0, 2])["shifted"]
+    ([], ['x1'])
+    """
+    models = [model] if against is None else [model, against]
+    for each in models:
+        check_own(each)
+        if not isinstance(each, TablePredictor):
+            raise InputError(f"A {type(each).__name__} predicts no target, so there is nothing to evaluate.")
+    _check_rival(model, against)
+    given = {"X": X, "y": y, "sample_weight": sample_weight, "groups": groups, **data}
+    given = {name: value for name, value in given.items() if value is not None}
+    distributions = distributions_of(model._fit, getattr(model, "_exposure", None) is not None)
+    tally = _of_all_rows(partial(_checked_tally, model, against, distributions), given, _has_choice_sets(models))
+    if tally is None or not tally.counts["rows"]:
+        raise InputError("There is no row to evaluate; give at least one, with a weight above 0.")
+    return _judged(model, against, distributions, tally)
+
+
+def _check_rival(model: Any, rival: Any) -> None:
+    if rival is None:
+        return
+    if (getattr(model, "_exposure", None) is None) != (getattr(rival, "_exposure", None) is None):
+        raise InputError("One model predicts a rate over an exposure and the other does not; compare two of a kind.")
+    if not np.array_equal(getattr(model, "classes_", ()), getattr(rival, "classes_", ())):
+        raise InputError("The two models are not classifiers of the same labels; compare two of a kind.")
+
+
+def _has_choice_sets(models: list[Any]) -> bool:
+    return any(getattr(each._model, "is_choice", False) for each in models)
+
+
+def _checked_tally(model: Any, rival: Any, distributions: list[Distribution], piece: Arguments, number: int) -> Tally:
+    known = arguments_of(model) | arguments_of(model if rival is None else rival)
+    for name in piece.keys() - known:
+        hint = "this model takes none" if name in FURTHER_ARGUMENTS else "check its spelling"
+        raise InputError(f"evaluate was given {name}; {hint}.")
+    return tally_of(model, rival, distributions, piece, number)
+
+
+def _of_all_rows(tally: Callable[[Arguments, int], Tally], given: Arguments, is_whole: bool) -> Tally | None:
+    """A table that `is_whole` is not cut into pieces."""
+    X = given["X"]
+    if isinstance(X, Stream) and len(given) > 1:
+        raise InputError(f"A Stream yields all the arguments, so put {list(given)[1]} in its pieces.")
+    if is_dask(X) or (isinstance(X, Stream) and X.on_dask):
+        import dask
+
+        if is_whole:
+            raise InputError("A piece could cut a choice set; give the table in memory.")
+        parts = [dask.delayed(part)() for part in X.parts] if isinstance(X, Stream) else dask_arguments(given)
+        tallies = [dask.delayed(partial(_of_part, tally))(part, number) for number, part in enumerate(parts)]
+        while len(tallies) > 1:
+            tallies = [dask.delayed(_added)(tallies[at : at + 2]) for at in range(0, len(tallies), 2)]
+        found: Tally | None = tallies[0].compute()
+        return found
+    if isinstance(X, Stream):
+        return _of_part(tally, (piece for part in X.parts for piece in part()), 0)
+    return _of_part(tally, [given] if is_whole else in_runs(given), 0)
+
+
+def _of_part(tally: Callable[[Arguments, int], Tally], pieces: Iterable[Arguments], number: int) -> Tally | None:
+    seeds = count(number * _PIECES_IN_A_PART)
+    return _added(encoded_pieces(lambda piece: tally(piece, next(seeds)), pieces))
+
+
+def _added(tallies: Iterable[Tally | None]) -> Tally | None:
+    found = (each for each in tallies if each is not None)
+    first = next(found, None)
+    return None if first is None else reduce(operator.add, found, first)
+
+
+def _judged(model: Any, rival: Any, distributions: list[Distribution], tally: Tally) -> Evaluation:
+    summary = model.summary()
+    n_targets = int(tally.counts.get("targets", 0))
+    validation = errors.validation_for(model, tally)
+    result: dict[str, Any] = {
+        "method": summary["method"],
+        "subject": summary.get("subject", summary["target"]),
+        "targets": summary["targets"],
+        "n_rows": tally.counts["rows"],
+        "n_with_target": n_targets,
+        "mean_prediction": tally.means["prediction"].value,
+        "measure": errors.loss_name(model),
+        "fit": None if validation is None else errors.fit_figures(model, validation),
+    }
+    alarms = []
+    if n_targets:
+        result |= errors.error_figures(model, tally)
+        alarms = errors.error_alarms(model, tally, validation)
+    result["clusters"] = [_cluster(model, tally, k, each) for k, each in enumerate(summary["clusters"])]
+    shifts = shifts_of(model, distributions, tally)
+    result |= {"shifted": [shift["column"] for shift in shifts], "shifts": shifts}
+    if shifts:
+        verb = "has" if len(shifts) == 1 else "have"
+        alarms.append({"kind": "shift", "text": f"{words.listing(result['shifted'])} {verb} shifted since training."})
+    if rival is not None:
+        result["against"] = errors.comparison(model, tally)
+    return Evaluation(result | {"alarms": alarms, "notes": _notes(model, distributions, tally)})
+
+
+def _cluster(model: Any, tally: Tally, k: int, described: dict[str, Any]) -> dict[str, Any]:
+    """Unless rules decide, training rows found their clusters with their targets, and their shares do not compare."""
+    facts = model._results.clusters[k]
+    has_rules = model._model.rules is not None
+    figures = {
+        "cluster": k,
+        "rule": described["rule"]["text"] if has_rules and model.n_clusters_ > 1 else None,
+        "n_rows": tally.counts["rows", k],
+        "share": tally.counts["rows", k] / tally.counts["rows"],
+        "fit_share": facts.n_rows / model._results.n_rows if has_rules else None,
+    }
+    return figures | errors.cluster_errors(tally, k) if tally.counts.get("targets") else figures
+
+
+def _notes(model: Any, distributions: list[Distribution], tally: Tally) -> list[str]:
+    notes = []
+    n_rows, n_targets = tally.counts["rows"], tally.counts.get("targets")
+    if n_targets is not None and n_targets < n_rows:
+        notes.append(f"The errors leave out {words.count(int(n_rows - n_targets), 'row')} without a target.")
+    if n_targets and model._results.validation is None:
+        notes.append("The fit measured no error on unseen rows, so there is none to compare with.")
+    if n_targets and tally.means["loss"].n_units < errors.LEAST_UNITS:
+        notes.append(f"With fewer than {errors.LEAST_UNITS} rows or groups, the errors raise no alarm.")
+    if n_targets and len(model._results.targets) > 1:
+        first = model._results.targets[0]
+        notes.append(f"The error is the mean over the targets. Actual and predicted means are those of {first!r}.")
+    if n_targets and n_targets > RANKED_ROWS:
+        notes.append(f"The tenths, and any AUC, are of a sample of {RANKED_ROWS:,} rows.")
+    by_column = list(zip(distributions, cell_shares(distributions, tally), strict=True))
+    is_alike = all(np.allclose(old.shares, shares) for old, shares in by_column)
+    if n_targets and n_rows == model._results.n_rows and model._fit.reference is not None and is_alike:
+        notes.append("The inputs look exactly like those of training. On the training rows, errors are too small.")
+    for old, shares in by_column:
+        if old.column.kind == "date" and (beyond := float(shares[0] + shares[-2])):
+            notes.append(
+                f"In {percent(round(beyond, 9))} of the rows, {old.column.name!r} lies outside the dates of training. "
+                "That does not count as a shift."
+            )
+    if model._fit.reference is None:
+        notes.append(
+            "This model is from an older file, which holds at most the inputs' ranges, gaps, means and levels' shares. "
+            "Any other shift goes unseen until it is fitted again."
+        )
+    return notes

@@ -1,0 +1,222 @@
+"""The inputs whose distribution has changed, and what that does to the predictions."""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from scipy.special import chdtrc, logit, ndtr, rel_entr
+
+from clusterwise._core.types import Floats, Mask
+from clusterwise._data.rows import Rows
+from clusterwise._data.schema import LEAST_POOL, MISSING_LEVEL
+from clusterwise._evaluation.distributions import Distribution
+from clusterwise._evaluation.scoring import predictions_of
+from clusterwise._evaluation.tally import Tally
+from clusterwise._summary.words import figure, percent
+
+FALSE_ALARMS = 0.01  # the chance that any column is called shifted when none is
+# The population stability index of a part and the rest: from 50% of the rows to 61%, or from 1% to 4.5%.
+_LEAST_INDEX = 0.05
+_LEAST_MOVE = 0.28  # of a mean, in standard deviations: it changes the share below the median by as much
+_MOST_MEASURED = 30  # shifted columns; each costs a prediction of the sample
+
+
+@dataclass(frozen=True)
+class Change:
+    """The largest in a column, in words, with its stability `index`."""
+
+    text: str
+    index: float
+
+
+def shifts_of(model: Any, distributions: list[Distribution], tally: Tally) -> list[dict[str, Any]]:
+    """By falling `impact`. Beyond the most that are measured, by falling index."""
+    rows = tally.sampled_rows()
+    total = tally.means["prediction"].weight
+    n_rows = total**2 / tally.counts["squared weight"]
+    level = FALSE_ALARMS / max(2 * len(distributions), 1)  # for its gaps or levels, and for its values
+    by_column = cell_shares(distributions, tally)
+    changes = {}
+    for j, (old, shares) in enumerate(zip(distributions, by_column, strict=True)):
+        found = [test(old, shares, n_rows, level) for test in (_change_in_levels, _change_in_values)]
+        found.append(_change_in_mean(old, rows.X[:, j], rows.weight, level))
+        if any(found):
+            changes[j] = max(filter(None, found), key=lambda change: change.index)
+    predictions = predictions_of(model, rows) if changes else np.zeros(0)
+    shifts = []
+    for rank, j in enumerate(sorted(changes, key=lambda j: -changes[j].index)):
+        old = distributions[j]
+        shift = {"column": old.column.name, "kind": old.column.kind, "text": changes[j].text, "index": changes[j].index}
+        effects = _effects(model, rows, predictions, j, old, by_column[j]) if rank < _MOST_MEASURED else {}
+        shifts.append(shift | {"effect": None, "impact": None} | effects | {"cells": _described(old, by_column[j])})
+    return sorted(shifts, key=lambda shift: 1 if shift["impact"] is None else -shift["impact"])
+
+
+def cell_shares(distributions: list[Distribution], tally: Tally) -> list[Floats]:
+    ends = np.cumsum([len(each.shares) for each in distributions], dtype=np.int64)
+    return np.split(tally.cells / tally.means["prediction"].weight, ends)[:-1]
+
+
+def _change_in_levels(old: Distribution, shares: Floats, n_rows: float, level: float) -> Change | None:
+    """A column of numbers or dates has one such part, its gaps."""
+    first = 0 if old.column.levels else len(shares) - 1
+    expected = old.shares.copy()
+    if old.column.levels:
+        # As Good and Turing reckon it, levels not yet seen are about as common as the rarest that were.
+        rarest = np.nansum(old.shares[:-1][old.shares[:-1] * old.n_rows < LEAST_POOL + 0.5])
+        expected[-1] = np.clip(shares[-1], expected[-1], expected[-1] + rarest)
+    found = _most_changed(expected[first:], old.n_rows, shares[first:], n_rows, level)
+    if found is None:
+        return None
+    cell = first + found[0]
+    names = ["is missing" if each == MISSING_LEVEL else f"is {each!r}" for each in old.column.levels]
+    name = [*names, "is missing or has a level that the model lacks"][cell] if names else "is missing"
+    return Change(
+        f"{name} in {_percent(shares[cell])} of the rows, against {_percent(old.shares[cell])} in training", found[1]
+    )
+
+
+def _change_in_values(old: Distribution, shares: Floats, n_rows: float, level: float) -> Change | None:
+    """In the share of the known values beyond each bound. Dates move on by their nature, and do not count."""
+    known_then, known_now = old.shares[:-1].sum(), shares[:-1].sum()
+    if old.column.kind != "number" or not known_then or not known_now:
+        return None
+    then, now = np.cumsum(old.shares[:-2]) / known_then, np.cumsum(shares[:-2]) / known_now
+    found = _most_changed(then, old.n_rows * known_then, now, n_rows * known_now, level)
+    if found is None:
+        return None
+    at = found[0]
+    if now[at] > then[at]:
+        side, pair = "below" if at == 0 else "at most", (now[at], then[at])
+    else:
+        side, pair = "above", (1 - now[at], 1 - then[at])
+    text = f"is {side} {_bound_text(_bounds(old), at)} in {_percent(pair[0])} of its values"
+    return Change(f"{text}, against {_percent(pair[1])} in training", found[1])
+
+
+def _most_changed(then: Floats, n_then: float, now: Floats, n_now: float, level: float) -> tuple[int, float] | None:
+    """The position and index of a part whose share differs both by a likelihood ratio test and by enough to matter."""
+    then, now = np.clip(then, 0, 1), np.clip(now, 0, 1)
+    pooled = (n_then * then + n_now * now) / (n_then + n_now)
+    statistic = 2 * n_then * _divergence(then, pooled) + 2 * n_now * _divergence(now, pooled)
+    half_row = 0.5 / max(min(n_then, n_now), 2)
+    odds_then, odds_now = (logit(np.clip(each, half_row, 1 - half_row)) for each in (then, now))
+    index = (now - then) * (odds_now - odds_then)
+    differs = (chdtrc(1, np.maximum(statistic, 0)) < level / len(then)) & (index >= _LEAST_INDEX)
+    if not differs.any():
+        return None
+    part = int(np.argmax(np.where(differs, index, 0)))
+    return part, float(index[part])
+
+
+def _divergence(share: Floats, other: Floats) -> Floats:
+    other = np.clip(other, 1e-15, 1 - 1e-15)
+    return np.asarray(rel_entr(share, other) + rel_entr(1 - share, 1 - other))
+
+
+def _percent(share: float) -> str:
+    return percent(abs(round(float(share), 9)))
+
+
+def _bounds(old: Distribution) -> Floats:
+    return np.concatenate([[old.column.low], old.edges, [old.column.high]])
+
+
+def _bound_text(bounds: Floats, position: int) -> str:
+    """With the digits that tell it from its neighbours, as among years or latitudes."""
+    value = bounds[position]
+    step = np.abs(bounds - value)[bounds != value].min(initial=abs(value)) or 1.0
+    digits = int(np.clip(np.ceil(np.log10(max(abs(value) / step, 1))) + 2, 4, 15))
+    return f"{float(f'{value:.{digits}g}'):,.15g}"
+
+
+def _change_in_mean(old: Distribution, values: Floats, weight: Floats, level: float) -> Change | None:
+    """For an older file, which holds no bins. Values count within the training range, whose spread is known."""
+    is_known = ~np.isnan(values)
+    if old.mean is None or not old.spread or old.column.kind == "date" or not is_known.any():
+        return None
+    share = weight[is_known] / weight[is_known].sum()
+    inside = np.clip(values[is_known], old.column.low, old.column.high)
+    spread = max(old.spread / np.sqrt(old.shares[1]), np.sqrt(share @ (inside - share @ inside) ** 2))
+    move = abs(share @ inside - old.mean) / spread
+    error = np.sqrt(share @ share + 1 / (old.n_rows * old.shares[1]))
+    if move < _LEAST_MOVE or 2 * ndtr(-move / error) >= level:
+        return None
+    text = f"averages {figure(share @ values[is_known])}, against {figure(old.mean)} in training"
+    return Change(text, float(_LEAST_INDEX * (move / _LEAST_MOVE) ** 2))
+
+
+def _effects(
+    model: Any, rows: Rows, predictions: Floats, j: int, old: Distribution, shares: Floats
+) -> dict[str, float | None]:
+    """Beside the same rows with this column put back to its training distribution, and the others as they are."""
+    if np.isnan(old.shares).any():
+        return {}
+    X = rows.X.copy()
+    X[:, j] = _restored(old, X[:, j], rows.weight, shares, np.random.default_rng(0))
+    moves = predictions - predictions_of(model, replace(rows, X=X))
+    effect, impact = (np.average(each, weights=rows.weight) for each in (moves[:, 0], np.abs(moves).mean(axis=1)))
+    return {"effect": float(effect) if abs(effect) > 1e-9 * impact else 0.0, "impact": float(impact)} if np.isfinite(impact) else {}
+
+
+def _restored(old: Distribution, values: Floats, weight: Floats, shares: Floats, rng: np.random.Generator) -> Floats:
+    """With as few changes as it takes. Numbers keep their order."""
+    if old.column.levels:
+        cells = _rebalanced(old.cells_of(values), shares, old.shares, rng)
+        return np.where(cells < len(old.column.levels), cells, np.nan)
+    was_gap = np.isnan(values)
+    now, then = (np.array([1 - each[-1], each[-1]]) for each in (shares, old.shares))
+    is_gap = _rebalanced(was_gap.astype(np.int64), now, then, rng) == 1
+    bins = old.shares[1:-2]
+    if not bins.any():
+        return np.full(len(values), np.nan)
+    ranks = rng.random(len(values))
+    ranks[~was_gap] = _ranks(values[~was_gap], weight[~was_gap], ranks[~was_gap])
+    wanted = np.minimum(np.searchsorted(np.cumsum(bins) / bins.sum(), ranks), len(bins) - 1)
+    if old.column.kind == "date":
+        restored = np.where(was_gap, old.means[wanted], values)
+    elif old.mean is not None and not was_gap.all():
+        moved = values - np.average(values[~was_gap], weights=weight[~was_gap]) + old.mean
+        restored = np.where(was_gap, old.mean, np.clip(moved, old.column.low, old.column.high))
+    else:
+        restored = np.where(old.cells_of(values) == wanted + 1, values, old.means[wanted])
+    return np.where(is_gap, np.nan, restored)
+
+
+def _ranks(values: Floats, weight: Floats, ties: Floats) -> Floats:
+    order = np.lexsort([ties, values])
+    ranks = np.empty(len(values))
+    ranks[order] = (np.cumsum(weight[order]) - weight[order] / 2) / max(weight.sum(), 1e-300)
+    return ranks
+
+
+def _rebalanced(cells: np.ndarray, now: Floats, then: Floats, rng: np.random.Generator) -> np.ndarray:
+    """Rows leave the cells that have too many for those that have too few."""
+    lack = np.maximum(then - now, 0)
+    if not lack.any():
+        return cells
+    leaves: Mask = rng.random(len(cells)) * now[cells] > then[cells]
+    return np.where(leaves, rng.choice(len(lack), len(cells), p=lack / lack.sum()), cells)
+
+
+def _described(old: Distribution, shares: Floats) -> list[dict[str, Any]]:
+    """The cells that hold rows, then or now."""
+    bins = {}
+    if old.column.levels:
+        names = ["(missing)" if level == MISSING_LEVEL else level for level in old.column.levels] + ["(unknown)"]
+    elif old.column.kind == "date":
+        names = ["before training", *["in training"] * len(old.means), "after training", "(missing)"]
+    else:
+        bounds = _bounds(old)
+        ends = [_bound_text(bounds, position) for position in range(len(bounds))]
+        bins = {f"{low} to {high}": {"ends": [low, high]} for low, high in pairwise(ends)}
+        names = [f"< {ends[0]}", *(f"{low} to {high}" for low, high in pairwise(ends)), f"> {ends[-1]}", "(missing)"]
+    sums: dict[str, Floats] = {}
+    for name, pair in zip(names, np.column_stack([old.shares, shares]), strict=True):
+        sums[name] = sums.get(name, 0) + pair
+    return [
+        {"name": name, "fit_share": None if np.isnan(then) else float(then), "share": float(now), **bins.get(name, {})}
+        for name, (then, now) in sums.items()
+        if then > 0 or now > 0
+    ]

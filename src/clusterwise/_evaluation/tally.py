@@ -1,0 +1,136 @@
+"""All that the judgement needs of some rows. Its size does not grow with them, but for a line for each group."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from clusterwise._base.novelty import NewEntities
+from clusterwise._core.parallel import single_threaded_libraries
+from clusterwise._core.types import Floats
+from clusterwise._core.weighted import sums_by
+from clusterwise._data.chunks import Arguments
+from clusterwise._data.rows import Rows
+from clusterwise._evaluation.distributions import Distribution
+from clusterwise._evaluation.scoring import COVERAGE, Outcomes, Scored, loss_of, scored
+from clusterwise._evaluation.sums import Means, Sample
+from clusterwise._parts.loss import Loss
+from clusterwise.exceptions import InputError
+
+RANKED_ROWS = 200_000  # for the tenths and the AUC, which no sum gives
+_MOVED_ROWS = 4000  # whose predictions are made again for each shifted column
+_LEAST_MEAN = 1e-12  # as at the fit: a count where 0 was predicted has a finite cost
+_SETS_IN_A_PIECE = 2.0**32  # more than there can be, so that no two pieces share a choice set
+
+
+@dataclass(frozen=True)
+class Tally:
+    """`counts` are of rows, by name, and `cells` has the weight in each cell of every input, one after another."""
+
+    counts: dict[Hashable, float]
+    cells: Floats
+    means: Means
+    inputs: Sample
+    outcomes: Sample
+
+    def __add__(self, other: "Tally") -> "Tally":
+        if self.means.names != other.means.names or self.inputs.arrays.keys() != other.inputs.arrays.keys():
+            raise InputError("Every piece of a Stream must hold the same arguments.")
+        return Tally(
+            {name: count + other.counts[name] for name, count in self.counts.items()},
+            self.cells + other.cells,
+            self.means + other.means,
+            self.inputs + other.inputs,
+            self.outcomes + other.outcomes,
+        )
+
+    def sampled_rows(self) -> Rows:
+        arrays = dict(self.inputs.arrays)
+        X = arrays.pop("X")
+        return Rows(X, np.full(len(X), np.nan), n_levels=np.zeros(X.shape[1], np.int64), **arrays)  # type: ignore[arg-type]
+
+
+@single_threaded_libraries()
+def tally_of(model: Any, rival: Any, distributions: list[Distribution], piece: Arguments, number: int) -> Tally:
+    own = scored(model, piece)
+    rows = own.rows
+    is_present = rows.weight > 0
+    measures: dict[Hashable, tuple[Floats, Floats]] = {"prediction": (own.predictions[:, 0], rows.weight)}
+    counts: dict[Hashable, float] = {"rows": int(is_present.sum()), "squared weight": float(rows.weight @ rows.weight)}
+    counts |= {("rows", k): int(is_present[own.clusters == k].sum()) for k in range(model.n_clusters_)}
+    for novelty in model._fit.novelties:
+        is_new = novelty.half_widths(rows.X, COVERAGE).any(axis=1)
+        counts["new_entities" if isinstance(novelty, NewEntities) else "later_dates"] = int(is_new[is_present].sum())
+    rng = np.random.default_rng(number)
+    keys = rng.random(len(rows))
+    actual = weight = np.zeros(len(rows))
+    if own.outcomes is not None:
+        actual, weight = own.outcomes.actual[:, 0], own.outcomes.weight[:, 0]
+        counts["targets"] = int(own.outcomes.weight.any(axis=1).sum())
+        measures |= _errors(own, own.outcomes, loss_of(model), model.n_clusters_)
+    if rival is not None:
+        measures |= _differences(own, scored(rival, piece, with_targets=False), loss_of(model))
+    cells = [
+        sums_by(each.cells_of(values), rows.weight, len(each.shares))
+        for each, values in zip(distributions, rows.X.T, strict=False)
+    ]
+    ranked = {"actual": actual, "predicted": own.predictions[:, 0], "weight": weight}
+    return Tally(
+        counts,
+        np.concatenate([np.zeros(0), *cells]),
+        Means.of(measures, own.groups),
+        _input_sample(rows, keys, number),
+        Sample.of(keys[weight > 0], {name: values[weight > 0] for name, values in ranked.items()}, RANKED_ROWS),
+    )
+
+
+def _input_sample(rows: Rows, keys: Floats, number: int) -> Sample:
+    arrays = {"X": rows.X, "weight": rows.weight, "offset": rows.offset, "group": rows.group}
+    if rows.choice_set is not None:
+        keys = keys[rows.choice_set.astype(np.int64)]  # a set stays whole
+        arrays["choice_set"] = rows.choice_set + number * _SETS_IN_A_PIECE
+    is_present = rows.weight > 0
+    present = {name: values[is_present] for name, values in arrays.items() if values is not None}
+    return Sample.of(keys[is_present], present, _MOVED_ROWS)
+
+
+def _over_targets(values: Floats, weight: Floats) -> tuple[Floats, Floats]:
+    """Each row's mean over the targets that it has, and its weight."""
+    total = weight.sum(axis=1)
+    return (weight * values).sum(axis=1) / np.where(total > 0, total, 1), total / weight.shape[1]
+
+
+def _losses(predictions: Floats, outcomes: Outcomes, loss: Loss) -> tuple[Floats, Floats]:
+    means = predictions if loss.family == "gaussian" else np.maximum(predictions, _LEAST_MEAN)
+    return _over_targets(loss.deviance(np.where(outcomes.weight > 0, outcomes.actual, means), means), outcomes.weight)
+
+
+def _errors(own: Scored, outcomes: Outcomes, loss: Loss, n_clusters: int) -> dict[Hashable, tuple[Floats, Floats]]:
+    """Those of the clusters, and the mean error, are of the first target."""
+    errors = outcomes.actual - own.predictions
+    has_target = (outcomes.weight > 0) * own.rows.weight[:, None]
+    covered = np.zeros_like(errors) if outcomes.covered is None else outcomes.covered.astype(float)
+    measures: dict[Hashable, tuple[Floats, Floats]] = {
+        "loss": _losses(own.predictions, outcomes, loss),
+        "coverage": _over_targets(covered, has_target * (outcomes.covered is not None)),
+    }
+    measures |= {("mse", t): (errors[:, t] ** 2, outcomes.weight[:, t]) for t in range(errors.shape[1])}
+    first = {"error": errors[:, 0], "actual": outcomes.actual[:, 0], "square": errors[:, 0] ** 2}
+    for cluster in (None, *range(n_clusters)):
+        weight = outcomes.weight[:, 0] * (cluster is None or own.clusters == cluster)
+        measures |= {(name, cluster): (values, weight) for name, values in first.items()}
+    return measures
+
+
+def _differences(own: Scored, rival: Scored, loss: Loss) -> dict[Hashable, tuple[Floats, Floats]]:
+    """On the first model's targets, and by its loss."""
+    if rival.predictions.shape != own.predictions.shape:
+        raise InputError("The two models predict different numbers of columns; compare two models of one target.")
+    gap = np.abs(own.predictions - rival.predictions).mean(axis=1)
+    measures: dict[Hashable, tuple[Floats, Floats]] = {"disagreement": (gap, own.rows.weight)}
+    if own.outcomes is not None:
+        losses, weight = _losses(own.predictions, own.outcomes, loss)
+        others = _losses(rival.predictions, own.outcomes, loss)[0]
+        measures |= {"rival's loss": (others, weight), "difference": (losses - others, weight)}
+    return measures

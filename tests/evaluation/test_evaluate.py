@@ -1,0 +1,266 @@
+"""`evaluate` against figures computed directly, and against changes whose size is known."""
+
+import json
+from pathlib import Path
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from reader import policies
+from scipy import stats
+from sklearn import metrics
+
+import clusterwise
+from clusterwise import (
+    AutoClusterwiseClassifier,
+    AutoClusterwiseRegressor,
+    ClusterwiseRegressor,
+    InputError,
+    LatentClassRegressor,
+    Stream,
+    evaluate,
+)
+from clusterwise.families import Ordinal
+
+pytestmark = pytest.mark.filterwarnings("ignore::clusterwise.ClusterwiseWarning")
+QUICK = {"correction": None, "effort": "quick"}
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+
+
+def sales(n, seed):
+    """The slope of price differs by size. The south adds 3, and noise matters not at all."""
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame({"size": rng.uniform(0, 10, n), "price": rng.normal(50, 10, n), "noise": rng.normal(size=n)})
+    X["site"] = rng.choice(["north", "south", "<i>east"], n, p=[0.5, 0.3, 0.2])
+    y = np.where(X["size"] < 6, 20 + 0.5 * X["price"], 90 - 0.5 * X["price"]) + 3 * (X["site"] == "south")
+    return X, (y + rng.normal(size=n)).rename("sales")
+
+
+@pytest.fixture(scope="module")
+def model():
+    return AutoClusterwiseRegressor(**QUICK).fit(*sales(1500, 0))
+
+
+@pytest.fixture(scope="module")
+def line():
+    return ClusterwiseRegressor(1).fit(*sales(1500, 0))
+
+
+def kinds(result):
+    return [alarm["kind"] for alarm in result["alarms"]]
+
+
+def test_the_figures_are_those_of_the_predictions(model):
+    X, y = sales(900, 1)
+    weight = np.arange(900) % 3
+    result = evaluate(model, X, y, sample_weight=weight)
+    errors = y - model.predict(X)
+    low, high = model.predict_interval(X).T
+    assert_allclose(result["mse"], np.average(errors**2, weights=weight))
+    assert_allclose(result["coverage"], np.average((low <= y) & (y <= high), weights=weight))
+    assert result["fit"]["mse"] == model.summary()["validation"]["mse"]
+    for cluster, inside in zip(result["clusters"], model.predict_membership(X).T, strict=True):
+        assert_allclose(cluster["mean_error"], np.average(errors, weights=weight * inside))
+    assert_allclose(sum(each["share"] * each["actual"] for each in result["tenths"]), np.average(y, weights=weight))
+    assert (result["n_rows"], result["alarms"]) == (600, [])
+
+
+def test_alarms_are_rare_on_rows_like_those_of_training(model):
+    assert sum(bool(evaluate(model, *sales(n, seed))["alarms"]) for seed in range(1, 21) for n in (40, 600)) <= 1
+
+
+def test_a_change_in_one_segment_is_placed_there(model):
+    X, y = sales(900, 1)
+    result = evaluate(model, X, y + 2 * (X["size"] >= 6))
+    assert_allclose([each["mean_error"] for each in result["clusters"]], [0, 2], atol=0.25)
+    assert [(alarm["kind"], alarm.get("cluster")) for alarm in result["alarms"]] == [
+        ("error", None),
+        ("coverage", None),
+        ("bias", 1),
+    ]
+
+
+def test_shifts_are_ranked_by_what_they_do_to_the_predictions(model):
+    X, _ = sales(3000, 1)
+    new = X.assign(noise=X["noise"] + 3, price=X["price"] + 8, site="south")
+    result = evaluate(model, new)
+    assert result["shifted"] == ["price", "site", "noise"]
+    assert_allclose([each["impact"] for each in result["shifts"]], [0.5 * 8, 0.7 * 3, 0], atol=0.25)
+    assert_allclose([each["effect"] for each in result["shifts"]], [0.5 * 8 * (0.6 - 0.4), 0.7 * 3, 0], atol=0.25)
+    assert "mse" not in result
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "text"),
+    [
+        ("price", lambda x: x.mask(x.index % 5 == 0), "is missing in 20% of the rows, against 0%"),
+        ("price", lambda x: x.mask(x.index % 25 == 0, 200), "is above .* in 4% of its values, against 0%"),
+        ("price", lambda x: 50 + 2 * (x - 50), "of its values"),
+        ("site", lambda x: x.mask(x.index % 10 == 0, "west"), "a level that the model lacks in 10% of the rows"),
+    ],
+)
+def test_each_kind_of_shift_is_told_truly(name, change, text, model):
+    X, _ = sales(1000, 1)
+    (shift,) = evaluate(model, X.assign(**{name: change(X[name])}))["shifts"]
+    assert shift["column"] == name
+    assert pd.Series([shift["text"]]).str.contains(text)[0]
+
+
+def test_a_sure_but_slight_change_is_no_alarm(model):
+    X, y = sales(30_000, 1)
+    assert evaluate(model, X.assign(noise=X["noise"] + 0.1), y + 0.1)["alarms"] == []
+
+
+def test_later_dates_are_no_shift():
+    X, y = sales(400, 0)
+    X["day"] = pd.date_range("2024-01-01", periods=400)
+    result = evaluate(ClusterwiseRegressor(1, validate=False).fit(X[:300], y[:300]), X[300:])
+    assert result["shifted"] == []
+    assert "100% of the rows, 'day' lies outside" in result["notes"][0]
+
+
+def test_two_models_get_the_paired_interval(model, line):
+    X, y = sales(300, 1)
+    own, other = ((y - each.predict(X)) ** 2 for each in (model, line))
+    result = evaluate(model, X, y, against=line)["against"]
+    assert_allclose(result["interval"], stats.ttest_rel(own, other).confidence_interval())
+    assert (result["better"], evaluate(line, X, y, against=model)["against"]["better"]) == ("this", "other")
+    assert evaluate(model, X, y, against=model)["against"]["better"] is None
+
+
+def test_copies_in_a_group_tell_no_more_than_one_row(model):
+    X, y = sales(100, 1)
+    copies = np.tile(np.arange(100), 5)
+    once = evaluate(model, X, y)
+    pieces = [{"X": X, "y": y, "groups": np.arange(100)}] * 5
+    assert_allclose(evaluate(model, Stream([lambda: pieces]))["mean_error_interval"], once["mean_error_interval"])
+    assert np.ptp(evaluate(model, X.iloc[copies], y.iloc[copies])["interval"]) < np.ptp(once["interval"]) / 2
+
+
+def test_pieces_give_what_the_whole_table_does(model):
+    X, y = sales(900, 1)
+    X, y = X.assign(price=X["price"] + 8), y.mask(y.index < 350)
+    whole = evaluate(model, X, y)
+    assert_allclose(whole["mse"], np.nanmean((y - model.predict(X)) ** 2))
+    stream = Stream([lambda: ({"X": X[at : at + 300], "y": y[at : at + 300]} for at in range(0, 900, 300))])
+    frame = dd.from_pandas(X.assign(y=y), npartitions=3)
+    for result in (evaluate(model, stream), evaluate(model, frame[list(X)], frame["y"])):
+        for key in ("n_with_target", "mse", "interval", "coverage"):
+            assert_allclose(result[key], whole[key])
+        assert_allclose(pd.DataFrame(result["tenths"]), pd.DataFrame(whole["tenths"]))
+        assert result["shifts"][0]["text"] == whole["shifts"][0]["text"]
+
+
+def test_named_gaps_are_no_targets():
+    X, y = sales(300, 0)
+    model = ClusterwiseRegressor(1, validate=False, missing={"sales": [-1]}).fit(X, y)
+    result = evaluate(model, X, y.mask(y.index < 100, -1).to_numpy())
+    assert_allclose(result["mse"], np.mean((y - model.predict(X))[100:] ** 2))
+    assert any("exactly like those of training" in note for note in result["notes"])
+
+
+def test_counts_are_judged_as_rates():
+    (X, truth), (new, later) = policies(1500), policies(1500, seed=1)
+    model = AutoClusterwiseRegressor(family="poisson", **QUICK).fit(X, truth["claims"], exposure=truth["years"])
+    years, claims = later["years"], later["claims"]
+    result = evaluate(model, new.assign(years=years), claims)
+    expected = metrics.mean_poisson_deviance(claims / years, model.predict(new), sample_weight=years)
+    assert_allclose([result["deviance"], result["actual"]], [expected, claims.sum() / years.sum()])
+    assert result["alarms"] == []
+    assert "bias" in kinds(evaluate(model, new, claims, exposure=years / 2))
+    with pytest.raises(InputError, match="totals over 'years'"):
+        evaluate(model, new, claims)
+
+
+def test_labels_get_the_log_loss_and_the_auc(cli):
+    (X, y), (new, later) = sales(600, 0), sales(600, 1)
+    labels, later = (np.where(y + 9 * X["noise"] > 55, "high", "low") for X, y in [(X, y), (new, later)])
+    model = AutoClusterwiseClassifier(**QUICK).fit(X, labels)
+    model.save("m.cw")
+    new.assign(y=later).to_csv("new.csv", index=False)
+    result = json.loads(cli("evaluate", "m.cw", "new.csv", "--json")[1])
+    chances = model.predict_proba(new)[:, 1]
+    expected = [metrics.log_loss(later, chances), metrics.roc_auc_score(later, chances)]
+    assert_allclose([result["log_loss"], result["auc"]], expected, rtol=1e-5)
+    assert result["fit"]["log_loss"] == model.summary()["validation"]["log_loss"]
+
+
+def test_latent_classes_with_trials_levels_and_formulas(cli):
+    X, y = sales(300, 0)
+    options = {"n_clusters": 1, "validate": False}
+    trials = 5 + np.arange(300) % 7
+    successes = np.random.default_rng(0).binomial(trials, X["size"] / 11)
+    binomial = LatentClassRegressor(family="binomial", **options).fit(X, successes, trials=trials)
+    result = evaluate(binomial, X, successes, trials=trials)
+    low, high = binomial.predict_interval(X, trials=trials).T
+    assert_allclose(result["mse"], np.mean((successes / trials - binomial.predict(X)) ** 2))
+    assert_allclose(result["coverage"], np.mean((low <= successes) & (successes <= high)))
+
+    grades = pd.cut(y, 3, labels=["c", "b", "a"]).astype(str)
+    ordinal = LatentClassRegressor(family=Ordinal(("c", "b", "a")), **options).fit(X, grades)
+    brier = np.mean((pd.get_dummies(grades)[["c", "b", "a"]].to_numpy(float) - ordinal.predict(X)) ** 2)
+    assert_allclose(evaluate(ordinal, X, grades)["mse"], brier)
+
+    logged = LatentClassRegressor(formula="log(sales) ~ price + site", **options).fit(X.assign(sales=y))
+    logged.save("m.cw")
+    X.assign(sales=y.mask(y.index < 9)).to_csv("t.csv", index=False)
+    X.to_csv("bare.csv", index=False)
+    for options in ([], ["--target", "sales"]):
+        result = json.loads(cli("evaluate", "m.cw", "t.csv", "--json", *options)[1])
+        assert_allclose(result["mse"], np.mean((np.log(y) - logged.predict(X))[9:] ** 2))
+    assert "Without targets" in cli("evaluate", "m.cw", "bare.csv")[1]
+
+
+@pytest.mark.parametrize("path", sorted(FIXTURES.glob("format-*/default-*Regressor.cw")), ids=lambda path: path.stem)
+def test_every_kind_of_saved_predictor(path):
+    model = clusterwise.load(path)
+    X = pd.concat([pd.DataFrame(json.loads(path.with_suffix(".answers.json").read_text())["X"])] * 30)
+    result = evaluate(model, X, model.predict(X) + 2)
+    assert_allclose([result["mse"], result["mean_error"]], [4, 2])
+    assert "d" in evaluate(model, X.assign(d=X["d"] + 50))["shifted"]
+
+
+def test_an_older_file_shows_what_it_can(line):
+    X, _ = sales(1000, 1)
+    older = clusterwise.ClusterwiseRegressor(1)
+    older._fit = type(line._fit)(**vars(line._fit) | {"reference": None})
+    assert evaluate(older, X)["shifted"] == []
+    result = evaluate(older, X.assign(price=X["price"] + 5, site="south"))
+    assert set(result["shifted"]) == {"price", "site"}
+    effect = next(each["effect"] for each in result["shifts"] if each["column"] == "price")
+    assert_allclose(effect, np.mean(line.predict(X.assign(price=X["price"] + 5)) - line.predict(X)), rtol=0.2)
+    assert "older file" in result["notes"][-1]
+
+
+def test_the_command_and_its_page(model, line, cli):
+    model.save("m.cw")
+    line.save("line.cw")
+    X, y = sales(500, 1)
+    X.assign(site="<i>east", actual=y).to_csv("new.csv", index=False, sep=";", decimal=",")
+    status, text, _ = cli(
+        "evaluate", "m.cw", "new.csv", "--target", "actual", "--against", "line.cw", "--report", "e.html"
+    )
+    page = Path("e.html").read_text(encoding="utf-8")
+    assert status == 0
+    assert "site is '<i>east' in 100% of the rows" in text
+    assert "This model is better" in page
+    assert (page.count("<svg"), page.count("<i>")) == (3, 0)
+    for arguments, message in [(["--target", "actuals"], "did you mean 'actual'"), (["--report", "m.cw"], "overwrite")]:
+        status, _, errors = cli("evaluate", "m.cw", "new.csv", *arguments)
+        assert (status, message in errors) == (2, True)
+
+
+def test_refusals(model):
+    X, y = sales(60, 1)
+    for call, message in [
+        (lambda: evaluate(model, X, y[:5]), "has 5"),
+        (lambda: evaluate(model, X, y, exposure=np.ones(60)), "without an exposure"),
+        (lambda: evaluate(model, X, y, weights=np.ones(60)), "weights"),
+        (lambda: evaluate(model, X, y, sample_weight=np.zeros(60)), "no row"),
+        (lambda: evaluate(model, X.drop(columns="price")), "needs 'price'"),
+        (lambda: evaluate(clusterwise.load(FIXTURES / "format-2/default-TypologicalPCA.cw"), X), "no target"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            call()
