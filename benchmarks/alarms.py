@@ -11,7 +11,9 @@ import clusterwise
 
 _MEASUREMENTS = "abalone computer_small kinematics bike_hourly california house_8l power_plant wine_white"
 _FIELD_TABLES = "car_listings cheese fuel_use melbourne used_cars"
-_OTHERS = "binomial-churn binomial-credit gamma-saratoga poisson-doctor_visits poisson-hospital_days tweedie-medical_costs"
+_OTHERS = (
+    "binomial-churn binomial-credit gamma-saratoga poisson-doctor_visits poisson-hospital_days tweedie-medical_costs"
+)
 SETS = dict.fromkeys(f"{_MEASUREMENTS} {_FIELD_TABLES}".split(), "gaussian")
 SETS |= {name: name.partition("-")[0] for name in _OTHERS.split()}
 N_FITS = 3

@@ -105,7 +105,7 @@ def report_html(model: Any) -> str:
     for plot, title, caption in _PICTURES:
         with suppress(NothingToDrawError):
             if plot not in replaced:
-                pictures.append((title, caption, _drawn(plot, model, title)))
+                pictures.append((title, caption, drawn(plot, model, title)))
     effects = _effect_pictures(model, summary) if "tree" in summary else []
     return render_html(summary, True, model._fit.plot_data.drivers, pictures, effects)
 
@@ -123,7 +123,7 @@ def _effect_pictures(model: Any, summary: dict[str, Any]) -> list[Picture]:
     pictures = []
     for title, caption, plot in wanted:
         with suppress(NothingToDrawError):
-            pictures.append((title, caption, _drawn(plot, model, title)))
+            pictures.append((title, caption, drawn(plot, model, title)))
     return pictures
 
 
@@ -135,7 +135,7 @@ def _reach(effect: dict[str, Any]) -> float:
     return float(np.ptp(effect["effects"] if "effects" in effect else effect["y"]))
 
 
-def _drawn(plot: Callable[..., Any], model: Any, title: str) -> str:
+def drawn(plot: Callable[..., Any], model: Any, title: str) -> str:
     style = {"svg.fonttype": "none", "svg.hashsalt": title, "text.parse_math": False, "font.size": 10.5}
     with mpl.style.context(["default", style]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser's fonts draw the text

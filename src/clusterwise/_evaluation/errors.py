@@ -142,7 +142,7 @@ def _growth(model: Any, tally: Tally, validation: Validation | None) -> str | No
         return None
     noise = now.error / now.value
     fit_noise = noise * math.sqrt(tally.counts["targets"] / validation.n_rows)
-    low, high = getattr(validation, "intervals", {}).get("mse" if is_squared else "deviance", (0, 0))
+    low, high = validation.intervals.get("mse" if is_squared else "deviance", (0, 0))
     if low > 0:
         fit_noise = max(fit_noise, math.log(high / low) / (2 * ndtri(0.975)))
     if then > 0 and math.log(now.value / then) < _reach(now, FALSE_ALARMS) * math.hypot(noise, fit_noise):

@@ -5,7 +5,7 @@ from typing import Any
 import jinja2
 
 from clusterwise._evaluation import plots, wording
-from clusterwise._report import _drawn as drawn
+from clusterwise._report import drawn
 
 _MOST_PICTURED_SHIFTS = 6
 

@@ -157,7 +157,11 @@ def _effects(
     X[:, j] = _restored(old, X[:, j], rows.weight, shares, np.random.default_rng(0))
     moves = predictions - predictions_of(model, replace(rows, X=X))
     effect, impact = (np.average(each, weights=rows.weight) for each in (moves[:, 0], np.abs(moves).mean(axis=1)))
-    return {"effect": float(effect) if abs(effect) > 1e-9 * impact else 0.0, "impact": float(impact)} if np.isfinite(impact) else {}
+    return (
+        {"effect": float(effect) if abs(effect) > 1e-9 * impact else 0.0, "impact": float(impact)}
+        if np.isfinite(impact)
+        else {}
+    )
 
 
 def _restored(old: Distribution, values: Floats, weight: Floats, shares: Floats, rng: np.random.Generator) -> Floats:
