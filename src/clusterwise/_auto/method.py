@@ -42,10 +42,10 @@ class DefaultMethod:
             self._fit,
             self._fit_fold,
             self._describe,
-            most_folds=10 if is_thorough else 5,
+            most_folds=10 if is_thorough else 4,
             conformal=loss.family != "binomial",
             enough_rows=_ENOUGH_UNSEEN_ROWS * (5 if is_thorough else 1),
-            most_rows_in_tenths=np.inf,
+            rows_in_tenths=(300 if is_thorough else 1000, np.inf),
             loss=loss,
         )
 

@@ -36,9 +36,9 @@ class Method:
     """`fit` takes all the rows, and `fit_fold` a fold's, on which it may take less care.
 
     `describe` gives the model with whatever else the rows show about it, and notes on that.
-    At most `most_folds` folds of a sample of `most_rows` rows are fitted, until `enough_rows` are held out. They are
-    tenths up to `most_rows_in_tenths`, and else fifths. A method with intervals of its own is not `conformal`. Errors
-    are also measured by the `loss`. A `baseline` takes the place of one linear model of all the columns.
+    Up to `most_folds` folds of a sample of `most_rows` rows are fitted, until `enough_rows` are held out; more only
+    for rare events. They are tenths for numbers of `rows_in_tenths`, and else fifths. A method with intervals of its
+    own is not `conformal`. Errors are also measured by the `loss`. A `baseline` takes the place of one linear model.
     """
 
     fit: Fitter
@@ -48,6 +48,6 @@ class Method:
     most_rows: int = 200_000
     conformal: bool = True
     enough_rows: int = 1000  # they give an MSE to about 5%
-    most_rows_in_tenths: float = 2500  # beyond it, a fifth fewer rows hardly changes the error
+    rows_in_tenths: tuple[float, float] = (600, 2500)  # fewer are too few; with more, a fifth hardly matters
     loss: Loss = SQUARED_ERROR
     baseline: Callable[[Rows], Callable[[Floats], Floats]] | None = None

@@ -24,6 +24,7 @@ log = logging.getLogger("clusterwise")
 _ENOUGH_ENTITIES = 150  # held out; the coverage that they promise is then right to 2 or 3%
 # One new entity in so many passes for a known one. A full hash would give away the inputs to anyone who tried them all.
 _SLOTS_PER_ENTITY = 256
+_MOST_FOLDS = 3  # of entities; each costs a fit
 _ORIGINS = (0.55, 0.7, 0.85)  # shares of the rows from which the rest are predicted
 _LEAST_FOLD_ROWS = 1500  # larger folds are thinned, so that together they cost about one fit
 _MOST_TEST_ROWS = 4000  # of a fold; the entities or periods limit what more would tell
@@ -163,7 +164,7 @@ def _thinned(folds: list[Split], most_rows: int, rng: np.random.Generator) -> li
 
 def _entity_splits(rows: Rows, entities: Entities, rng: np.random.Generator) -> list[Split]:
     share = _ENOUGH_ENTITIES / (entities.of_row.max() + 1)
-    return splits(replace(rows, group=entities.of_row, time=None, cv=None), share * len(rows), rng)
+    return splits(replace(rows, group=entities.of_row, time=None, cv=None), share * len(rows), rng)[:_MOST_FOLDS]
 
 
 def _forward_splits(dates: Floats) -> list[Split]:

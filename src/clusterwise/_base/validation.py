@@ -24,23 +24,22 @@ log = logging.getLogger("clusterwise")
 _MOST_UNSEEN_ROWS = 12_000  # more would cost time, and no longer change the third digit much
 _PRECISION = 0.1  # the standard error of the reported error, as a share of it
 _LEAST_ROWS = 10  # two for each fold
-_LEAST_UNSEEN_ROWS_IN_TENTHS = 300  # with fewer, the figure's noise outweighs what tenths take off its bias
+_LEAST_UNSEEN_ROWS = 300  # they give a normal target's MSE to 8%
 
 
 def validation_splits(rows: Rows, method: Method, rng: np.random.Generator) -> list[Split]:
     """A fit without a fifth of a smallish table would be clearly worse than the model, so it loses a tenth."""
     if len(rows) < _LEAST_ROWS:
         return []
-    needed = informative_rows(rows)
-    enough = max(method.enough_rows, needed)
+    needed = max(informative_rows(rows), _LEAST_UNSEEN_ROWS)
     in_tenths = len(rows) * method.most_folds // 10
-    suits_tenths = in_tenths >= max(_LEAST_UNSEEN_ROWS_IN_TENTHS, needed) and len(rows) < method.most_rows_in_tenths
-    if suits_tenths and rows.time is None:
-        found = splits(rows, min(enough, in_tenths), rng, n_folds=10)
+    fewest, most = method.rows_in_tenths
+    if fewest <= len(rows) < most and in_tenths >= needed and rows.time is None:
+        found = splits(rows, max(min(method.enough_rows, in_tenths), needed), rng, n_folds=10)
     else:
-        found = splits(rows, enough, rng)
-    most = int(max(_MOST_UNSEEN_ROWS, 2 * needed))
-    return [Split(split.train, split.test[:: 1 + len(split.test) // most]) for split in found]
+        found = splits(rows, max(min(method.enough_rows, 2 * in_tenths), needed), rng)
+    n_tested = int(max(_MOST_UNSEEN_ROWS, 2 * needed))
+    return [Split(split.train, split.test[:: 1 + len(split.test) // n_tested]) for split in found]
 
 
 def informative_rows(rows: Rows) -> float:

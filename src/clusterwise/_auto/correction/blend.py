@@ -33,7 +33,7 @@ class Blend:
 
 @dataclass(frozen=True)
 class Judge:
-    """Compares the scores of the folds' held rows, by the loss that the user named."""
+    """Compares the scores of the folds' held rows, by the points' loss."""
 
     points: Points
     folds: list[Split]

@@ -30,7 +30,7 @@ from clusterwise._parts.smoothing import Points
 from clusterwise._parts.splits import Split, splits
 
 _LEAST_INFORMATIVE = 30  # held rows: fewer cannot show that a correction helps
-_LEAST_ADVANTAGE = 1.0  # standard errors, which noise seldom reaches
+_LEAST_ADVANTAGE = 1.65  # standard errors, which noise reaches once in twenty times
 # Shares of the deviance that leave nothing to correct.
 _EXACT = 1e-10
 _ALL_BUT_CERTAIN = 0.02
@@ -77,7 +77,8 @@ def fit_correction(
         blend = with_network(blend, points, judge, effort, rng)
     grower = Grower(boosting_for(len(rows), unexplained, effort), points, rng, monotone_signs(inputs, request.monotone))
     blend = with_trees(blend, base, grower, points, judge, effort)
-    if not blend.parts or judge.advantage(blend.held, alone.held) < _LEAST_ADVANTAGE:
+    # By the loss that was fitted, as a squared error of prices would be decided by a few dear rows.
+    if not blend.parts or Judge(points, folds).advantage(blend.held, alone.held) < _LEAST_ADVANTAGE:
         return None
     return Correction(inputs, edges, span, centre, scale, blend.kept, blend.parts)
 

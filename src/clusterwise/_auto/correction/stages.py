@@ -45,7 +45,7 @@ class Effort:
     @property
     def for_validation(self) -> "Effort":
         """The same parts, with less averaging and the trial's own trees. Its error is then a little cautious."""
-        return replace(self, n_members=1, most_folds=min(self.most_folds, 2), regrows=False)
+        return replace(self, n_members=1, most_folds=1, regrows=False)
 
 
 def with_network(blend: Blend, points: Points, judge: Judge, effort: Effort, rng: np.random.Generator) -> Blend:
