@@ -12,8 +12,7 @@ from scipy.special import expit
 
 import clusterwise as cw
 
-N_TABLES = 20
-N_WITH_PEERS = 4  # the first of those tables
+N_TABLES = [20] * 3 + [10] * 12  # by world, for a quarter of an hour in all; the peers get the first fifth
 
 
 @dataclass(frozen=True)
@@ -159,19 +158,25 @@ def model_tree(table):
     return rmse(np.array(in_r(data, script)), table)
 
 
-def worlds(data=None):
+def print_world(number):
     """The seeds were not used in development."""
+    name, (shape, draw) = list(WORLDS.items())[number]
+    tables = [draw(np.random.default_rng([7, number, seed])) for seed in range(N_TABLES[number])]
+    runs = pd.DataFrame(map(ours, tables))
+    shared = tables[: len(tables) // 5]
+    own = runs.rmse[: len(shared)].mean()
+    ratios = [f"{own / np.mean(list(map(peer, shared))):.2f}" for peer in (forest, model_tree)]
+    hits = [runs[kind].sum() for kind in ("segments", "groups", "overall")]
+    coverages = [f"{np.mean(each):.0%}" if each else "" for each in hits]
+    counts = f"{runs.n_segments.mean():.1f}", f"{(runs.n_segments > 1).sum()} of {len(tables)}"
+    print_row(name, shape, f"{runs.rmse.mean():.3f}", *ratios, *counts, *coverages)
+
+
+def worlds(data=None):
     headings = ["RMSE", "over the forest's", "over `lmtree`'s", "segments", "tables with several"]
     print_header("world", "effect", *headings, "coverage: segments", "groups", "overall")
-    for number, (name, (shape, draw)) in enumerate(WORLDS.items()):
-        tables = [draw(np.random.default_rng([7, number, seed])) for seed in range(N_TABLES)]
-        runs = pd.DataFrame(map(ours, tables))
-        own = runs.rmse[:N_WITH_PEERS].mean()
-        ratios = [f"{own / np.mean(list(map(peer, tables[:N_WITH_PEERS]))):.2f}" for peer in (forest, model_tree)]
-        hits = [runs[kind].sum() for kind in ("segments", "groups", "overall")]
-        coverages = [f"{np.mean(each):.0%}" if each else "" for each in hits]
-        counts = f"{runs.n_segments.mean():.1f}", int((runs.n_segments > 1).sum())
-        print_row(name, shape, f"{runs.rmse.mean():.3f}", *ratios, *counts, *coverages)
+    for number in range(len(WORLDS)):
+        print_world(number)
 
 
 def speed(data=None):
