@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 from databases import opened
 from exported import in_json, in_onnx, in_python, in_sql
 from numpy.testing import assert_allclose, assert_array_equal
@@ -111,8 +112,29 @@ def test_a_table_of_counts_gives_the_stratified_difference_and_its_error():
     error = np.sqrt(0.45 * 0.55 / 80e3 + 0.4 * 0.6 / 20e3 + 0.15 * 0.85 / 20e3 + 0.1 * 0.9 / 80e3) / 2
     assert model.n_clusters_ == 1
     assert_allclose(model.effect_table().loc["all", ["estimate", "std_error"]], [0.05, error], rtol=0.02)
-    assert "mail rather than ignore goes with 5.0" in model.summary()["effect"]["text"]
+    assert "mail rather than ignore goes with a rise of 5.0" in model.summary()["effect"]["text"]
     assert "the chance that bought is yes" in model.summary()["effect"]["text"]
+
+
+@pytest.mark.parametrize(("share_new", "weights"), [(0.45, [1]), (1, [0.5, 1.5])])
+def test_customers_who_look_alike_are_separate_observations(share_new, weights):
+    rng = np.random.default_rng(0)
+    offer, weight = rng.integers(2, size=2000), rng.choice(weights, 2000)
+    X = pd.DataFrame({"offer": offer, "spent": rng.lognormal(size=2000) * (rng.random(2000) > share_new)})
+    y = 1.0 * (rng.random(2000) < 0.2 + 0.1 * offer)
+    found = Quick("offer").fit(X, y, sample_weight=weight).effect_table().loc["all"]
+    oracle = sm.WLS(y, sm.add_constant(offer), weight).fit(cov_type="HC2")
+    assert found["std_error"] == pytest.approx(oracle.bse[1], rel=0.05)
+    assert found["estimate"] == pytest.approx(oracle.params[1], abs=0.005)
+
+
+def test_a_note_counts_the_rows_that_never_get_the_offer():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"age": rng.integers(20, 80, 600), "offer": rng.integers(2, size=600)})
+    y = rng.normal(size=600)
+    assert Quick("offer").fit(X, y).summary()["notes"] == []
+    (note,) = Quick("offer").fit(X.assign(offer=X["offer"] * (X["age"] < 50)), y).summary()["notes"]
+    assert int(re.match(r"In about (\d+)% of the rows", note)[1]) == pytest.approx(100 * (X["age"] >= 50).mean(), abs=4)
 
 
 def test_own_segments_keep_their_names_and_named_gaps_take_no_part():

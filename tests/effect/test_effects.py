@@ -10,6 +10,7 @@ from scipy.signal import lfilter
 
 from clusterwise._data.rows import Rows
 from clusterwise._effect.by_groups import effects_of_groups
+from clusterwise._effect.by_rows import effects_of_rows
 from clusterwise._effect.controls import Residuals, centred
 from clusterwise._effect.observations import counted, dealt
 from clusterwise._effect.persistence import inflation
@@ -68,6 +69,22 @@ def test_errors_widen_where_a_cut_is_chance_and_not_where_it_is_sure():
     smaller = np.bincount(segment_of(found.rules, X)).argmin()
     estimate = chance.evidence.estimate(np.flatnonzero(segment_of(found.rules, X) == smaller))
     assert 1.96 < abs(estimate.value) / estimate.error < 1.96 * chance.widening(found, rng)[smaller]
+
+
+def test_rules_on_many_levels_are_found_and_their_effects_are_not_set_apart_by_noise():
+    rng = np.random.default_rng(0)
+    question = Question(Driver(1, "d", (), False), False, False, (0,), (), None, (), (0,), range(1, 9), None)
+    z = []
+    for _ in range(20):
+        level, driver = rng.integers(400, size=4000), rng.normal(size=4000)
+        truth, ones = level % 2, np.ones(4000)
+        rows = Rows(level[:, None].astype(float), ones, ones, np.array([400]))
+        residuals = Residuals(driver, truth * driver + rng.normal(size=4000), 0 * ones, driver, ones)
+        found = effects_of_rows(rows, residuals, question, rng, with_errors=True)
+        labels = segment_of(found.rules, rows.X)
+        z += [(each.value - truth[labels == k].mean()) / each.error for k, each in enumerate(found.segments)]
+    assert len(z) >= 36
+    assert np.mean(np.abs(z) < 1.96) >= 0.85
 
 
 def test_copies_count_only_where_rows_coincide_by_chance():

@@ -19,6 +19,7 @@ from clusterwise._parts.conditions import segment_of
 _LEAST_GROUPS = 3  # in a segment that was not asked for; fewer are outliers
 _LEAST_GAP = 4.0  # between the means of two kinds, in spreads; an even continuum cut in half has 3.5
 _LEAST_SANDWICH_GROUPS = 4  # with fewer, t would be above 4, and an interval would say nothing
+_MOST_TRAIT_LEVELS = 60  # more would sort groups by their noise, and each has its own effect anyway
 _N_RESAMPLES = 30  # they give an error to about 15%
 
 
@@ -94,7 +95,8 @@ def _rules_on_traits(
     evidence = Evidence(
         traits[informed], n_levels, precision, precision * slopes.values[informed], np.ones(len(precision))
     )
-    search = TreeSearch.of(evidence, question.rule_columns, _LEAST_GROUPS)
+    columns = tuple(j for j in question.rule_columns if n_levels[j] <= _MOST_TRAIT_LEVELS)
+    search = TreeSearch.of(evidence, columns, _LEAST_GROUPS)
     return search.run(1, max(question.sizes)), search
 
 

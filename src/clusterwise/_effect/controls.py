@@ -123,10 +123,9 @@ class Controls:
             target, is_train = tasks[number]
             predictions = self.surface(target, effort, rngs[number], is_train)(self.rows.X)
             if self.count.max() > 1:
-                count = self.count * is_train
-                predictions += (sums_by(cell, count * (target - predictions)) / (sums_by(cell, count) + _PRIOR_ROWS))[
-                    cell
-                ]
+                weight = self.rows.weight * is_train * self.count.sum() / self.rows.weight.sum()
+                offsets = sums_by(cell, weight * (target - predictions)) / (sums_by(cell, weight) + _PRIOR_ROWS)
+                predictions += offsets[cell]
             return np.where(is_train, 0, predictions)
 
         by_task = parallel_map(predict, range(len(tasks)), n_jobs)

@@ -132,13 +132,14 @@ class _Wording:
         value, low, high = (self._change(each) for each in (estimate.value, *estimate.limits(_LEVEL)))
         form = _number_format(value, (high - low) / 2)
         unit = "%" if self.is_relative else " percentage points" if self.is_probability else ""
-        target = f"in {self.target}" if self.is_probability else self.target
         if low <= 0 <= high:
             limits = f"{low:+{form}} to {high:+{form}}{unit}"
             return f"{cause} goes with no clear change in {self.target} ({limits})"
         near, far = sorted([abs(low), abs(high)])
         size = f"{abs(value):{form}}{unit} {'more' if value > 0 else 'less'}"
-        return f"{cause} goes with {size} {target} ({near:{form}} to {far:{form}})"
+        if self.is_probability:
+            size = f"a {'rise' if value > 0 else 'fall'} of {abs(value):{form}}{unit} in"
+        return f"{cause} goes with {size} {self.target} ({near:{form}} to {far:{form}})"
 
     def _change(self, effect: float) -> float:
         if self.is_relative:

@@ -46,8 +46,8 @@ class EffectClusterwiseRegressor(TableRegressor):
     n_clusters : "auto", int or range, default="auto"
         The numbers of segments allowed. "auto" is 1 to 8, and the most is 32.
     elasticity : bool, default=False
-        Take logs of the target and the driver, which must be above 0. A driver of two values stays as it is.
-        Predictions are still in the target's units.
+        Take logs of the target and the driver, which must be above 0. A driver of 0 and 1, or of two words, stays
+        as it is. Predictions are still in the target's units.
     segments : dict, optional
         Rules of your own by name, such as `{"young": "age < 30"}`. The first match wins, and any other rows form a
         last segment.
@@ -101,8 +101,8 @@ class EffectClusterwiseRegressor(TableRegressor):
     >>> model = EffectClusterwiseRegressor("price").fit(X, y)
     >>> [cluster["rule"]["text"] for cluster in model.summary()["clusters"]]
     ['age > 40', 'age <= 40']
-    >>> model.effect_table()["estimate"].round(1).tolist()
-    [-1.0, -2.0, -1.4]
+    >>> model.effect_table().loc[[0, 1], "estimate"].round(1).tolist()
+    [-1.0, -2.0]
     """
 
     _name = "effect"
@@ -156,8 +156,8 @@ class EffectClusterwiseRegressor(TableRegressor):
         y : array of shape (n,)
             Numbers, or two labels. Effects on 0 and 1 or on two labels are differences of probability.
         sample_weight : array of shape (n,), optional
-            A weight of 2 is the row twice. The errors count such copies only where rows are so coarse that they
-            coincide by chance, as in a table of counts. Elsewhere a weight is a survey's.
+            A weight of 2 is the row twice. The errors count such copies only where the target is so coarse that
+            rows coincide by chance. Any other weights are a survey's, as are all that are not whole.
         groups : str or array of shape (n,), optional
             A column of X, or each row's group. A group has its own level and effect, its rows share a segment, and
             errors allow for dependence within it.

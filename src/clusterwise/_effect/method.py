@@ -39,6 +39,7 @@ log = logging.getLogger("clusterwise")
 
 _LEAST_UNEXPLAINED = 0.02  # of the driver's variance; what is left below that may be all the predictor's own error
 _LEAST_UNEXPLAINED_OF_SWITCH = 0.1  # a rule that is missed in one row of 50 leaves nearly as much
+_NOTABLE_SHARE = 0.1  # of rows without overlap; any strong confounder leaves a few in its tails
 _ENOUGH_UNSEEN_ROWS = 800  # these place a 90% interval to about 1%
 
 
@@ -183,4 +184,22 @@ class EffectMethod:
             )
         if n_still := np.count_nonzero(~moving_groups(usable_rows(rows, question), question)):
             notes.append(f"{name!r} never varies in {count(int(n_still), 'group')}, whose effect comes from the rest.")
+        if (share := self._fixed_share(rows, rng)) >= _NOTABLE_SHARE:
+            notes.append(
+                f"In about {share:.0%} of the rows the other columns all but fix {name!r}, so those rows show no "
+                "effect. Theirs is assumed to be that of the rows in which it varies."
+            )
         return model, [Note(text) for text in notes]
+
+    def _fixed_share(self, rows: Rows, rng: np.random.Generator) -> float:
+        """Of the rows that a switch is all but sure to be off for, or on: those without overlap."""
+        if not self.question.driver.states or self.question.group is not None:
+            return 0.0
+        controls = self._controls(rows, rng)
+        weight = controls.rows.weight
+        driver = self.question.driver(controls.rows.X)
+        chance = controls.roughly_explained(driver, rng)
+        least = _LEAST_UNEXPLAINED_OF_SWITCH * mean_square(centred(driver, controls.rows), weight)
+        sure = weight * (chance * (1 - chance) < least)
+        is_borne_out = sure @ (driver != (chance > 0.5)) < least * sure.sum()
+        return float(sure.sum() / weight.sum()) if is_borne_out else 0.0

@@ -1,7 +1,7 @@
 """How many independent observations a canonical row stands for.
 
-Rows that are alike come merged into one weight. Where inputs and targets are so coarse that rows coincide by chance, as
-in a test of two offers by region, they are separate observations. Copies of a measurement are not, and neither is a
+Rows that are alike come merged into one weight. Where their target is so coarse that they coincide by chance, as in a
+test of two offers by region, they are separate observations. Copies of a measurement are not, and neither is a
 survey's weight.
 """
 
@@ -16,15 +16,25 @@ from clusterwise._data.rows import Rows, dense_ranks
 N_FOLDS = 3  # each costs two fits of the default predictor
 
 
+def with_survey_weights(rows: Rows) -> Rows:
+    """Weights that are not whole cannot be counts. Each is marked as one row's own, so that merging keeps it."""
+    return replace(rows, sampling_weight=rows.weight) if (rows.weight % 1).any() else rows
+
+
 def counted(rows: Rows, columns: list[int]) -> tuple[Rows, Floats]:
-    """The distinct rows, and the observations in each. The table is coarse if most rows share those `columns`."""
-    _, first, place = np.unique(dense_ranks([*rows.X.T, rows.y]), return_index=True, return_inverse=True)
+    """The distinct rows, and the observations in each.
+
+    Copies count in a table of records, where most rows come once, and in one of counts, where most share those
+    `columns`. Other whole weights are a survey's.
+    """
+    own_weight = np.ones(len(rows)) if rows.sampling_weight is None else rows.sampling_weight
+    ranks = dense_ranks([*rows.X.T, rows.y, own_weight])
+    _, first, place = np.unique(ranks, return_index=True, return_inverse=True)
     rows = replace(rows[first], weight=sums_by(place, rows.weight))
-    copies = rows.weight.round()
-    is_coarse = np.average(_is_shared(cells_of(rows, columns)), weights=rows.weight) > 0.5
-    if not is_coarse or not np.allclose(rows.weight, copies, rtol=1e-9, atol=0):
-        return rows, np.ones(len(rows))
-    return rows, np.where(_is_shared(dense_ranks([rows.y])), copies, 1)
+    copies = np.maximum((rows.weight / own_weight[first]).round(), 1)
+    holds_records = np.median(copies) == 1
+    holds_counts = np.average(_is_shared(cells_of(rows, columns)), weights=rows.weight) > 0.5
+    return rows, np.where(_is_shared(dense_ranks([rows.y])) & (holds_records or holds_counts), copies, 1)
 
 
 def cells_of(rows: Rows, columns: list[int]) -> Integers:

@@ -65,7 +65,8 @@ def usable_rows(rows: Rows, question: Question) -> Rows:
     """Those with a driver, with their groups set and the target on the effect's scale."""
     rows = rows[~np.isnan(question.driver(rows.X))]
     group = None if question.group is None else rows.X[:, question.group].astype(np.int64)
-    return Rows(rows.X, np.log(rows.y) if question.logs_target else rows.y, rows.weight, rows.n_levels, group)
+    y = np.log(rows.y) if question.logs_target else rows.y
+    return Rows(rows.X, y, rows.weight, rows.n_levels, group, sampling_weight=rows.sampling_weight)
 
 
 def driver_moves(rows: Rows, question: Question) -> bool:

@@ -22,7 +22,7 @@ from clusterwise._data.schema import MISSING_LEVEL, Column, Schema
 from clusterwise._data.training import check_lengths, name_of, read_groups, read_targets, training_rows
 from clusterwise._effect.by_groups import traits_of
 from clusterwise._effect.by_rows import LEAST_ROWS
-from clusterwise._effect.observations import N_FOLDS
+from clusterwise._effect.observations import N_FOLDS, with_survey_weights
 from clusterwise._effect.question import Driver, Question, check_positive, driver_moves, usable_rows
 from clusterwise.exceptions import InputError
 
@@ -51,6 +51,7 @@ def read_table(
     name = None if groups is None else _column_of_groups(frame, groups)
     kinds = {name: "unused"} if name else None
     schema, rows = training_rows(X, values, sample_weight, owner, times=times, kinds=kinds, gaps=gaps)
+    rows = with_survey_weights(rows)
     if groups is None:
         return TrainingTable(schema, rows, targets), None, event
 

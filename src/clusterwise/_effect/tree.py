@@ -19,7 +19,6 @@ from clusterwise._data.rows import Rows
 from clusterwise._effect.effects import SIGNIFICANCE, Estimate, Rules
 from clusterwise._parts.conditions import Condition, Path, meets, segment_of
 
-_MOST_RULE_LEVELS = 60  # a longer list is no rule that anyone could read
 _LEAST_INFORMATION = 0.02  # of a node's, on each side of a cut: less leaves that side's effect a guess
 _N_RESAMPLES = 30  # they give the part of an error that is due to the search to about 15%
 _TINY = 1e-300
@@ -59,6 +58,17 @@ class Evidence:
         factor = rng.gamma(self.count) / self.count
         return replace(self, information=factor * self.information, product=factor * self.product)
 
+    def halves(self, rng: np.random.Generator) -> tuple["Evidence", "Evidence"]:
+        """Each copy of a unit goes to one of the two at random."""
+        first = rng.binomial(self.count.astype(np.int64), 0.5)
+        return self._with_copies(first), self._with_copies(self.count - first)
+
+    def _with_copies(self, count: np.ndarray) -> "Evidence":
+        kept = count > 0
+        share = count / self.count
+        information, product = (share * self.information)[kept], (share * self.product)[kept]
+        return Evidence(self.X[kept], self.n_levels, information, product, count[kept].astype(float))
+
 
 class Cut(NamedTuple):
     """`strength` is the squared difference between its sides, in standard errors."""
@@ -93,7 +103,7 @@ class TreeSearch:
     @classmethod
     def of(cls, evidence: Evidence, columns: tuple[int, ...], least: int) -> "TreeSearch":
         units = Rows(evidence.X, evidence.product, evidence.count, evidence.n_levels)
-        return cls(evidence, Grid.fit(units, [j for j in columns if units.n_levels[j] <= _MOST_RULE_LEVELS]), least)
+        return cls(evidence, Grid.fit(units, list(columns)), least)
 
     def run(self, fewest: int, most: int) -> Segmentation:
         """Significant cuts, and others only until there are `fewest` segments. Leaves that are alike then join."""
@@ -187,11 +197,13 @@ class TreeSearch:
         values = np.column_stack(
             [scores / scale, (scores / scale) ** 2 / count, information / information.sum(), count]
         )
-        sums = self.grid.sums(values, members, list(range(len(self.grid.columns))))
-        found = [
-            self._cut_of_levels(j, bins) if edges is None else self._cut_of_number(j, edges, bins)
-            for j, edges, bins in zip(self.grid.columns, self.grid.edges, sums, strict=True)
-        ]
+        grid = self.grid
+        found = []
+        for at, (j, edges) in enumerate(zip(grid.columns, grid.edges, strict=True)):
+            if edges is None:
+                found.append(self._cut_of_levels(j, *grid.level_sums(values, members, at)))
+            else:
+                found.append(self._cut_of_number(j, edges, grid.sums(values, members, [at])[0]))
         cuts = [cut for cut in found if cut is not None]
         if not cuts:
             return None
@@ -225,7 +237,7 @@ class TreeSearch:
         takes_gaps = bool(gaps_first if gaps.any() else is_larger_side)
         return Cut(Condition(j, "<=", float(edges[edge]), takes_gaps=takes_gaps), p_value, strengths[best])
 
-    def _cut_of_levels(self, j: int, bins: Floats) -> Cut | None:
+    def _cut_of_levels(self, j: int, codes: Integers, bins: Floats) -> Cut | None:
         """The levels are tested together, and cut in the order of their effects. The smaller side is listed."""
         present = np.flatnonzero((bins[:, 1] > 0) & (bins[:, 2] > 0))
         if len(present) < 2:
@@ -237,9 +249,9 @@ class TreeSearch:
         if strengths[best] < 0:
             return None
         p_value = chance_of_differences(score / share, variance / share**2)
-        side = min(order[: best + 1], order[best + 1 :], key=lambda codes: bins[codes, 3].sum())
+        side = min(order[: best + 1], order[best + 1 :], key=lambda places: bins[places, 3].sum())
         gap = len(bins) - 1
-        levels = tuple(sorted(side[side != gap].tolist()))
+        levels = tuple(sorted(codes[side[side != gap]].tolist()))
         return Cut(Condition(j, "in" if levels else "missing", 0.0, levels, gap in side), p_value, strengths[best])
 
     def _sharpened(self, cut: Condition, members: Integers) -> Condition:
