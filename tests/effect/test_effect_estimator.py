@@ -84,7 +84,7 @@ def test_groups_have_their_kinds_and_a_new_one_gets_the_mean_and_a_wider_interva
     assert table["cluster"].tolist() == [1, 0, 0] * 5
     assert_allclose(table["estimate"], [-3, -1, -1] * 5, atol=0.2)
     assert_array_equal(by_shop.predict_effect(X), table["estimate"][X["shop"]])
-    with pytest.warns(ClusterwiseWarning, match="not seen"):
+    with pytest.warns(ClusterwiseWarning, match="'99' in 'shop'"):
         effect, new = by_shop.predict_effect(X.assign(shop=99)), by_shop.predict_interval(X.assign(shop=99))
     assert_allclose(effect, -5 / 3, atol=0.1)
     assert np.median(new[:, 1] / np.median(by_shop.predict(X))) > 3
@@ -134,7 +134,7 @@ def test_a_note_counts_the_rows_that_never_get_the_offer():
     y = rng.normal(size=600)
     assert Quick("offer").fit(X, y).summary()["notes"] == []
     (note,) = Quick("offer").fit(X.assign(offer=X["offer"] * (X["age"] < 50)), y).summary()["notes"]
-    assert int(re.match(r"In about (\d+)% of the rows", note)[1]) == pytest.approx(100 * (X["age"] >= 50).mean(), abs=4)
+    assert 45 <= int(re.match(r"In at least (\d+)% of the rows", note)[1]) <= 100 * (X["age"] >= 50).mean()
 
 
 def test_own_segments_keep_their_names_and_named_gaps_take_no_part():

@@ -186,7 +186,7 @@ class EffectMethod:
             notes.append(f"{name!r} never varies in {count(int(n_still), 'group')}, whose effect comes from the rest.")
         if (share := self._fixed_share(rows, rng)) >= _NOTABLE_SHARE:
             notes.append(
-                f"In about {share:.0%} of the rows the other columns all but fix {name!r}, so those rows show no "
+                f"In at least {share:.0%} of the rows the other columns all but fix {name!r}, so those rows show no "
                 "effect. Theirs is assumed to be that of the rows in which it varies."
             )
         return model, [Note(text) for text in notes]
