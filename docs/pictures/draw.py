@@ -1,6 +1,7 @@
 """Draws the manual's pictures from its own examples. Run it from a folder that holds abalone.csv."""
 
 import re
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -30,20 +31,19 @@ def save(name, model, *drawings):
     figure.savefig(HERE / f"{name}.png", dpi=100, metadata={"Software": None})
 
 
-def plot_markets(model, ax):
-    for segment in model.summary()["clusters"]:
-        own = flats[model.labels_ == segment["cluster"]][:350]
-        colour = ("#0072B2", "#E69F00", "#009E73")[segment["cluster"]]
-        ax.plot(own["area"], own["rent"], ".", color=colour, markersize=4, alpha=0.6, label=segment["rule"]["text"])
-    ax.set(xlabel="area", ylabel="rent", ylim=(200, 3100))
-    ax.spines[["top", "right"]].set_visible(False)
-    ax.legend(frameon=False, fontsize="small", markerscale=3, loc="upper left", handletextpad=0)
+def plot_importances(model, ax):
+    drivers = model.summary()["drivers"]
+    for row, driver in enumerate(drivers):
+        ax.barh(row, driver["importance"], height=0.3, color="#555c66")
+        ax.text(0, row - 0.25, driver["text"].split(". ")[0].removesuffix("."), fontsize="small")
+        ax.text(driver["importance"] + 0.005, row, f"{driver['importance']:.0%}", fontsize="small", va="center")
+    ax.set(ylim=(len(drivers) - 0.5, -0.7), xlim=(0, 0.5), title="What matters most")
+    ax.set_axis_off()
 
 
 flats = make_rents()
-save(
-    "rents", AutoClusterwiseRegressor().fit(flats.drop(columns="rent"), flats["rent"]), plot_markets, plots.plot_effect
-)
+rents = AutoClusterwiseRegressor().fit(flats.drop(columns="rent"), flats["rent"])
+save("rents", rents, plot_importances, partial(plots.plot_driver, column="area"))
 rng = np.random.default_rng(0)
 degrees = pd.DataFrame({"temperature": rng.uniform(-8, 36, 700)})
 crossing = pd.Series(rng.choice([-1, 1], 700) * (degrees["temperature"] - 14) + 2 * rng.normal(size=700), name="y")

@@ -18,6 +18,7 @@ from matplotlib.figure import Figure
 from clusterwise import plots
 from clusterwise._base.estimator import check_own
 from clusterwise._core.atomic import atomic_write
+from clusterwise._data.coordinates import coordinates_of
 from clusterwise._summary.drivers import leading_drivers
 from clusterwise._summary.markup import Picture, render_html
 from clusterwise._summary.readable import shared_effects
@@ -117,7 +118,13 @@ def _effect_pictures(model: Any, summary: dict[str, Any]) -> list[Picture]:
         caption = f"With {joined(driver['moves_with'], 4)} to match." if driver["moves_with"] else ""
         wanted.append((driver["column"], caption, partial(plots.plot_driver, column=driver["column"])))
     wanted.append(("Place", "Through the coordinates, and the columns that go with them.", partial(plots.plot_place)))
-    others = [each for each in shared_effects(summary) if not summary["drivers"] or _is_beyond_drivers(each)]
+    columns = model._schema.used
+    mapped = f"table({', '.join(columns[j].name for j in coordinates_of(columns))})"
+    others = [
+        each
+        for each in shared_effects(summary)
+        if not summary["drivers"] or (_is_beyond_drivers(each) and each["name"] != mapped)
+    ]
     for effect in sorted(others, key=_reach, reverse=True)[:_MOST_EFFECTS]:
         wanted.append((effect["name"], "", partial(plots.plot_effect, name=effect["name"])))
     pictures = []

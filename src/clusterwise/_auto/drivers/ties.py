@@ -16,9 +16,12 @@ from clusterwise._data.schema import LEAST_POOL
 # Of the wrong guesses at one column's level, those that another's level mends. Where the two are merely related, every
 # pair of their levels occurs, and nothing is moved after all.
 _DETERMINES_LEVEL = 0.8
-_DETERMINES_NUMBER = 0.95  # of its variance
+# Of a number's variance, the share within levels. Prices that move by a tenth, beside products, have 2% or more.
+_MOSTLY_FIXED = 0.05
+_FIXED = 0.01
 _SAME_ORDER = 0.99  # a rank correlation, as of one quantity in two units
 _NEAR_SHARE = 0.03  # of the rows: those that stand for a value of a number
+_WIDE_SHARE = 0.15  # where levels come along, so that no one level's own effect passes for the number's
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class Ties:
     partners: dict[int, list[int]]
     companions: dict[int, list[int]]
     recurring: dict[int, set[float]]
+    nominal: list[int]
     request: Request
 
     @classmethod
@@ -39,7 +43,7 @@ class Ties:
         """X is in random order, and the columns come by falling importance.
 
         A level takes along the numbers that it determines. They do not take it along, as a price does not its product,
-        unless they are coordinates.
+        unless they are coordinates or hardly ever change within a level.
         """
         levels = {j: np.append(-np.inf, np.unique(X[~np.isnan(X[:, j]), j])) for j in nominal}
         codes = {j: np.searchsorted(levels[j], np.nan_to_num(X[:, j], nan=-np.inf)) for j in nominal}
@@ -53,14 +57,17 @@ class Ties:
                 links += [(j, k), (k, j)]
         for j in nominal:
             for k in numbers:
-                if _determines_number(codes[j], X[:, k]):
-                    links += [(j, k), (k, j)] if k in request.coordinates else [(j, k)]
+                within = _share_within_levels(codes[j], X[:, k])
+                if within < _MOSTLY_FIXED:
+                    links.append((j, k))
+                if within < (_MOSTLY_FIXED if k in request.coordinates else _FIXED):
+                    links.append((k, j))
         links += _in_the_same_order(X, numbers)
         links += [(name, word) for word, name in request.words.items() if name in nominal]
         partners: dict[int, list[int]] = defaultdict(list)
         for j, k in links:
             partners[j].append(k)
-        return cls(X, dict(partners), _companions(links, X.shape[1]), dict(recurring), request)
+        return cls(X, dict(partners), _companions(links, X.shape[1]), dict(recurring), nominal, request)
 
     def moved(self, positions: Integers, column: int, value: float) -> Floats:
         """These rows with that value. One that no table could hold takes its companions from the next that could."""
@@ -77,7 +84,9 @@ class Ties:
     def _could_have(self, column: int, value: float) -> Mask:
         distances = np.nan_to_num(np.abs(self.X[:, column] - value), nan=np.inf)
         is_like = distances == 0
-        if is_like.sum() < LEAST_POOL:
+        if column not in self.nominal and set(self.partners[column]) & set(self.nominal):
+            is_like = distances <= np.quantile(distances, _WIDE_SHARE, method="lower")
+        elif is_like.sum() < LEAST_POOL:
             is_like = distances <= np.quantile(distances, _NEAR_SHARE, method="lower")
         partners = np.nan_to_num(self.X[:, self.partners[column]].T, nan=np.inf)
         return np.all([np.isin(values, values[is_like]) for values in partners], axis=0)
@@ -97,16 +106,16 @@ def _determines_level(counts: sparse.coo_array) -> bool:
     return bool(right - by_chance > _DETERMINES_LEVEL * (1 - by_chance))
 
 
-def _determines_number(codes: Integers, values: Floats) -> bool:
+def _share_within_levels(codes: Integers, values: Floats) -> float:
     is_known = ~np.isnan(values) & (codes > 0)
     codes = codes[is_known]
     values = values[is_known]
     sizes = np.bincount(codes)
     n_free = len(values) - np.count_nonzero(sizes)
-    if n_free < LEAST_POOL:
-        return False
+    if n_free < LEAST_POOL or np.ptp(values) == 0:
+        return 1.0
     within = values - (sums_by(codes, values) / np.maximum(sizes, 1))[codes]
-    return bool(within @ within / n_free < (1 - _DETERMINES_NUMBER) * values.var())
+    return float(within @ within / n_free / values.var())
 
 
 def _in_the_same_order(X: Floats, numbers: list[int]) -> list[tuple[int, int]]:
