@@ -46,9 +46,7 @@ def rates(folder, sets=SETS):
                 starts = range(0, len(rest) - size + 1, size) if most > 1 else [0]
                 for number, start in enumerate(starts[:most]):
                     new, actual = X.iloc[rest[start : start + size]], y.iloc[rest[start : start + size]]
-                    false[label].append(kinds := kinds_of(model, new, actual))
-                    if kinds:
-                        print(name, seed, label, kinds, file=sys.stderr)
+                    false[label].append(kinds_of(model, new, actual))
                     if number == 0 and column is not None:
                         moved = new.assign(**{column: new[column] + X[column].std() / 2})
                         found[label]["input"].append(column in clusterwise.evaluate(model, moved)["shifted"])

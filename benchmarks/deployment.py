@@ -124,8 +124,13 @@ def spark(folder):
     with builder.getOrCreate() as session, tempfile.TemporaryDirectory() as scratch:
         header = "correction", "SQL, kB", "largest error over the predictions' spread", "seconds", "rows"
         print_header(f"Spark {session.version}", *header)
-        for name, (X, y) in {"insurance": read_set(folder, "insurance"), "simulated, with dates": shifts()}.items():
-            model = clusterwise.AutoClusterwiseRegressor(validate=False).fit(X, y)
+        tables = {
+            "insurance": read_set(folder, "insurance"),
+            "simulated, smooth": waves(),
+            "simulated, with dates": jobs(),
+        }
+        for name, (X, y) in tables.items():
+            model = clusterwise.AutoClusterwiseRegressor(effort="quick", validate=False).fit(X, y)
             sql = clusterwise.export(model, "sql", dialect="spark", keep=["row"])
             path = Path(scratch, f"{len(X)}.parquet")
             X.assign(row=range(len(X))).to_parquet(path, coerce_timestamps="us")
@@ -135,20 +140,29 @@ def spark(folder):
             seconds = time.perf_counter() - started
             expected = model.predict(X)
             error = np.abs(np.array(found, dtype=float) - expected).max() / expected.std()
-            parts = " and ".join(part.name for part in model._model.correction.parts)
+            parts = " and ".join(part.name for part in getattr(model._model.correction, "parts", ())) or "none"
             print_row(name, parts, f"{len(sql) / 1000:,.0f}", f"{error:.0e}", f"{seconds:.0f}", f"{len(X):,}")
 
 
-def shifts(n=2000):
-    """Times with a zone and without, a Boolean, levels, and steps that call for trees."""
+def waves(n=1500):
+    """A smooth surface, which calls for a network."""
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.uniform(-1, 1, (n, 4)), columns=list("abcd"))
+    return X, np.sin(3 * X["a"] * X["b"] + X["c"]) + X["a"] * X["c"] * X["d"] + 0.05 * rng.normal(size=n)
+
+
+def jobs(n=2000):
+    """Times with a zone and without, a Boolean, levels, words, and steps that call for trees."""
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.uniform(-1, 1, (n, 3)), columns=list("abc"))
     X["start"] = pd.Timestamp("2020-01-01", tz="UTC") + pd.to_timedelta(rng.integers(0, 20_000, n), "h")
     X["due"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 20_000, n), "h")
     X["urgent"] = rng.random(n) < 0.3
     X["site"] = rng.choice(["north", "south", None], n)
+    X["task"] = [f"{rng.choice(['Repair', 'new', 'check'])} unit {number}" for number in range(n)]
     steps = (X["a"] > 0) ^ (X["b"] > 0.3) ^ (X["c"] > 0)
     y = 3 * steps + (X["start"].dt.hour > 12) + X["due"].dt.year + X["urgent"] + X["site"].isna()
+    y += X["task"].str.startswith("Repair")
     return X, y + 0.05 * rng.normal(size=n)
 
 

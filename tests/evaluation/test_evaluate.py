@@ -264,3 +264,17 @@ def test_refusals(model):
     ]:
         with pytest.raises(InputError, match=message):
             call()
+
+
+def test_words_count_for_their_column_and_weekdays_for_none():
+    rng = np.random.default_rng(0)
+    is_turbo = rng.random(600) < 0.2
+    X = pd.DataFrame({"name": [f"{'turbo' if each else 'plain'} car {i}" for i, each in enumerate(is_turbo)]})
+    X["day"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(0, 300, 600), "D")
+    y = 10 * is_turbo + 3 * (X["day"].dt.day_of_week > 4) + rng.normal(size=600)
+    model = AutoClusterwiseRegressor(validate=False, **QUICK).fit(X, y)
+    result = evaluate(model, X.assign(name=X["name"].str.replace("plain", "turbo"), day=pd.Timestamp("2024-06-01")))
+    (shift,) = result["shifts"]
+    assert (shift["column"], shift["text"][:12]) == ("name", "has the word")
+    assert_allclose(shift["effect"], 10 * (1 - is_turbo.mean()), rtol=0.1)
+    assert "<svg" in result.to_html()

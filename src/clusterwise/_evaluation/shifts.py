@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy.special import chdtrc, logit, ndtr, rel_entr
 
 from clusterwise._core.types import Floats, Mask
 from clusterwise._data.rows import Rows
-from clusterwise._data.schema import LEAST_POOL, MISSING_LEVEL
+from clusterwise._data.schema import LEAST_POOL, MISSING_LEVEL, Extract
 from clusterwise._evaluation.distributions import Distribution
 from clusterwise._evaluation.scoring import predictions_of
 from clusterwise._evaluation.tally import Tally
@@ -37,19 +38,24 @@ def shifts_of(model: Any, distributions: list[Distribution], tally: Tally) -> li
     n_rows = total**2 / tally.counts["squared weight"]
     level = FALSE_ALARMS / max(2 * len(distributions), 1)  # for its gaps or levels, and for its values
     by_column = cell_shares(distributions, tally)
-    changes = {}
+    changes: dict[str, dict[int, Change]] = {}
     for j, (old, shares) in enumerate(zip(distributions, by_column, strict=True)):
+        if isinstance(old.column, Extract) and not old.column.word:
+            continue  # the weekdays and hours move with the dates
         found = [test(old, shares, n_rows, level) for test in (_change_in_levels, _change_in_values)]
         found.append(_change_in_mean(old, rows.X[:, j], rows.weight, level))
         if any(found):
-            changes[j] = max(filter(None, found), key=lambda change: change.index)
+            changes.setdefault(old.column.origin, {})[j] = max(filter(None, found), key=attrgetter("index"))
     predictions = predictions_of(model, rows) if changes else np.zeros(0)
     shifts = []
-    for rank, j in enumerate(sorted(changes, key=lambda j: -changes[j].index)):
+    for name, own in sorted(changes.items(), key=lambda item: -max(each.index for each in item[1].values())):
+        j, change = max(own.items(), key=lambda item: item[1].index)
         old = distributions[j]
-        shift = {"column": old.column.name, "kind": old.column.kind, "text": changes[j].text, "index": changes[j].index}
-        effects = _effects(model, rows, predictions, j, old, by_column[j]) if rank < _MOST_MEASURED else {}
-        shifts.append(shift | {"effect": None, "impact": None} | effects | {"cells": _described(old, by_column[j])})
+        shift = {"column": name, "text": change.text, "index": change.index, "effect": None, "impact": None}
+        if len(shifts) < _MOST_MEASURED:
+            shift |= _effects(model, rows, predictions, {j: (distributions[j], by_column[j]) for j in own})
+        kind = "text" if isinstance(old.column, Extract) else old.column.kind
+        shifts.append(shift | {"kind": kind, "cells": _described(old, by_column[j])})
     return sorted(shifts, key=lambda shift: 1 if shift["impact"] is None else -shift["impact"])
 
 
@@ -83,10 +89,15 @@ def _change_in_values(old: Distribution, shares: Floats, n_rows: float, level: f
     if old.column.kind != "number" or not known_then or not known_now:
         return None
     then, now = np.cumsum(old.shares[:-2]) / known_then, np.cumsum(shares[:-2]) / known_now
+    if isinstance(old.column, Extract) and not len(old.edges):
+        return None  # too few rows had the word, or lacked it, for a bin of their own
     found = _most_changed(then, old.n_rows * known_then, now, n_rows * known_now, level)
     if found is None:
         return None
     at = found[0]
+    if isinstance(old.column, Extract):
+        text = f"has the word {old.column.word!r} in {_percent(1 - now[at])} of the rows"
+        return Change(f"{text}, against {_percent(1 - then[at])} in training", found[1])
     if now[at] > then[at]:
         side, pair = "below" if at == 0 else "at most", (now[at], then[at])
     else:
@@ -148,13 +159,15 @@ def _change_in_mean(old: Distribution, values: Floats, weight: Floats, level: fl
 
 
 def _effects(
-    model: Any, rows: Rows, predictions: Floats, j: int, old: Distribution, shares: Floats
+    model: Any, rows: Rows, predictions: Floats, shifted: dict[int, tuple[Distribution, Floats]]
 ) -> dict[str, float | None]:
-    """Beside the same rows with this column put back to its training distribution, and the others as they are."""
-    if np.isnan(old.shares).any():
-        return {}
+    """Beside the same rows with one column, and its words, put back to their training distribution."""
     X = rows.X.copy()
-    X[:, j] = _restored(old, X[:, j], rows.weight, shares, np.random.default_rng(0))
+    rng = np.random.default_rng(0)
+    for j, (old, shares) in shifted.items():
+        if np.isnan(old.shares).any():
+            return {}
+        X[:, j] = _restored(old, X[:, j], rows.weight, shares, rng)
     moves = predictions - predictions_of(model, replace(rows, X=X))
     effect, impact = (np.average(each, weights=rows.weight) for each in (moves[:, 0], np.abs(moves).mean(axis=1)))
     return (
@@ -209,6 +222,8 @@ def _described(old: Distribution, shares: Floats) -> list[dict[str, Any]]:
     bins = {}
     if old.column.levels:
         names = ["(missing)" if level == MISSING_LEVEL else level for level in old.column.levels] + ["(unknown)"]
+    elif isinstance(old.column, Extract):
+        names = [f"{'with' if mean > 0.5 else 'without'} {old.column.word}" for mean in (0, *old.means, 1, 0)]
     elif old.column.kind == "date":
         names = ["before training", *["in training"] * len(old.means), "after training", "(missing)"]
     else:
