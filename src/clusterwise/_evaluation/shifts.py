@@ -47,7 +47,7 @@ def shifts_of(model: Any, distributions: list[Distribution], tally: Tally) -> li
         if any(found):
             changes.setdefault(old.column.origin, {})[j] = max(filter(None, found), key=attrgetter("index"))
     predictions = predictions_of(model, rows) if changes else np.zeros(0)
-    shifts = []
+    shifts: list[dict[str, Any]] = []
     for name, own in sorted(changes.items(), key=lambda item: -max(each.index for each in item[1].values())):
         j, change = max(own.items(), key=lambda item: item[1].index)
         old = distributions[j]
