@@ -113,6 +113,7 @@ def test_a_table_of_counts_gives_the_stratified_difference_and_its_error():
     assert model.n_clusters_ == 1
     assert_allclose(model.effect_table().loc["all", ["estimate", "std_error"]], [0.05, error], rtol=0.02)
     assert "mail rather than ignore goes with a rise of 5.0" in model.summary()["effect"]["text"]
+    assert any("counts, of 200,000 observations" in note for note in model.summary()["notes"])
     assert "the chance that bought is yes" in model.summary()["effect"]["text"]
 
 

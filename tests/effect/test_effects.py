@@ -137,6 +137,16 @@ def test_noise_that_persists_is_no_difference_between_groups():
     assert {each.groups.time for each in found} == {1}
 
 
+def test_independent_noise_is_not_said_to_persist():
+    rng = np.random.default_rng(0)
+    assert {of_groups(np.ones(200), rng, n_times).groups.time for n_times in (2, 3, 10)} == {None}
+
+
+def test_pairs_of_rows_have_the_error_of_their_differences():
+    found = of_groups(np.ones(1000), np.random.default_rng(0), n_times=2)
+    assert found.overall.error == pytest.approx(1000**-0.5, rel=0.15)
+
+
 @pytest.mark.parametrize("draw", ["normal", "lognormal"])
 def test_a_continuum_is_not_cut_and_its_intervals_hold(draw):
     rng = np.random.default_rng(0)

@@ -1,7 +1,7 @@
 """How people spell numbers and gaps in text."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -286,6 +286,12 @@ def numbers_if_any(
         return None
     numbers.check_units()
     return numbers
+
+
+def as_index(labels: Sequence[str], name: str) -> pd.Index:
+    """Whole numbers as such, so that a table of groups joins the user's own."""
+    index = pd.Index(labels, name=name)
+    return index.astype(np.int64) if index.str.fullmatch(r"0|-?[1-9][0-9]{0,17}").all() else index
 
 
 def in_natural_order(labels: Iterable[str]) -> list[str]:

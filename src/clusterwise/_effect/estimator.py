@@ -21,6 +21,7 @@ from clusterwise._core.types import Floats
 from clusterwise._data.frames import Frame
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Column, Schema
+from clusterwise._data.spelling import as_index
 from clusterwise._data.training import check_lengths
 from clusterwise._effect.description import with_effects
 from clusterwise._effect.method import EffectMethod
@@ -180,7 +181,7 @@ class EffectClusterwiseRegressor(TableRegressor):
 
         def method_for(schema: Schema, rows: Rows) -> Method:
             question = question_of(self, schema, rows, driver, group_name, elasticity)
-            return EffectMethod(question, effort, self.n_jobs).method()
+            return EffectMethod(question, len(table.rows), effort, self.n_jobs).method()
 
         used = table.schema.used
         controls = tuple(j for j in table.schema.nominal if used[j].name not in (driver.name, group_name))
@@ -267,7 +268,7 @@ class EffectClusterwiseRegressor(TableRegressor):
             "upper": groups.values + half,
             "n_rows": groups.n_rows,
         }
-        return pd.DataFrame(figures, _group_index(column))[groups.n_rows > 0]
+        return pd.DataFrame(figures, as_index(column.levels, column.name))[groups.n_rows > 0]
 
     @predicts_dask
     def predict_effect(self, X: Any, groups: Any = None) -> Floats:
@@ -325,9 +326,3 @@ def _without_note_on_gaps(fit: Fit, driver: str) -> Fit:
     )
     notes = [note for note in fit.results.notes if note not in usual] + right
     return replace(fit, results=replace(fit.results, notes=tuple(notes)))
-
-
-def _group_index(column: Column) -> pd.Index:
-    """Whole numbers as such, so that the table joins the user's own."""
-    labels = pd.Index(column.levels, name=column.name)
-    return labels.astype(np.int64) if labels.str.fullmatch(r"0|-?[1-9]\d{0,17}").all() else labels

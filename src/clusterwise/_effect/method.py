@@ -45,7 +45,10 @@ _ENOUGH_UNSEEN_ROWS = 800  # these place a 90% interval to about 1%
 
 @dataclass(frozen=True)
 class EffectMethod:
+    """The table came with `n_records` rows, before any were merged."""
+
     question: Question
+    n_records: int
     effort: Effort
     n_jobs: int | None
 
@@ -184,18 +187,23 @@ class EffectMethod:
             )
         if n_still := np.count_nonzero(~moving_groups(usable_rows(rows, question), question)):
             notes.append(f"{name!r} never varies in {count(int(n_still), 'group')}, whose effect comes from the rest.")
-        if (share := self._fixed_share(rows, rng)) >= _NOTABLE_SHARE:
+        controls = self._controls(rows, rng)
+        if (n_observations := round(controls.count.sum())) > self.n_records:
+            notes.append(
+                f"The weights are taken as counts, of {n_observations:,} observations in all. If they are a survey's, "
+                "divide them by their mean, or the errors are too small."
+            )
+        if (share := self._fixed_share(controls, rng)) >= _NOTABLE_SHARE:
             notes.append(
                 f"In at least {share:.0%} of the rows the other columns all but fix {name!r}, so those rows show no "
                 "effect. Theirs is assumed to be that of the rows in which it varies."
             )
         return model, [Note(text) for text in notes]
 
-    def _fixed_share(self, rows: Rows, rng: np.random.Generator) -> float:
+    def _fixed_share(self, controls: Controls, rng: np.random.Generator) -> float:
         """Of the rows that a switch is all but sure to be off for, or on: those without overlap."""
         if not self.question.driver.states or self.question.group is not None:
             return 0.0
-        controls = self._controls(rows, rng)
         weight = controls.rows.weight
         driver = self.question.driver(controls.rows.X)
         chance = controls.roughly_explained(driver, rng)

@@ -13,6 +13,7 @@ from clusterwise._effect.persistence import find_timeline, inflation
 
 _UNMOVED = 1e-12  # of the driver's mean square within groups: rounding
 _LEAST_RESPONSE = 0.5  # of the information: a smaller divisor is chance, and would give a short series a wild slope
+_NOTABLE_INFLATION = 1.2  # of the slopes' variance; a timeline that gives less may be a false alarm
 _UNINFORMED = 1e12  # times the largest variance, for a group that says nothing about its slope
 
 
@@ -69,6 +70,7 @@ def own_slopes(rows: Rows, residuals: Residuals, n_groups: int, numbers: list[in
         noise = residuals.target - product.sum() / information[is_informed].sum() * driver
         leverage = weight / count / total(weight)[group]
         freedoms = np.maximum(total(count) - 1, 0) * is_informed
+        numbers = []  # nor can persistence be seen, or matter
     noise = noise * is_informed[group]
 
     timeline = find_timeline(rows.X, numbers, group, driver, noise)
@@ -85,14 +87,15 @@ def own_slopes(rows: Rows, residuals: Residuals, n_groups: int, numbers: list[in
         order = timeline.order[is_informed[group[timeline.order]]]
         factors = inflation(group[order], driver[order], weight[order], noise[order], n_groups)
     variances = squares * total(pulls) / response**2 * max(unevenness, 1) * factors
+    mean_inflation = factors[is_informed].mean()
     return Slopes(
         values,
         np.where(is_informed, variances, _UNINFORMED * variances[is_informed].max()),
         is_informed,
         own_freedoms,
-        common_freedom=max(freedoms.sum() / max(factors[is_informed].mean(), 1), 1),
+        common_freedom=max(freedoms.sum() / max(mean_inflation, 1), 1),
         mean_factor=max(float(response[is_informed].sum() / information[is_informed].sum()), 1),
-        time=None if timeline is None else timeline.column,
+        time=None if timeline is None or mean_inflation < _NOTABLE_INFLATION else timeline.column,
     )
 
 
