@@ -222,6 +222,22 @@ def test_an_outcome_s_means_are_corrected_for_misclassification():
     assert_allclose(labelled.query("level == 'up'")[["estimate", "statistic"]], flagged[["estimate", "statistic"]])
 
 
+def test_an_outcome_has_the_model_s_gap_codes_and_weights_and_must_vary():
+    table, kind = survey()
+    weight = np.linspace(0.5, 1.5, 600)
+    table["score"] = np.where(np.arange(600) % 4, kind, 9)
+    model = quick(formula=ITEMS, family="bernoulli", missing=[9]).fit(table, sample_weight=weight)
+    by_name, with_gaps = (
+        model.outcome_table(table, outcome=outcome, sample_weight=weight)
+        for outcome in ("score", table["score"].replace(9, np.nan))
+    )
+    pd.testing.assert_frame_equal(by_name, with_gaps)
+    with pytest.raises(InputError, match="give sample_weight again"):
+        model.outcome_table(table, outcome="score")
+    with pytest.raises(InputError, match="the same in every row"):
+        model.outcome_table(table, outcome=np.ones(600), sample_weight=weight)
+
+
 def test_the_data_choose_equal_variances_with_the_number_of_classes():
     table = panel([1.5, -1.5])
     model = quick(range(1, 3), formula="y ~ t + (1 | id)").fit(table)

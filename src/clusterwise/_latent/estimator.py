@@ -24,6 +24,7 @@ from clusterwise._core.parallel import single_threaded_libraries
 from clusterwise._core.types import Floats, Integers
 from clusterwise._data.chunks import Chunks
 from clusterwise._data.frames import Frame
+from clusterwise._data.named_gaps import NamedGaps
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Schema
 from clusterwise._data.statistics import TableStatistics
@@ -45,7 +46,7 @@ from clusterwise._latent.settings import plan_of, search_of
 from clusterwise._latent.sharing import poolable_columns
 from clusterwise._latent.skipped import counts_notes
 from clusterwise._latent.terms import Roles
-from clusterwise._latent.weighting import frequency_notes
+from clusterwise._latent.weighting import as_sampled, frequency_notes, weighting_of
 from clusterwise._summary.explanation import Explanation
 from clusterwise.exceptions import InputError
 
@@ -311,6 +312,12 @@ class LatentClassRegressor(TableRegressor):
     def _refitted(self, chunks: Chunks, statistics: TableStatistics) -> tuple[Latent, str]:
         search = search_of(self.get_params())
         rng = arguments.generator(self.random_state)
+        weighting = weighting_of(self.weighting, statistics.sample.weight)
+        if self._reader.weighting != "sampling":  # the first fit may have had no weights, or only whole ones
+            self._reader = replace(self._reader, weighting=weighting)
+        if self._reader.weighting == "sampling":
+            chunks = chunks.narrowed(as_sampled)
+            statistics = replace(statistics, sample=as_sampled(statistics.sample))
         model = refined(self._model, chunks, statistics, search, self._names, self.penalty == "ridge", rng)
         return model, "EM then ran on all rows; a table of criteria is still the sample's."
 
@@ -470,14 +477,20 @@ class LatentClassRegressor(TableRegressor):
     def outcome_table(self, X: Any, y: Any = None, *, outcome: Any, level: float = 0.95, **data: Any) -> pd.DataFrame:
         """Each class's mean of an outcome, or its shares of the outcome's labels, corrected for misclassification.
 
-        `outcome` has a value or a gap for each row, or names a column of X. `data` takes the further arguments of
-        `fit`. Every row also has the Wald `statistic`, `df` and `p_value` of the test that the classes do not differ.
+        `outcome` has a value or a gap for each row, or names a column of X, to which `missing` then applies. `data`
+        takes the further arguments of `fit`. Every row also has the Wald `statistic`, `df` and `p_value` of the test
+        that the classes do not differ.
         """
         rows = self._rows_again(X, y, data)
-        values = Frame(X).column(outcome) if isinstance(outcome, str) else outcome
-        check_lengths(len(rows), outcome=np.asarray(values))
+        if self._reader.weighting is not None and data.get("sample_weight") is None:
+            raise InputError("The model was fitted with weights; give sample_weight again.")
+        named_gaps: tuple[str, ...] = ()
+        if isinstance(outcome, str):
+            named_gaps = NamedGaps.read(self.missing, X, y)[outcome]
+            outcome = Frame(X).column(outcome)
+        check_lengths(len(rows), outcome=np.asarray(outcome))
         with single_threaded_libraries():
-            return outcome_table(self._model, rows, values, arguments.share("level", level))
+            return outcome_table(self._model, rows, outcome, named_gaps, arguments.share("level", level))
 
     def wald_test(self, term: str, equation: str | None = None) -> dict[str, Any]:
         """Test that a term, or all those of a column, has one coefficient in all classes, in one equation or all.

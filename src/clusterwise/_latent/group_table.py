@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from clusterwise._data.spelling import as_index
 from clusterwise._latent.estimates import Names
 from clusterwise._latent.model import Latent
 from clusterwise._latent.reader import Reader
@@ -23,7 +24,5 @@ def group_table(model: Latent, reader: Reader, names: Names) -> pd.DataFrame:
         columns |= {
             f"random {name}": own for name, own in zip(names.of_random_effects(structure), effects.T, strict=True)
         }
-    labels = pd.Index(reader.group_labels[: len(posteriors)], name=reader.group_column or "group")
-    if labels.str.fullmatch(r"0|-?[1-9][0-9]{0,17}").all():  # whole numbers, as they would be written back
-        labels = labels.astype(np.int64)
+    labels = as_index(reader.group_labels[: len(posteriors)], reader.group_column or "group")
     return pd.DataFrame(columns, labels)[posteriors.any(axis=1)].sort_index()

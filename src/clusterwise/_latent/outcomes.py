@@ -9,6 +9,7 @@ References: A. Bolck, M. Croon and J. Hagenaars (2004), Estimating latent struct
 Political Analysis 12, 3-27.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from scipy import stats
 from clusterwise._core.types import Floats, Mask
 from clusterwise._core.weighted import sums_by
 from clusterwise._data.frames import cells_of
+from clusterwise._data.named_gaps import with_gaps
 from clusterwise._data.rows import Rows
 from clusterwise._data.spelling import GAPS, GAPS_AMONG_NUMBERS, in_natural_order, spelled_numbers
 from clusterwise._latent.batch import Batch
@@ -30,13 +32,15 @@ _MOST_LEVELS = 50  # with more, the column is hardly a nominal outcome
 _SINGULAR = 1e-8  # of the classification table's largest singular value
 
 
-def outcome_table(model: Latent, rows: Rows, outcome: Any, level: float) -> pd.DataFrame:
-    values, labels = _read(outcome)
+def outcome_table(model: Latent, rows: Rows, outcome: Any, named_gaps: Sequence[str], level: float) -> pd.DataFrame:
+    values, labels = _read(outcome, named_gaps)
     is_used = is_complete(rows, model.structure.required) & (rows.weight > 0)
     rows = rows[is_used]
     values = values[is_used]
     if np.isnan(values).all():
         raise InputError("No row that takes part in the likelihood has an outcome; give one that some have.")
+    if np.array_equal(np.nanmin(values, axis=0), np.nanmax(values, axis=0)):
+        raise InputError("The outcome is the same in every row, so the classes cannot differ in it; give another.")
     z, has_outcome = _by_unit(values, rows)
     batch = model.structure.whole_batch(rows)
     means, covariance = _three_step(model, batch, z, has_outcome)
@@ -51,9 +55,9 @@ def outcome_table(model: Latent, rows: Rows, outcome: Any, level: float) -> pd.D
     return table.assign(**_equality_test(means, covariance, n_free=max(len(labels) - 1, 1)))
 
 
-def _read(outcome: Any) -> tuple[Floats, list[str]]:
+def _read(outcome: Any, named_gaps: Sequence[str]) -> tuple[Floats, list[str]]:
     """A column of numbers, or one of 0 and 1 for each label. A gap is NaN."""
-    cells = cells_of(outcome if isinstance(outcome, pd.Series) else np.asarray(outcome))
+    cells = with_gaps(cells_of(outcome if isinstance(outcome, pd.Series) else np.asarray(outcome)), named_gaps)
     numbers = cells.numbers
     if cells.text is not None:
         words = cells.text.str.lower()

@@ -265,6 +265,6 @@ def refined(
     outcome = Outcome(
         run, criteria, old.selection, old.criterion, allocated, search.algorithm, asked_ridge, n_incomplete
     )
-    return replace(
-        model, report=describe(model, source, divided(statistics.sample, mean_weight), outcome, names, old.is_sandwich)
-    )
+    is_sandwich = old.is_sandwich or sample.sampling_weight is not None
+    report = describe(model, source, divided(statistics.sample, mean_weight), outcome, names, is_sandwich)
+    return replace(model, report=report)

@@ -113,11 +113,11 @@ class Reader:
         return with_sampling_weights(rows) if weighting == "sampling" else rows
 
     def chunk(self, rows: Rows, frame: Frame, given: RowArguments) -> Rows:
-        """With their targets. All chunks have the same arrays, and sampling weights that are still to be scaled."""
+        """With their targets. All chunks have the same arrays."""
         rows = self.with_targets(rows, frame, given)
         if rows.skipped is None and self.named_gaps:
             rows = replace(rows, skipped=np.zeros(rows.Y.shape, dtype=bool))
-        return replace(rows, sampling_weight=rows.weight) if self.weighting == "sampling" else rows
+        return rows
 
     def with_targets(self, rows: Rows, frame: Frame, given: RowArguments) -> Rows:
         y, trials = target_and_trials(frame, self._response(frame), self.family, given.y, _named(frame, given.trials))

@@ -43,6 +43,11 @@ def with_sampling_weights(rows: Rows) -> Rows:
     return replace(rows, weight=rows.weight / mean, sampling_weight=by_unit[unit] / mean)
 
 
+def as_sampled(rows: Rows) -> Rows:
+    """With each row's weight as its sampling weight, which is still to be scaled."""
+    return replace(rows, sampling_weight=rows.weight)
+
+
 def divided(rows: Rows, divisor: float) -> Rows:
     """With any sampling weights on another scale."""
     if rows.sampling_weight is None:

@@ -45,8 +45,8 @@ def fit_sentences(summary: dict[str, Any]) -> list[str]:
     if residuals := [pair["residual"] for pair in summary["bivariate_residuals"]]:
         n_large = sum(residual > _LARGE_RESIDUAL for residual in residuals)
         sentences.append(
-            f"A bivariate residual above {_LARGE_RESIDUAL} marks items that go together beyond the classes: "
-            f"{n_large or 'none'} of {count(len(residuals), 'pair')}."
+            f"In {n_large or 'none'} of {count(len(residuals), 'pair')}, the items go together beyond the classes, "
+            f"by a bivariate residual above {_LARGE_RESIDUAL}."
         )
     return sentences
 
