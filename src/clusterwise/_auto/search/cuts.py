@@ -114,7 +114,7 @@ class CutFinder:
         condition = Condition(labels[main].source.column, "in", levels=(int(labels[main].level),))
         has_label = condition.holds(X)
         sizes = np.bincount(2 * has_label + side, minlength=4)
-        if left[main] > _WITHOUT_THE_LABEL * cut.gain or sizes.min() < self.least_rows:
+        if left[main] > _WITHOUT_THE_LABEL * cut.gain or sizes.min() < self.price_share * self.least_rows:
             return None
         return replace(cut, condition=condition, changes=[])
 

@@ -9,9 +9,12 @@ from clusterwise._auto.search.regions import Tree
 from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._core.weighted import sums_by
 from clusterwise._data.rows import Rows
+from clusterwise._parts.conditions import Condition
 
 _N_HALVES = 8
-_MOST_MISSES = 1  # of a threshold, which chance moves; a label need only be found by most of the halves
+_MOST_MISSES = 1  # of a threshold, which chance moves
+_MOST_LABEL_MISSES = 2
+_NO_CUT = 0.4  # of a miss: such a half may only lack the rows, and offers no rival
 _SAME_ROWS = 0.85  # those in both sets, over those in either: a threshold may then move by a few rows in a hundred
 _SPARE_ROWS = 2  # a half cannot place a threshold between the rows that it lacks
 
@@ -25,9 +28,9 @@ def segment_tree(tree: Tree, rows: Rows, half_tree: Callable[[int], Tree], sizes
     splits = range(len(tree.cuts))
     in_node = tree.contains[:, np.searchsorted(tree.leaves, tree.leaf_below(0, X))]
     is_label = [cut.operator != "<=" or len(np.unique(X[:, cut.column])) <= 2 for cut in tree.cuts]
-    allowed = np.where(is_label, _N_HALVES // 2 - 1, _MOST_MISSES)
-    misses = np.zeros(len(splits), dtype=np.int64)
-    label_misses = np.where(is_label, 0, _N_HALVES)
+    allowed = np.where(is_label, _MOST_LABEL_MISSES, _MOST_MISSES)
+    misses = np.zeros(len(splits))
+    label_misses = np.where(is_label, 0.0, _N_HALVES)
 
     def recurring(eligible: Mask) -> list[int]:
         return [split for split in splits if eligible[tree.splits_to(split)].all()]
@@ -42,11 +45,14 @@ def segment_tree(tree: Tree, rows: Rows, half_tree: Callable[[int], Tree], sizes
             break
         half = half_tree(number)
         leaves = half.leaf_below(0, X)
-        half_sides = [cut.holds(X) for cut in half.cuts]
+        half_sides = [_smaller_side(cut, X) for cut in half.cuts]
+        miss = 1.0 if half.cuts else _NO_CUT
         for split in splits:
-            misses[split] += not all(_is_made_of(in_node[2 * split + side], leaves) for side in (1, 2))
-            own = tree.cuts[split].holds(X)
-            label_misses[split] += not any(_are_same(own, side) or _are_same(own, ~side) for side in half_sides)
+            if not all(_is_made_of(in_node[2 * split + side], leaves) for side in (1, 2)):
+                misses[split] += miss
+            own = _smaller_side(tree.cuts[split], X)
+            if not any(_are_same(own, side) or _are_same(own, ~side) for side in half_sides):
+                label_misses[split] += miss
     kept = kept_so_far()
     labels = np.flatnonzero(label_misses <= allowed)
     if not kept and len(labels) and 2 in sizes:  # a label that recurs below a threshold that does not
@@ -57,10 +63,15 @@ def segment_tree(tree: Tree, rows: Rows, half_tree: Callable[[int], Tree], sizes
     return tree.with_splits(sorted(kept))
 
 
-def _is_open(misses: Integers, allowed: Integers, n_tried: int) -> Mask:
+def _is_open(misses: Floats, allowed: Integers, n_tried: int) -> Mask:
     """Whether further halves could change the verdict on each cut."""
     is_clear = (misses == 0) & (n_tried >= _N_HALVES // 2)
     return (misses <= allowed) & (misses + _N_HALVES - n_tried > allowed) & ~is_clear
+
+
+def _smaller_side(cut: Condition, X: Floats) -> Mask:
+    holds = cut.holds(X)
+    return holds if holds.mean() <= 0.5 else ~holds
 
 
 def _are_same(one: Mask, other: Mask) -> bool:
