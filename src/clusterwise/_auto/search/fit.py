@@ -33,7 +33,7 @@ from clusterwise._parts.loss import Loss
 from clusterwise._parts.splits import splits
 
 _SEARCHED_ROWS = 30_000  # a segment or a knot must gain a share of the error, which this many rows show clearly
-_ROWS_OF_HALVES = 8000  # together; a cut that gains its share of the error is plain in each, unless events are rare
+_ROWS_OF_HALVES = 14_000  # together; a cut that gains its share of the error is plain in each, unless events are rare
 _USUAL_INFORMATIVE_ROWS = 2000
 _ROWS_OF_EACH_LEVEL = 5  # added to that sample, so that it can judge a column whose levels are rare
 _CLEAR_LINK_GAIN = 0.02  # of the error
