@@ -11,18 +11,18 @@ from clusterwise._core.types import Floats
 from clusterwise._parts.boosting import Boosting, Grower
 from clusterwise._parts.smoothing import Points
 
-_STEPS = 1100  # for up to 4,000 rows; beyond that, the steps grow as the fourth root of the rows
+_STEPS = 900  # for up to 4,000 rows; beyond that, the steps grow as the fourth root of the rows
 _BATCH = 3  # times the square root of the rows
 _WIDTH = 32
 _DEPTH = 4
 _DECAY_ROWS = 320  # over the informative rows, and squared: few rows need a much stronger prior
 _DECAYS = (0.07, 0.4)
-_RATE = 0.12
+_RATE = 0.13
 # Where much is left unexplained few trees are grown, so each can afford a smaller step on part of the rows.
 _NOISY = 0.2
-_NOISY_RATE = 0.07
+_NOISY_RATE = 0.1
 _NOISY_ROW_SHARE = 0.7
-_MOST_TREES = 350
+_MOST_TREES = 300
 _ROWS_PER_LEAF = 40
 _LEAVES = (6, 56)
 _LEAST_LEAF_ROWS = 5  # so that no leaf stands for a row or two
