@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from clusterwise import AutoClusterwiseRegressor, InputError, load
+from clusterwise import AutoClusterwiseRegressor, InputError, load, plots
 from clusterwise._data.words import common_words
 
 pytestmark = pytest.mark.filterwarnings("ignore:Levels")
@@ -82,15 +82,35 @@ def rides():
 
 def test_rules_find_the_weekend_and_the_night(rides):
     X, noise = rides
-    for is_dear, rule in [
-        (X["start"].dt.day_of_week > 4, "weekday(start) in {Saturday, Sunday}"),
-        (X["start"].dt.hour < 6, "hour(start) <= 5"),
+    for is_dear, rule, cause in [
+        (X["start"].dt.day_of_week > 4, "weekday(start) in {Saturday, Sunday}", "weekday(start) = S"),
+        (X["start"].dt.hour < 6, "hour(start) <= 5", "hour(start) = 21:00, rather than 02:00"),
     ]:
         model = readable().fit(X, X["km"] * (1 + is_dear) + noise)
         assert model.summary()["clusters"][1]["rule"]["text"] == rule
         driver = next(each for each in model.summary()["drivers"] if each["column"] == "start")
-        low, high = (model.predict(X.assign(start=pd.Timestamp(driver[end]))).mean() for end in ("low", "high"))
-        assert driver["effect"] == pytest.approx(high - low, abs=0.1)
+        assert driver["text"].startswith(cause)
+        assert abs(driver["effect"]) == pytest.approx(X["km"].mean(), abs=0.1)
+        assert driver["importance"] == pytest.approx(model.feature_importances_[0])
+
+
+def test_a_weekday_that_only_adds_is_told_before_a_weaker_trend(rides):
+    X, noise = rides
+    days = (X["start"] - X["start"].min()).dt.days
+    model = readable().fit(X, 4 * (X["start"].dt.day_of_week == 4) + days / 90 + noise)
+    driver = model.summary()["drivers"][0]
+    assert (driver["column"], driver["high"], driver["effect"]) == ("start", "Friday", pytest.approx(4, abs=0.15))
+    assert driver["text"].endswith("It also goes by the date itself.")
+
+
+def test_a_word_is_compared_with_the_names_that_lack_it():
+    trim = np.resize(["Base", "Lite", "Max", "Pro"], 800)
+    y = np.resize([8.0, 0, 0, 20], 800) + np.random.default_rng(0).normal(0, 0.3, 800)
+    model = readable().fit(pd.DataFrame({"name": [f"{each} x{i}" for i, each in enumerate(trim)]}), y)
+    (driver,) = model.summary()["drivers"]
+    assert driver["high"] == 'with "Pro"'
+    assert driver["effect"] == pytest.approx(y[trim == "Pro"].mean() - y[trim != "Pro"].mean(), abs=0.5)
+    assert plots.plot_driver(model, column="name").get_yticklabels()[1].get_text() == 'with "Pro" (25%)'
 
 
 def test_the_user_s_rules_can_name_them(rides):

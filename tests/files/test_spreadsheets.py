@@ -1,6 +1,7 @@
 """Workbooks."""
 
 import datetime
+import zipfile
 
 import numpy as np
 import openpyxl
@@ -87,3 +88,16 @@ def test_a_hidden_sheet_is_read_only_by_name(tmp_path, state):
     assert_clean(read_table(path))
     assert read_table(path).notes == ["Passed over the hidden sheet 'Lookup'."]
     assert read_table(path, sheet="Lookup").names == ["old", "y"]
+
+
+def test_an_opendocument_sheet_is_read(tmp_path):
+    cell = '<table:table-cell office:value-type="{}" office:value="{}"><text:p>{}</text:p></table:table-cell>'
+    head = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
+    rows = [head.format("x") + head.format("y")]
+    rows += [cell.format("float", x, x) + cell.format("float", 2 * x, 2 * x) for x in (1, 2)]
+    body = "".join(f"<table:table-row>{row}</table:table-row>" for row in rows)
+    with zipfile.ZipFile(tmp_path / "book.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        book.writestr("content.xml", f'<table:table table:name="One">{body}</table:table>')
+    assert read_table(tmp_path / "book.ods").frame().to_dict("list") == {"x": [1, 2], "y": [2, 4]}

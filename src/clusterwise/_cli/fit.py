@@ -52,11 +52,10 @@ def fit(
         The column to predict. Some methods take several.
     method
         auto predicts best, effect finds who responds how to one column, cplr clusters the inputs, clusterwise is the
-        least squares partition, and latent is a mixture. The last three are for curves, ranges and blocks of
-        columns.
+        least squares partition, and latent is a mixture. The last three are for curves, ranges and blocks.
     group
         A column of subjects or sites. Errors are measured on whole unseen groups, and all methods but auto and cplr
-        keep a group in one cluster. With effect, each group has its own level and effect.
+        keep a group in one cluster.
     time
         A column of dates or numbers. Errors are then measured on the latest rows.
     """

@@ -27,11 +27,11 @@ _PATIENCE = 10  # seconds
 @dataclass(frozen=True)
 class Scale:
     stream: Flag = False
-    """Search a sample, then refine on all rows a chunk at a time. A table too large for memory turns it on."""
+    """Fit a sample, then refine in chunks. It is on for a table beyond memory."""
     sample_rows: int | None = None
     """The size of that sample. By default 40,000, or 200,000 for the method auto."""
     scheduler: str | None = None
-    """The address of a Dask scheduler, such as tcp://127.0.0.1:8786, whose workers then share the work."""
+    """A Dask scheduler to share the work, such as tcp://127.0.0.1:8786."""
 
     def fit(
         self,

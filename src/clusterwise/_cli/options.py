@@ -37,7 +37,7 @@ FURTHER = Group("Further options", sort_key=2)
 @dataclass(frozen=True)
 class Reading:
     sheet: str | None = None
-    """The sheet of a spreadsheet. By default, the first visible one that holds a table."""
+    """The sheet to read. By default, the first visible one with a table."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark, for a file whose numbers (1,234) leave it unclear."""
     date_order: Literal["dmy", "mdy"] | None = None

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, MergedCellsNotSupported, SheetVisibleEnum
 
 from clusterwise._core.words import listing
 from clusterwise.exceptions import InputError
@@ -41,9 +41,9 @@ def _chosen_sheet(book: CalamineWorkbook, name: str | None) -> tuple[CalamineShe
     if name is not None:
         if name not in book.sheet_names:
             raise InputError(f"There is no sheet {name!r}; the sheets are {listing(book.sheet_names, 12)}.")
-        return book.get_sheet_by_name(name), []
+        return _sheet(book, name), []
     visible = [each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
-    sheets = [book.get_sheet_by_name(each) for each in visible or book.sheet_names]
+    sheets = [_sheet(book, each) for each in visible or book.sheet_names]
     long_sheets = [sheet for sheet in sheets if sheet.height > 1]
     chosen, *others = [sheet for sheet in long_sheets if sheet.width > 1] or long_sheets or sheets[:1]
     notes = []
@@ -52,6 +52,13 @@ def _chosen_sheet(book: CalamineWorkbook, name: str | None) -> tuple[CalamineShe
     if hidden := [each for each in book.sheet_names if each not in visible and each != chosen.name]:
         notes.append(f"Passed over the hidden {'sheets' if hidden[1:] else 'sheet'} {listing(hidden)}.")
     return chosen, notes
+
+
+def _sheet(book: CalamineWorkbook, name: str) -> CalamineSheet:
+    try:
+        return book.get_sheet_by_name(name, load_merged_cells=True)
+    except MergedCellsNotSupported:  # in OpenDocument files
+        return book.get_sheet_by_name(name, load_merged_cells=False)
 
 
 def _typed(cell: Any) -> Any:
@@ -63,9 +70,13 @@ def _typed(cell: Any) -> Any:
 
 def _merged_ranges(sheet: CalamineSheet, grid: Grid) -> list[tuple[range, range]]:
     """The rows and columns of each in the grid, which starts at the first cell that holds something."""
+    try:
+        corners = sheet.merged_cell_ranges
+    except MergedCellsNotSupported:
+        return []
     top, left = sheet.start or (0, 0)
     ranges = []
-    for (first_row, first_column), (last_row, last_column) in sheet.merged_cell_ranges or ():
+    for (first_row, first_column), (last_row, last_column) in corners:
         rows = range(first_row - top, min(last_row - top + 1, len(grid)))
         columns = range(first_column - left, min(last_column - left + 1, sheet.width))
         if rows and columns and rows.start >= 0 and columns.start >= 0:

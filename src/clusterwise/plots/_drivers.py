@@ -33,7 +33,7 @@ def _drivers(model: Any) -> Drivers:
 def plot_driver(model: Any, ax: Axes, column: str | None = None) -> None:
     """The whole effect of one of the ten strongest columns, or else of the first, with a line for each segment."""
     columns = model._schema.used
-    drawn = {columns[each.column].name: each for each in _drivers(model).strongest if each.profile is not None}
+    drawn = {columns[each.column].origin: each for each in _drivers(model).strongest if each.profile is not None}
     need(drawn, "drivers")
     if column is not None and column not in drawn:
         raise NothingToDrawError(f"The model has no picture of {column!r}; it has those of {listing(drawn, 10)}.")
@@ -91,7 +91,7 @@ def _levels(ax: Axes, profile: Profile, column: Column, heights: Floats, lines: 
     for k, line in enumerate(lines):
         if np.isfinite(line).any():
             ax.plot(line[order], y - 0.2, marker(k), color=colour(k), markersize=4, label=names[k])
-    is_flag = not column.levels and profile.values.tolist() == [0, 1]
+    is_flag = type(column) is Column and not column.levels and profile.values.tolist() == [0, 1]
     levels = ["no", "yes"] if is_flag else [value_words(value, column) for value in profile.values.tolist()]
     labels = [f"{short(levels[at], 20)} ({percent(profile.shares[at])})" for at in order]
     ax.set_yticks(y, labels, fontsize="small")

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from clusterwise._summary.words import brief, factor_text, joined, percent
 
 _MOST_COMPANIONS_NAMED = 2
 _MOST_EFFECTS = 4  # of a segment
-_CYCLES = {"day_of_year": "the season", "weekday": "the weekday", "hour": "the hour"}
+_ASPECTS = {"value": "the date itself", "day_of_year": "the season", "weekday": "the weekday", "hour": "the hour"}
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class DriverWords:
         column = self.columns[driver.column]
         low, high = _ends_in_words(contrast, column)
         cause = f"{column.name} = {high}, rather than {low},"
-        if isinstance(column, Extract):
+        if _is_word(column):
             cause = f"{column.source} {high}, rather than without,"
         if driver.moves_with:
             names = [self.columns[j].name for j in driver.moves_with]
@@ -85,21 +85,39 @@ class DriverWords:
         return f"takes the chance of {self.subject} from {before} to {after} (odds ratio {factor})"
 
     def _shape(self, driver: Driver) -> str:
+        if others := self._other_aspects(driver.column):
+            return f" It also goes by {joined(others)}."
+        if self._picks_other_slopes(driver.column):
+            return " That is an average: it also changes the effects of other columns."
+        return " Its effect both rises and falls." if driver.turns else ""
+
+    def _other_aspects(self, column: int) -> list[str]:
+        """Those of a date that the model reads, apart from the one that this column stands for."""
+        own = self.columns[column]
         sources = [
             source
             for effect in self.model.effects
             for source in ([effect.source] if isinstance(effect, Curve) else [axis.source for axis in effect.axes])
         ]
-        parts = {source.part for source in sources if source.column == driver.column}
-        if cycles := [words for part, words in _CYCLES.items() if part in parts]:
-            return f" It also goes by {joined(cycles)}."
-        if self._picks_other_slopes(driver.column):
-            return " That is an average: it also changes the effects of other columns."
-        return " Its effect both rises and falls." if driver.turns else ""
+        parts: set[str] = {source.part for source in sources if self.columns[source.column].origin == own.origin}
+        for j, each in enumerate(self.columns):
+            if isinstance(each, Extract) and each.origin == own.origin and self._is_ruled(j):
+                parts.add(each.part)
+        used = np.any([segment.equation.coef for segment in self.model.segments], axis=0)
+        if any(self.columns[j].name == own.origin for j in self.model.design.column[used]):
+            parts.add("value")
+        parts.discard(own.part if isinstance(own, Extract) else "value")
+        return [words for part, words in _ASPECTS.items() if part in parts]
+
+    def _is_ruled(self, column: int) -> bool:
+        return any(each.column == column for paths in self.model.rules for path in paths for each in path)
 
     def _picks_other_slopes(self, column: int) -> bool:
-        is_ruled = any(each.column == column for paths in self.model.rules for path in paths for each in path)
-        return is_ruled and bool(self.model.differing_columns - {column})
+        return self._is_ruled(column) and bool(self.model.differing_columns - {column})
+
+
+def _is_word(column: Column) -> TypeGuard[Extract]:
+    return isinstance(column, Extract) and column.part == "word"
 
 
 def _value(value: float, column: Column) -> float | str | None:
@@ -124,8 +142,10 @@ def _ends_in_words(contrast: Contrast, column: Column) -> list[str]:
 def value_words(value: float, column: Column) -> str:
     if math.isnan(value):
         return "(missing)"
-    if isinstance(column, Extract):
+    if _is_word(column):
         return f'{"with" if value else "without"} "{column.word}"'
+    if isinstance(column, Extract) and column.part == "hour":
+        return f"{value:02.0f}:00"
     if column.levels:
         return level_text(column.levels[int(value)])
     return value_text(value, column) if column.kind == "date" else f"{value:.10g}"

@@ -49,11 +49,18 @@ def measure_drivers(model: Readable, background: Background, rows: Rows, request
     mover = _Mover(model, rows, model.labels(rows.X), parts, ties, errors)
     found = []
     for rank, j in enumerate(order):
-        if j in labelled:
-            found.append(mover.of_levels(j, with_profile=rank < _MOST_PROFILES))
-        else:
-            found.append(mover.of_number(j, j in request.dates, with_profile=rank < _MOST_PROFILES))
-    return Drivers(importances, tuple(filter(None, found)), _place(rows, parts, ties, request.coordinates))
+        # A date is told by whichever moves the score most: itself, its weekday or its hour.
+        aspects = [j, *(k for k, cycle in request.cycles.items() if cycle.column == j)]
+        drivers = [
+            mover.of_levels(k, with_profile=rank < _MOST_PROFILES)
+            if k in labelled
+            else mover.of_number(k, k in request.dates, with_profile=rank < _MOST_PROFILES)
+            for k in aspects
+        ]
+        if driver := max(filter(None, drivers), key=lambda each: abs(each.contrast.effect), default=None):
+            importances[[j, driver.column]] = importances[[driver.column, j]]
+            found.append(driver)
+    return Drivers(importances, tuple(found), _place(rows, parts, ties, request.coordinates))
 
 
 def _with_extracts_gathered(parts: Floats, weight: Floats, request: Request) -> Floats:

@@ -72,14 +72,25 @@ class Ties:
     def moved(self, positions: Integers, column: int, value: float) -> Floats:
         """These rows with that value. One that no table could hold takes its companions from the next that could."""
         X = self.X[positions]
-        if column in self.partners:
-            donors = np.flatnonzero(self._could_have(column, value))
+        words = self.request.words
+        if column in words:
+            # Words may rule each other out, as two makes do, so a row takes a whole name.
+            others = [j for j in words if words[j] == words[column]]
+            X[:, others] = self._next_rows(positions, self.X[:, column] == value)[:, others]
+        elif column in self.partners:
             companions = self.companions[column]
-            X[:, companions] = self.X[donors[np.searchsorted(donors, positions) % len(donors)]][:, companions]
+            X[:, companions] = self._next_rows(positions, self._could_have(column, value))[:, companions]
+        if cycle := self.request.cycles.get(column):
+            X[:, cycle.column] += (value - X[:, column]) / (24 if cycle.part == "hour" else 1)
         X[:, column] = value
         for j, source in self.request.cycles.items():
             X[:, j] = source(X)
         return X
+
+    def _next_rows(self, positions: Integers, is_donor: Mask) -> Floats:
+        """Each row itself if it is a donor, or else the next that is."""
+        donors = np.flatnonzero(is_donor)
+        return self.X[donors[np.searchsorted(donors, positions) % len(donors)]]
 
     def _could_have(self, column: int, value: float) -> Mask:
         distances = np.nan_to_num(np.abs(self.X[:, column] - value), nan=np.inf)

@@ -13,6 +13,7 @@ _POINTS = 21
 _MOST_LEVELS = 12
 _LEAST_EXTREME_ROWS = 25  # of a level that is picked for its effect; with fewer, luck would pick it
 _WEEK = 7.0
+_LEAST_WEEKS = 4  # over which dates are compared on one weekday, so that it does not pass for a trend
 
 
 def typical_pair(values: Floats, weight: Floats, is_date: bool) -> Floats:
@@ -21,10 +22,10 @@ def typical_pair(values: Floats, weight: Floats, is_date: bool) -> Floats:
     if low == high and (values != low).any():
         is_other = values != low
         low, high = sorted([low, float(quantiles(values[is_other], weight[is_other], 0.5))])
-    if is_date and high - low > 4 * _WEEK:
+    if is_date and high - low > _LEAST_WEEKS * _WEEK:
         span = np.round((high - low) / YEAR) * YEAR if high - low > YEAR else high - low
         start = float(quantiles(values, weight, 0.5)) - _WEEK * np.round(span / 2 / _WEEK)
-        start = np.clip(start, values.min(), max(values.max() - span, values.min()))
+        start = np.floor(np.clip(start, values.min(), max(values.max() - span, values.min())))
         return np.array([start, start + _WEEK * np.round(span / _WEEK)])
     pair = np.array([low, high])
     is_common = np.array([(values == point).mean() > 1 / _POINTS for point in pair])
@@ -50,8 +51,8 @@ def grid_of(values: Floats, weight: Floats, is_date: bool) -> Floats:
         return np.unique(typical_pair(values, weight, is_date))
     if len(distinct) <= min(_POINTS, len(values) / LEAST_POOL):
         return distinct
-    if is_date and high - low > _POINTS * _WEEK:
-        return np.arange(low, high, _WEEK * np.ceil((high - low) / (2 * _POINTS * _WEEK)))
+    if is_date and high - low > _LEAST_WEEKS * _WEEK:
+        return np.arange(np.floor(low), high, _WEEK * np.ceil((high - low) / (2 * _POINTS * _WEEK)))
     return np.unique(_rounded(np.linspace(low, high, _POINTS), digits=3))
 
 
