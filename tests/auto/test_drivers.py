@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from reader import by_hand, shops
 
 from clusterwise import AutoClusterwiseClassifier, AutoClusterwiseRegressor, report_html
+from clusterwise._summary.drivers import differences
 
 
 def readable(**arguments):
@@ -107,3 +108,32 @@ def test_a_few_far_inputs_do_not_wreck_the_rival():
     y = np.log(X["area"]) + X["rooms"] + rng.normal(0, 0.3, 2000)
     validation = AutoClusterwiseRegressor(correction=None).fit(X, y).summary()["validation"]
     assert validation["baseline_mse"] < 0.35 * validation["variance"]
+
+
+def test_whole_numbers_are_told_at_whole_values():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"year": rng.integers(2000, 2027, 600)})
+    y = np.abs(X["year"] - 2012) + rng.normal(0, 0.2, 600)
+    driver = AutoClusterwiseRegressor(correction=None, validate=False).fit(X, y).summary()["drivers"][0]
+    assert "both rises and falls" in driver["text"]
+    assert (driver["low"] % 1, driver["high"] % 1) == (0, 0)
+
+
+def test_a_change_that_does_the_same_everywhere_is_not_listed_as_differing():
+    def driver(column, effects):
+        cells = [{"effect": effect, "change": "a → b"} for effect in effects]
+        return {"column": column, "change": "a → b", "differs": True, "by_cluster": cells}
+
+    summary = {"link": "identity", "drivers": [driver("area", [2, 2]), driver("power", [1, 3])]}
+    assert differences(summary, full=True) == [["power a → b", "+1", "+3"]]
+
+
+def test_a_giveaway_is_found_among_few_distinct_rows():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"plan": rng.choice(["basic", "plus", "family"], 600)})
+    left = rng.random(600) < 0.3
+    model = AutoClusterwiseClassifier(correction=None, validate=False)
+    assert not model.fit(X, left).summary()["alarms"]
+    X["status"] = np.where(left, "closed", "open")
+    (alarm,) = model.fit(X, left).summary()["alarms"]
+    assert alarm.startswith("Column 'status' may give the target away")

@@ -46,6 +46,12 @@ def test_words_predict_new_names_and_count_for_their_column(n_numbers, tmp_path)
     assert_allclose(load(tmp_path / "cars.cw").predict(new), model.predict(new))
 
 
+def test_names_that_arrive_empty_get_a_warning():
+    X, y = cars(300, 100_000)
+    with pytest.warns(UserWarning, match="Every row lacks 'name'"):
+        readable().fit(X, y).predict(X.assign(name=None))
+
+
 def test_a_rare_word_stays_out_of_the_file(tmp_path):
     X, y = cars(400, 100_000)
     X.loc[:2, "name"] += " Quillfeather"
@@ -111,6 +117,12 @@ def test_a_word_is_compared_with_the_names_that_lack_it():
     assert driver["high"] == 'with "Pro"'
     assert driver["effect"] == pytest.approx(y[trim == "Pro"].mean() - y[trim != "Pro"].mean(), abs=0.5)
     assert plots.plot_driver(model, column="name").get_yticklabels()[1].get_text() == 'with "Pro" (25%)'
+
+
+def test_a_word_that_gives_the_target_away_is_named_by_its_column():
+    y = np.resize([0.0, 9, 0], 300)
+    X = pd.DataFrame({"remark": [f"{'refunded' if each else 'kept'} x{i}" for i, each in enumerate(y)]})
+    assert readable().fit(X, y).summary()["alarms"][0].startswith("Column 'remark' may give the target away")
 
 
 def test_the_user_s_rules_can_name_them(rides):

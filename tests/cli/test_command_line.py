@@ -35,6 +35,14 @@ def test_fit_show_and_predict(cli, table):
     assert_allclose(written["prediction"], load("model.cw").predict(table))
 
 
+def test_absent_columns_are_named_together(cli, table):
+    cli(*FIT, "--out", "model.cw")
+    table.drop(columns=["size", "load"]).to_csv("few.csv", index=False)
+    status, _, message = cli("predict", "model.cw", "few.csv")
+    assert status == 2
+    assert "The model needs the columns 'size', 'load'; the table has" in message
+
+
 def test_json_and_the_column_options(cli, table):
     table.assign(zone=np.arange(200) % 3, cost=table["cost"].mask(table.index < 4)).to_csv("data.csv", index=False)
     _, output, notes = cli("fit", "data.csv", "--target", "COST", "--drop", "code,load", "--nominal", "zone", "--json")

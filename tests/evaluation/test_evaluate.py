@@ -278,3 +278,12 @@ def test_words_count_for_their_column_and_weekdays_for_none():
     assert (shift["column"], shift["text"][:12]) == ("name", "has the word")
     assert_allclose(shift["effect"], 10 * (1 - is_turbo.mean()), rtol=0.1)
     assert "<svg" in result.to_html()
+
+
+def test_a_rival_that_was_fitted_to_another_target_is_noted():
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 3)), columns=["x", "sales", "cost"])
+    sales, cost = (
+        AutoClusterwiseRegressor(validate=False, **QUICK).fit(table[["x"]], table[name]) for name in ("sales", "cost")
+    )
+    assert "fitted to 'cost'" in evaluate(sales, table, table["sales"], against=cost)["notes"][-1]
+    assert "other model" not in " ".join(evaluate(sales, table, table["sales"], against=sales)["notes"])

@@ -26,11 +26,13 @@ _FEW_EVENTS = 30  # they give even the overall rate to no better than a third
 def alarms(rows: Rows, importances: Floats | None, columns: list[Column], loss: Loss) -> list[Note]:
     texts = []
     sample = rows.sample(_MOST_ROWS, np.random.default_rng(0))
-    if importances is not None and len(sample) >= _LEAST_ROWS and np.ptp(sample.y):
+    # Repeats are merged, and beside a few other labels, a label that gives the target away leaves few distinct rows.
+    n_rows = len(sample) if rows.exposure is not None else max(len(sample), sample.weight.sum())
+    if importances is not None and n_rows >= _LEAST_ROWS and np.ptp(sample.y):
         for j in np.argsort(-importances, kind="stable")[:_SUSPECTS].tolist():
             if finding := _giveaway(sample.X[:, j], sample.y, bool(columns[j].levels), loss.family == "binomial"):
                 texts.append(
-                    f"Column {columns[j].name!r} may give the target away: {finding}. If it is known only "
+                    f"Column {columns[j].origin!r} may give the target away: {finding}. If it is known only "
                     "once the target is, leave it out, or the model and its error will not hold for new rows."
                 )
     n_events = int(np.count_nonzero(rows.y))

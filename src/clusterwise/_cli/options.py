@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
+from textwrap import shorten
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
     from clusterwise.files import Table
 
+_LONGEST_LIST = 200  # characters, of names in a message
 _GAPS_BESIDE_REMARKS = 0.9  # of the rows; a fuller column may be data that has lost its name
 
 Flag = Annotated[bool, Parameter(negative=(), show_default=False)]
@@ -68,6 +70,14 @@ def noting(table: "Table", told: set[str] | None = None) -> Iterator[None]:
         told.update(table.notes)
 
 
+def _has(table: "Table", name: str) -> bool:
+    try:
+        table.find(name)
+    except InputError:
+        return False
+    return True
+
+
 def model_inputs(table: "Table", columns: list[dict[str, Any]]) -> "pd.DataFrame":
     """A fitted model's columns under the model's names, each read as it was in training."""
     import pandas as pd
@@ -80,6 +90,10 @@ def model_inputs(table: "Table", columns: list[dict[str, Any]]) -> "pd.DataFrame
             return table.inputs(name)
         return table.dates(name) if kind == "date" else table.cells[name]
 
+    absent = [column["name"] for column in columns if column["kind"] != "unused" and not _has(table, column["name"])]
+    if len(absent) > 1:
+        needed, found = (shorten(", ".join(map(repr, names)), _LONGEST_LIST) for names in (absent, table.names))
+        raise InputError(f"The model needs the columns {needed}; the table has {found}.")
     readers = {column["name"]: partial(read, column["name"], column["kind"]) for column in columns}
     return pd.DataFrame(all_or_faults(readers), table.cells.index)
 

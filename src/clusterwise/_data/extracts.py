@@ -27,7 +27,7 @@ def with_extracts(schema: Schema, rows: Rows, frame: Frame) -> tuple[Schema, Row
             words += [_word(column, word) for word in found]
             if found and column.is_unique:
                 note = f"Column {column.name!r} has a new value in nearly every row, so only its common words count."
-                columns[position] = replace(column, note=note)
+                columns[position] = replace(column, note=note, n_missing=int((text == "").sum()))
     cycles = [
         _cycle(column, part)
         for column, days in zip(schema.used, rows.X.T, strict=True)

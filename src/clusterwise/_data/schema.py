@@ -203,7 +203,9 @@ class Schema:
 
         positions = self._positions(frame, "")
         own = self.used[: len(self._used_positions)]
-        return [column for j, column in enumerate(own) if is_empty(column, positions[column.name], X[:, j])]
+        empty = [column for j, column in enumerate(own) if is_empty(column, positions[column.name], X[:, j])]
+        texts = [column for column in self.inputs if column.is_unique]
+        return empty + [column for column in texts if (frame.cells(positions[column.name]).as_text() == "").all()]
 
     def _positions(self, frame: Frame, owner: str) -> dict[str, int]:
         """Where the frame has each of the `inputs`."""

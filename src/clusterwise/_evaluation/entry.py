@@ -160,7 +160,11 @@ def _judged(model: Any, rival: Any, distributions: list[Distribution], tally: Ta
         alarms.append({"kind": "shift", "text": f"{words.listing(result['shifted'])} {verb} shifted since training."})
     if rival is not None:
         result["against"] = errors.comparison(model, tally)
-    return Evaluation(result | {"alarms": alarms, "notes": _notes(model, distributions, tally)})
+    notes = _notes(model, distributions, tally)
+    if rival is not None and rival._results.targets != model._results.targets:
+        other, own = (words.listing(each._results.targets) for each in (rival, model))
+        notes.append(f"The other model was fitted to {other}, and is judged here as a model of {own}.")
+    return Evaluation(result | {"alarms": alarms, "notes": notes})
 
 
 def _cluster(model: Any, tally: Tally, k: int, described: dict[str, Any]) -> dict[str, Any]:

@@ -39,7 +39,8 @@ def differences(summary: dict[str, Any], full: bool) -> list[list[str]]:
     for driver in summary.get("drivers", ()):
         if driver["differs"] and any(driver["by_cluster"]):
             cells = [_cell(own, driver["change"], summary["link"]) for own in driver["by_cluster"]]
-            rows.append([f"{driver['column']} {driver['change']}", *cells])
+            if len(set(cells)) > 1:  # it may be another pair of levels that differs
+                rows.append([f"{driver['column']} {driver['change']}", *cells])
     return rows[: None if full else _MOST_DIFFERENCES]
 
 

@@ -81,9 +81,11 @@ def stability_sentence(summary: dict[str, Any]) -> str | None:
 
 def shared_parts(summary: dict[str, Any], full: bool) -> dict[str, list[list[str]]]:
     """Under a title, the pieces of a line for each curve and table, and for each interaction."""
-    title = "Added in every cluster (a curve runs straight between its points)"
+    where = " in every cluster" if summary["n_clusters"] > 1 else ""
+    title = f"Added{where} (a curve runs straight between its points)"
     if summary["link"] != "identity":
-        title = "Multipliers in every cluster (a curve's logarithm runs straight between its points)"
+        of_odds = " of the odds" if summary["link"] == "logit" else ""
+        title = f"Multipliers{of_odds}{where} (a curve's logarithm runs straight between its points)"
     parts = {
         title: _effect_pieces(summary, full),
         "Interactions, which are added to the equation": [_interaction(each, full) for each in summary["interactions"]],

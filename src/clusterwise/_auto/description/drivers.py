@@ -82,7 +82,8 @@ class DriverWords:
         if self.model.link == LOG:
             return f"multiplies {self.subject} by {factor}"
         before, after = map(percent, contrast.predictions)
-        return f"takes the chance of {self.subject} from {before} to {after} (odds ratio {factor})"
+        # The odds of the two mean chances have another ratio, mostly nearer to 1.
+        return f"takes the chance of {self.subject} from {before} to {after} (a row's odds ratio averages {factor})"
 
     def _shape(self, driver: Driver) -> str:
         if others := self._other_aspects(driver.column):

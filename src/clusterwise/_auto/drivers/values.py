@@ -53,7 +53,8 @@ def grid_of(values: Floats, weight: Floats, is_date: bool) -> Floats:
         return distinct
     if is_date and high - low > _LEAST_WEEKS * _WEEK:
         return np.arange(np.floor(low), high, _WEEK * np.ceil((high - low) / (2 * _POINTS * _WEEK)))
-    return np.unique(_rounded(np.linspace(low, high, _POINTS), digits=3))
+    grid = _rounded(np.linspace(low, high, _POINTS), digits=3)
+    return np.unique(grid if (distinct % 1).any() else grid.round())  # there is no year 2013.2
 
 
 def shares_near(grid: Floats, values: Floats, weight: Floats) -> Floats:
