@@ -90,14 +90,14 @@ def exports(folder, sets=SETS):
             X.head(100).to_csv(table, index=False)
             files = [f"{path.stat().st_size / 1000:,.0f}" for path in (saved, saved_peer)]
             starts.append([name, command_seconds("-m", "clusterwise", "predict", saved, table)])
-        starts[-1].append(command_seconds("-c", "import pandas, sklearn.base"))
+        starts[-1].append(command_seconds("-c", "import numpy, pandas, sklearn.base"))
         whole = [kilobytes(model, to) for to in ("python", "json", "onnx", "sql")]
         sizes.append([name, *files, *whole, kilobytes(model, "sql", equations_only=True)])
         speeds.append([name, *speeds_of(model, peer, X.sample(SCORED_ROWS, replace=True, random_state=0))])
     tables = {
         ("kB", "model file", "CatBoost's", "Python", "JSON", "ONNX", "SQL", "SQL, equations only"): sizes,
         ("rows a CPU second", "predict", "ONNX", "DuckDB", "DuckDB, equations only", "CatBoost"): speeds,
-        ("CPU seconds", "clusterwise predict, 100 rows", "importing pandas and scikit-learn"): starts,
+        ("CPU seconds", "clusterwise predict, 100 rows", "importing NumPy, pandas and scikit-learn"): starts,
     }
     for header, rows in tables.items():
         print_header(*header)

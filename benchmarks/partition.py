@@ -6,9 +6,6 @@ import numpy as np
 from common import print_header, print_row, read_set
 
 from clusterwise import ClusterwiseRegressor
-from clusterwise._partition.search.criterion import Criterion
-from clusterwise._parts.least_squares import LeastSquares
-from clusterwise._parts.local_model import Sample
 
 # What a plain one-thread VNS reached in 15 seconds.
 REFERENCE = {
@@ -42,20 +39,6 @@ def error_against_time(folder):
             seconds.append(spent)
         label = ", ".join([search, *(f"`{name}={value}`" for name, value in budget.items())])
         print_row(label, f"{np.mean(seconds):.1f}", *(f"{ratio:.4f}" for ratio in [*ratios, np.mean(ratios)]))
-
-
-def cost_of_a_pass(_):
-    print_header("search", "ms at 20,000 rows", "ms at 200,000", "ratio")
-    for search in ("batch", "exchange"):
-        costs = []
-        for n in (20_000, 200_000):
-            rng = np.random.default_rng(0)
-            sample = Sample.whole(rng.normal(size=(n, 10)), rng.normal(size=(n, 1)), np.ones(n))
-            run = getattr(Criterion(sample, LeastSquares(), 4, 11, np.empty((n, 0))), search)
-            started = time.perf_counter()
-            n_passes = sum(run(rng.integers(4, size=n), rng, 10).n_passes for _ in range(3))
-            costs.append(1000 * (time.perf_counter() - started) / n_passes)
-        print_row(search, round(costs[0], 1), round(costs[1], 1), round(costs[1] / costs[0], 1))
 
 
 def reach_of_proofs(_, seconds=30):

@@ -94,17 +94,3 @@ def growth(_):
         for i in range(200):
             model.predict(X[[i]])
         print_row(name, *np.round([*seconds[1:], seconds[2] / seconds[1], 5 * (time.perf_counter() - started)], 1))
-
-
-@in_scratch_folder
-def start(folder):
-    print_header("command", "seconds")
-    X, y = table(1000, 6)
-    pd.DataFrame(X).add_prefix("x").assign(y=y).to_csv(folder / "t.csv", index=False)
-    print_row("`--help`", measured(*COMMAND, "--help")[0])
-    fit = measured(*COMMAND, "fit", folder / "t.csv", "--target", "y", "--out", folder / "m.cw")
-    print_row("`fit` of 1,000 rows", fit[0])
-    print_row(
-        "`predict` of those rows",
-        measured(*COMMAND, "predict", folder / "m.cw", folder / "t.csv")[0],
-    )

@@ -1,5 +1,6 @@
 """The commands, and how their failures end."""
 
+import gc
 import io
 import os
 import signal
@@ -19,6 +20,8 @@ from clusterwise._cli.fit import fit
 from clusterwise._cli.help import formatter_for
 from clusterwise._cli.predict import predict
 from clusterwise._cli.show import show
+
+_OBJECTS_PER_COLLECTION = 100_000
 
 app = App(name="clusterwise", help=clusterwise.__doc__, version=clusterwise.__version__)
 _COMMANDS: list[Callable[..., None]] = [fit, predict, explain, evaluate, show, cluster, compare, export]
@@ -56,4 +59,8 @@ def main() -> None:
             signal.signal(ending, signal.default_int_handler)  # so that temporary files are removed then too
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
-    sys.exit(run(sys.argv[1:]))
+    # The libraries' objects are never garbage. Searching them, while importing and at exit, is wasted.
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)
