@@ -41,6 +41,7 @@ def with_a_pair():
         (with_a_pair(), {"n_clusters": 1}),
     ],
 )
+@pytest.mark.filterwarnings("ignore:Every row lacks")  # the definition copies one gap into every row
 def test_contributions_are_shapley_values_by_their_definition(table, arguments):
     X, y = table
     model = AutoClusterwiseRegressor(correction=None, validate=False, link="identity", **arguments).fit(X, y - y.mean())
