@@ -35,7 +35,8 @@ _MOST_NOISE_BEFORE = 3  # times that after the changes, which is the truer figur
 class Cut:
     """The deviance that a cut gains with the `changes` (positions of terms), and that less the price of finding it.
 
-    `rival_gain` is the most that a cut of another column gains.
+    `rival_gain` is the most that a cut of another column gains. A cut that only prepares for another has the
+    `rows_to_follow` on that one's smallest side.
     """
 
     condition: Condition
@@ -43,6 +44,7 @@ class Cut:
     gain: float
     profit: float
     rival_gain: float = 0.0
+    rows_to_follow: int | None = None
 
 
 @dataclass(frozen=True)
@@ -114,9 +116,9 @@ class CutFinder:
         condition = Condition(labels[main].source.column, "in", levels=(int(labels[main].level),))
         has_label = condition.holds(X)
         sizes = np.bincount(2 * has_label + side, minlength=4)
-        if left[main] > _WITHOUT_THE_LABEL * cut.gain or sizes.min() < self.price_share * self.least_rows:
+        if left[main] > _WITHOUT_THE_LABEL * cut.gain or 2 * sizes.min() < self.least_rows:
             return None
-        return replace(cut, condition=condition, changes=[])
+        return replace(cut, condition=condition, changes=[], rows_to_follow=int(sizes.min()))
 
     def _screen(self, system: System, members: Integers, allowed: list[int]) -> list[_Screened]:
         """Each column's best cut. A level has few rows, so it needs all of them."""

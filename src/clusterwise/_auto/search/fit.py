@@ -22,7 +22,7 @@ from clusterwise._auto.search.revision import join_alike_segments, move_cuts
 from clusterwise._auto.search.search import LEAST_SEGMENT_SHARE, USUAL_SEGMENT_ROWS, Search
 from clusterwise._auto.search.wide import narrowed
 from clusterwise._base.validation import informative_rows
-from clusterwise._core.types import Floats
+from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import sums_by
 from clusterwise._data.chunks import Chunks
 from clusterwise._data.design import Design
@@ -55,7 +55,8 @@ class ReadableFit:
 def fit_readable(rows: Rows, request: Request, with_errors: bool, halves: "HalfSamples | None" = None) -> ReadableFit:
     """Without `halves` to confirm them, all the leaves of the search are segments. The predictions are the same."""
     design = Design.fit(rows)
-    sample = _searched_sample(rows)
+    searched = _searched_positions(rows)
+    sample = _by_column(rows, searched)
     search = _best_search(sample, design, Candidates.of(rows, design, request), request)
     estimate = search.estimate()
     if halves is not None and estimate.tree is not None:
@@ -69,7 +70,8 @@ def fit_readable(rows: Rows, request: Request, with_errors: bool, halves: "HalfS
     uncertainty = uncertainty_of(estimate, chunks) if with_errors else None
     model = readable_of(estimate, design, request, ends, uncertainty)
     model = replace(model, bounds=prediction_bounds(model, sample, estimate.censoring, request, rows.y))
-    optimism = search.optimism if len(sample) == len(rows) else np.zeros(len(rows))
+    optimism = np.zeros(len(rows))  # a row that was not searched has common levels, and so hardly any
+    optimism[searched] = search.optimism
     return ReadableFit(balanced(model, estimate, chunks), estimate, optimism, uncertainty)
 
 
@@ -142,17 +144,26 @@ def shift_unit(estimate: Estimate) -> float:
 
 
 def _searched_sample(rows: Rows) -> Rows:
-    if len(rows) > _SEARCHED_ROWS:
-        rng = np.random.default_rng(0)
-        chosen = [rows.sample_positions(_SEARCHED_ROWS, rng)]
-        order = rng.permutation(len(rows))
-        for j in np.flatnonzero(rows.n_levels):
-            by_level = order[np.argsort(np.nan_to_num(rows.X[order, j]).astype(np.int64), kind="stable")]
-            levels = rows.X[by_level, j]
-            is_early = levels != np.append(np.full(_ROWS_OF_EACH_LEVEL, -1), levels[:-_ROWS_OF_EACH_LEVEL])
-            chosen.append(by_level[is_early & ~np.isnan(levels)])
-        rows = rows[np.unique(np.concatenate(chosen))]
-    return replace(rows, X=np.asfortranarray(rows.X))
+    return _by_column(rows, _searched_positions(rows))
+
+
+def _by_column(rows: Rows, positions: Integers) -> Rows:
+    chosen = rows[positions] if len(positions) < len(rows) else rows
+    return replace(chosen, X=np.asfortranarray(chosen.X))
+
+
+def _searched_positions(rows: Rows) -> Integers:
+    if len(rows) <= _SEARCHED_ROWS:
+        return np.arange(len(rows))
+    rng = np.random.default_rng(0)
+    chosen = [rows.sample_positions(_SEARCHED_ROWS, rng)]
+    order = rng.permutation(len(rows))
+    for j in np.flatnonzero(rows.n_levels):
+        by_level = order[np.argsort(np.nan_to_num(rows.X[order, j]).astype(np.int64), kind="stable")]
+        levels = rows.X[by_level, j]
+        is_early = levels != np.append(np.full(_ROWS_OF_EACH_LEVEL, -1), levels[:-_ROWS_OF_EACH_LEVEL])
+        chosen.append(by_level[is_early & ~np.isnan(levels)])
+    return np.unique(np.concatenate(chosen))
 
 
 def _best_search(rows: Rows, design: Design, candidates: Candidates, request: Request) -> Search:

@@ -72,6 +72,8 @@ def grow_tree(search: Search, least_share: float, is_half: bool = False) -> None
         if len(tree.leaves) + 2 <= most and len(tree.path(leaf)) < MOST_CONDITIONS:
             members = np.flatnonzero(search.segment == tree.leaves.index(leaf))
             cut = finder.by_label_first(search.system, members, cut) or cut
+            search.least_rows = min(search.least_rows, cut.rows_to_follow or search.least_rows)
+            finder = replace(finder, least_rows=search.least_rows)
         if is_forced or not _may_be_a_bend(search, cut, terms):
             tree = _split(search, tree, leaf, cut, terms)
             continue
