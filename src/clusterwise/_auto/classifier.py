@@ -39,7 +39,8 @@ class AutoClusterwiseClassifier(ClassifierMixin, AutoPredictor):
         "auto" adds boosted trees and a small network, as far as they help on held rows. With None the rules, equations
         and curves are the whole model.
     curves : bool, default=True
-        With False there are no curves, tables or calendar effects, so `coef_` and `intercept_` are the readable model.
+        With False there are no curves, tables, calendar effects or interactions, so `coef_` and `intercept_` are the
+        readable model.
     segments : dict, optional
         Rules of your own by name, such as `{"young": "age < 30 and region in ('N', 'S')"}`. The first match wins, and
         any other rows form a last segment.
@@ -70,6 +71,8 @@ class AutoClusterwiseClassifier(ClassifierMixin, AutoPredictor):
         Each training row's segment. Segments are numbered by falling size.
     coef_, intercept_ : arrays of shapes (K, terms) and (K,)
         The equations, in raw units on the link's scale. `term_names_` names the terms.
+    feature_importances_ : array of shape (p,)
+        Each column's share of the readable model's mean absolute Shapley values.
     stability_ : float or None
         The mean adjusted Rand index between the segments and those of refits on 90% of the rows.
     classes_ : array of shape (2,)

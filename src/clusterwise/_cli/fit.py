@@ -52,7 +52,8 @@ def fit(
         The column to predict. Some methods take several.
     method
         auto predicts best, effect finds who responds how to one column, cplr clusters the inputs, clusterwise is the
-        least squares partition, and latent is a mixture. The last three are for curves, ranges and blocks.
+        least squares partition, and latent is a mixture. functional is for curves, interval for ranges, and multiblock
+        for blocks of columns.
     group
         A column of subjects or sites. Errors are measured on whole unseen groups, and all methods but auto and cplr
         keep a group in one cluster.
