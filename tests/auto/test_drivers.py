@@ -137,3 +137,11 @@ def test_a_giveaway_is_found_among_few_distinct_rows():
     X["status"] = np.where(left, "closed", "open")
     (alarm,) = model.fit(X, left).summary()["alarms"]
     assert alarm.startswith("Column 'status' may give the target away")
+
+
+def test_a_note_says_how_to_read_of_a_rare_first_label():
+    X = np.random.default_rng(0).normal(size=(400, 1))
+    model = AutoClusterwiseClassifier(correction=None, validate=False)
+    for labels, is_noted in ((["fraud", "ok"], True), (["yes", "no"], False)):
+        notes = model.fit(X, np.where(np.arange(400) % 10, labels[1], labels[0])).summary()["notes"]
+        assert any("the later label" in note for note in notes) == is_noted

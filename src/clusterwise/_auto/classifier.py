@@ -11,6 +11,7 @@ from sklearn.utils import Tags
 from clusterwise._auto.base import AutoPredictor
 from clusterwise._base.dask import fits_dask, predicts_dask
 from clusterwise._base.fitting import TrainingTable
+from clusterwise._core.notes import Note
 from clusterwise._core.numbering import row_number
 from clusterwise._core.types import Floats
 from clusterwise._core.words import listing
@@ -24,6 +25,8 @@ from clusterwise._parts.loss import Loss
 from clusterwise.exceptions import InputError
 
 _NEAREST_CERTAINTY = 1e-15  # so that log odds are finite
+
+_COMMON_LABEL = 0.8  # of the rows: the other label is then likely to be the event of interest
 
 
 class AutoClusterwiseClassifier(ClassifierMixin, AutoPredictor):
@@ -172,7 +175,12 @@ class AutoClusterwiseClassifier(ClassifierMixin, AutoPredictor):
         )
         self.classes_ = two_classes(labels[rows.weight > 0], target)
         rows = replace(rows, y=(labels == self.classes_[1]).astype(float))
-        return self._fit_default(TrainingTable(schema, rows, [target]))
+        notes = []
+        if np.average(rows.y, weights=rows.weight) > _COMMON_LABEL:
+            first, second = plain_labels(self.classes_)
+            advice = f"To read of {first!r}, make the target true for it."
+            notes.append(Note(f"The chances and the lift are those of {second!r}, the later label. {advice}"))
+        return self._fit_default(TrainingTable(schema, rows, [target], tuple(notes)))
 
     @property
     def _subject(self) -> str:

@@ -79,4 +79,4 @@ def describe_splits(rows: Rows, used: list[Split]) -> str:
     what = "rows" if rows.group is None else "whole groups"
     if sum(len(split.test) for split in used) == len(rows):
         return f"{len(used)}-fold cross-validation over {what}"
-    return f"{what} held out at random"
+    return f"{what} held out at random" + (f", in {len(used)} folds" if len(used) > 1 else "")

@@ -41,7 +41,7 @@ def column_notes(schema: Schema, design: Design | None, prints_dates: bool = Fal
         if "levels" in entry:
             treatment = f"they count as {'one more' if MISSING_LEVEL in entry['levels'] else 'an average'} level"
         if "fill" in entry:
-            treatment = f"the equations use its mean, {entry['fill']:.6g}, in their place"
+            treatment = f"any slope uses its mean, {entry['fill']:.6g}, in their place"
         notes.append(f"Column {entry['name']!r} has {count(entry['n_missing'], 'missing value')}; {treatment}.")
     if gappy[3:]:
         notes.append(f"Values are also missing in {listing(entry['name'] for entry in gappy[3:])}.")
