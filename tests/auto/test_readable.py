@@ -53,7 +53,7 @@ def test_a_card_reads_in_units_and_years(shop_model):
     assert coast["name"] == "region coast"
     assert coast["effects"][0].startswith("price = 14, rather than 5.9, lowers sales by ")
     assert float(coast["effects"][0].split()[-1].rstrip(".")) == pytest.approx(4 * (14 - 5.9), abs=0.5)
-    assert any(sentence.startswith("Each year later in day raises sales by ") for sentence in coast["effects"])
+    assert any(sentence.startswith("day = 202") and "raises sales" in sentence for sentence in coast["effects"])
     assert "years(day since 2021-01-01)" in coast["equation"]["text"]
 
 

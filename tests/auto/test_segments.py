@@ -58,7 +58,7 @@ def test_rule_columns_limit_the_rules():
     [
         ({"segments": {"a": "prize < 3"}}, "did you mean 'price'"),
         ({"segments": {"a": "price <"}}, "cannot be read"),
-        ({"segments": {"a": "print(price) > 1"}}, "cannot be read"),
+        ({"segments": {"a": "print(price) > 1"}}, "there is no input"),
         ({"segments": {"a": "region == 'sea'"}}, "no level 'sea'"),
         ({"segments": {"a": "region < 3"}}, "no order"),
         ({"segments": {"a": "day < 3"}}, "holds dates"),

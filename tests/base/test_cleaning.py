@@ -403,4 +403,4 @@ def test_a_lone_loss_of_the_sample_recurs_in_all_the_rows():
 def test_a_code_outlasts_rows_that_lack_it():
     X, y = plane(600)
     model = clone(LINE).fit(X.assign(b=X["b"].mask(X.index < 5, -999)), y).refine(X, y)
-    assert_allclose(model.predict(X[:3].assign(b=-999)), model.predict(X[:3].assign(b=np.nan)))
+    assert_allclose(*(model.predict(X[:3].assign(b=[value, 50, 50])) for value in (-999, np.nan)))

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone, is_regressor
 from support import EVERY_ESTIMATOR, name_of, output, table_for, without_validation
 
-from clusterwise import InputError, load
+from clusterwise import ClusterwiseWarning, InputError, load
 from clusterwise._auto.model import Auto
 from clusterwise.datasets import make_three_groups
 
@@ -57,8 +57,8 @@ def test_the_hard_inputs_for_curves_and_intervals(estimator):
     assert "constant" in " ".join(model.fit(X, 0 * y + 2).summary()["notes"])
     with pytest.raises(InputError, match="largest number that works"):
         model.set_params(n_clusters=50).fit(X, y)
-    with pytest.raises(InputError, match=r"row 3.*'many'"):
-        model.fit(X.astype(object).mask(np.arange(360).reshape(90, 4) == 9, "many"), y)
+    with pytest.warns(ClusterwiseWarning, match=r"'many'.*row 3"):
+        model.set_params(n_clusters=2).fit(X.astype(object).mask(np.arange(360).reshape(90, 4) == 9, "many"), y)
 
 
 def test_the_three_groups_merge_as_they_overlap():

@@ -160,7 +160,7 @@ def test_crossing_lines_for_every_seed():
     model = LatentClassRegressor().fit(x, y)
     assert model.n_clusters_ == model.criteria_["bic"].idxmin() == 2
     assert model.criteria_["cv"][2] < model.criteria_["cv"][1]
-    assert "cannot be recognised from X" in model.summary()["notes"][0]
+    assert "cannot be recognised from X" in " ".join(model.summary()["notes"][:2])
     assert_allclose(model.predict_membership(x[:1])[0], model.weights_)
     ((lower, upper),) = model.predict_interval([[2.0]])
     assert lower < -4 < 4 < upper

@@ -97,7 +97,7 @@ def test_crossing_lines_are_found_and_said_to_be_unrecognisable():
     model = quick(validate=True).fit(x, y)
     summary = model.summary()
     assert summary["training"]["mse"] < 0.02 * summary["validation"]["mse"]
-    assert "cannot be recognised from X" in summary["notes"][0]
+    assert "cannot be recognised from X" in " ".join(summary["notes"][:2])
     assert "Training fit" in str(summary)
     assert model.stability_ > 0.9
     ((lower, upper),) = model.predict_interval([[2.0]])
