@@ -24,6 +24,7 @@ from clusterwise._parts.model import Constant, Model
 log = logging.getLogger("clusterwise")
 
 _ENOUGH_UNSEEN_ROWS = 800  # each fold costs a whole fit, and these place a 90% interval to about 1%
+_LEAST_ROWS_FOR_THREADS = 1000  # with fewer, threads lose more by passing the GIL than they gain
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class DefaultMethod:
             enough_rows=_ENOUGH_UNSEEN_ROWS * (5 if is_thorough else 1),
             rows_in_tenths=(300 if is_thorough else 1000, np.inf),
             loss=loss,
+            least_rows_for_threads=_LEAST_ROWS_FOR_THREADS,
         )
 
     def _fit(self, rows: Rows, rng: np.random.Generator) -> Model:

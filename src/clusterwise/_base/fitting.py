@@ -101,6 +101,7 @@ def fit_table(table: TrainingTable, method_for: Callable[[Schema, Rows], Method]
         given = replace(given, group=np.asarray(grouped.group)[place])
         rows = grouped
     method = method_for(schema, rows)
+    n_jobs = options.n_jobs if len(rows) >= method.least_rows_for_threads else 1
 
     as_they_came = rows if given.X is table.rows.X else replace(given, X=table.rows.X).canonical()[0]
     validator = Validator(method, rules, table.complete)
@@ -111,15 +112,13 @@ def fit_table(table: TrainingTable, method_for: Callable[[Schema, Rows], Method]
         partial(_fit_all, method, rows, model_rng),
         *validator.jobs(sample, folds, fold_rngs),
     ]
-    model, *by_fold = parallel_map(lambda job: job(), jobs, options.n_jobs)
+    model, *by_fold = parallel_map(lambda job: job(), jobs, n_jobs)
 
     held = None
     novelties: tuple[Novelty, ...] = ()
     if folds:
         held = validator.held_out(model, sample, folds, by_fold)
-        held, novelties = with_novel_rows(
-            held, validator, model, as_they_came, cleaning, schema, novel_rng, options.n_jobs
-        )
+        held, novelties = with_novel_rows(held, validator, model, as_they_came, cleaning, schema, novel_rng, n_jobs)
     intervals: tuple[AnyIntervals, ...] = ()
     if held is not None and method.conformal:
         intervals = intervals_by_target(held.rows, held.predictions, method.loss, model.interval_root, split_rng)

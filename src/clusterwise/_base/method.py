@@ -50,4 +50,5 @@ class Method:
     enough_rows: int = 1000  # they give an MSE to about 5%
     rows_in_tenths: tuple[float, float] = (600, 2500)  # fewer are too few; with more, a fifth hardly matters
     loss: Loss = SQUARED_ERROR
+    least_rows_for_threads: int = 0
     baseline: Callable[[Rows], Callable[[Floats], Floats]] | None = None
