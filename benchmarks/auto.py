@@ -40,7 +40,7 @@ def with_nominal_columns(X):
     for name in X.select_dtypes(exclude="number"):
         numbers = pd.to_numeric(X[name].str.extract(r"^([0-9.]+) ?[A-Za-z/]*$")[0], errors="coerce")
         if name == "Date":
-            dates = pd.to_datetime(X[name], dayfirst=True)
+            dates = pd.to_datetime(X[name])
             X = X.assign(Date=(dates - dates.min()).dt.days, month=dates.dt.month, weekday=dates.dt.day_of_week)
         elif numbers.notna().mean() > 0.9:
             X[name] = numbers
