@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import optimize, stats
 
+from clusterwise._base.measures import LEAST_MEAN
 from clusterwise._core.arrays import with_ones
 from clusterwise._core.types import Floats
 from clusterwise._core.weighted import Scaling, quantiles
@@ -15,13 +16,12 @@ from clusterwise._parts.loss import SQUARED_ERROR, Loss
 from clusterwise._parts.mixed_model import fit_mixed
 
 _LEVELS = np.concatenate([[1e-4, 1e-3], np.linspace(0.005, 0.995, 199), [1 - 1e-3, 1 - 1e-4]])
-_LEAST_MEAN = 1e-12  # a fold without a single count predicts 0
 _LOGS = (-12.0, 12.0)  # of a dispersion: from as good as none to all but endless
 LEAST_AMOUNTS = 30  # held rows above 0; fewer show no distribution
 
 
 def _inputs(totals: Floats, exposure: Floats) -> Floats:
-    return np.log(np.column_stack([np.maximum(totals, _LEAST_MEAN), exposure]))
+    return np.log(np.column_stack([np.maximum(totals, LEAST_MEAN), exposure]))
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class CountIntervals:
 
     @classmethod
     def fit(cls, y: Floats, totals: Floats, exposure: Floats, weight: Floats) -> "CountIntervals":
-        totals = np.maximum(totals, _LEAST_MEAN)
+        totals = np.maximum(totals, LEAST_MEAN)
         inputs = _inputs(totals, exposure)
         calibration = Line.fit(inputs, y / totals, weight * totals, Loss("poisson", LOG, 1.0))
         means = totals * LOG.inverse(calibration(inputs))
@@ -70,7 +70,7 @@ class CountIntervals:
         return cls(calibration, np.exp(best.x), len(y))
 
     def __call__(self, X: Floats, totals: Floats, exposure: Floats, coverage: float) -> Floats:
-        means = np.maximum(totals, _LEAST_MEAN) * LOG.inverse(self.calibration(_inputs(totals, exposure)))
+        means = np.maximum(totals, LEAST_MEAN) * LOG.inverse(self.calibration(_inputs(totals, exposure)))
         counts = _counts(means, self.dispersion)
         low = counts.ppf((1 - coverage) / 2)
         # What the lower tail leaves unused of its share goes to the upper one.

@@ -12,7 +12,7 @@ from clusterwise._summary.results import Measures
 
 _Z = 1.96  # standard errors, for 95%
 _N_BANDS = 10  # lift and calibration are usually given by tenths
-_LEAST_MEAN = 1e-12  # a fold without a single count predicts 0, at which a count would cost without limit
+LEAST_MEAN = 1e-12  # a fold without a single count predicts 0, at which a count would cost without limit
 
 
 def measure(rows: Rows, predictions: dict[str, Floats], loss: Loss) -> Measures:
@@ -25,8 +25,13 @@ def measure(rows: Rows, predictions: dict[str, Floats], loss: Loss) -> Measures:
     return Measures(deviances, aucs, calibration(rows, predictions["whole"]))
 
 
+def floored_means(predictions: Floats, loss: Loss) -> Floats:
+    """Means at which every row's deviance is finite."""
+    return predictions if loss.family == "gaussian" else np.maximum(predictions, LEAST_MEAN)
+
+
 def mean_deviance(rows: Rows, predictions: Floats, loss: Loss) -> float:
-    means = predictions if loss.family == "gaussian" else np.maximum(predictions, _LEAST_MEAN)
+    means = floored_means(predictions, loss)
     return float(np.average(loss.deviance(rows.y, means), weights=rows.weight))
 
 
@@ -53,7 +58,7 @@ def error_intervals(rows: Rows, whole: Floats, equations: Floats | None, loss: L
         squares = np.mean((rows.Y - predictions.reshape(rows.Y.shape)) ** 2, axis=1)
         intervals[f"{prefix}mse"] = _interval_of_mean(rows, squares)
         if loss.family != "gaussian":
-            deviances = loss.deviance(rows.y, np.maximum(predictions, _LEAST_MEAN))
+            deviances = loss.deviance(rows.y, floored_means(predictions, loss))
             intervals[f"{prefix}deviance"] = _interval_of_mean(rows, deviances)
         if loss.family == "binomial" and np.ptp(rows.y) > 0:
             intervals[f"{prefix}log_loss"] = _interval_of_mean(rows, deviances / 2)

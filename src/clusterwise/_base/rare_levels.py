@@ -66,7 +66,7 @@ def _backfitted(rows: Rows, errors: Floats) -> tuple[Floats, dict[int, RandomEff
 def _have_effects(table: RandomEffect, left: Floats, weight: Floats, is_rare: Mask, sizes: Floats) -> Mask:
     """Those that are clear by themselves or, where many rows have weak ones in a column that matters, all."""
     errors = left + table.of_rows
-    means = level_means(errors, table.cells, len(table.effects), weight)
+    means = level_means(errors, table.cells, weight, len(table.effects))
     noise = weight @ (errors - means[table.cells]) ** 2 / max(len(errors) - int(np.count_nonzero(sizes)), 1) + 1e-300
     squares = sums_by(table.cells, weight, len(means)) * means**2 / noise
     is_clear = squares[:-1] > _CLEAR_EFFECT + 2 * np.log(is_rare.sum())

@@ -1,6 +1,5 @@
 """clusterwise evaluate."""
 
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import clusterwise
 from clusterwise import InputError
 from clusterwise._cli.console import about, note, progress
-from clusterwise._cli.options import Columns, Flag, Reading, Showing, find_columns, model_inputs, noting
+from clusterwise._cli.options import Columns, Flag, Reading, Showing, find_columns, model_inputs, noting, text_width
 from clusterwise._cli.predict import labels_if_present, with_choice_sets
 
 if TYPE_CHECKING:
@@ -102,8 +101,7 @@ def evaluate(
     if report is not None:
         result.write_report(report)
         note(f"Wrote the report to {report}.")
-    width = min(max(shutil.get_terminal_size((100, 24)).columns, 60), 120)
-    print(result.to_json() if json else result.to_text(width))
+    print(result.to_json() if json else result.to_text(text_width()))
 
 
 def _inputs(table: "Table", summaries: list[Any], by_name: bool) -> "pd.DataFrame":

@@ -210,8 +210,11 @@ class Showing:
             clusterwise.write_report(model, self.report)
             note(f"Wrote the report to {self.report}.")
         summary = model.summary()
-        width = min(max(shutil.get_terminal_size((100, 24)).columns, 60), 120)
-        print(summary.to_json() if self.json else summary.to_text(self.full, width))
+        print(summary.to_json() if self.json else summary.to_text(self.full, text_width()))
+
+
+def text_width() -> int:
+    return min(max(shutil.get_terminal_size((100, 24)).columns, 60), 120)
 
 
 def find_columns(table: "Table", given: tuple[str, ...]) -> list[str]:

@@ -7,9 +7,9 @@ import numpy as np
 
 from clusterwise._core.types import Floats
 from clusterwise._data.rows import Rows
-from clusterwise._effect.controls import centred, group_means, line_within_groups, narrowed
+from clusterwise._effect.controls import centred, line_within_groups, narrowed
 from clusterwise._effect.question import Question, driver_moves, usable_rows
-from clusterwise._parts.level_effects import level_codes
+from clusterwise._parts.level_effects import level_codes, level_means
 
 _MOST_LEVELS = 300  # of a control; more would cost more than the method
 
@@ -29,7 +29,7 @@ def baseline(question: Question, rows: Rows) -> Callable[[Floats], Floats]:
     rest = rows.y - design.times(terms.X, slopes)[:, 0]
     mean = np.average(rest, weights=rows.weight)
     n_groups = 0 if question.group is None else int(rows.n_levels[question.group])
-    levels = np.zeros(1) if rows.group is None else group_means(rest - mean, rows.group, rows.weight, n_groups + 1)
+    levels = np.zeros(1) if rows.group is None else level_means(rest - mean, rows.group, rows.weight, n_groups + 1)
     smearing = np.average(np.exp(centred(rest, rows)), weights=rows.weight) if question.logs_target else 1.0
 
     def predict(X: Floats) -> Floats:

@@ -13,6 +13,7 @@ from clusterwise._core.weighted import Scaling, sums_by
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
 from clusterwise._effect.observations import N_FOLDS, cells_of, one_row_each
+from clusterwise._parts.level_effects import level_means
 from clusterwise._parts.linear import fit_linear
 from clusterwise._parts.model import Constant, Model
 
@@ -54,16 +55,10 @@ def narrowed(rows: Rows, columns: tuple[int, ...]) -> Rows:
     return Rows(rows.X.take(chosen, axis=1), rows.y, rows.weight, rows.n_levels[chosen])
 
 
-def group_means(values: Floats, group: Integers, weight: Floats, n_groups: int = 0) -> Floats:
-    """0 for a group without rows."""
-    sizes = sums_by(group, weight, n_groups)
-    return sums_by(group, weight * values, n_groups) / np.where(sizes > 0, sizes, 1)
-
-
 def centred(values: Floats, rows: Rows) -> Floats:
     """Less the mean of each row's group, or of all the rows."""
     group = np.zeros(len(rows), np.int64) if rows.group is None else rows.group
-    return values - group_means(values, group, rows.weight)[group]
+    return values - level_means(values, group, rows.weight)[group]
 
 
 def line_within_groups(rows: Rows, columns: tuple[int, ...]) -> tuple[Design, Floats]:

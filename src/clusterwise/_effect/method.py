@@ -23,7 +23,6 @@ from clusterwise._effect.controls import (
     Residuals,
     Surface,
     centred,
-    group_means,
     narrowed,
 )
 from clusterwise._effect.effects import Effects
@@ -32,6 +31,7 @@ from clusterwise._effect.observations import counted, dealt
 from clusterwise._effect.question import Question, driver_moves, moving_groups, usable_rows
 from clusterwise._parts.bounds import Bounds
 from clusterwise._parts.conditions import meets
+from clusterwise._parts.level_effects import level_means
 from clusterwise._parts.model import Constant, Model
 from clusterwise.exceptions import InputError
 
@@ -158,9 +158,9 @@ class EffectMethod:
         """For predictions, the level of a group with few rows is drawn toward what its traits suggest."""
         assert rows.group is not None and effects.groups is not None
         n_rows = effects.groups.n_rows
-        own_usual = group_means(self.question.driver(rows.X), rows.group, rows.weight, len(n_rows))
+        own_usual = level_means(self.question.driver(rows.X), rows.group, rows.weight, len(n_rows))
         shift = effects.groups.values * (usual - own_usual)
-        at_usual = group_means(rest, rows.group, rows.weight, len(n_rows)) + shift
+        at_usual = level_means(rest, rows.group, rows.weight, len(n_rows)) + shift
         groups = Rows(traits_of(rows, len(n_rows)), at_usual, np.ones(len(n_rows)), rows.n_levels)
         of_traits = Surface.fit(groups[n_rows > 0], self.question.traits, self.question.dates, None, rng)
         departure = at_usual - of_traits(groups.X)

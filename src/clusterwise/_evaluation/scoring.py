@@ -75,7 +75,8 @@ def predictions_of(model: Any, rows: Rows) -> Floats:
 
 def scored(model: Any, piece: Arguments, with_targets: bool = True) -> Scored:
     frame = Frame(piece["X"])
-    data = {name: value for name, value in piece.items() if value is not None and name in arguments_of(model)}
+    accepted = arguments_of(model)
+    data = {name: value for name, value in piece.items() if value is not None and name in accepted}
     data = {name: frame.column(value) if _names_column(name, value) else value for name, value in data.items()}
     check_lengths(frame.n_rows, **{name: data.get(name) for name in _FOR_EVERY_MODEL[1:]})
     data = _with_columns_of_its_own(model, frame, data)

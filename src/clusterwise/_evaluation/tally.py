@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from clusterwise._base.measures import floored_means
 from clusterwise._base.novelty import NewEntities
 from clusterwise._core.parallel import single_threaded_libraries
 from clusterwise._core.types import Floats
@@ -20,7 +21,6 @@ from clusterwise.exceptions import InputError
 
 RANKED_ROWS = 200_000  # for the tenths and the AUC, which no sum gives
 _MOVED_ROWS = 4000  # whose predictions are made again for each shifted column
-_LEAST_MEAN = 1e-12  # as at the fit: a count where 0 was predicted has a finite cost
 _SETS_IN_A_PIECE = 2.0**32  # more than there can be, so that no two pieces share a choice set
 
 
@@ -102,7 +102,7 @@ def _over_targets(values: Floats, weight: Floats) -> tuple[Floats, Floats]:
 
 
 def _losses(predictions: Floats, outcomes: Outcomes, loss: Loss) -> tuple[Floats, Floats]:
-    means = predictions if loss.family == "gaussian" else np.maximum(predictions, _LEAST_MEAN)
+    means = floored_means(predictions, loss)
     return _over_targets(loss.deviance(np.where(outcomes.weight > 0, outcomes.actual, means), means), outcomes.weight)
 
 

@@ -30,6 +30,11 @@ def _pattern(characters: Sequence[int]) -> str:
     return "".join(f"\\x{{{code:x}}}" for code in characters)
 
 
+def _caseless_pattern(text: str) -> str:
+    """An i also stands for the capital I with a dot."""
+    return _pattern(list(map(ord, text))).replace(r"\x{69}", r"[i\x{130}]")
+
+
 _GAP = "|".join(_pattern(list(map(ord, gap))) for gap in GAPS)
 _UNTIDY = f"[{_pattern(SPACES)}].*|.*[{_pattern(SPACES)}]|.*\\x{{a0}}.*"
 
@@ -84,7 +89,7 @@ class _Graph:
                 self.unreadable.append(self._matches(column, _UNTIDY))
                 return str(column)
             case ("has", text, word):
-                letters = _pattern(list(map(ord, word))).replace(r"\x{69}", r"[i\x{130}]")
+                letters = _caseless_pattern(word)
                 return self._matches(self(text), f"(.* )?{letters}( .*)?")
             case ("missing", value):
                 return self.node("IsNaN", self(value))
@@ -152,7 +157,7 @@ class _Graph:
         position = {level: float(code) for code, level in enumerate(levels)}
         is_gap = self._matches(column, _GAP)
         is_doubtful = self._matches(column, _UNTIDY)
-        patterns = [_pattern(list(map(ord, key))).replace(r"\x{69}", r"[i\x{130}]") for key in caseless]
+        patterns = [_caseless_pattern(key) for key in caseless]
         for at in range(0, len(patterns), _MOST_ALTERNATIVES):
             is_doubtful = self.node(
                 "Or", is_doubtful, self._matches(column, "|".join(patterns[at : at + _MOST_ALTERNATIVES]))

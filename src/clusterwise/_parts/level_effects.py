@@ -61,7 +61,8 @@ class RandomEffect:
         return RandomEffect(self.key, self.cells, effects, penalty, float(evidences.max()), degrees)
 
 
-def level_means(values: Floats, cells: Integers, n_cells: int, weight: Floats) -> Floats:
+def level_means(values: Floats, cells: Integers, weight: Floats, n_cells: int = 0) -> Floats:
+    """0 for a level without rows."""
     return sums_by(cells, weight * values, n_cells) / (sums_by(cells, weight, n_cells) + 1e-300)
 
 

@@ -188,7 +188,7 @@ class _LevelMeans(NamedTuple):
 
 def _confounded(Z: Floats, tables: list[RandomEffect], weight: Floats) -> list[_LevelMeans]:
     found = [
-        _LevelMeans(table, level_means(values, table.cells, len(table.effects), weight))
+        _LevelMeans(table, level_means(values, table.cells, weight, len(table.effects)))
         for table in tables
         for values in Z.T
         if isinstance(table.key, int) and may_be_confounded(values, table.cells, weight, table.penalty)

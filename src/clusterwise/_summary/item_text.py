@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from clusterwise._core.words import count
-from clusterwise._summary.text import estimate_cells, printable, wrap
+from clusterwise._summary.text import estimate_cells, note_lines, printable, wrap
 from clusterwise._summary.words import figure
 
 _MOST_PAIRS = 5
@@ -147,5 +147,5 @@ def _lines(table: Table, width: int) -> list[str]:
 def render_item_text(summary: dict[str, Any], full: bool, width: int) -> str:
     sections = [[heading(summary)], *(_lines(table, width) for table in tables(summary, full))]
     sections.append([line for sentence in fit_sentences(summary) for line in wrap("", sentence.split(" "), width)])
-    sections.append([line for note in summary["notes"] for line in wrap("Note: ", note.split(" "), width)])
+    sections.append(note_lines(summary["notes"], width))
     return printable("\n\n".join("\n".join(lines) for lines in sections if lines))

@@ -30,7 +30,8 @@ _SCREENED_CELLS = 1_000_000
 def fit_inputs(rows: Rows, request: Request, estimate: Estimate) -> Inputs:
     """Of the words, only those that the readable model found to matter."""
     useful = {column_of(placed.term) for placed in estimate.terms}
-    columns = [j for j in range(rows.X.shape[1]) if j in useful or j not in request.extracts]
+    unwanted = request.extracts.keys() - useful
+    columns = [j for j in range(rows.X.shape[1]) if j not in unwanted]
     calendar = []
     for j in request.dates:
         for part in () if j in request.monotone else calendar_parts(rows.X[:, j]):

@@ -102,7 +102,7 @@ class DriverWords:
         ]
         parts: set[str] = {source.part for source in sources if self.columns[source.column].origin == own.origin}
         for j, each in enumerate(self.columns):
-            if isinstance(each, Extract) and each.origin == own.origin and self._is_ruled(j):
+            if isinstance(each, Extract) and each.origin == own.origin and j in self.model.ruled_columns:
                 parts.add(each.part)
         used = np.any([segment.equation.coef for segment in self.model.segments], axis=0)
         if any(self.columns[j].name == own.origin for j in self.model.design.column[used]):
@@ -110,11 +110,8 @@ class DriverWords:
         parts.discard(own.part if isinstance(own, Extract) else "value")
         return [words for part, words in _ASPECTS.items() if part in parts]
 
-    def _is_ruled(self, column: int) -> bool:
-        return any(each.column == column for paths in self.model.rules for path in paths for each in path)
-
     def _picks_other_slopes(self, column: int) -> bool:
-        return self._is_ruled(column) and bool(self.model.differing_columns - {column})
+        return column in self.model.ruled_columns and bool(self.model.differing_columns - {column})
 
 
 def _is_word(column: Column) -> TypeGuard[Extract]:

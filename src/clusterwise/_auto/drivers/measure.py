@@ -186,8 +186,7 @@ class _Mover:
         centre = shares / shares.sum()
         heights = scores @ share
         by_segment = np.full((len(self.model.segments), len(values)), np.nan)
-        is_ruled = any(each.column == j for paths in self.model.rules for path in paths for each in path)
-        for k in [] if is_ruled else np.unique(self.labels).tolist():
+        for k in [] if j in self.model.ruled_columns else np.unique(self.labels).tolist():
             own = self.labels[positions] == k
             seen = self._known(j, k)[0]
             if len(seen) >= LEAST_POOL:

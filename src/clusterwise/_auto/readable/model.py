@@ -44,6 +44,11 @@ class Readable:
         return [segment.paths for segment in self.segments]
 
     @property
+    def ruled_columns(self) -> set[int]:
+        """Those that a segment's rule names."""
+        return {condition.column for paths in self.rules for path in paths for condition in path}
+
+    @property
     def differing_columns(self) -> set[int]:
         """Those with a term whose coefficient is not the same in all segments."""
         coef = np.array([segment.equation.coef for segment in self.segments])

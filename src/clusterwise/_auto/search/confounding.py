@@ -43,7 +43,7 @@ def _candidates(system: System, X: Floats, request: Request) -> list[LevelMean]:
             if isinstance(term, Flag) and term.source.part != "value":
                 continue
             if may_be_confounded(values, cells, system.curvature, penalty):
-                means = level_means(values, cells, len(axis), system.objective.weight)
+                means = level_means(values, cells, system.objective.weight, len(axis))
                 may_guess = is_nominal and request.curves and column_of(term) not in request.monotone
                 candidates.append(LevelMean(axis, term, np.append(means[:-1], 0), may_guess))
     return candidates
