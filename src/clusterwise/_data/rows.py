@@ -30,6 +30,7 @@ _OPTIONAL = (
     "censoring",
     "sampling_weight",
     "skipped",
+    "count",
 )
 
 
@@ -62,6 +63,7 @@ class Rows:
     set_is_unit: bool = False
     sampling_weight: Floats | None = None
     skipped: Mask | None = None
+    count: Floats | None = None
 
     @classmethod
     def of_inputs(cls, X: Floats) -> "Rows":
@@ -99,6 +101,16 @@ class Rows:
     def relative_weight(self) -> Floats:
         """The weights with a mean of 1, for penalties that should not depend on their unit."""
         return self.weight / self.weight.mean()
+
+    @property
+    def counts(self) -> Floats:
+        """The number of independent observations that each row stands for."""
+        return np.ones(len(self)) if self.count is None else self.count
+
+    @property
+    def weight_in_observations(self) -> Floats:
+        """The weights, scaled so that they sum to the number of observations."""
+        return self.weight * (self.counts.sum() / self.weight.sum())
 
     @property
     def Y(self) -> Floats:

@@ -1,8 +1,9 @@
 """A stored object as the file names it, and the entry that ties such a record to a class."""
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass
-from importlib import import_module
+from importlib import import_module, resources
 from typing import Any
 
 
@@ -27,6 +28,12 @@ class Record:
 
 # By tag: how a record becomes one of the next format.
 Steps = dict[str, Callable[[Record], Record]]
+
+
+def released_names(version: int) -> dict[str, set[str]]:
+    """The tags of an earlier format, each with the names of its fields and of an estimator's state."""
+    table = resources.files("clusterwise._storage") / "names" / f"format_{version}.json"
+    return {tag: set(names.split()) for tag, names in json.loads(table.read_bytes()).items()}
 
 
 def _attributes(names: str) -> dict[str, str]:

@@ -3,18 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
-from clusterwise._storage import format_1, format_2, format_3, from_1_to_2
-from clusterwise._storage.records import Record, Steps
+from clusterwise._storage.entries import ENTRIES
+from clusterwise._storage.migrations import default_model, from_1_to_2, from_2_to_3, from_3_to_4
+from clusterwise._storage.records import Record, Steps, released_names
 
-FORMAT_VERSION = 3
-ENTRIES = format_3.ENTRIES
-NAMES: dict[int, dict[str, set[str]]] = {
-    1: {tag: set(names.split()) for tag, names in format_1.NAMES.items()},
-    2: {tag: set(names.split()) for tag, names in format_2.NAMES.items()},
-    3: {tag: entry.names for tag, entry in ENTRIES.items()},
-}
+FORMAT_VERSION = 4
+NAMES = {version: released_names(version) for version in range(1, FORMAT_VERSION)}
+NAMES[FORMAT_VERSION] = {tag: entry.names for tag, entry in ENTRIES.items()}
 # For each version but the last: how a record with each changed tag becomes one of the next version.
-_MIGRATIONS: dict[int, Steps] = {1: from_1_to_2.STEPS, 2: format_3.FROM_FORMAT_2}
+_MIGRATIONS: dict[int, Steps] = {1: from_1_to_2.STEPS, 2: from_2_to_3.STEPS, 3: from_3_to_4.STEPS | default_model.STEPS}
 
 
 def restored(stored: Any, version: int) -> Any:

@@ -1,7 +1,7 @@
 """CPLR and its two parts."""
 
-from clusterwise._storage.format_3.shared import FITTED, estimator_from_format_2
-from clusterwise._storage.records import Entry, Steps
+from clusterwise._storage.entries.shared import FITTED
+from clusterwise._storage.records import Entry
 
 ENTRIES = {
     "attributes": Entry("_cplr.attributes:Attributes", "real in_logs lowest centre scale gappy discrete choices"),
@@ -30,5 +30,3 @@ ENTRIES = {
     ),
     "smoother": Entry("_cplr.smoother:Smoother", "points values weight stretch metric kernel n_neighbors strength"),
 }
-
-FROM_FORMAT_2: Steps = {tag: estimator_from_format_2 for tag in ENTRIES if tag[0].isupper()}

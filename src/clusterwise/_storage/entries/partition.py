@@ -1,7 +1,7 @@
 """The least squares partitions."""
 
-from clusterwise._storage.format_3.shared import FITTED, estimator_from_format_2
-from clusterwise._storage.records import Entry, Steps
+from clusterwise._storage.entries.shared import FITTED
+from clusterwise._storage.records import Entry
 
 ENTRIES = {
     "ClusterwiseRegressor": Entry(
@@ -55,5 +55,3 @@ ENTRIES = {
     "typology": Entry("_partition.typological.model:Typology", "space subspaces inertias curve"),
     "subspace": Entry("_partition.typological.subspace:SubspaceFit", "centre axes variances leftover"),
 }
-
-FROM_FORMAT_2: Steps = {tag: estimator_from_format_2 for tag in ENTRIES if tag[0].isupper()}

@@ -1,9 +1,6 @@
 """The parts that several methods store."""
 
-import math
-
-from clusterwise._storage.records import Entry, Record, Steps
-from clusterwise._storage.splitters import splitter_from
+from clusterwise._storage.records import Entry
 
 FITTED = "_fit metadata_"
 
@@ -64,41 +61,4 @@ ENTRIES = {
     "error_sizes": Entry("_base.novelty:Sizes", "steps"),
     "new_entities": Entry("_base.novelty:NewEntities", "columns seen sizes n_held n_slots"),
     "later_dates": Entry("_base.novelty:LaterDates", "column last onset power sizes wander"),
-}
-
-
-def estimator_from_format_2(old: Record) -> Record:
-    """Format 2 kept the parts of a fit on the estimator, and both codes and rare levels as a column's `gap_codes`."""
-    old = old.changed(missing=None)
-    if isinstance(old.values.get("cv"), str):
-        old = old.changed(cv=splitter_from(old["cv"]))
-    if "_results" not in old.values:  # an unfitted part of another estimator
-        return old
-    columns = old["_schema"]["columns"]
-    inputs = {}
-    rare_levels = {}
-    for j, column in enumerate(column for column in columns if column["kind"] != "unused"):
-        if column["gap_codes"] and column["levels"]:
-            rare_levels[j] = tuple(map(int, column["gap_codes"]))
-        elif column["gap_codes"]:
-            inputs[j] = Record.of("wild_values", codes=column["gap_codes"], low=-math.inf, high=math.inf)
-    fit = Record.of(
-        "fit",
-        schema=old["_schema"].changed(columns=tuple(column.changed("gap_codes") for column in columns)),
-        cleaning=Record.of("cleaning", inputs=inputs, targets={}, rare_levels=rare_levels),
-        model=old["_model"],
-        labels=old.values.get("labels_"),
-        results=old["_results"],
-        plot_data=old["_plot_data"],
-        intervals=old.values.get("_intervals", ()),
-        novelties=old.values.get("_novelties", ()),
-        reference=None,
-    )
-    return old.changed("_schema", "_model", "labels_", "_results", "_plot_data", "_intervals", "_novelties", _fit=fit)
-
-
-FROM_FORMAT_2: Steps = {
-    "validation": lambda old: old.changed(intervals={}),
-    "intervals": lambda old: old.changed(trend=None),
-    "note": lambda old: old.changed(stored_text=None),
 }

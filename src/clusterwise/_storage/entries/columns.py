@@ -1,6 +1,6 @@
 """The table's columns."""
 
-from clusterwise._storage.records import Entry, Steps
+from clusterwise._storage.records import Entry
 
 _COLUMN = (
     "name kind levels low high n_missing note day_first was_text missing utc_offset is_daily was_number "
@@ -11,9 +11,4 @@ ENTRIES = {
     "column": Entry("_data.schema:Column", _COLUMN),
     "extract": Entry("_data.schema:Extract", f"{_COLUMN} source part word"),
     "schema": Entry("_data.schema:Schema", "columns named order extracts"),
-}
-
-FROM_FORMAT_2: Steps = {
-    "column": lambda old: old.changed(missing=(), clock_changes=(), unit=None, shortest_word=0),
-    "schema": lambda old: old.changed(order=(), extracts=()),
 }

@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from clusterwise._storage import format_1
-from clusterwise._storage.records import Record, Steps
+from clusterwise._storage.records import Record, Steps, released_names
 
 # Format 1 knew a note by its first words alone.
 _ASSURANCES = ("The partition is stable", "It is proved")
@@ -252,7 +251,7 @@ def _latent_estimator(old: Record) -> Record:
 
 
 STEPS: Steps = {
-    **{tag: _estimator for tag in format_1.NAMES if tag[0].isupper()},
+    **{tag: _estimator for tag in released_names(1) if tag[0].isupper()},
     "column": lambda old: old.changed(gap_codes=(), utc_offset=0, is_daily=False, was_number=False),
     "intervals": _intervals,
     "AutoClusterwiseRegressor": _auto_estimator,

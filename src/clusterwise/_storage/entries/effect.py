@@ -1,7 +1,7 @@
 """Segments of one column's effect."""
 
-from clusterwise._storage.format_3.shared import FITTED
-from clusterwise._storage.records import Entry, Steps
+from clusterwise._storage.entries.shared import FITTED
+from clusterwise._storage.records import Entry
 
 ENTRIES = {
     "EffectClusterwiseRegressor": Entry(
@@ -19,5 +19,3 @@ ENTRIES = {
     "effect_estimate": Entry("_effect.effects:Estimate", "value error degrees_of_freedom"),
     "group_effects": Entry("_effect.effects:GroupEffects", "column n_rows probabilities values errors spread time"),
 }
-
-FROM_FORMAT_2: Steps = {}

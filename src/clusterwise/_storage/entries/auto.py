@@ -1,7 +1,7 @@
 """The default predictor."""
 
-from clusterwise._storage.format_3.shared import FITTED, estimator_from_format_2
-from clusterwise._storage.records import Entry, Record, Steps
+from clusterwise._storage.entries.shared import FITTED
+from clusterwise._storage.records import Entry
 
 _AUTO_ARGUMENTS = (
     "n_clusters correction curves segments rule_columns monotone effort validate cv "
@@ -65,26 +65,4 @@ ENTRIES = {
     "kernel_ridge": Entry(
         "_storage.gated.kernel_ridge:KernelRidge", "trend covariance points centres margin members duals"
     ),
-}
-
-
-def _estimator(old: Record) -> Record:
-    """Format 2 kept the portrait beside the model."""
-    if old.values.get("_portrait") is not None:
-        old = old.changed(_model=old["_model"].changed(portrait=old["_portrait"], caps=None))
-    return estimator_from_format_2(old.changed("_portrait"))
-
-
-def _estimate(old: Record) -> Record:
-    """In format 2, every leaf was a segment."""
-    segments = [Record.of("piece", paths=paths, leaf=k, other_leaf=None) for k, paths in enumerate(old["rules"])]
-    return old.changed(segments=segments, interactions=[], tree=None)
-
-
-FROM_FORMAT_2: Steps = {
-    "estimate": _estimate,
-    "portrait": lambda old: old.changed(drivers=None),
-    "readable": lambda old: old.changed(interactions=()),
-    "AutoClusterwiseRegressor": lambda old: _estimator(old).changed(exposure=None),
-    "AutoClusterwiseClassifier": _estimator,
 }

@@ -1,9 +1,7 @@
 """Latent classes."""
 
-import numpy as np
-
-from clusterwise._storage.format_3.shared import FITTED, estimator_from_format_2
-from clusterwise._storage.records import Entry, Steps
+from clusterwise._storage.entries.shared import FITTED
+from clusterwise._storage.records import Entry
 
 _FURTHER_CRITERIA = "adjusted_bic entropy equal_variances n_starts n_finished n_at_best g2 g2_df g2_p_value"
 
@@ -69,16 +67,5 @@ ENTRIES = {
     "latent_structure": Entry(
         "_latent.structure:Structure",
         "likelihood design scaling slopes gate random aliased target_scaling offsets takes_offset required",
-    ),
-}
-
-FROM_FORMAT_2: Steps = {
-    "LatentClassRegressor": lambda old: estimator_from_format_2(old).changed(weighting="auto"),
-    "latent_reader": lambda old: old.changed(weighting=None, named_gaps=()),
-    "latent_criteria": lambda old: old.changed(**dict.fromkeys(_FURTHER_CRITERIA.split())),
-    "standard_errors": lambda old: old.changed(root=None),
-    "latent_report": lambda old: old.changed(classification=None, bivariate_residuals=None),
-    "shrunken_levels": lambda old: old.changed(
-        trends=np.zeros((len(old["known"]), 0)), trend_variances=np.zeros(len(old["variances"]))
     ),
 }

@@ -1,0 +1,1 @@
+"""How the records of each released format become those of the next."""
