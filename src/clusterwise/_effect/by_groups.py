@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from clusterwise._auto.search.regions import Tree
 from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import sums_by
 from clusterwise._data.rows import Rows
@@ -15,6 +14,7 @@ from clusterwise._effect.question import Question
 from clusterwise._effect.slopes import Slopes, own_slopes
 from clusterwise._effect.tree import Evidence, Segmentation, TreeSearch
 from clusterwise._parts.conditions import segment_of
+from clusterwise._parts.tree import Tree
 
 _LEAST_GROUPS = 3  # in a segment that was not asked for; fewer are outliers
 _LEAST_GAP = 4.0  # between the means of two kinds, in spreads; an even continuum cut in half has 3.5
@@ -37,7 +37,7 @@ def effects_of_groups(
     single = _fit(slopes, np.zeros(n_groups, np.int64))
     found, search = _rules_on_traits(slopes, single.mixture.variance, traits, rows.n_levels, question)
     p_value = slopes.p_value
-    if search is not None and search.grid.columns:
+    if search is not None and search.grid.bins:
         p_value = min(2 * min(p_value, found.p_value), 1.0)
     if search is not None and p_value >= SIGNIFICANCE:
         found = replace(found, rules=[((),)])

@@ -10,17 +10,18 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc, entr
 
-from clusterwise._auto.search.grid import Grid
-from clusterwise._auto.search.regions import Tree
-from clusterwise._auto.search.thresholds import best_threshold
 from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import sums_by
-from clusterwise._data.rows import Rows
 from clusterwise._effect.effects import SIGNIFICANCE, Estimate, Rules
 from clusterwise._parts.conditions import Condition, Path, meets, segment_of
+from clusterwise._parts.cuts import Cut, Grid, best_threshold
+from clusterwise._parts.tree import Tree
 
 _LEAST_INFORMATION = 0.02  # of a node's, on each side of a cut: less leaves that side's effect a guess
 _N_RESAMPLES = 30  # they give the part of an error that is due to the search to about 15%
+_ROWS_PER_BIN = 40  # finer bins would only offer more ways to fit noise
+_BINS_RANGE = (16, 96)
+_FEW_UNITS = 48  # among so few, one on the wrong side can hide a cut, so each gets a bin
 _TINY = 1e-300
 
 
@@ -70,7 +71,7 @@ class Evidence:
         return Evidence(self.X[kept], self.n_levels, information, product, count[kept].astype(float))
 
 
-class Cut(NamedTuple):
+class TestedCut(NamedTuple):
     """`strength` is the squared difference between its sides, in standard errors."""
 
     condition: Condition
@@ -102,8 +103,11 @@ class TreeSearch:
 
     @classmethod
     def of(cls, evidence: Evidence, columns: tuple[int, ...], least: int) -> "TreeSearch":
-        units = Rows(evidence.X, evidence.product, evidence.count, evidence.n_levels)
-        return cls(evidence, Grid.fit(units, list(columns)), least)
+        X, n_levels = evidence.X, evidence.n_levels
+        n_bins = len(X) if len(X) <= _FEW_UNITS else int(np.clip(len(X) // _ROWS_PER_BIN, *_BINS_RANGE))
+        # Unknown levels are binned as one more level, because they may have an effect of their own.
+        coded = np.where(np.isnan(X) & (n_levels > 0), n_levels, X)
+        return cls(evidence, Grid.fit(coded, n_levels + (n_levels > 0), columns, n_bins), least)
 
     def run(self, fewest: int, most: int) -> Segmentation:
         """Significant cuts, and others only until there are `fewest` segments. Leaves that are alike then join."""
@@ -183,83 +187,53 @@ class TreeSearch:
             members[first + second] = np.concatenate([members.pop(first), members.pop(second)])
         return list(members)
 
-    def _cuts_by_leaf(self, members: dict[int, Integers]) -> dict[int, Cut]:
+    def _cuts_by_leaf(self, members: dict[int, Integers]) -> dict[int, TestedCut]:
         return {leaf: cut for leaf, own in members.items() if (cut := self._best_cut(own)) is not None}
 
-    def _best_cut(self, members: Integers) -> Cut | None:
+    def _best_cut(self, members: Integers) -> TestedCut | None:
         evidence = self.evidence
         scores = evidence.scores(members)
         count = evidence.count[members]
         scale = np.sqrt(scores**2 @ (1 / count))
-        if not self.grid.columns or not scale:
+        if not scale:
             return None
         information = evidence.information[members]
         values = np.column_stack(
             [scores / scale, (scores / scale) ** 2 / count, information / information.sum(), count]
         )
-        grid = self.grid
-        found = []
-        for at, (j, edges) in enumerate(zip(grid.columns, grid.edges, strict=True)):
-            if edges is None:
-                found.append(self._cut_of_levels(j, *grid.level_sums(values, members, at)))
-            else:
-                found.append(self._cut_of_number(j, edges, grid.sums(values, members, [at])[0]))
-        cuts = [cut for cut in found if cut is not None]
+        found = self.grid.best_cuts(values, members, self.grid.bins, self._strengths, _mean_score)
+        cuts = [self._tested(cut) for cut in found]
         if not cuts:
             return None
         best = min(cuts, key=lambda cut: (cut.p_value, -cut.strength))
         p_value = float(-np.expm1(len(cuts) * np.log1p(-min(best.p_value, 1 - 1e-12))))
-        return Cut(self._sharpened(best.condition, members), p_value, best.strength)
+        return TestedCut(self._sharpened(best.condition, members), p_value, best.strength)
 
-    def _strengths(self, bins: Floats) -> tuple[Floats, Floats]:
-        """Of a cut after each of the bins (m, 4), or -1 where a side is too small; and its share of the variance."""
-        score, variance, share, count = np.cumsum(bins, axis=0)[:-1].T
-        is_allowed = np.minimum(count, bins[:, 3].sum() - count) >= self.least
+    def _strengths(self, met: Floats, whole: Floats) -> Floats:
+        """The score statistic of each cut, or -inf where a side is too small."""
+        score, variance, share, count = met.T
+        is_allowed = np.minimum(count, whole[3] - count) >= self.least
         is_allowed &= np.minimum(share, 1 - share) >= _LEAST_INFORMATION
         variance = np.clip(variance, 0, 1)
         strengths = score**2 / (variance * (1 - share) ** 2 + (1 - variance) * share**2 + 1e-12)
-        return np.where(is_allowed, strengths, -1), variance
+        return np.where(is_allowed, strengths, -np.inf)
 
-    def _cut_of_number(self, j: int, edges: Floats, bins: Floats) -> Cut | None:
-        known, gaps = bins[: len(edges) + 1], bins[-1:]
-        orders = [np.vstack([known, gaps]), *([np.vstack([gaps, known])] if gaps.any() else [])]
-        tried = [self._strengths(order) for order in orders]
-        gaps_first = int(np.argmax([strengths.max() for strengths, _ in tried]))
-        strengths, variance = tried[gaps_first]
-        best = int(np.argmax(strengths))
-        if strengths[best] < 0:
-            return None
-        p_value = len(orders) * _chance_of_maximum(strengths[best], variance[strengths >= 0])
-        edge = best - gaps_first
-        if edge in (-1, len(edges)):
-            return Cut(Condition(j, "missing", takes_gaps=True), p_value, strengths[best])
-        is_larger_side = 2 * known[: edge + 1, 3].sum() > known[:, 3].sum()
-        takes_gaps = bool(gaps_first if gaps.any() else is_larger_side)
-        return Cut(Condition(j, "<=", float(edges[edge]), takes_gaps=takes_gaps), p_value, strengths[best])
-
-    def _cut_of_levels(self, j: int, codes: Integers, bins: Floats) -> Cut | None:
-        """The levels are tested together, and cut in the order of their effects. The smaller side is listed."""
-        present = np.flatnonzero((bins[:, 1] > 0) & (bins[:, 2] > 0))
-        if len(present) < 2:
-            return None
-        score, variance, share, _ = bins[present].T
-        order = present[np.argsort(score / share, kind="stable")]
-        strengths, _ = self._strengths(bins[order])
-        best = int(np.argmax(strengths))
-        if strengths[best] < 0:
-            return None
-        p_value = chance_of_differences(score / share, variance / share**2)
-        side = min(order[: best + 1], order[best + 1 :], key=lambda places: bins[places, 3].sum())
-        gap = len(bins) - 1
-        levels = tuple(sorted(codes[side[side != gap]].tolist()))
-        return Cut(Condition(j, "in" if levels else "missing", 0.0, levels, gap in side), p_value, strengths[best])
+    def _tested(self, cut: Cut) -> TestedCut:
+        """Levels are tested together. A threshold is tested as the best of all that were tried."""
+        if cut.condition.operator == "in":
+            score, variance, share, _ = cut.by_bin[(cut.by_bin[:, 1:3] > 0).all(axis=1)].T
+            return TestedCut(_smaller_side(cut), chance_of_differences(score / share, variance / share**2), cut.merit)
+        n_orders = 2 if cut.by_bin[-1].any() else 1  # missing values come first or last
+        tried = np.cumsum(np.roll(cut.by_bin, int(cut.condition.takes_gaps), axis=0), axis=0)
+        variances = tried[np.isfinite(self._strengths(tried, cut.whole)), 1]
+        return TestedCut(cut.condition, n_orders * _chance_of_maximum(cut.merit, variances), cut.merit)
 
     def _sharpened(self, cut: Condition, members: Integers) -> Condition:
         """The roundest good threshold between the grid's edges on either side."""
         if cut.operator != "<=":
             return cut
         evidence = self.evidence
-        edges = np.r_[-np.inf, self.grid.edges[self.grid.columns.index(cut.column)], np.inf]
+        edges = np.r_[-np.inf, self.grid.edges[cut.column], np.inf]
         at = np.searchsorted(edges, cut.threshold)
         values = evidence.X[members, cut.column]
         is_met = cut.holds(evidence.X)[members]
@@ -271,6 +245,20 @@ class TreeSearch:
         is_met = moved.holds(evidence.X)[members]
         count = evidence.count[members]
         return moved if min(count @ is_met, count @ ~is_met) >= self.least else cut
+
+
+def _mean_score(by_level: Floats, whole: Floats) -> Floats:
+    return by_level[:, 0] / (by_level[:, 2] + _TINY)
+
+
+def _smaller_side(cut: Cut) -> Condition:
+    """List the levels on the side with fewer units. The column's last level stands for the unknown ones."""
+    levels = set(cut.condition.levels)
+    if 2 * cut.met[3] > cut.whole[3]:
+        levels = set(np.flatnonzero(cut.by_bin[:, 3]).tolist()) - levels
+    unknown = len(cut.by_bin) - 2
+    known = tuple(sorted(levels - {unknown}))
+    return Condition(cut.condition.column, "in" if known else "missing", 0.0, known, unknown in levels)
 
 
 def _shortened(paths: tuple[Path, ...]) -> tuple[Path, ...]:

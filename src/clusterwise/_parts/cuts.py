@@ -12,6 +12,7 @@ from clusterwise._core.types import Floats, Integers
 from clusterwise._parts.conditions import Condition, roundest
 
 _TAIL_SHARES = np.array([0.002, 0.005])  # a long tail spans much of a column's range with few rows
+_FEW_VALUES = 2  # of each row; up to here, counting is faster than building a sparse matrix
 
 # From the sums (cuts, d) of the rows that meet each cut, and those (d,) of all rows, to each cut's merit.
 # A cut that is not allowed has a merit of -inf.
@@ -41,13 +42,17 @@ def round_edges(values: Floats, n_bins: int) -> Floats:
 
 
 class Cut(NamedTuple):
-    """The best of a column's `n_tried` cuts, with the sums of the rows that meet it and of all the rows."""
+    """The best of a column's `n_tried` cuts, with the sums of the rows that meet it and of all the rows.
+
+    `by_bin` has the sums of each of the column's bins, for a test that allows for the search.
+    """
 
     condition: Condition
     merit: float
     met: Floats
     whole: Floats
     n_tried: int
+    by_bin: Floats
 
 
 @dataclass(frozen=True)
@@ -84,12 +89,15 @@ class Grid:
         cuts = []
         for j in columns:
             bins = self.bins[j][members]
-            sums = sparse.csc_array((ones, bins, starts), shape=(self.n_bins[j], len(members))) @ values
-            is_filled = np.bincount(bins, minlength=self.n_bins[j]) > 0
-            if j in self.edges:
-                cuts.append(_by_threshold(j, self.edges[j], sums, is_filled, criterion))
+            if values.shape[1] <= _FEW_VALUES:
+                sums = np.column_stack([np.bincount(bins, each, self.n_bins[j]) for each in values.T])
             else:
-                cuts.append(_by_level(j, sums, is_filled, criterion, level_key))
+                sums = sparse.csc_array((ones, bins, starts), shape=(self.n_bins[j], len(members))) @ values
+            sizes = np.bincount(bins, minlength=self.n_bins[j])
+            if j in self.edges:
+                cuts.append(_by_threshold(j, self.edges[j], sums, sizes, criterion))
+            else:
+                cuts.append(_by_level(j, sums, sizes, criterion, level_key))
         return [cut for cut in cuts if cut is not None]
 
 
@@ -98,11 +106,11 @@ def first_best(merits: Floats) -> int:
     return int(np.argmax(merits >= merits.max() - 1e-7 * abs(merits.max())))
 
 
-def _by_threshold(j: int, edges: Floats, sums: Floats, is_filled: np.ndarray, criterion: Criterion) -> Cut | None:
+def _by_threshold(j: int, edges: Floats, sums: Floats, sizes: Integers, criterion: Criterion) -> Cut | None:
     """Missing values are tried on either side and by themselves. Where there are none, they join the larger side."""
-    filled = np.flatnonzero(is_filled[:-1])[:-1]
+    filled = np.flatnonzero(sizes[:-1])[:-1]
     below = np.cumsum(sums[filled], axis=0)
-    met = np.vstack([below, below + sums[-1], sums[-1]]) if is_filled[-1] else below
+    met = np.vstack([below, below + sums[-1], sums[-1]]) if sizes[-1] else below
     merits = criterion(met, sums.sum(axis=0))
     if not np.isfinite(merits).any():
         return None
@@ -111,14 +119,14 @@ def _by_threshold(j: int, edges: Floats, sums: Floats, is_filled: np.ndarray, cr
         condition = Condition(j, "missing", takes_gaps=True)
     else:
         at = filled[best % len(filled)]
-        takes_missing = best >= len(filled) if is_filled[-1] else 2 * at >= filled[0] + filled[-1]
+        takes_missing = best >= len(filled) if sizes[-1] else 2 * sizes[: at + 1].sum() > sizes.sum()
         condition = Condition(j, "<=", float(edges[at]), takes_gaps=bool(takes_missing))
-    return Cut(condition, float(merits[best]), met[best], sums.sum(axis=0), int(np.isfinite(merits).sum()))
+    return Cut(condition, float(merits[best]), met[best], sums.sum(axis=0), int(np.isfinite(merits).sum()), sums)
 
 
-def _by_level(j: int, sums: Floats, is_filled: np.ndarray, criterion: Criterion, level_key: LevelKey) -> Cut | None:
+def _by_level(j: int, sums: Floats, sizes: Integers, criterion: Criterion, level_key: LevelKey) -> Cut | None:
     """The levels are sorted, and then cut like a number. Unknown levels never meet the cut."""
-    levels = np.flatnonzero(is_filled[:-1])
+    levels = np.flatnonzero(sizes[:-1])
     if len(levels) < 2:
         return None
     whole = sums.sum(axis=0)
@@ -129,7 +137,7 @@ def _by_level(j: int, sums: Floats, is_filled: np.ndarray, criterion: Criterion,
         return None
     best = first_best(merits)
     condition = Condition(j, "in", levels=tuple(np.sort(levels[: best + 1]).tolist()))
-    return Cut(condition, float(merits[best]), met[best], whole, len(met))
+    return Cut(condition, float(merits[best]), met[best], whole, len(met), sums)
 
 
 def best_threshold(cut: Condition, values: Floats, excess: Floats, least_rows: int, slack: float) -> Condition:

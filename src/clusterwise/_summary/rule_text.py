@@ -33,7 +33,7 @@ def _as_data(condition: Condition, column: Column, is_exact: bool) -> dict[str, 
     elif not condition.operator.endswith("missing"):
         is_date = is_exact and column.kind == "date"
         data["value"] = value_text(condition.threshold, column) if is_date else condition.threshold
-    if is_exact:
+    if is_exact or condition.takes_gaps:
         data["takes_gaps"] = condition.takes_gaps
     return data
 
