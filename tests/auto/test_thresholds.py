@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from clusterwise._auto.search.thresholds import best_threshold
 from numpy.testing import assert_array_equal
 
-from clusterwise._auto.search.thresholds import best_threshold
 from clusterwise._parts.conditions import Condition
 
 

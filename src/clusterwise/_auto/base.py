@@ -6,11 +6,9 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from clusterwise._auto.caps import Caps
 from clusterwise._auto.fitting import EFFORTS, refit_auto
 from clusterwise._auto.method import DefaultMethod
-from clusterwise._auto.request import candidate_losses, request_of, roles_of
-from clusterwise._auto.search.fit import HalfSamples
+from clusterwise._auto.request import candidate_losses, monotone_signs, request_of, roles_of
 from clusterwise._base import arguments
 from clusterwise._base.fitting import TrainingTable
 from clusterwise._base.method import Method
@@ -36,6 +34,8 @@ class AutoPredictor(TablePredictor):
     n_clusters: Any
     segments: Any
     correction: str | None
+    curves: bool
+    monotone: Any
     effort: str
     n_jobs: int | None
 
@@ -48,15 +48,17 @@ class AutoPredictor(TablePredictor):
             request = request_of(self, schema, rows, self._loss, candidate_losses(self._loss, may_choose_link, rows))
             effort = EFFORTS[arguments.one_of("effort", self.effort, EFFORTS)]
             is_corrected = arguments.one_of("correction", self.correction, ("auto", None)) is not None
-            caps = Caps.fit(rows)
-            halves = HalfSamples(rows if caps is None else caps(rows), request)
-            return DefaultMethod(request, effort, is_corrected, schema.used, halves, self.n_jobs).method()
+            return DefaultMethod(request, effort, is_corrected, schema.used, self.n_jobs).method()
 
         poolable = tuple(j for j in table.schema.nominal if not isinstance(table.schema.used[j], Extract))
-        # The user's own rules may name any level.
-        return self._fit_table(
-            replace(table, poolable=() if self.segments else poolable, groups_copies=True), method_for
-        )
+        if self.segments:  # the user's own rules may name any level
+            poolable = ()
+        table = replace(table, poolable=poolable, with_far_terms=self._with_far_terms(table.schema), groups_copies=True)
+        return self._fit_table(table, method_for)
+
+    def _with_far_terms(self, schema: Schema) -> tuple[int, ...]:
+        request = replace(roles_of(schema), curves=bool(self.curves), monotone=monotone_signs(self.monotone, schema))
+        return tuple(filter(request.may_have_far_terms, range(len(schema.used))))
 
     def _summarise(self) -> dict[str, Any]:
         summary = {"link": "identity", "curves": [], "correction": {}} | super()._summarise()

@@ -6,18 +6,18 @@ As actuaries do, the structure is fitted to capped targets, and the excess is sp
 from dataclasses import dataclass, replace
 
 import numpy as np
+import sklearn
 from scipy import stats
 
 from clusterwise._core.notes import Note
 from clusterwise._core.types import Floats, Mask
-from clusterwise._core.weighted import sums_by
 from clusterwise._data.chunks import Chunks
 from clusterwise._data.exposure import exposure_of
 from clusterwise._data.outliers import LEAST_ROWS, LONE_ROWS, find_outliers, row_counts
-from clusterwise._data.rows import Rows
-from clusterwise._parts.level_effects import level_codes
+from clusterwise._data.rows import Rows, dense_ranks
 
-_CHANCE = 0.01  # that inputs which say nothing about the far rows seem to
+_MOST_ROWS = 4000  # of each kind
+_CHANCE = 0.001  # that inputs which say nothing about the far rows seem to
 
 
 @dataclass(frozen=True)
@@ -62,25 +62,19 @@ class Caps:
 
     def note(self) -> Note:
         return Note(
-            f"{self.share:.2%} of the targets lie far from the rest, and no one input tells which. They count in full "
-            f"in the errors, and add {self.loading:,.4g} to the predictions. The slopes are those of the other rows."
+            f"{self.share:.2%} of the targets lie far from the rest, and the inputs do not tell which. They count in "
+            f"full in the errors, and add {self.loading:,.4g} to the predictions. The slopes are the other rows'."
         )
 
 
 def _inputs_tell(rows: Rows, is_far: Mask) -> bool:
-    """Whether the far rows crowd into a level, or toward an end or the middle of a number."""
-    weight = rows.relative_weight
-    rate = np.average(is_far, weights=weight)
-    chances = []
-    for values, n_levels in zip(rows.X.T, rows.n_levels, strict=True):
-        if n_levels:
-            codes = level_codes(values, n_levels)
-            expected = rate * sums_by(codes, weight)
-            tails = stats.poisson.sf(sums_by(codes, is_far.astype(float)) - 1, expected)
-            chances.append(tails.min() * np.count_nonzero(expected))
-        else:
-            ranks = stats.rankdata(np.nan_to_num(values, nan=-np.inf)) / len(values) - 0.5
-            for score in (ranks, np.abs(ranks)):
-                excess = score[is_far].mean() - np.average(score, weights=weight)
-                chances.append(2 * stats.norm.sf(abs(excess) * np.sqrt(is_far.sum()) / (score.std() + 1e-12)))
-    return bool(min(chances, default=1.0) * len(chances) < _CHANCE)
+    """Whether a forest, which finds interactions as the correction does, ranks far rows that it has not seen high."""
+    others = np.random.default_rng(0).permutation(np.flatnonzero(~is_far))[:_MOST_ROWS]
+    chosen = np.append(np.flatnonzero(is_far)[:_MOST_ROWS], others)
+    ranks = np.column_stack([dense_ranks([values]) for values in rows.X[chosen].T])
+    forest = sklearn.ensemble.RandomForestRegressor(
+        40, min_samples_leaf=2, max_features=0.5, oob_score=True, random_state=0
+    )
+    chances = forest.fit(ranks, is_far[chosen], rows.weight[chosen]).oob_prediction_
+    test = stats.mannwhitneyu(chances[is_far[chosen]], chances[~is_far[chosen]], alternative="greater")
+    return bool(test.pvalue < _CHANCE)

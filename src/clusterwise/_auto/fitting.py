@@ -1,24 +1,24 @@
 """Fitting the default predictor, and carrying it on to more rows."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from clusterwise._auto.caps import Caps
-from clusterwise._auto.correction.fit import fit_correction
-from clusterwise._auto.correction.stages import Effort
+from clusterwise._auto.correction.fit import Effort, fit_correction
 from clusterwise._auto.model import Auto
 from clusterwise._auto.portrait import Portrait
-from clusterwise._auto.search.balance import balancing_shift
-from clusterwise._auto.search.fit import HalfSamples, balanced, fit_readable, readable_of, shift_unit
-from clusterwise._auto.search.limits import prediction_bounds
-from clusterwise._auto.search.refit import refitted, uncertainty_of
-from clusterwise._auto.search.request import Request
+from clusterwise._auto.readable import Readable
+from clusterwise._auto.request import Request
+from clusterwise._auto.search.finishing import as_printed, balancing_shift, prediction_bounds
+from clusterwise._auto.search.fit import search_readable
+from clusterwise._auto.search.refit import Refit, Uncertainty
+from clusterwise._core.types import Floats
 from clusterwise._core.weighted import sums_by
 from clusterwise._data.chunks import Chunks
 from clusterwise._data.rows import Rows
 from clusterwise._data.statistics import TableStatistics
+from clusterwise._parts.links import IDENTITY
 
 EFFORTS = {
     "quick": Effort(work=0.3, most_rows=30_000, n_members=1, most_folds=2),
@@ -27,24 +27,18 @@ EFFORTS = {
 }
 
 
-def fit_auto(
-    rows: Rows,
-    request: Request,
-    effort: Effort | None,
-    rng: np.random.Generator,
-    with_errors: bool,
-    halves: HalfSamples | None = None,
-) -> Auto:
+def fit_auto(rows: Rows, request: Request, effort: Effort | None, rng: np.random.Generator, with_errors: bool) -> Auto:
     """Without an `effort` there is no correction. Only a model `with_errors` is portrayed."""
     caps = Caps.fit(rows)
     capped = rows if caps is None else caps(rows)
-    readable = fit_readable(capped, request, with_errors, halves)
-    correction = None if effort is None else fit_correction(capped, readable, request, effort, rng)
-    model = _with_balanced_correction(Auto(readable.model, correction, readable.estimate, caps=caps), Chunks.of(capped))
-    if readable.uncertainty is not None:
-        errors = partial(readable.uncertainty.of_heights, readable.estimate)
-        model = replace(model, portrait=Portrait.of(model.readable, rows, request, errors))
-    sizes = sums_by(model.readable.labels(rows.X), rows.weight, len(model.rules))
+    found, optimism = search_readable(capped, request)
+    refit = Refit(found, Chunks.of(capped))
+    readable = _finished(refit, capped, request, capped.y)
+    correction = None if effort is None else fit_correction(capped, readable, optimism, request, effort, rng)
+    model = _balanced(Auto(readable, correction, caps=caps), refit)
+    if with_errors:
+        model = _portrayed(model, refit, rows, request)
+    sizes = sums_by(readable.labels(rows.X), rows.weight, len(readable.segments))
     return model.reordered(np.argsort(-sizes, kind="stable"))
 
 
@@ -56,21 +50,34 @@ def refit_auto(model: Auto, request: Request, chunks: Chunks, statistics: TableS
         caps = caps.loaded(chunks)
         chunks = chunks.narrowed(caps)
         sample = caps(sample)
-    estimate = refitted(model.estimate, chunks)
-    ends = statistics.ends
-    uncertainty = uncertainty_of(estimate, chunks)
-    readable = readable_of(estimate, model.design, replace(request, segments=None), ends[:, :-1], uncertainty)
-    pairs = zip(readable.segments, model.readable.segments, strict=True)
-    readable = replace(readable, segments=tuple(replace(new, name=old.name) for new, old in pairs))
-    bounds = prediction_bounds(readable, sample, estimate.censoring, request, ends[:, -1])
-    readable = balanced(replace(readable, bounds=bounds), estimate, chunks)
-    portrait = Portrait.of(readable, statistics.sample, request, partial(uncertainty.of_heights, estimate))
-    portrait = replace(portrait, stability=model.portrait.stability)
-    return _with_balanced_correction(Auto(readable, model.correction, estimate, portrait, caps), chunks)
+    refit = Refit(model.readable, chunks)
+    readable = _finished(refit, sample, request, statistics.ends[:, -1])
+    refined = _portrayed(
+        _balanced(Auto(readable, model.correction, caps=caps), refit), refit, statistics.sample, request
+    )
+    return replace(refined, portrait=replace(refined.portrait, stability=model.portrait.stability))
 
 
-def _with_balanced_correction(model: Auto, chunks: Chunks) -> Auto:
+def _unit_of_score(refit: Refit) -> float:
+    return float(np.sqrt(refit.noise)) if refit.loss.link == IDENTITY else 1.0
+
+
+def _finished(refit: Refit, sample: Rows, request: Request, targets: Floats) -> Readable:
+    model = as_printed(refit.model)
+    model = replace(model, bounds=prediction_bounds(model, sample, request, targets))
+    return model.shifted(balancing_shift(model, model.score, _unit_of_score(refit), refit.chunks))
+
+
+def _balanced(model: Auto, refit: Refit) -> Auto:
     if model.correction is None:
         return model
-    step = balancing_shift(model.score, model.readable.link, model.bounds, shift_unit(model.estimate), chunks)
+    step = balancing_shift(model.readable, model.score, _unit_of_score(refit), refit.chunks)
     return replace(model, correction=replace(model.correction, shift=model.correction.shift + step))
+
+
+def _portrayed(model: Auto, refit: Refit, rows: Rows, request: Request) -> Auto:
+    uncertainty = Uncertainty(refit)
+    readable = model.readable
+    segments = (replace(each, errors=uncertainty.of_equation(each.conditions)) for each in readable.segments)
+    readable = replace(readable, segments=tuple(segments))
+    return replace(model, readable=readable, portrait=Portrait.of(readable, rows, request, uncertainty.of_heights))

@@ -6,13 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from clusterwise._auto.alarms import alarms
-from clusterwise._auto.correction.stages import Effort
+from clusterwise._auto.correction.fit import Effort
 from clusterwise._auto.fitting import fit_auto
 from clusterwise._auto.hidden_classes import hidden_class_notes
 from clusterwise._auto.model import Auto
 from clusterwise._auto.portrait import unreliable_sign_notes
-from clusterwise._auto.search.fit import HalfSamples
-from clusterwise._auto.search.request import Request
+from clusterwise._auto.request import Request
 from clusterwise._auto.stability import measure_stability
 from clusterwise._base.method import HeldOut, Method
 from clusterwise._core.notes import Note
@@ -33,7 +32,6 @@ class DefaultMethod:
     effort: Effort
     is_corrected: bool
     columns: list[Column]
-    halves: HalfSamples
     n_jobs: int | None
 
     def method(self) -> Method:
@@ -53,7 +51,7 @@ class DefaultMethod:
 
     def _fit(self, rows: Rows, rng: np.random.Generator) -> Model:
         effort = self.effort if self.is_corrected else None
-        return self._flat(rows) or fit_auto(rows, self.request, effort, rng, with_errors=True, halves=self.halves)
+        return self._flat(rows) or fit_auto(rows, self.request, effort, rng, with_errors=True)
 
     def _fit_fold(self, rows: Rows, rng: np.random.Generator) -> Model:
         effort = self.effort.for_validation if self.is_corrected else None
@@ -73,10 +71,10 @@ class DefaultMethod:
         stability = None
         if held is not None and self.request.segments is None:  # the user's own rules would recur whatever the rows
             log.info("Checking that the segments recur")
-            request = replace(self.request, losses=(model.estimate.loss,))
+            request = replace(self.request, losses=(model.readable.loss,))
             least_refits = 10 if self.effort.work > 1 else min(len(model.rules), 2)
             capped = rows if model.caps is None else model.caps(rows)
-            stability = measure_stability(model.rules, capped, request, held, self.halves, least_refits, self.n_jobs)
+            stability = measure_stability(model.rules, capped, request, held, least_refits, self.n_jobs)
         notes = unreliable_sign_notes(model.readable, rows, self.columns)
         if held is not None and self.request.family.family == "gaussian":
             notes = [*hidden_class_notes(replace(held.rows, y=held.rows.y - held.predictions), rng), *notes]

@@ -9,8 +9,7 @@ from clusterwise._auto.caps import Caps
 from clusterwise._auto.correction.model import Correction
 from clusterwise._auto.description.summary import with_readable_model
 from clusterwise._auto.portrait import Portrait
-from clusterwise._auto.readable.model import Readable
-from clusterwise._auto.search.estimate import Estimate
+from clusterwise._auto.readable import Readable
 from clusterwise._auto.shapley import shapley_values
 from clusterwise._core.notes import Note
 from clusterwise._core.types import Floats, Integers
@@ -27,14 +26,10 @@ from clusterwise._parts.model import SPARE_WIDTH, HeldPredictions, Model
 
 @dataclass(frozen=True)
 class Auto(Model):
-    """`estimate` is what the readable model was assembled from, and is kept so that more rows can refine it.
-
-    A fold's model goes without the `portrait`. With `caps`, the structure was fitted to targets within them.
-    """
+    """A fold's model goes without the `portrait`. With `caps`, the slopes were fitted to winsorised targets."""
 
     readable: Readable
     correction: Correction | None
-    estimate: Estimate
     portrait: Portrait = None  # type: ignore[assignment]
     caps: Caps | None = None
 
@@ -48,7 +43,16 @@ class Auto(Model):
 
     @property
     def equations(self) -> list[Linear]:
-        return [segment.equation for segment in self.readable.segments]
+        return [self._on_design(self.readable.equation(segment.conditions)) for segment in self.readable.segments]
+
+    def _on_design(self, equation: Linear) -> Linear:
+        """A logarithm is no input column, so like a curve it has no place among these coefficients."""
+        return Linear(equation.coef[: len(self.design)], equation.intercept)
+
+    @property
+    def is_refinable(self) -> bool:
+        """A file of an earlier format holds no penalties."""
+        return self.readable.terms[0].penalty is not None
 
     @property
     def rules(self) -> list[tuple[Path, ...]]:
@@ -60,7 +64,7 @@ class Auto(Model):
 
     @property
     def standard_errors(self) -> list[Linear]:
-        return [segment.errors for segment in self.readable.segments if segment.errors]
+        return [self._on_design(segment.errors) for segment in self.readable.segments if segment.errors]
 
     @property
     def stability(self) -> float | None:
@@ -72,7 +76,7 @@ class Auto(Model):
 
     @property
     def fitted_loss(self) -> Loss:
-        return self.estimate.loss
+        return self.readable.loss
 
     @property
     def row_width(self) -> int:
@@ -82,7 +86,7 @@ class Auto(Model):
     @property
     def interval_root(self) -> float:
         """The root that evens out the variance. For the gamma family the cube root also makes the errors symmetric."""
-        return max(1 - self.estimate.loss.power / 2, 1 / 3) if self.readable.link == LOG else 1.0
+        return max(1 - self.readable.loss.power / 2, 1 / 3) if self.readable.link == LOG else 1.0
 
     def without_correction(self) -> "Auto":
         return replace(self, correction=None)
@@ -106,7 +110,8 @@ class Auto(Model):
 
     def score(self, X: Floats) -> Floats:
         """On the link's scale, before the bounds."""
-        return self.readable.score(X) if self.correction is None else self.correction.score(self.readable, X)
+        score = self.readable.score(X)
+        return score if self.correction is None else score + self.correction(self.readable, score, X)
 
     def predict(self, X: Floats) -> Floats:
         return self.readable.mean(self.score(X))
@@ -115,7 +120,7 @@ class Auto(Model):
         return self.readable.predict(X)
 
     def predict_held(self, rows: Rows) -> HeldPredictions:
-        return replace(super().predict_held(rows), tree=self.estimate.tree)
+        return replace(super().predict_held(rows), rules=self.rules)
 
     def in_own_form(self, held: HeldPredictions) -> HeldPredictions:
         if held.equations is None:  # the fold's target was constant
@@ -123,9 +128,9 @@ class Auto(Model):
         return replace(held, whole=held.equations) if self.correction is None else held
 
     def reordered(self, order: Integers) -> "Auto":
-        estimate = replace(self.estimate, segments=[self.estimate.segments[k] for k in order])
+        readable = replace(self.readable, segments=tuple(self.readable.segments[k] for k in order))
         portrait = self.portrait and self.portrait.reordered(order)
-        return replace(self, readable=self.readable.reordered(order), estimate=estimate, portrait=portrait)
+        return replace(self, readable=readable, portrait=portrait)
 
     def notes(self) -> list[Note]:
         notes = [] if self.caps is None else [self.caps.note()]

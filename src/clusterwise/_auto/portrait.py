@@ -1,13 +1,13 @@
 """What the training rows show about each segment, kept as a few means so that the rows themselves need not be."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from clusterwise._auto.drivers.measure import Errors, measure_drivers
 from clusterwise._auto.drivers.model import Drivers
-from clusterwise._auto.readable.model import Readable
-from clusterwise._auto.search.request import Request
+from clusterwise._auto.readable import Readable
+from clusterwise._auto.request import Request
 from clusterwise._auto.shapley import Background
 from clusterwise._auto.stability import Stability
 from clusterwise._core.notes import Note
@@ -50,12 +50,10 @@ class Portrait:
         return cls(target_means, means, deviations, background, drivers)
 
     def reordered(self, order: Integers) -> "Portrait":
-        moments = self.background.moments
-        background = replace(self.background, moments=(*(moments[k] for k in order), *moments[len(order) :]))
         stability = self.stability and self.stability.reordered(order)
         drivers = self.drivers and self.drivers.reordered(order)
         means = self.target_means[order], self.means[order]
-        return Portrait(*means, self.deviations[order], background, drivers, stability)
+        return Portrait(*means, self.deviations[order], self.background, drivers, stability)
 
 
 def _thinned(rows: Rows) -> Rows:
@@ -84,11 +82,11 @@ def _moments(design: Design, rows: Rows, labels: Integers, mass: Floats) -> tupl
 def unreliable_sign_notes(model: Readable, rows: Rows, columns: list[Column]) -> list[Note]:
     """For slopes that are unsure or run against their column's trend, where the others nearly determine that column."""
     design = model.design
-    coef = np.array([segment.equation.coef for segment in model.segments])
-    errors = np.array([segment.errors.coef for segment in model.segments if segment.errors is not None])
-    curved = [effect.columns[0] for effect in model.effects]
+    coef = np.array([model.equation(segment.conditions).coef[: len(design)] for segment in model.segments])
+    errors = np.array([segment.errors.coef[: len(design)] for segment in model.segments if segment.errors])
+    curved = [term.columns[0] for term in model.trends]
     terms = np.flatnonzero((design.level < 0) & (coef.any(axis=0) | np.isin(design.column, curved)))
-    if len(terms) < 2 or not len(errors):
+    if len(terms) < 2:
         return []
     rows = rows.sample(max(_MOST_CELLS // len(terms) // 4, 2000), np.random.default_rng(0))
     Z = design[terms](rows.X)

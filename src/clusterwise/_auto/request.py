@@ -1,29 +1,63 @@
 """From the estimator's arguments to a request in terms of X's columns."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from clusterwise._auto.readable.source import Source
-from clusterwise._auto.search.request import Request
-from clusterwise._auto.search.search import LEAST_SEGMENT_ROWS
 from clusterwise._auto.segments import MOST_SEGMENTS, parse_segments
+from clusterwise._auto.terms import Source
 from clusterwise._base import arguments
 from clusterwise._core.numbering import row_number
 from clusterwise._data.coordinates import coordinates_of
 from clusterwise._data.identifiers import POSTCODE
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Extract, Schema
+from clusterwise._parts.conditions import Paths
 from clusterwise._parts.links import IDENTITY, LOG
 from clusterwise._parts.loss import SQUARED_ERROR, Loss
 from clusterwise.exceptions import InputError
 
+LEAST_SEGMENT_ROWS = 5
 _USUAL_MOST_SEGMENTS = 8  # more do not fit on a page
 # For a squared error under the log link. Its fit lets the errors grow with the mean, as they do where effects multiply.
 _IN_LOGS = Loss("poisson", LOG, 1.0)
+
+
+@dataclass(frozen=True)
+class Request:
+    """Columns are positions in X. A second of the `losses` replaces the first only if it clearly predicts better.
+
+    `family` is the loss that the user named, and by which errors are judged. `sizes` are the numbers of segments
+    allowed, unless the `segments` are given. `rule_columns` of None is all. `codes` are numbers that only name
+    something, and `coordinates` a longitude and a latitude. Each of the `words` points to the first column of its name,
+    and each of the `cycles`, which serve only in rules, to its date.
+    """
+
+    losses: tuple[Loss, ...] = (SQUARED_ERROR,)
+    sizes: Sequence[int] = range(1, 9)
+    segments: Mapping[str, Paths] | None = None
+    rule_columns: tuple[int, ...] | None = None
+    curves: bool = True
+    monotone: Mapping[int, int] = field(default_factory=dict)
+    dates: tuple[int, ...] = ()
+    nominal: tuple[int, ...] = ()
+    codes: tuple[int, ...] = ()
+    coordinates: tuple[int, ...] = ()
+    words: Mapping[int, int] = field(default_factory=dict)
+    cycles: Mapping[int, Source] = field(default_factory=dict)
+    family: Loss = SQUARED_ERROR
+
+    def may_have_far_terms(self, j: int) -> bool:
+        """Terms for a column's far values are neither linear nor monotone, and a far date is never a real one."""
+        return self.curves and j not in (*self.monotone, *self.dates)
+
+    @property
+    def extracts(self) -> dict[int, int]:
+        """Each with the column that it belongs to."""
+        return {**self.words, **{j: source.column for j, source in self.cycles.items()}}
 
 
 def family_loss(family: Any, power: Any, link: Any) -> Loss:
@@ -89,7 +123,7 @@ def request_of(estimator: Any, schema: Schema, rows: Rows, family: Loss, losses:
     sizes = arguments.cluster_counts(estimator.n_clusters, _USUAL_MOST_SEGMENTS, len(rows), LEAST_SEGMENT_ROWS)
     if max(sizes) > MOST_SEGMENTS:
         raise InputError(f"{max(sizes)} clusters are too many; the largest number that works is {MOST_SEGMENTS}.")
-    monotone = _monotone(estimator.monotone, schema)
+    monotone = monotone_signs(estimator.monotone, schema)
     roles = roles_of(schema)
     rule_columns = None
     if estimator.rule_columns is not None:
@@ -130,7 +164,7 @@ def _positions(role: str, given: Any, schema: Schema) -> list[int]:
     return [used.index(name) for name in names]
 
 
-def _monotone(given: Any, schema: Schema) -> dict[int, int]:
+def monotone_signs(given: Any, schema: Schema) -> dict[int, int]:
     if given is None:
         return {}
     if not isinstance(given, Mapping) or not all(

@@ -2,15 +2,14 @@
 
 import ast
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from clusterwise._auto.readable.probes import probes_for
-from clusterwise._core.types import Mask
+from clusterwise._core.types import Floats, Mask
 from clusterwise._core.words import listing, nearest_names
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import MISSING_LEVEL, Column
@@ -245,3 +244,17 @@ def _disjoint_paths(formulas: list[_Formula], columns: list[Column]) -> list[lis
                 "simplify them."
             )
     return paths
+
+
+def probes_for(conditions: Iterable[Condition], columns: list[Column]) -> Floats:
+    """(n, p): for each column, one value of every kind that the conditions can tell apart, and then missing ones."""
+    values: list[list[float]] = [[] for _ in columns]
+    for condition in conditions:
+        at = condition.threshold
+        levels = range(len(columns[condition.column].levels))
+        values[condition.column] += levels or [np.nextafter(at, -np.inf), at, np.nextafter(at, np.inf)]
+    distinct = [np.unique(own) for own in values]
+    probes = np.full((max(map(len, distinct)) + 1, len(columns)), np.nan)
+    for j, own in enumerate(distinct):
+        probes[: len(own), j] = own
+    return probes

@@ -10,71 +10,68 @@ from math import comb
 
 import numpy as np
 
-from clusterwise._auto.readable.effects import Table
-from clusterwise._auto.readable.model import Readable
+from clusterwise._auto.readable import Readable
+from clusterwise._auto.terms import Table, Term
 from clusterwise._core.types import Floats
 from clusterwise._core.weighted import sums_by
-from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
 from clusterwise._parts.conditions import Path, meets
-from clusterwise._parts.linear import Linear
 
 
 @dataclass(frozen=True)
 class Background:
     """Means over the training rows.
 
-    For each path of each segment and then of each interaction, `moments` (subsets of the path's columns, 1 + p) has
-    the mean of that subset's conditions, alone and times each column's term. `effects` has a mean for each effect, and
-    `margins` the shares of the cells along each axis of a table of two columns.
+    For each path of each condition, `moments` (subsets of the path's columns, 1 + p) has the mean of that subset's
+    conditions, alone and times each column's terms. By position among the terms, a table of two columns has its mean
+    and then the shares of the cells along each axis in `pairs`.
     """
 
     moments: tuple[tuple[Floats, ...], ...]
-    effects: Floats
-    margins: dict[int, tuple[Floats, ...]]
+    pairs: dict[int, tuple[float, Floats, Floats]]
 
     @classmethod
     def of(cls, model: Readable, rows: Rows) -> "Background":
         share = rows.weight / rows.weight.sum()
         moments = []
-        for segment in (*model.segments, *model.interactions):
-            values = np.column_stack([share, share[:, None] * _terms(model.design, segment.equation, rows.X)])
-            moments.append(tuple(_subsets_met(path, rows.X).T @ values for path in segment.paths))
-        margins = {
-            position: tuple(sums_by(axis.cells(rows.X), share, len(axis)) for axis in effect.axes)
-            for position, effect in enumerate(model.effects)
-            if isinstance(effect, Table) and len(effect.axes) == 2
-        }
-        return cls(tuple(moments), np.array([share @ effect(rows.X) for effect in model.effects]), margins)
+        for paths, terms in model.by_condition.items():
+            values = np.column_stack([share, share[:, None] * _by_column(terms, rows.X)])
+            moments.append(tuple(_subsets_met(path, rows.X).T @ values for path in paths))
+        pairs = {}
+        for position, term in enumerate(model.terms):
+            if isinstance(term.basis, Table) and len(term.columns) == 2:
+                first, second = (sums_by(axis.cells(rows.X), share, len(axis)) for axis in term.basis.axes)
+                pairs[position] = float(share @ term(rows.X)), first, second
+        return cls(tuple(moments), pairs)
 
 
 def shapley_values(model: Readable, background: Background, X: Floats) -> Floats:
     """(n, 1 + p): the mean score, then each column's share of the row's distance from it."""
     values = np.zeros((len(X), 1 + X.shape[1]))
-    for segment, moments in zip((*model.segments, *model.interactions), background.moments, strict=True):
-        terms = _terms(model.design, segment.equation, X)
-        level = float(segment.equation.predict(model.design.fill))
-        for path, own in zip(segment.paths, moments, strict=True):
-            values += _of_path(path, own, level, terms, X)
-    for position, (effect, mean) in enumerate(zip(model.effects, background.effects, strict=True)):
+    for (paths, terms), own in zip(model.by_condition.items(), background.moments, strict=True):
+        by_column = _by_column(terms, X)
+        level = sum(float(term.heights[0]) for term in terms if not term.columns)
+        for path, moments in zip(paths, own, strict=True):
+            values += _of_path(path, moments, level, by_column, X)
+    for position, (mean, first, second) in background.pairs.items():
+        term = model.terms[position]
+        assert isinstance(term.basis, Table)
+        heights = term.heights.reshape(term.basis.shape)
+        lead = (heights @ second)[term.basis.axes[0].cells(X)] - (first @ heights)[term.basis.axes[1].cells(X)]
         values[:, 0] += mean
-        distance = effect(X) - mean
-        lead = np.zeros(len(X))
-        if isinstance(effect, Table) and position in background.margins:
-            first, second = background.margins[position]
-            lead = (effect.effects @ second)[effect.axes[0].cells(X)] - (first @ effect.effects)[
-                effect.axes[1].cells(X)
-            ]
-        values[:, 1 + effect.columns[0]] += (distance + lead) / 2
-        values[:, 1 + effect.columns[-1]] += (distance - lead) / 2
+        values[:, 1 + term.columns[0]] += (term(X) - mean + lead) / 2
+        values[:, 1 + term.columns[1]] += (term(X) - mean - lead) / 2
     return values
 
 
-def _terms(design: Design, equation: Linear, X: Floats) -> Floats:
-    """(n, p): what each column adds to the equation by not being average."""
-    by_column = np.zeros((len(design), X.shape[1]))
-    by_column[np.arange(len(design)), design.column] = equation.coef
-    return design.times(X, by_column) - design.fill @ by_column
+def _by_column(terms: list[Term], X: Floats) -> Floats:
+    """(n, p): the sum of each column's own terms."""
+    X = np.asfortranarray(X)
+    sums = np.zeros_like(X)
+    for term in terms:
+        if len(term.columns) == 1:
+            sums[:, term.columns[0]] += term(X)
+    return sums
 
 
 def _columns(path: Path) -> list[int]:

@@ -5,20 +5,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 import sklearn
 
-from clusterwise._auto.search.fit import HalfSamples, find_tree
-from clusterwise._auto.search.regions import Tree
-from clusterwise._auto.search.request import Request
+from clusterwise._auto.request import Request
+from clusterwise._auto.search.fit import search_readable
 from clusterwise._base.method import HeldOut
 from clusterwise._core.parallel import parallel_map
 from clusterwise._core.types import Floats, Integers
 from clusterwise._data.rows import Rows
-from clusterwise._parts.conditions import Path, segment_of
+from clusterwise._parts.conditions import EVERYWHERE, Paths, segment_of
 from clusterwise._parts.splits import splits
 
-Rules = list[tuple[Path, ...]]
-
 _SAME_SEGMENT = 0.8  # the rows that two segments share, over the rows in either
-_COMPARED_ROWS = 10_000  # they place a share to about 1%
 _NINE_TENTHS = 0.87  # or more, as whole groups make a tenth uneven
 
 
@@ -35,26 +31,16 @@ class Stability:
 
 
 def measure_stability(
-    rules: Rules,
-    rows: Rows,
-    request: Request,
-    held: HeldOut,
-    halves: HalfSamples,
-    least_refits: int,
-    n_jobs: int | None,
+    rules: list[Paths], rows: Rows, request: Request, held: HeldOut, least_refits: int, n_jobs: int | None
 ) -> Stability:
-    """The validation's own fits count, where those were to nine tenths drawn at random.
-
-    The same `halves` confirm the cuts of every refit, as theirs would cost eight more searches each.
-    """
-    trees: list[Tree] = []
+    """The validation's own fits count, where those were to nine tenths drawn at random."""
+    refits = []
     if held.trained_share >= _NINE_TENTHS and rows.time is None and not isinstance(rows.cv, np.ndarray):
-        trees = [each.tree or Tree() for each in held.by_fold]
+        refits = [each.rules or [EVERYWHERE] for each in held.by_fold]
     rng = np.random.default_rng(0)
-    folds = splits(replace(rows, time=None, cv=None), np.inf, rng, n_folds=10)[: max(least_refits - len(trees), 0)]
-    trees += parallel_map(lambda fold: _tree_of(rows[fold.train], request), folds, n_jobs)
-    refits = [halves.segments_of(tree, request.losses[0]).rules for tree in trees]
-    X = rows.sample(_COMPARED_ROWS, rng).X
+    folds = splits(replace(rows, time=None, cv=None), np.inf, rng, n_folds=10)[: max(least_refits - len(refits), 0)]
+    refits += parallel_map(lambda fold: _rules_of(rows[fold.train], request), folds, n_jobs)
+    X = rows.sample(10_000, rng).X  # they place a share to about 1%
     labels = segment_of(rules, X)
     others = [segment_of(refit, X) for refit in refits]
     index = float(np.mean([sklearn.metrics.adjusted_rand_score(labels, other) for other in others]))
@@ -62,8 +48,8 @@ def measure_stability(
     return Stability(index, len(refits), (overlaps >= _SAME_SEGMENT).sum(axis=0))
 
 
-def _tree_of(rows: Rows, request: Request) -> Tree:
-    return find_tree(rows, request) if np.ptp(rows.y) > 0 else Tree()
+def _rules_of(rows: Rows, request: Request) -> list[Paths]:
+    return search_readable(rows, request, segments_only=True)[0].rules if np.ptp(rows.y) > 0 else [EVERYWHERE]
 
 
 def _best_overlaps(labels: Integers, others: Integers, n_segments: int) -> Floats:

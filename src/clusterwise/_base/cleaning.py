@@ -1,6 +1,7 @@
 """Learning the cleaning. docs/tables.md gives its rules."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,9 @@ import sklearn
 
 from clusterwise._base.baseline import rough_baseline
 from clusterwise._base.rare_levels import poolable_levels
+from clusterwise._core.arrays import with_ones
 from clusterwise._core.types import Floats, Mask
+from clusterwise._core.weighted import Scaling
 from clusterwise._data.chunks import Chunks
 from clusterwise._data.cleaning import Cleaning
 from clusterwise._data.exposure import as_rates, exposure_of
@@ -16,6 +19,7 @@ from clusterwise._data.outliers import (
     LEAST_ROWS,
     LONE_ROWS,
     SLIP_OF_UNIT,
+    Outliers,
     WildValues,
     could_be_amount,
     find_codes,
@@ -24,7 +28,7 @@ from clusterwise._data.outliers import (
 )
 from clusterwise._data.rows import Rows
 
-_STANDS_OUT = 4.0  # standard errors; chance seldom reaches them, even where errors have long tails
+_CLEAR = 16.0  # a squared t statistic; chance seldom reaches it, even where errors have long tails
 _MARGIN = 0.25  # of a column's range: so far beyond it, an input may account for a far target
 _COMMON_OUTCOME = 0.25  # of the rows: a table with so many targets unknown would seldom be offered as it is
 _DECIDED = 0.8  # a chance; gaps that merely lean toward some rows stay below it
@@ -34,11 +38,15 @@ _EXTREME_VALUES = 60  # at each end of a column in chunks: the tail that is look
 
 @dataclass(frozen=True)
 class CleaningRules:
-    """Unless it `guesses`, no number is touched. The rare levels of the `poolable` columns may be pooled."""
+    """Unless it `guesses`, no number is touched. The rare levels of the `poolable` columns may be pooled.
+
+    The method gives far values that recur terms of their own in the columns `with_far_terms`, so those stay.
+    """
 
     guesses: bool = True
     has_target: bool = True
     poolable: tuple[int, ...] = ()
+    with_far_terms: tuple[int, ...] = ()
 
     def fit(self, rows: Rows) -> Cleaning:
         targets = _wild_targets(rows) if self.guesses and self.has_target else {}
@@ -58,43 +66,105 @@ class CleaningRules:
     def _wild_inputs(self, rows: Rows, held: Floats | None) -> dict[int, WildValues]:
         X = rows.X if held is None else np.vstack([rows.X, held])
         counts = np.append(_counts(rows), np.ones(len(X) - len(rows)))
-        codes = {}
-        suspects = {}
-        are_flags = ((X == 0) | (X == 1)).all(axis=0)
-        for j in np.flatnonzero((rows.n_levels == 0) & ~are_flags).tolist():
-            codes[j] = find_codes(X[:, j], counts)
-            if self.has_target:
-                codes[j] = tuple(code for code in codes[j] if not _is_real_input(rows, j, code, codes[j]))
-            outliers = find_outliers(X[:, j], counts * ~np.isin(X[:, j], codes[j]))
-            # Among a few settings, such as doses of 1, 2 and 100, a far one that recurs is a setting too.
-            if outliers and (outliers.n_values >= LEAST_ROWS or outliers.n_rows <= LONE_ROWS):
-                suspects[j] = outliers
-        found = {j: WildValues(own) for j, own in codes.items() if own}
-        suspected = Cleaning(found | {j: replace(each.fences, codes=codes[j]) for j, each in suspects.items()})
-        for j, outliers in suspects.items():
-            is_far = outliers.fences.among(rows.X[:, j]) & ~np.isin(rows.X[:, j], codes[j])
-            if self.has_target and is_far.any():
-                is_wild = not _targets_stand_out(suspected(rows), j, is_far)
-            else:
-                is_wild = outliers.ratio > SLIP_OF_UNIT and (self.has_target or outliers.n_rows <= LONE_ROWS)
-            if is_wild:
-                found[j] = suspected.inputs[j]
-        return dict(sorted(found.items()))
+        suspects = _far_values(X, counts, np.flatnonzero(rows.n_levels == 0).tolist())
+        masked = Cleaning({j: far for j, (far, _) in suspects.items()})(rows)
+        found = {}
+        for j, (far, outliers) in suspects.items():
+            lines = _Lines(rows, masked, j) if self.has_target else None
+            codes = tuple(code for code in far.codes if self._is_sentinel(j, code, counts @ (X[:, j] == code), lines))
+            if outliers and self._are_errors(j, outliers, lines):
+                found[j] = replace(far, codes=codes)
+            elif codes:
+                found[j] = WildValues(codes)
+        return found
+
+    def _is_sentinel(self, j: int, code: float, n_rows: float, lines: "_Lines | None") -> bool:
+        """Unless the target follows a price of 99.99, or one or two cells of 9999, which may be just that."""
+        if n_rows > LONE_ROWS and j in self.with_far_terms:
+            return False
+        if lines is None or code < 0 or (n_rows > LONE_ROWS and not could_be_amount(code)):
+            return True
+        return lines.advantage(WildValues((code,))) < _CLEAR
+
+    def _are_errors(self, j: int, outliers: Outliers, lines: "_Lines | None") -> bool:
+        """A lone outlier is one unless its target follows it. Several are only if they spoil the column's slope."""
+        is_lone = outliers.n_rows <= LONE_ROWS
+        if lines is None or not outliers.fences.among(lines.values).any():
+            return is_lone and outliers.ratio > SLIP_OF_UNIT
+        if is_lone:
+            return lines.advantage(outliers.fences) < _CLEAR
+        # Among a few settings, such as doses of 1, 2 and 100, a far one that recurs is a setting too.
+        are_settings = outliers.n_values < LEAST_ROWS
+        return j not in self.with_far_terms and not are_settings and lines.advantage(outliers.fences) < -_CLEAR / 4
+
+
+def separate_far_values(rows: Rows, columns: list[int]) -> dict[int, WildValues]:
+    """By column, the far values that need terms of their own. The others lie on one line with the usual values."""
+    counts = _counts(rows)
+    suspects = _far_values(rows.X, counts, [j for j in columns if not rows.n_levels[j]])
+    masked = Cleaning({j: far for j, (far, _) in suspects.items()})(rows)
+    found = {}
+    for j, (far, outliers) in suspects.items():
+        lines = _Lines(rows, masked, j)
+        # A lone value that the cleaning has kept is real, and has too few rows for a term.
+        codes = tuple(code for code in far.codes if counts @ (lines.values == code) > LONE_ROWS)
+        if outliers and outliers.n_rows > LONE_ROWS and not lines.are_on_one_line(outliers.fences):
+            found[j] = replace(far, codes=codes)
+        elif codes:
+            found[j] = WildValues(codes)
+    return found
+
+
+def _far_values(X: Floats, counts: Floats, columns: list[int]) -> dict[int, tuple[WildValues, Outliers | None]]:
+    """By column: its codes and fences together, and its outliers besides the codes."""
+    found = {}
+    for j in columns:
+        codes = find_codes(X[:, j], counts)
+        outliers = find_outliers(X[:, j], counts * ~np.isin(X[:, j], codes))
+        if codes or outliers:
+            found[j] = replace(outliers.fences if outliers else WildValues(), codes=codes), outliers
+    return found
+
+
+class _Lines:
+    """Lines in one column, through what a linear model of the others leaves. `masked` rows lack all far values."""
+
+    def __init__(self, rows: Rows, masked: Rows, j: int) -> None:
+        self.rows = rows
+        self.masked = masked
+        self.j = j
+        self.values = rows.X[:, j]
+
+    @cached_property
+    def _errors(self) -> Floats:
+        predict = rough_baseline(self.masked.canonical()[0], np.random.default_rng(0), without=[self.j])
+        return self.rows.Y - predict(self.masked.X)
+
+    def _cost(self, *terms: Floats) -> float:
+        """Twice the negative log-likelihood. A missing value counts as its term's mean."""
+        weight = self.rows.weight * _counts(self.rows).sum() / self.rows.weight.sum()
+        A = np.column_stack([np.nan_to_num(term - np.nanmean(term)) for term in terms])
+        A = with_ones(Scaling.fit(A, weight)(A)) * np.sqrt(weight)[:, None]
+        errors = self._errors * np.sqrt(weight)[:, None]
+        left = np.square(errors - A @ np.linalg.lstsq(A, errors)[0]).sum(axis=0)
+        return float(weight.sum() * np.log(left + 1e-300).sum())
+
+    def _with(self, far: WildValues) -> Floats:
+        return np.where(far.among(self.values), self.values, self.masked.X[:, self.j])
+
+    def advantage(self, far: WildValues) -> float:
+        """Of a line through these far values too, over one that takes them for missing."""
+        return self._cost(self.masked.X[:, self.j]) - self._cost(self._with(far))
+
+    def are_on_one_line(self, far: WildValues) -> bool:
+        is_far = far.among(self.values)
+        apart = self._cost(self.masked.X[:, self.j], is_far.astype(float), np.where(is_far, self.values, np.nan))
+        return self.advantage(far) > _CLEAR / 4 and self._cost(self._with(far)) - apart < _CLEAR / 2
 
 
 def _counts(rows: Rows) -> Floats:
     """Of rates, whose weights hold their exposures."""
     return row_counts((rows.weight / exposure_of(rows)).round(9))
-
-
-def _is_real_input(rows: Rows, j: int, code: float, codes: tuple[float, ...]) -> bool:
-    """Whether the target follows a price of 99.99, or one or two cells of 9999, which may be just that."""
-    is_code = rows.X[:, j] == code
-    n_rows = float(_counts(rows) @ is_code)
-    if code < 0 or not n_rows or (n_rows > LONE_ROWS and not could_be_amount(code)):
-        return False
-    is_other_code = np.isin(rows.X[:, j], codes) & ~is_code
-    return _targets_stand_out(rows[~is_other_code], j, is_code[~is_other_code])
 
 
 def _is_real_target(rows: Rows, code: float, is_code: Mask) -> bool:
@@ -107,18 +177,6 @@ def _is_real_target(rows: Rows, code: float, is_code: Mask) -> bool:
     tree = sklearn.tree.DecisionTreeRegressor(max_depth=4, min_samples_leaf=5, random_state=0)
     chances = tree.fit(np.arcsinh(sample.X), sample.y, sample.weight).predict(np.arcsinh(sample.X))
     return bool(sample.y @ (chances > _DECIDED) > sample.y.sum() / 2)
-
-
-def _targets_stand_out(rows: Rows, j: int, is_far: Mask) -> bool:
-    """Whether the rows with a far value of column j have errors unlike the others', in their mean or in their size."""
-    rng = np.random.default_rng(0)
-    errors = rows.Y - rough_baseline(rows[~is_far].canonical()[0], rng, without=[j])(rows.X)
-    n_far = _counts(rows)[is_far].sum()
-    values = np.hstack([errors, errors**2]) if n_far > LONE_ROWS else errors
-    mean = np.average(values[~is_far], axis=0, weights=rows.weight[~is_far])
-    variance = np.average((values[~is_far] - mean) ** 2, axis=0, weights=rows.weight[~is_far])
-    excess = np.average(values[is_far], axis=0, weights=rows.weight[is_far]) - mean
-    return bool((excess**2 * n_far > _STANDS_OUT**2 * variance).any())
 
 
 def _wild_targets(rows: Rows) -> dict[int, WildValues]:

@@ -173,7 +173,7 @@ class TableEstimator(BaseEstimator):
         """False if it had to fit a new sample, which is still to be refined."""
         log.info("Reading all rows")
         with kept(given, copy.copy(self)._chunk, getattr(self, "n_jobs", 1)) as chunks:
-            table = CleanChunks.of(chunks, self._fit, guesses=not self._keeps_wild)
+            table = CleanChunks.of(chunks, self._fit, not self._keeps_wild, self._with_far_terms(self._schema))
             if (table.missed or table.slips_recur) and may_restart and self._restart(given, table.missed):
                 return False
             self._fit = replace(self._fit, schema=table.schema, cleaning=table.cleaning)
@@ -203,6 +203,10 @@ class TableEstimator(BaseEstimator):
             self.fit(**sample)
         self.metadata_ = metadata
         return True
+
+    def _with_far_terms(self, schema: Schema) -> tuple[int, ...]:
+        """The columns in which the method gives far values terms of their own."""
+        return ()
 
     def _check_arguments(self, data: dict[str, Any]) -> None:
         known = list(inspect.signature(self.fit).parameters)

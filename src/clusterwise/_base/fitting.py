@@ -71,6 +71,7 @@ class TrainingTable:
     targets: list[str]
     notes: tuple[Note, ...] = ()
     poolable: tuple[int, ...] = ()
+    with_far_terms: tuple[int, ...] = ()
     complete: Callable[[Floats], Floats] = np.asarray
     has_paired_columns: bool = False
     groups_copies: bool = False
@@ -91,7 +92,7 @@ class FitOptions:
 def fit_table(table: TrainingTable, method_for: Callable[[Schema, Rows], Method], options: FitOptions) -> Fit:
     """Clean and fit all the rows and, beside them, each fold's; score the held rows as they came; and describe."""
     split_rng, rng, novel_rng = options.rng.spawn(3)
-    rules = CleaningRules(guesses=not options.keep_wild, poolable=table.poolable)
+    rules = CleaningRules(guesses=not options.keep_wild, poolable=table.poolable, with_far_terms=table.with_far_terms)
     cleaning = rules.fit(table.rows)
     given = as_rates(cleaning(with_folds(table.rows, options.cv)))
     given = replace(given, X=table.complete(given.X))

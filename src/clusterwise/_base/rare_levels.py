@@ -58,7 +58,7 @@ def _backfitted(rows: Rows, errors: Floats) -> tuple[Floats, dict[int, RandomEff
     for _ in range(_SWEEPS):
         for j, table in tables.items():
             noise = mean_square(errors + table.of_rows, weight) + 1e-300
-            tables[j] = table.refitted(weight * errors, weight, noise, np.inf)
+            tables[j] = table.refitted(weight * errors, weight, noise)
             errors = errors + table.of_rows - tables[j].of_rows
     return errors, tables
 

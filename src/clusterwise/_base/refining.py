@@ -42,11 +42,13 @@ class CleanChunks:
     slips_recur: bool
 
     @classmethod
-    def of(cls, chunks: Chunks, fit: Fit, guesses: bool) -> "CleanChunks":
+    def of(cls, chunks: Chunks, fit: Fit, guesses: bool, with_far_terms: tuple[int, ...]) -> "CleanChunks":
         targets = fit.results.targets
         statistics = TableStatistics.take(chunks, _DESCRIBED_ROWS)
         missed = statistics.missed_by(fit.schema) + _no_longer_rare(chunks, fit)
-        cleaning = CleaningRules(guesses, has_target=bool(targets)).fit_chunks(chunks, statistics.sample)
+        cleaning = CleaningRules(guesses, bool(targets), with_far_terms=with_far_terms).fit_chunks(
+            chunks, statistics.sample
+        )
         notes = cleaning_notes(cleaning, chunks, fit.schema.used, targets)
         notes += _unsampled_level_notes(statistics, fit.schema)
         slips_recur = any(

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from clusterwise._auto.correction.stages import Effort
+from clusterwise._auto.correction.fit import Effort
 from clusterwise._auto.fitting import fit_auto
-from clusterwise._auto.search.request import Request
+from clusterwise._auto.request import Request
 from clusterwise._core.parallel import in_blocks, parallel_map
 from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._core.weighted import Scaling, sums_by

@@ -1,56 +1,46 @@
 """The default predictor's correction as steps of a program. Its networks and trees stay data."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from clusterwise._auto.correction.model import Correction
 from clusterwise._auto.correction.network import Network
-from clusterwise._auto.readable.effects import Curve
-from clusterwise._auto.readable.model import Readable
+from clusterwise._auto.readable import Readable
 from clusterwise._core.types import Floats
 from clusterwise._export import readable
 from clusterwise._export.memberships import feature
-from clusterwise._export.program import Expression, broken_line, clipped, filled, picked, total
+from clusterwise._export.program import Expression, clipped, total
 from clusterwise._export.terms import ExportedTerms
+from clusterwise._parts.conditions import EVERYWHERE
 from clusterwise._parts.smoothing import Smooth
 from clusterwise._parts.trees import Trees
 
 
-def corrected_score(
-    correction: Correction, model: Readable, segment: Expression, score: Expression, terms: ExportedTerms
-) -> Expression:
-    """As `Correction.score`, from the readable model's segment and score."""
+def corrected_score(correction: Correction, model: Readable, score: Expression, terms: ExportedTerms) -> Expression:
+    """The readable score plus what `Correction` adds to it."""
     let = terms.program.let
-    beyond = let("beyond", _score_beyond(model, correction.edges, segment, terms))
-    bounded = clipped(("-", score, beyond), correction.span.low, correction.span.high)
-    base = let("base", ("/", ("-", bounded, float(correction.centre)), float(correction.scale)))
+    shrunk = let("shrunk", ("-", score, total([model.intercept, *_beyond(model, correction.edges, terms)])))
     features = [let("f", feature(part, terms)) for part in correction.inputs.features.parts]
-    features += [let("f", readable.effect(curve, terms)) for curve in correction.inputs.calendar]
-    blend: list[Expression] = [("*", float(correction.kept), base)]
+    features += [let("f", readable.term(curve, terms)) for curve in correction.inputs.calendar]
+    kept = "*", float(correction.kept), clipped(shrunk, correction.span.low, correction.span.high)
+    added: list[Expression] = [float(correction.shift), ("-", kept, shrunk)]
     for part in correction.parts:
         members = [let(part.name, _smoother(member, features)) for member in part.members]
-        blend.append(("*", float(part.weight) / len(members), total(members)))
-    level = float(correction.centre + correction.shift)
-    return let("corrected", total([level, ("*", float(correction.scale), total(blend)), beyond]))
+        added.append(("*", float(correction.scale * part.weight) / len(members), total(members)))
+    return let("corrected", total([score, *added]))
 
 
-def _score_beyond(model: Readable, edges: Floats, segment: Expression, terms: ExportedTerms) -> Expression:
-    curves = [each for each in model.effects if isinstance(each, Curve) and each.source.part == "value"]
-    parts: list[Expression] = []
-    for j in np.flatnonzero(np.isfinite(edges).any(axis=0)).tolist():
-        cell = terms.cell(j)
-        inside = terms.program.let("inside", clipped(cell, *edges[:, j]))
-        slopes = [float(each.equation.coef[model.design.column == j].sum()) for each in model.segments]
-        if any(slopes):
-            parts.append(("*", picked(segment, slopes), filled(("-", cell, inside), 0.0)))
-        for each in model.interactions:
-            if slope := float(each.equation.coef[model.design.column == j].sum()):
-                parts.append(readable.where(each.paths, ("*", slope, filled(("-", cell, inside), 0.0)), terms))
-        for curve in curves:
-            if curve.source.column == j and (curve.x[0] < edges[0, j] or curve.x[-1] > edges[1, j]):
-                parts.append(("-", *(broken_line(at, curve.x, curve.y, 0.0) for at in (cell, inside))))
-    return total(parts)
+def _beyond(model: Readable, edges: Floats, terms: ExportedTerms) -> list[Expression]:
+    """The parts of `Readable.score_beyond`."""
+    inside = cache(lambda j: terms.program.let("inside", clipped(terms.cell(j), *edges[:, j])))
+    parts = []
+    for each in model.trends:
+        if np.isfinite(edges[:, each.columns[0]]).any():
+            excess = "-", readable.term(each, terms), readable.term(each, terms, inside(each.columns[0]))
+            parts.append(excess if each.condition == EVERYWHERE else readable.where(each.condition, excess, terms))
+    return parts
 
 
 def _smoother(member: Smooth, features: list[Expression]) -> Expression:

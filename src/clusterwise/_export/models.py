@@ -47,7 +47,7 @@ def program_of(
         shares = _chosen(cluster, len(model.rules))
         score = readable.score(model.readable, cluster, terms)
         if model.correction is not None:
-            score = corrected_score(model.correction, model.readable, cluster, score, terms)
+            score = corrected_score(model.correction, model.readable, score, terms)
         predictions = [readable.mean(model.readable, score, terms)]
     else:
         shares = _memberships(model, terms)

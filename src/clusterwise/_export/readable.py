@@ -1,16 +1,17 @@
 """The default predictor's readable model as steps of a program."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 
-from clusterwise._auto.readable.effects import Axis, Curve, Effect
-from clusterwise._auto.readable.model import Readable
-from clusterwise._auto.readable.source import Source
+from clusterwise._auto.readable import Readable
+from clusterwise._auto.terms import Axis, Curve, Line, Source, Table, Term
 from clusterwise._core.types import Floats
 from clusterwise._data.schema import Extract
 from clusterwise._export.links import inverse
-from clusterwise._export.program import Expression, broken_line, cases, clipped, flag, picked, total
+from clusterwise._export.program import Expression, broken_line, cases, clipped, filled, flag, picked, total
 from clusterwise._export.terms import ExportedTerms
-from clusterwise._parts.conditions import Condition, Path
+from clusterwise._parts.conditions import Condition, Path, Paths
 
 
 def segment(model: Readable, terms: ExportedTerms) -> Expression:
@@ -21,15 +22,31 @@ def segment(model: Readable, terms: ExportedTerms) -> Expression:
 
 
 def score(model: Readable, segment: Expression, terms: ExportedTerms) -> Expression:
+    """As it is printed: an equation and curves for each segment, the shared curves and tables, and the interactions."""
     let = terms.program.let
-    equation = let("equation", picked(segment, [terms.linear(each.equation, model.design) for each in model.segments]))
-    effects = []
-    for each in model.effects:
-        names = " and ".join(terms.columns[j].name for j in each.columns)
-        effects.append(let(f"effect of {names}", effect(each, terms)))
-    for added in model.interactions:
-        effects.append(let("interaction", where(added.paths, terms.linear(added.equation, model.design), terms)))
-    return let("score", total([equation, *effects]))
+
+    def effects(listed: list[Term]) -> list[Expression]:
+        return [
+            let(f"effect of {' and '.join(terms.columns[j].name for j in each.columns)}", term(each, terms))
+            for each in listed
+        ]
+
+    own = [
+        total([_equation(model, each.conditions, terms), *effects(model.own_effects(each))]) for each in model.segments
+    ]
+    parts = [let("equation", picked(segment, own)), *effects(model.effects())]
+    for rule in model.interactions:
+        added = total([_equation(model, (rule,), terms), *effects(model.effects([rule]))])
+        parts.append(let("interaction", where(rule, added, terms)))
+    return let("score", total(parts))
+
+
+def _equation(model: Readable, conditions: Sequence[Paths], terms: ExportedTerms) -> Expression:
+    """The slopes that read a column as it is are written in its own units."""
+    own = [each for each in model.terms if each.condition in conditions and model.is_in_equation(each)]
+    special = [each for each in own if isinstance(each.basis, Line) and each.basis.source != Source(each.columns[0])]
+    plain = replace(model, terms=tuple(each for each in own if each not in special)).equation(conditions)
+    return total([terms.linear(plain, model.design), *(term(each, terms) for each in special)])
 
 
 def where(paths: Sequence[Path], value: Expression, terms: ExportedTerms) -> Expression:
@@ -63,10 +80,18 @@ def _condition(condition: Condition, terms: ExportedTerms) -> Expression:
     return ("any", known, ("missing", cell)) if condition.takes_gaps else known
 
 
-def effect(shared: Effect, terms: ExportedTerms) -> Expression:
-    if isinstance(shared, Curve):
-        return broken_line(_source(shared.source, terms), shared.x, shared.y, shared.gap)
-    return _table([(axis, _source(axis.source, terms)) for axis in shared.axes], shared.effects, terms)
+def term(each: Term, terms: ExportedTerms, cell: Expression = None) -> Expression:
+    """A line or a curve may be given a `cell` to read in place of its column's."""
+    match each.basis:
+        case Line(source, centre):
+            return "*", float(each.heights[0]), filled(("-", _source(source, terms, cell), centre), 0.0)
+        case Curve(source, x):
+            return broken_line(_source(source, terms, cell), x, each.heights, 0.0)
+        case Table(axes) as table:
+            return _table(
+                [(axis, _source(axis.source, terms)) for axis in axes], each.heights.reshape(table.shape), terms
+            )
+    return float(each.heights[0])
 
 
 def _table(axes: Sequence[tuple[Axis, Expression]], effects: Floats, terms: ExportedTerms) -> Expression:
@@ -87,8 +112,16 @@ def _table(axes: Sequence[tuple[Axis, Expression]], effects: Floats, terms: Expo
     return cases([(("in", value, [name]), row) for name, row in rows.items()], last)
 
 
-def _source(source: Source, terms: ExportedTerms) -> Expression:
-    cell = terms.cell(source.column)
+def _source(source: Source, terms: ExportedTerms, cell: Expression = None) -> Expression:
+    name = terms.columns[source.column].name
+    cell = cell or terms.cell(source.column)
+    if far := source.without:
+        tests = [*(("=", cell, code) for code in far.codes), ("<", cell, far.low), (">", cell, far.high)]
+        cell = terms.program.let(
+            f"usual {name}", cases([(test, None) for test in tests if math.isfinite(test[2])], cell)
+        )
     if source.part == "is_missing":
-        return terms.program.let(f"is_missing of {terms.columns[source.column].name}", flag(("missing", cell)))
+        return terms.program.let(f"is_missing of {name}", flag(("missing", cell)))
+    if source.part == "log":
+        return terms.program.let(f"log of {name}", ("log", clipped(cell, source.floor, None)))
     return cell if source.part == "value" else terms.place_in(source.part, source.column)

@@ -8,6 +8,7 @@ from clusterwise._core.types import Floats
 from clusterwise._core.weighted import mean_square
 
 _CLEAR_GAIN = 9.0  # in mean squared errors: more than one residual of three standard deviations
+_CENSORED_ROWS = 10
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,19 @@ class Bounds:
             if_it_helps(span[0], np.maximum(predictions, span[0])),
             if_it_helps(span[1], np.minimum(predictions, span[1])),
         )
+
+    @classmethod
+    def of_censoring(cls, y: Floats, counts: Floats) -> "Bounds":
+        """The ends of the target's range that hold many rows, and clearly more than the values next to them."""
+        values, position = np.unique(y, return_inverse=True)
+        sizes = np.bincount(position, counts)
+        least = max(_CENSORED_ROWS, counts.sum() / 50)
+
+        def if_censored(end: int, neighbour: int) -> float | None:
+            stands_out = len(values) == 2 or sizes[end] > 1.5 * sizes[neighbour]
+            return float(values[end]) if stands_out and sizes[end] >= least else None
+
+        return cls(if_censored(0, 1), if_censored(-1, -2)) if len(values) > 1 else cls()
 
     @property
     def is_open(self) -> bool:

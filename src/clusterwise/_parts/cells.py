@@ -4,17 +4,48 @@ A table has an effect for each of its cells, and a row lies in one cell of each 
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
+from sklearn.utils import gen_batches
 
 from clusterwise._core.types import Floats, Integers
+from clusterwise._core.weighted import sums_by
 
 _MOST_FACTORED_CELLS = 1000  # besides the largest table's; with more, iterating is quicker
 _TOLERANCE = 1e-7  # of the residual: what is left of a term once the cells have absorbed it must still be right
 _MOST_ITERATIONS = 500  # nested tables take about a hundred
-_BLOCK = 2000  # cells at a time, so that no dense matrix has a row for each
+PENALTIES = np.logspace(-3, 4, 22)  # in rows
+
+
+@dataclass(frozen=True)
+class RandomEffect:
+    """A table: the rows' `cells`, and an effect for each cell that the `penalty` shrinks. `key` names the table.
+
+    `evidence` is twice the log of the Bayes factor against no effects.
+    """
+
+    key: Any
+    cells: Integers
+    effects: Floats
+    penalty: float = np.inf
+    evidence: float = 0.0
+
+    @property
+    def of_rows(self) -> Floats:
+        return self.effects[self.cells]
+
+    def refitted(self, pull: Floats, curvature: Floats, noise: float) -> "RandomEffect":
+        """One Newton step with the rest of the model held still, under the penalty of the highest evidence."""
+        mass = sums_by(self.cells, curvature, len(self.effects))
+        totals = sums_by(self.cells, pull, len(self.effects)) + mass * self.effects
+        penalties = PENALTIES[:, None] * (curvature.mean() + 1e-300)
+        evidences = (totals**2 / (mass + penalties) / noise - np.log1p(mass / penalties)).sum(axis=1)
+        penalty = float(penalties[np.argmax(evidences), 0])
+        return RandomEffect(self.key, self.cells, totals / (mass + penalty), penalty, float(evidences.max()))
 
 
 def marks_of(cells: Sequence[Integers], sizes: Sequence[int], n_rows: int) -> sparse.csr_array:
@@ -22,11 +53,6 @@ def marks_of(cells: Sequence[Integers], sizes: Sequence[int], n_rows: int) -> sp
     positions = np.array(cells, dtype=np.int64).reshape(len(sizes), n_rows).T + np.cumsum([0, *sizes])[:-1]
     starts = np.arange(n_rows + 1) * len(sizes)
     return sparse.csc_array((np.ones(positions.size), positions.ravel(), starts), shape=(sum(sizes), n_rows)).tocsr()
-
-
-def cell_gram(marks: sparse.csr_array, curvature: Floats) -> sparse.csr_array:
-    weighted = sparse.csr_array((curvature[marks.indices], marks.indices, marks.indptr), shape=marks.shape)
-    return weighted @ marks.T
 
 
 def by_table(values: Floats, sizes: Sequence[int]) -> list[Floats]:
@@ -106,9 +132,8 @@ class CellSolver:
         inverse = upper + np.triu(upper, 1).T
         variances[self._rest] = inverse.diagonal()
         shares = self._shares.T.tocsr()
-        for at in range(0, len(self._first), _BLOCK):
-            block = shares[at : at + _BLOCK]
-            variances[self._first[at : at + _BLOCK]] += block.multiply(block @ inverse).sum(axis=1)
+        for block in gen_batches(len(self._first), _MOST_FACTORED_CELLS):  # no dense matrix has a row for each cell
+            variances[self._first[block]] += shares[block].multiply(shares[block] @ inverse).sum(axis=1)
         return variances
 
 
@@ -124,8 +149,8 @@ class Absorption:
         self.inverse = inverted(penalised_gram - cross.T @ self.absorbed)
 
     def steps(self, gradient: Floats, cell_gradient: Floats) -> tuple[Floats, Floats]:
-        """Newton's, of the terms and of the cells."""
-        step = self.inverse @ (gradient - cell_gradient @ self.absorbed)
+        """Newton's, of the terms and of the cells. The gradients may have a column for each of several problems."""
+        step = self.inverse @ (gradient - self.absorbed.T @ cell_gradient)
         return step, self.solver.solve(cell_gradient) - self.absorbed @ step
 
     @cached_property

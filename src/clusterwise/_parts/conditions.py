@@ -44,6 +44,8 @@ class Condition:
 
 
 Path = tuple[Condition, ...]
+Paths = tuple[Path, ...]  # a rule, which a row meets by any of its paths
+EVERYWHERE: Paths = ((),)
 
 
 def meets(paths: Sequence[Sequence[Condition]], X: Floats) -> Mask:

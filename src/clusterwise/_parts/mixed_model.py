@@ -1,31 +1,228 @@
-"""One generalised linear model of dense terms and of tables of shrunken effects, all solved together."""
+"""A mixed model of rows in memory, whose terms come and go and whose penalties are set by empirical Bayes."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from clusterwise._core.arrays import with_ones
-from clusterwise._core.types import Floats, Integers
+from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._core.weighted import sums_by
-from clusterwise._parts.cells import Absorption, CellSolver, by_table, cell_gram, marks_of
-from clusterwise._parts.level_effects import RandomEffect
+from clusterwise._parts.cells import RandomEffect, inverted, marks_of
 from clusterwise._parts.loss import Loss
+from clusterwise._parts.solver import Information, Objective, Solver, Totals
 
-_MOST_STEPS = 30  # under a link a dozen are usual, and half as many without
-_TUNING_STEPS = 8  # the penalties then move by too little to change a prediction
-_CONVERGED = 0.05  # noise variances: a step that gains less moves no estimate by a quarter of its standard error
-_PENALTIES = (1e-7, 1e7)  # in rows: the least only keeps copies of a column apart
-_LEAST_LINKED_PENALTY = 0.02  # rows with one outcome would otherwise run to infinity
-_MOST_HALVINGS = 12
+UNSHRUNKEN = "unshrunken"  # the family of terms that get only the least penalty
+# Penalties, in observations.
+_PENALTIES = (1e-7, 1e7)  # the least only keeps copies of a column apart
+_LEAST_TABLE_PENALTY = 1e-4  # or a term that the cells all but absorb would be lost in rounding
+_LEAST_LINKED_PENALTY = 0.02  # under a link, where a group of rows with one outcome would run to infinity
+_MOST_LEVERAGE = 0.99  # a row with a term to itself would otherwise be left with no score at all
+
+
+class Trial(NamedTuple):
+    """Further terms (k), as far as the model cannot follow them: their `values` (k, n), information and gradient."""
+
+    values: Floats
+    information: Floats
+    gradient: Floats
+
+
+class MixedModel(Solver):
+    """The `terms` have the `values` (terms, n). The first is the intercept, which is named by `intercept`.
+
+    Terms of one family are expected to have coefficients of about one size, so they share a penalty. Rows of one
+    `unit` are not independent.
+    """
+
+    def __init__(self, objective: Objective, intercept: Any = None, unit: Integers | None = None) -> None:
+        self.objective = objective
+        self.loss = objective.loss
+        self.is_quadratic = objective.loss.is_quadratic and objective.bounds.is_open
+        self.unit = unit
+        self.is_tuned = True
+        self.terms: list[Any] = [intercept]
+        self.families: list[Hashable] = [UNSHRUNKEN]
+        self.values = np.ones((1, len(objective.y)))
+        self.coef = objective.loss.link(np.atleast_1d(np.average(objective.y, weights=objective.weight)))
+        self.offset: Floats | float = 0.0
+        self.tables = []
+        self.marks = marks_of([], [], len(objective.y))
+        self._evaluate()
+        self._weigh()
+        self.null_deviance = self.deviance = objective.deviance(self.score)
+        self.least_noise = 1e-14 * self.null_deviance / self.totals.n_observations + 1e-300  # what rounding leaves
+        self.penalty_unit = self.totals.curvature / self.totals.n_observations
+        self._least_penalty = self.penalty_unit * (_PENALTIES[0] if self.is_quadratic else _LEAST_LINKED_PENALTY)
+        self.family_penalties: dict[Hashable, float] = {UNSHRUNKEN: self._least_penalty}
+        self.set_penalties({})
+        self.measure_noise()
+
+    @property
+    def stake(self) -> float:
+        """What a gain must be a share of: the deviance that is left or, amid much noise, that is explained."""
+        return min(self.deviance, max(self.null_deviance - self.deviance, 0.0))
+
+    def penalty(self, family: Hashable) -> float:
+        return self.family_penalties.get(family, self.penalty_unit)
+
+    def set_penalties(self, by_family: dict[Hashable, float]) -> None:
+        self.family_penalties |= by_family
+        self.penalties = np.array([0.0, *map(self.penalty, self.families[1:])])
+        self._changed(cells_too=False)
+
+    def _evaluate(self) -> None:
+        self.score = self.offset + self.coef @ self.values + sum(table.of_rows for table in self.tables)
+        self.pull, self._present_curvature = self.objective.derivatives(self.score)
+        self.totals = Totals.of(self.objective, self.score, self.pull, self._present_curvature, self.values, self.marks)
+
+    def _weigh(self) -> None:
+        self.curvature = self._present_curvature
+        self.information = Information.of(self.curvature, self.values, self.marks)
+        self._changed()
+
+    def _reweigh(self, exactly: bool) -> None:
+        """The last cross-products serve for as long as the curvature has moved little."""
+        if np.abs(self._present_curvature - self.curvature).sum() > (0.01 if exactly else 0.15) * self.totals.curvature:
+            self._weigh()
+
+    def add(
+        self, terms: Sequence[Any], families: Sequence[Hashable], values: Floats, coef: Floats | float = 0.0
+    ) -> None:
+        old = self.information
+        weighted = (values * self.curvature).T
+        cross = self.values @ weighted
+        gram = np.block([[old.gram, cross], [cross.T, values @ weighted]])
+        self.information = Information(gram, np.hstack([old.cross, self._by_cell(weighted)]), old.cell_gram)
+        self.terms = [*self.terms, *terms]
+        self.families = [*self.families, *families]
+        self.values = np.vstack([self.values, values])
+        self.coef = np.append(self.coef, np.broadcast_to(coef, len(values)))
+        self.set_penalties({})
+        self._evaluate()
+
+    def remove(self, is_removed: Mask) -> None:
+        """The other terms stay as they are."""
+        kept = ~is_removed
+        old = self.information
+        self.information = Information(old.gram[np.ix_(kept, kept)], old.cross[:, kept], old.cell_gram)
+        self.terms = list(compress(self.terms, kept))
+        self.families = list(compress(self.families, kept))
+        self.values = self.values[kept]
+        self.coef = self.coef[kept]
+        self.set_penalties({})
+        self._evaluate()
+
+    def drop(self, is_dropped: Mask) -> None:
+        """The other terms take over what they can."""
+        if not is_dropped.any():
+            return
+        inverse = self.absorption.inverse
+        step = -inverse[:, is_dropped] @ (inverted(inverse[np.ix_(is_dropped, is_dropped)]) @ self.coef[is_dropped])
+        self.move_to(self.coef + step, self.effects - self.absorption.absorbed @ step)
+        self.remove(is_dropped)
+        self.solve(tuning_steps=0, most_steps=1)
+
+    def set_tables(self, tables: Sequence[RandomEffect]) -> None:
+        """One that has no penalty yet starts from that which it would ask for by itself."""
+        self.tables = [
+            table if np.isfinite(table.penalty) else replace(table, penalty=self.tried(table).penalty)
+            for table in tables
+        ]
+        self.marks = marks_of([table.cells for table in tables], self.sizes, len(self.score))
+        self._evaluate()
+        self._weigh()
+
+    def tried(self, table: RandomEffect) -> RandomEffect:
+        """The table fitted to what the rest of the model leaves."""
+        return table.refitted(self.pull, self.curvature, self.noise)
+
+    def _by_cell(self, columns: Floats) -> Floats:
+        return self.marks @ columns if self.tables else np.zeros((0, columns.shape[1]))
+
+    def solve(self, tuning_steps: int = 1, most_steps: int = 3, exactly: bool = False) -> None:
+        """Tune the penalties, and then minimise. It starts from the last fit, so a few steps do."""
+        self._reweigh(exactly)
+        for _ in range(tuning_steps if self.is_tuned else 0):
+            self._tune()
+        # Short of exactness, a gain that could change no decision on a term is not worth a step.
+        self.minimise(most_steps, 1e-3 * self.noise if exactly else max(self.noise / 2, 1e-3 * self.stake), exactly)
+        self.deviance = self.totals.cost if self.objective.bounds.is_open else self.objective.deviance(self.score)
+
+    def solve_afresh(self) -> None:
+        self.solve(tuning_steps=0, most_steps=6)
+        # Where a line is all but exact, the penalties and the noise shrink each other for several rounds.
+        before = np.inf
+        while self.deviance < before / 2:
+            before = self.deviance
+            self.solve(tuning_steps=3)
+
+    def _tune(self) -> None:
+        """MacKay's update: a family's penalty is the noise times its effective parameters over its squared size."""
+        step, cell_step = self.absorption.steps(*self.gradients)
+        change = step @ self.values + self.marks.T @ cell_step if self.tables else step @ self.values
+        explained = (2 * self.pull - self.curvature * change) @ change / (self.deviance + 1e-300)
+        self.measure_noise(float(np.clip(1 - explained, 0, 1)))
+        numbers = {family: number for number, family in enumerate(dict.fromkeys(self.families), len(self.tables))}
+        group = np.array(
+            [*map(numbers.get, self.families), *np.repeat(np.arange(len(self.tables)), np.array(self.sizes, int))]
+        )
+        squares = sums_by(group, np.append(self.coef + step, self.effects + cell_step) ** 2)
+        wanted = self.noise * np.maximum(sums_by(group, self.determined), 1e-3) / (squares + 1e-200)
+        wanted = np.clip(wanted, self._least_penalty, _PENALTIES[1] * self.penalty_unit)
+        if self.tables:
+            of_tables = np.maximum(wanted, _LEAST_TABLE_PENALTY * self.penalty_unit).tolist()
+            self.tables = [replace(table, penalty=own) for table, own in zip(self.tables, of_tables, strict=False)]
+            self._changed()
+        self.set_penalties(
+            {family: wanted[at] for family, at in numbers.items() if squares[at] and family != UNSHRUNKEN}
+        )
+
+    def influences(self) -> tuple[Floats, Floats]:
+        """How each row's pull moves each coefficient (terms, n), and the leverage of one of its observations."""
+        values = self.values - (self.marks.T @ self.absorption.absorbed).T if self.tables else self.values
+        directions = self.absorption.inverse @ values
+        of_terms = np.einsum("ij,ij->j", directions, values) * self.curvature / self.objective.count
+        return directions, np.clip(self.leverage_of_cells() + of_terms, 0, _MOST_LEVERAGE)
+
+    def leverage_of_cells(self) -> Floats:
+        """Without an observation, each of its cells is uncertain by its own variance, and those add up."""
+        own = self.curvature / self.objective.count
+        variance = np.zeros(len(own))
+        for table in self.tables:
+            of_others = np.maximum(sums_by(table.cells, self.curvature)[table.cells] - own, 0)
+            variance += 1 / (of_others + table.penalty)
+        return np.minimum(1 - 1 / (1 + own * variance), _MOST_LEVERAGE)
+
+    def trial(self, values: Floats) -> Trial:
+        """What further terms with these values (k, n) would add, were all the others fitted anew beside them."""
+        weighted = (values * self.curvature).T
+        by_terms, by_cells = self.absorption.steps(self.values @ weighted, self._by_cell(weighted))
+        left = values - by_terms.T @ self.values
+        if self.tables:
+            left -= (self.marks.T @ by_cells).T
+        gradient, cell_gradient = self.gradients
+        return Trial(left, left @ weighted, values @ self.pull - gradient @ by_terms - cell_gradient @ by_cells)
+
+    def by_unit(self, scores: Floats, unit: Integers | None) -> Floats:
+        """Rows' scores (k, n) as those of independent units, whose cross-products are a sandwich's filling."""
+        if unit is None:
+            return scores / np.sqrt(self.objective.count)
+        return np.array([sums_by(unit, each) for each in scores])
+
+    def noise_along(self, directions: Floats, pull: Floats) -> Floats:
+        """The noise that each direction (k, n) meets. It is larger where rows scatter more, or go together."""
+        squares = np.square(self.by_unit(directions * pull, self.unit)).sum(axis=1)
+        return squares / (directions**2 @ self.curvature + 1e-300)
 
 
 @dataclass(frozen=True)
 class MixedFit:
-    """`coef` ends with the intercept, and `covariance` is its own. `degrees` counts the effective parameters."""
+    """`coef` ends with the intercept. `degrees` counts the effective parameters."""
 
     coef: Floats
-    covariance: Floats
     tables: list[RandomEffect]
     deviance: float
     degrees: float
@@ -35,56 +232,20 @@ class MixedFit:
         return sum(effects, with_ones(Z) @ self.coef)
 
 
+def mixed_model(Z: Floats, tables: Sequence[RandomEffect], objective: Objective, is_ridge: bool) -> MixedModel:
+    """Fitted to the standardised columns of Z, which are shrunk only with `is_ridge`, and to the tables."""
+    model = MixedModel(objective)
+    model.add(range(Z.shape[1]), ["slopes" if is_ridge else UNSHRUNKEN] * Z.shape[1], Z.T)
+    model.set_tables(tables)
+    model.solve_afresh()
+    model.solve(tuning_steps=2, most_steps=12, exactly=True)
+    return model
+
+
 def fit_mixed(
     Z: Floats, tables: Sequence[RandomEffect], y: Floats, weight: Floats, loss: Loss, is_ridge: bool
 ) -> MixedFit:
-    """Z is standardised. Each table's penalty follows the evidence and, with `is_ridge`, so does one for Z's terms."""
-    A = with_ones(Z)
-    sizes = [len(table.effects) for table in tables]
-    marks = marks_of([table.cells for table in tables], sizes, len(y))
-    coef = np.append(np.zeros(Z.shape[1]), loss.link(np.asarray(np.average(y, weights=weight))))
-    effects = np.zeros(sum(sizes))
-    family = np.repeat(np.arange(len(sizes) + 1), [Z.shape[1], *sizes])
-    pull, curvature = (weight * each for each in loss.derivatives(y, A @ coef))
-    row = curvature.mean()
-    least = _PENALTIES[0] if loss.is_quadratic else _LEAST_LINKED_PENALTY
-    penalties = row * np.array([1.0 if is_ridge else least, *[1.0] * len(sizes)])
-    rounding = 1e-14 * (pull @ pull) / curvature.sum() + 1e-300
-
-    def cost(coef: Floats, effects: Floats) -> tuple[float, float]:
-        deviance = float(weight @ loss.deviance(y, loss.link.inverse(A @ coef + effects @ marks)))
-        return deviance + penalties[family] @ np.append(coef[:-1], effects) ** 2, deviance
-
-    for number in range(_MOST_STEPS):
-        if number == 0 or not loss.is_quadratic:
-            weighted = A * curvature[:, None]
-            gram, cross, of_cells = A.T @ weighted, marks @ weighted, cell_gram(marks, curvature)
-        own, of_effects = np.split(penalties[family], [Z.shape[1]])
-        own = np.append(own, _PENALTIES[0] * row)
-        absorption = Absorption(CellSolver(of_cells, sizes, penalties[1:]), cross, gram + np.diag(own))
-        gradients = pull @ A - np.append(own[:-1] * coef[:-1], 0), marks @ pull - of_effects * effects
-        step, cell_step = absorption.steps(*gradients)
-        gain = gradients[0] @ step + gradients[1] @ cell_step
-        before = cost(coef, effects)[0]
-        for _ in range(0 if loss.is_quadratic else _MOST_HALVINGS):
-            if cost(coef + step, effects + cell_step)[0] <= before:
-                break
-            step, cell_step = step / 2, cell_step / 2
-        coef, effects = coef + step, effects + cell_step
-        pull, curvature = (weight * each for each in loss.derivatives(y, A @ coef + effects @ marks))
-        variances = np.append(absorption.inverse.diagonal()[:-1], absorption.cell_variances)
-        determined = sums_by(family, 1 - penalties[family] * variances, len(penalties))
-        spare_rows = max(len(y) - 1 - determined.sum(), 0.1 * len(y))
-        noise = 1.0 if loss.family == "binomial" else pull @ pull / curvature.sum() * len(y) / spare_rows + rounding
-        if gain < _CONVERGED * noise:
-            break
-        if number < _TUNING_STEPS:
-            squares = sums_by(family, np.append(coef[:-1], effects) ** 2, len(penalties))
-            tuned = np.clip(noise * np.maximum(determined, 1e-3) / (squares + 1e-200), least * row, _PENALTIES[1] * row)
-            penalties = np.append(tuned[0] if is_ridge else penalties[0], tuned[1:])
-
-    fitted = []
-    for table, own, penalty in zip(tables, by_table(effects, sizes), penalties[1:], strict=True):
-        table = replace(table, effects=own, penalty=float(penalty))
-        fitted.append(replace(table, evidence=table.refitted(pull, curvature, noise, np.inf).evidence))
-    return MixedFit(coef, noise * absorption.inverse, fitted, cost(coef, effects)[1], 1 + float(determined.sum()))
+    """The same for one observation a row, as a result that holds no rows."""
+    model = mixed_model(Z, tables, Objective(loss, y, weight, np.ones(len(y))), is_ridge)
+    fitted = [replace(table, evidence=model.tried(table).evidence) for table in model.tables]
+    return MixedFit(np.roll(model.coef, -1), fitted, model.deviance, model.degrees)

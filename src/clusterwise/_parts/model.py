@@ -20,11 +20,11 @@ from clusterwise._parts.loss import SQUARED_ERROR, Loss
 
 @dataclass(frozen=True)
 class HeldPredictions:
-    """What a model predicts for held rows, as a whole and by its readable part, and any `tree` of cuts it has."""
+    """What a model predicts for held rows, as a whole and by its readable part, and any exact `rules` it has."""
 
     whole: Floats
     equations: Floats | None
-    tree: Any = None
+    rules: list[tuple[Path, ...]] | None = None
 
 
 SPARE_WIDTH = 50  # for memberships, scores and the like

@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import compress
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,17 +13,13 @@ from clusterwise._data.derived import Derived
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Column
+from clusterwise._parts.cells import RandomEffect
 from clusterwise._parts.least_squares import ROWS_PER_COEFFICIENT
-from clusterwise._parts.level_effects import (
-    CLEAR_CONFOUNDING,
-    RandomEffect,
-    level_codes,
-    level_means,
-    may_be_confounded,
-)
+from clusterwise._parts.level_effects import LevelMeans, confounded_inputs, level_codes
 from clusterwise._parts.linear import Linear
 from clusterwise._parts.loss import SQUARED_ERROR
-from clusterwise._parts.mixed_model import MixedFit, fit_mixed
+from clusterwise._parts.mixed_model import UNSHRUNKEN, mixed_model
+from clusterwise._parts.solver import Objective
 
 REFITS = 3  # of the shared terms and the clusters by turns; the first brings nearly all the gain
 _MOST_OWN_LEVELS = 20  # a term for each of more, in every cluster, is neither read nor well estimated
@@ -33,7 +27,6 @@ _LEAST_YEARS = 1.5  # a shorter stretch cannot tell a season from a trend
 _LEAST_DATES = 20
 _MOST_WAVES = 3  # in a year: they follow a peak of two months
 _MOST_TERMS_BY_CLUSTER = 300  # of all clusters together; with more, they are fitted by turns alone
-_MOST_LEVEL_MEANS = 32  # those of the inputs that differ most between levels
 # Twice the log of the Bayes factor. Rows near in time are seldom independent, so a cycle must show more.
 _LEVELS_EVIDENCE = 2.0
 _CYCLE_EVIDENCE = 12.0
@@ -81,10 +74,11 @@ class SharedTerms:
         A = Z
         if membership is not None and membership.shape[1] * Z.shape[1] <= _MOST_TERMS_BY_CLUSTER:
             A = np.hstack([Z, *(share[:, None] * with_ones(Z) for share in membership.T[1:])])
-        weight = rows.weight / min(rows.weight.mean(), 1.0)
         tables = [_table(j, level_codes(rows.X[:, j], rows.n_levels[j]), rows.n_levels[j]) for j in crowded]
         tables += [_table(flags, _cells(flags, rows.X), len(flags)) for flags in cycles]
-        found = [_evident_effects(A, Z, waves, tables, rows.X, y, weight) for y in (rows.Y if left is None else left).T]
+        targets = rows.Y if left is None else left
+        objectives = [Objective(SQUARED_ERROR, y, rows.weight_in_observations, rows.counts) for y in targets.T]
+        found = [_evident_effects(A, Z, waves, tables, rows.X, objective) for objective in objectives]
         derived = tuple(dict.fromkeys(key for effects in found for key in effects if isinstance(key, Derived)))
         if not (crowded or derived):
             return None
@@ -141,59 +135,42 @@ def _table(key: int | list[Derived], cells: Integers, n_cells: int) -> RandomEff
 
 
 def _evident_effects(
-    A: Floats, Z: Floats, waves: list[list[Derived]], tables: list[RandomEffect], X: Floats, y: Floats, weight: Floats
+    A: Floats, Z: Floats, waves: list[list[Derived]], tables: list[RandomEffect], X: Floats, objective: Objective
 ) -> dict[int | Derived, Floats]:
     """Each column's effects of levels, and the coefficient of each term of a date, where the evidence is for them.
 
     They are fitted beside the terms A, which are made of the inputs Z.
     """
-
-    def fitted(waves: list[Derived], means: list[_LevelMeans]) -> MixedFit:
-        added = [*(np.nan_to_num(wave(X)) for wave in waves), *(each.means[each.table.cells] for each in means)]
-        is_wide = A.shape[1] > len(y) / ROWS_PER_COEFFICIENT
-        return fit_mixed(np.column_stack([*added, A]), tables, y, weight, SQUARED_ERROR, is_ridge=is_wide)
-
-    kept = [wave for pair in waves for wave in pair]
-    fit = fitted(kept, [])
-    pairs = np.arange(len(kept)).reshape(-1, 2)
-    walds = [fit.coef[pair] @ np.linalg.solve(fit.covariance[np.ix_(pair, pair)], fit.coef[pair]) for pair in pairs]
-    needed = _CYCLE_EVIDENCE + 2 * np.log(weight.sum())
-    kept = [wave for pair, wald in zip(waves, walds, strict=True) if wald > needed for wave in pair]
-    tables = [
-        each
-        for each in fit.tables
-        if each.evidence > (_LEVELS_EVIDENCE if isinstance(each.key, int) else _CYCLE_EVIDENCE)
-    ]
-    means = _confounded(Z, tables, weight)
-    fit = fitted(kept, means)
-    squares = (fit.coef**2 / fit.covariance.diagonal())[len(kept) :]
-    clear = list(compress(means, squares > CLEAR_CONFOUNDING + 2 * np.log(max(len(means), 1))))
-    if len(clear) < len(means):
-        fit = fitted(kept, clear)
-    effects: dict[int | Derived, Floats] = dict(zip(kept, fit.coef, strict=False))
-    for table in fit.tables:
+    model = mixed_model(A, tables, objective, is_ridge=A.shape[1] > len(A) / ROWS_PER_COEFFICIENT)
+    for pair in waves:
+        model.add(pair, [UNSHRUNKEN] * 2, np.nan_to_num([wave(X) for wave in pair]))
+    model.solve()
+    for pair in waves:
+        own = np.array([term in pair for term in model.terms])
+        wald = model.coef[own] @ np.linalg.solve(model.absorption.inverse[np.ix_(own, own)], model.coef[own])
+        if wald < (_CYCLE_EVIDENCE + 2 * np.log(model.totals.n_observations)) * model.noise:
+            model.drop(own)
+    needed = [_LEVELS_EVIDENCE if isinstance(table.key, int) else _CYCLE_EVIDENCE for table in model.tables]
+    model.set_tables(
+        [table for table, own in zip(model.tables, needed, strict=True) if model.tried(table).evidence > own]
+    )
+    model.solve()
+    for means in confounded_inputs(model, Z.T, [table for table in model.tables if isinstance(table.key, int)]):
+        model.add([means], [UNSHRUNKEN], means.of_rows[None])
+        model.solve(tuning_steps=3)
+    effects: dict[int | Derived, Floats] = {}
+    for table in model.tables:
         if isinstance(table.key, int):
-            own = zip(clear, fit.coef[len(kept) :], strict=False)
-            effects[table.key] = table.effects + sum(b * each.means for each, b in own if each.table.key == table.key)
+            effects[table.key] = table.effects
         else:
             reference, *others = np.unique(table.cells[table.cells < len(table.key)]).tolist()
             effects |= {table.key[cell]: table.effects[cell] - table.effects[reference] for cell in others}
-    return effects
-
-
-class _LevelMeans(NamedTuple):
-    table: RandomEffect
-    means: Floats
-
-
-def _confounded(Z: Floats, tables: list[RandomEffect], weight: Floats) -> list[_LevelMeans]:
-    found = [
-        _LevelMeans(table, level_means(values, table.cells, weight, len(table.effects)))
-        for table in tables
-        for values in Z.T
-        if isinstance(table.key, int) and may_be_confounded(values, table.cells, weight, table.penalty)
-    ]
-    return sorted(found, key=lambda each: -round(each.means[each.table.cells].var(), 9))[:_MOST_LEVEL_MEANS]
+    for term, coef in zip(model.terms, model.coef, strict=True):
+        if isinstance(term, LevelMeans):
+            effects[term.table.key] = effects[term.table.key] + coef * term.means
+    return {
+        term: coef for term, coef in zip(model.terms, model.coef, strict=True) if isinstance(term, Derived)
+    } | effects
 
 
 def _coefficients(design: Design, effects: dict[int | Derived, Floats]) -> Floats:

@@ -15,10 +15,9 @@ from clusterwise._auto.correction.inputs import (
 )
 from clusterwise._auto.correction.model import Correction
 from clusterwise._auto.correction.stages import Effort, boosting_for, with_network, with_trees
-from clusterwise._auto.readable.model import Readable
-from clusterwise._auto.search.fit import ReadableFit
-from clusterwise._auto.search.limits import NEARLY_EXACT
-from clusterwise._auto.search.request import Request
+from clusterwise._auto.readable import Readable
+from clusterwise._auto.request import Request
+from clusterwise._auto.search.finishing import NEARLY_EXACT
 from clusterwise._core.types import Floats
 from clusterwise._core.weighted import mean_square
 from clusterwise._data.rows import Rows
@@ -39,12 +38,11 @@ _MOST_ROWS_IN_FIFTHS = 6000  # and as many folds are held out as one fold of tha
 
 
 def fit_correction(
-    rows: Rows, readable: ReadableFit, request: Request, effort: Effort, rng: np.random.Generator
+    rows: Rows, model: Readable, optimism: Floats, request: Request, effort: Effort, rng: np.random.Generator
 ) -> Correction | None:
     """Returns None where nothing beats the readable model on held rows."""
-    model = readable.model
-    scores = model.score_bounds(model.score(rows.X) - readable.optimism)
-    loss = readable.estimate.loss
+    scores = model.score_bounds(model.score(rows.X) - optimism)
+    loss = model.loss
     unexplained = _unexplained(rows, model.mean(scores), loss)
     if unexplained < (_ALL_BUT_CERTAIN if loss.family == "binomial" else _EXACT):
         return None
@@ -67,7 +65,7 @@ def fit_correction(
     else:
         start += centre
     base = (scores[used] - centre) / scale
-    inputs = fit_inputs(rows, request, readable.estimate)
+    inputs = fit_inputs(rows, request, model)
     points = Points(training_matrix(inputs, rows, rng), y, rows.relative_weight, start, loss)
     inputs, points = screened(inputs, points, base, _MOST_FEATURES, rng)
     judge = Judge(replace(points, loss=replace(request.family, link=loss.link)), folds)
@@ -80,7 +78,9 @@ def fit_correction(
     # By the loss that was fitted, as a squared error of prices would be decided by a few dear rows.
     if not blend.parts or Judge(points, folds).advantage(blend.held, alone.held) < _LEAST_ADVANTAGE:
         return None
-    return Correction(inputs, edges, span, centre, scale, blend.kept, blend.parts)
+    span = Bounds(*(None if end is None else end - model.intercept for end in (span.low, span.high)))
+    shift = (1 - blend.kept) * (centre - model.intercept)
+    return Correction(inputs, edges, span, scale, blend.kept, blend.parts, shift)
 
 
 def _unexplained(rows: Rows, predictions: Floats, loss: Loss) -> float:

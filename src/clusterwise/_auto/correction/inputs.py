@@ -6,11 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from clusterwise._auto.correction.model import Inputs
-from clusterwise._auto.readable.effects import Curve
-from clusterwise._auto.readable.source import Source
-from clusterwise._auto.search.estimate import Estimate
-from clusterwise._auto.search.request import Request
-from clusterwise._auto.search.terms import column_of
+from clusterwise._auto.readable import Readable
+from clusterwise._auto.request import Request
+from clusterwise._auto.terms import Curve, Source, Term
 from clusterwise._core.types import Floats, Mask
 from clusterwise._data.calendar import calendar_parts
 from clusterwise._data.rows import Rows
@@ -27,9 +25,9 @@ _SCREENING_START = 0.8  # so that the readable model's main columns count too
 _SCREENED_CELLS = 1_000_000
 
 
-def fit_inputs(rows: Rows, request: Request, estimate: Estimate) -> Inputs:
+def fit_inputs(rows: Rows, request: Request, readable: Readable) -> Inputs:
     """Of the words, only those that the readable model found to matter."""
-    useful = {column_of(placed.term) for placed in estimate.terms}
+    useful = {j for term in readable.terms for j in term.columns}
     unwanted = request.extracts.keys() - useful
     columns = [j for j in range(rows.X.shape[1]) if j not in unwanted]
     calendar = []
@@ -37,7 +35,7 @@ def fit_inputs(rows: Rows, request: Request, estimate: Estimate) -> Inputs:
         for part in () if j in request.monotone else calendar_parts(rows.X[:, j]):
             values = Source(j, part)(rows.X)
             ends = np.array([np.nanmin(values), np.nanmax(values)])
-            calendar.append(Curve(Source(j, part), ends, np.sqrt(3) * np.array([-1.0, 1.0]), 0.0))
+            calendar.append(Term(Curve(Source(j, part), ends), np.sqrt(3) * np.array([-1.0, 1.0])))
     return Inputs(Features.fit(rows, columns), tuple(calendar))
 
 

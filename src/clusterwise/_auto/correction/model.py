@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clusterwise._auto.readable.effects import Curve
-from clusterwise._auto.readable.model import Readable
+from clusterwise._auto.readable import Readable
+from clusterwise._auto.terms import Term
 from clusterwise._core.types import Floats
 from clusterwise._parts.bounds import Bounds
 from clusterwise._parts.features import Features
@@ -17,7 +17,7 @@ class Inputs:
     """What the smoothers see: the `features`, and then the `calendar` of any dates."""
 
     features: Features
-    calendar: tuple[Curve, ...]
+    calendar: tuple[Term, ...]
 
     def __call__(self, X: Floats) -> Floats:
         return np.column_stack([self.features(X), *(curve(X) for curve in self.calendar)])
@@ -37,24 +37,22 @@ class Part:
 
 @dataclass(frozen=True)
 class Correction:
-    """score = `centre` + `shift` + `scale` * (`kept` * base + the parts) + beyond.
+    """What is added to the readable score: `shift` + `scale` * the parts, and a shrinkage of that score.
 
-    Smoothers go flat where the data end. So `beyond`, which the readable score owes to inputs outside the `edges`
-    (2, p), is added in full. The base is the rest of that score, within `span`, less `centre` and over `scale`.
+    The parts say again some of what the readable terms say, so only the share `kept` of those remains, within `span`.
+    The intercept remains in full. So does what the score owes to inputs outside the `edges` (2, p), as smoothers go
+    flat where the data end.
     """
 
     inputs: Inputs
     edges: Floats
     span: Bounds
-    centre: float
     scale: float
     kept: float
     parts: tuple[Part, ...]
-    shift: float = 0.0
+    shift: float
 
-    def score(self, readable: Readable, X: Floats) -> Floats:
-        beyond = readable.score_beyond(X, self.edges)
-        base = (self.span(readable.score(X) - beyond) - self.centre) / self.scale
+    def __call__(self, readable: Readable, score: Floats, X: Floats) -> Floats:
+        shrunk = score - readable.intercept - readable.score_beyond(X, self.edges)
         F = self.inputs(X)
-        blend = self.kept * base + sum(part(F) for part in self.parts)
-        return self.centre + self.shift + self.scale * blend + beyond
+        return self.shift + self.scale * sum(part(F) for part in self.parts) + self.kept * self.span(shrunk) - shrunk

@@ -7,7 +7,7 @@ from itertools import compress
 import numpy as np
 
 from clusterwise._auto.portrait import Portrait
-from clusterwise._auto.readable.model import Readable
+from clusterwise._auto.readable import Readable
 from clusterwise._data.design import Design
 from clusterwise._data.schema import Column
 from clusterwise._parts.conditions import Condition
@@ -26,8 +26,8 @@ def segment_names(model: Readable, portrait: Portrait, columns: list[Column]) ->
     def name(k: int, is_precise: bool) -> str:
         segment = model.segments[k]
         only_values = _only_values(model.design, portrait, k, columns)
-        others = ", or others" if segment.paths[1:] else ""
-        return segment.name or _name(segment.paths[0], columns, only_values, is_precise) + others
+        others = ", or others" if segment.rule[1:] else ""
+        return segment.name or _name(segment.rule[0], columns, only_values, is_precise) + others
 
     rough = [name(k, is_precise=False) for k in range(len(model.segments))]
     names = [name(k, is_precise=rough.count(own) > 1) for k, own in enumerate(rough)]
@@ -82,7 +82,7 @@ def contrasts(model: Readable, portrait: Portrait, k: int, columns: list[Column]
     """The terms whose mean in the segment lies farthest from that of all rows, where the rule does not say as much."""
     design = model.design
     only_values = _only_values(design, portrait, k, columns)
-    ruled = {condition.column for path in model.segments[k].paths for condition in path}
+    ruled = {condition.column for path in model.segments[k].rule for condition in path}
     told_by_rule = [j for j in ruled if columns[j].levels or j in only_values]
     means = portrait.means[k]
     overall = np.sqrt(np.mean(portrait.deviations**2 + (portrait.means - design.fill) ** 2, axis=0))

@@ -7,8 +7,7 @@ from typing import Any, TypeGuard
 import numpy as np
 
 from clusterwise._auto.drivers.model import Contrast, Driver, Drivers
-from clusterwise._auto.readable.effects import Curve
-from clusterwise._auto.readable.model import Readable
+from clusterwise._auto.readable import Readable
 from clusterwise._data.schema import Column, Extract
 from clusterwise._parts.links import IDENTITY, LOG
 from clusterwise._summary.rule_text import level_text, value_text
@@ -95,18 +94,11 @@ class DriverWords:
     def _other_aspects(self, column: int) -> list[str]:
         """Those of a date that the model reads, apart from the one that this column stands for."""
         own = self.columns[column]
-        sources = [
-            source
-            for effect in self.model.effects
-            for source in ([effect.source] if isinstance(effect, Curve) else [axis.source for axis in effect.axes])
-        ]
-        parts: set[str] = {source.part for source in sources if self.columns[source.column].origin == own.origin}
+        sources = [source for term in self.model.terms for source in term.basis.sources]
+        parts: set[str] = {source.part for source in sources if self.columns[source.column].name == own.origin}
         for j, each in enumerate(self.columns):
             if isinstance(each, Extract) and each.origin == own.origin and j in self.model.ruled_columns:
                 parts.add(each.part)
-        used = np.any([segment.equation.coef for segment in self.model.segments], axis=0)
-        if any(self.columns[j].name == own.origin for j in self.model.design.column[used]):
-            parts.add("value")
         parts.discard(own.part if isinstance(own, Extract) else "value")
         return [words for part, words in _ASPECTS.items() if part in parts]
 

@@ -1,54 +1,39 @@
-"""The curves and tables that all segments share, as plain data."""
+"""Curves and tables as plain data."""
 
 from typing import Any
 
-from clusterwise._auto.readable.effects import Axis, Curve, Effect, Table
-from clusterwise._auto.readable.model import Readable
-from clusterwise._auto.readable.source import Source
+from clusterwise._auto.terms import Axis, Curve, Source, Table, Term
 from clusterwise._data.calendar import WEEKDAYS
 from clusterwise._data.schema import Column
 from clusterwise._summary.rule_text import level_text, value_text
 
-_FUNCTIONS = {"day_of_year": "season", "weekday": "weekday", "hour": "hour", "is_missing": "gap"}
+
+def effect_name(effect: Term, columns: list[Column]) -> str:
+    functions = {"day_of_year": "season", "weekday": "weekday", "hour": "hour", "is_missing": "gap"}
+    function = functions.get(effect.basis.sources[0].part, "curve" if isinstance(effect.basis, Curve) else "table")
+    return f"{function}({', '.join(columns[j].name for j in effect.columns)})"
 
 
-def effect_name(effect: Effect, columns: list[Column]) -> str:
-    sources = [effect.source] if isinstance(effect, Curve) else [axis.source for axis in effect.axes]
-    function = _FUNCTIONS.get(sources[0].part, "curve" if isinstance(effect, Curve) else "table")
-    return f"{function}({', '.join(columns[source.column].name for source in sources)})"
-
-
-def describe_effects(model: Readable, columns: list[Column]) -> dict[str, Any]:
-    """A model without seasons or tables has no key for them."""
+def describe_effects(effects: list[Term], columns: list[Column]) -> dict[str, Any]:
+    """Without seasons or tables there is no key for them."""
     described: dict[str, Any] = {"curves": []}
-    for effect in model.effects:
+    for effect in effects:
         named = {"name": effect_name(effect, columns)}
-        if isinstance(effect, Table):
-            described.setdefault("tables", []).append(named | _table(effect, columns))
-        else:
-            kind = "curves" if effect.source.part == "value" else "seasons"
-            points = {"column": columns[effect.source.column].name, "x": effect.x.tolist(), "y": effect.y.tolist()}
-            described.setdefault(kind, []).append(named | points)
+        match effect.basis:
+            case Table(axes) as table:
+                heights = effect.heights.reshape(table.shape).tolist()
+                cells = {"axes": [_axis(axis, columns[axis.source.column]) for axis in axes], "effects": heights}
+                described.setdefault("tables", []).append(named | cells)
+            case Curve(source, x):
+                points = {"column": columns[source.column].name, "x": x.tolist(), "y": effect.heights.tolist()}
+                described.setdefault("curves" if source.part == "value" else "seasons", []).append(named | points)
     return described
 
 
-def _table(table: Table, columns: list[Column]) -> dict[str, Any]:
-    axes = [
-        {
-            "column": columns[axis.source.column].name,
-            "part": axis.source.part,
-            "values" if axis.is_exact else "upper_ends": _points(axis, columns[axis.source.column]),
-            "labels": _labels(axis, columns[axis.source.column]),
-        }
-        for axis in table.axes
-    ]
-    return {"axes": axes, "effects": table.effects.tolist()}
-
-
-def _points(axis: Axis, column: Column) -> list[Any]:
-    if column.levels:
-        return [column.levels[int(point)] for point in axis.points]
-    return list(axis.points.tolist())
+def _axis(axis: Axis, column: Column) -> dict[str, Any]:
+    points = [column.levels[int(point)] for point in axis.points] if column.levels else axis.points.tolist()
+    kind = "values" if axis.is_exact else "upper_ends"
+    return {"column": column.name, "part": axis.source.part, kind: points, "labels": _labels(axis, column)}
 
 
 def _labels(axis: Axis, column: Column) -> list[str]:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clusterwise._auto.readable.probes import probes_for
+from clusterwise._auto.segments import probes_for
 from clusterwise._core.types import Floats, Mask
 from clusterwise._data.schema import Column
 from clusterwise._parts.conditions import Condition, Path

@@ -8,8 +8,8 @@ import numpy as np
 from clusterwise._auto.drivers.model import Contrast, Driver, Drivers, Place, Profile
 from clusterwise._auto.drivers.ties import Ties
 from clusterwise._auto.drivers.values import bulk, grid_of, shares_near, shown_levels, typical_pair
-from clusterwise._auto.readable.model import Readable
-from clusterwise._auto.search.request import Request
+from clusterwise._auto.readable import Readable
+from clusterwise._auto.request import Request
 from clusterwise._auto.shapley import Background, shapley_values
 from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import quantiles

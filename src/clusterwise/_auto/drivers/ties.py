@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse, stats
 from scipy.sparse.csgraph import connected_components
 
-from clusterwise._auto.search.request import Request
+from clusterwise._auto.request import Request
 from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._core.weighted import sums_by
 from clusterwise._data.schema import LEAST_POOL

@@ -1,141 +1,255 @@
-"""Which terms a table's columns offer."""
+"""The features that a table's columns offer to the search."""
 
-from dataclasses import dataclass
-from itertools import compress
+import math
+from collections.abc import Hashable
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from clusterwise._auto.readable.effects import Axis
-from clusterwise._auto.readable.source import Source
-from clusterwise._auto.search.request import Request
-from clusterwise._auto.search.terms import Flag, Slope, Term, Wave, Word
+from clusterwise._auto.request import Request
+from clusterwise._auto.terms import Axis, Basis, Curve, Intercept, Line, Source, Table
 from clusterwise._core.types import Floats
-from clusterwise._core.weighted import sums_by
+from clusterwise._core.weighted import mean_square, sums_by
 from clusterwise._data.calendar import YEAR, calendar_parts, usual_step
 from clusterwise._data.design import Design
+from clusterwise._data.outliers import WildValues
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import LEAST_POOL
+from clusterwise._parts.conditions import roundest
+from clusterwise._parts.linear import fit_linear
+from clusterwise._parts.mixed_model import UNSHRUNKEN
 
 MOST_LEVELS_AS_TERMS = 32  # up to here, dense terms give the same effects sooner than a sparse table
 _REACH = 6.0  # standard deviations: a column with farther values is scaled down, so that penalties restrain it more
-_MOST_LONE_SHARE = 0.02  # of the rows; with more, the lone levels are needed to tell how much levels differ
-_LEAST_GAPS = 5
 _MOST_TURNS = 6  # a year's waves, down to two months each
 _LEAST_CHANGING_SHARE = 0.03  # of the rows, for a level to have its own effect in a segment
+_TERMS_PER_ROW = 0.4  # with more, a cut or a knot that fits noise passes for real
+_CLEARLY_BETTER = 0.7  # by a margin, as leaving a row out does not undo the choice of a few columns
+
+
+@dataclass(frozen=True, eq=False)
+class Feature:
+    """One number for each row, of about unit variance: a basis with the heights `shape`.
+
+    The features of the kind "level" are kept or dropped with the others of their source. A number has its `ends`.
+    """
+
+    basis: Basis
+    shape: Floats
+    kind: Literal["intercept", "slope", "word", "knot", "wave", "level", "level mean"]
+    ends: tuple[float, float] = (0.0, 0.0)
+
+    @property
+    def source(self) -> Source:
+        return self.basis.sources[0] if self.basis.sources else Source(-1)
+
+    @property
+    def column(self) -> int:
+        return self.source.column
+
+    @property
+    def at(self) -> float:
+        """Where a knot bends."""
+        assert isinstance(self.basis, Curve)
+        return float(self.basis.x[1])
+
+    def __call__(self, X: Floats) -> Floats:
+        return self.basis(X, self.shape)
+
+    def knot(self, at: float, values: Floats) -> "Feature":
+        """For a line: how far a number lies beyond `at`, on the side where fewer of the `values` are."""
+        assert isinstance(self.basis, Line)
+        side = 1 if 2 * np.count_nonzero(values > at) <= len(values) else -1
+        x = np.array([self.ends[0], at, self.ends[1]])
+        shape = np.maximum(side * (x - at), 0) - max(side * (self.basis.centre - at), 0)
+        # One scale for all of a column's knots would let the penalty flatten a short, steep end.
+        spread = np.maximum(side * (values - at), 0).std()
+        return Feature(Curve(self.source, x), shape / (spread or np.inf), "knot")
+
+
+INTERCEPT = Feature(Intercept(), np.ones(1), "intercept")
+
+
+class Placed(NamedTuple):
+    """A feature that counts in one region of the rows. Region 0 is all of them."""
+
+    feature: Feature
+    region: int = 0
+
+    @property
+    def family(self) -> Hashable:
+        kind = self.feature.kind
+        if kind in ("intercept", "level mean"):
+            return UNSHRUNKEN
+        if kind in ("knot", "wave"):
+            return kind, self.feature.column, self.region > 0
+        if self.region:
+            return "departure"
+        return self.feature.source if kind == "level" else kind
 
 
 @dataclass(frozen=True)
 class Candidates:
-    """`shared` terms start in the model, and `changing` ones may differ by segment. `many_levels` start as tables.
+    """The `shared` features and the `tables` start in the model. Of the `levels`, each may differ by segment.
 
-    `lone_levels` come last. Such a term would take in its one row's whole error, which the curves then never see and
-    which would pass for a sign that the column's levels differ widely.
+    By column, a number has one of the `lines`, and if it is positive and skewed one of the `logarithms`.
     """
 
-    slopes: list[Slope]
-    shared: list[Term]
-    changing: list[Term]
-    many_levels: list[Axis]
-    lone_levels: list[Flag]
+    shared: list[Feature] = field(default_factory=list)
+    tables: list[Table] = field(default_factory=list)
+    levels: list[Feature] = field(default_factory=list)
+    lines: dict[int, Feature] = field(default_factory=dict)
+    logarithms: dict[int, Feature] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, rows: Rows, design: Design, request: Request) -> "Candidates":
-        """Without curves, only the terms of `design` are offered."""
-        slopes = []
-        shared: list[Term] = []
-        changing: list[Term] = []
-        many_levels = []
-        lone_levels = []
+    def of(cls, rows: Rows, design: Design, far: dict[int, WildValues], request: Request) -> "Candidates":
+        """Without curves, only the terms of `design` are offered. A line leaves out its column's `far` values."""
+        found = cls()
         for j in range(rows.X.shape[1]):
-            if j in request.cycles:  # the date's own terms have their effects
-                continue
             if j in request.words:
-                shared.append(Word(j, float(design.fill[design.column == j][0]), 2.0))
-            elif len(design.known.get(j, ())) > MOST_LEVELS_AS_TERMS:
-                many_levels.append(Axis(Source(j), design.known[j].astype(float), is_exact=True))
-                changing += _common_flags(design, j)
+                line = Line(Source(j), float(design.column_means()[j]))
+                found.shared.append(Feature(line, np.array([2.0]), "word"))
+            elif j in request.cycles:  # the date's own features have their effects
+                continue
             elif j in design.known:
-                flags, lone = _level_flags(rows, design, j)
-                lone_levels += lone
-                shared += flags
-                changing += [flag for flag in flags if flag.alone or flag.share >= _LEAST_CHANGING_SHARE]
+                found._add_levels(Axis(Source(j), design.known[j].astype(float), is_exact=True), design.shares(j))
             elif j in request.codes:
-                many_levels += _common_codes(rows, j)
-            elif not rows.n_levels[j] and (slope := _slope(rows, j, float(design.fill[design.column == j][0]))):
-                slopes.append(slope)
+                found._add_codes(rows, j)
+            elif not rows.n_levels[j]:
+                found._add_number(rows, Source(j, without=far.get(j, WildValues())), j not in request.dates)
             if request.curves and not rows.n_levels[j]:
-                shared += _gap_flag(rows, j)
+                found.shared.extend(_missing_flag(rows, j))
             if request.curves and j in request.dates and j not in request.monotone:
-                shared += _calendar(rows, j)
-        return cls(slopes, [*slopes, *shared], [*slopes, *changing], many_levels, lone_levels)
+                found.shared.extend(_calendar(rows, j))
+        return found
+
+    def _add_levels(self, axis: Axis, shares: Floats) -> None:
+        is_common = shares >= _LEAST_CHANGING_SHARE
+        if len(shares) > MOST_LEVELS_AS_TERMS:
+            self.tables.append(Table((axis,)))
+            self.levels.extend(_flag(axis, shares, at) for at in np.flatnonzero(is_common))
+            return
+        flags = _flags(axis, shares)
+        self.shared.extend(flags)
+        self.levels.extend(flag for at, flag in enumerate(flags) if flag.kind == "slope" or is_common[at])
+
+    def _add_codes(self, rows: Rows, j: int) -> None:
+        """A rare code would point to a person."""
+        is_known = ~np.isnan(rows.X[:, j])
+        codes, place = np.unique(rows.X[is_known, j], return_inverse=True)
+        codes = codes[sums_by(place, rows.counts[is_known]) >= LEAST_POOL]
+        if len(codes) > 1:
+            self.tables.append(Table((Axis(Source(j), codes, is_exact=True),)))
+
+    def _add_number(self, rows: Rows, source: Source, may_be_logged: bool) -> None:
+        if (line := line_of(source, rows)) is None:
+            return
+        self.lines[source.column] = line
+        self.shared.append(line)
+        least, median, most = np.nanquantile(source(rows.X), [0, 0.5, 1])
+        # Within a narrower range, the logarithm is all but a straight line.
+        if may_be_logged and least > 0 and most - median > 2 * (median - least) and most > 4 * least:
+            logarithm = line_of(replace(source, part="log", floor=roundest(least / 4, least / 2)), rows)
+            self.logarithms[source.column] = logarithm or line
+
+    def is_wide(self, n_observations: float) -> bool:
+        """Whether the noise cannot be measured beside all the slopes. Levels and waves are shrunk as a whole."""
+        return sum(feature.kind == "slope" for feature in self.shared) > _TERMS_PER_ROW * n_observations
+
+    def narrowed(self, rows: Rows) -> "Candidates":
+        """Of a wide table just a few columns, where those predict clearly better than a ridge regression on all."""
+        if not self.is_wide(rows.counts.sum()):
+            return self
+        Z = np.column_stack([feature(rows.X) for feature in self.shared])
+        weight = rows.relative_weight
+        chosen = _forward_selection(Z, rows.y, weight)
+        if not chosen:
+            return self
+        of_few, of_all = (mean_square(fit_linear(each, rows.y, weight)[1], weight) for each in (Z[:, chosen], Z))
+        if of_few > _CLEARLY_BETTER * of_all:
+            return self
+        columns = {self.shared[at].column for at in chosen}
+        shared, levels = ([each for each in own if each.column in columns] for own in (self.shared, self.levels))
+        lines, logs = ({j: own[j] for j in own if j in columns} for own in (self.lines, self.logarithms))
+        return Candidates(shared, self.tables, levels, lines, logs)
 
 
-def _slope(rows: Rows, j: int, mean: float) -> Slope | None:
-    distance = np.nan_to_num(rows.X[:, j] - mean)
-    farthest = float(np.abs(distance).max())
-    if farthest <= 1e-14 * abs(mean) or np.ptp(distance) == 0:
-        return None
-    deviation = float(np.sqrt(np.average(distance**2, weights=rows.weight)))
-    return Slope(j, mean, 1 / max(deviation, farthest / _REACH))
-
-
-def _flags(source: Source, levels: Floats, shares: Floats) -> list[Flag]:
-    known = tuple(levels.tolist())
-    if len(levels) == 2:
-        rarer = int(np.argmin(shares))
-        return [Flag(source, known[rarer], float(shares[rarer]), known, scale=2.0, alone=True)]
-    if len(levels) < 2:
-        return []
-    return [Flag(source, level, share, known) for level, share in zip(known, shares.tolist(), strict=True)]
-
-
-def _level_flags(rows: Rows, design: Design, j: int) -> tuple[list[Flag], list[Flag]]:
-    """Those of the usual levels, and those of a few levels with one row, to which the first give nothing."""
-    levels = design.known[j].astype(float)
-    shares = design.shares(j)
-    flags = _flags(Source(j), levels, shares)
-    codes = rows.X[:, j]
-    counts = np.bincount(codes[~np.isnan(codes)].astype(np.int64))
-    is_lone = counts[design.known[j]] == 1
-    if not is_lone.any() or is_lone.sum() > _MOST_LONE_SHARE * counts.sum() or (~is_lone).sum() < 3:
-        return flags, []
-    usual = _flags(Source(j), levels[~is_lone], shares[~is_lone] / shares[~is_lone].sum())
-    return usual, list(compress(flags, is_lone))
-
-
-def _common_codes(rows: Rows, j: int) -> list[Axis]:
-    """A rare one would point to a person."""
-    codes, sizes = np.unique(rows.X[~np.isnan(rows.X[:, j]), j], return_counts=True)
-    return [Axis(Source(j), codes[sizes >= LEAST_POOL], is_exact=True)] if (sizes >= LEAST_POOL).sum() > 1 else []
-
-
-def _common_flags(design: Design, j: int) -> list[Flag]:
-    known = tuple(design.known[j].astype(float).tolist())
-    pairs = zip(known, design.shares(j).tolist(), strict=True)
-    return [Flag(Source(j), level, share, known) for level, share in pairs if share >= _LEAST_CHANGING_SHARE]
-
-
-def _observed_flags(rows: Rows, source: Source) -> list[Flag]:
+def line_of(source: Source, rows: Rows) -> Feature | None:
+    """None where the source is constant."""
     values = source(rows.X)
-    known = ~np.isnan(values)
-    levels, position = np.unique(values[known], return_inverse=True)
-    return _flags(source, levels, sums_by(position, rows.weight[known]) / rows.weight[known].sum())
+    is_known = ~np.isnan(values)
+    known = values[is_known]
+    if not len(known) or np.ptp(known) <= 1e-14 * np.abs(known).max():
+        return None
+    weight = rows.weight[is_known]
+    centre = float(np.clip(weight @ known / weight.sum(), known.min(), known.max()))
+    deviation = np.sqrt(weight @ (known - centre) ** 2 / rows.weight.sum())
+    scale = 1 / max(deviation, np.abs(known - centre).max() / _REACH)
+    return Feature(Line(source, centre), np.array([scale]), "slope", rounded_outward(known.min(), known.max()))
 
 
-def _gap_flag(rows: Rows, j: int) -> list[Flag]:
-    n_gaps = int(np.isnan(rows.X[:, j]).sum())
-    if min(n_gaps, len(rows) - n_gaps) < _LEAST_GAPS:
+def rounded_outward(low: float, high: float) -> tuple[float, float]:
+    """By under a hundredth of their distance. They then read better, and are no row's own values."""
+    decimals = 2 - math.floor(math.log10(high - low))
+    step = 10.0**-decimals
+    return round(math.floor(low / step) * step, decimals), round(math.ceil(high / step) * step, decimals)
+
+
+def _flag(axis: Axis, shares: Floats, position: int) -> Feature:
+    """Whether a row has one level, less the share of rows that do. An unknown level gives 0."""
+    shape = np.append((np.arange(len(shares)) == position) - shares[position], 0)
+    return Feature(Table((axis,)), shape, "level")
+
+
+def _flags(axis: Axis, shares: Floats) -> list[Feature]:
+    """Two levels need one flag, which is then a slope like any other."""
+    if len(shares) == 2:
+        flag = _flag(axis, shares, int(np.argmin(shares)))
+        return [Feature(flag.basis, 2 * flag.shape, "slope")]
+    return [_flag(axis, shares, at) for at in range(len(shares))] if len(shares) > 2 else []
+
+
+def _missing_flag(rows: Rows, j: int) -> list[Feature]:
+    n_missing = rows.counts @ np.isnan(rows.X[:, j])
+    if min(n_missing, rows.counts.sum() - n_missing) < LEAST_POOL:
         return []
     # Not centred, so that a row with a value gets nothing from it.
-    return [Flag(Source(j, "is_missing"), 1.0, 0.0, (1.0,), scale=2.0, alone=True)]
+    return [Feature(Table((Axis(Source(j, "is_missing"), np.ones(1), is_exact=True),)), np.array([2.0, 0]), "slope")]
 
 
-def _calendar(rows: Rows, j: int) -> list[Term]:
-    terms: list[Term] = []
+def _calendar(rows: Rows, j: int) -> list[Feature]:
+    features = []
+    is_known = ~np.isnan(rows.X[:, j])
     for part in calendar_parts(rows.X[:, j]):
+        source = Source(j, part)
         if part == "day_of_year":
-            most_turns = min(_MOST_TURNS, round(YEAR / usual_step(rows.X[:, j]) / 2))
-            terms += [Wave(j, turns, lag) for turns in range(1, most_turns + 1) for lag in (0.0, 0.25)]
+            # A point every ten days keeps a broken line within 0.4% of the yearly wave.
+            season = Curve(source, np.linspace(0, YEAR, 37))
+            for turns in range(1, min(_MOST_TURNS, round(YEAR / usual_step(rows.X[:, j]) / 2)) + 1):
+                angles = 2 * np.pi * turns * season.x / YEAR
+                features += [Feature(season, np.sqrt(2) * wave(angles), "wave") for wave in (np.cos, np.sin)]
         else:
-            terms += _observed_flags(rows, Source(j, part))
-    return terms
+            levels, place = np.unique(source(rows.X)[is_known], return_inverse=True)
+            mass = sums_by(place, rows.weight[is_known])
+            features += _flags(Axis(source, levels, is_exact=True), mass / mass.sum())
+    return features
+
+
+def _forward_selection(Z: Floats, y: Floats, weight: Floats) -> list[int]:
+    """As far along the greedy path as the extended BIC of Chen and Chen (2008) asks."""
+    n, p = Z.shape
+    root = np.sqrt(weight)
+    Z = (Z - weight @ Z / n) * root[:, None]
+    residuals = (y - weight @ y / n) * root
+    floor = 1e-12 * (residuals @ residuals)
+    path: list[int] = []
+    criteria = [n * np.log(residuals @ residuals)]
+    for size in range(1, min(n // 5, p) + 1):
+        gains = (residuals @ Z) ** 2 / (np.square(Z).sum(axis=0) + 1e-6 * n)
+        path.append(int(np.argmax(gains >= gains.max() * (1 - 1e-9))))
+        direction = Z[:, path[-1]] / (np.linalg.norm(Z[:, path[-1]]) + 1e-12)
+        residuals = residuals - direction * (direction @ residuals)
+        Z = Z - np.outer(direction, direction @ Z)
+        criteria.append(n * np.log(residuals @ residuals + floor) + size * (np.log(n) + 2 * np.log(p)))
+    return path[: int(np.argmin(criteria))]

@@ -1,195 +1,243 @@
-"""Growing the tree of segments, best cut first."""
+"""Dividing the rows: first into segments, by tests, and then further into interactions, by what they gain."""
 
-import math
-from dataclasses import replace
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
-from clusterwise._auto.search.cuts import Cut, CutFinder
+from clusterwise._auto.readable import Verdict
+from clusterwise._auto.search.candidates import INTERCEPT, Placed
+from clusterwise._auto.search.cuts import CutFinder, CutTrial, excess, moved_threshold
 from clusterwise._auto.search.pruning import prune
-from clusterwise._auto.search.regions import MOST_CONDITIONS, GivenSegments, Tree
-from clusterwise._auto.search.revision import move_cuts
-from clusterwise._auto.search.search import Search
-from clusterwise._auto.search.terms import Constant, Knot, Placed, Slope, Term, column_of
+from clusterwise._auto.search.search import Region
+from clusterwise._auto.search.significance import LABEL_PREFERENCE, CutTest, independent_units
 from clusterwise._core.parallel import stop_if_abandoned
-from clusterwise._data.calendar import YEAR
+from clusterwise._core.types import Floats, Integers
+from clusterwise._core.weighted import sums_by
+from clusterwise._parts.conditions import Condition, Paths
+from clusterwise._parts.cuts import Cut
 
-_MOST_CHANGING_TERMS = 64  # the screening's cost is their number times the columns'
-_STRONG_CUT = 0.05  # of the error
-_CLOSE_RIVAL = 0.6  # of the gain
-_FIRST_MARGIN = 0.5  # of the gain: with that much to spare, half the rows would pay for the cut too
-_RAMP = 0.08  # of the rows: knots this near a new cut were only imitating its step
+_TRIED_CUTS = 4  # the screening ignores what the model already holds, so its best is not always the best
+_TRIED_COLUMNS = 6  # whose effects may differ across one cut
+_MOST_CONDITIONS = 4  # in a rule; more are not read
+# In a large table everything is significant. So a further cut must gain a share of what the cuts before it did, or
+# half that share of the error that they left.
+_FURTHER_CUT = 0.4
+_MOST_INTERACTIONS = 8
+_LEAST_INTERACTION = 0.015  # of the error; smaller gains come and go with the sample
+_RAMP = 0.08  # of the rows: knots this near a new threshold were only imitating its step
 
 
-def take_segments(search: Search, regions: GivenSegments) -> None:
-    search.divide(regions)
-    terms = _changing_terms(search)
-    search.add([Placed(term, 1 + k) for k in range(len(regions.rules)) for term in terms])
-    search.system.solve(tuning_steps=3)
-    prune(search.system, everything=False)
+class Finding(NamedTuple):
+    """What became of a tested cut. One that was kept made the region `met`."""
+
+    test: CutTest
+    verdict: Verdict
+    share: float
+    met: int | None = None
 
 
-def grow_tree(search: Search, least_share: float, is_half: bool = False) -> None:
-    """Split the leaf that gains most, for as long as that clearly earns its place.
+def take_segments(finder: CutFinder, rules: Mapping[str, Paths]) -> None:
+    """The user's own."""
+    search = finder.search
+    search.segments = [search.add_region(0, paths) for paths in rules.values()]
+    for segment in search.segments:
+        search.add(Placed(feature, segment) for feature in finder.features if feature.kind != "knot")
+        _allow_own_curves(finder, segment, [each.column for each in finder.features if each.kind == "knot"])
+    search.model.solve(tuning_steps=3)
+    prune(search.model)
+    search.bend_curves(most_rounds=3)
 
-    It must gain the `least_share` of the error. A half-sample is asked only where the cuts lie, so it pays half price.
-    """
-    terms = _changing_terms(search)
-    values = np.column_stack([term(search.X) for term in terms])
-    finder = CutFinder(
-        search.X,
-        search.grid,
-        _rule_positions(search),
-        search.design.column_means(),
-        terms,
-        values,
-        search.least_rows,
-        0.5 if is_half else 1.0,
-    )
-    tree = search.regions
-    assert isinstance(tree, Tree)
-    cuts: dict[int, Cut | None] = {}
-    most = min(search.request.sizes) if search.is_wide else max(search.request.sizes)
-    while len(tree.leaves) < most:
+
+def grow_segments(finder: CutFinder) -> list[Finding]:
+    """Make the clearest cut of any segment, for as long as one is significant and matters. The last is rejected."""
+    search = finder.search
+    sizes = search.request.sizes
+    unit = independent_units(search)
+    findings: list[Finding] = []
+    gained = 0.0
+    while True:
         stop_if_abandoned()
-        fresh = [leaf for leaf in tree.leaves if leaf not in cuts]
-        cuts |= {leaf: _best_cut(search, finder, tree, leaf) for leaf in fresh}
-        profits = {leaf: cut.profit for leaf, cut in cuts.items() if cut is not None}
+        is_needed = len(search.segments) not in sizes
+        open_ = [each for each in search.segments if is_needed or not (search.is_wide or _is_long(finder, each))]
+        tests = [CutTest(trial, unit, len(open_)) for each in open_ for trial in _trials(finder, each, for_tests=True)]
+        tests.sort(key=lambda test: -float(f"{test.evidence:.6g}"))
+        least_gain = _FURTHER_CUT * min(gained, search.model.deviance / 2)
+        test = next((each for each in tests if _verdict(each, least_gain) == "significant"), None)
+        if test is None and is_needed:
+            test = next((each for each in tests if each.differing), None) or _by_level(finder, unit)
+        if test is None or len(search.segments) == max(sizes):
+            break
+        verdict = "significant" if test.differing else "requested"
+        findings.append(Finding(test, verdict, test.trial.gain / search.model.deviance, len(search.regions)))
+        gained += test.trial.gain
+        _add_segment(test)
+    if test := test or next(iter(tests), None):
+        verdict = _verdict(test, least_gain)
+        share = test.trial.gain / (search.model.deviance + 1e-300)
+        findings.append(Finding(test, "not requested" if verdict == "significant" else verdict, share))
+    return findings
+
+
+def _verdict(test: CutTest, least_gain: float) -> Verdict:
+    if not test.differing:
+        return "chance"
+    if test.trial.gain < least_gain or not test.trial.changes:
+        return "small"
+    return "significant" if test.is_step else "smooth"
+
+
+def _is_long(finder: CutFinder, region: int) -> bool:
+    return max(map(len, finder.search.rule(region))) >= _MOST_CONDITIONS
+
+
+def _trials(finder: CutFinder, region: int, for_tests: bool) -> list[CutTrial]:
+    """Of the most promising cuts. A test is of other columns' effects, and looks at the best labels as well."""
+    screened = finder.screened(region, ignores_own_column=for_tests and finder.search.request.curves)
+    chosen = screened[:_TRIED_CUTS]
+    if for_tests:
+        chosen += [pair for pair in screened[_TRIED_CUTS:] if finder.is_label(pair[0].condition.column)][:_TRIED_CUTS]
+    trials = [CutTrial(finder, region, cut, _tried_features(finder, cut, scores, for_tests)) for cut, scores in chosen]
+    return [trial for trial in trials if not trial.parts_off_few_groups()]
+
+
+def _tried_features(finder: CutFinder, cut: Cut, scores: Floats, by_column: bool) -> Integers:
+    """The intercept, and those with the highest scores. A test must take all of a column's features or none."""
+    columns = finder.column_of
+    if not by_column:
+        return np.union1d([0], np.argsort(-scores.round(6), kind="stable")[: 2 * _TRIED_COLUMNS])
+    by_score = np.argsort(-sums_by(columns[1:], excess(scores[1:])).round(6), kind="stable")
+    own = [] if finder.is_label(cut.condition.column) else [cut.condition.column]
+    others = [j for j in by_score.tolist() if j in columns and j != cut.condition.column]
+    return np.flatnonzero(np.isin(columns, [-1, *own, *others[:_TRIED_COLUMNS]]))
+
+
+def _by_level(finder: CutFinder, unit: Integers | None) -> CutTest | None:
+    """Where more segments are asked for than differ in an effect: the cut whose sides differ most in level."""
+    segments = finder.search.segments
+    cuts = [(segment, cut) for segment in segments for cut in finder.by_level_of_score(segment)]
+    if not cuts:
+        return None
+    merits = [cut.merit * (LABEL_PREFERENCE if finder.is_label(cut.condition.column) else 1) for _, cut in cuts]
+    segment, cut = cuts[int(np.argmax(merits))]
+    tried = _tried_features(finder, cut, np.zeros(len(finder.features)), by_column=True)
+    return CutTest(CutTrial(finder, segment, cut, tried), unit, len(segments))
+
+
+def _add_segment(test: CutTest) -> None:
+    finder = test.trial.finder
+    search = finder.search
+    own = [each for each in finder.features if each.column in test.differing and each.kind != "knot"]
+    changes = [(feature, side) for feature in own for side in (0, 1)]
+    changes += [pair for pair in test.trial.changes if test.differing and pair[0].kind != "knot"]
+    sides = _divide(test.trial, changes)
+    search.segments = [*(each for each in search.segments if each != test.trial.region), *sides]
+    for side in sides:
+        _allow_own_curves(finder, side, test.differing)
+    search.bend_curves(most_rounds=4)
+
+
+def _allow_own_curves(finder: CutFinder, segment: int, columns: list[int]) -> None:
+    search = finder.search
+    bending = set(columns) & set(search.candidates.lines) - set(search.request.dates)
+    search.allow_bends(segment, {j: search.candidates.lines[j] for j in sorted(bending)})
+
+
+def most_profitable(finder: CutFinder, region: int) -> CutTrial | None:
+    trials = [] if _is_long(finder, region) else _trials(finder, region, for_tests=False)
+    return max(trials, key=lambda trial: float(f"{trial.profit:.7g}"), default=None)
+
+
+def add_interactions(finder: CutFinder) -> None:
+    """The most profitable cut first, of any region so far. A region's best cut is looked for again when it leads."""
+    search = finder.search
+    model = search.model
+    profits = dict.fromkeys([0, *search.segments], np.inf)
+    trials: dict[int, CutTrial] = {}
+    for _ in range(_MOST_INTERACTIONS):
+        while profits and (region := max(profits, key=lambda each: profits[each])) not in trials:
+            stop_if_abandoned()
+            trial = most_profitable(finder, region)
+            if (
+                trial
+                and trial.profit > 0
+                and trial.gain > _LEAST_INTERACTION * min(model.deviance, model.stake + trial.gain)
+            ):
+                trials[region] = trial
+                profits[region] = trial.profit
+            else:
+                del profits[region]
         if not profits:
-            break
-        leaf = max(profits, key=lambda leaf: profits[leaf])
-        is_forced = len(tree.leaves) not in search.request.sizes
-        if profits[leaf] <= 0 and not is_forced:
-            break
-        cut = cuts.pop(leaf) if leaf in fresh else _best_cut(search, finder, tree, leaf)
-        cuts.pop(leaf, None)
-        if cut is not None and not (tree.cuts or is_forced or is_half or _stands_out(search, cut)):
-            labels = [each for each in finder.positions if search.grid.edges[each] is None]
-            cut = _best_cut(search, replace(finder, positions=labels), tree, leaf) if labels else None
-        if cut is None or not (is_forced or _earns_its_place(search, cut, least_share, is_half)):
-            cuts[leaf] = None
-            continue
-        if len(tree.leaves) + 2 <= most and len(tree.path(leaf)) < MOST_CONDITIONS:
-            members = np.flatnonzero(search.segment == tree.leaves.index(leaf))
-            cut = finder.by_label_first(search.system, members, cut) or cut
-            search.least_rows = min(search.least_rows, cut.rows_to_follow or search.least_rows)
-            finder = replace(finder, least_rows=search.least_rows)
-        if is_forced or not _may_be_a_bend(search, cut, terms):
-            tree = _split(search, tree, leaf, cut, terms)
-            continue
-        before = search.state()
-        split = _split(search, tree, leaf, cut, terms, may_bend=False)
-        if before.system.deviance - search.system.deviance > least_share * before.system.stake:
-            tree = split
-        else:
-            search.go_back_to(before)
-            positions = [each for each in finder.positions if search.grid.columns[each] != cut.condition.column]
-            finder = replace(finder, positions=positions)
+            return
+        trial = trials[region]
+        profits |= dict.fromkeys(_divide(trial, trial.changes), np.inf)
+        if trial.gain > 0.1 * model.deviance:
+            search.bend_curves(most_rounds=1)
+        trials = {}
 
 
-def _changing_terms(search: Search) -> list[Term]:
-    """The constant, and the terms that may differ by segment: of very many, those that matter most so far."""
-    barred = {*search.request.monotone, *search.codes, *search.request.coordinates}
-    terms = [term for term in search.candidates.changing if column_of(term) not in barred]
-    if len(terms) > _MOST_CHANGING_TERMS:
-        system = search.system
-        sizes = dict(zip(system.terms, system.coef**2 * system.gram.diagonal(), strict=True))
-        # A slope that changes its sign has no size so far, but it makes the errors grow toward its ends.
-        excess = system.pull**2 / system.noise - system.curvature
-        squares = np.array([term(search.X) ** 2 for term in terms])
-        funnels = (squares - squares.mean(axis=1, keepdims=True)) @ excess / (squares.std(axis=1) + 1e-9)
-        by_size = np.argsort([-sizes.get(Placed(term), 0.0) for term in terms], kind="stable")
-        order = np.column_stack([by_size, np.argsort(-funnels, kind="stable")]).ravel()
-        terms = [terms[j] for j in sorted(list(dict.fromkeys(order.tolist()))[:_MOST_CHANGING_TERMS])]
-    return [Constant(), *terms]
+def _divide(trial: CutTrial, changes: list[tuple]) -> tuple[int, int]:
+    """Add the cut's two sides as regions, with these features on them. Returns the two."""
+    finder = trial.finder
+    search = finder.search
+    condition = trial.cut.condition
+    met, unmet = sides = tuple(search.add_region(trial.region, ((each,),)) for each in (condition, condition.negated()))
+    smaller = min(sides, key=lambda side: search.masks[side].sum())
+    search.add([Placed(INTERCEPT, smaller), *(Placed(feature, sides[side]) for feature, side in changes)])
+    search.model.solve()
+    if condition.operator == "<=":
+        _drop_ramp(finder, condition, (met, unmet))
+        for _ in range(4):
+            if not move_cut(finder, met):
+                break
+    prune(search.model)
+    return met, unmet
 
 
-def _rule_positions(search: Search) -> list[int]:
-    """Of the grid. A cut would break a monotone column's order."""
-    allowed = search.request.rule_columns
-    barred = {*search.request.monotone, *search.codes}
-    barred |= {j for j, source in search.request.cycles.items() if source.column in barred}
-    return [
-        position
-        for position, column in enumerate(search.grid.columns)
-        if column not in barred and (allowed is None or column in allowed)
-    ]
-
-
-def _may_be_a_bend(search: Search, cut: Cut, terms: list[Term]) -> bool:
-    """Whether the cut changes only its own column's curve. It is then kept only if it beats the knots near it."""
-    column = cut.condition.column
-    is_curved = any(isinstance(each.term, Knot) and each.term.column == column for each in search.system.terms)
-    return is_curved and all(column_of(terms[j]) == column for j in cut.changes)
-
-
-def _stake(search: Search, cut: Cut) -> float:
-    return min(search.system.deviance, search.system.stake + cut.gain)
-
-
-def _earns_its_place(search: Search, cut: Cut, least_share: float, is_half: bool) -> bool:
-    margin = 0.0 if is_half or len(search.regions.rules) > 1 else _FIRST_MARGIN
-    return cut.profit > margin * cut.gain and cut.gain > least_share * _stake(search, cut)
-
-
-def _stands_out(search: Search, cut: Cut) -> bool:
-    """A weak first cut with a close rival would give other rows quite another tree. Only a label may then start one."""
-    return cut.gain > _STRONG_CUT * _stake(search, cut) or cut.rival_gain < _CLOSE_RIVAL * cut.gain
-
-
-def _best_cut(search: Search, finder: CutFinder, tree: Tree, leaf: int) -> Cut | None:
-    path = tree.path(leaf)
-    allowed = finder.positions
-    n_conditions = len(path) - any(condition.levels for condition in path)  # one label reads as a name
-    if n_conditions >= max(MOST_CONDITIONS, math.ceil(math.log2(max(search.request.sizes))) + 1):
-        # Only a condition that merges with one of the path's leaves the rule as short on both sides.
-        columns = [condition.column for condition in path]
-        closed = {each.column for each in path if each.levels or columns.count(each.column) > 1}
-        allowed = [position for position in allowed if search.grid.columns[position] in closed]
-    short = {j for j in search.request.dates if _is_short(search, j)}
-    fixed = np.array([isinstance(term, Slope) and term.column in short for term in finder.terms])
-    return finder.best(search.system, np.flatnonzero(search.segment == tree.leaves.index(leaf)), allowed, fixed)
-
-
-def _is_short(search: Search, date: int) -> bool:
-    """Then a slope over part of the span may be a season, and the last segment would carry it on for ever."""
-    return bool(np.nanmax(search.X[:, date]) - np.nanmin(search.X[:, date]) < 2 * YEAR)
-
-
-def _split(search: Search, tree: Tree, leaf: int, cut: Cut, terms: list[Term], may_bend: bool = True) -> Tree:
-    tree = tree.split(leaf, cut.condition)
-    search.divide(tree)
-    sides = (tree.n_nodes - 2, tree.n_nodes - 1)
-    search.add([Placed(terms[0], sides[0]), *(Placed(terms[j], side) for j in cut.changes for side in sides)])
-    search.system.solve()
-    if cut.condition.operator == "<=":
-        own = [term for term in terms if isinstance(term, Slope) and term.column == cut.condition.column]
-        _drop_ramp(
-            search,
-            cut.condition.column,
-            cut.condition.threshold,
-            [Placed(term, side) for term in own for side in sides],
+def _drop_ramp(finder: CutFinder, cut: Condition, sides: tuple[int, int]) -> None:
+    """The two sides' own slopes say what any bend at the cut did."""
+    search = finder.search
+    values = search.X[:, cut.column]
+    share = np.mean(values <= cut.threshold)
+    is_ramp = search.where(
+        lambda each, region: (
+            each.kind == "knot"
+            and each.column == cut.column
+            and region in search.ancestry(sides[0])[:-1]
+            and abs(np.mean(values <= each.at) - share) < _RAMP
         )
-    tree = move_cuts(search, [len(tree.cuts) - 1], most_rounds=4)
-    prune(search.system, everything=False)
-    if may_bend and cut.gain > 0.1 * search.system.deviance:
-        search.bend_curves(1)
-    return tree
+    )
+    slopes = [each for each in finder.features if each.column == cut.column and each.kind == "slope"]
+    if is_ramp.sum() > 1 or (is_ramp.any() and slopes):
+        search.add(Placed(slope, side) for slope in slopes for side in sides)
+        search.model.drop(np.append(is_ramp, np.zeros(len(search.model.terms) - len(is_ramp), bool)))
+        search.model.solve()
 
 
-def _drop_ramp(search: Search, column: int, threshold: float, slopes: list[Placed]) -> None:
-    """The two sides' own `slopes` say what any bend at the cut did."""
-    values = search.X[:, column]
-
-    def is_near(term: Term) -> bool:
-        if not isinstance(term, Knot) or term.column != column:
-            return False
-        return bool(abs(np.mean(values <= term.at) - np.mean(values <= threshold)) < _RAMP)
-
-    ramp = [is_near(placed.term) for placed in search.system.terms]
-    if column in search.request.dates and _is_short(search, column):
-        slopes = []
-    if sum(ramp) > 1 or (any(ramp) and slopes):
-        search.drop(ramp)
-        search.add([placed for placed in slopes if placed not in search.system.terms])
-        search.system.solve()
+def move_cut(finder: CutFinder, met: int) -> bool:
+    """Move the threshold between a region and the next to where their terms part the rows best. False if it stays."""
+    search = finder.search
+    model = search.model
+    parent, ((old,),) = search.regions[met]
+    members = np.flatnonzero(search.masks[parent])
+    X = search.X[members]
+    reached = [search.masks_from(side, X) for side in (met, met + 1)]
+    is_local = search.where(lambda _, region: region in reached[0] or region in reached[1])
+    local = [placed for placed, own in zip(model.terms, is_local, strict=True) if own]
+    coef = model.coef[is_local]
+    shared = model.score[members] - coef @ model.values[is_local][:, members]
+    parts = [(own * feature(X), region) for (feature, region), own in zip(local, coef, strict=True)]
+    scores = [shared + sum(part * masks[region] for part, region in parts if region in masks) for masks in reached]
+    cut = moved_threshold(finder, old, members, *scores)
+    holds = cut.holds(X)
+    inner = [mask & side for masks, side in zip(reached, (holds, ~holds), strict=True) for mask in masks.values()]
+    if min(model.objective.count[members] @ mask for mask in inner) < finder.least_rows:
+        return False
+    search.regions[met : met + 2] = Region(parent, ((cut,),)), Region(parent, ((cut.negated(),),))
+    if (holds == old.holds(X)).all():
+        return False
+    search.masks = search.masks_from(0, search.X)
+    model.remove(is_local)
+    search.add(local, coef)
+    model.solve(tuning_steps=0, most_steps=1)
+    return True

@@ -1,27 +1,31 @@
-"""Dropping the terms that do not earn their place."""
+"""Backward elimination of the features that are not worth their price.
 
-from collections import defaultdict
+Prices are in noise variances, so each is the square of the t statistic that a feature must reach.
+"""
+
+from collections import Counter
 
 import numpy as np
 
-from clusterwise._auto.readable.source import Source
-from clusterwise._auto.search.system import System
-from clusterwise._auto.search.terms import Knot, Placed, Slope, Wave, Word
+from clusterwise._auto.search.candidates import Placed
+from clusterwise._auto.terms import Source
 from clusterwise._core.types import Floats, Mask
+from clusterwise._parts.mixed_model import MixedModel
 
-# Prices are in noise variances, so each is the square of the t statistic that a term must reach.
-KNOT_PRICE = 5.0  # a knot is the best of many places, so 2, which suits a given term, would keep too many
-CHANGE_PRICE = 4.0
-CURVED_CHANGE_PRICE = 8.0  # a column that has a curve and also changes its slope is hard to read
+# A knot is the best of many places, so 2, which suits a given feature, would keep too many.
+PRICES = {"knot": 5.0, "wave": 6.0, "word": 2.0, "departure": 4.0}
 CURVE_PRICE = 5.0  # on top of its knots: a curve asks more of a reader than a slope
-_WAVE_PRICE = 6.0
-_WORD_PRICE = 2.0  # as for any given term
-_MOST_SLOPE_PRICE = 5.0
-_LEVELS_PRICE = 1.0  # in twice the log evidence, which has already paid for the number of levels
-_CALENDAR_PRICE = 6.0  # nobody offered the weekdays or hours as a column, so they must be clearer
-TERM_SHARE = 3e-4  # of the error: with many rows, a knot or a change must be useful as well as real
-_EFFECT_VARIANCES = np.array([0.0, 1, 3, 10, 30, 100, 1e3, 1e4, 1e6])  # of true effects, in noise variances
+# In twice the log evidence, which has already paid for the number of levels. Nobody offered the weekdays or the hours
+# as a column, so they must be clearer.
+_LEVELS_PRICES = {"value": 1.0, "weekday": 6.0, "hour": 6.0}
+_TERM_SHARE = 3e-4  # of the error: with many rows, a knot or a departure must be useful as well as real
 _WORTH_KEEPING = 0.45  # the share of an estimate that is expected to be real
+
+
+def price_of(kind: str, model: MixedModel, noise: float | None = None) -> float:
+    """In deviance."""
+    price = PRICES[kind] * (noise or model.noise)
+    return price if kind == "word" else max(price, _TERM_SHARE * model.stake)
 
 
 def slope_price(squares: Floats) -> float:
@@ -29,7 +33,8 @@ def slope_price(squares: Floats) -> float:
 
     Many weak slopes together show that each is real, so none is dropped. Beside a few strong ones, a weak one is noise.
     """
-    variances = 1 + _EFFECT_VARIANCES
+    of_effects = np.array([0.0, 1, 3, 10, 30, 100, 1e3, 1e4, 1e6])
+    variances = 1 + of_effects
 
     def likelihoods(values: Floats) -> Floats:
         return np.exp(-np.minimum(values[:, None], 1e6) / (2 * variances)) / np.sqrt(variances)
@@ -37,110 +42,85 @@ def slope_price(squares: Floats) -> float:
     observed = likelihoods(squares)
     shares = np.full(len(variances), 1 / len(variances))
     # Two imagined useless slopes, so that a handful of columns cannot argue the price down.
-    imagined = 2.0 * (_EFFECT_VARIANCES == 0)
+    imagined = 2.0 * (of_effects == 0)
     for _ in range(30):
         posteriors = observed * shares
         shares = (posteriors / posteriors.sum(axis=1, keepdims=True)).sum(axis=0) + imagined
-    prices = np.linspace(0, _MOST_SLOPE_PRICE, 21)
+    prices = np.linspace(0, PRICES["knot"], 21)
     posteriors = likelihoods(prices) * shares
-    real = posteriors @ (_EFFECT_VARIANCES / variances) / posteriors.sum(axis=1)
-    return float(prices[real >= _WORTH_KEEPING].min(initial=_MOST_SLOPE_PRICE))
+    real = posteriors @ (of_effects / variances) / posteriors.sum(axis=1)
+    return float(prices[real >= _WORTH_KEEPING].min(initial=prices[-1]))
 
 
-def prune(system: System, everything: bool) -> None:
-    """Drop knots, waves, changes and idle nominal columns and, with `everything`, the shared slopes too."""
-    kept = _useful_levels(system)
-    if not kept.all():
-        system.keep(kept)
-        system.solve(tuning_steps=0, most_steps=1)
-    noise = (
-        _noise_by_term(system) if everything or system.unit is not None else np.full(len(system.terms), system.noise)
-    )
-    prices = _prices(system, noise, everything)
-    kept = _eliminate(system, prices)
-    if not kept.all():
-        system.keep(kept)
-        system.solve(tuning_steps=0, most_steps=1)
+def prune(model: MixedModel, everything: bool = False) -> None:
+    """Drop knots, waves, words, departures and idle nominal columns and, with `everything`, shared slopes too."""
+    model.drop(_idle_levels(model))
+    noise = np.full(len(model.terms), model.noise)
+    if everything or model.unit is not None:
+        # A feature that rests on a few far or scattered rows meets more noise than the average one.
+        directions, leverage = model.influences()
+        noise = np.maximum(model.noise_along(directions, model.pull / np.sqrt(1 - leverage)), noise)
+    model.drop(_eliminated(model, _prices(model, noise, everything)))
 
 
-def _useful_levels(system: System) -> Mask:
+def _idle_levels(model: MixedModel) -> Mask:
     """The flags of a source stay if the evidence with them is clearly higher than without."""
-    members = defaultdict(list)
-    for position, placed in enumerate(system.terms):
-        if placed.is_level:
-            members[placed.family].append(position)
-    kept = np.ones(len(system.terms), dtype=bool)
-    for source, own in members.items():
-        covariance = system.inverse[np.ix_(own, own)]
-        coef = system.coef[own]
-        fit = coef @ np.linalg.solve(covariance, coef) / system.noise
-        complexity = -np.linalg.slogdet(covariance * system.penalties[own[0]])[1]
-        is_column = isinstance(source, Source) and source.part == "value"
-        kept[own] = fit - complexity > (_LEVELS_PRICE if is_column else _CALENDAR_PRICE)
-    return kept
+    is_idle = np.zeros(len(model.terms), dtype=bool)
+    for source in {family for family in model.families if isinstance(family, Source)}:
+        own = np.array([family == source for family in model.families])
+        covariance = model.absorption.inverse[np.ix_(own, own)]
+        fit = model.coef[own] @ np.linalg.solve(covariance, model.coef[own]) / model.noise
+        complexity = -np.linalg.slogdet(covariance * model.penalty(source))[1]
+        is_idle[own] = fit - complexity <= _LEVELS_PRICES[source.part]
+    return is_idle
 
 
-def _noise_by_term(system: System) -> Floats:
-    """A term that rests on a few far or scattered rows meets more noise than the average one."""
-    directions, leverage = system.influences()
-    left_out_pull = system.pull / np.sqrt(1 - leverage)
-    return np.maximum(system.noise_along(directions, left_out_pull), system.noise)
+def _curve_of(placed: Placed) -> tuple[Source, int]:
+    return placed.feature.source, placed.region
 
 
-def _is_shared_slope(placed: Placed) -> bool:
-    return placed.family == "slopes"
-
-
-def _prices(system: System, noise: Floats, everything: bool) -> Floats:
-    """What each term must gain. One that may not go has a price below 0."""
-    curved = {placed.term.column for placed in system.terms if isinstance(placed.term, Knot)}
-    slopes = np.array([_is_shared_slope(placed) for placed in system.terms])
+def _prices(model: MixedModel, noise: Floats, everything: bool) -> Floats:
+    """What each feature must gain. One that may not go has a price below 0."""
+    curves = {_curve_of(placed) for placed in model.terms if placed.feature.kind == "knot"}
+    are_slopes = np.array([family == "slope" for family in model.families])
     # Without the shrinkage, which would make every slope of a weak family look weaker still.
-    determined = np.maximum(1 - system.penalties * system.inverse.diagonal(), 1e-12)
-    squares = system.coef**2 / (system.inverse.diagonal() * determined * noise)
-    for_slopes = slope_price(squares[slopes]) * determined if everything and slopes.any() else np.full(len(noise), -1.0)
-    useful = TERM_SHARE * system.stake
+    determined = np.maximum(model.determined[: len(noise)], 1e-12)
+    squares = model.coef**2 / (model.absorption.inverse.diagonal() * determined * noise)
+    of_slopes = slope_price(squares[are_slopes]) if everything and are_slopes.any() else -1.0
     prices = np.full(len(noise), -1.0)
-    for position, placed in enumerate(system.terms):
-        term = placed.term
-        if isinstance(term, Knot):
-            prices[position] = max(KNOT_PRICE * noise[position], useful)
-        elif isinstance(term, Word):
-            prices[position] = _WORD_PRICE * noise[position]
-        elif isinstance(term, Wave):
-            prices[position] = max(_WAVE_PRICE * noise[position], useful)
-        elif placed.region and not placed.is_intercept:
-            price = CURVED_CHANGE_PRICE if isinstance(term, Slope) and term.column in curved else CHANGE_PRICE
-            prices[position] = max(price * noise[position], useful)
-        elif slopes[position] and not (isinstance(term, Slope) and term.column in curved):
-            prices[position] = for_slopes[position] * noise[position]
+    for at, (placed, family) in enumerate(zip(model.terms, model.families, strict=True)):
+        kind = "departure" if family == "departure" else placed.feature.kind
+        if kind in PRICES:
+            prices[at] = price_of(kind, model, noise[at])
+        elif family == "slope" and _curve_of(placed) not in curves:
+            prices[at] = of_slopes * determined[at] * noise[at]
     return prices
 
 
-def _eliminate(system: System, prices: Floats) -> Mask:
-    """Backward elimination, in which a curve's last knot must also pay for the curve."""
-    column = np.array([placed.term.column if isinstance(placed.term, Knot) else -1 for placed in system.terms])
-    n_knots = np.bincount(column + 1)
-    kept = np.ones(len(prices), dtype=bool)
-    coef = system.coef.copy()
-    variances = system.inverse.diagonal().copy()
+def _eliminated(model: MixedModel, prices: Floats) -> Mask:
+    """A curve's last knot must also pay for the curve."""
+    curves = [_curve_of(placed) if placed.feature.kind == "knot" else None for placed in model.terms]
+    sizes = Counter(curves)
+    curve = np.array([0 if each is None else 1 + list(sizes).index(each) for each in curves])
+    n_knots = np.array([0, *sizes.values()])
+    inverse = model.absorption.inverse
+    is_gone = np.zeros(len(prices), dtype=bool)
+    coef = model.coef.copy()
+    variances = inverse.diagonal().copy()
     removed = np.empty((len(prices), len(prices)))  # rows whose outer products have left the inverse
-    for count in range(len(prices)):
-        candidates = np.flatnonzero(kept & (prices > 0))
-        if not len(candidates):
-            break
-        is_last = (column[candidates] >= 0) & (n_knots[column[candidates] + 1] == 1)
-        price = prices[candidates] + is_last * CURVE_PRICE * system.noise
+    for count in range(np.count_nonzero(prices > 0)):
+        candidates = np.flatnonzero(~is_gone & (prices > 0))
+        price = prices[candidates] + (n_knots[curve[candidates]] == 1) * CURVE_PRICE * model.noise
         worth = coef[candidates] ** 2 / np.maximum(variances[candidates], 1e-300) / price
-        # Rounded, so that of two copies of a term the later one always goes.
+        # Rounded, so that of two copies of a feature the later one always goes.
         weakest = len(worth) - 1 - int(np.argmin(np.round(worth, 6)[::-1]))
         if worth[weakest] > 1:
             break
         j = candidates[weakest]
-        pivot = system.inverse[j] - removed[:count, j] @ removed[:count]
+        pivot = inverse[j] - removed[:count, j] @ removed[:count]
         removed[count] = pivot / np.sqrt(max(pivot[j], 1e-300))
         coef -= pivot * coef[j] / max(pivot[j], 1e-300)
         variances -= removed[count] ** 2
-        kept[j] = False
-        n_knots[column[j] + 1] -= 1
-    return kept
+        is_gone[j] = True
+        n_knots[curve[j]] -= 1
+    return is_gone

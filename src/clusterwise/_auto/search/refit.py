@@ -1,203 +1,171 @@
-"""The last fit of the chosen terms: to all the rows, a chunk at a time, and within the monotone constraints."""
+"""Fitting a readable model's coefficients to all the rows, a chunk at a time, and their standard errors."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from scipy import sparse
-from scipy.optimize import nnls
 
-from clusterwise._auto.search.estimate import Estimate
-from clusterwise._auto.search.objective import Objective
-from clusterwise._auto.search.tables import cells_of
-from clusterwise._auto.search.terms import Knot, Slope
+from clusterwise._auto.readable import Readable
+from clusterwise._auto.terms import Curve, Line, Table, Term
 from clusterwise._core.types import Floats
 from clusterwise._core.weighted import sums_by
 from clusterwise._data.chunks import Chunks
 from clusterwise._data.rows import Rows
-from clusterwise._parts.cells import Absorption, CellSolver, by_table, marks_of
+from clusterwise._parts.cells import RandomEffect, by_table, marks_of
+from clusterwise._parts.conditions import Paths, meets
+from clusterwise._parts.linear import Linear
+from clusterwise._parts.solver import Additive, Information, Objective, Solver, Totals
 
-_MOST_PASSES = 12  # the search has come close, so two or three are usual
 _CONVERGED = 0.05  # noise variances: a step that gains less moves no estimate by a quarter of its standard error
 
 
-@dataclass(frozen=True)
-class _Sums:
-    """The loss's quadratic around an estimate, in the terms and in the tables' cells."""
-
-    cost: float
-    n_rows: int
-    pulls: Floats
-    cell_pulls: Floats
-    gram: Floats
-    cross: Floats
-    cell_gram: sparse.csr_array
-
-    def __add__(self, other: "_Sums") -> "_Sums":
-        return _Sums(*(getattr(self, field.name) + getattr(other, field.name) for field in fields(self)))
+def _dense(model: Readable) -> list[tuple[Term, Floats]]:
+    """The terms to fit, with their shapes, but for the tables that have a coefficient for each cell."""
+    return [(term, term.shapes) for term in model.terms if term.penalty is not None and term.shapes is not None]
 
 
-def _effects(estimate: Estimate) -> Floats:
-    return np.concatenate([[], *(table.effects.ravel() for table in estimate.tables)])
+def _sparse(model: Readable) -> list[tuple[Term, Table]]:
+    fitted = [term for term in model.terms if term.penalty is not None and term.shapes is None]
+    return [(term, term.basis) for term in fitted if isinstance(term.basis, Table)]
 
 
-def _sizes(estimate: Estimate) -> list[int]:
-    return [table.effects.size for table in estimate.tables]
-
-
-def _cell_penalties(estimate: Estimate) -> Floats:
-    return np.repeat(estimate.table_penalties, np.array(_sizes(estimate), dtype=int))
+def _values(model: Readable, X: Floats) -> Floats:
+    """(coefficients, n), of the dense terms."""
+    X = np.asfortranarray(X)
+    masks = {condition: meets(condition, X) for condition in model.by_condition}
+    return np.array([term.basis(X, shape) * masks[term.condition] for term, own in _dense(model) for shape in own])
 
 
 class _Block:
-    """Some rows, at an estimate. `cells` (cells, n) marks each row's cell of each table."""
+    """Some rows, under a model."""
 
-    def __init__(self, estimate: Estimate, rows: Rows) -> None:
-        self.values = estimate.values(np.asfortranarray(rows.X))
-        self.cells = marks_of([cells_of(table.axes, rows.X) for table in estimate.tables], _sizes(estimate), len(rows))
-        score = estimate.start + estimate.coef @ self.values + self.cells.T @ _effects(estimate)
-        objective = Objective(estimate.loss, estimate.censoring, rows.y, rows.weight / estimate.unit_weight)
-        self.cost = float(objective.costs(score).sum())
-        self.pull, self.curvature = objective.derivatives(score)
-
-
-def _sums(estimate: Estimate, rows: Rows) -> _Sums:
-    block = _Block(estimate, rows)
-    rooted = block.values * np.sqrt(block.curvature)
-    weighted_cells = block.cells.multiply(block.curvature).tocsr()
-    return _Sums(
-        block.cost,
-        len(rows),
-        block.values @ block.pull,
-        block.cells @ block.pull,
-        rooted @ rooted.T,
-        weighted_cells @ block.values.T,
-        weighted_cells @ block.cells.T,
-    )
-
-
-class _Quadratic:
-    """With the cells solved for. `absorbed` (cells, terms) is how far they give way to each term."""
-
-    def __init__(self, estimate: Estimate, chunks: Chunks) -> None:
-        sums = chunks.total_in_blocks(partial(_sums, estimate), len(estimate.terms))
-        effects = _effects(estimate)
-        cell_penalties = _cell_penalties(estimate)
-        self.estimate = estimate
-        self.n_rows = sums.n_rows
-        self.cost = sums.cost + estimate.penalties @ estimate.coef**2 + cell_penalties @ effects**2
-        self.cell_gradient = sums.cell_pulls - cell_penalties * effects
-        solver = CellSolver(sums.cell_gram, _sizes(estimate), estimate.table_penalties)
-        self.absorption = Absorption(solver, sums.cross, sums.gram + np.diag(estimate.penalties))
-        self.absorbed = self.absorption.absorbed
-        self.inverse = self.absorption.inverse
-        self.cell_step = solver.solve(self.cell_gradient)
-        self.gradient = sums.pulls - estimate.penalties * estimate.coef - self.cell_gradient @ self.absorbed
-
-    def moved(self, step: Floats, length: float) -> Estimate:
-        estimate = self.estimate
-        effects = _effects(estimate) + length * (self.cell_step - self.absorbed @ step)
-        pieces = by_table(effects, _sizes(estimate))
-        tables = [
-            replace(table, effects=piece.reshape(table.effects.shape))
-            for table, piece in zip(estimate.tables, pieces, strict=True)
-        ]
-        return replace(estimate, coef=estimate.coef + length * step, tables=tables)
-
-
-def refitted(estimate: Estimate, chunks: Chunks) -> Estimate:
-    """Newton's method, with a step halved whenever it has raised the cost."""
-    constraints = _rising_pieces(estimate)
-    quadratic = _Quadratic(estimate, chunks)
-    is_exact = estimate.loss.is_quadratic and estimate.censoring.is_open
-    is_feasible = bool((constraints @ estimate.coef >= 0).all())
-    length = 1.0
-    for _ in range(_MOST_PASSES):
-        step = _constrained_step(quadratic, constraints)
-        moved = quadratic.moved(step, length)
-        gain = length * (quadratic.gradient @ step + quadratic.cell_gradient @ quadratic.cell_step)
-        if is_exact or (is_feasible and gain < _CONVERGED * estimate.noise):
-            return moved
-        reached = _Quadratic(moved, chunks)
-        if is_feasible and not reached.cost <= quadratic.cost:
-            length /= 2
-        else:
-            quadratic = reached
-            is_feasible = True
-            length = 1.0
-    return quadratic.estimate
-
-
-def _rising_pieces(estimate: Estimate) -> Floats:
-    """(pieces, terms): times the coefficients, the slope of each straight piece of a monotone column, in its sign."""
-    pieces = []
-    terms = [placed.term for placed in estimate.terms]
-    for column, sign in estimate.monotone.items():
-        own = {j: term for j, term in enumerate(terms) if isinstance(term, Slope | Knot) and term.column == column}
-        starts = {term.ends[0] for term in own.values()} | {term.at for term in own.values() if isinstance(term, Knot)}
-        for start in sorted(starts):
-            piece = np.zeros(len(terms))
-            piece[list(own)] = [sign * term.slope_above(start) for term in own.values()]
-            if piece.any():
-                pieces.append(piece / np.linalg.norm(piece))
-    return np.array(pieces).reshape(-1, len(terms))
-
-
-def _constrained_step(quadratic: _Quadratic, constraints: Floats) -> Floats:
-    """The dual of this quadratic program is a non-negative least squares problem."""
-    step = quadratic.inverse @ quadratic.gradient
-    slack = constraints @ (quadratic.estimate.coef + step)
-    if (slack >= 0).all():
-        return step
-    directions = quadratic.inverse @ constraints.T
-    dual = constraints @ directions
-    factor = np.linalg.cholesky(dual + 1e-12 * np.diag(dual.diagonal()))
-    multipliers = nnls(factor.T, -np.linalg.solve(factor, slack), maxiter=30 * len(slack))[0]
-    return step + directions @ multipliers
-
-
-def _scatter(estimate: Estimate, absorbed: Floats, rows: Rows) -> Floats:
-    block = _Block(estimate, rows)
-    influences = (block.values - (block.cells.T @ absorbed).T) * block.pull
-    if rows.group is not None:
-        influences = np.array([sums_by(rows.group, influence) for influence in influences])
-    return influences @ influences.T
+    def __init__(self, model: Readable, rows: Rows) -> None:
+        tables = _sparse(model)
+        self.values = _values(model, rows.X)
+        self.marks = marks_of(
+            [table.cells(rows.X) for _, table in tables], [len(term.coef) for term, _ in tables], len(rows)
+        )
+        self.objective = Objective(model.loss, rows.y, rows.weight / model.unit_weight, rows.counts, model.censoring)
+        self.score = model.score(rows.X)
+        self.pull, self.curvature = self.objective.derivatives(self.score)
 
 
 @dataclass(frozen=True)
+class _Sums(Additive):
+    totals: Totals
+    information: Information
+
+
+def _sums(model: Readable, rows: Rows) -> _Sums:
+    block = _Block(model, rows)
+    totals = Totals.of(block.objective, block.score, block.pull, block.curvature, block.values, block.marks)
+    return _Sums(totals, Information.of(block.curvature, block.values, block.marks))
+
+
+def _scatter(model: Readable, absorbed: Floats, rows: Rows) -> Floats:
+    block = _Block(model, rows)
+    influences = (block.values - (block.marks.T @ absorbed).T) * block.pull
+    if rows.group is None:
+        return (influences / rows.counts) @ influences.T
+    by_group = np.array([sums_by(rows.group, influence) for influence in influences])
+    return by_group @ by_group.T
+
+
+class Refit(Solver):
+    """The `model` with its penalties, at the minimum on these rows and within its monotone constraints."""
+
+    def __init__(self, model: Readable, chunks: Chunks) -> None:
+        self.model = model
+        self.chunks = chunks
+        self.loss = model.loss
+        self.is_quadratic = model.loss.is_quadratic and model.censoring.is_open
+        self.coef = np.concatenate([term.coef for term, _ in _dense(model)])
+        self.penalties = np.concatenate([np.asarray(term.penalty) for term, _ in _dense(model)])
+        self.tables = [
+            RandomEffect(table, np.zeros(0, np.int64), term.coef, np.asarray(term.penalty).item())
+            for term, table in _sparse(model)
+        ]
+        self._evaluate()
+        self.measure_noise()
+        self.minimise(12, _CONVERGED * self.noise, exactly=True, rising=self._rising_pieces())
+
+    def _evaluate(self) -> None:
+        dense = [term for term, _ in _dense(self.model)]
+        coef = dict(zip(dense, by_table(self.coef, [len(term.coef) for term in dense]), strict=True))
+        coef |= {term: table.effects for (term, _), table in zip(_sparse(self.model), self.tables, strict=True)}
+        self.model = replace(
+            self.model, terms=tuple(replace(term, coef=coef.get(term, term.coef)) for term in self.model.terms)
+        )
+        sums = self.chunks.total_in_blocks(partial(_sums, self.model), len(self.coef))
+        self.totals = sums.totals
+        self.information = sums.information
+        self._changed()
+
+    def _rising_pieces(self) -> Floats | None:
+        """(pieces, coefficients): the rise of each straight piece of a monotone column, in its sign."""
+        pieces = []
+        start = 0
+        for term, shapes in _dense(self.model):
+            if isinstance(term.basis, Line | Curve) and (sign := self.model.monotone.get(term.columns[0])):
+                rises = sign * (np.diff(shapes) if isinstance(term.basis, Curve) else shapes).T
+                after = len(self.coef) - start - len(shapes)
+                pieces += [np.pad(rise / np.linalg.norm(rise), (start, after)) for rise in rises if rise.any()]
+            start += len(shapes)
+        return np.array(pieces) if pieces else None
+
+
 class Uncertainty:
-    """The coefficients' `covariance`. By table: how far its cells give way to each term, and their variances beside."""
+    """Of a refit, given its terms. As a sandwich, it lets errors differ in size or go in groups."""
 
-    covariance: Floats
-    absorbed: list[Floats]
-    cell_variances: list[Floats]
+    def __init__(self, refit: Refit) -> None:
+        self.model = refit.model
+        absorption = refit.absorption
+        n = refit.totals.n_observations
+        scatter = (
+            refit.chunks.total(partial(_scatter, refit.model, absorption.absorbed)) * n / max(n - refit.degrees, 1)
+        )
+        # A coefficient that its penalty holds still is not thereby known.
+        self.covariance = absorption.inverse @ (scatter + refit.noise * np.diag(refit.penalties)) @ absorption.inverse
+        # By table: how far its cells give way to each coefficient, and their variances beside that.
+        absorbed = by_table(absorption.absorbed, refit.sizes)
+        variances = by_table(refit.noise * absorption.solver.variances, refit.sizes)
+        self.tables = list(zip(_sparse(refit.model), absorbed, variances, strict=True))
 
-    def of_heights(self, estimate: Estimate, moved: Floats, centre: Floats, share: Floats) -> Floats:
+    def _errors(self, by_coefficient: Floats, further_variances: Floats) -> Floats:
+        return np.sqrt(
+            np.maximum((by_coefficient @ self.covariance * by_coefficient).sum(axis=1) + further_variances, 0)
+        )
+
+    def of_equation(self, conditions: tuple[Paths, ...]) -> Linear:
+        model = self.model
+        to_raw = np.zeros((model.equation_size, len(self.covariance)))
+        variances = np.zeros(len(to_raw))
+        start = 0
+        for term, shapes in _dense(model):
+            if term.condition in conditions and model.is_in_equation(term):
+                model.add_to_equation(to_raw[:, start : start + len(shapes)], term, shapes.T)
+            start += len(shapes)
+        for (term, _), absorbed, own in self.tables:
+            if term.condition in conditions and model.is_in_equation(term):
+                model.add_to_equation(to_raw, term, -absorbed)
+                # A level's effect is printed less the reference's, so their variances add up.
+                differences = np.zeros(len(to_raw))
+                model.add_to_equation(differences, term, own)
+                differences[np.flatnonzero(model.design.column == term.columns[0])] += 2 * differences[-1]
+                variances += differences
+        errors = self._errors(to_raw, variances)
+        return Linear(errors[:-1], float(errors[-1]))
+
+    def of_heights(self, moved: Floats, centre: Floats, share: Floats) -> Floats:
         """The standard errors of the mean scores of some sets of rows (sets, n, p), less the `centre` of those."""
-        X = np.asfortranarray(np.concatenate(moved))
-        by_term = estimate.values(X).reshape(-1, *moved.shape[:2]) @ share
-        by_term -= (by_term @ centre)[:, None]
+        X = np.concatenate(moved)
+        by_coefficient = (_values(self.model, X).reshape(-1, *moved.shape[:2]) @ share).T
+        by_coefficient -= centre @ by_coefficient
         variances = np.zeros(len(moved))
-        for table, absorbed, own in zip(estimate.tables, self.absorbed, self.cell_variances, strict=True):
-            cells, place = np.unique(cells_of(table.axes, X), return_inverse=True)
+        for (_, table), absorbed, own in self.tables:
+            cells, place = np.unique(table.cells(X), return_inverse=True)
             by_cell = np.array([sums_by(each, share, len(cells)) for each in place.reshape(moved.shape[:2])])
             by_cell -= centre @ by_cell
-            by_term -= (by_cell @ absorbed[cells]).T
+            by_coefficient -= by_cell @ absorbed[cells]
             variances += by_cell**2 @ own[cells]
-        return np.sqrt(np.maximum((by_term * (self.covariance @ by_term)).sum(axis=0) + variances, 0))
-
-
-def uncertainty_of(estimate: Estimate, chunks: Chunks) -> Uncertainty:
-    """Given the terms. As a sandwich, it lets errors differ in size or go in groups."""
-    quadratic = _Quadratic(estimate, chunks)
-    absorbed = quadratic.absorbed
-    cell_penalties = _cell_penalties(estimate)
-    scatter = chunks.total(partial(_scatter, estimate, absorbed))
-    degrees = (1 - estimate.penalties * quadratic.inverse.diagonal()).sum()
-    degrees += (1 - cell_penalties * quadratic.absorption.cell_variances).sum()
-    scatter *= quadratic.n_rows / max(quadratic.n_rows - degrees, 1)
-    # A coefficient that its penalty holds still is not thereby known.
-    of_prior = estimate.noise * np.diag(estimate.penalties)
-    covariance = quadratic.inverse @ (scatter + of_prior) @ quadratic.inverse
-    variances = estimate.noise * quadratic.absorption.solver.variances
-    return Uncertainty(covariance, by_table(absorbed, _sizes(estimate)), by_table(variances, _sizes(estimate)))
+        return self._errors(by_coefficient, variances)

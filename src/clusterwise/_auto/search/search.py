@@ -1,269 +1,338 @@
-"""The state of the search on one set of rows under one loss, and its steps for the terms that all segments share."""
+"""The state of the search on one set of rows under one loss, and its steps for the features that all rows share."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from clusterwise._auto.readable.effects import Table
-from clusterwise._auto.search.candidates import Candidates
-from clusterwise._auto.search.estimate import Estimate, Piece, values_of
-from clusterwise._auto.search.grid import Grid
+from clusterwise._auto.request import Request
+from clusterwise._auto.search import tables
+from clusterwise._auto.search.candidates import INTERCEPT, Candidates, Feature, Placed, line_of
 from clusterwise._auto.search.knots import KnotFinder
-from clusterwise._auto.search.objective import Objective
-from clusterwise._auto.search.place import place_tables
-from clusterwise._auto.search.pruning import prune
-from clusterwise._auto.search.regions import Regions, Tree
-from clusterwise._auto.search.request import Request
-from clusterwise._auto.search.system import System
-from clusterwise._auto.search.tables import (
-    LEAST_ROWS_FOR_PAIRS,
-    best_codes,
-    best_pair,
-    code_tables,
-    empty_table,
-)
-from clusterwise._auto.search.tails import curve_ends
-from clusterwise._auto.search.terms import OPEN, Constant, Knot, Placed, Slope, Word, column_of
-from clusterwise._auto.search.wide import is_wide
+from clusterwise._auto.search.pruning import CURVE_PRICE, price_of, prune
+from clusterwise._auto.terms import Source, Table
 from clusterwise._core.parallel import stop_if_abandoned
-from clusterwise._core.types import Floats, Integers
-from clusterwise._data.design import Design
+from clusterwise._core.types import Floats, Mask
+from clusterwise._data.outliers import LONE_ROWS, WildValues
 from clusterwise._data.rows import Rows
-from clusterwise._parts.conditions import segment_of
-from clusterwise._parts.links import IDENTITY
+from clusterwise._parts.bounds import Bounds
+from clusterwise._parts.cells import RandomEffect
+from clusterwise._parts.conditions import EVERYWHERE, Condition, Paths, meets, merged
+from clusterwise._parts.cuts import Grid
+from clusterwise._parts.level_effects import confounded_inputs
+from clusterwise._parts.linear import best_penalty
+from clusterwise._parts.links import IDENTITY, LOG
 from clusterwise._parts.loss import Loss
+from clusterwise._parts.mixed_model import MixedModel
+from clusterwise._parts.solver import Objective
 
-LEAST_SEGMENT_ROWS = 5
-USUAL_SEGMENT_ROWS = 25
-LEAST_SEGMENT_SHARE = 0.01
+_BINS = (16, 96)  # the search's cost grows with them, and finer ones gained nothing on the benchmarks
+_ROWS_PER_BIN = 40  # finer bins would only offer more ways to fit noise
 _CROWDED = 0.3  # of the places at which a curve may bend
-_LEAST_TABLE_EVIDENCE = 2.0  # twice the log of the Bayes factor
 _ENOUGH_GROUPS = 150  # with as many, the errors of whole groups show whether a knot is real
+_LEAST_SHRUNKEN_LEVELS = 8  # fewer have so many rows each that effects which matter are hardly shrunk
+_LEAST_ROWS_FOR_PAIRS = 5000  # a table prints a hundred numbers or more, which fewer rows cannot carry
 _MOST_PAIRS = 4
-_CLEAR_PAIR = 0.025  # of the error
-_CHOICE_OF_TERMS = 0.5  # of a row's leverage on the terms, which it has also helped to choose; no level is chosen
 
 
-class State(NamedTuple):
-    system: System
-    regions: Regions
+class Region(NamedTuple):
+    """The rows of the `parent` region that meet the `paths`."""
+
+    parent: int
+    paths: Paths
 
 
 class Search:
-    """The rows, what their columns offer, and the `system` and `regions` as they stand."""
+    """The `model` of `Placed` features as it stands, and its `regions`, of which some are the `segments`."""
 
-    def __init__(
-        self, rows: Rows, design: Design, candidates: Candidates, grid: Grid, request: Request, loss: Loss
-    ) -> None:
+    def __init__(self, rows: Rows, candidates: Candidates, request: Request, loss: Loss) -> None:
+        self.rows = rows
         self.X = rows.X
-        self.unit_weight = float(rows.weight.mean())
-        self.design = design
         self.candidates = candidates
-        self.grid = grid
         self.request = request
-        self.regions: Regions = Tree()
-        self.segment = np.zeros(len(rows), dtype=np.int64)
-        self.least_rows = max(
-            min(USUAL_SEGMENT_ROWS, len(rows) // 6), LEAST_SEGMENT_ROWS, int(LEAST_SEGMENT_SHARE * len(rows))
-        )
-        self.least_rows = min(self.least_rows, max(len(rows) // (3 * min(request.sizes)), 2))
-        unit = None if rows.group is None else np.unique(rows.group, return_inverse=True)[1]
-        start = float(loss.link(np.asarray(np.average(rows.y, weights=rows.weight))))
-        self.system = System(Objective.of(rows, loss), start, unit)
+        self.regions = [Region(0, EVERYWHERE)]
+        self.masks = self.masks_from(0, self.X)
+        self.segments = [0]
         self.codes = set(request.codes)
-        self.is_wide = is_wide(candidates, len(rows))
-        self._bending = [slope for slope in candidates.slopes if not _tells_few_groups(rows.X[:, slope.column], unit)]
-        self._may_bend = request.curves and bool(self._bending) and not self.is_wide
+        self.slopes = dict(candidates.lines)  # by column: its line, or its logarithm
+        self.guesses: dict[Feature, Feature] = {}  # by level mean: the input that stands in for it in a new level
+        unit = None if rows.group is None else np.unique(rows.group, return_inverse=True)[1]
+        censoring = Bounds.of_censoring(rows.y, rows.counts) if loss.link == IDENTITY else Bounds()
+        objective = Objective(loss, rows.y, rows.weight_in_observations, rows.counts, censoring)
+        self.model = MixedModel(objective, Placed(INTERCEPT), unit)
+        self.n_observations = float(rows.counts.sum())
+        self.is_wide = candidates.is_wide(self.n_observations)
+        self.may_bend = request.curves and not self.is_wide
+        self.n_bins = int(np.clip(self.n_observations // _ROWS_PER_BIN, *_BINS))
+        self.knot_finders: dict[int, KnotFinder] = {}
+        # In a few rows, one on the wrong side can hide a cut, so each gets a bin.
+        n_bins = len(rows) if len(rows) <= 3 * _BINS[0] else self.n_bins
+        self.grid = Grid.fit(
+            self.X, rows.n_levels, (j for j in range(self.X.shape[1]) if j not in request.words), n_bins
+        )
 
-    @cached_property
-    def knot_finder(self) -> KnotFinder:
-        return KnotFinder.of(self.X, self._bending, self.grid)
+    def masks_from(self, region: int, X: Floats) -> dict[int, Mask]:
+        """For a region and those within it: which of the rows would lie there, if all lay in that region."""
+        masks = {region: np.ones(len(X), dtype=bool)}
+        for later, (parent, paths) in enumerate(self.regions):
+            if later > region and parent in masks:
+                masks[later] = masks[parent] & meets(paths, X)
+        return masks
 
-    def add(self, terms: list[Placed]) -> None:
+    def add_region(self, parent: int, paths: Paths) -> int:
+        self.masks[len(self.regions)] = self.masks[parent] & meets(paths, self.X)
+        self.regions.append(Region(parent, paths))
+        return len(self.regions) - 1
+
+    def ancestry(self, region: int) -> list[int]:
+        """From all the rows to this region."""
+        return [*self.ancestry(self.regions[region].parent), region] if region else [0]
+
+    def rule(self, region: int) -> Paths:
+        parent, paths = self.regions[region]
+        return tuple(merged((*outer, *path)) for outer in self.rule(parent) for path in paths) if region else paths
+
+    def add(self, terms: Iterable[Placed], coef: Floats | float = 0.0) -> None:
+        present = set(self.model.terms)
+        terms = [placed for placed in dict.fromkeys(terms) if placed not in present]
         if terms:
-            self.system.add(terms, values_of(terms, self.regions.contains, self.X, self.segment))
+            values = np.array([feature(self.X) * self.masks[region] for feature, region in terms])
+            self.model.add(terms, [placed.family for placed in terms], values, coef)
 
-    def drop(self, is_dropped: list[bool]) -> None:
-        self.system.keep(~np.array(is_dropped))
+    def where(self, test: Callable[[Feature, int], bool]) -> Mask:
+        return np.array([test(*placed) for placed in self.model.terms])
 
-    def divide(self, regions: Regions) -> None:
-        self.regions = regions
-        self.segment = segment_of(regions.rules, self.X)
+    def columns_by_importance(self) -> list[int]:
+        model = self.model
+        sizes: dict[int, float] = defaultdict(float)
+        for placed, size in zip(model.terms, model.coef**2 * model.information.gram.diagonal(), strict=True):
+            sizes[placed.feature.column] += size
+        return sorted(self.grid.bins, key=lambda j: -float(f"{sizes[j]:.6g}"))
 
-    def state(self) -> State:
-        return State(self.system.copy(), self.regions)
-
-    def go_back_to(self, state: State) -> None:
-        self.system = state.system
-        self.divide(state.regions)
-
-    def fit_line(self) -> None:
-        self.add([Placed(term) for term in (Constant(), *self.candidates.shared)])
-        if self._may_bend and self.system.objective.loss.link != IDENTITY:
-            self.add([Placed(knot) for knot in self.knot_finder.in_long_tails()])
-        self.system.add_tables([empty_table((axis,), self.X) for axis in self.candidates.many_levels])
+    def fit_additive(self, far: dict[int, WildValues]) -> "Search":
+        """Slopes, levels and curves, with the `far` values of each column in regions of their own."""
+        model = self.model
+        self.add(map(Placed, self.candidates.shared))
+        model.set_tables([tables.empty_effects(table, self.X) for table in self.candidates.tables])
+        for j, values in far.items():
+            self._add_far_values(j, values)
         if self.is_wide:
-            self.system.fix_penalties()
-        self.system.solve(tuning_steps=0, most_steps=6)
-        # Where a line is all but exact, the penalties and the noise shrink each other for several rounds.
-        before = np.inf
-        while self.system.deviance < 0.5 * before:
-            before = self.system.deviance
-            self.system.solve(tuning_steps=3)
+            self._fix_penalties()
+        if model.loss.link == LOG and self.may_bend:
+            self._choose_logarithms()
+        self.allow_bends(0, self.candidates.lines)
+        if model.loss.link != IDENTITY and 0 in self.knot_finders:
+            knots = self.knot_finders[0].in_long_tails()
+            self.add(Placed(knot) for knot in knots if self.slopes[knot.column].source.part == "value")
+        model.solve_afresh()
+        self.find_codes(only_rough=True)
+        self.add_level_means()
+        self.bend_curves(most_rounds=4)
+        n_knots = Counter(placed.feature.column for placed in model.terms if placed.feature.kind == "knot")
+        if max(n_knots.values(), default=0) > _CROWDED * self.n_bins and 2 * self.n_bins <= _BINS[1]:
+            self.n_bins = int(np.clip(self.n_observations // 5, self.n_bins, _BINS[1]))
+            self.allow_bends(0, self.candidates.lines)
+            self.bend_curves(most_rounds=4)
+        place = self.request.coordinates
+        if place and self.may_bend and not set(place) & set(self.request.monotone):
+            model.set_tables([*model.tables, *tables.place_tables(self.X, place)])
+            model.solve(tuning_steps=3)
+        return self
+
+    def _add_far_values(self, j: int, far: WildValues) -> None:
+        """An intercept for each sentinel code, and an intercept and a line for a far cluster."""
+        paths = [(Condition(j, ">=", code), Condition(j, "<=", code)) for code in far.codes]
+        for fence in Condition(j, "<", far.low), Condition(j, ">", far.high):
+            between = [(fence,)]
+            for code in far.codes:
+                sides = Condition(j, "<", code), Condition(j, ">", code)
+                between = [merged((*path, side)) for path in between for side in sides]
+            paths += between
+        for path in paths:
+            inside = meets([path], self.X)
+            if self.rows.counts @ inside > LONE_ROWS:
+                region = self.add_region(0, (path,))
+                self.add([Placed(INTERCEPT, region)])
+                if line := line_of(Source(j), self.rows[inside]):
+                    self.add([Placed(line, region)])
+                    self.allow_bends(region, {j: line})
+
+    def _fix_penalties(self) -> None:
+        """One for all features, by the leave-one-out error. Amid so many, the evidence would interpolate."""
+        model = self.model
+        working = model.score + model.pull / model.curvature
+        penalty = best_penalty(model.values.T, working[:, None], model.curvature) * model.penalty_unit
+        model.set_penalties({family: penalty for family in model.families if family != model.families[0]})
+        model.is_tuned = False
+
+    def _choose_logarithms(self) -> None:
+        """Under a log link, a skewed column enters by its logarithm unless its plain values fit better."""
+        model = self.model
+        logarithms = self.candidates.logarithms
+        lines = [Placed(self.slopes[j]) for j in logarithms]
+        if not lines:
+            return
+        # The logarithms go first, as a long tail would throw the first steps far off.
+        model.remove(np.array([placed in lines for placed in model.terms]))
+        self.add(map(Placed, logarithms.values()))
+        model.solve(tuning_steps=0, most_steps=6)
+        self.add(lines)
+        model.solve(tuning_steps=0)
+        squares = dict(zip(model.terms, model.coef**2 / model.absorption.inverse.diagonal(), strict=True))
+        for j, logarithm in logarithms.items():
+            if squares[Placed(logarithm)] + CURVE_PRICE * model.noise > squares[Placed(self.slopes[j])]:
+                self.slopes[j] = logarithm
+        model.drop(self.where(lambda each, region: each.kind == "slope" and not region and self._is_passed_over(each)))
+
+    def _is_passed_over(self, feature: Feature) -> bool:
+        """Whether it is a column's line where its logarithm was chosen, or the other way round."""
+        rivals = self.candidates.lines.get(feature.column), self.candidates.logarithms.get(feature.column)
+        return feature in rivals and feature is not self.slopes[feature.column]
+
+    def allow_bends(self, region: int, lines: dict[int, Feature]) -> None:
+        free = [line for j, line in lines.items() if not self._is_trait_of_few_groups(j)]
+        if self.may_bend and free:
+            inside = self.masks[region]
+            self.knot_finders[region] = KnotFinder(self.X[inside], self.rows.counts[inside], free, self.n_bins)
+
+    def _is_trait_of_few_groups(self, j: int) -> bool:
+        """A curve could then pass through the groups' own effects."""
+        unit = self.model.unit
+        if unit is None or unit.max() >= _ENOUGH_GROUPS:
+            return False
+        one_of_each = np.zeros(unit.max() + 1)
+        one_of_each[unit] = self.X[:, j]
+        return bool(np.mean(np.abs(self.X[:, j] - one_of_each[unit]) > 0) < 0.05)
+
+    def bend_curves(self, most_rounds: int) -> None:
+        """Add knots and prune them, for as long as that gains much."""
+        model = self.model
+        for _ in range(most_rounds):
+            stop_if_abandoned()
+            before = model.deviance
+            proposed = [placed for region in self.knot_finders for placed in self._proposed_knots(region)]
+            if not proposed:
+                return
+            self.add(proposed)
+            model.solve()
+            prune(model)
+            if before - model.deviance < max(0.005 * model.stake, 10 * model.noise):
+                return
+
+    def _proposed_knots(self, region: int) -> list[Placed]:
+        """With the lines that they bend."""
+        model = self.model
+        finder = self.knot_finders[region]
+        inside = self.masks[region]
+        present = [feature for feature, own in model.terms if feature.kind == "knot" and own == region]
+        prices = price_of("knot", model), CURVE_PRICE * model.noise
+        knots = finder.propose(model.pull[inside], model.curvature[inside], present, *prices)
+        columns = {knot.column for knot in knots} - self.codes
+        return [Placed(feature, region) for feature in (*finder.lines, *knots) if feature.column in columns]
 
     def find_codes(self, only_rough: bool) -> None:
         """A rough column of codes loses its slope, and with it any curve or rule."""
-        if not self.request.curves or self.is_wide:
+        if not self.may_bend:
             return
-        columns = [slope.column for slope in self.candidates.slopes]
+        model = self.model
         barred = {*self.request.dates, *self.request.monotone, *self.codes}
-        tables = code_tables(self.X, [j for j in columns if j not in barred], self.system.unit)
-        while (table := best_codes(self.system, tables, only_rough)) is not None:
-            tables = [other for other in tables if other is not table]
-            self.system.add_tables([table])
+        open_ = tables.code_tables(self.X, [j for j in self.candidates.lines if j not in barred])
+        while table := tables.best_table(
+            model, [each for each in open_ if not only_rough or tables.is_rough(model, each)]
+        ):
+            open_ = [other for other in open_ if other is not table]
+            model.set_tables([*model.tables, table])
             if only_rough:
-                column = table.key[0].source.column
-                self.codes = self.codes | {column}
-                self.drop(
-                    [isinstance(each.term, Slope | Knot) and each.term.column == column for each in self.system.terms]
-                )
-            self.system.solve(tuning_steps=0, most_steps=6)
-            self.system.solve(tuning_steps=2)
+                self.codes.add(table.key.sources[0].column)
+                model.drop(self.where(lambda each, _: each.column in self.codes and not isinstance(each.basis, Table)))
+            model.solve(tuning_steps=0, most_steps=6)
+            model.solve(tuning_steps=2)
 
-    def bend_curves(self, most_rounds: int) -> None:
-        if not self._may_bend:
+    def add_level_means(self) -> None:
+        """So that a slope stays right where its input goes with a column's effects, as prices go with products."""
+        if self.is_wide:
             return
-        for _ in range(most_rounds):
-            stop_if_abandoned()
-            before = self.system.deviance
-            knots = [knot for knot in self.knot_finder.propose(self.system) if knot.column not in self.codes]
-            if not knots:
-                return
-            self.add([Placed(knot) for knot in knots])
-            self.system.solve()
-            prune(self.system, everything=False)
-            if before - self.system.deviance < max(0.005 * self.system.stake, 10 * self.system.noise):
-                return
+        model = self.model
+        shrunken = [table for table in model.tables if len(table.key.axes) == 1]
+        for basis in dict.fromkeys(each.basis for each, region in model.terms if each.kind == "level" and not region):
+            if basis.sources[0].part == "value" and basis.shape[0] > _LEAST_SHRUNKEN_LEVELS:
+                shrunken.append(replace(tables.empty_effects(basis, self.X), penalty=model.penalty(basis.sources[0])))
+        is_input = self.where(
+            lambda each, region: each.kind == "slope" and not region and each.source.part in ("value", "log")
+        )
+        inputs = [placed.feature for placed, is_own in zip(model.terms, is_input, strict=True) if is_own]
+        for found in confounded_inputs(model, model.values[is_input], shrunken):
+            means = Feature(found.table.key, np.append(found.means[:-1], 0), "level mean")
+            of = inputs[found.position]
+            if self.request.curves and means.column in self.request.nominal and of.column not in self.request.monotone:
+                self.guesses[means] = of
+            self.add([Placed(means)])
+            model.solve(tuning_steps=2)
 
-    @property
-    def is_crowded(self) -> bool:
-        """Whether a curve bends at so many of its places that it needs more of them."""
-        knots = Counter(placed.term.column for placed in self.system.terms if isinstance(placed.term, Knot))
-        return self.grid.is_coarse and max(knots.values(), default=0) > _CROWDED * self.grid.n_bins
-
-    def find_place(self) -> None:
-        pair = self.request.coordinates
-        if pair and self._may_bend and not set(pair) & set(self.request.monotone):
-            self.system.add_tables(place_tables(self.X, pair))
-            self.system.solve(tuning_steps=3)
-
-    def hold_details(self) -> None:
-        """The many effects of words and of the place hardly change with the segments, so they wait."""
-        are_words = np.array([isinstance(placed.term, Word) for placed in self.system.terms])
-        are_grids = [len(table.key) == 2 for table in self.system.tables]
-        if are_words.any() or any(are_grids):
-            self.system.set_aside(are_words, are_grids)
+    @contextmanager
+    def details_held(self) -> Iterator[None]:
+        """The many effects of words and of the place hardly change with the segments, so they wait as an offset."""
+        model = self.model
+        are_words = self.where(lambda each, _: each.kind == "word")
+        words = [placed for placed in model.terms if placed.feature.kind == "word"]
+        coef = model.coef[are_words]
+        grids: list[RandomEffect] = [table for table in model.tables if len(table.key.axes) == 2]
+        if words or grids:
+            model.offset = coef @ model.values[are_words] + sum(table.of_rows for table in grids)
+            model.remove(are_words)
+            model.set_tables([table for table in model.tables if len(table.key.axes) == 1])
+        yield
+        if words or grids:
+            model.offset = 0.0
+            self.add(words, coef)
+            model.set_tables([*model.tables, *grids])
+            model.solve(tuning_steps=0)
 
     def find_pairs(self) -> None:
-        if not self.request.curves or len(self.X) < LEAST_ROWS_FOR_PAIRS:
+        request = self.request
+        if not request.curves or self.n_observations < _LEAST_ROWS_FOR_PAIRS:
             return
-        barred = {*self.request.monotone, *self.codes, *self.request.cycles, *self.request.coordinates}
-        positions = [position for position, column in enumerate(self.grid.columns) if column not in barred]
+        barred = {*request.monotone, *self.codes, *request.cycles, *request.coordinates}
+        columns = [j for j in self.columns_by_importance() if j not in barred]
+        open_ = tables.pair_tables(self.model, self.X, self.grid, columns)
         for _ in range(_MOST_PAIRS):
-            found = best_pair(self.system, self.X, self.grid, positions)
-            if found is None or found.gain < _CLEAR_PAIR * self.system.stake:
+            if (table := tables.best_table(self.model, open_)) is None:
                 return
-            self.system.add_tables([found.table])
-            self.system.solve()
+            open_ = [other for other in open_ if other is not table]
+            self.model.set_tables([*self.model.tables, table])
+            self.model.solve()
 
     def finish(self) -> None:
-        """Give the nominal columns that were dropped amid more noise another chance, and drop what does not pay."""
-        present = set(self.system.terms)
-        absent = [Placed(term) for term in self.candidates.shared if Placed(term) not in present]
-        absent = [placed for placed in absent if column_of(placed.term) not in self.codes]
-        if absent and len(self.regions.rules) > 1:
-            self.add(absent)
-            self.system.solve()
-        self.system.drop_idle_tables(_LEAST_TABLE_EVIDENCE)
-        self.system.solve(tuning_steps=2)
-        prune(self.system, everything=not self.is_wide or self.system.degrees < 2)
-        self._flatten_tails()
-        self.system.solve(most_steps=12, exactly=True)
-        self._add_lone_levels()
+        """Give the features that were dropped amid more noise another chance, and drop what does not pay."""
+        model = self.model
+        self.find_codes(only_rough=False)
+        self.add_level_means()
+        if len(self.regions) > 1:
+            shared = [each for each in self.candidates.shared if each.column not in self.codes]
+            self.add(Placed(feature) for feature in shared if not self._is_passed_over(feature))
+            model.solve()
+        evident = [table for table in model.tables if model.tried(table).evidence >= 2]
+        if len(evident) < len(model.tables):
+            model.set_tables(evident)
+        model.solve(tuning_steps=2)
+        prune(model, everything=not self.is_wide or model.degrees < 2)
+        model.solve(most_steps=12)
 
-    def _add_lone_levels(self) -> None:
-        """They are shrunk as the other levels of their column suggest."""
-        families = {placed.family for placed in self.system.terms}
-        if lone := [Placed(flag) for flag in self.candidates.lone_levels if flag.source in families]:
-            self.add(lone)
-            self.system.solve(tuning_steps=0, most_steps=12, exactly=True)
-
-    def _flatten_tails(self) -> None:
-        system = self.system
-        curved = {placed.term.column for placed in system.terms if isinstance(placed.term, Knot)}
-        ends = {j: curve_ends(system, self.X, j) for j in sorted(curved - set(self.request.dates))}
-        flattened = []
-        is_dropped = []
-        for placed in system.terms:
-            term = placed.term
-            is_dropped.append(
-                isinstance(term, Slope | Knot) and not placed.region and ends.get(term.column, OPEN) != OPEN
-            )
-            if is_dropped[-1] and isinstance(term, Slope | Knot):
-                low, high = ends[term.column]
-                if isinstance(term, Slope) or low < term.at < high:
-                    flattened.append(Placed(replace(term, ends=(low, high))))
-        if flattened:
-            self.add(flattened)
-            self.drop(is_dropped + [False] * len(flattened))
-            system.solve(tuning_steps=0, most_steps=6)
-
-    @property
     def optimism(self) -> Floats:
         """How far each row's score would fall back had it not been fitted."""
-        system = self.system
-        leverage = system.influences()[1]
-        residuals = np.divide(system.pull, system.curvature, out=np.zeros(len(leverage)), where=system.curvature > 0)
-        most = 2 * system.objective.loss.largest_step
-        of_terms = leverage - system.leverage_of_cells
-        return np.clip(residuals * (leverage + _CHOICE_OF_TERMS * of_terms) / (1 - leverage), -most, most)
+        model = self.model
+        leverage = model.influences()[1]
+        residuals = np.divide(model.pull, model.curvature, out=np.zeros(len(leverage)), where=model.curvature > 0)
+        # A row has also helped to choose the features, which counts half as much again. No level is chosen.
+        of_choice = (leverage - model.leverage_of_cells()) / 2
+        most = 2 * model.loss.largest_step
+        return np.clip(residuals * (leverage + of_choice) / (1 - leverage), -most, most)
 
     def expected_error(self) -> float:
         """The squared error on new rows."""
-        objective = self.system.objective
-        predictions = np.minimum(objective.mean(self.system.score - self.optimism), objective.y.max())
+        objective = self.model.objective
+        predictions = np.minimum(objective.mean(self.model.score - self.optimism()), objective.y.max())
         return float(objective.weight @ (objective.y - predictions) ** 2) + 1e-300
-
-    def estimate(self) -> Estimate:
-        system = self.system
-        tables = [Table(each.key, each.effects.reshape([len(axis) for axis in each.key])) for each in system.tables]
-        return Estimate(
-            rules=self.regions.rules,
-            segments=[Piece(paths, leaf) for leaf, paths in enumerate(self.regions.rules)],
-            interactions=[],
-            contains=self.regions.contains,
-            terms=system.terms,
-            coef=system.coef,
-            penalties=system.penalties,
-            tables=tables,
-            table_penalties=np.array([table.penalty for table in system.tables]),
-            start=system.start,
-            loss=system.objective.loss,
-            censoring=system.objective.bounds,
-            noise=system.noise,
-            unit_weight=self.unit_weight,
-            monotone=dict(self.request.monotone),
-            tree=self.regions if isinstance(self.regions, Tree) else None,
-        )
-
-
-def _tells_few_groups(values: Floats, unit: Integers | None) -> bool:
-    """Whether a column is one value for each of a few groups. A curve could then pass through their own effects."""
-    if unit is None or unit.max() >= _ENOUGH_GROUPS:
-        return False
-    one_of_each = np.zeros(unit.max() + 1)
-    one_of_each[unit] = values
-    return bool(np.mean(np.abs(values - one_of_each[unit]) > 0) < 0.05)

@@ -1,1 +1,0 @@
-"""The readable model: exact rules, an equation for each, and the curves and tables that all segments share."""
