@@ -123,7 +123,7 @@ class MixedModel(Solver):
         step = -inverse[:, is_dropped] @ (inverted(inverse[np.ix_(is_dropped, is_dropped)]) @ self.coef[is_dropped])
         self.move_to(self.coef + step, self.effects - self.absorption.absorbed @ step)
         self.remove(is_dropped)
-        self.solve(tuning_steps=0, most_steps=1)
+        self.solve(tuning_steps=0)
 
     def set_tables(self, tables: Sequence[RandomEffect]) -> None:
         """One that has no penalty yet starts from that which it would ask for by itself."""
@@ -149,6 +149,7 @@ class MixedModel(Solver):
             self._tune()
         # Short of exactness, a gain that could change no decision on a term is not worth a step.
         self.minimise(most_steps, 1e-3 * self.noise if exactly else max(self.noise / 2, 1e-3 * self.stake), exactly)
+        self._reweigh(exactly)
         self.deviance = self.totals.cost if self.objective.bounds.is_open else self.objective.deviance(self.score)
 
     def solve_afresh(self) -> None:

@@ -239,5 +239,5 @@ def move_cut(finder: CutFinder, met: int) -> bool:
     search.masks = search.masks_from(0, search.X)
     model.remove(is_local)
     search.add(local, coef)
-    model.solve(tuning_steps=0, most_steps=1)
+    model.solve(tuning_steps=0)
     return True
