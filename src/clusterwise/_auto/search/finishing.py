@@ -42,7 +42,7 @@ def terms_of(search: Search) -> list[Term]:
         features = [model.terms[at].feature for at in own]
         knots = [each.basis.x for each in features if each.kind == "knot" and isinstance(each.basis, Curve)]
         if knots:
-            x = np.unique(knots)
+            x = np.unique(np.concatenate(knots))
             shapes = [each.basis.at(x, each.shape) for each in features if isinstance(each.basis, Line | Curve)]
             terms.append(
                 _with_ends(search, region, replace(term, basis=Curve(first.source, x), shapes=np.array(shapes)))

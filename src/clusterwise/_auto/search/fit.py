@@ -79,16 +79,19 @@ def _searched_positions(rows: Rows) -> Integers:
 
 def _with_best_link(searches: list[Search]) -> Search:
     """The second must clearly predict better. A link can imitate a cut, so each is credited with its best one."""
-    first, *others = searches
-    if not others or others[0].expected_error() > first.expected_error():
-        return first
+    if len(searches) == 1:
+        return searches[0]
+    first, second = (search.left_out_errors() for search in searches)
+    # Winsorised, so that an odd row or two cannot choose the link.
+    ratio = 1 + np.clip(second - first, *np.quantile(second - first, [0.002, 0.998])).sum() / (first.sum() + 1e-300)
+    if ratio < 1 - _CLEAR_LINK_GAIN:
+        ratio *= _share_left_by_a_cut(searches[1]) / _share_left_by_a_cut(searches[0])
+    return searches[1] if ratio < 1 - _CLEAR_LINK_GAIN else searches[0]
 
-    def error(search: Search) -> float:
-        trial = None if search.is_wide else most_profitable(CutFinder(search), 0)
-        share = max(trial.profit, 0) / search.model.deviance if trial else 0.0
-        return search.expected_error() * (1 - share)
 
-    return others[0] if error(others[0]) < (1 - _CLEAR_LINK_GAIN) * error(first) else first
+def _share_left_by_a_cut(search: Search) -> float:
+    trial = None if search.is_wide else most_profitable(CutFinder(search), 0)
+    return float(np.clip(1 - trial.profit / search.model.deviance, 1e-6, 1)) if trial else 1.0
 
 
 def _divide(search: Search, segments_only: bool) -> list[Finding]:
@@ -115,6 +118,10 @@ def _divide(search: Search, segments_only: bool) -> list[Finding]:
 def _tested_cut(search: Search, finding: Finding) -> TestedCut:
     test = finding.test
     condition = test.trial.cut.condition if finding.met is None else search.regions[finding.met].paths[0][0]
-    clearest = test.differing or sorted(test.log_p, key=lambda j: test.log_p[j])[:1]
+    clearest = sorted(test.log_p, key=lambda j: test.log_p[j])[:1]
+    # A column that only stood in for another has lost its departures by now.
+    sides = () if finding.met is None else (finding.met, finding.met + 1)
+    changed = {each.column for each, region in search.model.terms if set(sides) & set(search.ancestry(region))}
+    clearest += [j for j in test.differing[1:] if j in changed or not sides]
     within = search.rule(test.trial.region)
     return TestedCut(within, condition, test.p_value, finding.share, tuple(clearest), finding.verdict)

@@ -8,6 +8,7 @@ import numpy as np
 from clusterwise._auto.readable import Verdict
 from clusterwise._auto.search.candidates import INTERCEPT, Placed
 from clusterwise._auto.search.cuts import CutFinder, CutTrial, excess, moved_threshold
+from clusterwise._auto.search.knots import RAMP
 from clusterwise._auto.search.pruning import prune
 from clusterwise._auto.search.search import Region
 from clusterwise._auto.search.significance import LABEL_PREFERENCE, CutTest, independent_units
@@ -25,7 +26,6 @@ _MOST_CONDITIONS = 4  # in a rule; more are not read
 _FURTHER_CUT = 0.4
 _MOST_INTERACTIONS = 8
 _LEAST_INTERACTION = 0.015  # of the error; smaller gains come and go with the sample
-_RAMP = 0.08  # of the rows: knots this near a new threshold were only imitating its step
 
 
 class Finding(NamedTuple):
@@ -204,7 +204,7 @@ def _drop_ramp(finder: CutFinder, cut: Condition, sides: tuple[int, int]) -> Non
             each.kind == "knot"
             and each.column == cut.column
             and region in search.ancestry(sides[0])[:-1]
-            and abs(np.mean(values <= each.at) - share) < _RAMP
+            and abs(np.mean(values <= each.at) - share) < RAMP
         )
     )
     slopes = [each for each in finder.features if each.column == cut.column and each.kind == "slope"]

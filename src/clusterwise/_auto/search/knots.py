@@ -1,14 +1,20 @@
 """Where each number's curve should bend next, from sums over its bins. All the columns are searched at once."""
 
+from collections.abc import Iterator
+from itertools import pairwise
+
 import numpy as np
 
-from clusterwise._auto.search.candidates import Feature
-from clusterwise._auto.terms import Line
-from clusterwise._core.types import Floats, Integers
-from clusterwise._parts.cuts import round_edges
+from clusterwise._auto.search.candidates import Feature, Placed
+from clusterwise._auto.terms import Curve, Line
+from clusterwise._core.types import Floats, Integers, Mask
+from clusterwise._parts.conditions import Condition, roundest
+from clusterwise._parts.cuts import best_threshold, round_edges
+from clusterwise._parts.mixed_model import MixedModel
 
 _STEPS = 6  # knots that a column may gain in one round; a bump takes three before it pays
 _LONG_TAIL = 8.0  # standard deviations
+RAMP = 0.08  # of the rows: knots this near a threshold may only be imitating a step there
 _LEAST_ROWS_BEYOND = 8  # fewer would set the slope of a whole tail
 
 
@@ -120,3 +126,30 @@ class KnotFinder:
 
     def _knot(self, c: int, k: int) -> Feature:
         return self.lines[c].knot(float(self.edges[c, k]), self.numbers[c])
+
+
+def steps_for_ramps(model: MixedModel, X: Floats, masks: dict[int, Mask]) -> Iterator[Placed]:
+    """A step between each two near knots that bend opposite ways, where it parts the rows between them best."""
+    knots = [
+        (placed, coef) for placed, coef in zip(model.terms, model.coef, strict=True) if placed.feature.kind == "knot"
+    ]
+    knots.sort(key=lambda pair: (pair[0].region, pair[0].feature.column, pair[0].feature.at))
+    for ((first, region), bend), ((second, other_region), other_bend) in pairwise(knots):
+        if (first.source, region) != (second.source, other_region) or bend * other_bend >= 0:
+            continue
+        values = first.source(X)
+        ramp = np.flatnonzero(masks[region] & (values >= first.at) & (values <= second.at))
+        values = values[ramp]
+        if len(np.unique(values)) < 4 or len(ramp) > 2 * RAMP * masks[region].sum():
+            continue
+        own = np.array([placed.feature.source == first.source and placed.region == region for placed in model.terms])
+        heights = model.coef[own] @ model.values[own][:, ramp]
+        costs = model.objective[ramp].costs
+        low, high = (costs(model.score[ramp] - heights + heights[end]) for end in (values.argmin(), values.argmax()))
+        at = best_threshold(Condition(first.column, "<="), values, low - high, 1, 2 * model.noise).threshold
+        assert isinstance(first.basis, Curve)
+        nearest = values[values > at].min() - at
+        x = np.array([first.basis.x[0], at, roundest(at + nearest / 1000, at + nearest / 10), first.basis.x[-1]])
+        # Like any knot, it adds nothing at the column's mean, where a missing value counts.
+        is_mean_above = np.nanmean(first.source(X)) > at
+        yield Placed(Feature(Curve(first.source, x), 2 * (np.array([0.0, 0, 1, 1]) - is_mean_above), "knot"), region)

@@ -11,7 +11,7 @@ import numpy as np
 from clusterwise._auto.request import Request
 from clusterwise._auto.search import tables
 from clusterwise._auto.search.candidates import INTERCEPT, Candidates, Feature, Placed, line_of
-from clusterwise._auto.search.knots import KnotFinder
+from clusterwise._auto.search.knots import KnotFinder, steps_for_ramps
 from clusterwise._auto.search.pruning import CURVE_PRICE, price_of, prune
 from clusterwise._auto.terms import Source, Table
 from clusterwise._core.parallel import stop_if_abandoned
@@ -208,19 +208,21 @@ class Search:
         return bool(np.mean(np.abs(self.X[:, j] - one_of_each[unit]) > 0) < 0.05)
 
     def bend_curves(self, most_rounds: int) -> None:
-        """Add knots and prune them, for as long as that gains much."""
+        """Add knots and prune them, for as long as that gains much. Then let steps compete with steep ramps."""
         model = self.model
         for _ in range(most_rounds):
             stop_if_abandoned()
             before = model.deviance
-            proposed = [placed for region in self.knot_finders for placed in self._proposed_knots(region)]
-            if not proposed:
-                return
-            self.add(proposed)
-            model.solve()
-            prune(model)
+            self._try(placed for region in self.knot_finders for placed in self._proposed_knots(region))
             if before - model.deviance < max(0.005 * model.stake, 10 * model.noise):
-                return
+                break
+        self._try(steps_for_ramps(model, self.X, self.masks))
+
+    def _try(self, terms: Iterable[Placed]) -> None:
+        if proposed := list(terms):
+            self.add(proposed)
+            self.model.solve()
+            prune(self.model)
 
     def _proposed_knots(self, region: int) -> list[Placed]:
         """With the lines that they bend."""
@@ -331,8 +333,8 @@ class Search:
         most = 2 * model.loss.largest_step
         return np.clip(residuals * (leverage + of_choice) / (1 - leverage), -most, most)
 
-    def expected_error(self) -> float:
-        """The squared error on new rows."""
+    def left_out_errors(self) -> Floats:
+        """Each row's weighted squared error, had it not been fitted."""
         objective = self.model.objective
         predictions = np.minimum(objective.mean(self.model.score - self.optimism()), objective.y.max())
-        return float(objective.weight @ (objective.y - predictions) ** 2) + 1e-300
+        return objective.weight * (objective.y - predictions) ** 2
