@@ -33,7 +33,7 @@ def fit_auto(rows: Rows, request: Request, effort: Effort | None, rng: np.random
     capped = rows if caps is None else caps(rows)
     found, optimism = search_readable(capped, request)
     refit = Refit(found, Chunks.of(capped))
-    readable = _finished(refit, capped, request, capped.y)
+    readable = _finished(refit, capped, request, capped.y, optimism)
     correction = None if effort is None else fit_correction(capped, readable, optimism, request, effort, rng)
     model = _balanced(Auto(readable, correction, caps=caps), refit)
     if with_errors:
@@ -51,7 +51,7 @@ def refit_auto(model: Auto, request: Request, chunks: Chunks, statistics: TableS
         chunks = chunks.narrowed(caps)
         sample = caps(sample)
     refit = Refit(model.readable, chunks)
-    readable = _finished(refit, sample, request, statistics.ends[:, -1])
+    readable = _finished(refit, sample, request, statistics.ends[:, -1], optimism=0.0)
     refined = _portrayed(
         _balanced(Auto(readable, model.correction, caps=caps), refit), refit, statistics.sample, request
     )
@@ -62,9 +62,9 @@ def _unit_of_score(refit: Refit) -> float:
     return float(np.sqrt(refit.noise)) if refit.loss.link == IDENTITY else 1.0
 
 
-def _finished(refit: Refit, sample: Rows, request: Request, targets: Floats) -> Readable:
+def _finished(refit: Refit, sample: Rows, request: Request, targets: Floats, optimism: Floats | float) -> Readable:
     model = as_printed(refit.model)
-    model = replace(model, bounds=prediction_bounds(model, sample, request, targets))
+    model = replace(model, bounds=prediction_bounds(model, sample, request, targets, optimism))
     return model.shifted(balancing_shift(model, model.score, _unit_of_score(refit), refit.chunks))
 
 

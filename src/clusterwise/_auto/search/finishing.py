@@ -24,6 +24,7 @@ _TAIL_ROWS = (10, 40)  # fewer cannot confirm anything, and more are a tail no l
 _LONG_TAIL = 0.3  # of the way from the median to the tail's start
 _LEAST_REACH = 3 * YEAR  # of a trend; plans seldom look farther ahead
 _MOST_OVERSHOOT = 1.1  # times the highest target
+_CLEAR_CEILING = 0.05  # of the error
 NEARLY_EXACT = 0.02  # equations that leave a smaller share of the variance are trusted beyond the data
 
 
@@ -132,15 +133,20 @@ def as_printed(model: Readable) -> Readable:
     return replace(model, terms=tuple(terms))
 
 
-def prediction_bounds(model: Readable, sample: Rows, request: Request, targets: Floats) -> Bounds:
+def prediction_bounds(
+    model: Readable, sample: Rows, request: Request, targets: Floats, optimism: Floats | float
+) -> Bounds:
     """`targets` span those of all the rows. No bound stops a trend, short of the end where a target is censored."""
     lowest = float(targets.min())
     highest = float(targets.max())
     fall, rise = _trend(model, sample, request.dates)
-    if model.link != IDENTITY:
-        # Nobody asked for a product of effects here, so it may not run away.
-        is_chosen = request.family.link == IDENTITY
-        return Bounds(None, _MOST_OVERSHOOT * highest * float(LOG.inverse(np.array(rise))) if is_chosen else None)
+    if request.family.link != IDENTITY:
+        return Bounds()
+    if model.link == LOG:  # nobody asked for a product of effects here, so it may not run away
+        left_out = np.minimum(LOG.inverse(model.score(sample.X) - optimism), _MOST_OVERSHOOT * highest)
+        return Bounds(
+            None, (_best_ceiling(left_out, sample) or _MOST_OVERSHOOT * highest) * float(LOG.inverse(np.array(rise)))
+        )
     predictions = model.score(sample.X)
     overshot = Bounds.fit(sample.y, sample.weight, predictions, (lowest, highest))
     low = model.censoring.low if model.censoring.low is not None or fall else overshot.low
@@ -148,6 +154,14 @@ def prediction_bounds(model: Readable, sample: Rows, request: Request, targets: 
     if low is None and lowest >= 0 and not _runs_on(model, sample, predictions):
         low = 0.0
     return Bounds(low, high)
+
+
+def _best_ceiling(predictions: Floats, rows: Rows) -> float | None:
+    """The top of the isotonic regression of the targets on their predictions, if a ceiling there clearly helps."""
+    order = np.argsort(-predictions, kind="stable")
+    ceiling = float(np.max(np.cumsum((rows.weight * rows.y)[order]) / np.cumsum(rows.weight[order])))
+    errors = [mean_square(rows.y - each, rows.weight) for each in (predictions, np.minimum(predictions, ceiling))]
+    return ceiling if errors[1] < (1 - _CLEAR_CEILING) * errors[0] else None
 
 
 def _trend(model: Readable, rows: Rows, dates: tuple[int, ...]) -> tuple[float, float]:
