@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from clusterwise._auto.search.thresholds import best_threshold
 from numpy.testing import assert_array_equal
 
 from clusterwise._parts.conditions import Condition
+from clusterwise._parts.cuts import best_threshold
 
 
 @pytest.mark.parametrize("step", [0.1, 0.01, 0.05, 1, 1e-5, 110.1])

@@ -48,11 +48,11 @@ class RandomEffect:
         return RandomEffect(self.key, self.cells, totals / (mass + penalty), penalty, float(evidences.max()))
 
 
-def marks_of(cells: Sequence[Integers], sizes: Sequence[int], n_rows: int) -> sparse.csr_array:
+def marks_of(cells: Sequence[Integers], sizes: Sequence[int], n_rows: int) -> sparse.csc_array:
     """(all cells, n): a 1 for each row in its cell of each table."""
     positions = np.array(cells, dtype=np.int64).reshape(len(sizes), n_rows).T + np.cumsum([0, *sizes])[:-1]
     starts = np.arange(n_rows + 1) * len(sizes)
-    return sparse.csc_array((np.ones(positions.size), positions.ravel(), starts), shape=(sum(sizes), n_rows)).tocsr()
+    return sparse.csc_array((np.ones(positions.size), positions.ravel(), starts), shape=(sum(sizes), n_rows))
 
 
 def by_table(values: Floats, sizes: Sequence[int]) -> list[Floats]:

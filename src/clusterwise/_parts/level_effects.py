@@ -8,7 +8,7 @@ import numpy as np
 from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import sums_by
 from clusterwise._parts.cells import PENALTIES, RandomEffect
-from clusterwise._parts.mixed_model import MixedModel
+from clusterwise._parts.mixed_model import MixedModel, Trial
 
 _LEAST_SHARE = 0.02  # of a slope's information: less cannot bias it much, or cannot carry it alone
 _CLEAR_CONFOUNDING = 4.0  # squared standard errors, beyond what the best of so many candidates shows by chance
@@ -74,7 +74,7 @@ def confounded_inputs(model: MixedModel, inputs: Floats, tables: Sequence[Random
 
 def _squared_scores(model: MixedModel, candidates: list[LevelMeans]) -> Floats:
     values = np.array([each.of_rows for each in candidates])
-    trial = model.trial(values)
+    trial = Trial(model, values)
     return (
         trial.gradient**2 / (trial.information.diagonal() + 1e-9 * values**2 @ model.curvature + 1e-300) / model.noise
     )

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -20,14 +20,6 @@ _PENALTIES = (1e-7, 1e7)  # the least only keeps copies of a column apart
 _LEAST_TABLE_PENALTY = 1e-4  # or a term that the cells all but absorb would be lost in rounding
 _LEAST_LINKED_PENALTY = 0.02  # under a link, where a group of rows with one outcome would run to infinity
 _MOST_LEVERAGE = 0.99  # a row with a term to itself would otherwise be left with no score at all
-
-
-class Trial(NamedTuple):
-    """Further terms (k), as far as the model cannot follow them: their `values` (k, n), information and gradient."""
-
-    values: Floats
-    information: Floats
-    gradient: Floats
 
 
 class MixedModel(Solver):
@@ -95,7 +87,7 @@ class MixedModel(Solver):
         weighted = (values * self.curvature).T
         cross = self.values @ weighted
         gram = np.block([[old.gram, cross], [cross.T, values @ weighted]])
-        self.information = Information(gram, np.hstack([old.cross, self._by_cell(weighted)]), old.cell_gram)
+        self.information = Information(gram, np.hstack([old.cross, self.by_cell(weighted)]), old.cell_gram)
         self.terms = [*self.terms, *terms]
         self.families = [*self.families, *families]
         self.values = np.vstack([self.values, values])
@@ -139,7 +131,7 @@ class MixedModel(Solver):
         """The table fitted to what the rest of the model leaves."""
         return table.refitted(self.pull, self.curvature, self.noise)
 
-    def _by_cell(self, columns: Floats) -> Floats:
+    def by_cell(self, columns: Floats) -> Floats:
         return self.marks @ columns if self.tables else np.zeros((0, columns.shape[1]))
 
     def solve(self, tuning_steps: int = 1, most_steps: int = 3, exactly: bool = False) -> None:
@@ -197,16 +189,6 @@ class MixedModel(Solver):
             variance += 1 / (of_others + table.penalty)
         return np.minimum(1 - 1 / (1 + own * variance), _MOST_LEVERAGE)
 
-    def trial(self, values: Floats) -> Trial:
-        """What further terms with these values (k, n) would add, were all the others fitted anew beside them."""
-        weighted = (values * self.curvature).T
-        by_terms, by_cells = self.absorption.steps(self.values @ weighted, self._by_cell(weighted))
-        left = values - by_terms.T @ self.values
-        if self.tables:
-            left -= (self.marks.T @ by_cells).T
-        gradient, cell_gradient = self.gradients
-        return Trial(left, left @ weighted, values @ self.pull - gradient @ by_terms - cell_gradient @ by_cells)
-
     def by_unit(self, scores: Floats, unit: Integers | None) -> Floats:
         """Rows' scores (k, n) as those of independent units, whose cross-products are a sandwich's filling."""
         if unit is None:
@@ -217,6 +199,35 @@ class MixedModel(Solver):
         """The noise that each direction (k, n) meets. It is larger where rows scatter more, or go together."""
         squares = np.square(self.by_unit(directions * pull, self.unit)).sum(axis=1)
         return squares / (directions**2 @ self.curvature + 1e-300)
+
+
+class Trial:
+    """What further terms would add to a model, were all its others fitted anew beside them.
+
+    They have the `values` (k, m) in the rows of `members`, and are 0 elsewhere. `beside` are the model's values there.
+    """
+
+    def __init__(
+        self, model: MixedModel, values: Floats, members: Integers | slice = slice(None), beside: Floats | None = None
+    ) -> None:
+        self.model = model
+        self.values = values
+        self.members = members
+        weighted = (values * model.curvature[members]).T
+        cross = (model.values if beside is None else beside) @ weighted
+        cell_cross = model.marks[:, members] @ weighted if model.tables else np.zeros((0, len(values)))
+        self._by_terms, self._by_cells = model.absorption.steps(cross, cell_cross)
+        self.information = values @ weighted - cross.T @ self._by_terms - cell_cross.T @ self._by_cells
+        gradient, cell_gradient = model.gradients
+        self.gradient = values @ model.pull[members] - gradient @ self._by_terms - cell_gradient @ self._by_cells
+
+    def changes(self, coef: Floats) -> Floats:
+        """(q, n): how the scores move under each set of coefficients (q, k), once the model has given way."""
+        changes = -(coef @ self._by_terms.T) @ self.model.values
+        changes[:, self.members] += coef @ self.values
+        if self.model.tables:
+            changes -= (self.model.marks.T @ (self._by_cells @ coef.T)).T
+        return changes
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,7 @@ class Objective:
     count: Floats
     bounds: Bounds = Bounds()
 
-    def __getitem__(self, members: Integers) -> "Objective":
+    def __getitem__(self, members: Integers | slice) -> "Objective":
         return Objective(self.loss, self.y[members], self.weight[members], self.count[members], self.bounds)
 
     def mean(self, score: Floats) -> Floats:
@@ -92,7 +92,7 @@ class Totals(Additive):
         pull: Floats,
         curvature: Floats,
         values: Floats,
-        marks: sparse.csr_array,
+        marks: sparse.csc_array,
     ) -> "Totals":
         cost = float(objective.costs(score).sum())
         squares = float(pull @ (pull / objective.count))
@@ -108,11 +108,12 @@ class Information(Additive):
     cell_gram: sparse.csr_array
 
     @classmethod
-    def of(cls, curvature: Floats, values: Floats, marks: sparse.csr_array) -> "Information":
+    def of(cls, curvature: Floats, values: Floats, marks: sparse.csc_array) -> "Information":
         rooted = values * np.sqrt(curvature)
-        weighted = sparse.csr_array((curvature[marks.indices], marks.indices, marks.indptr), shape=marks.shape)
+        entries = np.repeat(curvature, np.diff(marks.indptr))
+        weighted = sparse.csc_array((entries, marks.indices, marks.indptr), shape=marks.shape)
         cross = weighted @ values.T if marks.shape[0] else np.zeros((0, len(values)))
-        return cls(rooted @ rooted.T, cross, weighted @ marks.T)
+        return cls(rooted @ rooted.T, cross, (weighted @ marks.T).tocsr())
 
 
 class Solver(ABC):

@@ -16,6 +16,7 @@ from clusterwise._core.types import Floats, Integers
 from clusterwise._data.calendar import YEAR
 from clusterwise._parts.conditions import Condition
 from clusterwise._parts.cuts import Cut, best_threshold, first_best
+from clusterwise._parts.mixed_model import Trial
 
 _MOST_FEATURES = 64  # that may differ across a cut; the screening's cost is their number times the columns'
 _BENDING_COLUMNS = 10  # the most promising ones, whose curves may differ as well
@@ -45,7 +46,7 @@ class CutFinder:
         return j not in self.search.grid.edges or len(self.search.grid.edges[j]) < 2
 
     def screened(self, region: int, ignores_own_column: bool) -> list[tuple[Cut, Floats]]:
-        """Each column's best cut with each feature's score, the most promising first."""
+        """Each column's best cut with each feature's score."""
         model = self.search.model
         members = np.flatnonzero(self.search.masks[region])
         thinning = 1 + len(members) // max(_SCREENED_CELLS // (len(self.features) * len(self.columns) + 1), 6000)
@@ -63,8 +64,8 @@ class CutFinder:
             counted = ~np.isin(self.column_of, [-1, j] if ignores_own_column else [])
             for cut in self.search.grid.best_cuts(values, members, [j], partial(self._merits, counted), _leading_score):
                 scores = _feature_scores(cut.met[None], cut.whole)[0] * counted
-                found.append((self._with_smaller_side(cut, members), scores))
-        return sorted(found, key=lambda pair: -float(f"{pair[0].merit - 2 * log_choices(pair[0]):.7g}"))
+                found.append((self._with_smaller_side(cut._replace(merit=thinning * cut.merit), members), scores))
+        return found
 
     def _merits(self, counted: np.ndarray, met: Floats, whole: Floats) -> Floats:
         return np.where(self._have_rows(met, whole), excess(_feature_scores(met, whole)) @ counted, -np.inf)
@@ -145,6 +146,15 @@ def _changing_features(search: Search) -> list[Feature]:
     return sorted(features, key=lambda feature: feature.column)
 
 
+class RegionRows:
+    """A region's `number`, its rows, and the model's values in them, which all trials of its cuts share."""
+
+    def __init__(self, search: Search, number: int) -> None:
+        self.number = number
+        self.members = np.flatnonzero(search.masks[number]) if number else slice(None)
+        self.values = search.model.values[:, self.members]
+
+
 class CutTrial:
     """What it gains to let the `tried` features differ between the sides of a cut, with all else fitted anew.
 
@@ -152,18 +162,18 @@ class CutTrial:
     worth their price, and get the coefficients `coef`.
     """
 
-    def __init__(self, finder: CutFinder, region: int, cut: Cut, tried: Integers) -> None:
+    def __init__(self, finder: CutFinder, region: RegionRows, cut: Cut, tried: Integers) -> None:
         self.finder = finder
         self.region = region
         self.cut = cut
         self.tried = tried
-        search = finder.search
-        self.model = model = search.model
-        self.inside = search.masks[region]
-        self.meets = cut.condition.holds(search.X)
-        self.values = finder.values[tried]
-        sides = self.inside & self.meets, self.inside & ~self.meets
-        self.trial = model.trial(np.vstack([self.values * side for side in sides]))
+        self.model = model = finder.search.model
+        self.numbers = finder.search.X[region.members, cut.condition.column]
+        self.meets = cut.condition.holds(finder.search.X)[region.members]
+        self.values = finder.values[tried][:, region.members]
+        self.trial = Trial(
+            model, np.vstack([self.values * self.meets, self.values * ~self.meets]), region.members, region.values
+        )
         kinds = ["knot" if finder.features[at].kind == "knot" else "departure" for at in tried] * 2
         self.information = self.trial.information + np.diag(np.full(len(kinds), model.penalty("departure")))
         self.information[0, 0] -= 0.999 * model.penalty("departure")  # the intercept is not shrunk
@@ -173,8 +183,15 @@ class CutTrial:
         self.coef[self.chosen] = np.linalg.solve(
             self.information[np.ix_(self.chosen, self.chosen)], self.trial.gradient[self.chosen]
         )
-        self.change = self.coef @ self.trial.values
-        self.pull_after = model.pull - model.curvature * self.change
+
+    @cached_property
+    def change(self) -> Floats:
+        """Of every row's score."""
+        return self.trial.changes(self.coef[None])[0]
+
+    @property
+    def pull_after(self) -> Floats:
+        return self.model.pull - self.model.curvature * self.change
 
     @property
     def changes(self) -> list[tuple[Feature, int]]:
@@ -203,20 +220,22 @@ class CutTrial:
         unit = self.model.unit
         if unit is None:
             return False
-        sizes = [len(np.unique(unit[self.inside & side])) for side in (self.meets, ~self.meets)]
+        sizes = [len(np.unique(unit[self.region.members][side])) for side in (self.meets, ~self.meets)]
         return bool(min(sizes) < min(8, (unit.max() + 1) // 3))
 
     def moved(self) -> "CutTrial":
         """With its threshold where the two sides' equations part the rows best."""
         difference = np.subtract(*self.coef.reshape(2, -1)) @ self.values
-        score = self.model.score + self.change
-        members = np.flatnonzero(self.inside)
+        members = self.region.members
+        score = (self.model.score + self.change)[members]
         met, unmet = (score + difference * (side - self.meets.astype(int)) for side in (1, 0))
-        condition = moved_threshold(self.finder, self.cut.condition, members, met[members], unmet[members])
+        condition = moved_threshold(self.finder, self.cut.condition, members, met, unmet)
         return CutTrial(self.finder, self.region, self.cut._replace(condition=condition), self.tried)
 
 
-def moved_threshold(finder: CutFinder, cut: Condition, members: Integers, met: Floats, unmet: Floats) -> Condition:
+def moved_threshold(
+    finder: CutFinder, cut: Condition, members: Integers | slice, met: Floats, unmet: Floats
+) -> Condition:
     """`met` and `unmet` are the members' scores on the two sides. A rounder threshold may cost two noise variances."""
     if cut.operator != "<=":
         return cut

@@ -157,11 +157,14 @@ def prediction_bounds(
 
 
 def _best_ceiling(predictions: Floats, rows: Rows) -> float | None:
-    """The top of the isotonic regression of the targets on their predictions, if a ceiling there clearly helps."""
-    order = np.argsort(-predictions, kind="stable")
-    ceiling = float(np.max(np.cumsum((rows.weight * rows.y)[order]) / np.cumsum(rows.weight[order])))
-    errors = [mean_square(rows.y - each, rows.weight) for each in (predictions, np.minimum(predictions, ceiling))]
-    return ceiling if errors[1] < (1 - _CLEAR_CEILING) * errors[0] else None
+    """The mean target of the rows with the few highest predictions, if a ceiling there clearly helps."""
+    top = np.argsort(-predictions, kind="stable")[:100]
+    weight = rows.weight[top]
+    ceilings = np.maximum(np.cumsum(weight * rows.y[top]) / np.cumsum(weight), predictions[top[-1]])
+    bounded = np.minimum(predictions[top], ceilings[:, None])
+    gains = ((rows.y - predictions)[top] ** 2 - (rows.y[top] - bounded) ** 2) @ weight
+    is_clear = gains.max() > _CLEAR_CEILING * rows.weight @ (rows.y - predictions) ** 2
+    return float(ceilings[gains.argmax()]) if is_clear else None
 
 
 def _trend(model: Readable, rows: Rows, dates: tuple[int, ...]) -> tuple[float, float]:

@@ -123,5 +123,5 @@ def _tested_cut(search: Search, finding: Finding) -> TestedCut:
     sides = () if finding.met is None else (finding.met, finding.met + 1)
     changed = {each.column for each, region in search.model.terms if set(sides) & set(search.ancestry(region))}
     clearest += [j for j in test.differing[1:] if j in changed or not sides]
-    within = search.rule(test.trial.region)
+    within = search.rule(test.trial.region.number)
     return TestedCut(within, condition, test.p_value, finding.share, tuple(clearest), finding.verdict)

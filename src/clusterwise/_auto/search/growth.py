@@ -7,7 +7,7 @@ import numpy as np
 
 from clusterwise._auto.readable import Verdict
 from clusterwise._auto.search.candidates import INTERCEPT, Placed
-from clusterwise._auto.search.cuts import CutFinder, CutTrial, excess, moved_threshold
+from clusterwise._auto.search.cuts import CutFinder, CutTrial, RegionRows, excess, log_choices, moved_threshold
 from clusterwise._auto.search.knots import RAMP
 from clusterwise._auto.search.pruning import prune
 from clusterwise._auto.search.search import Region
@@ -18,7 +18,7 @@ from clusterwise._core.weighted import sums_by
 from clusterwise._parts.conditions import Condition, Paths
 from clusterwise._parts.cuts import Cut
 
-_TRIED_CUTS = 4  # the screening ignores what the model already holds, so its best is not always the best
+_TRIED_CUTS = 4
 _TRIED_COLUMNS = 6  # whose effects may differ across one cut
 _MOST_CONDITIONS = 4  # in a rule; more are not read
 # In a large table everything is significant. So a further cut must gain a share of what the cuts before it did, or
@@ -59,10 +59,14 @@ def grow_segments(finder: CutFinder) -> list[Finding]:
     while True:
         stop_if_abandoned()
         is_needed = len(search.segments) not in sizes
-        open_ = [each for each in search.segments if is_needed or not (search.is_wide or _is_long(finder, each))]
-        tests = [CutTest(trial, unit, len(open_)) for each in open_ for trial in _trials(finder, each, for_tests=True)]
-        tests.sort(key=lambda test: -float(f"{test.evidence:.6g}"))
         least_gain = _FURTHER_CUT * min(gained, search.model.deviance / 2)
+        open_ = [each for each in search.segments if is_needed or not (search.is_wide or _is_long(finder, each))]
+        tests = [
+            CutTest(trial, unit, len(open_))
+            for each in open_
+            for trial in _trials(finder, each, least_gain * (not is_needed), for_tests=True)
+        ]
+        tests.sort(key=lambda test: -float(f"{test.evidence:.6g}"))
         test = next((each for each in tests if _verdict(each, least_gain) == "significant"), None)
         if test is None and is_needed:
             test = next((each for each in tests if each.differing), None) or _by_level(finder, unit)
@@ -91,13 +95,23 @@ def _is_long(finder: CutFinder, region: int) -> bool:
     return max(map(len, finder.search.rule(region))) >= _MOST_CONDITIONS
 
 
-def _trials(finder: CutFinder, region: int, for_tests: bool) -> list[CutTrial]:
-    """Of the most promising cuts. A test is of other columns' effects, and looks at the best labels as well."""
-    screened = finder.screened(region, ignores_own_column=for_tests and finder.search.request.curves)
-    chosen = screened[:_TRIED_CUTS]
+def _trials(finder: CutFinder, region: int, least_gain: float, for_tests: bool) -> list[CutTrial]:
+    """Of the most promising cuts. A test is of other columns' effects, and prefers labels."""
+    search = finder.search
+    screened = finder.screened(region, ignores_own_column=for_tests and search.request.curves)
+    merits = np.array([cut.merit for cut, _ in screened])
     if for_tests:
-        chosen += [pair for pair in screened[_TRIED_CUTS:] if finder.is_label(pair[0].condition.column)][:_TRIED_CUTS]
-    trials = [CutTrial(finder, region, cut, _tried_features(finder, cut, scores, for_tests)) for cut, scores in chosen]
+        merits *= [LABEL_PREFERENCE if finder.is_label(cut.condition.column) else 1 for cut, _ in screened]
+    order = np.argsort(2 * np.array([log_choices(cut) for cut, _ in screened]) - merits.round(4), kind="stable")
+    # The screening ignores what the model already holds, so it may understate a gain several times.
+    least = max(merits[order[:1]].sum() / 3, least_gain / search.model.noise / 6)
+    chosen = [
+        screened[at] for place, at in enumerate(order[:_TRIED_CUTS]) if merits[at] > least or (for_tests and not place)
+    ]
+    rows = RegionRows(search, region) if chosen else None
+    trials = [
+        CutTrial(finder, rows, cut, _tried_features(finder, cut, scores, for_tests)) for cut, scores in chosen if rows
+    ]
     return [trial for trial in trials if not trial.parts_off_few_groups()]
 
 
@@ -121,7 +135,7 @@ def _by_level(finder: CutFinder, unit: Integers | None) -> CutTest | None:
     merits = [cut.merit * (LABEL_PREFERENCE if finder.is_label(cut.condition.column) else 1) for _, cut in cuts]
     segment, cut = cuts[int(np.argmax(merits))]
     tried = _tried_features(finder, cut, np.zeros(len(finder.features)), by_column=True)
-    return CutTest(CutTrial(finder, segment, cut, tried), unit, len(segments))
+    return CutTest(CutTrial(finder, RegionRows(finder.search, segment), cut, tried), unit, len(segments))
 
 
 def _add_segment(test: CutTest) -> None:
@@ -131,7 +145,7 @@ def _add_segment(test: CutTest) -> None:
     changes = [(feature, side) for feature in own for side in (0, 1)]
     changes += [pair for pair in test.trial.changes if test.differing and pair[0].kind != "knot"]
     sides = _divide(test.trial, changes)
-    search.segments = [*(each for each in search.segments if each != test.trial.region), *sides]
+    search.segments = [*(each for each in search.segments if each != test.trial.region.number), *sides]
     for side in sides:
         _allow_own_curves(finder, side, test.differing)
     search.bend_curves(most_rounds=4)
@@ -144,8 +158,15 @@ def _allow_own_curves(finder: CutFinder, segment: int, columns: list[int]) -> No
 
 
 def most_profitable(finder: CutFinder, region: int) -> CutTrial | None:
-    trials = [] if _is_long(finder, region) else _trials(finder, region, for_tests=False)
-    return max(trials, key=lambda trial: float(f"{trial.profit:.7g}"), default=None)
+    """Of the cuts that are worth making at all."""
+    model = finder.search.model
+    trials = (
+        [] if _is_long(finder, region) else _trials(finder, region, _LEAST_INTERACTION * model.stake, for_tests=False)
+    )
+    trials = [each for each in trials if each.gain > _LEAST_INTERACTION * min(model.deviance, model.stake + each.gain)]
+    return max(
+        (each for each in trials if each.profit > 0), key=lambda trial: float(f"{trial.profit:.7g}"), default=None
+    )
 
 
 def add_interactions(finder: CutFinder) -> None:
@@ -157,12 +178,7 @@ def add_interactions(finder: CutFinder) -> None:
     for _ in range(_MOST_INTERACTIONS):
         while profits and (region := max(profits, key=lambda each: profits[each])) not in trials:
             stop_if_abandoned()
-            trial = most_profitable(finder, region)
-            if (
-                trial
-                and trial.profit > 0
-                and trial.gain > _LEAST_INTERACTION * min(model.deviance, model.stake + trial.gain)
-            ):
+            if trial := most_profitable(finder, region):
                 trials[region] = trial
                 profits[region] = trial.profit
             else:
@@ -181,7 +197,9 @@ def _divide(trial: CutTrial, changes: list[tuple]) -> tuple[int, int]:
     finder = trial.finder
     search = finder.search
     condition = trial.cut.condition
-    met, unmet = sides = tuple(search.add_region(trial.region, ((each,),)) for each in (condition, condition.negated()))
+    met, unmet = sides = tuple(
+        search.add_region(trial.region.number, ((each,),)) for each in (condition, condition.negated())
+    )
     smaller = min(sides, key=lambda side: search.masks[side].sum())
     search.add([Placed(INTERCEPT, smaller), *(Placed(feature, sides[side]) for feature, side in changes)])
     search.model.solve()

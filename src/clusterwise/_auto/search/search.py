@@ -328,8 +328,8 @@ class Search:
         model = self.model
         leverage = model.influences()[1]
         residuals = np.divide(model.pull, model.curvature, out=np.zeros(len(leverage)), where=model.curvature > 0)
-        # A row has also helped to choose the features, which counts half as much again. No level is chosen.
-        of_choice = (leverage - model.leverage_of_cells()) / 2
+        # A row has also helped to choose the features, which counts as much again. No level is chosen.
+        of_choice = leverage - model.leverage_of_cells()
         most = 2 * model.loss.largest_step
         return np.clip(residuals * (leverage + of_choice) / (1 - leverage), -most, most)
 

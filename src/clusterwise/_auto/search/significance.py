@@ -3,13 +3,14 @@
 from functools import cached_property
 
 import numpy as np
-from scipy import special, stats
+from scipy import special
 
 from clusterwise._auto.search.cuts import CutTrial, log_choices
 from clusterwise._auto.search.search import Search
 from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import sums_by
 from clusterwise._data.rows import dense_ranks
+from clusterwise._parts.mixed_model import Trial
 
 SIGNIFICANCE = 0.05
 LABEL_PREFERENCE = 3.0  # an interaction can be told from either side, and a label's side reads best
@@ -56,7 +57,7 @@ class CutTest:
         for j in np.unique(columns[is_tested]).tolist():
             # A slope alone is the more powerful test where only that differs.
             blocks = [columns == j, (columns == j) & ~are_knots][: 1 + are_knots[columns == j].any()]
-            self.log_p[j] = min(self._log_p(contrasts[block]) for block in blocks) + np.log(len(blocks)) + log_tests
+            self.log_p[j] = min(self._log_p(contrasts[block], log_tests + np.log(len(blocks))) for block in blocks)
 
     @property
     def p_value(self) -> float:
@@ -80,13 +81,13 @@ class CutTest:
         """After the trial, and enlarged for each row's leverage (HC3)."""
         trial = self.trial
         model = trial.model
-        values = trial.trial.values[trial.chosen]
+        values = trial.trial.changes(np.eye(len(trial.coef))[trial.chosen])
         directions = np.linalg.solve(trial.information[np.ix_(trial.chosen, trial.chosen)], values)
         leverage = (directions * values).sum(axis=0) * model.curvature / model.objective.count
         leverage += model.degrees / model.totals.n_observations / 2
         return trial.pull_after / np.maximum(1 - leverage, 0.1)
 
-    def _log_p(self, contrasts: Floats) -> float:
+    def _log_p(self, contrasts: Floats, log_tests: float) -> float:
         """By Hotelling's T², whose degrees of freedom are fewer where a few units carry the contrasts."""
         trial = self.trial
         model = trial.model
@@ -94,18 +95,21 @@ class CutTest:
         contrasts = (axes / np.sqrt(np.maximum(sizes, 1e-300))).T[sizes > 1e-3 * model.penalty_unit] @ contrasts
         q = len(contrasts)
         if not q:
-            return 0.0
+            return log_tests
         scores = contrasts @ trial.trial.gradient
-        values = contrasts @ trial.trial.values
+        # Rows with one outcome have no residuals, which the sandwich would take for certainty. So this must pass too.
+        plain = scores @ scores / trial.noise_after
+        if _log_chi2_tail(plain, q) + log_tests > 0:
+            return _log_chi2_tail(plain, q) + log_tests
+        values = trial.trial.changes(contrasts)
         by_unit = model.by_unit(values * self._residual_pull, self.unit)
         of_prior = trial.noise_after * (np.eye(q) - (values * model.curvature) @ values.T)
         robust = scores @ np.linalg.lstsq(by_unit @ by_unit.T + of_prior, scores)[0]
-        # Rows with one outcome have no residuals, which the sandwich would take for certainty.
-        statistic = max(min(robust, scores @ scores / trial.noise_after), 0.0)
+        statistic = max(min(robust, plain), 0.0)
         leverage = np.square(values).sum(axis=0) * model.curvature
         squares = leverage**2 / model.objective.count if self.unit is None else sums_by(self.unit, leverage) ** 2
         freedom = q * (q + 1) / (2 * squares.sum() + 1e-300)  # Pustejovsky and Tipton (2018)
-        return _log_chi2_tail(max(freedom - q / 2, 0) * np.log1p(statistic / freedom), q)
+        return _log_chi2_tail(max(freedom - q / 2, 0) * np.log1p(statistic / freedom), q) + log_tests
 
     @cached_property
     def is_step(self) -> bool:
@@ -116,13 +120,14 @@ class CutTest:
             return True
         trial = self.trial.moved()
         of_others = ~np.isin(finder.column_of[trial.tried], [-1, j])
-        difference = (np.subtract(*trial.coef.reshape(2, -1)) * of_others) @ trial.values * trial.inside
-        values = np.nan_to_num(finder.search.X[:, j], nan=trial.cut.condition.threshold)
-        ordered = np.sort(values[trial.inside])
+        difference = (np.subtract(*trial.coef.reshape(2, -1)) * of_others) @ trial.values
+        values = np.nan_to_num(trial.numbers, nan=trial.cut.condition.threshold)
+        ordered = np.sort(values)
         rank = (np.searchsorted(ordered, values) + np.searchsorted(ordered, values, "right")) / len(ordered) - 1
         smooth = [(values - ordered.mean()) / ordered.std(), rank**2, rank**3, rank][: len(np.unique(ordered)) - 2]
         shapes = [trial.meets, 1.0, *smooth]
-        found = trial.model.trial(np.array([*(difference * shape for shape in shapes), trial.meets & trial.inside]))
+        terms = np.array([*(difference * shape for shape in shapes), trial.meets])
+        found = Trial(trial.model, terms, trial.region.members, trial.region.values)
         covariance = np.linalg.pinv(found.information, rcond=1e-9, hermitian=True)
         jump = covariance[0] @ found.gradient
         return bool(jump > _LEAST_JUMP and jump**2 > 9 * trial.noise_after * covariance[0, 0])
@@ -131,5 +136,5 @@ class CutTest:
 def _log_chi2_tail(statistic: float, degrees: int) -> float:
     """Beyond where the exact one underflows, by its leading term."""
     if statistic < 1000:
-        return float(stats.chi2.logsf(statistic, degrees))
+        return float(np.log(special.chdtrc(degrees, statistic)))
     return float((degrees / 2 - 1) * np.log(statistic / 2) - statistic / 2 - special.gammaln(degrees / 2))
