@@ -37,6 +37,8 @@ def term_values(term, X, fills):
     if term.startswith("["):
         name, level = term[1:-1].split(" = ")
         return X[name].fillna("(missing)") == level
+    if term.startswith("log("):
+        return np.log(X[term[4:-1]])
     name = term.removeprefix("days(").removesuffix(")")
     return days(X[name]).fillna(fills[name])
 
@@ -52,21 +54,27 @@ def table_cells(axis, X):
     return np.where(cells.isna(), -1, np.searchsorted(axis["upper_ends"], days(cells)))
 
 
+def effects_by_hand(part, X):
+    """The curves, seasons and tables of a summary, or those of one of its segments or interactions."""
+    score = np.zeros(len(X))
+    for curve in part["curves"]:
+        score += np.nan_to_num(np.interp(days(X[curve["column"]]), curve["x"], curve["y"]))
+    for season in part.get("seasons", ()):
+        score += np.nan_to_num(np.interp(days(X[season["column"]]) % 365.25, season["x"], season["y"]))
+    for table in part.get("tables", ()):
+        score += np.array(table["effects"])[tuple(table_cells(axis, X) for axis in table["axes"])]
+    return score
+
+
 def by_hand(summary, X):
     """For rows whose levels were all seen in training."""
     fills = {column["name"]: column.get("fill") for column in summary["columns"]}
-    score = np.zeros(len(X))
+    score = effects_by_hand(summary, X)
     pieces = [*summary["clusters"], *summary["interactions"]]
     for cluster, inside in zip(pieces, rule_hits({"clusters": pieces}, X).T, strict=True):
-        score += inside * cluster["equation"]["intercept"]
+        score += inside * (cluster["equation"]["intercept"] + effects_by_hand(cluster, X))
         for term, coef in cluster["equation"]["coefficients"].items():
             score += inside * coef * term_values(term, X, fills).to_numpy(float)
-    for curve in summary["curves"]:
-        score += np.nan_to_num(np.interp(days(X[curve["column"]]), curve["x"], curve["y"]))
-    for season in summary.get("seasons", ()):
-        score += np.nan_to_num(np.interp(days(X[season["column"]]) % 365.25, season["x"], season["y"]))
-    for table in summary.get("tables", ()):
-        score += np.array(table["effects"])[tuple(table_cells(axis, X) for axis in table["axes"])]
     low, high = summary["bounds"]
     mean = {"identity": np.asarray, "log": np.exp, "logit": expit}[summary["link"]](score)
     return np.clip(mean, -np.inf if low is None else low, np.inf if high is None else high)

@@ -76,8 +76,7 @@ def sales():
         (candidates, "MOST_LEVELS_AS_TERMS", 10, 0.01),
         (cells, "_MOST_FACTORED_CELLS", 0, 0.01),
         (fit, "_SEARCHED_ROWS", 1400, 0.03),
-        (fit, "_ROWS_OF_HALVES", 1400, 1e-9),
-        (search, "LEAST_ROWS_FOR_PAIRS", 1000, 1e-9),
+        (search, "_LEAST_ROWS_FOR_PAIRS", 1000, 1e-9),
     ],
 )
 def test_the_other_side_of_a_threshold_agrees(sales, monkeypatch, module, threshold, value, tolerance):

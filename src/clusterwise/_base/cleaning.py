@@ -80,7 +80,7 @@ class CleaningRules:
 
     def _is_sentinel(self, j: int, code: float, n_rows: float, lines: "_Lines | None") -> bool:
         """Unless the target follows a price of 99.99, or one or two cells of 9999, which may be just that."""
-        if n_rows > LONE_ROWS and j in self.with_far_terms:
+        if lines and n_rows > LONE_ROWS and j in self.with_far_terms and lines.differs_from_missing(code):
             return False
         if lines is None or code < 0 or (n_rows > LONE_ROWS and not could_be_amount(code)):
             return True
@@ -155,6 +155,12 @@ class _Lines:
     def advantage(self, far: WildValues) -> float:
         """Of a line through these far values too, over one that takes them for missing."""
         return self._cost(self.masked.X[:, self.j]) - self._cost(self._with(far))
+
+    def differs_from_missing(self, code: float) -> bool:
+        """Whether its rows' targets are unlike those of the other rows without a usual value."""
+        usual = self.masked.X[:, self.j]
+        terms = usual, np.isnan(usual).astype(float)
+        return self._cost(*terms) - self._cost(*terms, (self.values == code).astype(float)) > _CLEAR / 4
 
     def are_on_one_line(self, far: WildValues) -> bool:
         is_far = far.among(self.values)

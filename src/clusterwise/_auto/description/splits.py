@@ -30,7 +30,7 @@ def _sentence(cut: TestedCut, columns: list[Column]) -> str:
     place = rule_text([(cut.condition,)], columns, is_exact=True)
     if cut.within != EVERYWHERE:
         place += f", among the rows where {rule_text(cut.within, columns, is_exact=True)}"
-    names = joined([columns[j].name for j in cut.differing], 3)
+    names = joined([columns[j].name for j in cut.differing], 3) if cut.differing else ""
     effect = f"the effects of {names} differ" if cut.differing[1:] else f"the effect of {names} differs"
     p = "p < 0.001" if cut.p_value < 0.001 else f"p = {cut.p_value:.2g}"
     gain = f"{100 * cut.gain:.2g}% of the error"

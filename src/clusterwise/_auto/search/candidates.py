@@ -3,6 +3,7 @@
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -94,6 +95,8 @@ class Candidates:
     """The `shared` features and the `tables` start in the model. Of the `levels`, each may differ by segment.
 
     By column, a number has one of the `lines`, and if it is positive and skewed one of the `logarithms`.
+    `lone_levels` come last. Each would take in its one row's whole error, which would pass for a sign that the
+    column's levels differ widely.
     """
 
     shared: list[Feature] = field(default_factory=list)
@@ -101,6 +104,7 @@ class Candidates:
     levels: list[Feature] = field(default_factory=list)
     lines: dict[int, Feature] = field(default_factory=dict)
     logarithms: dict[int, Feature] = field(default_factory=dict)
+    lone_levels: list[Feature] = field(default_factory=list)
 
     @classmethod
     def of(cls, rows: Rows, design: Design, far: dict[int, WildValues], request: Request) -> "Candidates":
@@ -113,7 +117,7 @@ class Candidates:
             elif j in request.cycles:  # the date's own features have their effects
                 continue
             elif j in design.known:
-                found._add_levels(Axis(Source(j), design.known[j].astype(float), is_exact=True), design.shares(j))
+                found._add_levels(rows, Axis(Source(j), design.known[j].astype(float), is_exact=True), design.shares(j))
             elif j in request.codes:
                 found._add_codes(rows, j)
             elif not rows.n_levels[j]:
@@ -124,15 +128,20 @@ class Candidates:
                 found.shared.extend(_calendar(rows, j))
         return found
 
-    def _add_levels(self, axis: Axis, shares: Floats) -> None:
+    def _add_levels(self, rows: Rows, axis: Axis, shares: Floats) -> None:
         is_common = shares >= _LEAST_CHANGING_SHARE
         if len(shares) > MOST_LEVELS_AS_TERMS:
             self.tables.append(Table((axis,)))
             self.levels.extend(_flag(axis, shares, at) for at in np.flatnonzero(is_common))
             return
         flags = _flags(axis, shares)
-        self.shared.extend(flags)
         self.levels.extend(flag for at, flag in enumerate(flags) if flag.kind == "slope" or is_common[at])
+        is_lone = sums_by(axis.cells(rows.X), rows.counts, len(axis))[:-1] <= 1
+        # Many lone levels are needed to tell how much levels differ.
+        if is_lone.any() and shares @ is_lone < _LEAST_CHANGING_SHARE and (~is_lone).sum() > 2:
+            self.lone_levels.extend(compress(flags, is_lone))
+            flags = [replace(flag, shape=flag.shape * np.append(~is_lone, 0)) for flag in compress(flags, ~is_lone)]
+        self.shared.extend(flags)
 
     def _add_codes(self, rows: Rows, j: int) -> None:
         """A rare code would point to a person."""
@@ -172,7 +181,7 @@ class Candidates:
         columns = {self.shared[at].column for at in chosen}
         shared, levels = ([each for each in own if each.column in columns] for own in (self.shared, self.levels))
         lines, logs = ({j: own[j] for j in own if j in columns} for own in (self.lines, self.logarithms))
-        return Candidates(shared, self.tables, levels, lines, logs)
+        return Candidates(shared, self.tables, levels, lines, logs, self.lone_levels)
 
 
 def line_of(source: Source, rows: Rows) -> Feature | None:

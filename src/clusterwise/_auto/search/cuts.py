@@ -34,6 +34,7 @@ class CutFinder:
         self.features = [INTERCEPT, *_changing_features(search)]
         self.values = np.array([feature(search.X) for feature in self.features])
         self.column_of = np.array([feature.column for feature in self.features])
+        self.are_knots = np.array([feature.kind == "knot" for feature in self.features])
         barred = {*request.monotone, *search.codes}  # a cut would break a monotone column's order
         barred |= {j for j, source in request.cycles.items() if source.column in barred}
         allowed = search.grid.bins if request.rule_columns is None else request.rule_columns
@@ -55,9 +56,7 @@ class CutFinder:
         total = curvature.sum() + 1e-300
         Z = self.values.take(members, axis=1)
         Z[1:] -= (Z[1:] @ curvature / total)[:, None]
-        variances, axes = np.linalg.eigh((Z * curvature) @ Z.T / total)
-        whitening = axes / np.sqrt(np.maximum(variances, 0) + 0.01) @ axes.T / np.sqrt(model.noise)
-        scores = (Z * model.pull[members]).T @ whitening
+        scores = (Z * model.pull[members]).T @ self._whitening((Z * curvature) @ Z.T / total) / np.sqrt(model.noise)
         values = np.column_stack([scores, curvature, thinning * model.objective.count[members]])
         found = []
         for j in self.columns:
@@ -66,6 +65,16 @@ class CutFinder:
                 scores = _feature_scores(cut.met[None], cut.whole)[0] * counted
                 found.append((self._with_smaller_side(cut._replace(merit=thinning * cut.merit), members), scores))
         return found
+
+    def _whitening(self, covariance: Floats) -> Floats:
+        """It leaves each score near its feature's own. A knot keeps only what the slopes and levels cannot follow."""
+        ridge = 0.01 * np.eye(len(covariance))
+        plain = np.ix_(~self.are_knots, ~self.are_knots)
+        cross = np.ix_(~self.are_knots, self.are_knots)
+        apart = np.eye(len(covariance))
+        apart[cross] = -np.linalg.solve((covariance + ridge)[plain], covariance[cross])
+        variances, axes = np.linalg.eigh(apart.T @ covariance @ apart + ridge)
+        return np.asarray(apart @ (axes / np.sqrt(variances)) @ axes.T)
 
     def _merits(self, counted: np.ndarray, met: Floats, whole: Floats) -> Floats:
         return np.where(self._have_rows(met, whole), excess(_feature_scores(met, whole)) @ counted, -np.inf)

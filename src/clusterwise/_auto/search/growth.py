@@ -76,7 +76,7 @@ def grow_segments(finder: CutFinder) -> list[Finding]:
         findings.append(Finding(test, verdict, test.trial.gain / search.model.deviance, len(search.regions)))
         gained += test.trial.gain
         _add_segment(test)
-    if test := test or next(iter(tests), None):
+    if (test := test or next(iter(tests), None)) and test.log_p:
         verdict = _verdict(test, least_gain)
         share = test.trial.gain / (search.model.deviance + 1e-300)
         findings.append(Finding(test, "not requested" if verdict == "significant" else verdict, share))

@@ -322,6 +322,7 @@ class Search:
         model.solve(tuning_steps=2)
         prune(model, everything=not self.is_wide or model.degrees < 2)
         model.solve(most_steps=12)
+        self.add(Placed(flag) for flag in self.candidates.lone_levels if flag.source in model.families)
 
     def optimism(self) -> Floats:
         """How far each row's score would fall back had it not been fitted."""

@@ -50,7 +50,7 @@ class CutTest:
         information = trial.trial.information
         inverse = np.linalg.pinv(rest @ information @ rest.T, rcond=1e-9, hermitian=True)
         contrasts = one_side - one_side @ information @ rest.T @ inverse @ rest
-        are_knots = np.array([finder.features[at].kind == "knot" for at in trial.tried])
+        are_knots = finder.are_knots[trial.tried]
         n_columns = max(len(set(finder.column_of[1:].tolist()) - {own}), 1)
         log_tests = log_choices(trial.cut) + np.log(n_regions * len(finder.columns) * n_columns)
         self.log_p: dict[int, float] = {}
