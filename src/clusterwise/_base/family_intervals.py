@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 from scipy import optimize, stats
 
-from clusterwise._base.measures import LEAST_MEAN
 from clusterwise._core.arrays import with_ones
 from clusterwise._core.types import Floats
 from clusterwise._core.weighted import Scaling, quantiles
 from clusterwise._parts.linear import Linear
 from clusterwise._parts.links import LOG, LOGIT
-from clusterwise._parts.loss import SQUARED_ERROR, Loss
+from clusterwise._parts.loss import LEAST_MEAN, LOG_LOSS, SQUARED_ERROR, Loss
 from clusterwise._parts.mixed_model import fit_mixed
 
 _LEVELS = np.concatenate([[1e-4, 1e-3], np.linspace(0.005, 0.995, 199), [1 - 1e-3, 1 - 1e-4]])
@@ -100,7 +99,7 @@ class AmountIntervals:
     def fit(cls, y: Floats, totals: Floats, exposure: Floats, weight: Floats) -> "AmountIntervals":
         inputs = _inputs(totals, exposure)
         is_paid = y > 0
-        paid = None if is_paid.all() else Line.fit(inputs, is_paid.astype(float), weight, Loss("binomial", LOGIT))
+        paid = None if is_paid.all() else Line.fit(inputs, is_paid.astype(float), weight, LOG_LOSS)
         inputs = inputs[is_paid]
         weight = weight[is_paid]
         errors = np.log(y[is_paid]) - inputs[:, 0]

@@ -141,9 +141,9 @@ def intervals_by_target(
     unseen = replace(unseen, weight=unseen.weight / exposure)
 
     def of_target(y: Floats, totals: Floats) -> AnyIntervals:
-        if family.family == "poisson" and y.any() and np.allclose(y, y.round(), rtol=1e-9, atol=1e-9):
+        if family.is_poisson and y.any() and np.allclose(y, y.round(), rtol=1e-9, atol=1e-9):
             return CountIntervals.fit(y.round(), totals, exposure, unseen.weight)
-        if family.family != "gaussian" and np.count_nonzero(y) >= LEAST_AMOUNTS:
+        if not family.is_gaussian and np.count_nonzero(y) >= LEAST_AMOUNTS:
             return AmountIntervals.fit(y, totals, exposure, unseen.weight)
         return Intervals.fit(replace(unseen, y=y), totals, root, rng)
 

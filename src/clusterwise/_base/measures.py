@@ -1,52 +1,24 @@
-"""The measures that suit counts, amounts, and yes or no, and how surely any measure is known."""
+"""The measures of held-out predictions, and their confidence intervals."""
 
 import numpy as np
-import sklearn
 
 from clusterwise._core.types import Floats
 from clusterwise._core.weighted import sums_by
 from clusterwise._data.rows import Rows
 from clusterwise._parts.links import LOGIT
-from clusterwise._parts.loss import Loss
+from clusterwise._parts.loss import Loss, calibration
 from clusterwise._summary.results import Measures
 
 _Z = 1.96  # standard errors, for 95%
-_N_BANDS = 10  # lift and calibration are usually given by tenths
-LEAST_MEAN = 1e-12  # a fold without a single count predicts 0, at which a count would cost without limit
 
 
 def measure(rows: Rows, predictions: dict[str, Floats], loss: Loss) -> Measures:
     """`predictions` are by model, and those of "whole" are also judged band by band."""
-    mean = np.full(len(rows), np.average(rows.y, weights=rows.weight))
-    deviances = {name: mean_deviance(rows, own, loss) for name, own in (predictions | {"null": mean}).items()}
-    aucs = {}
-    if loss.family == "binomial" and np.ptp(rows.y) > 0:
-        aucs = {name: auc(rows, own) for name, own in predictions.items()}
-    return Measures(deviances, aucs, calibration(rows, predictions["whole"]))
-
-
-def floored_means(predictions: Floats, loss: Loss) -> Floats:
-    """Means at which every row's deviance is finite."""
-    return predictions if loss.family == "gaussian" else np.maximum(predictions, LEAST_MEAN)
-
-
-def mean_deviance(rows: Rows, predictions: Floats, loss: Loss) -> float:
-    means = floored_means(predictions, loss)
-    return float(np.average(loss.deviance(rows.y, means), weights=rows.weight))
-
-
-def auc(rows: Rows, predictions: Floats) -> float:
-    return float(sklearn.metrics.roc_auc_score(rows.y, predictions, sample_weight=rows.weight))
-
-
-def calibration(rows: Rows, predictions: Floats) -> Floats:
-    """(bands, 3): the share, mean prediction and mean target of each tenth of the weight, by prediction."""
-    place = np.unique(predictions, return_inverse=True)[1]
-    mass = sums_by(place, rows.weight) / rows.weight.sum()
-    tenth = ((np.cumsum(mass) - mass / 2) * _N_BANDS).astype(np.int64)
-    band = np.unique(tenth, return_inverse=True)[1][place]
-    weight, expected, actual = (sums_by(band, rows.weight * values) for values in (1, predictions, rows.y))
-    return np.column_stack([weight / weight.sum(), expected / weight, actual / weight])
+    y, weight = rows.y, rows.weight
+    with_null = predictions | {"null": np.full(len(rows), np.average(y, weights=weight))}
+    deviances = {name: loss.mean_deviance(y, own, weight) for name, own in with_null.items()}
+    aucs = {name: auc for name, own in predictions.items() if (auc := loss.auc(y, own, weight)) is not None}
+    return Measures(deviances, aucs, calibration(y, predictions["whole"], weight))
 
 
 def error_intervals(rows: Rows, whole: Floats, equations: Floats | None, loss: Loss) -> dict[str, tuple[float, float]]:
@@ -57,10 +29,10 @@ def error_intervals(rows: Rows, whole: Floats, equations: Floats | None, loss: L
             continue
         squares = np.mean((rows.Y - predictions.reshape(rows.Y.shape)) ** 2, axis=1)
         intervals[f"{prefix}mse"] = _interval_of_mean(rows, squares)
-        if loss.family != "gaussian":
-            deviances = loss.deviance(rows.y, floored_means(predictions, loss))
+        if not loss.is_gaussian:
+            deviances = loss.deviance(rows.y, loss.floored(predictions))
             intervals[f"{prefix}deviance"] = _interval_of_mean(rows, deviances)
-        if loss.family == "binomial" and np.ptp(rows.y) > 0:
+        if loss.has_auc(rows.y):
             intervals[f"{prefix}log_loss"] = _interval_of_mean(rows, deviances / 2)
             intervals[f"{prefix}auc"] = _interval_of_auc(rows, predictions)
     return intervals

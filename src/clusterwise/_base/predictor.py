@@ -15,6 +15,7 @@ from clusterwise._base.estimator import TableEstimator
 from clusterwise._base.fitting import Fit, FitOptions, TrainingTable, fit_table
 from clusterwise._base.method import Method
 from clusterwise._base.reference import Reference
+from clusterwise._base.scoring import Scorer
 from clusterwise._core.parallel import in_blocks
 from clusterwise._core.types import Floats, Integers
 from clusterwise._data.extracts import by_origin
@@ -24,6 +25,7 @@ from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Schema
 from clusterwise._data.training import read_targets, training_rows
 from clusterwise._parts.linear import Linear
+from clusterwise._parts.loss import SQUARED_ERROR, Loss
 from clusterwise._parts.model import Model
 from clusterwise._summary.derive import summarise_regression
 from clusterwise._summary.describe import describe_regression
@@ -44,6 +46,7 @@ class TablePredictor(TableEstimator):
 
     _shows_spare_columns = False
     _takes_extracts = False
+    _loss: Loss = SQUARED_ERROR  # by which its errors are measured
     cv: Any = None
     validate: bool
     random_state: Any
@@ -81,6 +84,9 @@ class TablePredictor(TableEstimator):
 
     def _in_blocks(self, function: Callable[[Any], np.ndarray], rows: Floats | Rows) -> np.ndarray:
         return in_blocks(function, rows, self._model.row_width, getattr(self, "n_jobs", 1))
+
+    def _scorer(self) -> Scorer:
+        return Scorer(self, self._fit, self._loss)
 
     def _summarise(self) -> dict[str, Any]:
         return summarise_regression(self._results, self._schema, self._model)

@@ -103,7 +103,7 @@ def errors_of(
         return np.average((rows.Y - predictions.reshape(len(predictions), -1)) ** 2, axis=0, weights=weights)
 
     measures = None
-    if loss.family != "gaussian":
+    if not loss.is_gaussian:
         predictions = {"whole": whole, "equations": whole if equations is None else equations, "baseline": baseline}
         measures = measure(rows, predictions, loss)
     return Validation(

@@ -21,13 +21,11 @@ from clusterwise._base import arguments
 from clusterwise._base.cleaning import CleaningRules
 from clusterwise._base.cleaning_notes import cleaning_notes
 from clusterwise._base.folds import with_folds
-from clusterwise._base.measures import auc, calibration, mean_deviance
 from clusterwise._base.predictor import TablePredictor
 from clusterwise._comparison.methods import candidates_of
 from clusterwise._comparison.result import Comparison
 from clusterwise._core.notes import warn
 from clusterwise._core.types import Floats
-from clusterwise._core.weighted import mean_square
 from clusterwise._data.cleaning import Cleaning
 from clusterwise._data.exposure import as_rates, with_exposure
 from clusterwise._data.labels import read_labels, two_classes
@@ -36,8 +34,7 @@ from clusterwise._data.rows import Rows
 from clusterwise._data.space import Space
 from clusterwise._data.training import name_of, read_targets, training_rows
 from clusterwise._parts.foreign import fit_foreign
-from clusterwise._parts.links import LOGIT
-from clusterwise._parts.loss import Loss
+from clusterwise._parts.loss import LOG_LOSS, Loss
 from clusterwise._parts.splits import Split, splits
 from clusterwise.exceptions import ClusterwiseWarning, InputError
 
@@ -46,7 +43,7 @@ log = logging.getLogger("clusterwise")
 
 def _run(
     method: Any, X: Any, rows: Rows, split: Split, rules: CleaningRules, loss: Loss, seed: int, n_jobs: int | None
-) -> dict[str, float]:
+) -> dict[str, float | None]:
     """The measures of the split's test rows, the seconds of the fit, and the model's kilobytes."""
     train = rows[split.train]
     test = rows[split.test]
@@ -81,22 +78,7 @@ def _run(
         kilobytes = len(pickle.dumps(model)) / 1000
     except (pickle.PicklingError, AttributeError, TypeError):
         kilobytes = np.nan
-    return {**_measures(test, predictions, loss), "seconds": seconds, "kilobytes": kilobytes}
-
-
-def _measures(test: Rows, predictions: Floats, loss: Loss) -> dict[str, float]:
-    """The first is the one that methods are ranked by."""
-    mse = mean_square(test.y - predictions, test.weight)
-    if loss.family == "gaussian":
-        return {"mse": mse}
-    measures = {"deviance": mean_deviance(test, predictions, loss), "mse": mse}
-    if loss.family == "binomial":
-        measures["log_loss"] = measures["deviance"] / 2
-        measures["auc"] = auc(test, predictions) if np.ptp(test.y) > 0 else np.nan
-    share, expected, actual = calibration(test, predictions).T
-    measures["lift"] = actual[-1] / (share @ actual) if actual.any() else np.nan
-    measures["actual_over_expected"] = share @ actual / (share @ expected) if expected.any() else np.nan
-    return measures
+    return {**loss.measures(test.y, predictions, test.weight), "seconds": seconds, "kilobytes": kilobytes}
 
 
 def paired_tests(differences: Floats, test_share: float) -> tuple[float, float]:
@@ -163,13 +145,13 @@ def compare(
     gaps = NamedGaps.read(missing, X, y)
     y, sample_weight = gaps.leaving_out(y, sample_weight)
     if family == "binomial":
-        loss = Loss("binomial", LOGIT)
+        loss = LOG_LOSS
         targets = [name_of(y, "y")]
         labels = read_labels(y, targets[0])
         values = (labels == two_classes(labels, targets[0])[1]).astype(float)
     else:
         loss = family_loss(family, power, "auto")
-        targets, values = read_targets(y, "compare", several=family == "gaussian" and exposure is None)
+        targets, values = read_targets(y, "compare", several=loss.is_gaussian and exposure is None)
     candidates = candidates_of(methods, loss)
     schema, rows = training_rows(X, values, sample_weight, "compare", groups, times, gaps=gaps)
     check_range(rows, loss, targets[0])
@@ -192,7 +174,8 @@ def compare(
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", ClusterwiseWarning)  # some held row is always new or far away
-                results[name] = pd.DataFrame([_run(method, X, rows, fold, rules, loss, seed, n_jobs) for fold in folds])
+                by_fold = [_run(method, X, rows, fold, rules, loss, seed, n_jobs) for fold in folds]
+            results[name] = pd.DataFrame(by_fold, dtype=float)
         except ValueError as error:
             if name == list(candidates)[-1] and not results:
                 raise InputError(f"The method {name} failed: {error}") from error

@@ -27,7 +27,7 @@ def _pruned(tree: Any, leaf_sizes: list[int], scoring: str) -> GridSearchCV:
 
 
 def _makers(loss: Loss) -> dict[str, Maker]:
-    if loss.family == "gaussian":
+    if loss.is_gaussian:
         return {
             "linear": LinearRegression,
             "tree": lambda: _pruned(DecisionTreeRegressor(), [2, 5, 12, 30, 80], "neg_mean_squared_error"),
@@ -39,7 +39,7 @@ def _makers(loss: Loss) -> dict[str, Maker]:
             "latent": LatentClassRegressor,
         }
     # Labels and counts are so noisy that boosting, unless it is stopped, does worse than their mean.
-    if loss.family == "binomial":
+    if loss.is_binomial:
         return {
             "linear": partial(LogisticRegression, max_iter=1000),
             "tree": lambda: _pruned(DecisionTreeClassifier(), [12, 30, 80, 200], "neg_log_loss"),
@@ -55,7 +55,7 @@ def _makers(loss: Loss) -> dict[str, Maker]:
         ),
         # scikit-learn's boosting has no Tweedie loss, and Poisson's allows zeros too.
         "boosting": partial(
-            HistGradientBoostingRegressor, loss="gamma" if loss.family == "gamma" else "poisson", early_stopping=True
+            HistGradientBoostingRegressor, loss="gamma" if loss.is_gamma else "poisson", early_stopping=True
         ),
         "auto": auto,
         "equations": partial(auto, correction=None),

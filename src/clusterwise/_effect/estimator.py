@@ -26,6 +26,7 @@ from clusterwise._data.training import check_lengths
 from clusterwise._effect.description import with_effects
 from clusterwise._effect.method import EffectMethod
 from clusterwise._effect.reading import check_logs, driver_of, question_of, read_table
+from clusterwise._effect.scoring import EffectScorer
 from clusterwise._summary.columns import column_notes
 from clusterwise._summary.derive import summarise_regression
 from clusterwise.exceptions import InputError
@@ -220,6 +221,9 @@ class EffectClusterwiseRegressor(TableRegressor):
             schema = Schema((self._outer_groups,), named=False)
             codes = schema.encode(Frame(pd.DataFrame(np.asarray(groups))), type(self).__name__)[:, 0]
         return np.column_stack([encoded, codes])
+
+    def _scorer(self) -> EffectScorer:
+        return EffectScorer(self, self._fit)
 
     def _try_out(self, encoded: Floats) -> None:
         super()._try_out(np.full((1, len(self._model_schema.used)), np.nan))

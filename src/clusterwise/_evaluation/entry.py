@@ -10,12 +10,12 @@ import numpy as np
 
 from clusterwise._base.estimator import check_own
 from clusterwise._base.predictor import TablePredictor
+from clusterwise._base.scoring import FURTHER_ARGUMENTS, Scorer
 from clusterwise._core import words
 from clusterwise._data.chunks import Arguments, Stream, dask_arguments, encoded_pieces, in_runs, is_dask
 from clusterwise._evaluation import errors
 from clusterwise._evaluation.distributions import Distribution, distributions_of
 from clusterwise._evaluation.result import Evaluation
-from clusterwise._evaluation.scoring import FURTHER_ARGUMENTS, arguments_of
 from clusterwise._evaluation.shifts import cell_shares, shifts_of
 from clusterwise._evaluation.tally import RANKED_ROWS, Tally, tally_of
 from clusterwise._summary.words import percent
@@ -66,36 +66,38 @@ def evaluate(
     >>> evaluate(model, X[200:])["shifted"], evaluate(model, X[200:] + [0, 2])["shifted"]
     ([], ['x1'])
     """
-    models = [model] if against is None else [model, against]
-    for each in models:
-        check_own(each)
-        if not isinstance(each, TablePredictor):
-            raise InputError(f"A {type(each).__name__} predicts no target, so there is nothing to evaluate.")
-    _check_rival(model, against)
+    scorer = _scorer_of(model)
+    rival = None if against is None else _scorer_of(against)
+    if rival is not None:
+        _check_rival(scorer, rival)
     given = {"X": X, "y": y, "sample_weight": sample_weight, "groups": groups, **data}
     given = {name: value for name, value in given.items() if value is not None}
-    distributions = distributions_of(model._fit, getattr(model, "_exposure", None) is not None)
-    tally = _of_all_rows(partial(_checked_tally, model, against, distributions), given, _has_choice_sets(models))
+    distributions = distributions_of(scorer.fit, scorer.has_exposure)
+    is_whole = scorer.has_choice_sets or (rival is not None and rival.has_choice_sets)
+    tally = _of_all_rows(partial(_checked_tally, scorer, rival, distributions), given, is_whole)
     if tally is None or not tally.counts["rows"]:
         raise InputError("There is no row to evaluate; give at least one, with a weight above 0.")
-    return _judged(model, against, distributions, tally)
+    return _judged(scorer, rival, distributions, tally)
 
 
-def _check_rival(model: Any, rival: Any) -> None:
-    if rival is None:
-        return
-    if (getattr(model, "_exposure", None) is None) != (getattr(rival, "_exposure", None) is None):
+def _scorer_of(estimator: Any) -> Scorer:
+    check_own(estimator)
+    if not isinstance(estimator, TablePredictor):
+        raise InputError(f"A {type(estimator).__name__} predicts no target, so there is nothing to evaluate.")
+    return estimator._scorer()
+
+
+def _check_rival(model: Scorer, rival: Scorer) -> None:
+    if model.has_exposure != rival.has_exposure:
         raise InputError("One model predicts a rate over an exposure and the other does not; compare two of a kind.")
-    if not np.array_equal(getattr(model, "classes_", ()), getattr(rival, "classes_", ())):
+    if not np.array_equal(getattr(model.estimator, "classes_", ()), getattr(rival.estimator, "classes_", ())):
         raise InputError("The two models are not classifiers of the same labels; compare two of a kind.")
 
 
-def _has_choice_sets(models: list[Any]) -> bool:
-    return any(getattr(each._model, "is_choice", False) for each in models)
-
-
-def _checked_tally(model: Any, rival: Any, distributions: list[Distribution], piece: Arguments, number: int) -> Tally:
-    known = arguments_of(model) | arguments_of(model if rival is None else rival)
+def _checked_tally(
+    model: Scorer, rival: Scorer | None, distributions: list[Distribution], piece: Arguments, number: int
+) -> Tally:
+    known = model.arguments | (rival or model).arguments
     for name in piece.keys() - known:
         hint = "this model takes none" if name in FURTHER_ARGUMENTS else "check its spelling"
         raise InputError(f"evaluate was given {name}; {hint}.")
@@ -134,8 +136,8 @@ def _added(tallies: Iterable[Tally | None]) -> Tally | None:
     return None if first is None else reduce(operator.add, found, first)
 
 
-def _judged(model: Any, rival: Any, distributions: list[Distribution], tally: Tally) -> Evaluation:
-    summary = model.summary()
+def _judged(model: Scorer, rival: Scorer | None, distributions: list[Distribution], tally: Tally) -> Evaluation:
+    summary = model.estimator.summary()
     n_targets = int(tally.counts.get("targets", 0))
     validation = errors.validation_for(model, tally)
     result: dict[str, Any] = {
@@ -145,7 +147,7 @@ def _judged(model: Any, rival: Any, distributions: list[Distribution], tally: Ta
         "n_rows": tally.counts["rows"],
         "n_with_target": n_targets,
         "mean_prediction": tally.means["prediction"].value,
-        "measure": errors.loss_name(model),
+        "measure": model.loss.measure,
         "fit": None if validation is None else errors.fit_figures(model, validation),
     }
     alarms = []
@@ -161,43 +163,43 @@ def _judged(model: Any, rival: Any, distributions: list[Distribution], tally: Ta
     if rival is not None:
         result["against"] = errors.comparison(model, tally)
     notes = _notes(model, distributions, tally)
-    if rival is not None and rival._results.targets != model._results.targets:
-        other, own = (words.listing(each._results.targets) for each in (rival, model))
+    if rival is not None and rival.fit.results.targets != model.fit.results.targets:
+        other, own = (words.listing(each.fit.results.targets) for each in (rival, model))
         notes.append(f"The other model was fitted to {other}, and is judged here as a model of {own}.")
     return Evaluation(result | {"alarms": alarms, "notes": notes})
 
 
-def _cluster(model: Any, tally: Tally, k: int, described: dict[str, Any]) -> dict[str, Any]:
+def _cluster(model: Scorer, tally: Tally, k: int, described: dict[str, Any]) -> dict[str, Any]:
     """Unless rules decide, training rows found their clusters with their targets, and their shares do not compare."""
-    facts = model._results.clusters[k]
-    has_rules = model._model.rules is not None
+    facts = model.fit.results.clusters[k]
+    has_rules = model.fit.model.rules is not None
     figures = {
         "cluster": k,
-        "rule": described["rule"]["text"] if has_rules and model.n_clusters_ > 1 else None,
+        "rule": described["rule"]["text"] if has_rules and model.n_clusters > 1 else None,
         "n_rows": tally.counts["rows", k],
         "share": tally.counts["rows", k] / tally.counts["rows"],
-        "fit_share": facts.n_rows / model._results.n_rows if has_rules else None,
+        "fit_share": facts.n_rows / model.fit.results.n_rows if has_rules else None,
     }
     return figures | errors.cluster_errors(tally, k) if tally.counts.get("targets") else figures
 
 
-def _notes(model: Any, distributions: list[Distribution], tally: Tally) -> list[str]:
+def _notes(model: Scorer, distributions: list[Distribution], tally: Tally) -> list[str]:
     notes = []
     n_rows, n_targets = tally.counts["rows"], tally.counts.get("targets")
     if n_targets is not None and n_targets < n_rows:
         notes.append(f"The errors leave out {words.count(int(n_rows - n_targets), 'row')} without a target.")
-    if n_targets and model._results.validation is None:
+    if n_targets and model.fit.results.validation is None:
         notes.append("The fit measured no error on unseen rows, so there is none to compare with.")
     if n_targets and tally.means["loss"].n_units < errors.LEAST_UNITS:
         notes.append(f"With fewer than {errors.LEAST_UNITS} rows or groups, the errors raise no alarm.")
-    if n_targets and len(model._results.targets) > 1:
-        first = model._results.targets[0]
+    if n_targets and len(model.fit.results.targets) > 1:
+        first = model.fit.results.targets[0]
         notes.append(f"The error is the mean over the targets. Actual and predicted means are those of {first!r}.")
     if n_targets and n_targets > RANKED_ROWS:
         notes.append(f"The tenths, and any AUC, are of a sample of {RANKED_ROWS:,} rows.")
     by_column = list(zip(distributions, cell_shares(distributions, tally), strict=True))
     is_alike = all(np.allclose(old.shares, shares) for old, shares in by_column)
-    if n_targets and n_rows == model._results.n_rows and model._fit.reference is not None and is_alike:
+    if n_targets and n_rows == model.fit.results.n_rows and model.fit.reference is not None and is_alike:
         notes.append("The inputs look exactly like those of training. On the training rows, errors are too small.")
     for old, shares in by_column:
         if old.column.kind == "date" and (beyond := float(shares[0] + shares[-2])):
@@ -205,7 +207,7 @@ def _notes(model: Any, distributions: list[Distribution], tally: Tally) -> list[
                 f"In {percent(round(beyond, 9))} of the rows, {old.column.name!r} lies outside the dates of training. "
                 "That does not count as a shift."
             )
-    if model._fit.reference is None:
+    if model.fit.reference is None:
         notes.append(
             "This model is from an older file, which holds at most the inputs' ranges, gaps, means and levels' shares. "
             "Any other shift goes unseen until it is fitted again."

@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from clusterwise._base.measures import auc, calibration
-from clusterwise._data.rows import Rows
-from clusterwise._evaluation.scoring import COVERAGE, loss_of
+from clusterwise._base.scoring import COVERAGE, Scorer
 from clusterwise._evaluation.shifts import FALSE_ALARMS
 from clusterwise._evaluation.sums import Mean
 from clusterwise._evaluation.tally import Tally
+from clusterwise._parts.loss import calibration
 from clusterwise._summary.results import ClusterFacts, Validation
 from clusterwise._summary.words import figure, percent
 
@@ -23,22 +22,13 @@ _LEAST_RELATIVE_BIAS = 0.1  # of a predicted count, amount or probability, whose
 LEAST_UNITS = 20  # rows or groups; fewer tell too little of their own spread
 
 
-def validation_for(model: Any, tally: Tally) -> Validation | None:
+def validation_for(model: Scorer, tally: Tally) -> Validation | None:
     """Where most rows are of new entities or later dates, the error that the fit measured for such rows."""
-    usual: Validation | None = model._results.validation
+    usual = model.fit.results.validation
     if usual is None:
         return None
     alike = [each for kind, each in usual.novel.items() if tally.counts.get(kind, 0) > tally.counts["rows"] / 2]
     return max([usual, *alike], key=lambda each: float(each.mse.mean()))
-
-
-def loss_name(model: Any) -> str:
-    return {"gaussian": "mse", "binomial": "log_loss"}.get(loss_of(model).family, "deviance")
-
-
-def _in_its_units(model: Any, loss: float) -> float:
-    """The log loss is half the deviance."""
-    return loss / 2 if loss_name(model) == "log_loss" else loss
 
 
 def _reach(mean: Mean, tail: float = 0.025) -> float:
@@ -52,40 +42,35 @@ def _interval(mean: Mean) -> list[float] | None:
     return [mean.value - _reach(mean) * mean.error, mean.value + _reach(mean) * mean.error]
 
 
-def error_figures(model: Any, tally: Tally) -> dict[str, Any]:
+def error_figures(model: Scorer, tally: Tally) -> dict[str, Any]:
     means = tally.means
     loss = means["loss"]
-    by_target = {name: means.get(("mse", t)) for t, name in enumerate(model._results.targets)}
+    by_target = {name: means.get(("mse", t)) for t, name in enumerate(model.fit.results.targets)}
     mse = {name: mean.value for name, mean in by_target.items() if mean is not None}
     figures: dict[str, Any] = {"mse": float(np.mean(list(mse.values()))), "interval": None}
     if loss.n_units > 1 and loss.value > 0:
         factor = math.exp(_reach(loss) * loss.error / loss.value)  # in logarithms, as losses are skewed
-        figures["interval"] = [_in_its_units(model, loss.value * each) for each in (1 / factor, factor)]
+        figures["interval"] = [model.loss.as_measure(loss.value * each) for each in (1 / factor, factor)]
     if len(by_target) > 1:
         figures["mse_by_target"] = mse
-    figures |= _family_figures(model, loss.value)
+    figures |= model.loss.named(loss.value)
     coverage = means.get("coverage")
     figures["coverage"] = None if coverage is None else coverage.value
     figures |= cluster_errors(tally, None, with_mse=False) | {"tenths": []}
     sample = tally.outcomes.arrays
     if len(sample["actual"]):
-        rows = Rows(np.zeros((len(sample["actual"]), 0)), sample["actual"], sample["weight"], np.zeros(0, np.int64))
-        if loss_name(model) == "log_loss":
-            figures["auc"] = auc(rows, sample["predicted"]) if np.ptp(rows.y) > 0 else None
-        bands = calibration(rows, sample["predicted"]).tolist()
+        ranked = sample["actual"], sample["predicted"], sample["weight"]
+        if model.loss.is_binomial:
+            figures["auc"] = model.loss.auc(*ranked)
+        bands = calibration(*ranked).tolist()
         figures["tenths"] = [dict(zip(("share", "predicted", "actual"), band, strict=True)) for band in bands]
     return figures
 
 
-def _family_figures(model: Any, deviance: float) -> dict[str, Any]:
-    name = loss_name(model)
-    return {} if name == "mse" else {"deviance": deviance, name: _in_its_units(model, deviance)}
-
-
-def fit_figures(model: Any, validation: Validation) -> dict[str, Any]:
+def fit_figures(model: Scorer, validation: Validation) -> dict[str, Any]:
     figures = {"scheme": validation.scheme, "n_rows": validation.n_rows, "mse": float(validation.mse.mean())}
     if validation.measures is not None:
-        figures |= _family_figures(model, validation.measures.deviances["whole"])
+        figures |= model.loss.named(validation.measures.deviances["whole"])
         if validation.measures.aucs:
             figures["auc"] = validation.measures.aucs["whole"]
     return figures
@@ -104,41 +89,41 @@ def cluster_errors(tally: Tally, cluster: int | None, with_mse: bool = True) -> 
     return figures
 
 
-def comparison(model: Any, tally: Tally) -> dict[str, Any]:
+def comparison(model: Scorer, tally: Tally) -> dict[str, Any]:
     """The `difference` is this model's loss less the other's, on the same rows."""
     figures: dict[str, Any] = {"disagreement": tally.means["disagreement"].value}
     difference = tally.means.get("difference")
     if difference is None:
         return figures
     limits = _interval(difference)
-    figures[loss_name(model)] = _in_its_units(model, tally.means["rival's loss"].value)
-    figures["difference"] = _in_its_units(model, difference.value)
-    figures["interval"] = limits and [_in_its_units(model, limit) for limit in limits]
+    figures[model.loss.measure] = model.loss.as_measure(tally.means["rival's loss"].value)
+    figures["difference"] = model.loss.as_measure(difference.value)
+    figures["interval"] = limits and [model.loss.as_measure(limit) for limit in limits]
     figures["better"] = None
     if limits and (limits[0] > 0 or limits[1] < 0):
         figures["better"] = "other" if difference.value > 0 else "this"
     return figures
 
 
-def error_alarms(model: Any, tally: Tally, validation: Validation | None) -> list[dict[str, Any]]:
+def error_alarms(model: Scorer, tally: Tally, validation: Validation | None) -> list[dict[str, Any]]:
     """Each kind has its own small chance of being false, and allows for the noise in the fit's figures too."""
     found = {"error": _growth(model, tally, validation), "coverage": _shortfall(model, tally)}
     alarms: list[dict[str, Any]] = [{"kind": kind, "text": text} for kind, text in found.items() if text]
-    clusters = model._results.clusters
+    clusters = model.fit.results.clusters
     for k, facts in enumerate(clusters):
         if text := _bias(model, tally, k, facts):
             alarms.append({"kind": "bias", "cluster": k, "text": text})
     return alarms
 
 
-def _growth(model: Any, tally: Tally, validation: Validation | None) -> str | None:
+def _growth(model: Scorer, tally: Tally, validation: Validation | None) -> str | None:
     now = tally.means["loss"]
     if validation is None or now.n_units < LEAST_UNITS:
         return None
     is_squared = validation.measures is None
     then = float(validation.mse.mean()) if validation.measures is None else validation.measures.deviances["whole"]
     # A model that is exact errs by its rounding, which says nothing.
-    if now.value <= _LEAST_GROWTH * then or now.value <= (1e-6 * max(model._results.target_spreads, default=0)) ** 2:
+    if now.value <= _LEAST_GROWTH * then or now.value <= (1e-6 * max(model.fit.results.target_spreads, default=0)) ** 2:
         return None
     noise = now.error / now.value
     fit_noise = noise * math.sqrt(tally.counts["targets"] / validation.n_rows)
@@ -149,15 +134,15 @@ def _growth(model: Any, tally: Tally, validation: Validation | None) -> str | No
         return None
     if is_squared:
         return f"The RMSE has grown from {figure(math.sqrt(then))} at the fit to {figure(math.sqrt(now.value))}."
-    then, value = (figure(_in_its_units(model, each)) for each in (then, now.value))  # type: ignore[assignment]
-    return f"The {loss_name(model).replace('_', ' ')} has grown from {then} at the fit to {value}."
+    then, value = (figure(model.loss.as_measure(each)) for each in (then, now.value))  # type: ignore[assignment]
+    return f"The {model.loss.measure.replace('_', ' ')} has grown from {then} at the fit to {value}."
 
 
-def _shortfall(model: Any, tally: Tally) -> str | None:
+def _shortfall(model: Scorer, tally: Tally) -> str | None:
     coverage = tally.means.get("coverage")
     if coverage is None or coverage.n_units < LEAST_UNITS or coverage.value > COVERAGE - _LEAST_SHORTFALL:
         return None
-    n_placing = model._fit.intervals[0].n_errors if model._fit.intervals else model._results.n_rows
+    n_placing = model.fit.intervals[0].n_errors if model.fit.intervals else model.fit.results.n_rows
     of_one_row = COVERAGE * (1 - COVERAGE)
     noise = math.sqrt(max(coverage.error**2, of_one_row / tally.counts["targets"]) + of_one_row / n_placing)
     if COVERAGE - coverage.value < _reach(coverage, FALSE_ALARMS) * noise:
@@ -165,7 +150,7 @@ def _shortfall(model: Any, tally: Tally) -> str | None:
     return f"The {COVERAGE:.0%} intervals hold only {percent(coverage.value)} of the targets."
 
 
-def _bias(model: Any, tally: Tally, k: int, facts: ClusterFacts) -> str | None:
+def _bias(model: Scorer, tally: Tally, k: int, facts: ClusterFacts) -> str | None:
     """The mean error must stand out from 0 and from that at the fit, as a model can be off from its first day."""
     error = tally.means.get(("error", k))
     if error is None or error.n_units < LEAST_UNITS:
@@ -177,16 +162,16 @@ def _bias(model: Any, tally: Tally, k: int, facts: ClusterFacts) -> str | None:
     if facts.unseen_actual is not None and facts.unseen_expected is not None:
         at_fit = facts.unseen_actual - facts.unseen_expected
     excess = min(abs(error.value), abs(error.value - at_fit))
-    is_relative = loss_name(model) != "mse"
+    is_relative = not model.loss.is_gaussian
     least = _LEAST_RELATIVE_BIAS * predicted if is_relative else _LEAST_BIAS * math.sqrt(scatter)
     # Rows that happen to lack the rare large targets show too small a spread, so that of the fit is a floor.
     variance = max(scatter, facts.unseen_mse or 0)
     n_rows = tally.counts["rows", k] * tally.counts["targets"] / tally.counts["rows"]
     noise = math.sqrt(max(error.error**2, variance / n_rows) + variance / max(facts.n_rows, 1))
-    rounding = 1e-6 * max(model._results.target_spreads, default=0)
-    if excess <= max(least, rounding, _reach(error, FALSE_ALARMS / (2 * model.n_clusters_)) * noise):
+    rounding = 1e-6 * max(model.fit.results.target_spreads, default=0)
+    if excess <= max(least, rounding, _reach(error, FALSE_ALARMS / (2 * model.n_clusters)) * noise):
         return None
-    where = f"In cluster {k}, the" if model.n_clusters_ > 1 else "The"
+    where = f"In cluster {k}, the" if model.n_clusters > 1 else "The"
     side = "low" if error.value > 0 else "high"
     return (
         f"{where} predictions are {figure(abs(error.value))} too {side} on average: "

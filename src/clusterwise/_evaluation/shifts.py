@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtrc, logit, ndtr, rel_entr
 
+from clusterwise._base.scoring import Scorer
 from clusterwise._core.types import Floats, Mask
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import LEAST_POOL, MISSING_LEVEL, Extract
 from clusterwise._evaluation.distributions import Distribution
-from clusterwise._evaluation.scoring import predictions_of
 from clusterwise._evaluation.tally import Tally
 from clusterwise._summary.words import figure, percent
 
@@ -31,7 +31,7 @@ class Change:
     index: float
 
 
-def shifts_of(model: Any, distributions: list[Distribution], tally: Tally) -> list[dict[str, Any]]:
+def shifts_of(model: Scorer, distributions: list[Distribution], tally: Tally) -> list[dict[str, Any]]:
     """By falling `impact`. Beyond the most that are measured, by falling index."""
     rows = tally.sampled_rows()
     total = tally.means["prediction"].weight
@@ -46,7 +46,7 @@ def shifts_of(model: Any, distributions: list[Distribution], tally: Tally) -> li
         found.append(_change_in_mean(old, rows.X[:, j], rows.weight, level))
         if any(found):
             changes.setdefault(old.column.origin, {})[j] = max(filter(None, found), key=attrgetter("index"))
-    predictions = predictions_of(model, rows) if changes else np.zeros(0)
+    predictions = model.predictions(rows) if changes else np.zeros(0)
     shifts: list[dict[str, Any]] = []
     for name, own in sorted(changes.items(), key=lambda item: -max(each.index for each in item[1].values())):
         j, change = max(own.items(), key=lambda item: item[1].index)
@@ -159,7 +159,7 @@ def _change_in_mean(old: Distribution, values: Floats, weight: Floats, level: fl
 
 
 def _effects(
-    model: Any, rows: Rows, predictions: Floats, shifted: dict[int, tuple[Distribution, Floats]]
+    model: Scorer, rows: Rows, predictions: Floats, shifted: dict[int, tuple[Distribution, Floats]]
 ) -> dict[str, float | None]:
     """Beside the same rows with one column, and its words, put back to their training distribution."""
     X = rows.X.copy()
@@ -168,7 +168,7 @@ def _effects(
         if np.isnan(old.shares).any():
             return {}
         X[:, j] = _restored(old, X[:, j], rows.weight, shares, rng)
-    moves = predictions - predictions_of(model, replace(rows, X=X))
+    moves = predictions - model.predictions(replace(rows, X=X))
     effect, impact = (np.average(each, weights=rows.weight) for each in (moves[:, 0], np.abs(moves).mean(axis=1)))
     return (
         {"effect": float(effect) if abs(effect) > 1e-9 * impact else 0.0, "impact": float(impact)}

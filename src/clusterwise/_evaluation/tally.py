@@ -2,19 +2,17 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from clusterwise._base.measures import floored_means
 from clusterwise._base.novelty import NewEntities
+from clusterwise._base.scoring import COVERAGE, Outcomes, Scored, Scorer
 from clusterwise._core.parallel import single_threaded_libraries
 from clusterwise._core.types import Floats
 from clusterwise._core.weighted import sums_by
 from clusterwise._data.chunks import Arguments
 from clusterwise._data.rows import Rows
 from clusterwise._evaluation.distributions import Distribution
-from clusterwise._evaluation.scoring import COVERAGE, Outcomes, Scored, loss_of, scored
 from clusterwise._evaluation.sums import Means, Sample
 from clusterwise._parts.loss import Loss
 from clusterwise.exceptions import InputError
@@ -52,15 +50,17 @@ class Tally:
 
 
 @single_threaded_libraries()
-def tally_of(model: Any, rival: Any, distributions: list[Distribution], piece: Arguments, number: int) -> Tally:
-    own = scored(model, piece)
+def tally_of(
+    model: Scorer, rival: Scorer | None, distributions: list[Distribution], piece: Arguments, number: int
+) -> Tally:
+    own = model.scored(piece)
     rows = own.rows
     is_present = rows.weight > 0
     measures: dict[Hashable, tuple[Floats, Floats]] = {"prediction": (own.predictions[:, 0], rows.weight)}
     counts: dict[Hashable, float] = {"rows": int(is_present.sum()), "squared weight": float(rows.weight @ rows.weight)}
-    counts |= {("rows", k): int(is_present[own.clusters == k].sum()) for k in range(model.n_clusters_)}
-    for novelty in model._fit.novelties:
-        is_new = novelty.half_widths(rows.X, COVERAGE).any(axis=1)
+    counts |= {("rows", k): int(is_present[own.clusters == k].sum()) for k in range(model.n_clusters)}
+    for novelty in model.fit.novelties:
+        is_new = np.any(novelty.half_widths(rows.X, COVERAGE), axis=1)
         counts["new_entities" if isinstance(novelty, NewEntities) else "later_dates"] = int(is_new[is_present].sum())
     rng = np.random.default_rng(number)
     keys = rng.random(len(rows))
@@ -68,9 +68,9 @@ def tally_of(model: Any, rival: Any, distributions: list[Distribution], piece: A
     if own.outcomes is not None:
         actual, weight = own.outcomes.actual[:, 0], own.outcomes.weight[:, 0]
         counts["targets"] = int(own.outcomes.weight.any(axis=1).sum())
-        measures |= _errors(own, own.outcomes, loss_of(model), model.n_clusters_)
+        measures |= _errors(own, own.outcomes, model.loss, model.n_clusters)
     if rival is not None:
-        measures |= _differences(own, scored(rival, piece, with_targets=False), loss_of(model))
+        measures |= _differences(own, rival.scored(piece, with_targets=False), model.loss)
     cells = [
         sums_by(each.cells_of(values), rows.weight, len(each.shares))
         for each, values in zip(distributions, rows.X.T, strict=False)
@@ -102,7 +102,7 @@ def _over_targets(values: Floats, weight: Floats) -> tuple[Floats, Floats]:
 
 
 def _losses(predictions: Floats, outcomes: Outcomes, loss: Loss) -> tuple[Floats, Floats]:
-    means = floored_means(predictions, loss)
+    means = loss.floored(predictions)
     return _over_targets(loss.deviance(np.where(outcomes.weight > 0, outcomes.actual, means), means), outcomes.weight)
 
 

@@ -42,6 +42,7 @@ from clusterwise._latent.plan import refined
 from clusterwise._latent.profiles import Item, as_records, item_table, named_items, residual_table
 from clusterwise._latent.reader import Reader, RowArguments, read_training
 from clusterwise._latent.resampling import bootstrap_draws, ratio_test
+from clusterwise._latent.scoring import LatentScorer
 from clusterwise._latent.settings import plan_of, search_of
 from clusterwise._latent.sharing import poolable_columns
 from clusterwise._latent.skipped import counts_notes
@@ -339,6 +340,9 @@ class LatentClassRegressor(TableRegressor):
             "group_column": self._reader.group_column,
             "choice_set_column": self._reader.set_column,
         }
+
+    def _scorer(self) -> LatentScorer:
+        return LatentScorer(self, self._fit)
 
     def _on_new_rows(self, function: Callable[..., Floats], X: Any, given: RowArguments, **options: Any) -> Floats:
         encoded = self._encode(X)

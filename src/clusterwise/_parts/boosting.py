@@ -9,7 +9,7 @@ import numpy as np
 from clusterwise._core.arrays import snapped
 from clusterwise._core.parallel import stop_if_abandoned
 from clusterwise._core.types import Floats, Integers
-from clusterwise._parts.loss import Loss
+from clusterwise._parts.loss import LEAST_MEAN, Loss
 from clusterwise._parts.smoothing import Points, has_stalled
 from clusterwise._parts.splits import Split
 from clusterwise._parts.trees import Trees, binned
@@ -117,7 +117,7 @@ class Grower:
 
         booster.eval_valid(look)
         loss = self._points.loss
-        return loss.link(np.clip(shown[0], 1e-12, 1 - 1e-12) if loss.family == "binomial" else shown[0])
+        return loss.link(np.clip(shown[0], LEAST_MEAN, 1 - LEAST_MEAN) if loss.is_binomial else shown[0])
 
 
 @dataclass(frozen=True)
@@ -162,9 +162,9 @@ def _settings(boosting: Boosting, points: Points, signs: Sequence[int], seed: in
 
 
 def _objective(loss: Loss) -> dict[str, Any]:
-    if loss.family == "gaussian":
+    if loss.is_gaussian:
         return {"objective": "regression"}
-    if loss.family == "binomial":
+    if loss.is_binomial:
         return {"objective": "cross_entropy"}
     if loss.power == 2:
         return {"objective": "gamma"}

@@ -70,7 +70,7 @@ class Grid:
     def fit(cls, X: Floats, n_levels: Integers, columns: Iterable[int], most_bins: int) -> "Grid":
         grid = cls({}, {}, {})
         for j in columns:
-            bins = X[:, j]
+            bins: np.ndarray = X[:, j]
             grid.n_bins[j] = int(n_levels[j]) + 1
             if not n_levels[j]:
                 grid.edges[j] = round_edges(X[:, j], most_bins)
@@ -86,7 +86,7 @@ class Grid:
         values = np.ascontiguousarray(values)
         ones = np.ones(len(members))
         starts = np.arange(len(members) + 1, dtype=np.int32)
-        cuts = []
+        cuts: list[Cut | None] = []
         for j in columns:
             bins = self.bins[j][members]
             if values.shape[1] <= _FEW_VALUES:

@@ -1,14 +1,17 @@
-"""What a prediction costs: the deviance of a family, under a link."""
+"""What a prediction costs: the deviance of a family under a link, and the other measures of predictions."""
 
 from dataclasses import dataclass
 
 import numpy as np
+import sklearn
 from scipy.special import xlogy
 
 from clusterwise._core.types import Floats
-from clusterwise._parts.links import IDENTITY, LOG, Link
+from clusterwise._core.weighted import mean_square, sums_by
+from clusterwise._parts.links import IDENTITY, LOG, LOGIT, Link
 
-_NEAREST_CERTAINTY = 1e-12  # of a probability to 0 or 1, so that one surprise has a finite cost
+LEAST_MEAN = 1e-12  # a mean stays this far from 0, and a probability from 1, so that every deviance is finite
+_N_BANDS = 10  # lift and calibration are usually given by deciles
 
 
 @dataclass(frozen=True)
@@ -20,9 +23,25 @@ class Loss:
     power: float = 0.0
 
     @property
+    def is_gaussian(self) -> bool:
+        return self.family == "gaussian"
+
+    @property
+    def is_binomial(self) -> bool:
+        return self.family == "binomial"
+
+    @property
+    def is_poisson(self) -> bool:
+        return self.family == "poisson"
+
+    @property
+    def is_gamma(self) -> bool:
+        return self.family == "gamma"
+
+    @property
     def is_quadratic(self) -> bool:
         """Then one least squares step reaches the minimum."""
-        return self.family == "gaussian" and self.link == IDENTITY
+        return self.is_gaussian and self.link == IDENTITY
 
     @property
     def largest_step(self) -> float:
@@ -30,16 +49,16 @@ class Loss:
         return np.inf if self.link == IDENTITY else 1.0
 
     def variance(self, mean: Floats) -> Floats:
-        if self.family == "binomial":
-            return np.maximum(mean * (1 - mean), _NEAREST_CERTAINTY)
+        if self.is_binomial:
+            return np.maximum(mean * (1 - mean), LEAST_MEAN)
         return mean**self.power
 
     def deviance(self, y: Floats, mean: Floats) -> Floats:
         """Of each row. For the Gaussian family it is the squared error, and for the binomial twice the log loss."""
-        if self.family == "gaussian":
+        if self.is_gaussian:
             return (y - mean) ** 2
-        if self.family == "binomial":
-            mean = np.clip(mean, _NEAREST_CERTAINTY, 1 - _NEAREST_CERTAINTY)
+        if self.is_binomial:
+            mean = np.clip(mean, LEAST_MEAN, 1 - LEAST_MEAN)
             return -2 * (y * np.log(mean) + (1 - y) * np.log1p(-mean))
         if self.power == 1:
             return 2 * (xlogy(y, y / mean) - y + mean)
@@ -60,5 +79,61 @@ class Loss:
         gain = slope / self.variance(mean)
         return (y - mean) * gain, slope * gain
 
+    @property
+    def measure(self) -> str:
+        """The name under which the error is reported."""
+        return "mse" if self.is_gaussian else "log_loss" if self.is_binomial else "deviance"
+
+    def as_measure(self, deviance: float) -> float:
+        """The log loss is half the deviance."""
+        return deviance / 2 if self.is_binomial else deviance
+
+    def named(self, deviance: float) -> dict[str, float]:
+        """A mean deviance under each name by which it is reported beside the MSE."""
+        return {} if self.is_gaussian else {"deviance": deviance, self.measure: self.as_measure(deviance)}
+
+    def floored(self, mean: Floats) -> Floats:
+        """A fold without a single count predicts 0, at which a count has an infinite deviance."""
+        return mean if self.is_gaussian else np.maximum(mean, LEAST_MEAN)
+
+    def mean_deviance(self, y: Floats, mean: Floats, weight: Floats) -> float:
+        return float(np.average(self.deviance(y, self.floored(mean)), weights=weight))
+
+    def has_auc(self, y: Floats) -> bool:
+        return self.is_binomial and bool(np.ptp(y) > 0)
+
+    def auc(self, y: Floats, mean: Floats, weight: Floats) -> float | None:
+        return float(sklearn.metrics.roc_auc_score(y, mean, sample_weight=weight)) if self.has_auc(y) else None
+
+    def measures(self, y: Floats, mean: Floats, weight: Floats) -> dict[str, float | None]:
+        """All that suit the family. Models are ranked by the first. One that the rows cannot give is None."""
+        mse = mean_square(y - mean, weight)
+        if self.is_gaussian:
+            return {"mse": mse}
+        deviance = self.mean_deviance(y, mean, weight)
+        auc = {"auc": self.auc(y, mean, weight)} if self.is_binomial else {}
+        return {"deviance": deviance, "mse": mse, **self.named(deviance), **auc, **lift(calibration(y, mean, weight))}
+
 
 SQUARED_ERROR = Loss()
+LOG_LOSS = Loss("binomial", LOGIT)
+
+
+def calibration(y: Floats, mean: Floats, weight: Floats) -> Floats:
+    """(bands, 3): the share, mean prediction and mean target of each tenth of the weight, by prediction."""
+    place = np.unique(mean, return_inverse=True)[1]
+    mass = sums_by(place, weight) / weight.sum()
+    tenth = ((np.cumsum(mass) - mass / 2) * _N_BANDS).astype(np.int64)
+    band = np.unique(tenth, return_inverse=True)[1][place]
+    total, expected, actual = (sums_by(band, weight * values) for values in (1, mean, y))
+    return np.column_stack([total / total.sum(), expected / total, actual / total])
+
+
+def lift(bands: Floats) -> dict[str, float | None]:
+    """The top band's mean target over that of all rows, and the ratio of actual to expected, from a `calibration`."""
+    share, expected, actual = bands.T
+    mean = float(share @ actual)
+    return {
+        "lift": float(actual[-1]) / mean if mean > 0 else None,
+        "actual_over_expected": mean / float(share @ expected) if expected.any() else None,
+    }

@@ -5,6 +5,7 @@ from typing import Any, get_args
 from clusterwise._core.notes import Kind
 from clusterwise._data.design import Design
 from clusterwise._data.schema import Schema
+from clusterwise._parts.loss import LOG_LOSS, lift
 from clusterwise._parts.model import Model
 from clusterwise._summary.columns import describe_columns
 from clusterwise._summary.equations import describe_equation
@@ -103,18 +104,14 @@ def _measures(measures: Measures) -> dict[str, Any]:
     """Named as the MSEs are: the whole model's figure has no prefix."""
     by_measure = {"deviance": measures.deviances}
     if measures.aucs:
-        by_measure["log_loss"] = {model: deviance / 2 for model, deviance in measures.deviances.items()}
+        by_measure["log_loss"] = {
+            model: LOG_LOSS.as_measure(deviance) for model, deviance in measures.deviances.items()
+        }
         by_measure["auc"] = measures.aucs
     figures: dict[str, Any] = {
         f"{model}_{measure}".removeprefix("whole_"): value
         for measure, values in by_measure.items()
         for model, value in values.items()
     }
-    share, expected, actual = measures.calibration.T
-    mean = float(share @ actual)
     bands = [dict(zip(("share", "expected", "actual"), band, strict=True)) for band in measures.calibration.tolist()]
-    return figures | {
-        "calibration": bands,
-        "lift": float(actual[-1]) / mean if mean > 0 else None,
-        "actual_over_expected": mean / float(share @ expected) if expected.any() else None,
-    }
+    return figures | {"calibration": bands, **lift(measures.calibration)}

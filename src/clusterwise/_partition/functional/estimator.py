@@ -9,10 +9,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from clusterwise._base import arguments
 from clusterwise._base.dask import fits_dask, predicts_dask
+from clusterwise._base.scoring import Scorer
 from clusterwise._core.notes import Note, warn
 from clusterwise._core.numbering import row_number
 from clusterwise._core.types import Floats, Mask
 from clusterwise._core.words import count, listing
+from clusterwise._data.chunks import Arguments
 from clusterwise._data.curves import are_mostly_missing, checked_grid, filled, quadrature
 from clusterwise._data.frames import Frame
 from clusterwise._data.rows import Rows
@@ -24,6 +26,16 @@ from clusterwise._summary.equations import equations_of
 from clusterwise.exceptions import InputError
 
 _DERIVATIVE_WINDOW = 5  # the shortest in which a quadratic smooths at all
+
+
+class _ForecastScorer(Scorer):
+    """With a horizon, the targets are the end of the curves, where X has it."""
+
+    def _completed(self, frame: Frame, data: Arguments) -> Arguments:
+        names = self.fit.results.targets
+        if "y" in data or not set(names) <= set(frame.labels):
+            return data
+        return data | {"y": pd.concat([frame.column(name) for name in names], axis=1)}
 
 
 class FunctionalClusterwiseRegressor(PartitionRegressor):
@@ -151,6 +163,9 @@ missing, keep_wild, random_state, n_jobs
             table = replace(table, notes=(Note(f"Gaps in {n_gappy:,} of the curves are joined by straight lines."),))
         self._times = grid = self._grid(table.schema)
         return self._fit_table(replace(table, complete=lambda curves: filled(curves, grid)))
+
+    def _scorer(self) -> Scorer:
+        return _ForecastScorer(self, self._fit) if self.horizon else super()._scorer()
 
     def _grid(self, schema: Schema) -> Floats:
         p = len(schema.columns)
