@@ -9,6 +9,7 @@ from sklearn.utils import Tags
 
 from clusterwise._auto.base import AutoPredictor
 from clusterwise._auto.request import check_range, family_loss
+from clusterwise._auto.scoring import ExposureScorer
 from clusterwise._base.dask import fits_dask, predicts_dask
 from clusterwise._base.regressor import TableRegressor
 from clusterwise._core.types import Floats
@@ -224,6 +225,9 @@ class AutoClusterwiseRegressor(AutoPredictor, TableRegressor):
     def score(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None) -> float:
         """R² of the predictions. Where y is a total, give its `exposure`."""
         return self._r2(self.predict(X, exposure=exposure), X, y, sample_weight)
+
+    def _scorer(self) -> ExposureScorer:
+        return ExposureScorer(self, self._fit, self._loss)
 
     def _given_exposure(self, frame: Frame, exposure: Any) -> Any:
         """The values, where it is the name of a column or the model has one."""
