@@ -19,9 +19,12 @@ from clusterwise import plots
 from clusterwise._base.estimator import check_own
 from clusterwise._core.atomic import atomic_write
 from clusterwise._data.coordinates import coordinates_of
+from clusterwise._summary.blocks import Picture
 from clusterwise._summary.drivers import leading_drivers
-from clusterwise._summary.markup import Picture, render_html
+from clusterwise._summary.layout.shared import View
+from clusterwise._summary.markup import render_html
 from clusterwise._summary.readable import shared_effects
+from clusterwise._summary.summary import laid_out
 from clusterwise._summary.words import joined
 from clusterwise.plots._effects import plot_group_effects, plot_segment_effects
 from clusterwise.plots._style import HEIGHT, WIDTH, NothingToDrawError
@@ -106,9 +109,10 @@ def report_html(model: Any) -> str:
     for plot, title, caption in _PICTURES:
         with suppress(NothingToDrawError):
             if plot not in replaced:
-                pictures.append((title, caption, drawn(plot, model, title)))
+                pictures.append(drawn(plot, model, title, caption))
     effects = _effect_pictures(model, summary) if "tree" in summary else []
-    return render_html(summary, True, model._fit.plot_data.drivers, pictures, effects)
+    view = View(is_page=True, pictures=pictures, effects=effects, parting_columns=model._fit.plot_data.drivers)
+    return render_html(laid_out(summary, view), as_page=True)
 
 
 def _effect_pictures(model: Any, summary: dict[str, Any]) -> list[Picture]:
@@ -130,7 +134,7 @@ def _effect_pictures(model: Any, summary: dict[str, Any]) -> list[Picture]:
     pictures = []
     for title, caption, plot in wanted:
         with suppress(NothingToDrawError):
-            pictures.append((title, caption, drawn(plot, model, title)))
+            pictures.append(drawn(plot, model, title, caption))
     return pictures
 
 
@@ -142,11 +146,11 @@ def _reach(effect: dict[str, Any]) -> float:
     return float(np.ptp(effect["effects"] if "effects" in effect else effect["y"]))
 
 
-def drawn(plot: Callable[..., Any], model: Any, title: str) -> str:
+def drawn(plot: Callable[..., Any], model: Any, title: str, caption: str = "") -> Picture:
     style = {"svg.fonttype": "none", "svg.hashsalt": title, "text.parse_math": False, "font.size": 10.5}
     with mpl.style.context(["default", style]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser's fonts draw the text
-        return _svg(plot, model, title)
+        return Picture(title, caption, _svg(plot, model, title))
 
 
 def write_report(model: Any, path: str | os.PathLike[str]) -> None:

@@ -5,14 +5,15 @@ import os
 from typing import Any
 
 from clusterwise._core.atomic import atomic_write
-from clusterwise._evaluation.text import render_text
+from clusterwise._evaluation.wording import laid_out
+from clusterwise._summary.text import render_text
 
 
 class Evaluation(dict[str, Any]):
     """How a model does on new rows, as a dictionary of plain data. Printing it gives the text."""
 
     def to_text(self, width: int = 100) -> str:
-        return render_text(self, width)
+        return render_text(laid_out(self), width)
 
     def to_json(self) -> str:
         return json.dumps(self, indent=2, ensure_ascii=False, allow_nan=False)

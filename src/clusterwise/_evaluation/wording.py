@@ -1,9 +1,11 @@
-"""An evaluation's sentences and tables, which the text and the page share. A table's first row is its heading."""
+"""An evaluation's sentences and tables, laid out once for text and HTML. A grid's first row is its heading."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from clusterwise._core.words import count
+from clusterwise._summary.blocks import Items, Paragraph, Picture, Pictures, Section, Table, Title, headed
 from clusterwise._summary.words import figure, percent
 
 Grid = list[list[str]]
@@ -11,8 +13,25 @@ MOST_SHIFTS = 12
 _NAMES = {"mse": "MSE", "deviance": "deviance", "log_loss": "log loss", "auc": "AUC"}
 
 
-def heading(result: dict[str, Any]) -> str:
-    return f"The model of {result['subject']} on {count(result['n_rows'], 'new row')}"
+def laid_out(
+    result: dict[str, Any], error_pictures: Sequence[Picture] = (), shift_pictures: Sequence[Picture] = ()
+) -> list[Section]:
+    alarms = [alarm["text"] for alarm in result["alarms"]]
+    shifts = Items(shift_sentences(result), "  - ")
+    return [
+        [Title(f"The model of {result['subject']} on {count(result['n_rows'], 'new row')}")],
+        [Items(alarms, "Alarm: ", "alarm") if alarms else Paragraph(all_clear(result), "finding")],
+        headed("Beside the other model", Items(comparison_sentences(result), "  ")),
+        [*_tabled("Errors", error_grid(result), [fit_sentence(result)]), Pictures(error_pictures)],
+        _tabled("By cluster", cluster_grid(result), rules(result)),
+        _tabled("By tenth of the predictions", tenth_grid(result), []),
+        headed("Shifted inputs, by what they do to the predictions", shifts, Pictures(shift_pictures)),
+        [Items(result["notes"], "Note: ", "aside")],
+    ]
+
+
+def _tabled(heading: str, grid: Grid, asides: list[str]) -> Section:
+    return headed(heading, Table(grid[0], grid[1:]), *(Paragraph(text, "aside") for text in asides)) if grid else []
 
 
 def all_clear(result: dict[str, Any]) -> str:

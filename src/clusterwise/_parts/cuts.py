@@ -86,9 +86,10 @@ class Grid:
         values = np.ascontiguousarray(values)
         ones = np.ones(len(members))
         starts = np.arange(len(members) + 1, dtype=np.int32)
-        cuts: list[Cut | None] = []
+        cuts = []
         for j in columns:
             bins = self.bins[j][members]
+            sums: Floats
             if values.shape[1] <= _FEW_VALUES:
                 sums = np.column_stack([np.bincount(bins, each, self.n_bins[j]) for each in values.T])
             else:

@@ -34,7 +34,6 @@ def findings(summary: dict[str, Any], drivers: Sequence[str]) -> list[str]:
             sentences.append(f"They differ most in {joined(drivers)}.")
         elif "target" in summary:
             sentences.append("No single input sets them apart: they differ in how the target follows from them.")
-    sentences += covariance_sentences(summary)
     accuracy = _accuracy(summary) if summary.get("validation") else []
     if leading := [driver["column"] for driver in leading_drivers(summary, 3)]:
         sentences.insert(0, f"{joined(leading)} {'matter' if leading[1:] else 'matters'} most.")

@@ -1,21 +1,44 @@
-"""The errors on unseen rows, as the rows of a table."""
+"""The errors on unseen rows, as a section of the summary."""
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
+from clusterwise._core.words import count
+from clusterwise._summary.blocks import Heading, Paragraph, Section, Table
 from clusterwise._summary.words import figure
 
 _MOST_TARGETS = 8
+_WIDTHS = (20, 9, 9, 8)  # so that the columns stand in the same place for every model
+_NOVEL = {"new_entities": "Error on new entities", "later_dates": "Error on later dates"}
 
 
-def novel_errors(summary: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]:
-    """The title and the figures of each further validation."""
-    titles = {"new_entities": "Error on new entities", "later_dates": "Error on later dates"}
-    return [(title, summary["validation"][kind]) for kind, title in titles.items() if kind in summary["validation"]]
+def error_section(summary: dict[str, Any]) -> Section:
+    section: Section = []
+    if validation := summary.get("validation"):
+        rows: list[tuple[str, ...]] = []
+        for name, figures in _figures_by_target(summary):
+            rows += [(name,)] * bool(name) + _error_rows(summary, figures)
+        table = Table(["", *_error_headings(validation)], rows, widths=_WIDTHS)
+        section += [
+            Heading(f"Error on {count(validation['n_rows'], 'unseen row')}", validation["scheme"]),
+            table,
+            Paragraph(_interval_sentences(summary) + _ranking_sentences(validation), "aside"),
+        ]
+        for kind, title in _NOVEL.items():
+            if figures := validation.get(kind):
+                section += [Heading(title, figures["scheme"]), replace(table, rows=_error_rows(summary, figures))]
+    if "training" in summary and summary["n_clusters"] > 1:
+        mse = summary["training"]["mse"]
+        section += [
+            Heading("Training fit, with each row's cluster chosen by its target", "not a prediction"),
+            Table(["", "RMSE", "MSE"], [["this model", figure(math.sqrt(mse)), figure(mse)]], widths=_WIDTHS[:3]),
+        ]
+    return section
 
 
-def figures_by_target(summary: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]:
+def _figures_by_target(summary: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]:
     """Under no name where there is one target, or too many to list."""
     validation = summary["validation"]
     if "by_target" not in validation or len(summary["targets"]) > _MOST_TARGETS:
@@ -24,13 +47,13 @@ def figures_by_target(summary: dict[str, Any]) -> list[tuple[str, dict[str, Any]
     return [(name, {key: values[j] for key, values in figures}) for j, name in enumerate(summary["targets"])]
 
 
-def error_headings(figures: dict[str, Any]) -> list[str]:
+def _error_headings(figures: dict[str, Any]) -> list[str]:
     if "auc" in figures:
         return ["log loss", "AUC", "explained"]
     return ["deviance", "RMSE", "explained"] if "deviance" in figures else ["RMSE", "MSE", "R²"]
 
 
-def error_rows(summary: dict[str, Any], figures: dict[str, Any]) -> list[tuple[str, ...]]:
+def _error_rows(summary: dict[str, Any], figures: dict[str, Any]) -> list[tuple[str, ...]]:
     """Each model's name, then its figures under the headings."""
     labels = {"baseline_": "one linear model", "equations_": "the equations alone", "": "this model"}
     if "tree" in summary:
@@ -57,7 +80,7 @@ def _explained(error: float, of_the_mean: float) -> str:
     return f"{1 - error / of_the_mean:.3f}" if error < 11 * of_the_mean else "-"
 
 
-def ranking_sentences(figures: dict[str, Any]) -> list[str]:
+def _ranking_sentences(figures: dict[str, Any]) -> list[str]:
     """The lift and the balance, where they were measured."""
     if figures.get("lift") is None or figures["actual_over_expected"] is None:
         return []
@@ -68,7 +91,7 @@ def ranking_sentences(figures: dict[str, Any]) -> list[str]:
     ]
 
 
-def interval_sentences(summary: dict[str, Any]) -> list[str]:
+def _interval_sentences(summary: dict[str, Any]) -> list[str]:
     """How sure the headline errors of the whole model are."""
     intervals = summary["validation"]["intervals"]
     shown: dict[str, Iterable[str]]
