@@ -18,8 +18,7 @@ from clusterwise._partition.search.branching import cost_of
 from clusterwise._partition.search.columns import concentrate
 from clusterwise._partition.search.criterion import Criterion, reassign
 from clusterwise._parts.allocation.logit import fit_logit, logit_derivatives
-from clusterwise._parts.least_squares import LeastSquares
-from clusterwise._parts.local_model import Sample
+from clusterwise._parts.local_model import LeastSquares, Sample
 
 
 def noise(n, d, seed=0):

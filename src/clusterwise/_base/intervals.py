@@ -1,10 +1,16 @@
-"""Conformal intervals: errors on unseen rows, each divided by a spread that depends on the row."""
+"""Prediction intervals, from the errors on held-out rows.
+
+For a Gaussian target they are conformal: each error is divided by a spread that depends on the row. The shape of a
+count's or an amount's distribution changes with its mean, so a distribution is fitted to those instead.
+"""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from scipy import optimize, stats
 
-from clusterwise._base.family_intervals import LEAST_AMOUNTS, AmountIntervals, CountIntervals
+from clusterwise._core.arrays import with_ones
 from clusterwise._core.notes import warn
 from clusterwise._core.types import Floats
 from clusterwise._core.weighted import Scaling, quantiles
@@ -13,8 +19,9 @@ from clusterwise._data.rows import Rows
 from clusterwise._parts.boosting import OPENMP_REMEDY, Boosting, Grower, NoBoosting
 from clusterwise._parts.choice import advantage
 from clusterwise._parts.features import Features
-from clusterwise._parts.links import LOG
-from clusterwise._parts.loss import Loss
+from clusterwise._parts.linear import Linear
+from clusterwise._parts.links import LOG, LOGIT
+from clusterwise._parts.loss import LEAST_MEAN, LOG_LOSS, SQUARED_ERROR, Loss
 from clusterwise._parts.mixed_model import fit_mixed
 from clusterwise._parts.smoothing import Points, Smooth
 from clusterwise._parts.splits import splits
@@ -26,11 +33,11 @@ _LEAST_ROOT = 0.3  # of the typical one, so that no interval collapses
 _TREES = Boosting(rate=0.1, most_trees=80, n_leaves=6, least_rows=12)
 _N_FOLDS = 3
 _TREND_SHARES = np.array([0.005, 0.05, 0.2, 0.35, 0.5, 0.65, 0.8, 0.95, 0.995])  # closer together where tails are long
-_TREND_TERMS = (1, 2, 4, 8)
-_TREND_PRICE = 3.0  # noise variances for each term
-# The shares of the errors at which their size is stored: enough to place any coverage without the errors themselves.
-_LEVELS = np.concatenate([np.linspace(0, 0.98, 99), 1 - np.geomspace(0.01, 1e-4, 7), [1.0]])
 _ROUNDED_UP = 1e-3  # so that no stored size is one row's error
+# The levels at which quantiles of the errors are stored, so that any coverage can be had without the errors.
+_LEVELS = np.concatenate([[1e-4, 1e-3], np.linspace(0.005, 0.995, 199), [1 - 1e-3, 1 - 1e-4]])
+_LOGS = (-12.0, 12.0)  # of a dispersion: from as good as none to all but endless
+_LEAST_AMOUNTS = 30  # held rows above 0; fewer show no distribution
 
 
 @dataclass(frozen=True)
@@ -63,27 +70,15 @@ class Trend:
 
     @classmethod
     def fit(cls, sizes: Floats, totals: Floats, exposure: Floats, weight: Floats) -> "Trend | None":
-        """The line bends only where that clearly helps, and there is none unless it does."""
+        """The penalty is on the line's rise between knots, so it is flat unless the errors say otherwise."""
         if len(sizes) < _LEAST_ROWS_FOR_A_SPREAD or not sizes.any():
             return None
-        weight = weight / weight.mean()
-        sizes = np.sqrt(sizes / sizes.mean()) + 1e-3  # the root, so that a few large errors do not decide
+        roots = np.sqrt(sizes / sizes.mean()) + 1e-3  # so that a few large errors do not decide
         knots = np.unique(np.quantile(totals, _TREND_SHARES))
-        places = np.linspace(-1, 1, len(knots))
-        loss = Loss("gamma", LOG, 2.0)
-        best = None
-        least = float(weight @ loss.deviance(sizes, np.full(len(sizes), np.average(sizes, weights=weight))))
-        price = _TREND_PRICE * least / len(sizes)
-        for n_terms in _TREND_TERMS:
-            basis = np.polynomial.legendre.legvander(places, min(n_terms, len(knots) - 1))[:, 1:]
-            Z = np.column_stack([np.log(exposure), *(np.interp(totals, knots, shape) for shape in basis.T)])
-            scaling = Scaling.fit(Z, weight)
-            fit = fit_mixed(scaling(Z), [], sizes, weight, loss, is_ridge=False)
-            if fit.deviance + price * (fit.degrees - 1) < least:
-                least = fit.deviance + price * (fit.degrees - 1)
-                coef = 2 * fit.coef[:-1] * scaling.factor
-                best = cls(knots, basis @ coef[1:], float(coef[0]))
-        return best
+        ramps = np.tri(len(knots))[:, 1:]
+        Z = np.column_stack([np.log(exposure), *(np.interp(totals, knots, ramp) for ramp in ramps.T)])
+        coef = 2 * _ridge(Z, roots, weight, Loss("gamma", LOG, 2.0))
+        return cls(knots, ramps @ coef[1:-1], float(coef[0]))
 
     def __call__(self, totals: Floats, exposure: Floats) -> Floats:
         return np.exp(np.interp(totals, self.knots, self.heights)) * exposure**self.exposure_power
@@ -126,30 +121,6 @@ def _rooted(values: Floats, power: float) -> Floats:
     return values if power == 1 else np.maximum(values, 0) ** power
 
 
-AnyIntervals = Intervals | CountIntervals | AmountIntervals
-
-
-def most_coverage(intervals: AnyIntervals) -> float:
-    return intervals.n_errors / (intervals.n_errors + 1)
-
-
-def intervals_by_target(
-    unseen: Rows, predictions: Floats, family: Loss, root: float, rng: np.random.Generator
-) -> tuple[AnyIntervals, ...]:
-    """With an exposure they are for the total, whose spread does not grow in step with it."""
-    exposure = exposure_of(unseen)
-    unseen = replace(unseen, weight=unseen.weight / exposure)
-
-    def of_target(y: Floats, totals: Floats) -> AnyIntervals:
-        if family.is_poisson and y.any() and np.allclose(y, y.round(), rtol=1e-9, atol=1e-9):
-            return CountIntervals.fit(y.round(), totals, exposure, unseen.weight)
-        if not family.is_gaussian and np.count_nonzero(y) >= LEAST_AMOUNTS:
-            return AmountIntervals.fit(y, totals, exposure, unseen.weight)
-        return Intervals.fit(replace(unseen, y=y), totals, root, rng)
-
-    return tuple(map(of_target, unseen.Y.T * exposure, predictions.reshape(len(unseen), -1).T * exposure))
-
-
 def _cross_fitted(rows: Rows, sizes: Floats, rng: np.random.Generator) -> tuple[Spread | None, Floats]:
     """The spread, and each row's value of it from trees that have not seen that row.
 
@@ -178,3 +149,133 @@ def _cross_fitted(rows: Rows, sizes: Floats, rng: np.random.Generator) -> tuple[
     if advantage((excess - held) ** 2, excess**2, weight) < 0.5:
         return None, np.ones(len(rows))
     return Spread(features, scaling, tuple(grower.trees_of(trial))), _relative_spread(held)
+
+
+def _ridge(Z: Floats, y: Floats, weight: Floats, loss: Loss) -> Floats:
+    """The slopes and then the intercept of a generalised linear model, with an empirical Bayes penalty."""
+    scaling = Scaling.fit(Z, weight)
+    *slopes, level = fit_mixed(scaling(Z), [], y, weight / weight.mean(), loss, is_ridge=True).coef
+    line = Linear(np.array(slopes), level).unscaled(scaling)
+    return np.append(line.coef, line.intercept)
+
+
+def _inputs(totals: Floats, exposure: Floats) -> Floats:
+    return np.log(np.column_stack([np.maximum(totals, LEAST_MEAN), exposure]))
+
+
+@dataclass(frozen=True)
+class Line:
+    """In the logarithms of the predicted total and of the exposure. It is flat beyond their `ends` (2, 2)."""
+
+    coef: Floats
+    ends: Floats
+
+    @classmethod
+    def fit(cls, inputs: Floats, y: Floats, weight: Floats, loss: Loss) -> "Line":
+        margin = np.ptp(inputs, axis=0) / 2
+        return cls(
+            _ridge(inputs, y, weight, loss), np.array([inputs.min(axis=0) - margin, inputs.max(axis=0) + margin])
+        )
+
+    def __call__(self, inputs: Floats) -> Floats:
+        return with_ones(np.clip(inputs, *self.ends)) @ self.coef
+
+
+@dataclass(frozen=True)
+class CountIntervals:
+    """Negative binomial, with a variance of mean * (1 + a + b * mean) for the `dispersion` (a, b).
+
+    The `calibration` is the log of the mean count over the predicted one.
+    """
+
+    calibration: Line
+    dispersion: Floats
+    n_errors: int
+
+    @classmethod
+    def fit(cls, y: Floats, totals: Floats, exposure: Floats, weight: Floats) -> "CountIntervals":
+        totals = np.maximum(totals, LEAST_MEAN)
+        inputs = _inputs(totals, exposure)
+        calibration = Line.fit(inputs, y / totals, weight * totals, Loss("poisson", LOG, 1.0))
+        means = totals * LOG.inverse(calibration(inputs))
+
+        def cost(logs: Floats) -> float:
+            return -float(np.average(_counts(means, np.exp(logs)).logpmf(y), weights=weight))
+
+        best = optimize.minimize(cost, np.log([0.5, 0.5 / (1 + means.mean())]), bounds=[_LOGS] * 2)
+        return cls(calibration, np.exp(best.x), len(y))
+
+    def __call__(self, X: Floats, totals: Floats, exposure: Floats, coverage: float) -> Floats:
+        means = np.maximum(totals, LEAST_MEAN) * LOG.inverse(self.calibration(_inputs(totals, exposure)))
+        counts = _counts(means, self.dispersion)
+        low = counts.ppf((1 - coverage) / 2)
+        # What the lower tail leaves unused of its share goes to the upper one.
+        return np.column_stack([low, counts.ppf(coverage + counts.cdf(low - 1))])
+
+
+def _counts(means: Floats, dispersion: Floats) -> Any:
+    excess = dispersion[0] + dispersion[1] * means
+    return stats.nbinom(means / excess, 1 / (1 + excess))
+
+
+@dataclass(frozen=True)
+class AmountIntervals:
+    """An amount is above 0 with the log odds `paid`, or always. Its log then lies about that of the predicted total.
+
+    It does so by `centre` + exp(`scale`) times one of the `errors`, which are the quantiles at those `levels`.
+    """
+
+    paid: Line | None
+    centre: Line
+    scale: Line
+    levels: Floats
+    errors: Floats
+    n_errors: int
+
+    @classmethod
+    def fit(cls, y: Floats, totals: Floats, exposure: Floats, weight: Floats) -> "AmountIntervals":
+        inputs = _inputs(totals, exposure)
+        is_paid = y > 0
+        paid = None if is_paid.all() else Line.fit(inputs, is_paid.astype(float), weight, LOG_LOSS)
+        inputs = inputs[is_paid]
+        weight = weight[is_paid]
+        errors = np.log(y[is_paid]) - inputs[:, 0]
+        centre = Line.fit(inputs, errors, weight, SQUARED_ERROR)
+        errors = errors - centre(inputs)
+        scale = Line.fit(inputs, np.abs(errors) + 1e-12, weight, Loss("gamma", LOG, 2.0))
+        errors = quantiles(errors / LOG.inverse(scale(inputs)), weight, _LEVELS)
+        return cls(paid, centre, scale, _LEVELS, errors, len(y))
+
+    def __call__(self, X: Floats, totals: Floats, exposure: Floats, coverage: float) -> Floats:
+        inputs = _inputs(totals, exposure)
+        unpaid = np.zeros(len(X)) if self.paid is None else LOGIT.inverse(-self.paid(inputs))
+        tail = max(1 - coverage * (self.n_errors + 1) / self.n_errors, 0) / 2
+        # Where the zeros fill the lower tail, the interval holds them all, and the upper tail gets the whole share.
+        levels = np.where(unpaid[:, None] > tail, [0, 1 - 2 * tail], [tail, 1 - tail])
+        among_paid = (levels - unpaid[:, None]) / np.maximum(1 - unpaid[:, None], 1e-12)
+        errors = np.interp(among_paid, self.levels, self.errors) * LOG.inverse(self.scale(inputs))[:, None]
+        return np.where(among_paid > 0, LOG.inverse((inputs[:, 0] + self.centre(inputs))[:, None] + errors), 0)
+
+
+AnyIntervals = Intervals | CountIntervals | AmountIntervals
+
+
+def most_coverage(intervals: AnyIntervals) -> float:
+    return intervals.n_errors / (intervals.n_errors + 1)
+
+
+def intervals_by_target(
+    unseen: Rows, predictions: Floats, family: Loss, root: float, rng: np.random.Generator
+) -> tuple[AnyIntervals, ...]:
+    """With an exposure they are for the total, whose spread does not grow in step with it."""
+    exposure = exposure_of(unseen)
+    unseen = replace(unseen, weight=unseen.weight / exposure)
+
+    def of_target(y: Floats, totals: Floats) -> AnyIntervals:
+        if family.is_poisson and y.any() and np.allclose(y, y.round(), rtol=1e-9, atol=1e-9):
+            return CountIntervals.fit(y.round(), totals, exposure, unseen.weight)
+        if not family.is_gaussian and np.count_nonzero(y) >= _LEAST_AMOUNTS:
+            return AmountIntervals.fit(y, totals, exposure, unseen.weight)
+        return Intervals.fit(replace(unseen, y=y), totals, root, rng)
+
+    return tuple(map(of_target, unseen.Y.T * exposure, predictions.reshape(len(unseen), -1).T * exposure))

@@ -9,8 +9,7 @@ from sklearn.base import RegressorMixin
 
 from clusterwise._base import arguments
 from clusterwise._base.dask import fits_dask, predicts_dask
-from clusterwise._base.family_intervals import CountIntervals
-from clusterwise._base.intervals import most_coverage
+from clusterwise._base.intervals import CountIntervals, most_coverage
 from clusterwise._base.novelty import widened
 from clusterwise._base.predictor import TablePredictor
 from clusterwise._core.notes import warn

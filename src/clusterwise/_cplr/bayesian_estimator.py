@@ -16,7 +16,7 @@ from clusterwise._cplr.bayesian_search import COVARIANCES, FIRST_SIZES, Bayesian
 from clusterwise._data.chunks import Chunks
 from clusterwise._data.rows import Rows
 from clusterwise._data.statistics import TableStatistics
-from clusterwise._parts.allocation.protocol import by_falling_size
+from clusterwise._parts.allocation.memberships import by_falling_size
 
 
 class BayesianClustering(TableClusterer):

@@ -15,7 +15,7 @@ from clusterwise._cplr.partial_linear import PartialLinearFit
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Column
-from clusterwise._parts.allocation.protocol import Allocation
+from clusterwise._parts.allocation.memberships import Allocation
 from clusterwise._parts.bounds import Bounds
 from clusterwise._parts.linear import Linear, fit_linear
 from clusterwise._parts.local_model import LocalFit, LocalModel, Sample

@@ -12,7 +12,7 @@ from clusterwise._cplr.partial_linear import PartialLinear
 from clusterwise._cplr.smoother import KERNELS, METRICS, NEIGHBOUR_COUNTS
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Schema
-from clusterwise._parts.allocation.protocol import Prior
+from clusterwise._parts.allocation.memberships import Prior
 from clusterwise._parts.model import Constant, Model
 from clusterwise.exceptions import InputError
 

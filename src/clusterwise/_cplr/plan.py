@@ -12,7 +12,7 @@ from clusterwise._cplr.foreign_clusterer import ForeignAllocation
 from clusterwise._cplr.model import Preclustered, fit_preclustered
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Column
-from clusterwise._parts.allocation.protocol import Allocation, by_falling_size
+from clusterwise._parts.allocation.memberships import Allocation, by_falling_size
 from clusterwise._parts.choice import simplest_that_does_as_well
 from clusterwise._parts.local_model import LocalModel
 from clusterwise._parts.model import Constant, Model

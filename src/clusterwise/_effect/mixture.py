@@ -11,8 +11,7 @@ from clusterwise._effect.slopes import Slopes
 from clusterwise._partition.search.criterion import Criterion
 from clusterwise._partition.search.heuristics import PartitionSearch
 from clusterwise._parts.em import run_em
-from clusterwise._parts.least_squares import LeastSquares
-from clusterwise._parts.local_model import Sample
+from clusterwise._parts.local_model import LeastSquares, Sample
 
 _MOST_STEPS = 200
 _LEAST_GAIN = 1e-3  # in log likelihood, far below what decides between two models

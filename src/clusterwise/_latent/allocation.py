@@ -9,11 +9,9 @@ from scipy.special import logsumexp, softmax
 from clusterwise._data.rows import Rows
 from clusterwise._latent.model import Latent
 from clusterwise._latent.sharing import is_one_of_many
-from clusterwise._parts.allocation.learned import LEARNERS, Evidence, view_of
+from clusterwise._parts.allocation.learned import LEARNERS, Evidence, Recognition, view_of
 from clusterwise._parts.allocation.logit import Logit
-from clusterwise._parts.allocation.nearness import Vote
-from clusterwise._parts.allocation.protocol import Allocation, Prior
-from clusterwise._parts.allocation.recognition import Recognition
+from clusterwise._parts.allocation.memberships import Allocation, Prior, Vote
 from clusterwise._parts.choice import advantage
 from clusterwise._parts.local_model import Sample
 from clusterwise._parts.pooling import pools

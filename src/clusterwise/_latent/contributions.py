@@ -13,7 +13,7 @@ import numpy as np
 from clusterwise._core.types import Floats
 from clusterwise._data.rows import Rows
 from clusterwise._latent.model import Latent
-from clusterwise._parts.allocation.rule import Rule
+from clusterwise._parts.allocation.memberships import Rule
 
 _MOST_FOR_ALL_ORDERS = 6  # inputs, whose 64 subsets are each predicted once
 _PREDICTIONS = 128  # of each row, beyond which the orders are cut down to one pair

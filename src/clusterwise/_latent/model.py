@@ -21,8 +21,7 @@ from clusterwise._latent.families.items import without_skipped
 from clusterwise._latent.gaps import complete_rows, is_complete
 from clusterwise._latent.report import LatentReport
 from clusterwise._latent.structure import Structure, answered
-from clusterwise._parts.allocation.protocol import Allocation
-from clusterwise._parts.allocation.rule import Rule
+from clusterwise._parts.allocation.memberships import Allocation, Rule
 from clusterwise._parts.bounds import Bounds
 from clusterwise._parts.linear import Linear
 from clusterwise._parts.model import HeldPredictions, Model

@@ -34,8 +34,7 @@ from clusterwise._latent.starts import single_class
 from clusterwise._latent.structure import Structure
 from clusterwise._latent.terms import Roles, fit_structure
 from clusterwise._latent.weighting import copies_of, design_effect, divided
-from clusterwise._parts.allocation.protocol import Prior
-from clusterwise._parts.allocation.rule import Rule
+from clusterwise._parts.allocation.memberships import Prior, Rule
 from clusterwise._parts.model import Constant
 
 log = logging.getLogger("clusterwise")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from clusterwise._core.notes import Note
 from clusterwise._core.types import Floats
-from clusterwise._parts.allocation.recognition import Recognition
+from clusterwise._parts.allocation.learned import Recognition
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from clusterwise._latent.search import MixtureSearch
 from clusterwise._latent.terms import Roles
 from clusterwise._latent.weighting import copies_of
 from clusterwise._parts.allocation.learned import LEARNERS
-from clusterwise._parts.allocation.rule import RULES, Rule
+from clusterwise._parts.allocation.memberships import RULES, Rule
 from clusterwise.exceptions import InputError
 
 _AUTO_CLASSES = 6  # more are seldom told apart, or read

@@ -20,7 +20,7 @@ from clusterwise._partition.search.heuristics import HEURISTICS, PartitionSearch
 from clusterwise._partition.specifications import Specification
 from clusterwise._partition.training_set import ALLOCATIONS
 from clusterwise._parts.allocation.learned import LEARNERS
-from clusterwise._parts.allocation.rule import RULES, Rule
+from clusterwise._parts.allocation.memberships import RULES, Rule
 from clusterwise.exceptions import InputError
 
 _AUTO_CLUSTERS = 5

@@ -13,12 +13,10 @@ from clusterwise._data.rows import Rows
 from clusterwise._data.space import Space
 from clusterwise._partition.lifts import Lifts, lifted
 from clusterwise._partition.report import PartitionReport, TrainingFit
-from clusterwise._parts.allocation.protocol import Allocation
-from clusterwise._parts.allocation.rule import Rule
+from clusterwise._parts.allocation.memberships import Allocation, Rule
 from clusterwise._parts.bounds import Bounds
-from clusterwise._parts.least_squares import LinearFit
 from clusterwise._parts.linear import Linear
-from clusterwise._parts.local_model import LocalFit
+from clusterwise._parts.local_model import LinearFit, LocalFit
 from clusterwise._parts.model import Model
 from clusterwise._parts.shared_terms import SharedTerms
 

@@ -21,8 +21,8 @@ from clusterwise._partition.search.heuristics import PartitionSearch
 from clusterwise._partition.specifications import Specification
 from clusterwise._partition.starts import held_error, partitions_of_starts
 from clusterwise._partition.training_set import TrainingSet
-from clusterwise._parts.allocation.recognition import Recognition
-from clusterwise._parts.allocation.rule import Rule
+from clusterwise._parts.allocation.learned import Recognition
+from clusterwise._parts.allocation.memberships import Rule
 from clusterwise._parts.choice import simplest_that_does_as_well
 from clusterwise._parts.model import Constant
 from clusterwise._parts.shared_terms import REFITS, SharedTerms

@@ -10,11 +10,10 @@ from clusterwise._data.chunks import Chunks
 from clusterwise._data.rows import Rows
 from clusterwise._partition.model import Partitioned
 from clusterwise._partition.report import TrainingFit
-from clusterwise._parts.allocation.protocol import Prior
+from clusterwise._parts.allocation.memberships import Prior
 from clusterwise._parts.em import plain_step, reported, run_em
 from clusterwise._parts.grams import cluster_grams
-from clusterwise._parts.least_squares import LeastSquares, LinearFit
-from clusterwise._parts.local_model import LocalModel, Sample
+from clusterwise._parts.local_model import LeastSquares, LinearFit, LocalModel, Sample
 
 _LEAST_GAIN = 1e-6  # of the squared error
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from clusterwise._core.notes import Note
 from clusterwise._core.types import Floats, Integers
-from clusterwise._parts.allocation.recognition import Recognition
+from clusterwise._parts.allocation.learned import Recognition
 
 # Adjusted Rand indices. At 0.8 nine rows in ten keep their company, and at 0.5 three in four.
 _STABLE = 0.8

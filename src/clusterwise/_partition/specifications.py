@@ -11,9 +11,8 @@ from clusterwise._core.weighted import Scaling
 from clusterwise._data.rows import Rows
 from clusterwise._data.space import Space
 from clusterwise._parts.components import Components, Path, best_count, cross_validated_errors, pcr_path, pls_path
-from clusterwise._parts.least_squares import ROWS_PER_COEFFICIENT, Guarded, LeastSquares
 from clusterwise._parts.linear import best_penalty
-from clusterwise._parts.local_model import LocalModel, Sample
+from clusterwise._parts.local_model import ROWS_PER_COEFFICIENT, Guarded, LeastSquares, LocalModel, Sample
 
 LEAST_ROWS = 3  # any two rows lie on a line
 MOST_COMPONENTS = 20

@@ -10,7 +10,7 @@ from clusterwise._core.types import Integers
 from clusterwise._partition.report import Setting
 from clusterwise._partition.search.heuristics import PartitionSearch
 from clusterwise._partition.training_set import TrainingSet
-from clusterwise._parts.allocation.rule import Rule
+from clusterwise._parts.allocation.memberships import Rule
 from clusterwise._parts.splits import Split
 
 

@@ -19,8 +19,7 @@ from clusterwise._partition.search.criterion import MOST_PASSES, Criterion
 from clusterwise._partition.search.heuristics import PartitionSearch
 from clusterwise._partition.specifications import Specification
 from clusterwise._parts.allocation.learned import LEARNERS, Evidence, view_of
-from clusterwise._parts.allocation.protocol import Allocation, Prior
-from clusterwise._parts.allocation.rule import Rule
+from clusterwise._parts.allocation.memberships import Allocation, Prior, Rule
 from clusterwise._parts.choice import stacking_weights
 from clusterwise._parts.local_model import LocalFit, LocalModel, Sample
 from clusterwise._parts.shared_terms import SharedTerms, without_columns

@@ -18,7 +18,6 @@ from clusterwise.exceptions import InputError
 _MOST_EDGES = 254  # a bin is a byte
 _FEWEST_EDGES = 31
 _ALL_EDGES = 3000  # of all the features together: a tree costs as much as they are many
-_ROWS_PER_BIN = 16
 _TREES_PER_CHECK = 10
 _PRIOR_ROWS = 3  # a leaf is shrunk as if it had this many more rows with nothing to learn
 _SHARE_OF_FEATURES = 0.35  # that each split may use, which makes the trees differ more
@@ -63,10 +62,8 @@ class Grower:
         self._lightgbm = lightgbm = _library()
         self._boosting = boosting
         self._points = points
-        most_edges = min(len(points.F) // _ROWS_PER_BIN, _ALL_EDGES // points.F.shape[1])
-        self._edges = tuple(
-            _edges(column, int(np.clip(most_edges, _FEWEST_EDGES, _MOST_EDGES))) for column in points.F.T
-        )
+        most_edges = int(np.clip(_ALL_EDGES // points.F.shape[1], _FEWEST_EDGES, _MOST_EDGES))
+        self._edges = tuple(_edges(column, most_edges) for column in points.F.T)
         self._settings = _settings(boosting, points, signs, int(rng.integers(2**31)))
         # LightGBM then finds one bin for each of ours.
         self._everything: Any = lightgbm.Dataset(

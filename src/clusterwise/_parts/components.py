@@ -12,16 +12,12 @@ import numpy as np
 
 from clusterwise._core.compiled import kernel
 from clusterwise._core.types import Floats
-from clusterwise._parts.least_squares import LinearFit
 from clusterwise._parts.linear import Linear
-from clusterwise._parts.local_model import Sample
+from clusterwise._parts.local_model import LinearFit, Sample
 from clusterwise._parts.splits import splits
 
 Path = Callable[[Floats, Floats, int], tuple[Floats, Floats]]
-_ENOUGH_ROWS = 200  # a smaller sample is divided several times
 _AS_WELL = 1.02
-_LUCKY_ROWS = 30  # luck in the folds is taken to be worth up to this many rows' share of the error
-_MOST_LUCK = 0.2
 _TIE = 1e-9  # a relative difference that rounding alone may leave between two copies of a column
 
 
@@ -113,13 +109,10 @@ def _leading(matrix: Floats) -> Floats:
     return matrix[np.argmax(np.diag(matrix))].copy()
 
 
-def cross_validated_errors(
-    path: Path, sample: Sample, most: int, rng: np.random.Generator, n_repeats: int = 1
-) -> Floats:
+def cross_validated_errors(path: Path, sample: Sample, most: int, rng: np.random.Generator) -> Floats:
     """The error (most,) of each number of components."""
-    errors = np.zeros(most)
-    folds = [fold for _ in range(n_repeats) for fold in splits(sample, np.inf, rng)]
-    for fold in folds:
+    errors = np.full(most, 1e-12)  # so that exact fits have ratios too
+    for fold in splits(sample, np.inf, rng):
         A, B, centre, level = sample[fold.train].centred()
         axes, loadings = path(A, B, most)
         held = sample[fold.test]
@@ -132,27 +125,22 @@ def cross_validated_errors(
     return errors
 
 
-def _repeated_errors(path: Path, sample: Sample, most: int, rng: np.random.Generator) -> Floats:
-    return cross_validated_errors(path, sample, most, rng, int(np.clip(_ENOUGH_ROWS // len(sample.y), 1, 4))) + 1e-12
-
-
 def best_count(path: Path, sample: Sample, most: int, rng: np.random.Generator) -> int:
-    errors = _repeated_errors(path, sample, most, rng)
+    errors = cross_validated_errors(path, sample, most, rng)
     return 1 + int(np.argmax(errors <= _AS_WELL * errors.min()))
 
 
 def taper(path: Path, sample: Sample, most: int, rng: np.random.Generator) -> Floats:
     """How much of each component to keep: the numbers that cross-validation cannot tell apart are averaged."""
-    errors = _repeated_errors(path, sample, most, rng)
+    errors = cross_validated_errors(path, sample, most, rng)
     weights = (errors / errors.min()) ** (-len(sample.y) / 10) * 0.7 ** np.arange(most)
     axes, loadings = path(*sample.centred()[:2], most)
     sizes = [np.linalg.norm(axes[:, : a + 1] @ loadings[: a + 1]) for a in range(most)]
     # A component along a direction that the rows barely span would bring huge opposite coefficients.
-    wild = np.array(sizes) > 10 * sizes[np.argmax(errors <= _AS_WELL * errors.min())]
-    # On few rows such a component can win by luck, so a far larger one must win by more than luck.
-    luck = min(_LUCKY_ROWS / len(sample.y), _MOST_LUCK)
-    wild |= np.array(sizes) > 50 * sizes[np.argmax(errors <= (1 + luck) * errors.min())]
-    weights[wild | (weights < 0.02 * weights[~wild].max())] = 0
+    # On few rows it can win by chance, so it must win by more than the standard error of a mean square.
+    is_close = errors <= (1 + np.sqrt(2 / len(sample))) * errors.min()
+    unstable = np.array(sizes) > 10 * sizes[np.argmax(is_close)]
+    weights[unstable | (weights < 0.02 * weights[~unstable].max())] = 0
     return np.trim_zeros(np.cumsum(weights[::-1])[::-1] / weights.sum())
 
 

@@ -8,12 +8,12 @@ import numpy as np
 from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import Scaling, quantiles, sums_by
 from clusterwise._data.rows import Rows
+from clusterwise._data.schema import LEAST_POOL
 from clusterwise._parts.level_effects import level_codes, shrunk_means
 
 _KNOTS = 48
 _SAMPLE = 50_000  # rows; they place a quantile to about 0.2%
 _MOST_FLAGS_PER_COLUMN = 24
-_LEAST_FLAG_ROWS = 5
 _LEAST_SCORED_ROWS = 3
 
 
@@ -120,7 +120,7 @@ def _nominal_parts(j: int, rows: Rows) -> list[Lookup]:
     commonest = np.argsort(-counts, kind="stable")[:_MOST_FLAGS_PER_COLUMN]
     n_seen = np.count_nonzero(counts)
     parts = [_score(j, rows)] if n_seen > 2 else []
-    for level in commonest[counts[commonest] >= _LEAST_FLAG_ROWS] if n_seen > 2 else commonest[1:n_seen]:
+    for level in commonest[counts[commonest] >= LEAST_POOL] if n_seen > 2 else commonest[1:n_seen]:
         flag = np.append((np.arange(n_levels) == level) - mass[level] / mass.sum(), 0)
         parts.append(Lookup(j, flag if n_seen > 2 else 2 * flag, is_score=False))
     return parts

@@ -135,20 +135,16 @@ class _RidgePath:
         residuals = self.target - self.matrix @ shift
         fitted_degrees = d - penalty * np.trace(inverse)
         price = np.log(n) * (residuals @ residuals) / max(n - 1 - fitted_degrees, 1.0)
-        return backward_elimination(inverse, self.prior + shift, price, np.ones(d, dtype=bool))
-
-
-def backward_elimination(inverse: Floats, coef: Floats, price: float, removable: Mask) -> Mask:
-    """Which coefficients are worth `price`, given the minimum and the inverse matrix of a quadratic loss."""
-    needed = np.ones(len(coef), dtype=bool)
-    while (open_ := needed & removable).any():
-        costs = np.where(open_, coef**2 / np.where(open_, inverse.diagonal(), 1.0), np.inf)
-        # Rounded, so that of two copies of a column the later one always goes.
-        j = len(coef) - 1 - int(np.argmin(np.round(costs / max(price, 1e-100), 4)[::-1]))
-        if costs[j] > price:
-            break
-        pivot = inverse[:, j] / inverse[j, j]
-        coef = coef - pivot * coef[j]
-        inverse = inverse - np.outer(pivot, inverse[j])
-        needed[j] = False
-    return needed
+        coef = self.prior + shift
+        needed = np.ones(d, dtype=bool)
+        while needed.any():
+            costs = np.where(needed, coef**2 / np.where(needed, inverse.diagonal(), 1.0), np.inf)
+            # Rounded, so that of two copies of a column the later one always goes.
+            j = d - 1 - int(np.argmin(np.round(costs / max(price, 1e-100), 4)[::-1]))
+            if costs[j] > price:
+                break
+            pivot = inverse[:, j] / inverse[j, j]
+            coef = coef - pivot * coef[j]
+            inverse = inverse - np.outer(pivot, inverse[j])
+            needed[j] = False
+        return needed

@@ -16,9 +16,8 @@ from clusterwise._partition.model import Partitioned
 from clusterwise._partition.report import PartitionReport
 from clusterwise._partition.specifications import Specification
 from clusterwise._parts.bounds import Bounds
-from clusterwise._parts.least_squares import ROWS_PER_COEFFICIENT, LeastSquares, LinearFit
 from clusterwise._parts.linear import Linear, best_penalty
-from clusterwise._parts.local_model import LocalModel, Sample
+from clusterwise._parts.local_model import ROWS_PER_COEFFICIENT, LeastSquares, LinearFit, LocalModel, Sample
 from clusterwise._parts.model import Model
 
 TO_CENTRE_AND_RANGE = np.array([[0.5, -0.5], [0.5, 0.5]])

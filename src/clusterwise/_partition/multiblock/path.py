@@ -11,8 +11,7 @@ import numpy as np
 
 from clusterwise._core.types import Floats, Integers
 from clusterwise._parts.components import Components, soft_threshold
-from clusterwise._parts.least_squares import LinearFit
-from clusterwise._parts.local_model import Sample
+from clusterwise._parts.local_model import LinearFit, Sample
 
 
 @dataclass(frozen=True)

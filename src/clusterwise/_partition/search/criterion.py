@@ -16,8 +16,7 @@ from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._core.weighted import sums_by
 from clusterwise._partition.search.exchange import ExchangeRows, State, exchange_passes
 from clusterwise._parts.foreign import Foreign
-from clusterwise._parts.least_squares import LeastSquares
-from clusterwise._parts.local_model import LocalFit, LocalModel, Sample
+from clusterwise._parts.local_model import LeastSquares, LocalFit, LocalModel, Sample
 
 MOST_PASSES = 300
 _REFITS_PER_PASS = 100

@@ -1,17 +1,18 @@
-"""Learning memberships from Z alone, for clusters that were found with the target."""
+"""Learning memberships from Z alone, for clusters that were found with the target, and how well that succeeds."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.special import softmax
 
 from clusterwise._core.arrays import with_ones
+from clusterwise._core.notes import Note
 from clusterwise._core.types import Floats
 from clusterwise._parts.allocation.logit import Logit, fit_logit
-from clusterwise._parts.allocation.nearness import Nearness, Vote
-from clusterwise._parts.allocation.protocol import Allocation, Prior
+from clusterwise._parts.allocation.memberships import Allocation, Nearness, Prior, Vote
 from clusterwise._parts.components import pls_path, principal_axes
 from clusterwise._parts.local_model import Sample
 
@@ -19,7 +20,7 @@ _MOST_DIMENSIONS = 30
 _REDUCED_DIMENSIONS = 8
 _GATE_PENALTY = 0.2
 _GATE_ROUNDS = 3
-_FAINT_SLOPE = 0.15
+_RECOGNISABLE = 0.4  # the share of the blind guess's mistakes that X must remove
 
 
 def view_of(sample: Sample) -> Floats:
@@ -83,7 +84,7 @@ def _logistic(evidence: Evidence) -> Allocation:
     G = with_ones(evidence.Z @ evidence.view)
     weight = evidence.mass.sum(axis=1, keepdims=True)
     weights = fit_logit(G, evidence.mass, _GATE_PENALTY)
-    for _ in range(_GATE_ROUNDS if np.abs(weights[:-1]).max() > _FAINT_SLOPE else 0):
+    for _ in range(_GATE_ROUNDS):
         weights = fit_logit(
             G, softmax(G @ weights + evidence.log_likelihoods, axis=1) * weight, _GATE_PENALTY, weights, 3
         )
@@ -143,3 +144,35 @@ LEARNERS: dict[str, Callable[[Evidence], Allocation]] = {
     "components": _components,
     "neighbours": _neighbours,
 }
+
+
+@dataclass(frozen=True)
+class Recognition:
+    """How often X alone gives the cluster that the target gives, beside always guessing the largest."""
+
+    accuracy: float
+    blind_accuracy: float
+
+    @classmethod
+    def of(cls, membership: Floats, truth: Floats, weight: Floats) -> "Recognition":
+        """`truth` holds each row's shares in the clusters, given its target."""
+        share = weight / weight.sum()
+        guessed = truth[np.arange(len(truth)), membership.argmax(axis=1)]
+        return cls(float(share @ guessed), float((share @ truth).max()))
+
+    @property
+    def recognisable(self) -> bool:
+        return self.accuracy - self.blind_accuracy >= _RECOGNISABLE * (1 - self.blind_accuracy)
+
+    def as_data(self) -> dict[str, Any]:
+        return {**asdict(self), "recognisable": self.recognisable}
+
+    def notes(self) -> list[Note]:
+        if self.recognisable:
+            return []
+        text = (
+            f"The clusters cannot be recognised from X: it tells them apart for {self.accuracy:.0%} of rows, and "
+            f"always guessing the largest gets {self.blind_accuracy:.0%}. One prediction may then fit no cluster; "
+            "predict_per_cluster (predict --per-cluster) gives each cluster's answer."
+        )
+        return [Note(text)]

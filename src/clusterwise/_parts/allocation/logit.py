@@ -8,9 +8,8 @@ from scipy.special import softmax
 from clusterwise._core.arrays import with_ones
 from clusterwise._core.compiled import kernel, weighted_posteriors
 from clusterwise._core.types import Floats, Integers
+from clusterwise._parts.grams import BLOCK
 from clusterwise._parts.linear import ridge_solve
-
-_BLOCK = 512  # rows at a time, so that a block stays in the cache
 
 
 @dataclass(frozen=True)
@@ -34,9 +33,9 @@ def logit_derivatives(G: Floats, mass: Floats, weights: Floats) -> tuple[float, 
     value = 0.0
     gradient = np.zeros((K, m))
     information = np.zeros((K * m, K * m))
-    for start in range(0, n, _BLOCK):
-        block = G[start : start + _BLOCK]
-        held = mass[start : start + _BLOCK]
+    for start in range(0, n, BLOCK):
+        block = G[start : start + BLOCK]
+        held = mass[start : start + BLOCK]
         shares = np.dot(weights.T, block.T)
         total = np.zeros(len(block))
         spread = np.empty((len(block), K * m))

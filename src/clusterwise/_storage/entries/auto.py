@@ -44,15 +44,13 @@ ENTRIES = {
     "blended_part": Entry("_auto.correction.model:Part", "name weight members"),
     "network": Entry("_auto.correction.network:Network", "weights"),
     # Only files of format 1 bring these.
-    "auto": Entry("_storage.gated.model:Gated", "readable correction repeats bounds equation_bounds curve"),
-    "gated_equations": Entry("_storage.gated.equations:GatedEquations", "gate terms experts"),
-    "gate": Entry("_storage.gated.equations:Gate", "features weights"),
-    "terms": Entry("_storage.gated.equations:Terms", "design chosen scaling effects"),
-    "correction": Entry("_storage.gated.correction:Correction", "features edges parts held_error"),
-    "correction_part": Entry("_storage.gated.correction:Part", "name of_residuals weight centre scale members"),
-    "repeats": Entry("_storage.gated.correction:Repeats", "fingerprints means trust"),
-    "covariance": Entry("_storage.gated.kernel_ridge:Covariance", "logs"),
-    "kernel_ridge": Entry(
-        "_storage.gated.kernel_ridge:KernelRidge", "trend covariance points centres margin members duals"
-    ),
+    "auto": Entry("_storage.gated:Gated", "readable correction repeats bounds equation_bounds curve"),
+    "gated_equations": Entry("_storage.gated:GatedEquations", "gate terms experts"),
+    "gate": Entry("_storage.gated:Gate", "features weights"),
+    "terms": Entry("_storage.gated:Terms", "design chosen scaling effects"),
+    "correction": Entry("_storage.gated:Correction", "features edges parts held_error"),
+    "correction_part": Entry("_storage.gated:Part", "name of_residuals weight centre scale members"),
+    "repeats": Entry("_storage.gated:Repeats", "fingerprints means trust"),
+    "covariance": Entry("_storage.gated:Covariance", "logs"),
+    "kernel_ridge": Entry("_storage.gated:KernelRidge", "trend covariance points centres margin members duals"),
 }
