@@ -10,11 +10,10 @@ from clusterwise._data.space import GAP_FLAG, Space
 from clusterwise._export.program import Expression, Program, broken_line, cases, clipped, filled, flag, total
 from clusterwise._export.terms import ExportedTerms
 from clusterwise._parts.allocation.logit import Logit
-from clusterwise._parts.allocation.nearness import Nearness, Vote
-from clusterwise._parts.allocation.protocol import Prior
+from clusterwise._parts.allocation.memberships import Nearness, Prior, Vote
 from clusterwise._parts.features import Curve, Gap, Lookup
 from clusterwise._parts.linear import Linear
-from clusterwise._storage.gated.equations import Gate
+from clusterwise._storage.gated import Gate
 from clusterwise.exceptions import InputError
 
 

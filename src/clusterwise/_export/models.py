@@ -23,10 +23,9 @@ from clusterwise._latent.model import Latent
 from clusterwise._partition.interval.model import IntervalModel
 from clusterwise._partition.model import Partitioned
 from clusterwise._partition.typological.model import Typology
-from clusterwise._parts.allocation.nearness import Nearness
-from clusterwise._parts.allocation.rule import Rule
+from clusterwise._parts.allocation.memberships import Nearness, Rule
 from clusterwise._parts.model import Constant, Model
-from clusterwise._storage.gated.model import Gated
+from clusterwise._storage.gated import Gated
 from clusterwise.exceptions import InputError
 
 

@@ -14,9 +14,9 @@ from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Column
 from clusterwise._parts.cells import RandomEffect
-from clusterwise._parts.least_squares import ROWS_PER_COEFFICIENT
 from clusterwise._parts.level_effects import LevelMeans, confounded_inputs, level_codes
 from clusterwise._parts.linear import Linear
+from clusterwise._parts.local_model import ROWS_PER_COEFFICIENT
 from clusterwise._parts.loss import SQUARED_ERROR
 from clusterwise._parts.mixed_model import UNSHRUNKEN, mixed_model
 from clusterwise._parts.solver import Objective
