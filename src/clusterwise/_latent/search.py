@@ -13,7 +13,8 @@ from clusterwise._latent.likelihood import Likelihood
 from clusterwise._latent.louis import stretch_of
 from clusterwise._latent.problem import Expectation, MixtureProblem
 from clusterwise._latent.starts import Starts
-from clusterwise._parts.em import Point, Problem, Run, Step, accelerated_step, plain_step, reported, rising_step, run_em
+from clusterwise._latent.steps import accelerated_step, rising_step
+from clusterwise._parts.em import Point, Problem, Run, Step, plain_step, reported, run_em
 
 MixtureRun = Run[Floats, Expectation]
 

@@ -11,7 +11,8 @@ from clusterwise._latent.components.random_effects import triangle
 from clusterwise._latent.families.categorical import ConditionalLogit
 from clusterwise._latent.likelihood import Likelihood
 from clusterwise._latent.problem import Expectation, MixtureProblem
-from clusterwise._parts.em import rising_step, run_em
+from clusterwise._latent.steps import rising_step
+from clusterwise._parts.em import run_em
 
 _SINGLE_CLASS_STEPS = 60  # Newton's method needs ten, but a separated coefficient grows by only 1 a step
 _IN_EVERY_CLASS = 0.01  # of each unit, which keeps the first fits tame

@@ -10,7 +10,8 @@ from clusterwise._core.types import Floats
 from clusterwise._core.weighted import Scaling
 from clusterwise._data.rows import Rows
 from clusterwise._data.space import Space
-from clusterwise._parts.components import Components, Path, best_count, cross_validated_errors, pcr_path, pls_path
+from clusterwise._partition.components import Components, Path, best_count, cross_validated_errors, pcr_path
+from clusterwise._parts.components import pls_path
 from clusterwise._parts.linear import best_penalty
 from clusterwise._parts.local_model import ROWS_PER_COEFFICIENT, Guarded, LeastSquares, LocalModel, Sample
 

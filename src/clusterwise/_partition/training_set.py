@@ -7,6 +7,7 @@ from itertools import product
 
 import numpy as np
 from scipy.linalg import block_diag
+from scipy.optimize import nnls
 
 from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import sums_by
@@ -20,13 +21,14 @@ from clusterwise._partition.search.heuristics import PartitionSearch
 from clusterwise._partition.specifications import Specification
 from clusterwise._parts.allocation.learned import LEARNERS, Evidence, view_of
 from clusterwise._parts.allocation.memberships import Allocation, Prior, Rule
-from clusterwise._parts.choice import stacking_weights
 from clusterwise._parts.local_model import LocalFit, LocalModel, Sample
 from clusterwise._parts.shared_terms import SharedTerms, without_columns
 from clusterwise._parts.splits import splits
 
 ALLOCATIONS = (*LEARNERS, "stacking")
 _ALLOCATION_ROWS = 20_000  # an allocation has few parameters, which more rows would not move
+_RESAMPLES = 30
+_LEAST_WEIGHT = 0.02
 
 
 class TrainingSet:
@@ -171,4 +173,22 @@ class TrainingSet:
             errors[fold.test, :, k] = fit.predict(sample.Z[fold.test]) - sample.y[fold.test]
         held = np.concatenate([fold.test for fold in folds])
         weight = np.repeat(sample.weight[held], sample.y.shape[1])
-        return Prior(stacking_weights(errors[held].reshape(-1, len(fits)), weight, rng))
+        return Prior(_stacking_weights(errors[held].reshape(-1, len(fits)), weight, rng))
+
+
+def _stacking_weights(errors: Floats, weight: Floats, rng: np.random.Generator) -> Floats:
+    """Weights of at least 0 that sum to 1, for models with these errors (n, models).
+
+    They are averaged over resamples of the rows, so that a few rows cannot hand everything to one model.
+    """
+    n, n_models = errors.shape
+    weights = np.zeros(n_models)
+    for _ in range(_RESAMPLES):
+        gram = errors.T * (weight * rng.exponential(size=n)) @ errors
+        gram += np.diag(1e-6 * gram.diagonal() + 1e-12)
+        factor = np.linalg.cholesky(gram / gram.diagonal().min()).T
+        # The least |factor w| on the simplex is proportional to this problem's solution.
+        solution, _ = nnls(np.vstack([factor, np.ones(n_models)]), np.append(np.zeros(n_models), 1))
+        weights += solution / solution.sum() / _RESAMPLES
+    weights[weights < _LEAST_WEIGHT] = 0
+    return weights / weights.sum()

@@ -1,14 +1,11 @@
-"""Choosing among models, or weighting them, from their errors on held rows."""
+"""Choosing among models from their errors on held rows."""
 
 import numpy as np
-from scipy.optimize import nnls
 from scipy.special import ndtri
 
 from clusterwise._core.types import Floats
 
 _AS_WELL = 0.01
-_RESAMPLES = 30
-_LEAST_WEIGHT = 0.02
 
 
 def advantage(losses: Floats, rival_losses: Floats, weight: Floats) -> float:
@@ -32,21 +29,3 @@ def simplest_that_does_as_well(losses: Floats, weight: Floats) -> int:
         if close or advantage(losses[:, best], losses[:, model], weight) < (clear if model == 0 else 0.7):
             return model
     return best
-
-
-def stacking_weights(errors: Floats, weight: Floats, rng: np.random.Generator) -> Floats:
-    """Weights of at least 0 that sum to 1, for models with these errors (n, models).
-
-    They are averaged over resamples of the rows, so that a few rows cannot hand everything to one model.
-    """
-    n, n_models = errors.shape
-    weights = np.zeros(n_models)
-    for _ in range(_RESAMPLES):
-        gram = errors.T * (weight * rng.exponential(size=n)) @ errors
-        gram += np.diag(1e-6 * gram.diagonal() + 1e-12)
-        factor = np.linalg.cholesky(gram / gram.diagonal().min()).T
-        # The least |factor w| on the simplex is proportional to this problem's solution.
-        solution, _ = nnls(np.vstack([factor, np.ones(n_models)]), np.append(np.zeros(n_models), 1))
-        weights += solution / solution.sum() / _RESAMPLES
-    weights[weights < _LEAST_WEIGHT] = 0
-    return weights / weights.sum()

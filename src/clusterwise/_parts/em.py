@@ -6,8 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
-import numpy as np
-
 from clusterwise._core.parallel import stop_if_abandoned
 
 Parameters = TypeVar("Parameters")
@@ -39,43 +37,14 @@ class Point(NamedTuple):
 
 
 Step = Callable[[Problem, Point], list[Point]]
-_HALVINGS = 12
-_LONGEST_LEAP = 200.0
 
 
-def _at(problem: Problem, parameters: Any) -> Point:
+def point_at(problem: Problem, parameters: Any) -> Point:
     return Point(parameters, *problem.expect(parameters))
 
 
 def plain_step(problem: Problem, point: Point) -> list[Point]:
-    return [_at(problem, problem.maximise(point.statistics))]
-
-
-def rising_step(problem: Problem, point: Point) -> list[Point]:
-    """For parameters in an array, whose M-step is one Newton step and so may overshoot."""
-    parameters = problem.maximise(point.statistics)
-    for _ in range(_HALVINGS):
-        reached = _at(problem, parameters)
-        if reached.objective >= point.objective - 1e-13 * abs(point.objective):
-            return [reached]
-        parameters = (parameters + point.parameters) / 2
-    return [point]
-
-
-def accelerated_step(problem: Problem, point: Point, negligible: float = 0.0) -> list[Point]:
-    """SQUAREM (Varadhan and Roland): leap along the curve of two steps, and keep the leap only if it gains."""
-    (first,) = rising_step(problem, point)
-    if first.objective - point.objective < negligible:
-        return [first]
-    change = first.parameters - point.parameters
-    bend = problem.maximise(first.statistics) - first.parameters - change
-    length = min(np.linalg.norm(change) / (np.linalg.norm(bend) + 1e-300), _LONGEST_LEAP)
-    for leap in (length, length**0.5):
-        if leap > 1.2:
-            (landed,) = plain_step(problem, _at(problem, point.parameters + 2 * leap * change + leap**2 * bend))
-            if landed.objective >= first.objective:
-                return [first, first, landed]
-    return [first, *rising_step(problem, first)]
+    return [point_at(problem, problem.maximise(point.statistics))]
 
 
 def reported(step: Step) -> Step:
@@ -98,7 +67,7 @@ def run_em(
     keep_best: bool = False,
 ) -> Run[Parameters, Statistics]:
     """Take steps until one changes the objective by less than `least_gain`. A run that wanders can `keep_best`."""
-    kept = point = _at(problem, parameters)
+    kept = point = point_at(problem, parameters)
     history = [point.objective]
     converged = False
     while len(history) <= max_iter and not converged:

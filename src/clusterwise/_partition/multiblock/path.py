@@ -10,7 +10,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from clusterwise._core.types import Floats, Integers
-from clusterwise._parts.components import Components, soft_threshold
+from clusterwise._partition.components import Components
+from clusterwise._parts.components import soft_threshold
 from clusterwise._parts.local_model import LinearFit, Sample
 
 

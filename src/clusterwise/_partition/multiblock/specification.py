@@ -9,9 +9,9 @@ from clusterwise._core.weighted import Scaling
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
 from clusterwise._data.space import Space
+from clusterwise._partition.components import Components
 from clusterwise._partition.multiblock.path import BlockPath, WithImportances
 from clusterwise._partition.specifications import OnComponents
-from clusterwise._parts.components import Components
 from clusterwise._parts.local_model import LocalModel, Sample
 
 
