@@ -29,7 +29,10 @@ CHOICES = {
     "stacking": (ClusterwiseRegressor(2, search="batch", n_init=1, allocation="stacking"), {"_partition.training_set"}),
     "cplr": (PreclusteredRegressor(BayesianClustering(2), [LinearRegression(), Ridge()]), {"_cplr.local_choice"}),
     "covariance": (PreclusteredRegressor(local_model=Ridge()), {"_cplr.plan"}),
-    "latent": (LatentClassRegressor([1, 2], criterion="cv", n_init=2), {"_latent.criteria", "_latent.allocation"}),
+    "latent": (
+        LatentClassRegressor([1, 2], criterion="cv", n_init=2),
+        {"_latent.fitting.criteria", "_latent.allocation"},
+    ),
     "default": (AutoClusterwiseRegressor(effort="quick"), {"_auto.correction.fit"}),
 }
 

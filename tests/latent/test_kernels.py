@@ -7,8 +7,8 @@ from scipy import special
 from sklearn.linear_model import Lasso
 
 from clusterwise._core.compiled import exp_nonpositive, log_positive
-from clusterwise._latent import kernels
-from clusterwise._latent.sparse import SparseTerms
+from clusterwise._latent.design.sparse import SparseTerms
+from clusterwise._latent.fitting import kernels
 from clusterwise._parts.grams import weighted_grams
 
 rng = np.random.default_rng(0)

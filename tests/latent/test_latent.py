@@ -13,11 +13,11 @@ from support import crossing_lines, reference_data, two_regimes
 
 from clusterwise import ClusterwiseWarning, InputError, LatentClassRegressor, families, load
 from clusterwise._data.rows import Rows
-from clusterwise._latent.batch import InMemory
+from clusterwise._latent.design.batch import InMemory
+from clusterwise._latent.design.terms import Roles, fit_structure
 from clusterwise._latent.families.named import FAMILIES
-from clusterwise._latent.search import MixtureSearch
-from clusterwise._latent.starts import single_class
-from clusterwise._latent.terms import Roles, fit_structure
+from clusterwise._latent.fitting.search import MixtureSearch
+from clusterwise._latent.fitting.starts import single_class
 
 
 def quick(n_clusters=2, **arguments):

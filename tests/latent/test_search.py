@@ -8,12 +8,12 @@ from scipy import special, stats
 
 from clusterwise import LatentClassRegressor, export
 from clusterwise._data.rows import Rows
-from clusterwise._latent import search
-from clusterwise._latent.batch import InMemory
+from clusterwise._latent.design.batch import InMemory
+from clusterwise._latent.design.terms import Roles, fit_structure
 from clusterwise._latent.families.named import FAMILIES
-from clusterwise._latent.louis import information
-from clusterwise._latent.starts import single_class
-from clusterwise._latent.terms import Roles, fit_structure
+from clusterwise._latent.fitting import search
+from clusterwise._latent.fitting.louis import information
+from clusterwise._latent.fitting.starts import single_class
 
 pytestmark = pytest.mark.filterwarnings("ignore::clusterwise.ClusterwiseWarning")
 

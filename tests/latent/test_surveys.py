@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from clusterwise import ClusterwiseWarning, InputError, LatentClassRegressor, load, report_html
-from clusterwise._latent.reader import RowArguments
+from clusterwise._latent.reading.reader import RowArguments
 
 ITEMS = "cbind(a, b, c, d, e) ~ 1"
 

@@ -8,7 +8,7 @@ from scipy.special import logsumexp, softmax
 
 from clusterwise._data.rows import Rows
 from clusterwise._latent.model import Latent
-from clusterwise._latent.sharing import is_one_of_many
+from clusterwise._latent.reading.sharing import is_one_of_many
 from clusterwise._parts.allocation.learned import LEARNERS, Evidence, Recognition, view_of
 from clusterwise._parts.allocation.logit import Logit
 from clusterwise._parts.allocation.memberships import Allocation, Prior, Vote

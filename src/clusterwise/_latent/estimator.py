@@ -29,25 +29,25 @@ from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Schema
 from clusterwise._data.statistics import TableStatistics
 from clusterwise._data.training import check_lengths, read_weights
-from clusterwise._latent import attributes
-from clusterwise._latent.contributions import contributions
-from clusterwise._latent.estimates import COEFFICIENT, GATE, PARAMETER, Estimates, Names
+from clusterwise._latent.design.terms import Roles
 from clusterwise._latent.families.categorical import ConditionalLogit
 from clusterwise._latent.families.continuous import Gaussian, StudentT
 from clusterwise._latent.families.named import family_named, takes_several_targets
-from clusterwise._latent.group_table import group_table
+from clusterwise._latent.inference.estimates import COEFFICIENT, GATE, PARAMETER, Estimates, Names
+from clusterwise._latent.inference.outcomes import outcome_table
+from clusterwise._latent.inference.resampling import bootstrap_draws, ratio_test
 from clusterwise._latent.model import Latent
-from clusterwise._latent.outcomes import outcome_table
 from clusterwise._latent.plan import refined
-from clusterwise._latent.profiles import Item, as_records, item_table, named_items, residual_table
-from clusterwise._latent.reader import Reader, RowArguments, read_training
-from clusterwise._latent.resampling import bootstrap_draws, ratio_test
+from clusterwise._latent.reading.reader import Reader, RowArguments, read_training
+from clusterwise._latent.reading.settings import plan_of, search_of
+from clusterwise._latent.reading.sharing import poolable_columns
+from clusterwise._latent.reading.skipped import counts_notes
+from clusterwise._latent.reading.weighting import as_sampled, frequency_notes, weighting_of
+from clusterwise._latent.results import attributes
+from clusterwise._latent.results.contributions import contributions
+from clusterwise._latent.results.group_table import group_table
+from clusterwise._latent.results.profiles import Item, as_records, item_table, named_items, residual_table
 from clusterwise._latent.scoring import LatentScorer
-from clusterwise._latent.settings import plan_of, search_of
-from clusterwise._latent.sharing import poolable_columns
-from clusterwise._latent.skipped import counts_notes
-from clusterwise._latent.terms import Roles
-from clusterwise._latent.weighting import as_sampled, frequency_notes, weighting_of
 from clusterwise._summary.explanation import Explanation
 from clusterwise.exceptions import InputError
 

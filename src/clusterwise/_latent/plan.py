@@ -16,24 +16,24 @@ from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Column
 from clusterwise._data.statistics import TableStatistics
 from clusterwise._latent.allocation import allocate
-from clusterwise._latent.batch import Batch, Source, total_weight
-from clusterwise._latent.criteria import criteria_of, held_deviance, with_tuned_penalty
-from clusterwise._latent.describe import Outcome, describe
-from clusterwise._latent.estimates import Names
-from clusterwise._latent.gaps import complete_rows
-from clusterwise._latent.group_levels import shared_level_notes
-from clusterwise._latent.item_fit import with_g2
-from clusterwise._latent.level_variances import with_level_variances
-from clusterwise._latent.levels import RareLevels, without_idle_flags
+from clusterwise._latent.design.batch import Batch, Source, total_weight
+from clusterwise._latent.design.structure import Structure
+from clusterwise._latent.design.terms import Roles, fit_structure
+from clusterwise._latent.fitting.criteria import criteria_of, held_deviance, with_tuned_penalty
+from clusterwise._latent.fitting.level_variances import with_level_variances
+from clusterwise._latent.fitting.levels import RareLevels, without_idle_flags
+from clusterwise._latent.fitting.optimum import RunCounts, SearchData, optimum
+from clusterwise._latent.fitting.search import MixtureRun, MixtureSearch
+from clusterwise._latent.fitting.starts import single_class
+from clusterwise._latent.inference.estimates import Names
+from clusterwise._latent.inference.group_levels import shared_level_notes
+from clusterwise._latent.inference.item_fit import with_g2
 from clusterwise._latent.model import Latent
-from clusterwise._latent.optimum import RunCounts, SearchData, optimum
-from clusterwise._latent.report import Criteria
-from clusterwise._latent.search import MixtureRun, MixtureSearch
-from clusterwise._latent.sharing import with_cycles
-from clusterwise._latent.starts import single_class
-from clusterwise._latent.structure import Structure
-from clusterwise._latent.terms import Roles, fit_structure
-from clusterwise._latent.weighting import copies_of, design_effect, divided
+from clusterwise._latent.reading.gaps import complete_rows
+from clusterwise._latent.reading.sharing import with_cycles
+from clusterwise._latent.reading.weighting import copies_of, design_effect, divided
+from clusterwise._latent.results.describe import Outcome, describe
+from clusterwise._latent.results.report import Criteria
 from clusterwise._parts.allocation.memberships import Prior, Rule
 from clusterwise._parts.model import Constant
 

@@ -13,8 +13,8 @@ from clusterwise._data.chunks import Arguments
 from clusterwise._data.frames import Frame
 from clusterwise._data.rows import Rows
 from clusterwise._data.trees import Tree, names_in
-from clusterwise._latent.reader import Reader, RowArguments
-from clusterwise._latent.targets import target_and_trials
+from clusterwise._latent.reading.reader import Reader, RowArguments
+from clusterwise._latent.reading.targets import target_and_trials
 
 
 class LatentScorer(Scorer):

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from clusterwise._core.types import Floats, Integers, Mask
-from clusterwise._latent.batch import Batch
 from clusterwise._latent.components.independent import IndependentRows
+from clusterwise._latent.design.batch import Batch
 from clusterwise._latent.families.base import Family
 from clusterwise._latent.families.items import by_level, is_categorical, items_of
 

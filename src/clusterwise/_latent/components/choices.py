@@ -3,7 +3,7 @@
 import numpy as np
 
 from clusterwise._core.types import Floats, Integers
-from clusterwise._latent.batch import Batch
+from clusterwise._latent.design.batch import Batch
 from clusterwise._parts.grams import weighted_grams
 
 

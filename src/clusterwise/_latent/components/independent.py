@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from clusterwise._core.types import Floats
-from clusterwise._latent.batch import Batch
+from clusterwise._latent.design.batch import Batch
 from clusterwise._latent.families.base import Derivatives, Family
 from clusterwise._latent.families.items import without_skipped
 

@@ -14,7 +14,7 @@ from functools import cache, cached_property
 import numpy as np
 
 from clusterwise._core.types import Floats, Integers
-from clusterwise._latent.batch import Batch
+from clusterwise._latent.design.batch import Batch
 from clusterwise._latent.families.continuous import HALF_LOG_TAU
 from clusterwise._parts.grams import weighted_grams
 

@@ -32,40 +32,42 @@ ENTRIES = {
     "joint_family": Entry("_latent.families.joint:Joint", "families targets"),
     "linked_family": Entry("_latent.families.linked:Linked", "family chosen_link unit floor"),
     "latent_layout": Entry(
-        "_latent.layout:Layout",
+        "_latent.design.layout:Layout",
         "roles has_intercept n_extras n_gate equal_extras has_fixed_weights constraints dropped",
     ),
     "likelihood": Entry(
-        "_latent.likelihood:Likelihood",
+        "_latent.fitting.likelihood:Likelihood",
         "family layout limits terms gate_terms n_random proportions ridge lasso weight_unit shrunken",
     ),
     "shrunken_levels": Entry(
-        "_latent.shrinkage:ShrunkenLevels",
+        "_latent.fitting.shrinkage:ShrunkenLevels",
         "column known terms factors variances doubts lifts is_idle trends trend_variances",
     ),
     "latent_groups": Entry("_latent.model:Groups", "posteriors effects covariances"),
     "latent": Entry(
         "_latent.model:Latent", "structure parameters allocation rule target_shape labels groups report bounds"
     ),
-    "term_geometry": Entry("_latent.prior:Geometry", "gram jumps"),
+    "term_geometry": Entry("_latent.fitting.prior:Geometry", "gram jumps"),
     "latent_reader": Entry(
-        "_latent.reader:Reader",
+        "_latent.reading.reader:Reader",
         "family formula levels group_column group_labels class_labels takes_offset set_column sets_repeat "
         "takes_censoring weighting named_gaps",
     ),
     "latent_criteria": Entry(
-        "_latent.report:Criteria",
+        "_latent.results.report:Criteria",
         f"n_clusters log_likelihood n_parameters aic bic icl weight_unit sound cv {_FURTHER_CRITERIA}",
     ),
-    "latent_class": Entry("_latent.report:ClassFacts", "weight parameters mean_posterior separation posterior_counts"),
-    "standard_errors": Entry("_latent.report:StandardErrors", "coefficients gate parameters covariance root"),
+    "latent_class": Entry(
+        "_latent.results.report:ClassFacts", "weight parameters mean_posterior separation posterior_counts"
+    ),
+    "standard_errors": Entry("_latent.results.report:StandardErrors", "coefficients gate parameters covariance root"),
     "latent_report": Entry(
-        "_latent.report:LatentReport",
+        "_latent.results.report:LatentReport",
         "criteria selection criterion classes entropy errors is_sandwich allocation recognition n_iter converged notes "
         "classification bivariate_residuals",
     ),
     "latent_structure": Entry(
-        "_latent.structure:Structure",
+        "_latent.design.structure:Structure",
         "likelihood design scaling slopes gate random aliased target_scaling offsets takes_offset required",
     ),
 }

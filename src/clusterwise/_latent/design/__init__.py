@@ -1,0 +1,1 @@
+"""The model's terms and parameters, and the rows as the likelihood reads them."""

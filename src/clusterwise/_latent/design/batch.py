@@ -1,0 +1,117 @@
+"""Rows as the likelihood reads them, and the sources that sum a function over them."""
+
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from typing import Any, Protocol
+
+import numpy as np
+
+from clusterwise._core.types import Floats, Integers, Mask
+from clusterwise._latent.design.sparse import SparseTerms
+from clusterwise._parts.grams import weighted_grams
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Some rows, which lie along the last axis. A unit, which has one class, is a row or a run of rows.
+
+    `A` holds the scaled terms and, for the Gaussian family, the targets less the offset below them. `G` (units, c)
+    holds the concomitant terms and a column of ones. Units begin at `starts`, and choice sets at `set_starts`.
+    `known` is a unit's class, or -1. `W` holds the terms that have random effects. `cells` has the rows'
+    levels in each column whose effects are shrunken. `answered` (targets' columns, n) is False where y is only a
+    stand-in, and `answers` (levels, units) counts each unit's answers where no input matters to them.
+    """
+
+    A: Floats
+    y: Floats
+    offset: Floats | float
+    weight: Floats
+    G: Floats
+    unit_weight: Floats
+    starts: Integers | None = None
+    known: Integers | None = None
+    W: Floats | None = None
+    set_starts: Integers | None = None
+    cells: tuple[Integers, ...] = ()
+    sampling_weight: Floats | None = None  # of each unit
+    answered: Mask | None = None
+    answers: Floats | None = None
+
+    def __len__(self) -> int:
+        return len(self.weight)
+
+    def __getitem__(self, rows: slice) -> "Batch":
+        """Only where each row is a unit."""
+        return Batch(
+            self.A[:, rows].copy(),
+            self.y[..., rows],
+            self.offset if isinstance(self.offset, float) else self.offset[rows],
+            self.weight[rows],
+            self.G[rows],
+            self.unit_weight[rows],
+            known=None if self.known is None else self.known[rows],
+            cells=tuple(each[rows] for each in self.cells),
+            sampling_weight=None if self.sampling_weight is None else self.sampling_weight[rows],
+            answered=None if self.answered is None else self.answered[:, rows],
+            answers=None if self.answers is None else self.answers[:, rows],
+        )
+
+    def without_known_classes(self) -> "Batch":
+        return replace(self, known=None)
+
+    @cached_property
+    def unit_sizes(self) -> Integers:
+        return np.ones(len(self), np.int64) if self.starts is None else np.diff(self.starts, append=len(self))
+
+    @cached_property
+    def copies(self) -> Floats:
+        """How often each row occurs in its unit."""
+        return self.weight / self.of_rows(self.unit_weight)
+
+    def of_units(self, values: Floats) -> Floats:
+        """Each unit's sum of the rows' values."""
+        return values if self.starts is None else np.add.reduceat(values * self.copies, self.starts, axis=-1)
+
+    def of_rows(self, values: Floats) -> Floats:
+        """Each row's copy of its unit's value."""
+        return values if self.starts is None else np.repeat(values, self.unit_sizes, axis=-1)
+
+    def row_mass(self, unit_mass: Floats) -> Floats:
+        """(K, n): each row's weight in each class, from the units'."""
+        return np.ascontiguousarray(unit_mass if self.starts is None else self.of_rows(unit_mass) * self.copies)
+
+    @cached_property
+    def _sparse(self) -> SparseTerms | None:
+        return SparseTerms.of(self.A)
+
+    def grams(self, mass: Floats, n_terms: int) -> Floats:
+        """The cross-products of so many of the top rows of A, under each row of `mass` (K, n)."""
+        if self._sparse is None:
+            return weighted_grams(self.A[:n_terms], mass)
+        return self._sparse.grams(mass)[:, :n_terms, :n_terms]
+
+    @cached_property
+    def random_products(self) -> tuple[Floats, Floats, Floats]:
+        """Each unit's number of rows, W'W (q, q, units) and W'A (q, m, units). No parameter changes them."""
+        assert self.W is not None
+        W = self.W[:, None]
+        return self.of_units(np.ones(len(self))), self.of_units(W * self.W), self.of_units(W * self.A)
+
+
+class Source(Protocol):
+    def total(self, function: Callable[[Batch], Any]) -> Any:
+        """The sum of the function over all the batches."""
+
+
+@dataclass(frozen=True)
+class InMemory:
+    batches: Sequence[Batch]
+
+    def total(self, function: Callable[[Batch], Any]) -> Any:
+        return reduce(operator.add, map(function, self.batches))
+
+
+def total_weight(source: Source) -> float:
+    return float(source.total(lambda batch: batch.weight.sum()))

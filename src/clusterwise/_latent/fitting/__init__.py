@@ -1,0 +1,1 @@
+"""The likelihood, its maximisation by EM, and the choice of the number of classes."""

@@ -1,0 +1,190 @@
+"""Levels with few rows, in the search. Each can sit in a local optimum of its own, or be absent from a class."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import combinations
+
+import numpy as np
+
+from clusterwise._core.types import Floats, Integers
+from clusterwise._data.rows import Rows
+from clusterwise._latent.design.batch import Batch, Source
+from clusterwise._latent.design.structure import Structure
+from clusterwise._latent.fitting.likelihood import Likelihood
+from clusterwise._latent.fitting.search import SHORT_RUN, WORTH_A_MOVE, MixtureRun, MixtureSearch, rank_of
+
+_ROWS_OF_A_LEVEL = 150  # in the search's sample: they place its effect in a few classes
+_RARE = 0.05  # of the rows; a commoner level weighs enough to be settled by the choice among starts
+_PROBED_ROWS = 200  # they show whether a number mostly has one value
+# A class has far too few of a flag's rows with under this share of those expected, if at least so many were.
+_SCARCE = 0.4
+_LEAST_EXPECTED = 10
+_NONE = 1e-3  # rows
+
+
+def sample_with_rare_levels(rows: Rows, size: int, rng: np.random.Generator) -> Rows:
+    """A sample and, up to as many rows again, more of the levels that it has few of.
+
+    The model is conditional on X, so choosing rows by X does not change what they estimate.
+    """
+    if len(rows) <= size or rows.group is not None:
+        return rows.sample(size, rng)
+    chosen = rng.choice(len(rows), size, replace=False)
+    extra = []
+    for j, n_levels in enumerate(rows.n_levels):
+        codes = _level_codes(rows.X[:, j], n_levels)
+        if codes is not None:
+            in_sample = np.bincount(codes[chosen], minlength=codes.max() + 1)
+            few = rng.permutation(np.flatnonzero(in_sample[codes] < _ROWS_OF_A_LEVEL))
+            few = few[np.argsort(codes[few], kind="stable")]
+            turn = np.arange(len(few)) - np.searchsorted(codes[few], codes[few])
+            extra.append(np.array([turn, few])[:, turn < _ROWS_OF_A_LEVEL])
+    if extra:
+        turn, few = np.hstack(extra)
+        chosen = np.append(chosen, few[np.argsort(turn, kind="stable")[:size]])
+    return rows[np.flatnonzero(np.bincount(chosen))]
+
+
+def _level_codes(values: Floats, n_levels: int) -> Integers | None:
+    """A number that mostly has one value counts as two levels."""
+    if n_levels:
+        return np.nan_to_num(values, nan=n_levels).astype(np.int64)
+    distinct, counts = np.unique(values[:: 1 + len(values) // _PROBED_ROWS], return_counts=True)
+    return (values != distinct[counts.argmax()]).astype(np.int64) if counts.max() > 0.9 * counts.sum() else None
+
+
+@dataclass(frozen=True)
+class RareLevels:
+    """A level's `indicators` are the coefficients that give 1 on its rows and 0 elsewhere.
+
+    `centres` are the mean terms of each level's rows, and `overall` those of all rows.
+    """
+
+    indicators: Floats
+    centres: Floats
+    overall: Floats
+
+    @classmethod
+    def of(cls, structure: Structure, batch: Batch) -> "RareLevels":
+        Z = batch.A[: structure.likelihood.layout.n_terms]
+        indicators = np.zeros((0, len(Z)))
+        if batch.starts is None and not structure.likelihood.layout.constraints:
+            indicators = _indicators(structure, Z)
+        members = indicators @ Z > 0.5
+        rare = members.any(axis=1) & (members.mean(axis=1) < _RARE)
+        centres = members[rare] @ Z.T / members[rare].sum(axis=1, keepdims=True)
+        return cls(indicators[rare], centres, Z.mean(axis=1))
+
+    def restarted(
+        self,
+        run: MixtureRun,
+        single: Floats,
+        likelihood: Likelihood,
+        source: Source,
+        search: MixtureSearch,
+        rng: np.random.Generator,
+        swaps: bool,
+    ) -> MixtureRun:
+        """Start all rare levels afresh at once, keep for each what fits its own rows best, and climb again.
+
+        They start at their effect in the `single` class and, with `swaps`, with each pair of classes exchanged.
+        """
+        K = len(run.parameters)
+        if K == 1 or not len(self.indicators):
+            return run
+        layout = likelihood.layout
+        total = float(run.statistics.sums.rows.sum())
+        coef = layout.unpack(run.parameters)[0]
+        pooled = layout.unpack(single)[0]
+        heights = coef @ self.centres.T  # (K, predictors, levels)
+        restarts = [pooled @ self.centres.T + ((coef - pooled) @ self.overall)[:, :, None]]
+        for pair in combinations(range(K), 2) if swaps else ():
+            restarts.append(heights.copy())
+            restarts[-1][list(pair)] = heights[list(pair[::-1])]
+
+        def moved_to(new_heights: Floats) -> Floats:
+            parameters = run.parameters.copy()
+            layout.unpack(parameters)[0][:] += (new_heights - heights) @ self.indicators
+            return layout.projected(parameters)
+
+        rivals = [run, *(search.climb(likelihood, source, moved_to(each), total, rng, SHORT_RUN) for each in restarts)]
+        reached = np.array([layout.unpack(rival.parameters)[0] @ self.centres.T for rival in rivals])
+        fits = [source.total(partial(self._fits, likelihood=likelihood, parameters=moved_to(each))) for each in reached]
+        best = np.argmax(np.round(fits, 6), axis=0)
+        start = moved_to(np.take_along_axis(reached, best[None, None, None], axis=0)[0])
+        rivals.append(search.climb(likelihood, source, start, total, rng, SHORT_RUN))
+        winner = min(rivals, key=partial(rank_of, likelihood=likelihood, row_weight=likelihood.weight_unit))
+        if winner.objective < run.objective + WORTH_A_MOVE / 10:
+            return run
+        return search.finish(likelihood, source, winner, total, rng)
+
+    def _fits(self, batch: Batch, likelihood: Likelihood, parameters: Floats) -> Floats:
+        """The log-likelihood of each level's rows."""
+        members = self.indicators @ batch.A[: len(self.overall)] > 0.5
+        return members @ (np.logaddexp.reduce(likelihood.log_joint(batch, parameters)) * batch.weight)
+
+
+def _own_flags(likelihood: Likelihood) -> list[int]:
+    """The terms with two values and a coefficient in each class. Without an intercept, none can move alone."""
+    layout = likelihood.layout
+    return [j for j in layout.own_terms.tolist() if likelihood.terms.jumps[j] and layout.has_intercept]
+
+
+def _indicators(structure: Structure, Z: Floats) -> Floats:
+    """Of both values of each flag, and of each nominal column's first level, which has no term."""
+    jumps = structure.likelihood.terms.jumps
+    everyone = np.eye(len(Z))[0]
+    by_column: dict[int, list[Floats]] = {}
+    for j in _own_flags(structure.likelihood):
+        high = (np.eye(len(Z))[j] - Z[j].min() * everyone) / jumps[j]
+        by_column.setdefault(int(structure.design.column[structure.slopes[j - 1]]), []).append(high)
+    found = [each for highs in by_column.values() for each in (*highs, everyone - sum(highs))]
+    return np.reshape(found, (-1, len(Z)))
+
+
+def without_idle_flags(
+    run: MixtureRun,
+    likelihood: Likelihood,
+    batch: Batch,
+    source: Source,
+    search: MixtureSearch,
+    rng: np.random.Generator,
+) -> MixtureRun:
+    """A flag that is constant in a class frees its slope to capture a few rows of another by chance.
+
+    Such a slope is held at 0 if that costs little, and if the class is then left with none of those rows.
+    """
+    flags = _own_flags(likelihood)
+    if len(run.parameters) == 1 or not flags or likelihood.layout.constraints:
+        return run
+    lows = batch.A[flags].min(axis=1)
+    highs = lows + likelihood.terms.jumps[flags]
+    total = float(run.statistics.sums.rows.sum())
+    worth = 2 * np.log(total / likelihood.weight_unit) * likelihood.weight_unit
+
+    def counts(parameters: Floats) -> Floats:
+        """(2, K, flags): each class's rows with each flag's low and high value."""
+
+        def count(part: Batch) -> Floats:
+            mass = part.row_mass(likelihood.posteriors(part, parameters) * part.unit_weight)
+            is_high = (lows + highs) / 2 < part.A[flags].T
+            return np.array([mass @ ~is_high, mass @ is_high])
+
+        return np.asarray(source.total(count)) / likelihood.weight_unit
+
+    found = counts(run.parameters)
+    expected = found.sum(axis=0) * found.sum(axis=1, keepdims=True) / found.sum(axis=(0, 1))
+    scarce = (found < _NONE) | ((found < _SCARCE * expected) & (expected >= _LEAST_EXPECTED))
+    held = likelihood
+    for side, k, at in np.argwhere(scarce).tolist():
+        start = run.parameters.copy()
+        coef = likelihood.layout.unpack(start)[0][k]
+        coef[:, 0] += (highs, lows)[side][at] * coef[:, flags[at]]
+        coef[:, flags[at]] = 0
+        tighter = replace(held, layout=replace(held.layout, dropped=(*held.layout.dropped, (k, flags[at]))))
+        rival = search.climb(tighter, source, start, total, rng, SHORT_RUN)
+        if rival.objective > run.objective - worth and counts(rival.parameters)[side, k, at] < 0.5:
+            held = tighter
+            rival = search.finish(held, source, rival, total, rng)
+            run = replace(rival, history=run.history + rival.history[1:])
+    return run

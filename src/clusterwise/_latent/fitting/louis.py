@@ -1,0 +1,159 @@
+"""Louis's identity: the observed information is that of data with known classes, less a missing part.
+
+That part is the variance of the score over a unit's possible classes. It gives the standard errors, and also says by
+how much EM's steps fall short.
+
+References: T. A. Louis (1982), Finding the observed information matrix when using the EM algorithm, Journal of the
+Royal Statistical Society B 44, 226-233.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg import eigh
+
+from clusterwise._core.types import Floats
+from clusterwise._latent.design.batch import Batch
+from clusterwise._latent.design.layout import HELD
+from clusterwise._latent.fitting.kernels import gaussian_doubts
+from clusterwise._latent.fitting.likelihood import Likelihood
+from clusterwise._parts.allocation.logit import logit_derivatives
+
+_BLOCK = 1000  # rows whose scores fit in the cache
+_MOST_STRETCHED = 300  # parameters; with more, the information costs as much as the steps that it saves
+_LONGEST_STRETCH = 20.0  # a sample cannot measure a direction in which it keeps less than a twentieth
+
+
+class Information(NamedTuple):
+    """Square matrices over all entries of the parameters. `spread` sums the squares of the units' scores."""
+
+    complete: Floats
+    missing: Floats
+    spread: Any = 0.0
+
+    def __add__(self, other: "Information") -> "Information":  # type: ignore[override]
+        return Information(*map(np.add, self, other))
+
+
+def information(batch: Batch, likelihood: Likelihood, parameters: Floats, with_spread: bool = False) -> Information:
+    if not with_spread and (plain := likelihood.as_contrasts(batch, parameters)):
+        return _of_least_squares(batch, parameters, *plain)
+    parts = [batch] if batch.starts is not None else [batch[at : at + _BLOCK] for at in range(0, len(batch), _BLOCK)]
+    total = _of_any_component(parts[0], likelihood, parameters, with_spread)
+    for part in parts[1:]:
+        total += _of_any_component(part, likelihood, parameters, with_spread)
+    return total
+
+
+def _of_any_component(batch: Batch, likelihood: Likelihood, parameters: Floats, with_spread: bool) -> Information:
+    K, width = parameters.shape
+    c = likelihood.layout.n_gate
+    component = likelihood.component(batch, parameters)
+    shares = likelihood.posteriors(batch, parameters, component)
+    mass = shares * batch.unit_weight
+    G, gate_mass = (batch.G, mass) if c > 1 else (np.ones((1, 1)), mass.sum(axis=1, keepdims=True))
+    complete = _complete(component.derivatives(mass, exact=True)[1], G, gate_mass, parameters)
+    # The part of the gate's score that all classes have in common has no variance, and is left out.
+    scores = np.empty((K, width, len(batch.G)))
+    root = np.sqrt(mass)[:, None]
+    np.multiply(component.scores(mass), root, out=scores[:, :-c])
+    scores[:, -c:] = root * batch.G.T
+    squares = _on_diagonal(np.array([each @ each.T for each in scores]))
+    scores *= np.sqrt(shares)[:, None]
+    means = scores.reshape(K * width, -1)  # a view
+    missing = squares - means @ means.T
+    if not with_spread:
+        return Information(complete, missing)
+    priors = np.exp(likelihood.log_priors(batch.G, parameters))
+    scores[:, -c:] -= (priors * np.sqrt(batch.unit_weight))[:, None] * batch.G.T
+    if batch.sampling_weight is not None:  # a sampled unit's score is multiplied, where a copy's is repeated
+        scores *= np.sqrt(batch.sampling_weight)
+    return Information(complete, missing, means @ means.T)
+
+
+def _of_least_squares(batch: Batch, parameters: Floats, contrasts: Floats, biases: Floats) -> Information:
+    """With z a row's standardised residual, its score in a class is a linear map of (z × its column of A, 1)."""
+    K, m = contrasts.shape
+    d = m - 1
+    grams, with_ones, doubts = gaussian_doubts(batch.A, batch.weight, contrasts, biases)
+    variances = np.empty((K, m + 1, K, m + 1))
+    variances[:, m, :, m] = doubts[:, :K]
+    variances[:, :m, :, m] = with_ones.swapaxes(1, 2)
+    variances[:, m, :, :m] = with_ones.swapaxes(0, 1)
+    first, second = np.triu_indices(K)
+    variances[first, :m, second, :m] = variances[second, :m, first, :m] = grams[:-K]
+
+    inverse_sigma = contrasts[:, -1, None, None]
+    maps = np.zeros((K, m + 1, m + 1))
+    maps[:, :d, :d] = np.eye(d) * inverse_sigma
+    maps[:, d, :m] = contrasts
+    maps[:, d:, m] = -1, 1
+    linear = maps[:, :m, :m]
+    curvature = linear @ grams[-K:] @ linear.swapaxes(1, 2)
+    curvature[:, d] *= 2
+    curvature[:, :d, d] *= 2
+    to_scores = _on_diagonal(maps)
+    missing = to_scores @ variances.reshape(parameters.size, -1) @ to_scores.T
+    return Information(_complete(curvature, np.ones((1, 1)), doubts[:, K:], parameters), missing)
+
+
+def _on_diagonal(blocks: Floats) -> Floats:
+    K, width, _ = blocks.shape
+    matrix = np.zeros((K, width, K, width))
+    matrix[np.arange(K), :, np.arange(K)] = blocks
+    return matrix.reshape(K * width, -1)
+
+
+def _complete(curvature: Floats, G: Floats, mass: Floats, parameters: Floats) -> Floats:
+    """From each class's own `curvature`, and the gate's terms and the classes' `mass` at each."""
+    K, width = parameters.shape
+    c = G.shape[1]
+    matrix = np.zeros((K, width, K, width))
+    matrix[np.arange(K), :-c, np.arange(K), :-c] = curvature
+    gate = logit_derivatives(np.ascontiguousarray(G), mass.T.copy(), parameters[:, -c:].T.copy())[2]
+    matrix[:, -c:, :, -c:] = gate.reshape(K, c, K, c)
+    return matrix.reshape(K * width, -1)
+
+
+def _in_each_class(of_coef: Floats, parameters: Floats) -> Floats:
+    others = parameters.shape[1] - len(of_coef)
+    return _on_diagonal(np.array([np.pad(of_coef, (0, others))] * len(parameters)))
+
+
+def level_information(likelihood: Likelihood, parameters: Floats) -> Floats:
+    """That of the prior of shrunken effects."""
+    return _in_each_class(likelihood.level_prior(parameters[:, : likelihood.layout.n_coef])[1], parameters)
+
+
+def prior_information(likelihood: Likelihood, parameters: Floats) -> Floats:
+    layout = likelihood.layout
+    n_classes = len(parameters)
+    matrix = level_information(likelihood, parameters) + _in_each_class(likelihood.prior_precision, parameters)
+    gate = np.arange(len(matrix)).reshape(n_classes, -1)[:, -layout.n_gate :].ravel()
+    matrix[np.ix_(gate, gate)] += likelihood.gate_precision(n_classes)
+    return matrix
+
+
+def free_directions(likelihood: Likelihood, parameters: Floats) -> Floats:
+    """(entries, free parameters): 1 where an entry is that parameter. Slopes of 0 and extras at a limit are none."""
+    layout = likelihood.layout
+    numbers = layout.numbers(len(parameters)).copy()
+    numbers[:, : layout.n_coef][(parameters[:, : layout.n_coef] == 0) & layout.is_slope] = HELD
+    numbers[:, layout.n_coef : -layout.n_gate][likelihood.at_limit(parameters)] = HELD
+    return (numbers.reshape(-1, 1) == np.unique(numbers[numbers != HELD])).astype(float)
+
+
+def stretch_of(sample: Batch, likelihood: Likelihood, parameters: Floats) -> Floats | None:
+    """The matrix that lengthens a step of EM into Newton's, as far as a sample near its optimum can tell."""
+    if len(parameters) == 1 or parameters.size > _MOST_STRETCHED or likelihood.lasso or likelihood.ridge:
+        return None
+    found = information(sample, likelihood, parameters)
+    free = free_directions(likelihood, parameters)
+    complete = found.complete + prior_information(likelihood, parameters)
+    try:
+        lost, directions = eigh(free.T @ found.missing @ free, free.T @ complete @ free)
+    except ValueError:  # the sample leaves a parameter open
+        return None
+    further = 1 / np.clip(1 - lost, 1 / _LONGEST_STRETCH, 1) - 1
+    directions = free @ directions
+    return np.eye(parameters.size) + directions * further @ directions.T @ complete

@@ -1,0 +1,191 @@
+"""The two steps of EM for a mixture of regressions."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from clusterwise._core.types import Floats
+from clusterwise._latent.components.random_effects import factors_of, triangle
+from clusterwise._latent.design.batch import Source
+from clusterwise._latent.design.layout import HELD
+from clusterwise._latent.fitting.kernels import least_squares_step
+from clusterwise._latent.fitting.likelihood import Likelihood, Sums
+from clusterwise._latent.fitting.newton import concave, newton_step
+
+ALGORITHMS = ("em", "cem", "sem")
+_JITTER = 1e-11  # of the curvature: it settles the coefficients that a class's rows leave open
+# On the scale of logs. Beyond these a quadratic is no guide: far out it is flat, and Newton's step has no end.
+_LONGEST_STEP = 4.0
+_LONGEST_EXTRA_STEP = 1.0
+_LEAST_WEIGHT = 1e-12  # of an empty class, which keeps its log finite
+
+
+class Expectation(NamedTuple):
+    parameters: Floats
+    sums: Sums
+
+
+@dataclass(frozen=True)
+class MixtureProblem:
+    likelihood: Likelihood
+    source: Source
+    algorithm: str = "em"
+    rng: np.random.Generator | None = None
+
+    def expect(self, parameters: Floats) -> tuple[float, Expectation]:
+        expected = partial(self.likelihood.expected, parameters=parameters, algorithm=self.algorithm, rng=self.rng)
+        sums = self.source.total(expected)
+        return float(sums.log_likelihood) - self.likelihood.penalty(parameters), Expectation(parameters, sums)
+
+    def maximise(self, statistics: Expectation) -> Floats:
+        """Exact for least squares and for constant class weights, and one Newton step for the rest."""
+        parameters, sums = statistics
+        layout = self.likelihood.layout
+        coef = parameters[:, : layout.n_coef]
+        extras = self._within_limits(parameters[:, layout.n_coef : -layout.n_gate])
+        improve = self._least_squares if self.likelihood.is_least_squares else self._newton
+        coef, extras = improve(coef, extras, sums)
+        gate = self._gate(parameters[:, -layout.n_gate :], sums)
+        return np.concatenate([coef, self._within_limits(extras), gate], axis=1)
+
+    def promised_gain(self, statistics: Expectation) -> float:
+        """Half the gradient times the next step: Newton's decrement, which vanishes only with the gradient.
+
+        A step that fails leaves the objective as it was, just as convergence does, but it leaves this large.
+        """
+        parameters, sums = statistics
+        likelihood = self.likelihood
+        layout = likelihood.layout
+        following = self.maximise(statistics)
+        coef, extras, _ = layout.unpack(parameters)
+        by_component = sums.gradient
+        if likelihood.is_least_squares:
+            by_coef = self._normal_equations(coef.reshape(len(coef), -1), extras, sums)[0]
+            by_sigma = self._squared_errors(coef, sums) * np.exp(-2 * extras) - sums.rows[:, None]
+            by_component = np.hstack([by_coef, by_sigma])
+        by_gate = sums.gate_gradient
+        if layout.n_gate == 1:
+            weights = np.exp(likelihood.log_priors(np.ones((1, 1)), parameters))
+            by_gate = sums.units[:, None] - sums.units.sum() * weights
+        gain = np.vdot(np.hstack([by_component, by_gate]), following - parameters)
+        return float(gain - likelihood.penalty(following) + likelihood.penalty(parameters)) / 2
+
+    def _within_limits(self, extras: Floats) -> Floats:
+        return np.minimum(np.maximum(extras, self.likelihood.limits[0]), self.likelihood.limits[1])
+
+    def _pooled(self, values: Floats) -> Floats:
+        is_pooled = self.likelihood.layout.equal_extras
+        return np.broadcast_to(values.sum(axis=0), values.shape) if is_pooled else values
+
+    def _least_squares(self, coef: Floats, log_sigma: Floats, sums: Sums) -> tuple[Floats, Floats]:
+        likelihood = self.likelihood
+        layout = likelihood.layout
+        if layout.is_plain and not (likelihood.ridge or likelihood.lasso):
+            coef, errors = least_squares_step(sums.grams, coef.copy(), log_sigma, layout.is_slope, _JITTER)
+        else:
+            gradient, curvature = self._normal_equations(coef, log_sigma, sums)
+            self._add_jitter(gradient, curvature, coef)
+            self._add_level_prior(gradient, curvature, coef)
+            numbers = layout.numbers(len(coef))[:, : layout.n_coef]
+            coef = coef + newton_step(gradient, curvature, numbers, coef, *self._penalties[:, : layout.n_coef])
+            errors = self._squared_errors(coef.reshape(*log_sigma.shape, -1), sums)
+        variances = self._pooled(errors + 1e-200) / self._pooled(sums.rows[:, None] + 1e-200)
+        return coef, 0.5 * np.log(variances)
+
+    def _normal_equations(self, coef: Floats, log_sigma: Floats, sums: Sums) -> tuple[Floats, Floats]:
+        """The gradient and the curvature, with a block for each target."""
+        K, q = log_sigma.shape
+        d = self.likelihood.layout.n_terms
+        precision = np.exp(-2 * log_sigma)[:, :, None]
+        inputs = sums.grams[:, :d, :d]
+        gradient = (sums.grams[:, d:, :d] - coef.reshape(K, q, d) @ inputs) * precision
+        blocks = precision * inputs if q == 1 else np.einsum("kst,kab->ksatb", precision * np.eye(q), inputs)
+        return gradient.reshape(K, -1), blocks.reshape(K, q * d, q * d)
+
+    @staticmethod
+    def _squared_errors(coef: Floats, sums: Sums) -> Floats:
+        d = coef.shape[2]
+        fitted = ((coef @ sums.grams[:, :d, :d] - 2 * sums.grams[:, d:, :d]) * coef).sum(axis=2)
+        return np.maximum(sums.grams.diagonal(axis1=1, axis2=2)[:, d:] + fitted, 0)
+
+    def _newton(self, coef: Floats, extras: Floats, sums: Sums) -> tuple[Floats, Floats]:
+        likelihood = self.likelihood
+        n_coef = likelihood.layout.n_coef
+        gradient, curvature = (_finite(each) for each in (sums.gradient, sums.curvature))
+        gradient[:, :n_coef] -= coef @ likelihood.prior_precision
+        curvature[:, :n_coef, :n_coef] += likelihood.prior_precision
+        self._add_jitter(gradient[:, :n_coef], curvature[:, :n_coef, :n_coef], coef)
+        self._add_level_prior(gradient[:, :n_coef], curvature[:, :n_coef, :n_coef], coef)
+        numbers = likelihood.layout.numbers(len(coef))[:, : gradient.shape[1]].copy()
+        longest = self._longest_extra_steps(extras)
+        if extras.size:
+            pull = self._pooled(gradient[:, n_coef:])
+            pressed = np.where(pull > 0, extras >= likelihood.limits[1], extras <= likelihood.limits[0])
+            numbers[:, n_coef:][pressed] = HELD
+            # An extra on a plateau, such as the size of a Poisson class, must not shorten the others' steps.
+            bends = np.einsum("kjj->kj", curvature)[:, n_coef:]  # a view
+            least = np.abs(pull) / longest / (len(coef) if likelihood.layout.equal_extras else 1) + 1e-12
+            bends[:] = np.maximum(np.abs(bends), least)
+        values = np.hstack([coef, extras])
+        step = newton_step(gradient, concave(curvature), numbers, values, *self._penalties)
+        values = values + step / self._excess(step, longest)
+        return values[:, :n_coef], values[:, n_coef:]
+
+    def _longest_extra_steps(self, extras: Floats) -> Floats:
+        longest = np.full(extras.shape, _LONGEST_EXTRA_STEP)
+        if n_random := self.likelihood.n_random:
+            # A random effect's spread changes by about half of itself at most, so as not to jump to the saddle at 0.
+            spreads = np.linalg.norm(factors_of(extras, n_random), axis=2)
+            longest[:, 1:] = 0.25 + spreads[:, triangle(n_random)[0]] / 2
+        return longest
+
+    def _excess(self, step: Floats, longest_extra: Floats) -> Floats:
+        """How many times too long each class's step is, or 1. Classes with ties are shortened alike."""
+        layout = self.likelihood.layout
+        by_predictor = step[:, : layout.n_coef].reshape(len(step), layout.n_predictors, layout.n_terms)
+        by_coef = self.likelihood.terms.sizes(by_predictor) * self.likelihood.is_unitless / _LONGEST_STEP
+        by_extra = np.abs(step[:, layout.n_coef :]) / (2 * longest_extra)
+        excess = np.hstack([by_coef, by_extra]).max(axis=1, initial=1, keepdims=True)
+        return np.full_like(excess, excess.max()) if layout.has_ties else excess
+
+    def _add_jitter(self, gradient: Floats, curvature: Floats, coef: Floats) -> None:
+        """In place: a trace of ridge, mostly on the slopes."""
+        diagonal = np.einsum("kjj->kj", curvature)  # a view
+        size = _JITTER * np.abs(diagonal).sum(axis=1, keepdims=True) / diagonal.shape[1] + 1e-12
+        jitter = size * (1e-3 + self.likelihood.layout.is_slope)
+        diagonal += jitter
+        gradient -= jitter * coef
+
+    def _add_level_prior(self, gradient: Floats, curvature: Floats, coef: Floats) -> None:
+        """In place. It comes after the jitter, which a tight prior would inflate."""
+        if self.likelihood.shrunken:
+            pull, precision = self.likelihood.level_prior(coef)
+            gradient += pull
+            curvature += precision
+
+    @cached_property
+    def _penalties(self) -> Floats:
+        """The ridge and the lasso penalty on each coefficient and extra."""
+        layout = self.likelihood.layout
+        is_slope = np.append(layout.is_slope, np.zeros(layout.n_extras)).astype(float)
+        return np.outer([self.likelihood.ridge, self.likelihood.lasso], is_slope)
+
+    def _gate(self, gate: Floats, sums: Sums) -> Floats:
+        likelihood = self.likelihood
+        if likelihood.proportions is not None:
+            return np.log(likelihood.proportions)[:, None]
+        if likelihood.layout.n_gate == 1:
+            return np.log(sums.units / sums.units.sum() + _LEAST_WEIGHT)[:, None]
+        prior = likelihood.gate_precision(len(gate))
+        damping = _JITTER * sums.units.sum() * np.eye(gate.size)  # adding one row to all classes changes nothing
+        curvature = _finite(sums.gate_curvature) + prior + damping
+        step = np.linalg.solve(curvature, _finite(sums.gate_gradient).ravel() - prior @ gate.ravel())
+        step = step.reshape(gate.shape) - step.reshape(gate.shape).mean(axis=0)
+        return gate + step / max(likelihood.gate_terms.sizes(step).max() / _LONGEST_STEP, 1)
+
+
+def _finite(values: Floats) -> Floats:
+    """A copy. A leap that overflowed is rejected afterwards, but its step must not raise."""
+    return values.copy() if np.abs(values).max(initial=0) < 1e100 else np.clip(np.nan_to_num(values), -1e100, 1e100)

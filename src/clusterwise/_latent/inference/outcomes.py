@@ -1,0 +1,123 @@
+"""An outcome that took no part in the model, by class: the three-step estimate of Bolck, Croon and Hagenaars.
+
+The mean among those assigned to a class mixes the true classes' means, in the shares of the classification table.
+With W the assignments and P the posteriors, undoing that solves W'(z - P means) = 0. That is a regression with W as
+the instrument, which gives the errors too. Its residuals have a mean of 0 whatever the answers, so they do not
+correlate with the model's own estimates, whose variance is simply added.
+
+References: A. Bolck, M. Croon and J. Hagenaars (2004), Estimating latent structure models with categorical variables,
+Political Analysis 12, 3-27.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from clusterwise._core.types import Floats, Mask
+from clusterwise._core.weighted import sums_by
+from clusterwise._data.frames import cells_of
+from clusterwise._data.named_gaps import with_gaps
+from clusterwise._data.rows import Rows
+from clusterwise._data.spelling import GAPS, GAPS_AMONG_NUMBERS, in_natural_order, spelled_numbers
+from clusterwise._latent.design.batch import Batch
+from clusterwise._latent.inference.limits import ANY, limits
+from clusterwise._latent.model import Latent
+from clusterwise._latent.reading.gaps import is_complete
+from clusterwise.exceptions import InputError
+
+_MOST_LEVELS = 50  # with more, the column is hardly a nominal outcome
+_SINGULAR = 1e-8  # of the classification table's largest singular value
+
+
+def outcome_table(model: Latent, rows: Rows, outcome: Any, named_gaps: Sequence[str], level: float) -> pd.DataFrame:
+    values, labels = _read(outcome, named_gaps)
+    is_used = is_complete(rows, model.structure.required) & (rows.weight > 0)
+    rows = rows[is_used]
+    values = values[is_used]
+    if np.isnan(values).all():
+        raise InputError("No row that takes part in the likelihood has an outcome; give one that some have.")
+    if np.array_equal(np.nanmin(values, axis=0), np.nanmax(values, axis=0)):
+        raise InputError("The outcome is the same in every row, so the classes cannot differ in it; give another.")
+    z, has_outcome = _by_unit(values, rows)
+    batch = model.structure.whole_batch(rows)
+    means, covariance = _three_step(model, batch, z, has_outcome)
+    K = len(means)
+    errors = np.sqrt(covariance.diagonal())
+    lower, upper = limits(means.ravel(), errors, np.array(ANY), level)
+    table = pd.DataFrame({"cluster": np.repeat(np.arange(K), z.shape[1])})
+    if labels:
+        table["level"] = labels * K
+        lower, upper = np.clip([lower, upper], 0, 1)
+    table = table.assign(estimate=means.ravel(), std_error=errors, lower=lower, upper=upper)
+    return table.assign(**_equality_test(means, covariance, n_free=max(len(labels) - 1, 1)))
+
+
+def _read(outcome: Any, named_gaps: Sequence[str]) -> tuple[Floats, list[str]]:
+    """A column of numbers, or one of 0 and 1 for each label. A gap is NaN."""
+    cells = with_gaps(cells_of(outcome if isinstance(outcome, pd.Series) else np.asarray(outcome)), named_gaps)
+    numbers = cells.numbers
+    if cells.text is not None:
+        words = cells.text.str.lower()
+        numbers = spelled_numbers(cells.text)
+        if cells.is_categorical or (np.isnan(numbers) & ~words.isin(GAPS_AMONG_NUMBERS)).any():
+            labels = in_natural_order(set(cells.text[~words.isin(GAPS)]))
+            if not 2 <= len(labels) <= _MOST_LEVELS:
+                raise InputError(f"The outcome must hold numbers, or 2 to {_MOST_LEVELS} labels, not {len(labels):,}.")
+            flags = np.column_stack([cells.text == label for label in labels])
+            return np.where(flags.any(axis=1, keepdims=True), flags, np.nan), labels
+    assert numbers is not None
+    if np.isinf(numbers).any():
+        raise InputError("The outcome is infinite in some row; correct that row.")
+    return numbers[:, None], []
+
+
+def _by_unit(values: Floats, rows: Rows) -> tuple[Floats, Mask]:
+    """In the order of a batch. A group's outcome is the mean over those of its rows that have one."""
+    unit = np.arange(len(rows)) if rows.group is None else np.unique(rows.group, return_inverse=True)[1]
+    weight = rows.weight * ~np.isnan(values[:, 0])
+    totals = sums_by(unit, weight)
+    sums = np.column_stack([sums_by(unit, weight * np.nan_to_num(column)) for column in values.T])
+    return sums / np.where(totals > 0, totals, 1)[:, None], totals > 0
+
+
+def _three_step(model: Latent, batch: Batch, z: Floats, has_outcome: Mask) -> tuple[Floats, Floats]:
+    """The means (K, q), and the covariance of their entries."""
+    likelihood = model.structure.likelihood
+    component = likelihood.component(batch, model.parameters)
+    posteriors = likelihood.posteriors(batch, model.parameters, component)
+    K = len(posteriors)
+    assigned = np.eye(K)[:, posteriors.argmax(axis=0)] * has_outcome
+    classification = assigned * batch.unit_weight @ posteriors.T
+    if np.linalg.cond(classification) > 1 / _SINGULAR:
+        raise InputError("A class is the likeliest for nobody with an outcome, so its mean is unknown; fit fewer.")
+    undone = np.linalg.solve(classification, assigned)
+    means = undone * batch.unit_weight @ z
+    expected = posteriors.T @ means
+    # A sampled unit's share of the error is multiplied by its weight, where a copy's is repeated.
+    repeats = batch.unit_weight * (1.0 if batch.sampling_weight is None else batch.sampling_weight)
+    influence = (undone[:, None] * (z - expected).T).reshape(means.size, -1)
+    covariance = influence * repeats @ influence.T
+    root = model.reported.errors.root
+    if root is not None:
+        scores = component.scores(posteriors)
+        slopes = []
+        for k in range(K):
+            pull = (
+                (undone[:, None] * (means[k] - expected).T).reshape(means.size, -1) * posteriors[k] * batch.unit_weight
+            )
+            slopes += [pull @ scores[k].T, pull @ batch.G]
+        from_model = np.hstack(slopes) @ np.nan_to_num(root)
+        covariance += from_model @ from_model.T
+    return means, covariance
+
+
+def _equality_test(means: Floats, covariance: Floats, n_free: int) -> dict[str, Any]:
+    """Wald's, that all classes have the same means in the first `n_free` columns, which settle any other."""
+    K, q = means.shape
+    contrasts = np.kron(np.eye(K)[1:] - np.eye(K)[0], np.eye(q)[:n_free])
+    differences = contrasts @ means.ravel()
+    statistic = float(differences @ np.linalg.pinv(contrasts @ covariance @ contrasts.T) @ differences)
+    return {"statistic": statistic, "df": len(contrasts), "p_value": float(stats.chi2.sf(statistic, len(contrasts)))}

@@ -1,0 +1,1 @@
+"""From the estimator's arguments and data to checked settings and rows."""

@@ -1,0 +1,322 @@
+"""From X and the arguments beside it to rows: in training, at prediction, and with a target later on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from clusterwise._core.numbering import row_number
+from clusterwise._core.types import Floats
+from clusterwise._data.formula import Formula
+from clusterwise._data.frames import Frame, cells_of
+from clusterwise._data.named_gaps import NamedGaps
+from clusterwise._data.rows import Rows, dense_ranks
+from clusterwise._data.schema import Schema
+from clusterwise._data.spelling import GAPS, in_natural_order
+from clusterwise._data.training import check_lengths, finite_numbers, name_of, read_groups, read_weights, training_rows
+from clusterwise._data.trees import Tree, names_in
+from clusterwise._latent.design import units
+from clusterwise._latent.design.terms import Roles
+from clusterwise._latent.families.base import Family
+from clusterwise._latent.families.categorical import ConditionalLogit
+from clusterwise._latent.families.continuous import Censored
+from clusterwise._latent.families.counts import with_zero_equation
+from clusterwise._latent.families.linked import with_link
+from clusterwise._latent.families.named import family_named
+from clusterwise._latent.reading.gaps import without_gap_levels
+from clusterwise._latent.reading.request import Request
+from clusterwise._latent.reading.skipped import as_items, has_several_targets, read_several
+from clusterwise._latent.reading.targets import (
+    Levels,
+    Targets,
+    columns_of,
+    read_response,
+    read_trials,
+    target_and_trials,
+    with_limits,
+)
+from clusterwise._latent.reading.weighting import weighting_of, with_sampling_weights
+from clusterwise.exceptions import InputError
+
+_MOST_KNOWN_CLASSES = 1000  # a larger number is a label, not a class's own number
+
+
+class RowArguments(NamedTuple):
+    """The arguments beside X. Any of them but y and the weights may be the name of a column."""
+
+    y: Any = None
+    sample_weight: Any = None
+    groups: Any = None
+    offset: Any = None
+    trials: Any = None
+    known: Any = None
+    times: Any = None
+    choice_sets: Any = None
+    censoring: Any = None
+
+    @classmethod
+    def of(cls, data: Mapping[str, Any]) -> "RowArguments":
+        if unknown := data.keys() - cls._fields:
+            raise InputError(f"{min(unknown)} is not an argument of fit.")
+        return cls(**data)
+
+
+@dataclass(frozen=True)
+class Reader:
+    """What training settled about the data. The `family` is in the user's units, and under its own link.
+
+    With `sets_repeat`, a choice set's label tells it apart only within its group. `weighting` is None without
+    weights, and `named_gaps` has the values that mean a gap in each of several targets.
+    """
+
+    family: Family
+    formula: str | None
+    levels: Levels
+    group_column: str | None
+    group_labels: list[str] | None
+    class_labels: list[str]
+    takes_offset: bool
+    set_column: str | None = None
+    sets_repeat: bool = False
+    takes_censoring: bool = False
+    weighting: str | None = None
+    named_gaps: Levels = ()
+
+    def new_rows(self, encoded: Floats, frame: Frame, given: RowArguments) -> Rows:
+        """For a prediction. Groups get their codes from training, and -1 if they are new."""
+        rows = self._with_inputs(Rows.of_inputs(encoded), frame, given)
+        if given.trials is not None:
+            if not self.family.has_trials:
+                raise InputError("trials belong to the binomial and multinomial families.")
+            rows = replace(rows, trials=read_trials(_named(frame, given.trials), len(rows)))
+        if given.groups is None:
+            return rows
+        if self.group_labels is None:
+            raise InputError("The model was fitted without groups, so it knows none.")
+        labels = cells_of(np.asarray(self._groups(frame, given))).as_text()
+        return replace(rows, group=pd.Index(self.group_labels).get_indexer(labels))
+
+    def rows_to_simulate(self, encoded: Floats, frame: Frame, given: RowArguments) -> Rows:
+        response = self._response(frame)
+        if given.trials is None and response is not None and set(names_in(response)) <= set(frame.labels):
+            given = given._replace(trials=target_and_trials(frame, response, self.family, None, None)[1])
+        return self._in_units(self.new_rows(encoded, frame, given._replace(groups=None)), frame, given)
+
+    def observed_rows(self, encoded: Floats, frame: Frame, given: RowArguments) -> Rows:
+        """With their targets. Groups are numbered afresh."""
+        check_lengths(len(encoded), sample_weight=given.sample_weight)
+        rows = replace(Rows.of_inputs(encoded), weight=read_weights(given.sample_weight, len(encoded)))
+        rows = self.with_targets(rows, frame, given)
+        weighting = weighting_of(self.weighting or "auto", rows.weight)
+        return with_sampling_weights(rows) if weighting == "sampling" else rows
+
+    def chunk(self, rows: Rows, frame: Frame, given: RowArguments) -> Rows:
+        """With their targets. All chunks have the same arrays."""
+        rows = self.with_targets(rows, frame, given)
+        if rows.skipped is None and self.named_gaps:
+            rows = replace(rows, skipped=np.zeros(rows.Y.shape, dtype=bool))
+        return rows
+
+    def with_targets(self, rows: Rows, frame: Frame, given: RowArguments) -> Rows:
+        y, trials = target_and_trials(frame, self._response(frame), self.family, given.y, _named(frame, given.trials))
+        targets = _read_targets(y, trials, self.family, self.named_gaps, self.levels)
+        check_lengths(len(rows), y=targets.values)
+        if targets.family.n_columns != self.family.n_columns:
+            raise InputError(f"y must have the {self.family.n_columns} columns that it had in training.")
+        return self.completed(replace(rows, y=targets.values, skipped=targets.skipped), targets.trials, frame, given)
+
+    def check_as_in_training(self, rows: Rows) -> None:
+        if self.class_labels and rows.known is None:
+            raise InputError("The model was fitted with known classes; give them again.")
+        if self.group_labels is not None and (rows.group is None or rows.set_is_unit):
+            raise InputError("The model was fitted with groups; give them again.")
+
+    def completed(self, rows: Rows, trials: Floats | None, frame: Frame, given: RowArguments) -> Rows:
+        """Rows that have their targets, with all else that goes with them."""
+        rows = self._in_units(self._with_inputs(rows, frame, given), frame, given)
+        if self.family.has_trials:
+            rows = replace(rows, trials=np.ones(len(rows)) if trials is None else trials)
+        if given.known is not None:
+            codes, labels = _read_known(_named(frame, given.known), len(rows))
+            classes = np.append(pd.Index(self.class_labels).get_indexer(labels), -1)[codes.astype(np.int64)]
+            rows = replace(rows, known=classes.astype(float))
+        if given.censoring is not None or self.takes_censoring:
+            rows = replace(rows, censoring=self._censoring(_named(frame, given.censoring), len(rows)))
+        if rows.choice_set is not None:
+            _check_choices(rows)
+        return rows
+
+    def _response(self, frame: Frame) -> Tree | None:
+        return Formula.read(self.formula, frame.labels).response if self.formula else None
+
+    def _groups(self, frame: Frame, given: RowArguments) -> Any:
+        is_in_table = given.groups is None and self.group_column in frame.labels
+        groups = _named(frame, self.group_column if is_in_table else given.groups)
+        check_lengths(frame.n_rows, groups=groups)
+        return groups
+
+    def _in_units(self, rows: Rows, frame: Frame, given: RowArguments) -> Rows:
+        groups = self._groups(frame, given)
+        if groups is not None:
+            return replace(rows, group=read_groups(groups)[0])
+        if rows.choice_set is not None:
+            return replace(rows, set_is_unit=True, group=units.sets_of(rows))
+        return rows
+
+    def _with_inputs(self, rows: Rows, frame: Frame, given: RowArguments) -> Rows:
+        """With the offset and the choice sets. An offset that was given as text is among the model's terms."""
+        offset = None if isinstance(given.offset, str) else given.offset
+        if offset is None and self.takes_offset:
+            raise InputError("The model was fitted with an offset; give one for these rows too, or offset=0.")
+        if offset is not None:
+            offset = np.full(len(rows), offset) if np.ndim(offset) == 0 else offset
+            check_lengths(len(rows), offset=offset)
+            rows = replace(rows, offset=finite_numbers("offset", offset))
+        if isinstance(self.family, ConditionalLogit):
+            rows = replace(rows, choice_set=self._choice_sets(frame, given))
+            return replace(rows, alternative=np.arange(len(rows), dtype=float))
+        if given.choice_sets is not None:
+            raise InputError("choice_sets belong to the family 'conditional_logit'.")
+        return rows
+
+    def _choice_sets(self, frame: Frame, given: RowArguments) -> Floats:
+        is_in_table = given.choice_sets is None and self.set_column in frame.labels
+        sets = _named(frame, self.set_column if is_in_table else given.choice_sets)
+        if sets is None:
+            raise InputError("A conditional logit needs choice_sets (--choice-sets): the set that each row is in.")
+        check_lengths(frame.n_rows, choice_sets=sets)
+        keys = [read_groups(sets)[0]]
+        if (groups := self._groups(frame, given)) is not None:
+            keys.insert(0, read_groups(groups)[0])
+        elif self.sets_repeat:
+            raise InputError("In training, each group had its own choice sets under the same labels; give the groups.")
+        return dense_ranks(keys).astype(float)
+
+    def _censoring(self, censoring: Any, n: int) -> Floats:
+        if not isinstance(self.family, Censored) or self.family.has_limits:
+            raise InputError("censoring belongs to the family 'censored', without limits.")
+        if censoring is None:
+            raise InputError("The model was fitted with censoring; give it for these rows too, or censoring=0.")
+        sides = np.full(n, censoring) if np.ndim(censoring) == 0 else censoring
+        check_lengths(n, censoring=sides)
+        sides = finite_numbers(name_of(censoring, "censoring"), sides)
+        if (wrong := ~np.isin(sides, (-1, 0, 1))).any():
+            raise InputError(
+                f"Row {row_number(np.argmax(wrong))} has the censoring {sides[wrong][0]:g}; give 1 where the true "
+                "value lies above the target, -1 where it lies below, and 0 where it is exact."
+            )
+        return sides
+
+
+class Training(NamedTuple):
+    """The `rows` are in the user's order."""
+
+    schema: Schema
+    rows: Rows
+    targets: list[str]
+    roles: Roles
+    reader: Reader
+
+
+def read_training(X: Any, given: RowArguments, params: Mapping[str, Any]) -> Training:
+    """`params` are the estimator's."""
+    frame = Frame(X)
+    set_column = _column_of(given.choice_sets, frame)
+    others = (given.groups, given.trials, given.known, given.censoring, set_column)
+    request = Request.read(frame.labels, params, given.offset, others)
+    if given.groups is None:
+        given = given._replace(groups=request.main.group)
+    groups = _named(frame, given.groups)
+
+    family = family_named(params["family"])
+    gaps = NamedGaps.read(params["missing"], X, given.y)
+    y, trials = target_and_trials(frame, request.main.response, family, given.y, _named(frame, given.trials))
+    named_gaps = tuple(gaps[str(column.name)] for column in columns_of(y)) if np.ndim(y) == 2 else ()
+    family = as_items(y, trials, family, named_gaps)
+    weight = given.sample_weight
+    if not has_several_targets(y, family):
+        named_gaps = ()
+        y, weight = gaps.leaving_out(y, weight)
+    targets = _read_targets(y, trials, family, named_gaps, None)
+    if targets.skipped is not None:  # a row without any answer tells nothing
+        check_lengths(len(targets.skipped), sample_weight=weight)
+        weight = read_weights(weight, len(targets.skipped)) * ~targets.skipped.all(axis=1)
+    kinds = request.kinds(frame.labels)
+    owner = "LatentClassRegressor"
+    schema, rows = training_rows(X, targets.values, weight, owner, groups, given.times, kinds, gaps)
+    schema, rows = without_gap_levels(schema, rows)
+    family = targets.family if given.censoring is not None else with_limits(targets.family, rows.Y, rows.weight)
+    if request.zero:
+        family = with_zero_equation(family)
+
+    reader = Reader(
+        family,
+        params["formula"],
+        targets.levels,
+        group_column=given.groups if isinstance(given.groups, str) else None,
+        group_labels=None if groups is None else read_groups(groups)[1],
+        class_labels=[] if given.known is None else _read_known(_named(frame, given.known), len(rows))[1],
+        takes_offset=given.offset is not None and not isinstance(given.offset, str),
+        set_column=set_column,
+        takes_censoring=given.censoring is not None,
+        weighting=weighting_of(params["weighting"], rows.weight),
+        named_gaps=named_gaps,
+    )
+    rows = reader.completed(replace(rows, skipped=targets.skipped), targets.trials, frame, given)
+    if reader.weighting == "sampling":
+        rows = with_sampling_weights(rows)
+    if rows.choice_set is not None:
+        n_labels = len(read_groups(_named(frame, given.choice_sets))[1])
+        reader = replace(reader, sets_repeat=bool(n_labels <= rows.choice_set.max()))
+    roles = request.roles(with_link(family, params["link"], rows.Y, rows.weight), frame, schema, rows)
+    return Training(schema, rows, targets.names, roles, reader)
+
+
+def _read_targets(y: Any, trials: Any, family: Family, named_gaps: Levels, levels: Levels | None) -> Targets:
+    if trials is None and has_several_targets(y, family):
+        return read_several(y, family, named_gaps, levels)
+    return read_response(y, trials, family, levels)
+
+
+def _named(frame: Frame, values: Any) -> Any:
+    return frame.column(values) if isinstance(values, str) else values
+
+
+def _column_of(values: Any, frame: Frame) -> str | None:
+    """The column of X that these values name, or are."""
+    if values is None or isinstance(values, str):
+        return values
+    name = name_of(values, "")
+    is_column = name in frame.labels and np.array_equal(read_groups(values)[0], read_groups(frame.column(name))[0])
+    return name if is_column else None
+
+
+def _read_known(known: Any, n: int) -> tuple[Floats, list[str]]:
+    """Each row's class or -1, and the classes' labels. Whole numbers that include 0 are the classes' own numbers."""
+    check_lengths(n, known=known)
+    cells = cells_of(np.asarray(known))
+    if cells.numbers is not None:
+        codes = np.nan_to_num(cells.numbers, nan=-1)
+        if ((codes >= -1) & (codes % 1 == 0) & (codes < _MOST_KNOWN_CLASSES)).all() and (codes == 0).any():
+            return codes, [str(k) for k in range(int(codes.max()) + 1)]
+    text = cells.as_text()
+    labels = in_natural_order(set(text[~text.str.lower().isin([*GAPS, "-1"])]))
+    return pd.Index(labels, dtype=object).get_indexer(text).astype(float), labels
+
+
+def _check_choices(rows: Rows) -> None:
+    sets = units.sets_of(rows)
+    first = np.unique(sets, return_index=True)[1]
+    if (uneven := rows.weight != rows.weight[first][sets]).any():
+        raise InputError(
+            f"Row {row_number(np.argmax(uneven))} has another weight than the rest of its choice set, or no target; "
+            "give all the rows of a set one weight."
+        )
+    n_chosen = np.bincount(sets, rows.Y[:, 0])[sets]
+    if (wrong := (n_chosen != 1) & (rows.weight > 0)).any():
+        raise InputError(
+            f"The choice set of row {row_number(np.argmax(wrong))} has {n_chosen[wrong][0]:g} chosen rows; "
+            "each set needs exactly one."
+        )

@@ -1,0 +1,106 @@
+"""Several targets, of which a row may skip some. A gap gets a stand-in, which takes no part in the likelihood."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from clusterwise._core.notes import Note
+from clusterwise._core.types import Floats, Mask
+from clusterwise._data.frames import cells_of
+from clusterwise._data.named_gaps import with_gaps
+from clusterwise._data.spelling import GAPS, GAPS_AMONG_NUMBERS, spelled_numbers
+from clusterwise._latent.families.base import Family
+from clusterwise._latent.families.categorical import Bernoulli, Multinomial, Ordinal
+from clusterwise._latent.families.continuous import Gaussian
+from clusterwise._latent.families.items import items_of
+from clusterwise._latent.families.joint import Joint
+from clusterwise._latent.reading.targets import Levels, Targets, columns_of, read_response
+from clusterwise.exceptions import InputError
+
+_MOST_CODES = 12  # a scale from 0 to 10, and one more code such as "don't know"
+
+
+def has_several_targets(y: Any, family: Family) -> bool:
+    """The columns of a multinomial's counts are one target."""
+    return isinstance(family, Joint | Gaussian | Bernoulli) and np.ndim(y) == 2 and np.shape(y)[1] > 1
+
+
+def as_items(y: Any, trials: Any, family: Family, named: Levels) -> Family:
+    """A family for each column, where several ordinal or multinomial columns hold answers and not counts."""
+    if type(family) not in (Multinomial, Ordinal) or np.ndim(y) != 2 or np.shape(y)[1] < 2:
+        return family
+    if isinstance(family, Multinomial) and (trials is not None or _are_counts(columns_of(y), named)):
+        return family
+    return Joint((family,) * np.shape(y)[1])
+
+
+def counts_notes(family: Family, levels: Levels, totals: Floats | None) -> tuple[Note, ...]:
+    """Where the rows' totals differ, only the many values spoke for counts."""
+    if not isinstance(family, Multinomial) or levels or totals is None or np.ptp(totals) == 0:
+        return ()
+    text = "The targets are taken as the counts of one; if they are separate items, give a list with a family for each."
+    return (Note(text, "assurance"),)
+
+
+def _are_counts(columns: list[pd.Series], named: Levels) -> bool:
+    all_cells = [cells_of(column) for column in columns]
+    values = np.column_stack(
+        [spelled_numbers(each.text) if each.numbers is None else each.numbers for each in all_cells]
+    )
+    is_gap = _gaps(columns, named)
+    if np.isnan(values).all(axis=0).any() or is_gap.all():
+        return False
+    totals = values[~is_gap.any(axis=1)].sum(axis=1)
+    codes = np.unique(values[~is_gap])
+    if len(codes) > _MOST_CODES or (len(totals) > 1 and np.ptp(totals) == 0):
+        return True
+    # Small counts would hold a 0 somewhere, but no gap, no negative number and no empty row.
+    if codes[0] != 0 or is_gap.any() or not totals.all():
+        return False
+    raise InputError(
+        "The targets could be several items or the counts of one. For items, give a list with a family for each; for "
+        "counts, give each row's total as trials."
+    )
+
+
+def _gaps(columns: Sequence[pd.Series], named: Levels) -> Mask:
+    """(n, columns). `named` has each column's own values for a gap."""
+    found = []
+    for j, column in enumerate(columns):
+        cells = with_gaps(cells_of(column), named[j] if j < len(named) else ())
+        if cells.text is None:
+            found.append(np.isnan(np.asarray(cells.numbers)))
+            continue
+        words = cells.text.str.lower()
+        holds_numbers = not np.isnan(spelled_numbers(cells.text)).all()
+        found.append(words.isin(GAPS_AMONG_NUMBERS if holds_numbers else GAPS).to_numpy())
+    return np.column_stack(found)
+
+
+def read_several(y: Any, family: Family, named: Levels, levels: Levels | None = None) -> Targets:
+    """`levels` are those of training, if this is not it."""
+    columns = columns_of(y)
+    is_gap = _gaps(columns, named)
+    if not is_gap.any():
+        return read_response(y, None, family, levels)
+    for j, column in enumerate(columns):
+        if not is_gap[:, j].all():
+            columns[j] = column.mask(is_gap[:, j], _middle(column[~is_gap[:, j]]))
+        elif levels is None:
+            raise InputError(f"The target {column.name!r} has no value in any row; leave it out.")
+        else:
+            known = levels[j] if j < len(levels) else ()
+            columns[j] = pd.Series(known[0] if known else 1.0, column.index, name=column.name)
+    targets = read_response(pd.concat(columns, axis=1), None, family, levels)
+    widths = [item.family.n_columns for item in items_of(targets.family)]
+    return replace(targets, skipped=np.repeat(is_gap, widths, axis=1))
+
+
+def _middle(answers: pd.Series) -> Any:
+    """One of the answers, whatever their order. The median disturbs the target's scale least."""
+    cells = cells_of(answers)
+    keys = cells.as_text().to_numpy(str) if cells.numbers is None else cells.numbers
+    return answers.iloc[np.argsort(keys, kind="stable")[len(answers) // 2]]

@@ -1,0 +1,1 @@
+"""What a fit reports: its notes, attributes, tables and explanations."""

@@ -1,0 +1,219 @@
+"""What a latent class regression has to tell its user."""
+
+from itertools import combinations
+
+import numpy as np
+
+from clusterwise._core.notes import Note
+from clusterwise._core.types import Floats
+from clusterwise._core.words import count, listing
+from clusterwise._data.rows import Rows, dense_ranks
+from clusterwise._latent.components.random_effects import factors_of
+from clusterwise._latent.design.structure import Structure
+from clusterwise._latent.design.units import trials_of
+from clusterwise._latent.families.categorical import Bernoulli, Binomial
+from clusterwise._latent.families.continuous import Censored
+from clusterwise._latent.families.linked import unlinked
+from clusterwise._latent.inference.estimates import Names, raw_terms
+from clusterwise._latent.inference.separation import Separated
+from clusterwise._latent.model import Latent
+from clusterwise._latent.reading.weighting import copies_of
+from clusterwise._latent.results.report import LatentReport
+
+_MOST_SEPARATIONS = 4  # in one note
+_SINGULAR = 1e-3  # of sigma: runs toward a spread of 0 end far below this, and other optima far above
+_PERFECT = 0.99  # as a correlation, in a covariance that is known to be singular
+_PROBED_ROWS = 2000  # they show whether the inputs take few values
+
+
+def optimum_notes(model: Latent, report: LatentReport) -> list[Note]:
+    likelihood = model.structure.likelihood
+    texts = []
+    if not report.criteria.sound:
+        texts.append(
+            "Every optimum that was found has a degenerate class, which is nearly empty or fits a handful of rows "
+            "almost exactly; ask for fewer classes."
+        )
+    is_spread = [
+        part.log_spreads(np.zeros((1, 1))) is not None for part in likelihood.family.parts for _ in part.extras
+    ]
+    for k, j in np.argwhere(likelihood.at_limit(model.parameters)[:, : len(is_spread)] & np.array(is_spread, bool)):
+        name, value = list(report.classes[k].parameters.items())[j]
+        texts.append(
+            f"In cluster {k} the variance floor holds, with {name} at {value:.3g}: its rows fit almost exactly."
+        )
+    for k, facts in enumerate(report.classes):
+        if not facts.separation:
+            texts.append(f"Cluster {k} is the likeliest for no row, though it keeps a weight of {facts.weight:.2g}.")
+    if len(report.selection) > 1 and len(model.parameters) > 2 and report.allocation in ("logistic", "density"):
+        texts.append(
+            "The inputs tell the classes apart, but the likelihood gives all rows the same class weights, which can "
+            "split one class in two; compare a fit with concomitant columns."
+        )
+    if not report.converged:
+        texts.append("EM had not converged; raise max_iter.")
+    notes = list(map(Note, texts))
+    if len(model.parameters) == 1 and len(model.structure.gate):
+        text = "With one class there are no class weights, so the concomitant columns play no part."
+        notes.append(Note(text, "warning" if len(report.selection) == 1 else "caveat"))
+    return notes
+
+
+def boundary_notes(model: Latent, names: Names) -> list[Note]:
+    """Of each class whose random effects have a singular covariance."""
+    structure = model.structure
+    likelihood = structure.likelihood
+    if not likelihood.n_random:
+        return []
+    factors = factors_of(likelihood.layout.unpack(model.parameters)[1], likelihood.n_random)
+    places = [f"cluster {k}" for k in range(len(factors))]
+    if likelihood.layout.equal_extras and len(factors) > 1:
+        places = ["every cluster"]
+    return [
+        Note(
+            f"In {place} the fit is singular, on the boundary: {_boundary(factor, structure, names)}. The data cannot "
+            "support all these random effects there, and the standard errors of their spreads and correlations do "
+            "not hold; compare a fit with fewer."
+        )
+        for place, factor in zip(places, factors, strict=False)
+        if np.linalg.svd(factor, compute_uv=False).min() < _SINGULAR
+    ]
+
+
+def _boundary(factor: Floats, structure: Structure, names: Names) -> str:
+    """`factor` is a root of the scaled effects' covariance, over sigma."""
+    effects = np.array(names.of_random_effects(structure))
+    # Each effect in the user's terms, as it is shown, but in a unit that does not depend on theirs.
+    to_raw = structure.random_to_raw
+    roots = to_raw @ factor / np.linalg.norm(to_raw, axis=1, keepdims=True)
+    spreads = np.linalg.norm(roots, axis=1)
+    is_zero = spreads < _SINGULAR
+    found = [f"the variance of random {name} is 0" for name in effects[is_zero]]
+    for a, b in combinations(np.flatnonzero(~is_zero), 2):
+        correlation = roots[a] @ roots[b] / (spreads[a] * spreads[b])
+        if abs(correlation) > _PERFECT:
+            found.append(f"the correlation of random {effects[a]} and {effects[b]} is {correlation:.0f}")
+    return ", and ".join(found) or "one random effect follows from the others"
+
+
+def shrinkage_notes(structure: Structure, names: Names) -> list[Note]:
+    notes = []
+    for each in structure.likelihood.shrunken:
+        levels = f"The {len(each.known):,} levels of {names.inputs[each.column]!r}"
+        variances = each.variances * ~each.is_idle + each.trend_variances
+        spreads = np.sqrt(variances) / structure.predictor_scaling.factor[: len(variances)]
+        shown = listing(float(f"{spread:.3g}") for spread in spreads)
+        text = (
+            f"{levels} have shrunken effects, with a standard deviation of {shown}. "
+            "That counts as a parameter in their place, and the log-likelihood is averaged over them."
+        )
+        if each.trends.size:
+            text += " Some inputs differ between these levels, so their slopes come from within them."
+        elif each.is_idle.all():
+            text = f"{levels} differ no more than by chance, so they have no effects."
+        notes.append(Note(text, "assurance"))
+    return notes
+
+
+def separation_notes(found: list[Separated], structure: Structure, names: Names) -> list[Note]:
+    if not structure.likelihood.item_stacks:
+        return _separation_notes(found, names)
+    notes = _separation_notes([each for each in found if each.equation is None], names)
+    if clusters := sorted({each.cluster for each in found if each.cluster is not None}):
+        where = f"{'classes' if len(clusters) > 1 else 'class'} {listing(clusters)}"
+        text = f"In {where} an answer has a probability of 0 or 1, where its standard error does not hold."
+        notes.append(Note(text))
+    return notes
+
+
+def _separation_notes(found: list[Separated], names: Names) -> list[Note]:
+    if not found:
+        return []
+    where = []
+    for cluster, equation, terms in found[:_MOST_SEPARATIONS]:
+        place = "the concomitant model" if equation is None else f"{names.equations[equation]} of cluster {cluster}"
+        where.append(f"{listing([names.terms[j] for j in terms])} in {place}")
+    if len(found) > _MOST_SEPARATIONS:
+        where.append(f"and {count(len(found) - _MOST_SEPARATIONS, 'more equation')}")
+    text = (
+        f"There is separation by {'; '.join(where)}. The data push these coefficients without limit and only a weak "
+        "prior keeps them finite, so their signs hold, but not their sizes or standard errors."
+    )
+    return [Note(text)]
+
+
+def data_notes(structure: Structure, rows: Rows, names: Names, n_incomplete: float, asked_ridge: bool) -> list[Note]:
+    likelihood = structure.likelihood
+    texts = []
+    if n_incomplete > 0.5:
+        texts.append(
+            f"The likelihood leaves out {count(round(n_incomplete), 'row')} with a missing input, since filled gaps "
+            "can pass for a class. Such a row is still predicted."
+        )
+    if np.isnan(rows.X.sum()):
+        # The rows of a level without a term look like gaps.
+        with_rare = [j for j, known in structure.design.known.items() if len(known) < rows.n_levels[j]]
+        filled = np.setdiff1d(np.flatnonzero(np.isnan(rows.X).any(axis=0)), [*structure.required, *with_rare])
+        if len(filled):
+            texts.append(
+                f"Too few rows have a value of {listing([names.inputs[j] for j in filled])}, so those gaps take the "
+                "mean. A class may then only gather the rows with gaps; compare a fit without such columns."
+            )
+    if np.ptp(rows.Y, axis=0).max() == 0:
+        texts.append("The target is constant, so there is nothing for classes to explain.")
+    if likelihood.ridge and not asked_ridge:
+        texts.append("There are too few rows for so many terms, so the slopes have a ridge penalty.")
+    if len(structure.aliased):
+        texts.append(f"{len(structure.aliased)} of the terms are constant or follow from others, and are left out.")
+    if isinstance(family := likelihood.family, Censored) and family.has_limits:
+        scaling = structure.target_scaling
+        limits = np.array([family.lower, family.upper]) / scaling.factor + scaling.centre
+        shown = " and ".join(f"{round(limit, 12) + 0.0:.6g}" for limit in limits if np.isfinite(limit))
+        texts.append(f"The target counts as censored at {shown}. The equations are those of its uncensored value.")
+    return list(map(Note, texts))
+
+
+def sampling_notes(structure: Structure, rows: Rows) -> list[Note]:
+    """On what the weights were taken for, and on skipped targets."""
+    notes = []
+    if rows.sampling_weight is not None:
+        text = (
+            "The weights are taken as sampling weights. The log-likelihood is scaled to the sample, the errors are "
+            f"sandwich errors, and the criteria allow for a design effect of {structure.likelihood.weight_unit:.2f}."
+        )
+        notes.append(Note(text, "assurance"))
+    if rows.skipped is not None and rows.skipped.any():
+        share = np.average(rows.skipped.any(axis=1), weights=copies_of(rows))
+        text = (
+            f"{100 * share:.3g}% of the rows lack some targets, and count with those that they have. That holds "
+            "unless a gap depends on the answer that would have been given."
+        )
+        notes.append(Note(text))
+    return notes
+
+
+def identifiability_notes(model: Latent, rows: Rows) -> list[Note]:
+    """Hennig: the classes are identified if it takes more than K hyperplanes to cover the covariate points.
+
+    References: C. Hennig (2000), Identifiability of models for clusterwise linear regression, Journal of
+    Classification 17, 273-296.
+    """
+    structure = model.structure
+    K = len(model.parameters)
+    if K == 1 or (rows.group is not None and len(np.unique(rows.group)) < len(rows)):
+        return []
+    family = unlinked(structure.likelihood.family)
+    criteria = model.reported.criteria
+    if criteria.g2_df is not None and criteria.g2_df < 0:
+        return [Note("There are more parameters than the table of answers can determine; ask for fewer classes.")]
+    if isinstance(family, Binomial | Bernoulli) and trials_of(rows).max() * family.n_columns < 2 * K - 1:
+        return [Note("With so few trials in a row and no groups, a mixture of binomials is barely identifiable.")]
+    layout = structure.likelihood.layout
+    own = np.array(raw_terms(structure), dtype=np.int64)[layout.own_terms][int(layout.has_intercept) :]
+    terms = structure.design(rows.X[:: 1 + len(rows) // _PROBED_ROWS])[:, own].T
+    ending = "that other classes may fit just as well (Hennig's condition for identifiability fails)."
+    if len(own) and dense_ranks(terms).max() < K * len(own):
+        return [Note(f"The inputs take so few distinct values {ending}", "warning")]
+    if any(len(np.unique(term)) <= K for term in terms):
+        return [Note(f"A term takes so few values {ending}")]
+    return []
