@@ -23,7 +23,7 @@ GIVEN = {"groups": 2 * (np.arange(150) % 15) + REGIME, "times": np.random.defaul
 CHOICES = {
     "partition": (
         ClusterwiseRegressor([1, 2], local_model="pls", search="batch", n_init=1),
-        {"_partition.plan", "_parts.components"},
+        {"_partition.plan", "_partition.components"},
     ),
     "starts": (ClusterwiseRegressor(2, search="batch", n_init=2, choose_start="cv"), {"_partition.plan"}),
     "stacking": (ClusterwiseRegressor(2, search="batch", n_init=1, allocation="stacking"), {"_partition.training_set"}),
