@@ -23,13 +23,16 @@ GIVEN = {"groups": 2 * (np.arange(150) % 15) + REGIME, "times": np.random.defaul
 CHOICES = {
     "partition": (
         ClusterwiseRegressor([1, 2], local_model="pls", search="batch", n_init=1),
-        {"_partition.plan", "_parts.components"},
+        {"_partition.plan", "_partition.components"},
     ),
     "starts": (ClusterwiseRegressor(2, search="batch", n_init=2, choose_start="cv"), {"_partition.plan"}),
     "stacking": (ClusterwiseRegressor(2, search="batch", n_init=1, allocation="stacking"), {"_partition.training_set"}),
     "cplr": (PreclusteredRegressor(BayesianClustering(2), [LinearRegression(), Ridge()]), {"_cplr.local_choice"}),
     "covariance": (PreclusteredRegressor(local_model=Ridge()), {"_cplr.plan"}),
-    "latent": (LatentClassRegressor([1, 2], criterion="cv", n_init=2), {"_latent.criteria", "_latent.allocation"}),
+    "latent": (
+        LatentClassRegressor([1, 2], criterion="cv", n_init=2),
+        {"_latent.fitting.criteria", "_latent.allocation"},
+    ),
     "default": (AutoClusterwiseRegressor(effort="quick"), {"_auto.correction.fit"}),
 }
 

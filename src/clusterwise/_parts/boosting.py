@@ -9,7 +9,7 @@ import numpy as np
 from clusterwise._core.arrays import snapped
 from clusterwise._core.parallel import stop_if_abandoned
 from clusterwise._core.types import Floats, Integers
-from clusterwise._parts.loss import Loss
+from clusterwise._parts.loss import LEAST_MEAN, Loss
 from clusterwise._parts.smoothing import Points, has_stalled
 from clusterwise._parts.splits import Split
 from clusterwise._parts.trees import Trees, binned
@@ -18,7 +18,6 @@ from clusterwise.exceptions import InputError
 _MOST_EDGES = 254  # a bin is a byte
 _FEWEST_EDGES = 31
 _ALL_EDGES = 3000  # of all the features together: a tree costs as much as they are many
-_ROWS_PER_BIN = 16
 _TREES_PER_CHECK = 10
 _PRIOR_ROWS = 3  # a leaf is shrunk as if it had this many more rows with nothing to learn
 _SHARE_OF_FEATURES = 0.35  # that each split may use, which makes the trees differ more
@@ -63,10 +62,8 @@ class Grower:
         self._lightgbm = lightgbm = _library()
         self._boosting = boosting
         self._points = points
-        most_edges = min(len(points.F) // _ROWS_PER_BIN, _ALL_EDGES // points.F.shape[1])
-        self._edges = tuple(
-            _edges(column, int(np.clip(most_edges, _FEWEST_EDGES, _MOST_EDGES))) for column in points.F.T
-        )
+        most_edges = int(np.clip(_ALL_EDGES // points.F.shape[1], _FEWEST_EDGES, _MOST_EDGES))
+        self._edges = tuple(_edges(column, most_edges) for column in points.F.T)
         self._settings = _settings(boosting, points, signs, int(rng.integers(2**31)))
         # LightGBM then finds one bin for each of ours.
         self._everything: Any = lightgbm.Dataset(
@@ -117,7 +114,7 @@ class Grower:
 
         booster.eval_valid(look)
         loss = self._points.loss
-        return loss.link(np.clip(shown[0], 1e-12, 1 - 1e-12) if loss.family == "binomial" else shown[0])
+        return loss.link(np.clip(shown[0], LEAST_MEAN, 1 - LEAST_MEAN) if loss.is_binomial else shown[0])
 
 
 @dataclass(frozen=True)
@@ -162,9 +159,9 @@ def _settings(boosting: Boosting, points: Points, signs: Sequence[int], seed: in
 
 
 def _objective(loss: Loss) -> dict[str, Any]:
-    if loss.family == "gaussian":
+    if loss.is_gaussian:
         return {"objective": "regression"}
-    if loss.family == "binomial":
+    if loss.is_binomial:
         return {"objective": "cross_entropy"}
     if loss.power == 2:
         return {"objective": "gamma"}

@@ -70,7 +70,7 @@ class Grid:
     def fit(cls, X: Floats, n_levels: Integers, columns: Iterable[int], most_bins: int) -> "Grid":
         grid = cls({}, {}, {})
         for j in columns:
-            bins = X[:, j]
+            bins: np.ndarray = X[:, j]
             grid.n_bins[j] = int(n_levels[j]) + 1
             if not n_levels[j]:
                 grid.edges[j] = round_edges(X[:, j], most_bins)
@@ -89,6 +89,7 @@ class Grid:
         cuts = []
         for j in columns:
             bins = self.bins[j][members]
+            sums: Floats
             if values.shape[1] <= _FEW_VALUES:
                 sums = np.column_stack([np.bincount(bins, each, self.n_bins[j]) for each in values.T])
             else:

@@ -1,0 +1,107 @@
+"""The errors on unseen rows, as a section of the summary."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from clusterwise._core.words import count
+from clusterwise._summary.blocks import Heading, Paragraph, Section, Table
+from clusterwise._summary.words import figure
+
+_MOST_TARGETS = 8
+_WIDTHS = (20, 9, 9, 8)  # so that the columns stand in the same place for every model
+_NOVEL = {"new_entities": "Error on new entities", "later_dates": "Error on later dates"}
+
+
+def error_section(summary: dict[str, Any]) -> Section:
+    section: Section = []
+    if validation := summary.get("validation"):
+        rows: list[tuple[str, ...]] = []
+        for name, figures in _figures_by_target(summary):
+            rows += [(name,)] * bool(name) + _error_rows(summary, figures)
+        table = Table(["", *_error_headings(validation)], rows, widths=_WIDTHS)
+        section += [
+            Heading(f"Error on {count(validation['n_rows'], 'unseen row')}", validation["scheme"]),
+            table,
+            Paragraph(_interval_sentences(summary) + _ranking_sentences(validation), "aside"),
+        ]
+        for kind, title in _NOVEL.items():
+            if figures := validation.get(kind):
+                section += [Heading(title, figures["scheme"]), replace(table, rows=_error_rows(summary, figures))]
+    if "training" in summary and summary["n_clusters"] > 1:
+        mse = summary["training"]["mse"]
+        section += [
+            Heading("Training fit, with each row's cluster chosen by its target", "not a prediction"),
+            Table(["", "RMSE", "MSE"], [["this model", figure(math.sqrt(mse)), figure(mse)]], widths=_WIDTHS[:3]),
+        ]
+    return section
+
+
+def _figures_by_target(summary: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]:
+    """Under no name where there is one target, or too many to list."""
+    validation = summary["validation"]
+    if "by_target" not in validation or len(summary["targets"]) > _MOST_TARGETS:
+        return [("", validation)]
+    figures = validation["by_target"].items()
+    return [(name, {key: values[j] for key, values in figures}) for j, name in enumerate(summary["targets"])]
+
+
+def _error_headings(figures: dict[str, Any]) -> list[str]:
+    if "auc" in figures:
+        return ["log loss", "AUC", "explained"]
+    return ["deviance", "RMSE", "explained"] if "deviance" in figures else ["RMSE", "MSE", "R²"]
+
+
+def _error_rows(summary: dict[str, Any], figures: dict[str, Any]) -> list[tuple[str, ...]]:
+    """Each model's name, then its figures under the headings."""
+    labels = {"baseline_": "one linear model", "equations_": "the equations alone", "": "this model"}
+    if "tree" in summary:
+        labels |= {"equations_": "the readable model", "": "with the correction"}
+        if not summary["correction"]:
+            del labels[""]
+    return [
+        (label, *_cells(figures, model)) for model, label in labels.items() if figures.get(f"{model}mse") is not None
+    ]
+
+
+def _cells(figures: dict[str, Any], model: str) -> tuple[str, str, str]:
+    mse = figures[f"{model}mse"]
+    if "deviance" not in figures:
+        return figure(math.sqrt(mse)), figure(mse), _explained(mse, figures["variance"])
+    deviance = figures[f"{model}deviance"]
+    explained = _explained(deviance, figures["null_deviance"])
+    if "auc" in figures:
+        return figure(figures[f"{model}log_loss"]), f"{figures[f'{model}auc']:.3f}", explained
+    return figure(deviance), figure(math.sqrt(mse)), explained
+
+
+def _explained(error: float, of_the_mean: float) -> str:
+    return f"{1 - error / of_the_mean:.3f}" if error < 11 * of_the_mean else "-"
+
+
+def _ranking_sentences(figures: dict[str, Any]) -> list[str]:
+    """The lift and the balance, where they were measured."""
+    if figures.get("lift") is None or figures["actual_over_expected"] is None:
+        return []
+    top = figures["calibration"][-1]["share"]
+    return [
+        f"Lift: the {top:.0%} with the highest predictions have {figures['lift']:.2f} times the mean.",
+        f"Actual over expected: {figures['actual_over_expected']:.3f}.",
+    ]
+
+
+def _interval_sentences(summary: dict[str, Any]) -> list[str]:
+    """How sure the headline errors of the whole model are."""
+    intervals = summary["validation"]["intervals"]
+    shown: dict[str, Iterable[str]]
+    if "auc" in intervals:
+        shown = {"log loss": map(figure, intervals["log_loss"]), "AUC": map("{:.3f}".format, intervals["auc"])}
+    elif "deviance" in intervals:
+        shown = {"deviance": map(figure, intervals["deviance"])}
+    elif "mse" in intervals and len(summary["targets"]) == 1:
+        shown = {"RMSE": (figure(math.sqrt(end)) for end in intervals["mse"])}
+    else:
+        return []
+    ranges = [f"{name} {' to '.join(ends)}" for name, ends in shown.items()]
+    return [f"95% interval for the last row: {'; '.join(ranges)}."]
