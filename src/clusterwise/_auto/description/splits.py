@@ -38,7 +38,7 @@ def _sentence(cut: TestedCut, columns: list[Column]) -> str:
         "significant": f"Split at {place}: {effect} ({p}), which explains {gain}.",
         "requested": f"Split at {place}, only to reach the number asked for: no effect differs beyond chance ({p}).",
         "chance": f"Not split at {place}, the best candidate: no effect differs beyond chance ({p}).",
-        "smooth": f"Not split at {place}: {effect} ({p}), but it changes gradually, with no clear step.",
+        "smooth": f"Not split at {place}: {effect} ({p}), but not at one clear threshold.",
         "small": f"Not split at {place}: {effect} ({p}), but that explains only {gain}.",
         "not requested": f"Not split at {place}, as no more segments were asked for, though {effect} ({p}).",
     }[cut.verdict]

@@ -12,7 +12,7 @@ import numpy as np
 from clusterwise._auto.search.candidates import INTERCEPT, Feature
 from clusterwise._auto.search.pruning import price_of
 from clusterwise._auto.search.search import Search
-from clusterwise._core.types import Floats, Integers
+from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._data.calendar import YEAR
 from clusterwise._parts.conditions import Condition
 from clusterwise._parts.cuts import Cut, best_threshold, first_best
@@ -20,6 +20,7 @@ from clusterwise._parts.mixed_model import Trial
 
 _MOST_FEATURES = 64  # that may differ across a cut; the screening's cost is their number times the columns'
 _BENDING_COLUMNS = 10  # the most promising ones, whose curves may differ as well
+_MOST_CURVED_LEVELS = 12  # each of more levels covers too little of a column's range to show its curve
 _SCREENED_CELLS = 10_000_000  # rows times features times columns; the exact trial sees every row
 _NULL_SCORE = 1.5  # noise variances that a feature's score must pass to count, so that many idle ones add little
 _USUAL_LEAST_ROWS = 25  # on each side
@@ -61,7 +62,10 @@ class CutFinder:
         found = []
         for j in self.columns:
             counted = ~np.isin(self.column_of, [-1, j] if ignores_own_column else [])
-            for cut in self.search.grid.best_cuts(values, members, [j], partial(self._merits, counted), _leading_score):
+            if self.search.rows.n_levels[j] > _MOST_CURVED_LEVELS:
+                counted &= ~self.are_knots
+            criterion, key = partial(self._merits, counted), partial(_leading_score, counted)
+            for cut in self.search.grid.best_cuts(values, members, [j], criterion, key):
                 scores = _feature_scores(cut.met[None], cut.whole)[0] * counted
                 found.append((self._with_smaller_side(cut._replace(merit=thinning * cut.merit), members), scores))
         return found
@@ -76,10 +80,10 @@ class CutFinder:
         variances, axes = np.linalg.eigh(apart.T @ covariance @ apart + ridge)
         return np.asarray(apart @ (axes / np.sqrt(variances)) @ axes.T)
 
-    def _merits(self, counted: np.ndarray, met: Floats, whole: Floats) -> Floats:
+    def _merits(self, counted: Mask, met: Floats, whole: Floats) -> Floats:
         return np.where(self._have_rows(met, whole), excess(_feature_scores(met, whole)) @ counted, -np.inf)
 
-    def _have_rows(self, met: Floats, whole: Floats) -> np.ndarray:
+    def _have_rows(self, met: Floats, whole: Floats) -> Mask:
         return np.minimum(met[:, -1], whole[-1] - met[:, -1]) >= self.least_rows
 
     def _with_smaller_side(self, cut: Cut, members: Integers) -> Cut:
@@ -102,7 +106,7 @@ class CutFinder:
         def merits(met: Floats, whole: Floats) -> Floats:
             return np.where(self._have_rows(met, whole), _feature_scores(met, whole)[:, 0], -np.inf)
 
-        cuts = self.search.grid.best_cuts(values, members, self.columns, merits, _leading_score)
+        cuts = self.search.grid.best_cuts(values, members, self.columns, merits, partial(_leading_score, 1.0))
         return [self._with_smaller_side(cut, members) for cut in cuts]
 
 
@@ -124,10 +128,10 @@ def _feature_scores(met: Floats, whole: Floats) -> Floats:
     return (met[:, :-2] - share[:, None] * whole[:-2]) ** 2 / size[:, None]
 
 
-def _leading_score(sums: Floats, whole: Floats) -> Floats:
+def _leading_score(counted: Mask | float, sums: Floats, whole: Floats) -> Floats:
     """Each level's mean score, along the direction in which the levels differ most."""
     mass = sums[:, -2:-1] + min(1e-3, 0.1 / len(sums)) * whole[-2] + 1e-300
-    centred = (sums[:, :-2] - sums[:, -2:-1] / (whole[-2] + 1e-300) * whole[:-2]) / np.sqrt(mass)
+    centred = counted * (sums[:, :-2] - sums[:, -2:-1] / (whole[-2] + 1e-300) * whole[:-2]) / np.sqrt(mass)
     return np.asarray((centred / np.sqrt(mass)) @ np.linalg.svd(centred, full_matrices=False)[2][0])
 
 
@@ -188,6 +192,7 @@ class CutTrial:
         self.information[0, 0] -= 0.999 * model.penalty("departure")  # the intercept is not shrunk
         prices = np.array([price_of(kind, model) for kind in kinds])
         self.chosen, self.gain = _forward_selection(self.information, self.trial.gradient, prices)
+        self.share = min(self.gain / (model.deviance + 1e-300), 1.0)
         self.coef = np.zeros(len(kinds))
         self.coef[self.chosen] = np.linalg.solve(
             self.information[np.ix_(self.chosen, self.chosen)], self.trial.gradient[self.chosen]
@@ -209,8 +214,14 @@ class CutTrial:
         return [(self.finder.features[self.tried[at]], side) for side, at in pairs if at]
 
     @property
+    def has_threshold(self) -> bool:
+        """Whether it is one that a curve could make needless, and that other rows could put elsewhere."""
+        is_movable = self.cut.condition.operator == "<=" and not self.finder.is_label(self.cut.condition.column)
+        return is_movable and self.finder.search.request.curves
+
+    @property
     def noise_after(self) -> float:
-        return self.model.noise * max(1 - self.gain / (self.model.deviance + 1e-300), 1e-6)
+        return self.model.noise * max(1 - self.share, 1e-6)
 
     @cached_property
     def profit(self) -> float:

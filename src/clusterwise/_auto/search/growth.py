@@ -1,6 +1,7 @@
 """Dividing the rows: first into segments, by tests, and then further into interactions, by what they gain."""
 
 from collections.abc import Mapping
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from clusterwise._auto.search.cuts import CutFinder, CutTrial, RegionRows, exces
 from clusterwise._auto.search.knots import RAMP
 from clusterwise._auto.search.pruning import prune
 from clusterwise._auto.search.search import Region
-from clusterwise._auto.search.significance import LABEL_PREFERENCE, CutTest, independent_units
+from clusterwise._auto.search.significance import LABEL_PREFERENCE, SIGNIFICANCE, CutTest, independent_units
 from clusterwise._core.parallel import stop_if_abandoned
 from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import sums_by
@@ -24,6 +25,7 @@ _MOST_CONDITIONS = 4  # in a rule; more are not read
 # In a large table everything is significant. So a further cut must gain a share of what the cuts before it did, or
 # half that share of the error that they left.
 _FURTHER_CUT = 0.4
+_LARGE_SHARE = 0.1  # of the error
 _MOST_INTERACTIONS = 8
 _LEAST_INTERACTION = 0.015  # of the error; smaller gains come and go with the sample
 
@@ -50,7 +52,25 @@ def take_segments(finder: CutFinder, rules: Mapping[str, Paths]) -> None:
 
 
 def grow_segments(finder: CutFinder) -> list[Finding]:
-    """Make the clearest cut of any segment, for as long as one is significant and matters. The last is rejected."""
+    """The cuts that make the segments, and then the best one that was rejected."""
+    search = finder.search
+    n_regions = len(search.regions)
+    findings = _grown(finder, first=None)
+    kept = [
+        each.test.trial.cut._replace(condition=search.regions[each.met].paths[0][0])
+        for each in findings
+        if each.met is not None
+    ]
+    for one, other in combinations(kept, 2):
+        if np.mean(one.condition.holds(search.X) == other.condition.holds(search.X)) > 0.98:
+            # A cut that two branches need may belong above them, where it can save a segment.
+            search.remove_regions_from(n_regions)
+            return _grown(finder, first=one)
+    return findings
+
+
+def _grown(finder: CutFinder, first: Cut | None) -> list[Finding]:
+    """Make the clearest cut of any segment, for as long as one is significant and matters."""
     search = finder.search
     sizes = search.request.sizes
     unit = independent_units(search)
@@ -61,34 +81,41 @@ def grow_segments(finder: CutFinder) -> list[Finding]:
         is_needed = len(search.segments) not in sizes
         least_gain = _FURTHER_CUT * min(gained, search.model.deviance / 2)
         open_ = [each for each in search.segments if is_needed or not (search.is_wide or _is_long(finder, each))]
-        tests = [
-            CutTest(trial, unit, len(open_))
-            for each in open_
-            for trial in _trials(finder, each, least_gain * (not is_needed), for_tests=True)
-        ]
-        tests.sort(key=lambda test: -float(f"{test.evidence:.6g}"))
-        test = next((each for each in tests if _verdict(each, least_gain) == "significant"), None)
+        if first and not findings:
+            trials = [_trial_of(finder, 0, first)]
+        else:
+            trials = [trial for each in open_ for trial in _trials(finder, each, least_gain * (not is_needed), True)]
+        tests = sorted(
+            (CutTest(trial, unit, len(open_)) for trial in trials), key=lambda each: -round(each.evidence, 4)
+        )
+        test = next((each for each in tests if _verdict(each, tests, least_gain) == "significant"), None)
         if test is None and is_needed:
             test = next((each for each in tests if each.differing), None) or _by_level(finder, unit)
         if test is None or len(search.segments) == max(sizes):
             break
-        verdict = "significant" if test.differing else "requested"
-        findings.append(Finding(test, verdict, test.trial.gain / search.model.deviance, len(search.regions)))
+        verdict: Verdict = "significant" if test.differing else "requested"
+        findings.append(Finding(test, verdict, test.trial.share, len(search.regions)))
         gained += test.trial.gain
         _add_segment(test)
     if (test := test or next(iter(tests), None)) and test.log_p:
-        verdict = _verdict(test, least_gain)
-        share = test.trial.gain / (search.model.deviance + 1e-300)
-        findings.append(Finding(test, "not requested" if verdict == "significant" else verdict, share))
+        verdict = _verdict(test, tests, least_gain)
+        findings.append(Finding(test, "not requested" if verdict == "significant" else verdict, test.trial.share))
     return findings
 
 
-def _verdict(test: CutTest, least_gain: float) -> Verdict:
+def _verdict(test: CutTest, tests: list[CutTest], least_gain: float) -> Verdict:
+    """`tests` has its rivals, by falling evidence."""
     if not test.differing:
         return "chance"
     if test.trial.gain < least_gain or not test.trial.changes:
         return "small"
-    return "significant" if test.is_step else "smooth"
+    if not test.trial.has_threshold:
+        return "significant"
+    # A smooth surface offers many thresholds of like worth, and other rows would choose another.
+    best, *rivals = (each for each in tests if each.trial.has_threshold and each.trial.region is test.trial.region)
+    stands_out = test.evidence > max([-2 * np.log(SIGNIFICANCE), *(2 * rival.evidence for rival in rivals)])
+    is_clear = test is best and (stands_out or test.trial.share > _LARGE_SHARE)
+    return "significant" if is_clear and test.is_step else "smooth"
 
 
 def _is_long(finder: CutFinder, region: int) -> bool:
@@ -133,9 +160,13 @@ def _by_level(finder: CutFinder, unit: Integers | None) -> CutTest | None:
     if not cuts:
         return None
     merits = [cut.merit * (LABEL_PREFERENCE if finder.is_label(cut.condition.column) else 1) for _, cut in cuts]
-    segment, cut = cuts[int(np.argmax(merits))]
-    tried = _tried_features(finder, cut, np.zeros(len(finder.features)), by_column=True)
-    return CutTest(CutTrial(finder, RegionRows(finder.search, segment), cut, tried), unit, len(segments))
+    return CutTest(_trial_of(finder, *cuts[int(np.argmax(merits))]), unit, len(segments))
+
+
+def _trial_of(finder: CutFinder, region: int, cut: Cut) -> CutTrial:
+    """Of a cut that no screening has proposed, with every feature."""
+    is_tried = (finder.column_of != cut.condition.column) | (not finder.is_label(cut.condition.column))
+    return CutTrial(finder, RegionRows(finder.search, region), cut, np.flatnonzero(is_tried))
 
 
 def _add_segment(test: CutTest) -> None:
@@ -187,7 +218,7 @@ def add_interactions(finder: CutFinder) -> None:
             return
         trial = trials[region]
         profits |= dict.fromkeys(_divide(trial, trial.changes), np.inf)
-        if trial.gain > 0.1 * model.deviance:
+        if trial.gain > _LARGE_SHARE * model.deviance:
             search.bend_curves(most_rounds=1)
         trials = {}
 

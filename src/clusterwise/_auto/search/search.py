@@ -87,6 +87,14 @@ class Search:
         self.regions.append(Region(parent, paths))
         return len(self.regions) - 1
 
+    def remove_regions_from(self, first: int) -> None:
+        self.model.remove(self.where(lambda _, region: region >= first))
+        self.regions = self.regions[:first]
+        self.masks = self.masks_from(0, self.X)
+        self.knot_finders = {region: own for region, own in self.knot_finders.items() if region < first}
+        self.segments = [0]
+        self.model.solve_afresh()
+
     def ancestry(self, region: int) -> list[int]:
         """From all the rows to this region."""
         return [*self.ancestry(self.regions[region].parent), region] if region else [0]

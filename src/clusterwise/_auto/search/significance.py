@@ -116,8 +116,6 @@ class CutTest:
         """Whether the effects jump at the threshold. If they change smoothly, other rows would put it elsewhere."""
         finder = self.trial.finder
         j = self.trial.cut.condition.column
-        if finder.is_label(j) or self.trial.cut.condition.operator != "<=" or not finder.search.request.curves:
-            return True
         trial = self.trial.moved()
         of_others = ~np.isin(finder.column_of[trial.tried], [-1, j])
         difference = (np.subtract(*trial.coef.reshape(2, -1)) * of_others) @ trial.values
