@@ -11,8 +11,7 @@ from scipy.signal import lfilter
 from clusterwise._data.rows import Rows
 from clusterwise._effect.by_groups import effects_of_groups
 from clusterwise._effect.by_rows import effects_of_rows
-from clusterwise._effect.controls import Residuals, centred
-from clusterwise._effect.observations import counted, dealt
+from clusterwise._effect.controls import Residuals, centred, dealt
 from clusterwise._effect.persistence import inflation
 from clusterwise._effect.question import Driver, Question
 from clusterwise._effect.tree import Evidence, TreeSearch
@@ -91,8 +90,9 @@ def test_copies_count_only_where_rows_coincide_by_chance():
     X = np.array([[0.0], [0], [1], [1]])
     weight = np.array([500.0, 40, 300, 70])
     labels, measurements = (Rows(X, np.array(y), weight, np.zeros(1, int)) for y in ([0.0, 1, 0, 1], [1.2, 3.4, 5, 6]))
-    assert counted(measurements, [0])[1].tolist() == [1, 1, 1, 1]
-    pieces, count, fold = dealt(*counted(labels.canonical()[0], [0]), np.random.default_rng(0))
+    assert dealt(measurements, np.random.default_rng(0))[0].counts.tolist() == [1, 1, 1, 1]
+    pieces, fold = dealt(labels.canonical()[0], np.random.default_rng(0))
+    count = pieces.counts
     assert_allclose(pieces.weight, count)
     assert count.sum() == weight.sum()
     assert np.bincount(fold).tolist() == [4, 4, 4]

@@ -62,6 +62,9 @@ class AutoClusterwiseClassifier(ClassifierMixin, AutoPredictor):
         is left out.
     keep_wild : bool, default=False
         Fit cells such as 99999 as they are, where they would be taken for slips or for codes for a gap.
+    weighting : {"auto", "frequency", "sampling"}, default="auto"
+        Whether `sample_weight` counts equal rows, or comes from a survey's design and leaves each row one observation.
+        "auto" takes weights for counts only where they look like counts.
     random_state : int or None, default=0
         It affects the correction and the validation. The readable model does not depend on it.
     n_jobs : int, default=-1
@@ -114,6 +117,7 @@ class AutoClusterwiseClassifier(ClassifierMixin, AutoPredictor):
         cv: Any = None,
         missing: Any = None,
         keep_wild: bool = False,
+        weighting: str = "auto",
         random_state: Any = 0,
         n_jobs: int | None = -1,
     ) -> None:
@@ -128,6 +132,7 @@ class AutoClusterwiseClassifier(ClassifierMixin, AutoPredictor):
         self.cv = cv
         self.missing = missing
         self.keep_wild = keep_wild
+        self.weighting = weighting
         self.random_state = random_state
         self.n_jobs = n_jobs
 

@@ -12,7 +12,7 @@ from clusterwise._base.cleaning import CleaningRules
 from clusterwise._base.cleaning_notes import cleaning_notes
 from clusterwise._base.dask import fits_dask, predicts_dask
 from clusterwise._base.estimator import TableEstimator
-from clusterwise._base.fitting import Fit, cleaned_schema
+from clusterwise._base.fitting import Fit, cleaned_schema, weighting_notes
 from clusterwise._core.notes import Note
 from clusterwise._core.parallel import in_blocks, single_threaded_libraries
 from clusterwise._core.types import Floats, Integers
@@ -43,12 +43,15 @@ class TableClusterer(ClusterMixin, TableEstimator):
         self._forget()
         gaps = NamedGaps.read(self.missing, X)
         schema, as_they_came = training_rows(X, None, sample_weight, type(self).__name__, gaps=gaps)
+        weighting = self._weighting_of(as_they_came)
+        as_they_came = as_they_came.counted(weighting)
         with single_threaded_libraries():
             cleaning = CleaningRules(guesses=not self._keeps_wild, has_target=False).fit(as_they_came)
             given = cleaning(as_they_came)
             model = self._fit_rows(given.canonical()[0], arguments.generator(self.random_state))
-        notes = cleaning_notes(cleaning, as_they_came, schema.used, [])
-        return self._keep(self._described(cleaned_schema(schema, given), cleaning, model, given, notes))
+        notes = cleaning_notes(cleaning, as_they_came, schema.used, []) + weighting_notes(weighting)
+        fit = self._described(cleaned_schema(schema, given), cleaning, model, given, notes)
+        return self._keep(replace(fit, weighting=weighting))
 
     def _described(self, schema: Schema, cleaning: Cleaning, model: Any, rows: Rows, notes: list[Note]) -> Fit:
         labels = self._labels_of(model, rows)

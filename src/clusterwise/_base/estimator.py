@@ -26,6 +26,7 @@ from clusterwise._core.words import count, listing
 from clusterwise._data.chunks import Arguments, Chunks, Stream, kept
 from clusterwise._data.frames import Frame
 from clusterwise._data.named_gaps import NamedGaps
+from clusterwise._data.repeats import WEIGHTINGS
 from clusterwise._data.rows import Rows
 from clusterwise._data.sampling import draw_from
 from clusterwise._data.schema import Column, Schema
@@ -47,6 +48,7 @@ class TableEstimator(BaseEstimator):
     sample_rows: ClassVar[int] = 40_000
     """The rows that a fit to a larger Dask collection or file starts from."""
     keep_wild: bool = False
+    weighting: str = "auto"
     missing: Any = None
     random_state: Any
     _name: ClassVar[str]
@@ -90,6 +92,9 @@ class TableEstimator(BaseEstimator):
     def _keeps_wild(self) -> bool:
         return bool(arguments.one_of("keep_wild", self.keep_wild, (True, False)))
 
+    def _weighting_of(self, rows: Rows) -> str | None:
+        return rows.weighting(arguments.one_of("weighting", self.weighting, WEIGHTINGS))
+
     @property
     def labels_(self) -> Integers:
         """Each training row's cluster."""
@@ -124,7 +129,8 @@ class TableEstimator(BaseEstimator):
             A dictionary of plain data that prints as text, and has `to_json` and `to_html`.
         """
         check_is_fitted(self)
-        return Summary(copy.deepcopy({"method": self._name, "title": self._title, **self._summarise()}))
+        shared = {"method": self._name, "title": self._title, "weighting": self._fit.weighting}
+        return Summary(copy.deepcopy(shared | self._summarise()))
 
     def _summarise(self) -> dict[str, Any]:
         raise NotImplementedError
@@ -173,16 +179,18 @@ class TableEstimator(BaseEstimator):
         """False if it had to fit a new sample, which is still to be refined."""
         log.info("Reading all rows")
         with kept(given, copy.copy(self)._chunk, getattr(self, "n_jobs", 1)) as chunks:
-            table = CleanChunks.of(chunks, self._fit, not self._keeps_wild, self._with_far_terms(self._schema))
+            far_terms = self._with_far_terms(self._schema)
+            table = CleanChunks.of(chunks, self._fit, self.weighting, not self._keeps_wild, far_terms)
             if (table.missed or table.slips_recur) and may_restart and self._restart(given, table.missed):
                 return False
-            self._fit = replace(self._fit, schema=table.schema, cleaning=table.cleaning)
+            self._fit = replace(self._fit, schema=table.schema, cleaning=table.cleaning, weighting=table.weighting)
             model, remark = self._refitted(table.chunks, table.statistics)
             log.info("Counting the clusters")
             sizes = cluster_sizes(table.chunks, partial(self._labels_of, model), self.n_clusters_)
         order = np.argsort(-sizes[1], kind="stable") if self._numbered_by_labels else np.arange(sizes.shape[1])
         fit = self._redescribed(model.reordered(order), table.statistics.sample, order)
-        self._keep(replace(fit, results=table.results(fit.results, self._results, sizes[:, order], remark)))
+        results = table.results(fit.results, self._results, sizes[:, order], remark)
+        self._keep(replace(fit, results=results, weighting=table.weighting))
         return True
 
     def _restart(self, given: Arguments, missed: list[int]) -> bool:

@@ -46,6 +46,7 @@ class Fit:
     intervals: tuple[AnyIntervals, ...] = ()
     novelties: tuple[Novelty, ...] = ()
     reference: Reference | None = None
+    weighting: str | None = None
 
     def for_storage(self) -> "Fit":
         """Without the rows, cells and rare names that only a fresh fit may show."""
@@ -79,9 +80,10 @@ class TrainingTable:
 
 @dataclass(frozen=True)
 class FitOptions:
-    """The arguments that every predictor has."""
+    """The arguments that every predictor has. The `weighting` is the one that was taken."""
 
     keep_wild: bool
+    weighting: str | None
     validate: bool
     cv: Any
     rng: np.random.Generator
@@ -92,6 +94,7 @@ class FitOptions:
 def fit_table(table: TrainingTable, method_for: Callable[[Schema, Rows], Method], options: FitOptions) -> Fit:
     """Clean and fit all the rows and, beside them, each fold's; score the held rows as they came; and describe."""
     split_rng, rng, novel_rng = options.rng.spawn(3)
+    table = replace(table, rows=table.rows.counted(options.weighting))
     rules = CleaningRules(guesses=not options.keep_wild, poolable=table.poolable, with_far_terms=table.with_far_terms)
     cleaning = rules.fit(table.rows)
     given = as_rates(cleaning(with_folds(table.rows, options.cv)))
@@ -129,7 +132,7 @@ def fit_table(table: TrainingTable, method_for: Callable[[Schema, Rows], Method]
     labels = _training_labels(model, given, place)
     results = describe_regression(model, schema, given, labels, table.targets, held.errors if held else None)
     notes = [*cleaning_notes(cleaning, table.rows, schema.used, table.targets), *findings, *results.notes]
-    notes += [*absent_notes(table.rows), *table.notes]
+    notes += [*absent_notes(table.rows), *weighting_notes(options.weighting), *table.notes]
     unseen = None
     if held is not None and (shown := held.rows.weight_for(0) > 0).any():
         held_labels = _likeliest_clusters(model, held.rows)[shown]
@@ -139,7 +142,16 @@ def fit_table(table: TrainingTable, method_for: Callable[[Schema, Rows], Method]
         notes.append(Note("There are too few rows, groups or times to measure the error on unseen ones."))
     plot_data = plot_data_of(given, labels, schema.used, model.design, results, unseen, table.has_paired_columns)
     results = replace(results, notes=tuple(notes))
-    return Fit(schema, cleaning, model, labels, results, plot_data, intervals, novelties, Reference.of(given))
+    reference = Reference.of(given)
+    return Fit(schema, cleaning, model, labels, results, plot_data, intervals, novelties, reference, options.weighting)
+
+
+def weighting_notes(weighting: str | None) -> list[Note]:
+    texts = {
+        "frequency": "The weights are taken as counts of equal rows; for a survey's, set weighting to 'sampling'.",
+        "sampling": "The weights are taken as sampling weights; if they count rows, set weighting to 'frequency'.",
+    }
+    return [Note(texts[weighting], "assurance")] if weighting else []
 
 
 def cleaned_schema(schema: Schema, rows: Rows) -> Schema:

@@ -79,7 +79,8 @@ class TablePredictor(TableEstimator):
         """Unless the model `predicts` from some input, there is no error on unseen rows to measure."""
         validate = arguments.one_of("validate", self.validate, (True, False)) and predicts
         rng = arguments.generator(self.random_state)
-        options = FitOptions(self._keeps_wild, validate, self.cv, rng, getattr(self, "n_jobs", 1))
+        weighting = self._weighting_of(table.rows)
+        options = FitOptions(self._keeps_wild, weighting, validate, self.cv, rng, getattr(self, "n_jobs", 1))
         return self._keep(fit_table(table, method_for or self._method, options))
 
     def _in_blocks(self, function: Callable[[Any], np.ndarray], rows: Floats | Rows) -> np.ndarray:

@@ -10,7 +10,6 @@ from clusterwise._base.baseline import rough_baseline
 from clusterwise._core.types import Floats, Mask
 from clusterwise._core.weighted import mean_square, sums_by
 from clusterwise._data.cleaning import Cleaning
-from clusterwise._data.exposure import exposure_of
 from clusterwise._data.frames import Frame
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import LEAST_POOL, MISSING_LEVEL, Column, Schema
@@ -23,11 +22,9 @@ _LEAST_EVIDENCE = 2.0  # twice the log of the Bayes factor
 
 
 def level_sizes(rows: Rows, j: int) -> Floats:
-    """In rows, whatever the unit of the weights."""
-    weight = rows.weight / exposure_of(rows)
-    return sums_by(level_codes(rows.X[:, j], rows.n_levels[j]), weight / min(weight.mean(), 1.0), rows.n_levels[j] + 1)[
-        :-1
-    ]
+    """The number of observations of each level."""
+    n_levels = rows.n_levels[j]
+    return sums_by(level_codes(rows.X[:, j], n_levels), rows.counts * (rows.weight > 0), n_levels + 1)[:-1]
 
 
 def poolable_levels(rows: Rows, columns: Sequence[int]) -> dict[int, tuple[int, ...]]:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from clusterwise._base.cleaning import CleaningRules
 from clusterwise._base.cleaning_notes import cleaning_notes
-from clusterwise._base.fitting import Fit
+from clusterwise._base.fitting import Fit, weighting_notes
 from clusterwise._base.rare_levels import level_sizes
 from clusterwise._core.notes import Note
 from clusterwise._core.types import Floats
@@ -20,7 +20,7 @@ from clusterwise._data.exposure import as_rates
 from clusterwise._data.frames import Frame
 from clusterwise._data.outliers import WildValues
 from clusterwise._data.schema import LEAST_POOL, Schema
-from clusterwise._data.statistics import TableStatistics
+from clusterwise._data.statistics import TableStatistics, with_counts
 from clusterwise._summary.results import Results
 
 _DESCRIBED_ROWS = 40_000  # of a refined table: ten times what a rule is grown on
@@ -40,17 +40,23 @@ class CleanChunks:
     notes: list[Note]
     missed: list[int]
     slips_recur: bool
+    weighting: str | None
 
     @classmethod
-    def of(cls, chunks: Chunks, fit: Fit, guesses: bool, with_far_terms: tuple[int, ...]) -> "CleanChunks":
+    def of(
+        cls, chunks: Chunks, fit: Fit, asked_weighting: str, guesses: bool, with_far_terms: tuple[int, ...]
+    ) -> "CleanChunks":
         targets = fit.results.targets
         statistics = TableStatistics.take(chunks, _DESCRIBED_ROWS)
+        # The first fit's sample may show what these rows do not, such as equal rows with different weights.
+        asked_weighting = "sampling" if fit.weighting == "sampling" else asked_weighting
+        chunks, statistics, weighting = with_counts(chunks, statistics, asked_weighting)
         missed = statistics.missed_by(fit.schema) + _no_longer_rare(chunks, fit)
         cleaning = CleaningRules(guesses, bool(targets), with_far_terms=with_far_terms).fit_chunks(
             chunks, statistics.sample
         )
         notes = cleaning_notes(cleaning, chunks, fit.schema.used, targets)
-        notes += _unsampled_level_notes(statistics, fit.schema)
+        notes += _unsampled_level_notes(statistics, fit.schema) + weighting_notes(weighting)
         slips_recur = any(
             wild.is_beyond(statistics.ends[:, len(fit.schema.used) + t]).any() and not _has_fences(cleaning, t)
             for t, wild in fit.cleaning.targets.items()
@@ -61,7 +67,7 @@ class CleanChunks:
             statistics = TableStatistics.take(chunks, _DESCRIBED_ROWS)
         schema = fit.schema.with_ranges(statistics.ends, statistics.gaps)
         statistics = replace(statistics, sample=as_rates(statistics.sample))
-        return cls(chunks.narrowed(as_rates), cleaning, schema, statistics, notes, missed, slips_recur)
+        return cls(chunks.narrowed(as_rates), cleaning, schema, statistics, notes, missed, slips_recur, weighting)
 
     def results(self, of_sample: Results, old: Results, sizes: Floats, remark: str) -> Results:
         """`sizes` (2, K) holds the clusters' rows and weights in the whole table."""

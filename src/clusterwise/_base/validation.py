@@ -108,7 +108,7 @@ def errors_of(
         measures = measure(rows, predictions, loss)
     return Validation(
         scheme=scheme,
-        n_rows=len(rows),
+        n_rows=round(rows.counts.sum()),
         mse=mse(whole),
         equations_mse=None if equations is None else mse(equations),
         baseline_mse=mse(baseline),

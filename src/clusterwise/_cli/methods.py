@@ -173,8 +173,6 @@ class LatentOptions(MethodOptions):
     """The strength of that penalty, which is 1 by default, or cv to choose it on held rows."""
     standard_errors: Literal["observed", "sandwich"] = "observed"
     """Sandwich errors also hold where the family is wrong."""
-    weighting: Literal["auto", "frequency", "sampling"] = "auto"
-    """Whether --weight counts equal rows or comes from a survey's design. By default, whole numbers count rows."""
     algorithm: Literal["em", "cem", "sem"] = "em"
     """EM, classification EM or stochastic EM."""
     criterion: Literal["bic", "adjusted_bic", "aic", "icl", "cv"] = "bic"

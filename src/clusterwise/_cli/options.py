@@ -107,6 +107,8 @@ class Inputs:
     """Columns whose values are labels, even where they look like numbers."""
     weight: Annotated[str | None, Parameter(group=FURTHER)] = None
     """A column of row weights."""
+    weighting: Annotated[Literal["auto", "frequency", "sampling"], Parameter(group=FURTHER)] = "auto"
+    """Whether --weight counts equal rows or comes from a survey's design. By default, the weights show which."""
     missing: Annotated[
         tuple[str, ...], Parameter(allow_leading_hyphen=True, negative=(), show_default=False, group=FURTHER)
     ] = ()
@@ -121,7 +123,12 @@ class Inputs:
     @property
     def settings(self) -> dict[str, Any]:
         """The arguments that every estimator takes."""
-        return {"keep_wild": self.keep_wild, "random_state": self.seed, "n_jobs": self.jobs}
+        return {
+            "keep_wild": self.keep_wild,
+            "weighting": self.weighting,
+            "random_state": self.seed,
+            "n_jobs": self.jobs,
+        }
 
     def named_gaps(self, table: "Table", arguments: dict[str, Any]) -> dict[str, list[str]] | None:
         """The argument `missing` for the X and y among these."""

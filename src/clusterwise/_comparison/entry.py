@@ -30,6 +30,7 @@ from clusterwise._data.cleaning import Cleaning
 from clusterwise._data.exposure import as_rates, with_exposure
 from clusterwise._data.labels import read_labels, two_classes
 from clusterwise._data.named_gaps import NamedGaps
+from clusterwise._data.repeats import WEIGHTINGS
 from clusterwise._data.rows import Rows
 from clusterwise._data.space import Space
 from clusterwise._data.training import name_of, read_targets, training_rows
@@ -106,6 +107,7 @@ def compare(
     times: Any = None,
     missing: Any = None,
     keep_wild: bool = False,
+    weighting: str = "auto",
     random_state: Any = 0,
     n_jobs: int | None = -1,
 ) -> Comparison:
@@ -135,7 +137,7 @@ def compare(
         methods get them too, so the partitions and latent classes keep a group's rows in one cluster.
     times : array of shape (n,), optional
         The later half of the rows is cut into the folds, and each is predicted from all earlier rows, once.
-    missing, keep_wild
+    missing, keep_wild, weighting
         As for the estimators. A `Pipeline` gets its inputs as they are all the same.
     random_state : int or None, default=0
     n_jobs : int, default=-1
@@ -156,13 +158,14 @@ def compare(
     schema, rows = training_rows(X, values, sample_weight, "compare", groups, times, gaps=gaps)
     check_range(rows, loss, targets[0])
     rows = with_exposure(rows, exposure)
+    rows = rows.counted(rows.weighting(arguments.one_of("weighting", weighting, WEIGHTINGS)))
     rules = CleaningRules(guesses=not keep_wild)
     left_out = Cleaning(targets=rules.fit(rows).targets)
     for note in cleaning_notes(left_out, rows, schema.used, targets):
         warn(note.text)
     rows = as_rates(left_out(rows))
     named = {column.name: column.missing for column in schema.columns if column.missing}
-    candidates = {name: _with_cleaning(method, keep_wild, named) for name, method in candidates.items()}
+    candidates = {name: _with_cleaning(method, keep_wild, weighting, named) for name, method in candidates.items()}
     if cv is None:
         folds = _folds(rows, arguments.whole("n_folds", n_folds, 2), arguments.whole("n_repeats", n_repeats, 1), rng)
     else:
@@ -183,12 +186,13 @@ def compare(
     return _comparison(results, folds)
 
 
-def _with_cleaning(method: Any, keep_wild: bool, missing: dict[str, tuple[str, ...]]) -> Any:
+def _with_cleaning(method: Any, keep_wild: bool, weighting: str, missing: dict[str, tuple[str, ...]]) -> Any:
     """A method's own arguments come first."""
     if not isinstance(method, TablePredictor):
         return method
     own = method.missing if method.missing is not None else missing or None
-    return clone(method).set_params(keep_wild=keep_wild or method.keep_wild, missing=own)
+    weighting = weighting if method.weighting == "auto" else method.weighting
+    return clone(method).set_params(keep_wild=keep_wild or method.keep_wild, weighting=weighting, missing=own)
 
 
 def _comparison(results: dict[str, pd.DataFrame], folds: list[Split]) -> Comparison:

@@ -38,8 +38,7 @@ class BayesianProblem:
         self.chunks = chunks
         self.reals = attributes.reals(rows.X)
         self.levels = attributes.levels(rows.X)
-        # Weights that are shares, not counts, would make the table look like a single row.
-        self.unit = min(float(rows.weight.mean()), 1.0)
+        self.unit = float(rows.weight.sum() / rows.counts.sum())  # the weight of one observation
         self.weight = rows.weight / self.unit
         self.gappy = attributes.gappy
         self.blocks = self._packed()

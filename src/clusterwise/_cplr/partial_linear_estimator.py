@@ -47,6 +47,9 @@ class PartialLinearRegressor(TableRegressor):
         is left out.
     keep_wild : bool, default=False
         Fit cells such as 99999 as they are, where they would be taken for slips or for codes for a gap.
+    weighting : {"auto", "frequency", "sampling"}, default="auto"
+        Whether `sample_weight` counts equal rows, or comes from a survey's design and leaves each row one observation.
+        "auto" takes weights for counts only where they look like counts.
     random_state : int or None, default=0
 
     References
@@ -79,6 +82,7 @@ class PartialLinearRegressor(TableRegressor):
         validate: bool = True,
         missing: Any = None,
         keep_wild: bool = False,
+        weighting: str = "auto",
         random_state: Any = 0,
     ) -> None:
         self.kernel = kernel
@@ -90,6 +94,7 @@ class PartialLinearRegressor(TableRegressor):
         self.validate = validate
         self.missing = missing
         self.keep_wild = keep_wild
+        self.weighting = weighting
         self.random_state = random_state
 
     def _local_model(self) -> PartialLinear:

@@ -9,15 +9,10 @@ from clusterwise._core.types import Floats
 from clusterwise._data.trees import Tree
 
 
-def as_counts(weight: Floats) -> Floats:
-    """Weights count rows, unless they are so small that they must be shares."""
-    return weight / weight.mean() if weight.mean() < 1 else weight
-
-
 def quantile_knots(x: Floats, weight: Floats, n_knots: int) -> Floats:
     """Evenly spaced quantiles, interpolated as R's are. A weight of 2 is the row twice."""
     order = np.argsort(x)
-    last_ranks = np.cumsum(as_counts(weight)[order]) - 1
+    last_ranks = np.cumsum(weight[order]) - 1
     wanted = np.arange(1, n_knots + 1) / (n_knots + 1) * last_ranks[-1]
 
     def at(ranks: Floats) -> Floats:
@@ -51,7 +46,6 @@ def natural_splines(operand: Tree, knots: Floats, ends: Floats, intercept: bool)
 
 def orthogonal_polynomials(operand: Tree, x: Floats, weight: Floats, degree: int) -> list[Tree]:
     """Of length 1 over the rows, and orthogonal to each other and to a constant, by the three-term recurrence."""
-    weight = as_counts(weight)
     centre = float(np.average(x, weights=weight))
     x = x - centre
     identity = Polynomial([0.0, 1.0])

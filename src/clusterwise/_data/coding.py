@@ -204,7 +204,6 @@ class Coder:
         options = {"center": True, "scale": True} | _options(call)
         value = self.arithmetic(call[2], call[3])
         x, weight = self._seen(value)
-        weight = bases.as_counts(weight)
         centre = np.average(x, weights=weight) if options["center"] is True else _numbers(call, options["center"])[0]
         spread = np.sqrt(weight @ (x - centre) ** 2 / max(weight.sum() - 1, 1))
         spread = spread if options["scale"] is True else _numbers(call, options["scale"])[0]

@@ -8,13 +8,14 @@ import numpy as np
 
 from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._core.weighted import sums_by
+from clusterwise._data.repeats import look_like_counts, observations
 
 # A number of folds, or the role (n, folds) of each row in each of a splitter's folds.
 Folds = int | np.ndarray | None
 TRAINS = 1
 TESTS = 2
 
-_MOST_PIECES = 20_000
+_MOST_PIECES = 20_000  # of equal rows; more would slow a fit and hardly change its folds
 _ENOUGH_GROUPS = 100  # for a sample of whole groups to stand for the table
 
 
@@ -36,7 +37,9 @@ _OPTIONAL = (
 
 @dataclass(frozen=True)
 class Rows:
-    """Encoded inputs (n, p) and what goes with them. Weights count rows.
+    """Encoded inputs (n, p) and what goes with them.
+
+    A row's `weight` is its part in every sum, and its `count` the number of independent observations that it is.
 
     A total is over an `exposure`, and successes are out of `trials`. `known` is a row's class or -1, and `censoring`
     the side on which its true target lies. An `alternative` is numbered so that its equals in a `choice_set` stay
@@ -141,37 +144,76 @@ class Rows:
     def without_target(self) -> "Rows":
         return replace(self, y=np.full_like(self.y, np.nan))
 
-    def canonical(self) -> tuple["Rows", Integers]:
-        """Drop rows of weight 0, sort the rest and merge repeats; also give each row's new place, or -1.
+    def weighting(self, asked: str = "auto") -> str | None:
+        """Whether the weights are "frequency" or "sampling" weights, or None if they only leave rows out."""
+        if np.isin(self.weight, (0, 1)).all():
+            return None
+        if asked != "auto":
+            return asked
+        present = self[self.weight > 0]
+        columns = present._columns
+        return "frequency" if look_like_counts(columns, dense_ranks(columns), present.weight) else "sampling"
 
-        A fit then sees the same arrays whatever the order of the rows, and whether a row came twice or
-        with a weight of 2. Copies of one record can no longer fall on both sides of a split either.
-        """
+    def records(self, weighting: str | None) -> Floats:
+        """The number of times that each row was recorded."""
+        return (self.weight > 0).astype(float) if weighting == "sampling" else self.weight
+
+    def counted(self, weighting: str | None) -> "Rows":
+        """With their counts. Equal rows are separate observations if chance explains them, and else share one."""
         kept = np.flatnonzero(self.weight > 0)
-        keys = [key for values in (self.X, self.Y, *self._optional.values()) for key in np.atleast_2d(values.T)]
+        columns = (self if len(kept) == len(self) else self[kept])._columns
+        distinct = dense_ranks(columns)
+        records = self.records(weighting)[kept]
+        copies = sums_by(distinct, records)
+        first = np.empty(len(copies), dtype=np.int64)
+        first[distinct] = np.arange(len(kept))
+        found = np.ones(len(copies))
+        if copies.max() > 1:
+            found = observations([each[first] for each in columns], self.X.shape[1], copies)
+        count = np.zeros(len(self))
+        count[kept] = records * found[distinct] / copies[distinct]
+        if weighting == "sampling" and found.max() > 1 and self.sampling_weight is None:
+            # Standard errors depend on each observation's own weight, which merging must not average away.
+            return replace(self, count=count, sampling_weight=self.weight)
+        return replace(self, count=count)
+
+    @property
+    def _columns(self) -> list[np.ndarray]:
+        """All that was recorded of a row, with the inputs first."""
+        others = (values for name, values in self._optional.items() if name not in ("count", "sampling_weight"))
+        return [column for values in (self.X, self.Y, *others) for column in np.atleast_2d(values.T)]
+
+    def merged(self) -> tuple["Rows", Integers]:
+        """Drop rows of weight 0, sort the rest and merge repeats; also give each row's new place, or -1."""
+        if self.count is None:
+            return self.counted(self.weighting()).merged()
+        kept = np.flatnonzero(self.weight > 0)
+        keys = self._columns if self.sampling_weight is None else [*self._columns, self.sampling_weight]
         ranks = dense_ranks(key[kept] for key in keys)
         representative = np.empty(ranks.max() + 1, dtype=np.int64)
         representative[ranks] = kept
         place = np.full(len(self), -1)
         place[kept] = ranks
-        merged = replace(self[representative], weight=sums_by(ranks, self.weight[kept]))
-        pieces = merged._pieces()
-        if pieces is None:
-            return merged, place
-        spread = replace(merged, weight=merged.weight / pieces)[np.repeat(np.arange(len(merged)), pieces)]
-        return spread, np.where(place < 0, -1, (np.cumsum(pieces) - pieces)[place])
+        count = np.maximum(sums_by(ranks, self.count[kept]).round(), 1)
+        return replace(self[representative], weight=sums_by(ranks, self.weight[kept]), count=count), place
 
-    def _pieces(self) -> Integers | None:
-        """Where inputs and targets are so coarse that rows coincide by chance: how many rows each stands for.
+    def canonical(self) -> tuple["Rows", Integers]:
+        """The `merged` rows, with those of several observations divided again so that folds can separate them.
 
-        Such copies are separate observations. Holding all of them out together would hide that outcome.
+        A fit then sees the same arrays whatever the order of the rows, and whether a row came twice or with a weight
+        of 2. Copies of one observation cannot fall on both sides of a split. Separate observations must be able to,
+        because holding all of them out together would hide their outcome from the fit.
         """
-        if (self.weight % 1).any() or self.weight.max() == 1 or (self.weight.min() > 5 and len(self) > 200):
-            return None
-        cell = dense_ranks(self.X.T) if self.X.size else np.zeros(len(self), np.int64)
-        if (np.bincount(cell)[cell] > 1).mean() <= 0.5 or 2 * dense_ranks(self.Y.T).max() >= len(self):
-            return None
-        return np.ceil(self.weight / max(self.weight.sum() / _MOST_PIECES, 1)).astype(np.int64)
+        rows, place = self.merged()
+        total = rows.counts
+        if total.max() == 1 or not rows.X.size or not np.ptp(rows.Y):  # without a prediction there are no folds
+            return rows, place
+        n_pieces = np.ceil(total / max(total.sum() / _MOST_PIECES, 1)).astype(np.int64)
+        starts = np.cumsum(n_pieces) - n_pieces
+        row = np.repeat(np.arange(len(rows)), n_pieces)
+        count = (total[row] + np.arange(len(row)) - starts[row]) // n_pieces[row].astype(float)
+        pieces = replace(rows[row], weight=(rows.weight / total)[row] * count, count=count)
+        return pieces, np.where(place < 0, -1, starts[place])
 
 
 def folds_of(cv: Folds, chosen: Integers | Mask | slice) -> Folds:

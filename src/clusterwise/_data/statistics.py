@@ -1,7 +1,8 @@
 """Counts and ranges of rows that are in chunks."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -51,6 +52,26 @@ class TableStatistics:
             and len(column.levels) < MAX_LEVELS
         }
         return [position for position, column in enumerate(schema.columns) if column.name in missed]
+
+
+def with_counts(chunks: Chunks, statistics: TableStatistics, asked: str) -> tuple[Chunks, TableStatistics, str | None]:
+    """The chunks and their sample with counts of observations, and the weighting that was taken.
+
+    Equal rows may lie in different chunks, so every record counts as the same share of an observation. Evenly spaced
+    rows show whether chance explains repeats. The sample, which has all the copies of its rows, shows their number.
+    """
+    step = max(statistics.n_rows // len(statistics.sample), 1)
+    spaced = statistics.sample if step == 1 else Rows.joined(chunks.results(lambda rows: rows[::step]))
+    weighting = spaced.weighting(asked)
+    is_coarse = spaced.counted(weighting).merged()[0].counts.max() > 1
+    judged = spaced if is_coarse else statistics.sample
+    share = float(judged.counted(weighting).counts.sum() / judged.records(weighting).sum())
+    counted = partial(_counted, weighting=weighting, share=share)
+    return chunks.narrowed(counted), replace(statistics, sample=counted(statistics.sample)), weighting
+
+
+def _counted(rows: Rows, weighting: str | None, share: float) -> Rows:
+    return replace(rows, count=share * rows.records(weighting))
 
 
 def _count(rows: Rows) -> tuple[int, float, Floats, Floats, Floats]:

@@ -11,13 +11,12 @@ from clusterwise._core.parallel import in_blocks, parallel_map
 from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._core.weighted import Scaling, sums_by
 from clusterwise._data.design import Design
-from clusterwise._data.rows import Rows
-from clusterwise._effect.observations import N_FOLDS, cells_of, one_row_each
+from clusterwise._data.rows import Rows, dense_ranks
 from clusterwise._parts.level_effects import level_means
 from clusterwise._parts.linear import fit_linear
 from clusterwise._parts.model import Constant, Model
 
-_MOST_COPIES = 30_000  # of coarse rows, for the default predictor; the cells' own means supply the rest
+N_FOLDS = 3  # each costs two fits of the default predictor
 _PRIOR_ROWS = 30  # a cell's own mean counts for half at so many observations
 _LEAST_ROWS = 5  # fewer get their mean
 _MOST_LINE_CELLS = 20_000_000  # 160 MB
@@ -52,7 +51,17 @@ class Surface:
 
 def narrowed(rows: Rows, columns: tuple[int, ...]) -> Rows:
     chosen = np.array(columns, np.int64)
-    return Rows(rows.X.take(chosen, axis=1), rows.y, rows.weight, rows.n_levels[chosen])
+    return Rows(rows.X.take(chosen, axis=1), rows.y, rows.weight, rows.n_levels[chosen], count=rows.count)
+
+
+def dealt(rows: Rows, rng: np.random.Generator) -> tuple[Rows, Integers]:
+    """The rows and their folds. Each observation gets a fold of its own, so a row may be divided among the folds."""
+    rows = rows.merged()[0]
+    count = rows.counts
+    shares = np.eye(N_FOLDS)[rng.permutation(len(rows)) % N_FOLDS]
+    shares[count > 1] = rng.multinomial(count[count > 1].astype(np.int64), np.full(N_FOLDS, 1 / N_FOLDS))
+    row, fold = np.nonzero(shares)
+    return replace(rows[row], weight=(rows.weight / count)[row] * shares[row, fold], count=shares[row, fold]), fold
 
 
 def centred(values: Floats, rows: Rows) -> Floats:
@@ -79,11 +88,10 @@ def line_within_groups(rows: Rows, columns: tuple[int, ...]) -> tuple[Design, Fl
 class Controls:
     """The training rows, whose `group` is set if they have groups, and the columns that are held equal.
 
-    A row stands for `count` observations, and lies in a `fold`.
+    Each row lies in a `fold`.
     """
 
     rows: Rows
-    count: Floats
     fold: Integers
     columns: tuple[int, ...]
     dates: tuple[int, ...]
@@ -91,7 +99,9 @@ class Controls:
     def surface(
         self, values: Floats, effort: Effort | None, rng: np.random.Generator, chosen: Mask | slice = slice(None)
     ) -> Surface:
-        rows = one_row_each(replace(self.rows, y=values)[chosen], self.count[chosen], _MOST_COPIES, rng)
+        rows = replace(self.rows, y=values)[chosen]
+        if rows.counts.max() > 1:
+            rows = rows.canonical()[0]
         return Surface.fit(rows, self.columns, self.dates, effort, rng)
 
     def without_levels(self, values: Floats, explained: Floats) -> Floats:
@@ -111,14 +121,14 @@ class Controls:
         """Each row's prediction of each of the `targets`, by a model that has not seen that row."""
         tasks = [(target, self.fold != k) for target in targets for k in range(N_FOLDS)]
         rngs = rng.spawn(len(tasks))
-        cell = cells_of(self.rows, list(self.columns))
+        cell = dense_ranks([np.zeros(len(self.rows)), *self.rows.X.T[list(self.columns)]])
 
         def predict(number: int) -> Floats:
             """0 for the training rows."""
             target, is_train = tasks[number]
             predictions = self.surface(target, effort, rngs[number], is_train)(self.rows.X)
-            if self.count.max() > 1:
-                weight = self.rows.weight * is_train * self.count.sum() / self.rows.weight.sum()
+            if self.rows.counts.max() > 1:
+                weight = self.rows.weight_in_observations * is_train
                 offsets = sums_by(cell, weight * (target - predictions)) / (sums_by(cell, weight) + _PRIOR_ROWS)
                 predictions += offsets[cell]
             return np.where(is_train, 0, predictions)

@@ -67,6 +67,9 @@ class EffectClusterwiseRegressor(TableRegressor):
         is left out.
     keep_wild : bool, default=False
         Fit cells such as 99999 as they are, where they would be taken for slips or for codes for a gap.
+    weighting : {"auto", "frequency", "sampling"}, default="auto"
+        Whether `sample_weight` counts equal rows, or comes from a survey's design and leaves each row one observation.
+        "auto" takes weights for counts only where they look like counts.
     random_state : int or None, default=0
     n_jobs : int, default=-1
         Threads; -1 is one per core. The result does not depend on it.
@@ -126,6 +129,7 @@ class EffectClusterwiseRegressor(TableRegressor):
         cv: Any = None,
         missing: Any = None,
         keep_wild: bool = False,
+        weighting: str = "auto",
         random_state: Any = 0,
         n_jobs: int | None = -1,
     ) -> None:
@@ -139,6 +143,7 @@ class EffectClusterwiseRegressor(TableRegressor):
         self.cv = cv
         self.missing = missing
         self.keep_wild = keep_wild
+        self.weighting = weighting
         self.random_state = random_state
         self.n_jobs = n_jobs
 
@@ -182,7 +187,7 @@ class EffectClusterwiseRegressor(TableRegressor):
 
         def method_for(schema: Schema, rows: Rows) -> Method:
             question = question_of(self, schema, rows, driver, group_name, elasticity)
-            return EffectMethod(question, len(table.rows), effort, self.n_jobs).method()
+            return EffectMethod(question, effort, self.n_jobs).method()
 
         used = table.schema.used
         controls = tuple(j for j in table.schema.nominal if used[j].name not in (driver.name, group_name))

@@ -13,7 +13,6 @@ from clusterwise._core.types import Floats
 from clusterwise._core.weighted import mean_square
 from clusterwise._core.words import count
 from clusterwise._data.design import Design
-from clusterwise._data.outliers import row_counts
 from clusterwise._data.rows import Rows
 from clusterwise._effect.baseline import baseline
 from clusterwise._effect.by_groups import effects_of_groups, traits_of
@@ -23,11 +22,11 @@ from clusterwise._effect.controls import (
     Residuals,
     Surface,
     centred,
+    dealt,
     narrowed,
 )
 from clusterwise._effect.effects import Effects
 from clusterwise._effect.model import EffectModel, Levels
-from clusterwise._effect.observations import counted, dealt
 from clusterwise._effect.question import Question, driver_moves, moving_groups, usable_rows
 from clusterwise._parts.bounds import Bounds
 from clusterwise._parts.conditions import meets
@@ -45,10 +44,7 @@ _ENOUGH_UNSEEN_ROWS = 800  # these place a 90% interval to about 1%
 
 @dataclass(frozen=True)
 class EffectMethod:
-    """The table came with `n_records` rows, before any were merged."""
-
     question: Question
-    n_records: int
     effort: Effort
     n_jobs: int | None
 
@@ -75,7 +71,7 @@ class EffectMethod:
         targets = [controls.without_levels(driver, of_driver), controls.without_levels(target, of_target)]
         of_driver, of_target = controls.cross_fitted(targets, self.effort.for_validation, rng, self.n_jobs)
         residuals = Residuals(
-            centred(driver - of_driver, rows), centred(target - of_target, rows), effect, moved, controls.count
+            centred(driver - of_driver, rows), centred(target - of_target, rows), effect, moved, rows.counts
         )
         self._check_movement(rows, residuals)
         log.info("Looking for segments")
@@ -93,8 +89,7 @@ class EffectMethod:
 
     def _controls(self, rows: Rows, rng: np.random.Generator) -> Controls:
         question = self.question
-        columns = [j for j in range(rows.X.shape[1]) if j != question.driver.column or not question.driver.states]
-        return Controls(*dealt(*counted(usable_rows(rows, question), columns), rng), question.controls, question.dates)
+        return Controls(*dealt(usable_rows(rows, question), rng), question.controls, question.dates)
 
     def _pilot(self, controls: Controls, rng: np.random.Generator) -> tuple[Effects, Floats, Floats]:
         """Rough effects, and what the controls explain of the driver and of the target."""
@@ -105,7 +100,7 @@ class EffectMethod:
         if mean_square(left, rows.weight) < _LEAST_UNEXPLAINED**2 * mean_square(moved, rows.weight):
             left, target = moved, centred(rows.y, rows)  # the final fit refuses such a driver, but a fold must go on
         slope = rows.weight @ (left * target) / (rows.weight @ left**2)
-        residuals = Residuals(left, target - slope * left, np.full(len(rows), slope), moved, controls.count)
+        residuals = Residuals(left, target - slope * left, np.full(len(rows), slope), moved, rows.counts)
         return self._effects(rows, residuals, rng, with_errors=False), of_driver, of_target
 
     def _effects(self, rows: Rows, residuals: Residuals, rng: np.random.Generator, with_errors: bool) -> Effects:
@@ -176,8 +171,7 @@ class EffectMethod:
         question = self.question
         name = question.driver.name
         notes = []
-        counts = row_counts(rows.weight)
-        if n_gaps := int(counts @ np.isnan(question.driver(rows.X))):
+        if n_gaps := int(rows.counts @ np.isnan(question.driver(rows.X))):
             notes.append(f"{count(n_gaps, 'row')} without a value of {name!r} took no part in the effects.")
         n_found = len(model.effects.segments)
         if question.segments is None and n_found < min(question.sizes):
@@ -188,11 +182,6 @@ class EffectMethod:
         if n_still := np.count_nonzero(~moving_groups(usable_rows(rows, question), question)):
             notes.append(f"{name!r} never varies in {count(int(n_still), 'group')}, whose effect comes from the rest.")
         controls = self._controls(rows, rng)
-        if (n_observations := round(controls.count.sum())) > self.n_records:
-            notes.append(
-                f"The weights are taken as counts, of {n_observations:,} observations in all. If they are a survey's, "
-                "divide them by their mean, or the errors are too small."
-            )
         if (share := self._fixed_share(controls, rng)) >= _NOTABLE_SHARE:
             notes.append(
                 f"In at least {share:.0%} of the rows the other columns all but fix {name!r}, so those rows show no "

@@ -66,7 +66,7 @@ def usable_rows(rows: Rows, question: Question) -> Rows:
     rows = rows[~np.isnan(question.driver(rows.X))]
     group = None if question.group is None else rows.X[:, question.group].astype(np.int64)
     y = np.log(rows.y) if question.logs_target else rows.y
-    return Rows(rows.X, y, rows.weight, rows.n_levels, group, sampling_weight=rows.sampling_weight)
+    return Rows(rows.X, y, rows.weight, rows.n_levels, group, sampling_weight=rows.sampling_weight, count=rows.count)
 
 
 def driver_moves(rows: Rows, question: Question) -> bool:

@@ -16,13 +16,12 @@ from clusterwise._data import spelling
 from clusterwise._data.frames import Frame, cells_of
 from clusterwise._data.labels import read_labels
 from clusterwise._data.named_gaps import NamedGaps
-from clusterwise._data.outliers import row_counts
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import MISSING_LEVEL, Column, Schema
 from clusterwise._data.training import check_lengths, name_of, read_groups, read_targets, training_rows
 from clusterwise._effect.by_groups import traits_of
 from clusterwise._effect.by_rows import LEAST_ROWS
-from clusterwise._effect.observations import N_FOLDS, with_survey_weights
+from clusterwise._effect.controls import N_FOLDS
 from clusterwise._effect.question import Driver, Question, check_positive, driver_moves, usable_rows
 from clusterwise.exceptions import InputError
 
@@ -51,7 +50,6 @@ def read_table(
     name = None if groups is None else _column_of_groups(frame, groups)
     kinds = {name: "unused"} if name else None
     schema, rows = training_rows(X, values, sample_weight, owner, times=times, kinds=kinds, gaps=gaps)
-    rows = with_survey_weights(rows)
     if groups is None:
         return TrainingTable(schema, rows, targets), None, event
 
@@ -146,7 +144,7 @@ def question_of(
         traits = traits_of(rows, int(rows.n_levels[group]))[rows.group]
         constant = tuple(j for j in controls if np.array_equal(traits[:, j], rows.X[:, j], equal_nan=True))
         question = replace(question, traits=constant, rule_columns=constant)
-    n_rows = int(row_counts(rows.weight).sum())
+    n_rows = int(rows.counts.sum())
     least = LEAST_ROWS if group is None else 2
     sizes = arguments.cluster_counts(estimator.n_clusters, _USUAL_MOST_SEGMENTS, n_rows, least, n_groups)
     if max(sizes) > MOST_SEGMENTS:
@@ -163,7 +161,7 @@ def check_logs(table: TrainingTable, driver: Driver) -> None:
 
 def _check_driver(rows: Rows, question: Question) -> None:
     name = question.driver.name
-    if row_counts(rows.weight).sum() < _LEAST_TABLE_ROWS or len(rows) < N_FOLDS:
+    if rows.counts.sum() < _LEAST_TABLE_ROWS or len(rows) < N_FOLDS:
         raise InputError(
             f"An effect needs at least {_LEAST_TABLE_ROWS} rows with a value of {name!r}, "
             f"but the table has {count(len(rows), 'such row')} (n_samples={len(rows)})."

@@ -42,7 +42,7 @@ from clusterwise._latent.reading.reader import Reader, RowArguments, read_traini
 from clusterwise._latent.reading.settings import plan_of, search_of
 from clusterwise._latent.reading.sharing import poolable_columns
 from clusterwise._latent.reading.skipped import counts_notes
-from clusterwise._latent.reading.weighting import as_sampled, frequency_notes, weighting_of
+from clusterwise._latent.reading.weighting import as_sampled
 from clusterwise._latent.results import attributes
 from clusterwise._latent.results.contributions import contributions
 from clusterwise._latent.results.group_table import group_table
@@ -98,8 +98,9 @@ class LatentClassRegressor(TableRegressor):
     standard_errors : {"observed", "sandwich"}, default="observed"
         Sandwich errors also hold where the family is wrong, or the rows of a group are correlated.
     weighting : {"auto", "frequency", "sampling"}, default="auto"
-        Whether `sample_weight` counts copies of a row, or comes from a survey's design. "auto" takes whole numbers for
-        copies. Sampling weights are scaled to the sample, count once for a group, and get sandwich errors.
+        Whether `sample_weight` counts equal rows, or comes from a survey's design. "auto" takes weights for counts only
+        where they look like counts. Sampling weights are scaled to the sample, count once for a group, and get
+        sandwich errors.
     algorithm : {"em", "cem", "sem"}, default="em"
         EM, classification EM or stochastic EM.
     criterion : {"bic", "adjusted_bic", "aic", "icl", "cv"}, default="bic"
@@ -277,12 +278,15 @@ class LatentClassRegressor(TableRegressor):
         training = read_training(X, given, self.get_params())
         self._reader = training.reader
         poolable = poolable_columns(training.rows, training.roles)
-        notes = frequency_notes(training.reader.weighting)
-        if trials is None:
-            notes += counts_notes(training.reader.family, training.reader.levels, training.rows.trials)
+        reader = training.reader
+        notes = counts_notes(reader.family, reader.levels, training.rows.trials) if trials is None else ()
         table = TrainingTable(training.schema, training.rows, training.targets, notes, poolable)
         planned = partial(self._planned, replace(training.roles, pooled=poolable), training.targets)
         return self._fit_table(table, planned, predicts=bool(training.schema.used))
+
+    def _weighting_of(self, rows: Rows) -> str | None:
+        """The reader has decided it, before it scaled any sampling weights."""
+        return self._reader.weighting
 
     def _planned(self, roles: Roles, targets: list[str], schema: Schema, rows: Rows) -> Method:
         plan = plan_of(self.get_params(), roles, schema, targets, rows)
@@ -313,9 +317,7 @@ class LatentClassRegressor(TableRegressor):
     def _refitted(self, chunks: Chunks, statistics: TableStatistics) -> tuple[Latent, str]:
         search = search_of(self.get_params())
         rng = arguments.generator(self.random_state)
-        weighting = weighting_of(self.weighting, statistics.sample.weight)
-        if self._reader.weighting != "sampling":  # the first fit may have had no weights, or only whole ones
-            self._reader = replace(self._reader, weighting=weighting)
+        self._reader = replace(self._reader, weighting=self._fit.weighting)
         if self._reader.weighting == "sampling":
             chunks = chunks.narrowed(as_sampled)
             statistics = replace(statistics, sample=as_sampled(statistics.sample))
@@ -332,7 +334,6 @@ class LatentClassRegressor(TableRegressor):
             summary["title"] = "Latent class analysis"
             summary["items"] = as_records(self.item_table())
         return summary | {
-            "weighting": self._reader.weighting,
             "bivariate_residuals": as_records(self.bivariate_residuals()),
             "estimates": estimates.records(COEFFICIENT, GATE),
             "parameter_estimates": estimates.records(PARAMETER),

@@ -83,6 +83,9 @@ class ClusterwiseRegressor(PartitionRegressor):
         is left out.
     keep_wild : bool, default=False
         Fit cells such as 99999 as they are, where they would be taken for slips or for codes for a gap.
+    weighting : {"auto", "frequency", "sampling"}, default="auto"
+        Whether `sample_weight` counts equal rows, or comes from a survey's design and leaves each row one observation.
+        "auto" takes weights for counts only where they look like counts.
     random_state : int or None, default=0
     n_jobs : int, default=-1
         Threads; -1 is one per core. The result does not depend on it.
@@ -144,6 +147,7 @@ class ClusterwiseRegressor(PartitionRegressor):
         validate: bool = True,
         missing: Any = None,
         keep_wild: bool = False,
+        weighting: str = "auto",
         random_state: Any = 0,
         n_jobs: int | None = -1,
     ) -> None:
@@ -169,6 +173,7 @@ class ClusterwiseRegressor(PartitionRegressor):
         self.validate = validate
         self.missing = missing
         self.keep_wild = keep_wild
+        self.weighting = weighting
         self.random_state = random_state
         self.n_jobs = n_jobs
 

@@ -35,7 +35,7 @@ def lifted(membership: Floats, lifts: Sequence[Lifts], X: Floats) -> Floats:
 
 def fit_lifts(rows: Rows, columns: Sequence[int], labels: Integers, membership: Floats) -> tuple[Lifts, ...]:
     """Each level's shares of the clusters are drawn toward the expected ones, as firmly as the evidence asks."""
-    weight = rows.weight / min(rows.weight.mean(), 1.0)
+    weight = rows.weight_in_observations
     found: list[Lifts] = []
     for j in columns:
         codes = level_codes(rows.X[:, j], rows.n_levels[j])

@@ -11,13 +11,18 @@ FORMAT_VERSION = 4
 NAMES = {version: released_names(version) for version in range(1, FORMAT_VERSION)}
 NAMES[FORMAT_VERSION] = {tag: entry.names for tag, entry in ENTRIES.items()}
 # For each version but the last: how a record with each changed tag becomes one of the next version.
-_MIGRATIONS: dict[int, Steps] = {1: from_1_to_2.STEPS, 2: from_2_to_3.STEPS, 3: from_3_to_4.STEPS | default_model.STEPS}
+_MIGRATIONS: dict[int, list[Steps]] = {
+    1: [from_1_to_2.STEPS],
+    2: [from_2_to_3.STEPS],
+    3: [from_3_to_4.STEPS, default_model.STEPS],
+}
 
 
 def restored(stored: Any, version: int) -> Any:
     """Today's objects, from the records that a file of this version holds."""
     for older in range(version, FORMAT_VERSION):
-        stored = _migrated(stored, _MIGRATIONS[older])
+        for steps in _MIGRATIONS[older]:
+            stored = _migrated(stored, steps)
     return _mapped(stored, lambda record: ENTRIES[record.tag].build(record))
 
 

@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from clusterwise._base import arguments
 from clusterwise._core.numbering import row_number
 from clusterwise._core.types import Floats
 from clusterwise._data.formula import Formula
 from clusterwise._data.frames import Frame, cells_of
 from clusterwise._data.named_gaps import NamedGaps
+from clusterwise._data.repeats import WEIGHTINGS
 from clusterwise._data.rows import Rows, dense_ranks
 from clusterwise._data.schema import Schema
 from clusterwise._data.spelling import GAPS, in_natural_order
@@ -37,7 +39,7 @@ from clusterwise._latent.reading.targets import (
     target_and_trials,
     with_limits,
 )
-from clusterwise._latent.reading.weighting import weighting_of, with_sampling_weights
+from clusterwise._latent.reading.weighting import with_sampling_weights
 from clusterwise.exceptions import InputError
 
 _MOST_KNOWN_CLASSES = 1000  # a larger number is a label, not a class's own number
@@ -109,7 +111,7 @@ class Reader:
         check_lengths(len(encoded), sample_weight=given.sample_weight)
         rows = replace(Rows.of_inputs(encoded), weight=read_weights(given.sample_weight, len(encoded)))
         rows = self.with_targets(rows, frame, given)
-        weighting = weighting_of(self.weighting or "auto", rows.weight)
+        weighting = rows.weighting(self.weighting or "auto")
         return with_sampling_weights(rows) if weighting == "sampling" else rows
 
     def chunk(self, rows: Rows, frame: Frame, given: RowArguments) -> Rows:
@@ -261,10 +263,10 @@ def read_training(X: Any, given: RowArguments, params: Mapping[str, Any]) -> Tra
         takes_offset=given.offset is not None and not isinstance(given.offset, str),
         set_column=set_column,
         takes_censoring=given.censoring is not None,
-        weighting=weighting_of(params["weighting"], rows.weight),
         named_gaps=named_gaps,
     )
     rows = reader.completed(replace(rows, skipped=targets.skipped), targets.trials, frame, given)
+    reader = replace(reader, weighting=rows.weighting(arguments.one_of("weighting", params["weighting"], WEIGHTINGS)))
     if reader.weighting == "sampling":
         rows = with_sampling_weights(rows)
     if rows.choice_set is not None:

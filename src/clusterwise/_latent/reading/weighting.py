@@ -5,32 +5,12 @@ References: T. Asparouhov (2005), Sampling weights in latent variable modeling, 
 """
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from clusterwise._base import arguments
-from clusterwise._core.notes import Note
 from clusterwise._core.types import Floats
 from clusterwise._core.weighted import sums_by
 from clusterwise._data.rows import Rows
-
-
-def weighting_of(asked: Any, weight: Floats) -> str | None:
-    """None where the weights at most leave rows out."""
-    asked = arguments.one_of("weighting", asked, ("auto", "frequency", "sampling"))
-    if np.isin(weight, (0, 1)).all():
-        return None
-    if asked != "auto":
-        return str(asked)
-    return "sampling" if (weight % 1).any() else "frequency"
-
-
-def frequency_notes(weighting: str | None) -> tuple[Note, ...]:
-    if weighting != "frequency":
-        return ()
-    text = "The weights are taken as counts of equal rows; for those of a survey, set weighting to 'sampling'."
-    return (Note(text, "assurance"),)
 
 
 def with_sampling_weights(rows: Rows) -> Rows:
@@ -56,7 +36,7 @@ def divided(rows: Rows, divisor: float) -> Rows:
 
 
 def copies_of(rows: Rows) -> Floats:
-    """How many observations each row is."""
+    """The number of times that each row enters the likelihood, whether or not the copies are independent."""
     return rows.weight if rows.sampling_weight is None else (rows.weight / rows.sampling_weight).round(9)
 
 

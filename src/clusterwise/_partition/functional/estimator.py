@@ -62,7 +62,7 @@ class FunctionalClusterwiseRegressor(PartitionRegressor):
     horizon : int, optional
         The target is the rest of the curve: this many last columns of X. `fit` then takes no y.
     search, locality, allocation, rule, min_cluster_size, time_limit, effort, tol, choose_start, cv, validate, \
-missing, keep_wild, random_state, n_jobs
+missing, keep_wild, weighting, random_state, n_jobs
         As in `ClusterwiseRegressor`, without the exact search.
         Here `locality` keeps together the curves for which one model predicts alike, and is chosen on held rows.
 
@@ -117,6 +117,7 @@ missing, keep_wild, random_state, n_jobs
         validate: bool = True,
         missing: Any = None,
         keep_wild: bool = False,
+        weighting: str = "auto",
         random_state: Any = 0,
         n_jobs: int | None = -1,
     ) -> None:
@@ -140,6 +141,7 @@ missing, keep_wild, random_state, n_jobs
         self.validate = validate
         self.missing = missing
         self.keep_wild = keep_wild
+        self.weighting = weighting
         self.random_state = random_state
         self.n_jobs = n_jobs
 

@@ -35,7 +35,7 @@ class IntervalClusterwiseRegressor(PartitionRegressor):
     n_clusters : "auto", int or range, default="auto"
         "auto" is 1 to 5, as far as there are 10 rows for each.
     search, locality, allocation, rule, min_cluster_size, time_limit, effort, tol, choose_start, cv, validate, \
-missing, keep_wild, random_state, n_jobs
+missing, keep_wild, weighting, random_state, n_jobs
         As in `ClusterwiseRegressor`, without the exact search.
         The automatic allocation is stacking, unless the inputs tell the clusters apart better.
 
@@ -90,6 +90,7 @@ missing, keep_wild, random_state, n_jobs
         validate: bool = True,
         missing: Any = None,
         keep_wild: bool = False,
+        weighting: str = "auto",
         random_state: Any = 0,
         n_jobs: int | None = -1,
     ) -> None:
@@ -107,6 +108,7 @@ missing, keep_wild, random_state, n_jobs
         self.validate = validate
         self.missing = missing
         self.keep_wild = keep_wild
+        self.weighting = weighting
         self.random_state = random_state
         self.n_jobs = n_jobs
 

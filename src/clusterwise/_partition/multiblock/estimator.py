@@ -42,7 +42,7 @@ class MultiblockClusterwiseRegressor(PartitionRegressor):
     n_nonzero : int, optional
         The sparse variant: each component keeps this many terms.
     search, locality, allocation, rule, min_cluster_size, time_limit, effort, tol, choose_start, cv, validate, \
-missing, keep_wild, random_state, n_jobs
+missing, keep_wild, weighting, random_state, n_jobs
         As in `ClusterwiseRegressor`, without the exact search.
 
     Attributes
@@ -94,6 +94,7 @@ missing, keep_wild, random_state, n_jobs
         validate: bool = True,
         missing: Any = None,
         keep_wild: bool = False,
+        weighting: str = "auto",
         random_state: Any = 0,
         n_jobs: int | None = -1,
     ) -> None:
@@ -117,6 +118,7 @@ missing, keep_wild, random_state, n_jobs
         self.validate = validate
         self.missing = missing
         self.keep_wild = keep_wild
+        self.weighting = weighting
         self.random_state = random_state
         self.n_jobs = n_jobs
 

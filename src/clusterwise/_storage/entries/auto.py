@@ -5,7 +5,7 @@ from clusterwise._storage.records import Entry
 
 _AUTO_ARGUMENTS = (
     "n_clusters correction curves segments rule_columns monotone effort validate cv "
-    "missing keep_wild random_state n_jobs"
+    "missing keep_wild weighting random_state n_jobs"
 )
 
 ENTRIES = {

@@ -9,13 +9,13 @@ ENTRIES = {
     "attribute_mixture": Entry("_cplr.attributes:AttributeMixture", "attributes classes"),
     "BayesianClustering": Entry(
         "_cplr.bayesian_estimator:BayesianClustering",
-        "covariance max_iter n_clusters n_init n_jobs missing keep_wild random_state tol",
+        "covariance max_iter n_clusters n_init n_jobs missing keep_wild weighting random_state tol",
         FITTED,
     ),
     "clustering": Entry("_cplr.bayesian_search:Clustering", "mixture overall evidence n_iter converged cap"),
     "PreclusteredRegressor": Entry(
         "_cplr.estimator:PreclusteredRegressor",
-        "cv clusterer local_model n_jobs missing keep_wild random_state validate",
+        "cv clusterer local_model n_jobs missing keep_wild weighting random_state validate",
         FITTED,
     ),
     "foreign_clusterer": Entry("_cplr.foreign_clusterer:ForeignAllocation", "design scaling estimator clusters"),
@@ -25,7 +25,7 @@ ENTRIES = {
     "partial_linear": Entry("_cplr.partial_linear:PartialLinearFit", "equation smoother"),
     "PartialLinearRegressor": Entry(
         "_cplr.partial_linear_estimator:PartialLinearRegressor",
-        "cv alpha eliminate kernel metric n_neighbors missing keep_wild random_state validate",
+        "cv alpha eliminate kernel metric n_neighbors missing keep_wild weighting random_state validate",
         FITTED,
     ),
     "smoother": Entry("_cplr.smoother:Smoother", "points values weight stretch metric kernel n_neighbors strength"),

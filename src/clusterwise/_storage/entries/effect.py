@@ -6,7 +6,8 @@ from clusterwise._storage.records import Entry
 ENTRIES = {
     "EffectClusterwiseRegressor": Entry(
         "_effect.estimator:EffectClusterwiseRegressor",
-        "driver n_clusters elasticity segments rule_columns effort validate cv missing keep_wild random_state n_jobs",
+        "driver n_clusters elasticity segments rule_columns effort validate cv missing keep_wild weighting "
+        "random_state n_jobs",
         f"{FITTED} _event _outer_groups",
     ),
     "effect_model": Entry(

@@ -8,21 +8,21 @@ ENTRIES = {
         "_partition.estimator:ClusterwiseRegressor",
         "choose_start cv tol "
         "allocation alpha components effort exact_method local_model locality max_passes min_cluster_size "
-        "n_clusters n_components n_init n_jobs n_nonzero missing keep_wild random_state rule search time_limit "
-        "validate",
+        "n_clusters n_components n_init n_jobs n_nonzero missing keep_wild weighting "
+        "random_state rule search time_limit validate",
         FITTED,
     ),
     "FunctionalClusterwiseRegressor": Entry(
         "_partition.functional.estimator:FunctionalClusterwiseRegressor",
         "choose_start cv tol "
         "allocation derivative effort grid horizon local_model locality min_cluster_size n_clusters "
-        "n_components n_jobs missing keep_wild random_state rule search smoothing time_limit validate",
+        "n_components n_jobs missing keep_wild weighting random_state rule search smoothing time_limit validate",
         f"{FITTED} _times",
     ),
     "IntervalClusterwiseRegressor": Entry(
         "_partition.interval.estimator:IntervalClusterwiseRegressor",
         "choose_start cv tol "
-        "allocation effort locality min_cluster_size n_clusters n_jobs missing keep_wild random_state rule search "
+        "allocation effort locality min_cluster_size n_clusters n_jobs missing keep_wild weighting random_state rule search "
         "time_limit validate",
         FITTED,
     ),
@@ -36,7 +36,7 @@ ENTRIES = {
         "_partition.multiblock.estimator:MultiblockClusterwiseRegressor",
         "choose_start cv tol "
         "allocation block_scaling blocks effort gamma locality method min_cluster_size n_clusters "
-        "n_components n_jobs n_nonzero missing keep_wild random_state rule search time_limit validate",
+        "n_components n_jobs n_nonzero missing keep_wild weighting random_state rule search time_limit validate",
         f"{FITTED} _blocks",
     ),
     "setting": Entry("_partition.report:Setting", "n_clusters n_components max_passes locality"),
@@ -49,7 +49,7 @@ ENTRIES = {
     ),
     "TypologicalPCA": Entry(
         "_partition.typological.estimator:TypologicalPCA",
-        "n_clusters n_components n_init n_jobs missing keep_wild random_state scale search",
+        "n_clusters n_components n_init n_jobs missing keep_wild weighting random_state scale search",
         FITTED,
     ),
     "typology": Entry("_partition.typological.model:Typology", "space subspaces inertias curve"),

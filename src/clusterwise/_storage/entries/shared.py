@@ -50,7 +50,9 @@ ENTRIES = {
         "_summary.results:Results", "n_rows clusters notes targets target_spreads validation n_sample_rows"
     ),
     # _base
-    "fit": Entry("_base.fitting:Fit", "schema cleaning model labels results plot_data intervals novelties reference"),
+    "fit": Entry(
+        "_base.fitting:Fit", "schema cleaning model labels results plot_data intervals novelties reference weighting"
+    ),
     "reference": Entry("_base.reference:Reference", "n_rows starts shares means edges"),
     "spread": Entry("_base.intervals:Spread", "features scaling members"),
     "intervals": Entry("_base.intervals:Intervals", "spread levels sizes n_errors root trend"),

@@ -1,5 +1,16 @@
-"""From format 3 to format 4."""
+"""From format 3, in which only the latent classes had a `weighting`, to format 4."""
 
-from clusterwise._storage.records import Steps
+from clusterwise._storage.records import Record, Steps, released_names
 
-STEPS: Steps = {}
+
+def _latent_estimator(old: Record) -> Record:
+    if "_fit" not in old.values:
+        return old
+    return old.changed(_fit=old["_fit"].changed(weighting=old["_reader"]["weighting"]))
+
+
+STEPS: Steps = {
+    **{tag: lambda old: old.changed(weighting="auto") for tag in released_names(3) if tag[0].isupper()},
+    "LatentClassRegressor": _latent_estimator,
+    "fit": lambda old: old.changed(weighting=None),
+}
