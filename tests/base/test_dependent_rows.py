@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 
 import clusterwise
 from clusterwise import ClusterwiseRegressor, LatentClassRegressor, PartialLinearRegressor
-from clusterwise._base.dependence import find_dates, find_entities
+from clusterwise._base.dependence import Residuals, find_dates, find_entities
 from clusterwise._data.training import training_rows
 
 pytestmark = pytest.mark.filterwarnings("ignore::clusterwise.ClusterwiseWarning")
@@ -35,9 +35,18 @@ def series(y):
     return pd.DataFrame({"date": pd.date_range("2021-01-01", periods=len(y))}), y
 
 
-def found(search, X, y):
+def found(search, X, y, learnt=None):
+    """For a model whose held-out predictions are `learnt`, beside one without inputs."""
     schema, rows = training_rows(X, np.asarray(y), None, "a test")
-    return search(rows.canonical()[0], schema.used, 1.0, np.random.default_rng(0))
+    left = rows.y - (0 if learnt is None else np.asarray(learnt))
+    residuals = Residuals(rows.y - rows.y.mean(), np.arange(len(rows)), left - left.mean(), 1.0)
+    return search(rows.X, schema.used, residuals, np.random.default_rng(0))
+
+
+def memorised(X, y):
+    """What a model predicts that knows the mean of each customer's other rows."""
+    by_name = y.groupby(X["name"])
+    return (by_name.transform("sum") - y) / (by_name.transform("size") - 1)
 
 
 def covered(model, X, y):
@@ -48,16 +57,18 @@ def covered(model, X, y):
 @pytest.mark.parametrize("traits", [["name"], ["number"], ["wealth", "age"], ["age", "height", "weight"]])
 def test_entities_are_found_only_where_they_have_effects(traits):
     X, y = visits(200)
-    entities = found(find_entities, X[[*traits, "x", "weekday"]], y)
+    entities = found(find_entities, X[[*traits, "x", "weekday"]], y, memorised(X, y))
     assert entities.columns == tuple(range(len(traits)))
+    # A model that has not learnt their effects errs no more on new ones.
+    assert found(find_entities, X[[*traits, "x", "weekday"]], y, X["x"]) is None
     X, y = visits(200, own_spread=0)
-    assert found(find_entities, X[[*traits, "x", "weekday"]], y) is None
+    assert found(find_entities, X[[*traits, "x", "weekday"]], y, memorised(X, y)) is None
 
 
 def test_a_few_large_entities_are_known_by_measurements_of_their_own():
     X, y = visits(20, each=40)
-    assert found(find_entities, X[["wealth", "height", "x"]], y).columns == (0, 1)
-    assert found(find_entities, X[["name", "x"]], y) is None
+    assert found(find_entities, X[["wealth", "height", "x"]], y, memorised(X, y)).columns == (0, 1)
+    assert found(find_entities, X[["name", "x"]], y, memorised(X, y)) is None
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -65,8 +76,8 @@ def test_rounded_columns_with_curved_effects_are_no_entities(seed):
     rng = np.random.default_rng(seed)
     X = pd.DataFrame(rng.integers(60, size=(3000, 3)), columns=["a", "b", "c"])
     X = X.assign(d=X["a"] + rng.integers(3, size=3000), decade=X["b"] // 10)
-    y = 10 * np.sin(X["a"] / 8) + (X["b"] - 30) * (X["c"] - 30) / 100 + rng.normal(size=3000)
-    assert found(find_entities, X, y) is None
+    truth = 10 * np.sin(X["a"] / 8) + (X["b"] - 30) * (X["c"] - 30) / 100
+    assert found(find_entities, X, truth + rng.normal(size=3000), truth) is None
 
 
 @pytest.mark.parametrize(
@@ -90,6 +101,14 @@ def test_a_new_entity_gets_the_wider_interval(model, traits, tmp_path):
     assert "Error on new entities" in model.summary().to_html()
     model.save(tmp_path / "m.cw")
     assert_array_equal(clusterwise.load(tmp_path / "m.cw").predict_interval(new), model.predict_interval(new))
+
+
+def test_entities_that_the_model_cannot_learn_cost_no_further_fit(caplog):
+    X, y = visits(70)
+    with caplog.at_level("INFO", "clusterwise"):
+        model = ClusterwiseRegressor(1, local_model="ols").fit(X[["wealth", "age", "x"]], y)
+    assert "new_entities" not in model.summary()["validation"]
+    assert sum("unseen rows (1 of" in message for message in caplog.messages) == 1
 
 
 def test_given_groups_need_no_second_validation():
@@ -119,7 +138,7 @@ def test_intervals_follow_a_random_walk_into_the_future():
 def test_intervals_stay_narrow_along_a_stable_trend():
     X, y = series(np.arange(460) / 50 + np.random.default_rng(0).normal(size=460))
     model = ClusterwiseRegressor(1).fit(X[:400], y[:400])
-    assert "later_dates" in model.summary()["validation"]
+    assert "later_dates" not in model.summary()["validation"]
     assert np.ptp(model.predict_interval(X[-1:])) < 1.4 * 2 * 1.645
 
 

@@ -49,7 +49,8 @@ class TableClusterer(ClusterMixin, TableEstimator):
             cleaning = CleaningRules(guesses=not self._keeps_wild, has_target=False).fit(as_they_came)
             given = cleaning(as_they_came)
             model = self._fit_rows(given.canonical()[0], arguments.generator(self.random_state))
-        notes = cleaning_notes(cleaning, as_they_came, schema.used, []) + weighting_notes(weighting)
+        notes = cleaning_notes(cleaning, as_they_came, schema.used, [])
+        notes += weighting_notes(weighting, given.counts.sum())
         fit = self._described(cleaned_schema(schema, given), cleaning, model, given, notes)
         return self._keep(replace(fit, weighting=weighting))
 

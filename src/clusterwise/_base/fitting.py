@@ -13,7 +13,7 @@ from clusterwise._base.cleaning_notes import cleaning_notes
 from clusterwise._base.dependence import with_copies_grouped
 from clusterwise._base.folds import with_folds
 from clusterwise._base.intervals import AnyIntervals, intervals_by_target
-from clusterwise._base.method import Method
+from clusterwise._base.method import HeldOut, Method
 from clusterwise._base.novelty import Novelty, with_novel_rows
 from clusterwise._base.rare_levels import without_rare_names
 from clusterwise._base.reference import Reference
@@ -26,6 +26,7 @@ from clusterwise._data.exposure import as_rates
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Schema
 from clusterwise._parts.model import Model
+from clusterwise._parts.splits import Split
 from clusterwise._summary.describe import absent_notes, describe_regression, with_unseen_errors
 from clusterwise._summary.plot_data import PlotData, plot_data_of, unseen_scatter
 from clusterwise._summary.results import Results
@@ -118,11 +119,16 @@ def fit_table(table: TrainingTable, method_for: Callable[[Schema, Rows], Method]
     ]
     model, *by_fold = parallel_map(lambda job: job(), jobs, n_jobs)
 
+    def validated(other: list[Split]) -> HeldOut:
+        results = parallel_map(lambda job: job(), validator.jobs(sample, other, novel_rng.spawn(len(other))), n_jobs)
+        return validator.held_out(model, sample, other, results)
+
     held = None
     novelties: tuple[Novelty, ...] = ()
     if folds:
         held = validator.held_out(model, sample, folds, by_fold)
-        held, novelties = with_novel_rows(held, validator, model, as_they_came, cleaning, schema, novel_rng, n_jobs)
+        clean = replace(sample, X=table.complete(cleaning.of_inputs(sample.X)))
+        held, novelties = with_novel_rows(held, validated, clean, rows.X, schema.used, novel_rng)
     intervals: tuple[AnyIntervals, ...] = ()
     if held is not None and method.conformal:
         intervals = intervals_by_target(held.rows, held.predictions, method.loss, model.interval_root, split_rng)
@@ -132,7 +138,7 @@ def fit_table(table: TrainingTable, method_for: Callable[[Schema, Rows], Method]
     labels = _training_labels(model, given, place)
     results = describe_regression(model, schema, given, labels, table.targets, held.errors if held else None)
     notes = [*cleaning_notes(cleaning, table.rows, schema.used, table.targets), *findings, *results.notes]
-    notes += [*absent_notes(table.rows), *weighting_notes(options.weighting), *table.notes]
+    notes += [*absent_notes(table.rows), *weighting_notes(options.weighting, rows.counts.sum()), *table.notes]
     unseen = None
     if held is not None and (shown := held.rows.weight_for(0) > 0).any():
         held_labels = _likeliest_clusters(model, held.rows)[shown]
@@ -146,12 +152,12 @@ def fit_table(table: TrainingTable, method_for: Callable[[Schema, Rows], Method]
     return Fit(schema, cleaning, model, labels, results, plot_data, intervals, novelties, reference, options.weighting)
 
 
-def weighting_notes(weighting: str | None) -> list[Note]:
-    texts = {
-        "frequency": "The weights are taken as counts of equal rows; for a survey's, set weighting to 'sampling'.",
-        "sampling": "The weights are taken as sampling weights; if they count rows, set weighting to 'frequency'.",
-    }
-    return [Note(texts[weighting], "assurance")] if weighting else []
+def weighting_notes(weighting: str | None, n_observations: float) -> list[Note]:
+    if weighting is None:
+        return []
+    taken, other = ("counts", "sampling") if weighting == "frequency" else ("sampling weights", "frequency")
+    text = f"The weights are taken as {taken}, of {n_observations:,.0f} observations in all."
+    return [Note(f"{text} If that is wrong, set weighting to {other!r}.", "assurance")]
 
 
 def cleaned_schema(schema: Schema, rows: Rows) -> Schema:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from clusterwise._core.notes import Note
-from clusterwise._core.types import Floats
+from clusterwise._core.types import Floats, Integers
 from clusterwise._data.rows import Rows
 from clusterwise._parts.loss import SQUARED_ERROR, Loss
 from clusterwise._parts.model import HeldPredictions, Model
@@ -18,13 +18,22 @@ Fitter = Callable[[Rows, np.random.Generator], Model]
 
 @dataclass(frozen=True)
 class HeldOut:
-    """The rows that were held out, what was predicted for them, the errors, and what each fold's model gave."""
+    """The rows that were held out, what was predicted for them, the errors, and what each fold's model gave.
+
+    `positions` are those of the held-out rows among the rows that were divided.
+    """
 
     rows: Rows
     predictions: Floats
     errors: Validation
     by_fold: list[HeldPredictions]
     trained_share: float
+    positions: Integers
+
+    @property
+    def residuals(self) -> Floats:
+        """(n, q)."""
+        return self.rows.Y - self.predictions.reshape(self.rows.Y.shape)
 
 
 def _as_it_is(model: Model, rows: Rows, held: HeldOut | None, rng: np.random.Generator) -> tuple[Model, list[Note]]:

@@ -1,41 +1,28 @@
 """The error and the intervals for rows unlike any that random folds hold out: new entities, and later dates."""
 
-import logging
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from clusterwise._base.dependence import Entities, entity_prints, find_dates, find_entities
+from clusterwise._base.baseline import rough_baseline
+from clusterwise._base.dependence import ENOUGH_ROWS, LEAST_EFFECT, Entities, Residuals, find_dates, find_entities
 from clusterwise._base.method import HeldOut
-from clusterwise._base.validation import Validator
-from clusterwise._core.parallel import parallel_map
 from clusterwise._core.types import Floats, Integers
-from clusterwise._core.weighted import quantiles, sums_by
+from clusterwise._core.weighted import quantiles
 from clusterwise._core.words import listing
-from clusterwise._data.cleaning import Cleaning
-from clusterwise._data.rows import Rows
-from clusterwise._data.schema import Schema
-from clusterwise._parts.model import Model
+from clusterwise._data.identifiers import IDENTIFIER
+from clusterwise._data.rows import Rows, fingerprints
+from clusterwise._data.schema import Column
 from clusterwise._parts.splits import Split, splits
-
-log = logging.getLogger("clusterwise")
 
 _ENOUGH_ENTITIES = 150  # held out; the coverage that they promise is then right to 2 or 3%
 # One new entity in so many passes for a known one. A full hash would give away the inputs to anyone who tried them all.
 _SLOTS_PER_ENTITY = 256
-_MOST_FOLDS = 3  # of entities; each costs a fit
-_ORIGINS = (0.55, 0.7, 0.85)  # shares of the rows from which the rest are predicted
-_LEAST_FOLD_ROWS = 1500  # larger folds are thinned, so that together they cost about one fit
-_MOST_TEST_ROWS = 4000  # of a fold; the entities or periods limit what more would tell
+_ORIGINS = (0.55, 0.7, 0.85)  # shares of the rows from which the rest are predicted; entities get as many folds
 _N_STEPS = 200  # in which the errors' sizes are stored, so that coverage is placed to 0.5%
-# How errors may grow: as in a random walk or along a wrong trend, and from early on or only at the longest distance.
-_POWERS = (1.0, 2.0)
-_ONSETS = np.geomspace(1e-3, 1, 13)
-# The errors after one origin move together, and count as about two observations.
-_DEGREES_OF_FREEDOM = 2 * len(_ORIGINS)
 _N_PERIODS = 40  # of the longest forecast; their means have less noise than single rows
-_WANDER_SHARE = 0.2  # of those periods: over fewer, errors that soon return would pass for a random walk
 
 
 @dataclass(frozen=True)
@@ -51,6 +38,10 @@ class Sizes:
 
     def __call__(self, coverage: float) -> Floats:
         return self.steps[int(np.ceil(coverage * (len(self.steps) - 1)))]
+
+
+def entity_prints(X: Floats, columns: tuple[int, ...]) -> np.ndarray:
+    return fingerprints(X[:, list(columns)])
 
 
 @dataclass(frozen=True)
@@ -87,7 +78,8 @@ class LaterDates:
         """(n, q), and 0 up to the last date."""
         days = np.fmax(X[:, self.column] - self.last, 0)
         level = (1 + coverage) / 2
-        allowance = stdtrit(_DEGREES_OF_FREEDOM, level) / ndtri(level)
+        # The errors after one origin move together, and count as about two observations.
+        allowance = stdtrit(2 * len(_ORIGINS), level) / ndtri(level)
         size = self.sizes(coverage)
         grown = np.outer(_growth(days, self.onset, self.power), size)
         wandered = np.sqrt(size**2 + np.outer(days, ndtri(level) ** 2 * self.wander))
@@ -114,110 +106,90 @@ def widened(limits: Floats, predictions: Floats, novelties: tuple[Novelty, ...],
 
 def with_novel_rows(
     usual: HeldOut,
-    validator: Validator,
-    model: Model,
+    validated: Callable[[list[Split]], HeldOut],
     rows: Rows,
-    cleaning: Cleaning,
-    schema: Schema,
+    all_inputs: Floats,
+    columns: list[Column],
     rng: np.random.Generator,
-    n_jobs: int | None,
 ) -> tuple[HeldOut, tuple[Novelty, ...]]:
-    """Where the rows depend on each other: with the errors on such rows, and what widens their intervals."""
+    """With any second error that is clearly larger than the first, and what widens the intervals of such rows.
 
-    def validated(folds: list[Split]) -> HeldOut:
-        results = parallel_map(lambda job: job(), validator.jobs(rows, folds, rng.spawn(len(folds))), n_jobs)
-        return validator.held_out(model, rows, folds, results)
-
-    columns = schema.used
-    clean = replace(rows, X=validator.complete(cleaning.of_inputs(rows.X)))
+    `rows` are the clean rows that `validated` divides, which may be a sample of `all_inputs`.
+    """
+    # A linear model with these columns would absorb the effects that the tests look for.
+    hidden = [j for j, column in enumerate(columns) if column.kind == "date" or IDENTIFIER.fullmatch(column.name)]
+    of_line = rows.Y[:, 0] - rough_baseline(rows, rng, hidden)(rows.X)[:, 0]
+    residuals = Residuals(of_line, usual.positions, usual.residuals[:, 0], float(usual.errors.mse[0]))
     errors = {}
     novelties: list[Novelty] = []
-    error = float(usual.errors.mse[0])
-    entities = find_entities(clean, columns, error, rng) if rows.group is None else None
-    if entities is not None:
-        log.info("Measuring the error on new entities")
-        folds = _thinned(_entity_splits(rows, entities, rng), validator.method.most_rows, rng)
-        held = validated(folds)
+    if rows.group is None and (entities := find_entities(rows.X, columns, residuals, rng)):
+        grouped = replace(rows, group=entities.of_row, time=None, cv=None)
+        held = validated(splits(grouped, _ENOUGH_ENTITIES * len(rows) / entities.of_row.max(), rng)[: len(_ORIGINS)])
         names = listing((columns[j].name for j in entities.columns), 4)
         errors["new_entities"] = replace(held.errors, scheme=f"rows with the same {names} held out together")
-        novelties.append(_new_entities(clean, entities, folds, held))
-    column = find_dates(clean, columns, error, rng)
-    if column is not None and (folds := _forward_splits(clean.X[:, column])):
-        log.info("Measuring the error on later dates")
-        folds = _thinned(folds, validator.method.most_rows, rng)
-        dates = clean.X[:, column]
-        days = np.concatenate([dates[fold.test] - dates[fold.train].max() for fold in folds])
+        novelties.append(_new_entities(all_inputs, rows.n_levels, entities, held))
+    column = find_dates(rows.X, columns, residuals, rng)
+    if column is not None and (folds := _forward_splits(rows.X[:, column], rng)):
         held = validated(folds)
-        scheme = f"up to {np.ceil(days.max()):,.0f} days ahead in {columns[column].name!r}, from earlier rows"
+        days = [rows.X[fold.test, column] - rows.X[fold.train, column].max() for fold in folds]
+        scheme = f"up to {np.ceil(days[0].max()):,.0f} days ahead in {columns[column].name!r}, from earlier rows"
         errors["later_dates"] = replace(held.errors, scheme=scheme)
-        novelties.append(_later_dates(column, columns[column].high, days, folds, held))
-    return replace(usual, errors=replace(usual.errors, novel=errors)), tuple(novelties)
+        novelties.append(_later_dates(column, columns[column].high, days, held))
+    larger = {kind: each for kind, each in errors.items() if each.mse[0] > (1 + LEAST_EFFECT) * residuals.mse}
+    return replace(usual, errors=replace(usual.errors, novel=larger)), tuple(novelties)
 
 
-def _thinned(folds: list[Split], most_rows: int, rng: np.random.Generator) -> list[Split]:
-    def at_most(positions: Integers, most: int) -> Integers:
-        return np.sort(rng.permutation(positions)[:most])
-
-    most = max(min(max(len(fold.train) for fold in folds), most_rows) // len(folds), _LEAST_FOLD_ROWS)
-    return [Split(at_most(fold.train, most), at_most(fold.test, _MOST_TEST_ROWS)) for fold in folds]
-
-
-def _entity_splits(rows: Rows, entities: Entities, rng: np.random.Generator) -> list[Split]:
-    share = _ENOUGH_ENTITIES / (entities.of_row.max() + 1)
-    return splits(replace(rows, group=entities.of_row, time=None, cv=None), share * len(rows), rng)[:_MOST_FOLDS]
-
-
-def _forward_splits(dates: Floats) -> list[Split]:
-    origins = np.unique(np.nanquantile(dates, _ORIGINS, method="lower"))
-    folds = [Split(np.flatnonzero(dates <= origin), np.flatnonzero(dates > origin)) for origin in origins]
-    return [fold for fold in folds if len(fold.test)]
-
-
-def _errors(held: HeldOut) -> Floats:
-    return held.rows.Y - held.predictions.reshape(held.rows.Y.shape)
-
-
-def _new_entities(rows: Rows, entities: Entities, folds: list[Split], held: HeldOut) -> NewEntities:
-    X = rows.X[:, list(entities.columns)]
-    # An unknown level is a gap in X, and must not pass for an entity that was seen.
-    is_known = ~np.isnan(X).all(axis=1) & ~np.isnan(X[:, rows.n_levels[list(entities.columns)] > 0]).any(axis=1)
-    seen = np.unique(entity_prints(rows.X[is_known], entities.columns))
-    n_held = len(np.unique(entities.of_row[np.concatenate([fold.test for fold in folds])]))
+def _new_entities(X: Floats, n_levels: Integers, entities: Entities, held: HeldOut) -> NewEntities:
+    is_missing = np.isnan(X[:, entities.columns])
+    # An unknown level is a missing value in X, and must not pass for an entity that was seen.
+    is_known = ~is_missing.all(axis=1) & ~is_missing[:, n_levels[list(entities.columns)] > 0].any(axis=1)
+    seen = np.unique(entity_prints(X, entities.columns)[is_known])
+    n_held = len(np.unique(entities.of_row[held.positions]))
     n_slots = _SLOTS_PER_ENTITY * len(seen) + 1
-    sizes = Sizes.of(_errors(held), held.rows.weight)
+    sizes = Sizes.of(held.residuals, held.rows.weight)
     return NewEntities(entities.columns, np.unique(seen % n_slots), sizes, n_held, n_slots)
 
 
-def _later_dates(column: int, last: float, days: Floats, folds: list[Split], held: HeldOut) -> LaterDates:
+def _forward_splits(dates: Floats, rng: np.random.Generator) -> list[Split]:
+    """Large folds are thinned, so that together they cost about one fit."""
+    order = rng.permutation(len(dates))
+    n_train = max(len(dates) // (len(_ORIGINS) + 1), ENOUGH_ROWS)
+    origins = np.unique(np.nanquantile(dates, _ORIGINS, method="lower"))
+    return [
+        Split(np.sort(order[dates[order] <= origin][:n_train]), np.sort(order[dates[order] > origin][:ENOUGH_ROWS]))
+        for origin in origins[origins < np.nanmax(dates)]
+    ]
+
+
+def _later_dates(column: int, last: float, days_by_fold: list[Floats], held: HeldOut) -> LaterDates:
     """The growth under which normal errors in the first target would be likeliest."""
-    errors = _errors(held)
+    days = np.concatenate(days_by_fold)
     weight = held.rows.weight
 
     def cost(shape: tuple[float, float]) -> float:
         growth = _growth(days, *shape)
-        variance = np.average((errors[:, 0] / growth) ** 2, weights=weight)
+        variance = np.average((held.residuals[:, 0] / growth) ** 2, weights=weight)
         return float(np.sqrt(variance) * np.exp(np.average(np.log(growth), weights=weight)))
 
-    onset, power = min(((float(share * days.max()), power) for share in _ONSETS for power in _POWERS), key=cost)
-    sizes = Sizes.of(errors / _growth(days, onset, power)[:, None], weight)
-    fold_of_row = np.repeat(np.arange(len(folds)), [len(fold.test) for fold in folds])
-    return LaterDates(column, last, onset, power, sizes, _wander(days, errors, weight, fold_of_row))
+    # The variance grows linearly in a random walk, and quadratically along a wrong trend.
+    shapes = [(onset, power) for onset in np.geomspace(days.min(), days.max()).tolist() for power in (1.0, 2.0)]
+    onset, power = min(shapes, key=cost)
+    sizes = Sizes.of(held.residuals / _growth(days, onset, power)[:, None], weight)
+    return LaterDates(column, last, onset, power, sizes, _wander(days_by_fold[0], held))
 
 
-def _wander(days: Floats, errors: Floats, weight: Floats, fold_of_row: Integers) -> Floats:
-    """The variance (q,) that errors gain in a day, from how much more they differ over many periods than over one.
+def _wander(days: Floats, held: HeldOut) -> Floats:
+    """The variance (q,) that the first fold's errors gain in a day, from their variogram at a short and a long lag.
 
     A random walk may stay near all of a few forecasts by luck, but its many steps still show how far it can go.
     """
-    period = np.ceil(days / days.max() * _N_PERIODS).astype(np.int64)
-    keys, of_row = np.unique(np.column_stack([fold_of_row, period]), axis=0, return_inverse=True)
-    of_row = of_row.ravel()
-    fold = keys[:, 0]
-    sums = np.column_stack([sums_by(of_row, weight * values) for values in (days, *errors.T)])
-    means = sums / sums_by(of_row, weight)[:, None]
-    lag = round(_WANDER_SHARE * np.bincount(fold).max())
+    period = np.ceil(days / days.max() * _N_PERIODS)
+    values = np.column_stack([days, held.residuals[: len(days)]])
+    weight = held.rows.weight[: len(days)]
+    means = np.array([np.average(values, axis=0, weights=weight * (period == k)) for k in np.unique(period)])
+    lag = round(np.sqrt(len(means)))
     if lag < 2:
-        return np.zeros(errors.shape[1])
-    near, far = (np.abs(means[k:] - means[:-k])[fold[k:] == fold[:-k]].mean(axis=0) for k in (1, lag))
+        return np.zeros(held.residuals.shape[1])
+    near, far = (np.abs(means[k:] - means[:-k]).mean(axis=0) for k in (1, lag))
     # From mean absolute steps, which a few large errors move less than they would squares.
     return np.fmax(np.pi / 2 * (far[1:] ** 2 - near[1:] ** 2), 0) / max(far[0] - near[0], near[0])

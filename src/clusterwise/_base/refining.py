@@ -56,7 +56,9 @@ class CleanChunks:
             chunks, statistics.sample
         )
         notes = cleaning_notes(cleaning, chunks, fit.schema.used, targets)
-        notes += _unsampled_level_notes(statistics, fit.schema) + weighting_notes(weighting)
+        notes += _unsampled_level_notes(statistics, fit.schema)
+        if weighting:
+            notes += weighting_notes(weighting, chunks.total(lambda rows: rows.counts.sum()))
         slips_recur = any(
             wild.is_beyond(statistics.ends[:, len(fit.schema.used) + t]).any() and not _has_fences(cleaning, t)
             for t, wild in fit.cleaning.targets.items()

@@ -9,9 +9,8 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import _safe_indexing
 
-from clusterwise._base.dependence import entity_prints
 from clusterwise._base.fitting import Fit
-from clusterwise._base.novelty import NewEntities
+from clusterwise._base.novelty import NewEntities, entity_prints
 from clusterwise._core.parallel import in_blocks
 from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._data.chunks import Arguments

@@ -82,15 +82,15 @@ class Validator:
         return FoldResult(test.X, model.predict_held(test), baseline(test.X).reshape(test.y.shape))
 
     def held_out(self, model: Model, rows: Rows, folds: list[Split], results: list[FoldResult]) -> HeldOut:
-        unseen = replace(rows, cv=None)[np.concatenate([fold.test for fold in folds])]
-        unseen = replace(unseen, X=np.vstack([each.X for each in results]))
+        positions = np.concatenate([fold.test for fold in folds])
+        unseen = replace(rows[positions], X=np.vstack([each.X for each in results]), cv=None)
         by_fold = [model.in_own_form(each.predictions) for each in results]
         whole = np.concatenate([each.whole for each in by_fold])
         readable = [each.equations for each in by_fold if each.equations is not None]
         equations = np.concatenate(readable) if len(readable) == len(folds) else None
         baseline = np.concatenate([each.baseline for each in results])
         errors = errors_of(unseen, whole, equations, baseline, self.method.loss, describe_splits(rows, folds))
-        return HeldOut(unseen, whole, errors, by_fold, len(folds[0].train) / len(rows))
+        return HeldOut(unseen, whole, errors, by_fold, len(folds[0].train) / len(rows), positions)
 
 
 def errors_of(

@@ -22,8 +22,8 @@ ENTRIES = {
     "IntervalClusterwiseRegressor": Entry(
         "_partition.interval.estimator:IntervalClusterwiseRegressor",
         "choose_start cv tol "
-        "allocation effort locality min_cluster_size n_clusters n_jobs missing keep_wild weighting random_state rule search "
-        "time_limit validate",
+        "allocation effort locality min_cluster_size n_clusters n_jobs missing keep_wild weighting "
+        "random_state rule search time_limit validate",
         FITTED,
     ),
     "interval_model": Entry("_partition.interval.model:IntervalModel", "inner target bounds"),
