@@ -1,6 +1,6 @@
 from ._auto.classifier import AutoClusterwiseClassifier as AutoClusterwiseClassifier
 from ._auto.estimator import AutoClusterwiseRegressor as AutoClusterwiseRegressor
-from ._base.loading import load as load
+from ._base.estimator import load as load
 from ._comparison.entry import compare as compare
 from ._comparison.result import Comparison as Comparison
 from ._cplr.bayesian_estimator import BayesianClustering as BayesianClustering

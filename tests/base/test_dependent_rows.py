@@ -7,7 +7,8 @@ from numpy.testing import assert_array_equal
 
 import clusterwise
 from clusterwise import ClusterwiseRegressor, LatentClassRegressor, PartialLinearRegressor
-from clusterwise._base.dependence import Residuals, find_dates, find_entities
+from clusterwise._base.dependence import Residuals, find_dates, find_entities, with_copies_grouped
+from clusterwise._data.rows import Rows
 from clusterwise._data.training import training_rows
 
 pytestmark = pytest.mark.filterwarnings("ignore::clusterwise.ClusterwiseWarning")
@@ -115,6 +116,18 @@ def test_given_groups_need_no_second_validation():
     X, y = visits(70)
     model = PartialLinearRegressor().fit(X[["wealth", "age", "x"]], y, groups=X["name"])
     assert "new_entities" not in model.summary()["validation"]
+
+
+def test_records_that_differ_only_in_their_batch_are_grouped():
+    def grouped(X, y):
+        return with_copies_grouped(Rows(X, y, np.ones(len(y)), np.zeros(X.shape[1], int))).group
+
+    rng = np.random.default_rng(0)
+    X = np.column_stack([np.tile(rng.normal(size=(100, 4)), (5, 1)), np.arange(500) // 100])
+    assert (grouped(X, np.tile(rng.normal(size=100), 5)).reshape(5, 100).std(axis=0) == 0).all()
+    assert grouped(X, rng.integers(2, size=500).astype(float)) is None
+    settings = rng.integers(5, size=(2000, 4)).astype(float)
+    assert grouped(settings, settings[:, :3] @ [1.0, 5, 25]) is None
 
 
 def test_dates_count_only_where_the_target_moves_with_them():

@@ -199,3 +199,12 @@ def test_a_name_stays_rare_under_a_large_weight_but_not_in_a_table_of_counts(tmp
     assert "Astronaut" not in saved_levels(X, X["x"] + rng.normal(size=200), rng.integers(50, 300, 200))
     cells = pd.DataFrame({"job": np.repeat(["Astronaut", "clerk", "nurse"], 2)})
     assert "Astronaut" in saved_levels(cells, [0, 1] * 3, [31, 30, 52, 49, 77, 80])
+
+
+def test_a_table_of_counts_shows_a_shift_that_its_few_rows_could_not():
+    cells = pd.DataFrame({"plan": ["basic", "basic", "plus", "plus"]})
+    new = pd.DataFrame({"plan": ["basic"] * 900 + ["plus"] * 100})
+    for weighting, shifted in (("auto", ["plan"]), ("sampling", [])):
+        model = ClusterwiseRegressor(1, weighting=weighting, validate=False)
+        model.fit(cells, [0, 1, 0, 1], sample_weight=[1751, 750, 2249, 250])
+        assert clusterwise.evaluate(model, new)["shifted"] == shifted

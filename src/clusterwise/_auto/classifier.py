@@ -152,7 +152,7 @@ class AutoClusterwiseClassifier(ClassifierMixin, AutoPredictor):
         y : array of shape (n,)
             Two labels, of any type.
         sample_weight : array of shape (n,), optional
-            A weight of 2 is the row twice, and a weight of 0 is the row left out.
+            Counts of rows or sampling weights, as `weighting` says. A weight of 0 leaves the row out.
         groups : array of shape (n,), optional
             Rows of one group are held out together, so that errors describe new groups.
         times : array of shape (n,), optional

@@ -34,7 +34,7 @@ class TableClusterer(ClusterMixin, TableEstimator):
         """A model with `membership`, `notes` and a `design`, which is None unless it fills gaps."""
         raise NotImplementedError
 
-    def _in_blocks(self, function: Callable[[Any], np.ndarray], rows: Floats) -> np.ndarray:
+    def _in_blocks(self, function: Callable[[Any], np.ndarray], rows: Floats | Rows) -> np.ndarray:
         return in_blocks(function, rows, _row_width(self._schema.n_levels))
 
     @fits_dask
@@ -72,12 +72,6 @@ class TableClusterer(ClusterMixin, TableEstimator):
 
     def _try_out(self, encoded: Floats) -> None:
         self._model.membership(encoded)
-
-    @predicts_dask
-    def predict_membership(self, X: Any) -> Floats:
-        """Each row's memberships (n, K). They sum to 1."""
-        encoded = self._encode(X)
-        return self._in_blocks(self._model.membership, encoded)
 
     @predicts_dask
     def predict(self, X: Any) -> Integers:

@@ -83,7 +83,7 @@ def _memorised(of_row: Integers, traits: Floats, residuals: Residuals, rng: np.r
     other entity. A smooth function of the traits, such as a curve in horsepower, goes with both alike.
     """
     fellow = _fellows(of_row, rng)
-    chosen = rng.permutation(np.flatnonzero(fellow[residuals.held] >= 0))[:ENOUGH_ROWS]
+    chosen = rng.permutation(len(residuals.held))[:ENOUGH_ROWS]
     held = residuals.held[chosen]
     sizes = np.bincount(of_row)
     by_entity, starts = np.argsort(of_row), np.cumsum(sizes) - sizes
@@ -94,7 +94,7 @@ def _memorised(of_row: Integers, traits: Floats, residuals: Residuals, rng: np.r
     other = np.where(nearest[:, 0] == of_row[held], nearest[:, 1], nearest[:, 0])
     neighbour = by_entity[starts[other] + rng.integers(sizes[other])]
     line = residuals.of_line
-    own = line[fellow[held]] - line[neighbour]
+    own = np.where(fellow[held] < 0, 0, line[fellow[held]] - line[neighbour])
     # A model that has learnt only the noise of an entity's other rows has removed nothing.
     return min(residuals.effect((line[held] - residuals.of_model[chosen]) * own), residuals.effect(line[held] * own))
 
@@ -137,7 +137,7 @@ def _candidates(X: Floats, seed: int, rng: np.random.Generator) -> Iterator[Enti
         if within[best] == 1 or excess[best] < _SIGNIFICANT or of_row.max() >= _MOST_DISTINCT * len(X):
             return
         # A column that varies within most entities is no trait of theirs, unless others become constant with it.
-        expected = key if within[best] > _MOST_DISTINCT else key | {best}
+        expected = key if within[best] > max(_MOST_DISTINCT, 2 * by_chance[best]) else key | {best}
 
 
 def _fellows(of_row: Integers, rng: np.random.Generator) -> Integers:

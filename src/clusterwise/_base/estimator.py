@@ -1,10 +1,11 @@
-"""What all estimators share: reading tables, the summary and saving."""
+"""What all estimators share: reading tables, the summary, saving and loading."""
 
 import copy
 import inspect
 import logging
 import os
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -15,12 +16,13 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from clusterwise._base import arguments
+from clusterwise._base.cleaning import CleaningRules
 from clusterwise._base.dask import predicts_dask
 from clusterwise._base.fitting import Fit
 from clusterwise._base.refining import CleanChunks, as_fitted, with_kinds
 from clusterwise._core.notes import warn
 from clusterwise._core.numbering import row_number, rows_at
-from clusterwise._core.parallel import single_threaded_libraries
+from clusterwise._core.parallel import in_blocks, single_threaded_libraries
 from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._core.words import count, listing
 from clusterwise._data.chunks import Arguments, Chunks, Stream, kept
@@ -32,10 +34,10 @@ from clusterwise._data.sampling import draw_from
 from clusterwise._data.schema import Column, Schema
 from clusterwise._data.statistics import TableStatistics, cluster_sizes
 from clusterwise._data.training import check_lengths, read_weights
-from clusterwise._storage.archive import write_model
+from clusterwise._storage.archive import read_model, write_model
 from clusterwise._summary.results import Results
 from clusterwise._summary.summary import Summary
-from clusterwise.exceptions import ClusterwiseWarning, InputError
+from clusterwise.exceptions import ClusterwiseWarning, InputError, ModelFileError
 
 log = logging.getLogger("clusterwise")
 
@@ -180,7 +182,8 @@ class TableEstimator(BaseEstimator):
         log.info("Reading all rows")
         with kept(given, copy.copy(self)._chunk, getattr(self, "n_jobs", 1)) as chunks:
             far_terms = self._with_far_terms(self._schema)
-            table = CleanChunks.of(chunks, self._fit, self.weighting, not self._keeps_wild, far_terms)
+            rules = CleaningRules(not self._keeps_wild, bool(self._results.targets), with_far_terms=far_terms)
+            table = CleanChunks.of(chunks, self._fit, rules, self.weighting)
             if (table.missed or table.slips_recur) and may_restart and self._restart(given, table.missed):
                 return False
             self._fit = replace(self._fit, schema=table.schema, cleaning=table.cleaning, weighting=table.weighting)
@@ -259,6 +262,15 @@ class TableEstimator(BaseEstimator):
         """The fit with a new model, whose clusters are the old ones in this order."""
         raise NotImplementedError
 
+    def _in_blocks(self, function: Callable[[Any], np.ndarray], rows: Floats | Rows) -> np.ndarray:
+        return in_blocks(function, rows, self._model.row_width, getattr(self, "n_jobs", 1))
+
+    @predicts_dask
+    def predict_membership(self, X: Any) -> Floats:
+        """Each row's memberships (n, K), from X alone. They sum to 1."""
+        encoded = self._encode(X)
+        return self._in_blocks(self._model.membership, encoded)
+
     @predicts_dask
     def outside_range(self, X: Any) -> Mask:
         """Flag (n,) the rows with a number beyond its training range by more than half that range's width."""
@@ -306,3 +318,32 @@ def check_own(model: Any) -> None:
             f"A {type(model).__name__} is not one of this package's estimators; give the estimator itself."
         )
     check_is_fitted(model)
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read a model that `save` or `clusterwise fit --out` wrote. Nothing in the file is run as code.
+
+    Parameters
+    ----------
+    path : str or path
+
+    Returns
+    -------
+    estimator
+        Fitted, and of the class that was saved.
+
+    Raises
+    ------
+    ModelFileError
+        If the file is damaged, or from a newer release.
+    """
+    model = read_model(path)
+    try:
+        if not isinstance(model, TableEstimator):
+            raise TypeError(type(model))
+        # Parts that do not fit together should fail here, not in the middle of the user's job.
+        model.summary().to_text()
+        model._try_out(np.full((1, len(model._schema.used)), np.nan))
+    except Exception as error:
+        raise ModelFileError(f"{path} is damaged: its parts do not make a model; fit and save it again.") from error
+    return model

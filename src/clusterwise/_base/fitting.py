@@ -11,13 +11,12 @@ import numpy as np
 from clusterwise._base.cleaning import CleaningRules
 from clusterwise._base.cleaning_notes import cleaning_notes
 from clusterwise._base.dependence import with_copies_grouped
-from clusterwise._base.folds import with_folds
 from clusterwise._base.intervals import AnyIntervals, intervals_by_target
 from clusterwise._base.method import HeldOut, Method
 from clusterwise._base.novelty import Novelty, with_novel_rows
 from clusterwise._base.rare_levels import without_rare_names
 from clusterwise._base.reference import Reference
-from clusterwise._base.validation import Validator, validation_splits
+from clusterwise._base.validation import Validator, validation_splits, with_folds
 from clusterwise._core.notes import Note
 from clusterwise._core.parallel import in_blocks, parallel_map, single_threaded_libraries
 from clusterwise._core.types import Floats, Integers

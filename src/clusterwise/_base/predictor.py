@@ -83,9 +83,6 @@ class TablePredictor(TableEstimator):
         options = FitOptions(self._keeps_wild, weighting, validate, self.cv, rng, getattr(self, "n_jobs", 1))
         return self._keep(fit_table(table, method_for or self._method, options))
 
-    def _in_blocks(self, function: Callable[[Any], np.ndarray], rows: Floats | Rows) -> np.ndarray:
-        return in_blocks(function, rows, self._model.row_width, getattr(self, "n_jobs", 1))
-
     def _scorer(self) -> Scorer:
         return Scorer(self, self._fit, self._loss)
 
@@ -123,12 +120,6 @@ class TablePredictor(TableEstimator):
         for novelty in self._fit.novelties:
             novelty.half_widths(encoded, 0.5)
         self._model.predict(encoded)
-
-    @predicts_dask
-    def predict_membership(self, X: Any) -> Floats:
-        """Each row's memberships (n, K), from X alone. They sum to 1."""
-        encoded = self._encode(X)
-        return self._in_blocks(self._model.membership, encoded)
 
     @predicts_dask
     def predict_per_cluster(self, X: Any) -> Floats:

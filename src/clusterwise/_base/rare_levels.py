@@ -8,15 +8,17 @@ import numpy as np
 
 from clusterwise._base.baseline import rough_baseline
 from clusterwise._core.types import Floats, Mask
-from clusterwise._core.weighted import mean_square, sums_by
+from clusterwise._core.weighted import sums_by
 from clusterwise._data.cleaning import Cleaning
 from clusterwise._data.frames import Frame
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import LEAST_POOL, MISSING_LEVEL, Column, Schema
-from clusterwise._parts.level_effects import RandomEffect, level_codes, level_means
+from clusterwise._parts.cells import RandomEffect
+from clusterwise._parts.level_effects import level_codes, level_means
+from clusterwise._parts.loss import SQUARED_ERROR
+from clusterwise._parts.mixed_model import fit_mixed
 
 _CLEAR_EFFECT = 9.0  # three standard errors, squared, beyond what the best of so many levels shows by chance
-_SWEEPS = 2  # the second judges each column beside all the others
 _NEGLIGIBLE_SHARE = 0.02  # of the rows: weak effects on so few hardly change the error
 _LEAST_EVIDENCE = 2.0  # twice the log of the Bayes factor
 
@@ -24,40 +26,28 @@ _LEAST_EVIDENCE = 2.0  # twice the log of the Bayes factor
 def level_sizes(rows: Rows, j: int) -> Floats:
     """The number of observations of each level."""
     n_levels = rows.n_levels[j]
-    return sums_by(level_codes(rows.X[:, j], n_levels), rows.counts * (rows.weight > 0), n_levels + 1)[:-1]
+    return sums_by(level_codes(rows.X[:, j], n_levels), rows.counts * (rows.weight > 0), n_levels + 1)[:-1].round(9)
 
 
 def poolable_levels(rows: Rows, columns: Sequence[int]) -> dict[int, tuple[int, ...]]:
     """By column, the rare levels whose rows a linear model predicts about as well without knowing them."""
     sizes = {j: level_sizes(rows, j) for j in columns}
-    is_rare = {j: own < LEAST_POOL - 1e-9 for j, own in sizes.items()}
-    judged = [j for j in columns if sizes[j][is_rare[j]].any()]
-    if judged:
+    is_rare = {j: own < LEAST_POOL for j, own in sizes.items()}
+    if judged := [j for j in columns if sizes[j][is_rare[j]].any()]:
         rows = rows.canonical()[0]
-        errors = rows.Y - rough_baseline(rows, np.random.default_rng(0), np.flatnonzero(rows.n_levels).tolist())(rows.X)
-        has_effect = {j: np.zeros(len(sizes[j]), dtype=bool) for j in judged}
-        for error in errors.T:
-            left, tables = _backfitted(rows, error)
+        weight = rows.relative_weight
+        nominal = np.flatnonzero(rows.n_levels).tolist()
+        errors = rows.Y - rough_baseline(rows, np.random.default_rng(0), nominal)(rows.X)
+        pairs = zip(nominal, rows.n_levels[nominal], strict=True)
+        tables = [RandomEffect(j, level_codes(rows.X[:, j], n), np.zeros(n + 1)) for j, n in pairs]
+        is_candidate = dict(is_rare)
+        for error in errors.T[np.ptp(errors, axis=0) > 0]:
+            fit = fit_mixed(rows.X[:, :0], tables, error, weight, SQUARED_ERROR, is_ridge=False)
+            left = error - fit.score(rows.X[:, :0], [table.cells for table in tables])
             for j in judged:
-                has_effect[j] |= _have_effects(tables[j], left, rows.relative_weight, is_rare[j], sizes[j])
-        is_rare |= {j: is_rare[j] & ~has_effect[j] for j in judged}
+                table = fit.tables[nominal.index(j)]
+                is_rare[j] = is_rare[j] & ~_have_effects(table, left, weight, is_candidate[j], sizes[j])
     return {j: tuple(np.flatnonzero(own).tolist()) for j, own in is_rare.items() if own.any()}
-
-
-def _backfitted(rows: Rows, errors: Floats) -> tuple[Floats, dict[int, RandomEffect]]:
-    """What is left of the errors, and each nominal column's effects on them."""
-    weight = rows.relative_weight
-    tables = {
-        j: RandomEffect(j, level_codes(rows.X[:, j], n_levels), np.zeros(n_levels + 1))
-        for j, n_levels in enumerate(rows.n_levels.tolist())
-        if n_levels
-    }
-    for _ in range(_SWEEPS):
-        for j, table in tables.items():
-            noise = mean_square(errors + table.of_rows, weight) + 1e-300
-            tables[j] = table.refitted(weight * errors, weight, noise)
-            errors = errors + table.of_rows - tables[j].of_rows
-    return errors, tables
 
 
 def _have_effects(table: RandomEffect, left: Floats, weight: Floats, is_rare: Mask, sizes: Floats) -> Mask:

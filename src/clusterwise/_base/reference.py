@@ -18,8 +18,8 @@ _MOST_ROWS = 40_000  # they place a share to a quarter of a percent
 class Reference:
     """Column j has the cells from `starts[j]` to `starts[j + 1]`: its levels or its bins, and then one for gaps.
 
-    A cell has its share of the rows. A bin also has its values' mean and its upper edge, and holds several rows, so
-    that none can be read from it. `n_rows` is the number of equally weighted rows that would tell as much.
+    A cell has its share of the rows. A bin also has its values' mean and its upper edge, and holds several
+    observations, so that none can be read from it. `n_rows` is Kish's effective sample size.
     """
 
     n_rows: float
@@ -35,13 +35,14 @@ class Reference:
             present = np.random.default_rng(0).choice(present, _MOST_ROWS, replace=False)
         weight = (rows.weight / exposure_of(rows))[present]
         weight = weight / weight.sum()
+        count = rows.counts[present]
         columns = [
-            _levels(rows.X[present, j], weight, n_levels) if n_levels else _bins(rows.X[present, j], weight)
+            _levels(rows.X[present, j], weight, n_levels) if n_levels else _bins(rows.X[present, j], weight, count)
             for j, n_levels in enumerate(rows.n_levels.tolist())
         ]
         shares, means, edges = np.hstack([np.zeros((3, 0)), *columns])
         starts = np.cumsum([0, *(column.shape[1] for column in columns)])
-        return cls(float(1 / (weight @ weight)), starts, shares, means, edges)
+        return cls(float(1 / (weight**2 / count).sum()), starts, shares, means, edges)
 
     def column(self, j: int) -> tuple[Floats, Floats, Floats]:
         """The shares of its cells, the means of its bins, and the edges between those."""
@@ -54,19 +55,20 @@ def _levels(codes: Floats, weight: Floats, n_levels: int) -> Floats:
     return np.vstack([shares, np.zeros((2, n_levels + 1))])
 
 
-def _bins(values: Floats, weight: Floats) -> Floats:
+def _bins(values: Floats, weight: Floats, count: Floats) -> Floats:
     """(3, cells). Equal values share a bin."""
     is_known = ~np.isnan(values)
     gaps = np.array([[weight[~is_known].sum()], [0], [0]])
-    if is_known.sum() < LEAST_POOL:
+    if round(count @ is_known) < LEAST_POOL:
         return np.hstack([[[weight[is_known].sum()], [np.nan], [0]], gaps])
-    distinct, place, counts = np.unique(values[is_known], return_inverse=True, return_counts=True)
+    distinct, place = np.unique(values[is_known], return_inverse=True)
+    counts = sums_by(place, count[is_known])
     mass = sums_by(place, weight[is_known])
     bands = ((np.cumsum(mass) - mass / 2) / mass.sum() * _MOST_BINS).astype(np.int64)
     n_before = np.cumsum(counts) - counts
     firsts = [0]
     for first in (np.flatnonzero(np.diff(bands)) + 1).tolist():
-        if min(n_before[first] - n_before[firsts[-1]], len(place) - n_before[first]) >= LEAST_POOL:
+        if round(min(n_before[first] - n_before[firsts[-1]], counts.sum() - n_before[first])) >= LEAST_POOL:
             firsts.append(first)
     shares = np.add.reduceat(mass, firsts)
     later = np.array(firsts[1:], dtype=np.int64)

@@ -43,18 +43,14 @@ class CleanChunks:
     weighting: str | None
 
     @classmethod
-    def of(
-        cls, chunks: Chunks, fit: Fit, asked_weighting: str, guesses: bool, with_far_terms: tuple[int, ...]
-    ) -> "CleanChunks":
+    def of(cls, chunks: Chunks, fit: Fit, rules: CleaningRules, asked_weighting: str) -> "CleanChunks":
         targets = fit.results.targets
         statistics = TableStatistics.take(chunks, _DESCRIBED_ROWS)
         # The first fit's sample may show what these rows do not, such as equal rows with different weights.
         asked_weighting = "sampling" if fit.weighting == "sampling" else asked_weighting
         chunks, statistics, weighting = with_counts(chunks, statistics, asked_weighting)
         missed = statistics.missed_by(fit.schema) + _no_longer_rare(chunks, fit)
-        cleaning = CleaningRules(guesses, bool(targets), with_far_terms=with_far_terms).fit_chunks(
-            chunks, statistics.sample
-        )
+        cleaning = rules.fit_chunks(chunks, statistics.sample)
         notes = cleaning_notes(cleaning, chunks, fit.schema.used, targets)
         notes += _unsampled_level_notes(statistics, fit.schema)
         if weighting:

@@ -33,7 +33,7 @@ class TableRegressor(RegressorMixin, TablePredictor):
             Numbers, text, categories and dates, with or without missing values.
         y : array of shape (n,)
         sample_weight : array of shape (n,), optional
-            A weight of 2 is the row twice, and a weight of 0 is the row left out.
+            Counts of rows or sampling weights, as `weighting` says. A weight of 0 leaves the row out.
         groups : array of shape (n,), optional
             Rows of one group are held out together, so that errors describe new groups. The default predictor and
             CPLR use them for nothing else. The least squares partitions also keep a group's rows in one cluster.

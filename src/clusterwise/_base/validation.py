@@ -1,23 +1,27 @@
 """Errors on rows that took no part in fitting or tuning."""
 
 import logging
-from collections.abc import Callable
+import numbers
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import sklearn
 
+from clusterwise._base import arguments
 from clusterwise._base.baseline import linear_baseline
 from clusterwise._base.cleaning import CleaningRules
 from clusterwise._base.measures import error_intervals, measure
 from clusterwise._base.method import HeldOut, Method
 from clusterwise._core.types import Floats
-from clusterwise._data.rows import Rows
+from clusterwise._data.rows import TESTS, TRAINS, Rows
 from clusterwise._parts.loss import Loss
 from clusterwise._parts.model import HeldPredictions, Model
 from clusterwise._parts.splits import Split, describe_splits, splits
 from clusterwise._summary.results import Validation
+from clusterwise.exceptions import InputError
 
 log = logging.getLogger("clusterwise")
 
@@ -25,6 +29,37 @@ _MOST_UNSEEN_ROWS = 12_000  # more would cost time, and no longer change the thi
 _PRECISION = 0.1  # the standard error of the reported error, as a share of it
 _LEAST_ROWS = 10  # two for each fold
 _LEAST_UNSEEN_ROWS = 300  # they give a normal target's MSE to 8%
+
+
+def with_folds(rows: Rows, cv: Any) -> Rows:
+    """With the argument `cv`, which every split of the rows then follows.
+
+    A splitter is asked once, about the rows in the user's order, as its folds may depend on that order.
+    """
+    if cv is None:
+        return rows
+    if isinstance(cv, numbers.Number):
+        return replace(rows, cv=arguments.whole("cv", cv, 2))
+    if isinstance(cv, str | type) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
+        raise InputError(f"cv must be a number of folds, a splitter or a list of (train, test) rows, not {cv!r}.")
+    try:
+        roles = [
+            _roles(len(rows), *pair) for pair in sklearn.model_selection.check_cv(cv).split(rows.X, rows.y, rows.group)
+        ]
+    except (ValueError, TypeError, IndexError) as error:
+        raise InputError(f"cv cannot split these {len(rows):,} rows: {error}") from None
+    if not any((each == TRAINS).sum() > 1 and TESTS in each for each in roles):
+        raise InputError("cv gives no fold with two rows to train on and one to test.")
+    return replace(rows, cv=np.column_stack(roles))
+
+
+def _roles(n_rows: int, train: Any, test: Any) -> np.ndarray:
+    roles = np.zeros(n_rows, np.int8)
+    roles[train] = TRAINS
+    if roles[test].any():
+        raise ValueError("a fold tests rows that it trains on.")
+    roles[test] = TESTS
+    return roles
 
 
 def validation_splits(rows: Rows, method: Method, rng: np.random.Generator) -> list[Split]:

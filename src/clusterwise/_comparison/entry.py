@@ -20,8 +20,8 @@ from clusterwise._auto.request import check_range, family_loss
 from clusterwise._base import arguments
 from clusterwise._base.cleaning import CleaningRules
 from clusterwise._base.cleaning_notes import cleaning_notes
-from clusterwise._base.folds import with_folds
 from clusterwise._base.predictor import TablePredictor
+from clusterwise._base.validation import with_folds
 from clusterwise._comparison.methods import candidates_of
 from clusterwise._comparison.result import Comparison
 from clusterwise._core.notes import warn
