@@ -66,6 +66,11 @@ def test_entities_are_found_only_where_they_have_effects(traits):
     assert found(find_entities, X[[*traits, "x", "weekday"]], y, memorised(X, y)) is None
 
 
+def test_two_rows_of_each_entity_are_enough():
+    X, y = visits(600, each=2)
+    assert found(find_entities, X[["wealth", "age", "x"]], y, memorised(X, y)).columns == (0, 1)
+
+
 def test_a_few_large_entities_are_known_by_measurements_of_their_own():
     X, y = visits(20, each=40)
     assert found(find_entities, X[["wealth", "height", "x"]], y, memorised(X, y)).columns == (0, 1)

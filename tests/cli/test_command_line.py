@@ -35,6 +35,14 @@ def test_fit_show_and_predict(cli, table):
     assert_allclose(written["prediction"], load("model.cw").predict(table))
 
 
+@pytest.mark.parametrize("method", ["auto", "cplr", "clusterwise", "latent"])
+def test_every_method_takes_the_weighting(cli, table, method):
+    table.assign(times=np.arange(200) % 3 + 1).to_csv("data.csv", index=False)
+    fit = ("fit", "data.csv", "--target", "cost", "--method", method, "--weight", "times", "--json")
+    assert json.loads(cli(*fit)[1])["weighting"] == "frequency"
+    assert json.loads(cli(*fit, "--weighting", "sampling")[1])["weighting"] == "sampling"
+
+
 def test_absent_columns_are_named_together(cli, table):
     cli(*FIT, "--out", "model.cw")
     table.drop(columns=["size", "load"]).to_csv("few.csv", index=False)

@@ -46,6 +46,7 @@ def test_posteriors_match_scipy():
 def test_the_e_step_matches_a_plain_one():
     X, _ = blobs(700)
     weight = 1 + np.random.default_rng(0).random(700)
+    weight /= weight.mean()  # the problem scales weights to the number of observations
     problem, rows = problem_of(X, weight)
     classes = run_em(problem, problem.start(4, np.random.default_rng(0)), 2, 0).parameters
     joint = np.log(classes.weights) + np.log(classes.probabilities.T[problem.levels]).sum(axis=1)

@@ -40,6 +40,7 @@ def fitted(X, n_classes, weight=None, n_steps=5):
 
 def test_the_e_step_matches_a_plain_one_with_gaps():
     weight = 1 + np.random.default_rng(0).random(300)
+    weight /= weight.mean()  # the problem scales weights to the number of observations
     problem, run, _ = fitted(crossing(300, 0.2)[0], 2, weight)
     classes = run.parameters
     joint = np.log(classes.weights) + np.log(classes.probabilities.T[problem.levels]).sum(axis=1)

@@ -141,11 +141,12 @@ def _candidates(X: Floats, seed: int, rng: np.random.Generator) -> Iterator[Enti
 
 
 def _fellows(of_row: Integers, rng: np.random.Generator) -> Integers:
-    """For each row, the next one of its entity in a random order, or -1."""
+    """For each row, the next one of its entity in a random cycle, or -1 if it is alone."""
     order = np.argsort(of_row + rng.random(len(of_row)))
-    fellow = np.full(len(of_row), -1)
-    fellow[order[:-1]] = np.where(np.diff(of_row[order]) == 0, order[1:], -1)
-    return fellow
+    sizes = np.bincount(of_row)
+    following = np.arange(1, len(order) + 1)
+    following[np.cumsum(sizes) - 1] -= sizes
+    return np.where(sizes[of_row] > 1, order[following][np.argsort(order)], -1)
 
 
 def _agreements(X: Floats, of_row: Integers, rng: np.random.Generator) -> np.ndarray:

@@ -154,9 +154,12 @@ def fit_table(table: TrainingTable, method_for: Callable[[Schema, Rows], Method]
 def weighting_notes(weighting: str | None, n_observations: float) -> list[Note]:
     if weighting is None:
         return []
-    taken, other = ("counts", "sampling") if weighting == "frequency" else ("sampling weights", "frequency")
-    text = f"The weights are taken as {taken}, of {n_observations:,.0f} observations in all."
-    return [Note(f"{text} If that is wrong, set weighting to {other!r}.", "assurance")]
+    taken, remedy = {
+        "frequency": ("counts", "If they are not counts of equal rows, set weighting to 'sampling'."),
+        "sampling": ("sampling weights", "If they are counts of equal rows, set weighting to 'frequency'."),
+    }[weighting]
+    text = f"The weights are taken as {taken}, of {n_observations:,.0f} observations in all. {remedy}"
+    return [Note(text, "assurance")]
 
 
 def cleaned_schema(schema: Schema, rows: Rows) -> Schema:

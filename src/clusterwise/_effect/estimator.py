@@ -163,8 +163,8 @@ class EffectClusterwiseRegressor(TableRegressor):
         y : array of shape (n,)
             Numbers, or two labels. Effects on 0 and 1 or on two labels are differences of probability.
         sample_weight : array of shape (n,), optional
-            A weight of 2 is the row twice. The errors count such copies only where the target is so coarse that
-            rows coincide by chance. Any other weights are a survey's, as are all that are not whole.
+            Counts of rows or sampling weights, as `weighting` says. The errors count equal rows as separate
+            observations only where rows coincide by chance.
         groups : str or array of shape (n,), optional
             A column of X, or each row's group. A group has its own level and effect, its rows share a segment, and
             errors allow for dependence within it.
