@@ -81,7 +81,7 @@ def test_whole_weights_are_counts_and_the_summary_says_so():
     model = quick(formula=ITEMS, family="bernoulli").fit(patterns, sample_weight=patterns["count"])
     assert model.bic_ == pytest.approx(quick(formula=ITEMS, family="bernoulli").fit(table).bic_)
     assert model.summary()["weighting"] == "frequency"
-    assert "counts of equal rows" in str(model.summary())
+    assert "taken as counts, of 600 observations" in str(model.summary())
 
 
 def test_refining_keeps_sampling_weights_and_skipped_items():

@@ -107,8 +107,10 @@ class Inputs:
     """Columns whose values are labels, even where they look like numbers."""
     weight: Annotated[str | None, Parameter(group=FURTHER)] = None
     """A column of row weights."""
-    weighting: Annotated[Literal["auto", "frequency", "sampling"], Parameter(group=FURTHER)] = "auto"
-    """Whether --weight counts equal rows or comes from a survey's design. By default, the weights show which."""
+    weighting: Annotated[
+        Literal["auto", "frequency", "sampling"], Parameter(show_choices=False, show_default=False, group=FURTHER)
+    ] = "auto"
+    """frequency for counts of rows, sampling for a survey's weights, or auto."""
     missing: Annotated[
         tuple[str, ...], Parameter(allow_leading_hyphen=True, negative=(), show_default=False, group=FURTHER)
     ] = ()
@@ -118,7 +120,7 @@ class Inputs:
     seed: Annotated[int, Parameter(group=FURTHER)] = 0
     """Fixes the result."""
     jobs: Annotated[int, Parameter(group=FURTHER)] = -1
-    """The cores to use; -1 is all. The result does not depend on it."""
+    """Cores to use; -1 is all. The result does not depend on it."""
 
     @property
     def settings(self) -> dict[str, Any]:
