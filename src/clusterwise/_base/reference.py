@@ -59,7 +59,7 @@ def _bins(values: Floats, weight: Floats, count: Floats) -> Floats:
     """(3, cells). Equal values share a bin."""
     is_known = ~np.isnan(values)
     gaps = np.array([[weight[~is_known].sum()], [0], [0]])
-    if round(count @ is_known) < LEAST_POOL:
+    if count[is_known].sum().round() < LEAST_POOL:
         return np.hstack([[[weight[is_known].sum()], [np.nan], [0]], gaps])
     distinct, place = np.unique(values[is_known], return_inverse=True)
     counts = sums_by(place, count[is_known])
