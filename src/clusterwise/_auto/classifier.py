@@ -62,6 +62,9 @@ class AutoClusterwiseClassifier(ClassifierMixin, AutoPredictor):
         is left out.
     keep_wild : bool, default=False
         Fit cells such as 99999 as they are, where they would be taken for slips or for codes for a gap.
+    weighting : {"auto", "frequency", "sampling"}, default="auto"
+        Whether `sample_weight` counts equal rows, or comes from a survey's design and leaves each row one observation.
+        "auto" takes weights for counts only where they look like counts.
     random_state : int or None, default=0
         It affects the correction and the validation. The readable model does not depend on it.
     n_jobs : int, default=-1
@@ -114,6 +117,7 @@ class AutoClusterwiseClassifier(ClassifierMixin, AutoPredictor):
         cv: Any = None,
         missing: Any = None,
         keep_wild: bool = False,
+        weighting: str = "auto",
         random_state: Any = 0,
         n_jobs: int | None = -1,
     ) -> None:
@@ -128,6 +132,7 @@ class AutoClusterwiseClassifier(ClassifierMixin, AutoPredictor):
         self.cv = cv
         self.missing = missing
         self.keep_wild = keep_wild
+        self.weighting = weighting
         self.random_state = random_state
         self.n_jobs = n_jobs
 
@@ -147,7 +152,7 @@ class AutoClusterwiseClassifier(ClassifierMixin, AutoPredictor):
         y : array of shape (n,)
             Two labels, of any type.
         sample_weight : array of shape (n,), optional
-            A weight of 2 is the row twice, and a weight of 0 is the row left out.
+            Counts of rows or sampling weights, as `weighting` says. A weight of 0 leaves the row out.
         groups : array of shape (n,), optional
             Rows of one group are held out together, so that errors describe new groups.
         times : array of shape (n,), optional

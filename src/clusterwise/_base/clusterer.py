@@ -12,7 +12,7 @@ from clusterwise._base.cleaning import CleaningRules
 from clusterwise._base.cleaning_notes import cleaning_notes
 from clusterwise._base.dask import fits_dask, predicts_dask
 from clusterwise._base.estimator import TableEstimator
-from clusterwise._base.fitting import Fit, cleaned_schema
+from clusterwise._base.fitting import Fit, cleaned_schema, weighting_notes
 from clusterwise._core.notes import Note
 from clusterwise._core.parallel import in_blocks, single_threaded_libraries
 from clusterwise._core.types import Floats, Integers
@@ -34,7 +34,7 @@ class TableClusterer(ClusterMixin, TableEstimator):
         """A model with `membership`, `notes` and a `design`, which is None unless it fills gaps."""
         raise NotImplementedError
 
-    def _in_blocks(self, function: Callable[[Any], np.ndarray], rows: Floats) -> np.ndarray:
+    def _in_blocks(self, function: Callable[[Any], np.ndarray], rows: Floats | Rows) -> np.ndarray:
         return in_blocks(function, rows, _row_width(self._schema.n_levels))
 
     @fits_dask
@@ -43,12 +43,16 @@ class TableClusterer(ClusterMixin, TableEstimator):
         self._forget()
         gaps = NamedGaps.read(self.missing, X)
         schema, as_they_came = training_rows(X, None, sample_weight, type(self).__name__, gaps=gaps)
+        weighting = self._weighting_of(as_they_came)
+        as_they_came = as_they_came.counted(weighting)
         with single_threaded_libraries():
             cleaning = CleaningRules(guesses=not self._keeps_wild, has_target=False).fit(as_they_came)
             given = cleaning(as_they_came)
             model = self._fit_rows(given.canonical()[0], arguments.generator(self.random_state))
         notes = cleaning_notes(cleaning, as_they_came, schema.used, [])
-        return self._keep(self._described(cleaned_schema(schema, given), cleaning, model, given, notes))
+        notes += weighting_notes(weighting, given.counts.sum())
+        fit = self._described(cleaned_schema(schema, given), cleaning, model, given, notes)
+        return self._keep(replace(fit, weighting=weighting))
 
     def _described(self, schema: Schema, cleaning: Cleaning, model: Any, rows: Rows, notes: list[Note]) -> Fit:
         labels = self._labels_of(model, rows)
@@ -68,12 +72,6 @@ class TableClusterer(ClusterMixin, TableEstimator):
 
     def _try_out(self, encoded: Floats) -> None:
         self._model.membership(encoded)
-
-    @predicts_dask
-    def predict_membership(self, X: Any) -> Floats:
-        """Each row's memberships (n, K). They sum to 1."""
-        encoded = self._encode(X)
-        return self._in_blocks(self._model.membership, encoded)
 
     @predicts_dask
     def predict(self, X: Any) -> Integers:

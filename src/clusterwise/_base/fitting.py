@@ -11,13 +11,12 @@ import numpy as np
 from clusterwise._base.cleaning import CleaningRules
 from clusterwise._base.cleaning_notes import cleaning_notes
 from clusterwise._base.dependence import with_copies_grouped
-from clusterwise._base.folds import with_folds
 from clusterwise._base.intervals import AnyIntervals, intervals_by_target
-from clusterwise._base.method import Method
+from clusterwise._base.method import HeldOut, Method
 from clusterwise._base.novelty import Novelty, with_novel_rows
 from clusterwise._base.rare_levels import without_rare_names
 from clusterwise._base.reference import Reference
-from clusterwise._base.validation import Validator, validation_splits
+from clusterwise._base.validation import Validator, validation_splits, with_folds
 from clusterwise._core.notes import Note
 from clusterwise._core.parallel import in_blocks, parallel_map, single_threaded_libraries
 from clusterwise._core.types import Floats, Integers
@@ -26,6 +25,7 @@ from clusterwise._data.exposure import as_rates
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Schema
 from clusterwise._parts.model import Model
+from clusterwise._parts.splits import Split
 from clusterwise._summary.describe import absent_notes, describe_regression, with_unseen_errors
 from clusterwise._summary.plot_data import PlotData, plot_data_of, unseen_scatter
 from clusterwise._summary.results import Results
@@ -46,6 +46,7 @@ class Fit:
     intervals: tuple[AnyIntervals, ...] = ()
     novelties: tuple[Novelty, ...] = ()
     reference: Reference | None = None
+    weighting: str | None = None
 
     def for_storage(self) -> "Fit":
         """Without the rows, cells and rare names that only a fresh fit may show."""
@@ -79,9 +80,10 @@ class TrainingTable:
 
 @dataclass(frozen=True)
 class FitOptions:
-    """The arguments that every predictor has."""
+    """The arguments that every predictor has. The `weighting` is the one that was taken."""
 
     keep_wild: bool
+    weighting: str | None
     validate: bool
     cv: Any
     rng: np.random.Generator
@@ -92,6 +94,7 @@ class FitOptions:
 def fit_table(table: TrainingTable, method_for: Callable[[Schema, Rows], Method], options: FitOptions) -> Fit:
     """Clean and fit all the rows and, beside them, each fold's; score the held rows as they came; and describe."""
     split_rng, rng, novel_rng = options.rng.spawn(3)
+    table = replace(table, rows=table.rows.counted(options.weighting))
     rules = CleaningRules(guesses=not options.keep_wild, poolable=table.poolable, with_far_terms=table.with_far_terms)
     cleaning = rules.fit(table.rows)
     given = as_rates(cleaning(with_folds(table.rows, options.cv)))
@@ -115,11 +118,16 @@ def fit_table(table: TrainingTable, method_for: Callable[[Schema, Rows], Method]
     ]
     model, *by_fold = parallel_map(lambda job: job(), jobs, n_jobs)
 
+    def validated(other: list[Split]) -> HeldOut:
+        results = parallel_map(lambda job: job(), validator.jobs(sample, other, novel_rng.spawn(len(other))), n_jobs)
+        return validator.held_out(model, sample, other, results)
+
     held = None
     novelties: tuple[Novelty, ...] = ()
     if folds:
         held = validator.held_out(model, sample, folds, by_fold)
-        held, novelties = with_novel_rows(held, validator, model, as_they_came, cleaning, schema, novel_rng, n_jobs)
+        clean = replace(sample, X=table.complete(cleaning.of_inputs(sample.X)))
+        held, novelties = with_novel_rows(held, validated, clean, rows.X, schema.used, novel_rng)
     intervals: tuple[AnyIntervals, ...] = ()
     if held is not None and method.conformal:
         intervals = intervals_by_target(held.rows, held.predictions, method.loss, model.interval_root, split_rng)
@@ -129,7 +137,7 @@ def fit_table(table: TrainingTable, method_for: Callable[[Schema, Rows], Method]
     labels = _training_labels(model, given, place)
     results = describe_regression(model, schema, given, labels, table.targets, held.errors if held else None)
     notes = [*cleaning_notes(cleaning, table.rows, schema.used, table.targets), *findings, *results.notes]
-    notes += [*absent_notes(table.rows), *table.notes]
+    notes += [*absent_notes(table.rows), *weighting_notes(options.weighting, rows.counts.sum()), *table.notes]
     unseen = None
     if held is not None and (shown := held.rows.weight_for(0) > 0).any():
         held_labels = _likeliest_clusters(model, held.rows)[shown]
@@ -139,7 +147,19 @@ def fit_table(table: TrainingTable, method_for: Callable[[Schema, Rows], Method]
         notes.append(Note("There are too few rows, groups or times to measure the error on unseen ones."))
     plot_data = plot_data_of(given, labels, schema.used, model.design, results, unseen, table.has_paired_columns)
     results = replace(results, notes=tuple(notes))
-    return Fit(schema, cleaning, model, labels, results, plot_data, intervals, novelties, Reference.of(given))
+    reference = Reference.of(given)
+    return Fit(schema, cleaning, model, labels, results, plot_data, intervals, novelties, reference, options.weighting)
+
+
+def weighting_notes(weighting: str | None, n_observations: float) -> list[Note]:
+    if weighting is None:
+        return []
+    taken, remedy = {
+        "frequency": ("counts", "If they are not counts of equal rows, set weighting to 'sampling'."),
+        "sampling": ("sampling weights", "If they are counts of equal rows, set weighting to 'frequency'."),
+    }[weighting]
+    text = f"The weights are taken as {taken}, of {n_observations:,.0f} observations in all. {remedy}"
+    return [Note(text, "assurance")]
 
 
 def cleaned_schema(schema: Schema, rows: Rows) -> Schema:

@@ -107,6 +107,10 @@ class Inputs:
     """Columns whose values are labels, even where they look like numbers."""
     weight: Annotated[str | None, Parameter(group=FURTHER)] = None
     """A column of row weights."""
+    weighting: Annotated[
+        Literal["auto", "frequency", "sampling"], Parameter(show_choices=False, show_default=False, group=FURTHER)
+    ] = "auto"
+    """frequency for counts of rows, sampling for a survey's weights, or auto."""
     missing: Annotated[
         tuple[str, ...], Parameter(allow_leading_hyphen=True, negative=(), show_default=False, group=FURTHER)
     ] = ()
@@ -116,12 +120,17 @@ class Inputs:
     seed: Annotated[int, Parameter(group=FURTHER)] = 0
     """Fixes the result."""
     jobs: Annotated[int, Parameter(group=FURTHER)] = -1
-    """The cores to use; -1 is all. The result does not depend on it."""
+    """Cores to use; -1 is all. The result does not depend on it."""
 
     @property
     def settings(self) -> dict[str, Any]:
         """The arguments that every estimator takes."""
-        return {"keep_wild": self.keep_wild, "random_state": self.seed, "n_jobs": self.jobs}
+        return {
+            "keep_wild": self.keep_wild,
+            "weighting": self.weighting,
+            "random_state": self.seed,
+            "n_jobs": self.jobs,
+        }
 
     def named_gaps(self, table: "Table", arguments: dict[str, Any]) -> dict[str, list[str]] | None:
         """The argument `missing` for the X and y among these."""

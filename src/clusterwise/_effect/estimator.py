@@ -67,6 +67,9 @@ class EffectClusterwiseRegressor(TableRegressor):
         is left out.
     keep_wild : bool, default=False
         Fit cells such as 99999 as they are, where they would be taken for slips or for codes for a gap.
+    weighting : {"auto", "frequency", "sampling"}, default="auto"
+        Whether `sample_weight` counts equal rows, or comes from a survey's design and leaves each row one observation.
+        "auto" takes weights for counts only where they look like counts.
     random_state : int or None, default=0
     n_jobs : int, default=-1
         Threads; -1 is one per core. The result does not depend on it.
@@ -126,6 +129,7 @@ class EffectClusterwiseRegressor(TableRegressor):
         cv: Any = None,
         missing: Any = None,
         keep_wild: bool = False,
+        weighting: str = "auto",
         random_state: Any = 0,
         n_jobs: int | None = -1,
     ) -> None:
@@ -139,6 +143,7 @@ class EffectClusterwiseRegressor(TableRegressor):
         self.cv = cv
         self.missing = missing
         self.keep_wild = keep_wild
+        self.weighting = weighting
         self.random_state = random_state
         self.n_jobs = n_jobs
 
@@ -158,8 +163,8 @@ class EffectClusterwiseRegressor(TableRegressor):
         y : array of shape (n,)
             Numbers, or two labels. Effects on 0 and 1 or on two labels are differences of probability.
         sample_weight : array of shape (n,), optional
-            A weight of 2 is the row twice. The errors count such copies only where the target is so coarse that
-            rows coincide by chance. Any other weights are a survey's, as are all that are not whole.
+            Counts of rows or sampling weights, as `weighting` says. The errors count equal rows as separate
+            observations only where rows coincide by chance.
         groups : str or array of shape (n,), optional
             A column of X, or each row's group. A group has its own level and effect, its rows share a segment, and
             errors allow for dependence within it.
@@ -182,7 +187,7 @@ class EffectClusterwiseRegressor(TableRegressor):
 
         def method_for(schema: Schema, rows: Rows) -> Method:
             question = question_of(self, schema, rows, driver, group_name, elasticity)
-            return EffectMethod(question, len(table.rows), effort, self.n_jobs).method()
+            return EffectMethod(question, effort, self.n_jobs).method()
 
         used = table.schema.used
         controls = tuple(j for j in table.schema.nominal if used[j].name not in (driver.name, group_name))
