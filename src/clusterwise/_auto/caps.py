@@ -11,13 +11,15 @@ from scipy import stats
 
 from clusterwise._core.notes import Note
 from clusterwise._core.types import Floats, Mask
+from clusterwise._core.weighted import sums_by
 from clusterwise._data.chunks import Chunks
 from clusterwise._data.exposure import exposure_of
-from clusterwise._data.outliers import LEAST_ROWS, LONE_ROWS, find_outliers, row_counts
+from clusterwise._data.outliers import LEAST_ROWS, LONE_ROWS, find_outliers
 from clusterwise._data.rows import Rows, dense_ranks
+from clusterwise._parts.level_effects import level_codes
 
 _MOST_ROWS = 4000  # of each kind
-_CHANCE = 0.001  # that inputs which say nothing about the far rows seem to
+_CHANCE = 0.01  # that inputs which say nothing about the far rows seem to
 
 
 @dataclass(frozen=True)
@@ -32,13 +34,12 @@ class Caps:
     @classmethod
     def fit(cls, rows: Rows) -> "Caps | None":
         """None without far targets, or where the inputs tell which rows have them: that is then the structure."""
-        exposure = exposure_of(rows)
-        totals = rows.y * exposure
-        outliers = find_outliers(totals, row_counts((rows.weight / exposure).round(9)))
+        totals = rows.y * exposure_of(rows)
+        outliers = find_outliers(totals, rows.counts)
         if outliers is None or outliers.n_rows <= LONE_ROWS or outliers.n_values < LEAST_ROWS:
             return None
         is_far = outliers.fences.among(totals)
-        if _inputs_tell(rows, is_far):
+        if _one_input_tells(rows, is_far) or _inputs_tell(rows, is_far):
             return None
         usual = totals[~is_far]
         return cls(float(usual.min()), float(usual.max())).loaded(Chunks.of(rows))
@@ -67,8 +68,27 @@ class Caps:
         )
 
 
+def _one_input_tells(rows: Rows, is_far: Mask) -> bool:
+    """Whether the far rows crowd into a level, or toward an end or the middle of a number."""
+    weight = rows.relative_weight
+    rate = np.average(is_far, weights=weight)
+    chances = []
+    for values, n_levels in zip(rows.X.T, rows.n_levels, strict=True):
+        if n_levels:
+            codes = level_codes(values, n_levels)
+            expected = rate * sums_by(codes, weight)
+            tails = stats.poisson.sf(sums_by(codes, is_far.astype(float)) - 1, expected)
+            chances.append(tails.min() * np.count_nonzero(expected))
+        else:
+            ranks = stats.rankdata(np.nan_to_num(values, nan=-np.inf)) / len(values) - 0.5
+            for score in (ranks, np.abs(ranks)):
+                excess = score[is_far].mean() - np.average(score, weights=weight)
+                chances.append(2 * stats.norm.sf(abs(excess) * np.sqrt(is_far.sum()) / (score.std() + 1e-12)))
+    return bool(min(chances, default=1.0) * len(chances) < _CHANCE)
+
+
 def _inputs_tell(rows: Rows, is_far: Mask) -> bool:
-    """Whether a forest, which finds interactions as the correction does, ranks far rows that it has not seen high."""
+    """Whether a forest, which finds interactions as the correction does, predicts far rows that it has not seen."""
     others = np.random.default_rng(0).permutation(np.flatnonzero(~is_far))[:_MOST_ROWS]
     chosen = np.append(np.flatnonzero(is_far)[:_MOST_ROWS], others)
     ranks = np.column_stack([dense_ranks([values]) for values in rows.X[chosen].T])
@@ -76,5 +96,4 @@ def _inputs_tell(rows: Rows, is_far: Mask) -> bool:
         40, min_samples_leaf=2, max_features=0.5, oob_score=True, random_state=0
     )
     chances = forest.fit(ranks, is_far[chosen], rows.weight[chosen]).oob_prediction_
-    test = stats.mannwhitneyu(chances[is_far[chosen]], chances[~is_far[chosen]], alternative="greater")
-    return bool(test.pvalue < _CHANCE)
+    return bool(np.mean((is_far[chosen] - chances) ** 2) < 0.8 * is_far[chosen].var())

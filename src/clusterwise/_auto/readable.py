@@ -39,7 +39,8 @@ Verdict = Literal["significant", "requested", "chance", "smooth", "small", "not 
 class TestedCut:
     """The evidence that the effects of the `differing` columns change at the `condition`, `within` a rule's rows.
 
-    `p_value` allows for the search, and `gain` is a share of the loss.
+    `p_value` allows for the search, and `gain` is a share of the loss. Where the first of those columns is a number,
+    it has the `slopes` on the side that meets the condition and on the other.
     """
 
     within: Paths
@@ -48,6 +49,7 @@ class TestedCut:
     gain: float
     differing: tuple[int, ...]
     verdict: Verdict
+    slopes: tuple[float, float] | None
 
 
 @dataclass(frozen=True)

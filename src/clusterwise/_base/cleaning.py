@@ -14,7 +14,7 @@ from clusterwise._core.types import Floats, Mask
 from clusterwise._core.weighted import Scaling
 from clusterwise._data.chunks import Chunks
 from clusterwise._data.cleaning import Cleaning
-from clusterwise._data.exposure import as_rates, exposure_of
+from clusterwise._data.exposure import as_rates
 from clusterwise._data.outliers import (
     LEAST_ROWS,
     LONE_ROWS,
@@ -24,7 +24,6 @@ from clusterwise._data.outliers import (
     could_be_amount,
     find_codes,
     find_outliers,
-    row_counts,
 )
 from clusterwise._data.rows import Rows
 
@@ -65,7 +64,7 @@ class CleaningRules:
 
     def _wild_inputs(self, rows: Rows, held: Floats | None) -> dict[int, WildValues]:
         X = rows.X if held is None else np.vstack([rows.X, held])
-        counts = np.append(_counts(rows), np.ones(len(X) - len(rows)))
+        counts = np.append(rows.counts, np.ones(len(X) - len(rows)))
         suspects = _far_values(X, counts, np.flatnonzero(rows.n_levels == 0).tolist())
         masked = Cleaning({j: far for j, (far, _) in suspects.items()})(rows)
         found = {}
@@ -100,7 +99,7 @@ class CleaningRules:
 
 def separate_far_values(rows: Rows, columns: list[int]) -> dict[int, WildValues]:
     """By column, the far values that need terms of their own. The others lie on one line with the usual values."""
-    counts = _counts(rows)
+    counts = rows.counts
     suspects = _far_values(rows.X, counts, [j for j in columns if not rows.n_levels[j]])
     masked = Cleaning({j: far for j, (far, _) in suspects.items()})(rows)
     found = {}
@@ -142,7 +141,7 @@ class _Lines:
 
     def _cost(self, *terms: Floats) -> float:
         """Twice the negative log-likelihood. A missing value counts as its term's mean."""
-        weight = self.rows.weight * _counts(self.rows).sum() / self.rows.weight.sum()
+        weight = self.rows.weight_in_observations
         A = np.column_stack([np.nan_to_num(term - np.nanmean(term)) for term in terms])
         A = with_ones(Scaling.fit(A, weight)(A)) * np.sqrt(weight)[:, None]
         errors = self._errors * np.sqrt(weight)[:, None]
@@ -168,11 +167,6 @@ class _Lines:
         return self.advantage(far) > _CLEAR / 4 and self._cost(self._with(far)) - apart < _CLEAR / 2
 
 
-def _counts(rows: Rows) -> Floats:
-    """Of rates, whose weights hold their exposures."""
-    return row_counts((rows.weight / exposure_of(rows)).round(9))
-
-
 def _is_real_target(rows: Rows, code: float, is_code: Mask) -> bool:
     """Whether an amount such as 999 or -99 is a common outcome, or one that the inputs decide."""
     if not could_be_amount(code):
@@ -190,7 +184,7 @@ def _wild_targets(rows: Rows) -> dict[int, WildValues]:
         return {}
     found = {}
     for t, y in enumerate(rows.Y.T):
-        counts = row_counts(rows.weight_for(t))
+        counts = rows.counts * (rows.weight_for(t) > 0)
         codes = tuple(code for code in find_codes(y, counts) if not _is_real_target(rows, code, y == code))
         outliers = find_outliers(y, counts * ~np.isin(y, codes))
         found[t] = WildValues(codes)

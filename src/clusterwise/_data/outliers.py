@@ -52,15 +52,10 @@ class Outliers:
     n_values: int
 
 
-def row_counts(weight: Floats) -> Floats:
-    """Whole weights count copies of a row. Any others leave it one row."""
-    return (weight > 0).astype(float) if (weight % 1).any() else weight
-
-
 def _tally(values: Floats, counts: Floats) -> tuple[Floats, Floats]:
     known = ~np.isnan(values) & (counts > 0)
     distinct, place = np.unique(values[known], return_inverse=True)
-    return distinct, sums_by(place, counts[known])
+    return distinct, sums_by(place, counts[known]).round(9)
 
 
 def _median(distinct: Floats, counts: Floats) -> float:

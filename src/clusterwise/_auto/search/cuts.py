@@ -245,12 +245,18 @@ class CutTrial:
 
     def moved(self) -> "CutTrial":
         """With its threshold where the two sides' equations part the rows best."""
+        if self.finder.is_label(self.cut.condition.column):
+            return self
         difference = np.subtract(*self.coef.reshape(2, -1)) @ self.values
         members = self.region.members
         score = (self.model.score + self.change)[members]
         met, unmet = (score + difference * (side - self.meets.astype(int)) for side in (1, 0))
         condition = moved_threshold(self.finder, self.cut.condition, members, met, unmet)
-        return CutTrial(self.finder, self.region, self.cut._replace(condition=condition), self.tried)
+        cut = self.cut._replace(condition=condition)
+        if (condition.holds(self.finder.search.X)[members] == self.meets).all():
+            self.cut = cut
+            return self
+        return CutTrial(self.finder, self.region, cut, self.tried)
 
 
 def moved_threshold(

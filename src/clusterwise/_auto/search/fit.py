@@ -124,4 +124,6 @@ def _tested_cut(search: Search, finding: Finding) -> TestedCut:
     changed = {each.column for each, region in search.model.terms if set(sides) & set(search.ancestry(region))}
     clearest += [j for j in test.differing[1:] if j in changed or not sides]
     within = search.rule(test.trial.region.number)
-    return TestedCut(within, condition, test.p_value, finding.share, tuple(clearest), finding.verdict)
+    return TestedCut(
+        within, condition, test.p_value, test.trial.share, tuple(clearest), finding.verdict, finding.slopes
+    )

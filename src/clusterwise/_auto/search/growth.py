@@ -13,6 +13,7 @@ from clusterwise._auto.search.knots import RAMP
 from clusterwise._auto.search.pruning import prune
 from clusterwise._auto.search.search import Region
 from clusterwise._auto.search.significance import LABEL_PREFERENCE, SIGNIFICANCE, CutTest, independent_units
+from clusterwise._core.arrays import with_ones
 from clusterwise._core.parallel import stop_if_abandoned
 from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import sums_by
@@ -35,7 +36,7 @@ class Finding(NamedTuple):
 
     test: CutTest
     verdict: Verdict
-    share: float
+    slopes: tuple[float, float] | None
     met: int | None = None
 
 
@@ -94,12 +95,12 @@ def _grown(finder: CutFinder, first: Cut | None) -> list[Finding]:
         if test is None or len(search.segments) == max(sizes):
             break
         verdict: Verdict = "significant" if test.differing else "requested"
-        findings.append(Finding(test, verdict, test.trial.share, len(search.regions)))
+        findings.append(Finding(test, verdict, _slopes(test), len(search.regions)))
         gained += test.trial.gain
         _add_segment(test)
     if (test := test or next(iter(tests), None)) and test.log_p:
         verdict = _verdict(test, tests, least_gain)
-        findings.append(Finding(test, "not requested" if verdict == "significant" else verdict, test.trial.share))
+        findings.append(Finding(test, "not requested" if verdict == "significant" else verdict, _slopes(test)))
     return findings
 
 
@@ -116,6 +117,24 @@ def _verdict(test: CutTest, tests: list[CutTest], least_gain: float) -> Verdict:
     stands_out = test.evidence > max([-2 * np.log(SIGNIFICANCE), *(2 * rival.evidence for rival in rivals)])
     is_clear = test is best and (stands_out or test.trial.share > _LARGE_SHARE)
     return "significant" if is_clear and test.is_step else "smooth"
+
+
+def _slopes(test: CutTest) -> tuple[float, float] | None:
+    """Of the clearest column on each side, through its partial residuals."""
+    trial = test.trial
+    search = trial.finder.search
+    model = trial.model
+    line = search.candidates.lines.get(min(test.log_p, key=lambda j: test.log_p[j], default=-1))
+    if line is None:
+        return None
+    own = search.where(lambda each, _: each.column == line.column)
+    root = np.sqrt(model.curvature + 1e-12)
+    residuals = ((model.coef[own] @ model.values[own]) * root + model.pull / root)[trial.region.members]
+    terms = (with_ones(line(search.X)[:, None]) * root[:, None])[trial.region.members]
+    met, unmet = (
+        line.shape[0] * np.linalg.lstsq(terms[side], residuals[side])[0][0] for side in (trial.meets, ~trial.meets)
+    )
+    return float(met), float(unmet)
 
 
 def _is_long(finder: CutFinder, region: int) -> bool:
@@ -139,6 +158,8 @@ def _trials(finder: CutFinder, region: int, least_gain: float, for_tests: bool) 
     trials = [
         CutTrial(finder, rows, cut, _tried_features(finder, cut, scores, for_tests)) for cut, scores in chosen if rows
     ]
+    if for_tests:
+        trials = [trial.moved() for trial in trials]
     return [trial for trial in trials if not trial.parts_off_few_groups()]
 
 

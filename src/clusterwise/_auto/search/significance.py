@@ -116,7 +116,7 @@ class CutTest:
         """Whether the effects jump at the threshold. If they change smoothly, other rows would put it elsewhere."""
         finder = self.trial.finder
         j = self.trial.cut.condition.column
-        trial = self.trial.moved()
+        trial = self.trial
         of_others = ~np.isin(finder.column_of[trial.tried], [-1, j])
         difference = (np.subtract(*trial.coef.reshape(2, -1)) * of_others) @ trial.values
         values = np.nan_to_num(trial.numbers, nan=trial.cut.condition.threshold)

@@ -31,7 +31,7 @@ ENTRIES = {
         "_auto.readable:Readable", "design terms segments loss bounds cuts censoring unit_weight monotone"
     ),
     "segment": Entry("_auto.readable:Segment", "rule conditions name errors"),
-    "tested_cut": Entry("_auto.readable:TestedCut", "within condition p_value gain differing verdict"),
+    "tested_cut": Entry("_auto.readable:TestedCut", "within condition p_value gain differing verdict slopes"),
     "term": Entry("_auto.terms:Term", "basis coef condition shapes penalty"),
     "intercept": Entry("_auto.terms:Intercept", ""),
     "line": Entry("_auto.terms:Line", "source centre"),
