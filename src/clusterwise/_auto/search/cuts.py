@@ -5,7 +5,7 @@ Hornik, 2008). The best few are then tried exactly, against all that is in the m
 """
 
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from clusterwise._auto.search.pruning import price_of
 from clusterwise._auto.search.search import Search
 from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._data.calendar import YEAR
+from clusterwise._data.rows import dense_ranks
 from clusterwise._parts.conditions import Condition
 from clusterwise._parts.cuts import Cut, best_threshold, first_best
 from clusterwise._parts.mixed_model import Trial
@@ -23,6 +24,7 @@ _BENDING_COLUMNS = 10  # the most promising ones, whose curves may differ as wel
 _MOST_CURVED_LEVELS = 12  # each of more levels covers too little of a column's range to show its curve
 _SCREENED_CELLS = 10_000_000  # rows times features times columns; the exact trial sees every row
 _NULL_SCORE = 1.5  # noise variances that a feature's score must pass to count, so that many idle ones add little
+_LEAST_MEASURED_VALUES = 50  # fewer are rather the settings of a design
 _USUAL_LEAST_ROWS = 25  # on each side
 
 
@@ -40,6 +42,7 @@ class CutFinder:
         barred |= {j for j, source in request.cycles.items() if source.column in barred}
         allowed = search.grid.bins if request.rule_columns is None else request.rule_columns
         self.columns = [j for j in search.grid.bins if j in allowed and j not in barred]
+        self.value_numbers = cache(lambda j: dense_ranks([search.X[:, j]]))
         n = search.n_observations
         self.least_rows = max(min(max(min(_USUAL_LEAST_ROWS, n // 10), 5, n // 100), n // (3 * min(request.sizes))), 2)
 
@@ -220,6 +223,14 @@ class CutTrial:
         return is_movable and self.finder.search.request.curves
 
     @property
+    def repeated_values(self) -> Integers | None:
+        """Where a measurement is cut, rows with one value of it may be one entity's. They then count as one unit."""
+        if not self.has_threshold:
+            return None
+        values = self.finder.value_numbers(self.cut.condition.column)
+        return values if _LEAST_MEASURED_VALUES <= values.max() < len(values) / 2 else None
+
+    @property
     def noise_after(self) -> float:
         return self.model.noise * max(1 - self.share, 1e-6)
 
@@ -227,9 +238,13 @@ class CutTrial:
     def profit(self) -> float:
         """The gain, less what the best of so many cuts and changes would gain by chance."""
         model = self.model
-        before, after = (model.noise_along(self.change[None], pull)[0] for pull in (model.pull, self.pull_after))
+        before, after = (
+            model.noise_along(self.change[None], pull, model.unit)[0] for pull in (model.pull, self.pull_after)
+        )
         # The errors after the change flatter it, unless it explains nearly all of them.
         noise = max(min(before, 3 * after), self.noise_after)
+        if (unit := self.repeated_values) is not None:
+            noise = max(noise, model.noise_along(self.change[None], self.pull_after, unit)[0])
         n_searched = len(self.finder.columns) * len(self.finder.features)
         return float(
             self.gain - noise * (2 * (log_choices(self.cut) + np.log(n_searched)) + 6 * (len(self.chosen) - 1))

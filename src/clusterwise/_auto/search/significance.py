@@ -38,7 +38,7 @@ class CutTest:
 
     def __init__(self, trial: CutTrial, unit: Integers | None, n_regions: int) -> None:
         self.trial = trial
-        self.unit = unit
+        self.unit = trial.repeated_values if unit is None else unit
         finder = trial.finder
         own = trial.cut.condition.column
         columns = finder.column_of[trial.tried]
@@ -122,7 +122,9 @@ class CutTest:
         values = np.nan_to_num(trial.numbers, nan=trial.cut.condition.threshold)
         ordered = np.sort(values)
         rank = (np.searchsorted(ordered, values) + np.searchsorted(ordered, values, "right")) / len(ordered) - 1
-        smooth = [(values - ordered.mean()) / ordered.std(), rank**2, rank**3, rank][: len(np.unique(ordered)) - 2]
+        # Ranks hide how far out the tails lie.
+        tails = (values - np.clip(values, *np.quantile(ordered, [0.1, 0.9]))) / ordered.std()
+        smooth = [rank, rank**2, rank**3, tails][: len(np.unique(ordered)) - 2]
         shapes = [trial.meets, 1.0, *smooth]
         terms = np.array([*(difference * shape for shape in shapes), trial.meets])
         found = Trial(trial.model, terms, trial.region.members, trial.region.values)
