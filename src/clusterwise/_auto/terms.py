@@ -102,7 +102,7 @@ class Axis:
     def __len__(self) -> int:
         return len(self.points) + (1 if self.is_exact else 2)
 
-    def cells_at(self, values: Floats) -> Integers:
+    def cells_at(self, values: Floats | Integers) -> Integers:
         cells = np.searchsorted(self.points, values)
         known = self.points[np.minimum(cells, len(self.points) - 1)] == values if self.is_exact else ~np.isnan(values)
         return np.where(known, cells, len(self) - 1)

@@ -132,7 +132,7 @@ class Candidates:
         is_common = shares >= _LEAST_CHANGING_SHARE
         if len(shares) > MOST_LEVELS_AS_TERMS:
             self.tables.append(Table((axis,)))
-            self.levels.extend(_flag(axis, shares, at) for at in np.flatnonzero(is_common))
+            self.levels.extend(_flag(axis, shares, at) for at in np.flatnonzero(is_common).tolist())
             return
         flags = _flags(axis, shares)
         self.levels.extend(flag for at, flag in enumerate(flags) if flag.kind == "slope" or is_common[at])

@@ -247,7 +247,7 @@ class CutTrial:
             noise = max(noise, model.noise_along(self.change[None], self.pull_after, unit)[0])
         n_searched = len(self.finder.columns) * len(self.finder.features)
         return float(
-            self.gain - noise * (2 * (log_choices(self.cut) + np.log(n_searched)) + 6 * (len(self.chosen) - 1))
+            self.gain - noise * (2 * (log_choices(self.cut) + np.log(n_searched)) + 3 * (len(self.chosen) - 1))
         )
 
     def parts_off_few_groups(self) -> bool:

@@ -27,8 +27,8 @@ _MOST_CONDITIONS = 4  # in a rule; more are not read
 # half that share of the error that they left.
 _FURTHER_CUT = 0.4
 _LARGE_SHARE = 0.1  # of the error
-_MOST_INTERACTIONS = 8
-_LEAST_INTERACTION = 0.015  # of the error; smaller gains come and go with the sample
+_MOST_INTERACTIONS = 16
+_LEAST_INTERACTION = 0.01  # of the error; smaller gains come and go with the sample
 
 
 class Finding(NamedTuple):
@@ -274,7 +274,7 @@ def _drop_ramp(finder: CutFinder, cut: Condition, sides: tuple[int, int]) -> Non
             each.kind == "knot"
             and each.column == cut.column
             and region in search.ancestry(sides[0])[:-1]
-            and abs(np.mean(values <= each.at) - share) < RAMP
+            and bool(abs(np.mean(values <= each.at) - share) < RAMP)
         )
     )
     slopes = [each for each in finder.features if each.column == cut.column and each.kind == "slope"]

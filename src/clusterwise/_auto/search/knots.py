@@ -8,6 +8,7 @@ import numpy as np
 from clusterwise._auto.search.candidates import Feature, Placed
 from clusterwise._auto.terms import Curve, Line
 from clusterwise._core.types import Floats, Integers, Mask
+from clusterwise._core.weighted import sums_by
 from clusterwise._parts.conditions import Condition, roundest
 from clusterwise._parts.cuts import best_threshold, round_edges
 from clusterwise._parts.mixed_model import MixedModel
@@ -76,7 +77,7 @@ class KnotFinder:
     def _sums(self, values: Floats) -> Floats:
         """(c, bins): over all the bins from each one on."""
         spread = np.broadcast_to(values, self.cells.shape)
-        sums = np.bincount(self.cells.ravel(), spread.ravel(), self.edges.size).reshape(self.edges.shape)
+        sums = sums_by(self.cells.ravel(), spread.ravel(), self.edges.size).reshape(self.edges.shape)
         return np.cumsum(sums[:, ::-1], axis=1)[:, ::-1]
 
     def propose(

@@ -20,7 +20,7 @@ from clusterwise._data.outliers import LONE_ROWS, WildValues
 from clusterwise._data.rows import Rows
 from clusterwise._parts.bounds import Bounds
 from clusterwise._parts.cells import RandomEffect
-from clusterwise._parts.conditions import EVERYWHERE, Condition, Paths, meets, merged
+from clusterwise._parts.conditions import EVERYWHERE, Condition, Path, Paths, meets, merged
 from clusterwise._parts.cuts import Grid
 from clusterwise._parts.level_effects import confounded_inputs
 from clusterwise._parts.linear import best_penalty
@@ -152,9 +152,9 @@ class Search:
 
     def _add_far_values(self, j: int, far: WildValues) -> None:
         """An intercept for each sentinel code, and an intercept and a line for a far cluster."""
-        paths = [(Condition(j, ">=", code), Condition(j, "<=", code)) for code in far.codes]
+        paths: list[Path] = [(Condition(j, ">=", code), Condition(j, "<=", code)) for code in far.codes]
         for fence in Condition(j, "<", far.low), Condition(j, ">", far.high):
-            between = [(fence,)]
+            between: list[Path] = [(fence,)]
             for code in far.codes:
                 sides = Condition(j, "<", code), Condition(j, ">", code)
                 between = [merged((*path, side)) for path in between for side in sides]

@@ -87,7 +87,7 @@ def _background(old: Record, readable: Record, pieces: list[Record]) -> Record:
         else:
             shared[0, 1 + (basis["axes"][0] if basis.tag == "table" else basis)["source"]["column"]] += mean
     conditions = [_EVERYWHERE]
-    moments = [(shared,)]
+    moments: list[tuple[np.ndarray, ...]] = [(shared,)]
     for piece, own in zip(pieces, old["moments"], strict=True):
         if piece["paths"] in conditions:
             at = conditions.index(piece["paths"])
