@@ -195,9 +195,9 @@ class MixedModel(Solver):
             return scores / np.sqrt(self.objective.count)
         return np.array([sums_by(unit, each) for each in scores])
 
-    def noise_along(self, directions: Floats, pull: Floats, unit: Integers | None) -> Floats:
+    def noise_along(self, directions: Floats, pull: Floats) -> Floats:
         """The noise that each direction (k, n) meets. It is larger where rows scatter more, or go together."""
-        squares = np.square(self.by_unit(directions * pull, unit)).sum(axis=1)
+        squares = np.square(self.by_unit(directions * pull, self.unit)).sum(axis=1)
         return squares / (directions**2 @ self.curvature + 1e-300)
 
 

@@ -5,7 +5,7 @@ Hornik, 2008). The best few are then tried exactly, against all that is in the m
 """
 
 from dataclasses import replace
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -14,9 +14,9 @@ from clusterwise._auto.search.pruning import price_of
 from clusterwise._auto.search.search import Search
 from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._data.calendar import YEAR
-from clusterwise._data.rows import dense_ranks
+from clusterwise._data.schema import LEAST_POOL
 from clusterwise._parts.conditions import Condition
-from clusterwise._parts.cuts import Cut, best_threshold, first_best
+from clusterwise._parts.cuts import Criterion, Cut, best_threshold, first_best
 from clusterwise._parts.mixed_model import Trial
 
 _MOST_FEATURES = 64  # that may differ across a cut; the screening's cost is their number times the columns'
@@ -24,7 +24,6 @@ _BENDING_COLUMNS = 10  # the most promising ones, whose curves may differ as wel
 _MOST_CURVED_LEVELS = 12  # each of more levels covers too little of a column's range to show its curve
 _SCREENED_CELLS = 10_000_000  # rows times features times columns; the exact trial sees every row
 _NULL_SCORE = 1.5  # noise variances that a feature's score must pass to count, so that many idle ones add little
-_LEAST_MEASURED_VALUES = 50  # fewer are rather the settings of a design
 _USUAL_LEAST_ROWS = 25  # on each side
 
 
@@ -42,7 +41,6 @@ class CutFinder:
         barred |= {j for j, source in request.cycles.items() if source.column in barred}
         allowed = search.grid.bins if request.rule_columns is None else request.rule_columns
         self.columns = [j for j in search.grid.bins if j in allowed and j not in barred]
-        self.value_numbers = cache(lambda j: dense_ranks([search.X[:, j]]))
         n = search.n_observations
         self.least_rows = max(min(max(min(_USUAL_LEAST_ROWS, n // 10), 5, n // 100), n // (3 * min(request.sizes))), 2)
 
@@ -60,17 +58,22 @@ class CutFinder:
         total = curvature.sum() + 1e-300
         Z = self.values.take(members, axis=1)
         Z[1:] -= (Z[1:] @ curvature / total)[:, None]
-        scores = (Z * model.pull[members]).T @ self._whitening((Z * curvature) @ Z.T / total) / np.sqrt(model.noise)
+        # Winsorised, so that a few outliers cannot make a cut look promising.
+        reach = 4 * np.sqrt(model.noise * model.objective.count * np.maximum(model.curvature, model.penalty_unit))
+        scores = (
+            (Z * np.clip(model.pull, -reach, reach)[members]).T
+            @ self._whitening((Z * curvature) @ Z.T / total)
+            / np.sqrt(model.noise)
+        )
         values = np.column_stack([scores, curvature, thinning * model.objective.count[members]])
         found = []
         for j in self.columns:
             counted = ~np.isin(self.column_of, [-1, j] if ignores_own_column else [])
             if self.search.rows.n_levels[j] > _MOST_CURVED_LEVELS:
                 counted &= ~self.are_knots
-            criterion, key = partial(self._merits, counted), partial(_leading_score, counted)
-            for cut in self.search.grid.best_cuts(values, members, [j], criterion, key):
+            for cut in self._best_cuts(values, members, j, partial(self._merits, counted), counted):
                 scores = _feature_scores(cut.met[None], cut.whole)[0] * counted
-                found.append((self._with_smaller_side(cut._replace(merit=thinning * cut.merit), members), scores))
+                found.append((cut._replace(merit=thinning * cut.merit), scores))
         return found
 
     def _whitening(self, covariance: Floats) -> Floats:
@@ -89,15 +92,21 @@ class CutFinder:
     def _have_rows(self, met: Floats, whole: Floats) -> Mask:
         return np.minimum(met[:, -1], whole[-1] - met[:, -1]) >= self.least_rows
 
-    def _with_smaller_side(self, cut: Cut, members: Integers) -> Cut:
-        """The levels of the smaller side are named, so that a new level joins the larger."""
-        condition = cut.condition
-        if condition.operator != "in":
-            return cut
-        codes = self.search.X[members, condition.column]
-        others = tuple(np.setdiff1d(codes[~np.isnan(codes)].astype(np.int64), condition.levels).tolist())
-        levels = min((cut.met[-1], condition.levels), (cut.whole[-1] - cut.met[-1], others))[1]
-        return cut._replace(condition=replace(condition, levels=levels))
+    def _best_cuts(
+        self, values: Floats, members: Integers, j: int, criterion: Criterion, counted: Mask | float
+    ) -> list[Cut]:
+        """One or none. The smaller side's levels are named, so that a new or a rare level joins the larger."""
+        cuts = self.search.grid.best_cuts(values, members, [j], criterion, partial(_leading_score, counted))
+        if not cuts or cuts[0].condition.operator != "in":
+            return cuts
+        cut = cuts[0]
+        sizes = cut.by_bin[:-1, -1]
+        is_met = np.isin(np.arange(len(sizes)), cut.condition.levels)
+        sides = [side & (sizes >= min(LEAST_POOL, self.least_rows)) for side in (is_met, ~is_met)]
+        named = min(sides, key=lambda side: (sizes @ side, side.argmax()))
+        if sizes @ named < self.least_rows:
+            return []
+        return [cut._replace(condition=replace(cut.condition, levels=tuple(np.flatnonzero(named).tolist())))]
 
     def by_level_of_score(self, region: int) -> list[Cut]:
         """Each column's cut that parts high scores from low ones best."""
@@ -109,8 +118,7 @@ class CutFinder:
         def merits(met: Floats, whole: Floats) -> Floats:
             return np.where(self._have_rows(met, whole), _feature_scores(met, whole)[:, 0], -np.inf)
 
-        cuts = self.search.grid.best_cuts(values, members, self.columns, merits, partial(_leading_score, 1.0))
-        return [self._with_smaller_side(cut, members) for cut in cuts]
+        return [cut for j in self.columns for cut in self._best_cuts(values, members, j, merits, 1.0)]
 
 
 def excess(scores: Floats) -> Floats:
@@ -223,14 +231,6 @@ class CutTrial:
         return is_movable and self.finder.search.request.curves
 
     @property
-    def repeated_values(self) -> Integers | None:
-        """Where a measurement is cut, rows with one value of it may be one entity's. They then count as one unit."""
-        if not self.has_threshold:
-            return None
-        values = self.finder.value_numbers(self.cut.condition.column)
-        return values if _LEAST_MEASURED_VALUES <= values.max() < len(values) / 2 else None
-
-    @property
     def noise_after(self) -> float:
         return self.model.noise * max(1 - self.share, 1e-6)
 
@@ -238,13 +238,9 @@ class CutTrial:
     def profit(self) -> float:
         """The gain, less what the best of so many cuts and changes would gain by chance."""
         model = self.model
-        before, after = (
-            model.noise_along(self.change[None], pull, model.unit)[0] for pull in (model.pull, self.pull_after)
-        )
+        before, after = (model.noise_along(self.change[None], pull)[0] for pull in (model.pull, self.pull_after))
         # The errors after the change flatter it, unless it explains nearly all of them.
         noise = max(min(before, 3 * after), self.noise_after)
-        if (unit := self.repeated_values) is not None:
-            noise = max(noise, model.noise_along(self.change[None], self.pull_after, unit)[0])
         n_searched = len(self.finder.columns) * len(self.finder.features)
         return float(
             self.gain - noise * (2 * (log_choices(self.cut) + np.log(n_searched)) + 3 * (len(self.chosen) - 1))

@@ -27,6 +27,7 @@ from clusterwise._data.schema import LEAST_POOL
 
 _SEARCHED_ROWS = 30_000  # a knot or an interaction must gain a share of the error, which this many rows show clearly
 _CLEAR_LINK_GAIN = 0.02  # of the error
+_CREDIT_OF_A_CUT = 2 / 3  # not in full, as a cut can also imitate a link, and is the less simple of the two
 
 
 def search_readable(rows: Rows, request: Request, segments_only: bool = False) -> tuple[Readable, Floats]:
@@ -85,7 +86,7 @@ def _with_best_link(searches: list[Search]) -> Search:
     # Winsorised, so that an odd row or two cannot choose the link.
     ratio = 1 + np.clip(second - first, *np.quantile(second - first, [0.002, 0.998])).sum() / (first.sum() + 1e-300)
     if ratio < 1 - _CLEAR_LINK_GAIN:
-        ratio *= _share_left_by_a_cut(searches[1]) / _share_left_by_a_cut(searches[0])
+        ratio *= (_share_left_by_a_cut(searches[1]) / _share_left_by_a_cut(searches[0])) ** _CREDIT_OF_A_CUT
     return searches[1] if ratio < 1 - _CLEAR_LINK_GAIN else searches[0]
 
 

@@ -145,15 +145,18 @@ def _trials(finder: CutFinder, region: int, least_gain: float, for_tests: bool) 
     """Of the most promising cuts. A test is of other columns' effects, and prefers labels."""
     search = finder.search
     screened = finder.screened(region, ignores_own_column=for_tests and search.request.curves)
+    if not screened:
+        return []
     merits = np.array([cut.merit for cut, _ in screened])
+    # A column of many levels owes much of its merit to the many ways of parting them.
+    surplus = merits - 2 * np.array([log_choices(cut) for cut, _ in screened])
     if for_tests:
-        merits *= [LABEL_PREFERENCE if finder.is_label(cut.condition.column) else 1 for cut, _ in screened]
-    order = np.argsort(2 * np.array([log_choices(cut) for cut, _ in screened]) - merits.round(4), kind="stable")
+        surplus[[finder.is_label(cut.condition.column) for cut, _ in screened] & (surplus > 0)] *= LABEL_PREFERENCE
+    order = np.argsort(-surplus.round(4), kind="stable")[:_TRIED_CUTS]
     # The screening ignores what the model already holds, so it may understate a gain several times.
-    least = max(merits[order[:1]].sum() / 3, least_gain / search.model.noise / 6)
-    chosen = [
-        screened[at] for place, at in enumerate(order[:_TRIED_CUTS]) if merits[at] > least or (for_tests and not place)
-    ]
+    is_promising = (surplus > surplus.max() / 4 - 6) & (6 * merits * search.model.noise > least_gain)
+    is_promising[order[:1]] |= for_tests
+    chosen = [screened[at] for at in order if is_promising[at]]
     rows = RegionRows(search, region) if chosen else None
     trials = [
         CutTrial(finder, rows, cut, _tried_features(finder, cut, scores, for_tests)) for cut, scores in chosen if rows

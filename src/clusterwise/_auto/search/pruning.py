@@ -59,7 +59,7 @@ def prune(model: MixedModel, everything: bool = False) -> None:
     if everything or model.unit is not None:
         # A feature that rests on a few far or scattered rows meets more noise than the average one.
         directions, leverage = model.influences()
-        noise = np.maximum(model.noise_along(directions, model.pull / np.sqrt(1 - leverage), model.unit), noise)
+        noise = np.maximum(model.noise_along(directions, model.pull / np.sqrt(1 - leverage)), noise)
     model.drop(_eliminated(model, _prices(model, noise, everything)))
 
 

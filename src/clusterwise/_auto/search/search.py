@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -15,9 +16,9 @@ from clusterwise._auto.search.knots import KnotFinder, steps_for_ramps
 from clusterwise._auto.search.pruning import CURVE_PRICE, price_of, prune
 from clusterwise._auto.terms import Source, Table
 from clusterwise._core.parallel import stop_if_abandoned
-from clusterwise._core.types import Floats, Mask
+from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._data.outliers import LONE_ROWS, WildValues
-from clusterwise._data.rows import Rows
+from clusterwise._data.rows import Rows, dense_ranks
 from clusterwise._parts.bounds import Bounds
 from clusterwise._parts.cells import RandomEffect
 from clusterwise._parts.conditions import EVERYWHERE, Condition, Path, Paths, meets, merged
@@ -33,6 +34,7 @@ _BINS = (16, 96)  # the search's cost grows with them, and finer ones gained not
 _ROWS_PER_BIN = 40  # finer bins would only offer more ways to fit noise
 _CROWDED = 0.3  # of the places at which a curve may bend
 _ENOUGH_GROUPS = 150  # with as many, the errors of whole groups show whether a knot is real
+_LEAST_ENTITIES = 50  # fewer values are rather the settings of a design
 _LEAST_SHRUNKEN_LEVELS = 8  # fewer have so many rows each that effects which matter are hardly shrunk
 _LEAST_ROWS_FOR_PAIRS = 5000  # a table prints a hundred numbers or more, which fewer rows cannot carry
 _MOST_PAIRS = 4
@@ -59,7 +61,7 @@ class Search:
         self.codes = set(request.codes)
         self.slopes = dict(candidates.lines)  # by column: its line, or its logarithm
         self.guesses: dict[Feature, Feature] = {}  # by level mean: the input that stands in for it in a new level
-        unit = None if rows.group is None else np.unique(rows.group, return_inverse=True)[1]
+        unit = _entities(rows, candidates) if rows.group is None else dense_ranks([rows.group])
         censoring = Bounds.of_censoring(rows.y, rows.counts) if loss.link == IDENTITY else Bounds()
         objective = Objective(loss, rows.y, rows.weight_in_observations, rows.counts, censoring)
         self.model = MixedModel(objective, Placed(INTERCEPT), unit)
@@ -347,3 +349,14 @@ class Search:
         objective = self.model.objective
         predictions = np.minimum(objective.mean(self.model.score - self.optimism()), objective.y.max())
         return objective.weight * (objective.y - predictions) ** 2
+
+
+def _entities(rows: Rows, candidates: Candidates) -> Integers | None:
+    """Rows that repeat two unrelated measurements describe one entity, whose own effect no curve should follow."""
+    ranks = [dense_ranks([rows.X[:, j]]) for j in candidates.lines]
+    repeated = sorted((each for each in ranks if _LEAST_ENTITIES <= each.max() < len(rows) / 2), key=np.max)
+    for finer, coarser in combinations(repeated[:-5:-1], 2):
+        is_fixed = dense_ranks([finer, coarser]).max() < 1.05 * finer.max()
+        if is_fixed and abs(np.corrcoef(finer, coarser)[0, 1]) < 0.9:
+            return finer
+    return None

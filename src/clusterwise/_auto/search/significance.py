@@ -38,7 +38,7 @@ class CutTest:
 
     def __init__(self, trial: CutTrial, unit: Integers | None, n_regions: int) -> None:
         self.trial = trial
-        self.unit = trial.repeated_values if unit is None else unit
+        self.unit = unit
         finder = trial.finder
         own = trial.cut.condition.column
         columns = finder.column_of[trial.tried]
