@@ -108,3 +108,25 @@ def policies(n, seed=0):
     years = rng.uniform(0.05, 2, n)
     size = rng.gamma(2, 4 * X.power)
     return X, pd.DataFrame({"years": years, "rate": rate, "claims": rng.poisson(rate * years), "size": size})
+
+
+def flights(n, seed=0):
+    """Delays that grow as a power of a skewed count."""
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame({"flights": rng.lognormal(4, 1.3, n).round() + 1, "hub": rng.choice(["no", "yes"], n)})
+    return X, rng.poisson(0.5 * X["flights"] ** 0.7 * np.where(X["hub"] == "yes", 1.5, 1))
+
+
+def doses(n, seed=0):
+    """Ordinary doses, a few far larger ones, and two codes. Returns the mean of the target."""
+    rng = np.random.default_rng(seed)
+    kind = rng.choice(4, n, p=[0.86, 0.04, 0.05, 0.05])
+    dose = np.choose(kind, [rng.uniform(0, 10, n), rng.uniform(500, 800, n), 9998, 9999]).round(2)
+    return pd.DataFrame({"dose": dose}), np.choose(kind, [0.3 * dose, 9 - 0.01 * dose, 6, -4])
+
+
+def two_curves(n, seed=0):
+    """A valley in one group and a ramp in the other. Returns the mean of the target."""
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame({"x": rng.uniform(-3, 3, n).round(3), "kind": rng.choice(["p", "q"], n)})
+    return X, np.where(X["kind"] == "p", 2 * X["x"].abs(), 3 * X["x"].clip(-1, 1))
