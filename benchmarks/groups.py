@@ -15,7 +15,7 @@ N_SIMULATED = 50
 # columns that make the groups.
 HELD_OUT = {
     "chick diets": ("datasets/ChickWeight", "weight", "Time Diet", "Diet"),
-    "grass and carbon": ("datasets/CO2", "uptake", "Type Treatment conc", "Type Treatment"),
+    "tooth growth": ("datasets/ToothGrowth", "len", "supp dose", "supp"),
     "insulation": ("MASS/whiteside", "Gas", "Insul Temp", "Insul"),
     "cats": ("MASS/cats", "Hwt", "Sex Bwt", "Sex"),
     "crabs": ("MASS/crabs", "RW", "sp sex CL", "sex"),
