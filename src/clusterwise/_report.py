@@ -20,7 +20,7 @@ from clusterwise._base.estimator import check_own
 from clusterwise._core.atomic import atomic_write
 from clusterwise._data.coordinates import coordinates_of
 from clusterwise._summary.blocks import Picture
-from clusterwise._summary.drivers import leading_drivers
+from clusterwise._summary.drivers import differing_drivers, leading_drivers
 from clusterwise._summary.layout.shared import View
 from clusterwise._summary.markup import render_html
 from clusterwise._summary.readable import shared_effects
@@ -71,6 +71,7 @@ _PICTURES = (
     ),
 )
 _MOST_EFFECTS = 8  # the rest are given as numbers
+_STORY_PICTURES = 2
 _REPLACED = {
     "functional": (plots.plot_coefficients, plots.plot_map),
     "interval": (plots.plot_map,),
@@ -111,14 +112,24 @@ def report_html(model: Any) -> str:
             if plot not in replaced:
                 pictures.append(drawn(plot, model, title, caption))
     effects = _effect_pictures(model, summary) if "tree" in summary else []
-    view = View(is_page=True, pictures=pictures, effects=effects, parting_columns=model._fit.plot_data.drivers)
+    differing = [row["column"] for row in differing_drivers(summary)[:_STORY_PICTURES]]
+    story = [picture for name in differing for picture in effects if picture.title == name]
+    effects = [picture for picture in effects if picture not in story]
+    view = View(
+        is_page=True, pictures=pictures, effects=effects, story=story, parting_columns=model._fit.plot_data.drivers
+    )
     return render_html(laid_out(summary, view), as_page=True)
 
 
 def _effect_pictures(model: Any, summary: dict[str, Any]) -> list[Picture]:
     """The leading drivers, the map, and the calendar's effects and tables of two columns, which no driver shows."""
     wanted = []
-    for driver in leading_drivers(summary, _MOST_EFFECTS):
+    differing = differing_drivers(summary)[:_STORY_PICTURES]
+    told = {name for driver in differing for name in (driver["column"], *driver["moves_with"])}
+    for driver in [
+        *differing,
+        *(each for each in leading_drivers(summary, _MOST_EFFECTS) if each["column"] not in told),
+    ]:
         caption = f"With {joined(driver['moves_with'], 4)} to match." if driver["moves_with"] else ""
         wanted.append((driver["column"], caption, partial(plots.plot_driver, column=driver["column"])))
     wanted.append(("Place", "Through the coordinates, and the columns that go with them.", partial(plots.plot_place)))

@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 from clusterwise._auto.fitting import EFFORTS, refit_auto
 from clusterwise._auto.method import DefaultMethod
 from clusterwise._auto.request import candidate_losses, monotone_signs, request_of, roles_of
+from clusterwise._auto.segments import written
 from clusterwise._base import arguments
 from clusterwise._base.fitting import TrainingTable
 from clusterwise._base.method import Method
@@ -81,6 +82,15 @@ class AutoPredictor(TablePredictor):
             return self._model, remark
         request = replace(roles_of(self._schema), family=self._loss)
         return refit_auto(self._model, request, chunks, statistics), remark
+
+    @property
+    def segments_(self) -> dict[str, str]:
+        """Each segment's name and rule, in the form that `segments` takes."""
+        check_is_fitted(self)
+        if self._model.rules is None:
+            raise AttributeError("This model has no exact rules. Fit it again to find them.")
+        names = [cluster.get("name", "all rows") for cluster in self.summary()["clusters"]]
+        return {name: written(rule, self._schema.used) for name, rule in zip(names, self._model.rules, strict=True)}
 
     @property
     def stability_(self) -> float | None:

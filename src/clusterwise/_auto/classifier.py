@@ -75,6 +75,8 @@ class AutoClusterwiseClassifier(ClassifierMixin, AutoPredictor):
     n_clusters_ : int
     labels_ : array of shape (n,)
         Each training row's segment. Segments are numbered by falling size.
+    segments_ : dict
+        Each segment's name and rule. `segments=model.segments_` keeps the segments in another fit.
     coef_, intercept_ : arrays of shapes (K, terms) and (K,)
         The equations, in raw units on the link's scale. `term_names_` names the terms.
     feature_importances_ : array of shape (p,)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from clusterwise._auto.drivers.measure import Errors, measure_drivers
 from clusterwise._auto.drivers.model import Drivers
@@ -13,22 +14,21 @@ from clusterwise._auto.stability import Stability
 from clusterwise._core.notes import Note
 from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import Scaling, sums_by
-from clusterwise._core.words import listing
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Column
+from clusterwise._summary.words import joined
 
-_MOST_CELLS = 2_000_000  # of the rows that the means are taken over
+_MOST_CELLS = 400_000  # of the sample on which a model is described
 _INFLATED = 10.0  # the usual line for a variance inflation factor
 _SURE = 3.0  # standard errors
-_MOST_PAIRS_NAMED = 3
 
 
 @dataclass(frozen=True)
 class Portrait:
     """By segment: the mean target, and the `means` and `deviations` (K, terms) of the design's terms.
 
-    A file of format 2 has no `drivers`.
+    The `binary` columns hold two numbers. A file of format 2 has no `drivers`.
     """
 
     target_means: Floats
@@ -36,6 +36,7 @@ class Portrait:
     deviations: Floats
     background: Background
     drivers: Drivers | None
+    binary: tuple[int, ...]
     stability: Stability | None = None
 
     @classmethod
@@ -45,19 +46,24 @@ class Portrait:
         mass = np.maximum(sums_by(labels, rows.weight, n_segments), 1e-300)
         target_means = sums_by(labels, rows.weight * rows.y, n_segments) / mass
         means, deviations = _moments(model.design, rows, labels, mass)
-        background = Background.of(model, _thinned(rows))
-        drivers = measure_drivers(model, background, rows, request, errors)
-        return cls(target_means, means, deviations, background, drivers)
+        sample = sample_of(rows)
+        background = Background.of(model, sample)
+        drivers = measure_drivers(model, background, sample, request, errors, target_means)
+        ruled = {each.column for rule in model.by_condition for path in rule for each in path}
+        ruled |= model.ruled_columns | {cut.condition.column for cut in model.cuts}
+        binary = tuple(j for j in sorted(ruled) if not rows.n_levels[j] and pd.Series(rows.X[:, j]).nunique() == 2)
+        return cls(target_means, means, deviations, background, drivers, binary)
 
     def reordered(self, order: Integers) -> "Portrait":
         stability = self.stability and self.stability.reordered(order)
         drivers = self.drivers and self.drivers.reordered(order)
         means = self.target_means[order], self.means[order]
-        return Portrait(*means, self.deviations[order], self.background, drivers, stability)
+        return Portrait(*means, self.deviations[order], self.background, drivers, self.binary, stability)
 
 
-def _thinned(rows: Rows) -> Rows:
-    return rows.sample(max(_MOST_CELLS // rows.X.shape[1], 5000), np.random.default_rng(0))
+def sample_of(rows: Rows) -> Rows:
+    """In random order, and large enough to meet a few hundred levels often."""
+    return rows[np.random.default_rng(0).permutation(len(rows))[: max(_MOST_CELLS // rows.X.shape[1], 5000)]]
 
 
 def _moments(design: Design, rows: Rows, labels: Integers, mass: Floats) -> tuple[Floats, Floats]:
@@ -88,7 +94,7 @@ def unreliable_sign_notes(model: Readable, rows: Rows, columns: list[Column]) ->
     terms = np.flatnonzero((design.level < 0) & (coef.any(axis=0) | np.isin(design.column, curved)))
     if len(terms) < 2:
         return []
-    rows = rows.sample(max(_MOST_CELLS // len(terms) // 4, 2000), np.random.default_rng(0))
+    rows = sample_of(rows)
     Z = design[terms](rows.X)
     Z = Scaling.fit(Z, rows.weight)(Z)
     share = rows.weight / rows.weight.sum()
@@ -97,15 +103,7 @@ def unreliable_sign_notes(model: Readable, rows: Rows, columns: list[Column]) ->
     trends = (share * rows.y) @ Z
     slopes = coef[:, terms]
     is_doubtful = (slopes != 0) & ((np.abs(slopes) < _SURE * errors[:, terms]) | (slopes * trends < 0))
-    partners = np.abs(correlations - np.eye(len(terms))).argmax(axis=1)
-    names = [columns[j].name for j in design.column[terms]]
-    doubtful = np.flatnonzero(is_doubtful.any(axis=0) & (inflation >= _INFLATED)).tolist()
-    if not doubtful:
-        return []
-    pairs = ", ".join(f"{names[j]!r} with {names[partners[j]]!r}" for j in doubtful[:_MOST_PAIRS_NAMED])
-    return [
-        Note(
-            f"Do not read the sign of {listing((names[j] for j in doubtful), _MOST_PAIRS_NAMED)} on its own: "
-            f"it is unreliable where columns are so closely correlated ({pairs})."
-        )
-    ]
+    doubtful = design.column[terms[is_doubtful.any(axis=0) & (inflation >= _INFLATED)]]
+    names = [columns[j].name for j in doubtful]
+    text = "Do not read the sign of {} in the equations on its own: other columns are closely correlated with it."
+    return [Note(text.format(joined([repr(name) for name in names], 3, "or")))] if names else []

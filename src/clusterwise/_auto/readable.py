@@ -11,6 +11,7 @@ from clusterwise._auto.terms import Curve, Intercept, Line, Table, Term, summed
 from clusterwise._core.types import Floats, Integers
 from clusterwise._data.derived import Derived
 from clusterwise._data.design import Design
+from clusterwise._data.outliers import WildValues
 from clusterwise._parts.bounds import Bounds
 from clusterwise._parts.conditions import EVERYWHERE, Condition, Paths, meets, segment_of
 from clusterwise._parts.linear import Linear
@@ -160,6 +161,11 @@ class Readable:
     def ruled_columns(self) -> set[int]:
         """Those that a segment's rule names."""
         return {condition.column for paths in self.rules for path in paths for condition in path}
+
+    @cached_property
+    def far_values(self) -> dict[int, WildValues]:
+        """By column, the values that its usual terms read as missing."""
+        return {each.column: each.without for term in self.terms for each in term.basis.sources if each.without}
 
     @cached_property
     def differing_columns(self) -> set[int]:

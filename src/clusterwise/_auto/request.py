@@ -14,7 +14,7 @@ from clusterwise._core.numbering import row_number
 from clusterwise._data.coordinates import coordinates_of
 from clusterwise._data.identifiers import POSTCODE
 from clusterwise._data.rows import Rows
-from clusterwise._data.schema import Extract, Schema
+from clusterwise._data.schema import MISSING_LEVEL, Extract, Schema
 from clusterwise._parts.conditions import Paths
 from clusterwise._parts.links import IDENTITY, LOG
 from clusterwise._parts.loss import SQUARED_ERROR, Loss
@@ -49,6 +49,7 @@ class Request:
     words: Mapping[int, int] = field(default_factory=dict)
     cycles: Mapping[int, Source] = field(default_factory=dict)
     family: Loss = SQUARED_ERROR
+    missing_levels: Mapping[int, int] = field(default_factory=dict)
 
     def may_have_far_terms(self, j: int) -> bool:
         """Terms for a column's far values are neither linear nor monotone, and a far date is never a real one."""
@@ -116,6 +117,9 @@ def roles_of(schema: Schema) -> Request:
         coordinates=coordinates_of(schema.used),
         words=words,
         cycles=cycles,
+        missing_levels={
+            j: each.levels.index(MISSING_LEVEL) for j, each in columns.items() if MISSING_LEVEL in each.levels
+        },
     )
 
 

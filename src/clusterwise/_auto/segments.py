@@ -1,32 +1,28 @@
 """The user's own segments: from rules as text to paths that no row meets twice. The text is parsed, and never run."""
 
 import ast
+import keyword
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from clusterwise._core.types import Floats, Mask
 from clusterwise._core.words import listing, nearest_names
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import MISSING_LEVEL, Column
 from clusterwise._data.zones import DAY, Moments
-from clusterwise._parts.conditions import Condition, Operator, Path, meets, merged
+from clusterwise._parts.conditions import Condition, Operator, Path, Paths, meets, merged
 from clusterwise.exceptions import InputError
 
 MOST_SEGMENTS = 32
 _MOST_PATHS = 128  # their number can double with each condition
 _MOST_COLUMNS = 8  # in one path: an explanation visits every subset of them
-_MOST_CHARACTERS = 5000  # a longer text could exhaust Python's parser
-_REST = "other rows"
-_TOKENS = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|`[^`]*`|\b(?:AND|OR|NOT|IN)\b|[<>=!]=|=""")
+_TOKENS = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|`(?:[^`]|``)*`|\b(?:AND|OR|NOT|IN)\b|[<>=!]=|=""")
 _COMPARISONS: dict[type, Operator] = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
-_MIRRORED: dict[type, type] = {ast.Lt: ast.Gt, ast.LtE: ast.GtE, ast.Gt: ast.Lt, ast.GtE: ast.LtE}
-_COLUMN = ast.Name | ast.Attribute | ast.Call  # such as hour(start)
-_FORM = "write comparisons such as age < 30 or region in ('N', 'S'), joined by and, or and not"
 
 
 @dataclass(frozen=True)
@@ -69,34 +65,45 @@ def parse_segments(segments: Any, columns: list[Column], rows: Rows) -> dict[str
         raise InputError(f"No row falls into segment {name!r}, as {reason}; change or drop it.")
     found = {name: tuple(paths) for name, paths in zip(segments, named, strict=True)}
     if meets(rest, rows.X).any():
-        return found | {_REST if _REST not in found else f"{_REST} ({len(found) + 1})": tuple(rest)}
+        return found | {f"other rows ({len(found) + 1})" if "other rows" in found else "other rows": tuple(rest)}
     largest = list(segments)[int(np.argmax(sizes))]
     return found | {largest: _with_rest(found[largest], rest)}
 
 
-def _with_rest(paths: tuple[Path, ...], rest: list[Path]) -> tuple[Path, ...]:
-    """Where the rest is just the gaps that one condition turned away, that condition takes them."""
+def _with_rest(paths: Paths, rest: list[Path]) -> Paths:
+    """Where the rest is just the missing values that one column's limits turned away, those limits take them."""
     joined = list(paths)
     for extra in rest:
         for position, path in enumerate(joined):
-            widened = _widened(path, extra)
-            if widened is not None:
-                joined[position] = widened
+            columns = {each.column for each in set(path) ^ set(extra)}
+            limits = [each for each in extra if each.column in columns]
+            if len(columns) == 1 and len(limits) == 2 and limits[0].negated() == replace(limits[1], takes_gaps=False):
+                joined[position] = tuple(
+                    replace(each, takes_gaps=True) if each.column in columns else each for each in path
+                )
                 break
         else:
             joined.append(extra)
     return tuple(joined)
 
 
-def _widened(path: Path, extra: Path) -> Path | None:
-    columns = {each.column for each in set(path) ^ set(extra)}
-    if len(columns) != 1:
-        return None
-    limits = [each for each in extra if each.column in columns]
-    only_gaps = len(limits) == 2 and limits[0].negated() == replace(limits[1], takes_gaps=False)
-    if not only_gaps:
-        return None
-    return tuple(replace(each, takes_gaps=True) if each.column in columns else each for each in path)
+def written(paths: Paths, columns: list[Column]) -> str:
+    """The text that is parsed as this rule, for missing values and unknown levels too."""
+    return " or ".join(" and ".join(_written(each, columns[each.column]) for each in path) or "True" for path in paths)
+
+
+def _written(condition: Condition, column: Column) -> str:
+    name = column.name
+    if not re.fullmatch("[A-Za-z][A-Za-z0-9_]*", name) or keyword.iskeyword(name) or keyword.iskeyword(name.lower()):
+        name = f"`{name.replace('`', '``')}`"
+    if condition.takes_gaps and (column.levels or condition.operator in _COMPARISONS.values()):
+        return f"not {_written(condition.negated(), column)}"
+    if column.levels:
+        return f"{name} in {[level or None for level in levels_meeting(condition, column)]}"
+    if condition.operator.endswith("missing"):
+        return f"{name} is {condition.operator.replace('missing', 'None')}"
+    at = float(condition.threshold)
+    return f"{name} {condition.operator} {str(pd.Timestamp(round(at * DAY * 1e6), unit='us')) if column.kind == 'date' else at!r}"
 
 
 class _Parser:
@@ -105,20 +112,21 @@ class _Parser:
         self.quoted: dict[str, str] = {}
 
     def parse(self, text: str) -> _Formula:
-        if len(text) > _MOST_CHARACTERS:
-            raise InputError(f"it has over {_MOST_CHARACTERS:,} characters; shorten it.")
         try:
             return self._formula(ast.parse(f"({_TOKENS.sub(self._as_python, text)}\n)", mode="eval").body)
         except InputError:
             raise
-        except (SyntaxError, ValueError, TypeError, RecursionError):
-            raise InputError(f"{text!r} cannot be read; {_FORM}, with `backticks` round an odd name.") from None
+        except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+            raise InputError(
+                f"{text[:200]!r} cannot be read; write comparisons such as age < 30 or region in ('N', 'S'), "
+                "joined by and, or and not, with `backticks` round an odd name."
+            ) from None
 
     def _as_python(self, match: re.Match[str]) -> str:
         token = match[0]
         if token.startswith("`"):
             stand_in = f"__column_{len(self.quoted)}"
-            self.quoted[stand_in] = token[1:-1]
+            self.quoted[stand_in] = token[1:-1].replace("``", "`")
             return f" {stand_in} "
         if token.isalpha():
             return token.lower()
@@ -128,6 +136,8 @@ class _Parser:
         match node:
             case ast.BoolOp(operator, values):
                 return _Join(isinstance(operator, ast.And), tuple(map(self._formula, values)))
+            case ast.Constant(True):
+                return _Join(True, ())
             case ast.UnaryOp(ast.Not(), operand):
                 return _negated(self._formula(operand))
             case ast.Compare(left, operators, others):
@@ -136,10 +146,14 @@ class _Parser:
         raise SyntaxError
 
     def _comparison(self, left: ast.expr, operator: type, right: ast.expr) -> _Formula:
-        if not isinstance(left, _COLUMN) and operator not in (ast.In, ast.NotIn):
+        if isinstance(left, ast.Constant | ast.UnaryOp) and operator not in (ast.In, ast.NotIn):
             left, right = right, left
-            operator = _MIRRORED.get(operator, operator)
-        j = self._position(left)
+            operator = {ast.Lt: ast.Gt, ast.LtE: ast.GtE, ast.Gt: ast.Lt, ast.GtE: ast.LtE}.get(operator, operator)
+        name = re.sub(r"__column_\d+", lambda match: self.quoted.get(match[0], match[0]), ast.unparse(left))
+        names = [column.name for column in self.columns]
+        if name not in names:
+            raise InputError(f"there is no input {name!r}; {nearest_names(name, names)}")
+        j = names.index(name)
         column = self.columns[j]
         value = ast.literal_eval(right)
         if operator in _COMPARISONS:
@@ -150,27 +164,13 @@ class _Parser:
         equal = _one_of(j, column, values)
         return _negated(equal) if operator in (ast.NotEq, ast.NotIn, ast.IsNot) else equal
 
-    def _position(self, node: ast.expr) -> int:
-        if not isinstance(node, _COLUMN):
-            raise SyntaxError
-        name = re.sub(r"__column_\d+", lambda match: self.quoted.get(match[0], match[0]), ast.unparse(node))
-        names = [column.name for column in self.columns]
-        if name not in names:
-            raise InputError(f"there is no input {name!r}; {nearest_names(name, names)}")
-        return names.index(name)
-
 
 def _one_of(j: int, column: Column, values: list[Any]) -> _Formula:
     if column.levels:
         return Condition(j, "in", levels=tuple(sorted({_level(value, column) for value in values})))
-    options: list[_Formula] = []
-    for value in values:
-        if value is None:
-            options.append(Condition(j, "missing", takes_gaps=True))
-        else:
-            number = _number(value, column)
-            options.append(_Join(True, (Condition(j, ">=", number), Condition(j, "<=", number))))
-    return _Join(False, tuple(options))
+    numbers = [_number(value, column) for value in values if value is not None]
+    equal = [_Join(True, (Condition(j, ">=", number), Condition(j, "<=", number))) for number in numbers]
+    return _Join(False, (*equal, *[Condition(j, "missing", takes_gaps=True)] * (None in values)))
 
 
 def _level(value: Any, column: Column) -> int:
@@ -192,14 +192,6 @@ def _number(value: Any, column: Column) -> float:
     return float(instant.on_changing_clock(column.clock_changes or ((0, column.utc_offset),))[0])
 
 
-def _conditions(formula: _Formula) -> Iterator[Condition]:
-    if isinstance(formula, Condition):
-        yield formula
-    else:
-        for part in formula.parts:
-            yield from _conditions(part)
-
-
 def _without_gap_questions(path: Path) -> Path:
     """A column's limits can turn its gaps away themselves, which makes "is not missing" needless beside them."""
     present = {each.column for each in path if each.operator == "not missing"}
@@ -213,29 +205,25 @@ def _without_gap_questions(path: Path) -> Path:
 
 def _disjoint_paths(formulas: list[_Formula], columns: list[Column]) -> list[list[Path]]:
     """For each formula and then the rest. One condition after another is asked, until the first match is known."""
-    probes = probes_for([each for formula in formulas for each in _conditions(formula)], columns)
     paths: list[list[Path]] = [[] for _ in range(len(formulas) + 1)]
 
-    def decided(formula: _Formula, possible: Mask) -> bool | Condition:
-        """Its truth for the probes that are still possible, or else a condition that it waits for."""
+    def decided(formula: _Formula, path: Path) -> bool | Condition:
+        """Its truth for the rows on this path, or else a condition that it waits for."""
         if isinstance(formula, Condition):
-            truths = formula.holds(probes)[possible[:, formula.column]]
-            return bool(truths[0]) if truths.all() or not truths.any() else formula
-        answers = [decided(part, possible) for part in formula.parts]
+            may_hold, may_fail = (can_hold((*path, side), columns) for side in (formula, formula.negated()))
+            return formula if may_hold and may_fail else may_hold
+        answers = [decided(part, path) for part in formula.parts]
         if any(answer is (not formula.needs_all) for answer in answers):
             return not formula.needs_all
         return next((answer for answer in answers if isinstance(answer, Condition)), formula.needs_all)
 
-    waiting: list[tuple[Path, Mask]] = [((), np.ones(probes.shape, dtype=bool))]
+    waiting: list[Path] = [()]
     while waiting:
-        path, possible = waiting.pop()
-        answers = (decided(formula, possible) for formula in formulas)
+        path = waiting.pop()
+        answers = (decided(formula, path) for formula in formulas)
         first, answer = next(((k, each) for k, each in enumerate(answers) if each is not False), (len(formulas), True))
         if isinstance(answer, Condition):
-            for side in (answer.negated(), answer):
-                narrower = possible.copy()
-                narrower[:, side.column] &= side.holds(probes)
-                waiting.append((merged((*path, side)), narrower))
+            waiting += [merged((*path, side)) for side in (answer.negated(), answer)]
         else:
             paths[first].append(_without_gap_questions(path))
         if sum(map(len, paths)) > _MOST_PATHS or len({each.column for each in path}) > _MOST_COLUMNS:
@@ -246,15 +234,15 @@ def _disjoint_paths(formulas: list[_Formula], columns: list[Column]) -> list[lis
     return paths
 
 
-def probes_for(conditions: Iterable[Condition], columns: list[Column]) -> Floats:
-    """(n, p): for each column, one value of every kind that the conditions can tell apart, and then missing ones."""
-    values: list[list[float]] = [[] for _ in columns]
-    for condition in conditions:
-        at = condition.threshold
-        levels = range(len(columns[condition.column].levels))
-        values[condition.column] += levels or [np.nextafter(at, -np.inf), at, np.nextafter(at, np.inf)]
-    distinct = [np.unique(own) for own in values]
-    probes = np.full((max(map(len, distinct)) + 1, len(columns)), np.nan)
-    for j, own in enumerate(distinct):
-        probes[: len(own), j] = own
-    return probes
+def can_hold(path: Path, columns: list[Column]) -> bool:
+    """Whether any row could meet all these conditions. Each column's levels and thresholds are tried, and NaN."""
+    for j in {each.column for each in path}:
+        own = [replace(each, column=0) for each in path if each.column == j]
+        near = [np.nextafter(each.threshold, [-np.inf, each.threshold, np.inf]) for each in own]
+        if not meets([own], np.append(range(len(columns[j].levels)) or near, np.nan)[:, None]).any():
+            return False
+    return True
+
+
+def levels_meeting(condition: Condition, column: Column) -> list[str]:
+    return list(compress(column.levels, replace(condition, column=0).holds(np.arange(len(column.levels))[:, None])))

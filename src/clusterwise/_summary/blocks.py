@@ -78,6 +78,7 @@ class Card(NamedTuple):
     share: float
     blocks: Sequence["Block"]
     remark: str = ""
+    noun: str = "cluster"
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any
 from clusterwise._summary.words import brief, factor_text
 
 _MOST_DRIVERS = 6
-_LEAST_IMPORTANCE = 0.01
+LEAST_IMPORTANCE = 0.01
 _MOST_DIFFERENCES = 5
 
 
@@ -24,24 +24,36 @@ def leading_drivers(summary: dict[str, Any], most: int = _MOST_DRIVERS) -> list[
         else:
             stories.append(dict(driver))
     stories.sort(key=lambda story: -story["importance"])
-    return [story for story in stories[:most] if story["importance"] >= _LEAST_IMPORTANCE]
+    return [story for story in stories[:most] if story["importance"] >= LEAST_IMPORTANCE]
 
 
 def effect_text(effect: float, link: str) -> str:
     if link == "identity":
-        return f"{'-' if effect < 0 else '+'}{brief(abs(effect))}"
+        return f"{'-' if effect < 0 else '+' * (effect > 0)}{brief(abs(effect))}"
     return f"\N{MULTIPLICATION SIGN}{factor_text(math.exp(min(effect, 700)))}"
 
 
+def differing_drivers(summary: dict[str, Any]) -> list[dict[str, Any]]:
+    """Those whose change has different effects in the segments, from the story's column on. Companions count once."""
+    found: list[dict[str, Any]] = []
+    first = (summary.get("story") or {}).get("column")
+    for driver in sorted(summary.get("drivers", ()), key=lambda driver: driver["column"] != first):
+        effects = {effect_text(own["effect"], summary["link"]) for own in driver["by_cluster"] if own}
+        is_told = any(driver["column"] in each["moves_with"] for each in found)
+        if driver["differs"] and not is_told and (len(effects) > 1 or driver["column"] == first):
+            found.append(driver)
+    return found
+
+
 def differences(summary: dict[str, Any], full: bool) -> list[list[str]]:
-    """For each column whose terms differ: its change, and that change's effect in each cluster."""
-    rows = []
-    for driver in summary.get("drivers", ()):
-        if driver["differs"] and any(driver["by_cluster"]):
-            cells = [_cell(own, driver["change"], summary["link"]) for own in driver["by_cluster"]]
-            if len(set(cells)) > 1:  # it may be another pair of levels that differs
-                rows.append([f"{driver['column']} {driver['change']}", *cells])
-    return rows[: None if full else _MOST_DIFFERENCES]
+    """For each column whose effect differs: its change, and that change's effect in each segment."""
+    return [
+        [
+            f"{each['column']} {each['change']}",
+            *(_cell(own, each["change"], summary["link"]) for own in each["by_cluster"]),
+        ]
+        for each in differing_drivers(summary)[: None if full else _MOST_DIFFERENCES]
+    ]
 
 
 def _cell(contrast: dict[str, Any] | None, change: str, link: str) -> str:

@@ -1,5 +1,6 @@
 """The parts of a summary that only a model with exact rules has, in words."""
 
+import math
 import re
 from collections.abc import Callable
 from datetime import date, timedelta
@@ -7,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from clusterwise._core.words import count
 from clusterwise._data.calendar import YEAR
 from clusterwise._parts.links import LOG
-from clusterwise._summary.words import brief, factor_text
+from clusterwise._summary.words import brief, factor_text, joined
 
 _MOST_CELLS = 26  # the hours of a day, and the rest
 _STABLE = 0.8  # of the adjusted Rand index, the usual line for a good recovery
@@ -18,6 +20,7 @@ _DUST = 1e-9  # of an effect's largest value: what rounding leaves of a 0
 
 
 def shared_effects(summary: dict[str, Any]) -> list[dict[str, Any]]:
+    """Or the own ones, of a segment or an interaction."""
     return [effect for kind in ("curves", "seasons", "tables") for effect in summary.get(kind, ())]
 
 
@@ -31,10 +34,6 @@ def segment_facts(summary: dict[str, Any], cluster: dict[str, Any]) -> list[str]
     if summary["family"] != "gaussian" and cluster.get("unseen_expected"):
         facts.append(
             f"Actual over expected on unseen rows {cluster['unseen_actual'] / cluster['unseen_expected']:.2f}."
-        )
-    if cluster["recurrence"] is not None and cluster["recurrence"] < 1:
-        facts.append(
-            f"Found again in {cluster['recurrence'] * summary['n_refits']:.0f} of {summary['n_refits']} refits."
         )
     return facts
 
@@ -51,10 +50,20 @@ def own_coefficients(summary: dict[str, Any]) -> list[list[str]]:
     return [[term, *cells] for term, cells in by_term.items()]
 
 
-def factor_pieces(summary: dict[str, Any], cluster: dict[str, Any], most: int | None) -> list[str]:
-    """Under a link, what one unit of each term multiplies by. Empty where there are more than `most` terms."""
-    equation = cluster.get("equation") or {}
-    factors = dict(equation.get("multipliers") or equation.get("odds_ratios") or {})
+def factor_pieces(summary: dict[str, Any], cluster: dict[str, Any] | None, most: int | None) -> list[str]:
+    """Under a link, what one unit of each term multiplies by. Empty where there are more than `most` terms.
+
+    They are those of a segment's own terms or, without a `cluster`, of the common ones.
+    """
+    equations = [each.get("equation") or {} for each in summary["clusters"]]
+    equation = equations[cluster["cluster"] if cluster else 0]
+    by_segment = [each.get("multipliers") or each.get("odds_ratios") or {} for each in equations]
+    factors = {
+        term: factor
+        for term, factor in by_segment[cluster["cluster"] if cluster else 0].items()
+        if all(math.isclose(factor, other.get(term, 1)) for other in by_segment) == (cluster is None)
+        and not term.startswith("log(")  # its coefficient is an elasticity
+    }
     if not factors or (most is not None and len(factors) > most):
         return []
     for name in (column["name"] for column in summary["columns"] if column["kind"] == "date"):
@@ -73,24 +82,53 @@ def stability_sentence(summary: dict[str, Any]) -> str | None:
     index = summary["stability"] if "tree" in summary else None
     if index is None or (index == 1 and summary["n_clusters"] == 1):
         return None
-    verdict = "The segments are stable"
+    agreement = f"refits on 90% of the rows agree with them by {index:.2f} (adjusted Rand index)"
+    if summary["n_clusters"] == 1:
+        return "Some refits on 90% of the rows do find segments."
+    if lost := [cluster["name"] for cluster in summary["clusters"] if cluster["recurrence"] == 0]:
+        return f"The segments are uncertain: {agreement}, and none finds the segment {joined(lost, 2, 'or')}."
     if index < _STABLE:
-        verdict = f"Other rows would give {'quite' if index < _FICKLE else 'somewhat'} different segments"
-    return f"{verdict}: refits on 90% of the rows agree with them by {index:.2f} (adjusted Rand index)."
+        return f"Other rows would give {'quite' if index < _FICKLE else 'somewhat'} different segments: {agreement}."
+    if any(split["verdict"] == "requested" for split in summary["splits"]):
+        return f"Not every split is supported by the data, though {agreement}."
+    return f"The segments are stable: {agreement}."
 
 
-def shared_parts(summary: dict[str, Any], full: bool) -> dict[str, list[list[str]]]:
-    """Under a title, the pieces of a line for each curve and table, and for each interaction."""
-    where = " in every cluster" if summary["n_clusters"] > 1 else ""
-    title = f"Added{where} (a curve runs straight between its points)"
-    if summary["link"] != "identity":
-        of_odds = " of the odds" if summary["link"] == "logit" else ""
-        title = f"Multipliers{of_odds}{where} (a curve's logarithm runs straight between its points)"
-    parts = {
-        title: _effect_pieces(summary, full),
-        "Interactions, which are added to the equation": [_interaction(each, full) for each in summary["interactions"]],
-    }
-    return {title: lines for title, lines in parts.items() if lines}
+def curves_title(summary: dict[str, Any]) -> str:
+    where = " in every segment" if summary["n_clusters"] > 1 else ""
+    if summary["link"] == "identity":
+        return f"Added{where} (a curve runs straight between its points)"
+    of_odds = " of the odds" if summary["link"] == "logit" else ""
+    return f"Multipliers{of_odds}{where} (a curve's logarithm runs straight between its points)"
+
+
+def far_values_note(summary: dict[str, Any]) -> list[str]:
+    """One note for all the columns that have any."""
+    phrases = []
+    for column in summary["columns"]:
+        if far := column.get("far_values"):
+            values = [f"of {_plain(code, 15)}" for code in far["codes"]]
+            values += [f"{side} {_plain(far[side], 6)}" for side in ("below", "above") if far[side] is not None]
+            phrases.append(f"{column['name']!r} {joined(values, word='or')}")
+    text = "Values far from the others have terms of their own, and count as missing in the column's usual terms: {}."
+    return [text.format("; ".join(phrases))] if phrases else []
+
+
+def interactions_sentence(summary: dict[str, Any]) -> str:
+    rules = [each["rule"]["any_of"] for each in summary["interactions"] if not each["of_far_values"]]
+    if not rules:
+        return ""
+    names = list(dict.fromkeys(condition["column"] for paths in rules for path in paths for condition in path))
+    return f"Some effects also vary with {joined(names, 4)} ({count(len(rules), 'interaction')})."
+
+
+def interaction_lines(summary: dict[str, Any], full: bool) -> list[list[str]]:
+    """The pieces of a line for each interaction, and for each of its curves and tables."""
+    return [
+        line
+        for each in summary["interactions"]
+        for line in [_interaction(each, full), *effect_lines(summary, each, full, "own ")]
+    ]
 
 
 def _interaction(interaction: dict[str, Any], full: bool) -> list[str]:
@@ -102,8 +140,8 @@ def _interaction(interaction: dict[str, Any], full: bool) -> list[str]:
     return [*conditions, start.removeprefix("added = "), *terms]
 
 
-def _effect_pieces(summary: dict[str, Any], full: bool) -> list[list[str]]:
-    """For each curve and table, its name and then its points."""
+def effect_lines(summary: dict[str, Any], part: dict[str, Any], full: bool, prefix: str = "") -> list[list[str]]:
+    """For each curve and table of the summary, a segment or an interaction, its name and then its points."""
     columns = {column["name"]: column for column in summary["columns"]}
 
     def height_text(height: float) -> str:
@@ -113,15 +151,15 @@ def _effect_pieces(summary: dict[str, Any], full: bool) -> list[list[str]]:
         return f"\N{MULTIPLICATION SIGN}{_plain(float(LOG.inverse(np.array(height))), digits)}"
 
     lines = []
-    for curve in summary.get("curves", ()):
+    for curve in part.get("curves", ()):
         points = _curve_points(curve, columns[curve["column"]], full)
         lines.append([f"{curve['name']}:", *(f"{x} → {height_text(y)};" for x, y in points)])
-    for season in summary.get("seasons", ()):
+    for season in part.get("seasons", ()):
         days = list(zip(season["x"], _heights(season), strict=True))[:: 1 if full else 3]
         lines.append([f"{season['name']}:", *(f"{day_name(day)} → {height_text(y)};" for day, y in days)])
-    for table in summary.get("tables", ()):
+    for table in part.get("tables", ()):
         lines.append([f"{table['name']}:", *_table_cells(table, full, height_text)])
-    return [[*pieces[:-1], pieces[-1].removesuffix(";")] for pieces in lines]
+    return [[prefix + name, *points[:-1], *(last.removesuffix(";") for last in points[-1:])] for name, *points in lines]
 
 
 def day_name(day_of_year: float) -> str:

@@ -1,8 +1,11 @@
 """Rules in the user's own names and units, as text and as data."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
+
+import numpy as np
 
 from clusterwise._data.schema import MISSING_LEVEL, Column
 from clusterwise._parts.conditions import Condition, Path
@@ -11,9 +14,11 @@ from clusterwise._summary.results import ClusterRule
 _MOST_LEVELS_SHOWN = 8  # a longer list no longer reads as one condition
 
 
-def describe_rule(rule: ClusterRule, columns: list[Column], is_exact: bool = False) -> dict[str, Any]:
+def describe_rule(
+    rule: ClusterRule, columns: list[Column], is_exact: bool = False, binary: Sequence[int] = ()
+) -> dict[str, Any]:
     """An exact rule is the model itself, where any other is a guess at which rows a cluster has."""
-    text, in_full = (rule_text(rule.paths, columns, is_exact, full) for full in (False, True))
+    text, in_full = (rule_text(rule.paths, columns, is_exact, full, binary) for full in (False, True))
     return {
         "text": text,
         **({"full_text": in_full} if in_full != text else {}),
@@ -49,7 +54,7 @@ def value_text(value: float, column: Column) -> str:
     return f"{value:.15g}"
 
 
-def _condition_text(condition: Condition, column: Column, is_exact: bool, full: bool) -> str:
+def _condition_text(condition: Condition, column: Column, is_exact: bool, full: bool, only_value: float | None) -> str:
     if condition.operator == "missing" and column.levels:
         return f"{column.name} is new or too rare to be listed"
     if condition.operator.endswith("missing"):
@@ -57,6 +62,8 @@ def _condition_text(condition: Condition, column: Column, is_exact: bool, full: 
     if condition.operator in ("in", "not in"):
         return _levels_text(condition, column, is_exact, full)
     text = f"{column.name} {condition.operator} {value_text(condition.threshold, column)}"
+    if only_value is not None:
+        text = f"{column.name} = {value_text(only_value, column)}"
     return f"({text} or missing)" if condition.takes_gaps and column.n_missing else text
 
 
@@ -77,11 +84,30 @@ def _levels_text(condition: Condition, column: Column, is_exact: bool, full: boo
     return f"{column.name} {'not in' if negated else 'in'} {{{', '.join(shown)}}}"
 
 
-def rule_text(paths: Sequence[Path], columns: list[Column], is_exact: bool = False, full: bool = False) -> str:
-    """Unless `full`, a long set of levels is cut short."""
-    texts = [
-        " AND ".join(_condition_text(step, columns[step.column], is_exact, full) for step in path) for path in paths
-    ]
+def _only_value(condition: Condition, path: Path, column: Column, is_binary: bool) -> float | None:
+    """The one number that a limit leaves of a binary column, or together with the opposite limit."""
+    same = {each.operator for each in path if (each.column, each.threshold) == (condition.column, condition.threshold)}
+    if {"<=", ">="} <= same:
+        return condition.threshold
+    ends = np.array([column.low, column.high])
+    left = ends[replace(condition, column=0).holds(ends[:, None])]
+    return float(left[0]) if is_binary and len(left) == 1 else None
+
+
+def _path_text(path: Path, columns: list[Column], is_exact: bool, full: bool, binary: Sequence[int]) -> str:
+    texts = []
+    for step in path:
+        column = columns[step.column]
+        only_value = _only_value(step, path, column, step.column in binary)
+        texts.append(_condition_text(step, column, is_exact, full, only_value))
+    return " AND ".join(dict.fromkeys(texts))
+
+
+def rule_text(
+    paths: Sequence[Path], columns: list[Column], is_exact: bool = False, full: bool = False, binary: Sequence[int] = ()
+) -> str:
+    """Unless `full`, a long set of levels is cut short. The `binary` columns hold only the two ends of their range."""
+    texts = [_path_text(path, columns, is_exact, full, binary) for path in paths]
     if not all(texts):
         return "any row"
     if len(texts) > 1:

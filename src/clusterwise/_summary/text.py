@@ -45,7 +45,7 @@ def _lines(block: blocks.Block, width: int, margin: str = "") -> list[str]:
 
 
 def _card(card: blocks.Card, width: int) -> list[str]:
-    name = ", ".join(filter(None, [f"Cluster {card.cluster}", card.name]))
+    name = ", ".join(filter(None, [f"{card.noun.title()} {card.cluster}", card.name]))
     heading = ". ".join(filter(None, [f"{name}: {card.size}", card.remark]))
     margin = " " * len("  THEN ")
     return _wrap("", heading.split(" "), width) + [line for each in card.blocks for line in _lines(each, width, margin)]

@@ -12,22 +12,24 @@ def factor_text(factor: float) -> str:
     """With enough digits to show how far it lies from 1."""
     distance = max(abs(factor - 1), 1e-10)
     digits = max(3, 2 - math.floor(math.log10(min(distance, 1))))
-    return f"{factor:.{digits}g}"
+    return brief(factor) if factor >= 100 else f"{factor:.{digits}g}"
 
 
 def brief(value: float) -> str:
-    return f"{value:,.0f}" if 100 <= abs(value) < 1e12 else f"{value:.3g}"
+    return f"{value:,.0f}" if 99.95 <= abs(value) < 1e12 else f"{value:.3g}"
 
 
 def percent(share: float) -> str:
     """With a digit more near either end, where rounding would make it none or all."""
     if 0.0195 <= share < 0.985 or share in (0, 1):
         return f"{share:.0%}"
+    if 0 < share < 0.0001:
+        return "under 0.01%"
     return f"{100 * share:.2g}%" if share < 0.5 else f"{min(share, 0.999):.1%}"
 
 
-def joined(names: Sequence[str], most: int | None = None) -> str:
+def joined(names: Sequence[str], most: int | None = None, word: str = "and") -> str:
     """a, b and 3 more."""
     if most is not None and len(names) > most + 1:
         names = [*names[:most], f"{len(names) - most:,} more"]
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+    return f" {word} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

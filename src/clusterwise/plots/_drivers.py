@@ -1,15 +1,19 @@
 """The pictures of the default predictor's drivers."""
 
-from typing import Any
+import calendar
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from clusterwise._auto.description.drivers import value_words
+from clusterwise._auto.drivers.measure import peers_along
 from clusterwise._auto.drivers.model import Drivers, Profile
 from clusterwise._core.types import Floats
 from clusterwise._core.words import listing
+from clusterwise._data.calendar import WEEKDAYS
 from clusterwise._data.identifiers import POSTCODE
 from clusterwise._data.schema import Column
 from clusterwise._summary.colours import colour, marker
@@ -24,6 +28,16 @@ _MOST_LEVELS_OF_A_FLAG = 2
 _SHORT_NAME = 16  # characters; two fit side by side
 
 
+class _Line(NamedTuple):
+    """`heights` (3, values) are the estimates and the two ends of their band."""
+
+    heights: Floats
+    colour: str
+    marker: str
+    name: str
+    segment: int | None = None
+
+
 def _drivers(model: Any) -> Drivers:
     portrait = getattr(model._model, "portrait", None)
     return need(portrait and portrait.drivers, "drivers")
@@ -31,7 +45,10 @@ def _drivers(model: Any) -> Drivers:
 
 @picture
 def plot_driver(model: Any, ax: Axes, column: str | None = None) -> None:
-    """The whole effect of one of the ten strongest columns, or else of the first, with a line for each segment."""
+    """The whole effect of an important column, or else of the first.
+
+    Where it differs between the segments, each has a line of its mean prediction, and no average is drawn.
+    """
     columns = model._schema.used
     drawn = {columns[each.column].origin: each for each in _drivers(model).strongest if each.profile is not None}
     need(drawn, "drivers")
@@ -41,40 +58,62 @@ def plot_driver(model: Any, ax: Axes, column: str | None = None) -> None:
     profile = driver.profile
     assert profile is not None
     readable = model._model.readable
-    link = readable.link.name
-    lines = profile.by_segment if driver.column in readable.differing_columns else profile.by_segment[:0]
-    heights = profile.heights + np.multiply.outer([0, -_Z, _Z], profile.errors)
-    if link != "identity":
-        heights = np.exp(heights)
-        lines = np.exp(lines)
-    label = effect_label(link, model._subject)
+    link = readable.link
     own = columns[driver.column]
-    names = [short(cluster["name"], 32) for cluster in model.summary()["clusters"]]
-    if own.levels or POSTCODE.fullmatch(own.name) or len(profile.values) <= _MOST_LEVELS_OF_A_FLAG:
-        _levels(ax, profile, own, heights, lines, names)
-        ax.axvline(int(link != "identity"), color=GREY, linewidth=0.8)
+    is_of_levels = own.levels or POSTCODE.fullmatch(own.name) or len(profile.values) <= _MOST_LEVELS_OF_A_FLAG
+    band = np.array([0, -_Z, _Z])[:, None]
+    if np.isfinite(profile.by_segment).any():
+        names = [short(cluster["name"], 32) for cluster in model.summary()["clusters"]]
+        means = model._model.portrait.target_means
+        errors = np.nan_to_num(profile.segment_errors)  # an older file has none
+        lines = [
+            _Line(readable.mean(link(means[k]) + line + band * errors[k]), colour(k), marker(k), names[k], k)
+            for k, line in enumerate(profile.by_segment)
+            if np.isfinite(line).any()
+        ]
+        label = f"{'chance of' if link.name == 'logit' else 'mean'} {short(model._subject, 20)}"
+    else:
+        heights = profile.heights + band * profile.errors
+        lines = [_Line(heights if link.name == "identity" else np.exp(heights), _INK, "o", "")]
+        label = effect_label(link.name, model._subject)
+    if is_of_levels:
+        _levels(ax, profile, own, lines)
         ax.set_xlabel(label)
     else:
-        _curve(ax, profile, own, heights, lines, names)
-        ax.axhline(int(link != "identity"), color=GREY, linewidth=0.8)
+        _steps(ax, profile, lines, peers_along(readable, driver.column))
+        _curve(ax, profile, own, lines)
         ax.set_ylabel(label)
-    if drawn_lines := [line for line in ax.lines if line.get_label() in names]:
-        labels = [str(line.get_label()) for line in drawn_lines]
-        n_columns = 2 if max(map(len, labels)) <= _SHORT_NAME else 1
-        ax.legend(drawn_lines, labels, loc=(0, 1.02), ncols=n_columns, frameon=False, fontsize="small")
+    if names := [line.name for line in lines if line.name]:
+        handles = [Line2D([], [], color=line.colour, marker=line.marker, markersize=4) for line in lines]
+        n_columns = 2 if max(map(len, names)) <= _SHORT_NAME else 1
+        ax.legend(handles, names, loc=(0, 1.02), ncols=n_columns, frameon=False, fontsize="small")
+    else:
+        (ax.axvline if is_of_levels else ax.axhline)(int(link.name != "identity"), color=GREY, linewidth=0.8)
 
 
-def _curve(ax: Axes, profile: Profile, column: Column, heights: Floats, lines: Floats, names: list[str]) -> None:
+def _steps(ax: Axes, profile: Profile, lines: list[_Line], peers: list[list[int]]) -> None:
+    """Segments that the column itself divides are joined across their thresholds."""
+    for group in dict.fromkeys(map(tuple, peers)):
+        if len(parts := [line.heights[0] for line in lines if line.segment in group]) > 1:
+            ax.plot(profile.values, np.fmax.reduce(parts), color=GREY, linewidth=1, linestyle=":")
+
+
+def _curve(ax: Axes, profile: Profile, column: Column, lines: list[_Line]) -> None:
     x = profile.values
-    ax.fill_between(x, heights[1], heights[2], color=GREY, alpha=0.25, linewidth=0)
-    ax.plot(x, heights[0], color=_INK, linewidth=2)
-    for k, line in enumerate(lines):
-        if np.isfinite(line).any():
-            ax.plot(x, line, color=colour(k), marker=marker(k), markersize=3.5, linewidth=1.3, label=names[k])
+    for line in lines:
+        ax.fill_between(x, line.heights[1], line.heights[2], color=line.colour, alpha=0.18, linewidth=0)
+        size = 3.5 if line.name else 0
+        ax.plot(
+            x, line.heights[0], color=line.colour, marker=line.marker, markersize=size, markevery=2, label=line.name
+        )
     low, high = ax.get_ylim()
+    ticks = [tick for tick in ax.get_yticks() if low <= tick <= high]
     ax.set_ylim(low - _DENSITY_HEIGHT * (high - low), high)
-    density = _DENSITY_HEIGHT * 0.8 * profile.shares / profile.shares.max()
-    ax.bar(x, density, 0.9 * np.diff(x).min(), color=_PALE, transform=ax.get_xaxis_transform(), zorder=0)
+    if len(ticks) > 1:  # none beside the grey columns, where it could show a negative count
+        ax.set_yticks(ticks)
+    x, shares = x[profile.shares > 0], profile.shares[profile.shares > 0]
+    density = _DENSITY_HEIGHT * 0.8 * shares / shares.max()
+    ax.bar(x, density, 0.9 * np.median(np.diff(x)), color=_PALE, transform=ax.get_xaxis_transform(), zorder=0)
     ax.set_xlabel(short(column.name))
     if column.kind == "date":
         ax.xaxis.set_major_locator(MaxNLocator(2))
@@ -83,18 +122,20 @@ def _curve(ax: Axes, profile: Profile, column: Column, heights: Floats, lines: F
         ax.xaxis.set_major_locator(MaxNLocator(5, integer=True))
 
 
-def _levels(ax: Axes, profile: Profile, column: Column, heights: Floats, lines: Floats, names: list[str]) -> None:
+def _levels(ax: Axes, profile: Profile, column: Column, lines: list[_Line]) -> None:
+    """Weekdays and months keep their own order, and other levels are sorted by their effect."""
+    levels = [value_words(value, column) for value in profile.values.tolist()]
     order = np.argsort(profile.heights, kind="stable")
+    for names in (WEEKDAYS, calendar.month_name[1:]):
+        places = {spelling.lower(): at for at, name in enumerate(names) for spelling in (name, name[:3])}
+        if all(level.lower() in places for level in levels):
+            order = np.argsort([-places[level.lower()] for level in levels])
     y = np.arange(len(order))
-    middle, low, high = heights[:, order]
-    ax.errorbar(middle, y, xerr=[middle - low, high - middle], fmt="o", color=_INK, markersize=5, linewidth=1.2)
-    for k, line in enumerate(lines):
-        if np.isfinite(line).any():
-            ax.plot(line[order], y - 0.2, marker(k), color=colour(k), markersize=4, label=names[k])
-    is_flag = type(column) is Column and not column.levels and profile.values.tolist() == [0, 1]
-    levels = ["no", "yes"] if is_flag else [value_words(value, column) for value in profile.values.tolist()]
-    labels = [f"{short(levels[at], 20)} ({percent(profile.shares[at])})" for at in order]
-    ax.set_yticks(y, labels, fontsize="small")
+    for line, shift in zip(lines, np.linspace(0.3, -0.3, len(lines) + 2)[1:-1], strict=True):
+        middle, low, high = line.heights[:, order]
+        errors = np.abs([middle - low, high - middle])
+        ax.errorbar(middle, y + shift, xerr=errors, fmt=line.marker, color=line.colour, markersize=5, linewidth=1.2)
+    ax.set_yticks(y, [f"{short(levels[at], 20)} ({percent(profile.shares[at])})" for at in order], fontsize="small")
     ax.set_ylim(-0.7, len(y) - 0.3)
 
 

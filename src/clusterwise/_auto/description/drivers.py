@@ -1,21 +1,21 @@
-"""The drivers as plain data and in sentences."""
+"""The drivers as plain data and in sentences, and the sentence that says how the segments differ."""
 
 import math
 from dataclasses import dataclass
-from typing import Any, TypeGuard
+from typing import Any
 
 import numpy as np
 
-from clusterwise._auto.drivers.model import Contrast, Driver, Drivers
+from clusterwise._auto.drivers.model import Contrast, Driver
+from clusterwise._auto.portrait import Portrait
 from clusterwise._auto.readable import Readable
 from clusterwise._data.schema import Column, Extract
 from clusterwise._parts.links import IDENTITY, LOG
+from clusterwise._summary.drivers import effect_text
 from clusterwise._summary.rule_text import level_text, value_text
 from clusterwise._summary.words import brief, factor_text, joined, percent
 
-_MOST_COMPANIONS_NAMED = 2
-_MOST_EFFECTS = 4  # of a segment
-_ASPECTS = {"value": "the date itself", "day_of_year": "the season", "weekday": "the weekday", "hour": "the hour"}
+_MOST_EFFECTS = 4  # that are given for a segment, and segments that one sentence compares
 
 
 @dataclass(frozen=True)
@@ -23,119 +23,150 @@ class DriverWords:
     """`subject` is what a prediction is, in the user's words."""
 
     model: Readable
-    drivers: Drivers | None
+    portrait: Portrait
     columns: list[Column]
     subject: str
 
+    @property
+    def _drivers(self) -> tuple[Driver, ...]:
+        return self.portrait.drivers.strongest if self.portrait.drivers else ()
+
     def described(self) -> list[dict[str, Any]]:
-        if self.drivers is None:
-            return []
-        differing = self.model.differing_columns
         return [
             {
                 "column": self.columns[driver.column].origin,
-                "importance": float(self.drivers.importances[driver.column]),
+                "importance": self.portrait.drivers and float(self.portrait.drivers.importances[driver.column]),
                 **self._contrast(driver, driver.contrast),
                 "moves_with": [self.columns[j].name for j in driver.moves_with],
-                "differs": driver.column in differing,
+                "differs": driver.column in self.model.differing_columns,
                 "by_cluster": [each and self._contrast(driver, each) for each in driver.by_segment],
-                "text": self._sentence(driver, driver.contrast) + self._shape(driver),
+                "text": self._sentence(driver, driver.contrast) + self._remark(driver),
             }
-            for driver in self.drivers.strongest
+            for driver in self._drivers
         ]
 
     def of_segment(self, k: int) -> list[str]:
         """The columns that move its rows most."""
-        drivers = () if self.drivers is None else self.drivers.strongest
-        found = [(driver, own) for driver in drivers if (own := driver.by_segment[k]) and own.effect]
+        found = [(driver, own) for driver in self._drivers if (own := driver.by_segment[k]) and own.effect]
         found = sorted(found[: 2 * _MOST_EFFECTS], key=lambda pair: -abs(pair[1].effect))
         return [self._sentence(driver, contrast) for driver, contrast in found[:_MOST_EFFECTS]]
 
+    def story(self, names: list[str]) -> dict[str, Any] | None:
+        """Of the column that made the first cut or, without one, of the most important whose effect differs."""
+        if len(names) == 1:
+            return None
+        tested = [j for cut in self.model.cuts if cut.verdict == "significant" for j in cut.differing]
+        differing = {each.column: each for each in self._drivers if each.column in self.model.differing_columns}
+        for driver in (differing[j] for j in (*tested, *differing) if j in differing):
+            clauses = self._peaks(driver) or self._changes(driver)
+            if len(set(clauses.values())) > 1:
+                lead = f"The segments differ in the effect of {self.columns[driver.column].name}"
+                break
+        else:
+            driver = None
+            lead = "The segments differ in level"
+            clauses = {k: f"{self.subject} averages {brief(mean)}" for k, mean in enumerate(self.portrait.target_means)}
+        told = [f"where {names[k]}, {clause}" for k, clause in clauses.items()][:_MOST_EFFECTS]
+        return {"column": driver and self.columns[driver.column].origin, "text": f"{lead}: {'; '.join(told)}."}
+
+    def _peaks(self, driver: Driver) -> dict[int, str]:
+        """Empty unless each segment's line has a clear peak inside its range, and the peaks lie apart."""
+        column, profile = self.columns[driver.column], driver.profile
+        if profile is None or column.levels:
+            return {}
+        peaks = {}
+        for k, line in enumerate(profile.by_segment):
+            x, y = profile.values[~np.isnan(line)], line[~np.isnan(line)]
+            if not len(y) or y.max() - max(y[0], y[-1]) <= np.ptp(y) / 4:
+                return {}
+            peaks[k] = f"{self.subject} peaks at {column.name} = {value_words(x[y.argmax()], column)}"
+        return peaks if len(set(peaks.values())) > 1 else {}
+
+    def _changes(self, driver: Driver) -> dict[int, str]:
+        """A change that an earlier clause has named is not repeated."""
+        column = self.columns[driver.column]
+        clauses, named = {}, None
+        for k, own in enumerate(driver.by_segment):
+            if own is not None:
+                cause = "going from {} to {}".format(*_ends(own, column))
+                if driver.moves_with and named is None:
+                    cause += f" ({self._companions(driver)})"
+                clauses[k] = f"{'that' if (own.low, own.high) == named else cause} {self._consequence(own)}"
+                named = own.low, own.high
+        return clauses if len({brief(own.effect) for own in driver.by_segment if own}) > 1 else {}
+
     def _contrast(self, driver: Driver, contrast: Contrast) -> dict[str, Any]:
         column = self.columns[driver.column]
-        return {
-            "low": _value(contrast.low, column),
-            "high": _value(contrast.high, column),
-            "effect": contrast.effect,
-            "change": " → ".join(_ends_in_words(contrast, column)),
-        }
+        low, high = (_value(end, column) for end in (contrast.low, contrast.high))
+        return {"low": low, "high": high, "effect": contrast.effect, "change": " → ".join(_ends(contrast, column))}
+
+    def _companions(self, driver: Driver) -> str:
+        return f"with {joined([self.columns[j].name for j in driver.moves_with], 2)} to match"
 
     def _sentence(self, driver: Driver, contrast: Contrast) -> str:
         column = self.columns[driver.column]
-        low, high = _ends_in_words(contrast, column)
+        low, high = _ends(contrast, column)
         cause = f"{column.name} = {high}, rather than {low},"
-        if _is_word(column):
+        if isinstance(column, Extract) and column.word:
             cause = f"{column.source} {high}, rather than without,"
         if driver.moves_with:
-            names = [self.columns[j].name for j in driver.moves_with]
-            cause += f" with {joined(names, _MOST_COMPANIONS_NAMED)} to match,"
-        return f"{cause} {self._consequence(contrast)}."
+            cause += f" {self._companions(driver)},"
+        # The odds of the two mean chances have another ratio, mostly nearer to 1.
+        odds = f" (a row's odds ratio averages {factor_text(float(LOG.inverse(np.array(contrast.effect))))})"
+        return f"{cause} {self._consequence(contrast)}{'' if self.model.link in (IDENTITY, LOG) else odds}."
 
     def _consequence(self, contrast: Contrast) -> str:
-        verb = "raises" if contrast.effect > 0 else "lowers"
         if not contrast.effect:
             return "changes nothing"
         if self.model.link == IDENTITY:
-            return f"{verb} {self.subject} by {brief(abs(contrast.effect))}"
-        factor = factor_text(float(LOG.inverse(np.array(contrast.effect))))
+            return f"{'raises' if contrast.effect > 0 else 'lowers'} {self.subject} by {brief(abs(contrast.effect))}"
         if self.model.link == LOG:
-            return f"multiplies {self.subject} by {factor}"
-        before, after = map(percent, contrast.predictions)
-        # The odds of the two mean chances have another ratio, mostly nearer to 1.
-        return f"takes the chance of {self.subject} from {before} to {after} (a row's odds ratio averages {factor})"
+            return f"multiplies {self.subject} by {factor_text(float(LOG.inverse(np.array(contrast.effect))))}"
+        return "takes the chance of {} from {} to {}".format(self.subject, *map(percent, contrast.predictions))
 
-    def _shape(self, driver: Driver) -> str:
-        if others := self._other_aspects(driver.column):
-            return f" It also goes by {joined(others)}."
-        if self._picks_other_slopes(driver.column):
-            return " That is an average: it also changes the effects of other columns."
-        return " Its effect both rises and falls." if driver.turns else ""
-
-    def _other_aspects(self, column: int) -> list[str]:
-        """Those of a date that the model reads, apart from the one that this column stands for."""
-        own = self.columns[column]
+    def _remark(self, driver: Driver) -> str:
+        own = self.columns[driver.column]
         sources = [source for term in self.model.terms for source in term.basis.sources]
-        parts: set[str] = {source.part for source in sources if self.columns[source.column].name == own.origin}
-        for j, each in enumerate(self.columns):
-            if isinstance(each, Extract) and each.origin == own.origin and j in self.model.ruled_columns:
-                parts.add(each.part)
-        parts.discard(own.part if isinstance(own, Extract) else "value")
-        return [words for part, words in _ASPECTS.items() if part in parts]
-
-    def _picks_other_slopes(self, column: int) -> bool:
-        return column in self.model.ruled_columns and bool(self.model.differing_columns - {column})
-
-
-def _is_word(column: Column) -> TypeGuard[Extract]:
-    return isinstance(column, Extract) and column.part == "word"
+        parts = {source.part for source in sources if self.columns[source.column].name == own.origin}
+        parts |= {
+            getattr(self.columns[j], "part", "value")
+            for j in self.model.ruled_columns
+            if self.columns[j].origin == own.origin
+        }
+        aspects = {
+            "value": "the date itself",
+            "day_of_year": "the season",
+            "weekday": "the weekday",
+            "hour": "the hour",
+        }
+        if others := [words for part, words in aspects.items() if part in parts - {getattr(own, "part", "value")}]:
+            return f" It also goes by {joined(others)}."
+        least, most = driver.contrast.spread
+        if most - least > abs(driver.contrast.effect) and not driver.moves_with:
+            ends = (effect_text(end, self.model.link.name) for end in (least, most))
+            return " That is an average: from row to row it ranges from {} to {}.".format(*ends)
+        return " Its effect both rises and falls." if driver.turns else ""
 
 
 def _value(value: float, column: Column) -> float | str | None:
     if math.isnan(value):
         return None
-    if isinstance(column, Extract):
-        return value_words(value, column)
-    if column.levels:
+    if column.levels and not isinstance(column, Extract):
         return column.levels[int(value)]
-    return value_text(value, column) if column.kind == "date" else value
+    return value_words(value, column) if isinstance(column, Extract) or column.kind == "date" else value
 
 
-def _ends_in_words(contrast: Contrast, column: Column) -> list[str]:
-    is_flag = (
-        type(column) is Column
-        and column.kind == "number"
-        and (contrast.low, contrast.high) == (column.low, column.high) == (0, 1)
-    )
-    return ["no", "yes"] if is_flag else [value_words(contrast.low, column), value_words(contrast.high, column)]
+def _ends(contrast: Contrast, column: Column) -> list[str]:
+    return [value_words(contrast.low, column), value_words(contrast.high, column)]
 
 
 def value_words(value: float, column: Column) -> str:
     if math.isnan(value):
         return "(missing)"
-    if _is_word(column):
-        return f'{"with" if value else "without"} "{column.word}"'
-    if isinstance(column, Extract) and column.part == "hour":
-        return f"{value:02.0f}:00"
+    if isinstance(column, Extract) and not column.levels:
+        return f'{"with" if value else "without"} "{column.word}"' if column.word else f"{value:02.0f}:00"
     if column.levels:
         return level_text(column.levels[int(value)])
-    return value_text(value, column) if column.kind == "date" else f"{value:.10g}"
+    return (
+        value_text(value, column) if column.kind == "date" else f"{value:,.10g}".replace(",", "," * (abs(value) >= 1e5))
+    )

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from clusterwise._auto.terms import Axis, Curve, Source, Table, Term
+from clusterwise._auto.description.drivers import value_words
+from clusterwise._auto.terms import Axis, Curve, Table, Term
 from clusterwise._data.calendar import WEEKDAYS
 from clusterwise._data.schema import Column
-from clusterwise._summary.rule_text import level_text, value_text
 
 
 def effect_name(effect: Term, columns: list[Column]) -> str:
@@ -38,17 +38,12 @@ def _axis(axis: Axis, column: Column) -> dict[str, Any]:
 
 def _labels(axis: Axis, column: Column) -> list[str]:
     """One for each cell, and the last for the rest."""
-    points = [_point_text(axis.source, point, column) for point in axis.points.tolist()]
+    if axis.source.part == "is_missing":
+        return ["missing", "present"]
+    if axis.source.part == "weekday":
+        points = [WEEKDAYS[int(point)] for point in axis.points]
+    else:
+        points = [f"{at:02.0f}:00" if axis.source.part == "hour" else value_words(at, column) for at in axis.points]
     if axis.is_exact:
-        return [*points, "present" if axis.source.part == "is_missing" else "other"]
+        return [*points, "other"]
     return [*(f"up to {point}" for point in points), f"over {points[-1]}", "missing"]
-
-
-def _point_text(source: Source, point: float, column: Column) -> str:
-    if source.part == "is_missing":
-        return "missing"
-    if source.part == "weekday":
-        return WEEKDAYS[int(point)]
-    if source.part == "hour":
-        return f"{point:02.0f}:00"
-    return level_text(column.levels[int(point)]) if column.levels else value_text(point, column)

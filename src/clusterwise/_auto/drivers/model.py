@@ -7,19 +7,24 @@ from clusterwise._core.types import Floats, Integers
 
 @dataclass(frozen=True)
 class Contrast:
-    """The mean `effect` of moving a column from `low` to `high`, and the mean `predictions` at the two."""
+    """The mean `effect` of moving a column from `low` to `high`, and the mean `predictions` at the two.
+
+    Nine rows in ten have an effect within the `spread`.
+    """
 
     low: float
     high: float
     effect: float
     predictions: tuple[float, float]
+    spread: tuple[float, float]
 
 
 @dataclass(frozen=True)
 class Profile:
     """At each of a column's `values`: the share of the rows, and the mean score's distance from its average.
 
-    `by_segment` (K, values) is NaN where a segment has no rows, and for a column that picks the segments.
+    `by_segment` (K, values) is the mean prediction's distance from the segment's mean target, and NaN where the
+    segment has no rows. Each has its standard errors.
     """
 
     values: Floats
@@ -27,13 +32,14 @@ class Profile:
     heights: Floats
     errors: Floats
     by_segment: Floats
+    segment_errors: Floats
 
 
 @dataclass(frozen=True)
 class Driver:
     """A segment in which the column hardly varies has no contrast. Only the strongest drivers have a `profile`.
 
-    One that `turns` goes both up and down among its usual values, and its contrast is between the extremes.
+    One that `turns` goes both up and down, and its contrast is between the extremes.
     """
 
     column: int
@@ -44,7 +50,10 @@ class Driver:
     profile: Profile | None
 
     def reordered(self, order: Integers) -> "Driver":
-        profile = self.profile and replace(self.profile, by_segment=self.profile.by_segment[order])
+        if profile := self.profile:
+            profile = replace(
+                profile, by_segment=profile.by_segment[order], segment_errors=profile.segment_errors[order]
+            )
         return replace(self, by_segment=tuple(self.by_segment[k] for k in order), profile=profile)
 
 

@@ -71,7 +71,7 @@ def _default_model(old: Record) -> Record:
     )
     portrait = old.values.get("portrait")
     if portrait is not None:
-        portrait = portrait.changed(background=_background(portrait["background"], readable, pieces))
+        portrait = portrait.changed(background=_background(portrait["background"], readable, pieces), binary=())
     return old.changed("estimate", readable=summed, portrait=portrait, caps=old.values.get("caps"))
 
 
@@ -103,5 +103,7 @@ STEPS: Steps = {
     "curve": lambda old: _term(old.changed("y", "gap"), old["y"]),
     "table": lambda old: _term(old.changed("effects"), old["effects"]),
     "blended_correction": lambda old: old.changed("centre", shift=old["shift"] + (1 - old["kept"]) * old["centre"]),
+    "contrast": lambda old: old.changed(spread=(old["effect"], old["effect"])),
+    "profile": lambda old: old.changed(segment_errors=old["by_segment"] * np.nan),
     "default_model": _default_model,
 }

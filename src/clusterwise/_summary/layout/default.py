@@ -1,4 +1,4 @@
-"""The layout for the default predictor, in the reader's order: how good, what matters, where it differs, and how."""
+"""The layout for the default predictor, in the reader's order: how good, which segments, what matters, and how."""
 
 from typing import Any
 
@@ -21,24 +21,31 @@ from clusterwise._summary.blocks import (
 from clusterwise._summary.layout import shared
 from clusterwise._summary.layout.errors import error_section
 from clusterwise._summary.layout.shared import MOST_TERMS, Detail, View
-from clusterwise._summary.words import joined
+from clusterwise._summary.words import brief, joined, percent
 
 _FEW_TERMS = 4
+_LONGEST_HEADING = 40  # characters; segments with longer names are numbered
 _MOST_ON_PAGE = 12  # of the columns that matter, and of the effects that differ
 
 
 def default_layout(summary: dict[str, Any], view: View) -> list[Section]:
     """A page opens with the error in words, so its table comes last, beside the pictures of it."""
     model: list[Section] = [
+        *_segments(summary, view),
         _drivers(summary, view),
-        _differences(summary, view),
-        view.on_page(Heading("The equation")) if summary["n_clusters"] == 1 else [],
+        view.on_page(Heading("The equation" if summary["n_clusters"] == 1 else "The equations")),
         [Cards([_card(summary, cluster, view) for cluster in view.clusters(summary)])],
         _equations(summary, view),
+        _interactions(summary, view),
     ]
     errors: Section = [*error_section(summary), Pictures(view.pictures)]
     body: list[Section] = [*model, errors] if view.is_page else [errors, *model]
-    return [*shared.opening(summary, view), *body, shared.closing_notes(summary, view) + _left_out(summary, view)]
+    far = Items(readable.far_values_note(summary), "Note: ", "aside")
+    return [
+        *shared.opening(summary, view),
+        *body,
+        [*shared.closing_notes(summary, view), far, *_left_out(summary, view)],
+    ]
 
 
 def _drivers(summary: dict[str, Any], view: View) -> Section:
@@ -50,8 +57,8 @@ def _drivers(summary: dict[str, Any], view: View) -> Section:
         "their other columns left as they are, unless the sentence names some."
     )
     of_pictures = (
-        "Each picture has a column's whole effect, against the average row. Bands and bars are 95% intervals, given "
-        "the model's terms. Grey columns show where the rows are."
+        "Each picture has a column's whole effect: against the average row, or as each segment's mean prediction. "
+        "Bands and bars are 95% intervals, given the model's terms. Grey columns show where the rows are."
     )
     section = headed(
         Heading("What matters most", "its share of what moves the predictions"),
@@ -61,27 +68,36 @@ def _drivers(summary: dict[str, Any], view: View) -> Section:
     return [*section, Pictures(view.effects), Paragraph(of_pictures, "aside")] if view.effects else section
 
 
-def _side_by_side(summary: dict[str, Any], rows: list[list[str]], view: View) -> Table:
-    names = [each["name"] if view.is_page else f"cluster {each['cluster']}" for each in summary["clusters"]]
+def _side_by_side(summary: dict[str, Any], rows: list[list[str]]) -> Table:
+    names = [each["name"] for each in summary["clusters"]]
+    if max(map(len, names)) > _LONGEST_HEADING:
+        names = [f"segment {k}" for k in range(len(names))]
     return Table(["", *names], rows, of_clusters=True)
 
 
-def _differences(summary: dict[str, Any], view: View) -> Section:
+def _segments(summary: dict[str, Any], view: View) -> list[Section]:
+    """Who they are and how they differ, and then the evidence."""
+    sentences = [*(split["text"] for split in summary["splits"]), readable.stability_sentence(summary)]
+    evidence = [Paragraph(sentence, "aside") for sentence in sentences if sentence]
     if summary["n_clusters"] == 1:
-        return []
-    tree = view.on_page(
-        Heading("Where the relation differs"),
-        TreeDiagram(summary["tree"], summary["clusters"]),
-        Paragraph("Every row ends in exactly one cluster.", "aside"),
+        return [headed("One segment", *evidence)]
+    clusters = summary["clusters"]
+    means = [(percent if "classes" in summary else brief)(cluster["mean_target"]) for cluster in clusters]
+    rows = [
+        ["share", *(percent(cluster["share"]) for cluster in clusters)],
+        [summary["subject"] if "classes" in summary else f"mean {summary['subject']}", *means],
+    ]
+    if effects := drivers.differences(summary, view.is_full or view.is_page)[: None if view.is_full else _MOST_ON_PAGE]:
+        rows += [[f"Effects on {drivers.effect_of(summary)} that differ"], *effects]
+    table = _side_by_side(summary, rows)
+    if not view.is_page:
+        return [[Paragraph(summary["story"]["text"]), table], [Paragraph(each.text) for each in evidence]]
+    tree = (
+        [TreeDiagram(summary["tree"], clusters)]
+        if len(clusters) > 2 or table.headings[1] != clusters[0]["name"]
+        else []
     )
-    rows = (
-        drivers.differences(summary, True)[:_MOST_ON_PAGE]
-        if view.is_page
-        else drivers.differences(summary, view.is_full)
-    )
-    return tree + headed(
-        f"Where the effect on {drivers.effect_of(summary)} differs", _side_by_side(summary, rows, view)
-    )
+    return [[Heading("The segments"), *tree, Pictures(view.story), table, *evidence]]
 
 
 def _card(summary: dict[str, Any], cluster: dict[str, Any], view: View) -> Card:
@@ -91,13 +107,15 @@ def _card(summary: dict[str, Any], cluster: dict[str, Any], view: View) -> Card:
     blocks = shared.rule_blocks(cluster["rule"], view) if is_one_of_several else []
     if not (view.is_page and is_one_of_several):
         blocks.append(Equation(_own_terms(summary, cluster, view), "THEN" if is_one_of_several else ""))
-    blocks.append(Paragraph(readable.segment_facts(summary, cluster)))
+    curves = [Equation(line) for line in readable.effect_lines(summary, cluster, view.is_full, "own ")]
     factors = Paragraph(readable.factor_pieces(summary, cluster, None if view.is_full else MOST_TERMS), "aside")
+    if view.is_page or view.is_full:
+        blocks.append(Paragraph(readable.segment_facts(summary, cluster)))
     if view.is_page:
         blocks += [*shared.cluster_error(summary, cluster, view), Paragraph(cluster.get("differences", ()), "aside")]
-        blocks += shared.every_term(summary, [equation], view, factors)
-    elif view.detail >= Detail.FACTORS:
-        blocks.append(factors)
+        blocks += shared.every_term(summary, [equation], view, *curves, factors)
+    elif view.detail >= Detail.CURVES:
+        blocks += [*curves, factors] if view.detail >= Detail.FACTORS else curves
     if view.is_full and "standard_errors" in equation:
         errors = {"intercept": equation["intercept_error"], **equation["standard_errors"]}
         pieces = [f"{term} {error:.3g}" for term, error in errors.items()]
@@ -121,28 +139,37 @@ def _equations(summary: dict[str, Any], view: View) -> Section:
     if summary["n_clusters"] > 1:
         name = summary["clusters"][0]["equation"]["name"]
         section += view.on_page(
-            Heading("The equations"),
-            Paragraph(f"{name} is the sum of a cluster's own terms, and of the common ones below.", "aside"),
-            _side_by_side(summary, readable.own_coefficients(summary), view),
+            Paragraph(f"{name} is the sum of a segment's own terms, and of the common ones below.", "aside"),
+            _side_by_side(summary, readable.own_coefficients(summary)),
         )
         if (common := summary["common_pieces"]) and Detail.COMMON_TERMS <= view.detail < Detail.FULL:
             section.append(
                 Equation(["Common terms:", *(common if view.is_page else shared.first_terms(common, MOST_TERMS))])
             )
-    if view.detail >= Detail.CURVES:
-        for title, entries in readable.shared_parts(summary, view.is_full).items():
-            section.append(Details(title, [Equation(pieces) for pieces in entries], is_open=not view.effects))
-    return [*section, Paragraph(readable.stability_sentence(summary) or "")]
+    if view.detail >= Detail.FACTORS:
+        section.append(Paragraph(readable.factor_pieces(summary, None, None if view.is_full else MOST_TERMS), "aside"))
+    if view.detail >= Detail.CURVES and (lines := readable.effect_lines(summary, summary, view.is_full)):
+        section.append(Details(readable.curves_title(summary), list(map(Equation, lines)), is_open=not view.effects))
+    return section
+
+
+def _interactions(summary: dict[str, Any], view: View) -> Section:
+    """A sentence. Their terms are left to the full summary, and to a page's details."""
+    section: Section = [Paragraph(readable.interactions_sentence(summary))]
+    if summary["interactions"] and (view.is_full or view.is_page):
+        lines = readable.interaction_lines(summary, view.is_full)
+        section.append(Details("Interactions, which are added to the equation", list(map(Equation, lines))))
+    return section
 
 
 def _left_out(summary: dict[str, Any], view: View) -> Section:
     parts = shared.more_clusters(summary, view)
     if view.detail < Detail.COMMON_TERMS and summary["n_clusters"] > 1 and summary["common_pieces"]:
         parts.append("the common terms")
-    if view.detail < Detail.CURVES and readable.shared_effects(summary):
+    if view.detail < Detail.CURVES and any(map(readable.shared_effects, [summary, *summary["clusters"]])):
         parts.append("the curves")
-    if view.detail < Detail.CURVES and summary["interactions"]:
-        parts.append(count(len(summary["interactions"]), "interaction"))
+    if summary["interactions"] and not (view.is_full or view.is_page):
+        parts.append("the interactions")
     if view.detail < Detail.HOUSEKEEPING and summary["housekeeping"]:
         parts.append(count(len(summary["housekeeping"]), "more note"))
     return [Paragraph(f"The full summary (--full) has {joined(parts)}.")] if parts else []

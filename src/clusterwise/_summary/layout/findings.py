@@ -19,15 +19,14 @@ def findings(summary: dict[str, Any], drivers: Sequence[str]) -> list[str]:
         sentences = [f"One model describes all {rows}."]
     else:
         smallest = f"{min(shares):.1%}" if min(shares) < 0.01 else f"{min(shares):.0%}"
+        noun = "segments" if "tree" in summary else "clusters"
         whole = "the exposure" if summary.get("exposure") else "them"
         sentences = [
-            f"The {rows} fall into {len(shares)} clusters, the largest with {max(shares):.0%} of {whole} "
+            f"The {rows} fall into {len(shares)} {noun}, the largest with {max(shares):.0%} of {whole} "
             f"and the smallest with {smallest}."
         ]
         if "tree" in summary:
-            paths = [path for cluster in summary["clusters"] for path in cluster["rule"]["any_of"]]
-            ruled = list(dict.fromkeys(condition["column"] for path in paths for condition in path))
-            sentences.append(f"Rules on {joined(ruled)} decide which.")
+            sentences.append(summary["story"]["text"])
         elif "grid" in summary:
             sentences.append("Each has its own kind of curve, or its own coefficient function.")
         elif drivers and any(cluster["rule"]["helps"] for cluster in summary["clusters"]):
@@ -36,7 +35,7 @@ def findings(summary: dict[str, Any], drivers: Sequence[str]) -> list[str]:
             sentences.append("No single input sets them apart: they differ in how the target follows from them.")
     accuracy = _accuracy(summary) if summary.get("validation") else []
     if leading := [driver["column"] for driver in leading_drivers(summary, 3)]:
-        sentences.insert(0, f"{joined(leading)} {'matter' if leading[1:] else 'matters'} most.")
+        sentences.append(f"The predictions depend most on {joined(leading)}.")
     return [*accuracy, *sentences, *summary["assurances"]]
 
 

@@ -35,8 +35,8 @@ class Detail(IntEnum):
     FEW_TERMS = 0
     OWN_TERMS = 1
     COMMON_TERMS = 2
-    HOUSEKEEPING = 3
-    CURVES = 4
+    CURVES = 3
+    HOUSEKEEPING = 4
     FACTORS = 5
     FULL = 6
 
@@ -45,13 +45,15 @@ class Detail(IntEnum):
 class View:
     """How much to show. A page has room for more than a terminal, and a report's page has pictures too.
 
-    `effects` are the pictures of the default predictor's columns. The clusters differ most in the `parting_columns`.
+    `effects` are the pictures of the default predictor's columns, and `story` those that show how its segments differ.
+    The clusters differ most in the `parting_columns`.
     """
 
     detail: Detail = Detail.FACTORS
     is_page: bool = False
     pictures: Sequence[Picture] = ()
     effects: Sequence[Picture] = ()
+    story: Sequence[Picture] = ()
     parting_columns: Sequence[str] = ()
 
     @property
@@ -65,8 +67,13 @@ class View:
         return list(summary["clusters"][: None if self.is_full or self.is_page else _MOST_CLUSTERS])
 
 
+def noun(summary: dict[str, Any]) -> str:
+    """The default predictor's clusters are given by exact rules, and called segments."""
+    return "segment" if "tree" in summary else "cluster"
+
+
 def sizes(summary: dict[str, Any]) -> str:
-    return f"{count(summary['n_rows'], 'row')}, {count(summary['n_clusters'], 'cluster')}"
+    return f"{count(summary['n_rows'], 'row')}, {count(summary['n_clusters'], noun(summary))}"
 
 
 def opening(summary: dict[str, Any], view: View) -> list[Section]:
@@ -96,14 +103,14 @@ def card(summary: dict[str, Any], cluster: dict[str, Any], blocks: Section, rema
         whole = " of the exposure" if summary.get("exposure") else " of the weight"
     size = f"{count(cluster['n_rows'], 'row')} ({cluster['share']:.0%}{whole})"
     name = cluster.get("name") if summary["n_clusters"] > 1 else None
-    return Card(cluster["cluster"], name, size, cluster["share"], blocks, remark)
+    return Card(cluster["cluster"], name, size, cluster["share"], blocks, remark, noun(summary))
 
 
 def more_clusters(summary: dict[str, Any], view: View) -> list[str]:
     """A phrase for any that the view leaves out."""
     rest = summary["clusters"][len(view.clusters(summary)) :]
     share = sum(cluster["share"] for cluster in rest)
-    return [f"{count(len(rest), 'more cluster')} ({share:.0%} of rows)"] if rest else []
+    return [f"{count(len(rest), 'more ' + noun(summary))} ({share:.0%} of rows)"] if rest else []
 
 
 def rule_blocks(rule: dict[str, Any], view: View) -> Section:
@@ -114,7 +121,7 @@ def rule_blocks(rule: dict[str, Any], view: View) -> Section:
 
 
 def all_terms(equation: dict[str, Any]) -> list[str]:
-    return re.split(r" (?=[+-] [0-9][0-9.e+-]* \* |\+ [a-z]+\()", equation["text"])
+    return re.split(r" (?=[+-] [0-9][0-9.e+-]* \* |\+ (?:own )?[a-z]+\()", equation["text"])
 
 
 def first_terms(pieces: list[str], most: int) -> list[str]:
