@@ -167,6 +167,4 @@ def value_words(value: float, column: Column) -> str:
         return f'{"with" if value else "without"} "{column.word}"' if column.word else f"{value:02.0f}:00"
     if column.levels:
         return level_text(column.levels[int(value)])
-    return (
-        value_text(value, column) if column.kind == "date" else f"{value:,.10g}".replace(",", "," * (abs(value) >= 1e5))
-    )
+    return value_text(value, column) if column.kind == "date" else f"{value:{',' if abs(value) >= 1e5 else ''}.10g}"

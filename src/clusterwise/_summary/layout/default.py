@@ -10,6 +10,7 @@ from clusterwise._summary.blocks import (
     Details,
     Equation,
     Heading,
+    Items,
     Paragraph,
     Pictures,
     Section,
