@@ -10,7 +10,6 @@ from clusterwise._data.rows import Rows, dense_ranks
 
 _MOST_ROWS = 600  # it is only a hint, so it must cost next to nothing beside the fit
 _LEAF_ROWS = 10
-_LEAST_ROWS = 10 * _LEAF_ROWS
 _MOST_VARIANCE_LEFT = 0.2  # knowing its sign leaves 0.36 of normal noise, and 0.25 of uniform noise
 _LEAST_SHARE = 0.15  # a smaller class may be just a heavy tail
 
@@ -22,7 +21,7 @@ def hidden_class_notes(residuals: Rows, rng: np.random.Generator) -> list[Note]:
     """
     rows = replace(residuals.sample(_MOST_ROWS, rng), group=None)
     is_above = rows.y > 0
-    if len(rows) < _LEAST_ROWS or min(is_above.mean(), 1 - is_above.mean()) < _LEAST_SHARE:
+    if min(is_above.sum(), (~is_above).sum()) < max(_LEAST_SHARE * len(rows), 4 * _LEAF_ROWS):
         return []
     ranks = [dense_ranks([values]) for values in rows.X.T]
     tree = sklearn.tree.DecisionTreeRegressor(min_samples_leaf=_LEAF_ROWS, random_state=0)

@@ -17,6 +17,7 @@ from clusterwise._core.weighted import Scaling, sums_by
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Column
+from clusterwise._parts.conditions import columns_of
 from clusterwise._summary.words import joined
 
 _MOST_CELLS = 400_000  # of the sample on which a model is described
@@ -49,9 +50,12 @@ class Portrait:
         sample = sample_of(rows)
         background = Background.of(model, sample)
         drivers = measure_drivers(model, background, sample, request, errors, target_means)
-        ruled = {each.column for rule in model.by_condition for path in rule for each in path}
-        ruled |= model.ruled_columns | {cut.condition.column for cut in model.cuts}
-        binary = tuple(j for j in sorted(ruled) if not rows.n_levels[j] and pd.Series(rows.X[:, j]).nunique() == 2)
+        ruled = set().union(*map(columns_of, model.by_condition), (cut.condition.column for cut in model.cuts))
+        binary = tuple(
+            j
+            for j in sorted(ruled | model.ruled_columns)
+            if not rows.n_levels[j] and pd.Series(rows.X[:, j]).nunique() == 2
+        )
         return cls(target_means, means, deviations, background, drivers, binary)
 
     def reordered(self, order: Integers) -> "Portrait":
@@ -100,9 +104,8 @@ def unreliable_sign_notes(model: Readable, rows: Rows, columns: list[Column]) ->
     share = rows.weight / rows.weight.sum()
     correlations = Z.T * share @ Z
     inflation = np.linalg.inv(correlations + 1e-9 * np.eye(len(terms))).diagonal()
-    trends = (share * rows.y) @ Z
     slopes = coef[:, terms]
-    is_doubtful = (slopes != 0) & ((np.abs(slopes) < _SURE * errors[:, terms]) | (slopes * trends < 0))
+    is_doubtful = (slopes != 0) & ((np.abs(slopes) < _SURE * errors[:, terms]) | (slopes * ((share * rows.y) @ Z) < 0))
     doubtful = design.column[terms[is_doubtful.any(axis=0) & (inflation >= _INFLATED)]]
     names = [columns[j].name for j in doubtful]
     text = "Do not read the sign of {} in the equations on its own: other columns are closely correlated with it."

@@ -56,6 +56,11 @@ class Request:
         return self.curves and j not in (*self.monotone, *self.dates)
 
     @property
+    def labelled(self) -> set[int]:
+        """The columns whose values have no order."""
+        return {*self.nominal, *self.codes}
+
+    @property
     def extracts(self) -> dict[int, int]:
         """Each with the column that it belongs to."""
         return {**self.words, **{j: source.column for j, source in self.cycles.items()}}

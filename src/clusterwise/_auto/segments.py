@@ -44,9 +44,7 @@ def _negated(formula: _Formula) -> _Formula:
 
 def parse_segments(segments: Any, columns: list[Column], rows: Rows) -> dict[str, tuple[Path, ...]]:
     """The first match wins. The rest is one more segment or, if it has no training row, joins the largest."""
-    if not isinstance(segments, Mapping) or not all(
-        isinstance(each, str) for pair in segments.items() for each in pair
-    ):
+    if not isinstance(segments, Mapping) or not all(isinstance(each, str) for each in [*segments, *segments.values()]):
         raise InputError("segments must be a dictionary from names to rules, such as {'young': 'age < 30'}.")
     if not 0 < len(segments) < MOST_SEGMENTS:
         raise InputError(f"segments must have 1 to {MOST_SEGMENTS - 1} rules, not {len(segments):,}.")
@@ -66,25 +64,12 @@ def parse_segments(segments: Any, columns: list[Column], rows: Rows) -> dict[str
     found = {name: tuple(paths) for name, paths in zip(segments, named, strict=True)}
     if meets(rest, rows.X).any():
         return found | {f"other rows ({len(found) + 1})" if "other rows" in found else "other rows": tuple(rest)}
-    largest = list(segments)[int(np.argmax(sizes))]
-    return found | {largest: _with_rest(found[largest], rest)}
-
-
-def _with_rest(paths: Paths, rest: list[Path]) -> Paths:
-    """Where the rest is just the missing values that one column's limits turned away, those limits take them."""
-    joined = list(paths)
-    for extra in rest:
-        for position, path in enumerate(joined):
-            columns = {each.column for each in set(path) ^ set(extra)}
-            limits = [each for each in extra if each.column in columns]
-            if len(columns) == 1 and len(limits) == 2 and limits[0].negated() == replace(limits[1], takes_gaps=False):
-                joined[position] = tuple(
-                    replace(each, takes_gaps=True) if each.column in columns else each for each in path
-                )
-                break
-        else:
-            joined.append(extra)
-    return tuple(joined)
+    largest = int(np.argmax(sizes))
+    others = [
+        each if k < largest else _Join(True, (each, _negated(formulas[largest]))) for k, each in enumerate(formulas)
+    ]
+    *named, rest = _disjoint_paths(others[:largest] + others[largest + 1 :], columns)
+    return dict(zip(segments, map(tuple, [*named[:largest], rest, *named[largest:]]), strict=True))
 
 
 def written(paths: Paths, columns: list[Column]) -> str:
@@ -102,8 +87,8 @@ def _written(condition: Condition, column: Column) -> str:
         return f"{name} in {[level or None for level in levels_meeting(condition, column)]}"
     if condition.operator.endswith("missing"):
         return f"{name} is {condition.operator.replace('missing', 'None')}"
-    at = float(condition.threshold)
-    return f"{name} {condition.operator} {str(pd.Timestamp(round(at * DAY * 1e6), unit='us')) if column.kind == 'date' else at!r}"
+    moment = column.kind == "date" and str(pd.Timestamp(round(condition.threshold * DAY * 1e6), unit="us"))
+    return f"{name} {condition.operator} {moment or float(condition.threshold)!r}"
 
 
 class _Parser:

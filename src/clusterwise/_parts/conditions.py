@@ -59,6 +59,10 @@ def meets(paths: Sequence[Sequence[Condition]], X: Floats) -> Mask:
     return met
 
 
+def columns_of(paths: Sequence[Path]) -> set[int]:
+    return {condition.column for path in paths for condition in path}
+
+
 def segment_of(rules: Sequence[Sequence[Path]], X: Floats) -> Integers:
     """The position of the one rule that each row meets."""
     segments = np.zeros(len(X), dtype=np.int64)

@@ -47,13 +47,12 @@ def differing_drivers(summary: dict[str, Any]) -> list[dict[str, Any]]:
 
 def differences(summary: dict[str, Any], full: bool) -> list[list[str]]:
     """For each column whose effect differs: its change, and that change's effect in each segment."""
-    return [
-        [
-            f"{each['column']} {each['change']}",
-            *(_cell(own, each["change"], summary["link"]) for own in each["by_cluster"]),
-        ]
-        for each in differing_drivers(summary)[: None if full else _MOST_DIFFERENCES]
-    ]
+    rows = []
+    for driver in differing_drivers(summary)[: None if full else _MOST_DIFFERENCES]:
+        change = next(own["change"] for own in driver["by_cluster"] if own)
+        cells = [_cell(own, change, summary["link"]) for own in driver["by_cluster"]]
+        rows.append([f"{driver['column']} {change}", *cells])
+    return rows
 
 
 def _cell(contrast: dict[str, Any] | None, change: str, link: str) -> str:

@@ -1,6 +1,7 @@
 """Blocks as text for a terminal."""
 
 import re
+import textwrap
 from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 
@@ -8,6 +9,7 @@ from clusterwise._summary import blocks
 from clusterwise._summary.words import percent
 
 _LONGEST_LABEL = 40  # in a table that is too wide; a longer one gets lines of its own
+_LEAST_ROOM = 16  # for a cluster's name above its column, which takes several lines if need be
 
 
 def render_text(sections: Iterable[blocks.Section], width: int) -> str:
@@ -53,7 +55,9 @@ def _card(card: blocks.Card, width: int) -> list[str]:
 
 def _table(table: blocks.Table, width: int) -> list[str]:
     """Columns that do not fit the width go on below."""
-    rows = [table.headings, *table.rows]
+    room = max((width - _LONGEST_LABEL) // max(len(table.headings) - 1, 1), _LEAST_ROOM)
+    wrapped = [textwrap.wrap(each, room) if table.of_clusters else [each] for each in table.headings]
+    rows = [*zip_longest(*wrapped, fillvalue=""), *table.rows]
     columns = zip(*(row for row in rows if len(row) > 1), strict=True)
     longest = [max(map(len, cells)) for cells in columns]
     sizes = [max(pair) for pair in zip_longest(longest, table.widths, fillvalue=0)]
@@ -72,7 +76,7 @@ def _table(table: blocks.Table, width: int) -> list[str]:
                 lines += _wrap("  " if row[1:] else "", row[0].split(" "), width)
             if row[1:]:
                 label = "" if stands_alone else row[0]
-                lines.append("  ".join(["", label.ljust(sizes[0]), *(row[j].rjust(sizes[j]) for j in part)]))
+                lines.append("  ".join(["", label.ljust(sizes[0]), *(row[j].rjust(sizes[j]) for j in part)]).rstrip())
     return lines
 
 

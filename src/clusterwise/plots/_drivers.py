@@ -95,17 +95,18 @@ def _steps(ax: Axes, profile: Profile, lines: list[_Line], peers: list[list[int]
     """Segments that the column itself divides are joined across their thresholds."""
     for group in dict.fromkeys(map(tuple, peers)):
         if len(parts := [line.heights[0] for line in lines if line.segment in group]) > 1:
-            ax.plot(profile.values, np.fmax.reduce(parts), color=GREY, linewidth=1, linestyle=":")
+            joined = np.fmax.reduce(parts)
+            ax.plot(profile.values[np.isfinite(joined)], joined[np.isfinite(joined)], ":", color=GREY, linewidth=1)
 
 
 def _curve(ax: Axes, profile: Profile, column: Column, lines: list[_Line]) -> None:
     x = profile.values
     for line in lines:
-        ax.fill_between(x, line.heights[1], line.heights[2], color=line.colour, alpha=0.18, linewidth=0)
-        size = 3.5 if line.name else 0
-        ax.plot(
-            x, line.heights[0], color=line.colour, marker=line.marker, markersize=size, markevery=2, label=line.name
-        )
+        is_drawn = np.isfinite(line.heights[0])
+        middle, low, high = line.heights[:, is_drawn]
+        ax.fill_between(x[is_drawn], low, high, color=line.colour, alpha=0.18, linewidth=0)
+        marks = {"marker": line.marker, "markersize": 3.5, "markevery": 2} if line.name else {}
+        ax.plot(x[is_drawn], middle, color=line.colour, label=line.name, **marks)
     low, high = ax.get_ylim()
     ticks = [tick for tick in ax.get_yticks() if low <= tick <= high]
     ax.set_ylim(low - _DENSITY_HEIGHT * (high - low), high)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy
 
 from clusterwise._auto.drivers.model import Contrast, Driver
 from clusterwise._auto.portrait import Portrait
@@ -16,6 +17,7 @@ from clusterwise._summary.rule_text import level_text, value_text
 from clusterwise._summary.words import brief, factor_text, joined, percent
 
 _MOST_EFFECTS = 4  # that are given for a segment, and segments that one sentence compares
+_ASPECTS = {"value": "the date itself", "day_of_year": "the season", "weekday": "the weekday", "hour": "the hour"}
 
 
 @dataclass(frozen=True)
@@ -52,34 +54,38 @@ class DriverWords:
         return [self._sentence(driver, contrast) for driver, contrast in found[:_MOST_EFFECTS]]
 
     def story(self, names: list[str]) -> dict[str, Any] | None:
-        """Of the column that made the first cut or, without one, of the most important whose effect differs."""
+        """Of the column that is both important and unlike between the segments."""
         if len(names) == 1:
             return None
-        tested = [j for cut in self.model.cuts if cut.verdict == "significant" for j in cut.differing]
-        differing = {each.column: each for each in self._drivers if each.column in self.model.differing_columns}
-        for driver in (differing[j] for j in (*tested, *differing) if j in differing):
+        driver = max(self._drivers, key=self._unlikeness, default=None)
+        if driver and self._unlikeness(driver):
+            lead = f"The segments differ in the effect of {self.columns[driver.column].name}"
             clauses = self._peaks(driver) or self._changes(driver)
-            if len(set(clauses.values())) > 1:
-                lead = f"The segments differ in the effect of {self.columns[driver.column].name}"
-                break
         else:
-            driver = None
-            lead = "The segments differ in level"
+            driver, lead = None, "The segments differ in level" if self._drivers else "The segments' means"
             clauses = {k: f"{self.subject} averages {brief(mean)}" for k, mean in enumerate(self.portrait.target_means)}
         told = [f"where {names[k]}, {clause}" for k, clause in clauses.items()][:_MOST_EFFECTS]
         return {"column": driver and self.columns[driver.column].origin, "text": f"{lead}: {'; '.join(told)}."}
 
+    def _unlikeness(self, driver: Driver) -> float:
+        effects = [own.effect for own in driver.by_segment if own]
+        if self.portrait.drivers is None or driver.column not in self.model.differing_columns or not any(effects):
+            return 0.0
+        return float(
+            self.portrait.drivers.importances[driver.column] * (np.ptp(effects) / np.abs(effects).max()).round(3)
+        )
+
     def _peaks(self, driver: Driver) -> dict[int, str]:
-        """Empty unless each segment's line has a clear peak inside its range, and the peaks lie apart."""
+        """Empty unless each segment's line has clear peaks, and those differ."""
         column, profile = self.columns[driver.column], driver.profile
         if profile is None or column.levels:
             return {}
         peaks = {}
         for k, line in enumerate(profile.by_segment):
             x, y = profile.values[~np.isnan(line)], line[~np.isnan(line)]
-            if not len(y) or y.max() - max(y[0], y[-1]) <= np.ptp(y) / 4:
+            if not len(y) or not len(tops := x[scipy.signal.find_peaks(y, prominence=np.ptp(y) / 5)[0]]):
                 return {}
-            peaks[k] = f"{self.subject} peaks at {column.name} = {value_words(x[y.argmax()], column)}"
+            peaks[k] = f"{self.subject} peaks at {column.name} = {joined([value_words(top, column) for top in tops])}"
         return peaks if len(set(peaks.values())) > 1 else {}
 
     def _changes(self, driver: Driver) -> dict[int, str]:
@@ -93,7 +99,7 @@ class DriverWords:
                     cause += f" ({self._companions(driver)})"
                 clauses[k] = f"{'that' if (own.low, own.high) == named else cause} {self._consequence(own)}"
                 named = own.low, own.high
-        return clauses if len({brief(own.effect) for own in driver.by_segment if own}) > 1 else {}
+        return clauses
 
     def _contrast(self, driver: Driver, contrast: Contrast) -> dict[str, Any]:
         column = self.columns[driver.column]
@@ -126,23 +132,13 @@ class DriverWords:
 
     def _remark(self, driver: Driver) -> str:
         own = self.columns[driver.column]
-        sources = [source for term in self.model.terms for source in term.basis.sources]
-        parts = {source.part for source in sources if self.columns[source.column].name == own.origin}
-        parts |= {
-            getattr(self.columns[j], "part", "value")
-            for j in self.model.ruled_columns
-            if self.columns[j].origin == own.origin
-        }
-        aspects = {
-            "value": "the date itself",
-            "day_of_year": "the season",
-            "weekday": "the weekday",
-            "hour": "the hour",
-        }
-        if others := [words for part, words in aspects.items() if part in parts - {getattr(own, "part", "value")}]:
+        read = [(source.column, source.part) for term in self.model.terms for source in term.basis.sources]
+        read += [(j, getattr(self.columns[j], "part", "value")) for j in self.model.ruled_columns]
+        parts = {part for j, part in read if self.columns[j].origin == own.origin} - {getattr(own, "part", "value")}
+        if others := [words for part, words in _ASPECTS.items() if part in parts]:
             return f" It also goes by {joined(others)}."
         least, most = driver.contrast.spread
-        if most - least > abs(driver.contrast.effect) and not driver.moves_with:
+        if most - least > 2 * abs(driver.contrast.effect) and not driver.moves_with:
             ends = (effect_text(end, self.model.link.name) for end in (least, most))
             return " That is an average: from row to row it ranges from {} to {}.".format(*ends)
         return " Its effect both rises and falls." if driver.turns else ""

@@ -79,11 +79,12 @@ class RuleWords:
         names = [self.columns[j].name for j in cut.differing]
         effect = f"the effects of {joined(names, 3)} differ" if names[1:] else f"the effect of {''.join(names)} differs"
         p = "p < 0.001" if cut.p_value < 0.001 else f"p = {cut.p_value:.2g}"
+        chance = f"no effect differs beyond chance ({p})"
         gain = f"{percent(cut.gain)} of the error"
         sentence = {
             "significant": f"Split at {place}: {effect} ({p}), which explains {gain}.",
-            "requested": f"Split at {place}, only to reach the number asked for: no effect differs beyond chance ({p}).",
-            "chance": f"Not split at {place}, the best candidate: no effect differs beyond chance ({p}).",
+            "requested": f"Split at {place}, only to reach the number asked for: {chance}.",
+            "chance": f"Not split at {place}, the best candidate: {chance}.",
             "smooth": f"Not split at {place}: {effect} ({p}), but not at one clear threshold.",
             "small": f"Not split at {place}: {effect} ({p}), but that explains only {gain}.",
             "not requested": f"Not split at {place}, as no more segments were asked for, though {effect} ({p}).",

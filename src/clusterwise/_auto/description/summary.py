@@ -8,18 +8,17 @@ import numpy as np
 
 from clusterwise._auto.description.drivers import DriverWords, value_words
 from clusterwise._auto.description.rules import RuleWords
-from clusterwise._auto.description.shared import describe_effects, effect_name
 from clusterwise._auto.portrait import Portrait
 from clusterwise._auto.readable import Readable, Segment
-from clusterwise._auto.terms import Line, Term
+from clusterwise._auto.terms import Axis, Curve, Line, Table, Term
 from clusterwise._core.types import Floats
+from clusterwise._data.calendar import WEEKDAYS
 from clusterwise._data.design import Design
 from clusterwise._data.schema import Column
-from clusterwise._parts.conditions import Paths
+from clusterwise._parts.conditions import Paths, columns_of
 from clusterwise._parts.linear import Linear
 from clusterwise._parts.links import IDENTITY, LOG
 from clusterwise._summary.equations import describe_equation, term_names
-from clusterwise._summary.words import brief
 
 _MOST_NAMED = 3  # of the curves at the end of an equation, and of the means that set a segment apart
 _CLEAR_CONTRAST = 0.3  # standard deviations
@@ -40,7 +39,7 @@ def with_readable_model(
             "name": names[k],
             "rule": cluster["rule"] | rules.described(segment.rule),
             "equation": equations.of_segment(segment),
-            **describe_effects(readable.own_effects(segment), columns),
+            **_effects(readable.own_effects(segment), columns),
             "mean_target": float(portrait.target_means[k]),
             "recurrence": None if stability is None else float(stability.recurrences[k] / stability.n_refits),
             "differences": _contrasts(readable, portrait, k, columns),
@@ -54,13 +53,11 @@ def with_readable_model(
         "story": words.story(names),
         "splits": [rules.cut(cut) for cut in readable.cuts],
         "drivers": words.described(),
-        "interactions": [
-            {"rule": rules.described(rule), **equations.of_interaction(rule)} for rule in readable.interactions
-        ],
+        "interactions": [equations.of_interaction(rule, rules) for rule in readable.interactions],
         **equations.side_by_side(clusters),
         "tree": rules.tree(),
         "link": readable.link.name,
-        **describe_effects(readable.effects(), columns),
+        **_effects(readable.effects(), columns),
         "stability": None if stability is None else stability.index,
         "n_refits": 0 if stability is None else stability.n_refits,
         "standard_errors": "conditional on the segments and on the terms that were chosen",
@@ -82,39 +79,30 @@ def _reading(model: Readable, columns: list[Column], name: str) -> dict[str, Any
 
 
 def _contrasts(model: Readable, portrait: Portrait, k: int, columns: list[Column]) -> list[str]:
-    """The columns whose mean in the segment lies farthest from that of all rows, where the rule does not say as much."""
+    """The columns whose mean in the segment lies farthest from that of all rows, unless the rule says as much."""
     design = model.design
-    ruled = [each.column for path in model.rules[k] for each in path]
-    told = [j for j in ruled if columns[j].levels or j in portrait.binary]
+    told = [j for j in columns_of(model.rules[k]) if columns[j].levels or j in portrait.binary]
     overall = np.sqrt(np.mean(portrait.deviations**2 + (portrait.means - design.fill) ** 2, axis=0))
-    sizes = np.abs(portrait.means[k] - design.fill) / np.where(
-        design.level < 0, np.where(overall, overall, np.inf), 0.5
-    )
+    sizes = np.abs(portrait.means[k] - design.fill) / np.where(design.level < 0, overall + 1e-300, 0.5)
     sentences: dict[str, str] = {}
     for term in np.argsort(-sizes, kind="stable"):
         column = columns[design.column[term]]
         own, of_all = portrait.means[k, term], design.fill[term]
-        if sizes[term] < _CLEAR_CONTRAST or design.column[term] in told:
+        if (
+            sizes[term] < _CLEAR_CONTRAST
+            or design.column[term] in told
+            or (column.low == column.high and not column.levels)
+        ):
             continue
         if column.levels:
             text = f"is {value_words(design.level[term], column)} in {own:.0%} of rows, against {of_all:.0%}"
+        elif column.kind == "date":
+            text = f"averages {value_words(round(own), column)}, against {value_words(round(of_all), column)}"
         else:
-            pair = (
-                [value_words(round(mean), column) for mean in (own, of_all)]
-                if column.kind == "date"
-                else _apart(own, of_all)
-            )
-            text = "averages {}, against {}".format(*pair)
+            digits = max(3, 2 + int(np.log10(abs(of_all / (own - of_all)) + 1)))  # enough to show the difference
+            text = f"averages {float(f'{own:.{digits}g}'):,.15g}, against {float(f'{of_all:.{digits}g}'):,.15g}"
         sentences.setdefault(column.name, f"{column.name} {text} overall.")
     return list(sentences.values())[:_MOST_NAMED]
-
-
-def _apart(first: float, second: float) -> list[str]:
-    """With enough digits to show their difference."""
-    decimals = max(1 - int(np.floor(np.log10(abs(first - second)))), 0)
-    return [
-        brief(each) if abs(first - second) > 0.1 * abs(second) else f"{each:.{decimals}f}" for each in (first, second)
-    ]
 
 
 @dataclass(frozen=True)
@@ -134,7 +122,7 @@ class _Equations:
         return describe_equation(equation, self.design, self.columns, left, self.spread, dates_in_years=True)
 
     def _names(self, effects: list[Term], prefix: str = "") -> list[str]:
-        return [f"+ {prefix}{effect_name(effect, self.columns)}" for effect in effects]
+        return [f"+ {prefix}{_name(effect, self.columns)}" for effect in effects]
 
     @cached_property
     def _shared(self) -> tuple[list[str], list[str]]:
@@ -144,14 +132,15 @@ class _Equations:
         interactions = ["+ interactions"] if self.model.interactions else []
         return shared + interactions, in_short + interactions
 
-    def of_interaction(self, rule: Paths) -> dict[str, Any]:
+    def of_interaction(self, rule: Paths, words: RuleWords) -> dict[str, Any]:
         effects = self.model.effects([rule])
         equation = self._described(self.model.equation([rule]), "added")
         equation["text"] = " ".join([equation["text"], *self._names(effects, "own ")])
         equation["pieces"] += self._names(effects, "own ")
         far = self.model.far_values.get(rule[0][0].column)
         is_far = far is not None and rule[0][0].threshold in (*far.codes, far.low, far.high)
-        return {"equation": equation, **describe_effects(effects, self.columns), "of_far_values": is_far}
+        described = {"rule": words.described(rule), "equation": equation, "of_far_values": is_far}
+        return described | _effects(effects, self.columns)
 
     def of_segment(self, segment: Segment) -> dict[str, Any]:
         model = self.model
@@ -182,12 +171,48 @@ class _Equations:
             return list(self._described(Linear(coef, 0.0), "")["pieces"][1:])
 
         # The start is that of the whole equation, which has taken in the origins of dates.
-        own = [
-            [
-                cluster["equation"]["pieces"][0],
-                *pieces(row * differs),
-                *self._names(self.model.own_effects(segment), "own "),
-            ]
-            for cluster, segment, row in zip(clusters, segments, coef, strict=True)
-        ]
+        starts = [cluster["equation"]["pieces"][0] for cluster in clusters]
+        curves = [self._names(self.model.own_effects(segment), "own ") for segment in segments]
+        own = [[start, *pieces(row * differs), *names] for start, row, names in zip(starts, coef, curves, strict=True)]
         return {"common_pieces": pieces(coef[0] * ~differs) + self._shared[1], "own_pieces": own}
+
+
+def _name(effect: Term, columns: list[Column]) -> str:
+    functions = {"day_of_year": "season", "weekday": "weekday", "hour": "hour", "is_missing": "gap"}
+    function = functions.get(effect.basis.sources[0].part, "curve" if isinstance(effect.basis, Curve) else "table")
+    return f"{function}({', '.join(columns[j].name for j in effect.columns)})"
+
+
+def _effects(effects: list[Term], columns: list[Column]) -> dict[str, Any]:
+    """Without seasons or tables there is no key for them."""
+    described: dict[str, Any] = {"curves": []}
+    for effect in effects:
+        named = {"name": _name(effect, columns)}
+        match effect.basis:
+            case Table(axes) as table:
+                heights = effect.heights.reshape(table.shape).tolist()
+                cells = {"axes": [_axis(axis, columns[axis.source.column]) for axis in axes], "effects": heights}
+                described.setdefault("tables", []).append(named | cells)
+            case Curve(source, x):
+                points = {"column": columns[source.column].name, "x": x.tolist(), "y": effect.heights.tolist()}
+                described.setdefault("curves" if source.part == "value" else "seasons", []).append(named | points)
+    return described
+
+
+def _axis(axis: Axis, column: Column) -> dict[str, Any]:
+    points = [column.levels[int(point)] for point in axis.points] if column.levels else axis.points.tolist()
+    kind = "values" if axis.is_exact else "upper_ends"
+    return {"column": column.name, "part": axis.source.part, kind: points, "labels": _labels(axis, column)}
+
+
+def _labels(axis: Axis, column: Column) -> list[str]:
+    """One for each cell, and the last for the rest."""
+    if axis.source.part == "is_missing":
+        return ["missing", "present"]
+    if axis.source.part == "weekday":
+        points = [WEEKDAYS[int(point)] for point in axis.points]
+    else:
+        points = [f"{at:02.0f}:00" if axis.source.part == "hour" else value_words(at, column) for at in axis.points]
+    if axis.is_exact:
+        return [*points, "other"]
+    return [*(f"up to {point}" for point in points), f"over {points[-1]}", "missing"]

@@ -4,12 +4,14 @@ import math
 
 import numpy as np
 
+from clusterwise._auto.drivers.model import Profile
 from clusterwise._core.types import Floats
 from clusterwise._core.weighted import quantiles, sums_by
 from clusterwise._data.calendar import WEEKDAYS, YEAR
 from clusterwise._data.schema import LEAST_POOL
 
 POINTS = 25  # the resolution of a picture, and of the ranges into which a number is binned
+_LEAST_SPAN = 2.5  # mean absolute deviations of an effect; the outer deciles of a straight line span about 3
 
 
 def typical_pair(values: Floats, weight: Floats, is_date: bool) -> Floats:
@@ -30,7 +32,9 @@ def rounded(points: Floats, values: Floats, digits: int) -> Floats:
     """To so many digits of their range, except those that are common among the column's `values`."""
     decimals = digits - 1 - math.floor(math.log10(np.ptp(points) or 1))
     is_common = [np.count_nonzero(values == point) > len(values) / POINTS for point in points]
-    return np.where(is_common, points, points.round(decimals if (values % 1).any() else min(decimals, 0)) + 0.0)
+    rough = points.round(decimals if (values % 1).any() else min(decimals, 0)) + 0.0
+    fine = [float(f"{point:.{digits}g}") for point in points]  # a population of 60,000 is not rounded to 0
+    return np.select([is_common, (rough == 0) & (values.min() > 0)], [points, fine], rough)
 
 
 def bulk(values: Floats, weight: Floats) -> tuple[float, float]:
@@ -40,18 +44,36 @@ def bulk(values: Floats, weight: Floats) -> tuple[float, float]:
     return max(least, low - reach), min(most, high + reach)
 
 
-def grid_of(values: Floats, weight: Floats, is_date: bool) -> tuple[Floats, Floats]:
-    """Points over the bulk, and the share of the rows near each. Dates stay on one weekday, or it would show."""
-    low, high = bulk(values, weight)
-    grid = np.unique(values[(values >= low) & (values <= high)])
+def grid_of(values: Floats, weight: Floats, parts: Floats, breaks: Floats, is_date: bool) -> tuple[Floats, Floats]:
+    """Points over the bulk of the rows and of their `parts` of the score, and the share of the rows near each.
+
+    Dates stay on one weekday, or it would show. A continuous column also gets its `breaks`, with no share.
+    """
+    sizes = np.abs(parts - np.average(parts, weights=weight))
+    low, high = bulk(values, weight * (1 + sizes / (sizes.mean() or 1)))
+    points = grid = np.unique(values[(values >= low) & (values <= high)])
     if len(grid) < 2:
-        grid = np.unique(typical_pair(values, weight, is_date))
+        points = grid = np.unique(typical_pair(values, weight, is_date))
     elif is_date and high - low > POINTS:
-        grid = np.arange(np.floor(low), high, len(WEEKDAYS) * np.ceil((high - low) / (2 * POINTS * len(WEEKDAYS))))
+        step = len(WEEKDAYS) * np.ceil((high - low) / (2 * POINTS * len(WEEKDAYS)))
+        points = grid = np.arange(np.floor(low), high, step)
     elif len(grid) > min(POINTS, len(values) / LEAST_POOL):
         grid = np.unique(rounded(np.linspace(low, high, POINTS), values, digits=3))
-    nearest = np.searchsorted((grid[1:] + grid[:-1]) / 2, values)
-    return grid, sums_by(nearest, weight, len(grid)) / weight.sum()
+        points = np.union1d(grid, breaks[(breaks > low) & (breaks < high)])
+    nearest = grid[np.searchsorted((grid[1:] + grid[:-1]) / 2, values)]
+    return points, sums_by(np.searchsorted(points, nearest), weight, len(points)) / weight.sum()
+
+
+def spanning_pair(profile: Profile, typical: Floats) -> tuple[Floats, bool]:
+    """The typical values if they span most of the effect, and else its extremes. Also whether it turns between the ends."""
+    x, heights = profile.values[profile.shares > 0], profile.heights[profile.shares > 0]
+    deviation = profile.shares @ np.abs(profile.heights)
+    if np.ptp(np.interp(typical, x, heights)) >= _LEAST_SPAN * deviation or np.ptp(heights) == 0:
+        return typical, False
+    order = np.argsort(np.abs(x - typical.mean()), kind="stable")  # of a plateau, the value nearest to the middle
+    levels = np.round(heights[order] / np.ptp(heights) * POINTS**2)
+    turns = np.abs(np.diff(heights)).sum() - abs(heights[-1] - heights[0]) > np.ptp(heights) / 2
+    return np.sort(x[order[[levels.argmin(), levels.argmax()]]]), bool(turns)
 
 
 def shown_levels(codes: Floats, weight: Floats, parts: Floats) -> tuple[Floats, Floats]:

@@ -25,7 +25,6 @@ from clusterwise._summary.layout.shared import MOST_TERMS, Detail, View
 from clusterwise._summary.words import brief, joined, percent
 
 _FEW_TERMS = 4
-_LONGEST_HEADING = 40  # characters; segments with longer names are numbered
 _MOST_ON_PAGE = 12  # of the columns that matter, and of the effects that differ
 
 
@@ -62,7 +61,7 @@ def _drivers(summary: dict[str, Any], view: View) -> Section:
         "Bands and bars are 95% intervals, given the model's terms. Grey columns show where the rows are."
     )
     section = headed(
-        Heading("What matters most", "its share of what moves the predictions"),
+        Heading("What matters most", "its share of what moves the predictions, and its mean effect"),
         Shares([(each["importance"], each["text"]) for each in shown]),
         *view.on_page(Paragraph(of_bars, "aside")),
     )
@@ -70,10 +69,7 @@ def _drivers(summary: dict[str, Any], view: View) -> Section:
 
 
 def _side_by_side(summary: dict[str, Any], rows: list[list[str]]) -> Table:
-    names = [each["name"] for each in summary["clusters"]]
-    if max(map(len, names)) > _LONGEST_HEADING:
-        names = [f"segment {k}" for k in range(len(names))]
-    return Table(["", *names], rows, of_clusters=True)
+    return Table(["", *(each["name"] for each in summary["clusters"])], rows, of_clusters=True)
 
 
 def _segments(summary: dict[str, Any], view: View) -> list[Section]:
@@ -93,11 +89,7 @@ def _segments(summary: dict[str, Any], view: View) -> list[Section]:
     table = _side_by_side(summary, rows)
     if not view.is_page:
         return [[Paragraph(summary["story"]["text"]), table], [Paragraph(each.text) for each in evidence]]
-    tree = (
-        [TreeDiagram(summary["tree"], clusters)]
-        if len(clusters) > 2 or table.headings[1] != clusters[0]["name"]
-        else []
-    )
+    tree = [TreeDiagram(summary["tree"], clusters)] if len(clusters) > 2 else []
     return [[Heading("The segments"), *tree, Pictures(view.story), table, *evidence]]
 
 
