@@ -126,6 +126,8 @@ def _effect_pictures(model: Any, summary: dict[str, Any]) -> list[Picture]:
     wanted = []
     differing = differing_drivers(summary)[:_STORY_PICTURES]
     told = {name for driver in differing for name in (driver["column"], *driver["moves_with"])}
+    if differing:  # the pictures of the segments say more than the average effect of a column that makes them
+        told |= {each["column"] for each in summary["drivers"] if not any(each["by_cluster"])}
     for driver in [
         *differing,
         *(each for each in leading_drivers(summary, _MOST_EFFECTS) if each["column"] not in told),

@@ -1,22 +1,32 @@
-"""Reasons not to use a model at all, which its error does not show."""
+"""Cautions that a model's error does not show: target leakage, few events, collinearity and latent classes."""
+
+from dataclasses import replace
 
 import numpy as np
+import sklearn
 from scipy import stats
 
 from clusterwise._auto.drivers.ties import cells_of, explained
 from clusterwise._auto.portrait import sample_of
+from clusterwise._auto.readable import Readable
 from clusterwise._core.notes import Note
 from clusterwise._core.types import Floats
-from clusterwise._core.weighted import sums_by
+from clusterwise._core.weighted import Scaling, sums_by
 from clusterwise._core.words import count
-from clusterwise._data.rows import Rows
-from clusterwise._data.schema import Column
+from clusterwise._data.rows import Rows, dense_ranks
+from clusterwise._data.schema import LEAST_POOL, Column
 from clusterwise._parts.loss import Loss
+from clusterwise._summary.words import joined
 
 _FEW_ROWS = 30  # so many events give even the overall rate to no better than a third
 # Shares of the variance, or of a level's rows. An honest column may come near a measurement, but seldom near a label.
 _CERTAIN = 0.995
 _NEARLY_CERTAIN = 0.9
+_INFLATED = 10.0  # the usual limit for a variance inflation factor
+_SURE = 3.0  # standard errors
+_HINT_ROWS = 600  # the test for latent classes gives only a hint, so it must cost next to nothing
+_MOST_VARIANCE_LEFT = 0.2  # knowing its sign leaves 0.36 of normal noise, and 0.25 of uniform noise
+_LEAST_SHARE = 0.15  # a smaller class may be just a heavy tail
 
 
 def alarms(rows: Rows, importances: Floats | None, columns: list[Column], loss: Loss) -> list[Note]:
@@ -57,3 +67,47 @@ def _giveaway(values: Floats, y: Floats, is_nominal: bool, is_label: bool) -> st
     if n_given > is_event.sum() / 3:
         return f"some of its values occur only with the rarer target, and in {n_given / is_event.sum():.0%} of its rows"
     return None
+
+
+def unreliable_sign_notes(model: Readable, rows: Rows, columns: list[Column]) -> list[Note]:
+    """For slopes that are unsure or run against their column's trend, where the others nearly determine that column."""
+    design = model.design
+    coef = np.array([model.equation(segment.conditions).coef[: len(design)] for segment in model.segments])
+    errors = np.array([segment.errors.coef[: len(design)] for segment in model.segments if segment.errors])
+    curved = [term.columns[0] for term in model.trends]
+    terms = np.flatnonzero((design.level < 0) & (coef.any(axis=0) | np.isin(design.column, curved)))
+    if len(terms) < 2:
+        return []
+    rows = sample_of(rows)
+    Z = design[terms](rows.X)
+    Z = Scaling.fit(Z, rows.weight)(Z)
+    share = rows.weight / rows.weight.sum()
+    correlations = Z.T * share @ Z
+    inflation = np.linalg.inv(correlations + 1e-9 * np.eye(len(terms))).diagonal()
+    slopes = coef[:, terms]
+    is_doubtful = (slopes != 0) & ((np.abs(slopes) < _SURE * errors[:, terms]) | (slopes * ((share * rows.y) @ Z) < 0))
+    doubtful = design.column[terms[is_doubtful.any(axis=0) & (inflation >= _INFLATED)]]
+    names = [columns[j].name for j in doubtful]
+    text = "Do not read the sign of {} in the equations on its own: other columns are closely correlated with it."
+    return [Note(text.format(joined([repr(name) for name in names], 3, "or")))] if names else []
+
+
+def hidden_class_notes(residuals: Rows, rng: np.random.Generator) -> list[Note]:
+    """The target of `residuals` is the error on unseen rows.
+
+    A row's error is above 0 on one line and below it on the other, so its sign and the inputs would then tell its size.
+    """
+    rows = replace(residuals.sample(_HINT_ROWS, rng), group=None)
+    is_above = rows.y > 0
+    if min(is_above.sum(), (~is_above).sum()) < max(_LEAST_SHARE * len(rows), _FEW_ROWS):
+        return []
+    ranks = [dense_ranks([values]) for values in rows.X.T]
+    tree = sklearn.tree.DecisionTreeRegressor(min_samples_leaf=2 * LEAST_POOL, random_state=0)
+    folds = sklearn.model_selection.KFold(shuffle=True, random_state=0)
+    errors = rows.y / rows.y.std()
+    told = sklearn.model_selection.cross_val_predict(tree, np.column_stack([is_above, *ranks]), errors, cv=folds)
+    left = float(np.mean((errors - told) ** 2))
+    if left > _MOST_VARIANCE_LEFT:
+        return []
+    finding = f"two latent classes, which X cannot tell apart, explain {1 - left:.0%} of their variance"
+    return [Note(f"The errors are not just noise: {finding}. Try LatentClassRegressor (--method latent).")]

@@ -5,12 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from clusterwise._auto.alarms import alarms
+from clusterwise._auto.alarms import alarms, hidden_class_notes, unreliable_sign_notes
 from clusterwise._auto.correction.fit import Effort
 from clusterwise._auto.fitting import fit_auto
-from clusterwise._auto.hidden_classes import hidden_class_notes
 from clusterwise._auto.model import Auto
-from clusterwise._auto.portrait import unreliable_sign_notes
 from clusterwise._auto.request import Request
 from clusterwise._auto.stability import measure_stability
 from clusterwise._base.method import HeldOut, Method

@@ -15,7 +15,7 @@ from clusterwise._core.words import listing, nearest_names
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import MISSING_LEVEL, Column
 from clusterwise._data.zones import DAY, Moments
-from clusterwise._parts.conditions import Condition, Operator, Path, Paths, meets, merged
+from clusterwise._parts.conditions import Condition, Operator, Path, Paths, columns_of, meets, merged
 from clusterwise.exceptions import InputError
 
 MOST_SEGMENTS = 32
@@ -32,14 +32,11 @@ class _Join:
     needs_all: bool
     parts: tuple["_Formula", ...]
 
+    def negated(self) -> "_Join":
+        return _Join(not self.needs_all, tuple(part.negated() for part in self.parts))
+
 
 _Formula = Condition | _Join
-
-
-def _negated(formula: _Formula) -> _Formula:
-    if isinstance(formula, Condition):
-        return formula.negated()
-    return _Join(not formula.needs_all, tuple(map(_negated, formula.parts)))
 
 
 def parse_segments(segments: Any, columns: list[Column], rows: Rows) -> dict[str, tuple[Path, ...]]:
@@ -51,7 +48,7 @@ def parse_segments(segments: Any, columns: list[Column], rows: Rows) -> dict[str
     formulas = []
     for name, text in segments.items():
         try:
-            formulas.append(_Parser(columns).parse(text))
+            formulas.append(_parsed(text, columns))
         except InputError as error:
             raise InputError(f"In the rule of segment {name!r}: {error}") from None
     *named, rest = _disjoint_paths(formulas, columns)
@@ -66,7 +63,7 @@ def parse_segments(segments: Any, columns: list[Column], rows: Rows) -> dict[str
         return found | {f"other rows ({len(found) + 1})" if "other rows" in found else "other rows": tuple(rest)}
     largest = int(np.argmax(sizes))
     others = [
-        each if k < largest else _Join(True, (each, _negated(formulas[largest]))) for k, each in enumerate(formulas)
+        each if k < largest else _Join(True, (each, formulas[largest].negated())) for k, each in enumerate(formulas)
     ]
     *named, rest = _disjoint_paths(others[:largest] + others[largest + 1 :], columns)
     return dict(zip(segments, map(tuple, [*named[:largest], rest, *named[largest:]]), strict=True))
@@ -91,63 +88,54 @@ def _written(condition: Condition, column: Column) -> str:
     return f"{name} {condition.operator} {moment or float(condition.threshold)!r}"
 
 
-class _Parser:
-    def __init__(self, columns: list[Column]) -> None:
-        self.columns = columns
-        self.quoted: dict[str, str] = {}
+def _parsed(text: str, columns: list[Column]) -> _Formula:
+    try:
+        return _formula(ast.parse(f"({_TOKENS.sub(_as_python, text)}\n)", mode="eval").body, columns)
+    except InputError:
+        raise
+    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+        form = "write comparisons such as age < 30 or region in ('N', 'S'), joined by and, or and not"
+        raise InputError(f"{text[:200]!r} cannot be read; {form}, with `backticks` round an odd name.") from None
 
-    def parse(self, text: str) -> _Formula:
-        try:
-            return self._formula(ast.parse(f"({_TOKENS.sub(self._as_python, text)}\n)", mode="eval").body)
-        except InputError:
-            raise
-        except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
-            raise InputError(
-                f"{text[:200]!r} cannot be read; write comparisons such as age < 30 or region in ('N', 'S'), "
-                "joined by and, or and not, with `backticks` round an odd name."
-            ) from None
 
-    def _as_python(self, match: re.Match[str]) -> str:
-        token = match[0]
-        if token.startswith("`"):
-            stand_in = f"__column_{len(self.quoted)}"
-            self.quoted[stand_in] = token[1:-1].replace("``", "`")
-            return f" {stand_in} "
-        if token.isalpha():
-            return token.lower()
-        return "==" if token == "=" else token
+def _as_python(match: re.Match[str]) -> str:
+    """A name in backticks becomes an identifier that spells it in hexadecimal."""
+    token = match[0]
+    if token.startswith("`"):
+        return f" __column_{token[1:-1].replace('``', '`').encode().hex()} "
+    return token.lower() if token.isalpha() else "==" if token == "=" else token
 
-    def _formula(self, node: ast.expr) -> _Formula:
-        match node:
-            case ast.BoolOp(operator, values):
-                return _Join(isinstance(operator, ast.And), tuple(map(self._formula, values)))
-            case ast.Constant(True):
-                return _Join(True, ())
-            case ast.UnaryOp(ast.Not(), operand):
-                return _negated(self._formula(operand))
-            case ast.Compare(left, operators, others):
-                pairs = zip([left, *others], operators, others, strict=False)
-                return _Join(True, tuple(self._comparison(a, type(operator), b) for a, operator, b in pairs))
-        raise SyntaxError
 
-    def _comparison(self, left: ast.expr, operator: type, right: ast.expr) -> _Formula:
-        if isinstance(left, ast.Constant | ast.UnaryOp) and operator not in (ast.In, ast.NotIn):
-            left, right = right, left
-            operator = {ast.Lt: ast.Gt, ast.LtE: ast.GtE, ast.Gt: ast.Lt, ast.GtE: ast.LtE}.get(operator, operator)
-        name = re.sub(r"__column_\d+", lambda match: self.quoted.get(match[0], match[0]), ast.unparse(left))
-        names = [column.name for column in self.columns]
-        if name not in names:
-            raise InputError(f"there is no input {name!r}; {nearest_names(name, names)}")
-        j = names.index(name)
-        column = self.columns[j]
-        value = ast.literal_eval(right)
-        if operator in _COMPARISONS:
-            if column.levels:
-                raise InputError(f"{column.name!r} holds levels, which have no order; use == or in.")
-            return Condition(j, _COMPARISONS[operator], _number(value, column))
-        values = list(value) if isinstance(value, list | tuple | set) else [value]
-        equal = _one_of(j, column, values)
-        return _negated(equal) if operator in (ast.NotEq, ast.NotIn, ast.IsNot) else equal
+def _formula(node: ast.expr, columns: list[Column]) -> _Formula:
+    match node:
+        case ast.BoolOp(operator, values):
+            return _Join(isinstance(operator, ast.And), tuple(_formula(each, columns) for each in values))
+        case ast.Constant(True):
+            return _Join(True, ())
+        case ast.UnaryOp(ast.Not(), operand):
+            return _formula(operand, columns).negated()
+        case ast.Compare(left, operators, others):
+            pairs = zip([left, *others], operators, others, strict=False)
+            return _Join(True, tuple(_comparison(a, type(operator), b, columns) for a, operator, b in pairs))
+    raise SyntaxError
+
+
+def _comparison(left: ast.expr, operator: type[ast.cmpop], right: ast.expr, columns: list[Column]) -> _Formula:
+    if isinstance(left, ast.Constant | ast.UnaryOp) and operator not in (ast.In, ast.NotIn):
+        left, right = right, left
+        operator = {ast.Lt: ast.Gt, ast.LtE: ast.GtE, ast.Gt: ast.Lt, ast.GtE: ast.LtE}.get(operator, operator)
+    name = re.sub("__column_([0-9a-f]*)", lambda match: bytes.fromhex(match[1]).decode(), ast.unparse(left))
+    names = [column.name for column in columns]
+    if name not in names:
+        raise InputError(f"there is no input {name!r}; {nearest_names(name, names)}")
+    j = names.index(name)
+    value = ast.literal_eval(right)
+    if operator in _COMPARISONS:
+        if columns[j].levels:
+            raise InputError(f"{name!r} holds levels, which have no order; use == or in.")
+        return Condition(j, _COMPARISONS[operator], _number(value, columns[j]))
+    equal = _one_of(j, columns[j], list(value) if isinstance(value, list | tuple | set) else [value])
+    return equal.negated() if operator in (ast.NotEq, ast.NotIn, ast.IsNot) else equal
 
 
 def _one_of(j: int, column: Column, values: list[Any]) -> _Formula:
@@ -177,15 +165,12 @@ def _number(value: Any, column: Column) -> float:
     return float(instant.on_changing_clock(column.clock_changes or ((0, column.utc_offset),))[0])
 
 
-def _without_gap_questions(path: Path) -> Path:
-    """A column's limits can turn its gaps away themselves, which makes "is not missing" needless beside them."""
+def _shortened(path: Path) -> Path:
+    """A column's limits can turn missing values away themselves, which makes "is not missing" needless beside them."""
+    limited = {each.column for each in path if each.operator in _COMPARISONS.values()}
     present = {each.column for each in path if each.operator == "not missing"}
-    limited = present & {each.column for each in path if each.operator in _COMPARISONS.values()}
-    return tuple(
-        replace(each, takes_gaps=False) if each.column in limited else each
-        for each in path
-        if each.column not in limited or each.operator != "not missing"
-    )
+    kept = (each for each in path if each.operator != "not missing" or each.column not in limited)
+    return tuple(replace(each, takes_gaps=False) if each.column in present else each for each in kept)
 
 
 def _disjoint_paths(formulas: list[_Formula], columns: list[Column]) -> list[list[Path]]:
@@ -210,18 +195,16 @@ def _disjoint_paths(formulas: list[_Formula], columns: list[Column]) -> list[lis
         if isinstance(answer, Condition):
             waiting += [merged((*path, side)) for side in (answer.negated(), answer)]
         else:
-            paths[first].append(_without_gap_questions(path))
-        if sum(map(len, paths)) > _MOST_PATHS or len({each.column for each in path}) > _MOST_COLUMNS:
-            raise InputError(
-                f"The segments need over {_MOST_PATHS} cases, or over {_MOST_COLUMNS} columns to place one row; "
-                "simplify them."
-            )
+            paths[first].append(_shortened(path))
+        if sum(map(len, paths)) > _MOST_PATHS or len(columns_of([path])) > _MOST_COLUMNS:
+            limits = f"over {_MOST_PATHS} cases, or over {_MOST_COLUMNS} columns to place one row"
+            raise InputError(f"The segments need {limits}; simplify them.")
     return paths
 
 
 def can_hold(path: Path, columns: list[Column]) -> bool:
     """Whether any row could meet all these conditions. Each column's levels and thresholds are tried, and NaN."""
-    for j in {each.column for each in path}:
+    for j in columns_of([path]):
         own = [replace(each, column=0) for each in path if each.column == j]
         near = [np.nextafter(each.threshold, [-np.inf, each.threshold, np.inf]) for each in own]
         if not meets([own], np.append(range(len(columns[j].levels)) or near, np.nan)[:, None]).any():
@@ -230,4 +213,6 @@ def can_hold(path: Path, columns: list[Column]) -> bool:
 
 
 def levels_meeting(condition: Condition, column: Column) -> list[str]:
-    return list(compress(column.levels, replace(condition, column=0).holds(np.arange(len(column.levels))[:, None])))
+    return list(
+        compress(column.levels, replace(condition, column=0).holds(np.arange(float(len(column.levels)))[:, None]))
+    )

@@ -71,11 +71,12 @@ def plot_driver(model: Any, ax: Axes, column: str | None = None) -> None:
             for k, line in enumerate(profile.by_segment)
             if np.isfinite(line).any()
         ]
-        label = f"{'chance of' if link.name == 'logit' else 'mean'} {short(model._subject, 20)}"
+        label = f"{'chance of' if link.name == 'logit' else 'predicted'} {short(model._subject, 20)}"
     else:
         heights = profile.heights + band * profile.errors
         lines = [_Line(heights if link.name == "identity" else np.exp(heights), _INK, "o", "")]
         label = effect_label(link.name, model._subject)
+        label += ", on average" if driver.column in readable.ruled_columns else ""
     if is_of_levels:
         _levels(ax, profile, own, lines)
         ax.set_xlabel(label)
@@ -105,7 +106,7 @@ def _curve(ax: Axes, profile: Profile, column: Column, lines: list[_Line]) -> No
         is_drawn = np.isfinite(line.heights[0])
         middle, low, high = line.heights[:, is_drawn]
         ax.fill_between(x[is_drawn], low, high, color=line.colour, alpha=0.18, linewidth=0)
-        marks = {"marker": line.marker, "markersize": 3.5, "markevery": 2} if line.name else {}
+        marks: dict[str, Any] = {"marker": line.marker, "markersize": 3.5, "markevery": 2} if line.name else {}
         ax.plot(x[is_drawn], middle, color=line.colour, label=line.name, **marks)
     low, high = ax.get_ylim()
     ticks = [tick for tick in ax.get_yticks() if low <= tick <= high]

@@ -17,7 +17,6 @@ from clusterwise._summary.rule_text import level_text, value_text
 from clusterwise._summary.words import brief, factor_text, joined, percent
 
 _MOST_EFFECTS = 4  # that are given for a segment, and segments that one sentence compares
-_ASPECTS = {"value": "the date itself", "day_of_year": "the season", "weekday": "the weekday", "hour": "the hour"}
 
 
 @dataclass(frozen=True)
@@ -62,7 +61,7 @@ class DriverWords:
             lead = f"The segments differ in the effect of {self.columns[driver.column].name}"
             clauses = self._peaks(driver) or self._changes(driver)
         else:
-            driver, lead = None, "The segments differ in level" if self._drivers else "The segments' means"
+            driver, lead = None, "The segments' means differ"
             clauses = {k: f"{self.subject} averages {brief(mean)}" for k, mean in enumerate(self.portrait.target_means)}
         told = [f"where {names[k]}, {clause}" for k, clause in clauses.items()][:_MOST_EFFECTS]
         return {"column": driver and self.columns[driver.column].origin, "text": f"{lead}: {'; '.join(told)}."}
@@ -71,9 +70,8 @@ class DriverWords:
         effects = [own.effect for own in driver.by_segment if own]
         if self.portrait.drivers is None or driver.column not in self.model.differing_columns or not any(effects):
             return 0.0
-        return float(
-            self.portrait.drivers.importances[driver.column] * (np.ptp(effects) / np.abs(effects).max()).round(3)
-        )
+        share = round(np.ptp(effects) / np.abs(effects).max(), 3)
+        return float(self.portrait.drivers.importances[driver.column] * share)
 
     def _peaks(self, driver: Driver) -> dict[int, str]:
         """Empty unless each segment's line has clear peaks, and those differ."""
@@ -133,9 +131,11 @@ class DriverWords:
     def _remark(self, driver: Driver) -> str:
         own = self.columns[driver.column]
         read = [(source.column, source.part) for term in self.model.terms for source in term.basis.sources]
-        read += [(j, getattr(self.columns[j], "part", "value")) for j in self.model.ruled_columns]
-        parts = {part for j, part in read if self.columns[j].origin == own.origin} - {getattr(own, "part", "value")}
-        if others := [words for part, words in _ASPECTS.items() if part in parts]:
+        read += [(j, each.part) for j in self.model.ruled_columns if isinstance(each := self.columns[j], Extract)]
+        parts = {part for j, part in read if self.columns[j].origin == own.origin and not getattr(own, "word", "")}
+        parts.discard(getattr(own, "part", "value"))
+        aspects = {"value": "date itself", "day_of_year": "season", "weekday": "weekday", "hour": "hour"}
+        if others := [f"the {words}" for part, words in aspects.items() if part in parts]:
             return f" It also goes by {joined(others)}."
         least, most = driver.contrast.spread
         if most - least > 2 * abs(driver.contrast.effect) and not driver.moves_with:

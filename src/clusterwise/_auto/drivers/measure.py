@@ -13,7 +13,7 @@ from clusterwise._auto.readable import Readable
 from clusterwise._auto.request import Request
 from clusterwise._auto.shapley import Background, shapley_values
 from clusterwise._auto.terms import Curve
-from clusterwise._core.types import Floats, Integers, Mask
+from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import quantiles, sums_by
 from clusterwise._data.outliers import WildValues
 from clusterwise._data.rows import Rows
@@ -21,9 +21,8 @@ from clusterwise._data.schema import LEAST_POOL
 from clusterwise._parts.conditions import columns_of, meets
 from clusterwise._summary.drivers import LEAST_IMPORTANCE
 
-_SAMPLE_ROWS = 3000  # for all the values of a profile together, or for both of a contrast
+_SAMPLE_ROWS = 4000  # for all the values of a profile together, or for both of a contrast
 _MOST_DRIVERS = 40
-_DUST = 1e-9  # of the importance
 
 # From rows at each of some values (values, n, p), and the shares of those values and rows, to each height's error.
 Errors = Callable[[Floats, Floats, Floats], Floats]
@@ -43,8 +42,8 @@ def measure_drivers(
         parts[:, members] = 0
         parts[:, strongest if owner in request.words else owner] = total
     importances = rows.weight @ np.abs(parts)
-    importances[importances < _DUST * importances.sum()] = 0
     importances /= importances.sum() or 1
+    importances[np.isclose(importances, 0)] = 0
     order = np.argsort(-importances, kind="stable")[: min(np.count_nonzero(importances), _MOST_DRIVERS)].tolist()
     ties = Ties(rows.X, [j for j in order if j not in request.words], request)
     labels = model.labels(rows.X)
@@ -113,9 +112,9 @@ class _Mover:
         is_own = np.array([not self.ties.is_repeated(self.j, level) for level in levels])
         is_named = levels != self.ties.request.missing_levels.get(self.j)
         choice = np.argsort(heights, kind="stable")
-        for is_better, least_kept in ((is_named, 0), (is_own, 0), (profile.shares >= 1 / (2 * POINTS), 1 / 3)):
+        for is_better, least_kept in ((is_named, 1e-6), (is_own, 1e-6), (profile.shares >= 1 / (2 * POINTS), 1 / 3)):
             better = choice[is_better[choice]]
-            if len(better) and np.ptp(heights[better]) > least_kept * np.ptp(heights[choice]) + _DUST:
+            if len(better) and np.ptp(heights[better]) > least_kept * np.ptp(heights[choice]):
                 choice = better
         return levels[choice[[0, -1]]]
 
@@ -175,7 +174,8 @@ class _Mover:
         centre = shares / shares.sum()
         heights = scores @ share - centre @ scores @ share
         lines, line_errors = np.full((2, len(weights), len(values)), np.nan)
-        if errors is None or self.j not in model.differing_columns | model.ruled_columns:
+        has_steps = self.j in model.ruled_columns and not self.is_nominal and len(values) > 2
+        if errors is None or not (has_steps or self.j in model.differing_columns):
             return Profile(
                 values, shares, heights, errors(moved, centre, share) if errors else 0 * heights, lines, line_errors
             )

@@ -92,7 +92,8 @@ class Ties:
         """The rows whose partners have values that occur in the rows nearest to this value."""
         distances = np.nan_to_num(np.abs(self.X[:, column] - value), nan=np.inf)
         is_level = column in self.request.labelled or column in self.request.words
-        is_near = distances <= np.quantile(distances, 0 if is_level else 1 / POINTS, method="lower")
+        rank = 0 if is_level else len(distances) // POINTS
+        is_near = distances <= np.partition(distances, rank)[rank]
         occurs = [sums_by(self.codes[j], is_near)[self.codes[j]] for j in self.partners.get(column, ())]
         return np.asarray(np.all(occurs, axis=0) if occurs else is_near)
 

@@ -11,7 +11,7 @@ from clusterwise._data.calendar import WEEKDAYS, YEAR
 from clusterwise._data.schema import LEAST_POOL
 
 POINTS = 25  # the resolution of a picture, and of the ranges into which a number is binned
-_LEAST_SPAN = 2.5  # mean absolute deviations of an effect; the outer deciles of a straight line span about 3
+_MOST_OUTSIDE = 0.25  # of an effect, beyond the heights at two values; a straight line has about half as much
 
 
 def typical_pair(values: Floats, weight: Floats, is_date: bool) -> Floats:
@@ -67,8 +67,8 @@ def grid_of(values: Floats, weight: Floats, parts: Floats, breaks: Floats, is_da
 def spanning_pair(profile: Profile, typical: Floats) -> tuple[Floats, bool]:
     """The typical values if they span most of the effect, and else its extremes. Also whether it turns between the ends."""
     x, heights = profile.values[profile.shares > 0], profile.heights[profile.shares > 0]
-    deviation = profile.shares @ np.abs(profile.heights)
-    if np.ptp(np.interp(typical, x, heights)) >= _LEAST_SPAN * deviation or np.ptp(heights) == 0:
+    outside = heights - np.clip(heights, *np.sort(np.interp(typical, x, heights)))
+    if profile.shares[profile.shares > 0] @ (np.abs(outside) - _MOST_OUTSIDE * np.abs(heights)) <= 0:
         return typical, False
     order = np.argsort(np.abs(x - typical.mean()), kind="stable")  # of a plateau, the value nearest to the middle
     levels = np.round(heights[order] / np.ptp(heights) * POINTS**2)

@@ -17,17 +17,16 @@ def findings(summary: dict[str, Any], drivers: Sequence[str]) -> list[str]:
     rows = count(summary["n_rows"], "row")
     if len(shares) == 1:
         sentences = [f"One model describes all {rows}."]
+    elif "tree" in summary:
+        sentences = []  # the story follows in a paragraph of its own
     else:
         smallest = f"{min(shares):.1%}" if min(shares) < 0.01 else f"{min(shares):.0%}"
-        noun = "segments" if "tree" in summary else "clusters"
         whole = "the exposure" if summary.get("exposure") else "them"
         sentences = [
-            f"The {rows} fall into {len(shares)} {noun}, the largest with {max(shares):.0%} of {whole} "
+            f"The {rows} fall into {len(shares)} clusters, the largest with {max(shares):.0%} of {whole} "
             f"and the smallest with {smallest}."
         ]
-        if "tree" in summary:
-            sentences.append(summary["story"]["text"])
-        elif "grid" in summary:
+        if "grid" in summary:
             sentences.append("Each has its own kind of curve, or its own coefficient function.")
         elif drivers and any(cluster["rule"]["helps"] for cluster in summary["clusters"]):
             sentences.append(f"They differ most in {joined(drivers)}.")

@@ -85,7 +85,8 @@ def opening(summary: dict[str, Any], view: View) -> list[Section]:
     ]
     if view.is_page:
         finding = Paragraph(findings(summary, view.parting_columns), "finding")
-        sections.append([finding, Items(caveats(summary), "Note: ", "caveats")])
+        story = Paragraph(summary["story"]["text"] if summary.get("story") else "", "finding")
+        sections.append([finding, story, Items(caveats(summary), "Note: ", "caveats")])
     return sections
 
 
