@@ -33,14 +33,25 @@ def days(cells):
     return (cells - pd.Timestamp(0)) / pd.Timedelta(days=1) if cells.dtype.kind == "M" else cells
 
 
-def term_values(term, X, fills):
+def term_values(term, X, columns):
     if term.startswith("["):
         name, level = term[1:-1].split(" = ")
         return X[name].fillna("(missing)") == level
     if term.startswith("log("):
-        return np.log(X[term[4:-1]])
+        column = columns[term[4:-1]]
+        return np.log(X[column["name"]].clip(lower=column["log_floor"])).fillna(column["log_fill"])
     name = term.removeprefix("days(").removesuffix(")")
-    return days(X[name]).fillna(fills[name])
+    return days(X[name]).fillna(columns[name]["fill"])
+
+
+def without_far_values(summary, X):
+    X = X.copy()
+    for column in summary["columns"]:
+        if far := column.get("far_values"):
+            cells = X[column["name"]]
+            low, high = (np.nan if far[side] is None else far[side] for side in ("below", "above"))
+            X[column["name"]] = cells.mask(cells.isin(far["codes"]) | (cells < low) | (cells > high))
+    return X
 
 
 def table_cells(axis, X):
@@ -68,13 +79,15 @@ def effects_by_hand(part, X):
 
 def by_hand(summary, X):
     """For rows whose levels were all seen in training."""
-    fills = {column["name"]: column.get("fill") for column in summary["columns"]}
-    score = effects_by_hand(summary, X)
+    columns = {column["name"]: column for column in summary["columns"]}
+    usual = without_far_values(summary, X)
+    score = effects_by_hand(summary, usual)
     pieces = [*summary["clusters"], *summary["interactions"]]
     for cluster, inside in zip(pieces, rule_hits({"clusters": pieces}, X).T, strict=True):
-        score += inside * (cluster["equation"]["intercept"] + effects_by_hand(cluster, X))
+        read = X if cluster.get("of_far_values") else usual
+        score += inside * (cluster["equation"]["intercept"] + effects_by_hand(cluster, read))
         for term, coef in cluster["equation"]["coefficients"].items():
-            score += inside * coef * term_values(term, X, fills).to_numpy(float)
+            score += inside * coef * term_values(term, read, columns).to_numpy(float)
     low, high = summary["bounds"]
     mean = {"identity": np.asarray, "log": np.exp, "logit": expit}[summary["link"]](score)
     return np.clip(mean, -np.inf if low is None else low, np.inf if high is None else high)

@@ -3,10 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from reader import by_hand, shops
 
-from clusterwise import AutoClusterwiseClassifier, AutoClusterwiseRegressor, report_html
+from clusterwise import AutoClusterwiseClassifier, AutoClusterwiseRegressor, plots, report_html
 from clusterwise._summary.drivers import differences
 
 
@@ -42,7 +43,7 @@ def test_importances_are_shares_of_the_absolute_shapley_values(shop_model):
 
 def test_the_page_comes_in_the_reader_s_order(shop_model):
     page = report_html(shop_model[0])
-    headings = ['<p class="finding">', "<h2>What matters most", "<h2>Where the relation differs", "<h2>The equations"]
+    headings = ['<p class="finding">', "<h2>The segments", "<h2>What matters most", "<h2>The equations"]
     assert sorted(headings, key=page.index) == headings
 
 
@@ -73,11 +74,11 @@ def test_a_level_takes_along_the_region_that_it_lies_in():
     assert driver["effect"] == pytest.approx(means[driver["high"]] - means[driver["low"]], abs=0.15)
 
 
-def test_a_flag_reads_as_yes_or_no_and_a_postcode_is_no_curve():
+def test_a_flag_reads_in_its_own_values_and_a_postcode_is_no_curve():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"member": rng.integers(2, size=1000), "postcode": rng.integers(3000, 3020, 1000)})
     summary = readable().fit(X, 9 * X["member"] + np.sqrt(X["postcode"] - 3000) + rng.normal(size=1000)).summary()
-    assert summary["drivers"][0]["text"].startswith("member = yes, rather than no, raises")
+    assert summary["drivers"][0]["text"].startswith("member = 1, rather than 0, raises")
     assert not summary["curves"]
 
 
@@ -145,3 +146,56 @@ def test_a_note_says_how_to_read_of_a_rare_first_label():
     for labels, is_noted in ((["fraud", "ok"], True), (["yes", "no"], False)):
         notes = model.fit(X, np.where(np.arange(400) % 10, labels[1], labels[0])).summary()["notes"]
         assert any("the later label" in note for note in notes) == is_noted
+
+
+@pytest.mark.parametrize(("threshold", "n_rows"), [(77, 1500), (86, 6000)])
+def test_two_values_span_an_effect_that_lies_in_a_tail(threshold, n_rows):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"temp": rng.normal(60, 10, n_rows), "x": rng.normal(size=n_rows)})
+    driver = drivers(readable().fit(X, 40 * (X.temp > threshold) + X.x + rng.normal(size=n_rows)))["temp"]
+    assert driver["low"] < threshold < driver["high"]
+    assert driver["effect"] == pytest.approx(40, abs=3)
+
+
+def test_a_column_that_matters_only_by_being_missing_says_so():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"income": np.where(rng.random(1000) < 0.3, np.nan, rng.normal(size=1000))})
+    driver = drivers(readable().fit(X, 5 * X.income.isna() + rng.normal(size=1000)))["income"]
+    assert (driver["high"], driver["effect"]) == (None, pytest.approx(5, abs=0.2))
+
+
+def test_two_levels_are_compared_with_each_other_and_not_with_the_missing():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"sex": rng.choice(["female", "male", None], 900, p=[0.45, 0.45, 0.1])})
+    driver = drivers(readable().fit(X, 4 * (X.sex == "male") - 3 * X.sex.isna() + rng.normal(size=900)))["sex"]
+    assert (driver["low"], driver["high"], driver["effect"]) == ("female", "male", pytest.approx(4, abs=0.2))
+
+
+def test_a_whole_moves_with_its_part_and_a_price_without_its_product():
+    rng = np.random.default_rng(0)
+    product = rng.integers(4, size=3000)
+    X = pd.DataFrame({"whole": rng.uniform(0, 10, 3000), "product": np.array(list("abcd"))[product]})
+    X["part"] = 0.5 * X.whole + rng.normal(0, 0.3, 3000)
+    X["price"] = 5 + product + rng.normal(0, 0.4, 3000)
+    found = drivers(readable().fit(X, 5 * X.whole - 8 * X.part + 3 * product - 2 * X.price + rng.normal(size=3000)))
+    for name, slope, companions in (("whole", 5 - 8 * 0.5, ["part"]), ("price", -2, [])):
+        driver = found[name]
+        assert driver["moves_with"] == companions
+        assert driver["effect"] / (driver["high"] - driver["low"]) == pytest.approx(slope, abs=0.15)
+
+
+@pytest.mark.parametrize("segments", [None, {"no": "smoker == 'no'", "lean": "bmi <= 30"}])
+def test_the_picture_has_a_line_for_each_segment_with_its_step_and_no_average(segments):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"smoker": rng.choice(["no", "yes"], 1500, p=[0.8, 0.2]), "bmi": rng.uniform(18, 45, 1500)})
+    y = 8000 + (X.smoker == "yes") * (450 * X.bmi + 15_000 * (X.bmi > 30)) + rng.normal(0, 1000, 1500)
+    model = readable(segments=segments, link="identity").fit(X, y)
+    heights = np.array(
+        [
+            np.interp([20, 29.7, 30.3, 43], *line.get_data())
+            for line in plots.plot_driver(model, Figure().subplots(), column="bmi").lines
+            if np.ptp(line.get_xdata()) > 20
+        ]
+    )
+    expected = [[8000] * 4, [17_000, 21_365, 36_635, 42_350]]
+    assert_allclose(heights[np.argsort(heights[:, 0])], expected, atol=700)

@@ -50,7 +50,7 @@ def test_each_effect_takes_its_own_form(shop_model):
 
 def test_a_card_reads_in_units_and_years(shop_model):
     coast = shop_model.summary()["clusters"][1]
-    assert coast["name"] == "region coast"
+    assert coast["name"] == "region = coast"
     assert coast["effects"][0].startswith("price = 14, rather than 5.9, lowers sales by ")
     assert float(coast["effects"][0].split()[-1].rstrip(".")) == pytest.approx(4 * (14 - 5.9), abs=0.5)
     assert any(sentence.startswith("day = 202") and "raises sales" in sentence for sentence in coast["effects"])

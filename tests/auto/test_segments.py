@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from reader import rule_hits, shops
 
-from clusterwise import AutoClusterwiseRegressor, InputError
+from clusterwise import AutoClusterwiseClassifier, AutoClusterwiseRegressor, InputError, load
 
 X, y = shops(800)
 
@@ -82,3 +82,52 @@ def test_a_name_with_spaces_or_dots():
         segments={"a": "`unit price` < 9 and staff.count > 2"}, correction=None, validate=False
     )
     assert (names_of_rows(model.fit(table, y)) == "a").sum() == ((X.price < 9) & (X.staff > 2)).sum()
+
+
+def odd_table(n, seed):
+    rng = np.random.default_rng(seed)
+    levels = np.array(["it's", 'say "no"', "a\\b", "x AND y = `z`", "None", None], dtype=object)
+    return pd.DataFrame(
+        {
+            "unit `price` (€)": np.where(rng.random(n) < 0.15, np.nan, rng.uniform(0, 1, n)),
+            "class": rng.choice(levels, n),
+            "when": pd.Timestamp("2022-01-01") + pd.to_timedelta(rng.integers(0, 24 * 400, n), "h"),
+            "x": rng.normal(size=n),
+        }
+    )
+
+
+GROUPS = {
+    "number": lambda X: ~(X.iloc[:, 0] > 0.4),
+    "missing": lambda X: X.iloc[:, 0].isna(),
+    "levels": lambda X: X["class"].isin(["it's", "x AND y = `z`"]) | X["class"].isna(),
+    "other levels": lambda X: X["class"].isin(['say "no"', "a\\b", "None"]),
+    "date": lambda X: X.when > "2022-06-10 12:00",
+    "weekday": lambda X: X.when.dt.day_of_week > 4,
+    "nested": lambda X: (X["class"] == "it's") + 2.0 * ((X["class"] != "it's") & (X.iloc[:, 0] > 0.5)),
+    "none": lambda X: 0 * X.x,
+}
+
+
+@pytest.mark.filterwarnings("ignore::clusterwise.ClusterwiseWarning")
+@pytest.mark.parametrize("kind", GROUPS)
+def test_a_loaded_models_segments_give_the_same_labels_in_another_fit(kind, tmp_path):
+    table = odd_table(1500, 0)
+    target = (1 + 4 * GROUPS[kind](table)) * table.x + np.random.default_rng(1).normal(size=1500)
+    options = {"correction": None, "validate": False}
+    AutoClusterwiseRegressor(**options).fit(table, target).save(tmp_path / "model.cw")
+    model = load(tmp_path / "model.cw")
+    assert model.n_clusters_ == GROUPS[kind](table).nunique()
+    again = AutoClusterwiseClassifier(segments=model.segments_, **options).fit(table, target > 0)
+    new = odd_table(20_000, 2)
+    new.loc[:999, "class"] = "unseen"
+    new.loc[500:1499, "when"] = pd.NaT
+    assert_array_equal(again.predict_membership(new), model.predict_membership(new))
+    assert list(again.segments_) == list(model.segments_)
+
+
+def test_segments_are_written_as_they_would_be_typed():
+    assert fit().segments_ == {
+        "region is not coast": "not region in ['coast']",
+        "region = coast": "region in ['coast']",
+    }

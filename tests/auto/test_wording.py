@@ -1,11 +1,13 @@
 """What the default predictor says about itself, as a reader meets it."""
 
+import html
 import re
 
 import numpy as np
 import pandas as pd
 import pytest
-from reader import policies
+from numpy.testing import assert_allclose
+from reader import by_hand, policies
 from sklearn.metrics import r2_score
 
 from clusterwise import (
@@ -14,6 +16,7 @@ from clusterwise import (
     ClusterwiseWarning,
     InputError,
     compare,
+    report_html,
     write_report,
 )
 
@@ -129,3 +132,96 @@ def test_an_explanation_reads_out_numbers_without_needless_digits(cli, gappy):
     pd.DataFrame({"x": [19.0, 1 / 3], "z": 1}).to_csv("data.csv", index=False)
     assert "x is 19," in cli("explain", "model.cw", "data.csv", "--row", 1)[1]
     assert "x is 0.3333333333," in cli("explain", "model.cw", "data.csv", "--row", 2)[1]
+
+
+def text_of(model, **options):
+    return " ".join(model.summary().to_text(**options).split())
+
+
+@pytest.fixture(scope="module")
+def rides():
+    """On working days there are two rush hours, and on the others one peak after noon."""
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"working": (rng.random(4000) < 0.7).astype(int), "hour": rng.integers(24, size=4000)})
+    bumps = {hour: np.exp(-((X.hour - hour) ** 2) / 6) for hour in (8, 13, 17)}
+    y = 20 + 40 * np.where(X.working, bumps[8] + bumps[17], bumps[13]) + rng.normal(size=4000)
+    return readable(link="identity").fit(X, pd.Series(y, name="rides"))
+
+
+def test_the_story_says_where_each_segment_peaks(rides):
+    assert rides.summary()["story"]["text"] == (
+        "The segments differ in the effect of hour: where working = 1, rides peaks at hour = 8 and 17; "
+        "where working = 0, rides peaks at hour = 13."
+    )
+    assert html.escape(rides.summary()["story"]["text"]) in report_html(rides)
+
+
+def test_a_rule_on_two_values_names_the_value_and_own_curves_are_printed(rides):
+    text = text_of(rides)
+    assert [cluster["rule"]["text"] for cluster in rides.summary()["clusters"]] == ["working = 1", "working = 0"]
+    assert "working <=" not in text
+    assert "own curve(hour): 0 → " in text
+    assert "cluster" not in text.replace("Clusterwise", "").lower()
+    assert all(split["text"] in text for split in rides.summary()["splits"])
+
+
+def test_a_share_between_0_and_1_keeps_its_threshold():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"share": rng.uniform(-0.5, 1.2, 400).clip(0, 1), "x": rng.normal(size=400)})
+    model = readable(segments={"some": "share > 0"}).fit(X, X.x + rng.normal(size=400))
+    assert model.summary()["clusters"][0]["rule"]["text"] == "share > 0"
+
+
+def test_the_story_gives_each_segments_effect_in_the_users_units():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"kind": rng.choice(["old", "new"], 600, p=[0.6, 0.4]), "x": rng.integers(0, 5, 600)})
+    model = readable().fit(X, np.where(X.kind == "old", 10, -5) * X.x + rng.normal(0, 0.01, 600))
+    assert model.summary()["story"]["text"] == (
+        "The segments differ in the effect of x: where kind = old, going from 0 to 4 raises y by 40; "
+        "where kind = new, that lowers y by 20."
+    )
+    assert "from row to row it ranges from -20 to +40" in text_of(model)
+    assert "e+02" not in text_of(model)
+
+
+def test_one_segment_comes_with_the_slopes_of_the_best_rejected_split():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"kind": rng.choice(["a", "b"], 800), "x": rng.normal(size=800)})
+    model = readable().fit(X, 3 * X.x + rng.normal(size=800))
+    said = re.search(r"Not split at .*The slope of x is (\S+) there, and (\S+) on the other side\.", text_of(model))
+    assert [float(slope) for slope in said.groups()] == pytest.approx([3, 3], abs=0.4)
+
+
+def test_no_split_is_called_stable_that_was_requested_or_that_no_refit_finds(sales):
+    summary = sales[0].summary()
+    assert "are stable" in str(summary)
+    summary["splits"][0]["verdict"] = "requested"
+    assert "Not every split is supported" in str(summary)
+    summary["clusters"][1]["recurrence"] = 0
+    assert "none finds the segment offer = 1" in " ".join(str(summary).split())
+    assert "are stable" not in str(summary)
+
+
+@pytest.mark.filterwarnings("ignore::clusterwise.ClusterwiseWarning")
+def test_a_reader_gets_the_prediction_for_far_and_missing_values():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(
+        {"value": rng.lognormal(5, 1, 3000), "days": rng.uniform(0, 30, 3000), "load": rng.normal(size=3000)}
+    )
+    X.loc[:99, "days"] = 9999
+    X.loc[100:199, "load"] += 500
+    score = (
+        0.7 * np.log(X.value) + np.where(X.days > 99, -1, 0.05 * X.days) + 0.3 * X.load.where(X.load < 99, 502 - X.load)
+    )
+    y = rng.gamma(20, np.exp(score) / 20)
+    X = X.mask(rng.random(X.shape) < 0.05)
+    model = readable(family="gamma").fit(X, y)
+    summary = model.summary()
+    assert "log(value)" in summary["clusters"][0]["equation"]["coefficients"]
+    assert summary["columns"][1]["far_values"]["codes"] == [9999]
+    assert_allclose(by_hand(summary, X), model.predict(X))
+    assert text_of(model, full=True).count("usual terms: 'days' of 9999") == 1
+    assert (
+        f"'days' has {X.days.isna().sum()} missing values; any slope uses its mean, {summary['columns'][1]['fill']:.6g},"
+        in text_of(model, full=True)
+    )

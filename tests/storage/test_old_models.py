@@ -41,6 +41,8 @@ def assert_holds(new, old, where):
                 assert len(new[key]) >= len(value), f"{where} has lost a note"
             elif key in ("effects", "differences") and "rule" in old and len(new[key]) < len(value):
                 continue  # format 2 read these sentences off coefficients, which its own model could contradict
+            elif key == "name" and "rule" in old and re.fullmatch(r"(low|high) \w+", value):
+                assert new[key] == old["rule"]["text"], f"{where}.name"  # a name now gives its threshold
             elif key in ("text", "pieces") and "coefficients" in old:  # and so may an equation's digits
                 assert NUMBER.sub("0", str(new[key])) == NUMBER.sub("0", str(value)), f"{where}.{key}"
             else:
@@ -51,8 +53,19 @@ def assert_holds(new, old, where):
             assert_holds(new[position], value, f"{where}[{position}]")
     elif isinstance(old, float):
         assert new == pytest.approx(old, rel=1e-9, abs=1e-12), where
+    elif isinstance(old, str) and ", rather than " in old:
+        assert_same_sentence(new, old, where)
     else:
         assert new == old, where
+
+
+def assert_same_sentence(new, old, where):
+    """Of an effect. Large factors are now written out, and the range of an average replaces a remark on it."""
+    old = old.removesuffix(" That is an average: it also changes the effects of other columns.")
+    new = re.sub(r"(?<=averages )\d+(,\d{3})+", lambda match: f"{float(match[0].replace(',', '')):.3g}", new)
+    assert new.removesuffix(" Its effect both rises and falls.") == old.removesuffix(
+        " Its effect both rises and falls."
+    ), where
 
 
 def assert_same(result, call):
