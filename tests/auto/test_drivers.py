@@ -192,10 +192,20 @@ def test_the_picture_has_a_line_for_each_segment_with_its_step_and_no_average(se
     model = readable(segments=segments, link="identity").fit(X, y)
     heights = np.array(
         [
-            np.interp([20, 29.7, 30.3, 43], *line.get_data())
+            np.interp([20, 29, 30.5, 43], *line.get_data())
             for line in plots.plot_driver(model, Figure().subplots(), column="bmi").lines
             if np.ptp(line.get_xdata()) > 20
         ]
     )
-    expected = [[8000] * 4, [17_000, 21_365, 36_635, 42_350]]
+    expected = [[8000] * 4, [17_000, 21_050, 36_725, 42_350]]
     assert_allclose(heights[np.argsort(heights[:, 0])], expected, atol=700)
+
+
+def test_a_segments_own_effect_does_not_cross_its_threshold():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"bmi": rng.uniform(18, 45, 1500)})
+    y = np.where(X.bmi > 30, 500 + 2 * X.bmi, -X.bmi) + rng.normal(size=1500)
+    summary = readable(segments={"lean": "bmi <= 30"}, link="identity").fit(X, y).summary()
+    slopes = [own["effect"] / (own["high"] - own["low"]) for own in summary["drivers"][0]["by_cluster"]]
+    assert slopes == pytest.approx([2, -1], abs=0.1)
+    assert "; in 'lean', going from" in summary["story"]["text"]

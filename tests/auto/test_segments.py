@@ -115,9 +115,10 @@ def test_a_loaded_models_segments_give_the_same_labels_in_another_fit(kind, tmp_
     table = odd_table(1500, 0)
     target = (1 + 4 * GROUPS[kind](table)) * table.x + np.random.default_rng(1).normal(size=1500)
     options = {"correction": None, "validate": False}
-    AutoClusterwiseRegressor(**options).fit(table, target).save(tmp_path / "model.cw")
+    n_groups = GROUPS[kind](table).nunique()
+    AutoClusterwiseRegressor(n_groups, **options).fit(table, target).save(tmp_path / "model.cw")
     model = load(tmp_path / "model.cw")
-    assert model.n_clusters_ == GROUPS[kind](table).nunique()
+    assert model.n_clusters_ == n_groups
     again = AutoClusterwiseClassifier(segments=model.segments_, **options).fit(table, target > 0)
     new = odd_table(20_000, 2)
     new.loc[:999, "class"] = "unseen"

@@ -175,7 +175,7 @@ def test_a_share_between_0_and_1_keeps_its_threshold():
 def test_the_story_gives_each_segments_effect_in_the_users_units():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"kind": rng.choice(["old", "new"], 600, p=[0.6, 0.4]), "x": rng.integers(0, 5, 600)})
-    model = readable().fit(X, np.where(X.kind == "old", 10, -5) * X.x + rng.normal(0, 0.01, 600))
+    model = readable().fit(X, np.where(X.kind == "old", 10, -5) * X.x.to_numpy() + rng.normal(0, 0.01, 600))
     assert model.summary()["story"]["text"] == (
         "The segments differ in the effect of x: where kind = old, going from 0 to 4 raises y by 40; "
         "where kind = new, that lowers y by 20."

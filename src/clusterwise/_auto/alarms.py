@@ -41,11 +41,11 @@ def alarms(rows: Rows, importances: Floats | None, columns: list[Column], loss: 
                     f"Column {columns[j].origin!r} may give the target away: {finding}. If it is known only "
                     "once the target is, leave it out, or the model and its error will not hold for new rows."
                 )
-    n_events = int(np.count_nonzero(rows.y))
-    if loss.family == "binomial":
-        n_events = min(n_events, len(rows) - n_events)
+    n_events = min(np.count_nonzero(rows.y), np.count_nonzero(rows.y == 0) if loss.family == "binomial" else len(rows))
     if loss.family != "gaussian" and n_events < min(_FEW_ROWS, len(rows) / 4):
-        texts.append(f"Everything here rests on {count(n_events, 'row')} with an event, so read it as a rough guide.")
+        texts.append(
+            f"Everything here rests on {count(int(n_events), 'row')} with an event, so read it as a rough guide."
+        )
     return [Note(text, "alarm") for text in texts]
 
 
@@ -82,14 +82,12 @@ def unreliable_sign_notes(model: Readable, rows: Rows, columns: list[Column]) ->
     Z = design[terms](rows.X)
     Z = Scaling.fit(Z, rows.weight)(Z)
     share = rows.weight / rows.weight.sum()
-    correlations = Z.T * share @ Z
-    inflation = np.linalg.inv(correlations + 1e-9 * np.eye(len(terms))).diagonal()
+    inflation = np.linalg.inv(Z.T * share @ Z + 1e-9 * np.eye(len(terms))).diagonal()
     slopes = coef[:, terms]
     is_doubtful = (slopes != 0) & ((np.abs(slopes) < _SURE * errors[:, terms]) | (slopes * ((share * rows.y) @ Z) < 0))
-    doubtful = design.column[terms[is_doubtful.any(axis=0) & (inflation >= _INFLATED)]]
-    names = [columns[j].name for j in doubtful]
+    names = [repr(columns[j].name) for j in design.column[terms[is_doubtful.any(axis=0) & (inflation >= _INFLATED)]]]
     text = "Do not read the sign of {} in the equations on its own: other columns are closely correlated with it."
-    return [Note(text.format(joined([repr(name) for name in names], 3, "or")))] if names else []
+    return [Note(text.format(joined(names, 3, "or")))] if names else []
 
 
 def hidden_class_notes(residuals: Rows, rng: np.random.Generator) -> list[Note]:

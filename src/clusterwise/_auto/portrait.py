@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from clusterwise._auto.drivers.measure import Errors, measure_drivers
@@ -16,7 +15,6 @@ from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import sums_by
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
-from clusterwise._parts.conditions import columns_of
 
 _MOST_CELLS = 2_000_000  # of the rows that the Shapley values' means are taken over
 _MOST_ROWS = 10_000  # enough to meet a few hundred levels often
@@ -39,20 +37,15 @@ class Portrait:
 
     @classmethod
     def of(cls, model: Readable, rows: Rows, request: Request, errors: Errors) -> "Portrait":
-        n_segments = len(model.segments)
         labels = model.labels(rows.X)
-        mass = np.maximum(sums_by(labels, rows.weight, n_segments), 1e-300)
-        target_means = sums_by(labels, rows.weight * rows.y, n_segments) / mass
+        mass = np.maximum(sums_by(labels, rows.weight, len(model.segments)), 1e-300)
+        target_means = sums_by(labels, rows.weight * rows.y, len(mass)) / mass
         means, deviations = _moments(model.design, rows, labels, mass)
         sample = rows.sample(max(_MOST_CELLS // rows.X.shape[1], _MOST_ROWS // 2), np.random.default_rng(0))
         background = Background.of(model, sample)
         drivers = measure_drivers(model, background, sample_of(sample), request, errors, target_means)
-        ruled = set().union(*map(columns_of, model.by_condition), (cut.condition.column for cut in model.cuts))
-        binary = tuple(
-            j
-            for j in sorted(ruled | model.ruled_columns)
-            if not rows.n_levels[j] and pd.Series(rows.X[:, j]).nunique() == 2
-        )
+        is_inside = (np.fmin.reduce(rows.X) < rows.X) & (np.fmax.reduce(rows.X) > rows.X)
+        binary = tuple(np.flatnonzero(~is_inside.any(axis=0) & (rows.n_levels == 0)).tolist())
         return cls(target_means, means, deviations, background, drivers, binary)
 
     def reordered(self, order: Integers) -> "Portrait":
@@ -75,9 +68,8 @@ def _moments(design: Design, rows: Rows, labels: Integers, mass: Floats) -> tupl
         own = np.flatnonzero(design.column == j)
         if j in design.known:
             cells = labels, np.nan_to_num(rows.X[:, j], nan=rows.n_levels[j]).astype(np.int64)
-            means[:, own] = sparse.coo_array((share, cells), (len(mass), rows.n_levels[j] + 1)).toarray()[
-                :, design.level[own]
-            ]
+            by_level = sparse.coo_array((share, cells), (len(mass), rows.n_levels[j] + 1)).toarray()
+            means[:, own] = by_level[:, design.level[own]]
         else:
             values = np.nan_to_num(rows.X[:, j], nan=design.fill[own[0]])
             means[:, own[0]] = sums_by(labels, share * values, len(mass))

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import scipy
 
-from clusterwise._auto.drivers.model import Contrast, Driver
-from clusterwise._auto.portrait import Portrait
+from clusterwise._auto.drivers.model import Contrast, Driver, Drivers
 from clusterwise._auto.readable import Readable
+from clusterwise._core.types import Floats
 from clusterwise._data.schema import Column, Extract
 from clusterwise._parts.links import IDENTITY, LOG
 from clusterwise._summary.drivers import effect_text
@@ -24,54 +24,51 @@ class DriverWords:
     """`subject` is what a prediction is, in the user's words."""
 
     model: Readable
-    portrait: Portrait
+    drivers: Drivers
     columns: list[Column]
     subject: str
-
-    @property
-    def _drivers(self) -> tuple[Driver, ...]:
-        return self.portrait.drivers.strongest if self.portrait.drivers else ()
 
     def described(self) -> list[dict[str, Any]]:
         return [
             {
                 "column": self.columns[driver.column].origin,
-                "importance": self.portrait.drivers and float(self.portrait.drivers.importances[driver.column]),
+                "importance": float(self.drivers.importances[driver.column]),
                 **self._contrast(driver, driver.contrast),
                 "moves_with": [self.columns[j].name for j in driver.moves_with],
                 "differs": driver.column in self.model.differing_columns,
                 "by_cluster": [each and self._contrast(driver, each) for each in driver.by_segment],
                 "text": self._sentence(driver, driver.contrast) + self._remark(driver),
             }
-            for driver in self._drivers
+            for driver in self.drivers.strongest
         ]
 
     def of_segment(self, k: int) -> list[str]:
         """The columns that move its rows most."""
-        found = [(driver, own) for driver in self._drivers if (own := driver.by_segment[k]) and own.effect]
+        found = [(driver, own) for driver in self.drivers.strongest if (own := driver.by_segment[k]) and own.effect]
         found = sorted(found[: 2 * _MOST_EFFECTS], key=lambda pair: -abs(pair[1].effect))
         return [self._sentence(driver, contrast) for driver, contrast in found[:_MOST_EFFECTS]]
 
-    def story(self, names: list[str]) -> dict[str, Any] | None:
+    def story(self, names: list[str], means: Floats) -> dict[str, Any] | None:
         """Of the column that is both important and unlike between the segments."""
         if len(names) == 1:
             return None
-        driver = max(self._drivers, key=self._unlikeness, default=None)
+        driver = max(self.drivers.strongest, key=self._unlikeness, default=None)
         if driver and self._unlikeness(driver):
             lead = f"The segments differ in the effect of {self.columns[driver.column].name}"
             clauses = self._peaks(driver) or self._changes(driver)
         else:
             driver, lead = None, "The segments' means differ"
-            clauses = {k: f"{self.subject} averages {brief(mean)}" for k, mean in enumerate(self.portrait.target_means)}
-        told = [f"where {names[k]}, {clause}" for k, clause in clauses.items()][:_MOST_EFFECTS]
+            clauses = {k: f"{self.subject} averages {brief(mean)}" for k, mean in enumerate(means)}
+        places = [f"in {own.name!r}" if own.name else f"where {names[k]}" for k, own in enumerate(self.model.segments)]
+        told = [f"{places[k]}, {clause}" for k, clause in clauses.items()][:_MOST_EFFECTS]
         return {"column": driver and self.columns[driver.column].origin, "text": f"{lead}: {'; '.join(told)}."}
 
     def _unlikeness(self, driver: Driver) -> float:
         effects = [own.effect for own in driver.by_segment if own]
-        if self.portrait.drivers is None or driver.column not in self.model.differing_columns or not any(effects):
+        if driver.column not in self.model.differing_columns or not any(effects):
             return 0.0
         share = round(np.ptp(effects) / np.abs(effects).max(), 3)
-        return float(self.portrait.drivers.importances[driver.column] * share)
+        return float(self.drivers.importances[driver.column] * share)
 
     def _peaks(self, driver: Driver) -> dict[int, str]:
         """Empty unless each segment's line has clear peaks, and those differ."""
@@ -147,9 +144,9 @@ class DriverWords:
 def _value(value: float, column: Column) -> float | str | None:
     if math.isnan(value):
         return None
-    if column.levels and not isinstance(column, Extract):
-        return column.levels[int(value)]
-    return value_words(value, column) if isinstance(column, Extract) or column.kind == "date" else value
+    if isinstance(column, Extract) or column.kind == "date":
+        return value_words(value, column)
+    return column.levels[int(value)] if column.levels else value
 
 
 def _ends(contrast: Contrast, column: Column) -> list[str]:
@@ -159,8 +156,8 @@ def _ends(contrast: Contrast, column: Column) -> list[str]:
 def value_words(value: float, column: Column) -> str:
     if math.isnan(value):
         return "(missing)"
-    if isinstance(column, Extract) and not column.levels:
-        return f'{"with" if value else "without"} "{column.word}"' if column.word else f"{value:02.0f}:00"
     if column.levels:
         return level_text(column.levels[int(value)])
+    if isinstance(column, Extract):
+        return f'{"with" if value else "without"} "{column.word}"' if column.word else f"{value:02.0f}:00"
     return value_text(value, column) if column.kind == "date" else f"{value:{',' if abs(value) >= 1e5 else ''}.10g}"

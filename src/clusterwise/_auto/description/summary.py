@@ -1,5 +1,6 @@
 """What the default predictor adds to a regression's summary."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,10 +9,10 @@ import numpy as np
 
 from clusterwise._auto.description.drivers import DriverWords, value_words
 from clusterwise._auto.description.rules import RuleWords
+from clusterwise._auto.drivers.model import Drivers
 from clusterwise._auto.portrait import Portrait
 from clusterwise._auto.readable import Readable, Segment
 from clusterwise._auto.terms import Axis, Curve, Line, Table, Term
-from clusterwise._core.types import Floats
 from clusterwise._data.calendar import WEEKDAYS
 from clusterwise._data.design import Design
 from clusterwise._data.schema import Column
@@ -31,7 +32,7 @@ def with_readable_model(
     stability = portrait.stability
     rules = RuleWords(readable, columns, portrait.binary)
     names = rules.names()
-    words = DriverWords(readable, portrait, columns, subject)
+    words = DriverWords(readable, portrait.drivers or Drivers(np.empty(0), (), None), columns, subject)
     equations = _Equations(readable, columns, subject, spread if readable.link == IDENTITY else 1.0)
     clusters = []
     for k, (cluster, segment) in enumerate(zip(summary["clusters"], readable.segments, strict=True)):
@@ -46,14 +47,15 @@ def with_readable_model(
             "effects": words.of_segment(k),
         }
         clusters.append(cluster | own)
+    interactions = [{"rule": rules.described(rule), **equations.of_interaction(rule)} for rule in readable.interactions]
     return summary | {
         "subject": subject,
         "clusters": clusters,
         "columns": [entry | _reading(readable, columns, entry["name"]) for entry in summary["columns"]],
-        "story": words.story(names),
+        "story": words.story(names, portrait.target_means),
         "splits": [rules.cut(cut) for cut in readable.cuts],
         "drivers": words.described(),
-        "interactions": [equations.of_interaction(rule, rules) for rule in readable.interactions],
+        "interactions": interactions,
         **equations.side_by_side(clusters),
         "tree": rules.tree(),
         "link": readable.link.name,
@@ -83,17 +85,12 @@ def _contrasts(model: Readable, portrait: Portrait, k: int, columns: list[Column
     design = model.design
     told = [j for j in columns_of(model.rules[k]) if columns[j].levels or j in portrait.binary]
     overall = np.sqrt(np.mean(portrait.deviations**2 + (portrait.means - design.fill) ** 2, axis=0))
-    sizes = np.abs(portrait.means[k] - design.fill) / np.where(design.level < 0, overall + 1e-300, 0.5)
+    distances = np.where(np.isclose(portrait.means[k], design.fill, atol=0), 0, np.abs(portrait.means[k] - design.fill))
+    sizes = distances / np.where(design.level < 0, overall + 1e-300, 0.5) * ~np.isin(design.column, told)
     sentences: dict[str, str] = {}
-    for term in np.argsort(-sizes, kind="stable"):
+    for term in np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes >= _CLEAR_CONTRAST)]:
         column = columns[design.column[term]]
         own, of_all = portrait.means[k, term], design.fill[term]
-        if (
-            sizes[term] < _CLEAR_CONTRAST
-            or design.column[term] in told
-            or (column.low == column.high and not column.levels)
-        ):
-            continue
         if column.levels:
             text = f"is {value_words(design.level[term], column)} in {own:.0%} of rows, against {of_all:.0%}"
         elif column.kind == "date":
@@ -118,40 +115,32 @@ class _Equations:
     def design(self) -> Design:
         return self.model.printed_design([column.name for column in self.columns])
 
-    def _described(self, equation: Linear, left: str) -> dict[str, Any]:
-        return describe_equation(equation, self.design, self.columns, left, self.spread, dates_in_years=True)
+    def _described(self, equation: Linear, left: str, own: Sequence[Term] = ()) -> dict[str, Any]:
+        """With the names of its `own` curves and tables."""
+        described = describe_equation(equation, self.design, self.columns, left, self.spread, dates_in_years=True)
+        names = [f"+ own {_name(effect, self.columns)}" for effect in own]
+        return described | {"text": " ".join([described["text"], *names]), "pieces": described["pieces"] + names}
 
-    def _names(self, effects: list[Term], prefix: str = "") -> list[str]:
-        return [f"+ {prefix}{_name(effect, self.columns)}" for effect in effects]
+    def _shared(self, in_short: bool) -> list[str]:
+        """What follows the terms of every equation."""
+        names = [f"+ {_name(effect, self.columns)}" for effect in self.model.effects()]
+        if in_short and len(names) > _MOST_NAMED:
+            names = [f"+ {len(names)} shared curves and tables"]
+        return [*names, "+ interactions"] if self.model.interactions else names
 
-    @cached_property
-    def _shared(self) -> tuple[list[str], list[str]]:
-        """What follows the terms of every equation: in full, and in short."""
-        shared = self._names(self.model.effects())
-        in_short = shared if len(shared) <= _MOST_NAMED else [f"+ {len(shared)} shared curves and tables"]
-        interactions = ["+ interactions"] if self.model.interactions else []
-        return shared + interactions, in_short + interactions
-
-    def of_interaction(self, rule: Paths, words: RuleWords) -> dict[str, Any]:
+    def of_interaction(self, rule: Paths) -> dict[str, Any]:
         effects = self.model.effects([rule])
-        equation = self._described(self.model.equation([rule]), "added")
-        equation["text"] = " ".join([equation["text"], *self._names(effects, "own ")])
-        equation["pieces"] += self._names(effects, "own ")
         far = self.model.far_values.get(rule[0][0].column)
         is_far = far is not None and rule[0][0].threshold in (*far.codes, far.low, far.high)
-        described = {"rule": words.described(rule), "equation": equation, "of_far_values": is_far}
-        return described | _effects(effects, self.columns)
+        equation = self._described(self.model.equation([rule]), "added", effects)
+        return {"equation": equation, "of_far_values": is_far, **_effects(effects, self.columns)}
 
     def of_segment(self, segment: Segment) -> dict[str, Any]:
         model = self.model
-        left = self.subject
-        if model.link != IDENTITY:
-            left = f"log({left})" if model.link == LOG else f"log odds({left})"
-        equation = self._described(model.equation(segment.conditions), left)
-        own = self._names(model.own_effects(segment), "own ")
-        in_full, in_short = self._shared
-        equation["text"] = " ".join([equation["text"], *own, *in_full])
-        equation["pieces"] += own + in_short
+        left = {"identity": "{}", "log": "log({})", "logit": "log odds({})"}[model.link.name].format(self.subject)
+        equation = self._described(model.equation(segment.conditions), left, model.own_effects(segment))
+        equation["text"] = " ".join([equation["text"], *self._shared(in_short=False)])
+        equation["pieces"] += self._shared(in_short=True)
         if model.link != IDENTITY:
             factors = {term: float(LOG.inverse(np.array(coef))) for term, coef in equation["coefficients"].items()}
             equation["multipliers" if model.link == LOG else "odds_ratios"] = factors
@@ -166,15 +155,12 @@ class _Equations:
         segments = self.model.segments
         coef = np.array([self.model.equation(segment.conditions).coef for segment in segments])
         differs = np.isin(self.design.column, self.design.column[np.ptp(coef, axis=0) > 1e-9 * np.abs(coef[0])])
-
-        def pieces(coef: Floats) -> list[str]:
-            return list(self._described(Linear(coef, 0.0), "")["pieces"][1:])
-
-        # The start is that of the whole equation, which has taken in the origins of dates.
-        starts = [cluster["equation"]["pieces"][0] for cluster in clusters]
-        curves = [self._names(self.model.own_effects(segment), "own ") for segment in segments]
-        own = [[start, *pieces(row * differs), *names] for start, row, names in zip(starts, coef, curves, strict=True)]
-        return {"common_pieces": pieces(coef[0] * ~differs) + self._shared[1], "own_pieces": own}
+        common = self._described(Linear(coef[0] * ~differs, 0.0), "")["pieces"][1:]
+        own = []
+        for cluster, segment, row in zip(clusters, segments, coef, strict=True):
+            terms = self._described(Linear(row * differs, 0.0), "", self.model.own_effects(segment))["pieces"][1:]
+            own.append([cluster["equation"]["pieces"][0], *terms])  # whose start has taken in the origins of dates
+        return {"common_pieces": common + self._shared(in_short=True), "own_pieces": own}
 
 
 def _name(effect: Term, columns: list[Column]) -> str:
@@ -200,19 +186,16 @@ def _effects(effects: list[Term], columns: list[Column]) -> dict[str, Any]:
 
 
 def _axis(axis: Axis, column: Column) -> dict[str, Any]:
-    points = [column.levels[int(point)] for point in axis.points] if column.levels else axis.points.tolist()
-    kind = "values" if axis.is_exact else "upper_ends"
-    return {"column": column.name, "part": axis.source.part, kind: points, "labels": _labels(axis, column)}
-
-
-def _labels(axis: Axis, column: Column) -> list[str]:
-    """One for each cell, and the last for the rest."""
-    if axis.source.part == "is_missing":
-        return ["missing", "present"]
-    if axis.source.part == "weekday":
-        points = [WEEKDAYS[int(point)] for point in axis.points]
-    else:
-        points = [f"{at:02.0f}:00" if axis.source.part == "hour" else value_words(at, column) for at in axis.points]
+    """It has a label for each cell, the last being for the rest."""
+    part, points = axis.source.part, axis.points.tolist()
+    labels = [
+        WEEKDAYS[int(at)] if part == "weekday" else f"{at:02.0f}:00" if part == "hour" else "missing" for at in points
+    ]
+    if part == "value":
+        labels = [value_words(at, column) for at in points]
+    described = {"column": column.name, "part": part}
     if axis.is_exact:
-        return [*points, "other"]
-    return [*(f"up to {point}" for point in points), f"over {points[-1]}", "missing"]
+        values = [column.levels[int(at)] for at in points] if column.levels else points
+        return described | {"values": values, "labels": [*labels, "present" if part == "is_missing" else "other"]}
+    ranges = [*(f"up to {label}" for label in labels), f"over {labels[-1]}", "missing"]
+    return described | {"upper_ends": points, "labels": ranges}

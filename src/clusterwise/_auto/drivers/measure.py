@@ -1,6 +1,6 @@
 """Partial dependence: moving each column through the training rows, and watching the readable model's score."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -8,12 +8,12 @@ from scipy.linalg import block_diag
 
 from clusterwise._auto.drivers.model import Contrast, Driver, Drivers, Place, Profile
 from clusterwise._auto.drivers.ties import Ties
-from clusterwise._auto.drivers.values import POINTS, bulk, grid_of, rounded, shown_levels, spanning_pair, typical_pair
+from clusterwise._auto.drivers.values import POINTS, bulk, grid_of, shown_levels, spanning_pair, typical_pair
 from clusterwise._auto.readable import Readable
 from clusterwise._auto.request import Request
 from clusterwise._auto.shapley import Background, shapley_values
 from clusterwise._auto.terms import Curve
-from clusterwise._core.types import Floats, Integers
+from clusterwise._core.types import Floats, Mask
 from clusterwise._core.weighted import quantiles, sums_by
 from clusterwise._data.outliers import WildValues
 from clusterwise._data.rows import Rows
@@ -46,14 +46,13 @@ def measure_drivers(
     importances[np.isclose(importances, 0)] = 0
     order = np.argsort(-importances, kind="stable")[: min(np.count_nonzero(importances), _MOST_DRIVERS)].tolist()
     ties = Ties(rows.X, [j for j in order if j not in request.words], request)
-    labels = model.labels(rows.X)
     found = []
     for j in order:
         # A date is told by whichever moves the score most: itself, its weekday or its hour.
         aspects = [j, *(k for k, cycle in request.cycles.items() if cycle.column == j)]
         own = parts[:, [j, *ties.companions[j]]].sum(axis=1)
         bands = errors if importances[j] >= LEAST_IMPORTANCE or j in model.differing_columns else None
-        drivers = [_Mover(model, rows, labels, scores, own, ties, k).driver(bands, target_means) for k in aspects]
+        drivers = [_Mover(model, rows, scores, own, ties, k).driver(bands, target_means) for k in aspects]
         if driver := max(filter(None, drivers), key=lambda each: abs(each.contrast.effect), default=None):
             importances[[j, driver.column]] = importances[[driver.column, j]]
             found.append(driver)
@@ -63,17 +62,16 @@ def measure_drivers(
 class _Mover:
     """It moves column j of the rows. `parts` are the Shapley values of that column and its companions."""
 
-    def __init__(
-        self, model: Readable, rows: Rows, labels: Integers, scores: Floats, parts: Floats, ties: Ties, j: int
-    ):
-        self.model, self.rows, self.labels, self.scores, self.ties, self.j = model, rows, labels, scores, ties, j
+    def __init__(self, model: Readable, rows: Rows, scores: Floats, parts: Floats, ties: Ties, j: int) -> None:
+        self.model, self.rows, self.scores, self.ties, self.j = model, rows, scores, ties, j
+        self.labels = model.labels(rows.X)
         self.is_nominal = j in ties.request.labelled
         self.is_date = j in ties.request.dates
         self.codes = model.far_values.get(j, WildValues()).codes
         self.is_known = ~np.isnan(rows.X[:, j]) & ~np.isin(rows.X[:, j], self.codes)
         self.parts = parts[self.is_known]
         order = np.argsort(scores - parts, kind="stable")  # samples are stratified by the rest of the score
-        self.members = [order[labels[order] == k] for k in range(len(model.segments))]
+        self.members = [order[self.labels[order] == k] for k in range(len(model.segments))]
 
     def driver(self, errors: Errors | None, target_means: Floats) -> Driver | None:
         """Without `errors` it keeps no profile."""
@@ -82,19 +80,18 @@ class _Mover:
             return None
         if self.is_nominal:
             points, shares = shown_levels(values, weight, self.parts)
-        else:
-            points, shares = grid_of(values, weight, self.parts, self._breaks(), self.is_date)
-        if len(points) < 1 + self.is_nominal:
-            return None
-        profile = self._profile(points, shares, errors, target_means)
-        if self.is_nominal:
+            if len(points) < 2:
+                return None
+            profile = self._profile(points, shares, errors, target_means)
             pair, turns = self._pair_of_levels(profile), False
         else:
+            points, shares = grid_of(values, weight, self.parts, self._breaks(), self.is_date)
+            profile = self._profile(points, shares, errors, target_means)
             pair, turns = spanning_pair(profile, typical_pair(values, weight, self.is_date))
         contrast, *by_segment = self._contrasts(pair)
         if not contrast.effect and not self.is_known.all():  # all that matters is whether it is known
             contrast, *by_segment = self._contrasts(np.array([pair[0], *self.codes, np.nan][:2]))
-        own = self._by_segment(by_segment) if by_segment[1:] else (contrast,)
+        own = tuple(self._by_segment(by_segment, points[shares > 0])) if by_segment[1:] else (contrast,)
         companions = tuple(k for k in self.ties.changed(self.j, pair) if k not in self.ties.request.words)
         return Driver(self.j, contrast, own, companions, turns, profile if errors and len(points) > 1 else None)
 
@@ -102,9 +99,8 @@ class _Mover:
         """The column's knots and both sides of its thresholds, so that a step is drawn as one."""
         steps = [each.threshold for rule in self.model.rules for path in rule for each in path if each.column == self.j]
         bases = [term.basis for term in self.model.trends if term.columns == (self.j,)]
-        return np.concatenate(
-            [steps, np.nextafter(steps, np.inf), *(each.x for each in bases if isinstance(each, Curve))]
-        )
+        knots = [basis.x for basis in bases if isinstance(basis, Curve)]
+        return np.concatenate([steps, np.nextafter(steps, np.inf), *knots])
 
     def _pair_of_levels(self, profile: Profile) -> Floats:
         """The lowest and the highest level that is not missing or repeated, and common if those show enough."""
@@ -118,30 +114,29 @@ class _Mover:
                 choice = better
         return levels[choice[[0, -1]]]
 
-    def _nearest(self, points: Floats, segments: list[int]) -> Floats:
-        """Within the range of these segments' rows. A level that they lack gives NaN."""
+    def _occurs(self, points: Floats, segments: list[int]) -> Mask:
+        """Whether these segments' rows have each level, or numbers around each point."""
         values = self.rows.X[np.isin(self.labels, segments) & self.is_known, self.j]
         if self.is_nominal or len(values) < LEAST_POOL:
-            return np.where(np.isin(points, values) & (len(values) >= LEAST_POOL), points, np.nan)
-        return np.where(np.isin(points, values), points, np.clip(points, *np.quantile(values, [0.005, 0.995])))
+            return np.isin(points, values) & (len(values) >= LEAST_POOL)
+        return np.asarray(np.clip(points, *np.quantile(values, [0.005, 0.995])) == points)
 
-    def _by_segment(self, contrasts: list[Contrast]) -> tuple[Contrast | None, ...]:
-        """Between the same values wherever the segments' ranges overlap, so that they can be compared."""
+    def _by_segment(self, contrasts: list[Contrast], grid: Floats) -> Iterator[Contrast | None]:
+        """Within each segment's range, and between the same values if the ranges overlap, so that they compare."""
         pair = np.array([contrasts[0].low, contrasts[0].high])
-        ends = np.array([self._nearest(pair, [k]) for k in range(len(contrasts))])
-        varies = np.abs(ends[:, 1] - ends[:, 0]) > 0
-        if (ends[varies] != pair).any():
-            values = self.rows.X[self.is_known, self.j]
-            common = np.array([ends[varies, 0].max(), ends[varies, 1].min()])
-            ends = np.tile(common, (len(ends), 1)) if common[1] - common[0] > np.ptp(pair) / 4 else ends
-            pairs = ends if self.is_date else [rounded(np.nan_to_num(own), values, digits=2) for own in ends]
-            contrasts = [self._contrasts(own)[1 + k] if varies[k] else contrasts[k] for k, own in enumerate(pairs)]
-        return tuple(contrast if has_values else None for contrast, has_values in zip(contrasts, varies, strict=True))
+        points = pair if self.is_nominal else np.union1d(pair, grid[(grid > pair[0]) & (grid < pair[1])])
+        inside = np.array([self._occurs(points, [k]) | np.isnan(points) for k in range(len(contrasts))])
+        common = inside[inside.sum(axis=1) > 1].all(axis=0)
+        for k, own in enumerate(inside):
+            ends = points[common if common.sum() > max(len(points) / 4, 1) else own][[0, -1]] if own.sum() > 1 else None
+            yield None if ends is None else contrasts[k] if inside.all() else self._contrasts(ends)[1 + k]
 
     def _moved(self, values: Floats) -> tuple[Floats, Floats, Floats]:
         """A sample at each value (values, n, p), its scores, and the weights (K, n) of its rows in each segment."""
-        size = max(_SAMPLE_ROWS // len(values) // len(self.members), POINTS)
-        samples = [own[(step := -(-len(own) // size) or 1) // 2 :: step] for own in self.members]
+        size = _SAMPLE_ROWS // len(values)
+        # Each segment has its share of the sample, and a small one enough for a line of its own.
+        steps = [max(min(len(self.rows) // size, len(own) // (2 * POINTS)), 1) for own in self.members]
+        samples = [own[step // 2 :: step] for own, step in zip(self.members, steps, strict=True)]
         positions = np.concatenate(samples)
         weights = block_diag(*(self.rows.weight[own] / self.rows.weight[own].sum() for own in samples))
         moved = self.ties.moved(positions, self.j, values)
@@ -156,15 +151,13 @@ class _Mover:
     def _contrasts(self, pair: Floats) -> list[Contrast]:
         """Over all rows, and then in each segment."""
         _, scores, weights = self._moved(pair)
-        effects = scores[1] - scores[0]
+        effects, (low, high) = scores[1] - scores[0], pair.tolist()
         contrasts = []
         for weight in (weights.sum(axis=0), *weights):
             share = weight / (weight.sum() or 1)
             at_low, at_high = (self.model.mean(scores) @ share).tolist()
             least, most = quantiles(effects, share, [0.05, 0.95]).tolist()
-            contrasts.append(
-                Contrast(float(pair[0]), float(pair[1]), float(effects @ share), (at_low, at_high), (least, most))
-            )
+            contrasts.append(Contrast(low, high, float(effects @ share), (at_low, at_high), (least, most)))
         return contrasts
 
     def _profile(self, values: Floats, shares: Floats, errors: Errors | None, target_means: Floats) -> Profile:
@@ -172,25 +165,20 @@ class _Mover:
         moved, scores, weights = self._moved(values)
         share = weights.sum(axis=0) / weights.sum()
         centre = shares / shares.sum()
-        heights = scores @ share - centre @ scores @ share
-        lines, line_errors = np.full((2, len(weights), len(values)), np.nan)
         has_steps = self.j in model.ruled_columns and not self.is_nominal and len(values) > 2
-        if errors is None or not (has_steps or self.j in model.differing_columns):
-            return Profile(
-                values, shares, heights, errors(moved, centre, share) if errors else 0 * heights, lines, line_errors
-            )
+        has_lines = has_steps or self.j in model.differing_columns
+        lines, line_errors = np.full((2, len(weights), len(values)), np.nan)
         for k, peers in enumerate(peers_along(model, self.j)):
-            limits = [[each for each in path if each.column == self.j] for path in model.rules[k]]
-            is_shown = (self._nearest(values, peers) == values) & meets(limits, moved[:, 0])
-            own = weights[peers].any(axis=0)
-            with np.errstate(all="ignore"):  # a segment may have no event
-                line = model.link(model.mean(scores[:, own]) @ share[own] / share[own].sum()) - model.link(
-                    target_means[k]
-                )
-            if (is_shown := is_shown & np.isfinite(line)).any():
-                lines[k, is_shown] = line[is_shown]
+            if errors and has_lines and (own := weights[peers].any(axis=0)).any():
+                limits = [[each for each in path if each.column == self.j] for path in model.rules[k]]
+                is_shown = self._occurs(values, peers) & meets(limits, moved[:, 0])
+                predictions = np.average(model.mean(scores[:, own]), axis=1, weights=share[own])
+                with np.errstate(all="ignore"):  # a segment may have no event
+                    line = model.link(predictions) - model.link(target_means[k])
+                lines[k] = np.where(is_shown & np.isfinite(line), line, np.nan)
                 line_errors[k] = errors(moved[:, own], centre, share[own] / share[own].sum())
-        return Profile(values, shares, heights, 0 * heights, lines, line_errors)
+        overall = errors(moved, centre, share) if errors and np.isnan(lines).all() else np.zeros(len(values))
+        return Profile(values, shares, scores @ share - centre @ scores @ share, overall, lines, line_errors)
 
 
 def peers_along(model: Readable, j: int) -> list[list[int]]:

@@ -50,10 +50,8 @@ class Driver:
     profile: Profile | None
 
     def reordered(self, order: Integers) -> "Driver":
-        if profile := self.profile:
-            profile = replace(
-                profile, by_segment=profile.by_segment[order], segment_errors=profile.segment_errors[order]
-            )
+        old = self.profile
+        profile = old and replace(old, by_segment=old.by_segment[order], segment_errors=old.segment_errors[order])
         return replace(self, by_segment=tuple(self.by_segment[k] for k in order), profile=profile)
 
 

@@ -25,10 +25,10 @@ def typical_pair(values: Floats, weight: Floats, is_date: bool) -> Floats:
         start = float(quantiles(values, weight, 0.5)) - week * np.round(span / 2 / week)
         start = np.floor(np.clip(start, values.min(), max(values.max() - span, values.min())))
         return np.array([start, start + week * np.round(span / week)])
-    return np.array([low, high]) if is_date else rounded(np.array([low, high]), values, digits=2)
+    return np.array([low, high]) if is_date else _rounded(np.array([low, high]), values, digits=2)
 
 
-def rounded(points: Floats, values: Floats, digits: int) -> Floats:
+def _rounded(points: Floats, values: Floats, digits: int) -> Floats:
     """To so many digits of their range, except those that are common among the column's `values`."""
     decimals = digits - 1 - math.floor(math.log10(np.ptp(points) or 1))
     is_common = [np.count_nonzero(values == point) > len(values) / POINTS for point in points]
@@ -58,7 +58,7 @@ def grid_of(values: Floats, weight: Floats, parts: Floats, breaks: Floats, is_da
         step = len(WEEKDAYS) * np.ceil((high - low) / (2 * POINTS * len(WEEKDAYS)))
         points = grid = np.arange(np.floor(low), high, step)
     elif len(grid) > min(POINTS, len(values) / LEAST_POOL):
-        grid = np.unique(rounded(np.linspace(low, high, POINTS), values, digits=3))
+        grid = np.unique(_rounded(np.linspace(low, high, POINTS), values, digits=3))
         points = np.union1d(grid, breaks[(breaks > low) & (breaks < high)])
     nearest = grid[np.searchsorted((grid[1:] + grid[:-1]) / 2, values)]
     return points, sums_by(np.searchsorted(points, nearest), weight, len(points)) / weight.sum()
