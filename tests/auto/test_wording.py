@@ -220,8 +220,7 @@ def test_a_reader_gets_the_prediction_for_far_and_missing_values():
     assert "log(value)" in summary["clusters"][0]["equation"]["coefficients"]
     assert summary["columns"][1]["far_values"]["codes"] == [9999]
     assert_allclose(by_hand(summary, X), model.predict(X))
-    assert text_of(model, full=True).count("usual terms: 'days' of 9999") == 1
-    assert (
-        f"'days' has {X.days.isna().sum()} missing values; any slope uses its mean, {summary['columns'][1]['fill']:.6g},"
-        in text_of(model, full=True)
-    )
+    text = text_of(model, full=True)
+    assert text.count("usual terms: 'days' of 9999; 'load' above ") == 1
+    assert summary["columns"][1]["fill"] == pytest.approx(15, abs=0.5)
+    assert f"any slope uses its mean, {summary['columns'][1]['fill']:.6g}," in text

@@ -41,11 +41,10 @@ def alarms(rows: Rows, importances: Floats | None, columns: list[Column], loss: 
                     f"Column {columns[j].origin!r} may give the target away: {finding}. If it is known only "
                     "once the target is, leave it out, or the model and its error will not hold for new rows."
                 )
-    n_events = min(np.count_nonzero(rows.y), np.count_nonzero(rows.y == 0) if loss.family == "binomial" else len(rows))
+    n_events = int(np.count_nonzero(rows.y))
+    n_events = min(n_events, len(rows) - n_events) if loss.family == "binomial" else n_events
     if loss.family != "gaussian" and n_events < min(_FEW_ROWS, len(rows) / 4):
-        texts.append(
-            f"Everything here rests on {count(int(n_events), 'row')} with an event, so read it as a rough guide."
-        )
+        texts.append(f"Everything here rests on {count(n_events, 'row')} with an event, so read it as a rough guide.")
     return [Note(text, "alarm") for text in texts]
 
 

@@ -53,19 +53,16 @@ def parse_segments(segments: Any, columns: list[Column], rows: Rows) -> dict[str
             raise InputError(f"In the rule of segment {name!r}: {error}") from None
     *named, rest = _disjoint_paths(formulas, columns)
     sizes = [rows.weight @ meets(paths, rows.X) for paths in named]
-    if not all(sizes):
-        name = list(segments)[int(np.argmin(sizes))]
-        own, _ = _disjoint_paths([formulas[int(np.argmin(sizes))]], columns)
+    if not sizes[empty := int(np.argmin(sizes))]:
+        own, _ = _disjoint_paths([formulas[empty]], columns)
         reason = "the first rule that a row meets takes it" if meets(own, rows.X).any() else "none meets its rule"
-        raise InputError(f"No row falls into segment {name!r}, as {reason}; change or drop it.")
+        raise InputError(f"No row falls into segment {list(segments)[empty]!r}, as {reason}; change or drop it.")
     found = {name: tuple(paths) for name, paths in zip(segments, named, strict=True)}
     if meets(rest, rows.X).any():
         return found | {f"other rows ({len(found) + 1})" if "other rows" in found else "other rows": tuple(rest)}
     largest = int(np.argmax(sizes))
-    others = [
-        each if k < largest else _Join(True, (each, formulas[largest].negated())) for k, each in enumerate(formulas)
-    ]
-    *named, rest = _disjoint_paths(others[:largest] + others[largest + 1 :], columns)
+    later = [_Join(True, (each, formulas[largest].negated())) for each in formulas[largest + 1 :]]
+    *named, rest = _disjoint_paths([*formulas[:largest], *later], columns)
     return dict(zip(segments, map(tuple, [*named[:largest], rest, *named[largest:]]), strict=True))
 
 
@@ -78,10 +75,11 @@ def _written(condition: Condition, column: Column) -> str:
     name = column.name
     if not re.fullmatch("[A-Za-z][A-Za-z0-9_]*", name) or keyword.iskeyword(name) or keyword.iskeyword(name.lower()):
         name = f"`{name.replace('`', '``')}`"
-    if condition.takes_gaps and (column.levels or condition.operator in _COMPARISONS.values()):
-        return f"not {_written(condition.negated(), column)}"
     if column.levels:
-        return f"{name} in {[level or None for level in levels_meeting(condition, column)]}"
+        listed = levels_meeting(condition.negated() if condition.takes_gaps else condition, column)
+        return f"{name} {'not in' if condition.takes_gaps else 'in'} {[level or None for level in listed]}"
+    if condition.takes_gaps and condition.operator != "missing":
+        return f"not {_written(condition.negated(), column)}"
     if condition.operator.endswith("missing"):
         return f"{name} is {condition.operator.replace('missing', 'None')}"
     moment = column.kind == "date" and str(pd.Timestamp(round(condition.threshold * DAY * 1e6), unit="us"))

@@ -1,6 +1,5 @@
 """The drivers as plain data and in sentences, and the sentence that says how the segments differ."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -64,11 +63,13 @@ class DriverWords:
         return {"column": driver and self.columns[driver.column].origin, "text": f"{lead}: {'; '.join(told)}."}
 
     def _unlikeness(self, driver: Driver) -> float:
+        """Effects between different values are hard to compare, and count for less."""
         effects = [own.effect for own in driver.by_segment if own]
         if driver.column not in self.model.differing_columns or not any(effects):
             return 0.0
-        share = round(np.ptp(effects) / np.abs(effects).max(), 3)
-        return float(self.drivers.importances[driver.column] * share)
+        n_pairs = len({(own.low, own.high) for own in driver.by_segment if own})
+        difference = round(np.ptp(effects) / np.abs(effects).max(), 3)
+        return float(self.drivers.importances[driver.column] * difference / n_pairs)
 
     def _peaks(self, driver: Driver) -> dict[int, str]:
         """Empty unless each segment's line has clear peaks, and those differ."""
@@ -85,11 +86,10 @@ class DriverWords:
 
     def _changes(self, driver: Driver) -> dict[int, str]:
         """A change that an earlier clause has named is not repeated."""
-        column = self.columns[driver.column]
         clauses, named = {}, None
         for k, own in enumerate(driver.by_segment):
             if own is not None:
-                cause = "going from {} to {}".format(*_ends(own, column))
+                cause = "going from {} to {}".format(*self._ends(driver, own))
                 if driver.moves_with and named is None:
                     cause += f" ({self._companions(driver)})"
                 clauses[k] = f"{'that' if (own.low, own.high) == named else cause} {self._consequence(own)}"
@@ -97,16 +97,19 @@ class DriverWords:
         return clauses
 
     def _contrast(self, driver: Driver, contrast: Contrast) -> dict[str, Any]:
-        column = self.columns[driver.column]
-        low, high = (_value(end, column) for end in (contrast.low, contrast.high))
-        return {"low": low, "high": high, "effect": contrast.effect, "change": " → ".join(_ends(contrast, column))}
+        low, high = (_value(end, self.columns[driver.column]) for end in (contrast.low, contrast.high))
+        change = " → ".join(self._ends(driver, contrast))
+        return {"low": low, "high": high, "effect": contrast.effect, "change": change}
+
+    def _ends(self, driver: Driver, contrast: Contrast) -> list[str]:
+        return [value_words(end, self.columns[driver.column]) for end in (contrast.low, contrast.high)]
 
     def _companions(self, driver: Driver) -> str:
         return f"with {joined([self.columns[j].name for j in driver.moves_with], 2)} to match"
 
     def _sentence(self, driver: Driver, contrast: Contrast) -> str:
         column = self.columns[driver.column]
-        low, high = _ends(contrast, column)
+        low, high = self._ends(driver, contrast)
         cause = f"{column.name} = {high}, rather than {low},"
         if isinstance(column, Extract) and column.word:
             cause = f"{column.source} {high}, rather than without,"
@@ -142,19 +145,15 @@ class DriverWords:
 
 
 def _value(value: float, column: Column) -> float | str | None:
-    if math.isnan(value):
+    if np.isnan(value):
         return None
     if isinstance(column, Extract) or column.kind == "date":
         return value_words(value, column)
     return column.levels[int(value)] if column.levels else value
 
 
-def _ends(contrast: Contrast, column: Column) -> list[str]:
-    return [value_words(contrast.low, column), value_words(contrast.high, column)]
-
-
 def value_words(value: float, column: Column) -> str:
-    if math.isnan(value):
+    if np.isnan(value):
         return "(missing)"
     if column.levels:
         return level_text(column.levels[int(value)])

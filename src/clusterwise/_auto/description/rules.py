@@ -40,9 +40,7 @@ class RuleWords:
         return " and ".join(phrases) or "all rows"
 
     def names(self) -> list[str]:
-        names = [
-            each.name or self.name(each.rule[0]) + ", or others" * bool(each.rule[1:]) for each in self.model.segments
-        ]
+        names = [segment.name or " or ".join(map(self.name, segment.rule)) for segment in self.model.segments]
         return [own if names.count(own) == 1 else f"{own} ({names[: k + 1].count(own)})" for k, own in enumerate(names)]
 
     def tree(self, answers: Path = ()) -> dict[str, Any]:

@@ -52,9 +52,7 @@ class Ties:
             np.maximum.at(row, owners, explained(cells_of(X[:, j], j in request.labelled), Y))
         links = np.where(np.outer(~is_nominal, is_nominal), shares.T > _FIXED, np.maximum(shares, shares.T) > _CLOSE)
         group = connected_components(links, connection="strong")[1] if columns else np.empty(0)
-        self.partners = {
-            j: [k for k in compress(columns, row) if k != j] for j, row in zip(columns, links, strict=True)
-        }
+        self.partners = {j: set(compress(columns, row)) - {j} for j, row in zip(columns, links, strict=True)}
         self.codes = {j: pd.factorize(X[:, j], use_na_sentinel=False)[0] for j in columns}
         self.companions: dict[int, list[int]] = defaultdict(list)
         for j, own in zip(columns, group, strict=True):

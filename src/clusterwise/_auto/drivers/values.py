@@ -65,7 +65,7 @@ def grid_of(values: Floats, weight: Floats, parts: Floats, breaks: Floats, is_da
 
 
 def spanning_pair(profile: Profile, typical: Floats) -> tuple[Floats, bool]:
-    """The typical values if they span most of the effect, and else its extremes. Also whether it turns between the ends."""
+    """The typical values if they span most of the effect, and else its extremes; and whether it turns."""
     x, heights = profile.values[profile.shares > 0], profile.heights[profile.shares > 0]
     outside = heights - np.clip(heights, *np.sort(np.interp(typical, x, heights)))
     if profile.shares[profile.shares > 0] @ (np.abs(outside) - _MOST_OUTSIDE * np.abs(heights)) <= 0:

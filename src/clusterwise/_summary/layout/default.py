@@ -84,6 +84,10 @@ def _segments(summary: dict[str, Any], view: View) -> list[Section]:
         ["share", *(percent(cluster["share"]) for cluster in clusters)],
         [summary["subject"] if "classes" in summary else f"mean {summary['subject']}", *means],
     ]
+    if summary["family"] != "gaussian" and all(cluster.get("unseen_expected") for cluster in clusters):
+        rows.append(
+            ["actual over expected", *(f"{each['unseen_actual'] / each['unseen_expected']:.2f}" for each in clusters)]
+        )
     if effects := drivers.differences(summary, view.is_full or view.is_page)[: None if view.is_full else _MOST_ON_PAGE]:
         rows += [[f"Effects on {drivers.effect_of(summary)} that differ"], *effects]
     table = _side_by_side(summary, rows)
@@ -101,7 +105,9 @@ def _card(summary: dict[str, Any], cluster: dict[str, Any], view: View) -> Card:
     if not (view.is_page and is_one_of_several):
         blocks.append(Equation(_own_terms(summary, cluster, view), "THEN" if is_one_of_several else ""))
     curves = [Equation(line) for line in readable.effect_lines(summary, cluster, view.is_full, "own ")]
-    factors = Paragraph(readable.factor_pieces(summary, cluster, None if view.is_full else MOST_TERMS), "aside")
+    factors = Paragraph(
+        readable.factor_pieces(summary, cluster if is_one_of_several else None, _most_terms(view)), "aside"
+    )
     if view.is_page or view.is_full:
         blocks.append(Paragraph(readable.segment_facts(summary, cluster)))
     if view.is_page:
@@ -114,6 +120,10 @@ def _card(summary: dict[str, Any], cluster: dict[str, Any], view: View) -> Card:
         pieces = [f"{term} {error:.3g}" for term, error in errors.items()]
         blocks.append(Paragraph(readable.listed("Standard errors, conditional on the segments:", pieces)))
     return shared.card(summary, cluster, blocks)
+
+
+def _most_terms(view: View) -> int | None:
+    return None if view.is_full else MOST_TERMS
 
 
 def _own_terms(summary: dict[str, Any], cluster: dict[str, Any], view: View) -> list[str]:
@@ -139,8 +149,8 @@ def _equations(summary: dict[str, Any], view: View) -> Section:
             section.append(
                 Equation(["Common terms:", *(common if view.is_page else shared.first_terms(common, MOST_TERMS))])
             )
-    if view.detail >= Detail.FACTORS:
-        section.append(Paragraph(readable.factor_pieces(summary, None, None if view.is_full else MOST_TERMS), "aside"))
+    if view.detail >= Detail.FACTORS and summary["n_clusters"] > 1:
+        section.append(Paragraph(readable.factor_pieces(summary, None, _most_terms(view)), "aside"))
     if view.detail >= Detail.CURVES and (lines := readable.effect_lines(summary, summary, view.is_full)):
         section.append(Details(readable.curves_title(summary), list(map(Equation, lines)), is_open=not view.effects))
     return section
