@@ -125,7 +125,7 @@ def _effect_pictures(model: Any, summary: dict[str, Any]) -> list[Picture]:
     """The leading drivers, the map, and the calendar's effects and tables of two columns, which no driver shows."""
     wanted = []
     differing = differing_drivers(summary)[:_STORY_PICTURES]
-    told = {name for driver in differing for name in (driver["column"], *driver["moves_with"])}
+    told = {driver["column"] for driver in differing}
     if differing:  # the pictures of the segments say more than the average effect of a column that makes them
         told |= {each["column"] for each in summary["drivers"] if not any(each["by_cluster"])}
     for driver in [

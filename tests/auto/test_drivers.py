@@ -209,3 +209,12 @@ def test_a_segments_own_effect_does_not_cross_its_threshold():
     slopes = [own["effect"] / (own["high"] - own["low"]) for own in summary["drivers"][0]["by_cluster"]]
     assert slopes == pytest.approx([2, -1], abs=0.1)
     assert "; in 'lean', going from" in summary["story"]["text"]
+
+
+def test_a_few_errors_of_entry_do_not_untie_two_counts():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"rooms": rng.integers(1, 6, 4000)})
+    X["beds"] = np.where(rng.random(4000) < 0.04, rng.integers(1, 6, 4000), X.rooms)
+    driver = drivers(readable().fit(X, 3 * X.rooms + 2 * X.beds + rng.normal(0, 0.3, 4000)))["rooms"]
+    assert driver["moves_with"] == ["beds"]
+    assert driver["effect"] / (driver["high"] - driver["low"]) == pytest.approx(5, abs=0.15)

@@ -129,6 +129,6 @@ def test_a_loaded_models_segments_give_the_same_labels_in_another_fit(kind, tmp_
 
 def test_segments_are_written_as_they_would_be_typed():
     assert fit().segments_ == {
-        "region is not coast": "region not in ['coast']",
+        "region = hills, plain or town": "region not in ['coast']",
         "region = coast": "region in ['coast']",
     }

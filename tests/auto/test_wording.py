@@ -150,8 +150,8 @@ def rides():
 
 def test_the_story_says_where_each_segment_peaks(rides):
     assert rides.summary()["story"]["text"] == (
-        "The segments differ in the effect of hour: where working = 1, rides peaks at hour = 8 and 17; "
-        "where working = 0, rides peaks at hour = 13."
+        "The segments differ in the effect of hour, other things being equal: "
+        "where working = 1, rides peaks at hour = 8 and 17; where working = 0, rides peaks at hour = 13."
     )
     assert html.escape(rides.summary()["story"]["text"]) in report_html(rides)
 
@@ -177,8 +177,8 @@ def test_the_story_gives_each_segments_effect_in_the_users_units():
     X = pd.DataFrame({"kind": rng.choice(["old", "new"], 600, p=[0.6, 0.4]), "x": rng.integers(0, 5, 600)})
     model = readable().fit(X, np.where(X.kind == "old", 10, -5) * X.x.to_numpy() + rng.normal(0, 0.01, 600))
     assert model.summary()["story"]["text"] == (
-        "The segments differ in the effect of x: where kind = old, going from 0 to 4 raises y by 40; "
-        "where kind = new, that lowers y by 20."
+        "The segments differ in the effect of x, other things being equal: "
+        "where kind = old, going from 0 to 4 raises y by 40; where kind = new, that lowers y by 20."
     )
     assert "from row to row it ranges from -20 to +40" in text_of(model)
     assert "e+02" not in text_of(model)

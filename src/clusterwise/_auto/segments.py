@@ -43,8 +43,8 @@ def parse_segments(segments: Any, columns: list[Column], rows: Rows) -> dict[str
     """The first match wins. The rest is one more segment or, if it has no training row, joins the largest."""
     if not isinstance(segments, Mapping) or not all(isinstance(each, str) for each in [*segments, *segments.values()]):
         raise InputError("segments must be a dictionary from names to rules, such as {'young': 'age < 30'}.")
-    if not 0 < len(segments) < MOST_SEGMENTS:
-        raise InputError(f"segments must have 1 to {MOST_SEGMENTS - 1} rules, not {len(segments):,}.")
+    if not 0 < len(segments) <= MOST_SEGMENTS:
+        raise InputError(f"segments must have 1 to {MOST_SEGMENTS} rules, not {len(segments):,}.")
     formulas = []
     for name, text in segments.items():
         try:

@@ -25,6 +25,7 @@ _PALE = "#dfe3e7"
 _Z = 1.96
 _DENSITY_HEIGHT = 0.18  # of the axes
 _MOST_LEVELS_OF_A_FLAG = 2
+_MOST_IN_LEGEND = 8  # more would leave no room for the picture; the summary has the same colours
 _SHORT_NAME = 16  # characters; two fit side by side
 
 
@@ -63,7 +64,7 @@ def plot_driver(model: Any, ax: Axes, column: str | None = None) -> None:
     is_of_levels = own.levels or POSTCODE.fullmatch(own.name) or len(profile.values) <= _MOST_LEVELS_OF_A_FLAG
     band = np.array([0, -_Z, _Z])[:, None]
     if np.isfinite(profile.by_segment).any():
-        names = [short(cluster["name"], 32) for cluster in model.summary()["clusters"]]
+        names = [short(cluster["name"], 40) for cluster in model.summary()["clusters"]]
         means = model._model.portrait.target_means
         errors = np.nan_to_num(profile.segment_errors)  # an older file has none
         lines = [
@@ -84,11 +85,12 @@ def plot_driver(model: Any, ax: Axes, column: str | None = None) -> None:
         _steps(ax, profile, lines, peers_along(readable, driver.column))
         _curve(ax, profile, own, lines)
         ax.set_ylabel(label)
-    if names := [line.name for line in lines if line.name]:
+    names = [line.name for line in lines if line.name]
+    if 0 < len(names) <= _MOST_IN_LEGEND:
         handles = [Line2D([], [], color=line.colour, marker=line.marker, markersize=4) for line in lines]
         n_columns = 2 if max(map(len, names)) <= _SHORT_NAME else 1
         ax.legend(handles, names, loc=(0, 1.02), ncols=n_columns, frameon=False, fontsize="small")
-    else:
+    elif not names:
         (ax.axvline if is_of_levels else ax.axhline)(int(link.name != "identity"), color=GREY, linewidth=0.8)
 
 

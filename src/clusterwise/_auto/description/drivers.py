@@ -9,6 +9,7 @@ import scipy
 from clusterwise._auto.drivers.model import Contrast, Driver, Drivers
 from clusterwise._auto.readable import Readable
 from clusterwise._core.types import Floats
+from clusterwise._data.identifiers import POSTCODE
 from clusterwise._data.schema import Column, Extract
 from clusterwise._parts.links import IDENTITY, LOG
 from clusterwise._summary.drivers import effect_text
@@ -53,13 +54,14 @@ class DriverWords:
             return None
         driver = max(self.drivers.strongest, key=self._unlikeness, default=None)
         if driver and self._unlikeness(driver):
-            lead = f"The segments differ in the effect of {self.columns[driver.column].name}"
+            lead = f"The segments differ in the effect of {self.columns[driver.column].name}, other things being equal"
             clauses = self._peaks(driver) or self._changes(driver)
         else:
-            driver, lead = None, "The segments' means differ"
-            clauses = {k: f"{self.subject} averages {brief(mean)}" for k, mean in enumerate(means)}
+            driver, lead = None, f"The segments differ in their mean of {self.subject}"
+            clauses = {k: f"it is {brief(mean)}" for k, mean in enumerate(means)}
         places = [f"in {own.name!r}" if own.name else f"where {names[k]}" for k, own in enumerate(self.model.segments)]
-        told = [f"{places[k]}, {clause}" for k, clause in clauses.items()][:_MOST_EFFECTS]
+        told = [f"{places[k]}, {clause}" for k, clause in clauses.items()]
+        told[_MOST_EFFECTS:] = ["and the table has the others"] if told[_MOST_EFFECTS:] else []
         return {"column": driver and self.columns[driver.column].origin, "text": f"{lead}: {'; '.join(told)}."}
 
     def _unlikeness(self, driver: Driver) -> float:
@@ -130,7 +132,7 @@ class DriverWords:
 
     def _remark(self, driver: Driver) -> str:
         own = self.columns[driver.column]
-        read = [(source.column, source.part) for term in self.model.terms for source in term.basis.sources]
+        read: list[Any] = [(source.column, source.part) for term in self.model.terms for source in term.basis.sources]
         read += [(j, each.part) for j in self.model.ruled_columns if isinstance(each := self.columns[j], Extract)]
         parts = {part for j, part in read if self.columns[j].origin == own.origin and not getattr(own, "word", "")}
         parts.discard(getattr(own, "part", "value"))
@@ -159,4 +161,5 @@ def value_words(value: float, column: Column) -> str:
         return level_text(column.levels[int(value)])
     if isinstance(column, Extract):
         return f'{"with" if value else "without"} "{column.word}"' if column.word else f"{value:02.0f}:00"
-    return value_text(value, column) if column.kind == "date" else f"{value:{',' if abs(value) >= 1e5 else ''}.10g}"
+    separator = "," if abs(value) >= 1e4 and not POSTCODE.fullmatch(column.name) else ""
+    return value_text(value, column) if column.kind == "date" else f"{value:{separator}.10g}"

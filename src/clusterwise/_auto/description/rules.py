@@ -28,12 +28,12 @@ class RuleWords:
         return {key: rule[key] for key in ("text", "full_text", "any_of") if key in rule}
 
     def name(self, path: Path) -> str:
-        """Unlike a rule, it lists the known levels that belong where they are fewer than the others, or only two."""
+        """Unlike a rule, it lists the known levels that belong where they are fewer than the others, or at most three."""
         phrases = []
         for condition in path:
             column = self.columns[condition.column]
             levels = [level_text(level) for level in levels_meeting(condition, column)]
-            if 0 < len(levels) <= max(2, len(column.levels) / 2):
+            if 0 < len(levels) <= max(3, len(column.levels) / 2):
                 phrases.append(f"{column.name} = {joined(levels, 2, 'or')}")
             else:
                 phrases.append(self.text(((condition,),)))

@@ -67,13 +67,11 @@ def with_readable_model(
 
 
 def _reading(model: Readable, columns: list[Column], name: str) -> dict[str, Any]:
-    """What a column's slopes take for a missing value, and which values its usual terms read as missing."""
+    """What a column's logarithm takes for a missing value, and which values its usual terms read as missing."""
     found: dict[str, Any] = {}
     for line in (term.basis for term in model.terms if isinstance(term.basis, Line)):
         if columns[line.source.column].name == name and line.source.part == "log":
             found |= {"log_fill": line.centre, "log_floor": line.source.floor}
-        elif columns[line.source.column].name == name and line.source.without:
-            found["fill"] = line.centre
     for far in (far for j, far in model.far_values.items() if columns[j].name == name):
         below, above = (float(end) if np.isfinite(end) else None for end in (far.low, far.high))
         found["far_values"] = {"codes": list(far.codes), "below": below, "above": above}

@@ -87,13 +87,15 @@ class Ties:
         return X
 
     def _could_have(self, column: int, value: float) -> Mask:
-        """The rows whose partners have values that occur in the rows nearest to this value."""
+        """The rows nearest to this value, and those whose partners have values that are not rare in those rows."""
         distances = np.nan_to_num(np.abs(self.X[:, column] - value), nan=np.inf)
         is_level = column in self.request.labelled or column in self.request.words
         rank = 0 if is_level else len(distances) // POINTS
         is_near = distances <= np.partition(distances, rank)[rank]
-        occurs = [sums_by(self.codes[j], is_near)[self.codes[j]] for j in self.partners.get(column, ())]
-        return np.asarray(np.all(occurs, axis=0) if occurs else is_near)
+        partners = self.partners.get(column, ())
+        lifts = [sums_by(self.codes[j], is_near / is_near.mean()) / np.bincount(self.codes[j]) for j in partners]
+        is_usual = [(lift > 1 - _CLOSE)[self.codes[j]] for j, lift in zip(partners, lifts, strict=True)]
+        return np.asarray(is_near | (np.all(is_usual, axis=0) if partners else False))
 
 
 def _features(values: Floats, is_nominal: bool) -> Floats:
