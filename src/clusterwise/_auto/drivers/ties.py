@@ -10,8 +10,7 @@ from scipy.sparse.csgraph import connected_components
 
 from clusterwise._auto.drivers.values import POINTS
 from clusterwise._auto.request import Request
-from clusterwise._core.types import Floats, Integers, Mask
-from clusterwise._core.weighted import sums_by
+from clusterwise._core.types import Floats, Integers
 
 _CLOSE = 0.8  # of the variance: a correlation of 0.9
 _FIXED = 0.95  # a number that levels predict so well is a property of the level
@@ -77,7 +76,7 @@ class Ties:
         X = np.tile(self.X[positions], (len(values), 1, 1))
         for rows, value in zip(X, values, strict=True):
             if (companions := self.companions[column]) and not np.isnan(value):
-                donors = np.flatnonzero(self._could_have(column, value))
+                donors = self._could_have(column, value)
                 rows[:, companions] = self.X[donors[np.searchsorted(donors, positions) % len(donors)]][:, companions]
             if cycle := self.request.cycles.get(column):
                 rows[:, cycle.column] += (value - rows[:, column]) / (24 if cycle.part == "hour" else 1)
@@ -86,16 +85,18 @@ class Ties:
                 rows[:, j] = source(rows)
         return X
 
-    def _could_have(self, column: int, value: float) -> Mask:
+    def _could_have(self, column: int, value: float) -> Integers:
         """The rows nearest to this value, and those whose partners have values that are not rare in those rows."""
         distances = np.nan_to_num(np.abs(self.X[:, column] - value), nan=np.inf)
         is_level = column in self.request.labelled or column in self.request.words
         rank = 0 if is_level else len(distances) // POINTS
-        is_near = distances <= np.partition(distances, rank)[rank]
-        partners = self.partners.get(column, ())
-        lifts = [sums_by(self.codes[j], is_near / is_near.mean()) / np.bincount(self.codes[j]) for j in partners]
-        is_usual = [(lift > 1 - _CLOSE)[self.codes[j]] for j, lift in zip(partners, lifts, strict=True)]
-        return np.asarray(is_near | (np.all(is_usual, axis=0) if partners else False))
+        near = np.flatnonzero(distances <= np.partition(distances, rank)[rank])
+        found = np.arange(len(self.X)) if self.partners.get(column) else near
+        for codes in (self.codes[j] for j in self.partners.get(column, ())):
+            shares = np.bincount(codes) / len(codes)
+            lifts = np.bincount(codes[near], minlength=len(shares)) / len(near) / shares
+            found = found[lifts[codes[found]] > 1 - _CLOSE]
+        return np.union1d(near, found)
 
 
 def _features(values: Floats, is_nominal: bool) -> Floats:
