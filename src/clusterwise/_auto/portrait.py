@@ -16,8 +16,8 @@ from clusterwise._core.weighted import sums_by
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
 
-_MOST_CELLS = 2_000_000  # of the rows that the Shapley values' means are taken over
-_MOST_ROWS = 10_000  # enough to meet a few hundred levels often
+_MOST_CELLS = 2_000_000  # of the sample on which a model is described
+_DRIVER_ROWS = 5000  # enough to meet a few hundred levels often
 
 
 @dataclass(frozen=True)
@@ -41,9 +41,11 @@ class Portrait:
         mass = np.maximum(sums_by(labels, rows.weight, len(model.segments)), 1e-300)
         target_means = sums_by(labels, rows.weight * rows.y, len(mass)) / mass
         means, deviations = _moments(model.design, rows, labels, mass)
-        sample = rows.sample(max(_MOST_CELLS // rows.X.shape[1], _MOST_ROWS // 2), np.random.default_rng(0))
+        sample = sample_of(rows)
         background = Background.of(model, sample)
-        drivers = measure_drivers(model, background, sample_of(sample), request, errors, target_means)
+        drivers = measure_drivers(
+            model, background, sample[np.arange(len(sample))[:_DRIVER_ROWS]], request, errors, target_means
+        )
         is_inside = (np.fmin.reduce(rows.X) < rows.X) & (np.fmax.reduce(rows.X) > rows.X)
         binary = tuple(np.flatnonzero(~is_inside.any(axis=0) & (rows.n_levels == 0)).tolist())
         return cls(target_means, means, deviations, background, drivers, binary)
@@ -57,7 +59,7 @@ class Portrait:
 
 def sample_of(rows: Rows) -> Rows:
     """In random order, and no more than a description needs."""
-    return rows[np.random.default_rng(0).permutation(len(rows))[:_MOST_ROWS]]
+    return rows[np.random.default_rng(0).permutation(len(rows))[: max(_MOST_CELLS // rows.X.shape[1], _DRIVER_ROWS)]]
 
 
 def _moments(design: Design, rows: Rows, labels: Integers, mass: Floats) -> tuple[Floats, Floats]:

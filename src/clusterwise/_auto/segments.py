@@ -57,9 +57,9 @@ def parse_segments(segments: Any, columns: list[Column], rows: Rows) -> dict[str
         own, _ = _disjoint_paths([formulas[empty]], columns)
         reason = "the first rule that a row meets takes it" if meets(own, rows.X).any() else "none meets its rule"
         raise InputError(f"No row falls into segment {list(segments)[empty]!r}, as {reason}; change or drop it.")
-    found = {name: tuple(paths) for name, paths in zip(segments, named, strict=True)}
     if meets(rest, rows.X).any():
-        return found | {f"other rows ({len(found) + 1})" if "other rows" in found else "other rows": tuple(rest)}
+        name = f"other rows ({len(segments) + 1})" if "other rows" in segments else "other rows"
+        return dict(zip([*segments, name], map(tuple, [*named, rest]), strict=True))
     largest = int(np.argmax(sizes))
     later = [_Join(True, (each, formulas[largest].negated())) for each in formulas[largest + 1 :]]
     *named, rest = _disjoint_paths([*formulas[:largest], *later], columns)
@@ -141,7 +141,7 @@ def _one_of(j: int, column: Column, values: list[Any]) -> _Formula:
         return Condition(j, "in", levels=tuple(sorted({_level(value, column) for value in values})))
     numbers = [_number(value, column) for value in values if value is not None]
     equal = [_Join(True, (Condition(j, ">=", number), Condition(j, "<=", number))) for number in numbers]
-    return _Join(False, (*equal, *[Condition(j, "missing", takes_gaps=True)] * (None in values)))
+    return _Join(False, (*equal, Condition(j, "missing", takes_gaps=True)) if None in values else tuple(equal))
 
 
 def _level(value: Any, column: Column) -> int:

@@ -134,10 +134,9 @@ class DriverWords:
         own = self.columns[driver.column]
         read: list[Any] = [(source.column, source.part) for term in self.model.terms for source in term.basis.sources]
         read += [(j, each.part) for j in self.model.ruled_columns if isinstance(each := self.columns[j], Extract)]
-        parts = {part for j, part in read if self.columns[j].origin == own.origin and not getattr(own, "word", "")}
-        parts.discard(getattr(own, "part", "value"))
+        parts = {part for j, part in read if self.columns[j].origin == own.origin} - {getattr(own, "part", "value")}
         aspects = {"value": "date itself", "day_of_year": "season", "weekday": "weekday", "hour": "hour"}
-        if others := [f"the {words}" for part, words in aspects.items() if part in parts]:
+        if (others := [f"the {aspects[part]}" for part in aspects if part in parts]) and not getattr(own, "word", ""):
             return f" It also goes by {joined(others)}."
         least, most = driver.contrast.spread
         if most - least > 2 * abs(driver.contrast.effect) and not driver.moves_with:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -21,7 +22,7 @@ from clusterwise._data.schema import LEAST_POOL
 from clusterwise._parts.conditions import columns_of, meets
 from clusterwise._summary.drivers import LEAST_IMPORTANCE
 
-_SAMPLE_ROWS = 4000  # for all the values of a profile together, or for both of a contrast
+_SAMPLE_ROWS = 2000  # for each value of a contrast, or for all those of a profile together
 _MOST_DRIVERS = 40
 
 # From rows at each of some values (values, n, p), and the shares of those values and rows, to each height's error.
@@ -76,12 +77,10 @@ class _Mover:
     def driver(self, errors: Errors | None, target_means: Floats) -> Driver | None:
         """Without `errors` it keeps no profile."""
         values, weight = self.rows.X[self.is_known, self.j], self.rows.weight[self.is_known]
-        if len(values) < 2:
+        points, shares = shown_levels(values, weight, self.parts) if self.is_nominal else (values, weight)
+        if len(points) < 2:
             return None
         if self.is_nominal:
-            points, shares = shown_levels(values, weight, self.parts)
-            if len(points) < 2:
-                return None
             profile = self._profile(points, shares, errors, target_means)
             pair, turns = self._pair_of_levels(profile), False
         else:
@@ -127,15 +126,16 @@ class _Mover:
         points = pair if self.is_nominal else np.union1d(pair, grid[(grid > pair[0]) & (grid < pair[1])])
         inside = np.array([self._occurs(points, [k]) | np.isnan(points) for k in range(len(contrasts))])
         common = inside[inside.sum(axis=1) > 1].all(axis=0)
+        at = cache(lambda ends: contrasts if inside.all() else self._contrasts(np.array(ends))[1:])
         for k, own in enumerate(inside):
-            ends = points[common if common.sum() > max(len(points) / 4, 1) else own][[0, -1]] if own.sum() > 1 else None
-            yield None if ends is None else contrasts[k] if inside.all() else self._contrasts(ends)[1 + k]
+            shown = points[common if common.sum() > max(len(points) / 4, 1) else own]
+            yield at((shown[0], shown[-1]))[k] if own.sum() > 1 else None
 
     def _moved(self, values: Floats) -> tuple[Floats, Floats, Floats]:
         """A sample at each value (values, n, p), its scores, and the weights (K, n) of its rows in each segment."""
-        size = _SAMPLE_ROWS // len(values)
+        size = _SAMPLE_ROWS // max(len(values) - 1, 1)
         # Each segment has its share of the sample, and a small one enough for a line of its own.
-        steps = [max(min(len(self.rows) // size, len(own) // (2 * POINTS)), 1) for own in self.members]
+        steps = [max(min(round(len(self.rows) / size), len(own) // (2 * POINTS)), 1) for own in self.members]
         samples = [own[step // 2 :: step] for own, step in zip(self.members, steps, strict=True)]
         positions = np.concatenate(samples)
         weights = block_diag(*(self.rows.weight[own] / self.rows.weight[own].sum() for own in samples))
@@ -166,10 +166,10 @@ class _Mover:
         share = weights.sum(axis=0) / weights.sum()
         centre = shares / shares.sum()
         has_steps = self.j in model.ruled_columns and not self.is_nominal and len(values) > 2
-        has_lines = has_steps or self.j in model.differing_columns
         lines, line_errors = np.full((2, len(weights), len(values)), np.nan)
         for k, peers in enumerate(peers_along(model, self.j)):
-            if errors and has_lines and (own := weights[peers].any(axis=0)).any():
+            own = weights[peers].any(axis=0)
+            if errors and own.any() and (has_steps or self.j in model.differing_columns):
                 limits = [[each for each in path if each.column == self.j] for path in model.rules[k]]
                 is_shown = self._occurs(values, peers) & meets(limits, moved[:, 0])
                 predictions = np.average(model.mean(scores[:, own]), axis=1, weights=share[own])

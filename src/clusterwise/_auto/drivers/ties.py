@@ -53,6 +53,7 @@ class Ties:
         group = connected_components(links, connection="strong")[1] if columns else np.empty(0)
         self.partners = {j: set(compress(columns, row)) - {j} for j, row in zip(columns, links, strict=True)}
         self.codes = {j: pd.factorize(X[:, j], use_na_sentinel=False)[0] for j in columns}
+        self.shares = {j: np.bincount(codes) / len(X) for j, codes in self.codes.items()}
         self.companions: dict[int, list[int]] = defaultdict(list)
         for j, own in zip(columns, group, strict=True):
             self.companions[j] += [k for k in compress(columns, links[group == own].any(axis=0)) if k != j]
@@ -68,7 +69,7 @@ class Ties:
 
     def changed(self, column: int, pair: Floats) -> list[int]:
         """The companions that differ in most rows between the two values."""
-        at_low, at_high = np.nan_to_num(self.moved(np.arange(len(self.X))[: POINTS**2], column, pair))
+        at_low, at_high = np.nan_to_num(self.moved(np.arange(len(self.X))[: 4 * POINTS], column, pair))
         return [j for j in self.companions[column] if np.mean(at_low[:, j] != at_high[:, j]) > 0.5]
 
     def moved(self, positions: Integers, column: int, values: Floats) -> Floats:
@@ -86,17 +87,15 @@ class Ties:
         return X
 
     def _could_have(self, column: int, value: float) -> Integers:
-        """The rows nearest to this value, and those whose partners have values that are not rare in those rows."""
+        """The rows whose partners have values that are not rare near this value, or else the nearest rows."""
         distances = np.nan_to_num(np.abs(self.X[:, column] - value), nan=np.inf)
-        is_level = column in self.request.labelled or column in self.request.words
-        rank = 0 if is_level else len(distances) // POINTS
+        rank = 0 if column in {*self.request.labelled, *self.request.words} else len(distances) // POINTS
         near = np.flatnonzero(distances <= np.partition(distances, rank)[rank])
         found = np.arange(len(self.X)) if self.partners.get(column) else near
-        for codes in (self.codes[j] for j in self.partners.get(column, ())):
-            shares = np.bincount(codes) / len(codes)
+        for codes, shares in ((self.codes[j], self.shares[j]) for j in self.partners.get(column, ())):
             lifts = np.bincount(codes[near], minlength=len(shares)) / len(near) / shares
             found = found[lifts[codes[found]] > 1 - _CLOSE]
-        return np.union1d(near, found)
+        return found if len(found) >= len(near) else near
 
 
 def _features(values: Floats, is_nominal: bool) -> Floats:
