@@ -28,7 +28,7 @@ class RuleWords:
         return {key: rule[key] for key in ("text", "full_text", "any_of") if key in rule}
 
     def name(self, path: Path) -> str:
-        """Unlike a rule, it lists the known levels that belong where they are fewer than the others, or at most three."""
+        """Unlike a rule, it lists the known levels that belong, if they are few or fewer than the others."""
         phrases = []
         for condition in path:
             column = self.columns[condition.column]
