@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from clusterwise._auto.drivers.measure import Errors, measure_drivers
 from clusterwise._auto.drivers.model import Drivers
@@ -10,25 +11,20 @@ from clusterwise._auto.readable import Readable
 from clusterwise._auto.request import Request
 from clusterwise._auto.shapley import Background
 from clusterwise._auto.stability import Stability
-from clusterwise._core.notes import Note
 from clusterwise._core.types import Floats, Integers
-from clusterwise._core.weighted import Scaling, sums_by
-from clusterwise._core.words import listing
+from clusterwise._core.weighted import sums_by
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
-from clusterwise._data.schema import Column
 
-_MOST_CELLS = 2_000_000  # of the rows that the means are taken over
-_INFLATED = 10.0  # the usual line for a variance inflation factor
-_SURE = 3.0  # standard errors
-_MOST_PAIRS_NAMED = 3
+_MOST_CELLS = 2_000_000  # of the sample on which a model is described
+_DRIVER_ROWS = 5000  # enough to meet a few hundred levels often
 
 
 @dataclass(frozen=True)
 class Portrait:
     """By segment: the mean target, and the `means` and `deviations` (K, terms) of the design's terms.
 
-    A file of format 2 has no `drivers`.
+    The `binary` columns hold two numbers. A file of format 2 has no `drivers`.
     """
 
     target_means: Floats
@@ -36,76 +32,48 @@ class Portrait:
     deviations: Floats
     background: Background
     drivers: Drivers | None
+    binary: tuple[int, ...]
     stability: Stability | None = None
 
     @classmethod
     def of(cls, model: Readable, rows: Rows, request: Request, errors: Errors) -> "Portrait":
-        n_segments = len(model.segments)
         labels = model.labels(rows.X)
-        mass = np.maximum(sums_by(labels, rows.weight, n_segments), 1e-300)
-        target_means = sums_by(labels, rows.weight * rows.y, n_segments) / mass
+        mass = np.maximum(sums_by(labels, rows.weight, len(model.segments)), 1e-300)
+        target_means = sums_by(labels, rows.weight * rows.y, len(mass)) / mass
         means, deviations = _moments(model.design, rows, labels, mass)
-        background = Background.of(model, _thinned(rows))
-        drivers = measure_drivers(model, background, rows, request, errors)
-        return cls(target_means, means, deviations, background, drivers)
+        sample = sample_of(rows)
+        background = Background.of(model, sample)
+        drivers = measure_drivers(
+            model, background, sample[np.arange(len(sample))[:_DRIVER_ROWS]], request, errors, target_means
+        )
+        is_inside = (np.fmin.reduce(rows.X) < rows.X) & (np.fmax.reduce(rows.X) > rows.X)
+        binary = tuple(np.flatnonzero(~is_inside.any(axis=0) & (rows.n_levels == 0)).tolist())
+        return cls(target_means, means, deviations, background, drivers, binary)
 
     def reordered(self, order: Integers) -> "Portrait":
         stability = self.stability and self.stability.reordered(order)
         drivers = self.drivers and self.drivers.reordered(order)
         means = self.target_means[order], self.means[order]
-        return Portrait(*means, self.deviations[order], self.background, drivers, stability)
+        return Portrait(*means, self.deviations[order], self.background, drivers, self.binary, stability)
 
 
-def _thinned(rows: Rows) -> Rows:
-    return rows.sample(max(_MOST_CELLS // rows.X.shape[1], 5000), np.random.default_rng(0))
+def sample_of(rows: Rows) -> Rows:
+    """In random order, and no more than a description needs."""
+    return rows[np.random.default_rng(0).permutation(len(rows))[: max(_MOST_CELLS // rows.X.shape[1], _DRIVER_ROWS)]]
 
 
 def _moments(design: Design, rows: Rows, labels: Integers, mass: Floats) -> tuple[Floats, Floats]:
-    means = np.zeros((len(mass), len(design)))
-    squares = np.zeros_like(means)
+    """The deviation of a level's indicator is left at 0, as its mean says all."""
+    means, deviations = np.zeros((2, len(mass), len(design)))
+    share = rows.weight / mass[labels]
     for j in np.unique(design.column).tolist():
         own = np.flatnonzero(design.column == j)
-        values = rows.X[:, j]
         if j in design.known:
-            width = int(rows.n_levels[j]) + 1
-            cells = labels * width + np.nan_to_num(values, nan=width - 1).astype(np.int64)
-            shares = sums_by(cells, rows.weight, len(mass) * width).reshape(-1, width) / mass[:, None]
-            means[:, own] = shares[:, design.level[own]]
-            squares[:, own] = means[:, own] * (1 - means[:, own])
+            cells = labels, np.nan_to_num(rows.X[:, j], nan=rows.n_levels[j]).astype(np.int64)
+            by_level = sparse.coo_array((share, cells), (len(mass), rows.n_levels[j] + 1)).toarray()
+            means[:, own] = by_level[:, design.level[own]]
         else:
-            values = np.where(np.isnan(values), design.fill[own[0]], values)
-            means[:, own[0]] = sums_by(labels, rows.weight * values, len(mass)) / mass
-            squares[:, own[0]] = sums_by(labels, rows.weight * (values - means[labels, own[0]]) ** 2, len(mass)) / mass
-    return means, np.sqrt(np.maximum(squares, 0))
-
-
-def unreliable_sign_notes(model: Readable, rows: Rows, columns: list[Column]) -> list[Note]:
-    """For slopes that are unsure or run against their column's trend, where the others nearly determine that column."""
-    design = model.design
-    coef = np.array([model.equation(segment.conditions).coef[: len(design)] for segment in model.segments])
-    errors = np.array([segment.errors.coef[: len(design)] for segment in model.segments if segment.errors])
-    curved = [term.columns[0] for term in model.trends]
-    terms = np.flatnonzero((design.level < 0) & (coef.any(axis=0) | np.isin(design.column, curved)))
-    if len(terms) < 2:
-        return []
-    rows = rows.sample(max(_MOST_CELLS // len(terms) // 4, 2000), np.random.default_rng(0))
-    Z = design[terms](rows.X)
-    Z = Scaling.fit(Z, rows.weight)(Z)
-    share = rows.weight / rows.weight.sum()
-    correlations = Z.T * share @ Z
-    inflation = np.linalg.inv(correlations + 1e-9 * np.eye(len(terms))).diagonal()
-    trends = (share * rows.y) @ Z
-    slopes = coef[:, terms]
-    is_doubtful = (slopes != 0) & ((np.abs(slopes) < _SURE * errors[:, terms]) | (slopes * trends < 0))
-    partners = np.abs(correlations - np.eye(len(terms))).argmax(axis=1)
-    names = [columns[j].name for j in design.column[terms]]
-    doubtful = np.flatnonzero(is_doubtful.any(axis=0) & (inflation >= _INFLATED)).tolist()
-    if not doubtful:
-        return []
-    pairs = ", ".join(f"{names[j]!r} with {names[partners[j]]!r}" for j in doubtful[:_MOST_PAIRS_NAMED])
-    return [
-        Note(
-            f"Do not read the sign of {listing((names[j] for j in doubtful), _MOST_PAIRS_NAMED)} on its own: "
-            f"it is unreliable where columns are so closely correlated ({pairs})."
-        )
-    ]
+            values = np.nan_to_num(rows.X[:, j], nan=design.fill[own[0]])
+            means[:, own[0]] = sums_by(labels, share * values, len(mass))
+            deviations[:, own[0]] = sums_by(labels, share * (values - means[labels, own[0]]) ** 2, len(mass)) ** 0.5
+    return means, deviations

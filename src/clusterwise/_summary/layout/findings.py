@@ -17,6 +17,8 @@ def findings(summary: dict[str, Any], drivers: Sequence[str]) -> list[str]:
     rows = count(summary["n_rows"], "row")
     if len(shares) == 1:
         sentences = [f"One model describes all {rows}."]
+    elif "tree" in summary:
+        sentences = []  # the story follows in a paragraph of its own
     else:
         smallest = f"{min(shares):.1%}" if min(shares) < 0.01 else f"{min(shares):.0%}"
         whole = "the exposure" if summary.get("exposure") else "them"
@@ -24,11 +26,7 @@ def findings(summary: dict[str, Any], drivers: Sequence[str]) -> list[str]:
             f"The {rows} fall into {len(shares)} clusters, the largest with {max(shares):.0%} of {whole} "
             f"and the smallest with {smallest}."
         ]
-        if "tree" in summary:
-            paths = [path for cluster in summary["clusters"] for path in cluster["rule"]["any_of"]]
-            ruled = list(dict.fromkeys(condition["column"] for path in paths for condition in path))
-            sentences.append(f"Rules on {joined(ruled)} decide which.")
-        elif "grid" in summary:
+        if "grid" in summary:
             sentences.append("Each has its own kind of curve, or its own coefficient function.")
         elif drivers and any(cluster["rule"]["helps"] for cluster in summary["clusters"]):
             sentences.append(f"They differ most in {joined(drivers)}.")
@@ -36,7 +34,7 @@ def findings(summary: dict[str, Any], drivers: Sequence[str]) -> list[str]:
             sentences.append("No single input sets them apart: they differ in how the target follows from them.")
     accuracy = _accuracy(summary) if summary.get("validation") else []
     if leading := [driver["column"] for driver in leading_drivers(summary, 3)]:
-        sentences.insert(0, f"{joined(leading)} {'matter' if leading[1:] else 'matters'} most.")
+        sentences.append(f"The predictions depend most on {joined(leading)}.")
     return [*accuracy, *sentences, *summary["assurances"]]
 
 
