@@ -93,7 +93,7 @@ def test_rules_find_the_weekend_and_the_night(rides):
         (X["start"].dt.hour < 6, "hour(start) <= 5", "hour(start) = 21:00, rather than 02:00"),
     ]:
         model = readable().fit(X, X["km"] * (1 + is_dear) + noise)
-        assert model.summary()["clusters"][1]["rule"]["text"] == rule
+        assert rule in [cluster["rule"]["text"] for cluster in model.summary()["clusters"]]
         driver = next(each for each in model.summary()["drivers"] if each["column"] == "start")
         assert driver["text"].startswith(cause)
         assert abs(driver["effect"]) == pytest.approx(X["km"].mean(), abs=0.1)

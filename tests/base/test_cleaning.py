@@ -236,7 +236,8 @@ def test_a_lone_slip_is_left_out_aloud_with_the_mean_either_way():
     means = f"{slipped.mean():.6g} with them, and {y.drop(7).mean():.6g} without"
     with pytest.warns(ClusterwiseWarning, match=f"in row 8 .its mean is {means}"):
         clone(LINE).fit(X, slipped)
-    assert not notes(clone(LINE).fit(X, slipped, sample_weight=np.where(X.index == 7, 3, 1)))
+    # Three copies of a row of measurements are still one observation, but three such losses recur.
+    assert not notes(clone(LINE).fit(X, y.mask(y.index.isin([7, 8, 9]), 1000 * y.abs())))
 
 
 @pytest.mark.parametrize("months", [[0, 1, 2, 3, 9], [0, 1, 2, 3, 120]])

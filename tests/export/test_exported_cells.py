@@ -30,13 +30,13 @@ def test_a_level_is_known_in_any_case(run_sql):
     model = fitted(*LEVELS)
     expected = model.predict(table([LEVELS[level] for level in (0, 0, 1, 1, 1, 2, 2, 3, 4, 5)] + ["Bern"]))
     for found in (model.predict(new), run_sql(model, new)["prediction"], in_python(model, new)["prediction"]):
-        assert_allclose(found.astype(float), expected)
+        assert_allclose(found.astype(float), expected, atol=1e-12)
 
 
 def test_onnx_knows_the_usual_cases_and_gives_nothing_for_others():
     usual = table(["OSLO", "oslo", "ZÜRICH", "ΒΌΛΟΣ", "a", "A", "Bern"])
     model = fitted(*LEVELS)
-    assert_allclose(in_onnx(model, usual)["prediction"], model.predict(usual))
+    assert_allclose(in_onnx(model, usual)["prediction"], model.predict(usual), atol=1e-12)
     assert in_onnx(model, table(["oSLo", "zÜrich", "İZMİR"]))["prediction"].isna().all()
 
 

@@ -13,7 +13,6 @@ from clusterwise._auto.search.growth import (
     Finding,
     add_interactions,
     grow_segments,
-    most_profitable,
     move_cut,
     take_segments,
 )
@@ -27,7 +26,6 @@ from clusterwise._data.schema import LEAST_POOL
 
 _SEARCHED_ROWS = 30_000  # a knot or an interaction must gain a share of the error, which this many rows show clearly
 _CLEAR_LINK_GAIN = 0.02  # of the error
-_CREDIT_OF_A_CUT = 2 / 3  # not in full, as a cut can also imitate a link, and is the less simple of the two
 
 
 def search_readable(rows: Rows, request: Request, segments_only: bool = False) -> tuple[Readable, Floats]:
@@ -38,11 +36,11 @@ def search_readable(rows: Rows, request: Request, segments_only: bool = False) -
     candidates = Candidates.of(rows, design, far, request)
     sample = replace(rows[searched], X=np.asfortranarray(rows.X[searched]))
     candidates = candidates.narrowed(sample)
-    search = _with_best_link([Search(sample, candidates, request, loss).fit_additive(far) for loss in request.losses])
-    with search.details_held():
-        findings = _divide(search, segments_only)
+    additive = [Search(sample, candidates, request, loss).fit_additive(far) for loss in request.losses]
+    finder, findings = _segmented_under_best_link(additive)
+    search = finder.search
     if not segments_only:
-        search.finish()
+        _complete(finder, findings)
     names = request.segments or [None] * len(search.segments)
     segments = [
         Segment(search.rule(region), tuple(map(search.rule, search.ancestry(region))), name)
@@ -78,42 +76,45 @@ def _searched_positions(rows: Rows) -> Integers:
     return np.unique(np.concatenate(chosen))
 
 
-def _with_best_link(searches: list[Search]) -> Search:
-    """The second must clearly predict better. A link can imitate a cut, so each is credited with its best one."""
-    if len(searches) == 1:
-        return searches[0]
-    first, second = (search.left_out_errors() for search in searches)
+def _segmented_under_best_link(searches: list[Search]) -> tuple[CutFinder, list[Finding]]:
+    """A second link must clearly predict better. It can imitate segments, so it must still do so once both have them."""
+    is_contested = len(searches) > 1 and _predicts_better(searches[1], searches[0])
+    first = _segmented(searches[0])
+    if not is_contested:
+        return first
+    second = _segmented(searches[1])
+    return second if _predicts_better(searches[1], searches[0]) else first
+
+
+def _predicts_better(search: Search, rival: Search) -> bool:
+    rival_errors = rival.left_out_errors()
+    gains = rival_errors - search.left_out_errors()
     # Winsorised, so that an odd row or two cannot choose the link.
-    ratio = 1 + np.clip(second - first, *np.quantile(second - first, [0.002, 0.998])).sum() / (first.sum() + 1e-300)
-    if ratio < 1 - _CLEAR_LINK_GAIN:
-        ratio *= (_share_left_by_a_cut(searches[1]) / _share_left_by_a_cut(searches[0])) ** _CREDIT_OF_A_CUT
-    return searches[1] if ratio < 1 - _CLEAR_LINK_GAIN else searches[0]
+    return bool(np.clip(gains, *np.quantile(gains, [0.002, 0.998])).sum() > _CLEAR_LINK_GAIN * rival_errors.sum())
 
 
-def _share_left_by_a_cut(search: Search) -> float:
-    trial = None if search.is_wide else most_profitable(CutFinder(search), 0)
-    return float(np.clip(1 - trial.profit / search.model.deviance, 1e-6, 1)) if trial else 1.0
+def _segmented(search: Search) -> tuple[CutFinder, list[Finding]]:
+    with search.details_held():
+        finder = CutFinder(search)
+        if search.request.segments is None:
+            return finder, grow_segments(finder)
+        take_segments(finder, search.request.segments)
+        return finder, []
 
 
-def _divide(search: Search, segments_only: bool) -> list[Finding]:
-    request = search.request
-    finder = CutFinder(search)
-    findings = []
-    if request.segments is None:
-        findings = grow_segments(finder)
-    else:
-        take_segments(finder, request.segments)
-    if segments_only:
-        return findings
-    if request.curves and max(request.sizes) > 1 and not search.is_wide:
-        add_interactions(finder)
-    search.find_pairs()
-    if len(search.regions) > 1 or search.model.tables:
-        search.bend_curves(most_rounds=2)
-    for finding in findings:
-        if finding.met is not None:
-            move_cut(finder, finding.met)
-    return findings
+def _complete(finder: CutFinder, findings: list[Finding]) -> None:
+    """Add what helps to predict and makes no segment."""
+    search = finder.search
+    with search.details_held():
+        if search.request.curves and max(search.request.sizes) > 1 and not search.is_wide:
+            add_interactions(finder)
+        search.find_pairs()
+        if len(search.regions) > 1 or search.model.tables:
+            search.bend_curves(most_rounds=2)
+        for finding in findings:
+            if finding.met is not None:
+                move_cut(finder, finding.met)
+    search.finish()
 
 
 def _tested_cut(search: Search, finding: Finding) -> TestedCut:

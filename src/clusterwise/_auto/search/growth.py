@@ -66,7 +66,9 @@ def grow_segments(finder: CutFinder) -> list[Finding]:
         if np.mean(one.condition.holds(search.X) == other.condition.holds(search.X)) > 0.98:
             # A cut that two branches need may belong above them, where it can save a segment.
             search.remove_regions_from(n_regions)
-            return _grown(finder, first=one)
+            regrown = _grown(finder, first=one)
+            # In all the rows together, its differences may cancel out.
+            return regrown if len(search.segments) > 1 else _grown(finder, first=None)
     return findings
 
 
@@ -112,11 +114,14 @@ def _verdict(test: CutTest, tests: list[CutTest], least_gain: float) -> Verdict:
         return "small"
     if not test.trial.has_threshold:
         return "significant"
-    # A smooth surface offers many thresholds of like worth, and other rows would choose another.
-    best, *rivals = (each for each in tests if each.trial.has_threshold and each.trial.region is test.trial.region)
-    stands_out = test.evidence > max([-2 * np.log(SIGNIFICANCE), *(2 * rival.evidence for rival in rivals)])
-    is_clear = test is best and (stands_out or test.trial.share > _LARGE_SHARE)
-    return "significant" if is_clear and test.is_step else "smooth"
+    best, *others = (each for each in tests if each.trial.has_threshold and each.trial.region is test.trial.region)
+    if test is not best or not test.is_step:
+        return "smooth"
+    if test.trial.share > _LARGE_SHARE:
+        return "significant"
+    # Among steps of like worth, other rows would choose another.
+    has_rival = any(other.is_step for other in others if 2 * other.evidence > test.evidence)
+    return "smooth" if has_rival or test.p_value > SIGNIFICANCE**2 else "significant"
 
 
 def _slopes(test: CutTest) -> tuple[float, float] | None:
@@ -155,7 +160,7 @@ def _trials(finder: CutFinder, region: int, least_gain: float, for_tests: bool) 
     order = np.argsort(-surplus.round(4), kind="stable")[:_TRIED_CUTS]
     # The screening ignores what the model already holds, so it may understate a gain several times.
     is_promising = (surplus > surplus.max() / 4 - 6) & (6 * merits * search.model.noise > least_gain)
-    is_promising[order[:1]] |= for_tests
+    is_promising[[order[0], merits.argmax()]] |= for_tests
     chosen = [screened[at] for at in order if is_promising[at]]
     rows = RegionRows(search, region) if chosen else None
     trials = [
@@ -212,7 +217,7 @@ def _allow_own_curves(finder: CutFinder, segment: int, columns: list[int]) -> No
     search.allow_bends(segment, {j: search.candidates.lines[j] for j in sorted(bending)})
 
 
-def most_profitable(finder: CutFinder, region: int) -> CutTrial | None:
+def _most_profitable(finder: CutFinder, region: int) -> CutTrial | None:
     """Of the cuts that are worth making at all."""
     model = finder.search.model
     trials = (
@@ -233,7 +238,7 @@ def add_interactions(finder: CutFinder) -> None:
     for _ in range(_MOST_INTERACTIONS):
         while profits and (region := max(profits, key=lambda each: profits[each])) not in trials:
             stop_if_abandoned()
-            if trial := most_profitable(finder, region):
+            if trial := _most_profitable(finder, region):
                 trials[region] = trial
                 profits[region] = trial.profit
             else:
