@@ -1,11 +1,13 @@
 """Fitting the default predictor, and carrying it on to more rows."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from clusterwise._auto.caps import Caps
-from clusterwise._auto.correction.fit import Effort, fit_correction
+from clusterwise._auto.correction.fit import fit_correction
+from clusterwise._auto.correction.stages import Effort, Trial
 from clusterwise._auto.model import Auto
 from clusterwise._auto.portrait import Portrait
 from clusterwise._auto.readable import Readable
@@ -27,19 +29,39 @@ EFFORTS = {
 }
 
 
-def fit_auto(rows: Rows, request: Request, effort: Effort | None, rng: np.random.Generator, with_errors: bool) -> Auto:
-    """Without an `effort` there is no correction. Only a model `with_errors` is portrayed."""
-    caps = Caps.fit(rows)
-    capped = rows if caps is None else caps(rows)
-    found, optimism = search_readable(capped, request)
-    refit = Refit(found, Chunks.of(capped))
-    readable = _finished(refit, capped, request, capped.y, optimism)
-    correction = None if effort is None else fit_correction(capped, readable, optimism, request, effort, rng)
-    model = _balanced(Auto(readable, correction, caps=caps), refit)
-    if with_errors:
-        model = _portrayed(model, refit, rows, request)
-    sizes = sums_by(readable.labels(rows.X), rows.weight, len(readable.segments))
-    return model.reordered(np.argsort(-sizes, kind="stable"))
+@dataclass(frozen=True)
+class Draft:
+    """A `model` without a correction, and what one needs: its `rows` as they were fitted, and its scores' `unit`."""
+
+    model: Auto
+    request: Request
+    rows: Rows
+    optimism: Floats
+    unit: float
+
+    @classmethod
+    def fit(cls, rows: Rows, request: Request, with_errors: bool = False) -> "Draft":
+        """Only a model `with_errors` is portrayed."""
+        caps = Caps.fit(rows)
+        capped = rows if caps is None else caps(rows)
+        found, optimism = search_readable(capped, request)
+        refit = Refit(found, Chunks.of(capped))
+        model = Auto(_finished(refit, capped, request, capped.y, optimism), None, caps=caps)
+        if with_errors:
+            model = _portrayed(model, refit, rows, request)
+        sizes = sums_by(model.readable.labels(rows.X), rows.weight, len(model.rules))
+        return cls(model.reordered(np.argsort(-sizes, kind="stable")), request, capped, optimism, _unit_of_score(refit))
+
+    def corrected(
+        self, effort: Effort | None, rng: np.random.Generator, earlier: Sequence[Trial] = (), n_jobs: int | None = 1
+    ) -> tuple[Auto, list[Trial]]:
+        """Without an `effort` there is no correction. Its trials may serve a later fit to more rows."""
+        if effort is None:
+            return self.model, []
+        correction, trials = fit_correction(
+            self.rows, self.model.readable, self.optimism, self.request, effort, rng, earlier, n_jobs
+        )
+        return _balanced(replace(self.model, correction=correction), self.unit, Chunks.of(self.rows)), trials
 
 
 def refit_auto(model: Auto, request: Request, chunks: Chunks, statistics: TableStatistics) -> Auto:
@@ -52,9 +74,8 @@ def refit_auto(model: Auto, request: Request, chunks: Chunks, statistics: TableS
         sample = caps(sample)
     refit = Refit(model.readable, chunks)
     readable = _finished(refit, sample, request, statistics.ends[:, -1], optimism=0.0)
-    refined = _portrayed(
-        _balanced(Auto(readable, model.correction, caps=caps), refit), refit, statistics.sample, request
-    )
+    refined = _balanced(Auto(readable, model.correction, caps=caps), _unit_of_score(refit), chunks)
+    refined = _portrayed(refined, refit, statistics.sample, request)
     return replace(refined, portrait=replace(refined.portrait, stability=model.portrait.stability))
 
 
@@ -68,10 +89,10 @@ def _finished(refit: Refit, sample: Rows, request: Request, targets: Floats, opt
     return model.shifted(balancing_shift(model, model.score, _unit_of_score(refit), refit.chunks))
 
 
-def _balanced(model: Auto, refit: Refit) -> Auto:
+def _balanced(model: Auto, unit: float, chunks: Chunks) -> Auto:
     if model.correction is None:
         return model
-    step = balancing_shift(model.readable, model.score, _unit_of_score(refit), refit.chunks)
+    step = balancing_shift(model.readable, model.score, unit, chunks)
     return replace(model, correction=replace(model.correction, shift=model.correction.shift + step))
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from clusterwise._auto.alarms import alarms
-from clusterwise._auto.correction.fit import Effort
-from clusterwise._auto.fitting import fit_auto
+from clusterwise._auto.correction.stages import Effort, Trial
+from clusterwise._auto.fitting import Draft
 from clusterwise._auto.hidden_classes import hidden_class_notes
 from clusterwise._auto.model import Auto
 from clusterwise._auto.portrait import unreliable_sign_notes
@@ -18,12 +18,20 @@ from clusterwise._core.notes import Note
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Column
-from clusterwise._parts.model import Constant, Model
+from clusterwise._parts.model import Constant, HeldPredictions, Model
 
 log = logging.getLogger("clusterwise")
 
 _ENOUGH_UNSEEN_ROWS = 800  # each fold costs a whole fit, and these place a 90% interval to about 1%
 _LEAST_ROWS_FOR_THREADS = 1000  # with fewer, threads lose more by passing the GIL than they gain
+
+
+@dataclass(frozen=True)
+class _FoldModel(Auto):
+    trials: tuple[Trial, ...] = ()
+
+    def predict_held(self, rows: Rows) -> HeldPredictions:
+        return replace(super().predict_held(rows), rules=self.rules, trials=self.trials)
 
 
 @dataclass(frozen=True)
@@ -41,7 +49,8 @@ class DefaultMethod:
             self._fit,
             self._fit_fold,
             self._describe,
-            most_folds=10 if is_thorough else 4,
+            finish=self._finish,
+            most_folds=10 if is_thorough else 3,
             conformal=loss.family != "binomial",
             enough_rows=_ENOUGH_UNSEEN_ROWS * (5 if is_thorough else 1),
             rows_in_tenths=(300 if is_thorough else 1000, np.inf),
@@ -49,16 +58,25 @@ class DefaultMethod:
             least_rows_for_threads=_LEAST_ROWS_FOR_THREADS,
         )
 
-    def _fit(self, rows: Rows, rng: np.random.Generator) -> Model:
-        effort = self.effort if self.is_corrected else None
-        return self._flat(rows) or fit_auto(rows, self.request, effort, rng, with_errors=True)
+    def _fit(self, rows: Rows, rng: np.random.Generator) -> Constant | Draft:
+        return self._flat(rows) or Draft.fit(rows, self.request, with_errors=True)
 
     def _fit_fold(self, rows: Rows, rng: np.random.Generator) -> Model:
+        if flat := self._flat(rows):
+            return flat
         effort = self.effort.for_validation if self.is_corrected else None
-        return self._flat(rows) or fit_auto(rows, self.request, effort, rng, with_errors=False)
+        model, trials = Draft.fit(rows, self.request).corrected(effort, rng)
+        return _FoldModel(model.readable, model.correction, trials=tuple(trials))
+
+    def _finish(self, draft: Constant | Draft, by_fold: list[HeldPredictions], rng: np.random.Generator) -> Model:
+        """The folds' corrections are carried on to all the rows. The readable model owes nothing to the folds."""
+        if isinstance(draft, Constant):
+            return draft
+        trials = [trial for each in by_fold for trial in each.trials]
+        return draft.corrected(self.effort if self.is_corrected else None, rng, trials, self.n_jobs)[0]
 
     def _flat(self, rows: Rows) -> Constant | None:
-        """One event among many rows is still a rate, where one odd measurement is a slip."""
+        """One outlier does not make a Gaussian target vary. For counts and labels, one event is real data."""
         if self.request.family.family == "gaussian":
             return Constant.if_flat(rows)
         return Constant(Design.fit(rows), rows.y[0], "The target is constant") if np.ptp(rows.y) == 0 else None

@@ -116,7 +116,8 @@ def fit_table(table: TrainingTable, method_for: Callable[[Schema, Rows], Method]
         partial(_fit_all, method, rows, model_rng),
         *validator.jobs(sample, folds, fold_rngs),
     ]
-    model, *by_fold = parallel_map(lambda job: job(), jobs, n_jobs)
+    draft, *by_fold = parallel_map(lambda job: job(), jobs, n_jobs)
+    model = method.finish(draft, [each.predictions for each in by_fold], rng)
 
     def validated(other: list[Split]) -> HeldOut:
         results = parallel_map(lambda job: job(), validator.jobs(sample, other, novel_rng.spawn(len(other))), n_jobs)
@@ -170,7 +171,7 @@ def cleaned_schema(schema: Schema, rows: Rows) -> Schema:
     return schema.with_ranges(ends, np.isnan(columns).sum(axis=1))
 
 
-def _fit_all(method: Method, rows: Rows, rng: np.random.Generator) -> Model:
+def _fit_all(method: Method, rows: Rows, rng: np.random.Generator) -> Any:
     log.info("Fitting all rows")
     return method.fit(rows, rng)
 

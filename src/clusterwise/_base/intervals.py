@@ -143,12 +143,12 @@ def _cross_fitted(rows: Rows, sizes: Floats, rng: np.random.Generator) -> tuple[
     except NoBoosting:
         warn(f"LightGBM did not load, so the intervals' widths do not follow the columns; {OPENMP_REMEDY}.")
         return None, np.ones(len(rows))
-    trial = grower.trial(folds, [start] * len(folds))
+    members, scores = zip(*(grower.stopped_early(fold, start) for fold in folds), strict=True)
     held = np.zeros(len(rows))
-    held[np.concatenate([fold.test for fold in folds])] = np.concatenate(trial.scores)
+    held[np.concatenate([fold.test for fold in folds])] = np.concatenate(scores)
     if advantage((excess - held) ** 2, excess**2, weight) < 0.5:
         return None, np.ones(len(rows))
-    return Spread(features, scaling, tuple(grower.trees_of(trial))), _relative_spread(held)
+    return Spread(features, scaling, members), _relative_spread(held)
 
 
 def _ridge(Z: Floats, y: Floats, weight: Floats, loss: Loss) -> Floats:

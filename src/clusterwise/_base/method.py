@@ -13,8 +13,6 @@ from clusterwise._parts.loss import SQUARED_ERROR, Loss
 from clusterwise._parts.model import HeldPredictions, Model
 from clusterwise._summary.results import Validation
 
-Fitter = Callable[[Rows, np.random.Generator], Model]
-
 
 @dataclass(frozen=True)
 class HeldOut:
@@ -44,15 +42,17 @@ def _as_it_is(model: Model, rows: Rows, held: HeldOut | None, rng: np.random.Gen
 class Method:
     """`fit` takes all the rows, and `fit_fold` a fold's, on which it may take less care.
 
+    `finish` makes the model from what `fit` gave, and may build on the work of the folds.
     `describe` gives the model with whatever else the rows show about it, and notes on that.
     Up to `most_folds` folds of a sample of `most_rows` rows are fitted, until `enough_rows` are held out; more only
     for rare events. They are tenths for numbers of `rows_in_tenths`, and else fifths. A method with intervals of its
     own is not `conformal`. Errors are also measured by the `loss`. A `baseline` takes the place of one linear model.
     """
 
-    fit: Fitter
-    fit_fold: Fitter
+    fit: Callable[[Rows, np.random.Generator], Any]
+    fit_fold: Callable[[Rows, np.random.Generator], Model]
     describe: Callable[[Any, Rows, HeldOut | None, np.random.Generator], tuple[Model, list[Note]]] = _as_it_is
+    finish: Callable[[Any, list[HeldPredictions], np.random.Generator], Model] = lambda model, by_fold, rng: model
     most_folds: int = 5
     most_rows: int = 200_000
     conformal: bool = True

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from clusterwise._auto.correction.fit import Effort
-from clusterwise._auto.fitting import fit_auto
+from clusterwise._auto.correction.stages import Effort
+from clusterwise._auto.fitting import Draft
 from clusterwise._auto.request import Request
 from clusterwise._core.parallel import in_blocks, parallel_map
 from clusterwise._core.types import Floats, Integers, Mask
@@ -43,7 +43,7 @@ class Surface:
             mean = np.asarray(np.average(rows.y, weights=rows.weight))
             return cls((), Constant(Design.fit(narrowed(rows, ())), mean, "Nothing predicts it"))
         request = Request(dates=tuple(at for at, j in enumerate(columns) if j in dates))
-        return cls(columns, fit_auto(rows, request, effort, rng, with_errors=False))
+        return cls(columns, Draft.fit(rows, request).corrected(effort, rng)[0])
 
     def __call__(self, X: Floats) -> Floats:
         return in_blocks(self.model.predict, X.take(np.array(self.columns, np.int64), axis=1), self.model.row_width)

@@ -1,6 +1,6 @@
 """Boosted trees from LightGBM, as a smoother of steps and interactions. They are kept as arrays of our own."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ from clusterwise._core.arrays import snapped
 from clusterwise._core.parallel import stop_if_abandoned
 from clusterwise._core.types import Floats, Integers
 from clusterwise._parts.loss import LEAST_MEAN, Loss
-from clusterwise._parts.smoothing import Points, has_stalled
+from clusterwise._parts.smoothing import Points, best_of
 from clusterwise._parts.splits import Split
 from clusterwise._parts.trees import Trees, binned
 from clusterwise.exceptions import InputError
@@ -18,7 +18,6 @@ from clusterwise.exceptions import InputError
 _MOST_EDGES = 254  # a bin is a byte
 _FEWEST_EDGES = 31
 _ALL_EDGES = 3000  # of all the features together: a tree costs as much as they are many
-_TREES_PER_CHECK = 10
 _PRIOR_ROWS = 3  # a leaf is shrunk as if it had this many more rows with nothing to learn
 _SHARE_OF_FEATURES = 0.35  # that each split may use, which makes the trees differ more
 
@@ -32,15 +31,13 @@ class NoBoosting(InputError):
 
 @dataclass(frozen=True)
 class Boosting:
-    """Growth stops once the last `patience` of the trees have gained under `least_gain` of the held rows' deviance."""
+    """Each tree sees a `row_share` of the rows. With 5 `least_rows` or more, no leaf stands for a row or two."""
 
     rate: float
-    most_trees: int
-    n_leaves: int
-    least_rows: int
+    most_trees: int = 300
+    n_leaves: int = 56
+    least_rows: int = 5
     row_share: float = 1.0
-    least_gain: float = 0.002
-    patience: float = 0.4
 
 
 def _library() -> Any:
@@ -71,59 +68,40 @@ class Grower:
             label=snapped(points.y) if points.loss.is_quadratic else points.y,
             weight=snapped(points.weight) + 1e-6,
             params=self._settings,
-        )
+        ).construct()
 
-    def trial(self, folds: list[Split], starts: Sequence[Floats]) -> "Trial":
-        points = self._points
-        boosters = []
-        for fold, start in zip(folds, starts, strict=True):
-            boosters.append(self._lightgbm.Booster(self._settings, self._part(fold.train, start)))
-            boosters[-1].add_valid(self._part(fold.test, start), "held")
-        scores = [start[fold.test] for fold, start in zip(folds, starts, strict=True)]
-        best = scores
-        history = []
-        while True:
-            history.append(sum(points.deviances(fold.test, own).sum() for fold, own in zip(folds, scores, strict=True)))
-            if history[-1] < min(history[:-1], default=np.inf):
-                best = scores
-            n_recent = max(round(self._boosting.patience * len(history)), 3)
-            is_full = _TREES_PER_CHECK * len(history) > self._boosting.most_trees
-            if is_full or has_stalled(history, n_recent, self._boosting.least_gain):
-                return Trial(_TREES_PER_CHECK * int(np.argmin(history)), best, boosters)
-            scores = [self._held_scores(_grown(booster, _TREES_PER_CHECK)) for booster in boosters]
+    def stopped_early(self, fold: Split, start: Floats) -> tuple[Trees, Floats]:
+        """As many trees as suit the fold's held-out rows, and the scores that those rows then get."""
+        booster = self._lightgbm.Booster(self._settings, self._part(fold.train, start))
+        booster.add_valid(self._part(fold.test, start), "held")
+        held = self._points[fold.test]
 
-    def grow(self, members: Integers, start: Floats, n_trees: int) -> Trees:
-        booster = _grown(self._lightgbm.Booster(self._settings, self._part(members, start)), n_trees)
-        return _as_arrays(booster.model_to_string(), self._edges, self._boosting.n_leaves)
+        def stages() -> Iterator[tuple[int, Floats]]:
+            n_trees = 0
+            yield n_trees, start[fold.test]
+            while n_more := min(max(n_trees // 5, 10), self._boosting.most_trees - n_trees):
+                n_trees += n_more
+                yield n_trees, self._held_scores(_grown(booster, n_more))
 
-    def trees_of(self, trial: "Trial") -> list[Trees]:
-        """Each fold's."""
-        texts = [booster.model_to_string(trial.n_trees) for booster in trial.boosters]
-        return [_as_arrays(text, self._edges, self._boosting.n_leaves) for text in texts]
+        n_trees, scores = best_of(stages(), lambda stage: held.deviances(stage[1] - held.start).sum())
+        return self._trees(booster, n_trees), scores
+
+    def grow(self, start: Floats, n_trees: int) -> Trees:
+        """On all the points."""
+        booster = self._lightgbm.Booster(self._settings, self._part(np.arange(len(start)), start))
+        return self._trees(_grown(booster, n_trees), n_trees)
+
+    def _trees(self, booster: Any, n_trees: int) -> Trees:
+        return _as_arrays(booster.model_to_string(n_trees) if n_trees else "", self._edges, self._boosting.n_leaves)
 
     def _part(self, members: Integers, start: Floats) -> Any:
         return self._everything.subset(members).construct().set_init_score(snapped(start[members]))
 
     def _held_scores(self, booster: Any) -> Floats:
         # LightGBM shows its running predictions only to a measure.
-        shown = []
-
-        def look(means: Floats, _: Any) -> tuple[str, float, bool]:
-            shown.append(means.copy())
-            return "", 0.0, False
-
-        booster.eval_valid(look)
+        means = booster.eval_valid(lambda shown, _: ("", shown.copy(), False))[0][2]
         loss = self._points.loss
-        return loss.link(np.clip(shown[0], LEAST_MEAN, 1 - LEAST_MEAN) if loss.is_binomial else shown[0])
-
-
-@dataclass(frozen=True)
-class Trial:
-    """The number of trees that suits the folds' held rows, and the `scores` that those rows then get."""
-
-    n_trees: int
-    scores: list[Floats]
-    boosters: list[Any]
+        return loss.link(np.clip(means, LEAST_MEAN, 1 - LEAST_MEAN) if loss.is_binomial else means)
 
 
 def _grown(booster: Any, n_trees: int) -> Any:

@@ -25,6 +25,7 @@ class HeldPredictions:
     whole: Floats
     equations: Floats | None
     rules: list[tuple[Path, ...]] | None = None
+    trials: tuple[Any, ...] = ()  # whatever of its fit the fit to all the rows can build on
 
 
 SPARE_WIDTH = 50  # for memberships, scores and the like

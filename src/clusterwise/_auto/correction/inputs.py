@@ -9,7 +9,7 @@ from clusterwise._auto.correction.model import Inputs
 from clusterwise._auto.readable import Readable
 from clusterwise._auto.request import Request
 from clusterwise._auto.terms import Curve, Source, Term
-from clusterwise._core.types import Floats, Mask
+from clusterwise._core.types import Floats
 from clusterwise._data.calendar import calendar_parts
 from clusterwise._data.rows import Rows
 from clusterwise._parts import features
@@ -18,10 +18,9 @@ from clusterwise._parts.features import Features, Lookup
 from clusterwise._parts.smoothing import Points
 from clusterwise._parts.splits import splits
 
-_HEAVY_TAIL = 5.0  # standard deviations
 _ROWS_OF_A_SAFE_LEVEL = 200  # with fewer on average, a row's own target shows in its level's mean
 _SCREENING = Boosting(rate=0.15, most_trees=40, n_leaves=16, least_rows=10)
-_SCREENING_START = 0.8  # so that the readable model's main columns count too
+_MOST_FEATURES = 48
 _SCREENED_CELLS = 1_000_000
 
 
@@ -53,42 +52,22 @@ def training_matrix(inputs: Inputs, rows: Rows, rng: np.random.Generator) -> Flo
     return F
 
 
-def screened(
-    inputs: Inputs, points: Points, base: Floats, most: int, rng: np.random.Generator
-) -> tuple[Inputs, Points]:
-    """Of very many features, those that a short run of boosting splits on most, from part of the way to `base`."""
+def screened(inputs: Inputs, points: Points, start: Floats, rng: np.random.Generator) -> tuple[Inputs, Points]:
+    """Of very many features, those that a short run of boosting from that `start` splits on most."""
     n_features = len(inputs.features)
-    if n_features <= most:
+    if n_features <= _MOST_FEATURES:
         return inputs, points
     some = np.sort(rng.permutation(len(points.y))[: max(_SCREENED_CELLS // n_features, 2000)])
-    sample = Points(points.F[some, :n_features], points.y[some], points.weight[some], points.start[some], points.loss)
-    start = sample.start + _SCREENING_START * base[some]
-    trees = Grower(_SCREENING, sample, rng).grow(np.arange(len(some)), start, _SCREENING.most_trees)
+    sample = replace(points, F=points.F[:, :n_features])[some]
+    trees = Grower(_SCREENING, sample, rng).grow(start[some], _SCREENING.most_trees)
     uses = np.bincount(trees.feature[trees.child > 0], minlength=n_features)
-    kept = np.sort(np.argsort(-uses, kind="stable")[:most])
+    kept = np.sort(np.argsort(-uses, kind="stable")[:_MOST_FEATURES])
     F = np.hstack([points.F[:, kept], points.F[:, n_features:]])
     return replace(inputs, features=inputs.features[kept]), replace(points, F=F)
 
 
 def monotone_signs(inputs: Inputs, monotone: Mapping[int, int]) -> list[int]:
     """For each of the smoothers' inputs."""
-    if not monotone:
-        return []
     parts = inputs.features.parts
     signs = [monotone.get(part.column, 0) if isinstance(part, features.Curve) else 0 for part in parts]
     return [*signs, *[0] * len(inputs.calendar)]
-
-
-def edges_of(rows: Rows) -> Floats:
-    """(2, p): the range of each number. Any other column has no edges."""
-    ends = np.array([np.fmin.reduce(rows.X), np.fmax.reduce(rows.X)])
-    return np.where((rows.n_levels > 0) | np.isnan(ends), [[-np.inf], [np.inf]], ends)
-
-
-def heavy_tails(rows: Rows, edges: Floats) -> Mask:
-    """(2, p): which of the edges lie far out."""
-    is_heavy = np.zeros(edges.shape, dtype=bool)
-    for j in np.flatnonzero(np.isfinite(edges[0])):
-        values = rows.X[:, j]
-        is_heavy[:, j] = np.abs(edges[:, j] - np.nanmean(values)) > _HEAVY_TAIL * np.nanstd(values)
-    return is_heavy
