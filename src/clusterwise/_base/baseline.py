@@ -5,17 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from clusterwise._core.types import Floats, Integers
+from clusterwise._core.types import Floats
 from clusterwise._core.weighted import Scaling, quantiles
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
 from clusterwise._parts.level_effects import RandomEffect, level_codes
-from clusterwise._parts.linear import fit_linear
+from clusterwise._parts.linear import fit_linear, ridge_solve
 from clusterwise._parts.loss import SQUARED_ERROR, Loss
 from clusterwise._parts.mixed_model import fit_mixed
 
 _MOST_CELLS = 20_000_000  # 160 MB
-_LEAST_ROWS = 10_000  # however wide the table is
 _ROUGH_ROWS = 5000  # they place a linear model well enough to judge rows by
 _ROUGH_LEVELS = 30  # a column with as many may name entities, whose own effects are what is looked for
 _TAIL_SHARE = 0.01
@@ -34,49 +33,42 @@ def linear_baseline(train: Rows, loss: Loss = SQUARED_ERROR) -> Callable[[Floats
 
 
 def _of_one_target(train: Rows, loss: Loss) -> Callable[[Floats], Floats]:
-    """Long tails of inputs are cut off, unless the line clearly runs on."""
-    numbers = np.flatnonzero(train.n_levels == 0)
-    nominal = np.flatnonzero(train.n_levels).tolist()
-    train = train.sample(max(_MOST_CELLS // max(len(numbers), 1), _LEAST_ROWS), np.random.default_rng(0))
-    means = Design.fit(replace(train, X=train.X[:, numbers], n_levels=train.n_levels[numbers])).fill
-    y = train.y
+    if np.ptp(train.y) == 0:
+        return lambda X: np.full(len(X), train.y[0])
+    is_number = train.n_levels == 0
+    train = train.sample(_MOST_CELLS // (is_number.sum() + 1), np.random.default_rng(0))
     weight = train.relative_weight
-
-    def terms(X: Floats, ends: Floats) -> Floats:
-        return np.clip(np.where(np.isnan(X[:, numbers]), means, X[:, numbers]), *ends)
-
-    def cells(X: Floats) -> list[Integers]:
-        return [level_codes(X[:, j], train.n_levels[j]) for j in nominal]
-
-    def fit(ends: Floats) -> tuple[Callable[[Floats], Floats], float]:
-        if np.ptp(y) == 0:
-            return (lambda X: np.full(len(X), y[0])), 0.0
-        raw = terms(train.X, ends)
-        scaling = Scaling.fit(raw, weight)
-        pairs = zip(nominal, cells(train.X), strict=True)
-        tables = [RandomEffect(j, own, np.zeros(train.n_levels[j] + 1)) for j, own in pairs]
-        if not tables and loss.is_quadratic:  # leaving each row out also copes with more columns than rows
-            line, left_out = fit_linear(scaling(raw), y, weight)
-            return (lambda X: line.predict(scaling(terms(X, ends)))), float(weight @ left_out**2)
-        found = fit_mixed(scaling(raw), tables, y, weight, loss, is_ridge=True)
-        return (lambda X: loss.link.inverse(found.score(scaling(terms(X, ends)), cells(X)))), found.deviance
-
-    whole = np.tile([[-np.inf], [np.inf]], len(numbers))
-    cut = _bulk(terms(train.X, whole), train.weight)
-    predict, error = fit(whole)
-    if np.isinf(cut).all():
-        return predict
-    without_tails, its_error = fit(cut)
-    return predict if error < _CLEARLY_BETTER * its_error else without_tails
+    terms = _terms(replace(train, X=train.X[:, is_number], n_levels=train.n_levels[is_number]))
+    if is_number.all() and loss.is_quadratic:  # leaving each row out also copes with more columns than rows
+        line = fit_linear(terms(train.X), train.y, weight)[0]
+        return lambda X: line.predict(terms(X))
+    sizes = {j: train.n_levels[j] for j in np.flatnonzero(~is_number)}
+    tables = [RandomEffect(j, level_codes(train.X[:, j], n), np.zeros(n + 1)) for j, n in sizes.items()]
+    found = fit_mixed(terms(train.X[:, is_number]), tables, train.y, weight, loss, is_ridge=True)
+    return lambda X: loss.link.inverse(
+        found.score(terms(X[:, is_number]), [level_codes(X[:, j], n) for j, n in sizes.items()])
+    )
 
 
-def _bulk(values: Floats, weight: Floats) -> Floats:
-    """(2, p): where each column's long tails start. An end without one is open."""
+def _terms(numbers: Rows) -> Callable[[Floats], Floats]:
+    """Complete and standardised. Long tails are winsorised, unless a line through them clearly fits better."""
+    weight = numbers.relative_weight
+    means = Design.fit(numbers).fill
+    whole = np.where(np.isnan(numbers.X), means, numbers.X)
     levels = [_TAIL_SHARE, 0.5, 1 - _TAIL_SHARE]
-    low, median, high = np.reshape([quantiles(column, weight, levels) for column in values.T], (-1, 3)).T
-    is_long_below = (low < median) & (median - values.min(axis=0) > _LONG_TAIL * (median - low))
-    is_long_above = (high > median) & (values.max(axis=0) - median > _LONG_TAIL * (high - median))
-    return np.array([np.where(is_long_below, low, -np.inf), np.where(is_long_above, high, np.inf)])
+    low, median, high = np.reshape([quantiles(column, weight, levels) for column in whole.T], (-1, 3)).T
+    low[(low == median) | (median - whole.min(axis=0) <= _LONG_TAIL * (median - low))] = -np.inf
+    high[(high == median) | (whole.max(axis=0) - median <= _LONG_TAIL * (high - median))] = np.inf
+
+    def error(values: Floats) -> float:
+        Z = Scaling.fit(values, weight)(values)
+        y = numbers.y - weight @ numbers.y / len(Z)
+        return float(weight @ (y - Z @ ridge_solve(Z.T * weight @ Z, weight * y @ Z, penalty=1.0)) ** 2)
+
+    if np.isfinite([low, high]).any() and error(whole) < _CLEARLY_BETTER * error(whole.clip(low, high)):
+        low[:], high[:] = -np.inf, np.inf
+    scaling = Scaling.fit(whole.clip(low, high), weight)
+    return lambda X: scaling(np.where(np.isnan(X), means, X).clip(low, high))
 
 
 def rough_baseline(rows: Rows, rng: np.random.Generator, without: Sequence[int] = ()) -> Callable[[Floats], Floats]:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import check_array
 
-from clusterwise._core.types import Floats
+from clusterwise._core.types import Floats, Integers
 from clusterwise._core.words import nearest_names
 from clusterwise._data import dates, spelling, zones
 from clusterwise.exceptions import InputError
@@ -75,6 +75,18 @@ class Frame:
         if cells.long_integers is not None:
             return cells.long_integers.rename(name)
         return pd.Series(cells.text if cells.numbers is None else cells.numbers, name=name)
+
+    def distinct_cells(self, position: int) -> tuple[Integers, Cells]:
+        """Each row's position among some cells that hold all the column's values, so that a name is read only once."""
+        if not isinstance(self._source, np.ndarray):
+            series = self._source.get_column(self._labels[position])
+            if not series.dtype.is_numeric():
+                values = series.to_native() if series.implementation.is_pandas() else series.to_arrow().to_pandas()
+                # Among other objects, values with different labels may be equal, as True and 1 are.
+                if pd.api.types.infer_dtype(values, skipna=True) in ("string", "categorical"):
+                    rows, distinct = pd.factorize(values, use_na_sentinel=False)
+                    return rows, cells_of(distinct)
+        return np.arange(self.n_rows), self.cells(position)
 
     def cells(self, position: int) -> Cells:
         if isinstance(self._source, np.ndarray):

@@ -24,11 +24,12 @@ def shortest_word(labels: Iterable[str]) -> int:
 
 def merged(counts: pd.Series, shortest: int) -> pd.Series:
     """The rows of each level, under its commonest spelling. `counts` has those of each label."""
+    sizes = dict(zip(counts.index.tolist(), counts.tolist(), strict=True))
     names: dict[str, str] = {}
-    for spellings in _by_key(list(counts.index), shortest).values():
+    for spellings in _by_key(list(sizes), shortest).values():
         # Several odd spellings, as of the genotypes AaBb and AaBB, show that case has a meaning.
         if len(spellings) > 1 and sum(map(_has_odd_case, spellings)) < 2:
-            names |= dict.fromkeys(spellings, counts[spellings].idxmax())
+            names |= dict.fromkeys(spellings, max(spellings, key=sizes.__getitem__))
     return counts.groupby(counts.index.map(lambda label: names.get(label, label))).sum() if names else counts
 
 

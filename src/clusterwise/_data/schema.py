@@ -146,15 +146,15 @@ class Schema:
         positions = self._positions(frame, owner)
         n_own = len(self._used_positions)
         for j, column in enumerate(self.used[:n_own]):
-            cells = with_gaps(frame.cells(positions[column.name]), column.missing)
             if column.kind == "nominal":
-                X[:, j], strangers = _level_codes(column, cells)
+                rows, cells = frame.distinct_cells(positions[column.name])
+                codes, strangers = _level_codes(column, with_gaps(cells, column.missing))
+                X[:, j] = codes[rows]
                 if strangers and not any(each.source == column.name for each in self.extracts):
                     unseen.append(f"{listing(strangers, 3)} in {column.name!r}")
-            elif column.kind == "date":
-                X[:, j] = _days(column, cells, warn)
             else:
-                X[:, j] = _new_numbers(column, cells, warn)
+                cells = with_gaps(frame.cells(positions[column.name]), column.missing)
+                X[:, j] = (_days if column.kind == "date" else _new_numbers)(column, cells, warn)
         if unseen and warn:
             message = (
                 "Levels that training lacked, or had too rarely to keep, count as an average level in an equation, "
@@ -169,8 +169,8 @@ class Schema:
         blocks = [np.empty((len(X), 0))]
         for (source, part), own in groupby(self.extracts, lambda each: (each.source, each.part)):
             if part == "word":
-                cells = frame.cells(self._positions(frame, "")[source])
-                blocks.append(word_flags(cells.as_text(), [each.word for each in own]))
+                rows, cells = frame.distinct_cells(self._positions(frame, "")[source])
+                blocks.append(word_flags(cells.as_text(), [each.word for each in own])[rows])
             else:
                 blocks.append(place_in(part, X[:, [[column.name for column in self.used].index(source)]]))
         return np.hstack(blocks)
@@ -392,14 +392,16 @@ def _level_codes(column: Column, cells: Cells) -> tuple[Floats, list[str]]:
     """Each row's position among the levels, and the labels that match none."""
     rows, labels = pd.factorize(cells.as_text())
     position = {level: float(index) for index, level in enumerate(column.levels)}
-    codes = np.array([position.get(label, np.nan) for label in labels])
+    codes = np.array([position.get(label, np.nan) for label in labels.tolist()])
     unmatched = np.isnan(codes)
     if not unmatched.any():
         return codes[rows], []
-    # A reader may have turned the code 007 into the number 7, or written 7 as 7.0.
-    values = pd.Series(spelling.spelled_numbers(spelling.tidy(pd.Series(column.levels))))
-    by_value = {value: float(index) for index, value in values.dropna().drop_duplicates(keep=False).items()}
     text = spelling.tidy(pd.Series(labels[unmatched]))
+    numbers = spelling.spelled_numbers(text)
+    by_value = {}
+    if not np.isnan(numbers).all():  # a reader may have turned the code 007 into the number 7, or written 7 as 7.0
+        values = pd.Series(spelling.spelled_numbers(spelling.tidy(pd.Series(column.levels))))
+        by_value = {value: float(index) for index, value in values.dropna().drop_duplicates(keep=False).items()}
     # macOS saves an accent as a character of its own.
     composed = {unicodedata.normalize("NFC", level): code for level, code in position.items()}
     caseless = {
@@ -407,7 +409,7 @@ def _level_codes(column: Column, cells: Cells) -> tuple[Floats, list[str]]:
     }
     codes[unmatched] = [
         composed.get(label, caseless.get(letter_case.folded(label), by_value.get(value, np.nan)))
-        for label, value in zip(text.str.normalize("NFC"), spelling.spelled_numbers(text), strict=True)
+        for label, value in zip(text.str.normalize("NFC"), numbers, strict=True)
     ]
     is_gap = unmatched & labels.str.lower().isin(spelling.GAPS)
     codes[is_gap] = position.get(MISSING_LEVEL, np.nan)

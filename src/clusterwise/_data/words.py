@@ -44,4 +44,4 @@ def word_flags(text: pd.Series, words: Sequence[str]) -> Floats:
     flags = np.zeros((len(names), len(words)), dtype=bool)
     for own, name in zip(flags, names.tolist(), strict=True):
         own[[position[key] for key in letter_case.folded(name).split(" ") if key in position]] = True
-    return flags[rows].astype(float)
+    return flags.astype(float)[rows]

@@ -1,14 +1,15 @@
 """A sum of regression trees on binned features, and its prediction."""
 
+import sys
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache
 
 import numpy as np
 
 from clusterwise._core.types import Floats, Singles
 
-MOST_LEAVES = 64  # the bits of a mask
-_BLOCK_CELLS = 40_000  # rows times trees, so that the masks stay in the cache
+_MANY_ROWS = 1000  # fewer are not worth the half second that numba takes to load
 
 
 def binned(F: Floats, edges: tuple[Floats, ...]) -> np.ndarray:
@@ -32,65 +33,47 @@ class Trees:
     def __post_init__(self) -> None:
         # These may come from a file.
         shapes = {array.shape for array in (self.feature, self.threshold, self.child, self.value)}
-        outside = (self.feature < 0) | (self.feature >= len(self.edges)) | (self.child >= self.value.shape[1] - 1)
-        if len(shapes) > 1 or (outside & (self.child > 0)).any() or self.value.shape[1] >= 2 * MOST_LEAVES:
+        nodes = np.arange(self.value.shape[1])
+        outside = (self.feature < 0) | (self.feature >= len(self.edges)) | ~np.isin(self.child, nodes[:255][:-1])
+        if len(shapes) > 1 or ((outside | (self.child <= nodes)) & (self.child != 0)).any():
             raise ValueError("The trees point outside their arrays.")
 
     def predict(self, F: Floats) -> Floats:
-        """Each test that a row fails rules out some leaves, and the row ends in the first that is left.
+        walk = _compiled_sweep() if len(F) >= _MANY_ROWS or "numba" in sys.modules else walk_down
+        return walk(binned(F, self.edges), self.feature, self.threshold, self.child, self.value)
 
-        It is the QuickScorer of Lucchese and others (2015), which suits array operations better than walking down.
-        """
-        masks, leaf_values = self._masks
-        bins = binned(F, self.edges)
-        n_trees, n_leaves = leaf_values.shape
-        offsets = np.arange(n_trees) * n_leaves - 1
-        ones = np.ones(n_trees)
-        totals = np.empty(len(F))
-        size = _BLOCK_CELLS // (n_trees + 1) + 1
-        for start in range(0, len(F), size):
-            block = bins[:, start : start + size]
-            tables = iter(masks.items())
-            feature, table = next(tables)
-            possible = table.take(block[feature], axis=0)
-            spare = np.empty_like(possible)
-            for feature, table in tables:
-                possible &= table.take(block[feature], axis=0, out=spare, mode="clip")
-            possible ^= np.subtract(possible, 1, out=spare)
-            totals[start : start + size] = leaf_values.take(np.bitwise_count(possible) + offsets, mode="clip") @ ones
-        return totals
 
-    @cached_property
-    def _masks(self) -> tuple[dict[int, np.ndarray], Floats]:
-        """By feature, the leaves (bins, trees) that each bin leaves possible, as bits; and the leaves' values."""
-        n_trees, n_nodes = self.child.shape
-        child = self.child.astype(np.int64)
-        n_below = np.ones((n_trees, n_nodes), dtype=np.int64)
-        first = np.zeros((n_trees, n_nodes), dtype=np.int64)
-        is_reached = np.zeros((n_trees, n_nodes), dtype=bool)
-        is_reached[:, 0] = True
-        splitting = [np.flatnonzero(column) for column in child.T]
-        for node, trees in reversed(list(enumerate(splitting))):
-            left = child[trees, node]
-            n_below[trees, node] = n_below[trees, left] + n_below[trees, left + 1]
-        for node, trees in enumerate(splitting):
-            left = child[trees, node]
-            first[trees, left] = first[trees, node]
-            first[trees, left + 1] = first[trees, node] + n_below[trees, left]
-            is_reached[trees, left] = is_reached[trees, left + 1] = True
-        n_leaves = (n_nodes + 1) // 2
-        leaf_values = np.zeros((n_trees, n_leaves))
-        is_leaf = is_reached & (child == 0)
-        leaf_values[np.nonzero(is_leaf)[0], first[is_leaf]] = self.value[is_leaf]
-        trees, nodes = np.nonzero(child)
-        one = np.min_scalar_type(2**n_leaves - 1).type(1)
-        on_the_left = (one << n_below[trees, child[trees, nodes]].astype(one.dtype)) - one
-        ruled_out = on_the_left << first[trees, nodes].astype(one.dtype)
-        masks = {}
-        for feature in np.union1d(self.feature[trees, nodes], [0]).tolist():
-            own = self.feature[trees, nodes] == feature
-            table = np.full((len(self.edges[feature]) + 2, n_trees), ~(one - one))
-            first_failing_bin = self.threshold[trees[own], nodes[own]].astype(np.int64) + 1
-            np.bitwise_and.at(table, (np.minimum(first_failing_bin, len(table) - 1), trees[own]), ~ruled_out[own])
-            masks[feature] = np.bitwise_and.accumulate(table)
-        return masks, leaf_values
+def walk_down(
+    bins: np.ndarray, feature: np.ndarray, threshold: np.ndarray, child: np.ndarray, value: Singles
+) -> Floats:
+    """All the rows go down all the trees, a level at a time."""
+    trees = np.arange(len(value))[:, None]
+    at = np.zeros((len(value), bins.shape[1]), np.uint8)
+    while (left := child[trees, at]).any():
+        goes_right = bins[feature[trees, at] * (left > 0), np.arange(bins.shape[1])] > threshold[trees, at]
+        at = np.where(left > 0, left + goes_right, at)
+    return value[trees, at].sum(axis=0, dtype=float)
+
+
+def sweep(bins: np.ndarray, feature: np.ndarray, threshold: np.ndarray, child: np.ndarray, value: Singles) -> Floats:
+    """Each split in turn moves its rows on. That visits every split, but without a branch and 32 rows at a time."""
+    totals = np.zeros(bins.shape[1])
+    for tree in range(len(value)):
+        at = np.zeros(len(totals), np.uint8)
+        for node in range(value.shape[1]):
+            left, limit = child[tree, node], threshold[tree, node]
+            if left > 0:
+                own = bins[feature[tree, node]]
+                for i in range(len(at)):
+                    moved = np.uint8(left + (own[i] > limit))
+                    at[i] = moved if at[i] == np.uint8(node) else at[i]
+        for i in range(len(at)):
+            totals[i] += value[tree, at[i]]
+    return totals
+
+
+@cache
+def _compiled_sweep() -> Callable[..., Floats]:
+    from clusterwise._core.compiled import kernel
+
+    return kernel(sweep)
