@@ -22,7 +22,7 @@ from clusterwise._parts.model import Constant, HeldPredictions, Model
 
 log = logging.getLogger("clusterwise")
 
-_ENOUGH_UNSEEN_ROWS = 800  # each fold costs a whole fit, and these place a 90% interval to about 1%
+_ENOUGH_UNSEEN_ROWS = 600  # each fold costs a whole fit, and these place a 90% interval to 1.2%
 _LEAST_ROWS_FOR_THREADS = 1000  # with fewer, threads lose more by passing the GIL than they gain
 
 
@@ -52,7 +52,7 @@ class DefaultMethod:
             finish=self._finish,
             most_folds=10 if is_thorough else 3,
             conformal=loss.family != "binomial",
-            enough_rows=_ENOUGH_UNSEEN_ROWS * (5 if is_thorough else 1),
+            enough_rows=_ENOUGH_UNSEEN_ROWS * (7 if is_thorough else 1),
             rows_in_tenths=(300 if is_thorough else 1000, np.inf),
             loss=loss,
             least_rows_for_threads=_LEAST_ROWS_FOR_THREADS,
