@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from clusterwise._auto.correction.network import Network
+from clusterwise._auto.correction.model import Network
 from clusterwise._auto.correction.training import Layer, descend
 from clusterwise._parts.boosting import Boosting, Grower
 from clusterwise._parts.links import LOG, LOGIT

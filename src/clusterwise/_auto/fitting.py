@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from clusterwise._auto.caps import Caps
-from clusterwise._auto.correction.fit import fit_correction
-from clusterwise._auto.correction.stages import Effort, Trial
+from clusterwise._auto.correction.fit import Effort, Trial, fit_correction
 from clusterwise._auto.model import Auto
 from clusterwise._auto.portrait import Portrait
 from clusterwise._auto.readable import Readable

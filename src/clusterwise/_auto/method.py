@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from clusterwise._auto.alarms import alarms
-from clusterwise._auto.correction.stages import Effort, Trial
+from clusterwise._auto.correction.fit import Effort, Trial
 from clusterwise._auto.fitting import Draft
 from clusterwise._auto.hidden_classes import hidden_class_notes
 from clusterwise._auto.model import Auto

@@ -53,7 +53,6 @@ def _rules_of(rows: Rows, request: Request) -> list[Paths]:
 
 
 def _best_overlaps(labels: Integers, others: Integers, n_segments: int) -> Floats:
-    shared = np.zeros((n_segments, others.max() + 1))
-    np.add.at(shared, (labels, others), 1)
+    shared = np.eye(n_segments)[labels].T @ np.eye(others.max() + 1)[others]
     either = shared.sum(axis=1, keepdims=True) + shared.sum(axis=0) - shared
     return np.asarray((shared / np.maximum(either, 1)).max(axis=1))

@@ -112,10 +112,8 @@ def fit_table(table: TrainingTable, method_for: Callable[[Schema, Rows], Method]
     sample = as_they_came.sample(method.most_rows, split_rng)
     folds = validation_splits(sample, method, split_rng) if options.validate else []
     model_rng, *fold_rngs = rng.spawn(1 + len(folds))
-    jobs: list[Callable[[], Any]] = [
-        partial(_fit_all, method, rows, model_rng),
-        *validator.jobs(sample, folds, fold_rngs),
-    ]
+    log.info("Fitting all rows")
+    jobs: list[Callable[[], Any]] = [partial(method.fit, rows, model_rng), *validator.jobs(sample, folds, fold_rngs)]
     draft, *by_fold = parallel_map(lambda job: job(), jobs, n_jobs)
     model = method.finish(draft, [each.predictions for each in by_fold], rng)
 
@@ -169,11 +167,6 @@ def cleaned_schema(schema: Schema, rows: Rows) -> Schema:
     columns = np.ascontiguousarray(X.T)  # reducing down the rows of a narrow table is several times slower
     ends = np.nan_to_num([np.fmin.reduce(columns, axis=1), np.fmax.reduce(columns, axis=1)])
     return schema.with_ranges(ends, np.isnan(columns).sum(axis=1))
-
-
-def _fit_all(method: Method, rows: Rows, rng: np.random.Generator) -> Any:
-    log.info("Fitting all rows")
-    return method.fit(rows, rng)
 
 
 def _likeliest_clusters(model: Model, rows: Rows) -> Integers:

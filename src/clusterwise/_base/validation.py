@@ -17,7 +17,6 @@ from clusterwise._base.measures import error_intervals, measure
 from clusterwise._base.method import HeldOut, Method
 from clusterwise._core.types import Floats
 from clusterwise._data.rows import TESTS, TRAINS, Rows
-from clusterwise._parts.loss import Loss
 from clusterwise._parts.model import HeldPredictions, Model
 from clusterwise._parts.splits import Split, describe_splits, splits
 from clusterwise._summary.results import Validation
@@ -124,30 +123,22 @@ class Validator:
         readable = [each.equations for each in by_fold if each.equations is not None]
         equations = np.concatenate(readable) if len(readable) == len(folds) else None
         baseline = np.concatenate([each.baseline for each in results])
-        errors = errors_of(unseen, whole, equations, baseline, self.method.loss, describe_splits(rows, folds))
+        # The trace is for a target that every held-out row skipped.
+        weights = np.column_stack([unseen.weight_for(t) for t in range(unseen.Y.shape[1])]) + 1e-300
+
+        def mse(predictions: Floats) -> Floats:
+            return np.average((unseen.Y - predictions.reshape(len(predictions), -1)) ** 2, axis=0, weights=weights)
+
+        loss = self.method.loss
+        named = {"whole": whole, "equations": whole if equations is None else equations, "baseline": baseline}
+        errors = Validation(
+            scheme=describe_splits(rows, folds),
+            n_rows=round(unseen.counts.sum()),
+            mse=mse(whole),
+            equations_mse=None if equations is None else mse(equations),
+            baseline_mse=mse(baseline),
+            variance=mse(np.average(unseen.Y, axis=0, weights=weights)[None]),
+            measures=None if loss.is_gaussian else measure(unseen, named, loss),
+            intervals=error_intervals(unseen, whole, equations, loss),
+        )
         return HeldOut(unseen, whole, errors, by_fold, len(folds[0].train) / len(rows), positions)
-
-
-def errors_of(
-    rows: Rows, whole: Floats, equations: Floats | None, baseline: Floats, loss: Loss, scheme: str
-) -> Validation:
-    # The trace is for a target that every held row skipped.
-    weights = np.column_stack([rows.weight_for(t) for t in range(rows.Y.shape[1])]) + 1e-300
-
-    def mse(predictions: Floats) -> Floats:
-        return np.average((rows.Y - predictions.reshape(len(predictions), -1)) ** 2, axis=0, weights=weights)
-
-    measures = None
-    if not loss.is_gaussian:
-        predictions = {"whole": whole, "equations": whole if equations is None else equations, "baseline": baseline}
-        measures = measure(rows, predictions, loss)
-    return Validation(
-        scheme=scheme,
-        n_rows=round(rows.counts.sum()),
-        mse=mse(whole),
-        equations_mse=None if equations is None else mse(equations),
-        baseline_mse=mse(baseline),
-        variance=mse(np.average(rows.Y, axis=0, weights=weights)[None]),
-        measures=measures,
-        intervals=error_intervals(rows, whole, equations, loss),
-    )

@@ -1,7 +1,9 @@
 """How kernels are compiled, and the arithmetic that they share."""
 
+import logging
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from typing import Any, TypeVar
 
 import numba
@@ -19,12 +21,19 @@ _FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": _FAST_MATH, "forceinline": True}
 
 
+@cache
+def _say_why_it_is_slow() -> None:
+    logging.getLogger("clusterwise").info("Compiling, which only a first run needs")
+
+
 class _DispensableCache(FunctionCache):
     """A full disk or a damaged file costs a compilation, and not the fit."""
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:
-            return super().load_overload(sig, target_context)
+            if (loaded := super().load_overload(sig, target_context)) is None:
+                _say_why_it_is_slow()
+            return loaded
         except Exception:  # unpickling damaged bytes can raise anything
             with suppress(OSError):
                 self.flush()

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from clusterwise._auto.correction.stages import Effort
+from clusterwise._auto.correction.fit import Effort
 from clusterwise._auto.fitting import Draft
 from clusterwise._auto.request import Request
 from clusterwise._core.parallel import in_blocks, parallel_map

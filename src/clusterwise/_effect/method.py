@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from clusterwise._auto.correction.stages import Effort
+from clusterwise._auto.correction.fit import Effort
 from clusterwise._base.method import HeldOut, Method
 from clusterwise._core.notes import Note
 from clusterwise._core.types import Floats

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from clusterwise._auto.correction.model import Correction
-from clusterwise._auto.correction.network import Network
+from clusterwise._auto.correction.model import Correction, Network
 from clusterwise._auto.readable import Readable
 from clusterwise._core.types import Floats
 from clusterwise._export import readable

@@ -1,7 +1,7 @@
 """Boosted trees from LightGBM, as a smoother of steps and interactions. They are kept as arrays of our own."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,6 @@ import numpy as np
 from clusterwise._core.arrays import snapped
 from clusterwise._core.parallel import stop_if_abandoned
 from clusterwise._core.types import Floats, Integers
-from clusterwise._parts.loss import LEAST_MEAN, Loss
 from clusterwise._parts.smoothing import Points, best_of
 from clusterwise._parts.splits import Split
 from clusterwise._parts.trees import Trees, binned
@@ -18,10 +17,9 @@ from clusterwise.exceptions import InputError
 _MOST_EDGES = 254  # a bin is a byte
 _FEWEST_EDGES = 31
 _ALL_EDGES = 3000  # of all the features together: a tree costs as much as they are many
+_TREES_PER_CHECK = 10  # or a fifth more, if those are more
 _PRIOR_ROWS = 3  # a leaf is shrunk as if it had this many more rows with nothing to learn
 _SHARE_OF_FEATURES = 0.35  # that each split may use, which makes the trees differ more
-
-
 OPENMP_REMEDY = "install the system's OpenMP library (apt install libgomp1, dnf install libgomp or brew install libomp)"
 
 
@@ -40,68 +38,55 @@ class Boosting:
     row_share: float = 1.0
 
 
-def _library() -> Any:
-    """Imported only here, so that predicting does without it."""
-    try:
-        import lightgbm
-    except (ImportError, OSError) as error:
-        raise NoBoosting(
-            f"The correction needs LightGBM, which did not load ({str(error).splitlines()[0]}); {OPENMP_REMEDY}, "
-            "or fit the readable model alone with correction=None (--correction none)."
-        ) from None
-    return lightgbm
-
-
 class Grower:
     """Boosts on any part of some points, from any start. `signs` are the features' monotone constraints."""
 
     def __init__(self, boosting: Boosting, points: Points, rng: np.random.Generator, signs: Sequence[int] = ()) -> None:
-        self._lightgbm = lightgbm = _library()
+        try:
+            import lightgbm  # only here, so that predicting does without it
+        except (ImportError, OSError) as error:
+            raise NoBoosting(
+                f"The correction needs LightGBM, which did not load ({str(error).splitlines()[0]}); {OPENMP_REMEDY}, "
+                "or fit the readable model alone with correction=None (--correction none)."
+            ) from None
+        self._booster = lightgbm.Booster
         self._boosting = boosting
         self._points = points
         most_edges = int(np.clip(_ALL_EDGES // points.F.shape[1], _FEWEST_EDGES, _MOST_EDGES))
         self._edges = tuple(_edges(column, most_edges) for column in points.F.T)
         self._settings = _settings(boosting, points, signs, int(rng.integers(2**31)))
         # LightGBM then finds one bin for each of ours.
-        self._everything: Any = lightgbm.Dataset(
-            np.ascontiguousarray(binned(points.F, self._edges).T, dtype=np.float32),
-            label=snapped(points.y) if points.loss.is_quadratic else points.y,
-            weight=snapped(points.weight) + 1e-6,
-            params=self._settings,
-        ).construct()
+        self._bins = np.ascontiguousarray(binned(points.F, self._edges).T, dtype=np.float32)
+        y = snapped(points.y) if points.loss.is_quadratic else points.y
+        self._everything = lightgbm.Dataset(self._bins, y, weight=snapped(points.weight) + 1e-6, params=self._settings)
+        self._everything.construct()  # before any threads share it
 
     def stopped_early(self, fold: Split, start: Floats) -> tuple[Trees, Floats]:
-        """As many trees as suit the fold's held-out rows, and the scores that those rows then get."""
-        booster = self._lightgbm.Booster(self._settings, self._part(fold.train, start))
-        booster.add_valid(self._part(fold.test, start), "held")
-        held = self._points[fold.test]
+        """As many trees as suit the fold's held-out rows, and what they add to those rows' `start`."""
+        held = replace(self._points, start=start)[fold.test]
+        booster = self._started(fold.train, start)
 
         def stages() -> Iterator[tuple[int, Floats]]:
-            n_trees = 0
-            yield n_trees, start[fold.test]
-            while n_more := min(max(n_trees // 5, 10), self._boosting.most_trees - n_trees):
+            n_trees, added = 0, np.zeros(len(fold.test))
+            yield n_trees, added
+            while n_more := min(max(n_trees // 5, _TREES_PER_CHECK), self._boosting.most_trees - n_trees):
+                n_before = booster.current_iteration()  # fewer than were asked for, once no split is left
+                added = added + _grown(booster, n_more).predict(
+                    self._bins[fold.test], n_before, raw_score=True, num_threads=1
+                )
                 n_trees += n_more
-                yield n_trees, self._held_scores(_grown(booster, n_more))
+                yield n_trees, added
 
-        n_trees, scores = best_of(stages(), lambda stage: held.deviances(stage[1] - held.start).sum())
-        return self._trees(booster, n_trees), scores
+        n_trees, added = best_of(stages(), lambda stage: held.deviances(stage[1]).sum())
+        return _as_arrays(booster, n_trees, self._edges), added
 
     def grow(self, start: Floats, n_trees: int) -> Trees:
         """On all the points."""
-        booster = self._lightgbm.Booster(self._settings, self._part(np.arange(len(start)), start))
-        return self._trees(_grown(booster, n_trees), n_trees)
+        return _as_arrays(_grown(self._started(np.arange(len(start)), start), n_trees), n_trees, self._edges)
 
-    def _trees(self, booster: Any, n_trees: int) -> Trees:
-        return _as_arrays(booster.model_to_string(n_trees) if n_trees else "", self._edges, self._boosting.n_leaves)
-
-    def _part(self, members: Integers, start: Floats) -> Any:
-        return self._everything.subset(members).construct().set_init_score(snapped(start[members]))
-
-    def _held_scores(self, booster: Any) -> Floats:
-        # LightGBM shows its running predictions only to a measure.
-        means = booster.eval_valid(lambda shown, _: ("", shown.copy(), False))[0][2]
-        loss = self._points.loss
-        return loss.link(np.clip(means, LEAST_MEAN, 1 - LEAST_MEAN) if loss.is_binomial else means)
+    def _started(self, members: Integers, start: Floats) -> Any:
+        part = self._everything.subset(members.tolist()).construct().set_init_score(snapped(start[members]))
+        return self._booster(self._settings, part)
 
 
 def _grown(booster: Any, n_trees: int) -> Any:
@@ -112,14 +97,17 @@ def _grown(booster: Any, n_trees: int) -> Any:
 
 
 def _settings(boosting: Boosting, points: Points, signs: Sequence[int], seed: int) -> dict[str, Any]:
-    curvature = float(points.loss.derivatives(points.y, points.start)[1].mean())
+    loss = points.loss
+    curvature = float(loss.derivatives(points.y, points.start)[1].mean())
+    of_amounts = "gamma" if loss.power == 2 else "tweedie"
     return {
-        **_objective(points.loss),
+        "objective": "regression" if loss.is_gaussian else "cross_entropy" if loss.is_binomial else of_amounts,
+        "tweedie_variance_power": loss.power if 1 <= loss.power < 2 else None,
         "learning_rate": boosting.rate,
         "num_leaves": boosting.n_leaves,
         "min_data_in_leaf": boosting.least_rows,
         "lambda_l2": _PRIOR_ROWS * curvature,
-        "max_delta_step": 0 if points.loss.is_quadratic else 2,
+        "max_delta_step": 0 if loss.is_quadratic else 2,
         "feature_fraction_bynode": _SHARE_OF_FEATURES,
         "bagging_fraction": boosting.row_share,
         "bagging_freq": 1,
@@ -127,23 +115,12 @@ def _settings(boosting: Boosting, points: Points, signs: Sequence[int], seed: in
         "min_data_in_bin": 1,
         "feature_pre_filter": False,
         "boost_from_average": False,
-        "metric": "none",
         "seed": seed,
         "num_threads": 1,
         "deterministic": True,
         "force_col_wise": True,
         "verbose": -1,
     }
-
-
-def _objective(loss: Loss) -> dict[str, Any]:
-    if loss.is_gaussian:
-        return {"objective": "regression"}
-    if loss.is_binomial:
-        return {"objective": "cross_entropy"}
-    if loss.power == 2:
-        return {"objective": "gamma"}
-    return {"objective": "tweedie", "tweedie_variance_power": loss.power}
 
 
 def _edges(column: Floats, most: int) -> Floats:
@@ -156,23 +133,19 @@ def _edges(column: Floats, most: int) -> Floats:
     return distinct[at] + 0.4937 * (distinct[at + 1] - distinct[at])
 
 
-def _as_arrays(text: str, edges: tuple[Floats, ...], n_leaves: int) -> Trees:
+def _as_arrays(booster: Any, n_trees: int, edges: tuple[Floats, ...]) -> Trees:
     """In LightGBM's text, split k has the children `left_child[k]` and `right_child[k]`, where ~c is leaf c."""
-    blocks = text.partition("end of trees")[0].split("Tree=")[1:]
-    shape = len(blocks), 2 * n_leaves - 1
-    feature = np.zeros(shape, np.int16)
-    threshold = np.zeros(shape, np.uint8)
-    child = np.zeros(shape, np.uint8)
-    value = np.zeros(shape, np.float32)
+    blocks = booster.model_to_string().partition("end of trees")[0].split("Tree=")[1 : n_trees + 1]
+    shape = len(blocks), 2 * booster.params["num_leaves"] - 1
+    feature, value = np.zeros(shape, np.int16), np.zeros(shape, np.float32)
+    threshold, child = np.zeros((2, *shape), np.uint8)
     for tree, block in enumerate(blocks):
         lines = dict(line.split("=") for line in block.splitlines()[1:] if line)
-        leaves = np.array(lines["leaf_value"].split(), dtype=float)
         children = np.array([lines["left_child"].split(), lines["right_child"].split()], dtype=np.int64).T.ravel()
         held = np.append(0 if len(children) else ~0, children)  # what each of our nodes holds
-        is_split = held >= 0
-        nodes = np.arange(len(held))
-        feature[tree, nodes[is_split]] = np.array(lines["split_feature"].split(), dtype=np.int64)[held[is_split]]
-        threshold[tree, nodes[is_split]] = np.array(lines["threshold"].split(), dtype=float)[held[is_split]]
-        child[tree, nodes[is_split]] = 2 * held[is_split] + 1
-        value[tree, nodes[~is_split]] = leaves[~held[~is_split]]
+        inner, outer = np.flatnonzero(held >= 0), np.flatnonzero(held < 0)
+        feature[tree, inner] = np.array(lines["split_feature"].split(), dtype=np.int64)[held[inner]]
+        threshold[tree, inner] = np.array(lines["threshold"].split(), dtype=float)[held[inner]]
+        child[tree, inner] = 2 * held[inner] + 1
+        value[tree, outer] = np.array(lines["leaf_value"].split(), dtype=float)[~held[outer]]
     return Trees(edges, feature, threshold, child, value)

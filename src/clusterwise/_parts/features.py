@@ -1,7 +1,7 @@
 """The columns as a gate or a smoother likes them: tame, on one scale, and complete. The matrix is called `F`."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -64,13 +64,6 @@ class Features:
             parts += _nominal_parts(j, rows) if rows.n_levels[j] else _numeric_parts(j, sample.X[:, j], sample.weight)
         return cls(tuple(parts) or (Curve(0, np.zeros(1), np.zeros(1), 0.0),))
 
-    def rescored(self, rows: Rows) -> "Features":
-        """The same features, with whatever depends on the target estimated from these rows alone."""
-        parts = (
-            _score(part.column, rows) if isinstance(part, Lookup) and part.is_score else part for part in self.parts
-        )
-        return replace(self, parts=tuple(parts))
-
     def __getitem__(self, chosen: Integers) -> "Features":
         return Features(tuple(self.parts[position] for position in chosen))
 
@@ -78,10 +71,7 @@ class Features:
         return len(self.parts)
 
     def __call__(self, X: Floats) -> Floats:
-        F = np.empty((len(X), len(self)))
-        for position, part in enumerate(self.parts):
-            F[:, position] = part(X)
-        return F
+        return np.array([part(X) for part in self.parts]).T
 
 
 def _numeric_parts(j: int, column: Floats, weight: Floats) -> list[Curve | Gap]:
@@ -119,14 +109,14 @@ def _nominal_parts(j: int, rows: Rows) -> list[Lookup]:
     mass = sums_by(codes, rows.weight, n_levels + 1)[:-1]
     commonest = np.argsort(-counts, kind="stable")[:_MOST_FLAGS_PER_COLUMN]
     n_seen = np.count_nonzero(counts)
-    parts = [_score(j, rows)] if n_seen > 2 else []
+    parts = [level_scores(j, rows)] if n_seen > 2 else []
     for level in commonest[counts[commonest] >= LEAST_POOL] if n_seen > 2 else commonest[1:n_seen]:
         flag = np.append((np.arange(n_levels) == level) - mass[level] / mass.sum(), 0)
         parts.append(Lookup(j, flag if n_seen > 2 else 2 * flag, is_score=False))
     return parts
 
 
-def _score(j: int, rows: Rows) -> Lookup:
+def level_scores(j: int, rows: Rows) -> Lookup:
     n_levels = int(rows.n_levels[j])
     weight = rows.relative_weight
     codes = level_codes(rows.X[:, j], n_levels)

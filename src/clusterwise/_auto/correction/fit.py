@@ -1,28 +1,35 @@
-"""Fitting the correction: the rows as its stages see them, and what those make of them."""
+"""Fitting the correction: a network is blended with the readable model, and trees are boosted from there.
 
-from collections.abc import Sequence
-from dataclasses import replace
+Trials on part of the rows show how long to train, and how much of each stage to take. Their networks are then carried
+on to all the rows, and the trees are grown again. The settings were chosen on the benchmarks' development tables.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from clusterwise._auto.correction.inputs import fit_inputs, monotone_signs, screened, training_matrix
-from clusterwise._auto.correction.model import Correction, Inputs
-from clusterwise._auto.correction.network import Network
-from clusterwise._auto.correction.stages import REACH, Effort, Stages, Trial
+from clusterwise._auto.correction.model import Correction, Inputs, Network, Part
 from clusterwise._auto.readable import Readable
 from clusterwise._auto.request import Request
 from clusterwise._auto.search.finishing import NEARLY_EXACT
+from clusterwise._auto.terms import Curve, Source, Term
 from clusterwise._core.arrays import with_ones
 from clusterwise._core.parallel import parallel_map
 from clusterwise._core.types import Floats
 from clusterwise._core.weighted import mean_square
+from clusterwise._data.calendar import calendar_parts
 from clusterwise._data.rows import Rows
+from clusterwise._parts import features
 from clusterwise._parts.boosting import Boosting, Grower
 from clusterwise._parts.bounds import Bounds
+from clusterwise._parts.choice import advantage
 from clusterwise._parts.linear import ridge_solve
 from clusterwise._parts.links import IDENTITY, LOG
-from clusterwise._parts.smoothing import Points, count_informative
-from clusterwise._parts.splits import splits
+from clusterwise._parts.loss import Loss
+from clusterwise._parts.smoothing import Points, best_of, count_informative
+from clusterwise._parts.splits import Split, splits
+from clusterwise._parts.trees import Trees
 
 _LEAST_INFORMATIVE = 30  # held-out rows: fewer cannot show that a correction helps
 # Shares of the deviance that leave nothing to correct.
@@ -33,6 +40,48 @@ _ALIKE = 0.75  # another fit's trial counts if it had this share of the rows, an
 _HEAVY_TAIL = 5.0  # standard deviations
 _NOISY = 0.2  # of the deviance. With more left few trees are grown, so each can afford a smaller step on fewer rows
 _ROWS_PER_LEAF = 40
+_ROWS_OF_A_SAFE_LEVEL = 200  # with fewer on average, a row's own target shows in its level's mean
+_SCREENING = Boosting(rate=0.15, most_trees=40, n_leaves=16, least_rows=10)
+_MOST_FEATURES = 48
+_SCREENED_CELLS = 1_000_000
+_STEPS = 900  # for up to 4,000 rows; beyond that, the steps grow as the fourth root of the rows
+_DECAYS = ([500, 1200], [0.4, 0.07])  # of the weights, by the informative rows: few need a much stronger prior
+_SHARES = np.linspace(0, 1, 11)
+_LEAST_ADVANTAGE = 1.65  # standard errors, which noise reaches about once in twenty times
+# The trees start from this share of the blend, which has fitted their rows too well to leave them much to learn.
+_START_SHARE = 0.85
+
+
+@dataclass(frozen=True)
+class Effort:
+    """`work` multiplies the network's steps and the number of trees."""
+
+    work: float
+    most_rows: int
+    n_members: int
+    most_folds: int
+    regrows: bool = True
+
+    @property
+    def for_validation(self) -> "Effort":
+        """The same parts, with less averaging and the trial's own trees. Its error is then a little cautious."""
+        return replace(self, n_members=1, most_folds=1, regrows=False)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A `network` and `trees` that were stopped early, beside a readable model that left `unexplained` of the deviance.
+
+    The features of the `held` points are their scores under that model, under the network, and after the trees.
+    """
+
+    inputs: Inputs
+    unexplained: float
+    n_rows: int
+    network: Network
+    n_steps: int
+    trees: Trees
+    held: Points
 
 
 def fit_correction(
@@ -69,18 +118,20 @@ def fit_correction(
     y = (rows.y - mean) / scale if loss.link == IDENTITY else rows.y / (mean if loss.link == LOG else 1)
     start = np.full(len(rows), centre if loss.is_binomial else 0.0)
     base = (scores[used] - centre) / scale
-    inputs = fit_inputs(rows, request, model)
-    points = Points(training_matrix(inputs, rows, rng), y, rows.relative_weight, start, loss)
-    inputs, points = screened(inputs, points, start + REACH * base, rng)
-    grower = Grower(_boosting(len(rows), unexplained, effort), points, rng, monotone_signs(inputs, request.monotone))
+    inputs = _fit_inputs(rows, request, model)
+    points = Points(_training_matrix(inputs, rows, rng), y, rows.relative_weight, start, loss)
+    inputs, points = _screened(inputs, points, start + _START_SHARE * base, rng)
+    signs = [request.monotone.get(each.column, 0) * isinstance(each, features.Curve) for each in inputs.features.parts]
+    grower = Grower(_boosting(len(rows), unexplained, effort), points, rng, signs + [0] * len(inputs.calendar))
     judges = replace(request.family, link=loss.link)
-    stages = Stages(inputs, points, base, unexplained, judges, grower, effort, bool(request.monotone))
+    stages = _Stages(inputs, points, base, unexplained, judges, grower, effort, bool(request.monotone))
 
     alike = [
         replace(trial, network=_transferred(trial, inputs, rows.sample(_MOST_ROWS_IN_FIFTHS, rng).X))
         for trial in earlier[: effort.most_folds]
         if trial.held.loss == loss
-        and min(trial.n_rows / len(rows), trial.unexplained / unexplained, unexplained / trial.unexplained) > _ALIKE
+        and trial.n_rows > _ALIKE * len(folds[0].train)
+        and _ALIKE < trial.unexplained / unexplained < 1 / _ALIKE
     ]
     tasks = list(zip(folds, rng.spawn(len(folds)), strict=True))[len(alike) :]
     trials = alike + parallel_map(lambda task: stages.tried(*task), tasks, n_jobs, local=True)
@@ -88,6 +139,45 @@ def fit_correction(
     span = Bounds(*(None if end is None else end - model.intercept for end in (span.low, span.high)))
     shift = (1 - kept) * (centre - model.intercept)
     return Correction(inputs, edges, span, scale, kept, tuple(parts), shift) if parts else None, trials
+
+
+def _fit_inputs(rows: Rows, request: Request, readable: Readable) -> Inputs:
+    """Of the words, only those that the readable model found to matter."""
+    useful = {j for term in readable.terms for j in term.columns}
+    unwanted = request.extracts.keys() - useful
+    columns = [j for j in range(rows.X.shape[1]) if j not in unwanted]
+    calendar = []
+    for j in request.dates:
+        for part in () if j in request.monotone else calendar_parts(rows.X[:, j]):
+            values = Source(j, part)(rows.X)
+            ends = np.array([np.nanmin(values), np.nanmax(values)])
+            calendar.append(Term(Curve(Source(j, part), ends), np.sqrt(3) * np.array([-1.0, 1.0])))
+    return Inputs(features.Features.fit(rows, columns), tuple(calendar))
+
+
+def _training_matrix(inputs: Inputs, rows: Rows, rng: np.random.Generator) -> Floats:
+    """Each row gets its levels' mean targets from other rows, as a new row would."""
+    F = inputs(rows.X)
+    folds = splits(replace(rows, time=None), np.inf, rng)
+    for position, part in enumerate(inputs.features.parts):
+        if isinstance(part, features.Lookup) and part.is_score and len(rows) < _ROWS_OF_A_SAFE_LEVEL * len(part.table):
+            for fold in folds:
+                F[fold.test, position] = features.level_scores(part.column, rows[fold.train])(rows.X[fold.test])
+    return F
+
+
+def _screened(inputs: Inputs, points: Points, start: Floats, rng: np.random.Generator) -> tuple[Inputs, Points]:
+    """Of very many features, those that a short run of boosting from that `start` splits on most."""
+    n_features = len(inputs.features)
+    if n_features <= _MOST_FEATURES:
+        return inputs, points
+    some = np.sort(rng.permutation(len(points.y))[: max(_SCREENED_CELLS // n_features, 2000)])
+    sample = replace(points, F=points.F[:, :n_features])[some]
+    trees = Grower(_SCREENING, sample, rng).grow(start[some], _SCREENING.most_trees)
+    uses = np.bincount(trees.feature[trees.child > 0], minlength=n_features)
+    kept = np.sort(np.argsort(-uses, kind="stable")[:_MOST_FEATURES])
+    F = np.hstack([points.F[:, kept], points.F[:, n_features:]])
+    return replace(inputs, features=inputs.features[kept]), replace(points, F=F)
 
 
 def _boosting(n_rows: int, unexplained: float, effort: Effort) -> Boosting:
@@ -102,7 +192,7 @@ def _transferred(trial: Trial, inputs: Inputs, X: Floats) -> Network:
     """Its network for other inputs, on which its own are regressed. They differ a little in scale and in choice."""
     new, old = with_ones(inputs(X)), with_ones(trial.inputs(X))
     first, *others = trial.network.weights
-    return Network((ridge_solve(new.T @ new, new.T @ old, penalty=1.0) @ first, *others))
+    return Network(((ridge_solve(new.T @ new, new.T @ old, penalty=1.0) @ first).astype(np.float32), *others))
 
 
 def _reach(rows: Rows, model: Readable, scores: Floats, is_nearly_exact: bool) -> tuple[Floats, Bounds]:
@@ -119,3 +209,80 @@ def _reach(rows: Rows, model: Readable, scores: Floats, is_nearly_exact: bool) -
         if is_open[:, j].any():
             span = Bounds(float(scores.min()), float(scores.max()))
     return np.where(is_open, [[-np.inf], [np.inf]], edges), span
+
+
+@dataclass(frozen=True)
+class _Stages:
+    """`base` is the readable score of the `points`, less their start. Shares are chosen by the loss that `judges`."""
+
+    inputs: Inputs
+    points: Points
+    base: Floats
+    unexplained: float
+    judges: Loss
+    grower: Grower
+    effort: Effort
+    is_monotone: bool
+
+    def tried(self, fold: Split, rng: np.random.Generator) -> Trial:
+        points = self.points
+        held = points[fold.test]
+        network, n_steps = Network.untrained(points.F.shape[1], rng), 0
+        smooth = self.base
+        if not self.is_monotone:
+            rates = np.ones(int(self.effort.work * _STEPS * max(len(smooth) / 4000, 1) ** 0.25))
+            stages = self._train(network, points[fold.train], rates, rng)
+            network, n_steps = best_of(stages, lambda stage: held.deviances(stage[0].predict(held.F)).sum())
+            smooth = network.predict(points.F)
+        blend = self.base + self._best_share(held, self.base[fold.test], smooth[fold.test]) * (smooth - self.base)
+        trees, added = self.grower.stopped_early(fold, points.start + _START_SHARE * blend)
+        scores = np.column_stack([self.base[fold.test], smooth[fold.test], _START_SHARE * blend[fold.test] + added])
+        return Trial(self.inputs, self.unexplained, len(fold.train), network, n_steps, trees, replace(held, F=scores))
+
+    def parts(self, trials: Sequence[Trial], rng: np.random.Generator, n_jobs: int | None) -> tuple[float, list[Part]]:
+        """The share of the readable score that is kept, and the parts. There are none unless they clearly help."""
+        held = Points.joined([trial.held for trial in trials])
+        alone, smooth, boosted = held.F.T
+        of_network = self._best_share(held, alone, smooth)
+        blend = alone + of_network * (smooth - alone)
+        # The rows that the trials did not train on allow as large a share of further steps and trees.
+        more = 2 - float(np.mean([trial.n_rows for trial in trials])) / len(self.base)
+        n_trees = round(more * np.mean([len(trial.trees.value) for trial in trials]))
+        of_trees = self._best_share(held, blend, boosted) if n_trees else 0.0
+        # By the loss that was fitted, as a squared error of prices would be decided by a few dear rows.
+        deviances = held.deviances(blend + of_trees * (boosted - blend))
+        if advantage(deviances, held.deviances(alone), np.ones(len(alone))) < _LEAST_ADVANTAGE:
+            return 1.0, []
+        of_blend = 1 - of_trees + of_trees * _START_SHARE
+        starts = [(trial.network, trial.n_steps / 2) for trial in trials] if of_network else []
+        while 0 < len(starts) < self.effort.n_members:
+            starts.append((Network.untrained(self.points.F.shape[1], rng), trials[0].n_steps))
+        tasks = [(network, more * n, own) for (network, n), own in zip(starts, rng.spawn(len(starts)), strict=True)]
+        networks = parallel_map(lambda task: self._annealed(*task), tasks, n_jobs, local=True)
+        parts = [Part("network", of_blend * of_network, tuple(networks))] if networks else []
+        kept = of_blend * (1 - of_network)
+        if of_trees and self.effort.regrows:
+            blend = (kept * self.base + sum(part(self.points.F) for part in parts)) / of_blend
+            parts.append(
+                Part("trees", of_trees, (self.grower.grow(self.points.start + _START_SHARE * blend, n_trees),))
+            )
+        elif of_trees:
+            parts.append(Part("trees", of_trees, tuple(trial.trees for trial in trials)))
+        return kept, parts
+
+    def _annealed(self, network: Network, n_steps: float, rng: np.random.Generator) -> Network:
+        """Trained on all the points, at a rate that falls to 0."""
+        return [*self._train(network, self.points, np.linspace(1, 0, round(n_steps) + 1), rng)][-1][0]
+
+    def _train(
+        self, start: Network, points: Points, rates: Floats, rng: np.random.Generator
+    ) -> Iterator[tuple[Network, int]]:
+        from clusterwise._auto.correction.training import train  # only here, so that predicting does without numba
+
+        decay = np.interp(count_informative(self.points.y, points.loss), *_DECAYS)
+        return train(start, points, rates, float(decay), rng)
+
+    def _best_share(self, held: Points, old: Floats, new: Floats) -> float:
+        """How far to go from the old scores to the new."""
+        held = replace(held, loss=self.judges)
+        return round(float(min(_SHARES, key=lambda share: held.deviances(old + share * (new - old)).sum())), 1)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clusterwise._auto.correction.network import Network
+from clusterwise._auto.correction.model import Network
 from clusterwise._core.arrays import snapped, with_ones
 from clusterwise._core.compiled import kernel
 from clusterwise._core.parallel import stop_if_abandoned

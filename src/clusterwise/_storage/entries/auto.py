@@ -42,7 +42,7 @@ ENTRIES = {
     "blended_correction": Entry("_auto.correction.model:Correction", "inputs edges span scale kept parts shift"),
     "correction_inputs": Entry("_auto.correction.model:Inputs", "features calendar"),
     "blended_part": Entry("_auto.correction.model:Part", "name weight members"),
-    "network": Entry("_auto.correction.network:Network", "weights"),
+    "network": Entry("_auto.correction.model:Network", "weights"),
     # Only files of format 1 bring these.
     "auto": Entry("_storage.gated:Gated", "readable correction repeats bounds equation_bounds curve"),
     "gated_equations": Entry("_storage.gated:GatedEquations", "gate terms experts"),
