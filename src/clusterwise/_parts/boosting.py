@@ -64,16 +64,14 @@ class Grower:
     def stopped_early(self, fold: Split, start: Floats) -> tuple[Trees, Floats]:
         """As many trees as suit the fold's held-out rows, and what they add to those rows' `start`."""
         held = replace(self._points, start=start)[fold.test]
-        booster = self._started(fold.train, start)
+        booster, bins = self._started(fold.train, start), self._bins[fold.test]
 
         def stages() -> Iterator[tuple[int, Floats]]:
             n_trees, added = 0, np.zeros(len(fold.test))
             yield n_trees, added
             while n_more := min(max(n_trees // 5, _TREES_PER_CHECK), self._boosting.most_trees - n_trees):
                 n_before = booster.current_iteration()  # fewer than were asked for, once no split is left
-                added = added + _grown(booster, n_more).predict(
-                    self._bins[fold.test], n_before, raw_score=True, num_threads=1
-                )
+                added = added + _grown(booster, n_more).predict(bins, n_before, raw_score=True, num_threads=1)
                 n_trees += n_more
                 yield n_trees, added
 

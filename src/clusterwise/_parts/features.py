@@ -1,7 +1,7 @@
 """The columns as a gate or a smoother likes them: tame, on one scale, and complete. The matrix is called `F`."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,11 +10,13 @@ from clusterwise._core.weighted import Scaling, quantiles, sums_by
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import LEAST_POOL
 from clusterwise._parts.level_effects import level_codes, shrunk_means
+from clusterwise._parts.splits import splits
 
 _KNOTS = 48
 _SAMPLE = 50_000  # rows; they place a quantile to about 0.2%
 _MOST_FLAGS_PER_COLUMN = 24
 _LEAST_SCORED_ROWS = 3
+_ROWS_OF_A_SAFE_LEVEL = 200  # with fewer on average, a row's own target shows in its level's mean
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,15 @@ class Features:
             parts += _nominal_parts(j, rows) if rows.n_levels[j] else _numeric_parts(j, sample.X[:, j], sample.weight)
         return cls(tuple(parts) or (Curve(0, np.zeros(1), np.zeros(1), 0.0),))
 
+    def cross_fitted(self, F: Floats, rows: Rows, rng: np.random.Generator) -> Floats:
+        """The `F` of the training rows, changed in place so that levels' mean targets come from other rows."""
+        folds = splits(replace(rows, time=None), np.inf, rng)
+        for position, part in enumerate(self.parts):
+            if isinstance(part, Lookup) and part.is_score and len(rows) < _ROWS_OF_A_SAFE_LEVEL * len(part.table):
+                for fold in folds:
+                    F[fold.test, position] = _score(part.column, rows[fold.train])(rows.X[fold.test])
+        return F
+
     def __getitem__(self, chosen: Integers) -> "Features":
         return Features(tuple(self.parts[position] for position in chosen))
 
@@ -109,14 +120,14 @@ def _nominal_parts(j: int, rows: Rows) -> list[Lookup]:
     mass = sums_by(codes, rows.weight, n_levels + 1)[:-1]
     commonest = np.argsort(-counts, kind="stable")[:_MOST_FLAGS_PER_COLUMN]
     n_seen = np.count_nonzero(counts)
-    parts = [level_scores(j, rows)] if n_seen > 2 else []
+    parts = [_score(j, rows)] if n_seen > 2 else []
     for level in commonest[counts[commonest] >= LEAST_POOL] if n_seen > 2 else commonest[1:n_seen]:
         flag = np.append((np.arange(n_levels) == level) - mass[level] / mass.sum(), 0)
         parts.append(Lookup(j, flag if n_seen > 2 else 2 * flag, is_score=False))
     return parts
 
 
-def level_scores(j: int, rows: Rows) -> Lookup:
+def _score(j: int, rows: Rows) -> Lookup:
     n_levels = int(rows.n_levels[j])
     weight = rows.relative_weight
     codes = level_codes(rows.X[:, j], n_levels)

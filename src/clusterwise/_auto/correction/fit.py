@@ -40,10 +40,10 @@ _ALIKE = 0.75  # another fit's trial counts if it had this share of the rows, an
 _HEAVY_TAIL = 5.0  # standard deviations
 _NOISY = 0.2  # of the deviance. With more left few trees are grown, so each can afford a smaller step on fewer rows
 _ROWS_PER_LEAF = 40
-_ROWS_OF_A_SAFE_LEVEL = 200  # with fewer on average, a row's own target shows in its level's mean
 _SCREENING = Boosting(rate=0.15, most_trees=40, n_leaves=16, least_rows=10)
 _MOST_FEATURES = 48
 _SCREENED_CELLS = 1_000_000
+_MANY_ROWS = 2000  # enough to screen features, or to regress one set of them on another
 _STEPS = 900  # for up to 4,000 rows; beyond that, the steps grow as the fourth root of the rows
 _DECAYS = ([500, 1200], [0.4, 0.07])  # of the weights, by the informative rows: few need a much stronger prior
 _SHARES = np.linspace(0, 1, 11)
@@ -119,7 +119,7 @@ def fit_correction(
     start = np.full(len(rows), centre if loss.is_binomial else 0.0)
     base = (scores[used] - centre) / scale
     inputs = _fit_inputs(rows, request, model)
-    points = Points(_training_matrix(inputs, rows, rng), y, rows.relative_weight, start, loss)
+    points = Points(inputs.features.cross_fitted(inputs(rows.X), rows, rng), y, rows.relative_weight, start, loss)
     inputs, points = _screened(inputs, points, start + _START_SHARE * base, rng)
     signs = [request.monotone.get(each.column, 0) * isinstance(each, features.Curve) for each in inputs.features.parts]
     grower = Grower(_boosting(len(rows), unexplained, effort), points, rng, signs + [0] * len(inputs.calendar))
@@ -127,7 +127,7 @@ def fit_correction(
     stages = _Stages(inputs, points, base, unexplained, judges, grower, effort, bool(request.monotone))
 
     alike = [
-        replace(trial, network=_transferred(trial, inputs, rows.sample(_MOST_ROWS_IN_FIFTHS, rng).X))
+        replace(trial, network=_transferred(trial, inputs, rows.sample(_MANY_ROWS, rng).X))
         for trial in earlier[: effort.most_folds]
         if trial.held.loss == loss
         and trial.n_rows > _ALIKE * len(folds[0].train)
@@ -155,23 +155,12 @@ def _fit_inputs(rows: Rows, request: Request, readable: Readable) -> Inputs:
     return Inputs(features.Features.fit(rows, columns), tuple(calendar))
 
 
-def _training_matrix(inputs: Inputs, rows: Rows, rng: np.random.Generator) -> Floats:
-    """Each row gets its levels' mean targets from other rows, as a new row would."""
-    F = inputs(rows.X)
-    folds = splits(replace(rows, time=None), np.inf, rng)
-    for position, part in enumerate(inputs.features.parts):
-        if isinstance(part, features.Lookup) and part.is_score and len(rows) < _ROWS_OF_A_SAFE_LEVEL * len(part.table):
-            for fold in folds:
-                F[fold.test, position] = features.level_scores(part.column, rows[fold.train])(rows.X[fold.test])
-    return F
-
-
 def _screened(inputs: Inputs, points: Points, start: Floats, rng: np.random.Generator) -> tuple[Inputs, Points]:
     """Of very many features, those that a short run of boosting from that `start` splits on most."""
     n_features = len(inputs.features)
     if n_features <= _MOST_FEATURES:
         return inputs, points
-    some = np.sort(rng.permutation(len(points.y))[: max(_SCREENED_CELLS // n_features, 2000)])
+    some = np.sort(rng.permutation(len(points.y))[: max(_SCREENED_CELLS // n_features, _MANY_ROWS)])
     sample = replace(points, F=points.F[:, :n_features])[some]
     trees = Grower(_SCREENING, sample, rng).grow(start[some], _SCREENING.most_trees)
     uses = np.bincount(trees.feature[trees.child > 0], minlength=n_features)
@@ -263,9 +252,8 @@ class _Stages:
         kept = of_blend * (1 - of_network)
         if of_trees and self.effort.regrows:
             blend = (kept * self.base + sum(part(self.points.F) for part in parts)) / of_blend
-            parts.append(
-                Part("trees", of_trees, (self.grower.grow(self.points.start + _START_SHARE * blend, n_trees),))
-            )
+            trees = self.grower.grow(self.points.start + _START_SHARE * blend, n_trees)
+            parts.append(Part("trees", of_trees, (trees,)))
         elif of_trees:
             parts.append(Part("trees", of_trees, tuple(trial.trees for trial in trials)))
         return kept, parts
