@@ -53,14 +53,15 @@ class Draft:
 
     def corrected(
         self, effort: Effort | None, rng: np.random.Generator, earlier: Sequence[Trial] = (), n_jobs: int | None = 1
-    ) -> tuple[Auto, list[Trial]]:
-        """Without an `effort` there is no correction. Its trials may serve a later fit to more rows."""
+    ) -> Auto:
+        """Without an `effort` there is no correction."""
         if effort is None:
-            return self.model, []
+            return self.model
         correction, trials = fit_correction(
             self.rows, self.model.readable, self.optimism, self.request, effort, rng, earlier, n_jobs
         )
-        return _balanced(replace(self.model, correction=correction), self.unit, Chunks.of(self.rows)), trials
+        model = replace(self.model, correction=correction, trials=() if effort.regrows else tuple(trials))
+        return _balanced(model, self.unit, Chunks.of(self.rows))
 
 
 def refit_auto(model: Auto, request: Request, chunks: Chunks, statistics: TableStatistics) -> Auto:

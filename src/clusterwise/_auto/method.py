@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from clusterwise._auto.alarms import alarms
-from clusterwise._auto.correction.fit import Effort, Trial
+from clusterwise._auto.correction.fit import Effort
 from clusterwise._auto.fitting import Draft
 from clusterwise._auto.hidden_classes import hidden_class_notes
 from clusterwise._auto.model import Auto
@@ -24,14 +24,6 @@ log = logging.getLogger("clusterwise")
 
 _ENOUGH_UNSEEN_ROWS = 600  # each fold costs a whole fit, and these place a 90% interval to 1.2%
 _LEAST_ROWS_FOR_THREADS = 1000  # with fewer, threads lose more by passing the GIL than they gain
-
-
-@dataclass(frozen=True)
-class _FoldModel(Auto):
-    trials: tuple[Trial, ...] = ()
-
-    def predict_held(self, rows: Rows) -> HeldPredictions:
-        return replace(super().predict_held(rows), rules=self.rules, trials=self.trials)
 
 
 @dataclass(frozen=True)
@@ -62,18 +54,15 @@ class DefaultMethod:
         return self._flat(rows) or Draft.fit(rows, self.request, with_errors=True)
 
     def _fit_fold(self, rows: Rows, rng: np.random.Generator) -> Model:
-        if flat := self._flat(rows):
-            return flat
         effort = self.effort.for_validation if self.is_corrected else None
-        model, trials = Draft.fit(rows, self.request).corrected(effort, rng)
-        return _FoldModel(model.readable, model.correction, trials=tuple(trials))
+        return self._flat(rows) or Draft.fit(rows, self.request).corrected(effort, rng)
 
     def _finish(self, draft: Constant | Draft, by_fold: list[HeldPredictions], rng: np.random.Generator) -> Model:
         """The folds' corrections are carried on to all the rows. The readable model owes nothing to the folds."""
         if isinstance(draft, Constant):
             return draft
         trials = [trial for each in by_fold for trial in each.trials]
-        return draft.corrected(self.effort if self.is_corrected else None, rng, trials, self.n_jobs)[0]
+        return draft.corrected(self.effort if self.is_corrected else None, rng, trials, self.n_jobs)
 
     def _flat(self, rows: Rows) -> Constant | None:
         """One outlier does not make a Gaussian target vary. For counts and labels, one event is real data."""

@@ -14,6 +14,7 @@ from clusterwise._auto.shapley import shapley_values
 from clusterwise._core.notes import Note
 from clusterwise._core.types import Floats, Integers
 from clusterwise._data.design import Design
+from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Column
 from clusterwise._parts.bounds import Bounds
 from clusterwise._parts.conditions import Path
@@ -31,6 +32,7 @@ class Auto(Model):
     correction: Correction | None
     portrait: Portrait = None  # type: ignore[assignment]
     caps: Caps | None = None
+    trials: tuple[Any, ...] = ()  # of a fold's correction, for the fit to all the rows to build on
 
     @property
     def design(self) -> Design:  # type: ignore[override]
@@ -117,6 +119,9 @@ class Auto(Model):
 
     def equations_alone(self, X: Floats) -> Floats:
         return self.readable.predict(X)
+
+    def predict_held(self, rows: Rows) -> HeldPredictions:
+        return replace(super().predict_held(rows), rules=self.rules, trials=self.trials)
 
     def in_own_form(self, held: HeldPredictions) -> HeldPredictions:
         if held.equations is None:  # the fold's target was constant

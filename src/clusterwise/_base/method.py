@@ -13,6 +13,8 @@ from clusterwise._parts.loss import SQUARED_ERROR, Loss
 from clusterwise._parts.model import HeldPredictions, Model
 from clusterwise._summary.results import Validation
 
+Describer = Callable[[Any, Rows, "HeldOut | None", np.random.Generator], tuple[Model, list[Note]]]
+
 
 @dataclass(frozen=True)
 class HeldOut:
@@ -34,10 +36,6 @@ class HeldOut:
         return self.rows.Y - self.predictions.reshape(self.rows.Y.shape)
 
 
-def _as_it_is(model: Model, rows: Rows, held: HeldOut | None, rng: np.random.Generator) -> tuple[Model, list[Note]]:
-    return model, []
-
-
 @dataclass(frozen=True)
 class Method:
     """`fit` takes all the rows, and `fit_fold` a fold's, on which it may take less care.
@@ -51,8 +49,8 @@ class Method:
 
     fit: Callable[[Rows, np.random.Generator], Any]
     fit_fold: Callable[[Rows, np.random.Generator], Model]
-    describe: Callable[[Any, Rows, HeldOut | None, np.random.Generator], tuple[Model, list[Note]]] = _as_it_is
-    finish: Callable[[Any, list[HeldPredictions], np.random.Generator], Model] = lambda model, by_fold, rng: model
+    describe: Describer = lambda model, *_: (model, [])
+    finish: Callable[[Any, list[HeldPredictions], np.random.Generator], Model] = lambda model, *_: model
     most_folds: int = 5
     most_rows: int = 200_000
     conformal: bool = True

@@ -43,7 +43,7 @@ class Surface:
             mean = np.asarray(np.average(rows.y, weights=rows.weight))
             return cls((), Constant(Design.fit(narrowed(rows, ())), mean, "Nothing predicts it"))
         request = Request(dates=tuple(at for at, j in enumerate(columns) if j in dates))
-        return cls(columns, Draft.fit(rows, request).corrected(effort, rng)[0])
+        return cls(columns, Draft.fit(rows, request).corrected(effort, rng))
 
     def __call__(self, X: Floats) -> Floats:
         return in_blocks(self.model.predict, X.take(np.array(self.columns, np.int64), axis=1), self.model.row_width)

@@ -47,7 +47,7 @@ _MANY_ROWS = 2000  # enough to screen features, or to regress one set of them on
 _STEPS = 900  # for up to 4,000 rows; beyond that, the steps grow as the fourth root of the rows
 _DECAYS = ([500, 1200], [0.4, 0.07])  # of the weights, by the informative rows: few need a much stronger prior
 _SHARES = np.linspace(0, 1, 11)
-_LEAST_ADVANTAGE = 1.65  # standard errors, which noise reaches about once in twenty times
+_LEAST_ADVANTAGE = 1.0  # standard errors; no more, as the readable model has seen the held-out rows and has an edge
 # The trees start from this share of the blend, which has fitted their rows too well to leave them much to learn.
 _START_SHARE = 0.85
 
