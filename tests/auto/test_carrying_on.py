@@ -66,7 +66,8 @@ def test_held_out_targets_do_not_reach_their_predictions():
     cv = [(np.arange(1350), np.arange(1350, N))]
     shuffled = np.concatenate([y[:1350], y[1350:N][::-1]])
     first, second = (fitted(targets, cv=cv)._fit.plot_data.unseen for targets in (y, shuffled))
-    assert_array_equal(np.sort(first.predicted), np.sort(second.predicted))
+    assert not np.array_equal(first.values, second.values)
+    assert_array_equal(np.sort(first.values, axis=0), np.sort(second.values, axis=0))
 
 
 def test_a_network_is_transferred_to_inputs_in_another_order_and_scale():

@@ -9,7 +9,7 @@ from clusterwise._auto.request import Request
 from clusterwise._auto.search.fit import search_readable
 from clusterwise._base.method import HeldOut
 from clusterwise._core.parallel import parallel_map
-from clusterwise._core.types import Floats, Integers
+from clusterwise._core.types import Integers
 from clusterwise._data.rows import Rows
 from clusterwise._parts.conditions import EVERYWHERE, Paths, segment_of
 from clusterwise._parts.splits import splits
@@ -44,15 +44,13 @@ def measure_stability(
     labels = segment_of(rules, X)
     others = [segment_of(refit, X) for refit in refits]
     index = float(np.mean([sklearn.metrics.adjusted_rand_score(labels, other) for other in others]))
-    overlaps = np.array([_best_overlaps(labels, other, len(rules)) for other in others])
-    return Stability(index, len(refits), (overlaps >= _SAME_SEGMENT).sum(axis=0))
+    recurrences = np.zeros(len(rules), np.int64)
+    for other in others:
+        shared = np.eye(len(rules))[labels].T @ np.eye(other.max() + 1)[other]
+        either = shared.sum(axis=1, keepdims=True) + shared.sum(axis=0) - shared
+        recurrences += (shared / np.maximum(either, 1)).max(axis=1) >= _SAME_SEGMENT
+    return Stability(index, len(refits), recurrences)
 
 
 def _rules_of(rows: Rows, request: Request) -> list[Paths]:
     return search_readable(rows, request, segments_only=True)[0].rules if np.ptp(rows.y) > 0 else [EVERYWHERE]
-
-
-def _best_overlaps(labels: Integers, others: Integers, n_segments: int) -> Floats:
-    shared = np.eye(n_segments)[labels].T @ np.eye(others.max() + 1)[others]
-    either = shared.sum(axis=1, keepdims=True) + shared.sum(axis=0) - shared
-    return np.asarray((shared / np.maximum(either, 1)).max(axis=1))

@@ -16,7 +16,7 @@ from clusterwise._core.types import Floats
 from clusterwise._core.weighted import Scaling, quantiles
 from clusterwise._data.exposure import exposure_of
 from clusterwise._data.rows import Rows
-from clusterwise._parts.boosting import OPENMP_REMEDY, Boosting, Grower, NoBoosting
+from clusterwise._parts.boosting import OPENMP_REMEDY, Boosting, Grower
 from clusterwise._parts.choice import advantage
 from clusterwise._parts.features import Features
 from clusterwise._parts.linear import Linear
@@ -25,6 +25,7 @@ from clusterwise._parts.loss import LEAST_MEAN, LOG_LOSS, SQUARED_ERROR, Loss
 from clusterwise._parts.mixed_model import fit_mixed
 from clusterwise._parts.smoothing import Points, Smooth
 from clusterwise._parts.splits import splits
+from clusterwise.exceptions import InputError
 
 _MOST_ROWS = 10_000  # they place the 90% point to about 0.3%
 _LEAST_ROWS_FOR_A_SPREAD = 60  # 20 for each fold; fewer get one width for all rows
@@ -140,7 +141,7 @@ def _cross_fitted(rows: Rows, sizes: Floats, rng: np.random.Generator) -> tuple[
     start = np.zeros(len(rows))
     try:
         grower = Grower(_TREES, Points(F, excess, weight, start), rng)
-    except NoBoosting:
+    except InputError:
         warn(f"LightGBM did not load, so the intervals' widths do not follow the columns; {OPENMP_REMEDY}.")
         return None, np.ones(len(rows))
     members, scores = zip(*(grower.stopped_early(fold, start) for fold in folds), strict=True)

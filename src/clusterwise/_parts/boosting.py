@@ -23,10 +23,6 @@ _SHARE_OF_FEATURES = 0.35  # that each split may use, which makes the trees diff
 OPENMP_REMEDY = "install the system's OpenMP library (apt install libgomp1, dnf install libgomp or brew install libomp)"
 
 
-class NoBoosting(InputError):
-    """LightGBM cannot run on this machine."""
-
-
 @dataclass(frozen=True)
 class Boosting:
     """Each tree sees a `row_share` of the rows. With 5 `least_rows` or more, no leaf stands for a row or two."""
@@ -45,7 +41,7 @@ class Grower:
         try:
             import lightgbm  # only here, so that predicting does without it
         except (ImportError, OSError) as error:
-            raise NoBoosting(
+            raise InputError(
                 f"The correction needs LightGBM, which did not load ({str(error).splitlines()[0]}); {OPENMP_REMEDY}, "
                 "or fit the readable model alone with correction=None (--correction none)."
             ) from None

@@ -26,7 +26,6 @@ from clusterwise._parts.bounds import Bounds
 from clusterwise._parts.choice import advantage
 from clusterwise._parts.linear import ridge_solve
 from clusterwise._parts.links import IDENTITY, LOG
-from clusterwise._parts.loss import Loss
 from clusterwise._parts.smoothing import Points, best_of, count_informative
 from clusterwise._parts.splits import Split, splits
 from clusterwise._parts.trees import Trees
@@ -45,6 +44,7 @@ _MOST_FEATURES = 48
 _SCREENED_CELLS = 1_000_000
 _MANY_ROWS = 2000  # enough to screen features, or to regress one set of them on another
 _STEPS = 900  # for up to 4,000 rows; beyond that, the steps grow as the fourth root of the rows
+_ANNEALING = 0.5  # of the steps that a trial took, for which its network goes on
 _DECAYS = ([500, 1200], [0.4, 0.07])  # of the weights, by the informative rows: few need a much stronger prior
 _SHARES = np.linspace(0, 1, 11)
 _LEAST_ADVANTAGE = 1.0  # standard errors; no more, as the readable model has seen the held-out rows and has an edge
@@ -72,7 +72,7 @@ class Effort:
 class Trial:
     """A `network` and `trees` that were stopped early, beside a readable model that left `unexplained` of the deviance.
 
-    The features of the `held` points are their scores under that model, under the network, and after the trees.
+    It trained on `n_rows`. The features of the `held` points are their scores under that model, the network and the trees.
     """
 
     inputs: Inputs
@@ -122,9 +122,8 @@ def fit_correction(
     points = Points(inputs.features.cross_fitted(inputs(rows.X), rows, rng), y, rows.relative_weight, start, loss)
     inputs, points = _screened(inputs, points, start + _START_SHARE * base, rng)
     signs = [request.monotone.get(each.column, 0) * isinstance(each, features.Curve) for each in inputs.features.parts]
-    grower = Grower(_boosting(len(rows), unexplained, effort), points, rng, signs + [0] * len(inputs.calendar))
-    judges = replace(request.family, link=loss.link)
-    stages = _Stages(inputs, points, base, unexplained, judges, grower, effort, bool(request.monotone))
+    grower = Grower(_boosting(len(rows), unexplained, effort.work), points, rng, signs + [0] * len(inputs.calendar))
+    stages = _Stages(inputs, points, base, unexplained, grower, request, effort)
 
     alike = [
         replace(trial, network=_transferred(trial, inputs, rows.sample(_MANY_ROWS, rng).X))
@@ -169,12 +168,10 @@ def _screened(inputs: Inputs, points: Points, start: Floats, rng: np.random.Gene
     return replace(inputs, features=inputs.features[kept]), replace(points, F=F)
 
 
-def _boosting(n_rows: int, unexplained: float, effort: Effort) -> Boosting:
+def _boosting(n_rows: int, unexplained: float, work: float) -> Boosting:
     usual = Boosting(rate=0.1, row_share=0.7) if unexplained > _NOISY else Boosting(rate=0.13)
     n_leaves = int(np.clip(n_rows // _ROWS_PER_LEAF, 6, usual.n_leaves))
-    return replace(
-        usual, rate=usual.rate / effort.work**0.5, most_trees=int(usual.most_trees * effort.work), n_leaves=n_leaves
-    )
+    return replace(usual, rate=usual.rate / work**0.5, most_trees=int(usual.most_trees * work), n_leaves=n_leaves)
 
 
 def _transferred(trial: Trial, inputs: Inputs, X: Floats) -> Network:
@@ -202,23 +199,22 @@ def _reach(rows: Rows, model: Readable, scores: Floats, is_nearly_exact: bool) -
 
 @dataclass(frozen=True)
 class _Stages:
-    """`base` is the readable score of the `points`, less their start. Shares are chosen by the loss that `judges`."""
+    """`base` is the readable score of the `points`, less their start."""
 
     inputs: Inputs
     points: Points
     base: Floats
     unexplained: float
-    judges: Loss
     grower: Grower
+    request: Request
     effort: Effort
-    is_monotone: bool
 
     def tried(self, fold: Split, rng: np.random.Generator) -> Trial:
         points = self.points
         held = points[fold.test]
         network, n_steps = Network.untrained(points.F.shape[1], rng), 0
         smooth = self.base
-        if not self.is_monotone:
+        if not self.request.monotone:  # a network cannot be held to that
             rates = np.ones(int(self.effort.work * _STEPS * max(len(smooth) / 4000, 1) ** 0.25))
             stages = self._train(network, points[fold.train], rates, rng)
             network, n_steps = best_of(stages, lambda stage: held.deviances(stage[0].predict(held.F)).sum())
@@ -243,7 +239,7 @@ class _Stages:
         if advantage(deviances, held.deviances(alone), np.ones(len(alone))) < _LEAST_ADVANTAGE:
             return 1.0, []
         of_blend = 1 - of_trees + of_trees * _START_SHARE
-        starts = [(trial.network, trial.n_steps / 2) for trial in trials] if of_network else []
+        starts = [(trial.network, _ANNEALING * trial.n_steps) for trial in trials] if of_network else []
         while 0 < len(starts) < self.effort.n_members:
             starts.append((Network.untrained(self.points.F.shape[1], rng), trials[0].n_steps))
         tasks = [(network, more * n, own) for (network, n), own in zip(starts, rng.spawn(len(starts)), strict=True)]
@@ -271,6 +267,6 @@ class _Stages:
         return train(start, points, rates, float(decay), rng)
 
     def _best_share(self, held: Points, old: Floats, new: Floats) -> float:
-        """How far to go from the old scores to the new."""
-        held = replace(held, loss=self.judges)
+        """How far to go from the old scores to the new, by the loss that the user asked for."""
+        held = replace(held, loss=replace(self.request.family, link=held.loss.link))
         return round(float(min(_SHARES, key=lambda share: held.deviances(old + share * (new - old)).sum())), 1)
