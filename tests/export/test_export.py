@@ -63,6 +63,7 @@ def generated_table(rng, n):
     )
     score = np.where(X["site"] == "north", a, -a) + np.sin(5 * a * b) + np.abs(c) + np.sin(7 * shop) / 2 + calendar
     score += (b > 0.3) * X["member"]
+    score += 1.5 * np.sin(2.5 * (a + b + c))  # a ridge, which no readable term can follow
     X.loc[rng.random(n) < 0.08, "b"] = np.nan
     return X, score.to_numpy()
 

@@ -72,7 +72,7 @@ class Effort:
 class Trial:
     """A `network` and `trees` that were stopped early, beside a readable model that left `unexplained` of the deviance.
 
-    It trained on `n_rows`. The features of the `held` points are their scores under that model, the network and the trees.
+    It trained on `n_rows`. The `held` points have as features their scores under that model, the network and the trees.
     """
 
     inputs: Inputs
@@ -210,17 +210,16 @@ class _Stages:
     effort: Effort
 
     def tried(self, fold: Split, rng: np.random.Generator) -> Trial:
-        points = self.points
-        held = points[fold.test]
-        network, n_steps = Network.untrained(points.F.shape[1], rng), 0
+        held = self.points[fold.test]
+        network, n_steps = Network.untrained(held.F.shape[1], rng), 0
         smooth = self.base
         if not self.request.monotone:  # a network cannot be held to that
             rates = np.ones(int(self.effort.work * _STEPS * max(len(smooth) / 4000, 1) ** 0.25))
-            stages = self._train(network, points[fold.train], rates, rng)
+            stages = self._train(network, self.points[fold.train], rates, rng)
             network, n_steps = best_of(stages, lambda stage: held.deviances(stage[0].predict(held.F)).sum())
-            smooth = network.predict(points.F)
+            smooth = network.predict(self.points.F)
         blend = self.base + self._best_share(held, self.base[fold.test], smooth[fold.test]) * (smooth - self.base)
-        trees, added = self.grower.stopped_early(fold, points.start + _START_SHARE * blend)
+        trees, added = self.grower.stopped_early(fold, self.points.start + _START_SHARE * blend)
         scores = np.column_stack([self.base[fold.test], smooth[fold.test], _START_SHARE * blend[fold.test] + added])
         return Trial(self.inputs, self.unexplained, len(fold.train), network, n_steps, trees, replace(held, F=scores))
 
