@@ -52,7 +52,7 @@ def by_shop():
 @pytest.mark.filterwarnings("ignore::clusterwise.ClusterwiseWarning")
 @parametrize_with_checks([Quick(0)])
 def test_estimator_checks(estimator, check, monkeypatch):
-    monkeypatch.setattr(fitting, "fit_correction", lambda *_: None)  # most of the time, and the default's own to pass
+    monkeypatch.setattr(fitting, "fit_correction", lambda *_: (None, []))  # most of the time, and tested elsewhere
     check(estimator)
 
 
