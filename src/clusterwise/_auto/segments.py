@@ -1,32 +1,28 @@
 """The user's own segments: from rules as text to paths that no row meets twice. The text is parsed, and never run."""
 
 import ast
+import keyword
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from clusterwise._core.types import Floats, Mask
 from clusterwise._core.words import listing, nearest_names
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import MISSING_LEVEL, Column
 from clusterwise._data.zones import DAY, Moments
-from clusterwise._parts.conditions import Condition, Operator, Path, meets, merged
+from clusterwise._parts.conditions import Condition, Operator, Path, Paths, columns_of, meets, merged
 from clusterwise.exceptions import InputError
 
 MOST_SEGMENTS = 32
 _MOST_PATHS = 128  # their number can double with each condition
 _MOST_COLUMNS = 8  # in one path: an explanation visits every subset of them
-_MOST_CHARACTERS = 5000  # a longer text could exhaust Python's parser
-_REST = "other rows"
-_TOKENS = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|`[^`]*`|\b(?:AND|OR|NOT|IN)\b|[<>=!]=|=""")
+_TOKENS = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|`(?:[^`]|``)*`|\b(?:AND|OR|NOT|IN)\b|[<>=!]=|=""")
 _COMPARISONS: dict[type, Operator] = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
-_MIRRORED: dict[type, type] = {ast.Lt: ast.Gt, ast.LtE: ast.GtE, ast.Gt: ast.Lt, ast.GtE: ast.LtE}
-_COLUMN = ast.Name | ast.Attribute | ast.Call  # such as hour(start)
-_FORM = "write comparisons such as age < 30 or region in ('N', 'S'), joined by and, or and not"
 
 
 @dataclass(frozen=True)
@@ -36,141 +32,116 @@ class _Join:
     needs_all: bool
     parts: tuple["_Formula", ...]
 
+    def negated(self) -> "_Join":
+        return _Join(not self.needs_all, tuple(part.negated() for part in self.parts))
+
 
 _Formula = Condition | _Join
 
 
-def _negated(formula: _Formula) -> _Formula:
-    if isinstance(formula, Condition):
-        return formula.negated()
-    return _Join(not formula.needs_all, tuple(map(_negated, formula.parts)))
-
-
 def parse_segments(segments: Any, columns: list[Column], rows: Rows) -> dict[str, tuple[Path, ...]]:
     """The first match wins. The rest is one more segment or, if it has no training row, joins the largest."""
-    if not isinstance(segments, Mapping) or not all(
-        isinstance(each, str) for pair in segments.items() for each in pair
-    ):
+    if not isinstance(segments, Mapping) or not all(isinstance(each, str) for each in [*segments, *segments.values()]):
         raise InputError("segments must be a dictionary from names to rules, such as {'young': 'age < 30'}.")
-    if not 0 < len(segments) < MOST_SEGMENTS:
-        raise InputError(f"segments must have 1 to {MOST_SEGMENTS - 1} rules, not {len(segments):,}.")
+    if not 0 < len(segments) <= MOST_SEGMENTS:
+        raise InputError(f"segments must have 1 to {MOST_SEGMENTS} rules, not {len(segments):,}.")
     formulas = []
     for name, text in segments.items():
         try:
-            formulas.append(_Parser(columns).parse(text))
+            formulas.append(_parsed(text, columns))
         except InputError as error:
             raise InputError(f"In the rule of segment {name!r}: {error}") from None
     *named, rest = _disjoint_paths(formulas, columns)
     sizes = [rows.weight @ meets(paths, rows.X) for paths in named]
-    if not all(sizes):
-        name = list(segments)[int(np.argmin(sizes))]
-        own, _ = _disjoint_paths([formulas[int(np.argmin(sizes))]], columns)
+    if not sizes[empty := int(np.argmin(sizes))]:
+        own, _ = _disjoint_paths([formulas[empty]], columns)
         reason = "the first rule that a row meets takes it" if meets(own, rows.X).any() else "none meets its rule"
-        raise InputError(f"No row falls into segment {name!r}, as {reason}; change or drop it.")
-    found = {name: tuple(paths) for name, paths in zip(segments, named, strict=True)}
+        raise InputError(f"No row falls into segment {list(segments)[empty]!r}, as {reason}; change or drop it.")
     if meets(rest, rows.X).any():
-        return found | {_REST if _REST not in found else f"{_REST} ({len(found) + 1})": tuple(rest)}
-    largest = list(segments)[int(np.argmax(sizes))]
-    return found | {largest: _with_rest(found[largest], rest)}
+        name = f"other rows ({len(segments) + 1})" if "other rows" in segments else "other rows"
+        return dict(zip([*segments, name], map(tuple, [*named, rest]), strict=True))
+    largest = int(np.argmax(sizes))
+    later = [_Join(True, (each, formulas[largest].negated())) for each in formulas[largest + 1 :]]
+    *named, rest = _disjoint_paths([*formulas[:largest], *later], columns)
+    return dict(zip(segments, map(tuple, [*named[:largest], rest, *named[largest:]]), strict=True))
 
 
-def _with_rest(paths: tuple[Path, ...], rest: list[Path]) -> tuple[Path, ...]:
-    """Where the rest is just the gaps that one condition turned away, that condition takes them."""
-    joined = list(paths)
-    for extra in rest:
-        for position, path in enumerate(joined):
-            widened = _widened(path, extra)
-            if widened is not None:
-                joined[position] = widened
-                break
-        else:
-            joined.append(extra)
-    return tuple(joined)
+def written(paths: Paths, columns: list[Column]) -> str:
+    """The text that is parsed as this rule, for missing values and unknown levels too."""
+    return " or ".join(" and ".join(_written(each, columns[each.column]) for each in path) or "True" for path in paths)
 
 
-def _widened(path: Path, extra: Path) -> Path | None:
-    columns = {each.column for each in set(path) ^ set(extra)}
-    if len(columns) != 1:
-        return None
-    limits = [each for each in extra if each.column in columns]
-    only_gaps = len(limits) == 2 and limits[0].negated() == replace(limits[1], takes_gaps=False)
-    if not only_gaps:
-        return None
-    return tuple(replace(each, takes_gaps=True) if each.column in columns else each for each in path)
+def _written(condition: Condition, column: Column) -> str:
+    name = column.name
+    if not re.fullmatch("[A-Za-z][A-Za-z0-9_]*", name) or keyword.iskeyword(name) or keyword.iskeyword(name.lower()):
+        name = f"`{name.replace('`', '``')}`"
+    if column.levels:
+        listed = levels_meeting(condition.negated() if condition.takes_gaps else condition, column)
+        return f"{name} {'not in' if condition.takes_gaps else 'in'} {[level or None for level in listed]}"
+    if condition.takes_gaps and condition.operator != "missing":
+        return f"not {_written(condition.negated(), column)}"
+    if condition.operator.endswith("missing"):
+        return f"{name} is {condition.operator.replace('missing', 'None')}"
+    moment = column.kind == "date" and str(pd.Timestamp(round(condition.threshold * DAY * 1e6), unit="us"))
+    return f"{name} {condition.operator} {moment or float(condition.threshold)!r}"
 
 
-class _Parser:
-    def __init__(self, columns: list[Column]) -> None:
-        self.columns = columns
-        self.quoted: dict[str, str] = {}
+def _parsed(text: str, columns: list[Column]) -> _Formula:
+    try:
+        return _formula(ast.parse(f"({_TOKENS.sub(_as_python, text)}\n)", mode="eval").body, columns)
+    except InputError:
+        raise
+    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+        form = "write comparisons such as age < 30 or region in ('N', 'S'), joined by and, or and not"
+        raise InputError(f"{text[:200]!r} cannot be read; {form}, with `backticks` round an odd name.") from None
 
-    def parse(self, text: str) -> _Formula:
-        if len(text) > _MOST_CHARACTERS:
-            raise InputError(f"it has over {_MOST_CHARACTERS:,} characters; shorten it.")
-        try:
-            return self._formula(ast.parse(f"({_TOKENS.sub(self._as_python, text)}\n)", mode="eval").body)
-        except InputError:
-            raise
-        except (SyntaxError, ValueError, TypeError, RecursionError):
-            raise InputError(f"{text!r} cannot be read; {_FORM}, with `backticks` round an odd name.") from None
 
-    def _as_python(self, match: re.Match[str]) -> str:
-        token = match[0]
-        if token.startswith("`"):
-            stand_in = f"__column_{len(self.quoted)}"
-            self.quoted[stand_in] = token[1:-1]
-            return f" {stand_in} "
-        if token.isalpha():
-            return token.lower()
-        return "==" if token == "=" else token
+def _as_python(match: re.Match[str]) -> str:
+    """A name in backticks becomes an identifier that spells it in hexadecimal."""
+    token = match[0]
+    if token.startswith("`"):
+        return f" __column_{token[1:-1].replace('``', '`').encode().hex()} "
+    return token.lower() if token.isalpha() else "==" if token == "=" else token
 
-    def _formula(self, node: ast.expr) -> _Formula:
-        match node:
-            case ast.BoolOp(operator, values):
-                return _Join(isinstance(operator, ast.And), tuple(map(self._formula, values)))
-            case ast.UnaryOp(ast.Not(), operand):
-                return _negated(self._formula(operand))
-            case ast.Compare(left, operators, others):
-                pairs = zip([left, *others], operators, others, strict=False)
-                return _Join(True, tuple(self._comparison(a, type(operator), b) for a, operator, b in pairs))
-        raise SyntaxError
 
-    def _comparison(self, left: ast.expr, operator: type, right: ast.expr) -> _Formula:
-        if not isinstance(left, _COLUMN) and operator not in (ast.In, ast.NotIn):
-            left, right = right, left
-            operator = _MIRRORED.get(operator, operator)
-        j = self._position(left)
-        column = self.columns[j]
-        value = ast.literal_eval(right)
-        if operator in _COMPARISONS:
-            if column.levels:
-                raise InputError(f"{column.name!r} holds levels, which have no order; use == or in.")
-            return Condition(j, _COMPARISONS[operator], _number(value, column))
-        values = list(value) if isinstance(value, list | tuple | set) else [value]
-        equal = _one_of(j, column, values)
-        return _negated(equal) if operator in (ast.NotEq, ast.NotIn, ast.IsNot) else equal
+def _formula(node: ast.expr, columns: list[Column]) -> _Formula:
+    match node:
+        case ast.BoolOp(operator, values):
+            return _Join(isinstance(operator, ast.And), tuple(_formula(each, columns) for each in values))
+        case ast.Constant(True):
+            return _Join(True, ())
+        case ast.UnaryOp(ast.Not(), operand):
+            return _formula(operand, columns).negated()
+        case ast.Compare(left, operators, others):
+            pairs = zip([left, *others], operators, others, strict=False)
+            return _Join(True, tuple(_comparison(a, type(operator), b, columns) for a, operator, b in pairs))
+    raise SyntaxError
 
-    def _position(self, node: ast.expr) -> int:
-        if not isinstance(node, _COLUMN):
-            raise SyntaxError
-        name = re.sub(r"__column_\d+", lambda match: self.quoted.get(match[0], match[0]), ast.unparse(node))
-        names = [column.name for column in self.columns]
-        if name not in names:
-            raise InputError(f"there is no input {name!r}; {nearest_names(name, names)}")
-        return names.index(name)
+
+def _comparison(left: ast.expr, operator: type[ast.cmpop], right: ast.expr, columns: list[Column]) -> _Formula:
+    if isinstance(left, ast.Constant | ast.UnaryOp) and operator not in (ast.In, ast.NotIn):
+        left, right = right, left
+        operator = {ast.Lt: ast.Gt, ast.LtE: ast.GtE, ast.Gt: ast.Lt, ast.GtE: ast.LtE}.get(operator, operator)
+    name = re.sub("__column_([0-9a-f]*)", lambda match: bytes.fromhex(match[1]).decode(), ast.unparse(left))
+    names = [column.name for column in columns]
+    if name not in names:
+        raise InputError(f"there is no input {name!r}; {nearest_names(name, names)}")
+    j = names.index(name)
+    value = ast.literal_eval(right)
+    if operator in _COMPARISONS:
+        if columns[j].levels:
+            raise InputError(f"{name!r} holds levels, which have no order; use == or in.")
+        return Condition(j, _COMPARISONS[operator], _number(value, columns[j]))
+    equal = _one_of(j, columns[j], list(value) if isinstance(value, list | tuple | set) else [value])
+    return equal.negated() if operator in (ast.NotEq, ast.NotIn, ast.IsNot) else equal
 
 
 def _one_of(j: int, column: Column, values: list[Any]) -> _Formula:
     if column.levels:
         return Condition(j, "in", levels=tuple(sorted({_level(value, column) for value in values})))
-    options: list[_Formula] = []
-    for value in values:
-        if value is None:
-            options.append(Condition(j, "missing", takes_gaps=True))
-        else:
-            number = _number(value, column)
-            options.append(_Join(True, (Condition(j, ">=", number), Condition(j, "<=", number))))
-    return _Join(False, tuple(options))
+    numbers = [_number(value, column) for value in values if value is not None]
+    equal = [_Join(True, (Condition(j, ">=", number), Condition(j, "<=", number))) for number in numbers]
+    return _Join(False, (*equal, Condition(j, "missing", takes_gaps=True)) if None in values else tuple(equal))
 
 
 def _level(value: Any, column: Column) -> int:
@@ -192,69 +163,54 @@ def _number(value: Any, column: Column) -> float:
     return float(instant.on_changing_clock(column.clock_changes or ((0, column.utc_offset),))[0])
 
 
-def _conditions(formula: _Formula) -> Iterator[Condition]:
-    if isinstance(formula, Condition):
-        yield formula
-    else:
-        for part in formula.parts:
-            yield from _conditions(part)
-
-
-def _without_gap_questions(path: Path) -> Path:
-    """A column's limits can turn its gaps away themselves, which makes "is not missing" needless beside them."""
+def _shortened(path: Path) -> Path:
+    """A column's limits can turn missing values away themselves, which makes "is not missing" needless beside them."""
+    limited = {each.column for each in path if each.operator in _COMPARISONS.values()}
     present = {each.column for each in path if each.operator == "not missing"}
-    limited = present & {each.column for each in path if each.operator in _COMPARISONS.values()}
-    return tuple(
-        replace(each, takes_gaps=False) if each.column in limited else each
-        for each in path
-        if each.column not in limited or each.operator != "not missing"
-    )
+    kept = (each for each in path if each.operator != "not missing" or each.column not in limited)
+    return tuple(replace(each, takes_gaps=False) if each.column in present else each for each in kept)
 
 
 def _disjoint_paths(formulas: list[_Formula], columns: list[Column]) -> list[list[Path]]:
     """For each formula and then the rest. One condition after another is asked, until the first match is known."""
-    probes = probes_for([each for formula in formulas for each in _conditions(formula)], columns)
     paths: list[list[Path]] = [[] for _ in range(len(formulas) + 1)]
 
-    def decided(formula: _Formula, possible: Mask) -> bool | Condition:
-        """Its truth for the probes that are still possible, or else a condition that it waits for."""
+    def decided(formula: _Formula, path: Path) -> bool | Condition:
+        """Its truth for the rows on this path, or else a condition that it waits for."""
         if isinstance(formula, Condition):
-            truths = formula.holds(probes)[possible[:, formula.column]]
-            return bool(truths[0]) if truths.all() or not truths.any() else formula
-        answers = [decided(part, possible) for part in formula.parts]
+            may_hold, may_fail = (can_hold((*path, side), columns) for side in (formula, formula.negated()))
+            return formula if may_hold and may_fail else may_hold
+        answers = [decided(part, path) for part in formula.parts]
         if any(answer is (not formula.needs_all) for answer in answers):
             return not formula.needs_all
         return next((answer for answer in answers if isinstance(answer, Condition)), formula.needs_all)
 
-    waiting: list[tuple[Path, Mask]] = [((), np.ones(probes.shape, dtype=bool))]
+    waiting: list[Path] = [()]
     while waiting:
-        path, possible = waiting.pop()
-        answers = (decided(formula, possible) for formula in formulas)
+        path = waiting.pop()
+        answers = (decided(formula, path) for formula in formulas)
         first, answer = next(((k, each) for k, each in enumerate(answers) if each is not False), (len(formulas), True))
         if isinstance(answer, Condition):
-            for side in (answer.negated(), answer):
-                narrower = possible.copy()
-                narrower[:, side.column] &= side.holds(probes)
-                waiting.append((merged((*path, side)), narrower))
+            waiting += [merged((*path, side)) for side in (answer.negated(), answer)]
         else:
-            paths[first].append(_without_gap_questions(path))
-        if sum(map(len, paths)) > _MOST_PATHS or len({each.column for each in path}) > _MOST_COLUMNS:
-            raise InputError(
-                f"The segments need over {_MOST_PATHS} cases, or over {_MOST_COLUMNS} columns to place one row; "
-                "simplify them."
-            )
+            paths[first].append(_shortened(path))
+        if sum(map(len, paths)) > _MOST_PATHS or len(columns_of([path])) > _MOST_COLUMNS:
+            limits = f"over {_MOST_PATHS} cases, or over {_MOST_COLUMNS} columns to place one row"
+            raise InputError(f"The segments need {limits}; simplify them.")
     return paths
 
 
-def probes_for(conditions: Iterable[Condition], columns: list[Column]) -> Floats:
-    """(n, p): for each column, one value of every kind that the conditions can tell apart, and then missing ones."""
-    values: list[list[float]] = [[] for _ in columns]
-    for condition in conditions:
-        at = condition.threshold
-        levels = range(len(columns[condition.column].levels))
-        values[condition.column] += levels or [np.nextafter(at, -np.inf), at, np.nextafter(at, np.inf)]
-    distinct = [np.unique(own) for own in values]
-    probes = np.full((max(map(len, distinct)) + 1, len(columns)), np.nan)
-    for j, own in enumerate(distinct):
-        probes[: len(own), j] = own
-    return probes
+def can_hold(path: Path, columns: list[Column]) -> bool:
+    """Whether any row could meet all these conditions. Each column's levels and thresholds are tried, and NaN."""
+    for j in columns_of([path]):
+        own = [replace(each, column=0) for each in path if each.column == j]
+        near = [np.nextafter(each.threshold, [-np.inf, each.threshold, np.inf]) for each in own]
+        if not meets([own], np.append(range(len(columns[j].levels)) or near, np.nan)[:, None]).any():
+            return False
+    return True
+
+
+def levels_meeting(condition: Condition, column: Column) -> list[str]:
+    return list(
+        compress(column.levels, replace(condition, column=0).holds(np.arange(float(len(column.levels)))[:, None]))
+    )

@@ -1,214 +1,203 @@
-"""Moving each column through the training rows, and watching the readable model's score."""
+"""Partial dependence: moving each column through the training rows, and watching the readable model's score."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cache
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from clusterwise._auto.drivers.model import Contrast, Driver, Drivers, Place, Profile
 from clusterwise._auto.drivers.ties import Ties
-from clusterwise._auto.drivers.values import bulk, grid_of, shares_near, shown_levels, typical_pair
+from clusterwise._auto.drivers.values import POINTS, bulk, grid_of, shown_levels, spanning_pair, typical_pair
 from clusterwise._auto.readable import Readable
 from clusterwise._auto.request import Request
 from clusterwise._auto.shapley import Background, shapley_values
-from clusterwise._core.types import Floats, Integers
-from clusterwise._core.weighted import quantiles
+from clusterwise._auto.terms import Curve
+from clusterwise._core.types import Floats, Mask
+from clusterwise._core.weighted import quantiles, sums_by
+from clusterwise._data.outliers import WildValues
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import LEAST_POOL
+from clusterwise._parts.conditions import columns_of, meets
+from clusterwise._summary.drivers import LEAST_IMPORTANCE
 
-_MOST_ROWS = 20_000  # enough to meet a few hundred levels often
-_MOST_CELLS = 1_000_000
-_CONTRAST_ROWS = 4000  # they give an effect that differs by row to about 2% of its spread
-_PROFILE_ROWS = 240
-_MOST_DRIVERS = 50
-_MOST_TIED = 30
-_MOST_PROFILES = 10
-_DUST = 1e-9  # of the importance
-_TYPICAL_SHARE = 0.02  # of the rows, for a level to stand in a sentence
-_LEAST_RANGE_KEPT = 0.3  # or such levels would be too alike to show why their column matters
-_TURNS = 2.0  # times the effect between the two typical values, the range of the heights between them
-_MAP_CELLS = 28  # on a side
+_SAMPLE_ROWS = 2000  # for each value of a contrast, or for all those of a profile together
+_MOST_DRIVERS = 40
 
 # From rows at each of some values (values, n, p), and the shares of those values and rows, to each height's error.
 Errors = Callable[[Floats, Floats, Floats], Floats]
 
 
-def measure_drivers(model: Readable, background: Background, rows: Rows, request: Request, errors: Errors) -> Drivers:
-    n_rows = min(_MOST_ROWS, max(_MOST_CELLS // rows.X.shape[1], _CONTRAST_ROWS))
-    rows = rows[np.random.default_rng(0).permutation(len(rows))[:n_rows]]
-    parts = shapley_values(model, background, rows.X)[:, 1:]
-    parts = _with_extracts_gathered(parts, rows.weight, request)
+def measure_drivers(
+    model: Readable, background: Background, rows: Rows, request: Request, errors: Errors, target_means: Floats
+) -> Drivers:
+    """The `rows` are in random order."""
+    parts = shapley_values(model, background, rows.X)
+    scores, parts = parts.sum(axis=1), parts[:, 1:]
+    for owner in set(request.extracts.values()):
+        # An extract counts for its column or, where a name counts only by its words, for the strongest of those.
+        members = sorted({owner, *(j for j, source in request.extracts.items() if source == owner)})
+        total = parts[:, members].sum(axis=1)
+        strongest = members[int(np.argmax(rows.weight @ np.abs(parts[:, members])))]
+        parts[:, members] = 0
+        parts[:, strongest if owner in request.words else owner] = total
     importances = rows.weight @ np.abs(parts)
-    importances[importances < _DUST * importances.sum()] = 0
     importances /= importances.sum() or 1
+    importances[np.isclose(importances, 0)] = 0
     order = np.argsort(-importances, kind="stable")[: min(np.count_nonzero(importances), _MOST_DRIVERS)].tolist()
-    labelled = {*np.flatnonzero(rows.n_levels).tolist(), *request.codes}
-    tied = order[:_MOST_TIED]
-    nominal = [j for j in tied if j in labelled]
-    ties = Ties.of(rows.X, nominal, [j for j in tied if j not in labelled and j not in request.words], request)
-    mover = _Mover(model, rows, model.labels(rows.X), parts, ties, errors)
+    ties = Ties(rows.X, [j for j in order if j not in request.words], request)
     found = []
-    for rank, j in enumerate(order):
+    for j in order:
         # A date is told by whichever moves the score most: itself, its weekday or its hour.
         aspects = [j, *(k for k, cycle in request.cycles.items() if cycle.column == j)]
-        drivers = [
-            mover.of_levels(k, with_profile=rank < _MOST_PROFILES)
-            if k in labelled
-            else mover.of_number(k, k in request.dates, with_profile=rank < _MOST_PROFILES)
-            for k in aspects
-        ]
+        own = parts[:, [j, *ties.companions[j]]].sum(axis=1)
+        bands = errors if importances[j] >= LEAST_IMPORTANCE or j in model.differing_columns else None
+        drivers = [_Mover(model, rows, scores, own, ties, k).driver(bands, target_means) for k in aspects]
         if driver := max(filter(None, drivers), key=lambda each: abs(each.contrast.effect), default=None):
             importances[[j, driver.column]] = importances[[driver.column, j]]
             found.append(driver)
     return Drivers(importances, tuple(found), _place(rows, parts, ties, request.coordinates))
 
 
-def _with_extracts_gathered(parts: Floats, weight: Floats, request: Request) -> Floats:
-    """Each counts for its column or, where a name counts only by its words, for the strongest of those."""
-    parts = parts.copy()
-    extracts = request.extracts
-    for owner in set(extracts.values()):
-        members = sorted({owner, *(j for j in extracts if extracts[j] == owner)})
-        if owner in request.words:
-            owner = members[int(np.argmax(weight @ np.abs(parts[:, members])))]
-        total = parts[:, members].sum(axis=1)
-        parts[:, members] = 0
-        parts[:, owner] = total
-    return parts
-
-
-@dataclass(frozen=True)
 class _Mover:
-    """The `rows` are in random order. `labels` are their segments, and `parts` their Shapley values."""
+    """It moves column j of the rows. `parts` are the Shapley values of that column and its companions."""
 
-    model: Readable
-    rows: Rows
-    labels: Integers
-    parts: Floats
-    ties: Ties
-    errors: Errors
+    def __init__(self, model: Readable, rows: Rows, scores: Floats, parts: Floats, ties: Ties, j: int) -> None:
+        self.model, self.rows, self.scores, self.ties, self.j = model, rows, scores, ties, j
+        self.labels = model.labels(rows.X)
+        self.is_nominal = j in ties.request.labelled
+        self.is_date = j in ties.request.dates
+        self.codes = model.far_values.get(j, WildValues()).codes
+        self.is_known = ~np.isnan(rows.X[:, j]) & ~np.isin(rows.X[:, j], self.codes)
+        self.parts = parts[self.is_known]
+        order = np.argsort(scores - parts, kind="stable")  # samples are stratified by the rest of the score
+        self.members = [order[self.labels[order] == k] for k in range(len(model.segments))]
 
-    def of_number(self, j: int, is_date: bool, with_profile: bool) -> Driver | None:
-        values, weight = self._known(j)
-        n_segments = len(self.model.segments)
-        pair = typical_pair(values, weight, is_date)
-        grid = grid_of(values, weight, is_date)
-        profile = None
-        turns = False
-        contrast = self._contrast(j, pair)
-        if with_profile and len(grid) > 1:
-            profile = self._profile(j, grid, shares_near(grid, values, weight))
-            usual = np.flatnonzero((grid >= pair[0]) & (grid <= pair[1]))
-            heights = profile.heights[usual]
-            turns = len(usual) > 2 and bool(np.ptp(heights) > _TURNS * abs(contrast.effect) + _DUST)
-            if turns:
-                pair = np.sort(grid[usual[[heights.argmin(), heights.argmax()]]])
-                contrast = self._contrast(j, pair)
-        if not contrast.effect and len(values) < len(self.rows):  # all that matters is whether it is missing
-            return self._driver(j, self._contrast(j, np.array([pair[0], np.nan])), [None] * n_segments, False, None)
-        pairs = [self._pair_within(k, j, pair, is_date) for k in range(n_segments)]
-        return self._driver(j, contrast, pairs, turns, profile)
-
-    def of_levels(self, j: int, with_profile: bool) -> Driver | None:
-        codes, weight = self._known(j)
-        together = [j, *self.ties.companions.get(j, ())]
-        levels = shown_levels(codes, self.parts[~np.isnan(self.rows.X[:, j])][:, together].sum(axis=1))
-        if len(levels) < 2:
+    def driver(self, errors: Errors | None, target_means: Floats) -> Driver | None:
+        """Without `errors` it keeps no profile."""
+        values, weight = self.rows.X[self.is_known, self.j], self.rows.weight[self.is_known]
+        points, shares = shown_levels(values, weight, self.parts) if self.is_nominal else (values, weight)
+        if len(points) < 2:
             return None
-        profile = self._profile(j, levels, np.array([weight @ (codes == level) for level in levels]) / weight.sum())
-        choice = np.arange(len(levels))
-        is_own = ~np.isin(levels, list(self.ties.recurring.get(j, ())))
-        for is_better, least_kept in ((is_own, 0.0), (profile.shares >= _TYPICAL_SHARE, _LEAST_RANGE_KEPT)):
+        if self.is_nominal:
+            profile = self._profile(points, shares, errors, target_means)
+            pair, turns = self._pair_of_levels(profile), False
+        else:
+            points, shares = grid_of(values, weight, self.parts, self._breaks(), self.is_date)
+            profile = self._profile(points, shares, errors, target_means)
+            pair, turns = spanning_pair(profile, typical_pair(values, weight, self.is_date))
+        contrast, *by_segment = self._contrasts(pair)
+        if not contrast.effect and not self.is_known.all():  # all that matters is whether it is known
+            contrast, *by_segment = self._contrasts(np.array([pair[0], *self.codes, np.nan][:2]))
+        own = tuple(self._by_segment(by_segment, points[shares > 0])) if by_segment[1:] else (contrast,)
+        companions = tuple(k for k in self.ties.changed(self.j, pair) if k not in self.ties.request.words)
+        return Driver(self.j, contrast, own, companions, turns, profile if errors and len(points) > 1 else None)
+
+    def _breaks(self) -> Floats:
+        """The column's knots and both sides of its thresholds, so that a step is drawn as one."""
+        steps = [each.threshold for rule in self.model.rules for path in rule for each in path if each.column == self.j]
+        bases = [term.basis for term in self.model.trends if term.columns == (self.j,)]
+        knots = [basis.x for basis in bases if isinstance(basis, Curve)]
+        return np.concatenate([steps, np.nextafter(steps, np.inf), *knots])
+
+    def _pair_of_levels(self, profile: Profile) -> Floats:
+        """The lowest and the highest level that is not missing or repeated, and common if those show enough."""
+        levels, heights = profile.values, profile.heights
+        is_own = np.array([not self.ties.is_repeated(self.j, level) for level in levels])
+        is_named = levels != self.ties.request.missing_levels.get(self.j)
+        choice = np.argsort(heights, kind="stable")
+        for is_better, least_kept in ((is_named, 1e-6), (is_own, 1e-6), (profile.shares >= 1 / (2 * POINTS), 1 / 3)):
             better = choice[is_better[choice]]
-            if len(better) and np.ptp(profile.heights[better]) > least_kept * np.ptp(profile.heights[choice]) + _DUST:
+            if len(better) and np.ptp(heights[better]) > least_kept * np.ptp(heights[choice]):
                 choice = better
-        pair = levels[choice[np.argsort(profile.heights[choice], kind="stable")[[0, -1]]]]
-        pairs = [
-            pair if np.isin(pair, self.rows.X[self.labels == k, j]).all() else None
-            for k in range(len(self.model.segments))
-        ]
-        return self._driver(j, self._contrast(j, pair), pairs, False, profile if with_profile else None)
+        return levels[choice[[0, -1]]]
 
-    def _driver(
-        self, j: int, contrast: Contrast, pairs: list[Floats | None], turns: bool, profile: Profile | None
-    ) -> Driver:
-        by_segment: list[Contrast | None] = [contrast]
-        if len(pairs) > 1:
-            by_segment = [None if pair is None else self._contrast(j, pair, k) for k, pair in enumerate(pairs)]
-        positions = self._sample(_PROFILE_ROWS)[0]
-        at_low, at_high = (np.nan_to_num(self.ties.moved(positions, j, end)) for end in (contrast.low, contrast.high))
-        changes = (at_low != at_high).mean(axis=0) > 0.5
-        moves_with = tuple(
-            k for k in self.ties.companions.get(j, ()) if changes[k] and k not in self.ties.request.words
-        )
-        return Driver(j, contrast, tuple(by_segment), moves_with, turns, profile)
+    def _occurs(self, points: Floats, segments: list[int]) -> Mask:
+        """Whether these segments' rows have each level, or numbers around each point."""
+        values = self.rows.X[np.isin(self.labels, segments) & self.is_known, self.j]
+        if self.is_nominal or len(values) < LEAST_POOL:
+            return np.isin(points, values) & (len(values) >= LEAST_POOL)
+        return np.asarray(np.clip(points, *np.quantile(values, [0.005, 0.995])) == points)
 
-    def _known(self, j: int, segment: int | None = None) -> tuple[Floats, Floats]:
-        is_known = ~np.isnan(self.rows.X[:, j])
-        if segment is not None:
-            is_known &= self.labels == segment
-        return self.rows.X[is_known, j], self.rows.weight[is_known]
+    def _by_segment(self, contrasts: list[Contrast], grid: Floats) -> Iterator[Contrast | None]:
+        """Within each segment's range, and between the same values if the ranges overlap, so that they compare."""
+        pair = np.array([contrasts[0].low, contrasts[0].high])
+        points = pair if self.is_nominal else np.union1d(pair, grid[(grid > pair[0]) & (grid < pair[1])])
+        inside = np.array([self._occurs(points, [k]) | np.isnan(points) for k in range(len(contrasts))])
+        common = inside[inside.sum(axis=1) > 1].all(axis=0)
+        at = cache(lambda ends: contrasts if inside.all() else self._contrasts(np.array(ends))[1:])
+        for k, own in enumerate(inside):
+            shown = points[common if common.sum() > max(len(points) / 4, 1) else own]
+            yield at((shown[0], shown[-1]))[k] if own.sum() > 1 else None
 
-    def _pair_within(self, k: int, j: int, pair: Floats, is_date: bool) -> Floats | None:
-        """The same as for all rows, so that segments can be compared, unless it lies outside this one."""
-        values, weight = self._known(j, k)
-        if len(values) < LEAST_POOL or np.ptp(values) == 0:
-            return None
-        least, most = quantiles(values, weight, [0.005, 0.995])
-        return pair if least <= pair[0] and pair[1] <= most else typical_pair(values, weight, is_date)
+    def _moved(self, values: Floats) -> tuple[Floats, Floats, Floats]:
+        """A sample at each value (values, n, p), its scores, and the weights (K, n) of its rows in each segment."""
+        size = _SAMPLE_ROWS // max(len(values) - 1, 1)
+        # Each segment has its share of the sample, and a small one enough for a line of its own.
+        steps = [max(min(round(len(self.rows) / size), len(own) // (2 * POINTS)), 1) for own in self.members]
+        samples = [own[step // 2 :: step] for own, step in zip(self.members, steps, strict=True)]
+        positions = np.concatenate(samples)
+        weights = block_diag(*(self.rows.weight[own] / self.rows.weight[own].sum() for own in samples))
+        moved = self.ties.moved(positions, self.j, values)
+        # Only the terms that the move can change are computed again.
+        columns = {self.j, *self.ties.companions[self.j], *self.ties.request.extracts, *self.ties.request.dates}
+        terms = [term for term in self.model.terms if columns & {*term.columns, *columns_of(term.condition)}]
+        changing = replace(self.model, terms=tuple(terms)).score(np.vstack([self.rows.X[positions], *moved]))
+        before, after = changing[: len(positions)], changing[len(positions) :].reshape(len(values), -1)
+        scores = self.model.score_bounds(self.scores[positions] - before + after)
+        return moved, scores, weights * sums_by(self.labels, self.rows.weight, len(samples))[:, None]
 
-    def _sample(self, n_rows: int, segment: int | None = None) -> tuple[Integers, Floats]:
-        """As many rows of each segment, or just one's, and the share of the table that each stands for."""
-        segments = np.unique(self.labels).tolist()
-        positions = []
-        weights = []
-        for k in segments if segment is None else [segment]:
-            members = np.flatnonzero(self.labels == k)
-            some = members[:: -(-len(members) * len(segments) // n_rows)]
-            positions.append(some)
-            weights.append(self.rows.weight[some] * self.rows.weight[members].sum() / self.rows.weight[some].sum())
-        weight = np.concatenate(weights)
-        return np.concatenate(positions), weight / weight.sum()
+    def _contrasts(self, pair: Floats) -> list[Contrast]:
+        """Over all rows, and then in each segment."""
+        _, scores, weights = self._moved(pair)
+        effects, (low, high) = scores[1] - scores[0], pair.tolist()
+        contrasts = []
+        for weight in (weights.sum(axis=0), *weights):
+            share = weight / (weight.sum() or 1)
+            at_low, at_high = (self.model.mean(scores) @ share).tolist()
+            least, most = quantiles(effects, share, [0.05, 0.95]).tolist()
+            contrasts.append(Contrast(low, high, float(effects @ share), (at_low, at_high), (least, most)))
+        return contrasts
 
-    def _contrast(self, j: int, pair: Floats, segment: int | None = None) -> Contrast:
-        """Within a segment, its own equation is followed."""
-        positions, share = self._sample(_CONTRAST_ROWS, segment)
-        X = np.vstack([self.ties.moved(positions, j, value) for value in pair])
-        scores = self.model.score(X) if segment is None else self.model.scores(X)[:, segment]
-        scores = self.model.score_bounds(scores).reshape(2, -1)
-        at_low, at_high = (self.model.mean(scores) @ share).tolist()
-        return Contrast(float(pair[0]), float(pair[1]), float((scores[1] - scores[0]) @ share), (at_low, at_high))
-
-    def _profile(self, j: int, values: Floats, shares: Floats) -> Profile:
-        positions, share = self._sample(_PROFILE_ROWS)
-        moved = np.array([self.ties.moved(positions, j, value) for value in values])
-        scores = self.model.score_bounds(self.model.score(np.concatenate(moved))).reshape(len(values), -1)
+    def _profile(self, values: Floats, shares: Floats, errors: Errors | None, target_means: Floats) -> Profile:
+        model = self.model
+        moved, scores, weights = self._moved(values)
+        share = weights.sum(axis=0) / weights.sum()
         centre = shares / shares.sum()
-        heights = scores @ share
-        by_segment = np.full((len(self.model.segments), len(values)), np.nan)
-        for k in [] if j in self.model.ruled_columns else np.unique(self.labels).tolist():
-            own = self.labels[positions] == k
-            seen = self._known(j, k)[0]
-            if len(seen) >= LEAST_POOL:
-                low, high = np.quantile(seen, [0.005, 0.995])
-                is_seen = np.isin(values, seen) if self.rows.n_levels[j] else (values >= low) & (values <= high)
-                line = scores[:, own] @ share[own] / share[own].sum()
-                by_segment[k, is_seen] = (line - centre @ line)[is_seen]
-        return Profile(values, shares, heights - centre @ heights, self.errors(moved, centre, share), by_segment)
+        has_steps = self.j in model.ruled_columns and not self.is_nominal and len(values) > 2
+        lines, line_errors = np.full((2, len(weights), len(values)), np.nan)
+        for k, peers in enumerate(peers_along(model, self.j)):
+            own = weights[peers].any(axis=0)
+            if errors and own.any() and (has_steps or self.j in model.differing_columns):
+                limits = [[each for each in path if each.column == self.j] for path in model.rules[k]]
+                is_shown = self._occurs(values, peers) & meets(limits, moved[:, 0])
+                predictions = np.average(model.mean(scores[:, own]), axis=1, weights=share[own])
+                with np.errstate(all="ignore"):  # a segment may have no event
+                    line = model.link(predictions) - model.link(target_means[k])
+                lines[k] = np.where(is_shown & np.isfinite(line), line, np.nan)
+                line_errors[k] = errors(moved[:, own], centre, share[own] / share[own].sum())
+        overall = errors(moved, centre, share) if errors and np.isnan(lines).all() else np.zeros(len(values))
+        return Profile(values, shares, scores @ share - centre @ scores @ share, overall, lines, line_errors)
+
+
+def peers_along(model: Readable, j: int) -> list[list[int]]:
+    """For each segment, those whose rules differ from its own only in column j. They share a line, with its steps."""
+    rest = [{each for path in rule for each in path if each.column != j} for rule in model.rules]
+    return [[k for k, other in enumerate(rest) if other == own] for own in rest]
 
 
 def _place(rows: Rows, parts: Floats, ties: Ties, coordinates: tuple[int, ...]) -> Place | None:
-    columns = list(dict.fromkeys([*coordinates, *(k for j in coordinates for k in ties.companions.get(j, ()))]))
+    columns = list(dict.fromkeys([*coordinates, *(k for j in coordinates for k in ties.companions[j])]))
     is_known = ~np.isnan(rows.X[:, coordinates]).any(axis=1)
     if not parts[:, columns].any() or not is_known.any():
         return None
     points = rows.X[is_known][:, coordinates]
-    n_cells = int(np.clip(np.sqrt(len(points) / LEAST_POOL), 2, _MAP_CELLS))
+    n_cells = int(np.clip(np.sqrt(len(points) / LEAST_POOL), 2, POINTS))
     edges = [np.linspace(*bulk(values, np.ones(len(values))), n_cells + 1).round(4) for values in points.T]
     if any((np.diff(each) <= 0).any() for each in edges):
         return None
     sizes = np.histogramdd(points, edges)[0]
     totals = np.histogramdd(points, edges, weights=parts[is_known][:, columns].sum(axis=1))[0]
-    if sizes.max() < LEAST_POOL:
-        return None
-    return Place(tuple(columns), edges[0], edges[1], totals / np.where(sizes >= LEAST_POOL, sizes, np.nan))
+    heights = totals / np.where(sizes >= LEAST_POOL, sizes, np.nan)
+    return None if np.isnan(heights).all() else Place(tuple(columns), edges[0], edges[1], heights)
