@@ -10,11 +10,13 @@ from clusterwise._core.weighted import Scaling, quantiles, sums_by
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import LEAST_POOL
 from clusterwise._parts.level_effects import level_codes, shrunk_means
+from clusterwise._parts.splits import splits
 
 _KNOTS = 48
 _SAMPLE = 50_000  # rows; they place a quantile to about 0.2%
 _MOST_FLAGS_PER_COLUMN = 24
 _LEAST_SCORED_ROWS = 3
+_ROWS_OF_A_SAFE_LEVEL = 200  # with fewer on average, a row's own target shows in its level's mean
 
 
 @dataclass(frozen=True)
@@ -64,12 +66,14 @@ class Features:
             parts += _nominal_parts(j, rows) if rows.n_levels[j] else _numeric_parts(j, sample.X[:, j], sample.weight)
         return cls(tuple(parts) or (Curve(0, np.zeros(1), np.zeros(1), 0.0),))
 
-    def rescored(self, rows: Rows) -> "Features":
-        """The same features, with whatever depends on the target estimated from these rows alone."""
-        parts = (
-            _score(part.column, rows) if isinstance(part, Lookup) and part.is_score else part for part in self.parts
-        )
-        return replace(self, parts=tuple(parts))
+    def cross_fitted(self, F: Floats, rows: Rows, rng: np.random.Generator) -> Floats:
+        """The `F` of the training rows, changed in place so that levels' mean targets come from other rows."""
+        folds = splits(replace(rows, time=None), np.inf, rng)
+        for position, part in enumerate(self.parts):
+            if isinstance(part, Lookup) and part.is_score and len(rows) < _ROWS_OF_A_SAFE_LEVEL * len(part.table):
+                for fold in folds:
+                    F[fold.test, position] = _score(part.column, rows[fold.train])(rows.X[fold.test])
+        return F
 
     def __getitem__(self, chosen: Integers) -> "Features":
         return Features(tuple(self.parts[position] for position in chosen))
@@ -78,10 +82,7 @@ class Features:
         return len(self.parts)
 
     def __call__(self, X: Floats) -> Floats:
-        F = np.empty((len(X), len(self)))
-        for position, part in enumerate(self.parts):
-            F[:, position] = part(X)
-        return F
+        return np.array([part(X) for part in self.parts]).T
 
 
 def _numeric_parts(j: int, column: Floats, weight: Floats) -> list[Curve | Gap]:
