@@ -129,8 +129,11 @@ class CutTest:
         terms = np.array([*(difference * shape for shape in shapes), trial.meets])
         found = Trial(trial.model, terms, trial.region.members, trial.region.values)
         covariance = np.linalg.pinv(found.information, rcond=1e-9, hermitian=True)
-        jump = covariance[0] @ found.gradient
-        return bool(jump > _LEAST_JUMP and jump**2 > 9 * trial.noise_after * covariance[0, 0])
+        coef = covariance @ found.gradient
+        jump_gain = coef[0] ** 2 / (covariance[0, 0] + 1e-300)
+        smooth_gain = coef[2:-1] @ np.linalg.pinv(covariance[2:-1, 2:-1], hermitian=True) @ coef[2:-1]
+        # A jump is either significant beside the smooth terms, or explains more than all of them.
+        return bool(coef[0] > _LEAST_JUMP and jump_gain > min(9 * trial.noise_after, smooth_gain))
 
 
 def _log_chi2_tail(statistic: float, degrees: int) -> float:
