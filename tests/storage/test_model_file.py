@@ -36,7 +36,7 @@ def rewrite(path, change):
 
 def test_the_file_holds_only_json_and_arrays(saved):
     with zipfile.ZipFile(saved) as archive:
-        assert json.loads(archive.read("model.json"))["format_version"] == 3
+        assert json.loads(archive.read("model.json"))["format_version"] == 4
         assert {name.rpartition(".")[2] for name in archive.namelist()} == {"json", "npy"}
 
 

@@ -20,12 +20,23 @@ from clusterwise._data.chunks import Chunks
 from clusterwise._data.rows import Rows
 from clusterwise._data.statistics import TableStatistics
 from clusterwise._parts.links import IDENTITY
+from clusterwise._parts.model import HeldPredictions
 
 EFFORTS = {
     "quick": Effort(work=0.3, most_rows=30_000, n_members=1, most_folds=2),
     "normal": Effort(work=1.0, most_rows=100_000, n_members=2, most_folds=3),
     "thorough": Effort(work=5.0, most_rows=300_000, n_members=5, most_folds=5),
 }
+
+
+@dataclass(frozen=True)
+class FoldModel(Auto):
+    """It hands on the `trials` of its correction, for the fit to all the rows to build on."""
+
+    trials: tuple[Trial, ...] = ()
+
+    def predict_held(self, rows: Rows) -> HeldPredictions:
+        return replace(super().predict_held(rows), trials=self.trials)
 
 
 @dataclass(frozen=True)
@@ -60,8 +71,8 @@ class Draft:
         correction, trials = fit_correction(
             self.rows, self.model.readable, self.optimism, self.request, effort, rng, earlier, n_jobs
         )
-        model = replace(self.model, correction=correction, trials=() if effort.regrows else tuple(trials))
-        return _balanced(model, self.unit, Chunks.of(self.rows))
+        model = _balanced(replace(self.model, correction=correction), self.unit, Chunks.of(self.rows))
+        return model if effort.regrows else FoldModel(**vars(model), trials=tuple(trials))
 
 
 def refit_auto(model: Auto, request: Request, chunks: Chunks, statistics: TableStatistics) -> Auto:

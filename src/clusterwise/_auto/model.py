@@ -32,7 +32,6 @@ class Auto(Model):
     correction: Correction | None
     portrait: Portrait = None  # type: ignore[assignment]
     caps: Caps | None = None
-    trials: tuple[Any, ...] = ()  # of a fold's correction, for the fit to all the rows to build on
 
     @property
     def design(self) -> Design:  # type: ignore[override]
@@ -121,7 +120,7 @@ class Auto(Model):
         return self.readable.predict(X)
 
     def predict_held(self, rows: Rows) -> HeldPredictions:
-        return replace(super().predict_held(rows), rules=self.rules, trials=self.trials)
+        return replace(super().predict_held(rows), rules=self.rules)
 
     def in_own_form(self, held: HeldPredictions) -> HeldPredictions:
         if held.equations is None:  # the fold's target was constant
