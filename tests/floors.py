@@ -7,6 +7,7 @@ import dask.dataframe as dd
 import numpy as np
 import onnxruntime
 import pandas as pd
+import pyreadstat
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.linear_model import Ridge
@@ -44,6 +45,12 @@ def test_text_from_a_spreadsheet(tmp_path):
         "ville": ["Orléans", "Nîmes", "Évry"],
         "prix": [1.5, 2.25, 3],
     }
+
+
+def test_a_file_of_spss(tmp_path):
+    labels = {"fuel": {1: "gas", 2: "oil"}}
+    pyreadstat.write_sav(pd.DataFrame({"fuel": [2, 1]}), str(tmp_path / "t.sav"), variable_value_labels=labels)
+    assert list(read_table(tmp_path / "t.sav").frame()["fuel"]) == ["oil", "gas"]
 
 
 def test_the_exports(corrected):

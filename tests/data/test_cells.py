@@ -1,6 +1,7 @@
 """What an estimator makes of times, stray words and letter case, in training and in new rows."""
 
 import datetime
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -55,6 +56,8 @@ def test_polars_times_are_hours():
     ("cells", "seconds"),
     [
         (["59:30", "48:05", "1:02:10"], [3570, 2885, 3730]),
+        (["6:32", "0:45", "12:00", "1:01:00", "7:00:00", "1:30:00"], [392, 45, 720, 3660, 25200, 5400]),
+        (["9:30", "14:10", "11:20:30"], [34200, 51000, 40830]),
         (["1:23.5", "1:30"], [83.5, 90]),
         (["22:20", "01:10:30", "23:00:01"], [80400, 4230, 82801]),
         (["19h", "5m", "0", "1d 30s"], [68400, 300, 0, 86430]),
@@ -64,6 +67,40 @@ def test_polars_times_are_hours():
 def test_a_time_means_the_same_alone_as_in_its_column(cells, seconds):
     assert_allclose(3600 * encoded(cells), seconds)
     assert_allclose([3600 * encoded([cell], cells)[0] for cell in cells], seconds)
+
+
+def test_times_that_may_be_hours_or_minutes_are_questioned():
+    with pytest.raises(InputError, match="three parts"):
+        schema_of(["1:15", "0:50", "1:20:30"])
+    with pytest.warns(ClusterwiseWarning, match="'1:00:30'.*three parts"):
+        encoded(["1:00:30"], ["6:32", "59:10"])
+
+
+@pytest.mark.parametrize("cells", [["$12.50", "$3.25 CR"], ["$1.5k", "$3.25 Cr"], ["₹12.50 Dr", "₹3.25 Cr", "₹1 Cr"]])
+def test_a_credit_is_not_taken_for_crores(cells):
+    with pytest.raises(InputError, match=r"row 2 has .*numbers with a sign"):
+        schema_of(cells)
+
+
+def test_crores_are_read_beside_rupees_or_lakhs_and_by_older_models():
+    assert_allclose([encoded(["₹1.5 Cr", "₹900"]), encoded(["1.5 Cr", "2 Lakh"])], [[1.5e7, 900], [1.5e7, 2e5]])
+    schema, new = schema_of(["$1.50", "$2"]), Frame(table(["$3 CR"]))
+    with pytest.raises(InputError, match="numbers with a sign"):
+        schema.encode(new, "")
+    older = replace(schema, columns=(replace(schema.columns[0], refuses_credits=False),))
+    assert older.encode(new, "")[0, 0] == 3e7
+
+
+@pytest.mark.parametrize("classifies", [False, True])
+def test_spellings_are_one_level_only_if_their_outcomes_agree(classifies):
+    X = table(np.repeat(["AABB", "aabb", "Ford", "FORD"], [40, 40, 50, 30]))
+    y = 3 * (X["x"] == "AABB") + np.tile([-1, 1], 80)
+    kind = clusterwise.AutoClusterwiseClassifier if classifies else clusterwise.AutoClusterwiseRegressor
+    model = kind(correction=None, validate=False).fit(X, y > 0 if classifies else y)
+    scores = (model.decision_function if classifies else model.predict)(table(["AABB", "aabb", "Ford", "FORD"]))
+    assert scores[0] > scores[1] + 1
+    assert scores[2] == scores[3]
+    assert "(1 merged)" in " ".join(model.summary()["notes"])
 
 
 def test_durations_and_times_are_read_on_the_scale_of_training():

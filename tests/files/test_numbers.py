@@ -137,7 +137,7 @@ def test_words_among_numbers_are_gaps_with_a_note(tmp_path, style, words, note):
     table = read_column(tmp_path, [*map(style.format, X), *words])
     for values in (table.frame()["x"], table.numbers("x")):
         assert_allclose(values, [*X, *[np.nan] * len(words)])
-    assert [note in each for each in table.notes if "a gap stands" in each] == [True]
+    assert [note in each for each in table.notes if "a missing value stands" in each] == [True]
 
 
 def test_labels_are_no_target(tmp_path):

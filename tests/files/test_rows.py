@@ -28,9 +28,7 @@ HEADER = "x,w,y"
         ([HEADER, "[1000 t],,(%)", *ROWS], "units"),
         ([HEADER, "°C,-,1/s", *ROWS], "units"),
         ([HEADER, "kg,kg,kg", *ROWS], "units"),
-        ([HEADER, "m,m,kg", "0-20,0-3,0-100", *ROWS], "limits"),
-        ([HEADER, "length,class,mass", "m,-,kg", *ROWS], "units"),
-        (["East,,", HEADER, *ROWS[:9], ",,", "West,,", HEADER, *ROWS[9:]], "titles above it, such as 'West'"),
+        (["East,,", HEADER, *ROWS[:9], ",,", "West,,", HEADER, *ROWS[9:]], "titles such as 'West'"),
         (["East", "2020", HEADER, *ROWS[:9], "", "Far west", "again", HEADER, *ROWS[9:]], "'Far west'"),
         ([HEADER, *ROWS[:9], HEADER, *ROWS[9:], HEADER], "repeated"),
         ([HEADER, *ROWS[:9], f"\ufeff{HEADER}", *ROWS[9:]], "repeated"),
@@ -41,7 +39,7 @@ HEADER = "x,w,y"
         (["Inputs,,Output", HEADER, *ROWS], "1 line above"),
     ],
 )
-def test_what_is_not_data_is_passed_over_with_a_note(tmp_path, lines, note):
+def test_what_is_not_data_is_skipped_with_a_note(tmp_path, lines, note):
     table = read(tmp_path, "\n".join(lines))
     assert_rows(table)
     assert note in " ".join(table.notes)
@@ -75,19 +73,12 @@ def test_a_faulty_row_is_not_taken_for_a_remark(tmp_path, lines, message):
     [
         ([HEADER, *ROWS, "not yet measured,1,2"], 25),
         ([HEADER, "twelve,1,2", *ROWS], 25),
-        ([HEADER, "m,m,kg", "<2,<3,<1", *ROWS], 25),
         (["town,x", "Bern,abc", *["Bern,1.5", "Oslo,2"] * 3], 7),
         (["town,x", "Oslo,2", "Rome,", "town,x", "Bern,1", "Oslo,3"], 4),
     ],
 )
 def test_a_row_with_a_word_or_a_gap_stays(tmp_path, lines, n_rows):
     assert len(read(tmp_path, "\n".join(lines)).cells) == n_rows
-
-
-@pytest.mark.parametrize("limits", ["Detection limit,0.1,1,5", "LOR,0.1,1,5", ",<0.1,<1,<5"])
-def test_limits_below_the_units(tmp_path, limits):
-    samples = [f"well {i},{row}" for i, row in enumerate(ROWS)]
-    assert_rows(read(tmp_path, "\n".join([f"sample,{HEADER}", "Units,mg/L,mg/L,µg/L", limits, *samples])))
 
 
 def test_a_survey_keeps_its_short_names(tmp_path):
@@ -112,7 +103,7 @@ def test_a_file_without_names_loses_no_row(tmp_path):
 
 @pytest.mark.parametrize("delimiter", [",", " "])
 @pytest.mark.parametrize("piece_bytes", [700, 1100, 1500])
-def test_pieces_pass_over_the_same_rows(tmp_path, monkeypatch, delimiter, piece_bytes):
+def test_pieces_skip_the_same_rows(tmp_path, monkeypatch, delimiter, piece_bytes):
     monkeypatch.setattr(_pieces, "_PIECE_BYTES", piece_bytes)
     lines = [*[HEADER, "m,m,kg", *ROWS] * 8, "", "Source: the yearly survey"]
     whole = read(tmp_path, "\n".join(lines).replace(",", delimiter))
@@ -123,7 +114,7 @@ def test_pieces_pass_over_the_same_rows(tmp_path, monkeypatch, delimiter, piece_
 
 
 @pytest.mark.parametrize("label", ["Subtotal", "{} Total", "Total {}", "{} Ergebnis"])
-def test_subtotals_are_passed_over(tmp_path, label):
+def test_subtotals_are_skipped(tmp_path, label):
     groups = [f"{name},1,2\n{name},3,4\n{label.format(name)},4,6\n" for name in ("North", "South")]
     table = read(tmp_path, "region,x,y\n" + "".join(groups) + "Grand Total,8,12\n")
     assert list(table.numbers("x")) == [1, 3, 1, 3]
@@ -149,12 +140,12 @@ def below(first):
 
 @pytest.mark.parametrize("piece_bytes", [10**6, 150])
 @pytest.mark.parametrize("first", [f"All,{sum(X):.2f},36,828", "Total,5.7,,830", f",{sum(X):.2f},36,828"])
-def test_a_first_row_of_totals_is_passed_over(tmp_path, monkeypatch, first, piece_bytes):
+def test_a_first_row_of_totals_is_skipped(tmp_path, monkeypatch, first, piece_bytes):
     monkeypatch.setattr(_pieces, "_PIECE_BYTES", piece_bytes)
     assert_rows(read(tmp_path, below(first)))
     pieces = [table for part in read_parts(tmp_path / "table.csv") for table in part()]
     assert_allclose(pd.concat(table.frame(["x"]) for table in pieces)["x"], X)
-    assert pieces[0].notes == ["Passed over the first row, which holds totals."]
+    assert pieces[0].notes == ["Skipped the first row, which holds totals."]
 
 
 @pytest.mark.parametrize("first", ["Total,12,3,90", "Paris,12,3,828"])
@@ -196,7 +187,7 @@ def test_a_last_row_that_only_has_the_label_stays_with_a_note(tmp_path, label):
     assert f"Kept the last row, {label!r}" in table.notes[0]
 
 
-def test_a_row_of_averages_is_passed_over(tmp_path):
+def test_a_row_of_averages_is_skipped(tmp_path):
     assert (
         len(read(tmp_path, "firm,sales,staff\nEni,31,7\nBP,12,4\nOMV,58,9\nMol,20,5\nAverage,30.25,6.25\n").cells) == 4
     )

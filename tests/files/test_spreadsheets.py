@@ -7,10 +7,11 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+import xlsxwriter
 from numpy.testing import assert_allclose
 from saved_tables import CLEAN, ROWS, assert_clean, assert_rows, read
 
-from clusterwise.files import read_table
+from clusterwise.files import read_table, write_table
 
 
 def workbook(tmp_path, rows, merged=(), **options):
@@ -51,6 +52,25 @@ def test_a_gap_changes_no_other_type(tmp_path, gap):
     assert frame["when"].dropna().to_dict() == {0: day, 2: pd.Timestamp("2024-02-01")}
 
 
+@pytest.mark.parametrize("hours", [[6, 23.75, 24, 27.25], [25.5, 100]])
+def test_times_go_on_past_midnight(tmp_path, hours):
+    with xlsxwriter.Workbook(tmp_path / "book.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["ends", "born"])
+        sheet.write_column(1, 0, np.divide(hours, 24), book.add_format({"num_format": "h:mm"}))
+        sheet.write_column(1, 1, [1, 36526], book.add_format({"num_format": "yyyy-mm-dd"}))
+    table = read_table(tmp_path / "book.xlsx")
+    assert_allclose(table.numbers("ends"), hours)
+    assert list(table.frame()["born"].dt.year[:2]) == [1900, 2000]
+
+
+def test_durations_are_written_as_durations(tmp_path):
+    took = pd.to_timedelta([170, None, 3000], "min")
+    write_table(pd.DataFrame({"took": took, "n": 1}), tmp_path / "book.xlsx")
+    cells = [cell.value for cell in openpyxl.load_workbook(tmp_path / "book.xlsx").active["A"]]
+    assert cells == ["took", took[0], None, took[2]]
+
+
 def test_merged_cells_hold_their_value_but_titles_stay_titles(tmp_path):
     rows = [
         (),
@@ -86,7 +106,7 @@ def test_a_hidden_sheet_is_read_only_by_name(tmp_path, state):
         writer.book.active = 1
         writer.sheets["Lookup"].sheet_state = state
     assert_clean(read_table(path))
-    assert read_table(path).notes == ["Passed over the hidden sheet 'Lookup'."]
+    assert read_table(path).notes == ["Skipped the hidden sheet 'Lookup'."]
     assert read_table(path, sheet="Lookup").names == ["old", "y"]
 
 

@@ -45,6 +45,33 @@ def test_symbols_are_not_taken_for_another_encoding(tmp_path, encoding):
     assert list(table.cells["unit"]) == ["−2.25", "µm"]
 
 
+@pytest.mark.parametrize(
+    ("encoding", "cells"),
+    [
+        ("cp1251", ["Москва", "Санкт-Петербург", "Уфа"]),
+        ("cp932", ["東京都", "大阪府", "さいたま市"]),
+        ("cp949", ["서울", "부산", "대구"]),
+        ("gb18030", ["北京市", "上海市", "广州市"]),
+        ("cp1252", ["Ísafjörður", "Jyväskylä", "São Paulo"]),
+        ("cp1252", ["£5", "£6", "£7"]),
+        ("cp1252", ["5 €", "6 €", "it’s"]),
+        ("cp1252", ["µm", "°C", "m²"]),
+        ("cp1252", ["±2", "½", "×"]),
+    ],
+)
+@pytest.mark.parametrize("n_plain", [0, 3000])
+def test_an_encoding_is_found_and_named(tmp_path, encoding, cells, n_plain):
+    cells = ["plain"] * n_plain + cells * 9 + ["plain"] * n_plain
+    table = read(tmp_path, pd.DataFrame({"t": cells, "x": 1}).to_csv(index=False).encode(encoding))
+    assert list(table.cells["t"]) == cells
+    assert encoding in table.notes[0]
+
+
+def test_unicode_and_a_given_encoding_need_no_note(tmp_path):
+    assert read(tmp_path, CLEAN).notes == read(tmp_path, CLEAN.encode("cp850"), encoding="cp850").notes == []
+    assert_clean(read(tmp_path, CLEAN.encode("cp850"), encoding="cp850"))
+
+
 def test_a_no_break_space_makes_no_second_level(tmp_path):
     assert set(read(tmp_path, "town,cost\nSan José,1\nSan\u00a0José,2\n").frame()["town"]) == {"San José"}
 
@@ -80,7 +107,7 @@ def test_totals_and_other_habits_give_the_clean_table(tmp_path, content):
 
 @pytest.mark.parametrize("tail", ["5,z\n", '5,z\n6,"w\n7,v\n'])
 def test_a_stray_quote_does_not_swallow_rows(tmp_path, tail):
-    with pytest.raises(InputError, match="Row 2 has a quote"):
+    with pytest.raises(InputError, match="Line 3 has a quote"):
         read(tmp_path, f'a,b\n1,x\n2,"y\n{tail}')
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 
@@ -94,6 +95,7 @@ class AutoClusterwiseClassifier(ClassifierMixin, AutoPredictor):
     Examples
     --------
     >>> import numpy as np
+import pandas as pd
     >>> from clusterwise import AutoClusterwiseClassifier
     >>> rng = np.random.default_rng(0)
     >>> X = rng.normal(size=(400, 2))
@@ -171,7 +173,7 @@ class AutoClusterwiseClassifier(ClassifierMixin, AutoPredictor):
         labels = read_labels(y, target)
         schema, rows = training_rows(
             X,
-            np.zeros(len(labels)),
+            pd.factorize(labels)[0].astype(float),
             weight,
             type(self).__name__,
             groups,

@@ -31,7 +31,7 @@ def cluster(
     Parameters
     ----------
     data
-        A CSV, TSV, gzip, Excel or Parquet file.
+        A CSV, Excel, Parquet, JSON, SPSS, Stata or SAS file.
     method
         bayesian finds clouds of similar rows, and typological finds rows that lie near one line or plane.
     components

@@ -31,7 +31,7 @@ def compare(
     Parameters
     ----------
     data
-        A CSV, TSV, gzip, Excel or Parquet file.
+        A CSV, Excel, Parquet, JSON, SPSS, Stata or SAS file.
     target
         The column to predict.
     methods

@@ -44,16 +44,30 @@ class Reading:
     """The decimal mark, for a file whose numbers (1,234) leave it unclear."""
     date_order: Literal["dmy", "mdy"] | None = None
     """Whether the day or the month comes first, for a file whose dates (01/02/2024) leave it unclear."""
+    encoding: str | None = None
+    """The encoding of the text, such as cp1250. By default, it is detected."""
+    header: int | None = None
+    """The line that holds the names, counted from 1."""
+    rows: str | None = None
+    """The first and last lines of data, such as 6-65, or 6- for all from line 6."""
+
+    def _arguments(self) -> dict[str, Any]:
+        if self.rows is None:
+            return asdict(self)
+        match = re.fullmatch(r"([0-9]{1,18})-([0-9]{0,18})", self.rows.strip())
+        if match is None:
+            raise InputError(f"--rows must be the first and last lines of data, such as 6-65, not {self.rows!r}.")
+        return asdict(self) | {"rows": (int(match[1]), int(match[2]) if match[2] else None)}
 
     def read(self, path: Path) -> "Table":
         from clusterwise.files import read_table
 
-        return read_table(path, **asdict(self))
+        return read_table(path, **self._arguments())
 
     def parts(self, path: Path) -> list[Callable[[], Iterator["Table"]]]:
         from clusterwise.files import read_parts
 
-        return read_parts(path, **asdict(self))
+        return read_parts(path, **self._arguments())
 
 
 @contextmanager
@@ -88,7 +102,9 @@ def model_inputs(table: "Table", columns: list[dict[str, Any]]) -> "pd.DataFrame
         name = table.find(name)
         if kind == "number":
             return table.inputs(name)
-        return table.dates(name) if kind == "date" else table.cells[name]
+        if kind == "date":
+            return table.dates(name)
+        return table.frame([name], [name])[name] if name in table.value_labels else table.cells[name]
 
     absent = [column["name"] for column in columns if column["kind"] != "unused" and not _has(table, column["name"])]
     if len(absent) > 1:

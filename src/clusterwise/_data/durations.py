@@ -7,10 +7,11 @@ import pyarrow.compute as pc
 
 from clusterwise._core.types import Floats
 
-# A column's unit says what a time of two parts, such as 22:20, means. Its values are hours under either.
+# A column's unit says what a time of two parts, such as 22:20, means. Its values are hours under each.
 HOURS_FIRST = "h:mm"
 MINUTES_FIRST = "m:ss"
-UNITS = (HOURS_FIRST, MINUTES_FIRST)
+UNCLEAR = "h:mm or m:ss"  # read as the former, which does no harm until a time of three parts stands beside it
+UNITS = (HOURS_FIRST, MINUTES_FIRST, UNCLEAR)
 DAYS = "days as h:mm"  # that of a column whose type was a duration, which counts days
 _LEAST_SHARE = 0.8  # of the cells with digits; among ratios such as 1:20 and 1:80, fewer pass for times
 
@@ -55,18 +56,30 @@ def unit_of(text: pd.Series) -> str | None:
     are_codes = units == {"days", "minutes"} or text.str.fullmatch(r"\d+[A-Z]|\D*").all()
     if not clock.found.any() and (len(units) < 2 or are_codes):
         return None
+    return _unit_of_clock(clock)
+
+
+def _unit_of_clock(clock: "_Parts") -> str:
+    """A stopwatch shows fractions of a second, or shows hours only from the first on: 59:30 and then 1:02:10."""
     is_long = clock.has("third")
     is_short = clock.found & ~is_long
-    first = clock.number("first")
-    # A stopwatch shows fractions of a second, and shows hours only from the first on: 59:30 and then 1:02:10.
-    has_fractions = (is_short & clock.has("fraction")).any()
-    if (
-        is_long.any()
-        and is_short.any()
-        and 0 < first[is_long].min() <= first[is_long].max() < np.median(first[is_short])
-    ):
+    long, short = clock.number("first")[is_long], clock.number("first")[is_short]
+    if (is_short & clock.has("fraction")).any():
         return MINUTES_FIRST
-    return MINUTES_FIRST if has_fractions else HOURS_FIRST
+    if not len(short) or 0 in long or clock.has("half").any():
+        return HOURS_FIRST
+    if not len(long):
+        return UNCLEAR
+    if 2 * np.median(long) < short.mean():
+        return MINUTES_FIRST
+    # Times of day that differ only in showing their seconds have similar hours in both forms.
+    return HOURS_FIRST if np.median(long) > 2 else UNCLEAR
+
+
+def as_clock(seconds: float) -> str:
+    """Such as 26:15:00."""
+    minutes, rest = divmod(round(abs(seconds), 3), 60)
+    return f"{'-' * (seconds < 0)}{minutes // 60:02.0f}:{minutes % 60:02.0f}:{rest:06.3f}".removesuffix(".000")
 
 
 def has_times(text: pd.Series) -> bool:

@@ -5,11 +5,17 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+import numpy as np
 import pandas as pd
+from scipy.special import chdtrc
+
+from clusterwise._core.types import Floats
 
 # The letters in a row that make a word. Fewer are a code, whose case may matter: mW and MW, or the ratings Aaa and AAA.
 _WORD = 4
 _WORD_AMONG_WORDS = 3  # such as Kia beside Toyota
+_SIGNIFICANCE = 0.01
+Outcome = tuple[Floats, Floats]  # the rows' targets (n, q) and weights
 
 
 def folded(label: str) -> str:
@@ -22,15 +28,35 @@ def shortest_word(labels: Iterable[str]) -> int:
     return _WORD_AMONG_WORDS if any(_has_word(label, _WORD) for label in labels) else _WORD
 
 
-def merged(counts: pd.Series, shortest: int) -> pd.Series:
-    """The rows of each level, under its commonest spelling. `counts` has those of each label."""
+def merged(counts: pd.Series, shortest: int, text: pd.Series, outcome: Outcome | None) -> pd.Series:
+    """The rows of each level, under its commonest spelling. `counts` has those of each label in `text`."""
     sizes = dict(zip(counts.index.tolist(), counts.tolist(), strict=True))
     names: dict[str, str] = {}
-    for spellings in _by_key(list(sizes), shortest).values():
+    groups = [spellings for spellings in _by_key(list(sizes), shortest).values() if len(spellings) > 1]
+    rows = text.groupby(text).indices if groups else {}
+    for spellings in groups:
         # Several odd spellings, as of the genotypes AaBb and AaBB, show that case has a meaning.
-        if len(spellings) > 1 and sum(map(_has_odd_case, spellings)) < 2:
+        is_code = sum(map(_has_odd_case, spellings)) > 1
+        if not is_code and (outcome is None or _agree([rows[label] for label in spellings], *outcome)):
             names |= dict.fromkeys(spellings, max(spellings, key=sizes.__getitem__))
     return counts.groupby(counts.index.map(lambda label: names.get(label, label))).sum() if names else counts
+
+
+def _agree(groups: list[np.ndarray], targets: Floats, weight: Floats) -> bool:
+    """Whether an analysis of variance finds no difference between these groups of rows, in any target."""
+    rows = np.concatenate(groups)
+    group = np.repeat(np.arange(len(groups)), list(map(len, groups)))
+    for y in targets[rows].T:
+        is_known = np.isfinite(y)
+        if len(np.unique(y[is_known])) < 2:
+            continue
+        counts = weight[rows][is_known] / min(weight[rows].min(), 1)
+        centred = y[is_known] - np.average(y[is_known], weights=counts)
+        sums, sizes = (np.bincount(group[is_known], each) for each in (counts * centred, counts))
+        explained = (sums**2 / np.maximum(sizes, 1)).sum() / (counts @ centred**2)
+        if chdtrc(len(groups) - 1, (counts.sum() - 1) * explained) < _SIGNIFICANCE:
+            return False
+    return True
 
 
 def caseless(levels: Sequence[str], shortest: int) -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 In that matrix, called `X` below the estimators, a number is itself, a date is its days since 1970 on its
 column's clock, and a level is its position in `Column.levels`. NaN is a missing number or an unknown level.
-Nothing here looks at the target, and whatever is estimated from the rows is left to `Design`.
+The target only keeps apart labels that differ in case. Whatever is estimated from the rows is left to `Design`.
 """
 
 import unicodedata
@@ -22,6 +22,7 @@ from clusterwise._core.words import listing, nearest_names
 from clusterwise._data import date_numbers, dates, durations, letter_case, spelling, zones
 from clusterwise._data.calendar import place_in
 from clusterwise._data.frames import Cells, Frame
+from clusterwise._data.letter_case import Outcome
 from clusterwise._data.named_gaps import NO_GAPS, NamedGaps, with_gaps
 from clusterwise._data.units import quantities
 from clusterwise._data.words import word_flags
@@ -38,8 +39,9 @@ class Column:
     """Dates count on the clock `utc_offset` seconds east of UTC, or under daylight saving by its `clock_changes`.
 
     A column that `is_daily` held midnights in a zone, and counts whole days. One that `was_number` held YYYYMMDD.
-    `missing` holds the values that the user named as gaps. Numbers in text must be in the `unit`, where it is known.
+    `missing` holds the values that the user named as missing. Numbers in text must be in the `unit`, where it is known.
     A level with `shortest_word` letters in a row is known in any case, unless that is 0.
+    A column that `refuses_credits` does not take $5 CR for crores, as those of older model files do.
     """
 
     name: str
@@ -58,6 +60,7 @@ class Column:
     clock_changes: zones.Changes = ()
     unit: str | None = None
     shortest_word: int = 0
+    refuses_credits: bool = True
 
     @property
     def is_unique(self) -> bool:
@@ -97,11 +100,17 @@ class Schema:
 
     @classmethod
     def infer(
-        cls, frame: Frame, present: Mask, kinds: Mapping[str, str] | None = None, gaps: NamedGaps = NO_GAPS
+        cls,
+        frame: Frame,
+        present: Mask,
+        kinds: Mapping[str, str] | None = None,
+        gaps: NamedGaps = NO_GAPS,
+        outcome: Outcome | None = None,
     ) -> "Schema":
         """Classify the columns from the rows that are `present`. `kinds` may set "nominal", "number" or "unused".
 
         A formula computes with an "operand", so its numbers stay as they are even where they spell dates.
+        The `outcome` is that of the rows that are present.
         """
 
         def column(position: int, name: str) -> Column:
@@ -109,7 +118,7 @@ class Schema:
             if kind == "unused":
                 return Column(name, "unused")
             cells = with_gaps(frame.cells(position), gaps[name])
-            return replace(_column_of_kind(name, kind, cells, present), missing=gaps[name])
+            return replace(_column_of_kind(name, kind, cells, present, outcome), missing=gaps[name])
 
         readers = {name: partial(column, position, name) for position, name in enumerate(frame.labels)}
         columns = tuple(all_or_faults(readers).values())
@@ -226,9 +235,9 @@ class Schema:
         return {column.name: index for index, column in enumerate(self.columns)}
 
 
-def _column_of_kind(name: str, kind: str | None, cells: Cells, present: Mask) -> Column:
+def _column_of_kind(name: str, kind: str | None, cells: Cells, present: Mask, outcome: Outcome | None) -> Column:
     if kind == "nominal":
-        return _nominal_column(name, cells.as_text()[present], declared=True)
+        return _nominal_column(name, cells.as_text()[present], outcome, declared=True)
     if kind == "number" and cells.text is not None:
         numbers = spelling.Numbers.read(name, cells.text)
         if numbers.are_labels():
@@ -236,13 +245,13 @@ def _column_of_kind(name: str, kind: str | None, cells: Cells, present: Mask) ->
         numbers.check_units()
         return _with_spelling(_numeric_column(name, numbers.values[present], is_date=False), numbers)
     if kind != "number":
-        found = _infer(name, cells, present)
+        found = _infer(name, cells, present, outcome)
         is_operand = kind == "operand" and found.was_number
-        return _column_of_kind(name, "number", cells, present) if is_operand else found
+        return _column_of_kind(name, "number", cells, present, outcome) if is_operand else found
     return _numeric_column(name, _numbers(name, cells)[present], is_date=False)
 
 
-def _infer(name: str, cells: Cells, present: Mask) -> Column:
+def _infer(name: str, cells: Cells, present: Mask, outcome: Outcome | None) -> Column:
     if cells.moments is not None:
         return _date_column(name, cells.moments[present])
     if cells.text is None:
@@ -257,7 +266,7 @@ def _infer(name: str, cells: Cells, present: Mask) -> Column:
         numbers = spelling.numbers_if_any(name, cells.text)
         if numbers is not None:
             return _with_spelling(_column_of_numbers(name, numbers.values, present, was_text=True), numbers)
-    return _nominal_column(name, cells.text[present], cells.is_categorical, cells.declared_order)
+    return _nominal_column(name, cells.text[present], outcome, cells.is_categorical, cells.declared_order)
 
 
 def _with_spelling(column: Column, numbers: spelling.Numbers) -> Column:
@@ -302,7 +311,9 @@ def _numeric_column(name: str, values: Floats, is_date: bool, was_text: bool = F
     )
 
 
-def _nominal_column(name: str, text: pd.Series, declared: bool, order: tuple[str, ...] = ()) -> Column:
+def _nominal_column(
+    name: str, text: pd.Series, outcome: Outcome | None, declared: bool, order: tuple[str, ...] = ()
+) -> Column:
     counts = text.value_counts()
     is_gap = counts.index.str.lower().isin(spelling.GAPS)
     # Among codes such as EU and SA, "NA" is a place.
@@ -311,7 +322,7 @@ def _nominal_column(name: str, text: pd.Series, declared: bool, order: tuple[str
     n_missing = int(counts[is_gap].sum())
     spellings = counts[~is_gap].sort_index()
     shortest_word = letter_case.shortest_word(spellings.index)
-    counts = letter_case.merged(spellings, shortest_word)
+    counts = letter_case.merged(spellings, shortest_word, text, outcome)
     lone_share = (counts == 1).sum() / max(counts.sum(), 1)
     if len(counts) > 2 and lone_share > (0.95 if declared else 0.7):
         note = f"Column {name!r} is left out: with a new value in nearly every row, it is an identifier or free text."
@@ -356,13 +367,17 @@ def _days(column: Column, cells: Cells, warn: bool) -> Floats:
 
 
 def _new_numbers(column: Column, cells: Cells, warn: bool) -> Floats:
-    """On the scale of training. Any other cell is a gap."""
+    """On the scale of training. Any other cell is a missing value."""
     if cells.text is None:
         return _numbers(column.name, cells) * (24 if cells.is_duration and column.unit in durations.UNITS else 1)
     numbers = spelling.Numbers.read(column.name, cells.text, unit=column.unit)
     if column.unit is None and numbers.unit in durations.UNITS:  # the plain numbers of training may count anything
         numbers = spelling.Numbers.read(column.name, cells.text, unit="")
     numbers.check_new_rows()
+    if column.refuses_credits:
+        numbers.check_credits()
+    if warn and (message := numbers.unclear_times()):
+        notes.warn(f"{message} The model took them for hours and minutes.")
     for note in numbers.quantities.limit_notes(column.name):
         notes.warn(note)
     if warn and numbers.words.any():

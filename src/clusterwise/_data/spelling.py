@@ -1,4 +1,4 @@
-"""How people spell numbers and gaps in text."""
+"""How people spell numbers and missing values in text."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -20,7 +20,7 @@ from clusterwise.exceptions import InputError
 TEXT = pd.StringDtype("pyarrow")
 _SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!")
 GAPS = ("", "na", "n/a", "n.a.", "#na", "<na>", "nan", "nat", "null", "?", r"\n", *_SPREADSHEET_ERRORS)
-# These are plausible levels of a nominal column, so they are gaps only among numbers and dates.
+# These are plausible levels of a nominal column, so they are missing only among numbers and dates.
 GAPS_AMONG_NUMBERS = (*GAPS, "none", "-", "--", "–", "—", ".", "..", "***")
 # The same in any length, and spreadsheets' errors in other languages, such as #WERT! and #NV.
 _GAP_MARKS = (
@@ -36,7 +36,7 @@ _EVIDENCE_CELLS = 200  # nearly always enough to show the decimal mark, which sp
 _MOST_GRADES = 7  # a rating scale seldom has more steps, and a measurement seldom fewer values
 _MOST_BANDS = 12  # likewise for labels among which are words or units, such as K, 1, ... 12, or 1 week and 6 months
 _MOST_STRAY_WORDS = 5  # different ones; more are rather codes
-_FEW_WORDS = 0.05  # for each number; so few are slips or remarks, whatever the numbers are
+_FEW_WORDS = 0.05  # for each number; so few are typing errors or remarks, whatever the numbers are
 
 
 def tidy(text: pd.Series) -> pd.Series:
@@ -50,7 +50,7 @@ def matches(text: pd.Series, pattern: str) -> Mask:
 
 
 def gaps(text: pd.Series) -> Mask:
-    """Which tidy cells would be gaps among numbers or dates."""
+    """Which tidy cells would be missing among numbers or dates."""
     return matches(text, f"(?i:{_GAP})")
 
 
@@ -73,7 +73,7 @@ def spelled_numbers(text: pd.Series, decimal: str = ".") -> Floats:
     values = np.full(len(text), np.nan)
     values[plain] = _as_floats(text if plain.all() else text[plain], decimal)
     if not plain.all():
-        # Labels and gaps repeat, so each is looked at once.
+        # Labels and marks such as NA repeat, so each is looked at once.
         position, distinct = pd.factorize(text[~plain], use_na_sentinel=False)
         values[~plain] = _dressed_numbers(pd.Series(distinct), decimal)[position]
     return values
@@ -141,7 +141,7 @@ def _own_decimal_mark(name: str, numerals: pd.Series) -> str:
 
 @dataclass(frozen=True)
 class Numbers:
-    """A column of text read as numbers. `values` is NaN at its gaps and at its `words`, the cells that are neither."""
+    """A column of text read as numbers. `values` is NaN where it is missing or has one of its `words`."""
 
     name: str
     text: pd.Series
@@ -190,7 +190,7 @@ class Numbers:
         quoted = [word[:40] for word in counts.index[counts >= least_repeats]]
         unit = self.quantities.unit
         kind = "time" if durations.is_time(unit) else f"number in {unit}" if unit else "number"
-        note = f"In column {self.name!r}, a gap stands for {count(int(counts.sum()), 'cell')} with no {kind}"
+        note = f"In column {self.name!r}, a missing value stands for {count(int(counts.sum()), 'cell')} with no {kind}"
         note += f" ({listing(quoted, 3)})" if quoted else ""
         note += f", {'first ' if counts.sum() > 1 else ''}in row {row_number(int(np.argmax(self.words)))}."
         if matches(counts.index.to_series(), f"(?i:{_UNDETECTED})").all():
@@ -199,7 +199,33 @@ class Numbers:
             return f"{note} If its values are labels, mark it as nominal (--nominal, or the category dtype)."
         return note
 
+    @property
+    def credits(self) -> Mask:
+        """The cells that end in CR, unless it clearly means crores: beside rupees or lakhs, and without debits."""
+        if "cr" in map(str.lower, self.quantities.multipliers):
+            is_indian = matches(self.text, r"(?i:.*(?:[₹₨৳]|rs|[inp][nkp]r|lkr|bdt|lakh|lac|crore).*)").any()
+            if not is_indian or matches(self.text, r"(?i:.*\d ?dr\.?)").any():
+                return matches(self.text, r"(?i:.*\d ?cr\b.*)")
+        return np.zeros(len(self.text), dtype=bool)
+
+    def unclear_times(self) -> str:
+        """A message if times of three parts stand where those of two may be hours or minutes, or else ""."""
+        if self.unit != durations.UNCLEAR or not (is_long := matches(self.text, r"0?[1-9]:\d\d:\d\d.*")).any():
+            return ""
+        return (
+            f"Column {self.name!r} has {self.text[is_long].iloc[0]!r}, but its times of two parts may be hours and "
+            "minutes or minutes and seconds; write all times with three parts, as in 0:06:32, in training too."
+        )
+
+    def check_credits(self) -> None:
+        if self.credits.any():
+            remedy = "write credits and debits as numbers with a sign, or spell out crore"
+            raise refuse_cell(self.name, self.text, self.credits, "numbers", remedy)
+
     def check_units(self) -> None:
+        self.check_credits()
+        if message := self.unclear_times():
+            raise InputError(message)
         if rivals := self.quantities.rival_units:
             raise InputError(
                 f"Column {self.name!r} mixes the units {listing(rivals)}; convert it to one unit, "
@@ -207,14 +233,15 @@ class Numbers:
             )
 
     def check(self) -> None:
-        """Refuse a column that has anything but numbers in one unit, and gaps."""
+        """Refuse a column that has anything but numbers in one unit, and missing values."""
         self.check_units()
         if self.words.any():
             raise refuse_cell(self.name, self.text, self.words, "numbers", "correct or empty that cell")
 
     def check_new_rows(self) -> None:
-        """New rows may be few and all gaps, so only many different words and no number show a wrong column."""
-        self.check_units()
+        """New rows may be few and all missing, so only many different words and no number show a wrong column."""
+        if self.quantities.rival_units:
+            self.check_units()
         if np.isnan(self.values).all() and self.text[self.words].nunique() > _MOST_STRAY_WORDS:
             self.check()
 

@@ -109,7 +109,7 @@ class Quantities:
         """The conventions by which the column was read."""
         notes = []
         if self.unit in durations.UNITS:
-            example = "1:30 is 1.5" if self.unit == durations.HOURS_FIRST else "1:30 is 90 seconds, or 0.025"
+            example = "1:30 is 90 seconds, or 0.025" if self.unit == durations.MINUTES_FIRST else "1:30 is 1.5"
             notes.append(f"Column {name!r} holds times, which are read as hours: {example}.")
         elif self.unit and self.unit != durations.DAYS:
             notes.append(f"Column {name!r} is read as numbers in {self.unit}.")
@@ -237,7 +237,7 @@ def _unit_counts(formats: dict[int, _Format], sizes: Integers) -> Counter[str]:
 
 
 def _column_unit(formats: dict[int, _Format], sizes: Integers, text: pd.Series) -> str:
-    """The commonest unit. Unless it is a currency, most numbers must have it: one 12x among them is a slip."""
+    """The commonest unit. Unless it is a currency, most numbers must have it: one 12x among them is a typing error."""
     counts = _unit_counts(formats, sizes)
     if not counts:
         return ""

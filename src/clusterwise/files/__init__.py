@@ -1,4 +1,4 @@
-"""Reading and writing tables as people save them: CSV, TSV, gzip, Excel and Parquet."""
+"""Reading and writing tables as people save them: text, Excel, Parquet, JSON, SPSS, Stata and SAS."""
 
 from clusterwise.files._parquet import is_parquet
 from clusterwise.files._pieces import fits_in_memory, read_parts, sample_table

@@ -11,18 +11,19 @@ from urllib.parse import unquote
 import pandas as pd
 import pyarrow as pa
 import pyarrow.dataset
+import pyarrow.parquet
 
 from clusterwise._core.words import listing
 from clusterwise.exceptions import InputError
 
 PARQUET = (".parquet", ".pq")
-# Or a gap would turn whole numbers into floats.
+# Or a missing value would turn whole numbers into floats.
 _NULLABLE = {pa.bool_(): pd.BooleanDtype()} | {
     pa.type_for_alias(name.lower()): pd.api.types.pandas_dtype(name)
     for name in (f"{sign}Int{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64))
 }
 _UNNAMED_INDEX = "__index_level_"  # how pandas starts the name of an index that has none
-# What an int64 holds and writes back the same, unlike 007; or the folder for gaps.
+# What an int64 holds and writes back the same, unlike 007; or the folder for missing values.
 _WHOLE_PARTITION = re.compile("0|-?[1-9][0-9]{0,17}|__HIVE_DEFAULT_PARTITION__")
 _TABLE_LOGS = {"Delta Lake": "_delta_log", "Hudi": ".hoodie", "Iceberg": "metadata/*.metadata.json"}
 _BUFFER_BYTES = 2**20  # without a buffer a whole row group, which may be the whole file, is read at once
@@ -130,6 +131,11 @@ def read_parquet(path: Path) -> pd.DataFrame:
         return _frame(rows, counted_index(path, schema))
 
 
+def read_packed_parquet(content: bytes) -> pd.DataFrame:
+    with _reading():
+        return _frame(pyarrow.parquet.read_table(pa.BufferReader(content)), None)
+
+
 def counted_index(path: Path, schema: pa.Schema) -> pd.RangeIndex | None:
     """An index such as the years 1990 to 2020, of which pandas stores only the ends. A folder reorders the rows."""
     for index in (schema.pandas_metadata or {}).get("index_columns", ()):
@@ -149,7 +155,7 @@ def frames(group: Any, schema: pa.Schema, index: pd.RangeIndex | None, most_rows
 
 
 def _exact_type(kind: pa.DataType) -> Any:
-    """Lists and records stay in Arrow's form, where their whole numbers keep every digit beside a gap."""
+    """Lists and records stay in Arrow's form, where their whole numbers keep every digit beside a null."""
     return pd.ArrowDtype(kind) if pa.types.is_nested(kind) else _NULLABLE.get(kind)
 
 

@@ -1,24 +1,24 @@
 """A file that may be larger than memory, as a run of tables."""
 
-import io
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import accumulate, chain, islice, pairwise
+from itertools import accumulate, islice, pairwise
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from clusterwise._data.sampling import Draw, sampling_generator
 from clusterwise.exceptions import InputError
+from clusterwise.files._options import Options
 from clusterwise.files._parquet import counted_index, frames, is_parquet, row_groups
-from clusterwise.files._reading import check_options, read_table
-from clusterwise.files._spreadsheet import is_spreadsheet
+from clusterwise.files._reading import checked_format, read_table
+from clusterwise.files._source import Source
 from clusterwise.files._table import Table
-from clusterwise.files._text import Layout, decoding, opened
+from clusterwise.files._text import text_tables
 from clusterwise.files._totals import without_subtotals, without_total
 
 Part = Callable[[], Iterator[Table]]
@@ -28,13 +28,7 @@ _PIECE_CELLS = 1_200_000  # about 10 MB of numbers
 _BYTES_PER_CELL = 100  # at the peak of a fit in memory
 _BYTES_PER_CHARACTER = 15  # the same, at some seven characters a cell
 _LEAST_PIECE_ROWS = 100  # or the work for each column would outweigh that for the cells
-_GZIP_RATIO = 5  # on the high side for tables, so that a doubtful file is streamed
 _USUAL_MEMORY = 8e9  # a laptop's, where the system does not tell
-_MOST_CELL_LINES = 1000  # beyond them, an odd quote is an inch mark and opens no cell
-
-
-def _text_size(path: Path) -> int:
-    return path.stat().st_size * (_GZIP_RATIO if path.suffix.lower() == ".gz" else 1)
 
 
 def _memory() -> float:
@@ -56,23 +50,22 @@ def fits_in_memory(path: str | os.PathLike[str]) -> bool:
     Returns
     -------
     bool
-        Always True for a spreadsheet, which cannot be read in pieces.
+        Always True for the formats that cannot be read in pieces, which are all but text and Parquet.
     """
     path = Path(path)
     if is_parquet(path):
         groups, schema = row_groups(path)
         return sum(n_rows for _, n_rows in groups) * len(schema) * _BYTES_PER_CELL < _memory() / 2
-    return is_spreadsheet(path) or _text_size(path) * _BYTES_PER_CHARACTER < _memory() / 2
+    source = Source.of(path)
+    return source.format != "text" or source.size * _BYTES_PER_CHARACTER < _memory() / 2
 
 
-def read_parts(
-    path: str | os.PathLike[str], *, sheet: str | None = None, decimal: str | None = None, date_order: str | None = None
-) -> list[Part]:
+def read_parts(path: str | os.PathLike[str], **options: Any) -> list[Part]:
     """Read a table a piece at a time.
 
     Parameters
     ----------
-    path, sheet, decimal, date_order
+    path, **options
         As for `read_table`.
 
     Returns
@@ -81,8 +74,9 @@ def read_parts(
         Functions that each yield some of the file's rows as tables. Parquet has one for each row group.
     """
     path = Path(path)
-    check_options(path, sheet, decimal, date_order)
-    blank = Table(pd.DataFrame(), [], decimal=decimal, date_order=date_order)
+    stated = Options(**options)
+    kind = checked_format(path, stated)
+    blank = Table(pd.DataFrame(), [], decimal=stated.decimal, date_order=stated.date_order)
     parts: list[Part]
     if is_parquet(path):
         groups, schema = row_groups(path)
@@ -93,12 +87,22 @@ def read_parts(
             for (group, n_rows), first in zip(groups, firsts, strict=False)
             if n_rows
         ]
-    elif is_spreadsheet(path) or _text_size(path) <= _PIECE_BYTES:
-        return [lambda: iter([read_table(path, sheet=sheet, decimal=decimal, date_order=date_order)])]
+    elif (source := Source.of(path)).size <= _PIECE_BYTES:
+        return [partial(_whole, path, options, [])]
+    elif kind != "text":
+        note = f"Read the whole {kind} file into memory, as only text and unpacked Parquet can be read in pieces."
+        return [partial(_whole, path, options, [note])]
     else:
-        parts = [partial(_text_tables, path, blank)]
+        parts = [partial(_text_pieces, source, stated, blank)]
+    if stated.n_data_lines:
+        return parts
     parts = [*parts[:-1], partial(_last_part, parts)]
     return [partial(_first_part, parts), *parts[1:]]
+
+
+def _whole(path: Path, options: dict[str, Any], notes: list[str]) -> Iterator[Table]:
+    table = read_table(path, **options)
+    yield replace(table, notes=[*notes, *table.notes])
 
 
 def _first_part(parts: list[Part]) -> Iterator[Table]:
@@ -117,7 +121,7 @@ def _last_part(parts: list[Part]) -> Iterator[Table]:
     tables = parts[-1]()
     last = next(tables, None)
     if last is None:
-        raise InputError("It has a header but no rows.")
+        raise InputError("It has no rows.")
     for table in tables:
         yield last
         last = table
@@ -131,63 +135,20 @@ def _parquet_tables(group: Any, schema: Any, index: pd.RangeIndex | None, first:
         first += len(cells)
 
 
-def _blocks(stream: IO[str]) -> Iterator[tuple[str, bool]]:
-    """Runs of whole rows, each with whether it is the last. The last is long enough to hold all of a footer."""
-    ahead = stream.read(_PIECE_BYTES // 10)
-    while ahead:
-        lines = [ahead + stream.read(_PIECE_BYTES - len(ahead)) + stream.readline()]
-        n_quotes = lines[0].count('"')
-        while n_quotes % 2 and len(lines) < _MOST_CELL_LINES:
-            lines.append(stream.readline())
-            n_quotes += lines[-1].count('"')
-        ahead = stream.read(_PIECE_BYTES // 10)
-        if len(ahead) < _PIECE_BYTES // 10:
-            lines.append(ahead)
-            ahead = ""
-        yield "".join(lines), not ahead
-
-
-def _encoding(stream: IO[bytes]) -> str:
-    """The first accent may come late, and only an accent tells the encodings apart."""
-    runs = iter(lambda: stream.read(2**20) + stream.readline(), b"")
-    telling = next((run for run in runs if not run.isascii() or b"\0" in run), b"")
-    decoded = decoding(telling[: len(telling) // 2 * 2] if b"\0" in telling else telling)  # UTF-16 is in pairs
-    stream.seek(0)
-    return decoded.encoding if decoded else "utf_8"
-
-
-def _text_tables(path: Path, blank: Table) -> Iterator[Table]:
-    try:
-        with opened(path) as stream:
-            yield from _block_tables(_blocks(io.TextIOWrapper(stream, _encoding(stream), newline="")), blank)
-    except UnicodeError:
-        raise InputError("Its later rows are not in the encoding of its first ones; save it as CSV in UTF-8.") from None
-
-
-def _block_tables(blocks: Iterator[tuple[str, bool]], blank: Table) -> Iterator[Table]:
-    text, is_only = next(blocks, ("", True))
-    layout, top = Layout.find(text)
-    del text  # or the first block would stay in memory twice
-    table = replace(blank, delimiter=layout.dialect.delimiter)
-    notes = list(layout.header.notes)
-    n_lines = 0
+def _text_pieces(source: Source, options: Options, table: Table) -> Iterator[Table]:
+    """Each piece has the columns of the first, and inherits what the earlier ones showed of the conventions."""
     n_rows = 0
-    for body, is_last in chain([(top, is_only)], blocks):
-        cells, row_notes = layout.cells(body, n_lines, is_last)
-        notes += row_notes
-        n_lines += body.count("\n")
-        if cells.empty:
-            continue
+    for piece in text_tables(source, options, _PIECE_BYTES):
         table = replace(
             table,
-            cells=cells.reindex(columns=table.names, fill_value="") if n_rows else cells,
-            notes=notes,
+            cells=piece.cells.reindex(columns=table.names, fill_value="") if n_rows else piece.cells,
+            notes=piece.notes,
+            delimiter=piece.delimiter,
             usual_decimal=table.known_decimal or table.usual_decimal,
-            places=range(n_rows, n_rows + len(cells)),
+            places=range(n_rows, n_rows + len(piece.cells)),
         )
         table = without_subtotals(table)
         yield replace(table, places=range(n_rows, n_rows + len(table.cells)))
-        notes = []
         n_rows += len(table.cells)
 
 

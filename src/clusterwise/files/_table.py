@@ -18,8 +18,8 @@ from clusterwise._data.frames import Cells, cells_of
 from clusterwise._data.identifiers import IDENTIFIER
 from clusterwise._data.units import quantities
 from clusterwise.exceptions import InputError, all_or_faults
+from clusterwise.files._options import DAY_FIRST
 
-DAY_FIRST = {"dmy": True, "mdy": False}
 _EVIDENCE_ROWS = 5000  # of the other columns, where one column leaves its spelling open
 _BARE_ACCOUNTING_ZERO = " -   "  # as Excel saves it, where the format has no currency sign
 
@@ -33,7 +33,7 @@ class Table:
     cells : pandas.DataFrame
         The file's cells as they were typed.
     notes : list of str
-        What the reader passed over. Reading a column adds the conventions by which it was read.
+        What the reader skipped. Reading a column adds the conventions by which it was read.
     delimiter : str or None
         That of a text file.
     decimal, usual_decimal : str or None
@@ -44,6 +44,8 @@ class Table:
         The order of day and month for the columns that leave it open.
     formats : dict
         The unit or the order of day and month of each column that has been read with one.
+    value_labels : dict
+        By column, the label of each code in a file of SPSS or Stata.
     """
 
     cells: pd.DataFrame
@@ -54,6 +56,7 @@ class Table:
     places: range | Integers | None = None
     date_order: str | None = None
     formats: dict[str, str] = field(default_factory=dict)
+    value_labels: dict[str, dict[Any, str]] = field(default_factory=dict)
 
     @property
     def names(self) -> list[str]:
@@ -62,7 +65,7 @@ class Table:
 
     @property
     def empty_names(self) -> list[str]:
-        """The names of the columns that hold only gaps."""
+        """The names of the columns that hold only missing values."""
         return [name for name in self.names if self.gaps(name).all()]
 
     @property
@@ -131,7 +134,7 @@ class Table:
         Returns
         -------
         ndarray of shape (n_rows,)
-            True for a gap.
+            True for a missing value.
         """
         cells = cells_of(self.cells[name])
         return np.isnan(cells.numbers) if cells.numbers is not None else spelling.gaps(cells.text)
@@ -171,9 +174,13 @@ class Table:
         Returns
         -------
         ndarray of shape (n_rows,)
-            With NaN for its gaps, and for stray words, which a note quotes. Times in text are hours.
+            With NaN for missing values, and for stray words, which a note quotes. Times in text are hours.
         """
         cells = self._cells(name)
+        if cells.is_categorical and name in self.value_labels:
+            self._note([f"Column {name!r} is used as numbers, by the codes of its labels."])
+            codes = {label: code for code, label in self.value_labels[name].items()}
+            cells = cells_of(self.cells[name].astype(object).map(lambda label: codes.get(label, label)))
         if cells.is_date:
             raise InputError(f"Column {name!r} must hold numbers, but it holds dates.")
         if cells.numbers is not None:
@@ -198,7 +205,7 @@ class Table:
             Numbers, with NaN for any other cell. Times stay as they are, as the model knows how it counts them.
         """
         cells = self._cells(name)
-        if cells.text is None:
+        if cells.text is None or name in self.value_labels:
             return pd.to_timedelta(self._typed(name)) if cells.is_duration else self.numbers(name)
         usual = self.formats.get(_folded(name))
         if usual in durations.UNITS or (usual is None and durations.has_times(cells.text)):
@@ -209,6 +216,8 @@ class Table:
                 f"Column {name!r} is in {unit} here, but was in {usual or 'no unit'} before; "
                 "convert it to plain numbers on the earlier scale."
             )
+        if numbers.credits.any():  # the model knows whether it has taken CR for crores
+            return cells.text
         numbers.check_new_rows()
         return self._recorded(numbers, is_training=False)
 
@@ -235,7 +244,10 @@ class Table:
         return dates.require_dates(name, text, day_first).as_series()
 
     def _labels(self, name: str) -> pd.Series:
-        return cells_of(self.cells[name]).as_text().astype("category")
+        column = self.cells[name]
+        if name in self.value_labels and column.dtype != "category":
+            column = labelled(column, self.value_labels[name])
+        return cells_of(column).as_text().astype("category")
 
     def _column(self, name: str) -> pd.Series | Floats:
         cells = self._cells(name)
@@ -264,7 +276,7 @@ class Table:
         return cells_of(self._typed(name))
 
     def _typed(self, name: str) -> pd.Series:
-        """In a sheet, a word for a gap leaves the other cells their type."""
+        """In a sheet, a word such as n/a leaves the other cells their type."""
         column = self.cells[name]
         if self._typed_rows(name).any() and (text := cells_of(column).text) is not None:
             return column.mask(spelling.gaps(text), None)
@@ -375,6 +387,12 @@ def identifier_names(frame: pd.DataFrame) -> list[str]:
     """
     named = [frame[name] for name in frame if IDENTIFIER.fullmatch(name) and frame[name].is_unique]
     return [str(column.name) for column in named if column.dtype.kind != "f" or not (column % 1 > 0).any()]
+
+
+def labelled(column: pd.Series, labels: Mapping[Any, str]) -> pd.Series:
+    """Categories in the order of their codes. A code without a label stands for itself."""
+    names = {code: labels.get(code, str(code).removesuffix(".0")) for code in sorted(column.dropna().unique())}
+    return column.map(names).astype(pd.CategoricalDtype(list(dict.fromkeys(names.values()))))
 
 
 def _only(values: set[Any]) -> Any:

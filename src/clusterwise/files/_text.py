@@ -1,19 +1,13 @@
 """A text file as cells. CleverCSV finds the delimiter and the quotes, and Arrow splits the rows."""
 
 import csv
-import gzip
 import io
-import math
 import re
-import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import islice, takewhile
-from pathlib import Path
-from typing import IO, Any, cast
+from itertools import chain, islice, takewhile
+from typing import IO, Any
 
-import charset_normalizer
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -21,42 +15,69 @@ import pyarrow.csv
 
 from clusterwise._data import spelling
 from clusterwise.exceptions import InputError
-from clusterwise.files._rows import HEAD_ROWS, Header, Row, data_rows, find_header
+from clusterwise.files._header import Header, Row, find_header
+from clusterwise.files._options import HEAD_ROWS, Options
+from clusterwise.files._rows import data_rows
+from clusterwise.files._source import Source
+from clusterwise.files._table import Table
 
 _DELIMITERS = [",", ";", "\t", "|"]
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # in order of strictness; given all, the detector guesses wrong
 _HEAD_CHARACTERS = 4_000_000  # room for the first rows of a table with thousands of columns
 _SNIFFED_CHARACTERS = 600  # of each line; the sniffer's time grows with the cells that it is shown
 _LONG_QUOTED_CELL = re.compile(r'(^|[,;\t|])"(?:[^"\\]|""|\\[^"]){60,}+"(?=[,;\t|\r\n]|$)', re.MULTILINE)
-_MOST_HEAD_LINES = 10_000  # where the first rows' cells run over many lines
+_MOST_LINES = 10_000  # over which a quoted cell may run; beyond them, an odd quote is an inch mark
 _BLOCK_BYTES = 2**24  # Arrow cannot read a row that is longer than its block
 _MOST_RAGGED = 10_000  # more are not remarks, and keeping them all would fill the memory
 
 
-@contextmanager
-def opened(path: Path) -> Iterator[IO[bytes]]:
-    try:
-        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
-            yield cast(IO[bytes], stream)
-    except (EOFError, zlib.error, gzip.BadGzipFile):
-        raise InputError("It is not a gzip file, or it is cut short; save it again.") from None
+def text_tables(source: Source, options: Options, piece_size: int | None = None) -> Iterator[Table]:
+    """The file in pieces of about so many characters, or whole."""
+    with source.decoded(options.encoding) as (stream, notes):
+        top = options.top(stream)
+        blocks = _blocks(stream, piece_size, options.n_data_lines)
+        text, is_last = next(blocks)
+        head = _head(("".join(top) + text[:_HEAD_CHARACTERS]).removeprefix("\ufeff"))
+        if "".join(head).lstrip().lower().startswith(("<html", "<!doctype", "<?xml", "<table")):
+            raise InputError("It is a web page or XML; open it in a spreadsheet, and save it as CSV or .xlsx.")
+        layout = _layout(head, options, len(top))
+        notes += layout.header.notes
+        n_lines = options.rows[0] - 1 if options.rows else options.n_skipped + layout.n_lines
+        text = text.removeprefix("\ufeff")[sum(map(len, head[len(top) : layout.n_lines])) :]
+        for body, is_final in chain([(text, is_last)], blocks):
+            text = ""  # or the first block would stay in memory
+            rows, ragged, n_rows = _split(body, layout.dialect, len(layout.header.names), n_lines + 1)
+            if layout.dialect.quote in body and n_rows < _n_lines(body):
+                _check_quotes(body, layout.dialect, n_lines)
+            cells, row_notes = data_rows(rows, layout.header, ragged, options.n_data_lines is not None, is_final)
+            n_lines += _n_lines(body)
+            notes += row_notes
+            if not cells.empty:
+                yield Table(cells, notes, layout.dialect.delimiter)
+                notes = []
 
 
-def decoding(content: bytes) -> charset_normalizer.CharsetMatch | None:
-    """The first encoding that can read it. Ranked by how much they look like prose, tables of symbols go wrong."""
-    matches = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf)
-    return min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
-
-
-def read_text(path: Path) -> str:
-    with opened(path) as stream:
-        decoded = decoding(stream.read())
-    if decoded is None or "\0" in str(decoded):
-        raise InputError(
-            "It is not text in UTF-8, UTF-16 or Windows-1252; save it as CSV in UTF-8, or give it the "
-            "extension of its format."
-        )
-    return str(decoded)
+def _blocks(stream: IO[str], size: int | None, n_lines: int | None) -> Iterator[tuple[str, bool]]:
+    """Runs of whole rows, each with whether it is the last. The last is long enough to hold all of a footer."""
+    ahead = ""
+    while True:
+        parts = [ahead + stream.read(size - len(ahead) if size else -1) + stream.readline()]
+        n_quotes = parts[0].count('"')
+        while n_quotes % 2 and len(parts) < _MOST_LINES:
+            parts.append(stream.readline())
+            n_quotes += parts[-1].count('"')
+        ahead = stream.read(size // 10) if size else ""
+        is_last = not size or len(ahead) < size // 10
+        text = "".join([*parts, ahead] if is_last else parts)
+        if n_lines is not None:
+            text = "".join(islice(io.StringIO(text, newline=""), n_lines))
+            n_lines -= _n_lines(text)
+            is_last = is_last or n_lines <= 0
+        if "\0" in text:
+            raise InputError("It is not text; give it the extension of its format, or give its --encoding.")
+        del parts
+        yield text, is_last
+        if is_last:
+            return
 
 
 @dataclass(frozen=True)
@@ -113,19 +134,11 @@ class Layout:
     header: Header
     n_lines: int
 
-    @classmethod
-    def find(cls, text: str) -> tuple["Layout", str]:
-        """Also gives the text below the header."""
-        text = text.removeprefix("\ufeff")
-        head = _head(text[:_HEAD_CHARACTERS])
-        layout = cls._under(Dialect.sniff(head, _DELIMITERS), head)
-        # Spaces also stand inside cells, so they are offered only where no other delimiter splits the first line.
-        if layout.header.width == 1 or layout.header.notes:
-            layout = cls._spaced(head, layout) or cls._one_column(head, layout) or layout
-        return layout, text[sum(map(len, head[: layout.n_lines])) :]
 
-    @classmethod
-    def _under(cls, dialect: Dialect, head: list[str]) -> "Layout":
+def _layout(head: list[str], options: Options, n_top: int) -> Layout:
+    """From the first lines, of which `n_top` come from `options.top`."""
+
+    def under(dialect: Dialect) -> Layout:
         reader = dialect.reader(head)
         rows = []
         line_ends = [0]
@@ -135,42 +148,34 @@ class Layout:
                 line_ends.append(reader.line_num)
         except csv.Error:
             raise InputError("A cell near the top is enormous; look for a quote that is never closed.") from None
-        header = find_header(_uncommented(rows) if dialect.delimiter == " " else rows)
-        return cls(dialect, header, line_ends[header.n_rows])
+        n_top_rows = sum(0 < end <= n_top for end in line_ends)
+        header = find_header(_uncommented(rows) if dialect.delimiter == " " else rows, options, n_top_rows)
+        return Layout(dialect, header, line_ends[header.n_rows])
 
-    @classmethod
-    def _spaced(cls, head: list[str], other: "Layout") -> "Layout | None":
-        """The layout with spaces between the cells, if it gives a better table than the `other`."""
-        dialect = Dialect.sniff([" ".join(line.split()) + "\n" for line in head], [*_DELIMITERS, " "])
-        if dialect.delimiter != " ":
-            return None
-        layout = cls._under(dialect, head)
-        if other.header.width > 1:
-            return layout if 0 < layout.n_lines < other.n_lines else None
-        if not layout.header.numeric:
-            return None
-        rows = [row for row in dialect.reader(head) if row]
-        # One column of cells such as 5 Jan 2024 has a name of one word, and one such as 3 kg repeats its unit.
-        has_one_name = len(rows[0]) == 1 and any(map(str.isdigit, "".join(rows[1]))) and bool(other.header.numeric)
-        words = [{row[at] for row in rows[1:] if len(row) == 2} for at in {0, 1} - {*layout.header.numeric}]
-        has_unit = layout.header.width == 2 and any(len(each) == 1 for each in words)
-        return None if has_one_name or has_unit else layout
+    sample = head[n_top:] or head
+    layout = under(Dialect.sniff(sample, _DELIMITERS))
+    if layout.header.width > 1 and not layout.header.notes and not options.rows:
+        return layout
+    # Spaces also stand inside cells, so they are tried only where no other delimiter splits the first line.
+    dialect = Dialect.sniff([" ".join(line.split()) + "\n" for line in sample], [*_DELIMITERS, " "])
+    if dialect.delimiter == " " and _is_better(spaced := under(dialect), layout, head):
+        return spaced
+    # A single column with decimal commas has no semicolon to show for its delimiter.
+    are_numbers = all(re.fullmatch(r"(?:-?[\d.]+(?:,\d+)?)?\s*", line) for line in head[1:])
+    return under(Dialect(";")) if len(layout.header.names) == 2 and "," not in head[0] and are_numbers else layout
 
-    @classmethod
-    def _one_column(cls, head: list[str], other: "Layout") -> "Layout | None":
-        """A single column with decimal commas has no semicolon to show for its delimiter."""
-        are_numbers = all(re.fullmatch(r"(?:-?[\d.]+(?:,\d+)?)?\s*", line) for line in head[1:])
-        if len(other.header.names) == 2 and "," not in head[0] and are_numbers:
-            return cls._under(Dialect(";"), head)
-        return None
 
-    def cells(self, body: str, lines_before: int = 0, is_last: bool = True) -> tuple[pd.DataFrame, list[str]]:
-        """The data in a stretch of the text below the header, and notes on its other rows."""
-        first_line = self.n_lines + lines_before + 1
-        rows, ragged, n_rows = _split(body, self.dialect, len(self.header.names), first_line)
-        if self.dialect.quote in body and n_rows < _n_lines(body):
-            _check_quotes(body, self.dialect, lines_before)
-        return data_rows(rows, self.header, ragged, is_last)
+def _is_better(spaced: Layout, other: Layout, head: list[str]) -> bool:
+    if other.header.width > 1:
+        return 0 < spaced.n_lines < other.n_lines
+    if not spaced.header.numeric:
+        return False
+    rows = [row for row in spaced.dialect.reader(head) if row]
+    # One column of cells such as 5 Jan 2024 has a name of one word, and one such as 3 kg repeats its unit.
+    has_one_name = len(rows[0]) == 1 and any(map(str.isdigit, "".join(rows[1]))) and bool(other.header.numeric)
+    words = [{row[at] for row in rows[1:] if len(row) == 2} for at in {0, 1} - {*spaced.header.numeric}]
+    has_unit = spaced.header.width == 2 and any(len(each) == 1 for each in words)
+    return not (has_one_name or has_unit)
 
 
 def _head(text: str) -> list[str]:
@@ -178,7 +183,7 @@ def _head(text: str) -> list[str]:
     lines = []
     n_rows = 0
     n_quotes = 0
-    for line in islice(io.StringIO(text, newline=""), _MOST_HEAD_LINES):
+    for line in islice(io.StringIO(text, newline=""), _MOST_LINES):
         lines.append(line)
         n_quotes += line.count('"')
         n_rows += n_quotes % 2 == 0
@@ -251,18 +256,14 @@ def _without_padding(body: str, dialect: Dialect) -> str:
     return plain.getvalue()
 
 
-def _check_quotes(body: str, dialect: Dialect, rows_before: int) -> None:
+def _check_quotes(body: str, dialect: Dialect, lines_before: int) -> None:
     """Arrow lets a stray quote turn the lines after it into one cell. The csv module can be strict."""
     reader = dialect.reader(io.StringIO(body, newline=""), strict=True)
-    n_rows = rows_before
     while True:
-        start = reader.line_num
+        line = reader.line_num + 1
         try:
-            n_rows += any(next(reader))
-        except StopIteration:
-            return
+            if next(reader, None) is None:
+                return
         except csv.Error:
-            n_rows += 1
-            # Within one line, text after a closing quote does no harm.
-            if reader.line_num > start + 1:
-                raise InputError(f"Row {n_rows} has a quote that is never closed; close or remove it.") from None
+            if reader.line_num > line:  # within one line, text after a closing quote does no harm
+                raise InputError(f"Line {lines_before + line} has a quote that is never closed; remove it.") from None

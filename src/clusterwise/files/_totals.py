@@ -87,7 +87,7 @@ def _without(table: Table, is_dropped: Mask, what: str) -> Table:
     if not is_dropped.any():
         return table
     cells = table.cells[~is_dropped].reset_index(drop=True)
-    return replace(table, cells=cells, notes=[*table.notes, f"Passed over {what}."])
+    return replace(table, cells=cells, notes=[*table.notes, f"Skipped {what}."])
 
 
 def _text(column: pd.Series) -> pd.Series:

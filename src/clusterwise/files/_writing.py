@@ -22,14 +22,13 @@ from clusterwise._data import spelling
 from clusterwise._data.frames import cells_of
 from clusterwise.exceptions import InputError
 from clusterwise.files._parquet import PARQUET, row_groups
-from clusterwise.files._spreadsheet import EXACT_WHOLE_NUMBERS
+from clusterwise.files._spreadsheet import EXACT_WHOLE_NUMBERS, FIRST_EXCEL_DAY
 
 _DELIMITER_OF = {".csv": ",", ".txt": ",", ".tsv": "\t"}
 # Excel's limits, less a row for the header.
 _EXCEL_ROWS = 1_048_575
 _EXCEL_COLUMNS = 16_384  # the format's limit
 _EXCEL_CHARACTERS = 32_767  # the format's limit for a cell
-_FIRST_EXCEL_DAY = (1900, 3, 1)  # it has no days before 1900, and miscounts those up to a leap day that never was
 _GZIP_LEVEL = 6  # that of the gzip program; Python's default of 9 is much slower for little gain
 
 
@@ -196,7 +195,7 @@ def _pandas_metadata(schema: pa.Schema, known: dict[str, pa.Field]) -> dict[byte
 
 
 def _as_arrow(column: pd.Series, field: pa.Field) -> pa.Array:
-    """In a column that can have no gap, NaN is a value."""
+    """In a column that can have no null, NaN is a value."""
     return pa.array(column, field.type, from_pandas=field.nullable)
 
 
@@ -220,6 +219,12 @@ def _write_excel(pieces: Iterator[pd.DataFrame], stream: IO[bytes], typed: bool,
             str, lambda sheet, row, column, text, *_: sheet.write_string(row, column, text) if text else 0
         )
         frame.to_excel(writer, sheet_name="Sheet1", index=False)
+        # Pandas shows a duration as a whole number of days.
+        as_duration = writer.book.add_format({"num_format": "[h]:mm:ss"})
+        for position, (_, column) in enumerate(frame.items()):
+            for row, cell in enumerate(column if column.dtype.kind in "mO" else (), 1):
+                if isinstance(cell, datetime.timedelta):
+                    sheet.write_number(row, position, cell / datetime.timedelta(days=1), as_duration)
     stream.write(workbook.getbuffer())
 
 
@@ -236,7 +241,7 @@ def _is_beyond_excel(cell: object) -> bool:
     if getattr(cell, "tzinfo", None) is not None:
         return True
     if isinstance(cell, datetime.date):
-        return (cell.year, cell.month, cell.day) < _FIRST_EXCEL_DAY or cell.year > datetime.MAXYEAR
+        return (cell.year, cell.month, cell.day) < FIRST_EXCEL_DAY or cell.year > datetime.MAXYEAR
     return isinstance(cell, Integral | Decimal) and abs(float(cell)) >= EXACT_WHOLE_NUMBERS
 
 

@@ -12,5 +12,6 @@ def _latent_estimator(old: Record) -> Record:
 STEPS: Steps = {
     **{tag: lambda old: old.changed(weighting="auto") for tag in released_names(3) if tag[0].isupper()},
     "LatentClassRegressor": _latent_estimator,
+    **dict.fromkeys(["column", "extract"], lambda old: old.changed(refuses_credits=False)),
     "fit": lambda old: old.changed(weighting=None),
 }
