@@ -76,7 +76,9 @@ def test_times_that_may_be_hours_or_minutes_are_questioned():
         encoded(["1:00:30"], ["6:32", "59:10"])
 
 
-@pytest.mark.parametrize("cells", [["$12.50", "$3.25 CR"], ["$1.5k", "$3.25 Cr"], ["₹12.50 Dr", "₹3.25 Cr", "₹1 Cr"]])
+@pytest.mark.parametrize(
+    "cells", [["$12.50", "$3.25 CR"], ["$1.5k", "$3.25 Cr"], ["₹12.50 Dr", "₹3.25 Cr", "₹1 Cr", "₹2 Cr"]]
+)
 def test_a_credit_is_not_taken_for_crores(cells):
     with pytest.raises(InputError, match=r"row 2 has .*numbers with a sign"):
         schema_of(cells)

@@ -31,7 +31,7 @@ _NO_TABLE = re.compile(r"\.|read.?me|licen[cs]e", re.IGNORECASE)  # the start of
 _MOST_UNPACKED_BYTES = 2 * 10**9
 _GZIP_RATIO = 5  # on the high side for tables, so that a doubtful file is streamed
 _ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp1251", "cp932", "cp949", "gb18030"]  # more would garble Western text
-_MOST_CHAOS = 0.2  # the library's own limit for plausible text
+_FOREIGN_WORD = re.compile(r"[^\W\d\x00-\x7f²³]{2}")
 
 
 @dataclass(frozen=True)
@@ -99,10 +99,11 @@ def _encoding(stream: IO[bytes]) -> str:
         sample = sample[:2]
     stream.seek(0)
     matches = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=math.inf)
-    chaos = {name: match.chaos for match in matches for name in match.could_be_from_charset}
-    # The library ranks by likeness to prose, by which a table's £ and µ would be Japanese.
-    preferred = [name for name in chaos if name.startswith("utf") or (name == "cp1252" and chaos[name] < _MOST_CHAOS)]
-    return min(preferred, key=_ENCODINGS.index, default=next(iter(chaos), "utf_8"))
+    texts = {name: str(match) for match in matches for name in match.could_be_from_charset}
+    # The library ranks by likeness to prose, by which a column of £ or µm would be Japanese.
+    is_western = "cp1252" in texts and not _FOREIGN_WORD.search(texts["cp1252"])
+    preferred = ["utf_8", "utf_16", "cp1252"] if is_western else ["utf_8", "utf_16"]
+    return next((name for name in [*preferred, *texts] if name in texts), "utf_8")
 
 
 @contextmanager

@@ -73,7 +73,8 @@ def _times(column: pd.Series, unit: str, origin: str) -> pd.Series:
         return column.map(as_clock, na_action="ignore")
     counts = column.to_numpy(dtype=float)
     if unit == "W":  # Stata starts week 1 on each 1 January, and has 52 weeks a year
-        times = np.datetime64(origin) + (counts // 52).astype("m8[Y]") + (counts % 52).astype("m8[W]")
+        years = np.datetime64(origin) + (counts // 52).astype("m8[Y]")
+        times = years.astype("M8[D]") + (counts % 52).astype("m8[W]")
     elif unit == "s":
         times = np.datetime64(origin) + np.round(1000 * counts).astype("m8[ms]")
     else:
