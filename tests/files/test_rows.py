@@ -81,6 +81,11 @@ def test_a_row_with_a_word_or_a_gap_stays(tmp_path, lines, n_rows):
     assert len(read(tmp_path, "\n".join(lines)).cells) == n_rows
 
 
+@pytest.mark.parametrize("end", ["The figures are provisional,,", "Source: ONS, 2020, table 3"])
+def test_a_remark_below_a_column_of_labels(tmp_path, end):
+    assert len(read(tmp_path, "town,x,y\n" + "Bern,1,2\nOslo,3,5\n" * 3 + end).cells) == 6
+
+
 def test_a_survey_keeps_its_short_names(tmp_path):
     codes = ",".join(f'"{{""ImportId"":""QID{i}""}}"' for i in range(5))
     table = read(

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
@@ -51,8 +51,10 @@ def find_header(head: Sequence[Row], options: Options, n_top: int) -> Header:
         position = options.header - 1 - options.n_skipped
         if position >= len(rows) or not any(rows[position]):
             raise InputError(f"Line {options.header} is empty, so it cannot be the header.")
+    elif is_survey or (options.rows and first >= n_top):
+        position = first
     else:
-        position = first if is_survey else _row_of_names(rows[: n_top or None], first, width, numeric)
+        position = _row_of_names(rows[: n_top or None], first, width, numeric)
     titles = [row for row in rows[:position] if any(row)]
     notes = [f"Skipped {count(position, 'line')} above the header."] if position and not options.header else []
     if (options.rows and position >= n_top) or (not options.header and _is_data(rows[position])):
@@ -162,7 +164,7 @@ def _names(row: Row, above: Row, is_lower_level: bool) -> list[str]:
     if len(above) != len(row):
         return list(row)
     names = [name or group for name, group in zip(row, above, strict=True)] if is_lower_level else list(row)
-    groups = accumulate(above, lambda last, group: group or last)
+    groups: Iterator[str] = accumulate(above, lambda last, group: group or last)
     counts = Counter(names)
     full = [
         f"{group} {name}".strip() if name and counts[name] > 1 else name

@@ -1,6 +1,7 @@
 """JSON lines, or a JSON array of records, as cells."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -21,7 +22,7 @@ def read_json(text: str) -> pd.DataFrame:
 
 
 def _lines(text: str) -> Iterator[Any]:
-    return (_parsed(line, number) for number, line in enumerate(text.split("\n"), 1) if line.strip())
+    return (_parsed(line, number) for number, line in enumerate(re.split(r"\r\n?|\n", text), 1) if line.strip())
 
 
 def _parsed(text: str, first_line: int) -> Any:

@@ -31,8 +31,8 @@ def data_rows(
     `is_stated` means that the user gave the table's last line, so there is no footer or second table to look for.
     """
     is_repeat = np.zeros(len(body), dtype=bool)
-    for row in header.rows if header.numeric else ():  # in a table of text, data may spell the same as the header
-        is_repeat |= _rows_with(body, row)
+    for top in header.rows if header.numeric else ():  # in a table of text, data may spell the same as the header
+        is_repeat |= _rows_with(body, top)
     repeats = body.index[is_repeat]
     notes = ["Skipped the header where it is repeated among the rows."] if len(repeats) else []
     lines = _Lines(body[~(is_repeat | _rows_with(body, []))], {at: row for at, row in ragged.items() if filled(row)})
@@ -115,21 +115,26 @@ def _titles_above(repeats: pd.Index, lines: _Lines, header: Header) -> dict[int,
 
 def _footer(lines: _Lines, header: Header) -> list[int]:
     """The lines from the first remark that no data follow. A label whose row has no values is still data."""
-    last = lines.above(np.inf, HEAD_ROWS) if len(lines.body) else []
+    if lines.body.empty:
+        return []
+    is_padded = any(str(cell).startswith(" ") for cell in lines.body.iloc[0, 1:])
+    longest_label = spelling.tidy(lines.body.iloc[: min(HEAD_ROWS, len(lines.body) // 2 + 1), 0]).str.len().max()
+    last = lines.above(np.inf, HEAD_ROWS)
     n_lines = 0
     for position, line in enumerate(last[:-1], 1):
         row = lines[line]
-        if all(cell.startswith(" ") for cell in row[1:] if cell) and not has_value(row[:1], header.numeric):
-            row = [",".join(row).rstrip(",")] if line in lines.ragged or _is_sentence(row[:1]) else row
-        is_misplaced = line in lines.ragged or bool(words_over_numbers(row, header.numeric))
-        is_lone = len(filled(row)) == 1 and len(header.names) > 1
-        is_apart = line - 1 not in lines
+        if not is_padded and filled(row[1:]) and all(cell.startswith(" ") for cell in row[1:] if cell):
+            row = [",".join(row)]  # a sentence that was split at its commas
+        text = " ".join(filled(row))
+        is_ragged = line in lines.ragged
         is_data = has_value(row, header.numeric)
-        if _FOOTER_OPENING.match(" ".join(filled(row))) and (line in lines.ragged or not is_data):
+        is_lone = len(filled(row)) == 1 and len(header.names) > 1
+        is_misplaced = is_ragged or bool(words_over_numbers(row, header.numeric)) or len(text) > 2 * longest_label
+        if _FOOTER_OPENING.match(text) and (is_ragged or not is_data):
             n_lines = position
-        elif is_data or not (is_lone or line in lines.ragged):
+        elif is_data or not (is_lone or is_ragged):
             break
-        elif is_misplaced + is_apart + _is_sentence(row) >= 2:
+        elif sum([is_misplaced, line - 1 not in lines, _is_sentence(row)]) >= 2:
             n_lines = position
     return sorted(last[:n_lines])
 

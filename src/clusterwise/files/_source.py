@@ -92,8 +92,8 @@ class Source:
 
 def _encoding(stream: IO[bytes]) -> str:
     """From the first lines that are not ASCII, as only those tell the encodings apart."""
-    runs = iter(lambda: stream.readlines(2**20), [])
-    lines = next((run for run in runs if not all(map(bytes.isascii, run))), [])
+    runs = iter(lambda: stream.read(2**20) + stream.readline(), b"")
+    lines = next((run for run in runs if not run.isascii()), b"").splitlines(keepends=True)
     sample = b"".join(line for line in lines if not line.isascii())
     if sample.startswith((b"\xff\xfe", b"\xfe\xff")):  # UTF-16 cannot be cut into lines as bytes
         sample = sample[:2]
