@@ -130,9 +130,9 @@ class Inputs:
     missing: Annotated[
         tuple[str, ...], Parameter(allow_leading_hyphen=True, negative=(), show_default=False, group=FURTHER)
     ] = ()
-    """A value that means a gap, in every column (--missing -1) or in one (--missing rating=9). Repeat the option."""
+    """A code for a missing value, in all columns (--missing -1) or in one (--missing rating=9). Repeat the option."""
     keep_wild: Annotated[Flag, Parameter(group=FURTHER)] = False
-    """Fit cells such as 99999 as they are, where they would be taken for slips or for codes for a gap."""
+    """Fit cells such as 99999 as they are, where they would be taken for entry errors or missing-value codes."""
     seed: Annotated[int, Parameter(group=FURTHER)] = 0
     """Fixes the result."""
     jobs: Annotated[int, Parameter(group=FURTHER)] = -1

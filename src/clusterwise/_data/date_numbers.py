@@ -9,7 +9,7 @@ from clusterwise._core.types import Floats
 from clusterwise._data.dates import WHOLE_YEARS
 from clusterwise.exceptions import InputError
 
-NO_DATE = (-1.0, 0.0, 99991231.0, 99999999.0)  # as warehouses write a gap, or "no end yet"
+NO_DATE = (-1.0, 0.0, 99991231.0, 99999999.0)  # as warehouses write a missing date, or "no end yet"
 FIRST = 10000101.0
 LAST = 99991231.0
 _LIKELY = (19000101, 21001231)
@@ -19,7 +19,7 @@ _OTHER_WORDS |= {"account", "invoice", "amount", "price", "cost", "total", "bala
 _LEAST_NAMED = 3  # distinct values; one in 27 numbers of that size is a date by chance
 _LEAST_UNNAMED = 8
 _LEAST_MONTHS = 3  # a serial number can run through one month's days, but does not jump to the next
-_LEAST_SHARE = 0.95  # of a named column's values; any others are then reported as slips
+_LEAST_SHARE = 0.95  # of a named column's values; any others are then reported as errors
 
 
 def _days(numbers: Floats) -> Floats:

@@ -37,7 +37,7 @@ _RESPELLINGS = {
     r"(:\d\d(?:\.\d+| [AP]M)?) ?[A-Z]{2,3}T$": r"\1",  # CST names several zones, so the clock is kept
 }
 _GLANCED_CELLS = 500  # spread over a column, they show a column of numbers without a pass over it
-_NO_DATE = "0000-00-00.*"  # MySQL's gap
+_NO_DATE = "0000-00-00.*"  # MySQL's missing date
 _LEAST_SHARE = 0.8  # of a column's cells that must be dates; the rest are then reported as stray words
 _LEAST_SWAPPED = 5  # dates; so many all fall on the first 12 days of a month once in a hundred times
 WHOLE_YEARS = ({*range(1, 13)}, {1, 4, 7, 10})  # the months of a monthly and of a quarterly series
