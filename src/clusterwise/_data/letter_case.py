@@ -14,7 +14,7 @@ from clusterwise._core.types import Floats
 # The letters in a row that make a word. Fewer are a code, whose case may matter: mW and MW, or the ratings Aaa and AAA.
 _WORD = 4
 _WORD_AMONG_WORDS = 3  # such as Kia beside Toyota
-_SIGNIFICANCE = 0.01
+_SIGNIFICANCE = 0.01  # for the whole column, so each label's test gets a share (Bonferroni)
 Outcome = tuple[Floats, Floats]  # the rows' targets (n, q) and weights
 
 
@@ -37,12 +37,12 @@ def merged(counts: pd.Series, shortest: int, text: pd.Series, outcome: Outcome |
     for spellings in groups:
         # Several odd spellings, as of the genotypes AaBb and AaBB, show that case has a meaning.
         is_code = sum(map(_has_odd_case, spellings)) > 1
-        if not is_code and (outcome is None or _agree([rows[label] for label in spellings], *outcome)):
+        if not is_code and (outcome is None or _agree([rows[label] for label in spellings], *outcome, len(groups))):
             names |= dict.fromkeys(spellings, max(spellings, key=sizes.__getitem__))
     return counts.groupby(counts.index.map(lambda label: names.get(label, label))).sum() if names else counts
 
 
-def _agree(groups: list[np.ndarray], targets: Floats, weight: Floats) -> bool:
+def _agree(groups: list[np.ndarray], targets: Floats, weight: Floats, n_tests: int) -> bool:
     """Whether an analysis of variance finds no difference between these groups of rows, in any target."""
     rows = np.concatenate(groups)
     group = np.repeat(np.arange(len(groups)), list(map(len, groups)))
@@ -54,7 +54,7 @@ def _agree(groups: list[np.ndarray], targets: Floats, weight: Floats) -> bool:
         centred = y[is_known] - np.average(y[is_known], weights=counts)
         sums, sizes = (np.bincount(group[is_known], each) for each in (counts * centred, counts))
         explained = (sums**2 / np.maximum(sizes, 1)).sum() / (counts @ centred**2)
-        if chdtrc(len(groups) - 1, (counts.sum() - 1) * explained) < _SIGNIFICANCE:
+        if chdtrc(len(groups) - 1, (counts.sum() - 1) * explained) < _SIGNIFICANCE / n_tests:
             return False
     return True
 
