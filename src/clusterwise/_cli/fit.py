@@ -47,7 +47,7 @@ def fit(
     Parameters
     ----------
     data
-        A CSV, Excel, Parquet, JSON, SPSS, Stata or SAS file, or a folder of Parquet files.
+        A CSV, Excel, Parquet, JSON, SPSS, Stata or SAS file.
     target
         The column to predict. Some methods take several.
     method

@@ -41,9 +41,9 @@ class Reading:
     sheet: str | None = None
     """The sheet to read. By default, the first visible one with a table."""
     decimal: Literal[".", ","] | None = None
-    """The decimal mark, for a file whose numbers (1,234) leave it unclear."""
+    """The decimal mark, for numbers such as 1,234."""
     date_order: Literal["dmy", "mdy"] | None = None
-    """Whether the day or the month comes first, for a file whose dates (01/02/2024) leave it unclear."""
+    """The order in dates such as 01/02/2024."""
     encoding: str | None = None
     """The encoding of the text, such as cp1250. By default, it is detected."""
     header: int | None = None
