@@ -132,7 +132,7 @@ class Inputs:
     ] = ()
     """A code for a missing value, in all columns (--missing -1) or in one (--missing rating=9). Repeat the option."""
     keep_wild: Annotated[Flag, Parameter(group=FURTHER)] = False
-    """Fit cells such as 99999 as they are, where they would be taken for entry errors or missing-value codes."""
+    """Fit outliers and codes such as 99999 as they are."""
     seed: Annotated[int, Parameter(group=FURTHER)] = 0
     """Fixes the result."""
     jobs: Annotated[int, Parameter(group=FURTHER)] = -1
