@@ -77,7 +77,7 @@ def _searched_positions(rows: Rows) -> Integers:
 
 
 def _segmented_under_best_link(searches: list[Search]) -> tuple[CutFinder, list[Finding]]:
-    """A second link must clearly predict better. It can imitate segments, so it must still do so once both have them."""
+    """A second link must clearly predict better. It can imitate segments, so it must do so once both have them too."""
     is_contested = len(searches) > 1 and _predicts_better(searches[1], searches[0])
     first = _segmented(searches[0])
     if not is_contested:
