@@ -30,6 +30,7 @@ class AutoPredictor(TablePredictor):
 
     _name = "auto"
     _takes_extracts = True
+    _order = "F"
     sample_rows = 200_000
     _loss: Loss
     n_clusters: Any

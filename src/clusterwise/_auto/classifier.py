@@ -95,7 +95,6 @@ class AutoClusterwiseClassifier(ClassifierMixin, AutoPredictor):
     Examples
     --------
     >>> import numpy as np
-import pandas as pd
     >>> from clusterwise import AutoClusterwiseClassifier
     >>> rng = np.random.default_rng(0)
     >>> X = rng.normal(size=(400, 2))

@@ -77,7 +77,7 @@ class DefaultMethod:
         if held is not None and self.request.segments is None:  # the user's own rules would recur whatever the rows
             log.info("Checking that the segments recur")
             request = replace(self.request, losses=(model.readable.loss,))
-            least_refits = 10 if self.effort.work > 1 else min(len(model.rules), 2)
+            least_refits = 10 if self.effort.work > 1 else 1
             capped = rows if model.caps is None else model.caps(rows)
             stability = measure_stability(model.rules, capped, request, held, least_refits, self.n_jobs)
         notes = unreliable_sign_notes(model.readable, rows, self.columns)

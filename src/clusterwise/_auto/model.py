@@ -81,7 +81,7 @@ class Auto(Model):
     @property
     def row_width(self) -> int:
         """A level is looked up, and makes no column."""
-        return len(self.design.reference) + 4 * SPARE_WIDTH
+        return len(self.design.reference) + SPARE_WIDTH
 
     @property
     def interval_root(self) -> float:

@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from clusterwise._auto.terms import Curve, Intercept, Line, Table, Term, summed
+from clusterwise._core.arrays import by_column
 from clusterwise._core.types import Floats, Integers
 from clusterwise._data.derived import Derived
 from clusterwise._data.design import Design
@@ -102,7 +103,7 @@ class Readable:
         return segment_of(self.rules, X)
 
     def score(self, X: Floats) -> Floats:
-        X = np.asfortranarray(X)
+        X = by_column(X)
         score = np.zeros(len(X))
         for condition, terms in self.by_condition.items():
             score += sum(term(X) for term in terms) * meets(condition, X)
@@ -110,7 +111,7 @@ class Readable:
 
     def scores(self, X: Floats) -> Floats:
         """(n, K): the score that each row would have with each segment's terms."""
-        X = np.asfortranarray(X)
+        X = by_column(X)
         scores = np.zeros((len(self.segments), len(X)))
         for condition, terms in self.by_condition.items():
             value = sum(term(X) for term in terms)

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -56,6 +56,7 @@ class TableEstimator(BaseEstimator):
     _name: ClassVar[str]
     _title: ClassVar[str]
     _numbered_by_labels: ClassVar[bool] = True
+    _order: ClassVar[Literal["C", "F"]] = "C"  # of the new rows in memory, as its model reads them fastest
     _fit: Fit
 
     def __sklearn_tags__(self) -> Tags:
@@ -287,7 +288,7 @@ class TableEstimator(BaseEstimator):
         columns = self._schema.used
         cleaning = self._fit.cleaning
         frame = Frame(X)
-        encoded = self._schema.encode(frame, type(self).__name__)
+        encoded = self._schema.encode(frame, type(self).__name__, order=self._order)
         _warn_of_empty(self._schema.empty_columns(frame, encoded), len(encoded), self._results.n_rows)
         is_wild = np.zeros(encoded.shape, dtype=bool)
         for j, wild in cleaning.inputs.items():

@@ -18,9 +18,10 @@ from clusterwise._data.schema import Column
 from clusterwise._parts.splits import Split, splits
 
 _ENOUGH_ENTITIES = 150  # held out; the coverage that they promise is then right to 2 or 3%
+_LEAST_HELD_ENTITIES = 40  # and then to 5%
 # One new entity in so many passes for a known one. A full hash would give away the inputs to anyone who tried them all.
 _SLOTS_PER_ENTITY = 256
-_ORIGINS = (0.55, 0.7, 0.85)  # shares of the rows from which the rest are predicted; entities get as many folds
+_ORIGINS = (0.55, 0.7, 0.85)  # shares of the rows from which the rest are predicted
 _N_STEPS = 200  # in which the errors' sizes are stored, so that coverage is placed to 0.5%
 _N_PERIODS = 40  # of the longest forecast; their means have less noise than single rows
 
@@ -124,7 +125,10 @@ def with_novel_rows(
     novelties: list[Novelty] = []
     if rows.group is None and (entities := find_entities(rows.X, columns, residuals, rng)):
         grouped = replace(rows, group=entities.of_row, time=None, cv=None)
-        held = validated(splits(grouped, _ENOUGH_ENTITIES * len(rows) / entities.of_row.max(), rng)[: len(_ORIGINS)])
+        n_entities = entities.of_row.max() + 1
+        # Each fold costs a whole fit, so one holds out up to a third of the entities.
+        n_folds = int(np.clip(n_entities // _ENOUGH_ENTITIES, 3, 5))
+        held = validated(splits(grouped, _LEAST_HELD_ENTITIES * len(rows) / n_entities, rng, n_folds))
         names = listing((columns[j].name for j in entities.columns), 4)
         errors["new_entities"] = replace(held.errors, scheme=f"rows with the same {names} held out together")
         novelties.append(_new_entities(all_inputs, rows.n_levels, entities, held))

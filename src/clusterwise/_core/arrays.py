@@ -11,6 +11,11 @@ def with_ones(matrix: Floats) -> Floats:
     return np.column_stack([matrix, np.ones(len(matrix))])
 
 
+def by_column(matrix: Floats) -> Floats:
+    """With each column's values side by side in memory, as in any run of a Fortran-ordered matrix's rows."""
+    return matrix if matrix.strides[0] == matrix.itemsize else np.asfortranarray(matrix)
+
+
 def snapped(values: Floats) -> Singles:
     """Standardised values on a fine grid, as training would amplify the rounding that a change of units leaves."""
     return np.ascontiguousarray(np.round(values * _GRID) / _GRID, dtype=np.float32)

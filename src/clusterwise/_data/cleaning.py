@@ -26,7 +26,7 @@ class Cleaning:
     def of_inputs(self, X: Floats) -> Floats:
         if not (self.inputs or self.rare_levels):
             return X
-        X = X.copy()
+        X = X.copy(order="K")
         for j, wild in self.inputs.items():
             X[wild.among(X[:, j]), j] = np.nan
         for j, levels in self.rare_levels.items():

@@ -40,7 +40,7 @@ def with_extracts(schema: Schema, rows: Rows, frame: Frame) -> tuple[Schema, Row
     if not extracts:
         return schema, rows
     schema = replace(schema, columns=tuple(columns), extracts=extracts)
-    X = np.hstack([rows.X, schema.extracted(frame, rows.X)])
+    X = np.column_stack([rows.X, *schema.extracted(frame, rows.X)])
     return schema, replace(rows, X=X, n_levels=schema.n_levels)
 
 

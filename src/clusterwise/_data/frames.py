@@ -84,7 +84,9 @@ class Frame:
                 values = series.to_native() if series.implementation.is_pandas() else series.to_arrow().to_pandas()
                 # Among other objects, values with different labels may be equal, as True and 1 are.
                 if pd.api.types.infer_dtype(values, skipna=True) in ("string", "categorical"):
-                    rows, distinct = pd.factorize(values, use_na_sentinel=False)
+                    rows, distinct = pd.factorize(values)
+                    if (rows < 0).any():  # a missing value has the position -1
+                        distinct = distinct.append(pd.Index(values.iloc[[rows.argmin()]]))
                     return rows, cells_of(distinct)
         return np.arange(self.n_rows), self.cells(position)
 

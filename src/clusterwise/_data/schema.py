@@ -6,7 +6,7 @@ The target only keeps apart labels that differ in case. Whatever is estimated fr
 """
 
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
@@ -149,7 +149,7 @@ class Schema:
         """Per used column: its number of levels, or 0 where it is numeric."""
         return np.array([len(column.levels) for column in self.used], dtype=np.int64)
 
-    def encode(self, frame: Frame, owner: str, warn: bool = True) -> Floats:
+    def encode(self, frame: Frame, owner: str, warn: bool = True, order: Literal["C", "F"] = "C") -> Floats:
         X = np.empty((frame.n_rows, len(self.used)), order="F")
         unseen = []
         positions = self._positions(frame, owner)
@@ -170,19 +170,18 @@ class Schema:
                 f"and meet 'is not' in a rule: {'; '.join(unseen)}."
             )
             notes.warn(message)
-        X[:, n_own:] = self.extracted(frame, X)
-        return np.ascontiguousarray(X)
+        for j, values in enumerate(self.extracted(frame, X), n_own):
+            X[:, j] = values
+        return np.asarray(X, order=order)
 
-    def extracted(self, frame: Frame, X: Floats) -> Floats:
-        """(n, extracts), given the columns of X that come before them."""
-        blocks = [np.empty((len(X), 0))]
+    def extracted(self, frame: Frame, X: Floats) -> Iterator[Floats]:
+        """Each extract's values, given the columns of X that come before them."""
         for (source, part), own in groupby(self.extracts, lambda each: (each.source, each.part)):
             if part == "word":
                 rows, cells = frame.distinct_cells(self._positions(frame, "")[source])
-                blocks.append(word_flags(cells.as_text(), [each.word for each in own])[rows])
+                yield from (flags[rows] for flags in word_flags(cells.as_text(), [each.word for each in own]).T)
             else:
-                blocks.append(place_in(part, X[:, [[column.name for column in self.used].index(source)]]))
-        return np.hstack(blocks)
+                yield place_in(part, X[:, [column.name for column in self.used].index(source)])
 
     def with_ranges(self, ends: Floats, n_gaps: Integers) -> "Schema":
         """With these lowest and highest values (2, p) of the numbers and dates, and as many gaps."""
@@ -195,9 +194,11 @@ class Schema:
 
     def outside(self, X: Floats) -> Mask:
         """(n, p): the cells that lie beyond the training range by more than half its width."""
-        low, high = np.array([(column.low, column.high) for column in self.used]).reshape(-1, 2).T
-        margin = (high - low) / 2
-        return (margin > 0) & ((low - margin > X) | (high + margin < X))
+        is_outside = np.zeros_like(X, dtype=bool)
+        for j, column in enumerate(self.used):
+            if margin := (column.high - column.low) / 2:
+                is_outside[:, j] = (X[:, j] < column.low - margin) | (X[:, j] > column.high + margin)
+        return is_outside
 
     def empty_columns(self, frame: Frame, X: Floats) -> list[Column]:
         """Those with a gap in every row of the table whose encoding is X. An unknown level is no gap."""

@@ -1,15 +1,11 @@
 """A sum of regression trees on binned features, and its prediction."""
 
-import sys
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 
+from clusterwise._core.compiled_late import compiled, is_worth_compiling
 from clusterwise._core.types import Floats, Singles
-
-_MANY_ROWS = 1000  # fewer are not worth the half second that numba takes to load
 
 
 def binned(F: Floats, edges: tuple[Floats, ...]) -> np.ndarray:
@@ -39,7 +35,7 @@ class Trees:
             raise ValueError("The trees point outside their arrays.")
 
     def predict(self, F: Floats) -> Floats:
-        walk = _compiled_sweep() if len(F) >= _MANY_ROWS or "numba" in sys.modules else walk_down
+        walk = compiled(sweep) if is_worth_compiling(len(F)) else walk_down
         return walk(binned(F, self.edges), self.feature, self.threshold, self.child, self.value)
 
 
@@ -70,10 +66,3 @@ def sweep(bins: np.ndarray, feature: np.ndarray, threshold: np.ndarray, child: n
         for i in range(len(at)):
             totals[i] += value[tree, at[i]]
     return totals
-
-
-@cache
-def _compiled_sweep() -> Callable[..., Floats]:
-    from clusterwise._core.compiled import kernel
-
-    return kernel(sweep)

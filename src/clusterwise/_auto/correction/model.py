@@ -8,13 +8,14 @@ import numpy as np
 from clusterwise._auto.readable import Readable
 from clusterwise._auto.terms import Term
 from clusterwise._core.arrays import with_ones
+from clusterwise._core.compiled_late import compiled, is_worth_compiling
 from clusterwise._core.types import Floats, Singles
 from clusterwise._parts.bounds import Bounds
 from clusterwise._parts.features import Features
 from clusterwise._parts.smoothing import Smooth
 
 _HIDDEN_UNITS = (32, 32, 32, 32)
-_BLOCK_ROWS = 500  # their units stay in the cache
+_BLOCK_ROWS = 256  # their units stay in the cache
 
 
 @dataclass(frozen=True)
@@ -29,20 +30,23 @@ class Network:
         return cls(tuple(matrix.astype(np.float32) for matrix in (*hidden, np.zeros((_HIDDEN_UNITS[-1], 1)))))
 
     def predict(self, F: Floats) -> Floats:
-        """In double precision, as the exports are. Units are held at twice their value, which saves a step."""
-        first, *others = (matrix.astype(float) for matrix in self.weights)
-        halved = [matrix / 2 for matrix in others]
-        outputs = []
-        for block in np.array_split(with_ones(F), 1 + len(F) // _BLOCK_ROWS):
-            sums = block @ first
-            for matrix in halved:
-                squares = np.square(sums)
-                squares /= np.sqrt(squares + 1)
-                sums += squares
-                sums[:, -1] = 2
-                sums = sums @ matrix
-            outputs.append(sums[:, 0])
-        return np.concatenate(outputs)
+        """In double precision, as the exports are."""
+        weights = tuple(np.array(matrix, float, order="C") for matrix in self.weights)
+        run = compiled(forward) if is_worth_compiling(len(F)) else forward
+        return run(np.ascontiguousarray(with_ones(F)), weights)
+
+
+def forward(inputs: Floats, weights: tuple[Floats, ...]) -> Floats:
+    outputs = np.empty(len(inputs))
+    for start in range(0, len(inputs), _BLOCK_ROWS):
+        sums = inputs[start : start + _BLOCK_ROWS] @ weights[0]
+        for matrix in weights[1:]:
+            flat = sums.ravel()
+            units = (0.5 * (flat + flat * flat / np.sqrt(flat * flat + 1))).reshape(sums.shape)
+            units[:, -1] = 1
+            sums = units @ matrix
+        outputs[start : start + _BLOCK_ROWS] = sums[:, 0]
+    return outputs
 
 
 @dataclass(frozen=True)
@@ -53,7 +57,7 @@ class Inputs:
     calendar: tuple[Term, ...]
 
     def __call__(self, X: Floats) -> Floats:
-        return np.column_stack([self.features(X), *(curve(X) for curve in self.calendar)])
+        return np.array([part(X) for part in (*self.features.parts, *self.calendar)]).T
 
 
 @dataclass(frozen=True)

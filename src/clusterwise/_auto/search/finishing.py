@@ -164,7 +164,8 @@ def _best_ceiling(predictions: Floats, rows: Rows) -> float | None:
     bounded = np.minimum(predictions[top], ceilings[:, None])
     gains = ((rows.y - predictions)[top] ** 2 - (rows.y[top] - bounded) ** 2) @ weight
     is_clear = gains.max() > _CLEAR_CEILING * rows.weight @ (rows.y - predictions) ** 2
-    return float(ceilings[gains.argmax()]) if is_clear else None
+    # A few rows place it, so the highest ceiling that does nearly as well is the safer one.
+    return float(ceilings[gains >= 0.8 * gains.max()].max()) if is_clear else None
 
 
 def _trend(model: Readable, rows: Rows, dates: tuple[int, ...]) -> tuple[float, float]:

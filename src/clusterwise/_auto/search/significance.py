@@ -82,7 +82,7 @@ class CutTest:
         trial = self.trial
         model = trial.model
         values = trial.trial.changes(np.eye(len(trial.coef))[trial.chosen])
-        directions = np.linalg.solve(trial.information[np.ix_(trial.chosen, trial.chosen)], values)
+        directions = np.linalg.inv(trial.information[np.ix_(trial.chosen, trial.chosen)]) @ values
         leverage = (directions * values).sum(axis=0) * model.curvature / model.objective.count
         leverage += model.degrees / model.totals.n_observations / 2
         return trial.pull_after / np.maximum(1 - leverage, 0.1)
