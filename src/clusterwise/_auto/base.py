@@ -8,7 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from clusterwise._auto.fitting import EFFORTS, refit_auto
 from clusterwise._auto.method import DefaultMethod
-from clusterwise._auto.request import candidate_losses, monotone_signs, request_of, roles_of
+from clusterwise._auto.request import candidate_losses, given_columns, monotone_signs, request_of, roles_of
 from clusterwise._auto.segments import written
 from clusterwise._base import arguments
 from clusterwise._base.fitting import TrainingTable
@@ -38,6 +38,7 @@ class AutoPredictor(TablePredictor):
     correction: str | None
     curves: bool
     monotone: Any
+    terms: Any
     effort: str
     n_jobs: int | None
 
@@ -52,7 +53,10 @@ class AutoPredictor(TablePredictor):
             is_corrected = arguments.one_of("correction", self.correction, ("auto", None)) is not None
             return DefaultMethod(request, effort, is_corrected, schema.used, self.n_jobs).method()
 
-        poolable = tuple(j for j in table.schema.nominal if not isinstance(table.schema.used[j], Extract))
+        given = given_columns(self.terms, table.schema)
+        poolable = tuple(
+            j for j in table.schema.nominal if j not in given and not isinstance(table.schema.used[j], Extract)
+        )
         if self.segments:  # the user's own rules may name any level
             poolable = ()
         table = replace(table, poolable=poolable, with_far_terms=self._with_far_terms(table.schema), groups_copies=True)
@@ -63,7 +67,7 @@ class AutoPredictor(TablePredictor):
         return tuple(filter(request.may_have_far_terms, range(len(schema.used))))
 
     def _summarise(self) -> dict[str, Any]:
-        summary = {"link": "identity", "curves": [], "correction": {}} | super()._summarise()
+        summary = {"link": "identity", "curves": [], "correction": {}, "given_terms": []} | super()._summarise()
         summary["family"] = self._loss.family
         if self._loss.family == "tweedie":
             summary["power"] = self._loss.power

@@ -50,6 +50,10 @@ class AutoClusterwiseClassifier(ClassifierMixin, AutoPredictor):
         any other rows form a last segment.
     rule_columns : list, optional
         The columns that rules may use.
+    terms : dict, optional
+        A form for each column named, which then enters the whole model in no other way: "linear", "log", "curve",
+        "by_segment", a number for its slope, a list of the edges of its bands, or a dictionary of lists of levels to
+        merge. An edge belongs to the band below it.
     monotone : dict, optional
         For a column, 1 if the probability of the second label may only rise with it, or -1 if it may only fall.
     effort : {"quick", "normal", "thorough"}, default="normal"
@@ -114,6 +118,7 @@ class AutoClusterwiseClassifier(ClassifierMixin, AutoPredictor):
         curves: bool = True,
         segments: Mapping[str, str] | None = None,
         rule_columns: Any = None,
+        terms: Mapping[Any, Any] | None = None,
         monotone: Mapping[Any, int] | None = None,
         effort: str = "normal",
         validate: bool = True,
@@ -129,6 +134,7 @@ class AutoClusterwiseClassifier(ClassifierMixin, AutoPredictor):
         self.curves = curves
         self.segments = segments
         self.rule_columns = rule_columns
+        self.terms = terms
         self.monotone = monotone
         self.effort = effort
         self.validate = validate

@@ -1,7 +1,8 @@
 """AutoClusterwiseRegressor."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -40,6 +41,10 @@ class AutoClusterwiseRegressor(AutoPredictor, TableRegressor):
         any other rows form a last segment.
     rule_columns : list, optional
         The columns that rules may use.
+    terms : dict, optional
+        A form for each column named, which then enters the whole model in no other way: "linear", "log", "curve",
+        "by_segment", a number for its slope, a list of the edges of its bands, or a dictionary of lists of levels to
+        merge. An edge belongs to the band below it.
     monotone : dict, optional
         For a column, 1 if the prediction may only rise with it, or -1 if it may only fall.
     family : {"gaussian", "poisson", "gamma", "tweedie"}, default="gaussian"
@@ -113,6 +118,7 @@ class AutoClusterwiseRegressor(AutoPredictor, TableRegressor):
         curves: bool = True,
         segments: Mapping[str, str] | None = None,
         rule_columns: Any = None,
+        terms: Mapping[Any, Any] | None = None,
         monotone: Mapping[Any, int] | None = None,
         family: str = "gaussian",
         power: float = 1.5,
@@ -132,6 +138,7 @@ class AutoClusterwiseRegressor(AutoPredictor, TableRegressor):
         self.curves = curves
         self.segments = segments
         self.rule_columns = rule_columns
+        self.terms = terms
         self.monotone = monotone
         self.family = family
         self.power = power
@@ -224,10 +231,22 @@ class AutoClusterwiseRegressor(AutoPredictor, TableRegressor):
         They are conformal intervals from the errors on unseen rows, and wider for a new entity or a later date
         where the training rows showed that those matter. They are for the same total as `predict`.
         """
+        return self._over_exposure(partial(self._conformal_limits, coverage=coverage), X, exposure)
+
+    @predicts_dask
+    def predict_quantile(self, X: Any, q: Any, exposure: Any = None) -> Floats:
+        """The value that a share `q` of new targets stays at or below: (n,) for a number, and (n, len(q)) for a list.
+
+        Quantiles never cross, and come from the same errors as `predict_interval`. They are for the same total.
+        """
+        return self._over_exposure(partial(self._conformal_quantiles, q=q), X, exposure)
+
+    def _over_exposure(self, of_rows: Callable[[Rows], Floats], X: Any, exposure: Any) -> Floats:
+        """A row without any exposure gets 0."""
         encoded = self._encode(X)
         exposure = self._new_exposure(X, exposure, len(encoded))
         rows = replace(Rows.of_inputs(encoded), exposure=np.where(exposure > 0, exposure, 1))
-        return self._conformal_limits(rows, coverage) * (exposure > 0)[:, None]
+        return (of_rows(rows).T * (exposure > 0)).T
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None) -> float:
         """R² of the predictions. Where y is a total, give its `exposure`."""

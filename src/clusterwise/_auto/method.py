@@ -81,7 +81,7 @@ class DefaultMethod:
             capped = rows if model.caps is None else model.caps(rows)
             stability = measure_stability(model.rules, capped, request, held, least_refits, self.n_jobs)
         notes = unreliable_sign_notes(model.readable, rows, self.columns)
-        if held is not None and self.request.family.family == "gaussian":
+        if held is not None and self.request.family.is_gaussian and not held.errors.is_exact:
             notes = [*hidden_class_notes(replace(held.rows, y=held.rows.y - held.predictions), rng), *notes]
         notes += alarms(rows, model.importances, self.columns, self.request.family)
         return replace(model, portrait=replace(model.portrait, stability=stability)), notes

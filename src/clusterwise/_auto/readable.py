@@ -7,6 +7,7 @@ from typing import Literal
 
 import numpy as np
 
+from clusterwise._auto.forms import Form
 from clusterwise._auto.terms import Curve, Intercept, Line, Table, Term, summed
 from clusterwise._core.arrays import by_column
 from clusterwise._core.types import Floats, Integers
@@ -59,7 +60,7 @@ class Readable:
     """link(prediction) = the sum of the terms whose condition a row meets, and then the `bounds`.
 
     The first term is the intercept of all rows, and every row lies in exactly one segment. The `cuts` are those that
-    made the segments, and then the best one that was rejected.
+    made the segments, and then the best one that was rejected. The `forms` are those that the user gave to columns.
 
     The rest is what a fit of the same terms to more rows needs: the bounds at which the target is censored, the
     weight that the penalties count as one observation, and the signs of the monotone columns.
@@ -74,6 +75,7 @@ class Readable:
     censoring: Bounds = Bounds()
     unit_weight: float = 1.0
     monotone: dict[int, int] = field(default_factory=dict)
+    forms: dict[int, Form] = field(default_factory=dict)
 
     @property
     def link(self) -> Link:
@@ -121,6 +123,11 @@ class Readable:
             else:
                 scores += value * meets(condition, X)
         return scores.T
+
+    @cached_property
+    def given(self) -> "Readable":
+        """With only the terms of the columns that have a form."""
+        return replace(self, terms=tuple(term for term in self.terms if self.forms.keys() & term.columns))
 
     def score_beyond(self, X: Floats, edges: Floats) -> Floats:
         """What a row's score owes to lying outside `edges` (2, p). A date keeps its place in the calendar."""

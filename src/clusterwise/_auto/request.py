@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from clusterwise._auto.forms import Form, read_form
 from clusterwise._auto.segments import MOST_SEGMENTS, parse_segments
 from clusterwise._auto.terms import Source
 from clusterwise._base import arguments
@@ -33,7 +34,8 @@ class Request:
     `family` is the loss that the user named, and by which errors are judged. `sizes` are the numbers of segments
     allowed, unless the `segments` are given. `rule_columns` of None is all. `codes` are numbers that only name
     something, and `coordinates` a longitude and a latitude. Each of the `words` points to the first column of its name,
-    and each of the `cycles`, which serve only in rules, to its date.
+    and each of the `cycles`, which serve only in rules, to its date. The `forms` are those that the user gave. The
+    search is one of `n_labels`, which its tests allow for.
     """
 
     losses: tuple[Loss, ...] = (SQUARED_ERROR,)
@@ -50,6 +52,18 @@ class Request:
     cycles: Mapping[int, Source] = field(default_factory=dict)
     family: Loss = SQUARED_ERROR
     missing_levels: Mapping[int, int] = field(default_factory=dict)
+    forms: Mapping[int, Form] = field(default_factory=dict)
+    n_labels: int = 1
+
+    @property
+    def given(self) -> set[int]:
+        """The columns that have a form, and their extracts. They enter the model in no other way."""
+        return {*self.forms, *(j for j, source in self.extracts.items() if source in self.forms)}
+
+    @property
+    def constrained(self) -> set[int]:
+        """The columns that are in no rule or interaction, which could break their form or their order."""
+        return {*self.given, *self.monotone, *(j for j, date in self.cycles.items() if date.column in self.monotone)}
 
     def may_have_far_terms(self, j: int) -> bool:
         """Terms for a column's far values are neither linear nor monotone, and a far date is never a real one."""
@@ -134,9 +148,12 @@ def request_of(estimator: Any, schema: Schema, rows: Rows, family: Loss, losses:
         raise InputError(f"{max(sizes)} clusters are too many; the largest number that works is {MOST_SEGMENTS}.")
     monotone = monotone_signs(estimator.monotone, schema)
     roles = roles_of(schema)
+    forms = _forms(estimator.terms, schema, rows, monotone)
     rule_columns = None
     if estimator.rule_columns is not None:
         named = _positions("rule_columns", estimator.rule_columns, schema)
+        if both := set(named) & set(forms):
+            raise InputError(f"{schema.used[min(both)].name!r} has a form in terms, so leave it out of rule_columns.")
         rule_columns = (*named, *(j for j, source in roles.cycles.items() if source.column in named))
     segments = None
     ruled = set(rule_columns or ())
@@ -153,15 +170,37 @@ def request_of(estimator: Any, schema: Schema, rows: Rows, family: Loss, losses:
     curves = bool(arguments.one_of("curves", estimator.curves, (True, False)))
     return replace(
         roles,
-        losses=losses,
+        # A slope that is given is on the link's scale, so the data may not choose that.
+        losses=losses[:1] if any(form.kind == "slope" for form in forms.values()) else losses,
         sizes=sizes,
         segments=segments,
         rule_columns=rule_columns,
         curves=curves,
         monotone=monotone,
-        codes=tuple(j for j in roles.codes if curves and j not in monotone and j not in ruled),
+        codes=tuple(j for j in roles.codes if curves and j not in (*monotone, *ruled, *forms)),
         family=family,
+        forms=forms,
     )
+
+
+def _forms(given: Any, schema: Schema, rows: Rows, monotone: dict[int, int]) -> dict[int, Form]:
+    positions = given_columns(given, schema)
+    forms = {
+        j: read_form(own, schema.used[j], rows.X[:, j])
+        for j, own in zip(positions, (given or {}).values(), strict=True)
+    }
+    for j, form in forms.items():
+        if form.kind == "slope" and form.numbers[0] * monotone.get(j, 0) < 0:
+            raise InputError(f"The slope of {schema.used[j].name!r} runs against its monotone constraint; drop one.")
+    return forms
+
+
+def given_columns(terms: Any, schema: Schema) -> list[int]:
+    if terms is not None and not isinstance(terms, Mapping):
+        raise InputError(
+            f"terms must be a dictionary from columns to forms, such as {{'age': 'linear'}}, not {terms!r}."
+        )
+    return _positions("terms", list(terms), schema) if terms else []
 
 
 def _positions(role: str, given: Any, schema: Schema) -> list[int]:

@@ -35,6 +35,12 @@ def share(name: str, value: Any) -> float:
     return float(value)
 
 
+def shares(name: str, value: Any) -> np.ndarray:
+    """One or several."""
+    several = isinstance(value, Iterable) and not isinstance(value, str) and np.ndim(value) == 1
+    return np.array([share(name, each) for each in (value if several and len(value) else [value])])
+
+
 def one_of(name: str, value: Any, options: Collection[Any]) -> Any:
     if not isinstance(value, str | bool | np.bool_ | None) or value not in options:
         raise InputError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}.")

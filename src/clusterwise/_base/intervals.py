@@ -1,4 +1,4 @@
-"""Prediction intervals, from the errors on held-out rows.
+"""Quantiles and prediction intervals, from the errors on held-out rows.
 
 For a Gaussian target they are conformal: each error is divided by a spread that depends on the row. The shape of a
 count's or an amount's distribution changes with its mean, so a distribution is fitted to those instead.
@@ -87,7 +87,7 @@ class Trend:
 
 @dataclass(frozen=True)
 class Intervals:
-    """For one target, raised to the power `root`. That share (`levels`) of scaled errors lies under each size."""
+    """For one target, raised to the power `root`. The scaled errors have these signed `sizes` as quantiles."""
 
     spread: Spread | None
     levels: Floats
@@ -99,23 +99,31 @@ class Intervals:
     @classmethod
     def fit(cls, unseen: Rows, predictions: Floats, root: float, rng: np.random.Generator) -> "Intervals":
         kept = np.sort(rng.permutation(len(unseen))[:_MOST_ROWS])
-        errors = np.abs(_rooted(unseen.y, root) - _rooted(predictions, root))[kept]
+        errors = (_rooted(unseen.y, root) - _rooted(predictions, root))[kept]
         rows = replace(unseen[kept], y=predictions[kept], time=None)
-        trend = Trend.fit(errors, rows.y, exposure_of(rows), rows.weight)
+        trend = Trend.fit(np.abs(errors), rows.y, exposure_of(rows), rows.weight)
         if trend is not None:
             errors = errors / trend(rows.y, exposure_of(rows))
-        spread, relative = _cross_fitted(rows, errors, rng)
-        sizes = (1 + _ROUNDED_UP) * quantiles(errors / relative, rows.weight, _LEVELS)
+        spread, relative = _cross_fitted(rows, np.abs(errors), rng)
+        # A new error may lie beyond all of these, so each tail goes one rank farther out.
+        outward = 0.5 + (_LEVELS - 0.5) * (len(kept) + 2) / len(kept)
+        sizes = (1 + _ROUNDED_UP) * quantiles(errors / relative, rows.weight, outward)
         return cls(spread, _LEVELS, sizes, len(kept), root, trend)
 
-    def __call__(self, X: Floats, predictions: Floats, exposure: Floats, coverage: float) -> Floats:
-        half = np.full(len(X), np.interp(coverage / most_coverage(self), self.levels, self.sizes))
-        if self.trend is not None:
-            half = half * self.trend(predictions, exposure)
+    def quantiles(self, X: Floats, predictions: Floats, exposure: Floats, levels: Floats) -> Floats:
+        scale = np.ones(len(X)) if self.trend is None else self.trend(predictions, exposure)
         if self.spread is not None:
-            half = half * self.spread(X, predictions)
-        centre = _rooted(predictions, self.root)
-        return _rooted(np.column_stack([centre - half, centre + half]), 1 / self.root)
+            scale = scale * self.spread(X, predictions)
+        errors = np.outer(scale, np.interp(levels, self.levels, self.sizes))
+        return _rooted(_rooted(predictions, self.root)[:, None] + errors, 1 / self.root)
+
+    def limits(self, X: Floats, predictions: Floats, exposure: Floats, coverage: float) -> Floats:
+        return self.quantiles(X, predictions, exposure, equal_tails(coverage))
+
+
+def equal_tails(coverage: float) -> Floats:
+    """The levels of the two quantiles that enclose this share."""
+    return np.array([1 - coverage, 1 + coverage]) / 2
 
 
 def _rooted(values: Floats, power: float) -> Floats:
@@ -206,9 +214,15 @@ class CountIntervals:
         best = optimize.minimize(cost, np.log([0.5, 0.5 / (1 + means.mean())]), bounds=[_LOGS] * 2)
         return cls(calibration, np.exp(best.x), len(y))
 
-    def __call__(self, X: Floats, totals: Floats, exposure: Floats, coverage: float) -> Floats:
+    def _distribution(self, totals: Floats, exposure: Floats) -> Any:
         means = np.maximum(totals, LEAST_MEAN) * LOG.inverse(self.calibration(_inputs(totals, exposure)))
-        counts = _counts(means, self.dispersion)
+        return _counts(means, self.dispersion)
+
+    def quantiles(self, X: Floats, totals: Floats, exposure: Floats, levels: Floats) -> Floats:
+        return np.asarray(self._distribution(totals, exposure).ppf(levels[:, None]).T)
+
+    def limits(self, X: Floats, totals: Floats, exposure: Floats, coverage: float) -> Floats:
+        counts = self._distribution(totals, exposure)
         low = counts.ppf((1 - coverage) / 2)
         # What the lower tail leaves unused of its share goes to the upper one.
         return np.column_stack([low, counts.ppf(coverage + counts.cdf(low - 1))])
@@ -247,13 +261,25 @@ class AmountIntervals:
         errors = quantiles(errors / LOG.inverse(scale(inputs)), weight, _LEVELS)
         return cls(paid, centre, scale, _LEVELS, errors, len(y))
 
-    def __call__(self, X: Floats, totals: Floats, exposure: Floats, coverage: float) -> Floats:
+    def quantiles(self, X: Floats, totals: Floats, exposure: Floats, levels: Floats) -> Floats:
+        return self._at(_inputs(totals, exposure), self._outward(levels))
+
+    def limits(self, X: Floats, totals: Floats, exposure: Floats, coverage: float) -> Floats:
         inputs = _inputs(totals, exposure)
-        unpaid = np.zeros(len(X)) if self.paid is None else LOGIT.inverse(-self.paid(inputs))
-        tail = max(1 - coverage * (self.n_errors + 1) / self.n_errors, 0) / 2
+        tail = self._outward(equal_tails(coverage))[0]
         # Where the zeros fill the lower tail, the interval holds them all, and the upper tail gets the whole share.
-        levels = np.where(unpaid[:, None] > tail, [0, 1 - 2 * tail], [tail, 1 - tail])
-        among_paid = (levels - unpaid[:, None]) / np.maximum(1 - unpaid[:, None], 1e-12)
+        return self._at(inputs, np.where(self._unpaid(inputs) > tail, [0, 1 - 2 * tail], [tail, 1 - tail]))
+
+    def _outward(self, levels: Floats) -> Floats:
+        """A new error may lie beyond all of those that were seen."""
+        return np.clip(0.5 + (levels - 0.5) * (self.n_errors + 1) / self.n_errors, 0, 1)
+
+    def _unpaid(self, inputs: Floats) -> Floats:
+        return np.zeros((len(inputs), 1)) if self.paid is None else LOGIT.inverse(-self.paid(inputs))[:, None]
+
+    def _at(self, inputs: Floats, levels: Floats) -> Floats:
+        unpaid = self._unpaid(inputs)
+        among_paid = (levels - unpaid) / np.maximum(1 - unpaid, 1e-12)
         errors = np.interp(among_paid, self.levels, self.errors) * LOG.inverse(self.scale(inputs))[:, None]
         return np.where(among_paid > 0, LOG.inverse((inputs[:, 0] + self.centre(inputs))[:, None] + errors), 0)
 
@@ -262,7 +288,7 @@ AnyIntervals = Intervals | CountIntervals | AmountIntervals
 
 
 def most_coverage(intervals: AnyIntervals) -> float:
-    return intervals.n_errors / (intervals.n_errors + 1)
+    return (intervals.n_errors - 1) / (intervals.n_errors + 1)
 
 
 def intervals_by_target(

@@ -94,15 +94,15 @@ def _growth(days: Floats, onset: float, power: float) -> Floats:
     return np.sqrt(1 + (days / onset) ** power)
 
 
-def widened(limits: Floats, predictions: Floats, novelties: tuple[Novelty, ...], X: Floats, coverage: float) -> Floats:
-    """Limits (n, 2) or (n, q, 2) that also hold the errors of whatever is new about each row."""
+def widened(values: Floats, predictions: Floats, novelties: tuple[Novelty, ...], X: Floats, levels: Floats) -> Floats:
+    """Quantiles (n, levels) or (n, q, levels) that also allow for the errors of whatever is new about each row."""
     if not novelties:
-        return limits
-    half = np.max([novelty.half_widths(X, coverage) for novelty in novelties], axis=0).reshape(predictions.shape)
-    wide = np.stack(
-        [np.minimum(limits[..., 0], predictions - half), np.maximum(limits[..., 1], predictions + half)], -1
-    )
-    return np.where(half[..., None] > 0, wide, limits)
+        return values
+    halves = [np.max([each.half_widths(X, abs(2 * level - 1)) for each in novelties], axis=0) for level in levels]
+    reach = np.stack(halves, axis=-1).reshape(values.shape)
+    side = np.sign(levels - 0.5)
+    wide = predictions[..., None] + side * reach
+    return np.where((reach > 0) & (side * (wide - values) > 0), wide, values)
 
 
 def with_novel_rows(

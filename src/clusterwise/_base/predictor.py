@@ -116,7 +116,7 @@ class TablePredictor(TableEstimator):
     def _try_out(self, encoded: Floats) -> None:
         self._model.per_cluster(encoded)
         for intervals in self._fit.intervals:
-            intervals(encoded, np.zeros(1), np.ones(1), 0.5)
+            intervals.limits(encoded, np.zeros(1), np.ones(1), 0.5)
         for novelty in self._fit.novelties:
             novelty.half_widths(encoded, 0.5)
         self._model.predict(encoded)

@@ -1,5 +1,6 @@
 """The surface that the clusterwise regressors share."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
 
@@ -9,7 +10,7 @@ from sklearn.base import RegressorMixin
 
 from clusterwise._base import arguments
 from clusterwise._base.dask import fits_dask, predicts_dask
-from clusterwise._base.intervals import CountIntervals, most_coverage
+from clusterwise._base.intervals import CountIntervals, equal_tails, most_coverage
 from clusterwise._base.novelty import widened
 from clusterwise._base.predictor import TablePredictor
 from clusterwise._core.notes import warn
@@ -71,19 +72,35 @@ class TableRegressor(RegressorMixin, TablePredictor):
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Floats:
         """Lower and upper limits (n, 2) that hold that share of new targets, wider where errors are larger.
 
-        They are conformal intervals from the errors on unseen rows, and wider for a new entity or a later date
+        They are conformal intervals from the errors on held-out rows, and wider for a new entity or a later date
         where the training rows showed that those matter. With several targets they are (n, q, 2).
         """
-        encoded = self._encode(X)
-        return self._conformal_limits(Rows.of_inputs(encoded), coverage)
+        return self._conformal_limits(Rows.of_inputs(self._encode(X)), coverage)
+
+    @predicts_dask
+    def predict_quantile(self, X: Any, q: Any) -> Floats:
+        """The value that a share `q` of new targets stays at or below: (n,) for a number, and (n, len(q)) for a list.
+
+        Quantiles never cross, and come from the same errors as `predict_interval`.
+        """
+        return self._conformal_quantiles(Rows.of_inputs(self._encode(X)), q)
 
     def _conformal_limits(self, rows: Rows, coverage: float) -> Floats:
         coverage = arguments.share("coverage", coverage)
+        return self._from_errors(rows, equal_tails(coverage), lambda each, *row: each.limits(*row, coverage))
+
+    def _conformal_quantiles(self, rows: Rows, q: Any) -> Floats:
+        levels = arguments.shares("q", q)
+        values = self._from_errors(rows, levels, lambda each, *row: each.quantiles(*row, levels))
+        return values if np.ndim(q) else values[..., 0]
+
+    def _from_errors(self, rows: Rows, levels: Floats, of_target: Callable[..., Floats]) -> Floats:
+        """`of_target` takes one target's intervals, X, the predicted totals and the exposure."""
         fit = self._fit
         if not fit.intervals:
             raise InputError("Intervals need the errors on unseen rows; fit with validate=True and 10 rows or more.")
         first = fit.intervals[0]
-        if coverage > most_coverage(first):
+        if np.abs(2 * levels - 1).max() > most_coverage(first) + 1e-12:
             warn(f"The unseen rows are too few to promise a coverage above {most_coverage(first):.1%}.")
 
         def of_block(block: Rows) -> Floats:
@@ -91,15 +108,18 @@ class TableRegressor(RegressorMixin, TablePredictor):
             exposure = exposure_of(block)
             totals = exposure * predictions.reshape(len(block), -1).T
             by_target = [
-                each(block.X, own, exposure, coverage) for each, own in zip(fit.intervals, totals, strict=True)
+                of_target(each, block.X, own, exposure) for each, own in zip(fit.intervals, totals, strict=True)
             ]
-            rates = (np.stack(by_target, axis=1).T / exposure).T.reshape(*predictions.shape, 2)
-            rates = widened(rates, predictions, fit.novelties, block.X, coverage)
+            rates = (np.stack(by_target, axis=1).T / exposure).T.reshape(*predictions.shape, len(levels))
+            rates = self._widened(rates, predictions, block.X, levels)
             if fit.model.fitted_loss.link == LOG:
                 rates = np.maximum(rates, 0)
-            limits = (exposure * fit.model.bounds(rates).T).T
+            values = (exposure * fit.model.bounds(rates).T).T
             if isinstance(first, CountIntervals):
-                return np.column_stack([np.floor(limits[:, 0] + 1e-9), np.ceil(limits[:, 1] - 1e-9)]) + 0.0
-            return limits
+                return np.where(levels < 0.5, np.floor(values + 1e-9), np.ceil(values - 1e-9)) + 0.0
+            return values
 
         return self._in_blocks(of_block, rows)
+
+    def _widened(self, values: Floats, predictions: Floats, X: Floats, levels: Floats) -> Floats:
+        return widened(values, predictions, self._fit.novelties, X, levels)

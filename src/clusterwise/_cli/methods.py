@@ -37,6 +37,9 @@ class AutoOptions(MethodOptions):
     """A column that the target is a total over, such as years insured."""
     power: float = 1.5
     """Of the Tweedie family, between 1 and 2."""
+    terms: Annotated[Columns, Parameter(name="--term")] = ()
+    """COLUMN=FORM, to overrule how a column enters: linear, log, curve, by_segment, a slope such as 0.25, the edges
+    of bands such as [30,50], or levels to merge such as "low:A,B;high:C,D"."""
     monotone: Columns = ()
     """COLUMN=1 if the prediction may only rise with it, or COLUMN=-1 if it may only fall."""
 
@@ -224,7 +227,7 @@ class BlockOptions(MethodOptions):
 
 
 def _flag(name: str) -> str:
-    return "--" + {"n_init": "starts"}.get(name, name).removeprefix("n_").replace("_", "-")
+    return "--" + {"n_init": "starts", "terms": "term"}.get(name, name).removeprefix("n_").replace("_", "-")
 
 
 def chosen_options(method: str, options: Sequence[MethodOptions]) -> dict[str, Any]:
@@ -334,6 +337,7 @@ _ESTIMATORS = {
 _ABOUT_COLUMNS = {
     "driver",
     "exposure",
+    "terms",
     "monotone",
     "rule_columns",
     "features",

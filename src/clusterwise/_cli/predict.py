@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Parameter
 
 import clusterwise
 from clusterwise import InputError
@@ -27,6 +29,7 @@ def predict(
     *,
     out: Path | None = None,
     interval: float | None = None,
+    quantile: Annotated[tuple[float, ...], Parameter(negative=())] = (),
     explain: Flag = False,
     memberships: Flag = False,
     per_cluster: Flag = False,
@@ -51,6 +54,8 @@ def predict(
         input's delimiter and decimal mark.
     interval
         Add lower and upper limits with this coverage, such as 0.9.
+    quantile
+        Add the value that this share of targets stays at or below, such as 0.9. Repeat it for several.
     explain
         Add a baseline, each input's contribution and the correction, which sum to the prediction, probability or rate.
     memberships
@@ -63,10 +68,11 @@ def predict(
         For a latent class model, where the table has the column of groups: a row of a group from training takes that
         group's class and random effects. With --no-seen-groups or --explain, every row is predicted as a new group's.
     trials
-        For a binomial model, the column of trials that --interval is for. By default, the one from training.
+        For a binomial model, the column of trials for intervals and quantiles. By default, the one from training.
     """
-    if interval is not None and not 0 < interval < 1:
-        raise InputError(f"--interval must lie between 0 and 1, such as 0.9, not {interval:g}.")
+    for flag, share in [("--interval", interval), *(("--quantile", each) for each in quantile)]:
+        if share is not None and not 0 < share < 1:
+            raise InputError(f"{flag} must lie between 0 and 1, such as 0.9, not {share:g}.")
     with _without_collections():
         import numpy as np
 
@@ -77,10 +83,10 @@ def predict(
         estimator = clusterwise.load(model)
     summary = estimator.summary()
     targets = summary.get("targets", [])
-    if not targets and (interval or explain or per_cluster):
+    if not targets and (interval or quantile or explain or per_cluster):
         raise InputError(f"{model} is a clustering, and has no prediction to bound, explain or give per cluster.")
-    if interval and "classes" in summary:
-        raise InputError(f"{model} is a classifier, so it gives a probability in place of an interval.")
+    if (interval or quantile) and "classes" in summary:
+        raise InputError(f"{model} is a classifier, so it gives a probability in place of an interval or a quantile.")
     group = group_column(estimator, summary) if seen_groups else None
 
     def new_columns(table: "Table") -> dict[str, Any]:
@@ -107,14 +113,19 @@ def predict(
             added["probability"] = estimator.predict_proba(X)[:, 1]
         if summary.get("exposure") in table.names:
             added["rate"] = estimator.predict(X, exposure=1.0)
+        counts = np.ones(len(X))
+        if summary.get("family") == "binomial" and (interval or quantile):
+            if counted := trials or estimator.metadata_.get("trials"):
+                counts = table.numbers(table.find(counted))
+            given = given | {"trials": counts}
         if interval is not None:
-            if summary.get("family") == "binomial":
-                counted = trials or estimator.metadata_.get("trials")
-                counts = table.numbers(table.find(counted)) if counted else np.ones(len(X))
-                limits = estimator.predict_interval(X, interval, trials=counts, **given) / counts[:, None]
-            else:
-                limits = estimator.predict_interval(X, interval, **given)
-            added |= _by_target("lower", targets, limits[..., 0]) | _by_target("upper", targets, limits[..., 1])
+            lower, upper = estimator.predict_interval(X, interval, **given).T / counts
+            added |= _by_target("lower", targets, lower.T) | _by_target("upper", targets, upper.T)
+        if quantile:
+            for level, values in zip(
+                quantile, estimator.predict_quantile(X, quantile, **given).T / counts, strict=True
+            ):
+                added |= _by_target(f"quantile_{level:g}", targets, values.T)
         if memberships or explain:
             added |= {f"membership_{k}": column for k, column in enumerate(shares.T)}
         for k, answers in enumerate(estimator.predict_per_cluster(X).swapaxes(0, 1) if per_cluster else ()):

@@ -169,9 +169,26 @@ def _set_rule_columns(job: Job) -> None:
         job.model.set_params(rule_columns=find_columns(job.table, job.given["rule_columns"]))
 
 
+def _term(table: "Table", text: str) -> tuple[str, Any]:
+    """The estimator refuses whatever is no form."""
+    name, _, form = (part.strip() for part in text.rpartition("="))
+    if not name:
+        raise InputError(f"--term must be COLUMN=FORM, such as age=linear, not {text!r}.")
+    if ":" in form:
+        groups = (group.partition(":") for group in form.split(";"))
+        return table.find(name), {key.strip(): [each.strip() for each in own.split(",")] for key, _, own in groups}
+    try:
+        numbers = [float(each) for each in form.strip("[]").split(",")]
+    except ValueError:
+        return table.find(name), form
+    return table.find(name), numbers if form.startswith("[") or numbers[1:] else numbers[0]
+
+
 def _auto(job: Job) -> dict[str, Any]:
     table = job.table
     _set_rule_columns(job)
+    if "terms" in job.given:
+        job.model.set_params(terms=dict(_term(table, text) for text in job.given["terms"]))
     if "monotone" in job.given:
         items = [item for value in job.given["monotone"] for item in re.split(r"(?<=1),", value)]
         found = [re.fullmatch(r"(.+)[=:]\s*([+-]?1)", item.strip()) for item in items]

@@ -7,6 +7,7 @@ import numpy as np
 
 from clusterwise._auto.correction.model import Correction, Network
 from clusterwise._auto.readable import Readable
+from clusterwise._auto.terms import Term
 from clusterwise._core.types import Floats
 from clusterwise._export import readable
 from clusterwise._export.memberships import feature
@@ -20,7 +21,8 @@ from clusterwise._parts.trees import Trees
 def corrected_score(correction: Correction, model: Readable, score: Expression, terms: ExportedTerms) -> Expression:
     """The readable score plus what `Correction` adds to it."""
     let = terms.program.let
-    shrunk = let("shrunk", ("-", score, total([model.intercept, *_beyond(model, correction.edges, terms)])))
+    given = [_where_it_counts(each, readable.term(each, terms), terms) for each in model.given.terms]
+    shrunk = let("shrunk", ("-", score, total([model.intercept, *given, *_beyond(model, correction.edges, terms)])))
     features = [let("f", feature(part, terms)) for part in correction.inputs.features.parts]
     features += [let("f", readable.term(curve, terms)) for curve in correction.inputs.calendar]
     kept = "*", float(correction.kept), clipped(shrunk, correction.span.low, correction.span.high)
@@ -38,8 +40,12 @@ def _beyond(model: Readable, edges: Floats, terms: ExportedTerms) -> list[Expres
     for each in model.trends:
         if np.isfinite(edges[:, each.columns[0]]).any():
             excess = "-", readable.term(each, terms), readable.term(each, terms, inside(each.columns[0]))
-            parts.append(excess if each.condition == EVERYWHERE else readable.where(each.condition, excess, terms))
+            parts.append(_where_it_counts(each, excess, terms))
     return parts
+
+
+def _where_it_counts(term: Term, value: Expression, terms: ExportedTerms) -> Expression:
+    return value if term.condition == EVERYWHERE else readable.where(term.condition, value, terms)
 
 
 def _smoother(member: Smooth, features: list[Expression]) -> Expression:

@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from clusterwise._base import arguments
 from clusterwise._base.dask import fits_dask, predicts_dask
 from clusterwise._base.fitting import Fit, TrainingTable
+from clusterwise._base.intervals import equal_tails
 from clusterwise._base.method import Method
 from clusterwise._base.novelty import widened
 from clusterwise._base.regressor import TableRegressor
@@ -384,14 +385,20 @@ class LatentClassRegressor(TableRegressor):
         self, X: Any, coverage: float = 0.9, offset: Any = None, trials: Any = None, groups: Any = None
     ) -> Floats:
         """The quantiles (n, 2) of the predicted mixture that leave equal tails."""
-        given = RowArguments(groups=groups, offset=offset, trials=trials)
-        return self._on_new_rows(self._limits, X, given, coverage=arguments.share("coverage", coverage))
+        return self.predict_quantile(X, equal_tails(arguments.share("coverage", coverage)), offset, trials, groups)
 
-    def _limits(self, model: Latent, rows: Rows, coverage: float) -> Floats:
-        limits = model.interval(rows, coverage)
+    @predicts_dask
+    def predict_quantile(self, X: Any, q: Any, offset: Any = None, trials: Any = None, groups: Any = None) -> Floats:
+        """The quantiles of the predicted mixture: (n,) for a number `q`, and (n, len(q)) for a list."""
+        given = RowArguments(groups=groups, offset=offset, trials=trials)
+        values = self._on_new_rows(self._quantiles, X, given, levels=arguments.shares("q", q))
+        return values if np.ndim(q) else values[..., 0]
+
+    def _quantiles(self, model: Latent, rows: Rows, levels: Floats) -> Floats:
+        values = np.stack([model.quantile(rows, level) for level in levels], axis=-1)
         if self._fit.novelties and type(model.structure.likelihood.family) in (Gaussian, StudentT):
-            return widened(limits, model.predictions(rows), self._fit.novelties, rows.X, coverage)
-        return limits
+            return widened(values, model.predictions(rows), self._fit.novelties, rows.X, levels)
+        return values
 
     def explain(self, X: Any, target: int = 0, offset: Any = None, choice_sets: Any = None) -> Explanation:
         """One baseline, and each input's contribution in the target's units. They add up to the prediction."""

@@ -256,11 +256,7 @@ class Latent(Model):
         densities = log_mixture_density(family, y, self._predictive(rows))
         return logsumexp(densities.T, axis=1, b=self.shares(rows)) - self.structure.log_stretches(y, answered(rows))
 
-    def interval(self, rows: Rows, coverage: float) -> Floats:
-        tail = (1 - coverage) / 2
-        return np.stack([self._quantile(rows, level) for level in (tail, 1 - tail)], axis=-1)
-
-    def _quantile(self, rows: Rows, level: float) -> Floats:
+    def quantile(self, rows: Rows, level: float) -> Floats:
         """The least value of each target at which the predicted mixture's distribution function reaches `level`."""
         family = self.structure.likelihood.family
         points = self._predictive(rows)

@@ -8,6 +8,7 @@ from clusterwise._summary.words import brief, factor_text
 _MOST_DRIVERS = 6
 LEAST_IMPORTANCE = 0.01
 _MOST_DIFFERENCES = 5
+_LEAST_DIFFERENCE = 0.05  # of the largest effect
 
 
 def leading_drivers(summary: dict[str, Any], most: int = _MOST_DRIVERS) -> list[dict[str, Any]]:
@@ -38,9 +39,10 @@ def differing_drivers(summary: dict[str, Any]) -> list[dict[str, Any]]:
     found: list[dict[str, Any]] = []
     first = (summary.get("story") or {}).get("column")
     for driver in sorted(summary.get("drivers", ()), key=lambda driver: driver["column"] != first):
-        effects = {effect_text(own["effect"], summary["link"]) for own in driver["by_cluster"] if own}
+        effects = [own["effect"] for own in driver["by_cluster"] if own]
+        is_unlike = bool(effects) and max(effects) - min(effects) > _LEAST_DIFFERENCE * max(map(abs, effects))
         is_told = any(driver["column"] in each["moves_with"] for each in found)
-        if driver["differs"] and not is_told and (len(effects) > 1 or driver["column"] == first):
+        if driver["differs"] and not is_told and (is_unlike or driver["column"] == first):
             found.append(driver)
     return found
 

@@ -60,6 +60,11 @@ class Validation:
     measures: Measures | None = None
     intervals: dict[str, tuple[float, float]] = field(default_factory=dict)
 
+    @property
+    def is_exact(self) -> bool:
+        """Whether the errors are mere rounding."""
+        return bool(self.mse.mean() < 1e-10 * self.variance.mean())
+
 
 @dataclass(frozen=True)
 class Results:

@@ -105,7 +105,8 @@ def fit_correction(
     unexplained = float(left / total)
     if unexplained < (_ALL_BUT_CERTAIN if loss.is_binomial else _EXACT):
         return None, []
-    edges, span = _reach(rows, model, scores, is_nearly_exact=unexplained < NEARLY_EXACT)
+    given = model.given.score(rows.X)
+    edges, span = _reach(rows, model, scores - given, is_nearly_exact=unexplained < NEARLY_EXACT)
     used = rows.sample_positions(effort.most_rows, rng)
     rows = replace(rows, cv=None)[used]
     n_folds = 5 if len(rows) < _MOST_ROWS_IN_FIFTHS else 10
@@ -116,8 +117,10 @@ def fit_correction(
     centre = float(loss.link(np.array(mean)))
     scale = float(np.sqrt(mean_square(rows.y - mean, rows.weight))) if loss.link == IDENTITY else 1.0
     y = (rows.y - mean) / scale if loss.link == IDENTITY else rows.y / (mean if loss.link == LOG else 1)
-    start = np.full(len(rows), centre if loss.is_binomial else 0.0)
-    base = (scores[used] - centre) / scale
+    # The given terms are an offset, which no part may change.
+    offset = (given[used] - given.mean()) / scale
+    start = offset + (centre if loss.is_binomial else 0.0)
+    base = (scores[used] - centre) / scale - offset
     inputs = _fit_inputs(rows, request, model)
     points = Points(inputs.features.cross_fitted(inputs(rows.X), rows, rng), y, rows.relative_weight, start, loss)
     inputs, points = _screened(inputs, points, start + _START_SHARE * base, rng)
@@ -136,18 +139,18 @@ def fit_correction(
     trials = alike + parallel_map(lambda task: stages.tried(*task), tasks, n_jobs, local=True)
     kept, parts = stages.parts(trials, rng, n_jobs)
     span = Bounds(*(None if end is None else end - model.intercept for end in (span.low, span.high)))
-    shift = (1 - kept) * (centre - model.intercept)
+    shift = (1 - kept) * (centre - given.mean() - model.intercept)
     return Correction(inputs, edges, span, scale, kept, tuple(parts), shift) if parts else None, trials
 
 
 def _fit_inputs(rows: Rows, request: Request, readable: Readable) -> Inputs:
     """Of the words, only those that the readable model found to matter."""
     useful = {j for term in readable.terms for j in term.columns}
-    unwanted = request.extracts.keys() - useful
+    unwanted = request.given | (request.extracts.keys() - useful)
     columns = [j for j in range(rows.X.shape[1]) if j not in unwanted]
     calendar = []
     for j in request.dates:
-        for part in () if j in request.monotone else calendar_parts(rows.X[:, j]):
+        for part in () if j in request.constrained else calendar_parts(rows.X[:, j]):
             values = Source(j, part)(rows.X)
             ends = np.array([np.nanmin(values), np.nanmax(values)])
             calendar.append(Term(Curve(Source(j, part), ends), np.sqrt(3) * np.array([-1.0, 1.0])))
@@ -189,7 +192,8 @@ def _reach(rows: Rows, model: Readable, scores: Floats, is_nearly_exact: bool) -
     """
     edges = np.array([np.fmin.reduce(rows.X), np.fmax.reduce(rows.X)])
     is_open = (rows.n_levels > 0) | np.isnan(edges)
-    span = model.score_bounds
+    is_open[:, list(model.forms)] = True
+    span = Bounds() if model.forms else model.score_bounds
     for j in () if is_nearly_exact else np.flatnonzero(~is_open[0]):
         is_open[:, j] = np.abs(edges[:, j] - np.nanmean(rows.X[:, j])) > _HEAVY_TAIL * np.nanstd(rows.X[:, j])
         if is_open[:, j].any():

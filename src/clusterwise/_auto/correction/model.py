@@ -77,8 +77,8 @@ class Correction:
     """What is added to the readable score: `shift` + `scale` * the parts, and a shrinkage of that score.
 
     The parts say again some of what the readable terms say, so only the share `kept` of those remains, within `span`.
-    The intercept remains in full. So does what the score owes to inputs outside the `edges` (2, p), as smoothers go
-    flat where the data end.
+    The intercept and the given terms remain in full. So does what the score owes to inputs outside the `edges` (2, p),
+    as smoothers go flat where the data end.
     """
 
     inputs: Inputs
@@ -90,6 +90,6 @@ class Correction:
     shift: float
 
     def __call__(self, readable: Readable, score: Floats, X: Floats) -> Floats:
-        shrunk = score - readable.intercept - readable.score_beyond(X, self.edges)
+        shrunk = score - readable.intercept - readable.given.score(X) - readable.score_beyond(X, self.edges)
         F = self.inputs(X)
         return self.shift + self.scale * sum(part(F) for part in self.parts) + self.kept * self.span(shrunk) - shrunk

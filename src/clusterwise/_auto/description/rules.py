@@ -77,7 +77,8 @@ class RuleWords:
         names = [self.columns[j].name for j in cut.differing]
         effect = f"the effects of {joined(names, 3)} differ" if names[1:] else f"the effect of {''.join(names)} differs"
         p = "p < 0.001" if cut.p_value < 0.001 else f"p = {cut.p_value:.2g}"
-        chance = f"no effect differs beyond chance ({p})"
+        allowed = "p near 1" if cut.p_value > 0.99 else p
+        chance = f"no effect differs beyond chance ({allowed}, allowing for all the cuts tried)"
         gain = f"{percent(cut.gain)} of the error"
         sentence = {
             "significant": f"Split at {place}: {effect} ({p}), which explains {gain}.",
@@ -91,4 +92,4 @@ class RuleWords:
             return sentence
         scale = {"identity": "", "log": " on the log scale", "logit": " in log odds"}[self.model.link.name]
         there, elsewhere = map(brief, cut.slopes)
-        return f"{sentence} The slope of {names[0]}{scale} is {there} there, and {elsewhere} on the other side."
+        return f"{sentence} The mean slope of {names[0]}{scale} is {there} there, and {elsewhere} on the other side."

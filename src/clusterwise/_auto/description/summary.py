@@ -55,6 +55,10 @@ def with_readable_model(
         "story": words.story(names, portrait.target_means),
         "splits": [rules.cut(cut) for cut in readable.cuts],
         "drivers": words.described(),
+        "given_terms": [
+            {"column": columns[j].name, "form": form.kind, "text": form.in_words(columns[j])}
+            for j, form in readable.forms.items()
+        ],
         "interactions": interactions,
         **equations.side_by_side(clusters),
         "tree": rules.tree(),

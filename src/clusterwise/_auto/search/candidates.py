@@ -8,9 +8,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from clusterwise._auto.forms import MOST_LEVELS_AS_TERMS, Form
 from clusterwise._auto.request import Request
-from clusterwise._auto.terms import Axis, Basis, Curve, Intercept, Line, Source, Table
-from clusterwise._core.types import Floats
+from clusterwise._auto.terms import Axis, Basis, Curve, Intercept, Line, Source, Table, Term
+from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import mean_square, sums_by
 from clusterwise._data.calendar import YEAR, calendar_parts, usual_step
 from clusterwise._data.design import Design
@@ -21,7 +22,6 @@ from clusterwise._parts.conditions import roundest
 from clusterwise._parts.linear import fit_linear
 from clusterwise._parts.mixed_model import UNSHRUNKEN
 
-MOST_LEVELS_AS_TERMS = 32  # up to here, dense terms give the same effects sooner than a sparse table
 _REACH = 6.0  # standard deviations: a column with farther values is scaled down, so that penalties restrain it more
 _MOST_TURNS = 6  # a year's waves, down to two months each
 _LEAST_CHANGING_SHARE = 0.03  # of the rows, for a level to have its own effect in a segment
@@ -34,12 +34,14 @@ class Feature:
     """One number for each row, of about unit variance: a basis with the heights `shape`.
 
     The features of the kind "level" are kept or dropped with the others of their source. A number has its `ends`.
+    One that `is_given` by the user is never dropped.
     """
 
     basis: Basis
     shape: Floats
     kind: Literal["intercept", "slope", "word", "knot", "wave", "level", "level mean"]
     ends: tuple[float, float] = (0.0, 0.0)
+    is_given: bool = False
 
     @property
     def source(self) -> Source:
@@ -81,7 +83,7 @@ class Placed(NamedTuple):
     @property
     def family(self) -> Hashable:
         kind = self.feature.kind
-        if kind in ("intercept", "level mean"):
+        if kind in ("intercept", "level mean") or (self.feature.is_given and kind != "knot"):
             return UNSHRUNKEN
         if kind in ("knot", "wave"):
             return kind, self.feature.column, self.region > 0
@@ -96,7 +98,7 @@ class Candidates:
 
     By column, a number has one of the `lines`, and if it is positive and skewed one of the `logarithms`.
     `lone_levels` come last. Each would take in its one row's whole error, which would pass for a sign that the
-    column's levels differ widely.
+    column's levels differ widely. The `fixed` terms have the user's slopes.
     """
 
     shared: list[Feature] = field(default_factory=list)
@@ -105,12 +107,15 @@ class Candidates:
     lines: dict[int, Feature] = field(default_factory=dict)
     logarithms: dict[int, Feature] = field(default_factory=dict)
     lone_levels: list[Feature] = field(default_factory=list)
+    fixed: list[Term] = field(default_factory=list)
 
     @classmethod
     def of(cls, rows: Rows, design: Design, far: dict[int, WildValues], request: Request) -> "Candidates":
         """Without curves, only the terms of `design` are offered. A line leaves out its column's `far` values."""
         found = cls()
-        for j in range(rows.X.shape[1]):
+        for j, form in request.forms.items():
+            found._add_given(rows, design, j, form)
+        for j in sorted(set(range(rows.X.shape[1])) - request.given):
             if j in request.words:
                 line = Line(Source(j), float(design.column_means()[j]))
                 found.shared.append(Feature(line, np.array([2.0]), "word"))
@@ -127,6 +132,18 @@ class Candidates:
             if request.curves and j in request.dates and j not in request.monotone:
                 found.shared.extend(_calendar(rows, j))
         return found
+
+    def _add_given(self, rows: Rows, design: Design, j: int, form: Form) -> None:
+        features = _given_features(rows, design, j, form)
+        if form.kind == "slope":
+            self.fixed.extend(Term(line.basis, np.array(form.numbers)) for line in features)
+            return
+        given = [replace(feature, is_given=True) for feature in features]
+        self.shared.extend(given)
+        if form.kind == "curve" and given:
+            self.lines[j] = given[0]
+        if form.kind == "by_segment":
+            self.levels.extend(features)
 
     def _add_levels(self, rows: Rows, axis: Axis, shares: Floats) -> None:
         is_common = shares >= _LEAST_CHANGING_SHARE
@@ -159,8 +176,7 @@ class Candidates:
         least, median, most = np.nanquantile(source(rows.X), [0, 0.5, 1])
         # Within a narrower range, the logarithm is all but a straight line.
         if may_be_logged and least > 0 and most - median > 2 * (median - least) and most > 4 * least:
-            logarithm = line_of(replace(source, part="log", floor=roundest(least / 4, least / 2)), rows)
-            self.logarithms[source.column] = logarithm or line
+            self.logarithms[source.column] = _logarithm_of(source, rows) or line
 
     def is_wide(self, n_observations: float) -> bool:
         """Whether the noise cannot be measured beside all the slopes. Levels and waves are shrunk as a whole."""
@@ -178,10 +194,10 @@ class Candidates:
         of_few, of_all = (mean_square(fit_linear(each, rows.y, weight)[1], weight) for each in (Z[:, chosen], Z))
         if of_few > _CLEARLY_BETTER * of_all:
             return self
-        columns = {self.shared[at].column for at in chosen}
+        columns = {self.shared[at].column for at in chosen} | {each.column for each in self.shared if each.is_given}
         shared, levels = ([each for each in own if each.column in columns] for own in (self.shared, self.levels))
         lines, logs = ({j: own[j] for j in own if j in columns} for own in (self.lines, self.logarithms))
-        return Candidates(shared, self.tables, levels, lines, logs, self.lone_levels)
+        return replace(self, shared=shared, levels=levels, lines=lines, logarithms=logs)
 
 
 def line_of(source: Source, rows: Rows) -> Feature | None:
@@ -196,6 +212,43 @@ def line_of(source: Source, rows: Rows) -> Feature | None:
     deviation = np.sqrt(weight @ (known - centre) ** 2 / rows.weight.sum())
     scale = 1 / max(deviation, np.abs(known - centre).max() / _REACH)
     return Feature(Line(source, centre), np.array([scale]), "slope", rounded_outward(known.min(), known.max()))
+
+
+def _logarithm_of(source: Source, rows: Rows) -> Feature | None:
+    least = np.fmin.reduce(source(rows.X))
+    return line_of(replace(source, part="log", floor=roundest(least / 4, least / 2)), rows) if least > 0 else None
+
+
+def _given_features(rows: Rows, design: Design, j: int, form: Form) -> list[Feature]:
+    source = Source(j)
+    if form.kind == "bands":
+        return _group_flags(
+            rows, Axis(source, np.array(form.numbers), is_exact=False), np.arange(len(form.numbers) + 1)
+        )
+    if rows.n_levels[j]:
+        if j not in design.known:
+            return []
+        first_of_group = {level: own[0] for own in form.groups.values() for level in own}
+        groups = np.array([first_of_group.get(level, level) for level in design.known[j].tolist()])
+        return _group_flags(rows, Axis(source, design.known[j].astype(float), is_exact=True), groups)
+    line = _logarithm_of(source, rows) if form.kind == "log" else line_of(source, rows)
+    if line is None:
+        return []
+    if form.kind != "curve":
+        return [line]
+    known = rows.X[~np.isnan(rows.X[:, j]), j]
+    quartiles = np.unique(np.quantile(known, [0.25, 0.5, 0.75], method="lower"))
+    step = np.ptp(known) / 100
+    places = {roundest(at - step, at + step) for at in quartiles.tolist()}
+    return [line, *(line.knot(at, known) for at in sorted(places) if known.min() < at < known.max())]
+
+
+def _group_flags(rows: Rows, axis: Axis, groups: Integers) -> list[Feature]:
+    """The cells of the axis lie in these `groups`. The commonest group needs no flag."""
+    mass = sums_by(axis.cells(rows.X), rows.weight, len(axis))[:-1]
+    shares = sums_by(groups, mass) / (mass.sum() or 1)
+    flagged = [group for group in np.flatnonzero(shares) if group != shares.argmax()]
+    return [Feature(Table((axis,)), np.append((groups == group) - shares[group], 0), "slope") for group in flagged]
 
 
 def rounded_outward(low: float, high: float) -> tuple[float, float]:

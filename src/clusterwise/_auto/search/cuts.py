@@ -37,8 +37,7 @@ class CutFinder:
         self.values = np.array([feature(search.X) for feature in self.features])
         self.column_of = np.array([feature.column for feature in self.features])
         self.are_knots = np.array([feature.kind == "knot" for feature in self.features])
-        barred = {*request.monotone, *search.codes}  # a cut would break a monotone column's order
-        barred |= {j for j, source in request.cycles.items() if source.column in barred}
+        barred = {*request.constrained, *search.codes}
         allowed = search.grid.bins if request.rule_columns is None else request.rule_columns
         self.columns = [j for j in search.grid.bins if j in allowed and j not in barred]
         n = search.n_observations
@@ -151,7 +150,8 @@ def _changing_features(search: Search) -> list[Feature]:
     request = search.request
     # Over a short span a slope may be a season, and the last segment would carry it on for ever.
     short = [j for j in request.dates if j in search.slopes and np.ptp(search.slopes[j].ends) < 2 * YEAR]
-    barred = {*request.monotone, *search.codes, *request.coordinates, *short}
+    alike = [j for j, form in request.forms.items() if form.kind != "by_segment"]
+    barred = {*request.monotone, *alike, *search.codes, *request.coordinates, *short}
     features = [each for each in (*search.slopes.values(), *search.candidates.levels) if each.column not in barred]
     if not features:
         return []
@@ -202,8 +202,9 @@ class CutTrial:
         self.information = self.trial.information + np.diag(np.full(len(kinds), model.penalty("departure")))
         self.information[0, 0] -= 0.999 * model.penalty("departure")  # the intercept is not shrunk
         prices = np.array([price_of(kind, model) for kind in kinds])
-        self.chosen, self.gain = _forward_selection(self.information, self.trial.gradient, prices)
-        self.share = min(self.gain / (model.deviance + 1e-300), 1.0)
+        self.chosen, gain = _forward_selection(self.information, self.trial.gradient, prices)
+        self.gain = min(gain, model.deviance)  # in an exact fit, the rest only lowers the penalty
+        self.share = self.gain / (model.deviance + 1e-300)
         self.coef = np.zeros(len(kinds))
         self.coef[self.chosen] = np.linalg.solve(
             self.information[np.ix_(self.chosen, self.chosen)], self.trial.gradient[self.chosen]
@@ -232,7 +233,7 @@ class CutTrial:
 
     @property
     def noise_after(self) -> float:
-        return self.model.noise * max(1 - self.share, 1e-6)
+        return max(self.model.noise * max(1 - self.share, 1e-6), self.model.least_noise)
 
     @cached_property
     def profit(self) -> float:

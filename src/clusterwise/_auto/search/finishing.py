@@ -57,7 +57,7 @@ def terms_of(search: Search) -> list[Term]:
             terms.append(
                 Term(guess.basis, coef * guess.shape, ((Condition(feature.column, "missing", takes_gaps=True),),))
             )
-    return terms
+    return terms + search.candidates.fixed
 
 
 def _with_ends(search: Search, region: int, term: Term) -> Term:

@@ -31,7 +31,9 @@ _CLEAR_LINK_GAIN = 0.02  # of the error
 def search_readable(rows: Rows, request: Request, segments_only: bool = False) -> tuple[Readable, Floats]:
     """The model, whose coefficients may be those of a sample, and how far each row's score owes to its own target."""
     searched = _searched_positions(rows)
-    far = separate_far_values(rows, [j for j in range(rows.X.shape[1]) if request.may_have_far_terms(j)])
+    far = separate_far_values(
+        rows, [j for j in range(rows.X.shape[1]) if request.may_have_far_terms(j) and j not in request.forms]
+    )
     design = Design.fit(Cleaning(far)(rows))
     candidates = Candidates.of(rows, design, far, request)
     sample = replace(rows[searched], X=np.asfortranarray(rows.X[searched]))
@@ -55,6 +57,7 @@ def search_readable(rows: Rows, request: Request, segments_only: bool = False) -
         censoring=search.model.objective.bounds,
         unit_weight=float(sample.weight.sum() / sample.counts.sum()),
         monotone=dict(request.monotone),
+        forms=dict(request.forms),
     )
     optimism = np.zeros(len(rows))  # a row that was not searched has common levels, and so hardly any
     optimism[searched] = search.optimism()
@@ -106,6 +109,9 @@ def _complete(finder: CutFinder, findings: list[Finding]) -> None:
     """Add what helps to predict and makes no segment."""
     search = finder.search
     with search.details_held():
+        if any(form.kind == "by_segment" for form in search.request.forms.values()):
+            search.divide_given_terms()
+            finder = CutFinder(search)
         if search.request.curves and max(search.request.sizes) > 1 and not search.is_wide:
             add_interactions(finder)
         search.find_pairs()

@@ -130,7 +130,7 @@ def _slopes(test: CutTest) -> tuple[float, float] | None:
     search = trial.finder.search
     model = trial.model
     line = search.candidates.lines.get(min(test.log_p, key=lambda j: test.log_p[j], default=-1))
-    if line is None:
+    if line is None or line.column in search.request.dates:
         return None
     own = search.where(lambda each, _: each.column == line.column)
     root = np.sqrt(model.curvature + 1e-12)

@@ -90,7 +90,7 @@ def _prices(model: MixedModel, noise: Floats, everything: bool) -> Floats:
     prices = np.full(len(noise), -1.0)
     for at, (placed, family) in enumerate(zip(model.terms, model.families, strict=True)):
         kind = "departure" if family == "departure" else placed.feature.kind
-        if kind in PRICES:
+        if kind in PRICES and not placed.feature.is_given:
             prices[at] = price_of(kind, model, noise[at])
         elif family == "slope" and _curve_of(placed) not in curves:
             prices[at] = of_slopes * determined[at] * noise[at]

@@ -106,8 +106,12 @@ class Refit(Solver):
         pieces = []
         start = 0
         for term, shapes in _dense(self.model):
-            if isinstance(term.basis, Line | Curve) and (sign := self.model.monotone.get(term.columns[0])):
-                rises = sign * (np.diff(shapes) if isinstance(term.basis, Curve) else shapes).T
+            is_banded = isinstance(term.basis, Table) and not term.basis.axes[0].is_exact
+            if (is_banded or isinstance(term.basis, Line | Curve)) and (
+                sign := self.model.monotone.get(term.columns[0])
+            ):
+                heights = shapes[:, :-1] if is_banded else shapes  # the last cell is for missing values
+                rises = sign * (shapes if isinstance(term.basis, Line) else np.diff(heights)).T
                 after = len(self.coef) - start - len(shapes)
                 pieces += [np.pad(rise / np.linalg.norm(rise), (start, after)) for rise in rises if rise.any()]
             start += len(shapes)

@@ -14,7 +14,7 @@ from clusterwise._auto.search import tables
 from clusterwise._auto.search.candidates import INTERCEPT, Candidates, Feature, Placed, line_of
 from clusterwise._auto.search.knots import KnotFinder, steps_for_ramps
 from clusterwise._auto.search.pruning import CURVE_PRICE, price_of, prune
-from clusterwise._auto.terms import Source, Table
+from clusterwise._auto.terms import Curve, Source, Table
 from clusterwise._core.parallel import stop_if_abandoned
 from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._data.outliers import LONE_ROWS, WildValues
@@ -125,6 +125,7 @@ class Search:
     def fit_additive(self, far: dict[int, WildValues]) -> "Search":
         """Slopes, levels and curves, with the `far` values of each column in regions of their own."""
         model = self.model
+        model.offset = sum(term(self.X) for term in self.candidates.fixed)
         self.add(map(Placed, self.candidates.shared))
         model.set_tables([tables.empty_effects(table, self.X) for table in self.candidates.tables])
         for j, values in far.items():
@@ -147,13 +148,13 @@ class Search:
             self.allow_bends(0, self.candidates.lines)
             self.bend_curves(most_rounds=4)
         place = self.request.coordinates
-        if place and self.may_bend and not set(place) & set(self.request.monotone):
+        if place and self.may_bend and not set(place) & self.request.constrained:
             model.set_tables([*model.tables, *tables.place_tables(self.X, place)])
             model.solve(tuning_steps=3)
         return self
 
     def _add_far_values(self, j: int, far: WildValues) -> None:
-        """An intercept for each sentinel code, and an intercept and a line for a far cluster."""
+        """An intercept for each sentinel code, and an intercept and a slope for a far cluster."""
         paths: list[Path] = [(Condition(j, ">=", code), Condition(j, "<=", code)) for code in far.codes]
         for fence in Condition(j, "<", far.low), Condition(j, ">", far.high):
             between: list[Path] = [(fence,)]
@@ -167,7 +168,10 @@ class Search:
                 region = self.add_region(0, (path,))
                 self.add([Placed(INTERCEPT, region)])
                 if line := line_of(Source(j), self.rows[inside]):
-                    self.add([Placed(line, region)])
+                    # It is flat beyond its own values, or it would run on across the gap to the others.
+                    ends = np.array(line.ends)
+                    piece = Feature(Curve(line.source, ends), line.shape * (ends - ends.mean()), "slope")
+                    self.add([Placed(piece, region)])
                     self.allow_bends(region, {j: line})
 
     def _fix_penalties(self) -> None:
@@ -250,7 +254,7 @@ class Search:
         if not self.may_bend:
             return
         model = self.model
-        barred = {*self.request.dates, *self.request.monotone, *self.codes}
+        barred = {*self.request.dates, *self.request.constrained, *self.codes}
         open_ = tables.code_tables(self.X, [j for j in self.candidates.lines if j not in barred])
         while table := tables.best_table(
             model, [each for each in open_ if not only_rough or tables.is_rough(model, each)]
@@ -279,7 +283,11 @@ class Search:
         for found in confounded_inputs(model, model.values[is_input], shrunken):
             means = Feature(found.table.key, np.append(found.means[:-1], 0), "level mean")
             of = inputs[found.position]
-            if self.request.curves and means.column in self.request.nominal and of.column not in self.request.monotone:
+            if (
+                self.request.curves
+                and means.column in self.request.nominal
+                and of.column not in self.request.constrained
+            ):
                 self.guesses[means] = of
             self.add([Placed(means)])
             model.solve(tuning_steps=2)
@@ -292,22 +300,33 @@ class Search:
         words = [placed for placed in model.terms if placed.feature.kind == "word"]
         coef = model.coef[are_words]
         grids: list[RandomEffect] = [table for table in model.tables if len(table.key.axes) == 2]
+        offset = model.offset
         if words or grids:
-            model.offset = coef @ model.values[are_words] + sum(table.of_rows for table in grids)
+            model.offset = offset + coef @ model.values[are_words] + sum(table.of_rows for table in grids)
             model.remove(are_words)
             model.set_tables([table for table in model.tables if len(table.key.axes) == 1])
         yield
         if words or grids:
-            model.offset = 0.0
+            model.offset = offset
             self.add(words, coef)
             model.set_tables([*model.tables, *grids])
             model.solve(tuning_steps=0)
+
+    def divide_given_terms(self) -> None:
+        """A column of the form "by_segment" gets its features in each segment, and in no other region."""
+        columns = {j for j, form in self.request.forms.items() if form.kind == "by_segment"}
+        old = self.candidates
+        shared, levels = ([each for each in own if each.column not in columns] for own in (old.shared, old.levels))
+        self.candidates = replace(old, shared=shared, levels=levels)
+        self.model.remove(self.where(lambda each, _: each.column in columns))
+        self.add(Placed(each, segment) for segment in self.segments for each in old.shared if each.column in columns)
+        self.model.solve(most_steps=6)
 
     def find_pairs(self) -> None:
         request = self.request
         if not request.curves or self.n_observations < _LEAST_ROWS_FOR_PAIRS:
             return
-        barred = {*request.monotone, *self.codes, *request.cycles, *request.coordinates}
+        barred = {*request.constrained, *self.codes, *request.cycles, *request.coordinates}
         columns = [j for j in self.columns_by_importance() if j not in barred]
         open_ = tables.pair_tables(self.model, self.X, self.grid, columns)
         for _ in range(_MOST_PAIRS):

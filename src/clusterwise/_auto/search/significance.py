@@ -52,7 +52,8 @@ class CutTest:
         contrasts = one_side - one_side @ information @ rest.T @ inverse @ rest
         are_knots = finder.are_knots[trial.tried]
         n_columns = max(len(set(finder.column_of[1:].tolist()) - {own}), 1)
-        log_tests = log_choices(trial.cut) + np.log(n_regions * len(finder.columns) * n_columns)
+        n_searches = n_regions * finder.search.request.n_labels
+        log_tests = log_choices(trial.cut) + np.log(n_searches * len(finder.columns) * n_columns)
         self.log_p: dict[int, float] = {}
         for j in np.unique(columns[is_tested]).tolist():
             # A slope alone is the more powerful test where only that differs.

@@ -4,7 +4,7 @@ from clusterwise._storage.entries.shared import FITTED
 from clusterwise._storage.records import Entry
 
 _AUTO_ARGUMENTS = (
-    "n_clusters correction curves segments rule_columns monotone effort validate cv "
+    "n_clusters correction curves segments rule_columns terms monotone effort validate cv "
     "missing keep_wild weighting random_state n_jobs"
 )
 
@@ -28,8 +28,9 @@ ENTRIES = {
     "background": Entry("_auto.shapley:Background", "moments pairs"),
     "stability": Entry("_auto.stability:Stability", "index n_refits recurrences"),
     "readable": Entry(
-        "_auto.readable:Readable", "design terms segments loss bounds cuts censoring unit_weight monotone"
+        "_auto.readable:Readable", "design terms segments loss bounds cuts censoring unit_weight monotone forms"
     ),
+    "form": Entry("_auto.forms:Form", "kind numbers groups"),
     "segment": Entry("_auto.readable:Segment", "rule conditions name errors"),
     "tested_cut": Entry("_auto.readable:TestedCut", "within condition p_value gain differing verdict slopes"),
     "term": Entry("_auto.terms:Term", "basis coef condition shapes penalty"),

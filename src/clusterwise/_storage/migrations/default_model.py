@@ -68,6 +68,7 @@ def _default_model(old: Record) -> Record:
         censoring=old["estimate"]["piles"],
         unit_weight=old["estimate"]["unit_weight"],
         monotone=old["estimate"]["monotone"],
+        forms={},
     )
     portrait = old.values.get("portrait")
     if portrait is not None:

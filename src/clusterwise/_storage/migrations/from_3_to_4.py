@@ -1,5 +1,7 @@
 """From format 3, in which only the latent classes had a `weighting`, to format 4."""
 
+import numpy as np
+
 from clusterwise._storage.records import Record, Steps, released_names
 
 
@@ -9,9 +11,20 @@ def _latent_estimator(old: Record) -> Record:
     return old.changed(_fit=old["_fit"].changed(weighting=old["_reader"]["weighting"]))
 
 
+def _intervals(old: Record) -> Record:
+    """They were symmetric, and stored the errors' sizes by coverage."""
+    halves = old["levels"] * old["n_errors"] / (old["n_errors"] + 1) / 2
+    levels = np.append(0.5 - halves[::-1], 0.5 + halves)
+    return old.changed(levels=levels, sizes=np.append(-old["sizes"][::-1], old["sizes"]))
+
+
 STEPS: Steps = {
     **{tag: lambda old: old.changed(weighting="auto") for tag in released_names(3) if tag[0].isupper()},
+    **dict.fromkeys(
+        ["AutoClusterwiseRegressor", "AutoClusterwiseClassifier"], lambda old: old.changed(weighting="auto", terms=None)
+    ),
     "LatentClassRegressor": _latent_estimator,
     **dict.fromkeys(["column", "extract"], lambda old: old.changed(refuses_credits=False)),
+    "intervals": _intervals,
     "fit": lambda old: old.changed(weighting=None),
 }

@@ -138,7 +138,8 @@ def _own_terms(summary: dict[str, Any], cluster: dict[str, Any], view: View) -> 
 
 def _equations(summary: dict[str, Any], view: View) -> Section:
     """What the cards leave out of them."""
-    section: Section = []
+    given = [f"{each['column']} has {each['text']}" for each in summary["given_terms"]]
+    section: Section = [Paragraph(f"Given, and not chosen by the fit: {'; '.join(given)}.")] if given else []
     if summary["n_clusters"] > 1:
         name = summary["clusters"][0]["equation"]["name"]
         section += view.on_page(
