@@ -104,13 +104,16 @@ def report_html(model: Any) -> str:
     if is_effect_on_label or "calibration" in (summary.get("validation") or {}):
         # Single rows of a label or a count lie in stripes, which show nothing.
         replaced = (plots.plot_map, plots.plot_predictions, plots.plot_residuals)
-    if summary.get("drivers"):
+    if summary.get("drivers") or "labels" in summary:
         replaced = (*replaced, plots.plot_coefficients, plots.plot_map)
     pictures = []
     for plot, title, caption in _PICTURES:
         with suppress(NothingToDrawError):
             if plot not in replaced:
                 pictures.append(drawn(plot, model, title, caption))
+    if "labels" in summary:
+        by_label = [_label_pictures(model._of_label(at), own) for at, own in enumerate(summary["labels"])]
+        return render_html(laid_out(summary, View(is_page=True, pictures=pictures, by_label=by_label)), as_page=True)
     effects = _effect_pictures(model, summary) if "tree" in summary else []
     differing = [row["column"] for row in differing_drivers(summary)[:_STORY_PICTURES]]
     story = [picture for name in differing for picture in effects if picture.title == name]
@@ -119,6 +122,16 @@ def report_html(model: Any) -> str:
         is_page=True, pictures=pictures, effects=effects, story=story, parting_columns=model._fit.plot_data.drivers
     )
     return render_html(laid_out(summary, view), as_page=True)
+
+
+def _label_pictures(model: Any, summary: dict[str, Any]) -> list[Picture]:
+    """Of the leading drivers of one label among several."""
+    pictures = []
+    for driver in leading_drivers(summary, _STORY_PICTURES):
+        with suppress(NothingToDrawError):
+            plot = partial(plots.plot_driver, column=driver["column"])
+            pictures.append(drawn(plot, model, f"{driver['column']}, for {summary['subject']}"))
+    return pictures
 
 
 def _effect_pictures(model: Any, summary: dict[str, Any]) -> list[Picture]:

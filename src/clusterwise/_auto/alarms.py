@@ -29,23 +29,31 @@ _MOST_VARIANCE_LEFT = 0.2  # knowing its sign leaves 0.36 of normal noise, and 0
 _LEAST_SHARE = 0.15  # a smaller class may be just a heavy tail
 
 
-def alarms(rows: Rows, importances: Floats | None, columns: list[Column], loss: Loss) -> list[Note]:
-    texts = []
+def leakage_alarms(rows: Rows, importances: Floats | None, columns: list[Column], loss: Loss) -> list[Note]:
     sample = sample_of(rows)
     # Repeats are merged, and beside a few other labels, a label that gives the target away leaves few distinct rows.
     n_rows = len(sample) if rows.exposure is not None else max(len(sample), sample.weight.sum())
-    if importances is not None and n_rows >= _FEW_ROWS and np.ptp(sample.y):
-        for j in np.flatnonzero(importances > importances.max() / 4).tolist():  # a leak is among the leading columns
-            if finding := _giveaway(sample.X[:, j], sample.y, bool(columns[j].levels), loss.family == "binomial"):
-                texts.append(
-                    f"Column {columns[j].origin!r} may give the target away: {finding}. If it is known only "
-                    "once the target is, leave it out, or the model and its error will not hold for new rows."
-                )
+    if importances is None or n_rows < _FEW_ROWS or not np.ptp(sample.y):
+        return []
+    notes = []
+    for j in np.flatnonzero(importances > importances.max() / 4).tolist():  # a leak is among the leading columns
+        if finding := _giveaway(sample.X[:, j], sample.y, bool(columns[j].levels), loss.is_binomial):
+            text = (
+                f"Column {columns[j].origin!r} may give the target away: {finding}. If it is known only "
+                "once the target is, leave it out, or the model and its error will not hold for new rows."
+            )
+            notes.append(Note(text, "alarm"))
+    return notes
+
+
+def few_events_alarms(rows: Rows, loss: Loss) -> list[Note]:
     n_events = int(np.count_nonzero(rows.y))
-    n_events = min(n_events, len(rows) - n_events) if loss.family == "binomial" else n_events
-    if loss.family != "gaussian" and n_events < min(_FEW_ROWS, len(rows) / 4):
-        texts.append(f"Everything here rests on {count(n_events, 'row')} with an event, so read it as a rough guide.")
-    return [Note(text, "alarm") for text in texts]
+    if loss.is_binomial:
+        n_events = min(n_events, len(rows) - n_events)
+    if loss.is_gaussian or n_events >= min(_FEW_ROWS, len(rows) / 4):
+        return []
+    text = f"Everything here rests on {count(n_events, 'row')} with an event, so read it as a rough guide."
+    return [Note(text, "alarm")]
 
 
 def _giveaway(values: Floats, y: Floats, is_nominal: bool, is_label: bool) -> str | None:

@@ -7,6 +7,8 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from clusterwise._auto.fitting import EFFORTS, refit_auto
+from clusterwise._auto.labels.method import LabelsMethod, refit_labels
+from clusterwise._auto.labels.model import Labels
 from clusterwise._auto.method import DefaultMethod
 from clusterwise._auto.request import candidate_losses, given_columns, monotone_signs, request_of, roles_of
 from clusterwise._auto.segments import written
@@ -48,10 +50,12 @@ class AutoPredictor(TablePredictor):
 
     def _fit_default(self, table: TrainingTable, may_choose_link: bool = False) -> Self:
         def method_for(schema: Schema, rows: Rows) -> Method:
-            request = request_of(self, schema, rows, self._loss, candidate_losses(self._loss, may_choose_link, rows))
+            loss = self._loss.of_one_target
+            request = request_of(self, schema, rows, loss, candidate_losses(loss, may_choose_link, rows))
             effort = EFFORTS[arguments.one_of("effort", self.effort, EFFORTS)]
             is_corrected = arguments.one_of("correction", self.correction, ("auto", None)) is not None
-            return DefaultMethod(request, effort, is_corrected, schema.used, self.n_jobs).method()
+            kind = LabelsMethod if self._loss.is_multinomial else DefaultMethod
+            return kind(request, effort, is_corrected, schema.used, self.n_jobs).method()
 
         given = given_columns(self.terms, table.schema)
         poolable = tuple(
@@ -85,8 +89,10 @@ class AutoPredictor(TablePredictor):
         remark = "The equations and curves are fitted to all rows, and any correction to the sample."
         if self._model.standard_errors is None:  # the target was constant
             return self._model, remark
-        request = replace(roles_of(self._schema), family=self._loss)
-        return refit_auto(self._model, request, chunks, statistics), remark
+        request = replace(roles_of(self._schema), family=self._loss.of_one_target)
+        if isinstance(self._model, Labels):
+            return refit_labels(self._model, request, chunks, statistics.sample), remark
+        return refit_auto(self._model, request, chunks, statistics.sample, statistics.ends[:, -1]), remark
 
     @property
     def segments_(self) -> dict[str, str]:
@@ -112,7 +118,7 @@ class AutoPredictor(TablePredictor):
         check_is_fitted(self)
         if self._model.standard_errors is None:
             raise AttributeError("This model has no standard errors.")
-        return read_only(np.array([errors.coef for errors in self._model.standard_errors]))
+        return read_only(np.array([errors.coef.T for errors in self._model.standard_errors]))
 
     @property
     def feature_importances_(self) -> Floats:
@@ -128,6 +134,7 @@ class AutoPredictor(TablePredictor):
     def explain(self, X: Any, target: int = 0, *, scale: str = "target") -> Explanation:
         """Take each row's prediction apart: one baseline for all rows, each column's Shapley value, and the correction.
 
+        Among three or more labels, `target` is the position in `classes_` of the label whose probability is explained.
         With `scale="link"` the parts are logarithms or log odds, which is where they are exact. In the target's units,
         each row's parts keep their proportions and are stretched to add up.
         """

@@ -1,39 +1,45 @@
 """AutoClusterwiseClassifier."""
 
-from collections.abc import Mapping
+import copy
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin
-from sklearn.utils import Tags
 
 from clusterwise._auto.base import AutoPredictor
+from clusterwise._auto.labels.summary import with_labels
 from clusterwise._base.dask import fits_dask, predicts_dask
 from clusterwise._base.fitting import TrainingTable
 from clusterwise._core.notes import Note
 from clusterwise._core.numbering import row_number
 from clusterwise._core.types import Floats
 from clusterwise._core.words import listing
+from clusterwise._data.extracts import by_origin
 from clusterwise._data.frames import Frame
-from clusterwise._data.labels import plain_labels, read_labels, two_classes
+from clusterwise._data.labels import classes_of, indicators, plain_labels, read_labels
 from clusterwise._data.named_gaps import NamedGaps
 from clusterwise._data.rows import Rows
 from clusterwise._data.training import name_of, training_rows
 from clusterwise._parts.links import LOGIT
-from clusterwise._parts.loss import Loss
+from clusterwise._parts.loss import LOG_LOSS, MULTINOMIAL, Loss
+from clusterwise._summary.results import ClusterFacts
 from clusterwise.exceptions import InputError
 
 _NEAREST_CERTAINTY = 1e-15  # so that log odds are finite
-
+_FEW_ROWS = 10
 _COMMON_LABEL = 0.8  # of the rows: the other label is then likely to be the event of interest
 
 
 class AutoClusterwiseClassifier(ClassifierMixin, AutoPredictor):
-    """The default predictor for a target with two labels.
+    """The default predictor for a target with two to 20 labels.
 
-        log odds of the second label = equation of the row's segment + curves + correction
+        log odds of a label = equation of the row's segment + curves + correction
+
+    Two labels have one such model, of the second. With more, each label has one against the rest, all in the same
+    segments, and their probabilities are scaled to sum to 1.
 
     Parameters
     ----------
@@ -56,6 +62,7 @@ class AutoClusterwiseClassifier(ClassifierMixin, AutoPredictor):
         merge. An edge belongs to the band below it.
     monotone : dict, optional
         For a column, 1 if the probability of the second label may only rise with it, or -1 if it may only fall.
+        It is for two labels only.
     effort : {"quick", "normal", "thorough"}, default="normal"
         Trades time for accuracy.
     validate : bool, default=True
@@ -83,12 +90,13 @@ class AutoClusterwiseClassifier(ClassifierMixin, AutoPredictor):
     segments_ : dict
         Each segment's name and rule. `segments=model.segments_` keeps the segments in another fit.
     coef_, intercept_ : arrays of shapes (K, terms) and (K,)
-        The equations, in raw units on the link's scale. `term_names_` names the terms.
+        The equations, in raw units on the link's scale. `term_names_` names the terms. With three or more labels
+        they are (K, labels, terms) and (K, labels).
     feature_importances_ : array of shape (p,)
         Each column's share of the readable model's mean absolute Shapley values.
     stability_ : float or None
         The mean adjusted Rand index between the segments and those of refits on 90% of the rows.
-    classes_ : array of shape (2,)
+    classes_ : array of shape (labels,)
         The labels, sorted.
 
     References
@@ -108,7 +116,6 @@ class AutoClusterwiseClassifier(ClassifierMixin, AutoPredictor):
     """
 
     _title = "Clusterwise classification"
-    _loss = Loss("binomial", LOGIT)
 
     def __init__(
         self,
@@ -145,10 +152,9 @@ class AutoClusterwiseClassifier(ClassifierMixin, AutoPredictor):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags
+    @property
+    def _loss(self) -> Loss:  # type: ignore[override]
+        return MULTINOMIAL if len(self.classes_) > 2 else LOG_LOSS
 
     @fits_dask
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, times: Any = None) -> Self:
@@ -159,7 +165,7 @@ class AutoClusterwiseClassifier(ClassifierMixin, AutoPredictor):
         X : array or data frame of shape (n, p)
             Numbers, text, categories and dates, with or without missing values.
         y : array of shape (n,)
-            Two labels, of any type.
+            Two to 20 labels, of any type.
         sample_weight : array of shape (n,), optional
             Counts of rows or sampling weights, as `weighting` says. A weight of 0 leaves the row out.
         groups : array of shape (n,), optional
@@ -187,21 +193,46 @@ class AutoClusterwiseClassifier(ClassifierMixin, AutoPredictor):
             takes_many_levels=True,
             takes_extracts=True,
         )
-        self.classes_ = two_classes(labels[rows.weight > 0], target)
-        rows = replace(rows, y=(labels == self.classes_[1]).astype(float))
-        notes = []
-        if np.average(rows.y, weights=rows.weight) > _COMMON_LABEL:
-            first, second = plain_labels(self.classes_)
-            advice = f"To read of {first!r}, make the target true for it."
-            notes.append(Note(f"The chances and the lift are those of {second!r}, the later label. {advice}"))
-        return self._fit_default(TrainingTable(schema, rows, [target], tuple(notes)))
+        self.classes_ = classes_of(labels[rows.weight > 0], target)
+        if self.monotone and self._loss.is_multinomial:
+            raise InputError(f"monotone is for two labels, and {target!r} has {len(self.classes_)}; leave it out.")
+        rows = replace(rows, y=indicators(labels, self.classes_))
+        return self._fit_default(TrainingTable(schema, rows, [target], tuple(self._label_notes(rows))))
+
+    def _label_notes(self, rows: Rows) -> Iterator[Note]:
+        labels = plain_labels(self.classes_)
+        if len(labels) == 2:
+            if np.average(rows.y, weights=rows.weight) > _COMMON_LABEL:
+                advice = f"To read of {labels[0]!r}, make the target true for it."
+                yield Note(f"The chances and the lift are those of {labels[1]!r}, the later label. {advice}")
+            return
+        folded = [str(label).strip().casefold() for label in labels]
+        if alike := [label for label, own in zip(labels, folded, strict=True) if folded.count(own) > 1]:
+            yield Note(f"The labels {listing(alike, 4)} differ only in case or spaces, and are kept apart.", "warning")
+        sizes = (rows.weight > 0) @ rows.Y
+        if rare := [label for label, size in zip(labels, sizes, strict=True) if size < _FEW_ROWS]:
+            yield Note(f"Fewer than {_FEW_ROWS} rows have {listing(rare, 4)}, so read that part as a rough guide.")
+
+    def _of_label(self, position: int) -> Self:
+        """Among three or more labels, the classifier of one against the rest."""
+        own = copy.copy(self)
+        own.classes_ = np.array([None, self.classes_[position]], dtype=object)
+        clusters = tuple(ClusterFacts(each.n_rows, each.size, each.rule) for each in self._results.clusters)
+        results = replace(self._results, clusters=clusters, target_spreads=(1.0,), validation=None)
+        own._fit = replace(self._fit, model=self._model.members[position], results=results)
+        return own
 
     @property
     def _subject(self) -> str:
         return f"{self._results.targets[0]} = {self.classes_[1]}"
 
     def _summarise(self) -> dict[str, Any]:
-        return super()._summarise() | {"classes": plain_labels(self.classes_)}
+        summary = super()._summarise() | {"classes": plain_labels(self.classes_)}
+        if not self._loss.is_multinomial:
+            return summary
+        names, totals = by_origin(self._schema.used, self._model.importances[None])
+        by_label = [self._of_label(position)._summarise() for position in range(len(self.classes_))]
+        return with_labels(summary, by_label, dict(zip(names, totals[0].tolist(), strict=True)))
 
     def _with_target(self, rows: Rows, frame: Frame, data: dict[str, Any]) -> Rows:
         target = self._results.targets[0]
@@ -213,25 +244,25 @@ class AutoClusterwiseClassifier(ClassifierMixin, AutoPredictor):
                 f"{target!r} is {labels.tolist()[row]!r} in row {row_number(row)}, but the model's labels are "
                 f"{listing(self.classes_.tolist())}; correct that row or leave it out."
             )
-        return replace(rows, y=(labels == self.classes_[1]).astype(float))
-
-    def _probability(self, X: Any) -> Floats:
-        encoded = self._encode(X)
-        return self._in_blocks(self._model.predict, encoded)
+        return replace(rows, y=indicators(labels, self.classes_))
 
     @predicts_dask
     def predict(self, X: Any) -> np.ndarray:
-        """The likelier label (n,) of each row."""
-        is_second = self._probability(X) > 0.5
-        return self.classes_[is_second.astype(np.int64)]
+        """The likeliest label (n,) of each row."""
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likeliest]
 
     @predicts_dask
     def predict_proba(self, X: Any) -> Floats:
-        """The probabilities (n, 2) of the two `classes_`."""
-        probability = self._probability(X)
-        return np.column_stack([1 - probability, probability])
+        """The probabilities (n, labels) of the `classes_`."""
+        encoded = self._encode(X)
+        probabilities = self._in_blocks(self._model.predict, encoded)
+        return probabilities if probabilities.ndim > 1 else np.column_stack([1 - probabilities, probabilities])
 
     @predicts_dask
     def decision_function(self, X: Any) -> Floats:
-        """The log odds (n,) of the second label."""
-        return LOGIT(np.clip(self._probability(X), _NEAREST_CERTAINTY, 1 - _NEAREST_CERTAINTY))
+        """The log odds (n,) of the second of two labels, or the log of each label's probability (n, labels)."""
+        probabilities = self.predict_proba(X)
+        if self._loss.is_multinomial:
+            return np.log(probabilities)
+        return LOGIT(np.clip(probabilities[:, 1], _NEAREST_CERTAINTY, 1 - _NEAREST_CERTAINTY))

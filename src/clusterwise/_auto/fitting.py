@@ -18,7 +18,6 @@ from clusterwise._core.types import Floats
 from clusterwise._core.weighted import sums_by
 from clusterwise._data.chunks import Chunks
 from clusterwise._data.rows import Rows
-from clusterwise._data.statistics import TableStatistics
 from clusterwise._parts.links import IDENTITY
 from clusterwise._parts.model import HeldPredictions
 
@@ -54,7 +53,20 @@ class Draft:
         """Only a model `with_errors` is portrayed."""
         caps = Caps.fit(rows)
         capped = rows if caps is None else caps(rows)
-        found, optimism = search_readable(capped, request)
+        return cls.of(*search_readable(capped, request), rows, request, with_errors, caps)
+
+    @classmethod
+    def of(
+        cls,
+        found: Readable,
+        optimism: Floats,
+        rows: Rows,
+        request: Request,
+        with_errors: bool,
+        caps: Caps | None = None,
+    ) -> "Draft":
+        """From what a search has found."""
+        capped = rows if caps is None else caps(rows)
         refit = Refit(found, Chunks.of(capped))
         model = Auto(_finished(refit, capped, request, capped.y, optimism), None, caps=caps)
         if with_errors:
@@ -75,18 +87,18 @@ class Draft:
         return model if effort.regrows else FoldModel(**vars(model), trials=tuple(trials))
 
 
-def refit_auto(model: Auto, request: Request, chunks: Chunks, statistics: TableStatistics) -> Auto:
-    """The same rules and terms, with their numbers from all the rows."""
-    sample = statistics.sample
+def refit_auto(model: Auto, request: Request, chunks: Chunks, given: Rows, ends: Floats) -> Auto:
+    """The same rules and terms, with their numbers from all the rows. A sample is `given`, and the target's `ends`."""
+    sample = given
     caps = model.caps or Caps.fit(sample)
     if caps is not None:
         caps = caps.loaded(chunks)
         chunks = chunks.narrowed(caps)
         sample = caps(sample)
     refit = Refit(model.readable, chunks)
-    readable = _finished(refit, sample, request, statistics.ends[:, -1], optimism=0.0)
+    readable = _finished(refit, sample, request, ends, optimism=0.0)
     refined = _balanced(Auto(readable, model.correction, caps=caps), _unit_of_score(refit), chunks)
-    refined = _portrayed(refined, refit, statistics.sample, request)
+    refined = _portrayed(refined, refit, given, request)
     return replace(refined, portrait=replace(refined.portrait, stability=model.portrait.stability))
 
 

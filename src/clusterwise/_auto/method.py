@@ -2,15 +2,16 @@
 
 import logging
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from clusterwise._auto.alarms import alarms, hidden_class_notes, unreliable_sign_notes
+from clusterwise._auto.alarms import few_events_alarms, hidden_class_notes, leakage_alarms, unreliable_sign_notes
 from clusterwise._auto.correction.fit import Effort
 from clusterwise._auto.fitting import Draft
 from clusterwise._auto.model import Auto
 from clusterwise._auto.request import Request
-from clusterwise._auto.stability import measure_stability
+from clusterwise._auto.stability import Stability, measure_stability
 from clusterwise._base.method import HeldOut, Method
 from clusterwise._core.notes import Note
 from clusterwise._data.design import Design
@@ -48,14 +49,14 @@ class DefaultMethod:
             least_rows_for_threads=_LEAST_ROWS_FOR_THREADS,
         )
 
-    def _fit(self, rows: Rows, rng: np.random.Generator) -> Constant | Draft:
+    def _fit(self, rows: Rows, rng: np.random.Generator) -> Any:
         return self._flat(rows) or Draft.fit(rows, self.request, with_errors=True)
 
     def _fit_fold(self, rows: Rows, rng: np.random.Generator) -> Model:
         effort = self.effort.for_validation if self.is_corrected else None
         return self._flat(rows) or Draft.fit(rows, self.request).corrected(effort, rng)
 
-    def _finish(self, draft: Constant | Draft, by_fold: list[HeldPredictions], rng: np.random.Generator) -> Model:
+    def _finish(self, draft: Any, by_fold: list[HeldPredictions], rng: np.random.Generator) -> Model:
         """The folds' corrections are carried on to all the rows. The readable model owes nothing to the folds."""
         if isinstance(draft, Constant):
             return draft
@@ -69,19 +70,23 @@ class DefaultMethod:
         return Constant(Design.fit(rows), rows.y[0], "The target is constant") if np.ptp(rows.y) == 0 else None
 
     def _describe(
-        self, model: Auto, rows: Rows, held: HeldOut | None, rng: np.random.Generator
+        self, model: Any, rows: Rows, held: HeldOut | None, rng: np.random.Generator
     ) -> tuple[Model, list[Note]]:
         if self._flat(rows):
             return model, []
-        stability = None
-        if held is not None and self.request.segments is None:  # the user's own rules would recur whatever the rows
-            log.info("Checking that the segments recur")
-            request = replace(self.request, losses=(model.readable.loss,))
-            least_refits = 10 if self.effort.work > 1 else 1
-            capped = rows if model.caps is None else model.caps(rows)
-            stability = measure_stability(model.rules, capped, request, held, least_refits, self.n_jobs)
+        stability = self._stability(model, rows, held)
         notes = unreliable_sign_notes(model.readable, rows, self.columns)
         if held is not None and self.request.family.is_gaussian and not held.errors.is_exact:
             notes = [*hidden_class_notes(replace(held.rows, y=held.rows.y - held.predictions), rng), *notes]
-        notes += alarms(rows, model.importances, self.columns, self.request.family)
+        notes += leakage_alarms(rows, model.importances, self.columns, self.request.family)
+        notes += few_events_alarms(rows, self.request.family)
         return replace(model, portrait=replace(model.portrait, stability=stability)), notes
+
+    def _stability(self, model: Auto, rows: Rows, held: HeldOut | None) -> Stability | None:
+        if held is None or self.request.segments is not None:  # the user's own rules would recur whatever the rows
+            return None
+        log.info("Checking that the segments recur")
+        request = replace(self.request, losses=(model.readable.loss,))
+        least_refits = 10 if self.effort.work > 1 else 1
+        capped = rows if model.caps is None else model.caps(rows)
+        return measure_stability(model.rules, capped, request, held, least_refits, self.n_jobs)

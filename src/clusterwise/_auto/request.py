@@ -180,6 +180,7 @@ def request_of(estimator: Any, schema: Schema, rows: Rows, family: Loss, losses:
         codes=tuple(j for j in roles.codes if curves and j not in (*monotone, *ruled, *forms)),
         family=family,
         forms=forms,
+        n_labels=rows.Y.shape[1],
     )
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import sklearn
 
 from clusterwise._auto.request import Request
-from clusterwise._auto.search.fit import search_readable
+from clusterwise._auto.search.fit import search_rules
 from clusterwise._base.method import HeldOut
 from clusterwise._core.parallel import parallel_map
 from clusterwise._core.types import Integers
@@ -30,6 +30,11 @@ class Stability:
         return replace(self, recurrences=self.recurrences[order])
 
 
+def by_target(rows: Rows) -> list[Rows]:
+    """The rows with each of their targets alone. Each label of several is such a target, of 0 or 1."""
+    return [replace(rows, y=np.ascontiguousarray(y)) for y in rows.Y.T]
+
+
 def measure_stability(
     rules: list[Paths], rows: Rows, request: Request, held: HeldOut, least_refits: int, n_jobs: int | None
 ) -> Stability:
@@ -39,7 +44,7 @@ def measure_stability(
         refits = [each.rules or [EVERYWHERE] for each in held.by_fold]
     rng = np.random.default_rng(0)
     folds = splits(replace(rows, time=None, cv=None), np.inf, rng, n_folds=10)[: max(least_refits - len(refits), 0)]
-    refits += parallel_map(lambda fold: _rules_of(rows[fold.train], request), folds, n_jobs)
+    refits += parallel_map(lambda fold: search_rules(by_target(rows[fold.train]), request), folds, n_jobs)
     X = rows.sample(10_000, rng).X  # they place a share to about 1%
     labels = segment_of(rules, X)
     others = [segment_of(refit, X) for refit in refits]
@@ -50,7 +55,3 @@ def measure_stability(
         either = shared.sum(axis=1, keepdims=True) + shared.sum(axis=0) - shared
         recurrences += (shared / np.maximum(either, 1)).max(axis=1) >= _SAME_SEGMENT
     return Stability(index, len(refits), recurrences)
-
-
-def _rules_of(rows: Rows, request: Request) -> list[Paths]:
-    return search_readable(rows, request, segments_only=True)[0].rules if np.ptp(rows.y) > 0 else [EVERYWHERE]

@@ -11,7 +11,7 @@ from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
 from clusterwise._parts.level_effects import RandomEffect, level_codes
 from clusterwise._parts.linear import fit_linear, ridge_solve
-from clusterwise._parts.loss import SQUARED_ERROR, Loss
+from clusterwise._parts.loss import LOG_LOSS, SQUARED_ERROR, Loss, normalised
 from clusterwise._parts.mixed_model import fit_mixed
 
 _MOST_CELLS = 20_000_000  # 160 MB
@@ -30,6 +30,12 @@ def linear_baseline(train: Rows, loss: Loss = SQUARED_ERROR) -> Callable[[Floats
         own = replace(train, y=y, skipped=None)
         predictors.append(_of_one_target(own[is_answered] if 0 < is_answered.mean() < 1 else own, loss))
     return lambda X: np.column_stack([predict(X) for predict in predictors])
+
+
+def labels_baseline(train: Rows) -> Callable[[Floats], Floats]:
+    """A logistic regression of each label against the rest. One that the rows lack counts as half a row."""
+    predict = linear_baseline(train, LOG_LOSS)
+    return lambda X: normalised(predict(X) + 0.5 / train.counts.sum() * ~train.Y.any(axis=0))
 
 
 def _of_one_target(train: Rows, loss: Loss) -> Callable[[Floats], Floats]:

@@ -140,8 +140,9 @@ def fit_table(table: TrainingTable, method_for: Callable[[Schema, Rows], Method]
     unseen = None
     if held is not None and (shown := held.rows.weight_for(0) > 0).any():
         held_labels = _likeliest_clusters(model, held.rows)[shown]
-        results = with_unseen_errors(results, held.rows[shown], held.predictions[shown], held_labels)
-        unseen = unseen_scatter(table.targets[0], held.rows[shown], held.predictions[shown], held_labels)
+        outcomes = method.loss.first_outcome(held.rows.y[shown], held.predictions[shown])
+        results = with_unseen_errors(results, held.rows[shown], *outcomes, held_labels)
+        unseen = unseen_scatter(table.targets[0], *outcomes, held_labels)
     elif options.validate:
         notes.append(Note("There are too few rows, groups or times to measure the error on unseen ones."))
     plot_data = plot_data_of(given, labels, schema.used, model.design, results, unseen, table.has_paired_columns)

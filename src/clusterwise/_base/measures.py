@@ -6,7 +6,7 @@ from clusterwise._core.types import Floats
 from clusterwise._core.weighted import sums_by
 from clusterwise._data.rows import Rows
 from clusterwise._parts.links import LOGIT
-from clusterwise._parts.loss import Loss, calibration
+from clusterwise._parts.loss import Loss, calibration, confusions
 from clusterwise._summary.results import Measures
 
 _Z = 1.96  # standard errors, for 95%
@@ -15,10 +15,13 @@ _Z = 1.96  # standard errors, for 95%
 def measure(rows: Rows, predictions: dict[str, Floats], loss: Loss) -> Measures:
     """`predictions` are by model, and those of "whole" are also judged band by band."""
     y, weight = rows.y, rows.weight
-    with_null = predictions | {"null": np.full(len(rows), np.average(y, weights=weight))}
+    with_null = predictions | {"null": np.full(y.shape, np.average(y, axis=0, weights=weight))}
     deviances = {name: loss.mean_deviance(y, own, weight) for name, own in with_null.items()}
     aucs = {name: auc for name, own in predictions.items() if (auc := loss.auc(y, own, weight)) is not None}
-    return Measures(deviances, aucs, calibration(y, predictions["whole"], weight))
+    bands = calibration(*loss.first_outcome(y, predictions["whole"]), weight)
+    if not loss.is_multinomial:
+        return Measures(deviances, aucs, bands)
+    return Measures(deviances, aucs, bands, {name: confusions(y, own, weight) for name, own in predictions.items()})
 
 
 def error_intervals(rows: Rows, whole: Floats, equations: Floats | None, loss: Loss) -> dict[str, tuple[float, float]]:
@@ -32,8 +35,9 @@ def error_intervals(rows: Rows, whole: Floats, equations: Floats | None, loss: L
         if not loss.is_gaussian:
             deviances = loss.deviance(rows.y, loss.floored(predictions))
             intervals[f"{prefix}deviance"] = _interval_of_mean(rows, deviances)
-        if loss.has_auc(rows.y):
+        if loss.is_multinomial or loss.has_auc(rows.y):
             intervals[f"{prefix}log_loss"] = _interval_of_mean(rows, deviances / 2)
+        if loss.has_auc(rows.y):
             intervals[f"{prefix}auc"] = _interval_of_auc(rows, predictions)
     return intervals
 

@@ -136,8 +136,9 @@ class TablePredictor(TableEstimator):
         model = self._model
         if not self._explainable:
             raise InputError("Only a prediction that is a sum of linear equations can be taken apart.")
-        if target not in range(len(self._results.targets)):
-            raise InputError(f"target must be a position from 0 to {len(self._results.targets) - 1}, not {target!r}.")
+        n_targets = max(len(self._results.targets), len(self._results.target_spreads))  # each label counts as one
+        if target not in range(n_targets):
+            raise InputError(f"target must be a position from 0 to {n_targets - 1}, not {target!r}.")
         parts = self._in_blocks(partial(model.contributions, target=target, on_link=on_link), encoded)
         prediction = parts[:, 0]
         names, totals = by_origin(model.design.columns(self._schema.used), parts[:, 2:])

@@ -65,7 +65,8 @@ def validation_splits(rows: Rows, method: Method, rng: np.random.Generator) -> l
     """A fit without a fifth of a smallish table would be clearly worse than the model, so it loses a tenth."""
     if len(rows) < _LEAST_ROWS:
         return []
-    needed = max(informative_rows(rows), _LEAST_UNSEEN_ROWS)
+    # A rare label among several hardly moves their log loss.
+    needed = _LEAST_UNSEEN_ROWS if method.loss.is_multinomial else max(informative_rows(rows), _LEAST_UNSEEN_ROWS)
     in_tenths = len(rows) * method.most_folds // 10
     fewest, most = method.rows_in_tenths
     if fewest <= len(rows) < most and in_tenths >= needed and rows.time is None:

@@ -15,7 +15,7 @@ def compare(
     *,
     target: str,
     methods: Columns = (),
-    family: Literal["gaussian", "poisson", "gamma", "tweedie", "binomial"] | None = None,
+    family: Literal["gaussian", "poisson", "gamma", "tweedie", "binomial", "multinomial"] | None = None,
     power: float = 1.5,
     exposure: str | None = None,
     folds: int = 5,
@@ -38,7 +38,7 @@ def compare(
         Some of linear, tree, boosting, auto, equations (auto without its correction), cplr, clusterwise and
         latent. By default all, or the first five with a family.
     family
-        The loss that methods are fitted and judged by. By default gaussian, or binomial for a target with two values.
+        The loss that methods are fitted and judged by. By default gaussian, or the log loss for a target of labels.
     power
         Of the Tweedie family.
     exposure
@@ -60,7 +60,7 @@ def compare(
         table = reading.read(data)
         roles = {"groups": group, "times": time, "exposure": exposure}
         given = {name: value for name, value in {"family": family, "exposure": exposure}.items() if value}
-        job = Job(None, table, (target,), inputs, roles, given).classifying_if_binary()
+        job = Job(None, table, (target,), inputs, roles, given).classifying_if_labels()
         with noting(table):
             arguments = job.arguments([table.find(target)])
         arguments |= {"family": (family or "gaussian") if job.model is None else "binomial", "power": power}

@@ -20,7 +20,7 @@ _WIDTH = 100
 
 
 def explain(model: Path, data: Path, /, *, row: int, most: int = 6, reading: Reading = Reading()) -> None:
-    """Say in words why one row gets its prediction.
+    """Say in words why one row gets its prediction, or its likeliest label.
 
     Parameters
     ----------
@@ -45,7 +45,10 @@ def explain(model: Path, data: Path, /, *, row: int, most: int = 6, reading: Rea
         with noting(table):
             X = model_inputs(table, summary["columns"]).iloc[[position]]
         multiplies = summary["method"] == "auto" and summary["link"] == "log"
-        parts = estimator.explain(X, scale="link") if multiplies else estimator.explain(X)
+        label = int(estimator.predict_proba(X).argmax()) if "labels" in summary else 0
+        parts = estimator.explain(X, scale="link") if multiplies else estimator.explain(X, label)
+        if "labels" in summary:
+            summary["subject"] = summary["labels"][label]["subject"]
         cells = replace(table, cells=table.cells.iloc[[position]])
         values = {name: _cell(cells, name) for name in parts.contributions}
     for line in _lines(summary, parts, values, row, most, multiplies):

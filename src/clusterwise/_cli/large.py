@@ -64,7 +64,7 @@ class Scale:
                 )
             job = job_of(table if streams else reading.read(data))
             if method == "auto":
-                job = job.classifying_if_binary()
+                job = job.classifying_if_labels()
                 model = job.model
             partial_table = streams and n_rows > len(job.table.cells)
             if partial_table and (empty := table.empty_names):

@@ -71,9 +71,9 @@ class RuleOptions(MethodOptions):
 class FamilyOptions(MethodOptions):
     methods: ClassVar = ("auto", "latent")
     family: str | None = None
-    """gaussian, poisson, gamma, binomial, or for auto tweedie. Without it, auto classifies a target with two values.
-    Latent classes also take student_t, censored, negative_binomial, zero_inflated_poisson,
-    zero_inflated_negative_binomial, bernoulli, multinomial, ordinal and conditional_logit."""
+    """gaussian, poisson, gamma, binomial, multinomial, or for auto tweedie. Without it, auto classifies a target of
+    two values or of words. Latent classes also take student_t, censored, negative_binomial, zero_inflated_poisson,
+    zero_inflated_negative_binomial, bernoulli, ordinal and conditional_logit."""
     link: Literal["auto", "identity", "log", "inverse", "logit", "probit", "cloglog"] | None = None
     """In place of the family's own. The method auto takes identity or log."""
 
@@ -256,7 +256,7 @@ def build_estimator(method: str, n_clusters: int | range | str, given: dict[str,
     if "gamma" in given and given.get("block_method") != "mbregular":
         raise InputError("--gamma needs --block-method mbregular.")
     estimator = getattr(clusterwise, _ESTIMATORS[method])(n_clusters=n_clusters)
-    if method == "auto" and given.get("family") == "binomial":  # the job turns to the classifier
+    if method == "auto" and given.get("family") in ("binomial", "multinomial"):  # the job turns to the classifier
         given = {name: value for name, value in given.items() if name != "family"}
     if method == "latent":
         given = _with_family(given)

@@ -40,8 +40,8 @@ def predict(
 ) -> None:
     """Write a table's columns, then each row's prediction and cluster.
 
-    A classifier adds the probability of its second label, and a model with an exposure adds the rate. A model of
-    one column's effect adds each row's effect.
+    A classifier adds the probability of the second of two labels, or of each of more. A model with an exposure adds
+    the rate, and a model of one column's effect adds each row's effect.
 
     Parameters
     ----------
@@ -87,6 +87,7 @@ def predict(
         raise InputError(f"{model} is a clustering, and has no prediction to bound, explain or give per cluster.")
     if (interval or quantile) and "classes" in summary:
         raise InputError(f"{model} is a classifier, so it gives a probability in place of an interval or a quantile.")
+    outcomes = summary["classes"] if "labels" in summary else targets  # those that have an equation
     group = group_column(estimator, summary) if seen_groups else None
 
     def new_columns(table: "Table") -> dict[str, Any]:
@@ -110,7 +111,7 @@ def predict(
         if "driver" in summary:
             added["effect"] = estimator.predict_effect(X)
         if "classes" in summary:
-            added["probability"] = estimator.predict_proba(X)[:, 1]
+            added |= _by_target("probability", outcomes, estimator.predict_proba(X)[:, -len(outcomes) :])
         if summary.get("exposure") in table.names:
             added["rate"] = estimator.predict(X, exposure=1.0)
         counts = np.ones(len(X))
@@ -129,9 +130,9 @@ def predict(
         if memberships or explain:
             added |= {f"membership_{k}": column for k, column in enumerate(shares.T)}
         for k, answers in enumerate(estimator.predict_per_cluster(X).swapaxes(0, 1) if per_cluster else ()):
-            added |= _by_target(f"prediction_{k}", targets, answers)
-        for position, target in enumerate(targets if explain else ()):
-            parts, suffix = estimator.explain(X, position), f"_{target}" * (len(targets) > 1)
+            added |= _by_target(f"prediction_{k}", outcomes, answers)
+        for position, target in enumerate(outcomes if explain else ()):
+            parts, suffix = estimator.explain(X, position), f"_{target}" * (len(outcomes) > 1)
             added[f"baseline{suffix}"] = parts.baseline
             added |= {f"contribution_{name}{suffix}": column for name, column in parts.contributions.items()}
             added[f"correction{suffix}"] = parts.correction

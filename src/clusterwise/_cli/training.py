@@ -38,24 +38,22 @@ class Job:
     columns: list[dict[str, Any]] | None = None
     has_text_classes: bool = False
 
-    def classifying_if_binary(self) -> "Job":
-        """With a classifier for a target of two values, unless the options ask for a regression."""
+    def classifying_if_labels(self) -> "Job":
+        """With a classifier for a target of two values or of words, unless the options ask for a regression."""
         name = self.target_columns()[0]
-        is_asked = self.given.get("family") == "binomial"
+        family = self.given.get("family")
+        is_asked = family in ("binomial", "multinomial")
         for_regression = sorted(self.given.keys() & {"family", "link", "exposure"})
         if is_asked and self.given.keys() & {"link", "exposure"}:
-            raise InputError("--family binomial takes neither --link nor --exposure with --method auto.")
+            raise InputError(f"--family {family} takes neither --link nor --exposure with --method auto.")
         if for_regression and not is_asked:
             return self
         is_known = ~self.table.gaps(name)
         is_text = self.table.frame([name]).select_dtypes("number").empty
         values = self.table.frame([name], [name] if is_text else [])[name][is_known]
-        if values.nunique() > 2 and not is_asked and not values.astype(str).str.contains(r"\d").any():
-            raise InputError(
-                f"Column {name!r} has {values.nunique():,} labels, and the default method classifies only two; "
-                "merge them, or use --method latent --family multinomial."
-            )
-        if values.nunique() != 2 and not is_asked:
+        # Text that starts with a number may be a measurement that is badly written.
+        are_words = is_text and values.nunique() > 2 and not values.astype(str).str.contains(r"^\W*\d").any()
+        if not (values.nunique() == 2 or is_asked or are_words):
             return self
         classifier = clusterwise.AutoClusterwiseClassifier()
         if self.model is not None:

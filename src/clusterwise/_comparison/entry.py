@@ -28,14 +28,14 @@ from clusterwise._core.notes import warn
 from clusterwise._core.types import Floats
 from clusterwise._data.cleaning import Cleaning
 from clusterwise._data.exposure import as_rates, with_exposure
-from clusterwise._data.labels import read_labels, two_classes
+from clusterwise._data.labels import classes_of, read_labels
 from clusterwise._data.named_gaps import NamedGaps
 from clusterwise._data.repeats import WEIGHTINGS
 from clusterwise._data.rows import Rows
 from clusterwise._data.space import Space
 from clusterwise._data.training import name_of, read_targets, training_rows
 from clusterwise._parts.foreign import fit_foreign
-from clusterwise._parts.loss import LOG_LOSS, Loss
+from clusterwise._parts.loss import LOG_LOSS, MULTINOMIAL, Loss
 from clusterwise._parts.splits import Split, splits
 from clusterwise.exceptions import ClusterwiseWarning, InputError
 
@@ -72,14 +72,19 @@ def _run(
     else:
         model = fit_foreign(method, known, train.y, train.weight, np.random.default_rng(seed))
     seconds = time.perf_counter() - started
-    predictions = (
-        model.predict_proba(new)[:, 1] if is_classifier(model) else np.reshape(model.predict(new), test.y.shape)
-    )
+    actual = test.y
+    if loss.is_multinomial:  # a fold's model may lack a label
+        flags = np.eye(int(rows.y.max()) + 1)
+        actual, predictions = flags[actual.astype(int)], model.predict_proba(new) @ flags[model.classes_.astype(int)]
+    elif is_classifier(model):
+        predictions = model.predict_proba(new)[:, 1]
+    else:
+        predictions = np.reshape(model.predict(new), actual.shape)
     try:
         kilobytes = len(pickle.dumps(model)) / 1000
     except (pickle.PicklingError, AttributeError, TypeError):
         kilobytes = np.nan
-    return {**loss.measures(test.y, predictions, test.weight), "seconds": seconds, "kilobytes": kilobytes}
+    return {**loss.measures(actual, predictions, test.weight), "seconds": seconds, "kilobytes": kilobytes}
 
 
 def paired_tests(differences: Floats, test_share: float) -> tuple[float, float]:
@@ -121,9 +126,9 @@ def compare(
         by default all those names. A method that fails is left out with a warning. A `Pipeline`, or whatever wraps
         one, gets X as it is. Another library's estimator gets standardised columns, with
         levels as 0/1 columns and gaps filled.
-    family : {"gaussian", "poisson", "gamma", "tweedie", "binomial"}, default="gaussian"
+    family : {"gaussian", "poisson", "gamma", "tweedie", "binomial", "multinomial"}, default="gaussian"
         The deviance that methods are judged by. With any but the first, the names are "linear" (a generalised linear
-        model), "tree", "boosting", "auto" and "equations", each fitted under that family. "binomial" is for two labels.
+        model), "tree", "boosting", "auto" and "equations", each fitted under that family. The last two are for labels.
     power : float, default=1.5
         Of the Tweedie family.
     exposure : array of shape (n,), optional
@@ -146,11 +151,12 @@ def compare(
     rng = arguments.generator(random_state)
     gaps = NamedGaps.read(missing, X, y)
     y, sample_weight = gaps.leaving_out(y, sample_weight)
-    if family == "binomial":
-        loss = LOG_LOSS
+    if family in ("binomial", "multinomial"):
         targets = [name_of(y, "y")]
         labels = read_labels(y, targets[0])
-        values = (labels == two_classes(labels, targets[0])[1]).astype(float)
+        classes = classes_of(labels, targets[0])
+        loss = MULTINOMIAL if len(classes) > 2 else LOG_LOSS
+        values = np.searchsorted(classes, labels).astype(float)
     else:
         loss = family_loss(family, power, "auto")
         targets, values = read_targets(y, "compare", several=loss.is_gaussian and exposure is None)

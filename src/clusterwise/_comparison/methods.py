@@ -39,7 +39,7 @@ def _makers(loss: Loss) -> dict[str, Maker]:
             "latent": LatentClassRegressor,
         }
     # Labels and counts are so noisy that boosting, unless it is stopped, does worse than their mean.
-    if loss.is_binomial:
+    if loss.is_of_labels:
         return {
             "linear": partial(LogisticRegression, max_iter=1000),
             "tree": lambda: _pruned(DecisionTreeClassifier(), [12, 30, 80, 200], "neg_log_loss"),

@@ -15,6 +15,7 @@ _HEADINGS = {
     "deviance_sd": "spread",
     "log_loss": "log loss",
     "auc": "AUC",
+    "accuracy": "accuracy",
     "lift": "lift",
     "actual_over_expected": "A/E",
     "seconds": "seconds",
@@ -34,6 +35,7 @@ class Comparison:
         For each method, best first: `mse`, its standard deviation over the folds, the median `seconds` of a fit, the
         model's `kilobytes` in memory, and both p-values against the best method. With a family, the error is the
         `deviance`, followed by `mse`, `lift`, `actual_over_expected` and, for two labels, `log_loss` and `auc`.
+        Three or more labels have `log_loss` and `accuracy` after the `deviance`.
     errors : data frame
         The error of each fold and method.
     tests : data frame

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from clusterwise._auto.labels.model import Labels
 from clusterwise._auto.model import Auto
 from clusterwise._base.fitting import Fit
 from clusterwise._cplr.bayesian_search import Clustering
@@ -41,13 +42,11 @@ def program_of(
         return program
     if equations_only and isinstance(model, Model):
         model = model.without_correction()
-    if isinstance(model, Auto):
-        cluster = readable.segment(model.readable, terms)
+    if isinstance(model, Auto | Labels):
+        members = model.members if isinstance(model, Labels) else (model,)
+        cluster = readable.segment(members[0].readable, terms)
         shares = _chosen(cluster, len(model.rules))
-        score = readable.score(model.readable, cluster, terms)
-        if model.correction is not None:
-            score = corrected_score(model.correction, model.readable, score, terms)
-        predictions = [readable.mean(model.readable, score, terms)]
+        predictions = [_default_mean(member, cluster, terms) for member in members]
     else:
         shares = _memberships(model, terms)
         cluster = program.best(shares)
@@ -63,6 +62,13 @@ def program_of(
     return program
 
 
+def _default_mean(model: Auto, cluster: Expression, terms: ExportedTerms) -> Expression:
+    score = readable.score(model.readable, cluster, terms)
+    if model.correction is not None:
+        score = corrected_score(model.correction, model.readable, score, terms)
+    return readable.mean(model.readable, score, terms)
+
+
 def _over_exposure(rate: Expression, column: str, program: Program) -> Expression:
     exposure = program.let(f"input {column}", ("number", column, []))
     return program.unless(("any", ("missing", exposure), ("<", exposure, 0.0)), ("*", rate, exposure))
@@ -71,6 +77,11 @@ def _over_exposure(rate: Expression, column: str, program: Program) -> Expressio
 def _named(
     predictions: list[Expression], targets: Sequence[str], classes: np.ndarray | None, program: Program
 ) -> dict[str, Expression]:
+    if classes is not None and len(classes) > 2:
+        labels = plain_labels(classes)
+        probabilities = program.shares(predictions)
+        by_label = {f"probability_{label}": each for label, each in zip(labels, probabilities, strict=True)}
+        return {"prediction": ("label", program.best(probabilities), labels)} | by_label
     if classes is not None:
         probability = program.let("probability", predictions[0])
         label = "label", cases([((">", probability, 0.5), 1)], 0), plain_labels(classes)

@@ -16,7 +16,10 @@ _N_BANDS = 10  # lift and calibration are usually given by deciles
 
 @dataclass(frozen=True)
 class Loss:
-    """The variance of "binomial" is mean × (1 - mean). That of the other families is the mean to the `power`."""
+    """The variance of "binomial" is mean × (1 - mean). That of the other families is the mean to the `power`.
+
+    "multinomial" only measures. Its targets and means (n, labels) are each row's indicators and probabilities.
+    """
 
     family: str = "gaussian"
     link: Link = IDENTITY
@@ -29,6 +32,18 @@ class Loss:
     @property
     def is_binomial(self) -> bool:
         return self.family == "binomial"
+
+    @property
+    def is_multinomial(self) -> bool:
+        return self.family == "multinomial"
+
+    @property
+    def is_of_labels(self) -> bool:
+        return self.is_binomial or self.is_multinomial
+
+    @property
+    def of_one_target(self) -> "Loss":
+        return LOG_LOSS if self.is_multinomial else self
 
     @property
     def is_poisson(self) -> bool:
@@ -54,9 +69,11 @@ class Loss:
         return mean**self.power
 
     def deviance(self, y: Floats, mean: Floats) -> Floats:
-        """Of each row. For the Gaussian family it is the squared error, and for the binomial twice the log loss."""
+        """Of each row. For the Gaussian family it is the squared error, and for labels twice the log loss."""
         if self.is_gaussian:
             return (y - mean) ** 2
+        if self.is_multinomial:
+            return -2 * xlogy(y, np.maximum(mean, LEAST_MEAN)).sum(axis=-1)
         if self.is_binomial:
             mean = np.clip(mean, LEAST_MEAN, 1 - LEAST_MEAN)
             return -2 * (y * np.log(mean) + (1 - y) * np.log1p(-mean))
@@ -82,11 +99,11 @@ class Loss:
     @property
     def measure(self) -> str:
         """The name under which the error is reported."""
-        return "mse" if self.is_gaussian else "log_loss" if self.is_binomial else "deviance"
+        return "mse" if self.is_gaussian else "log_loss" if self.is_of_labels else "deviance"
 
     def as_measure(self, deviance: float) -> float:
         """The log loss is half the deviance."""
-        return deviance / 2 if self.is_binomial else deviance
+        return deviance / 2 if self.is_of_labels else deviance
 
     def named(self, deviance: float) -> dict[str, float]:
         """A mean deviance under each name by which it is reported beside the MSE."""
@@ -105,18 +122,41 @@ class Loss:
     def auc(self, y: Floats, mean: Floats, weight: Floats) -> float | None:
         return float(sklearn.metrics.roc_auc_score(y, mean, sample_weight=weight)) if self.has_auc(y) else None
 
+    def first_outcome(self, y: Floats, mean: Floats) -> tuple[Floats, Floats]:
+        """The one actual and predicted number of each row, by which calibration is judged.
+
+        They are those of the first target or, among several labels, of the row's likeliest.
+        """
+        y, mean = y.reshape(len(y), -1), mean.reshape(len(y), -1)
+        at = np.arange(len(y)), mean.argmax(axis=1) if self.is_multinomial else 0
+        return y[at], mean[at]
+
     def measures(self, y: Floats, mean: Floats, weight: Floats) -> dict[str, float | None]:
         """All that suit the family. Models are ranked by the first. One that the rows cannot give is None."""
         mse = mean_square(y - mean, weight)
         if self.is_gaussian:
             return {"mse": mse}
         deviance = self.mean_deviance(y, mean, weight)
+        if self.is_multinomial:
+            return {**self.named(deviance), "accuracy": float(np.trace(confusions(y, mean, weight)))}
         auc = {"auc": self.auc(y, mean, weight)} if self.is_binomial else {}
         return {"deviance": deviance, "mse": mse, **self.named(deviance), **auc, **lift(calibration(y, mean, weight))}
 
 
 SQUARED_ERROR = Loss()
 LOG_LOSS = Loss("binomial", LOGIT)
+MULTINOMIAL = Loss("multinomial", LOGIT)
+
+
+def normalised(probabilities: Floats) -> Floats:
+    """Scaled to sum to 1 over the labels, which are the last axis."""
+    probabilities = np.maximum(probabilities, 1e-300)
+    return np.asarray(probabilities / probabilities.sum(axis=-1, keepdims=True))
+
+
+def confusions(y: Floats, probabilities: Floats, weight: Floats) -> Floats:
+    """(actual, predicted): the share of the weight with each label and each likeliest label."""
+    return np.asarray((y.T * weight) @ np.eye(y.shape[1])[probabilities.argmax(axis=1)] / weight.sum())
 
 
 def calibration(y: Floats, mean: Floats, weight: Floats) -> Floats:

@@ -92,7 +92,7 @@ def _validation(validation: Validation) -> dict[str, Any]:
     figures: dict[str, Any] = {"scheme": validation.scheme, "n_rows": validation.n_rows}
     for name, values in errors.items():
         figures[name] = None if values is None else float(values.mean())
-    if len(validation.mse) > 1:
+    if len(validation.mse) > 1 and validation.measures is None:
         figures["by_target"] = {name: values.tolist() for name, values in errors.items() if values is not None}
     if validation.measures is not None:
         figures |= _measures(validation.measures)
@@ -103,15 +103,18 @@ def _validation(validation: Validation) -> dict[str, Any]:
 def _measures(measures: Measures) -> dict[str, Any]:
     """Named as the MSEs are: the whole model's figure has no prefix."""
     by_measure = {"deviance": measures.deviances}
-    if measures.aucs:
+    if measures.aucs or measures.confusions:
         by_measure["log_loss"] = {
             model: LOG_LOSS.as_measure(deviance) for model, deviance in measures.deviances.items()
         }
-        by_measure["auc"] = measures.aucs
+    by_measure["auc"] = measures.aucs
+    by_measure["accuracy"] = {model: float(shares.trace()) for model, shares in measures.confusions.items()}
     figures: dict[str, Any] = {
         f"{model}_{measure}".removeprefix("whole_"): value
         for measure, values in by_measure.items()
         for model, value in values.items()
     }
     bands = [dict(zip(("share", "expected", "actual"), band, strict=True)) for band in measures.calibration.tolist()]
+    if measures.confusions:
+        return figures | {"calibration": bands, "confusions": measures.confusions["whole"].tolist()}
     return figures | {"calibration": bands, **lift(measures.calibration)}

@@ -55,10 +55,8 @@ def absent_notes(rows: Rows) -> list[Note]:
     return [Note(f"Left out {counts} rows, which lack a target or have a weight of 0.")]
 
 
-def with_unseen_errors(results: Results, unseen: Rows, predictions: Floats, labels: Integers) -> Results:
-    """With each cluster's error in the first target, on the held rows that `labels` sends to it."""
-    actual = unseen.Y[:, 0]
-    expected = predictions.reshape(len(unseen), -1)[:, 0]
+def with_unseen_errors(results: Results, unseen: Rows, actual: Floats, expected: Floats, labels: Integers) -> Results:
+    """With each cluster's error, on the held-out rows that `labels` sends to it."""
     clusters = list(results.clusters)
     for k in np.unique(labels).tolist():
         weight = np.where(labels == k, unseen.weight, 0)

@@ -73,9 +73,9 @@ def some_of(n: int) -> Integers:
     return np.sort(np.random.default_rng(0).choice(n, min(n, _POINTS), replace=False))
 
 
-def unseen_scatter(target: str, unseen: Rows, predictions: Floats, labels: Integers) -> Scatter:
-    pairs = np.column_stack([unseen.Y[:, 0], predictions.reshape(len(unseen), -1)[:, 0]])
-    shown = some_of(len(unseen))
+def unseen_scatter(target: str, actual: Floats, predicted: Floats, labels: Integers) -> Scatter:
+    pairs = np.column_stack([actual, predicted])
+    shown = some_of(len(pairs))
     return Scatter([target], pairs[shown], labels[shown])
 
 

@@ -34,12 +34,14 @@ class ClusterFacts:
 class Measures:
     """The mean deviance and, for yes or no, the AUC of each model: "whole", "equations", "baseline" and "null".
 
-    `calibration` (bands, 3) has the share, mean prediction and mean target of each band of predictions.
+    `calibration` (bands, 3) has the share, mean prediction and mean target of each band of predictions. For
+    three or more labels, each model has `confusions`: the shares of the rows by actual and by predicted label.
     """
 
     deviances: dict[str, float]
     aucs: dict[str, float]
     calibration: Floats
+    confusions: dict[str, Floats] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

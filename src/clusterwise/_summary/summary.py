@@ -8,6 +8,7 @@ from clusterwise._summary.layout.default import default_layout
 from clusterwise._summary.layout.effect import effect_layout
 from clusterwise._summary.layout.general import general_layout
 from clusterwise._summary.layout.items import items_layout
+from clusterwise._summary.layout.labels import labels_layout
 from clusterwise._summary.layout.shared import Detail, View
 from clusterwise._summary.text import render_text
 
@@ -17,6 +18,8 @@ _MOST_LINES = 60  # of the default predictor's short text: a screen, or a printe
 def laid_out(summary: dict[str, Any], view: View) -> list[Section]:
     if summary["method"] == "effect":
         return effect_layout(summary, view)
+    if "labels" in summary:
+        return labels_layout(summary, view)
     if "items" in summary:
         return items_layout(summary, view)
     return default_layout(summary, view) if "tree" in summary else general_layout(summary, view)

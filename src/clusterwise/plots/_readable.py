@@ -84,4 +84,7 @@ def plot_calibration(model: Any, ax: Axes) -> None:
     expected, actual = ([band[key] for band in bands] for key in ("expected", "actual"))
     ax.axline((expected[0], expected[0]), slope=1, color=GREY, linewidth=1)
     ax.plot(expected, actual, "o-", color=colour(0), markersize=5)
-    ax.set(xlabel=f"predicted {short(summary['subject'], 24)}", ylabel="actual")
+    if "confusions" in summary["validation"]:
+        ax.set(xlabel="probability of the likeliest label", ylabel="share that is right")
+    else:
+        ax.set(xlabel=f"predicted {short(summary['subject'], 24)}", ylabel="actual")

@@ -1,6 +1,7 @@
 """Finding the readable model, step by step. It draws nothing from the seed, and the rows come in canonical order."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,44 +24,96 @@ from clusterwise._data.cleaning import Cleaning
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import LEAST_POOL
+from clusterwise._parts.conditions import EVERYWHERE, Paths
 
 _SEARCHED_ROWS = 30_000  # a knot or an interaction must gain a share of the error, which this many rows show clearly
 _CLEAR_LINK_GAIN = 0.02  # of the error
 
 
-def search_readable(rows: Rows, request: Request, segments_only: bool = False) -> tuple[Readable, Floats]:
+class _Segmented(NamedTuple):
+    """A search that has its segments. It is of the `searched` among `n_rows`, and began with `n_regions`."""
+
+    finder: CutFinder
+    findings: list[Finding]
+    n_regions: int
+    design: Design
+    searched: Integers
+    n_rows: int
+
+    @property
+    def strength(self) -> tuple[float, float]:
+        """The deviance that its segments explain, and then the evidence for a cut."""
+        gain = sum(each.test.trial.gain for each in self.findings if each.met is not None)
+        return gain, max((each.test.evidence for each in self.findings), default=-np.inf)
+
+
+def search_readable(rows: Rows, request: Request) -> tuple[Readable, Floats]:
     """The model, whose coefficients may be those of a sample, and how far each row's score owes to its own target."""
+    return _completed(_search_segments(rows, request))
+
+
+def search_labels(by_label: list[Rows], request: Request) -> list[tuple[Readable, Floats]]:
+    """The same for each label against the rest. All take the segments of the label whose own explain most."""
+    searches = [_search_segments(rows, request) for rows in by_label]
+    leader = max(searches, key=lambda each: each.strength)
+    first, optimism = _completed(leader)
+
+    def following(own: _Segmented) -> tuple[Readable, Floats]:
+        search = own.finder.search
+        if request.segments is None and len(first.rules) > 1:
+            with search.details_held():
+                search.remove_regions_from(own.n_regions)
+                take_segments(own.finder, first.rules)
+        model, optimism = _completed(own._replace(findings=[]))
+        return replace(model, cuts=first.cuts), optimism
+
+    return [(first, optimism) if each is leader else following(each) for each in searches]
+
+
+def search_rules(tables: list[Rows], request: Request) -> list[Paths]:
+    """Only the segments, for one target or for several labels."""
+    searches = [_search_segments(rows, request) for rows in tables if np.ptp(rows.y) > 0]
+    if not searches:
+        return [EVERYWHERE]
+    search = max(searches, key=lambda each: each.strength).finder.search
+    return [search.rule(region) for region in search.segments]
+
+
+def _search_segments(rows: Rows, request: Request) -> _Segmented:
     searched = _searched_positions(rows)
-    far = separate_far_values(
-        rows, [j for j in range(rows.X.shape[1]) if request.may_have_far_terms(j) and j not in request.forms]
-    )
+    with_far_terms = [j for j in range(rows.X.shape[1]) if request.may_have_far_terms(j) and j not in request.forms]
+    far = separate_far_values(rows, with_far_terms)
     design = Design.fit(Cleaning(far)(rows))
     candidates = Candidates.of(rows, design, far, request)
     sample = replace(rows[searched], X=np.asfortranarray(rows.X[searched]))
     candidates = candidates.narrowed(sample)
     additive = [Search(sample, candidates, request, loss).fit_additive(far) for loss in request.losses]
-    finder, findings = _segmented_under_best_link(additive)
-    search = finder.search
-    if not segments_only:
-        _complete(finder, findings)
+    n_regions = len(additive[0].regions)
+    return _Segmented(*_segmented_under_best_link(additive), n_regions, design, searched, len(rows))
+
+
+def _completed(found: _Segmented) -> tuple[Readable, Floats]:
+    search = found.finder.search
+    request = search.request
+    _add_details(found.finder, found.findings)
     names = request.segments or [None] * len(search.segments)
     segments = [
         Segment(search.rule(region), tuple(map(search.rule, search.ancestry(region))), name)
         for region, name in zip(search.segments, names, strict=True)
     ]
     model = Readable(
-        design,
+        found.design,
         tuple(terms_of(search)),
         tuple(segments),
         search.model.loss,
-        cuts=tuple(_tested_cut(search, finding) for finding in findings),
+        cuts=tuple(_tested_cut(search, finding) for finding in found.findings),
         censoring=search.model.objective.bounds,
-        unit_weight=float(sample.weight.sum() / sample.counts.sum()),
+        unit_weight=float(search.rows.weight.sum() / search.rows.counts.sum()),
         monotone=dict(request.monotone),
         forms=dict(request.forms),
     )
-    optimism = np.zeros(len(rows))  # a row that was not searched has common levels, and so hardly any
-    optimism[searched] = search.optimism()
+    optimism = np.zeros(found.n_rows)  # a row that was not searched has common levels, and so hardly any
+    optimism[found.searched] = search.optimism()
     return model, optimism
 
 
@@ -101,11 +154,11 @@ def _segmented(search: Search) -> tuple[CutFinder, list[Finding]]:
         finder = CutFinder(search)
         if search.request.segments is None:
             return finder, grow_segments(finder)
-        take_segments(finder, search.request.segments)
+        take_segments(finder, search.request.segments.values())
         return finder, []
 
 
-def _complete(finder: CutFinder, findings: list[Finding]) -> None:
+def _add_details(finder: CutFinder, findings: list[Finding]) -> None:
     """Add what helps to predict and makes no segment."""
     search = finder.search
     with search.details_held():

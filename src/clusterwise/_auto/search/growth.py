@@ -1,13 +1,13 @@
 """Dividing the rows: first into segments, by tests, and then further into interactions, by what they gain."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
 from clusterwise._auto.readable import Verdict
-from clusterwise._auto.search.candidates import INTERCEPT, Placed
+from clusterwise._auto.search.candidates import INTERCEPT, Feature, Placed
 from clusterwise._auto.search.cuts import CutFinder, CutTrial, RegionRows, excess, log_choices, moved_threshold
 from clusterwise._auto.search.knots import RAMP
 from clusterwise._auto.search.pruning import prune
@@ -40,10 +40,10 @@ class Finding(NamedTuple):
     met: int | None = None
 
 
-def take_segments(finder: CutFinder, rules: Mapping[str, Paths]) -> None:
-    """The user's own."""
+def take_segments(finder: CutFinder, rules: Iterable[Paths]) -> None:
+    """The user's own, or those of another label."""
     search = finder.search
-    search.segments = [search.add_region(0, paths) for paths in rules.values()]
+    search.segments = [search.add_region(0, paths) for paths in rules]
     for segment in search.segments:
         search.add(Placed(feature, segment) for feature in finder.features if feature.kind != "knot")
         _allow_own_curves(finder, segment, [each.column for each in finder.features if each.kind == "knot"])
@@ -252,7 +252,7 @@ def add_interactions(finder: CutFinder) -> None:
         trials = {}
 
 
-def _divide(trial: CutTrial, changes: list[tuple]) -> tuple[int, int]:
+def _divide(trial: CutTrial, changes: list[tuple[Feature, int]]) -> tuple[int, int]:
     """Add the cut's two sides as regions, with these features on them. Returns the two."""
     finder = trial.finder
     search = finder.search

@@ -18,6 +18,7 @@ ENTRIES = {
         "_auto.classifier:AutoClusterwiseClassifier", _AUTO_ARGUMENTS, f"{FITTED} classes_"
     ),
     "default_model": Entry("_auto.model:Auto", "readable correction portrait caps"),
+    "label_models": Entry("_auto.labels.model:Labels", "members"),
     "caps": Entry("_auto.caps:Caps", "low high loading share"),
     "portrait": Entry("_auto.portrait:Portrait", "target_means means deviations background drivers binary stability"),
     "drivers": Entry("_auto.drivers.model:Drivers", "importances strongest place"),

@@ -42,7 +42,7 @@ ENTRIES = {
     "cluster_facts": Entry(
         "_summary.results:ClusterFacts", "n_rows size rule unseen_mse unseen_actual unseen_expected"
     ),
-    "measures": Entry("_summary.results:Measures", "deviances aucs calibration"),
+    "measures": Entry("_summary.results:Measures", "deviances aucs calibration confusions"),
     "validation": Entry(
         "_summary.results:Validation", "scheme n_rows mse equations_mse baseline_mse variance novel measures intervals"
     ),

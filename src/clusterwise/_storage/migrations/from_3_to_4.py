@@ -26,5 +26,6 @@ STEPS: Steps = {
     "LatentClassRegressor": _latent_estimator,
     **dict.fromkeys(["column", "extract"], lambda old: old.changed(refuses_credits=False)),
     "intervals": _intervals,
+    "measures": lambda old: old.changed(confusions={}),
     "fit": lambda old: old.changed(weighting=None),
 }

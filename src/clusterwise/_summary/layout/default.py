@@ -34,9 +34,7 @@ def default_layout(summary: dict[str, Any], view: View) -> list[Section]:
         *_segments(summary, view),
         _drivers(summary, view),
         view.on_page(Heading("The equation" if summary["n_clusters"] == 1 else "The equations")),
-        [Cards([_card(summary, cluster, view) for cluster in view.clusters(summary)])],
-        _equations(summary, view),
-        _interactions(summary, view),
+        *equation_sections(summary, view),
     ]
     errors: Section = [*error_section(summary), Pictures(view.pictures)]
     body: list[Section] = [*model, errors] if view.is_page else [errors, *model]
@@ -46,6 +44,17 @@ def default_layout(summary: dict[str, Any], view: View) -> list[Section]:
         *body,
         [*shared.closing_notes(summary, view), far, *_left_out(summary, view)],
     ]
+
+
+def equation_sections(summary: dict[str, Any], view: View) -> list[Section]:
+    cards = Cards([_card(summary, cluster, view) for cluster in view.clusters(summary)])
+    return [[cards], _equations(summary, view), _interactions(summary, view)]
+
+
+def evidence_of(summary: dict[str, Any]) -> list[str]:
+    """For the segments, or for there being only one."""
+    sentences = [*(split["text"] for split in summary["splits"]), readable.stability_sentence(summary)]
+    return [sentence for sentence in sentences if sentence]
 
 
 def _drivers(summary: dict[str, Any], view: View) -> Section:
@@ -68,14 +77,13 @@ def _drivers(summary: dict[str, Any], view: View) -> Section:
     return [*section, Pictures(view.effects), Paragraph(of_pictures, "aside")] if view.effects else section
 
 
-def _side_by_side(summary: dict[str, Any], rows: list[list[str]]) -> Table:
+def side_by_side(summary: dict[str, Any], rows: list[list[str]]) -> Table:
     return Table(["", *(each["name"] for each in summary["clusters"])], rows, of_clusters=True)
 
 
 def _segments(summary: dict[str, Any], view: View) -> list[Section]:
     """Who they are and how they differ, and then the evidence."""
-    sentences = [*(split["text"] for split in summary["splits"]), readable.stability_sentence(summary)]
-    evidence = [Paragraph(sentence, "aside") for sentence in sentences if sentence]
+    evidence = [Paragraph(sentence, "aside") for sentence in evidence_of(summary)]
     if summary["n_clusters"] == 1:
         return [headed("One segment", *evidence)]
     clusters = summary["clusters"]
@@ -90,7 +98,7 @@ def _segments(summary: dict[str, Any], view: View) -> list[Section]:
         )
     if effects := drivers.differences(summary, view.is_full or view.is_page)[: None if view.is_full else _MOST_ON_PAGE]:
         rows += [[f"Effects on {drivers.effect_of(summary)} that differ"], *effects]
-    table = _side_by_side(summary, rows)
+    table = side_by_side(summary, rows)
     if not view.is_page:
         return [[Paragraph(summary["story"]["text"]), table], [Paragraph(each.text) for each in evidence]]
     tree = [TreeDiagram(summary["tree"], clusters)] if len(clusters) > 2 else []
@@ -144,7 +152,7 @@ def _equations(summary: dict[str, Any], view: View) -> Section:
         name = summary["clusters"][0]["equation"]["name"]
         section += view.on_page(
             Paragraph(f"{name} is the sum of a segment's own terms, and of the common ones below.", "aside"),
-            _side_by_side(summary, readable.own_coefficients(summary)),
+            side_by_side(summary, readable.own_coefficients(summary)),
         )
         if (common := summary["common_pieces"]) and Detail.COMMON_TERMS <= view.detail < Detail.FULL:
             section.append(

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import permutations
 from typing import Any
 
 from clusterwise._core.words import count
-from clusterwise._summary.blocks import Heading, Paragraph, Section, Table
+from clusterwise._summary.blocks import Heading, Paragraph, Section, Table, headed
 from clusterwise._summary.words import figure
 
 _MOST_TARGETS = 8
@@ -26,6 +27,8 @@ def error_section(summary: dict[str, Any]) -> Section:
             table,
             Paragraph(_interval_sentences(summary) + _ranking_sentences(validation), "aside"),
         ]
+        if "confusions" in validation:
+            section += _confusions(validation["confusions"], summary.get("classes", summary["targets"]))
         for kind, title in _NOVEL.items():
             if figures := validation.get(kind):
                 section += [Heading(title, figures["scheme"]), replace(table, rows=_error_rows(summary, figures))]
@@ -38,6 +41,17 @@ def error_section(summary: dict[str, Any]) -> Section:
     return section
 
 
+def _confusions(shares: list[list[float]], labels: list[Any]) -> Section:
+    """Of many labels, only the commonest mistakes."""
+    heading = Heading("Confusions", "shares of those rows, by actual label and by predicted one")
+    if len(labels) <= _MOST_TARGETS:
+        rows = [[f"is {label}", *(f"{share:.1%}" for share in own)] for label, own in zip(labels, shares, strict=True)]
+        return [heading, Table(["", *(f"as {label}" for label in labels)], rows)]
+    mistakes = [(shares[a][b], f"{labels[a]} as {labels[b]}") for a, b in permutations(range(len(labels)), 2)]
+    rows = [[name, f"{share:.1%}"] for share, name in sorted(mistakes, reverse=True)[:_MOST_TARGETS] if share]
+    return headed(heading, Table(["", "share"], rows))
+
+
 def _figures_by_target(summary: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]:
     """Under no name where there is one target, or too many to list."""
     validation = summary["validation"]
@@ -48,8 +62,8 @@ def _figures_by_target(summary: dict[str, Any]) -> list[tuple[str, dict[str, Any
 
 
 def _error_headings(figures: dict[str, Any]) -> list[str]:
-    if "auc" in figures:
-        return ["log loss", "AUC", "explained"]
+    if "log_loss" in figures:
+        return ["log loss", "AUC" if "auc" in figures else "accuracy", "explained"]
     return ["deviance", "RMSE", "explained"] if "deviance" in figures else ["RMSE", "MSE", "R²"]
 
 
@@ -71,8 +85,9 @@ def _cells(figures: dict[str, Any], model: str) -> tuple[str, str, str]:
         return figure(math.sqrt(mse)), figure(mse), _explained(mse, figures["variance"])
     deviance = figures[f"{model}deviance"]
     explained = _explained(deviance, figures["null_deviance"])
-    if "auc" in figures:
-        return figure(figures[f"{model}log_loss"]), f"{figures[f'{model}auc']:.3f}", explained
+    if "log_loss" in figures:
+        share = figures[model + ("auc" if "auc" in figures else "accuracy")]
+        return figure(figures[f"{model}log_loss"]), f"{share:.3f}", explained
     return figure(deviance), figure(math.sqrt(mse)), explained
 
 
@@ -97,6 +112,8 @@ def _interval_sentences(summary: dict[str, Any]) -> list[str]:
     shown: dict[str, Iterable[str]]
     if "auc" in intervals:
         shown = {"log loss": map(figure, intervals["log_loss"]), "AUC": map("{:.3f}".format, intervals["auc"])}
+    elif "log_loss" in intervals:
+        shown = {"log loss": map(figure, intervals["log_loss"])}
     elif "deviance" in intervals:
         shown = {"deviance": map(figure, intervals["deviance"])}
     elif "mse" in intervals and len(summary["targets"]) == 1:

@@ -54,6 +54,9 @@ def _accuracy(summary: dict[str, Any]) -> list[str]:
     if "auc" in figures:
         claim = "has an AUC of {}"
         own, readable, line = (f"{figures[f'{model}auc']:.3f}" for model in _MODELS)
+    elif "accuracy" in figures:
+        claim = "gets {} of the labels right"
+        own, readable, line = (f"{figures.get(f'{model}accuracy', 0):.1%}" for model in _MODELS)
     elif "deviance" in figures:
         claim = "has a mean deviance of {}"
         own, readable, line = (figure(figures[f"{model}deviance"]) for model in _MODELS)

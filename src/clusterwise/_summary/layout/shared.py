@@ -46,7 +46,7 @@ class View:
     """How much to show. A page has room for more than a terminal, and a report's page has pictures too.
 
     `effects` are the pictures of the default predictor's columns, and `story` those that show how its segments differ.
-    The clusters differ most in the `parting_columns`.
+    The clusters differ most in the `parting_columns`. Three or more labels each have their pictures, `by_label`.
     """
 
     detail: Detail = Detail.FACTORS
@@ -55,6 +55,7 @@ class View:
     effects: Sequence[Picture] = ()
     story: Sequence[Picture] = ()
     parting_columns: Sequence[str] = ()
+    by_label: Sequence[Sequence[Picture]] = ()
 
     @property
     def is_full(self) -> bool:
