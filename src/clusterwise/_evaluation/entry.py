@@ -192,7 +192,9 @@ def _notes(model: Scorer, distributions: list[Distribution], tally: Tally) -> li
         notes.append("The fit measured no error on unseen rows, so there is none to compare with.")
     if n_targets and tally.means["loss"].n_units < errors.LEAST_UNITS:
         notes.append(f"With fewer than {errors.LEAST_UNITS} rows or groups, the errors raise no alarm.")
-    if n_targets and len(model.fit.results.targets) > 1:
+    if n_targets and model.loss.is_multinomial:
+        notes.append("Actual and predicted are how often the likeliest label is right, and its mean probability.")
+    elif n_targets and len(model.fit.results.targets) > 1:
         first = model.fit.results.targets[0]
         notes.append(f"The error is the mean over the targets. Actual and predicted means are those of {first!r}.")
     if n_targets and n_targets > RANKED_ROWS:

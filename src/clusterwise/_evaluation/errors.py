@@ -45,7 +45,8 @@ def _interval(mean: Mean) -> list[float] | None:
 def error_figures(model: Scorer, tally: Tally) -> dict[str, Any]:
     means = tally.means
     loss = means["loss"]
-    by_target = {name: means.get(("mse", t)) for t, name in enumerate(model.fit.results.targets)}
+    names = getattr(model.estimator, "classes_", ()) if model.loss.is_multinomial else ()
+    by_target = {str(name): means.get(("mse", t)) for t, name in enumerate([*names] or model.fit.results.targets)}
     mse = {name: mean.value for name, mean in by_target.items() if mean is not None}
     figures: dict[str, Any] = {"mse": float(np.mean(list(mse.values()))), "interval": None}
     if loss.n_units > 1 and loss.value > 0:
@@ -57,6 +58,8 @@ def error_figures(model: Scorer, tally: Tally) -> dict[str, Any]:
     coverage = means.get("coverage")
     figures["coverage"] = None if coverage is None else coverage.value
     figures |= cluster_errors(tally, None, with_mse=False) | {"tenths": []}
+    if model.loss.is_multinomial:
+        figures["accuracy"] = figures["actual"]
     sample = tally.outcomes.arrays
     if len(sample["actual"]):
         ranked = sample["actual"], sample["predicted"], sample["weight"]
@@ -73,6 +76,8 @@ def fit_figures(model: Scorer, validation: Validation) -> dict[str, Any]:
         figures |= model.loss.named(validation.measures.deviances["whole"])
         if validation.measures.aucs:
             figures["auc"] = validation.measures.aucs["whole"]
+        if validation.measures.confusions:
+            figures["accuracy"] = float(validation.measures.confusions["whole"].trace())
     return figures
 
 
@@ -119,6 +124,8 @@ def error_alarms(model: Scorer, tally: Tally, validation: Validation | None) -> 
 def _growth(model: Scorer, tally: Tally, validation: Validation | None) -> str | None:
     now = tally.means["loss"]
     if validation is None or now.n_units < LEAST_UNITS:
+        return None
+    if model.loss.is_multinomial and validation.measures is None:  # an older file has only the squared errors
         return None
     is_squared = validation.measures is None
     then = float(validation.mse.mean()) if validation.measures is None else validation.measures.deviances["whole"]
@@ -173,7 +180,8 @@ def _bias(model: Scorer, tally: Tally, k: int, facts: ClusterFacts) -> str | Non
         return None
     where = f"In cluster {k}, the" if model.n_clusters > 1 else "The"
     side = "low" if error.value > 0 else "high"
+    subject = "probabilities of the likeliest label" if model.loss.is_multinomial else "predictions"
     return (
-        f"{where} predictions are {figure(abs(error.value))} too {side} on average: "
+        f"{where} {subject} are {figure(abs(error.value))} too {side} on average: "
         f"{figure(predicted)} against an actual {figure(actual)}."
     )

@@ -64,9 +64,10 @@ def tally_of(
         counts["new_entities" if isinstance(novelty, NewEntities) else "later_dates"] = int(is_new[is_present].sum())
     rng = np.random.default_rng(number)
     keys = rng.random(len(rows))
-    actual = weight = np.zeros(len(rows))
+    actual = predicted = weight = np.zeros(len(rows))
     if own.outcomes is not None:
-        actual, weight = own.outcomes.actual[:, 0], own.outcomes.weight[:, 0]
+        actual, predicted = model.loss.first_outcome(own.outcomes.actual, own.predictions)
+        weight = own.outcomes.weight[:, 0]
         counts["targets"] = int(own.outcomes.weight.any(axis=1).sum())
         measures |= _errors(own, own.outcomes, model.loss, model.n_clusters)
     if rival is not None:
@@ -75,7 +76,7 @@ def tally_of(
         sums_by(each.cells_of(values), rows.weight, len(each.shares))
         for each, values in zip(distributions, rows.X.T, strict=False)
     ]
-    ranked = {"actual": actual, "predicted": own.predictions[:, 0], "weight": weight}
+    ranked = {"actual": actual, "predicted": predicted, "weight": weight}
     return Tally(
         counts,
         np.concatenate([np.zeros(0), *cells]),
@@ -103,11 +104,13 @@ def _over_targets(values: Floats, weight: Floats) -> tuple[Floats, Floats]:
 
 def _losses(predictions: Floats, outcomes: Outcomes, loss: Loss) -> tuple[Floats, Floats]:
     means = loss.floored(predictions)
+    if loss.is_multinomial:
+        return loss.deviance(outcomes.actual, means), outcomes.weight[:, 0]
     return _over_targets(loss.deviance(np.where(outcomes.weight > 0, outcomes.actual, means), means), outcomes.weight)
 
 
 def _errors(own: Scored, outcomes: Outcomes, loss: Loss, n_clusters: int) -> dict[Hashable, tuple[Floats, Floats]]:
-    """Those of the clusters, and the mean error, are of the first target."""
+    """Those of the clusters, and the mean error, are of the loss's first outcome."""
     errors = outcomes.actual - own.predictions
     has_target = (outcomes.weight > 0) * own.rows.weight[:, None]
     covered = np.zeros_like(errors) if outcomes.covered is None else outcomes.covered.astype(float)
@@ -116,7 +119,8 @@ def _errors(own: Scored, outcomes: Outcomes, loss: Loss, n_clusters: int) -> dic
         "coverage": _over_targets(covered, has_target * (outcomes.covered is not None)),
     }
     measures |= {("mse", t): (errors[:, t] ** 2, outcomes.weight[:, t]) for t in range(errors.shape[1])}
-    first = {"error": errors[:, 0], "actual": outcomes.actual[:, 0], "square": errors[:, 0] ** 2}
+    actual, predicted = loss.first_outcome(outcomes.actual, own.predictions)
+    first = {"error": actual - predicted, "actual": actual, "square": (actual - predicted) ** 2}
     for cluster in (None, *range(n_clusters)):
         weight = outcomes.weight[:, 0] * (cluster is None or own.clusters == cluster)
         measures |= {(name, cluster): (values, weight) for name, values in first.items()}

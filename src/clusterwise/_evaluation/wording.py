@@ -10,7 +10,7 @@ from clusterwise._summary.words import figure, percent
 
 Grid = list[list[str]]
 MOST_SHIFTS = 12
-_NAMES = {"mse": "MSE", "deviance": "deviance", "log_loss": "log loss", "auc": "AUC"}
+_NAMES = {"mse": "MSE", "deviance": "deviance", "log_loss": "log loss", "auc": "AUC", "accuracy": "accuracy"}
 
 
 def laid_out(
@@ -56,7 +56,7 @@ def error_grid(result: dict[str, Any]) -> Grid:
         return []
     fit = result["fit"] or {}
     grid = [["", "now", "95% interval", "at the fit"]]
-    for key in (result["measure"], "auc"):
+    for key in (result["measure"], "auc", "accuracy"):
         if key in result:
             interval = result["interval"] if key == result["measure"] else None
             grid.append([_NAMES[key], _cell(result[key]), _range(interval), _cell(fit.get(key))])

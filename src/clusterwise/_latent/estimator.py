@@ -14,6 +14,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from clusterwise._base import arguments
+from clusterwise._base.baseline import labels_baseline
 from clusterwise._base.dask import fits_dask, predicts_dask
 from clusterwise._base.fitting import Fit, TrainingTable
 from clusterwise._base.intervals import equal_tails
@@ -31,7 +32,7 @@ from clusterwise._data.schema import Schema
 from clusterwise._data.statistics import TableStatistics
 from clusterwise._data.training import check_lengths, read_weights
 from clusterwise._latent.design.terms import Roles
-from clusterwise._latent.families.categorical import ConditionalLogit
+from clusterwise._latent.families.categorical import ConditionalLogit, Multinomial, Ordinal
 from clusterwise._latent.families.continuous import Gaussian, StudentT
 from clusterwise._latent.families.named import family_named, takes_several_targets
 from clusterwise._latent.inference.estimates import COEFFICIENT, GATE, PARAMETER, Estimates, Names
@@ -49,6 +50,7 @@ from clusterwise._latent.results.contributions import contributions
 from clusterwise._latent.results.group_table import group_table
 from clusterwise._latent.results.profiles import Item, as_records, item_table, named_items, residual_table
 from clusterwise._latent.scoring import LatentScorer
+from clusterwise._parts.loss import MULTINOMIAL, SQUARED_ERROR, Loss
 from clusterwise._summary.explanation import Explanation
 from clusterwise.exceptions import InputError
 
@@ -293,7 +295,13 @@ class LatentClassRegressor(TableRegressor):
         plan = plan_of(self.get_params(), roles, schema, targets, rows)
         fit, fit_fold = (partial(each.fit, n_jobs=self.n_jobs) for each in (plan, plan.lighter()))
         is_choice = isinstance(plan.roles.family, ConditionalLogit)  # a sample of rows could cut a set
-        return Method(fit, fit_fold, most_rows=len(rows) if is_choice else _VALIDATION_ROWS, conformal=False)
+        method = Method(fit, fit_fold, most_rows=len(rows) if is_choice else _VALIDATION_ROWS, conformal=False)
+        return replace(method, loss=MULTINOMIAL, baseline=labels_baseline) if self._loss.is_multinomial else method
+
+    @property
+    def _loss(self) -> Loss:  # type: ignore[override]
+        """One nominal or ordinal target is measured as a classifier's labels are."""
+        return MULTINOMIAL if type(self._reader.family) in (Multinomial, Ordinal) else SQUARED_ERROR
 
     def _keep(self, fit: Fit) -> Self:
         if not fit.model.reported.converged and self.tol > 0:
@@ -344,7 +352,7 @@ class LatentClassRegressor(TableRegressor):
         }
 
     def _scorer(self) -> LatentScorer:
-        return LatentScorer(self, self._fit)
+        return LatentScorer(self, self._fit, self._loss)
 
     def _on_new_rows(self, function: Callable[..., Floats], X: Any, given: RowArguments, **options: Any) -> Floats:
         encoded = self._encode(X)
