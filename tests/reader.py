@@ -143,3 +143,14 @@ def two_curves(n, seed=0):
     rng = np.random.default_rng(seed)
     X = pd.DataFrame({"x": rng.uniform(-3, 3, n).round(3), "kind": rng.choice(["p", "q"], n)})
     return X, np.where(X["kind"] == "p", 2 * X["x"].abs(), 3 * X["x"].clip(-1, 1))
+
+
+def trips(n, seed=0):
+    """Price moves the choice of a car only in town. The true probabilities come last."""
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame({"place": rng.choice(["town", "country"], n), "price": rng.normal(size=n)})
+    X["age"] = rng.uniform(18, 80, n)
+    odds = np.exp(np.column_stack([np.zeros(n), -1.8 * (X["place"] == "town") * X["price"], 2 - 0.05 * X["age"]]))
+    truth = odds / odds.sum(axis=1, keepdims=True)
+    chosen = (rng.random((n, 1)) > truth.cumsum(axis=1)).sum(axis=1)
+    return X, pd.Series(np.array(["bus", "car", "walk"])[chosen], name="mode"), truth

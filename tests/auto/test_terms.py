@@ -111,3 +111,21 @@ def test_the_printed_intercept_is_the_one_that_predicts(curved):
     for segment in before.segments:
         printed = [each.equation(segment.conditions).intercept for each in (before, after)]
         assert printed[1] == pytest.approx(printed[0] + 1)
+
+
+def test_an_exact_table_of_fees_is_one_plain_equation():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"plan": rng.choice(["basic", "plus", "pro"], 500), "units": rng.integers(1, 100, 500)})
+    y = X["plan"].map({"basic": 10, "plus": 25, "pro": 60}) + 0.2 * X["units"]
+    summary = AutoClusterwiseRegressor().fit(X, y).summary()
+    assert not summary["interactions"] and not any("latent" in note for note in summary["notes"])
+
+
+def test_a_far_minoritys_slope_stops_at_its_own_values():
+    rng = np.random.default_rng(0)
+    is_far = rng.random(1200) < 0.04
+    X = pd.DataFrame({"dose": np.where(is_far, rng.normal(1000, 50, 1200), rng.normal(10, 2, 1200))})
+    y = np.where(is_far, 0.1 * X["dose"] - 50, 2 * X["dose"]) + rng.normal(size=1200)
+    model = AutoClusterwiseRegressor(correction=None, validate=False).fit(X, y)
+    between, *far = model.predict(pd.DataFrame({"dose": [200, 950, 1050]}))
+    assert between > 30 and far == pytest.approx([45, 55], abs=1)

@@ -1,11 +1,11 @@
-"""Exports follow a logarithm, far values with terms of their own, and a curve for each segment."""
+"""Exports follow a logarithm, far values, a curve for each segment, given forms, and several labels."""
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from reader import doses, flights, two_curves
+from reader import doses, flights, trips, two_curves
 
-from clusterwise import AutoClusterwiseRegressor
+from clusterwise import AutoClusterwiseClassifier, AutoClusterwiseRegressor
 
 pytestmark = pytest.mark.filterwarnings("ignore::clusterwise.ClusterwiseWarning")
 
@@ -26,3 +26,33 @@ def fitted(request):
 def test_every_export_follows(fitted, run):
     model, new = fitted
     assert_allclose(run(model, new)["prediction"].astype(float), model.predict(new), rtol=1e-9, atol=1e-9)
+
+
+@pytest.fixture(scope="module")
+def with_forms():
+    X = trips(600)[0].assign(u=np.sin(np.arange(600)), v=np.cos(0.37 * np.arange(600)), w=1.0 + np.arange(600) % 7)
+    y = X["price"] + X["age"] / 20 + (X["place"] == "town") + 3 * np.sin(4 * X["u"] * X["v"]) - 9
+    terms = {"place": "linear", "price": 0.5, "age": [30, 50], "w": "log"}
+    model = AutoClusterwiseRegressor(terms=terms, effort="quick", validate=False).fit(X, y)
+    assert model.summary()["correction"]
+    return model, X[:40].assign(age=np.resize([30, 50, np.nan, 99], 40))
+
+
+def test_every_export_keeps_given_forms_beside_a_correction(with_forms, run):
+    model, new = with_forms
+    assert_allclose(run(model, new)["prediction"].astype(float), model.predict(new), rtol=1e-6)
+
+
+@pytest.fixture(scope="module")
+def of_labels():
+    X, y, _ = trips(1500)
+    return AutoClusterwiseClassifier(2, correction=None, validate=False).fit(X, y.replace({"bus": 'o\'bus "2"'})), X[
+        :50
+    ]
+
+
+def test_every_export_gives_each_labels_probability(of_labels, run):
+    model, new = of_labels
+    found = run(model, new)
+    assert found["prediction"].tolist() == model.predict(new).tolist()
+    assert_allclose(found[[f"probability_{label}" for label in model.classes_]].astype(float), model.predict_proba(new))

@@ -98,7 +98,9 @@ def widened(values: Floats, predictions: Floats, novelties: tuple[Novelty, ...],
     """Quantiles (n, levels) or (n, q, levels) that also allow for the errors of whatever is new about each row."""
     if not novelties:
         return values
-    halves = [np.max([each.half_widths(X, abs(2 * level - 1)) for each in novelties], axis=0) for level in levels]
+    halves = [
+        np.max([each.half_widths(X, max(abs(2 * level - 1), 1e-9)) for each in novelties], axis=0) for level in levels
+    ]
     reach = np.stack(halves, axis=-1).reshape(values.shape)
     side = np.sign(levels - 0.5)
     wide = predictions[..., None] + side * reach
