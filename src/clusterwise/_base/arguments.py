@@ -37,7 +37,7 @@ def share(name: str, value: Any) -> float:
 
 def shares(name: str, value: Any) -> np.ndarray:
     """One or several."""
-    several = isinstance(value, Iterable) and not isinstance(value, str) and np.ndim(value) == 1
+    several = np.ndim(value) == 1
     return np.array([share(name, each) for each in (value if several and len(value) else [value])])
 
 
