@@ -102,8 +102,16 @@ class Axis:
     def __len__(self) -> int:
         return len(self.points) + (1 if self.is_exact else 2)
 
+    @cached_property
+    def _is_numbered(self) -> bool:
+        """Whether the points are 0, 1, 2 and so on, as most columns' levels are. No search is then needed."""
+        return np.array_equal(self.points, np.arange(len(self.points)))
+
     def cells_at(self, values: Floats | Integers) -> Integers:
-        cells = np.searchsorted(self.points, values)
+        if self.is_exact and self._is_numbered:
+            cells = np.fmax(np.fmin(values, len(self.points)), 0).astype(np.int64)
+        else:
+            cells = np.searchsorted(self.points, values)
         known = self.points[np.minimum(cells, len(self.points) - 1)] == values if self.is_exact else ~np.isnan(values)
         return np.where(known, cells, len(self) - 1)
 

@@ -17,6 +17,7 @@ _SUBTOTAL = "sub[- ]?totals?|zwischensumme"
 _LABEL = f"(?:{_SUBTOTAL}|(?:grand )?totals?|sum|summe|gesamt|(?:gesamt)?ergebnis|average):?"
 _LABEL_COLUMNS = 3  # in which subtotals are looked for; a table is seldom grouped more deeply
 _GLANCED_COLUMNS = 3  # in one of which a total outweighs a piece; in a column of both signs it need not
+_GLANCED_ROWS = 5000
 _LEAST_TERMS = 3  # without a label: one number is the sum of two others too often by chance
 _MANY_TERMS = 20  # no row of data is the sum of so many others by chance, even in one column
 _TOLERANCE = 1e-4  # a total is often taken before its terms are rounded
@@ -54,8 +55,9 @@ def without_total(table: Table, position: int, others: Iterable[Table] = ()) -> 
     ]
     is_row = np.arange(len(cells)) == position % len(cells)
     # Few rows outweigh all others, which spares nearly every file a parse of all its columns and a second reading.
+    near = slice(-_GLANCED_ROWS, None) if position else slice(_GLANCED_ROWS)
     if label.empty and not (
-        len(names) > 1 and any(_stands_out(cells[name], is_row) for name in names[:_GLANCED_COLUMNS])
+        len(names) > 1 and any(_stands_out(cells[name].iloc[near], is_row[near]) for name in names[:_GLANCED_COLUMNS])
     ):
         return table
     sums = np.zeros((len(names), 2))

@@ -4,13 +4,14 @@ import csv
 import datetime
 import gzip
 import io
+import math
 import os
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from itertools import chain, islice
-from numbers import Integral
+from numbers import Integral, Real
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Any, cast
 
 import numpy as np
 import pandas as pd
@@ -26,6 +27,7 @@ from clusterwise.files._spreadsheet import EXACT_WHOLE_NUMBERS, FIRST_EXCEL_DAY
 
 _DELIMITER_OF = {".csv": ",", ".txt": ",", ".tsv": "\t"}
 # Excel's limits, less a row for the header.
+_EXCEL_FORMATS = {"date": "yyyy-mm-dd", "time": "yyyy-mm-dd hh:mm:ss", "duration": "[h]:mm:ss"}
 _EXCEL_ROWS = 1_048_575
 _EXCEL_COLUMNS = 16_384  # the format's limit
 _EXCEL_CHARACTERS = 32_767  # the format's limit for a cell
@@ -200,6 +202,8 @@ def _as_arrow(column: pd.Series, field: pa.Field) -> pa.Array:
 
 
 def _write_excel(pieces: Iterator[pd.DataFrame], stream: IO[bytes], typed: bool, decimal: str) -> None:
+    import xlsxwriter  # only here, so that other formats do without it
+
     frames: list[pd.DataFrame] = []
     for piece in pieces:
         frames.append(piece)
@@ -212,20 +216,31 @@ def _write_excel(pieces: Iterator[pd.DataFrame], stream: IO[bytes], typed: bool,
             raise InputError(f"Column {name!r} has more text than an Excel cell holds; write .csv or .parquet.")
     # Built in memory, so that a full disk fails in our own write, and not as an error of the writer's own kind.
     workbook = io.BytesIO()
-    with pd.ExcelWriter(workbook, engine="xlsxwriter", engine_kwargs={"options": {"in_memory": True}}) as writer:
-        sheet = writer.book.add_worksheet("Sheet1")
-        # Left to itself, the writer turns text that starts with = or {= into formulas.
-        sheet.add_write_handler(
-            str, lambda sheet, row, column, text, *_: sheet.write_string(row, column, text) if text else 0
-        )
-        frame.to_excel(writer, sheet_name="Sheet1", index=False)
-        # Pandas shows a duration as a whole number of days.
-        as_duration = writer.book.add_format({"num_format": "[h]:mm:ss"})
-        for position, (_, column) in enumerate(frame.items()):
-            for row, cell in enumerate(column if column.dtype.kind in "mO" else (), 1):
-                if isinstance(cell, datetime.timedelta):
-                    sheet.write_number(row, position, cell / datetime.timedelta(days=1), as_duration)
+    with xlsxwriter.Workbook(workbook, {"in_memory": True}) as book:
+        sheet = book.add_worksheet("Sheet1")
+        formats = {kind: book.add_format({"num_format": shown}) for kind, shown in _EXCEL_FORMATS.items()}
+        for position, (name, column) in enumerate(frame.items()):
+            sheet.write_string(0, position, str(name))
+            for row, cell in zip((column.dropna().index + 1).tolist(), column.dropna().tolist(), strict=True):
+                _write_cell(sheet, row, position, cell, formats)
     stream.write(workbook.getbuffer())
+
+
+def _write_cell(sheet: Any, row: int, position: int, cell: Any, formats: dict[str, Any]) -> None:
+    """By its type, as the writer itself would turn text that starts with = into a formula."""
+    match cell:
+        case bool():
+            sheet.write_boolean(row, position, cell)
+        case float() | int() | Real() | Decimal() if math.isfinite(cell):
+            sheet.write_number(row, position, float(cell))
+        case datetime.timedelta():
+            sheet.write_number(row, position, cell / datetime.timedelta(days=1), formats["duration"])
+        case datetime.date():
+            sheet.write_datetime(
+                row, position, cell, formats["time" if isinstance(cell, datetime.datetime) else "date"]
+            )
+        case _ if text := str(cell):
+            sheet.write_string(row, position, text)
 
 
 def _for_excel(column: pd.Series) -> pd.Series:
