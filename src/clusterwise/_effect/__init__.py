@@ -1,7 +1,7 @@
-"""Who responds how to one driver.
+"""Who responds how to one driver, and what to do about it.
 
-`reading` turns the arguments into a `question`, and `method` answers it. `observations` counts the rows, and `controls`
-takes from the driver and the target what the other columns predict. `by_rows` cuts what is left with a `tree`.
-`by_groups` takes each group's own `slopes`, allowing for `persistence` in its noise, and pools them in a `mixture`. The
-`effects` that either finds go into the `model`, which `description` puts in words.
+`reading` turns the arguments into a `question`, and `method` answers it. Every design becomes `evidence`, which is one
+doubly robust score with one clustered variance: `residuals` makes it from what the `controls` leave, and `rollout` by
+imputation. `by_rows` cuts it with a `tree`. `by_groups` pools each group's own `slopes` in a `mixture`. `persistence`
+finds noise that lasts over time. The `effects` go into the `model` with a `policy`, and `description` puts them in words.
 """

@@ -7,22 +7,21 @@ import numpy as np
 
 from clusterwise._core.types import Floats
 from clusterwise._data.rows import Rows
-from clusterwise._effect.controls import centred, line_within_groups, narrowed
-from clusterwise._effect.question import Question, driver_moves, usable_rows
+from clusterwise._effect.controls import centred, line_within_groups, linear_columns, narrowed
+from clusterwise._effect.question import Question, takes_every_value, usable_rows
 from clusterwise._parts.level_effects import level_codes, level_means
-
-_MOST_LEVELS = 300  # of a control; more would cost more than the method
 
 
 def baseline(question: Question, rows: Rows) -> Callable[[Floats], Floats]:
     """As a function from X to predictions (n, 1)."""
-    if not driver_moves(usable_rows(rows, question), question):
+    if not takes_every_value(rows.X, question.driver):
         return lambda X: np.full((len(X), 1), rows.y.mean())
     rows = usable_rows(rows, question)
-    columns = (question.driver.column, *(j for j in question.controls if rows.n_levels[j] <= _MOST_LEVELS))
+    columns = (question.driver.column, *linear_columns(rows, question.controls))
 
     def inputs(X: Floats) -> Floats:
-        return np.column_stack([question.driver(X), X[:, list(columns[1:])]])
+        driver = question.driver(X) if question.driver.is_logged else X[:, columns[0]]
+        return np.column_stack([driver, X[:, list(columns[1:])]])
 
     terms = replace(narrowed(rows, columns), X=inputs(rows.X), group=rows.group)
     design, slopes = line_within_groups(terms, tuple(range(len(columns))))

@@ -1,20 +1,23 @@
 """Segments of groups: by rules on their traits, into kinds that only their own rows tell, or not at all."""
 
+from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import sums_by
-from clusterwise._data.rows import Rows
-from clusterwise._effect.controls import Residuals
-from clusterwise._effect.effects import SIGNIFICANCE, Effects, Estimate, GroupEffects, Structure, average
+from clusterwise._effect.by_rows import effects_of_rows
+from clusterwise._effect.controls import centred
+from clusterwise._effect.effects import SIGNIFICANCE, Effects, GroupEffects, Structure
+from clusterwise._effect.evidence import Estimate, Evidence, Study
 from clusterwise._effect.mixture import FittedMixture, MixtureProblem, exchanged_labels, shrunken_effects, skewed_bic
-from clusterwise._effect.question import Question
+from clusterwise._effect.question import Question, traits_of, varies_within_groups
 from clusterwise._effect.slopes import Slopes, own_slopes
-from clusterwise._effect.tree import Evidence, Segmentation, TreeSearch
-from clusterwise._parts.conditions import segment_of
-from clusterwise._parts.tree import Tree
+from clusterwise._effect.tree import Segmentation, TreeSearch
+from clusterwise._parts.conditions import Paths, columns_of, segment_of
+from clusterwise._parts.level_effects import level_means
 
 _LEAST_GROUPS = 3  # in a segment that was not asked for; fewer are outliers
 _LEAST_GAP = 4.0  # between the means of two kinds, in spreads; an even continuum cut in half has 3.5
@@ -23,14 +26,50 @@ _MOST_TRAIT_LEVELS = 60  # more would sort groups by their noise, and each has i
 _N_RESAMPLES = 30  # they give an error to about 15%
 
 
-def effects_of_groups(
-    rows: Rows, residuals: Residuals, question: Question, rng: np.random.Generator, with_errors: bool
-) -> Effects:
-    """Unless `with_errors`, the errors take the segments as given."""
+def find_effects(study: Study, question: Question, rng: np.random.Generator, with_errors: bool) -> Effects:
+    """Segments of rows or of whole groups. Unless `with_errors`, the errors take the segments as given."""
+    rows = study.rows
+    if len(study.precise) > 1 or not varies_within_groups(rows, question.driver):
+        return effects_of_rows(study, question, rng, with_errors)
+    within = set(question.controls) - set(question.traits)
+
+    def divides_groups(rules: Iterable[Paths]) -> bool:
+        return any(columns_of(paths) & within for paths in rules)
+
+    if question.segments is not None and divides_groups(question.segments.values()):
+        return _with_group_offsets(effects_of_rows(study, question, rng, with_errors), study, question, rng)
+    by_groups = effects_of_groups(study, question, rng, with_errors)
+    if question.segments is not None or max(question.sizes) == 1 or not within & set(question.rule_columns):
+        return by_groups
+    by_rows = effects_of_rows(study, question, rng, with_errors)
+    p_value = 2 * by_rows.p_value  # for the two searches
+    if p_value >= SIGNIFICANCE or not divides_groups(by_rows.rules):
+        return by_groups
+    of_groups, of_rows = (np.var(each.membership(rows.X) @ each.values) for each in (by_groups, by_rows))
+    if by_groups.structure == "kinds" and of_groups > of_rows:
+        return by_groups
+    return _with_group_offsets(replace(by_rows, p_value=min(p_value, 2 * by_groups.p_value)), study, question, rng)
+
+
+def _with_group_offsets(effects: Effects, study: Study, question: Question, rng: np.random.Generator) -> Effects:
+    """Each group's own effect, as its shrunken departure from the segments of its rows."""
+    rows, evidence = study.rows, study.precise[0]
+    by_rules = effects(rows.X)[:, 0]
+    departures = replace(study, precise=[replace(evidence, pilot=evidence.pilot - by_rules)], treated=[])
+    own = effects_of_groups(departures, replace(question, segments=None, rule_columns=(), sizes=(1,)), rng, False).groups
+    assert own is not None and rows.group is not None
+    means = partial(level_means, cells=rows.group, weight=rows.weight, n_cells=len(own.values))
+    shares = np.column_stack([means(member) for member in effects.membership(rows.X).T])
+    groups = replace(own, probabilities=shares, values=means(by_rules) + own.values, offsets=own.values)
+    return replace(effects, groups=groups)
+
+
+def effects_of_groups(study: Study, question: Question, rng: np.random.Generator, with_errors: bool) -> Effects:
+    rows = study.rows
     assert question.group is not None and rows.group is not None
     n_groups = int(rows.n_levels[question.group])
     numbers = [j for j in question.controls if not rows.n_levels[j] and j not in question.traits]
-    slopes = own_slopes(rows, residuals, n_groups, numbers)
+    slopes = own_slopes(rows, study.precise[0], centred(question.driver(rows.X)[:, 0], rows), n_groups, numbers)
     traits = traits_of(rows, n_groups)
     sizes = sums_by(rows.group, rows.weight, n_groups)
 
@@ -51,16 +90,16 @@ def effects_of_groups(
     values, variances, spread = shrunken_effects(slopes, fitted.probabilities)
     members = [np.flatnonzero((fitted.labels == k) & (sizes > 0)) for k in order]
     estimates = [_mean_effect(slopes, values, spread, sizes, own) for own in members]
-    overall = average(estimates, np.array([sizes[own].sum() for own in members]))
+    overall = _average(estimates, np.array([sizes[own].sum() for own in members]))
     if with_errors and search is not None:
         errors = np.array([each.error for each in estimates])
         if is_exact:
-            errors = errors * search.widening(found, rng)[order]
+            errors = errors * search.widening(found, rng)[0, order]
         else:
             errors = _errors_of_kinds(fitted, sizes, members, errors, rng)
         estimates = [replace(each, error=float(error)) for each, error in zip(estimates, errors, strict=True)]
 
-    n_rows = sums_by(rows.group, residuals.count, n_groups).astype(np.int64)
+    n_rows = sums_by(rows.group, rows.counts, n_groups).astype(np.int64)
     probabilities = fitted.probabilities[:, order]
     groups = GroupEffects(question.group, n_rows, probabilities, values, np.sqrt(variances), spread, slopes.time)
     structure: Structure = "rules" if is_exact else "kinds"
@@ -68,14 +107,18 @@ def effects_of_groups(
         structure = "continuum" if p_value < SIGNIFICANCE else "one effect"
     rules = [found.rules[k] for k in order] if is_exact else found.rules
     shares = np.eye(n_segments) if is_exact else fitted.mixture.shares[:, order]
-    return Effects(structure, rules, shares, tuple(estimates), overall, p_value, groups)
+    labels = np.argsort(order)[fitted.labels][rows.group]
+    on_treated = tuple(arm.by_segment(labels, n_segments) for arm in study.treated)
+    return Effects(structure, rules, shares, ((*estimates, overall),), on_treated, p_value, groups)
 
 
-def traits_of(rows: Rows, n_groups: int) -> Floats:
-    """One row of X for each group, of which only the traits mean anything."""
-    traits = np.full((n_groups, rows.X.shape[1]), np.nan)
-    traits[rows.group] = rows.X
-    return traits
+def _average(estimates: list[Estimate], sizes: Floats) -> Estimate:
+    """Of independent estimates, with Satterthwaite's degrees of freedom."""
+    shares = sizes / sizes.sum()
+    values, errors, freedoms = np.array([(each.value, each.error, each.degrees_of_freedom) for each in estimates]).T
+    variances = (shares * errors) ** 2
+    parts = variances / variances.sum() if variances.any() else shares
+    return Estimate(float(shares @ values), float(np.sqrt(variances.sum())), float(1 / (parts**2 / freedoms).sum()))
 
 
 def _fit(slopes: Slopes, labels: Integers, n_segments: int = 1) -> FittedMixture:
@@ -89,14 +132,13 @@ def _rules_on_traits(
 ) -> tuple[Segmentation, TreeSearch | None]:
     """There is no search where the rules are the user's own."""
     if question.segments is not None:
-        return Segmentation(list(question.segments.values()), 1.0, Tree(), ()), None
+        return Segmentation(list(question.segments.values()), 1.0), None
     informed = slopes.is_informed
     precision = 1 / (slopes.variances + variance)[informed]
-    evidence = Evidence(
-        traits[informed], n_levels, precision, precision * slopes.values[informed], np.ones(len(precision))
-    )
-    columns = tuple(j for j in question.rule_columns if n_levels[j] <= _MOST_TRAIT_LEVELS)
-    search = TreeSearch.of(evidence, columns, _LEAST_GROUPS)
+    ones = np.ones(len(precision))
+    evidence = Evidence(precision, ones, slopes.values[informed], 0 * ones, precision, ones)
+    columns = tuple(j for j in question.rule_columns if j in question.traits and n_levels[j] <= _MOST_TRAIT_LEVELS)
+    search = TreeSearch.of(traits[informed], n_levels, [evidence], columns, _LEAST_GROUPS)
     return search.run(1, max(question.sizes)), search
 
 
@@ -144,11 +186,11 @@ def _are_distinct(fitted: FittedMixture) -> bool:
 
 
 def _as_labelled(problem: MixtureProblem, labels: Integers, n_kinds: int) -> FittedMixture:
-    """Where more kinds were asked for than the groups have: the partition, with the mixture's doubt left out."""
+    """Where more kinds were asked for than the groups have: the partition, with the mixture's uncertainty left out."""
     probabilities = np.eye(n_kinds)[labels]
     mixture = problem.maximise((probabilities, 0.0))
-    log_likelihood, (doubtful, _) = problem.expect(mixture)
-    fitted = FittedMixture(problem, mixture, doubtful, log_likelihood)
+    log_likelihood, (posterior, _) = problem.expect(mixture)
+    fitted = FittedMixture(problem, mixture, posterior, log_likelihood)
     return fitted if _smallest(fitted) else replace(fitted, probabilities=probabilities)
 
 
@@ -163,19 +205,19 @@ def _mean_effect(slopes: Slopes, effects: Floats, spread: float, sizes: Floats, 
     value = float(share @ effects[members])
     variances = slopes.variances[members] + spread**2
     own = share * spread**2 / variances
-    pull = own + (1 - own.sum()) / variances / (1 / variances).sum()
+    influence = own + (1 - own.sum()) / variances / (1 / variances).sum()
     if slopes.is_informed[members].sum() < _LEAST_SANDWICH_GROUPS:
-        variance = pull**2 @ slopes.variances[members] + ((pull - share) ** 2).sum() * spread**2
+        variance = influence**2 @ slopes.variances[members] + ((influence - share) ** 2).sum() * spread**2
         return Estimate(value, slopes.mean_factor * float(np.sqrt(variance)), slopes.common_freedom)
-    sandwich = (pull**2 * (slopes.values[members] - value) ** 2 / np.maximum(1 - pull, 1e-3)).sum()
-    error = slopes.mean_factor * np.sqrt(max(sandwich, pull**2 @ variances))
-    return Estimate(value, float(error), float(max(1 / (pull @ pull) - 1, 1)))
+    sandwich = (influence**2 * (slopes.values[members] - value) ** 2 / np.maximum(1 - influence, 1e-3)).sum()
+    error = slopes.mean_factor * np.sqrt(max(sandwich, influence**2 @ variances))
+    return Estimate(value, float(error), float(max(1 / (influence @ influence) - 1, 1)))
 
 
 def _errors_of_kinds(
     fitted: FittedMixture, sizes: Floats, members: list[Integers], errors: Floats, rng: np.random.Generator
 ) -> Floats:
-    """Those `errors`, with the doubt about which kind each member is, and about the mixture that tells it."""
+    """Those `errors`, with the uncertainty about which kind each member is, and about the mixture that tells it."""
     problem = fitted.problem
     slopes = problem.slopes
     shares = np.zeros((len(members), len(sizes)))
@@ -190,5 +232,5 @@ def _errors_of_kinds(
     refits = [replace(problem, weight=weight).fit(fitted.probabilities) for weight in weights]
     resampled = np.var([shares @ effects(refit) for refit in refits], axis=0)
     means = fitted.mixture.means
-    doubt = (fitted.probabilities * (means - (fitted.probabilities @ means)[:, None]) ** 2).sum(axis=1)
-    return np.sqrt(np.maximum(errors**2, resampled) + shares**2 @ doubt)
+    uncertainty = (fitted.probabilities * (means - (fitted.probabilities @ means)[:, None]) ** 2).sum(axis=1)
+    return np.sqrt(np.maximum(errors**2, resampled) + shares**2 @ uncertainty)

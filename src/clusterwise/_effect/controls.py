@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from clusterwise._auto.correction.fit import Effort
 from clusterwise._auto.fitting import Draft
@@ -12,19 +13,24 @@ from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._core.weighted import Scaling, sums_by
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows, dense_ranks
+from clusterwise._effect.question import Question, varies_within_groups
 from clusterwise._parts.level_effects import level_means
 from clusterwise._parts.linear import fit_linear
+from clusterwise._parts.links import LOGIT
+from clusterwise._parts.loss import SQUARED_ERROR, Loss
 from clusterwise._parts.model import Constant, Model
 
-N_FOLDS = 3  # each costs two fits of the default predictor
+N_FOLDS = 3  # each costs a fit of the default predictor for the target, and one for each arm
+N_PARTS = 2 * N_FOLDS  # they join into the folds or into halves, and are the folds of a policy
 _PRIOR_ROWS = 30  # a cell's own mean counts for half at so many observations
 _LEAST_ROWS = 5  # fewer get their mean
 _MOST_LINE_CELLS = 20_000_000  # 160 MB
+_MOST_LINE_LEVELS = 100  # of a column in a dense design; more would cost more than the rest of the fit
 
 
 @dataclass(frozen=True)
 class Surface:
-    """The default predictor on some `columns` of X."""
+    """The default predictor on some `columns` of X. It is logistic for values of 0 and 1."""
 
     columns: tuple[int, ...]
     model: Model
@@ -38,11 +44,12 @@ class Surface:
         effort: Effort | None,
         rng: np.random.Generator,
     ) -> "Surface":
-        rows = narrowed(rows, columns)
+        rows = replace(narrowed(rows, columns), group=rows.group)
         if not columns or len(rows) < _LEAST_ROWS or np.ptp(rows.y) == 0:
             mean = np.asarray(np.average(rows.y, weights=rows.weight))
             return cls((), Constant(Design.fit(narrowed(rows, ())), mean, "Nothing predicts it"))
-        request = Request(dates=tuple(at for at, j in enumerate(columns) if j in dates))
+        loss = Loss("binomial", LOGIT) if np.isin(rows.y, (0, 1)).all() else SQUARED_ERROR
+        request = Request((loss,), dates=tuple(at for at, j in enumerate(columns) if j in dates), family=loss)
         return cls(columns, Draft.fit(rows, request).corrected(effort, rng))
 
     def __call__(self, X: Floats) -> Floats:
@@ -54,20 +61,26 @@ def narrowed(rows: Rows, columns: tuple[int, ...]) -> Rows:
     return Rows(rows.X.take(chosen, axis=1), rows.y, rows.weight, rows.n_levels[chosen], count=rows.count)
 
 
-def dealt(rows: Rows, rng: np.random.Generator) -> tuple[Rows, Integers]:
-    """The rows and their folds. Each observation gets a fold of its own, so a row may be divided among the folds."""
-    rows = rows.merged()[0]
+def dealt(rows: Rows, strata: Floats, rng: np.random.Generator) -> tuple[Rows, Integers]:
+    """The rows and their parts, which are stratified. Each observation is dealt by itself, so a row may be divided."""
     count = rows.counts
-    shares = np.eye(N_FOLDS)[rng.permutation(len(rows)) % N_FOLDS]
-    shares[count > 1] = rng.multinomial(count[count > 1].astype(np.int64), np.full(N_FOLDS, 1 / N_FOLDS))
-    row, fold = np.nonzero(shares)
-    return replace(rows[row], weight=(rows.weight / count)[row] * shares[row, fold], count=shares[row, fold]), fold
+    shares = np.zeros((len(rows), N_PARTS))
+    shares[np.lexsort((rng.random(len(rows)), strata)), np.arange(len(rows)) % N_PARTS] = 1
+    shares[count > 1] = rng.multinomial(count[count > 1].astype(np.int64), np.full(N_PARTS, 1 / N_PARTS))
+    row, part = np.nonzero(shares)
+    return replace(rows[row], weight=(rows.weight / count)[row] * shares[row, part], count=shares[row, part]), part
 
 
 def centred(values: Floats, rows: Rows) -> Floats:
-    """Less the mean of each row's group, or of all the rows."""
+    """Less the mean of each row's group, or of all the rows. A matrix is centred by column."""
+    if values.ndim > 1:
+        return np.column_stack([centred(column, rows) for column in values.T])
     group = np.zeros(len(rows), np.int64) if rows.group is None else rows.group
     return values - level_means(values, group, rows.weight)[group]
+
+
+def linear_columns(rows: Rows, columns: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(j for j in columns if rows.n_levels[j] <= _MOST_LINE_LEVELS)
 
 
 def line_within_groups(rows: Rows, columns: tuple[int, ...]) -> tuple[Design, Floats]:
@@ -78,7 +91,7 @@ def line_within_groups(rows: Rows, columns: tuple[int, ...]) -> tuple[Design, Fl
     rows = rows.sample(max(_MOST_LINE_CELLS // len(design), 10_000), np.random.default_rng(0))
     Z = design(narrowed(rows, columns).X)
     factor = Scaling.fit(Z, rows.weight).factor
-    within = np.column_stack([centred(term, rows) for term in (Z * factor).T]).round(10)  # so that a trait is all 0
+    within = centred(Z * factor, rows).round(10)  # so that a trait is all 0
     scaling = Scaling.fit(within, rows.weight)
     line = fit_linear(scaling(within), centred(rows.y, rows), rows.weight)[0]
     return design, (line.coef * scaling.factor * factor)[:, None]
@@ -88,18 +101,39 @@ def line_within_groups(rows: Rows, columns: tuple[int, ...]) -> tuple[Design, Fl
 class Controls:
     """The training rows, whose `group` is set if they have groups, and the columns that are held equal.
 
-    Each row lies in a `fold`.
+    If the driver never varies within a group, the groups' levels cannot be removed. They are predicted instead by the
+    controls `between` groups, which have a row for each. Rows of one `cluster` depend on each other.
     """
 
     rows: Rows
-    fold: Integers
+    part: Integers
     columns: tuple[int, ...]
     dates: tuple[int, ...]
+    between: "Controls | None" = None
+    cluster: Integers | None = None
+
+    @classmethod
+    def of(cls, rows: Rows, question: Question, rng: np.random.Generator) -> "Controls":
+        rows = rows.merged()[0]
+        rows, part = dealt(rows, rows.X[:, question.driver.column], rng)
+        between = None
+        if rows.group is not None and not varies_within_groups(rows, question.driver):
+            means = pd.DataFrame(rows.X).groupby(rows.group).mean().to_numpy()
+            groups = Rows(means, np.zeros(len(means)), np.ones(len(means)), rows.n_levels)
+            columns = tuple(j for j in question.controls if j in question.traits or not rows.n_levels[j])
+            between = cls(*dealt(groups, means[:, question.driver.column], rng), columns, question.dates)
+        return cls(rows, part, question.controls, question.dates, between, rows.group)
+
+    @property
+    def compared_rows(self) -> Rows:
+        """With a `group` only if rows are compared within it."""
+        return self.rows if self.between is None else replace(self.rows, group=None)
 
     def surface(
         self, values: Floats, effort: Effort | None, rng: np.random.Generator, chosen: Mask | slice = slice(None)
     ) -> Surface:
-        rows = replace(self.rows, y=values)[chosen]
+        """Whole periods are held out in its tuning, or else interpolating persistent noise would pass for skill."""
+        rows = replace(self.rows, y=values, group=self.cluster if self.rows.group is None else None)[chosen]
         if rows.counts.max() > 1:
             rows = rows.canonical()[0]
         return Surface.fit(rows, self.columns, self.dates, effort, rng)
@@ -108,26 +142,42 @@ class Controls:
         """A group's level is its mean of what is not `explained`. Its plain mean would hold its controls' part too."""
         return values if self.rows.group is None else explained + centred(values - explained, self.rows)
 
-    def roughly_explained(self, values: Floats, rng: np.random.Generator) -> Floats:
-        """By the readable model, on its own training rows."""
-        if self.rows.group is not None:
-            design, slopes = line_within_groups(replace(self.rows, y=values), self.columns)
-            values = self.without_levels(values, design.times(narrowed(self.rows, self.columns).X, slopes)[:, 0])
-        return self.surface(values, None, rng)(self.rows.X)
+    def rough_surface(self, values: Floats, rng: np.random.Generator) -> Surface:
+        """The readable model alone, without the groups' levels."""
+        if self.rows.group is None:
+            return self.surface(values, None, rng)
+        if np.abs(centred(values, self.rows)).max() <= 1e-12 * np.abs(values).max():
+            return self.surface(np.zeros(len(values)), None, rng)
+        columns = linear_columns(self.rows, self.columns)
+        design, slopes = line_within_groups(replace(self.rows, y=values), columns)
+        line = design.times(narrowed(self.rows, columns).X, slopes)[:, 0]
+        return self.surface(self.without_levels(values, line), None, rng)
+
+    def residuals(self, values: Floats, explained: Floats, rng: np.random.Generator) -> Floats:
+        """Less what is `explained`, and less each group's level or the prediction of that level."""
+        left = values - explained
+        if self.rows.group is None:
+            return left
+        if self.between is None:
+            return centred(left, self.rows)
+        position = np.unique(self.rows.group, return_inverse=True)[1]
+        levels = level_means(left, position, self.rows.weight)
+        # Rounded, so that the levels of an indicator are exactly 0 and 1.
+        return left - self.between.cross_fitted([levels.astype(np.float32).astype(float)], None, rng, 1)[0][position]
 
     def cross_fitted(
-        self, targets: list[Floats], effort: Effort, rng: np.random.Generator, n_jobs: int | None
+        self, targets: list[Floats], effort: Effort | None, rng: np.random.Generator, n_jobs: int | None
     ) -> list[Floats]:
         """Each row's prediction of each of the `targets`, by a model that has not seen that row."""
-        tasks = [(target, self.fold != k) for target in targets for k in range(N_FOLDS)]
+        tasks = [(target, self.part % N_FOLDS != k) for target in targets for k in range(N_FOLDS)]
         rngs = rng.spawn(len(tasks))
-        cell = dense_ranks([np.zeros(len(self.rows)), *self.rows.X.T[list(self.columns)]])
 
         def predict(number: int) -> Floats:
             """0 for the training rows."""
             target, is_train = tasks[number]
             predictions = self.surface(target, effort, rngs[number], is_train)(self.rows.X)
             if self.rows.counts.max() > 1:
+                cell = dense_ranks([np.zeros(len(self.rows)), *self.rows.X.T[list(self.columns)]])
                 weight = self.rows.weight_in_observations * is_train
                 offsets = sums_by(cell, weight * (target - predictions)) / (sums_by(cell, weight) + _PRIOR_ROWS)
                 predictions += offsets[cell]
@@ -135,18 +185,3 @@ class Controls:
 
         by_task = parallel_map(predict, range(len(tasks)), n_jobs)
         return list(np.reshape(by_task, (len(targets), N_FOLDS, -1)).sum(axis=1))
-
-
-@dataclass(frozen=True)
-class Residuals:
-    """What the controls leave of the `driver`, and of the `target` less a `pilot` effect times the driver.
-
-    So a row's effect is its `pilot`, plus the slope of one residual on the other. `moved` is the driver less only its
-    group's mean. A row stands for `count` observations.
-    """
-
-    driver: Floats
-    target: Floats
-    pilot: Floats
-    moved: Floats
-    count: Floats

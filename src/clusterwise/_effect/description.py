@@ -8,8 +8,11 @@ import numpy as np
 from clusterwise._core.types import Floats
 from clusterwise._core.words import count
 from clusterwise._data.schema import Column
-from clusterwise._effect.effects import SIGNIFICANCE, Effects, Estimate, GroupEffects
-from clusterwise._effect.model import EffectModel
+from clusterwise._effect.effects import SIGNIFICANCE, Effects, GroupEffects
+from clusterwise._effect.evidence import Estimate
+from clusterwise._effect.model import Diagnostics, EffectModel
+from clusterwise._effect.residuals import Balance
+from clusterwise._effect.rollout import EventStudy
 from clusterwise._summary.rule_text import rule_text
 
 _LEVEL = 0.95
@@ -23,36 +26,96 @@ def with_effects(
     """`event` is the word that counts as 1 in a target of two. The number of segments `is_chosen`, or was given."""
     effects = model.effects
     wording = _Wording(model, summary["target"], event)
-    for k, (cluster, estimate) in enumerate(zip(summary["clusters"], effects.segments, strict=True)):
+    diagnostics = model.diagnostics or Diagnostics()
+    for k, cluster in enumerate(summary["clusters"]):
         del cluster["equation"]
-        where = "Over all rows" if len(effects.segments) == 1 else f"Where {cluster['rule']['text']}"
-        if effects.groups is not None:
+        where = "Over all rows" if summary["n_clusters"] == 1 else f"Where {cluster['rule']['text']}"
+        if effects.groups is not None and effects.groups.offsets is None:
             cluster["n_groups"] = int((_labels(effects.groups) == k).sum())
         if effects.structure == "kinds":
             where = f"In the {count(cluster['n_groups'], 'group')} of cluster {k}"
         if model.names:
             cluster["name"] = model.names[k]
-        cluster["effect"] = _described(estimate, f"{where}, {wording.claim(estimate)}.")
+        cluster["effect"] = wording.described(where, [arm[k] for arm in effects.estimates])
+    driver = model.driver
     summary |= {
-        "driver": model.driver.name,
+        "driver": driver.name,
+        "arms": list(driver.states[1:]),
+        "control": driver.states[0] if driver.states else None,
         "elasticity": model.smearing is not None,
         "measure": wording.measure,
         "structure": effects.structure,
         "p_value": effects.p_value,
-        "effect": _described(effects.overall, f"On average over all rows, {wording.claim(effects.overall)}."),
+        "effect": _headline(effects, diagnostics, wording),
         "groups": None if effects.groups is None else _groups(effects, effects.groups, columns),
+        "without_overlap": diagnostics.without_overlap,
+        "design": _design(model, diagnostics, columns),
+        "balance": None if diagnostics.balance is None else _balance(diagnostics.balance, columns),
+        "event_study": None if diagnostics.event_study is None else _event_study(diagnostics.event_study, columns),
     }
-    held = "the other columns" if effects.groups is None else "the other columns and each group's own level"
-    summary["caution"] = (
-        f"This is a cause only if {held} hold all that moves both {model.driver.name} and {summary['target']}, "
-        f"and no column is itself a result of {model.driver.name}."
-    )
+    held = "the other columns"
+    if model.levels is not None and not diagnostics.treats_whole_groups:
+        held += " and each group's own level"
+    condition = f"{held} hold all that moves both {driver.name} and {summary['target']}"
+    if diagnostics.event_study is not None:
+        condition = f"{summary['target']} would have moved in parallel in all groups had {driver.name} not changed"
+    summary["caution"] = f"This is a cause only if {condition}, and no column is itself a result of {driver.name}."
     return summary | {"verdict": _verdict(summary, bool(model.names), is_chosen)}
 
 
-def _described(estimate: Estimate, text: str) -> dict[str, Any]:
+def _headline(effects: Effects, diagnostics: Diagnostics, wording: "_Wording") -> dict[str, Any]:
+    overall = [arm[-1] for arm in effects.estimates]
+    if diagnostics.event_study is not None:
+        return wording.described("On average over the treated rows, from each group's start on", overall)
+    if not diagnostics.without_overlap:
+        return wording.described("On average over all rows", overall)
+    which = "either value" if len(overall) == 1 else "any value"
+    headline = wording.described(f"Among rows that could have had {which} of {wording.driver.name}", overall)
+    on_treated = wording.described("On the treated rows", [arm[-1] for arm in effects.on_treated])
+    return headline | {"text": f"{headline['text']} {on_treated['text']}"}
+
+
+def _design(model: EffectModel, diagnostics: Diagnostics, columns: list[Column]) -> list[str]:
+    """Sentences on how the rows were compared."""
+    name = model.driver.name
+    sentences = []
+    if diagnostics.without_overlap:
+        sentences.append(
+            f"Overlap is poor: {diagnostics.without_overlap:.0%} of the rows had next to no chance of some value of "
+            f"{name}. They show no effect, and count for next to nothing in the estimates and gains."
+        )
+    if diagnostics.treats_whole_groups:
+        sentences.append(f"{name} never varies within a group, so the groups are the observations.")
+    if diagnostics.clustered_by is not None:
+        sentences.append(f"The noise persists over time, so errors are clustered by {columns[diagnostics.clustered_by].name}.")
+    if (rollout := diagnostics.event_study) is not None:
+        time = columns[rollout.time].name
+        sentences.append(f"Groups change {name} once, by {time}, so each is compared with those that have not yet.")
+        if rollout.n_left_out:
+            sentences.append(f"That leaves out {count(rollout.n_left_out, 'row')} with no such comparison.")
+    if model.effects.trend is not None:
+        sentences.append("The effect also varies within the segments. Each row's effect and recommendation follow that.")
+    return sentences
+
+
+def _balance(balance: Balance, columns: list[Column]) -> dict[str, Any]:
+    return {
+        "columns": [columns[j].name for j in balance.columns],
+        "before": balance.before.tolist(),
+        "after": balance.after.tolist(),
+        "propensities": balance.propensities.tolist(),
+    }
+
+
+def _event_study(study: EventStudy, columns: list[Column]) -> dict[str, Any]:
+    lower, upper = study.limits.T.tolist()
+    figures = {"lag": study.lags.tolist(), "estimate": study.values.tolist(), "lower": lower, "upper": upper}
+    return {"column": columns[study.time].name, **figures}
+
+
+def figures_of(estimate: Estimate) -> dict[str, Any]:
     lower, upper = estimate.limits(_LEVEL)
-    return {"estimate": estimate.value, "std_error": estimate.error, "lower": lower, "upper": upper, "text": text}
+    return {"estimate": estimate.value, "std_error": estimate.error, "lower": lower, "upper": upper}
 
 
 def _labels(groups: GroupEffects) -> Floats:
@@ -83,7 +146,8 @@ def _groups(effects: Effects, groups: GroupEffects, columns: list[Column]) -> di
 
 
 def _verdict(summary: dict[str, Any], has_own_rules: bool, is_chosen: bool) -> str:
-    p_value, groups = summary["p_value"], summary["groups"]
+    p_value = summary["p_value"]
+    groups = summary["groups"] if "n_groups" in summary["clusters"][0] else None
     test = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
     if groups is None and not has_own_rules:
         test += ", allowing for the search"
@@ -121,14 +185,23 @@ class _Wording:
             return f"elasticity of {self.target} to {driver.name}"
         subject = f"log {self.target}" if self.is_relative else self.target
         if driver.states:
-            return f"change in {subject} from {driver.name} = {driver.states[0]} to {driver.states[1]}"
+            arm = driver.states[1] if len(driver.states) == 2 else "each arm"
+            return f"change in {subject} from {driver.name} = {driver.states[0]} to {arm}"
         return f"change in {subject} for 1 more in {driver.name}"
 
-    def claim(self, estimate: Estimate) -> str:
+    def described(self, where: str, estimates: list[Estimate]) -> dict[str, Any]:
+        """The sentence on these rows, with the figures of one effect or else those of several `arms`."""
+        text = f"{where}, {'; '.join(self._claim(each, arm) for arm, each in enumerate(estimates, 1))}."
+        figures = [figures_of(each) for each in estimates]
+        if len(figures) == 1:
+            return figures[0] | {"text": text}
+        return {"arms": [{"arm": arm} | each for arm, each in zip(self.driver.states[1:], figures, strict=True)], "text": text}
+
+    def _claim(self, estimate: Estimate, arm: int) -> str:
         driver = self.driver
         cause = f"each 1{'%' if driver.is_logged else ''} more in {driver.name}"
         if driver.states:
-            cause = f"{driver.name} = {driver.states[1]} rather than {driver.states[0]}"
+            cause = f"{driver.name} = {driver.states[arm]} rather than {driver.states[0]}"
         value, low, high = (self._change(each) for each in (estimate.value, *estimate.limits(_LEVEL)))
         form = _number_format(value, (high - low) / 2)
         unit = "%" if self.is_relative else " percentage points" if self.is_probability else ""

@@ -4,43 +4,32 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from scipy.special import stdtrit
 
 from clusterwise._core.types import Floats, Integers
-from clusterwise._parts.conditions import Path, segment_of
+from clusterwise._effect.controls import Surface
+from clusterwise._effect.evidence import Estimate
+from clusterwise._parts.conditions import Paths, segment_of
 from clusterwise._parts.level_effects import level_codes
 
 SIGNIFICANCE = 0.05
 
-Rules = list[tuple[Path, ...]]
+Rules = list[Paths]
 Structure = Literal["one effect", "rules", "kinds", "continuum"]
+Estimates = tuple[tuple[Estimate, ...], ...]  # for each arm: one for each segment, and last that of all the rows
 
 
-@dataclass(frozen=True)
-class Estimate:
-    value: float
-    error: float
-    degrees_of_freedom: float
-
-    def limits(self, level: float) -> tuple[float, float]:
-        half = float(stdtrit(self.degrees_of_freedom, (1 + level) / 2)) * self.error
-        return self.value - half, self.value + half
-
-
-def average(estimates: list[Estimate], sizes: Floats) -> Estimate:
-    """Of independent estimates, with Satterthwaite's degrees of freedom."""
-    shares = sizes / sizes.sum()
-    values, errors, freedoms = np.array([(each.value, each.error, each.degrees_of_freedom) for each in estimates]).T
-    variances = (shares * errors) ** 2
-    parts = variances / variances.sum() if variances.any() else shares
-    return Estimate(float(shares @ values), float(np.sqrt(variances.sum())), float(1 / (parts**2 / freedoms).sum()))
+def known_codes(values: Floats, n_rows: Integers) -> Integers:
+    """-1 for a group without training rows."""
+    codes = level_codes(values, len(n_rows))
+    return np.where(np.append(n_rows, 0)[codes] > 0, codes, -1)
 
 
 @dataclass(frozen=True)
 class GroupEffects:
     """By a group's code in that `column` of X. `spread` is the standard deviation of true effects within a segment.
 
-    `time` is the column along which a group's noise was found to persist.
+    `time` is the column along which a group's noise was found to persist. Where the rules divide a group's rows, it
+    adds one of the `offsets` to their effects, and its `probabilities` are their shares.
     """
 
     column: int
@@ -50,11 +39,21 @@ class GroupEffects:
     errors: Floats
     spread: float
     time: int | None
+    offsets: Floats | None = None
 
     def codes(self, X: Floats) -> Integers:
-        """-1 for a group without training rows."""
-        codes = level_codes(X[:, self.column], len(self.n_rows))
-        return np.where(np.append(self.n_rows, 0)[codes] > 0, codes, -1)
+        return known_codes(X[:, self.column], self.n_rows)
+
+
+@dataclass(frozen=True)
+class Trend:
+    """A smooth estimate of each arm's effect, which has this `share` in a row's effect. Its segment has the rest."""
+
+    surfaces: tuple[Surface, ...]
+    share: float
+
+    def __call__(self, X: Floats) -> Floats:
+        return np.column_stack([surface(X) for surface in self.surfaces])
 
 
 @dataclass(frozen=True)
@@ -67,26 +66,31 @@ class Effects:
     structure: Structure
     rules: Rules
     shares: Floats
-    segments: tuple[Estimate, ...]
-    overall: Estimate
+    estimates: Estimates
+    on_treated: Estimates
     p_value: float
     groups: GroupEffects | None = None
+    trend: Trend | None = None
 
     @property
     def values(self) -> Floats:
-        return np.array([segment.value for segment in self.segments])
+        """(K, arms)."""
+        return np.array([[each.value for each in arm[:-1]] for arm in self.estimates]).T
 
     def membership(self, X: Floats) -> Floats:
         shares = self.shares[segment_of(self.rules, X)]
-        if self.groups is None:
+        if self.groups is None or self.groups.offsets is not None:
             return shares
         codes = self.groups.codes(X)
         return np.where(codes[:, None] >= 0, self.groups.probabilities[codes], shares)
 
     def __call__(self, X: Floats) -> Floats:
-        """Each row's effect."""
-        expected = (self.shares @ self.values)[segment_of(self.rules, X)]
+        """Each row's effects (n, arms)."""
+        effects = (self.shares @ self.values)[segment_of(self.rules, X)]
+        if self.trend is not None:
+            effects = effects + self.trend.share * (self.trend(X) - effects)
         if self.groups is None:
-            return expected
-        codes = self.groups.codes(X)
-        return np.where(codes >= 0, self.groups.values[codes], expected)
+            return effects
+        codes = self.groups.codes(X)[:, None]
+        own = self.groups.values[codes] if self.groups.offsets is None else effects + self.groups.offsets[codes]
+        return np.where(codes >= 0, own, effects)

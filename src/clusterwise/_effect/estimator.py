@@ -17,7 +17,9 @@ from clusterwise._base.dask import fits_dask, predicts_dask
 from clusterwise._base.fitting import Fit
 from clusterwise._base.method import Method
 from clusterwise._base.regressor import TableRegressor
+from clusterwise._core.notes import warn
 from clusterwise._core.types import Floats
+from clusterwise._core.words import listing
 from clusterwise._data.frames import Frame
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Column, Schema
@@ -43,18 +45,21 @@ class EffectClusterwiseRegressor(TableRegressor):
     Parameters
     ----------
     driver : str or int
-        The column whose effect is wanted: a number, or two values. Of two words, the effect is that of the later in
-        the alphabet, or in a categorical's own order.
+        The column whose effect is wanted: a number, or a treatment with up to 12 arms. The few values of a number are
+        arms too, if a straight line does not fit them.
     n_clusters : "auto", int or range, default="auto"
         The numbers of segments allowed. "auto" is 1 to 8, and the most is 32.
+    control : str or number, optional
+        The arm that the others are compared with. By default it is the lowest number, the first in a categorical's
+        order, or the first in the alphabet whatever the letter case. Naming it makes arms of a number's values.
     elasticity : bool, default=False
-        Take logs of the target and the driver, which must be above 0. A driver of 0 and 1, or of two words, stays
-        as it is. Predictions are still in the target's units.
+        Take logs of the target and the driver, which must be above 0. A driver with arms stays as it is.
+        Predictions are still in the target's units.
     segments : dict, optional
         Rules of your own by name, such as `{"young": "age < 30"}`. The first match wins, and any other rows form a
         last segment.
     rule_columns : list, optional
-        The columns that rules may use. With groups, they must be constant within each group.
+        The columns that rules may use.
     effort : {"quick", "normal", "thorough"}, default="normal"
         Of the default predictor. More can lower the bias where the controls matter in intricate ways.
     validate : bool, default=True
@@ -63,10 +68,10 @@ class EffectClusterwiseRegressor(TableRegressor):
     cv : int, splitter or list of (train, test) rows, optional
         The folds of that error.
     missing : list or dict, optional
-        Values that mean a gap, such as `[-1, "unknown"]`, in all columns or by column. A row whose target is one
+        Values that mean a missing one, such as `[-1, "unknown"]`, in all columns or by column. A row whose target is one
         is left out.
     keep_wild : bool, default=False
-        Fit cells such as 99999 as they are, where they would be taken for slips or for codes for a gap.
+        Fit cells such as 99999 as they are, where they would be taken for data entry errors or sentinel codes.
     weighting : {"auto", "frequency", "sampling"}, default="auto"
         Whether `sample_weight` counts equal rows, or comes from a survey's design and leaves each row one observation.
         "auto" takes weights for counts only where they look like counts.
@@ -79,6 +84,8 @@ class EffectClusterwiseRegressor(TableRegressor):
     n_clusters_ : int
     labels_ : array of shape (n,)
         Each training row's segment. Segments are numbered by falling size.
+    arms_ : array of shape (arms,)
+        The driver's values other than the control, in the order of the columns of `predict_effect`.
     p_value_ : float
         Of one effect for all rows, allowing for the search.
 
@@ -88,6 +95,12 @@ class EffectClusterwiseRegressor(TableRegressor):
 
     V. Chernozhukov and others (2018). Double/debiased machine learning for treatment and structural parameters. The
     Econometrics Journal 21, C1-C68.
+
+    J. M. Robins, A. Rotnitzky and L. P. Zhao (1994). Estimation of regression coefficients when some regressors are
+    not always observed. Journal of the American Statistical Association 89, 846-866.
+
+    K. Borusyak, X. Jaravel and J. Spiess (2024). Revisiting event-study designs: robust and efficient estimation.
+    Review of Economic Studies 91, 3253-3285.
 
     A. Zeileis, T. Hothorn and K. Hornik (2008). Model-based recursive partitioning. Journal of Computational and
     Graphical Statistics 17, 492-514.
@@ -121,6 +134,7 @@ class EffectClusterwiseRegressor(TableRegressor):
         driver: str | int | None = None,
         n_clusters: Any = "auto",
         *,
+        control: Any = None,
         elasticity: bool = False,
         segments: Mapping[str, str] | None = None,
         rule_columns: Any = None,
@@ -135,6 +149,7 @@ class EffectClusterwiseRegressor(TableRegressor):
     ) -> None:
         self.driver = driver
         self.n_clusters = n_clusters
+        self.control = control
         self.elasticity = elasticity
         self.segments = segments
         self.rule_columns = rule_columns
@@ -166,8 +181,8 @@ class EffectClusterwiseRegressor(TableRegressor):
             Counts of rows or sampling weights, as `weighting` says. The errors count equal rows as separate
             observations only where rows coincide by chance.
         groups : str or array of shape (n,), optional
-            A column of X, or each row's group. A group has its own level and effect, its rows share a segment, and
-            errors allow for dependence within it.
+            A column of X, or each row's group. A group has its own level, and errors allow for dependence within it.
+            The driver may vary within groups, be given to whole groups, or start at a different date in each.
         times : array of shape (n,), optional
             Numbers or dates. The latest rows are held out, so that the error of `predict` describes the future.
 
@@ -181,7 +196,7 @@ class EffectClusterwiseRegressor(TableRegressor):
         table, group_name, self._event = read_table(
             X, y, sample_weight, groups, times, self.missing, type(self).__name__
         )
-        driver = driver_of(self.driver, table, elasticity)
+        driver = driver_of(self.driver, self.control, X, table, elasticity)
         if elasticity:
             check_logs(table, driver)
 
@@ -194,7 +209,7 @@ class EffectClusterwiseRegressor(TableRegressor):
         self._outer_groups = None
         # The user's own rules may name any level.
         self._fit_table(replace(table, poolable=() if self.segments else controls), method_for)
-        self._fit = _without_note_on_gaps(self._fit, driver.name)
+        self._fit = _without_note_on_missing_driver(self._fit, driver.name)
         *columns, last = self._schema.columns
         if len(columns) == Frame(X).n_columns:
             self._outer_groups = last
@@ -227,6 +242,15 @@ class EffectClusterwiseRegressor(TableRegressor):
             codes = schema.encode(Frame(pd.DataFrame(np.asarray(groups))), type(self).__name__)[:, 0]
         return np.column_stack([encoded, codes])
 
+    def _encode_controls(self, X: Any, groups: Any) -> Floats:
+        """Rows that await a decision need no driver. A stand-in takes its place, and is never used."""
+        check_is_fitted(self)
+        driver = self._model.driver
+        if isinstance(X, pd.DataFrame) and self._schema.named:
+            stand_in = driver.states[0] if driver.states else self._schema.used[driver.column].low
+            X = X.assign(**{driver.name: stand_in})
+        return self._encode(X, groups)
+
     def _scorer(self) -> EffectScorer:
         return EffectScorer(self, self._fit)
 
@@ -245,28 +269,79 @@ class EffectClusterwiseRegressor(TableRegressor):
         check_is_fitted(self)
         return float(self._model.effects.p_value)
 
-    def effect_table(self, level: float = 0.95) -> pd.DataFrame:
+    @property
+    def arms_(self) -> np.ndarray:
+        check_is_fitted(self)
+        if not self._model.driver.states:
+            raise AttributeError("A driver that is a number has no arms.")
+        return np.asarray(self._model.states[1:])
+
+    def effect_table(self, level: float = 0.95, on: str = "all") -> pd.DataFrame:
         """For each segment and then "all": the mean effect's `estimate`, `std_error`, `lower`, `upper` and `n_rows`.
 
-        The errors allow for the search that found the segments, and for dependence within groups.
+        Several arms have a row each, named in the column `arm`. The errors allow for the search that found the
+        segments, and for dependence within groups or over time.
+
+        Parameters
+        ----------
+        level : float, default=0.95
+        on : {"all", "treated"}, default="all"
+            The rows over which the effect is averaged. Where overlap is poor, "all" means those that could have had
+            any arm. In a rollout, both mean the rows after their group's start.
         """
         check_is_fitted(self)
         level = arguments.share("level", level)
         effects = self._model.effects
-        figures = [(each.value, each.error, *each.limits(level)) for each in (*effects.segments, effects.overall)]
-        index = pd.Index([*range(self.n_clusters_), "all"], name="cluster")
+        estimates = effects.estimates if arguments.one_of("on", on, ("all", "treated")) == "all" else effects.on_treated
+        if not estimates:
+            raise InputError(self._why_no_arms("an effect on the treated"))
+        in_order = [each for segment in zip(*estimates, strict=True) for each in segment]
+        figures = [(each.value, each.error, *each.limits(level)) for each in in_order]
+        index = pd.Index([*range(self.n_clusters_), "all"], name="cluster").repeat(len(estimates))
         table = pd.DataFrame(figures, index, ["estimate", "std_error", "lower", "upper"])
-        return table.assign(n_rows=[*(cluster.n_rows for cluster in self._results.clusters), self._results.n_rows])
+        if len(estimates) > 1:
+            table.insert(0, "arm", np.tile(self.arms_, self.n_clusters_ + 1))
+        n_rows = [*(cluster.n_rows for cluster in self._results.clusters), self._results.n_rows]
+        return table.assign(n_rows=np.repeat(n_rows, len(estimates)))
+
+    def policy_table(self, cost: Any = 0, *, maximize: bool = True, level: float = 0.95) -> pd.DataFrame:
+        """For "nobody", "everybody" or each arm, and "recommended": the `share` treated and the `gain` for each row.
+
+        The gain is over treating nobody and net of the `cost`, with `lower` and `upper` limits. That of "recommended"
+        is cross-validated, so it comes from rows that did not choose the rule. See `recommend` for the arguments.
+        """
+        check_is_fitted(self)
+        model = self._model
+        if model.gains is None:
+            raise InputError(self._why_no_arms("a policy table"))
+        table: pd.DataFrame = model.gains.table(
+            model.driver, model.objective(cost, maximize), arguments.share("level", level)
+        )
+        return table
+
+    def _why_no_arms(self, wanted: str) -> str:
+        driver = self._model.driver
+        if not driver.states:
+            return f"{driver.name!r} is a number, and {wanted} needs arms; if it has a few values, name the control."
+        if self._model.diagnostics is None:
+            return f"This model is from an older file, which lacks {wanted}; fit it again."
+        return f"There are too few groups for {wanted}; fit without groups."
 
     def group_table(self, level: float = 0.95) -> pd.DataFrame:
         """For each group: its `cluster`, the `probability` of that, its own `estimate`, `lower`, `upper` and `n_rows`.
 
-        A group's estimate is drawn toward its segment's, the more so the less its own rows tell.
+        A group's estimate is shrunk toward its segment's, the more so the less its own rows tell. Where rules divide
+        its rows, `cluster` is their commonest segment and `probability` is its share of them.
         """
         check_is_fitted(self)
         groups = self._model.effects.groups
-        if groups is None:
+        if self._model.levels is None:
             raise InputError("This model has no groups; give fit the groups.")
+        if groups is None:
+            raise InputError(
+                "A group has no effect of its own with several arms, in a rollout or where whole groups are treated; "
+                "use effect_table."
+            )
         half = ndtri((1 + arguments.share("level", level)) / 2) * groups.errors
         column = self._model_schema.used[groups.column]
         figures = {
@@ -281,19 +356,49 @@ class EffectClusterwiseRegressor(TableRegressor):
 
     @predicts_dask
     def predict_effect(self, X: Any, groups: Any = None) -> Floats:
-        """Each row's effect (n,): its segment's, or a known group's own.
+        """Each row's effect (n,), or (n, arms) for several arms.
+
+        It is its segment's, blended with a smooth trend if held-out rows favour that, or a known group's own.
 
         Give `groups` here, and to the other predictions, if those of `fit` were no column of X. Without them every
         row counts as one of a new group.
         """
-        encoded = self._encode(X, groups)
-        return self._in_blocks(self._model.effects, encoded)
+        encoded = self._encode_controls(X, groups)
+        effects = self._in_blocks(self._model.effects, encoded)
+        return effects if effects.shape[1] > 1 else effects[:, 0]
+
+    @predicts_dask
+    def recommend(self, X: Any, cost: Any = 0, *, maximize: bool = True, groups: Any = None) -> np.ndarray:
+        """The best value of the driver for each row (n,). A pandas X may lack the driver's column.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (n, p)
+        cost : float or dict, default=0
+            Of one treatment, or of one unit of a number, in the target's units. Arms may each have their own. With
+            `elasticity` it is the cost of a unit sold, and the result is the price with the highest margin.
+        maximize : bool, default=True
+            False for a target that should fall, such as churn.
+        groups : array of shape (n,), optional
+
+        Returns
+        -------
+        array of shape (n,)
+            Arms, or numbers within the range that the data cover for such a row.
+        """
+        encoded = self._encode_controls(X, groups)
+        objective = self._model.objective(cost, maximize)
+        return self._in_blocks(lambda block: self._model.recommend(block, objective), encoded)
 
     @predicts_dask
     def predict(self, X: Any, groups: Any = None) -> Floats:
         """Predict (n,) in the target's units. With the driver changed, that answers "what if"."""
         encoded = self._encode(X, groups)
-        self._model.driver(encoded)  # so that a refusal counts rows in the whole table, and not in a block
+        driver = self._model.driver
+        # On the whole table, so that a refusal names the right row.
+        is_unknown = np.isnan(driver(encoded)[:, 0]) & ~np.isnan(encoded[:, driver.column])
+        if is_unknown.any() and not self._schema.used[driver.column].levels:
+            warn(f"{driver.name!r} has values other than its arms {listing(driver.states)}, which count as missing.")
         return self._in_blocks(self._model.predict, encoded)
 
     @predicts_dask
@@ -318,7 +423,7 @@ class EffectClusterwiseRegressor(TableRegressor):
         limits = self._conformal_limits(Rows.of_inputs(encoded), coverage)
         if model.levels is None:
             return limits
-        is_new = model.effects.groups.codes(encoded) < 0
+        is_new = model.levels.codes(encoded) < 0
         unknown = np.array([-1, 1]) * ndtri((1 + coverage) / 2) * model.levels.spread
         centre = self._in_blocks(model.predict, encoded)[:, None]
         wide = centre + unknown if model.smearing is None else centre * np.exp(unknown - model.levels.spread**2 / 2)
@@ -326,7 +431,7 @@ class EffectClusterwiseRegressor(TableRegressor):
         return np.where(is_new[:, None], wide, limits)
 
 
-def _without_note_on_gaps(fit: Fit, driver: str) -> Fit:
+def _without_note_on_missing_driver(fit: Fit, driver: str) -> Fit:
     """The usual note says that such rows are kept, which is not so of the driver's."""
     complete = tuple(replace(each, n_missing=0) if each.name == driver else each for each in fit.schema.columns)
     usual, right = (

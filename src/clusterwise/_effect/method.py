@@ -1,33 +1,32 @@
 """One fit: a pilot from the readable model, the effects from cross-fitted residuals, and then what predictions need."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from scipy.special import chdtrc
 
 from clusterwise._auto.correction.fit import Effort
 from clusterwise._base.method import HeldOut, Method
 from clusterwise._core.notes import Note
 from clusterwise._core.types import Floats
-from clusterwise._core.weighted import mean_square
+from clusterwise._core.weighted import mean_square, sums_by
 from clusterwise._core.words import count
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
 from clusterwise._effect.baseline import baseline
-from clusterwise._effect.by_groups import effects_of_groups, traits_of
-from clusterwise._effect.by_rows import effects_of_rows
-from clusterwise._effect.controls import (
-    Controls,
-    Residuals,
-    Surface,
-    centred,
-    dealt,
-    narrowed,
-)
+from clusterwise._effect.by_groups import find_effects
+from clusterwise._effect.controls import Controls, Surface, centred, narrowed
 from clusterwise._effect.effects import Effects
-from clusterwise._effect.model import EffectModel, Levels
-from clusterwise._effect.question import Question, driver_moves, moving_groups, usable_rows
+from clusterwise._effect.evidence import Study
+from clusterwise._effect.model import Diagnostics, EffectModel, Levels
+from clusterwise._effect.persistence import dependent_clusters
+from clusterwise._effect.policy import Support, with_policy
+from clusterwise._effect.question import MOST_ARMS, Question, moving_groups, takes_every_value, traits_of, usable_rows
+from clusterwise._effect.reading import check_driver
+from clusterwise._effect.residuals import Residuals, driver_columns
+from clusterwise._effect.rollout import Rollout
 from clusterwise._parts.bounds import Bounds
 from clusterwise._parts.conditions import meets
 from clusterwise._parts.level_effects import level_means
@@ -37,9 +36,115 @@ from clusterwise.exceptions import InputError
 log = logging.getLogger("clusterwise")
 
 _LEAST_UNEXPLAINED = 0.02  # of the driver's variance; what is left below that may be all the predictor's own error
-_LEAST_UNEXPLAINED_OF_SWITCH = 0.1  # a rule that is missed in one row of 50 leaves nearly as much
-_NOTABLE_SHARE = 0.1  # of rows without overlap; any strong confounder leaves a few in its tails
+_LEAST_UNEXPLAINED_OF_ARM = 0.1  # a rule that is missed in one row of 50 leaves nearly as much
 _ENOUGH_UNSEEN_ROWS = 800  # these place a 90% interval to about 1%
+_LEAST_ARM_ROWS = 10  # of each value of a number, for it to be tried as an arm
+_LACK_OF_FIT = 0.01  # the significance at which arms replace a line
+_COVERED = (0.025, 0.975)  # the quantiles of a driver between which a value is recommended
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """A table's `study`, for the `question` as its design has settled it.
+
+    `explained` is the controls' part of the target, by which the groups' levels are told from it. `usual` predicts a
+    driver that is a number.
+    """
+
+    question: Question
+    controls: Controls
+    study: Study
+    explained: Floats
+    diagnostics: Diagnostics
+    usual: Surface | None = None
+
+
+def analyse(
+    rows: Rows, question: Question, effort: Effort | None, rng: np.random.Generator, n_jobs: int | None = 1
+) -> Analysis:
+    """Without an `effort` the residuals are those of the readable model on its own rows, which serve for a pilot."""
+    controls = Controls.of(rows, question, rng)
+    rows = controls.rows
+    if (rollout := Rollout.find(rows, question)) is not None:
+        study, event_study = rollout.study(question, rng)
+        question = replace(question, rule_columns=tuple(j for j in question.rule_columns if j != rollout.time))
+        effect = study.everyone[0].slope(np.arange(len(study.rows)))
+        explained = controls.rough_surface(rows.y - effect * question.driver(rows.X)[:, 0], rng)(rows.X)
+        return Analysis(question, controls, study, explained, Diagnostics(event_study=event_study))
+
+    driver, columns = question.driver(rows.X), driver_columns(question, rows.X)
+    n_arms = driver.shape[1]
+    surfaces = [controls.rough_surface(values, rng) for values in (*columns.T, rows.y)]
+    *of_driver, of_target = (surface(rows.X) for surface in surfaces)
+
+    def driver_residuals() -> Floats:
+        return np.column_stack([controls.residuals(*pair, rng) for pair in zip(columns.T, of_driver, strict=True)])
+
+    left, target = driver_residuals(), controls.residuals(rows.y, of_target, rng)
+    root = np.sqrt(rows.weight)
+    slopes = np.linalg.lstsq(left[:, -n_arms:] * root[:, None], target * root, rcond=None)[0]
+    target = target - left[:, -n_arms:] @ slopes
+    clusters = None if rows.group is not None else dependent_clusters(rows, question, left[:, -1], target)
+    if clusters is not None:
+        controls = replace(controls, cluster=clusters.codes)
+    residuals = Residuals(controls, question, left, target, np.tile(slopes, (len(rows), 1)))
+    _check_variation(residuals, _LEAST_UNEXPLAINED**2)
+    study = residuals.study(rng)
+    if values := _values_off_a_line(study, question):
+        return analyse(rows, replace(question, driver=question.driver.with_arms(values)), effort, rng, n_jobs)
+    explained = of_target - np.column_stack(of_driver[-n_arms:]) @ slopes
+    diagnostics = Diagnostics(controls.between is not None, None if clusters is None else clusters.column)
+    if effort is None:
+        return Analysis(question, controls, study, explained, diagnostics)
+
+    log.info("Predicting the driver and the target from the controls")
+    # Errors in predicting the driver would pull a slope toward 0. With the pilot taken out, they pull toward that.
+    pilot = find_effects(study, question, rng, with_errors=False)(rows.X)
+    target = rows.y - (pilot * centred(driver, controls.compared_rows)).sum(axis=1)
+    # An arm that the readable model cannot predict at all is taken as randomised.
+    predictable = [at for at, values in enumerate(of_driver) if np.ptp(values)]
+    pairs = [(target, explained), *((columns[:, at], of_driver[at]) for at in predictable)]
+    targets = [controls.without_levels(*pair) for pair in pairs]
+    explained, *cross_fitted = controls.cross_fitted(targets, effort.for_validation, rng, n_jobs)
+    for at, predictions in zip(predictable, cross_fitted, strict=True):
+        of_driver[at] = predictions
+    residuals = Residuals(controls, question, driver_residuals(), controls.residuals(target, explained, rng), pilot)
+    _check_variation(residuals, _LEAST_UNEXPLAINED_OF_ARM if question.driver.states else _LEAST_UNEXPLAINED)
+    study = residuals.study(rng)
+    if question.driver.states:
+        diagnostics = replace(diagnostics, without_overlap=residuals.without_overlap, balance=residuals.balance(study))
+    return Analysis(question, controls, study, explained, diagnostics, surfaces[0])
+
+
+def _check_variation(residuals: Residuals, least: float) -> None:
+    question, rows = residuals.question, residuals.controls.rows
+    name = question.driver.name
+    if (left := residuals.unexplained(rows.weight)) < least:
+        raise InputError(
+            f"The other columns predict {min(1 - left, 0.999):.1%} of the variation in {name!r}, so its effect "
+            "cannot be told from theirs; drop any that is computed from it, or use rows in which it varies freely."
+        )
+    for segment, paths in (question.segments or {}).items():
+        is_member = meets(paths, rows.X)
+        is_varied = takes_every_value(rows.X[is_member], question.driver)
+        if not is_varied or residuals.unexplained(rows.weight * is_member) < min(least, _LEAST_UNEXPLAINED):
+            raise InputError(f"{name!r} hardly varies in segment {segment!r}, so it shows no effect; widen it.")
+
+
+def _values_off_a_line(study: Study, question: Question) -> list[float]:
+    """The few values of a numeric driver, if their mean residuals show that a straight line does not fit them."""
+    rows = study.rows
+    values, labels = np.unique(rows.X[:, question.driver.column], return_inverse=True)
+    if question.driver.states or question.logs_target or not 2 < len(values) <= MOST_ARMS:
+        return []
+    if sums_by(labels, rows.counts).min() < _LEAST_ARM_ROWS:
+        return []
+    means = replace(study.precise[0], instrument=rows.weight, driver=np.ones(len(rows)), pilot=np.zeros(len(rows)))
+    estimates = means.by_segment(labels, len(values))[:-1]
+    errors = np.array([each.error for each in estimates]) + 1e-9 * rows.y.std() + 1e-150
+    heights = np.array([each.value for each in estimates])
+    misfit = (heights - np.polynomial.Polynomial.fit(values, heights, 1, w=errors.min() / errors)(values)) / errors
+    return values.tolist() if chdtrc(len(values) - 2, misfit @ misfit) < _LACK_OF_FIT else []
 
 
 @dataclass(frozen=True)
@@ -59,144 +164,105 @@ class EffectMethod:
         )
 
     def _fit(self, rows: Rows, rng: np.random.Generator) -> Model:
-        controls = self._controls(rows, rng)
-        rows = controls.rows
-        driver = self.question.driver(rows.X)
-        pilot, of_driver, of_target = self._pilot(controls, rng)
-        log.info("Predicting the driver and the target from the controls")
-        # Errors in predicting the driver would pull a slope toward 0. With the pilot taken out, they pull toward that.
-        effect, moved = pilot(rows.X), centred(driver, rows)
-        target = rows.y - effect * moved
-        of_target = of_target - effect.mean() * of_driver
-        targets = [controls.without_levels(driver, of_driver), controls.without_levels(target, of_target)]
-        of_driver, of_target = controls.cross_fitted(targets, self.effort.for_validation, rng, self.n_jobs)
-        residuals = Residuals(
-            centred(driver - of_driver, rows), centred(target - of_target, rows), effect, moved, rows.counts
-        )
-        self._check_movement(rows, residuals)
+        analysis = analyse(usable_rows(rows, self.question), self.question, self.effort, rng, self.n_jobs)
+        question, study, diagnostics = analysis.question, analysis.study, analysis.diagnostics
         log.info("Looking for segments")
-        effects = self._effects(rows, residuals, rng, with_errors=True)
-        return self._model(controls, effects, of_target, self.effort, rng)
+        effects, gains = with_policy(find_effects(study, question, rng, with_errors=True), study, question, rng)
+        if effects.groups is not None and effects.groups.offsets is None:
+            # A group whose driver never varies takes its effect from the others, and counts in the mean.
+            diagnostics = replace(diagnostics, without_overlap=0.0)
+        support = None if question.driver.states else _support(analysis)
+        model = _model(analysis, effects, self.effort, rng)
+        return replace(model, diagnostics=diagnostics, gains=gains, support=support)
 
     def _fit_fold(self, rows: Rows, rng: np.random.Generator) -> Model:
         """The pilot's effects predict all but as well as the final ones."""
-        if not driver_moves(usable_rows(rows, self.question), self.question):
-            return Constant(Design.fit(rows), np.asarray(rows.y.mean()), "The driver is constant")
-        controls = self._controls(rows, rng)
-        pilot, of_driver, of_target = self._pilot(controls, rng)
-        explained = of_target - pilot(controls.rows.X).mean() * of_driver
-        return self._model(controls, pilot, explained, self.effort.for_validation, rng)
-
-    def _controls(self, rows: Rows, rng: np.random.Generator) -> Controls:
-        question = self.question
-        return Controls(*dealt(usable_rows(rows, question), rng), question.controls, question.dates)
-
-    def _pilot(self, controls: Controls, rng: np.random.Generator) -> tuple[Effects, Floats, Floats]:
-        """Rough effects, and what the controls explain of the driver and of the target."""
-        rows = controls.rows
-        driver = self.question.driver(rows.X)
-        of_driver, of_target = (controls.roughly_explained(values, rng) for values in (driver, rows.y))
-        left, target, moved = (centred(values, rows) for values in (driver - of_driver, rows.y - of_target, driver))
-        if mean_square(left, rows.weight) < _LEAST_UNEXPLAINED**2 * mean_square(moved, rows.weight):
-            left, target = moved, centred(rows.y, rows)  # the final fit refuses such a driver, but a fold must go on
-        slope = rows.weight @ (left * target) / (rows.weight @ left**2)
-        residuals = Residuals(left, target - slope * left, np.full(len(rows), slope), moved, rows.counts)
-        return self._effects(rows, residuals, rng, with_errors=False), of_driver, of_target
-
-    def _effects(self, rows: Rows, residuals: Residuals, rng: np.random.Generator, with_errors: bool) -> Effects:
-        find = effects_of_rows if rows.group is None else effects_of_groups
-        return find(rows, residuals, self.question, rng, with_errors)
-
-    def _check_movement(self, rows: Rows, residuals: Residuals) -> None:
-        name = self.question.driver.name
-        whole = mean_square(residuals.moved, rows.weight)
-        left = mean_square(residuals.driver, rows.weight) / whole
-        if left < (_LEAST_UNEXPLAINED_OF_SWITCH if self.question.driver.states else _LEAST_UNEXPLAINED):
-            raise InputError(
-                f"The other columns predict {min(1 - left, 0.999):.1%} of the variation in {name!r}, so its effect "
-                "cannot be told from theirs; drop any that is computed from it, or use rows in which it varies freely."
-            )
-        for segment, paths in (self.question.segments or {}).items():
-            weight = rows.weight * meets(paths, rows.X)
-            is_still = not driver_moves(rows[weight > 0], self.question)
-            if is_still or mean_square(residuals.driver, weight) < _LEAST_UNEXPLAINED * whole:
-                raise InputError(f"{name!r} hardly varies in segment {segment!r}, so it shows no effect; widen it.")
-
-    def _model(
-        self, controls: Controls, effects: Effects, explained: Floats, effort: Effort, rng: np.random.Generator
-    ) -> EffectModel:
-        """`explained` is a guess at the controls' part of the target, by which the groups' levels are told from it."""
-        question, rows = self.question, controls.rows
-        driver = question.driver(rows.X)
-        usual = float(np.average(driver, weights=rows.weight))
-        rest = rows.y - effects(rows.X) * centred(driver, rows)
-        surface = controls.surface(controls.without_levels(rest, explained), effort, rng)
-        rest = rest - surface(rows.X)
-        levels = None if rows.group is None else self._levels(rows, rest, effects, usual, rng)
-        smearing = None
-        if question.logs_target:
-            smearing = float(np.average(np.exp(rest if levels is None else centred(rest, rows)), weights=rows.weight))
-        names = {paths: name for name, paths in (question.segments or {}).items()}
-        return EffectModel(
-            question.driver,
-            usual,
-            effects,
-            surface,
-            levels,
-            smearing,
-            names=tuple(names[paths] for paths in effects.rules) if names else (),
-            design=Design.fit(narrowed(rows, ())),
-            bounds=Bounds(0.0, 1.0) if question.is_probability else Bounds(),
-        )
-
-    def _levels(self, rows: Rows, rest: Floats, effects: Effects, usual: float, rng: np.random.Generator) -> Levels:
-        """For predictions, the level of a group with few rows is drawn toward what its traits suggest."""
-        assert rows.group is not None and effects.groups is not None
-        n_rows = effects.groups.n_rows
-        own_usual = level_means(self.question.driver(rows.X), rows.group, rows.weight, len(n_rows))
-        shift = effects.groups.values * (usual - own_usual)
-        at_usual = level_means(rest, rows.group, rows.weight, len(n_rows)) + shift
-        groups = Rows(traits_of(rows, len(n_rows)), at_usual, np.ones(len(n_rows)), rows.n_levels)
-        of_traits = Surface.fit(groups[n_rows > 0], self.question.traits, self.question.dates, None, rng)
-        departure = at_usual - of_traits(groups.X)
-        freedom = max(n_rows.sum() - np.count_nonzero(n_rows), 1)
-        noise = mean_square(centred(rest, rows), rows.weight) * n_rows.sum() / freedom / np.maximum(n_rows, 1)
-        variance = max(float(np.mean((departure**2 - noise)[n_rows > 0])), 0.0)
-        doubt = noise / (noise + variance + 1e-300)
-        return Levels(at_usual - doubt * departure - shift, own_usual, of_traits, float(np.sqrt(variance)))
+        usable = usable_rows(rows, self.question)
+        try:
+            check_driver(usable, self.question.driver)
+            analysis = analyse(usable, self.question, None, rng)
+        except InputError:
+            return Constant(Design.fit(rows), np.asarray(rows.y.mean()), "The driver hardly varies")
+        pilot = find_effects(analysis.study, analysis.question, rng, with_errors=False)
+        return _model(analysis, pilot, self.effort.for_validation, rng)
 
     def _describe(
         self, model: EffectModel, rows: Rows, held: HeldOut | None, rng: np.random.Generator
     ) -> tuple[Model, list[Note]]:
-        question = self.question
-        name = question.driver.name
+        question, driver = self.question, model.driver
+        name = driver.name
         notes = []
-        if n_gaps := int(rows.counts @ np.isnan(question.driver(rows.X))):
-            notes.append(f"{count(n_gaps, 'row')} without a value of {name!r} took no part in the effects.")
-        n_found = len(model.effects.segments)
+        if n_missing := int(rows.counts @ np.isnan(driver(rows.X)[:, 0])):
+            notes.append(f"{count(n_missing, 'row')} without a value of {name!r} took no part in the effects.")
+        n_found = len(model.equations)
         if question.segments is None and n_found < min(question.sizes):
             raise InputError(
                 f"The rows cannot be cut into {min(question.sizes)} segments in which {name!r} varies; "
                 f"the largest number that works is {n_found}."
             )
-        if n_still := np.count_nonzero(~moving_groups(usable_rows(rows, question), question)):
-            notes.append(f"{name!r} never varies in {count(int(n_still), 'group')}, whose effect comes from the rest.")
-        controls = self._controls(rows, rng)
-        if (share := self._fixed_share(controls, rng)) >= _NOTABLE_SHARE:
-            notes.append(
-                f"In at least {share:.0%} of the rows the other columns all but fix {name!r}, so those rows show no "
-                "effect. Theirs is assumed to be that of the rows in which it varies."
-            )
+        if driver != question.driver:
+            notes.append(f"A straight line does not fit the {len(driver.states)} values of {name!r}, so they are arms.")
+        if model.effects.groups is not None:
+            n_still = int(np.count_nonzero(~moving_groups(usable_rows(rows, question), driver)))
+            if n_still:
+                notes.append(f"{name!r} never varies in {count(n_still, 'group')}, whose effect comes from the rest.")
         return model, [Note(text) for text in notes]
 
-    def _fixed_share(self, controls: Controls, rng: np.random.Generator) -> float:
-        """Of the rows that a switch is all but sure to be off for, or on: those without overlap."""
-        if not self.question.driver.states or self.question.group is not None:
-            return 0.0
-        weight = controls.rows.weight
-        driver = self.question.driver(controls.rows.X)
-        chance = controls.roughly_explained(driver, rng)
-        least = _LEAST_UNEXPLAINED_OF_SWITCH * mean_square(centred(driver, controls.rows), weight)
-        sure = weight * (chance * (1 - chance) < least)
-        is_borne_out = sure @ (driver != (chance > 0.5)) < least * sure.sum()
-        return float(sure.sum() / weight.sum()) if is_borne_out else 0.0
+
+def _support(analysis: Analysis) -> Support:
+    rows, usual = analysis.controls.compared_rows, analysis.usual
+    assert usual is not None
+    driver = analysis.question.driver(rows.X)[:, 0]
+    left = driver - usual(rows.X)
+    column = None if rows.group is None else analysis.question.group
+    offsets = np.full(1 if column is None else rows.n_levels[column] + 1, np.average(left, weights=rows.weight))
+    if rows.group is not None:
+        offsets[rows.group] = left - centred(left, rows)
+    reach = np.quantile(centred(left, rows), _COVERED, method="nearest")
+    return Support(usual, column, offsets, reach, np.array([driver.min(), driver.max()]))
+
+
+def _model(analysis: Analysis, effects: Effects, effort: Effort, rng: np.random.Generator) -> EffectModel:
+    question, controls = analysis.question, analysis.controls
+    rows = controls.rows
+    driver = question.driver(rows.X)
+    usual = np.average(driver, axis=0, weights=rows.weight)
+    rest = rows.y - (effects(rows.X) * centred(driver, rows)).sum(axis=1)
+    surface = controls.surface(controls.without_levels(rest, analysis.explained), effort, rng)
+    rest = rest - surface(rows.X)
+    levels = None if rows.group is None else _levels(rows, question, rest, effects, usual, rng)
+    smearing = None
+    if question.logs_target:
+        smearing = float(np.average(np.exp(rest if levels is None else centred(rest, rows)), weights=rows.weight))
+    names = {paths: name for name, paths in (question.segments or {}).items()}
+    return EffectModel(
+        question.driver,
+        usual,
+        effects,
+        surface,
+        levels,
+        smearing,
+        names=tuple(names[paths] for paths in effects.rules) if names else (),
+        design=Design.fit(narrowed(rows, ())),
+        bounds=Bounds(0.0, 1.0) if question.is_probability else Bounds(),
+    )
+
+
+def _levels(
+    rows: Rows, question: Question, rest: Floats, effects: Effects, usual: Floats, rng: np.random.Generator
+) -> Levels:
+    """For predictions, the level of a group with few rows is shrunk toward what its traits suggest."""
+    assert rows.group is not None and question.group is not None
+    n_rows = sums_by(rows.group, rows.counts, rows.n_levels[question.group]).astype(np.int64)
+    means = partial(level_means, cells=rows.group, weight=rows.weight, n_cells=len(n_rows))
+    own_usual = np.column_stack([means(arm) for arm in question.driver(rows.X).T])
+    shift = means((effects(rows.X) * (usual - own_usual[rows.group])).sum(axis=1))
+    at_usual = means(rest) + shift
+    groups = Rows(traits_of(rows, len(n_rows)), at_usual, np.ones(len(n_rows)), rows.n_levels)
+    of_traits = Surface.fit(groups[n_rows > 0], question.traits, question.dates, None, rng)
+    departure = at_usual - of_traits(groups.X)
+    freedom = max(n_rows.sum() - np.count_nonzero(n_rows), 1)
+    noise = mean_square(centred(rest, rows), rows.weight) * n_rows.sum() / freedom / np.maximum(n_rows, 1)
+    variance = max(float(np.mean((departure**2 - noise)[n_rows > 0])), 0.0)
+    values = at_usual - noise / (noise + variance + 1e-300) * departure - shift
+    return Levels(question.group, n_rows, values, own_usual, of_traits, float(np.sqrt(variance)))

@@ -123,8 +123,8 @@ def exchanged_labels(slopes: Slopes, variance: float, n_kinds: int, rng: np.rand
 def shrunken_effects(slopes: Slopes, probabilities: Floats) -> tuple[Floats, Floats, float]:
     """The mean and the variance of each group's true effect, and the median spread.
 
-    They allow for doubt about the means and the spread, which with few groups is most of the doubt. The priors are flat
-    in the means and in the root of the spread.
+    They allow for uncertainty about the means and the spread, which with few groups is the larger part. The priors are
+    flat in the means and in the root of the spread.
     """
     values, variances = slopes.values[:, None], slopes.variances[:, None]
     informed = slopes.is_informed
@@ -141,9 +141,9 @@ def shrunken_effects(slopes: Slopes, probabilities: Floats) -> tuple[Floats, Flo
         trust = spread**2 / total
         expected = means + trust * (values - means)
         first = (probabilities * expected).sum(axis=1)
-        doubt = trust * variances + (1 - trust) ** 2 / precision + (expected - first[:, None]) ** 2
+        variance_in_kind = trust * variances + (1 - trust) ** 2 / precision + (expected - first[:, None]) ** 2
         firsts.append(first)
-        seconds.append((probabilities * doubt).sum(axis=1))
+        seconds.append((probabilities * variance_in_kind).sum(axis=1))
     chances = softmax(log_density)
     mean = chances @ np.array(firsts)
     variance = chances @ (np.array(seconds) + (np.array(firsts) - mean) ** 2)

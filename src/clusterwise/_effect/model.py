@@ -1,16 +1,22 @@
-"""target = effect * (driver - its usual value) + what the controls give + the group's level, in logs if asked."""
+"""target = effects @ (driver - its usual value) + what the controls give + the group's level, in logs if asked."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from clusterwise._core.types import Floats
+from clusterwise._core.types import Floats, Integers
 from clusterwise._data.design import Design
+from clusterwise._data.spelling import as_index
 from clusterwise._effect.controls import Surface
-from clusterwise._effect.effects import Effects, Rules
+from clusterwise._effect.effects import Effects, Rules, known_codes
+from clusterwise._effect.policy import Gains, Objective, Support
 from clusterwise._effect.question import Driver
+from clusterwise._effect.residuals import Balance
+from clusterwise._effect.rollout import EventStudy
 from clusterwise._parts.bounds import Bounds
 from clusterwise._parts.model import Model
+from clusterwise.exceptions import InputError
 
 _MOST_LOG = 700.0  # beyond it, exp overflows
 _NEARLY_LOG = 0.1  # a power that makes errors relative, and keeps limits above 0
@@ -18,23 +24,47 @@ _NEARLY_LOG = 0.1  # a power that makes errors relative, and keeps limits above 
 
 @dataclass(frozen=True)
 class Levels:
-    """Each known group's level, at its `usual` driver. A new one gets that `of_traits`, give or take `spread`."""
+    """By a group's code in that `column`: its level at its `usual` driver (groups, arms).
 
+    A group without training rows gets the level `of_traits`, give or take `spread`.
+    """
+
+    column: int
+    n_rows: Integers
     values: Floats
     usual: Floats
     of_traits: Surface
     spread: float
+
+    def codes(self, X: Floats) -> Integers:
+        return known_codes(X[:, self.column], self.n_rows)
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    """What the fit found out about the design.
+
+    The errors treat the levels or periods of the column `clustered_by` as units, if it is one that the fit chose.
+    `without_overlap` is the share of rows with next to no chance of some arm, if the effects leave such rows out.
+    """
+
+    treats_whole_groups: bool = False
+    clustered_by: int | None = None
+    without_overlap: float = 0.0
+    balance: Balance | None = None
+    event_study: EventStudy | None = None
 
 
 @dataclass(frozen=True)
 class EffectModel(Model):
     """`smearing` turns the exponential of a mean logarithm into a mean, and is None where the target is not logged.
 
-    `names` are those of the user's own segments. The `design` has no terms, as there is no equation to print.
+    `names` are those of the user's own segments. The `design` has no terms, as there is no equation to print. A driver
+    with arms has `gains`, and a number has a `support`.
     """
 
     driver: Driver
-    usual: float
+    usual: Floats
     effects: Effects
     surface: Surface
     levels: Levels | None
@@ -42,10 +72,13 @@ class EffectModel(Model):
     names: tuple[str, ...]
     design: Design
     bounds: Bounds
+    diagnostics: Diagnostics | None = None
+    gains: Gains | None = None
+    support: Support | None = None
 
     @property
     def equations(self) -> list[None]:
-        return [None] * len(self.effects.segments)
+        return [None] * self.effects.shares.shape[1]
 
     @property
     def rules(self) -> Rules | None:
@@ -63,18 +96,39 @@ class EffectModel(Model):
         return self.effects.membership(X)
 
     def per_cluster(self, X: Floats) -> Floats:
-        return self._predictions(X, self.effects.values[None])
+        base, usual = self.at_usual_driver(X)
+        return self._in_target_units(base[:, None] + np.nan_to_num(self.driver(X) - usual) @ self.effects.values.T)
 
     def predict(self, X: Floats) -> Floats:
-        return self._predictions(X, self.effects(X)[:, None])[:, 0]
+        """A missing driver counts as the usual one."""
+        base, usual = self.at_usual_driver(X)
+        return self._in_target_units(base + (self.effects(X) * np.nan_to_num(self.driver(X) - usual)).sum(axis=1))
 
-    def _predictions(self, X: Floats, effects: Floats) -> Floats:
-        """For each column of `effects`. A missing driver counts as the usual one."""
-        base, usual = self.surface(X), np.full(len(X), self.usual)
-        if self.levels is not None and self.effects.groups is not None:
-            codes = self.effects.groups.codes(X)
-            of_new = self.levels.of_traits(X) + (0 if self.smearing is None else self.levels.spread**2 / 2)
-            base = base + np.where(codes >= 0, self.levels.values[codes], of_new)
-            usual = np.where(codes >= 0, self.levels.usual[codes], usual)
-        scores = base[:, None] + effects * np.nan_to_num(self.driver(X) - usual)[:, None]
+    def at_usual_driver(self, X: Floats) -> tuple[Floats, Floats]:
+        """Each row's score at the driver that is usual for its group, and that driver."""
+        if self.levels is None:
+            return self.surface(X), self.usual
+        codes = self.levels.codes(X)
+        of_new = self.levels.of_traits(X) + (0 if self.smearing is None else self.levels.spread**2 / 2)
+        base = self.surface(X) + np.where(codes >= 0, self.levels.values[codes], of_new)
+        return base, np.where(codes[:, None] >= 0, self.levels.usual[codes], self.usual)
+
+    def _in_target_units(self, scores: Floats) -> Floats:
         return self.bounds(scores if self.smearing is None else self.smearing * np.exp(np.minimum(scores, _MOST_LOG)))
+
+    def objective(self, cost: Any, maximize: Any) -> Objective:
+        if not self.driver.states and self.support is None:
+            raise InputError("This model is from an older file, which lacks the driver's range; fit it again.")
+        return Objective.read(cost, maximize, self.driver, self.smearing is not None)
+
+    def recommend(self, X: Floats, objective: Objective) -> np.ndarray:
+        if self.support is not None:
+            return self.support.best_values(X, self.effects(X), objective, self.driver.is_logged)
+        return self.states[objective.best_arms(self.effects(X))]
+
+    @property
+    def states(self) -> np.ndarray:
+        """The control and the arms, as numbers if the user's were."""
+        index = as_index(self.driver.states, self.driver.name)
+        is_fractional = self.driver == self.driver.with_arms(self.driver.codes) and index.dtype.kind != "i"
+        return np.array(self.driver.codes) if is_fractional else index.to_numpy()

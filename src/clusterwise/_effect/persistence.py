@@ -1,4 +1,4 @@
-"""Noise that persists within a group. It makes groups' slopes differ by more than independent noise would."""
+"""Noise that persists over time, within a group or in rows without groups."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,12 +7,63 @@ import numpy as np
 
 from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._core.weighted import sums_by
+from clusterwise._data.rows import Rows, dense_ranks
+from clusterwise._effect.question import Question
 
 _CLEAR = 2.0  # standard errors; a false alarm costs next to nothing
 _LEAST_DISTINCT = 0.5  # of a group's neighbouring rows must differ in a column, for it to put them in order
 _MOST_LAGS = 60  # rows further apart count as independent, which bounds the time
 _ROUNDS = 3  # of the correction for fitted slopes, each of which leaves about a fifth of the last
 _LEAST_INFLATION = 0.25  # of the mean one: a group's own is a noisy sum, and may even be negative
+_RUN = 4  # consecutive times, whose residuals are compared
+_LEAST_CLUSTERS = 6  # fewer would give intervals that say nothing
+
+
+@dataclass(frozen=True)
+class Clusters:
+    """Each row's cluster: a level of that `column` in a panel, and otherwise a period along it."""
+
+    column: int
+    codes: Integers
+
+
+def dependent_clusters(rows: Rows, question: Question, driver: Floats, noise: Floats) -> Clusters | None:
+    """For rows without groups, if the residuals of both the driver and the target persist along a time column.
+
+    Time is a date, or a column of whole numbers that are about equally frequent. A series is cut into long periods
+    (Bester, Conley and Hansen, 2011), as many as Lazarus and others (2018) give degrees of freedom.
+    """
+    X = np.nan_to_num(rows.X, nan=-1)
+    best, clearest = None, _CLEAR
+    for j in question.controls:
+        if rows.n_levels[j] or (j not in question.dates and (X[:, j] % 1).any()):
+            continue
+        _, time, sizes = np.unique(X[:, j], return_inverse=True, return_counts=True)
+        if len(sizes) < _RUN or (j not in question.dates and sizes.max() > 1.25 * np.median(sizes)):
+            continue
+        n_periods = max(round(0.4 * len(sizes) ** (2 / 3)), _LEAST_CLUSTERS)
+        candidates = [(Clusters(j, time * n_periods // len(sizes)), time // _RUN)] if len(sizes) > 2 * n_periods else []
+        for unit in question.controls:
+            codes = dense_ranks([X[:, unit]])
+            if codes.max() >= _LEAST_CLUSTERS - 1 and _is_panel(codes, time):
+                candidates.append((Clusters(unit, codes), dense_ranks([codes, time // _RUN])))
+        for clusters, run in candidates:
+            clarity = min(_likeness(values, run) for values in (driver, noise))
+            if clarity > clearest:
+                best, clearest = clusters, clarity
+    return best
+
+
+def _is_panel(unit: Integers, time: Integers) -> bool:
+    """Whether no unit has two rows at one time, and most have a row at most times."""
+    return (unit.max() + 1) * (time.max() + 1) <= 2 * len(time) and dense_ranks([unit, time]).max() + 1 == len(time)
+
+
+def _likeness(values: Floats, run: Integers) -> float:
+    """The sum of products over pairs of rows in one run, in standard errors of that sum for independent rows."""
+    values = values / (values.std() + 1e-150)
+    first, second, fourth = (sums_by(run, values**power) for power in (1, 2, 4))
+    return float((first**2 - second).sum() / np.sqrt(2 * max((second**2 - fourth).sum(), 1e-9)))
 
 
 @dataclass(frozen=True)
@@ -50,7 +101,7 @@ def inflation(group: Integers, driver: Floats, weight: Floats, noise: Floats, n_
     """
     sizes = np.bincount(group, minlength=n_groups)
     n_lags = min(int(sizes.max()) - 1, _MOST_LAGS)
-    pull = weight * driver / (sums_by(group, weight * driver**2, n_groups) + 1e-300)[group]  # of a row on the slope
+    influence = weight * driver / (sums_by(group, weight * driver**2, n_groups) + 1e-300)[group]  # of a row on the slope
 
     def pairs() -> Iterator[tuple[int, Mask]]:
         return ((lag, group[lag:] == group[:-lag]) for lag in range(1, n_lags + 1))
@@ -69,18 +120,18 @@ def inflation(group: Integers, driver: Floats, weight: Floats, noise: Floats, n_
 
     def covariances(gamma: Floats) -> Floats:
         """Of each row's noise with its group's slope, up to a constant for the group."""
-        found = gamma[-1] * pull
+        found = gamma[-1] * influence
         for lag, is_pair in pairs():
             shared = (gamma[-1] - gamma[lag - 1]) * is_pair
-            found[lag:] += shared * pull[:-lag]
-            found[:-lag] += shared * pull[lag:]
+            found[lag:] += shared * influence[:-lag]
+            found[:-lag] += shared * influence[lag:]
         return found
 
     observed = variogram(noise, noise)
     covariance = covariances(observed)
     for _ in range(_ROUNDS):  # a fitted slope has taken up some of the noise, and this puts it back
-        variances = sums_by(group, pull * covariance, n_groups)
+        variances = sums_by(group, influence * covariance, n_groups)
         covariance = covariances(observed + variogram(driver, 2 * covariance - driver * variances[group]))
-    independent = sums_by(group, pull**2, n_groups)
-    factors = sums_by(group, pull * covariance, n_groups) / (independent + 1e-300)
+    independent = sums_by(group, influence**2, n_groups)
+    factors = sums_by(group, influence * covariance, n_groups) / (independent + 1e-300)
     return np.maximum(factors, _LEAST_INFLATION * max(factors[independent > 0].mean(), 1))

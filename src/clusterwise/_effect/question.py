@@ -1,36 +1,64 @@
 """What the user has asked, in terms of X's columns."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from clusterwise._core.numbering import row_number
 from clusterwise._core.types import Floats, Mask
+from clusterwise._core.words import listing
 from clusterwise._data.rows import Rows
-from clusterwise._parts.conditions import Path
+from clusterwise._parts.conditions import Paths
 from clusterwise.exceptions import InputError
+
+MOST_ARMS = 12  # with the control
 
 
 @dataclass(frozen=True)
 class Driver:
-    """A switch has two `states`, off and on, which are 0 and 1 in X. Any other driver is a number."""
+    """A treatment has two or more `states`, the control first, with these `codes` in X. Any other driver is a number."""
 
     column: int
     name: str
-    states: tuple[str, ...]
-    is_logged: bool
+    states: tuple[str, ...] = ()
+    codes: tuple[float, ...] = ()
+    is_logged: bool = False
 
     def __call__(self, X: Floats) -> Floats:
-        """On the scale on which its effect is a slope. A gap is NaN."""
-        values = X[:, self.column]
+        """(n, arms): an indicator of each arm but the control, or the one number. A missing value is NaN."""
+        values = X[:, [self.column]]
         if self.states:
-            return np.where((values == 0) | (values == 1), values, np.nan)
+            return np.where(np.isin(values, self.codes), values == self.codes[1:], np.nan)
         if not self.is_logged:
             return values
-        check_positive(self.name, values)
+        check_positive(self.name, values[:, 0])
         return np.log(values)
+
+    def with_arms(self, values: Sequence[float]) -> "Driver":
+        """For a column of numbers, the first of whose `values` is the control."""
+        states = tuple(np.format_float_positional(value, trim="-") for value in values)
+        return replace(self, states=states, codes=tuple(map(float, values)), is_logged=False)
+
+    def state_of(self, given: Any) -> str:
+        """The state that the user means, who may write it in another letter case or as another kind of number."""
+        text = str(given).strip()
+        number = pd.to_numeric(float(given) if isinstance(given, bool | np.bool_) else text, errors="coerce")
+        for matches in (
+            [state for state in self.states if state == text],
+            [state for state in self.states if state.casefold() == text.casefold()],
+            [state for state in self.states if pd.to_numeric(state, errors="coerce") == number],
+        ):
+            if len(matches) == 1:
+                return matches[0]
+        raise InputError(f"{self.name!r} has no value {given!r}; its values are {listing(self.states, MOST_ARMS)}.")
+
+    def with_control(self, given: Any) -> "Driver":
+        first = self.states.index(self.state_of(given))
+        order = [first, *(at for at in range(len(self.states)) if at != first)]
+        return replace(self, states=tuple(self.states[at] for at in order), codes=tuple(self.codes[at] for at in order))
 
 
 def check_positive(name: str, values: Floats) -> None:
@@ -44,7 +72,7 @@ def check_positive(name: str, values: Floats) -> None:
 
 @dataclass(frozen=True)
 class Question:
-    """Columns are positions in X. With a `group` column, rules may use only `traits`, which are constant in a group.
+    """Columns are positions in X. `traits` are the controls that are constant within each `group`.
 
     `sizes` are the numbers of segments allowed, unless the `segments` are given.
     """
@@ -55,26 +83,45 @@ class Question:
     controls: tuple[int, ...]
     dates: tuple[int, ...]
     group: int | None
-    traits: tuple[int, ...]
-    rule_columns: tuple[int, ...]
-    sizes: Sequence[int]
-    segments: Mapping[str, tuple[Path, ...]] | None
+    traits: tuple[int, ...] = ()
+    rule_columns: tuple[int, ...] = ()
+    sizes: Sequence[int] = (1,)
+    segments: Mapping[str, Paths] | None = None
+
+    def with_traits(self, rows: Rows) -> "Question":
+        if rows.group is None:
+            return self
+        first = traits_of(rows)[rows.group]
+        traits = tuple(j for j in self.controls if np.array_equal(first[:, j], rows.X[:, j], equal_nan=True))
+        return replace(self, traits=traits)
+
+
+def traits_of(rows: Rows, n_groups: int = 0) -> Floats:
+    """One row of X for each group, of which only the traits mean anything."""
+    assert rows.group is not None
+    traits = np.full((max(n_groups, rows.group.max() + 1), rows.X.shape[1]), np.nan)
+    traits[rows.group] = rows.X
+    return traits
 
 
 def usable_rows(rows: Rows, question: Question) -> Rows:
     """Those with a driver, with their groups set and the target on the effect's scale."""
-    rows = rows[~np.isnan(question.driver(rows.X))]
+    rows = rows[~np.isnan(question.driver(rows.X)[:, 0])]
     group = None if question.group is None else rows.X[:, question.group].astype(np.int64)
     y = np.log(rows.y) if question.logs_target else rows.y
     return Rows(rows.X, y, rows.weight, rows.n_levels, group, sampling_weight=rows.sampling_weight, count=rows.count)
 
 
-def driver_moves(rows: Rows, question: Question) -> bool:
-    """Whether it takes two values, within some group if the rows have groups."""
-    return bool(moving_groups(rows, question).any())
-
-
-def moving_groups(rows: Rows, question: Question) -> Mask:
+def moving_groups(rows: Rows, driver: Driver) -> Mask:
     """For each group that has rows, whether its driver takes two values."""
-    group = np.zeros(len(rows), np.int64) if rows.group is None else rows.group
-    return np.asarray(pd.Series(question.driver(rows.X)).groupby(group).nunique() > 1)
+    return np.asarray(pd.Series(rows.X[:, driver.column]).groupby(rows.group).nunique() > 1)
+
+
+def varies_within_groups(rows: Rows, driver: Driver) -> bool:
+    return rows.group is not None and bool(moving_groups(rows, driver).any())
+
+
+def takes_every_value(X: Floats, driver: Driver) -> bool:
+    """Whether these rows hold every arm, or two values of a number."""
+    values = X[:, driver.column]
+    return len(np.unique(values[~np.isnan(values)])) >= max(len(driver.states), 2)

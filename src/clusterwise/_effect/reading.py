@@ -18,15 +18,16 @@ from clusterwise._data.labels import read_labels
 from clusterwise._data.named_gaps import NamedGaps
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import MISSING_LEVEL, Column, Schema
+from clusterwise._data.spelling import as_index
 from clusterwise._data.training import check_lengths, name_of, read_groups, read_targets, training_rows
-from clusterwise._effect.by_groups import traits_of
 from clusterwise._effect.by_rows import LEAST_ROWS
 from clusterwise._effect.controls import N_FOLDS
-from clusterwise._effect.question import Driver, Question, check_positive, driver_moves, usable_rows
+from clusterwise._effect.question import MOST_ARMS, Driver, Question, check_positive, usable_rows, varies_within_groups
 from clusterwise.exceptions import InputError
 
 _USUAL_MOST_SEGMENTS = 8  # more do not fit on a page
 _LEAST_TABLE_ROWS = 6  # two for each fold
+_LEAST_ARM_UNITS = 2  # rows or whole groups; one has no variance
 
 
 def one_column(role: str, given: Any, names: list[str]) -> str:
@@ -98,52 +99,49 @@ def _column_of_groups(frame: Frame, groups: Any) -> str | None:
     return None
 
 
-def driver_of(given: Any, table: TrainingTable, elasticity: bool) -> Driver:
-    """A switch has no logarithm, so with `elasticity` its effect is on the log of the target alone."""
+def driver_of(given: Any, control: Any, X: Any, table: TrainingTable, elasticity: bool) -> Driver:
+    """Arms have no logarithm, so with `elasticity` their effects are on the log of the target alone."""
     schema, rows = table.schema, table.rows
-    name = one_column("driver", given, [column.name for column in schema.columns])
-    column = next(column for column in schema.columns if column.name == name)
-    states = tuple(level for level in column.levels if level != MISSING_LEVEL)
-    if column.kind in ("unused", "date") or len(states) > 2:
+    names = [column.name for column in schema.columns]
+    name = one_column("driver", given, names)
+    column = schema.columns[names.index(name)]
+    states = [level for level in column.levels if level != MISSING_LEVEL]
+    if column.kind in ("unused", "date") or len(states) > MOST_ARMS:
         holds = "dates" if column.kind == "date" else listing(states, 4) if states else "a new text in most rows"
-        raise InputError(f"The driver must be a number or have two values, but {name!r} holds {holds}.")
-    j = schema.used.index(column)
-    values = np.where(rows.weight > 0, rows.X[:, j], np.nan)
-    if not column.levels and np.isin(values[~np.isnan(values)], (0, 1)).all():
-        states = ("0", "1")
-    if column.levels and len(states) < 2:
+        raise InputError(f"The driver must be a number or have up to {MOST_ARMS} values, but {name!r} holds {holds}.")
+    driver = Driver(schema.used.index(column), name, is_logged=elasticity and not column.levels)
+    values = rows.X[rows.weight > 0, driver.column]
+    values = np.unique(values[~np.isnan(values)]).tolist()
+    if len(states or values) < 2 and len(rows) > 1:
         raise InputError(f"{name!r} never varies, so it shows no effect; choose another driver.")
-    return Driver(j, name, states, is_logged=elasticity and not states)
+    if states:
+        is_ordered = Frame(X).cells(names.index(name)).declared_order or as_index(states, name).dtype.kind == "i"
+        states = states if is_ordered else sorted(states, key=str.casefold)
+        driver = replace(driver, states=tuple(states), codes=tuple(float(column.levels.index(each)) for each in states))
+    elif control is not None and len(values) > MOST_ARMS:
+        raise InputError(f"A control is for up to {MOST_ARMS} arms, but {name!r} has {len(values):,}; leave it out.")
+    elif control is not None or values == [0, 1] or (values == [1, 2] and not elasticity):
+        driver = driver.with_arms(values)
+    return driver if control is None else driver.with_control(control)
+
+
+def plain_question(schema: Schema, driver: Driver, group: int | None, logs: bool, is_probability: bool) -> Question:
+    """Of one effect for all."""
+    controls = tuple(j for j in range(len(schema.used)) if j not in (driver.column, group))
+    return Question(driver, logs, is_probability, controls, roles_of(schema).dates, group, rule_columns=controls)
 
 
 def question_of(
     estimator: Any, schema: Schema, rows: Rows, driver: Driver, group_name: str | None, elasticity: bool
 ) -> Question:
-    used = [column.name for column in schema.used]
-    group = None if group_name is None else used.index(group_name)
+    group = None if group_name is None else [column.name for column in schema.used].index(group_name)
     if group == driver.column:
         raise InputError(f"{driver.name!r} cannot be both the driver and the groups.")
-    controls = tuple(j for j in range(len(used)) if j not in (driver.column, group))
-    question = Question(
-        driver,
-        logs_target=elasticity,
-        is_probability=set(np.unique(rows.y)) == {0, 1},
-        controls=controls,
-        dates=roles_of(schema).dates,
-        group=group,
-        traits=(),
-        rule_columns=controls,
-        sizes=(1,),
-        segments=None,
-    )
+    question = plain_question(schema, driver, group, elasticity, set(np.unique(rows.y)) == {0, 1})
     rows = usable_rows(rows, question)
-    _check_driver(rows, question)
-    n_groups = None
-    if group is not None:
-        n_groups = len(np.unique(rows.X[:, group]))
-        traits = traits_of(rows, int(rows.n_levels[group]))[rows.group]
-        constant = tuple(j for j in controls if np.array_equal(traits[:, j], rows.X[:, j], equal_nan=True))
-        question = replace(question, traits=constant, rule_columns=constant)
+    check_driver(rows, driver)
+    question = question.with_traits(rows)
+    n_groups = None if group is None else len(np.unique(rows.X[:, group]))
     n_rows = int(rows.counts.sum())
     least = LEAST_ROWS if group is None else 2
     sizes = arguments.cluster_counts(estimator.n_clusters, _USUAL_MOST_SEGMENTS, n_rows, least, n_groups)
@@ -159,20 +157,27 @@ def check_logs(table: TrainingTable, driver: Driver) -> None:
     driver(np.where(is_present[:, None], table.rows.X, np.nan))
 
 
-def _check_driver(rows: Rows, question: Question) -> None:
-    name = question.driver.name
+def check_driver(rows: Rows, driver: Driver) -> None:
+    name = driver.name
     if rows.counts.sum() < _LEAST_TABLE_ROWS or len(rows) < N_FOLDS:
         raise InputError(
             f"An effect needs at least {_LEAST_TABLE_ROWS} rows with a value of {name!r}, "
             f"but the table has {count(len(rows), 'such row')} (n_samples={len(rows)})."
         )
-    if not driver_moves(replace(rows, group=None), question):
+    values = rows.X[:, driver.column]
+    if not np.ptp(values):
         raise InputError(f"{name!r} never varies, so it shows no effect; choose another driver.")
-    if not driver_moves(rows, question):
-        raise InputError(
-            f"{name!r} never varies within a group, so its effect cannot be told from the groups' own levels; "
-            "fit one row for each group, without groups."
-        )
+    unit, sizes = "row", rows.counts
+    if rows.group is not None and not varies_within_groups(rows, driver):
+        unit, sizes = "group", 1 / np.bincount(rows.group)[rows.group]
+    if sizes.sum().round() < 2 * _LEAST_ARM_UNITS:
+        raise InputError(f"{name!r} never varies within a group, and the groups are too few to compare; add groups.")
+    for state, code in zip(driver.states, driver.codes, strict=True):
+        if (size := round(sizes @ (values == code))) < _LEAST_ARM_UNITS:
+            raise InputError(
+                f"{name!r} is {state!r} in only {count(size, unit)}, which cannot tell an effect from noise; "
+                "correct that value, leave it out or add data."
+            )
 
 
 def _with_rules(question: Question, estimator: Any, schema: Schema, rows: Rows) -> Question:
@@ -191,6 +196,5 @@ def _with_rules(question: Question, estimator: Any, schema: Schema, rows: Rows) 
         question = replace(question, rule_columns=tuple(j for j in allowed if used[j] in ruled))
     for name in ruled:
         if name not in [used[j] for j in allowed]:
-            needed = "a control" if question.group is None else "a control that is constant within each group"
-            raise InputError(f"A rule needs {needed}, which {name!r} is not; use another column.")
+            raise InputError(f"A rule needs a control, which {name!r} is not; use another column.")
     return question

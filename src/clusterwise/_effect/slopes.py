@@ -8,11 +8,12 @@ from scipy.special import fdtrc, ndtri, stdtr
 from clusterwise._core.types import Floats, Mask
 from clusterwise._core.weighted import sums_by
 from clusterwise._data.rows import Rows
-from clusterwise._effect.controls import Residuals
+from clusterwise._effect.controls import centred
+from clusterwise._effect.evidence import Evidence
 from clusterwise._effect.persistence import find_timeline, inflation
 
 _UNMOVED = 1e-12  # of the driver's mean square within groups: rounding
-_LEAST_RESPONSE = 0.5  # of the information: a smaller divisor is chance, and would give a short series a wild slope
+_LEAST_RESPONSE = 0.5  # of the information: a smaller divisor is chance, and would give a short series an extreme slope
 _NOTABLE_INFLATION = 1.2  # of the slopes' variance; a timeline that gives less may be a false alarm
 _UNINFORMED = 1e12  # times the largest variance, for a group that says nothing about its slope
 
@@ -45,29 +46,30 @@ class Slopes:
         return float(fdtrc(len(values) - 1, self.common_freedom, statistic / (len(values) - 1)))
 
 
-def own_slopes(rows: Rows, residuals: Residuals, n_groups: int, numbers: list[int]) -> Slopes:
-    """One of the columns in `numbers` may put a group's rows in order of time."""
+def own_slopes(rows: Rows, evidence: Evidence, moved: Floats, n_groups: int, numbers: list[int]) -> Slopes:
+    """`moved` is the driver less its group's mean. One of the columns in `numbers` may put the rows in order of time."""
     assert rows.group is not None
-    group, weight, driver = rows.group, rows.relative_weight, residuals.driver
-    count = residuals.count
+    group, weight, driver = rows.group, rows.relative_weight, evidence.driver
+    count = rows.counts
+    target = evidence.residual + centred(evidence.pilot, rows) * driver
 
     def total(values: Floats) -> Floats:
         return sums_by(group, values, n_groups)
 
-    movement = total(weight * residuals.moved**2)
+    movement = total(weight * moved**2)
     information = total(weight * driver**2)
     is_informed = (movement > _UNMOVED * movement.mean()) & (information > 0)
     information = np.where(is_informed, information, 1.0)
     # A group's departure from the pilot multiplies all of its driver's movement, and not only the residual.
-    response = np.maximum(total(weight * driver * residuals.moved), _LEAST_RESPONSE * information)
-    product = total(weight * driver * residuals.target) * is_informed
-    values = total(weight * residuals.pilot) / (total(weight) + 1e-300) + product / response
+    response = np.maximum(total(weight * driver * moved), _LEAST_RESPONSE * information)
+    product = total(weight * driver * target) * is_informed
+    values = total(weight * evidence.pilot) / (total(weight) + 1e-300) + product / response
 
-    noise = residuals.target - (product / information)[group] * driver
+    noise = target - (product / information)[group] * driver
     leverage = weight / count * (driver**2 / information[group] + 1 / total(weight)[group])
     freedoms = np.maximum(total(count) - 2, 0) * is_informed
     if freedoms.sum() < is_informed.sum() / 2:  # in pairs of rows, a slope's noise cannot be told from its difference
-        noise = residuals.target - product.sum() / information[is_informed].sum() * driver
+        noise = target - product.sum() / information[is_informed].sum() * driver
         leverage = weight / count / total(weight)[group]
         freedoms = np.maximum(total(count) - 1, 0) * is_informed
         numbers = []  # nor can persistence be seen, or matter
@@ -78,15 +80,15 @@ def own_slopes(rows: Rows, residuals: Residuals, n_groups: int, numbers: list[in
     squares = total(weight * noise**2) / (total(weight) + 1e-300) * total(count) / np.maximum(freedoms, 1)
     squares, own_freedoms = _moderated(squares, freedoms * (1 - correlation**2) / (1 + correlation**2))
     noise = noise / np.sqrt(squares)[group]
-    pulls = (weight * driver) ** 2 / count
+    influence = (weight * driver) ** 2 / count
     is_free = is_informed[group] & (leverage < 0.99)
     # Noise that is larger where the driver is far from usual, as in a promotion.
-    unevenness = (pulls * noise**2)[is_free] @ (1 / (1 - leverage[is_free])) / (pulls[is_free].sum() + 1e-300)
+    unevenness = (influence * noise**2)[is_free] @ (1 / (1 - leverage[is_free])) / (influence[is_free].sum() + 1e-300)
     factors = np.ones(n_groups)
     if timeline is not None:
         order = timeline.order[is_informed[group[timeline.order]]]
         factors = inflation(group[order], driver[order], weight[order], noise[order], n_groups)
-    variances = squares * total(pulls) / response**2 * max(unevenness, 1) * factors
+    variances = squares * total(influence) / response**2 * max(unevenness, 1) * factors
     mean_inflation = factors[is_informed].mean()
     return Slopes(
         values,

@@ -6,17 +6,28 @@ from clusterwise._storage.records import Entry
 ENTRIES = {
     "EffectClusterwiseRegressor": Entry(
         "_effect.estimator:EffectClusterwiseRegressor",
-        "driver n_clusters elasticity segments rule_columns effort validate cv missing keep_wild weighting "
-        "random_state n_jobs",
+        "driver n_clusters control elasticity segments rule_columns effort validate cv missing keep_wild "
+        "weighting random_state n_jobs",
         f"{FITTED} _event _outer_groups",
     ),
     "effect_model": Entry(
-        "_effect.model:EffectModel", "driver usual effects surface levels smearing names design bounds"
+        "_effect.model:EffectModel",
+        "driver usual effects surface levels smearing names design bounds diagnostics gains support",
     ),
-    "group_levels": Entry("_effect.model:Levels", "values usual of_traits spread"),
-    "effect_driver": Entry("_effect.question:Driver", "column name states is_logged"),
+    "group_levels": Entry("_effect.model:Levels", "column n_rows values usual of_traits spread"),
+    "effect_driver": Entry("_effect.question:Driver", "column name states codes is_logged"),
     "control_surface": Entry("_effect.controls:Surface", "columns model"),
-    "effects": Entry("_effect.effects:Effects", "structure rules shares segments overall p_value groups"),
-    "effect_estimate": Entry("_effect.effects:Estimate", "value error degrees_of_freedom"),
-    "group_effects": Entry("_effect.effects:GroupEffects", "column n_rows probabilities values errors spread time"),
+    "effects": Entry("_effect.effects:Effects", "structure rules shares estimates on_treated p_value groups trend"),
+    "effect_estimate": Entry("_effect.evidence:Estimate", "value error degrees_of_freedom"),
+    "effect_trend": Entry("_effect.effects:Trend", "surfaces share"),
+    "group_effects": Entry(
+        "_effect.effects:GroupEffects", "column n_rows probabilities values errors spread time offsets"
+    ),
+    "effect_diagnostics": Entry(
+        "_effect.model:Diagnostics", "treats_whole_groups clustered_by without_overlap balance event_study"
+    ),
+    "balance": Entry("_effect.residuals:Balance", "columns before after propensities"),
+    "event_study": Entry("_effect.rollout:EventStudy", "time lags values limits n_left_out"),
+    "policy_gains": Entry("_effect.policy:Gains", "effects totals products rare degrees_of_freedom"),
+    "driver_support": Entry("_effect.policy:Support", "usual column offsets reach ends"),
 }

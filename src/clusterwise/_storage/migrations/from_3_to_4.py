@@ -1,5 +1,7 @@
 """From format 3, in which only the latent classes had a `weighting`, to format 4."""
 
+import numpy as np
+
 from clusterwise._storage.records import Record, Steps, released_names
 
 
@@ -9,8 +11,26 @@ def _latent_estimator(old: Record) -> Record:
     return old.changed(_fit=old["_fit"].changed(weighting=old["_reader"]["weighting"]))
 
 
+def _effect_model(old: Record) -> Record:
+    """Format 3 had one arm, and nothing for decisions. Its groups always had effects of their own."""
+    levels, groups = old["levels"], old["effects"]["groups"]
+    if levels is not None:
+        levels = levels.changed(column=groups["column"], n_rows=groups["n_rows"], usual=levels["usual"][:, None])
+    return old.changed(usual=np.array([old["usual"]]), levels=levels, diagnostics=None, gains=None, support=None)
+
+
+def _effects(old: Record) -> Record:
+    estimates = ((*old["segments"], old["overall"]),)
+    return old.changed("segments", "overall", estimates=estimates, on_treated=(), trend=None)
+
+
 STEPS: Steps = {
     **{tag: lambda old: old.changed(weighting="auto") for tag in released_names(3) if tag[0].isupper()},
     "LatentClassRegressor": _latent_estimator,
+    "EffectClusterwiseRegressor": lambda old: old.changed(weighting="auto", control=None),
+    "effect_model": _effect_model,
+    "effects": _effects,
+    "effect_driver": lambda old: old.changed(codes=(0.0, 1.0) if old["states"] else ()),
+    "group_effects": lambda old: old.changed(offsets=None),
     "fit": lambda old: old.changed(weighting=None),
 }

@@ -1,0 +1,165 @@
+"""Groups that start at different dates: the imputation estimator of Borusyak, Jaravel and Spiess (2024).
+
+The groups' levels, the dates and the controls are fitted on rows before a group's start. A later row's effect is its
+target less that fit, so groups that started earlier never serve as controls.
+"""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.linalg import pinvh
+from scipy.sparse.csgraph import connected_components
+
+from clusterwise._core.types import Floats, Integers, Mask
+from clusterwise._core.weighted import Scaling, sums_by
+from clusterwise._data.design import Design
+from clusterwise._data.rows import Rows, dense_ranks
+from clusterwise._effect.controls import linear_columns, narrowed
+from clusterwise._effect.evidence import TINY, Evidence, Study
+from clusterwise._effect.question import Question
+from clusterwise._effect.residuals import parts_of_clusters
+
+_MOST_REVERSALS = 0.1  # of the starts; with more, the driver is simply switched on and off
+_MOST_DATES = 2000  # each has a coefficient in a dense system
+_MOST_LAGS = 60  # on each side of the start, in a picture
+
+
+@dataclass(frozen=True)
+class EventStudy:
+    """The effect by `lags`, which count the values of the `time` column since a group's start.
+
+    `n_left_out` rows came after a start but could not be compared with any untreated ones.
+    """
+
+    time: int
+    lags: Integers
+    values: Floats
+    limits: Floats
+    n_left_out: int
+
+
+class TwoWayFit:
+    """Weighted least squares on sparse `terms`, with a level for each group, which is eliminated."""
+
+    def __init__(self, terms: sparse.csr_array, group: Integers, weight: Floats) -> None:
+        self.terms, self.group, self.weight = terms, group, weight
+        self.sizes = sums_by(group, weight) + TINY
+        self.sums = sparse.csr_array((weight, (group, np.arange(len(group))))) @ terms
+        means = sparse.diags_array(1 / self.sizes) @ self.sums
+        gram = terms.T @ sparse.diags_array(weight) @ terms - self.sums.T @ means
+        self.inverse = pinvh(gram.toarray(), atol=1e-9 * weight.sum())
+
+    def projected(self, values: Floats) -> Floats:
+        """Z (Z'WZ)⁻¹ Z' values, where Z holds the terms and the groups' indicators."""
+        means = sums_by(self.group, values) / self.sizes
+        coef = self.inverse @ (self.terms.T @ values - self.sums.T @ means)
+        return self.terms @ coef + (means - self.sums @ coef / self.sizes)[self.group]
+
+
+@dataclass(frozen=True)
+class Imputed(Evidence):
+    """For the `chosen` rows of a `fit`, all of whose rows have these `errors`.
+
+    `profile` is the part of a row's effect that goes with its time since the start, and so is no noise.
+    """
+
+    fit: TwoWayFit = field(kw_only=True)
+    chosen: Mask = field(kw_only=True)
+    errors: Floats = field(kw_only=True)
+    profile: Floats = field(kw_only=True)
+
+    @cached_property
+    def n_clusters(self) -> int:
+        return len(self.fit.sizes)
+
+    def noise(self, members: Integers) -> Floats:
+        profile = self.profile[members]
+        return super().noise(members) - profile + profile @ self.weight[members] / (self.weight[members].sum() + TINY)
+
+    def first_stage_scores(self, weights: Floats) -> Floats:
+        of_all = np.zeros(len(self.chosen))
+        of_all[self.chosen] = weights
+        return -sums_by(self.fit.group, self.fit.weight * self.fit.projected(of_all) * self.errors)
+
+
+@dataclass(frozen=True)
+class Rollout:
+    """`time` is a column, and `date` each row's rank in it. The `sign` is -1 if the groups move to the control."""
+
+    rows: Rows
+    time: int
+    date: Integers
+    has_started: Mask
+    sign: int
+
+    @classmethod
+    def find(cls, rows: Rows, question: Question) -> "Rollout | None":
+        """The first column, with dates before others, along which groups switch in one direction."""
+        if rows.group is None or len(question.driver.states) != 2:
+            return None
+        driver = question.driver(rows.X)[:, 0]
+        columns = [j for j in question.controls if j not in question.traits and not np.isnan(rows.X[:, j]).any()]
+        for j in sorted(columns, key=lambda j: (j not in question.dates, -len(np.unique(rows.X[:, j])))):
+            date = dense_ranks([rows.X[:, j]])
+            by_date = pd.Series(driver).groupby([rows.group, date]).mean()
+            if date.max() >= _MOST_DATES or len(by_date) < 2 * (date.max() + 1) or not by_date.isin((0, 1)).all():
+                continue
+            steps = by_date.groupby(level=0).diff()
+            n_up, n_down = (steps > 0).sum(), (steps < 0).sum()
+            sign = 1 if n_up > n_down else -1
+            found = cls(rows, j, date, driver == (sign > 0), sign)
+            if min(n_up, n_down) <= _MOST_REVERSALS * max(n_up, n_down) and found.is_comparable.any():
+                return found
+        return None
+
+    @property
+    def is_comparable(self) -> Mask:
+        """The rows after a start whose group and date are linked by rows before one."""
+        assert self.rows.group is not None
+        group, date = self.rows.group, self.date + self.rows.group.max() + 1
+        before = ~self.has_started
+        links = sparse.csr_array((np.ones(before.sum()), (group[before], date[before])), shape=(date.max() + 1,) * 2)
+        component = connected_components(links, directed=False)[1]
+        return self.has_started & (component[group] == component[date])
+
+    def study(self, question: Question, rng: np.random.Generator) -> tuple[Study, EventStudy]:
+        rows, group = self.rows, self.rows.group
+        assert group is not None
+        columns = tuple(j for j in linear_columns(rows, question.controls) if j not in (self.time, *question.traits))
+        Z = Design.fit(narrowed(rows, columns))(narrowed(rows, columns).X)
+        dates = sparse.csr_array((np.ones(len(rows)), (np.arange(len(rows)), self.date)))
+        terms = sparse.hstack([dates, sparse.csr_array(Z * Scaling.fit(Z, rows.weight).factor)], format="csr")
+        weight = rows.relative_weight
+        fit = TwoWayFit(terms, group, weight * ~self.has_started)
+        y = rows.y - rows.y.mean()
+        errors = self.sign * (y - fit.projected(fit.weight * y))
+        start = pd.Series(np.where(self.has_started, self.date, np.nan)).groupby(group).transform("min").to_numpy()
+        lag = self.date - start
+
+        def evidence(chosen: Mask, profile: Floats) -> Imputed:
+            ones, own = np.ones(chosen.sum()), weight[chosen]
+            arrays = own, ones, errors[chosen], 0 * ones, own, rows.counts[chosen]
+            return Imputed(*arrays, group[chosen], fit=fit, chosen=chosen, errors=errors, profile=profile)
+
+        chosen = self.is_comparable
+        arms: list[Evidence] = [evidence(chosen, _others_at_lag(errors[chosen], lag[chosen], group[chosen]))]
+        study = Study(replace(rows[chosen], group=None), parts_of_clusters(group[chosen], rng), arms, arms, arms)
+
+        is_shown = chosen | (lag < 0)
+        shown = evidence(is_shown, np.zeros(is_shown.sum()))
+        lags = np.unique(lag[is_shown & (np.abs(lag) <= _MOST_LAGS)])
+        estimates = [shown.estimate([np.flatnonzero(lag[is_shown] == each)]) for each in lags]
+        values, limits = np.array([each.value for each in estimates]), [each.limits(0.95) for each in estimates]
+        n_left_out = int(rows.counts[self.has_started & ~chosen].sum())
+        return study, EventStudy(self.time, lags.astype(np.int64), values, np.array(limits), n_left_out)
+
+
+def _others_at_lag(effects: Floats, lag: Floats, group: Integers) -> Floats:
+    """The mean effect of the other groups at each row's lag, or the overall mean where there are none."""
+    ones = np.ones(len(lag))
+    at_lag, own = dense_ranks([lag]), dense_ranks([lag, group])
+    total, size = (sums_by(at_lag, each)[at_lag] - sums_by(own, each)[own] for each in (effects, ones))
+    return np.where(size > 0, total / np.maximum(size, 1), effects.mean())
