@@ -26,12 +26,23 @@ from clusterwise._summary.markup import render_html
 from clusterwise._summary.readable import shared_effects
 from clusterwise._summary.summary import laid_out
 from clusterwise._summary.words import joined
-from clusterwise.plots._effects import plot_group_effects, plot_segment_effects
+from clusterwise.plots._effects import (
+    plot_balance,
+    plot_event_study,
+    plot_gain,
+    plot_group_effects,
+    plot_overlap,
+    plot_segment_effects,
+)
 from clusterwise.plots._style import HEIGHT, WIDTH, NothingToDrawError
 
 _PICTURES = (
     (plot_segment_effects, "The effect in each cluster", "The bars are 95% intervals."),
     (plot_group_effects, "The effect in each group", "The bars are 95% intervals, and the line is the mean effect."),
+    (plot_event_study, "The effect by time since the start", "A trend before the start casts doubt on the effect."),
+    (plot_gain, "The gain against the share treated", "On held-out rows and before costs, with a 95% band."),
+    (plot_balance, "Balance", "After weighting, the arms should differ by less than the line in every column."),
+    (plot_overlap, "Overlap", "Only where both kinds of row occur can an effect be measured."),
     (
         plots.plot_coefficients,
         "Coefficients",

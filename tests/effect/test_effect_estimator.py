@@ -129,15 +129,6 @@ def test_customers_who_look_alike_are_separate_observations(share_new, weights):
     assert found["estimate"] == pytest.approx(oracle.params[1], abs=0.005)
 
 
-def test_a_note_counts_the_rows_that_never_get_the_offer():
-    rng = np.random.default_rng(0)
-    X = pd.DataFrame({"age": rng.integers(20, 80, 600), "offer": rng.integers(2, size=600)})
-    y = rng.normal(size=600)
-    assert Quick("offer").fit(X, y).summary()["notes"] == []
-    (note,) = Quick("offer").fit(X.assign(offer=X["offer"] * (X["age"] < 50)), y).summary()["notes"]
-    assert 45 <= int(re.match(r"In at least (\d+)% of the rows", note)[1]) <= 100 * (X["age"] >= 50).mean()
-
-
 def test_own_segments_keep_their_names_and_named_gaps_take_no_part():
     X, y = shoppers(300)
     X.loc[:19, "price"] = -7
@@ -152,10 +143,12 @@ def test_own_segments_keep_their_names_and_named_gaps_take_no_part():
     [
         ({"cost": lambda X: X["price"] / 2}, {}, "cannot be told from theirs"),
         ({"price": 3.0}, {}, "never varies, so"),
-        ({"price": lambda X: X["shop"] / 2}, {}, "never varies within a group"),
+        ({"price": lambda X: 1 * (X["shop"] == 1)}, {}, "'1' in only 1 group"),
         ({"price": lambda X: X["price"].mask(X.index == 4, 0)}, {"elasticity": True}, "'price' is 0 in row 5"),
-        ({"price": lambda X: np.array(list("abc"))[X["week"] % 3]}, {}, "a number or have two values"),
-        ({}, {"rule_columns": ["week"]}, "constant within each group"),
+        ({"price": lambda X: "p" + X["week"].astype(str)}, {}, "a number or have up to 12 values"),
+        ({}, {"control": 3}, "A control is for up to 12 arms"),
+        ({"price": lambda X: X["week"] % 3}, {"control": 3}, "no value 3; its values are"),
+        ({}, {"rule_columns": ["price"]}, "A rule needs a control"),
         ({}, {"driver": None}, "driver must be one column"),
     ],
 )

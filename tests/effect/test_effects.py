@@ -1,5 +1,7 @@
 """The estimates, their errors and the segments, against known truths and statsmodels."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,29 +13,57 @@ from scipy.signal import lfilter
 from clusterwise._data.rows import Rows
 from clusterwise._effect.by_groups import effects_of_groups
 from clusterwise._effect.by_rows import effects_of_rows
-from clusterwise._effect.controls import Residuals, centred, dealt
+from clusterwise._effect.controls import centred, dealt
+from clusterwise._effect.evidence import Evidence, Study
 from clusterwise._effect.persistence import inflation
 from clusterwise._effect.question import Driver, Question
-from clusterwise._effect.tree import Evidence, TreeSearch
+from clusterwise._effect.tree import TreeSearch
 from clusterwise._parts.conditions import segment_of
 
 
-def evidence(X, driver, target, n_levels=None):
+def evidence(driver, target, cluster=None):
+    ones = np.ones(len(driver))
+    return Evidence(driver, driver, target, 0 * ones, ones, ones, cluster)
+
+
+def study(rows, driver, target):
+    arms = [evidence(driver, target, rows.group)]
+    return Study(rows, np.arange(len(rows)) % 6, arms, arms, [])
+
+
+def search(X, driver, target, n_levels=None, cluster=None):
     n_levels = np.zeros(X.shape[1], int) if n_levels is None else np.array(n_levels)
-    return Evidence(X, n_levels, driver**2, driver * target, np.ones(len(X)))
-
-
-def search(X, driver, target, n_levels=None):
-    return TreeSearch.of(evidence(X, driver, target, n_levels), tuple(range(X.shape[1])), least=30)
+    return TreeSearch.of(X, n_levels, [evidence(driver, target, cluster)], tuple(range(X.shape[1])), least=30)
 
 
 def test_an_estimate_is_least_squares_with_hc2_errors():
     rng = np.random.default_rng(0)
     driver = rng.normal(size=80)
-    target = driver + driver**2 * rng.normal(size=80)
-    found = evidence(np.zeros((80, 1)), driver, target).estimate(np.arange(80))
+    target = driver + (1 + driver**2 / 8) * rng.uniform(-1, 1, 80)
+    found = evidence(driver, target).estimate([np.arange(80)])
     oracle = sm.OLS(target, driver).fit(cov_type="HC2")
     assert_allclose([found.value, found.error], [oracle.params[0], oracle.bse[0]])
+
+
+def test_a_clustered_contrast_is_that_of_a_regression_with_an_interaction():
+    rng = np.random.default_rng(0)
+    cluster, side = np.repeat(np.arange(200), 10), np.repeat(np.arange(200) % 2, 10)
+    driver, noise = rng.normal(size=(2, 200))[:, cluster] + rng.normal(size=(2, 2000))
+    found = evidence(driver, noise, cluster).estimate([np.flatnonzero(side), np.flatnonzero(1 - side)], (1, -1))
+    oracle = sm.OLS(noise, np.column_stack([driver * side, driver])).fit(cov_type="cluster", cov_kwds={"groups": cluster})
+    assert found.value == pytest.approx(oracle.params[0])
+    assert found.error == pytest.approx(oracle.bse[0], rel=0.03)
+
+
+def test_clusters_that_share_their_noise_give_no_cuts():
+    rng = np.random.default_rng(0)
+    cluster = np.repeat(np.arange(40), 20)
+    p_values = []
+    for _ in range(60):
+        X = np.column_stack([rng.uniform(size=40)[cluster], cluster % 8, cluster])
+        driver, noise = rng.normal(size=(2, 40))[:, cluster] + rng.normal(size=(2, 800))
+        p_values.append(search(X, driver, noise, [0, 8, 40], cluster).run(1, 1).p_value)
+    assert np.mean(np.array(p_values) < 0.05) <= 0.1
 
 
 def test_the_p_value_allows_for_the_search_and_for_uneven_noise():
@@ -66,22 +96,21 @@ def test_errors_widen_where_a_cut_is_chance_and_not_where_it_is_sure():
     assert_allclose(sure.widening(sure.run(2, 2), rng), 1, atol=0.01)
     found = chance.run(2, 2)
     smaller = np.bincount(segment_of(found.rules, X)).argmin()
-    estimate = chance.evidence.estimate(np.flatnonzero(segment_of(found.rules, X) == smaller))
-    assert 1.96 < abs(estimate.value) / estimate.error < 1.96 * chance.widening(found, rng)[smaller]
+    estimate = chance.arms[0].estimate([np.flatnonzero(segment_of(found.rules, X) == smaller)])
+    assert 1.96 < abs(estimate.value) / estimate.error < 1.96 * chance.widening(found, rng)[0, smaller]
 
 
 def test_rules_on_many_levels_are_found_and_their_effects_are_not_set_apart_by_noise():
     rng = np.random.default_rng(0)
-    question = Question(Driver(1, "d", (), False), False, False, (0,), (), None, (), (0,), range(1, 9), None)
+    question = Question(Driver(1, "d"), False, False, (0,), (), None, (), (0,), range(1, 9), None)
     z = []
     for _ in range(20):
         level, driver = rng.integers(400, size=4000), rng.normal(size=4000)
         truth, ones = level % 2, np.ones(4000)
         rows = Rows(level[:, None].astype(float), ones, ones, np.array([400]))
-        residuals = Residuals(driver, truth * driver + rng.normal(size=4000), 0 * ones, driver, ones)
-        found = effects_of_rows(rows, residuals, question, rng, with_errors=True)
+        found = effects_of_rows(study(rows, driver, truth * driver + rng.normal(size=4000)), question, rng, with_errors=True)
         labels = segment_of(found.rules, rows.X)
-        z += [(each.value - truth[labels == k].mean()) / each.error for k, each in enumerate(found.segments)]
+        z += [(each.value - truth[labels == k].mean()) / each.error for k, each in enumerate(found.estimates[0][:-1])]
     assert len(z) >= 36
     assert np.mean(np.abs(z) < 1.96) >= 0.85
 
@@ -90,12 +119,12 @@ def test_copies_count_only_where_rows_coincide_by_chance():
     X = np.array([[0.0], [0], [1], [1]])
     weight = np.array([500.0, 40, 300, 70])
     labels, measurements = (Rows(X, np.array(y), weight, np.zeros(1, int)) for y in ([0.0, 1, 0, 1], [1.2, 3.4, 5, 6]))
-    assert dealt(measurements, np.random.default_rng(0))[0].counts.tolist() == [1, 1, 1, 1]
-    pieces, fold = dealt(labels.canonical()[0], np.random.default_rng(0))
+    assert dealt(measurements.merged()[0], X[:, 0], np.random.default_rng(0))[0].counts.tolist() == [1, 1, 1, 1]
+    pieces, fold = dealt(labels.merged()[0], X[:, 0], np.random.default_rng(0))
     count = pieces.counts
     assert_allclose(pieces.weight, count)
     assert count.sum() == weight.sum()
-    assert np.bincount(fold).tolist() == [4, 4, 4]
+    assert np.bincount(fold).tolist() == [4] * 6
 
 
 def lasting(rng, shape, correlation):
@@ -123,17 +152,17 @@ def of_groups(truth, rng, n_times=20, correlation=0.0, trait=None, sizes=range(1
     X = np.column_stack([group, time, (np.zeros(len(truth)) if trait is None else trait)[group]]).astype(float)
     rows = Rows(X, np.zeros(len(X)), np.ones(len(X)), np.array([len(truth), 0, 0]), group)
     driver, noise = (centred(lasting(rng, shape, correlation).ravel(), rows) for _ in range(2))
-    residuals = Residuals(driver, truth[group] * driver + noise, np.zeros(len(X)), driver, np.ones(len(X)))
+    rows = replace(rows, X=np.column_stack([X, driver]), n_levels=np.append(rows.n_levels, 0))
     traits = () if trait is None else (2,)
-    question = Question(Driver(3, "d", (), False), False, False, (1, 2), (), 0, traits, traits, sizes, None)
-    return effects_of_groups(rows, residuals, question, rng, with_errors=True)
+    question = Question(Driver(3, "d"), False, False, (1, 2), (), 0, traits, traits, sizes, None)
+    return effects_of_groups(study(rows, driver, truth[group] * driver + noise), question, rng, with_errors=True)
 
 
 def test_noise_that_persists_is_no_difference_between_groups():
     rng = np.random.default_rng(0)
     found = [of_groups(np.ones(40), rng, 30, correlation=0.8) for _ in range(25)]
     assert sum(each.structure == "one effect" for each in found) >= 22
-    assert sum(low < 1 < high for low, high in (each.overall.limits(0.95) for each in found)) >= 22
+    assert sum(low < 1 < high for low, high in (each.estimates[0][-1].limits(0.95) for each in found)) >= 22
     assert {each.groups.time for each in found} == {1}
 
 
@@ -144,7 +173,7 @@ def test_independent_noise_is_not_said_to_persist():
 
 def test_pairs_of_rows_have_the_error_of_their_differences():
     found = of_groups(np.ones(1000), np.random.default_rng(0), n_times=2)
-    assert found.overall.error == pytest.approx(1000**-0.5, rel=0.15)
+    assert found.estimates[0][-1].error == pytest.approx(1000**-0.5, rel=0.15)
 
 
 @pytest.mark.parametrize("draw", ["normal", "lognormal"])
@@ -165,7 +194,7 @@ def test_traits_are_the_rules_where_they_decide_and_a_hint_where_they_only_help(
     found = of_groups(2 * kind, rng, trait=trait)
     assert found.structure == "kinds"
     assert pd.crosstab(found.groups.probabilities.argmax(axis=1), kind).max().sum() == 120
-    assert_allclose(found(np.array([[np.nan, 0, 0], [np.nan, 0, 1]])), [0.4, 1.6], atol=0.1)
+    assert_allclose(found(np.array([[np.nan, 0, 0], [np.nan, 0, 1]]))[:, 0], [0.4, 1.6], atol=0.1)
 
 
 def test_a_number_of_segments_is_obeyed_where_groups_are_alike():

@@ -93,6 +93,14 @@ class Scorer:
         outcomes = self._outcomes(rows, frame, data, predictions.shape[1]) if with_targets and "y" in data else None
         return Scored(rows, predictions, self._memberships(rows).argmax(axis=1), self._groups(rows, data), outcomes)
 
+    def kept_for_effects(self, scored: Scored) -> dict[str, np.ndarray]:
+        """The arrays by row that `effect_findings` needs, beside the `actual` targets and their `weight`."""
+        return {}
+
+    def effect_findings(self, sample: dict[str, np.ndarray], cost: Any, maximize: bool) -> dict[str, Any]:
+        """What a model of effects adds to an evaluation, with any `alarms` and `notes`."""
+        return {}
+
     def _completed(self, frame: Frame, data: Arguments) -> Arguments:
         """Add the arguments that the model takes from columns of X, as it did at the fit."""
         return data

@@ -7,7 +7,17 @@ from typing import TYPE_CHECKING, Any
 import clusterwise
 from clusterwise import InputError
 from clusterwise._cli.console import about, note, progress
-from clusterwise._cli.options import Columns, Flag, Reading, Showing, find_columns, model_inputs, noting, text_width
+from clusterwise._cli.options import (
+    Columns,
+    Flag,
+    Reading,
+    Showing,
+    decision,
+    find_columns,
+    model_inputs,
+    noting,
+    text_width,
+)
 from clusterwise._cli.predict import labels_if_present, with_choice_sets
 
 if TYPE_CHECKING:
@@ -26,6 +36,8 @@ def evaluate(
     group: str | None = None,
     weight: str | None = None,
     trials: str | None = None,
+    cost: Columns = (),
+    minimize: Flag = False,
     json: Flag = False,
     report: Path | None = None,
     reading: Reading = Reading(),
@@ -49,6 +61,11 @@ def evaluate(
         A column of row weights.
     trials
         For a binomial model, the column of trials. By default, the one from training.
+    cost
+        For a model of one column's effect: the cost of a treatment in the target's units, or ARM=COST once for each
+        arm. With an elasticity, the cost of a unit sold. The gains are net of it.
+    minimize
+        With --cost, for a target that should fall, such as churn.
     json
         Print the results as JSON.
     report
@@ -97,7 +114,9 @@ def evaluate(
 
     with progress(), about(data):
         rival = None if against is None else estimators[1]
-        result = clusterwise.evaluate(estimators[0], clusterwise.Stream([pieces]), against=rival)
+        result = clusterwise.evaluate(
+            estimators[0], clusterwise.Stream([pieces]), against=rival, **decision(cost, minimize)
+        )
     if report is not None:
         result.write_report(report)
         note(f"Wrote the report to {report}.")

@@ -6,7 +6,7 @@ from typing import Literal
 
 import clusterwise
 from clusterwise._cli.console import about, note, progress
-from clusterwise._cli.options import Columns, Flag
+from clusterwise._cli.options import Columns, Flag, decision
 
 
 def export(
@@ -18,6 +18,8 @@ def export(
     equations_only: Flag = False,
     table: str = "data",
     keep: Columns = (),
+    cost: Columns = (),
+    minimize: Flag = False,
     out: Path | None = None,
 ) -> None:
     """Write a model as code that runs without this package, and predicts as the model does.
@@ -36,6 +38,11 @@ def export(
         The table that the SQL reads.
     keep
         A column that the SQL passes on, such as a key; repeat the option. By default, the model's inputs.
+    cost
+        For a model of one column's effect: the cost of a treatment in the target's units, or ARM=COST once for each
+        arm. With an elasticity, the cost of a unit sold. It adds `recommended`.
+    minimize
+        With --cost, for a target that should fall, such as churn.
     out
         By default, it goes to standard output.
     """
@@ -48,7 +55,13 @@ def export(
     estimator = clusterwise.load(model)
     with progress(), about(model):
         code = clusterwise.export(
-            estimator, to, dialect=dialect, equations_only=equations_only, table=table, keep=keep or None
+            estimator,
+            to,
+            dialect=dialect,
+            equations_only=equations_only,
+            table=table,
+            keep=keep or None,
+            **decision(cost, minimize),
         )
     if out is None:
         sys.stdout.buffer.write(code if to == "onnx" else code.encode())

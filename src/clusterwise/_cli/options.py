@@ -78,6 +78,19 @@ def _has(table: "Table", name: str) -> bool:
     return True
 
 
+def decision(cost: Columns, minimize: bool) -> dict[str, Any]:
+    """The arguments `cost` and `maximize`, or none without --cost."""
+    if minimize and not cost:
+        raise InputError("--minimize needs --cost, which may be 0.")
+    try:
+        by_arm = {item.rpartition("=")[0].strip(): float(item.rpartition("=")[2]) for item in cost}
+    except ValueError:
+        by_arm = {}
+    if len(by_arm) != len(cost) or ("" in by_arm and len(cost) > 1):
+        raise InputError(f"--cost must be a number, or ARM=COST once for each arm, not {' '.join(cost)!r}.")
+    return {"cost": by_arm.get("", by_arm), "maximize": not minimize} if cost else {}
+
+
 def model_inputs(table: "Table", columns: list[dict[str, Any]]) -> "pd.DataFrame":
     """A fitted model's columns under the model's names, each read as it was in training."""
     import pandas as pd

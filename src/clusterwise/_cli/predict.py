@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import clusterwise
 from clusterwise import InputError
 from clusterwise._cli.console import about, note, progress
-from clusterwise._cli.options import Flag, Reading, model_inputs, noting
+from clusterwise._cli.options import Columns, Flag, Reading, decision, model_inputs, noting
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,6 +33,8 @@ def predict(
     flag_outside: Flag = False,
     seen_groups: bool = True,
     trials: str | None = None,
+    cost: Columns = (),
+    minimize: Flag = False,
     reading: Reading = Reading(),
 ) -> None:
     """Write a table's columns, then each row's prediction and cluster.
@@ -64,6 +66,11 @@ def predict(
         group's class and random effects. With --no-seen-groups or --explain, every row is predicted as a new group's.
     trials
         For a binomial model, the column of trials that --interval is for. By default, the one from training.
+    cost
+        For a model of one column's effect: the cost of a treatment in the target's units, or ARM=COST once for each
+        arm. With an elasticity, the cost of a unit sold. It adds the column `recommended`.
+    minimize
+        With --cost, for a target that should fall, such as churn.
     """
     if interval is not None and not 0 < interval < 1:
         raise InputError(f"--interval must lie between 0 and 1, such as 0.9, not {interval:g}.")
@@ -81,9 +88,17 @@ def predict(
         raise InputError(f"{model} is a clustering, and has no prediction to bound, explain or give per cluster.")
     if interval and "classes" in summary:
         raise InputError(f"{model} is a classifier, so it gives a probability in place of an interval.")
+    deciding = decision(cost, minimize)
+    if deciding and "driver" not in summary:
+        raise InputError(f"--cost is for a model of one column's effect, which {model} is not.")
     group = group_column(estimator, summary) if seen_groups else None
 
     def new_columns(table: "Table") -> dict[str, Any]:
+        if deciding and labels_if_present(table, summary["driver"]) is None:  # rows that await the decision
+            others = [
+                each | {"kind": "unused"} if each["name"] == summary["driver"] else each for each in summary["columns"]
+            ]
+            return _effect_columns(estimator, model_inputs(table, others), deciding)
         X = model_inputs(table, summary["columns"])
         if summary.get("choice_set_column"):
             X = with_choice_sets(X, table, summary["choice_set_column"], estimator.metadata_.get("group"))
@@ -102,7 +117,7 @@ def predict(
         added = _by_target("prediction", targets, estimator.predict(X, **given)) if targets else {}
         added["cluster"] = shares.argmax(axis=1)
         if "driver" in summary:
-            added["effect"] = estimator.predict_effect(X)
+            added |= _effect_columns(estimator, X, deciding)
         if "classes" in summary:
             added["probability"] = estimator.predict_proba(X)[:, 1]
         if summary.get("exposure") in table.names:
@@ -200,6 +215,11 @@ def with_choice_sets(X: "pd.DataFrame", table: "Table", sets: str, group: str | 
     """With the columns that tell the sets apart, under the names that they had in training."""
     found = {name: table.find(name) for name in ([sets, group] if group and group in table.names else [sets])}
     return X.assign(**{name: table.frame([column], [column])[column] for name, column in found.items()})
+
+
+def _effect_columns(estimator: Any, X: "pd.DataFrame", deciding: dict[str, Any]) -> dict[str, Any]:
+    columns = _by_target("effect", estimator.summary()["arms"] or [""], estimator.predict_effect(X))
+    return columns | {"recommended": estimator.recommend(X, **deciding)} if deciding else columns
 
 
 def _by_target(label: str, targets: list[str], values: Any) -> dict[str, Any]:

@@ -56,7 +56,9 @@ def _with_group_offsets(effects: Effects, study: Study, question: Question, rng:
     rows, evidence = study.rows, study.precise[0]
     by_rules = effects(rows.X)[:, 0]
     departures = replace(study, precise=[replace(evidence, pilot=evidence.pilot - by_rules)], treated=[])
-    own = effects_of_groups(departures, replace(question, segments=None, rule_columns=(), sizes=(1,)), rng, False).groups
+    own = effects_of_groups(
+        departures, replace(question, segments=None, rule_columns=(), sizes=(1,)), rng, False
+    ).groups
     assert own is not None and rows.group is not None
     means = partial(level_means, cells=rows.group, weight=rows.weight, n_cells=len(own.values))
     shares = np.column_stack([means(member) for member in effects.membership(rows.X).T])
@@ -69,7 +71,8 @@ def effects_of_groups(study: Study, question: Question, rng: np.random.Generator
     assert question.group is not None and rows.group is not None
     n_groups = int(rows.n_levels[question.group])
     numbers = [j for j in question.controls if not rows.n_levels[j] and j not in question.traits]
-    slopes = own_slopes(rows, study.precise[0], centred(question.driver(rows.X)[:, 0], rows), n_groups, numbers)
+    evidence, moved = study.precise[0], centred(question.driver(rows.X)[:, 0], rows)
+    slopes = own_slopes(rows, evidence, moved, n_groups, numbers)
     traits = traits_of(rows, n_groups)
     sizes = sums_by(rows.group, rows.weight, n_groups)
 
@@ -91,6 +94,16 @@ def effects_of_groups(study: Study, question: Question, rng: np.random.Generator
     members = [np.flatnonzero((fitted.labels == k) & (sizes > 0)) for k in order]
     estimates = [_mean_effect(slopes, values, spread, sizes, own) for own in members]
     overall = _average(estimates, np.array([sizes[own].sum() for own in members]))
+    # Movement that the groups share, as over dates, tells their slopes apart but says nothing of their mean. So the
+    # mean solves the rows' score, and no error is below the clustered one.
+    left = evidence.residual - (values[rows.group] - evidence.pilot) * moved
+    shift = float(evidence.instrument @ left / evidence.information.sum())
+    labels = np.argsort(order)[fitted.labels][rows.group]
+    pairs = zip((*estimates, overall), evidence.by_segment(labels, n_segments), strict=True)
+    *estimates, overall = (
+        replace(own, value=own.value + shift, error=max(own.error, of_rows.error)) for own, of_rows in pairs
+    )
+    values = values + shift
     if with_errors and search is not None:
         errors = np.array([each.error for each in estimates])
         if is_exact:
@@ -107,7 +120,6 @@ def effects_of_groups(study: Study, question: Question, rng: np.random.Generator
         structure = "continuum" if p_value < SIGNIFICANCE else "one effect"
     rules = [found.rules[k] for k in order] if is_exact else found.rules
     shares = np.eye(n_segments) if is_exact else fitted.mixture.shares[:, order]
-    labels = np.argsort(order)[fitted.labels][rows.group]
     on_treated = tuple(arm.by_segment(labels, n_segments) for arm in study.treated)
     return Effects(structure, rules, shares, ((*estimates, overall),), on_treated, p_value, groups)
 

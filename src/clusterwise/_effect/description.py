@@ -87,14 +87,18 @@ def _design(model: EffectModel, diagnostics: Diagnostics, columns: list[Column])
     if diagnostics.treats_whole_groups:
         sentences.append(f"{name} never varies within a group, so the groups are the observations.")
     if diagnostics.clustered_by is not None:
-        sentences.append(f"The noise persists over time, so errors are clustered by {columns[diagnostics.clustered_by].name}.")
+        sentences.append(
+            f"The noise persists over time, so errors are clustered by {columns[diagnostics.clustered_by].name}."
+        )
     if (rollout := diagnostics.event_study) is not None:
         time = columns[rollout.time].name
         sentences.append(f"Groups change {name} once, by {time}, so each is compared with those that have not yet.")
         if rollout.n_left_out:
             sentences.append(f"That leaves out {count(rollout.n_left_out, 'row')} with no such comparison.")
-    if model.effects.trend is not None:
-        sentences.append("The effect also varies within the segments. Each row's effect and recommendation follow that.")
+    if model.effects.trends:
+        sentences.append(
+            "The effect also varies within the segments. Each row's effect and recommendation follow that."
+        )
     return sentences
 
 
@@ -195,7 +199,10 @@ class _Wording:
         figures = [figures_of(each) for each in estimates]
         if len(figures) == 1:
             return figures[0] | {"text": text}
-        return {"arms": [{"arm": arm} | each for arm, each in zip(self.driver.states[1:], figures, strict=True)], "text": text}
+        return {
+            "arms": [{"arm": arm} | each for arm, each in zip(self.driver.states[1:], figures, strict=True)],
+            "text": text,
+        }
 
     def _claim(self, estimate: Estimate, arm: int) -> str:
         driver = self.driver

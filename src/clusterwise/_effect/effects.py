@@ -6,8 +6,8 @@ from typing import Literal
 import numpy as np
 
 from clusterwise._core.types import Floats, Integers
-from clusterwise._effect.controls import Surface
 from clusterwise._effect.evidence import Estimate
+from clusterwise._effect.trend import Trend
 from clusterwise._parts.conditions import Paths, segment_of
 from clusterwise._parts.level_effects import level_codes
 
@@ -46,21 +46,11 @@ class GroupEffects:
 
 
 @dataclass(frozen=True)
-class Trend:
-    """A smooth estimate of each arm's effect, which has this `share` in a row's effect. Its segment has the rest."""
-
-    surfaces: tuple[Surface, ...]
-    share: float
-
-    def __call__(self, X: Floats) -> Floats:
-        return np.column_stack([surface(X) for surface in self.surfaces])
-
-
-@dataclass(frozen=True)
 class Effects:
     """A row meets one of the `rules`, whose `shares` (rules, K) are its memberships unless its group is known.
 
-    They are the identity except among "kinds", which only a group's own rows tell for sure.
+    They are the identity except among "kinds", which only a group's own rows tell for sure. Any `trends`, one for
+    each arm, have the `trend_share` in a row's effect.
     """
 
     structure: Structure
@@ -70,7 +60,8 @@ class Effects:
     on_treated: Estimates
     p_value: float
     groups: GroupEffects | None = None
-    trend: Trend | None = None
+    trends: tuple[Trend, ...] = ()
+    trend_share: float = 0.0
 
     @property
     def values(self) -> Floats:
@@ -87,8 +78,8 @@ class Effects:
     def __call__(self, X: Floats) -> Floats:
         """Each row's effects (n, arms)."""
         effects = (self.shares @ self.values)[segment_of(self.rules, X)]
-        if self.trend is not None:
-            effects = effects + self.trend.share * (self.trend(X) - effects)
+        if self.trends:
+            effects = effects + self.trend_share * (np.column_stack([trend(X) for trend in self.trends]) - effects)
         if self.groups is None:
             return effects
         codes = self.groups.codes(X)[:, None]

@@ -6,7 +6,7 @@ doubly robust estimator (Robins, Rotnitzky and Zhao, 1994).
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np

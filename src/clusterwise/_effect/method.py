@@ -40,6 +40,7 @@ _LEAST_UNEXPLAINED_OF_ARM = 0.1  # a rule that is missed in one row of 50 leaves
 _ENOUGH_UNSEEN_ROWS = 800  # these place a 90% interval to about 1%
 _LEAST_ARM_ROWS = 10  # of each value of a number, for it to be tried as an arm
 _LACK_OF_FIT = 0.01  # the significance at which arms replace a line
+_LEAST_SIGNAL = 30  # n R² of the driver; with less, as in a trial, the readable model is all that it needs
 _COVERED = (0.025, 0.975)  # the quantiles of a driver between which a value is recommended
 
 
@@ -101,8 +102,8 @@ def analyse(
     # Errors in predicting the driver would pull a slope toward 0. With the pilot taken out, they pull toward that.
     pilot = find_effects(study, question, rng, with_errors=False)(rows.X)
     target = rows.y - (pilot * centred(driver, controls.compared_rows)).sum(axis=1)
-    # An arm that the readable model cannot predict at all is taken as randomised.
-    predictable = [at for at, values in enumerate(of_driver) if np.ptp(values)]
+    signals = rows.counts.sum() * np.var(of_driver, axis=1) / columns.var(axis=0)
+    predictable = np.flatnonzero(signals > _LEAST_SIGNAL)
     pairs = [(target, explained), *((columns[:, at], of_driver[at]) for at in predictable)]
     targets = [controls.without_levels(*pair) for pair in pairs]
     explained, *cross_fitted = controls.cross_fitted(targets, effort.for_validation, rng, n_jobs)

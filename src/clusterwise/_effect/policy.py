@@ -17,10 +17,11 @@ from clusterwise._data.schema import LEAST_POOL
 from clusterwise._data.spelling import as_index
 from clusterwise._effect.by_groups import find_effects
 from clusterwise._effect.controls import N_PARTS, Surface
-from clusterwise._effect.effects import Effects, Trend
+from clusterwise._effect.effects import SIGNIFICANCE, Effects
 from clusterwise._effect.evidence import TINY, Estimate, Evidence, Study
 from clusterwise._effect.question import Driver, Question
-from clusterwise._parts.choice import advantage
+from clusterwise._effect.trend import N_BINS, Trend
+from clusterwise._parts.cuts import Grid
 from clusterwise._parts.level_effects import level_codes, level_means
 from clusterwise.exceptions import InputError
 
@@ -113,7 +114,9 @@ class Gains:
         if first.cluster is None:
             by_unit = sparse.diags_array(first.count**-0.5) @ by_row
         else:
-            by_unit = (sparse.csr_array((np.ones(n), (first.cluster, np.arange(n))), (first.n_clusters, n)) @ by_row).toarray()
+            by_unit = (
+                sparse.csr_array((np.ones(n), (first.cluster, np.arange(n))), (first.n_clusters, n)) @ by_row
+            ).toarray()
             for c in range(cell.max() + 1):
                 by_unit[:, width * c + 1] += first.first_stage_scores(first.weight * (cell == c) / whole)
         products = sparse.csr_array(by_unit.T @ by_unit).toarray()
@@ -146,11 +149,11 @@ class Gains:
         index = pd.Index(["nobody", *names, "recommended"], name="policy")
         return pd.DataFrame(figures, index, ["share", "gain", "lower", "upper"])
 
-    def curve(self, sign: int) -> Floats:
+    def curve(self) -> Floats:
         """The share treated, and the gain before costs with its 95% limits, as cells get their best arm in turn."""
-        effects = sign * self.effects
+        effects = self.effects
         rank = np.argsort(np.argsort(-effects.max(axis=1), kind="stable"))
-        free = Objective(np.zeros(effects.shape[1]), sign)
+        free = Objective(np.zeros(effects.shape[1]), 1)
         points = []
         for n_cells in range(len(rank) + 1):
             gain = self.gain((rank < n_cells) * (1 + effects.argmax(axis=1)), free)
@@ -177,26 +180,25 @@ def with_policy(
 
     Those predictions give the gains. They also show whether the steps of the segments should be blended with a trend.
     """
-    X = study.rows.X
-    may_smooth = effects.groups is None and question.segments is None and min(question.sizes) == 1 < max(question.sizes)
-    trend = _trend(study, question, rng) if may_smooth else None
-    if trend is not None and not np.ptp(trend(X), axis=0).any():
-        trend = None
+    X, arms = study.rows.X, study.precise
+    is_searched = effects.groups is None and question.segments is None and len(question.sizes) > 1
+    may_smooth = is_searched and effects.p_value < SIGNIFICANCE
+    grid = Grid.fit(X, study.rows.n_levels, question.rule_columns if may_smooth else (), N_BINS)
+    trends = tuple(Trend.fit(X, grid, arm, np.arange(len(X))) for arm in arms)
     part = _parts(study, effects, rng)
-    if (trend is None and not question.driver.states) or part.max() == 0:
+    if not (question.driver.states or trends[0].curves):
         return effects, None
-    steps, smooth = np.zeros((2, len(X), len(study.precise)))
+    steps, smooth = np.zeros((2, len(X), len(arms)))
     for k in np.unique(part):
-        train = study[part != k]
-        steps[part == k] = find_effects(train, question, rng, with_errors=False)(X[part == k])
-        if trend is not None:
-            smooth[part == k] = _trend(train, question, rng)(X[part == k])
+        held = part == k
+        steps[held] = find_effects(study[~held], question, rng, with_errors=False)(X[held])
+        smooth[held] = np.column_stack([Trend.fit(X, grid, arm, np.flatnonzero(~held))(X[held]) for arm in arms])
     predicted = steps.copy()
-    if trend is not None:
+    if any(trend.curves for trend in trends):
         for k in np.unique(part):
-            predicted[part == k] += _share_of_trend(study, steps, smooth, part != k) * (smooth - steps)[part == k]
-        if share := _share_of_trend(study, steps, smooth, part >= 0):
-            effects = replace(effects, trend=replace(trend, share=share))
+            predicted[part == k] += _share_of_trend(arms, steps, smooth, part != k) * (smooth - steps)[part == k]
+        if share := _share_of_trend(arms, steps, smooth, part >= 0):
+            effects = replace(effects, trends=trends, trend_share=share)
     return effects, Gains.of(study.everyone, predicted) if question.driver.states else None
 
 
@@ -210,22 +212,10 @@ def _parts(study: Study, effects: Effects, rng: np.random.Generator) -> Integers
     return np.ceil(place * N_PARTS).astype(np.int64) - 1
 
 
-def _trend(study: Study, question: Question, rng: np.random.Generator) -> Trend:
-    """The default's readable model of the doubly robust scores: the DR-learner of Kennedy (2023)."""
-    surfaces = []
-    for arm in study.everyone:
-        rows = replace(study.rows, y=arm.weighted_outcomes / arm.weight, weight=arm.weight, group=None)
-        surfaces.append(Surface.fit(rows, question.rule_columns, question.dates, None, rng))
-    return Trend(tuple(surfaces), 1.0)
-
-
-def _share_of_trend(study: Study, steps: Floats, smooth: Floats, chosen: Mask) -> float:
-    """By least squares on the scores of the `chosen` rows. It is 0 unless it gains a standard error."""
-    arms = [arm[chosen] for arm in study.everyone]
-    weight = arms[0].weight
-    errors = np.column_stack([arm.weighted_outcomes / weight for arm in arms]) - steps[chosen]
+def _share_of_trend(arms: list[Evidence], steps: Floats, smooth: Floats, chosen: Mask) -> float:
+    """By least squares on the `chosen` rows. It is 0 unless the trend alone predicts them better than the steps."""
     moves = (smooth - steps)[chosen]
-    share = np.clip(weight @ (errors * moves).sum(axis=1) / (weight @ (moves**2).sum(axis=1) + TINY), 0, 1)
-    unit = np.arange(len(weight)) if arms[0].cluster is None else dense_ranks([arms[0].cluster])
-    blended, alone = (level_means((each**2).sum(axis=1), unit, weight) for each in (errors - share * moves, errors))
-    return float(share) if advantage(blended, alone, np.bincount(unit, weight)) > 1 else 0.0
+    information = np.column_stack([arm.information for arm in arms])[chosen]
+    scores = np.column_stack([arm.product for arm in arms])[chosen] - information * steps[chosen]
+    share = float(np.sum(scores * moves) / (np.sum(information * moves**2) + TINY))
+    return min(share, 1.0) if share > 0.5 else 0.0

@@ -9,7 +9,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc, entr, ndtri
+from scipy.special import chdtrc, entr, ndtri, softmax
 
 from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import sums_by
@@ -21,7 +21,9 @@ from clusterwise._parts.cuts import Cut, Grid, best_threshold
 from clusterwise._parts.level_effects import level_means
 
 _LEAST_INFORMATION = 0.02  # of a node's, on each side of a cut: less leaves that side's effect a guess
-_N_RESAMPLES = 30  # they give the part of an error that is due to the search to about 15%
+_N_RESAMPLES = 20  # they give the part of an error that is due to the search to about a sixth
+_NEAR_BINS = 3  # on each side of a cut, within which its threshold is refined
+_CREDIBLE = (0.1, 0.9)  # the quantiles of a threshold's posterior between which a round number is chosen
 _ROWS_PER_BIN = 40  # finer bins would only offer more ways to fit noise
 _BINS_RANGE = (16, 96)
 _FEW_UNITS = 48  # among so few, one on the wrong side can hide a cut, so each gets a bin
@@ -76,7 +78,8 @@ class TreeSearch:
         """The factors (arms, K) by which the errors grow, for the rules having been chosen on the same units.
 
         The search is repeated on Bayesian bootstrap samples. There a segment's counterpart deviates from its effect in
-        the table as the segment itself deviates from the truth. The fixed segment's deviation is in its error already.
+        the table as the segment itself deviates from the truth. Only the excess over the fixed segment's squared
+        deviation counts, each in its own standard errors.
         """
         n_segments = len(found.rules)
         excess = np.zeros((_N_RESAMPLES, len(self.arms), n_segments))
@@ -92,9 +95,11 @@ class TreeSearch:
             for k in range(n_segments):
                 is_counterpart = others == np.bincount(others[labels == k]).argmax()
                 if not np.array_equal(is_counterpart, labels == k):
-                    draw[:, k] = self._deviations(again, is_counterpart) - self._deviations(again, labels == k)
+                    draw[:, k] = (
+                        self._deviations(again, is_counterpart) ** 2 - self._deviations(again, labels == k) ** 2
+                    )
         by_chance = [_if_cuts_are_chance(arm, found, labels) for arm in self.arms]
-        return np.sqrt(1 + np.mean(excess**2, axis=0) + by_chance)
+        return np.sqrt(1 + np.maximum(excess.mean(axis=0), 0) + by_chance)
 
     def _deviations(self, again: "TreeSearch", is_member: np.ndarray) -> Floats:
         """Of each arm's effect in a resample, in standard errors."""
@@ -111,7 +116,7 @@ class TreeSearch:
         while cuts and len(leaves) < most:
             path = min(cuts, key=lambda path: (cuts[path].p_value, -cuts[path].strength))
             cut = cuts.pop(path)
-            if cut.p_value >= SIGNIFICANCE and len(leaves) >= fewest:
+            if cut.p_value * len(leaves) >= SIGNIFICANCE and len(leaves) >= fewest:
                 break
             met, other = self._sides(cut.condition, leaves.pop(path))
             splits.append(Split(cut.p_value, (met, other)))
@@ -195,17 +200,22 @@ class TreeSearch:
         return TestedCut(cut.condition, n_orders * _chance_of_maximum(strength, variances), strength)
 
     def _sharpened(self, cut: Condition, arm: Evidence, members: Integers) -> Condition:
-        """The roundest good threshold between the grid's edges on either side."""
+        """The roundest threshold in the middle of its posterior, which is more accurate than the likeliest one."""
         if cut.operator != "<=":
             return cut
-        edges = np.r_[-np.inf, self.grid.edges[cut.column], np.inf]
+        edges = np.r_[[-np.inf] * _NEAR_BINS, self.grid.edges[cut.column], [np.inf] * _NEAR_BINS]
         at = np.searchsorted(edges, cut.threshold)
-        values = self.X[members, cut.column]
+        values = self.X[:, cut.column]
+        near = members[(values[members] > edges[at - _NEAR_BINS]) & (values[members] <= edges[at + _NEAR_BINS])]
+        distinct, position = np.unique(values[near], return_inverse=True)
+        noise = arm.scores(near) ** 2 @ (1 / arm.count[near]) / (arm.information[near].sum() + TINY)
+        if len(distinct) < 2 or noise <= 0:
+            return cut
         met, other = map(arm.slope, self._sides(cut, members))
-        near = members[(values > edges[at - 1]) & (values <= edges[at + 1])]
         excess = (met - other) * ((met + other) * arm.information[near] - 2 * arm.product[near])
-        noise = arm.scores(members) ** 2 @ (1 / arm.count[members]) / arm.information[members].sum()
-        moved = best_threshold(cut, self.X[near, cut.column], excess, 1, noise)
+        posterior = softmax(-np.cumsum(sums_by(position, excess))[:-1] / (2 * noise))
+        first, last = np.searchsorted(np.cumsum(posterior), _CREDIBLE)
+        moved = best_threshold(cut, distinct[[first, last + 1]], np.zeros(2), 1, 0.0)
         return moved if min(arm.count[side].sum() for side in self._sides(moved, members)) >= self.least else cut
 
 

@@ -32,6 +32,8 @@ def evaluate(
     against: Any = None,
     sample_weight: Any = None,
     groups: Any = None,
+    cost: Any = 0,
+    maximize: bool = True,
     **data: Any,
 ) -> Evaluation:
     """Judge a fitted model on new rows: are its errors as they were at the fit, and are the inputs?
@@ -49,6 +51,9 @@ def evaluate(
     groups : array of shape (n,) or str, optional
         Rows whose errors go together, such as a store's. Intervals and alarms allow for that, and a model that
         remembers its groups uses them.
+    cost : float or dict, default=0
+    maximize : bool, default=True
+        For the effects of a treatment, as in `recommend`. The result has each `policy`'s gain on these rows.
     **data
         The `exposure`, `offset`, `trials` or `choice_sets` that the model was fitted with.
 
@@ -67,6 +72,8 @@ def evaluate(
     ([], ['x1'])
     """
     scorer = _scorer_of(model)
+    if (cost != 0 or not maximize) and not hasattr(model, "arms_"):
+        raise InputError("cost and maximize are for the effects of a treatment with arms; leave them out.")
     rival = None if against is None else _scorer_of(against)
     if rival is not None:
         _check_rival(scorer, rival)
@@ -77,7 +84,9 @@ def evaluate(
     tally = _of_all_rows(partial(_checked_tally, scorer, rival, distributions), given, is_whole)
     if tally is None or not tally.counts["rows"]:
         raise InputError("There is no row to evaluate; give at least one, with a weight above 0.")
-    return _judged(scorer, rival, distributions, tally)
+    result = _judged(scorer, rival, distributions, tally)
+    found = scorer.effect_findings(tally.outcomes.arrays, cost, maximize) if result["n_with_target"] else {}
+    return Evaluation(result | found | {key: found.get(key, []) + result[key] for key in ("alarms", "notes")})
 
 
 def _scorer_of(estimator: Any) -> Scorer:

@@ -75,7 +75,7 @@ def tally_of(
         sums_by(each.cells_of(values), rows.weight, len(each.shares))
         for each, values in zip(distributions, rows.X.T, strict=False)
     ]
-    ranked = {"actual": actual, "predicted": own.predictions[:, 0], "weight": weight}
+    ranked = {"actual": actual, "predicted": own.predictions[:, 0], "weight": weight} | model.kept_for_effects(own)
     return Tally(
         counts,
         np.concatenate([np.zeros(0), *cells]),

@@ -22,6 +22,8 @@ def laid_out(
         [Title(f"The model of {result['subject']} on {count(result['n_rows'], 'new row')}")],
         [Items(alarms, "Alarm: ", "alarm") if alarms else Paragraph(all_clear(result), "finding")],
         headed("Beside the other model", Items(comparison_sentences(result), "  ")),
+        _tabled("Effects", effect_grid(result), []),
+        _tabled("Gain for each row over treating nobody, net of the cost", policy_grid(result), []),
         [*_tabled("Errors", error_grid(result), [fit_sentence(result)]), Pictures(error_pictures)],
         _tabled("By cluster", cluster_grid(result), rules(result)),
         _tabled("By tenth of the predictions", tenth_grid(result), []),
@@ -68,6 +70,28 @@ def error_grid(result: dict[str, Any]) -> Grid:
     if result["coverage"] is not None:
         grid.append(["within 90% intervals", f"{result['coverage']:.1%}", "-", "-"])
     return grid
+
+
+def effect_grid(result: dict[str, Any]) -> Grid:
+    rows = [
+        [
+            str(each["cluster"]),
+            each["arm"] or "-",
+            _cell(each["estimate"]),
+            _range([each["lower"], each["upper"]]),
+            _cell(each["at_fit"]),
+        ]
+        for each in result.get("effects", [])
+    ]
+    return [["cluster", "arm", "now", "95% interval", "at the fit"], *rows] if rows else []
+
+
+def policy_grid(result: dict[str, Any]) -> Grid:
+    rows = [
+        [name, percent(each["share"]), _cell(each["gain"]), _range([each["lower"], each["upper"]])]
+        for name, each in result.get("policy", {}).items()
+    ]
+    return [["policy", "treated", "gain", "95% interval"], *rows] if rows else []
 
 
 def fit_sentence(result: dict[str, Any]) -> str:

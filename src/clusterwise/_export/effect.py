@@ -1,22 +1,95 @@
-"""The rules and the effects of one column as steps of a program."""
+"""The rules, the effects and the recommendation of one column as steps of a program."""
 
+import numpy as np
+
+from clusterwise._auto.model import Auto
 from clusterwise._core.types import Floats
-from clusterwise._effect.effects import Effects, GroupEffects
+from clusterwise._data.cleaning import Cleaning
+from clusterwise._effect.controls import Surface
+from clusterwise._effect.effects import GroupEffects
+from clusterwise._effect.model import EffectModel
+from clusterwise._effect.policy import Objective, Support
+from clusterwise._effect.trend import Trend
 from clusterwise._export import readable
-from clusterwise._export.program import Expression, cases, picked
+from clusterwise._export.program import Expression, broken_line, cases, clipped, picked
 from clusterwise._export.terms import ExportedTerms
 
 
-def effect_outputs(effects: Effects, terms: ExportedTerms) -> dict[str, Expression]:
+def effect_outputs(model: EffectModel, objective: Objective | None, terms: ExportedTerms) -> dict[str, Expression]:
+    effects, program = model.effects, terms.program
     rule = readable.segment(effects, terms)  # type: ignore[arg-type]  # it reads only the rules
-    effect = picked(rule, (effects.shares @ effects.values).tolist())
+    by_arm = [picked(rule, values.tolist()) for values in (effects.shares @ effects.values).T]
     shares = [picked(rule, share.tolist()) for share in effects.shares.T]
-    if (groups := effects.groups) is not None:
-        effect = _of_group(groups, groups.values, effect, terms)
+    for arm, trend in enumerate(effects.trends):
+        share = effects.trend_share
+        by_arm[arm] = "+", ("*", 1 - share, by_arm[arm]), ("*", share, _trend(trend, terms))
+    if (groups := effects.groups) is not None and groups.offsets is not None:
+        by_arm = [("+", by_arm[0], _of_group(groups, groups.offsets, 0.0, terms))]
+    elif groups is not None:
+        by_arm = [_of_group(groups, groups.values, by_arm[0], terms)]
         shares = [_of_group(groups, *pair, terms) for pair in zip(groups.probabilities.T, shares, strict=True)]
-    shares = [terms.program.let("share", share) for share in shares]
-    memberships = {f"membership_{k}": share for k, share in enumerate(shares)}
-    return {"effect": terms.program.let("effect", effect), "cluster": terms.program.best(shares)} | memberships
+    by_arm = [program.let("effect", effect) for effect in by_arm]
+    shares = [program.let("share", share) for share in shares]
+    names = ["effect"] if len(by_arm) == 1 else [f"effect_{state}" for state in model.driver.states[1:]]
+    outputs = dict(zip(names, by_arm, strict=True))
+    if objective is not None:
+        outputs["recommended"] = _recommended(model, by_arm, objective, terms)
+    return outputs | {"cluster": program.best(shares)} | {f"membership_{k}": share for k, share in enumerate(shares)}
+
+
+def _trend(trend: Trend, terms: ExportedTerms) -> Expression:
+    let = terms.program.let
+    summed: Expression = 0.0
+    products: Expression = 0.0
+    for curve in trend.curves:
+        heights, if_missing = curve.heights[:-1], float(curve.heights[-1])
+        if curve.knots is None:
+            height = let("curve", terms.table(curve.column, heights, if_missing))
+        else:
+            height = let("curve", broken_line(terms.value(curve.column), curve.knots, heights, if_missing))
+        products = let("products", ("+", products, ("*", summed, height)))
+        summed = let("curves", ("+", summed, height))
+    return "+", trend.mean, summed, ("*", trend.interaction, products)
+
+
+def _recommended(
+    model: EffectModel, effects: list[Expression], objective: Objective, terms: ExportedTerms
+) -> Expression:
+    let = terms.program.let
+    costs = objective.costs.tolist()
+    gains = [
+        let("gain", ("-", ("*", float(objective.sign), each), cost)) for each, cost in zip(effects, costs, strict=True)
+    ]
+    if model.support is None:
+        return "label", terms.program.best([0.0, *gains]), model.states.tolist()
+    low, high = _covered(model.support, terms)
+    if not model.driver.is_logged:
+        return cases([((">", gains[0], 0.0), high)], low)
+    low, high = let("lowest price", ("exp", low)), let("highest price", ("exp", high))
+    elasticity = effects[0]
+    # The divisor is guarded too, as some engines evaluate every branch.
+    divisor = cases([(("<", elasticity, -1.0), ("+", 1.0, elasticity))], -1.0)
+    peak = let("best price", ("/", ("*", costs[0], elasticity), divisor))
+    return cases([((">=", elasticity, -1.0), high), (("<", peak, low), low), ((">", peak, high), high)], peak)
+
+
+def _covered(support: Support, terms: ExportedTerms) -> list[Expression]:
+    offset: Expression = float(support.offsets[-1])
+    if support.column is not None:
+        offset = terms.table(support.column, support.offsets[:-1], offset)
+    let = terms.program.let
+    usual = let("usual", ("+", _surface(support.usual, terms), offset))
+    return [let("limit", clipped(let("reach", ("+", usual, reach)), *support.ends)) for reach in support.reach.tolist()]
+
+
+def _surface(surface: Surface, terms: ExportedTerms) -> Expression:
+    """It has no correction, and numbers its own columns from 0."""
+    if not isinstance(surface.model, Auto):
+        return float(surface(np.zeros((1, len(terms.columns))))[0])
+    own = ExportedTerms(terms.program, [terms.columns[j] for j in surface.columns], Cleaning())
+    own.cell = lambda at: terms.cell(surface.columns[at])  # type: ignore[assignment]
+    model = surface.model.readable
+    return readable.mean(model, readable.score(model, readable.segment(model, own), own), own)
 
 
 def _of_group(groups: GroupEffects, values: Floats, if_new: Expression, terms: ExportedTerms) -> Expression:

@@ -41,6 +41,8 @@ def export(
     equations_only: bool = False,
     table: str = "data",
     keep: Sequence[str] | None = None,
+    cost: Any = None,
+    maximize: bool = True,
 ) -> Any:
     """A fitted model as code that runs without this package, and gives what `predict` gives.
 
@@ -58,6 +60,9 @@ def export(
         The table that the SQL reads. A dot parts it from its schema.
     keep : list of str, optional
         The columns that the SQL passes on, such as a key. By default, the model's inputs if there are under 100.
+    cost : float or dict, optional
+    maximize : bool, default=True
+        With a cost, a model of one column's effect adds `recommended`, as its `recommend` gives it.
 
     Returns
     -------
@@ -77,22 +82,27 @@ def export(
     dialect = arguments.one_of("dialect", "sqlite" if dialect is None else dialect, ENGINES)
     model = model._with_groups_in_x() if isinstance(model, EffectClusterwiseRegressor) else copy.copy(model)
     model._fit = replace(model._fit, schema=without_rare_names(model._schema, model._fit.cleaning))
-    cost = _cost(model._results.validation)
+    if (cost is not None and not isinstance(model, EffectClusterwiseRegressor)) or (cost is None and not maximize):
+        raise InputError("A recommendation needs both a cost and a model of one column's effect.")
+    objective = None if cost is None else model._model.objective(cost, maximize)
+    accuracy = _cost(model._results.validation)
     is_corrected = isinstance(model._model, Model) and model._model.has_correction
     needs_whole_curves = isinstance(model, FunctionalClusterwiseRegressor)
     exposure = None if getattr(model, "_exposure_position", None) is None else model._exposure
-    program = program_of(model._fit, getattr(model, "classes_", None), equations_only, needs_whole_curves, exposure)
+    program = program_of(
+        model._fit, getattr(model, "classes_", None), equations_only, needs_whole_curves, exposure, objective
+    )
     if is_corrected and model._model.holds_rows and not equations_only:
         raise InputError(
             f"This model's correction holds training rows, which are never exported; {_REMEDY} leaves it out, "
-            f"and {cost}."
+            f"and {accuracy}."
         )
     notes = []  # they go into comments, so they hold none of the user's text
     if needs_whole_curves:
         notes.append("A curve with a gap gets no prediction here; fill its gaps first.")
         warn(notes[0])
     if equations_only and is_corrected:
-        notes.append(f"The model's correction is left out, and {cost}.")
+        notes.append(f"The model's correction is left out, and {accuracy}.")
     inputs = {column.name: _kind_of(column) for column in model._schema.inputs}
     if exposure is not None:
         inputs[exposure] = "number"
@@ -110,7 +120,7 @@ def export(
     if size > _MOST_SQL_BYTES and is_corrected and not equations_only:
         raise InputError(
             f"The whole model would be {size / 1e6:.2f} MB of SQL, over the limit of 1 MB; export it as Python or "
-            f"ONNX, or leave out the correction with {_REMEDY}, and {cost}."
+            f"ONNX, or leave out the correction with {_REMEDY}, and {accuracy}."
         )
     return sql
 

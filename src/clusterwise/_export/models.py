@@ -12,6 +12,7 @@ from clusterwise._cplr.model import Preclustered
 from clusterwise._data.labels import plain_labels
 from clusterwise._data.space import Space
 from clusterwise._effect.model import EffectModel
+from clusterwise._effect.policy import Objective
 from clusterwise._export import readable
 from clusterwise._export.correction import corrected_score
 from clusterwise._export.effect import effect_outputs
@@ -30,14 +31,19 @@ from clusterwise.exceptions import InputError
 
 
 def program_of(
-    fit: Fit, classes: np.ndarray | None, equations_only: bool, refuses_gaps: bool, exposure: str | None
+    fit: Fit,
+    classes: np.ndarray | None,
+    equations_only: bool,
+    refuses_gaps: bool,
+    exposure: str | None,
+    objective: Objective | None = None,
 ) -> Program:
     """It leaves out any part that holds rows. `classes` are a classifier's labels, and `exposure` a column."""
     model = fit.model
     program = Program()
     terms = ExportedTerms(program, fit.schema.used, fit.cleaning, strict=refuses_gaps)
     if isinstance(model, EffectModel):
-        program.finish(effect_outputs(model.effects, terms))
+        program.finish(effect_outputs(model, objective, terms))
         return program
     if equations_only and isinstance(model, Model):
         model = model.without_correction()

@@ -11,8 +11,9 @@ from clusterwise._summary.words import figure
 
 def effect_layout(summary: dict[str, Any], view: View) -> list[Section]:
     clusters = summary["clusters"] if summary["n_clusters"] > 1 else []
-    rows = [*([str(each["cluster"]), *_cells(each)] for each in clusters), ["all", *_cells(summary)]]
-    table = Table(["cluster", "rows", "estimate", "std. error", "lower", "upper"], rows)
+    rows = [row for owner in (*clusters, summary) for row in _rows(owner)]
+    arm = ["arm"] if len(summary["arms"]) > 1 else []
+    table = Table(["cluster", *arm, "rows", "estimate", "std. error", "lower", "upper"], rows)
     return [
         [Title(summary["title"], shared.sizes(summary))],
         _findings(summary, clusters, view),
@@ -27,18 +28,26 @@ def effect_layout(summary: dict[str, Any], view: View) -> list[Section]:
 def _findings(summary: dict[str, Any], clusters: list[dict[str, Any]], view: View) -> Section:
     """A page gives each cluster a card, and has the notes at its top."""
     overall = [Paragraph(text, "finding") for text in (summary["effect"]["text"], summary["verdict"])]
+    design = list(map(Paragraph, summary["design"]))
     if not view.is_page:
         by_cluster = [": ".join(filter(None, [each.get("name"), each["effect"]["text"]])) for each in clusters]
-        return [*map(Paragraph, by_cluster), *overall, Paragraph(summary["caution"])]
+        by_segment = list(map(Paragraph, by_cluster))
+        if summary["without_overlap"]:  # the reader must first learn whom the effects are about
+            return [*overall, *design, *by_segment, Paragraph(summary["caution"])]
+        return [*by_segment, *overall, *design, Paragraph(summary["caution"])]
     cards = Cards([shared.card(summary, each, [Paragraph(each["effect"]["text"])]) for each in clusters])
     caveats = Items([summary["caution"], *summary["notes"]], "Note: ", "caveats")
-    return [*overall, caveats, *headed("Who responds how", cards)]
+    return [*overall, *design, caveats, *headed("Who responds how", cards)]
 
 
-def _cells(owner: dict[str, Any]) -> list[str]:
-    """Of a cluster or of the whole summary, under the headings."""
-    effect = owner["effect"]
-    return [f"{owner['n_rows']:,}", *(figure(effect[key]) for key in ("estimate", "std_error", "lower", "upper"))]
+def _rows(owner: dict[str, Any]) -> list[list[str]]:
+    """Of a cluster or of the whole summary, with one for each arm."""
+    rows = []
+    for effect in owner["effect"].get("arms", [owner["effect"]]):
+        arm = [effect["arm"]] if "arm" in effect else []
+        figures = [figure(effect[key]) for key in ("estimate", "std_error", "lower", "upper")]
+        rows.append([str(owner.get("cluster", "all")), *arm, f"{owner['n_rows']:,}", *figures])
+    return rows
 
 
 def _group_sentences(summary: dict[str, Any]) -> list[str]:

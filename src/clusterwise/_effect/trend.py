@@ -1,0 +1,123 @@
+"""A smooth estimate of the effect, for decisions where it changes gradually: an R-learner (Nie and Wager, 2021).
+
+Effects are far noisier than targets, so every column's curve is shrunk by empirical Bayes and none is simply selected.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import softmax
+
+from clusterwise._core.types import Floats, Integers
+from clusterwise._core.weighted import sums_by
+from clusterwise._effect.evidence import TINY, Evidence
+from clusterwise._parts.cuts import Grid
+from clusterwise._parts.level_effects import level_codes, level_means
+
+N_BINS = 20
+_ROUNDS = 2  # of backfitting
+_LENGTHS = (0.25, 0.6, 2.0)  # of a curve's Gaussian process prior, as shares of the rows
+_SIGNALS = np.geomspace(2, 2e5, 16)  # a curve's prior variance, over the squared error of the overall effect
+_LEAST_POSTERIOR = 0.2  # that a column matters, for it to be kept
+
+
+@dataclass(frozen=True)
+class Curve:
+    """Of a number, a line through the `heights` at the `knots`. Of levels, a table. A missing value gets the last."""
+
+    column: int
+    knots: Floats | None
+    heights: Floats
+
+    def __call__(self, X: Floats) -> Floats:
+        values = X[:, self.column]
+        if self.knots is None:
+            return self.heights[level_codes(values, len(self.heights) - 1)]
+        return np.nan_to_num(np.interp(values, self.knots, self.heights[:-1]), nan=self.heights[-1])
+
+
+@dataclass(frozen=True)
+class Trend:
+    """The `mean`, the `curves`, and their products in pairs times one `interaction` coefficient (Tukey, 1949)."""
+
+    mean: float
+    curves: tuple[Curve, ...]
+    interaction: float = 0.0
+
+    def __call__(self, X: Floats) -> Floats:
+        total, products = self._sums(X)
+        return self.mean + total + self.interaction * products
+
+    def _sums(self, X: Floats) -> tuple[Floats, Floats]:
+        total, products = np.zeros((2, len(X)))
+        for curve in self.curves:
+            heights = curve(X)
+            products += total * heights
+            total += heights
+        return total, products
+
+    @classmethod
+    def fit(cls, X: Floats, grid: Grid, arm: Evidence, members: Integers) -> "Trend":
+        """To the `members` among the rows of X."""
+        X, information, scores = X[members], arm.information[members], arm.scores(members)
+        whole = information.sum() + TINY
+        noise = scores**2 @ (1 / arm.count[members]) / whole
+        trend = cls(arm.slope(members), ())
+        if noise <= 0:
+            return trend
+        curves: dict[int, Curve] = {}
+        for j in _ROUNDS * list(grid.bins):
+            if j in curves:
+                scores = scores + information * curves.pop(j)(X)
+            bins = grid.bins[j][members]
+            precision, totals = (sums_by(bins, each / noise, grid.n_bins[j]) for each in (information, scores))
+            heights = _posterior_mean(precision, totals, is_ordered=j in grid.edges)
+            if heights is None:
+                continue
+            knots = None
+            if j in grid.edges:
+                filled = np.unique(bins[bins < len(heights) - 1])
+                if not len(filled):
+                    continue
+                knots = level_means(np.nan_to_num(X[:, j]), bins, np.ones(len(X)))[filled]
+                heights = heights[[*filled, -1]]
+            curves[j] = Curve(j, knots, heights)
+            scores = scores - information * curves[j](X)
+        trend = replace(trend, mean=float(trend.mean + scores.sum() / whole), curves=tuple(curves.values()))
+        products = trend._sums(X)[1]
+        centre = information @ products / whole
+        spread, total = information @ (products - centre) ** 2, scores @ (products - centre)
+        if total**2 <= noise * spread:
+            return trend
+        interaction = float(total / spread - noise / total)  # least squares, shrunk by empirical Bayes
+        return replace(trend, mean=float(trend.mean - interaction * centre), interaction=interaction)
+
+
+def _posterior_mean(precision: Floats, totals: Floats, is_ordered: bool) -> Floats | None:
+    """Of each bin's height, averaged over the priors. It is None unless the column may well matter.
+
+    A bin's estimate is its total over its precision. Levels, and the last bin of missing values, are independent.
+    """
+    shares, root = precision / precision.sum(), np.sqrt(precision)
+    standardised = (totals - shares * totals.sum()) / (root + 1e-150)
+    means, evidences = [], []
+    for length in _LENGTHS if is_ordered else (0.0,):
+        sizes, vectors = shares, None
+        if is_ordered:
+            place = np.cumsum(shares) - shares / 2
+            kernel = np.exp(-(((place[:, None] - place) / length) ** 2) / 2)
+            kernel[-1, :-1] = kernel[:-1, -1] = 0
+            centring = np.eye(len(shares)) - shares
+            kernel = centring @ kernel @ centring.T
+            sizes, vectors = np.linalg.eigh(kernel * np.sqrt(np.outer(shares, shares)))
+        rotated = standardised if vectors is None else vectors.T @ standardised
+        ratios = np.outer(_SIGNALS, np.maximum(sizes, 0) / (sizes.sum() + TINY))
+        evidences.append((rotated**2 * ratios / (1 + ratios) - np.log1p(ratios)).sum(axis=1) / 2)
+        shrunk = rotated * ratios / (1 + ratios)
+        means.append(shrunk if vectors is None else shrunk @ vectors.T)
+    evidence = np.concatenate(evidences)
+    # Before the data, a column is as likely to matter as not.
+    posterior = softmax(np.append(evidence - np.log(len(evidence)), 0))[:-1]
+    if posterior.sum() < _LEAST_POSTERIOR:
+        return None
+    return np.divide(posterior @ np.concatenate(means), root, out=np.zeros(len(root)), where=root > 1e-9 * root.max())
