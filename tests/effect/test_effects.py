@@ -50,7 +50,9 @@ def test_a_clustered_contrast_is_that_of_a_regression_with_an_interaction():
     cluster, side = np.repeat(np.arange(200), 10), np.repeat(np.arange(200) % 2, 10)
     driver, noise = rng.normal(size=(2, 200))[:, cluster] + rng.normal(size=(2, 2000))
     found = evidence(driver, noise, cluster).estimate([np.flatnonzero(side), np.flatnonzero(1 - side)], (1, -1))
-    oracle = sm.OLS(noise, np.column_stack([driver * side, driver])).fit(cov_type="cluster", cov_kwds={"groups": cluster})
+    oracle = sm.OLS(noise, np.column_stack([driver * side, driver])).fit(
+        cov_type="cluster", cov_kwds={"groups": cluster}
+    )
     assert found.value == pytest.approx(oracle.params[0])
     assert found.error == pytest.approx(oracle.bse[0], rel=0.03)
 
@@ -108,7 +110,9 @@ def test_rules_on_many_levels_are_found_and_their_effects_are_not_set_apart_by_n
         level, driver = rng.integers(400, size=4000), rng.normal(size=4000)
         truth, ones = level % 2, np.ones(4000)
         rows = Rows(level[:, None].astype(float), ones, ones, np.array([400]))
-        found = effects_of_rows(study(rows, driver, truth * driver + rng.normal(size=4000)), question, rng, with_errors=True)
+        found = effects_of_rows(
+            study(rows, driver, truth * driver + rng.normal(size=4000)), question, rng, with_errors=True
+        )
         labels = segment_of(found.rules, rows.X)
         z += [(each.value - truth[labels == k].mean()) / each.error for k, each in enumerate(found.estimates[0][:-1])]
     assert len(z) >= 36

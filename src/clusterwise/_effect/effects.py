@@ -49,8 +49,8 @@ class GroupEffects:
 class Effects:
     """A row meets one of the `rules`, whose `shares` (rules, K) are its memberships unless its group is known.
 
-    They are the identity except among "kinds", which only a group's own rows tell for sure. Any `trends`, one for
-    each arm, have the `trend_share` in a row's effect.
+    They are the identity except among "kinds", which only a group's own rows tell for sure. There are no `trends`, or
+    one for each arm.
     """
 
     structure: Structure
@@ -61,7 +61,6 @@ class Effects:
     p_value: float
     groups: GroupEffects | None = None
     trends: tuple[Trend, ...] = ()
-    trend_share: float = 0.0
 
     @property
     def values(self) -> Floats:
@@ -78,8 +77,8 @@ class Effects:
     def __call__(self, X: Floats) -> Floats:
         """Each row's effects (n, arms)."""
         effects = (self.shares @ self.values)[segment_of(self.rules, X)]
-        if self.trends:
-            effects = effects + self.trend_share * (np.column_stack([trend(X) for trend in self.trends]) - effects)
+        for arm, trend in enumerate(self.trends):
+            effects[:, arm] += trend.share * (trend(X) - effects[:, arm])
         if self.groups is None:
             return effects
         codes = self.groups.codes(X)[:, None]

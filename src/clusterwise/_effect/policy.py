@@ -26,6 +26,7 @@ from clusterwise._parts.level_effects import level_codes, level_means
 from clusterwise.exceptions import InputError
 
 _N_HALVINGS = 6  # of the rows by their predicted effects, into at most 64 cells
+_LEAST_SHARE = 0.3  # of a trend in the effects; a smaller one is not worth departing from the segments for
 _LONG_GROUP = 20  # rows; removing the level of a shorter group ties its held-out rows to the others
 
 
@@ -197,8 +198,11 @@ def with_policy(
     if any(trend.curves for trend in trends):
         for k in np.unique(part):
             predicted[part == k] += _share_of_trend(arms, steps, smooth, part != k) * (smooth - steps)[part == k]
-        if share := _share_of_trend(arms, steps, smooth, part >= 0):
-            effects = replace(effects, trends=trends, trend_share=share)
+        shares = _share_of_trend(arms, steps, smooth, part >= 0).tolist()
+        if any(shares):
+            effects = replace(
+                effects, trends=tuple(replace(each, share=shares[arm]) for arm, each in enumerate(trends))
+            )
     return effects, Gains.of(study.everyone, predicted) if question.driver.states else None
 
 
@@ -212,10 +216,10 @@ def _parts(study: Study, effects: Effects, rng: np.random.Generator) -> Integers
     return np.ceil(place * N_PARTS).astype(np.int64) - 1
 
 
-def _share_of_trend(arms: list[Evidence], steps: Floats, smooth: Floats, chosen: Mask) -> float:
-    """By least squares on the `chosen` rows. It is 0 unless the trend alone predicts them better than the steps."""
+def _share_of_trend(arms: list[Evidence], steps: Floats, smooth: Floats, chosen: Mask) -> Floats:
+    """For each arm, by least squares on the `chosen` rows."""
     moves = (smooth - steps)[chosen]
     information = np.column_stack([arm.information for arm in arms])[chosen]
     scores = np.column_stack([arm.product for arm in arms])[chosen] - information * steps[chosen]
-    share = float(np.sum(scores * moves) / (np.sum(information * moves**2) + TINY))
-    return min(share, 1.0) if share > 0.5 else 0.0
+    shares = (scores * moves).sum(axis=0) / ((information * moves**2).sum(axis=0) + TINY)
+    return np.where(shares > _LEAST_SHARE, np.minimum(shares, 1), 0)

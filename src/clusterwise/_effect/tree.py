@@ -23,7 +23,7 @@ from clusterwise._parts.level_effects import level_means
 _LEAST_INFORMATION = 0.02  # of a node's, on each side of a cut: less leaves that side's effect a guess
 _N_RESAMPLES = 20  # they give the part of an error that is due to the search to about a sixth
 _NEAR_BINS = 3  # on each side of a cut, within which its threshold is refined
-_CREDIBLE = (0.1, 0.9)  # the quantiles of a threshold's posterior between which a round number is chosen
+_CREDIBLE = (0.25, 0.75)  # the quantiles of a threshold's posterior between which a round number is chosen
 _ROWS_PER_BIN = 40  # finer bins would only offer more ways to fit noise
 _BINS_RANGE = (16, 96)
 _FEW_UNITS = 48  # among so few, one on the wrong side can hide a cut, so each gets a bin
@@ -72,7 +72,11 @@ class TreeSearch:
     def run(self, fewest: int, most: int) -> Segmentation:
         """Significant cuts, and others only until there are `fewest` segments. Leaves that are alike then join."""
         grown = self._grown(fewest, most)
-        return replace(grown, rules=[_shortened(paths) for paths in self._joined(grown.rules, fewest)])
+        rules = self._joined(grown.rules, fewest)
+        # An early threshold was chosen on effects that later cuts have since sharpened.
+        for cut in dict.fromkeys(each for paths in rules for path in paths for each in path if each.operator == "<="):
+            rules = self._refined(rules, cut, np.arange(len(self.X)))
+        return replace(grown, rules=[_shortened(paths) for paths in rules])
 
     def widening(self, found: Segmentation, rng: np.random.Generator) -> Floats:
         """The factors (arms, K) by which the errors grow, for the rules having been chosen on the same units.
@@ -118,9 +122,13 @@ class TreeSearch:
             cut = cuts.pop(path)
             if cut.p_value * len(leaves) >= SIGNIFICANCE and len(leaves) >= fewest:
                 break
-            met, other = self._sides(cut.condition, leaves.pop(path))
+            members = leaves.pop(path)
+            condition = self._refined([((cut.condition,),), ((cut.condition.negated(),),)], cut.condition, members)[0][
+                0
+            ][0]
+            met, other = self._sides(condition, members)
             splits.append(Split(cut.p_value, (met, other)))
-            sides = {(*path, cut.condition): met, (*path, cut.condition.negated()): other}
+            sides = {(*path, condition): met, (*path, condition.negated()): other}
             leaves |= sides
             if len(leaves) < most:
                 cuts |= self._cuts_by_leaf(sides)
@@ -147,12 +155,12 @@ class TreeSearch:
 
     def _best_cut(self, members: Integers) -> TestedCut | None:
         """Over all the columns and arms, with Šidák's correction for their number."""
-        cuts = [(cut, arm) for arm in self.arms for cut in self._cuts_by_column(arm, members)]
+        cuts = [cut for arm in self.arms for cut in self._cuts_by_column(arm, members)]
         if not cuts:
             return None
-        best, arm = min(cuts, key=lambda pair: (pair[0].p_value, -pair[0].strength))
+        best = min(cuts, key=lambda cut: (cut.p_value, -cut.strength))
         p_value = float(-np.expm1(len(cuts) * np.log1p(-min(best.p_value, 1 - 1e-12))))
-        return TestedCut(self._sharpened(best.condition, arm, members), p_value, best.strength)
+        return best._replace(p_value=p_value)
 
     def _cuts_by_column(self, arm: Evidence, members: Integers) -> list[TestedCut]:
         scores, count, information = arm.scores(members), arm.count[members], arm.information[members]
@@ -199,24 +207,42 @@ class TreeSearch:
         variances = tried[np.isfinite(self._strengths(rare, tried, cut.whole)), 1]
         return TestedCut(cut.condition, n_orders * _chance_of_maximum(strength, variances), strength)
 
-    def _sharpened(self, cut: Condition, arm: Evidence, members: Integers) -> Condition:
-        """The roundest threshold in the middle of its posterior, which is more accurate than the likeliest one."""
+    def _refined(self, rules: Rules, cut: Condition, members: Integers) -> Rules:
+        """With that threshold, and any close to it, at the roundest number in the middle of its posterior.
+
+        That is more accurate than the likeliest threshold.
+        """
         if cut.operator != "<=":
-            return cut
-        edges = np.r_[[-np.inf] * _NEAR_BINS, self.grid.edges[cut.column], [np.inf] * _NEAR_BINS]
-        at = np.searchsorted(edges, cut.threshold)
-        values = self.X[:, cut.column]
-        near = members[(values[members] > edges[at - _NEAR_BINS]) & (values[members] <= edges[at + _NEAR_BINS])]
-        distinct, position = np.unique(values[near], return_inverse=True)
-        noise = arm.scores(near) ** 2 @ (1 / arm.count[near]) / (arm.information[near].sum() + TINY)
-        if len(distinct) < 2 or noise <= 0:
-            return cut
-        met, other = map(arm.slope, self._sides(cut, members))
-        excess = (met - other) * ((met + other) * arm.information[near] - 2 * arm.product[near])
-        posterior = softmax(-np.cumsum(sums_by(position, excess))[:-1] / (2 * noise))
+            return rules
+        edges = np.r_[[-np.inf] * _NEAR_BINS, self.grid.edges[cut.column], [np.inf] * (_NEAR_BINS + 1)]
+        low, high = edges[np.searchsorted(edges, cut.threshold) + np.array([-_NEAR_BINS, _NEAR_BINS])]
+
+        def moved(threshold: float) -> Rules:
+            def condition(each: Condition) -> Condition:
+                is_close = each.column == cut.column and each.operator in ("<=", ">") and low < each.threshold < high
+                return replace(each, threshold=threshold) if is_close else each
+
+            return [tuple(tuple(map(condition, path)) for path in paths) for paths in rules]
+
+        values, labels = self.X[members, cut.column], segment_of(rules, self.X)[members]
+        near = members[(values > low) & (values <= high)]
+        distinct, position = np.unique(self.X[near, cut.column], return_inverse=True)
+        if len(distinct) < 2:
+            return rules
+        if_below, if_above = (segment_of(moved(end), self.X[near]) for end in (high, low))
+        deviances = np.zeros(len(near))  # of each row below the threshold, less its deviance above it
+        for arm in self.arms:
+            effects = np.array([arm.slope(members[labels == k]) for k in range(len(rules))])
+            below, above = effects[if_below], effects[if_above]
+            scores = arm.product[members] - effects[labels] * arm.information[members]
+            noise = scores**2 @ (1 / arm.count[members]) / (arm.information[members].sum() + TINY)
+            excess = (below - above) * ((below + above) * arm.information[near] - 2 * arm.product[near])
+            deviances += excess / (noise + 1e-150)
+        posterior = softmax(-np.cumsum(sums_by(position, deviances))[:-1] / 2)
         first, last = np.searchsorted(np.cumsum(posterior), _CREDIBLE)
-        moved = best_threshold(cut, distinct[[first, last + 1]], np.zeros(2), 1, 0.0)
-        return moved if min(arm.count[side].sum() for side in self._sides(moved, members)) >= self.least else cut
+        refined = moved(best_threshold(cut, distinct[[first, last + 1]], np.zeros(2), 1, 0.0).threshold)
+        sizes = sums_by(segment_of(refined, self.X)[members], self.arms[0].count[members], len(rules))
+        return refined if sizes.min() >= self.least else rules
 
 
 def _if_cuts_are_chance(arm: Evidence, found: Segmentation, labels: Integers) -> Floats:

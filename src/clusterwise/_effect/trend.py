@@ -38,11 +38,15 @@ class Curve:
 
 @dataclass(frozen=True)
 class Trend:
-    """The `mean`, the `curves`, and their products in pairs times one `interaction` coefficient (Tukey, 1949)."""
+    """The `mean`, the `curves`, and their products in pairs times one `interaction` coefficient (Tukey, 1949).
+
+    It has this `share` in a row's effect, and the row's segment has the rest.
+    """
 
     mean: float
     curves: tuple[Curve, ...]
     interaction: float = 0.0
+    share: float = 0.0
 
     def __call__(self, X: Floats) -> Floats:
         total, products = self._sums(X)

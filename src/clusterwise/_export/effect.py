@@ -21,8 +21,7 @@ def effect_outputs(model: EffectModel, objective: Objective | None, terms: Expor
     by_arm = [picked(rule, values.tolist()) for values in (effects.shares @ effects.values).T]
     shares = [picked(rule, share.tolist()) for share in effects.shares.T]
     for arm, trend in enumerate(effects.trends):
-        share = effects.trend_share
-        by_arm[arm] = "+", ("*", 1 - share, by_arm[arm]), ("*", share, _trend(trend, terms))
+        by_arm[arm] = "+", ("*", 1 - trend.share, by_arm[arm]), ("*", trend.share, _trend(trend, terms))
     if (groups := effects.groups) is not None and groups.offsets is not None:
         by_arm = [("+", by_arm[0], _of_group(groups, groups.offsets, 0.0, terms))]
     elif groups is not None:

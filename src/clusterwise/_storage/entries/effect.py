@@ -18,10 +18,10 @@ ENTRIES = {
     "effect_driver": Entry("_effect.question:Driver", "column name states codes is_logged"),
     "control_surface": Entry("_effect.controls:Surface", "columns model"),
     "effects": Entry(
-        "_effect.effects:Effects", "structure rules shares estimates on_treated p_value groups trends trend_share"
+        "_effect.effects:Effects", "structure rules shares estimates on_treated p_value groups trends"
     ),
     "effect_estimate": Entry("_effect.evidence:Estimate", "value error degrees_of_freedom"),
-    "effect_trend": Entry("_effect.trend:Trend", "mean curves interaction"),
+    "effect_trend": Entry("_effect.trend:Trend", "mean curves interaction share"),
     "effect_curve": Entry("_effect.trend:Curve", "column knots heights"),
     "group_effects": Entry(
         "_effect.effects:GroupEffects", "column n_rows probabilities values errors spread time offsets"

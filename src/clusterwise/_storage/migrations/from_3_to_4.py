@@ -21,7 +21,7 @@ def _effect_model(old: Record) -> Record:
 
 def _effects(old: Record) -> Record:
     estimates = ((*old["segments"], old["overall"]),)
-    return old.changed("segments", "overall", estimates=estimates, on_treated=(), trends=(), trend_share=0.0)
+    return old.changed("segments", "overall", estimates=estimates, on_treated=(), trends=())
 
 
 STEPS: Steps = {
