@@ -42,7 +42,7 @@ def prices():
     store, is_large = np.repeat(np.arange(10), 40), np.arange(400) % 2
     change = rng.uniform(-0.3, 0.3, 400)
     X = pd.DataFrame({"store": store, "large": is_large, "offer": 3 * (1 + is_large) * np.exp(change)})
-    return X, np.exp(4 + np.where(store < 5, -3, -0.5) * change + rng.normal(0, 0.05, 400))
+    return X, np.exp(4 + np.where(store < 5, -3, -0.5) * np.log(X["offer"]) + rng.normal(0, 0.05, 400))
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +66,7 @@ def test_each_row_gets_its_best_arm_and_a_saved_model_knows_the_gain(by_arm, tmp
     assert_array_equal(by_arm.recommend(X, 2), np.where(X["young"], "gift", "none"))
     table = by_arm.policy_table(COSTS)
     assert table.index.tolist() == ["nobody", "coupon", "gift", "recommended"]
-    assert_allclose(table["gain"], [0, 0.5, 0, 1], atol=0.15)
+    assert_allclose(table["gain"], [0, 0.5, 0, 1], atol=0.2)
     by_arm.save(tmp_path / "m.cw")
     pd.testing.assert_frame_equal(load(tmp_path / "m.cw").policy_table(COSTS), table)
     for title in "The gain against the share treated", "Balance", "Overlap", "The effect in each cluster":

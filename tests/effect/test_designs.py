@@ -49,7 +49,8 @@ def test_a_few_numbers_are_arms_unless_a_line_fits():
     noise = X["x"] + rng.normal(size=600)
     assert not hasattr(Quick().fit(X, X["offer"] + noise), "arms_")
     model = Quick().fit(X, (X["offer"] == 2) + noise)
-    assert_allclose(overall(model).set_index("arm")["estimate"][[2, 3]], [1, 0], atol=0.25)
+    oracle = smf.ols("y ~ C(offer) + x", X.assign(y=(X["offer"] == 2) + noise)).fit().params
+    assert_allclose(overall(model).set_index("arm")["estimate"][[2, 3]], oracle.iloc[1:3], atol=0.03)
     with pytest.warns(ClusterwiseWarning, match="other than its arms"):
         model.predict(X.assign(offer=2.5))
 
@@ -132,14 +133,15 @@ def test_a_panel_has_the_clustered_error_with_or_without_its_groups(groups):
     assert overall(Quick().fit(X, y, groups=groups))["std_error"] == pytest.approx(error, rel=0.35)
 
 
-def test_a_series_is_clustered_only_if_its_noise_persists():
+def test_a_series_is_clustered_if_its_driver_persists():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=500), "offer": rng.normal(size=50).repeat(10)})
     shocks = rng.normal(size=500)
     lasting, fresh = (Quick().fit(X, noise) for noise in (lfilter([0.6], [1, -0.8], shocks), shocks))
     assert "clustered by day" in lasting.summary()["design"][0]
-    assert fresh.summary()["design"] == []
+    assert overall(fresh)["std_error"] == pytest.approx(500**-0.5, rel=0.35)
     assert overall(lasting)["std_error"] > 1.6 * overall(fresh)["std_error"]
+    assert Quick().fit(X.assign(offer=rng.normal(size=500)), shocks).summary()["design"] == []
 
 
 @pytest.mark.parametrize("amount", [1, 80])

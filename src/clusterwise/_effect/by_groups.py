@@ -29,7 +29,7 @@ _N_RESAMPLES = 30  # they give an error to about 15%
 def find_effects(study: Study, question: Question, rng: np.random.Generator, with_errors: bool) -> Effects:
     """Segments of rows or of whole groups. Unless `with_errors`, the errors take the segments as given."""
     rows = study.rows
-    if len(study.precise) > 1 or not varies_within_groups(rows, question.driver):
+    if question.group is None or len(study.precise) > 1 or not varies_within_groups(rows, question.driver):
         return effects_of_rows(study, question, rng, with_errors)
     within = set(question.controls) - set(question.traits)
 

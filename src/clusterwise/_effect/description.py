@@ -88,7 +88,7 @@ def _design(model: EffectModel, diagnostics: Diagnostics, columns: list[Column])
         sentences.append(f"{name} never varies within a group, so the groups are the observations.")
     if diagnostics.clustered_by is not None:
         sentences.append(
-            f"The noise persists over time, so errors are clustered by {columns[diagnostics.clustered_by].name}."
+            f"Rows close in time are alike, so errors are clustered by {columns[diagnostics.clustered_by].name}."
         )
     if (rollout := diagnostics.event_study) is not None:
         time = columns[rollout.time].name

@@ -86,6 +86,13 @@ def analyse(
     slopes = np.linalg.lstsq(left[:, -n_arms:] * root[:, None], target * root, rcond=None)[0]
     target = target - left[:, -n_arms:] @ slopes
     clusters = None if rows.group is not None else dependent_clusters(rows, question, left[:, -1], target)
+    if clusters is not None and clusters.is_panel:
+        # The units are treated as groups, so that their levels are removed exactly. Predictions do without that.
+        units = replace(rows, group=clusters.codes)
+        others = tuple(j for j in question.controls if j != clusters.column)
+        panel = analyse(units, replace(question, controls=others).with_traits(units), effort, rng, n_jobs)
+        diagnostics = replace(panel.diagnostics, clustered_by=clusters.column)
+        return replace(panel, controls=controls, diagnostics=diagnostics, usual=surfaces[0])
     if clusters is not None:
         controls = replace(controls, cluster=clusters.codes)
     residuals = Residuals(controls, question, left, target, np.tile(slopes, (len(rows), 1)))

@@ -25,10 +25,11 @@ class Clusters:
 
     column: int
     codes: Integers
+    is_panel: bool = False
 
 
 def dependent_clusters(rows: Rows, question: Question, driver: Floats, noise: Floats) -> Clusters | None:
-    """For rows without groups, if the residuals of both the driver and the target persist along a time column.
+    """Without groups, if the driver's residual persists along a time column. Less proof is needed if the noise does.
 
     Time is a date, or a column of whole numbers that are about equally frequent. A series is cut into long periods
     (Bester, Conley and Hansen, 2011), as many as Lazarus and others (2018) give degrees of freedom.
@@ -46,9 +47,10 @@ def dependent_clusters(rows: Rows, question: Question, driver: Floats, noise: Fl
         for unit in question.controls:
             codes = dense_ranks([X[:, unit]])
             if codes.max() >= _LEAST_CLUSTERS - 1 and _is_panel(codes, time):
-                candidates.append((Clusters(unit, codes), dense_ranks([codes, time // _RUN])))
+                candidates.append((Clusters(unit, codes, is_panel=True), dense_ranks([codes, time // _RUN])))
         for clusters, run in candidates:
-            clarity = min(_likeness(values, run) for values in (driver, noise))
+            of_driver = _likeness(driver, run)
+            clarity = max(min(of_driver, _likeness(noise, run)), of_driver - 1)
             if clarity > clearest:
                 best, clearest = clusters, clarity
     return best
