@@ -32,5 +32,6 @@ STEPS: Steps = {
     "effects": _effects,
     "effect_driver": lambda old: old.changed(codes=(0.0, 1.0) if old["states"] else ()),
     "group_effects": lambda old: old.changed(offsets=None),
+    **dict.fromkeys(["column", "extract"], lambda old: old.changed(refuses_credits=False)),
     "fit": lambda old: old.changed(weighting=None),
 }
