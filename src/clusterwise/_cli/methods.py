@@ -46,7 +46,7 @@ class AutoOptions(MethodOptions):
 class EffectOptions(MethodOptions):
     methods: ClassVar = ("effect",)
     driver: str | None = None
-    """The column whose effect is wanted: a number, or a treatment with up to 12 arms. Every other column is a control."""
+    """The column whose effect is wanted: a number, or up to 12 arms. Every other column is a control."""
     control: str | None = None
     """The arm that the others are compared with. By default, the lowest number or the first in the alphabet."""
     elasticity: Flag = False

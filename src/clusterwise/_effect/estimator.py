@@ -68,7 +68,7 @@ class EffectClusterwiseRegressor(TableRegressor):
     cv : int, splitter or list of (train, test) rows, optional
         The folds of that error.
     missing : list or dict, optional
-        Values that mean a missing one, such as `[-1, "unknown"]`, in all columns or by column. A row whose target is one
+        Codes for a missing value, such as `[-1, "unknown"]`, in all columns or by column. A row whose target is one
         is left out.
     keep_wild : bool, default=False
         Fit cells such as 99999 as they are, where they would be taken for data entry errors or sentinel codes.

@@ -32,7 +32,7 @@ _LONG_GROUP = 20  # rows; removing the level of a shorter group ties its held-ou
 
 @dataclass(frozen=True)
 class Objective:
-    """The `costs` of each arm beyond the control's, or of one unit of a number. The `sign` is -1 to lower the target."""
+    """The `costs` of each arm beyond the control's, or of one unit of a number. A `sign` of -1 minimises."""
 
     costs: Floats
     sign: int

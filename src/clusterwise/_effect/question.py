@@ -19,7 +19,7 @@ MOST_ARMS = 12  # with the control
 
 @dataclass(frozen=True)
 class Driver:
-    """A treatment has two or more `states`, the control first, with these `codes` in X. Any other driver is a number."""
+    """A treatment has two or more `states`, the control first, with these `codes` in X. A number has none."""
 
     column: int
     name: str

@@ -47,7 +47,7 @@ class Slopes:
 
 
 def own_slopes(rows: Rows, evidence: Evidence, moved: Floats, n_groups: int, numbers: list[int]) -> Slopes:
-    """`moved` is the driver less its group's mean. One of the columns in `numbers` may put the rows in order of time."""
+    """`moved` is the driver less its group's mean. A column in `numbers` may put the rows in order of time."""
     assert rows.group is not None
     group, weight, driver = rows.group, rows.relative_weight, evidence.driver
     count = rows.counts

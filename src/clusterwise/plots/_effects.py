@@ -104,6 +104,6 @@ def plot_event_study(model: Any, ax: Axes) -> None:
         ax.vlines(lag, lower, upper, color=shade, alpha=0.5, linewidth=1)
         ax.plot(lag, estimate, "o", color=shade, markersize=3)
     reach = 2 * np.abs(study["estimate"]).max() + np.median(np.subtract(study["upper"], study["lower"]))
-    ax.set_ylim(np.clip(ax.get_ylim(), -reach, reach))  # the first and last lags rest on a group or two
+    ax.set_ylim(*np.clip(ax.get_ylim(), -reach, reach))  # the first and last lags rest on a group or two
     ax.axhline(0, color=GREY, linewidth=0.8)
     ax.set(xlabel=f"steps of {short(study['column'])} since the start", ylabel=_label(model))

@@ -17,9 +17,7 @@ ENTRIES = {
     "group_levels": Entry("_effect.model:Levels", "column n_rows values usual of_traits spread"),
     "effect_driver": Entry("_effect.question:Driver", "column name states codes is_logged"),
     "control_surface": Entry("_effect.controls:Surface", "columns model"),
-    "effects": Entry(
-        "_effect.effects:Effects", "structure rules shares estimates on_treated p_value groups trends"
-    ),
+    "effects": Entry("_effect.effects:Effects", "structure rules shares estimates on_treated p_value groups trends"),
     "effect_estimate": Entry("_effect.evidence:Estimate", "value error degrees_of_freedom"),
     "effect_trend": Entry("_effect.trend:Trend", "mean curves interaction share"),
     "effect_curve": Entry("_effect.trend:Curve", "column knots heights"),
