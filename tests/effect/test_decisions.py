@@ -4,8 +4,10 @@ import io
 import json
 from functools import partial
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from databases import opened
 from exported import in_json, in_onnx, in_python, in_sql
@@ -155,6 +157,22 @@ def test_evaluate_with_groups(by_price):
     alarms = [[each["kind"] for each in evaluate(by_price, X, units)["alarms"]] for units in (y, y * X["offer"])]
     assert "effect" not in alarms[0]
     assert alarms[1].count("effect") == 2
+
+
+def test_evaluate_in_a_rollout():
+    rng = np.random.default_rng(0)
+    store, week = np.indices((20, 10)).reshape(2, -1)
+    X = pd.DataFrame({"store": store, "week": week, "offer": 1 * (week > store // 2)})
+    y = store + week + rng.normal(0, 0.3, 200)
+    (effect,) = evaluate(Quick().fit(X, y + X["offer"], groups="store"), X, y - X["offer"])["effects"]
+    assert effect["at_fit"] - effect["estimate"] == pytest.approx(2)
+
+
+def test_rows_of_other_libraries_need_no_driver(by_arm):
+    X = campaign()[0].drop(columns="offer")
+    expected = by_arm.recommend(X, COSTS)
+    assert_array_equal(by_arm.recommend(pl.DataFrame(X), COSTS), expected)
+    assert_array_equal(by_arm.recommend(dd.from_pandas(X, npartitions=2), COSTS).compute(), expected)
 
 
 def test_the_command_line(cli):

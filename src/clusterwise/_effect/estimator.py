@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
@@ -246,9 +247,10 @@ class EffectClusterwiseRegressor(TableRegressor):
         """Rows that await a decision need no driver. A stand-in takes its place, and is never used."""
         check_is_fitted(self)
         driver = self._model.driver
-        if isinstance(X, pd.DataFrame) and self._schema.named:
+        frame = nw.from_native(X, pass_through=True)
+        if isinstance(frame, nw.DataFrame) and self._schema.named and Frame(X).names:
             stand_in = driver.states[0] if driver.states else self._schema.used[driver.column].low
-            X = X.assign(**{driver.name: stand_in})
+            X = frame.with_columns(nw.lit(stand_in).alias(driver.name)).to_native()
         return self._encode(X, groups)
 
     def _scorer(self) -> EffectScorer:
@@ -369,7 +371,7 @@ class EffectClusterwiseRegressor(TableRegressor):
 
     @predicts_dask
     def recommend(self, X: Any, cost: Any = 0, *, maximize: bool = True, groups: Any = None) -> np.ndarray:
-        """The best value of the driver for each row (n,). A pandas X may lack the driver's column.
+        """The best value of the driver for each row (n,). A data frame may lack the driver's column.
 
         Parameters
         ----------

@@ -130,7 +130,8 @@ def _check_variation(residuals: Residuals, least: float) -> None:
     if (left := residuals.unexplained(rows.weight)) < least:
         raise InputError(
             f"The other columns predict {min(1 - left, 0.999):.1%} of the variation in {name!r}, so its effect "
-            "cannot be told from theirs; drop any that is computed from it, or use rows in which it varies freely."
+            "cannot be told from theirs; drop any that is computed from it, name as groups any that it was given "
+            "to as a whole, or use rows in which it varies freely."
         )
     for segment, paths in (question.segments or {}).items():
         is_member = meets(paths, rows.X)

@@ -29,7 +29,7 @@ class Clusters:
 
 
 def dependent_clusters(rows: Rows, question: Question, driver: Floats, noise: Floats) -> Clusters | None:
-    """Without groups, if the driver's residual persists along a time column. Less proof is needed if the noise does.
+    """Without groups, if the driver's residual persists along a time column.
 
     Time is a date, or a column of whole numbers that are about equally frequent. A series is cut into long periods
     (Bester, Conley and Hansen, 2011), as many as Lazarus and others (2018) give degrees of freedom.
@@ -49,8 +49,9 @@ def dependent_clusters(rows: Rows, question: Question, driver: Floats, noise: Fl
             if codes.max() >= _LEAST_CLUSTERS - 1 and _is_panel(codes, time):
                 candidates.append((Clusters(unit, codes, is_panel=True), dense_ranks([codes, time // _RUN])))
         for clusters, run in candidates:
-            of_driver = _likeness(driver, run)
-            clarity = max(min(of_driver, _likeness(noise, run)), of_driver - 1)
+            both = _likeness(driver, run), _likeness(noise, run)
+            # One alone needs a standard error more. In a panel, clustering costs so little that the noise may decide.
+            clarity = max(min(both), (max(both) if clusters.is_panel else both[0]) - 1)
             if clarity > clearest:
                 best, clearest = clusters, clarity
     return best

@@ -22,6 +22,7 @@ from clusterwise._effect.model import EffectModel
 from clusterwise._effect.policy import Gains
 from clusterwise._effect.question import takes_every_value, usable_rows
 from clusterwise._effect.reading import check_driver, plain_question
+from clusterwise._effect.rollout import Imputed
 from clusterwise._summary.words import figure
 from clusterwise.exceptions import InputError
 
@@ -69,7 +70,8 @@ class EffectScorer(Scorer):
         effects, alarms, notes = [], [], []
         for k in range(self.n_clusters):
             members = np.flatnonzero(labels == k)
-            if not takes_every_value(study.rows.X[members], model.driver):
+            is_imputed = isinstance(study.everyone[0], Imputed) and len(members) > 0  # from untreated rows
+            if not (is_imputed or takes_every_value(study.rows.X[members], model.driver)):
                 notes.append(f"In cluster {k}, {model.driver.name!r} varies too little to measure its effect again.")
                 continue
             for arm, evidence in enumerate(study.everyone):

@@ -3,6 +3,7 @@
 The test is that of model-based partitioning (Zeileis, Hothorn and Hornik, 2008), with a sandwich variance.
 """
 
+import math
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
@@ -300,7 +301,7 @@ def _chance_of_maximum(strength: float, shares: Floats) -> float:
 
 def _chance_of_noise(p_value: float) -> float:
     """At even odds beforehand, by the bound of Sellke, Bayarri and Berger (2001)."""
-    odds = np.e * float(entr(min(p_value, 1 / np.e)))
+    odds = math.e * float(entr(min(p_value, 1 / math.e)))
     return odds / (1 + odds)
 
 
