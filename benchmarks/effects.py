@@ -252,15 +252,23 @@ def designs(data=None):
 
 
 def speed(data=None):
-    print_header("100,000 rows, 20 columns", "CPU seconds", "over the default's")
-    table = people(_one_step, np.random.default_rng(0), n=100_000, n_spare=15, is_switch=False)
-    seconds = []
-    for model in cw.AutoClusterwiseRegressor(n_jobs=1), cw.EffectClusterwiseRegressor("d", n_jobs=1):
-        model.fit(table.X[:1000], table.y[:1000])  # so that no compiling is timed
+    def seconds(model, X, y, **groups):
         started = time.process_time()
-        model.fit(table.X, table.y)
-        seconds.append(time.process_time() - started)
-        print_row(f"`{type(model).__name__}`", f"{seconds[-1]:.1f}", f"{seconds[-1] / seconds[0]:.2f}")
+        model.fit(X, y, **groups)
+        return time.process_time() - started
+
+    rng = np.random.default_rng(0)
+    default, effect = cw.AutoClusterwiseRegressor(n_jobs=1), cw.EffectClusterwiseRegressor("d", n_jobs=1)
+    table = people(_one_step, rng, n=100_000, confounding=1, n_spare=15)
+    effect.fit(table.X[:1000], table.y[:1000])  # so that no compiling is timed
+    print_header("table", "CPU seconds", "over those of", "ratio")
+    own, other = (seconds(model, table.X, table.y) for model in (effect, default))
+    print_row("100,000 rows, 20 columns", f"{own:.1f}", "`AutoClusterwiseRegressor`", f"{own / other:.2f}")
+    product, store = rng.integers(3000, size=20_000), rng.integers(50, size=20_000)
+    X = pd.DataFrame({"product": [f"p{each}" for each in product], "d": rng.normal(size=20_000)})
+    y = X.d + rng.normal(size=3000)[product] + rng.normal(size=20_000)
+    own, other = seconds(effect, X, y, groups=store), seconds(effect, X, y)
+    print_row("20,000 rows, 3,000 levels, 50 groups", f"{own:.1f}", "the same without groups", f"{own / other:.2f}")
 
 
 def real_studies():

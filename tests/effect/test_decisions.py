@@ -127,7 +127,8 @@ def test_refusals(by_arm, by_price):
 
 @pytest.mark.filterwarnings("ignore::clusterwise.ClusterwiseWarning")
 def test_the_exports_recommend_the_same(by_arm, by_trend, by_price):
-    by_line = Quick().fit(*prices(), groups="store")
+    X, y = prices()
+    by_line = Quick(segments={"large": "large > 0"}).fit(X, y, groups="store")
     people, weeks = gradual()[0][:40].copy(), prices()[0][::7].astype({"store": str}).reset_index(drop=True)
     people.loc[0, "a"], people.loc[1, "zone"], weeks.loc[0, "store"] = np.nan, "new", "new"
     cases = (by_arm, campaign()[0][:40], COSTS), (by_trend, people, 1), (by_price, weeks, 2), (by_line, weeks, -15)

@@ -95,9 +95,7 @@ def predict(
 
     def new_columns(table: "Table") -> dict[str, Any]:
         if deciding and labels_if_present(table, summary["driver"]) is None:  # rows that await the decision
-            others = [
-                each | {"kind": "unused"} if each["name"] == summary["driver"] else each for each in summary["columns"]
-            ]
+            others = [each for each in summary["columns"] if each["name"] != summary["driver"]]
             return _effect_columns(estimator, model_inputs(table, others), deciding)
         X = model_inputs(table, summary["columns"])
         if summary.get("choice_set_column"):

@@ -247,10 +247,10 @@ class EffectClusterwiseRegressor(TableRegressor):
         """Rows that await a decision need no driver. A stand-in takes its place, and is never used."""
         check_is_fitted(self)
         driver = self._model.driver
-        frame = nw.from_native(X, pass_through=True)
-        if isinstance(frame, nw.DataFrame) and self._schema.named and Frame(X).names:
+        names = Frame(X).names
+        if self._schema.named and names is not None and driver.name not in names:
             stand_in = driver.states[0] if driver.states else self._schema.used[driver.column].low
-            X = frame.with_columns(nw.lit(stand_in).alias(driver.name)).to_native()
+            X = nw.from_native(X).with_columns(nw.lit(stand_in).alias(driver.name)).to_native()
         return self._encode(X, groups)
 
     def _scorer(self) -> EffectScorer:

@@ -151,8 +151,11 @@ class Gains:
         return pd.DataFrame(figures, index, ["share", "gain", "lower", "upper"])
 
     def curve(self) -> Floats:
-        """The share treated, and the gain before costs with its 95% limits, as cells get their best arm in turn."""
-        effects = self.effects
+        """The share treated, and the gain before costs with its 95% limits, as cells get their best arm in turn.
+
+        A treatment that lowers the target on average is taken to be meant to, so its lowest effects come first.
+        """
+        effects = self.effects if self.totals[:, 1:].sum() >= 0 else -self.effects
         rank = np.argsort(np.argsort(-effects.max(axis=1), kind="stable"))
         free = Objective(np.zeros(effects.shape[1]), 1)
         points = []

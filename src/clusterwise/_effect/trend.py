@@ -10,6 +10,7 @@ from scipy.special import softmax
 
 from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import sums_by
+from clusterwise._data.schema import LEAST_POOL
 from clusterwise._effect.evidence import TINY, Evidence
 from clusterwise._parts.cuts import Grid
 from clusterwise._parts.level_effects import level_codes, level_means
@@ -80,7 +81,8 @@ class Trend:
                 continue
             knots = None
             if j in grid.edges:
-                filled = np.unique(bins[bins < len(heights) - 1])
+                # A saved knot must not be one row's value.
+                filled = np.flatnonzero(np.bincount(bins, minlength=len(heights))[:-1] >= LEAST_POOL)
                 if not len(filled):
                     continue
                 knots = level_means(np.nan_to_num(X[:, j]), bins, np.ones(len(X)))[filled]

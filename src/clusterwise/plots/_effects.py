@@ -80,11 +80,11 @@ def plot_overlap(model: Any, ax: Axes) -> None:
 
 @picture
 def plot_gain(model: Any, ax: Axes) -> None:
-    """The Qini curve: the gain on held-out rows before costs, as those with the highest effects are treated first."""
+    """The Qini curve: the gain on held-out rows before costs, as those with the strongest effects are treated first."""
     gains = need(getattr(model._model, "gains", None), "arms")
     share, gain, lower, upper = gains.curve().T
     ax.fill_between(share, lower, upper, color=colour(0), alpha=0.2, linewidth=0)
-    ax.plot(share, gain, color=colour(0), label="highest effects first")
+    ax.plot(share, gain, color=colour(0), label="strongest effects first")
     ax.plot([0, 1], [0, gain[-1]], color=GREY, linestyle="--", label="in random order")
     summary = model.summary()
     target = f"log {summary['target']}" if summary["elasticity"] else summary["target"]
