@@ -25,7 +25,7 @@ from clusterwise._effect.persistence import dependent_clusters
 from clusterwise._effect.policy import Support, with_policy
 from clusterwise._effect.question import MOST_ARMS, Question, moving_groups, takes_every_value, traits_of, usable_rows
 from clusterwise._effect.reading import check_driver
-from clusterwise._effect.residuals import Residuals, driver_columns
+from clusterwise._effect.residuals import Residuals
 from clusterwise._effect.rollout import Rollout
 from clusterwise._parts.bounds import Bounds
 from clusterwise._parts.conditions import meets
@@ -40,7 +40,6 @@ _LEAST_UNEXPLAINED_OF_ARM = 0.1  # a rule that is missed in one row of 50 leaves
 _ENOUGH_UNSEEN_ROWS = 800  # these place a 90% interval to about 1%
 _LEAST_ARM_ROWS = 10  # of each value of a number, for it to be tried as an arm
 _LACK_OF_FIT = 0.01  # the significance at which arms replace a line
-_LEAST_SIGNAL = 30  # n R² of the driver; with less, as in a trial, the readable model is all that it needs
 _COVERED = (0.025, 0.975)  # the quantiles of a driver between which a value is recommended
 
 
@@ -73,55 +72,36 @@ def analyse(
         explained = controls.rough_surface(rows.y - effect * question.driver(rows.X)[:, 0], rng)(rows.X)
         return Analysis(question, controls, study, explained, Diagnostics(event_study=event_study))
 
-    driver, columns = question.driver(rows.X), driver_columns(question, rows.X)
-    n_arms = driver.shape[1]
-    surfaces = [controls.rough_surface(values, rng) for values in (*columns.T, rows.y)]
-    *of_driver, of_target = (surface(rows.X) for surface in surfaces)
-
-    def driver_residuals() -> Floats:
-        return np.column_stack([controls.residuals(*pair, rng) for pair in zip(columns.T, of_driver, strict=True)])
-
-    left, target = driver_residuals(), controls.residuals(rows.y, of_target, rng)
-    root = np.sqrt(rows.weight)
-    slopes = np.linalg.lstsq(left[:, -n_arms:] * root[:, None], target * root, rcond=None)[0]
-    target = target - left[:, -n_arms:] @ slopes
-    clusters = None if rows.group is not None else dependent_clusters(rows, question, left[:, -1], target)
+    residuals = Residuals.rough(controls, question, rng)
+    clusters = None
+    if rows.group is None:
+        clusters = dependent_clusters(rows, question, residuals.driver[:, -1], residuals.target)
     if clusters is not None and clusters.is_panel:
         # The units are treated as groups, so that their levels are removed exactly. Predictions do without that.
         units = replace(rows, group=clusters.codes)
         others = tuple(j for j in question.controls if j != clusters.column)
         panel = analyse(units, replace(question, controls=others).with_traits(units), effort, rng, n_jobs)
         diagnostics = replace(panel.diagnostics, clustered_by=clusters.column)
-        return replace(panel, controls=controls, diagnostics=diagnostics, usual=surfaces[0])
+        return replace(panel, controls=controls, diagnostics=diagnostics, usual=residuals.surfaces[0])
     if clusters is not None:
         controls = replace(controls, cluster=clusters.codes)
-    residuals = Residuals(controls, question, left, target, np.tile(slopes, (len(rows), 1)))
+        residuals = replace(residuals, controls=controls)
     _check_variation(residuals, _LEAST_UNEXPLAINED**2)
     study = residuals.study(rng)
     if values := _values_off_a_line(study, question):
         return analyse(rows, replace(question, driver=question.driver.with_arms(values)), effort, rng, n_jobs)
-    explained = of_target - np.column_stack(of_driver[-n_arms:]) @ slopes
     diagnostics = Diagnostics(controls.between is not None, None if clusters is None else clusters.column)
     if effort is None:
-        return Analysis(question, controls, study, explained, diagnostics)
+        return Analysis(question, controls, study, residuals.explained, diagnostics)
 
     log.info("Predicting the driver and the target from the controls")
-    # Errors in predicting the driver would pull a slope toward 0. With the pilot taken out, they pull toward that.
     pilot = find_effects(study, question, rng, with_errors=False)(rows.X)
-    target = rows.y - (pilot * centred(driver, controls.compared_rows)).sum(axis=1)
-    signals = rows.counts.sum() * np.var(of_driver, axis=1) / columns.var(axis=0)
-    predictable = np.flatnonzero(signals > _LEAST_SIGNAL)
-    pairs = [(target, explained), *((columns[:, at], of_driver[at]) for at in predictable)]
-    targets = [controls.without_levels(*pair) for pair in pairs]
-    explained, *cross_fitted = controls.cross_fitted(targets, effort.for_validation, rng, n_jobs)
-    for at, predictions in zip(predictable, cross_fitted, strict=True):
-        of_driver[at] = predictions
-    residuals = Residuals(controls, question, driver_residuals(), controls.residuals(target, explained, rng), pilot)
+    residuals = residuals.cross_fitted(pilot, effort.for_validation, rng, n_jobs)
     _check_variation(residuals, _LEAST_UNEXPLAINED_OF_ARM if question.driver.states else _LEAST_UNEXPLAINED)
     study = residuals.study(rng)
     if question.driver.states:
         diagnostics = replace(diagnostics, without_overlap=residuals.without_overlap, balance=residuals.balance(study))
-    return Analysis(question, controls, study, explained, diagnostics, surfaces[0])
+    return Analysis(question, controls, study, residuals.explained, diagnostics, residuals.surfaces[0])
 
 
 def _check_variation(residuals: Residuals, least: float) -> None:

@@ -1,19 +1,21 @@
 """From what the controls leave of the driver and the target to the evidence for each arm."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from clusterwise._auto.correction.fit import Effort
 from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import mean_square, sums_by
 from clusterwise._data.rows import Rows
-from clusterwise._effect.controls import N_PARTS, Controls, centred
+from clusterwise._effect.controls import N_PARTS, Controls, Surface, centred
 from clusterwise._effect.evidence import TINY, Evidence, Study
 from clusterwise._effect.question import Question
 
 _LEAST_OVERLAP = 0.2  # of a randomised trial's information in a row. For even arms, that is a propensity of 5%
 _NOTABLE_SHARE = 0.1  # of rows with less; any strong confounder leaves a few in its tails
+_LEAST_SIGNAL = 30  # n R² of the driver; with less, as in a trial, the readable model is all that it needs
 _LEAST_PROPENSITY = 1e-6
 _N_BINS = 20  # of the propensities, in a picture
 _MOST_BALANCED = 12  # columns, in a picture
@@ -35,13 +37,48 @@ class Balance:
 
 @dataclass(frozen=True)
 class Residuals:
-    """What the `controls` leave of each column of `driver_columns`, and of the target less the `pilot` effects."""
+    """What the `controls` leave of each column of `driver_columns`, and of the target less the `pilot` effects.
+
+    `explained` is the controls' part of that target. The `surfaces` are the readable models of the driver's columns.
+    """
 
     controls: Controls
     question: Question
     driver: Floats
     target: Floats
     pilot: Floats
+    explained: Floats
+    surfaces: list[Surface]
+
+    @classmethod
+    def rough(cls, controls: Controls, question: Question, rng: np.random.Generator) -> "Residuals":
+        """Of the readable model on its own rows, with one effect for each arm."""
+        rows = controls.rows
+        columns = *driver_columns(question, rows.X).T, rows.y
+        surfaces = [controls.rough_surface(values, rng) for values in columns]
+        fitted = np.column_stack([surface(rows.X) for surface in surfaces])
+        left = np.column_stack([controls.residuals(*pair, rng) for pair in zip(columns, fitted.T, strict=True)])
+        arms = slice(-1 - question.driver(rows.X).shape[1], -1)
+        root = np.sqrt(rows.weight)
+        slopes = np.linalg.lstsq(left[:, arms] * root[:, None], left[:, -1] * root, rcond=None)[0]
+        target, explained = (each[:, -1] - each[:, arms] @ slopes for each in (left, fitted))
+        return cls(controls, question, left[:, :-1], target, np.tile(slopes, (len(rows), 1)), explained, surfaces[:-1])
+
+    def cross_fitted(self, pilot: Floats, effort: Effort, rng: np.random.Generator, n_jobs: int | None) -> "Residuals":
+        """Errors in predicting the driver pull a slope toward 0. With a `pilot` taken out, they pull toward it."""
+        controls, rows = self.controls, self.controls.rows
+        columns = driver_columns(self.question, rows.X).T
+        fitted = np.array([surface(rows.X) for surface in self.surfaces])
+        target = rows.y - (pilot * centred(self.question.driver(rows.X), controls.compared_rows)).sum(axis=1)
+        predictable = np.flatnonzero(rows.counts.sum() * fitted.var(axis=1) > _LEAST_SIGNAL * columns.var(axis=1))
+        pairs = [(target, self.explained), *((columns[at], fitted[at]) for at in predictable)]
+        targets = [controls.without_levels(*pair) for pair in pairs]
+        explained, *predictions = controls.cross_fitted(targets, effort, rng, n_jobs)
+        for at, prediction in zip(predictable, predictions, strict=True):
+            fitted[at] = prediction
+        driver = np.column_stack([controls.residuals(*pair, rng) for pair in zip(columns, fitted, strict=True)])
+        target = controls.residuals(target, explained, rng)
+        return replace(self, driver=driver, target=target, pilot=pilot, explained=explained)
 
     @cached_property
     def indicators(self) -> Floats:

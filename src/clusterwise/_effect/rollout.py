@@ -104,8 +104,10 @@ class Rollout:
         columns = [j for j in question.controls if j not in question.traits and not np.isnan(rows.X[:, j]).any()]
         for j in sorted(columns, key=lambda j: (j not in question.dates, -len(np.unique(rows.X[:, j])))):
             date = dense_ranks([rows.X[:, j]])
+            if date.max() >= _MOST_DATES:
+                continue
             by_date = pd.Series(driver).groupby([rows.group, date]).mean()
-            if date.max() >= _MOST_DATES or len(by_date) < 2 * (date.max() + 1) or not by_date.isin((0, 1)).all():
+            if len(by_date) < 2 * (date.max() + 1) or not by_date.isin((0, 1)).all():
                 continue
             steps = by_date.groupby(level=0).diff()
             n_up, n_down = (steps > 0).sum(), (steps < 0).sum()
