@@ -24,8 +24,18 @@ def _effects(old: Record) -> Record:
     return old.changed("segments", "overall", estimates=estimates, on_treated=(), trends=())
 
 
+def _intervals(old: Record) -> Record:
+    """They were symmetric, and stored the errors' sizes by coverage."""
+    halves = old["levels"] * old["n_errors"] / (old["n_errors"] + 1) / 2
+    levels = np.append(0.5 - halves[::-1], 0.5 + halves)
+    return old.changed(levels=levels, sizes=np.append(-old["sizes"][::-1], old["sizes"]))
+
+
 STEPS: Steps = {
     **{tag: lambda old: old.changed(weighting="auto") for tag in released_names(3) if tag[0].isupper()},
+    **dict.fromkeys(
+        ["AutoClusterwiseRegressor", "AutoClusterwiseClassifier"], lambda old: old.changed(weighting="auto", terms=None)
+    ),
     "LatentClassRegressor": _latent_estimator,
     "EffectClusterwiseRegressor": lambda old: old.changed(weighting="auto", control=None),
     "effect_model": _effect_model,
@@ -33,5 +43,7 @@ STEPS: Steps = {
     "effect_driver": lambda old: old.changed(codes=(0.0, 1.0) if old["states"] else ()),
     "group_effects": lambda old: old.changed(offsets=None),
     **dict.fromkeys(["column", "extract"], lambda old: old.changed(refuses_credits=False)),
+    "intervals": _intervals,
+    "measures": lambda old: old.changed(confusions={}),
     "fit": lambda old: old.changed(weighting=None),
 }
