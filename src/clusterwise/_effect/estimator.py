@@ -319,6 +319,9 @@ class EffectClusterwiseRegressor(TableRegressor):
         table: pd.DataFrame = model.gains.table(
             model.driver, model.objective(cost, maximize), arguments.share("level", level)
         )
+        # Cross-validation is pessimistic where the folds disagree, as a fold with good rows leaves the others worse.
+        # So the interval reaches as high as that of the best policy that treats all rows alike.
+        table.loc["recommended", "upper"] = table["upper"].iloc[[table["gain"].iloc[:-1].argmax(), -1]].max()
         return table
 
     def _why_no_arms(self, wanted: str) -> str:

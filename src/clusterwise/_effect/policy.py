@@ -148,11 +148,7 @@ class Gains:
             gain = self.gain(choices, objective)
             figures.append((np.average(choices > 0, weights=self.totals[:, 0]), gain.value, *gain.limits(level)))
         index = pd.Index(["nobody", *names, "recommended"], name="policy")
-        table = pd.DataFrame(figures, index, ["share", "gain", "lower", "upper"])
-        # Cross-validation is pessimistic where the folds disagree, as a fold with good rows leaves the others worse.
-        # So the interval reaches as high as that of the best policy that treats all rows alike.
-        table.loc["recommended", "upper"] = table["upper"].iloc[[table["gain"].iloc[:-1].argmax(), -1]].max()
-        return table
+        return pd.DataFrame(figures, index, ["share", "gain", "lower", "upper"])
 
     def curve(self) -> Floats:
         """The share treated, and the gain before costs with its 95% limits, as cells get their best arm in turn.
