@@ -11,6 +11,19 @@ def _latent_estimator(old: Record) -> Record:
     return old.changed(_fit=old["_fit"].changed(weighting=old["_reader"]["weighting"]))
 
 
+def _effect_model(old: Record) -> Record:
+    """Format 3 had one arm, and nothing for decisions. Its groups always had effects of their own."""
+    levels, groups = old["levels"], old["effects"]["groups"]
+    if levels is not None:
+        levels = levels.changed(column=groups["column"], n_rows=groups["n_rows"], usual=levels["usual"][:, None])
+    return old.changed(usual=np.array([old["usual"]]), levels=levels, diagnostics=None, gains=None, support=None)
+
+
+def _effects(old: Record) -> Record:
+    estimates = ((*old["segments"], old["overall"]),)
+    return old.changed("segments", "overall", estimates=estimates, on_treated=(), trends=())
+
+
 def _intervals(old: Record) -> Record:
     """They were symmetric, and stored the errors' sizes by coverage."""
     halves = old["levels"] * old["n_errors"] / (old["n_errors"] + 1) / 2
@@ -24,6 +37,11 @@ STEPS: Steps = {
         ["AutoClusterwiseRegressor", "AutoClusterwiseClassifier"], lambda old: old.changed(weighting="auto", terms=None)
     ),
     "LatentClassRegressor": _latent_estimator,
+    "EffectClusterwiseRegressor": lambda old: old.changed(weighting="auto", control=None),
+    "effect_model": _effect_model,
+    "effects": _effects,
+    "effect_driver": lambda old: old.changed(codes=(0.0, 1.0) if old["states"] else ()),
+    "group_effects": lambda old: old.changed(offsets=None),
     **dict.fromkeys(["column", "extract"], lambda old: old.changed(refuses_credits=False)),
     "intervals": _intervals,
     "measures": lambda old: old.changed(confusions={}),
