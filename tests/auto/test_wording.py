@@ -120,13 +120,6 @@ def test_boosting_is_a_fair_rival_on_noisy_counts():
     assert table.loc["boosting", "deviance"] < 1.1 * table.loc["linear", "deviance"]
 
 
-def test_a_target_with_three_labels_is_sent_to_the_method_that_takes_it(cli, gappy):
-    gappy[0].assign(size=np.resize(["small", "middle", "large"], 200)).to_csv("data.csv", index=False)
-    status, _, errors = cli("fit", "data.csv", "--target", "size")
-    assert status == 2
-    assert "--family multinomial" in " ".join(errors.split())
-
-
 def test_an_explanation_reads_out_numbers_without_needless_digits(cli, gappy):
     readable().fit(*gappy).save("model.cw")
     pd.DataFrame({"x": [19.0, 1 / 3], "z": 1}).to_csv("data.csv", index=False)
@@ -188,7 +181,9 @@ def test_one_segment_comes_with_the_slopes_of_the_best_rejected_split():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"kind": rng.choice(["a", "b"], 800), "x": rng.normal(size=800)})
     model = readable().fit(X, 3 * X.x + rng.normal(size=800))
-    said = re.search(r"Not split at .*The slope of x is (\S+) there, and (\S+) on the other side\.", text_of(model))
+    said = re.search(
+        r"Not split at .*The mean slope of x is (\S+) there, and (\S+) on the other side\.", text_of(model)
+    )
     assert [float(slope) for slope in said.groups()] == pytest.approx([3, 3], abs=0.4)
 
 

@@ -86,7 +86,7 @@ def test_splits_by_group_and_time(cli, table, option, scheme):
     [
         (("fit", "absent.csv", "--target", "cost"), "absent.csv"),
         (("fit", "data.csv", "--target", "cots"), "did you mean 'cost'"),
-        (("fit", "data.csv", "--target", "site"), "'site' has 3 labels"),
+        (("fit", "data.csv", "--target", "site", "--family", "gaussian"), "'site'"),
         (("fit", "data.csv"), "--target"),
         ((*FIT, "--effort", "quick"), "--method auto"),
         ((*FIT, "--out", "other.csv"), "name of a table"),

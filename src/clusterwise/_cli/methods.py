@@ -38,10 +38,10 @@ class AutoOptions(MethodOptions):
     power: float = 1.5
     """Of the Tweedie family, between 1 and 2."""
     terms: Annotated[Columns, Parameter(name="--term")] = ()
-    """COLUMN=FORM, to overrule how a column enters: linear, log, curve, by_segment, a slope such as 0.25, the edges
-    of bands such as [30,50], or levels to merge such as "low:A,B;high:C,D"."""
+    """COLUMN=FORM, where FORM is linear, log, curve, by_segment, a slope, the edges of bands as [30,50], or merged
+    levels as "low:A,B;high:C,D"."""
     monotone: Columns = ()
-    """COLUMN=1 if the prediction may only rise with it, or COLUMN=-1 if it may only fall."""
+    """COLUMN=1 if the prediction may only rise with it, or -1 if only fall."""
 
 
 @Parameter(name="*", group=Group("With --method effect", sort_key=1))

@@ -16,6 +16,7 @@ from clusterwise._auto.fitting import EFFORTS
 from clusterwise._base import arguments
 from clusterwise._base.dask import fits_dask, predicts_dask
 from clusterwise._base.fitting import Fit
+from clusterwise._base.intervals import equal_tails
 from clusterwise._base.method import Method
 from clusterwise._base.regressor import TableRegressor
 from clusterwise._core.notes import warn
@@ -421,19 +422,27 @@ class EffectClusterwiseRegressor(TableRegressor):
     @predicts_dask
     def predict_interval(self, X: Any, coverage: float = 0.9, groups: Any = None) -> Floats:
         """Lower and upper limits (n, 2) that hold that share of new targets. They are wider for a new group."""
+        return self.predict_quantile(X, equal_tails(arguments.share("coverage", coverage)), groups)
+
+    @predicts_dask
+    def predict_quantile(self, X: Any, q: Any, groups: Any = None) -> Floats:
+        """The value that a share `q` of new targets stays at or below: (n,) for a number, or (n, len(q))."""
         encoded = self._encode(X, groups)
+        if not self._model.bounds.is_open:
+            raise InputError("A target of two values has no interval or quantile; predict gives its probability.")
+        return self._conformal_quantiles(Rows.of_inputs(encoded), q)
+
+    def _widened(self, values: Floats, predictions: Floats, X: Floats, levels: Floats) -> Floats:
+        """A new group's own level is unknown."""
+        values = super()._widened(values, predictions, X, levels)
         model = self._model
-        if not model.bounds.is_open:
-            raise InputError("A target of two values has no interval; predict gives its probability.")
-        limits = self._conformal_limits(Rows.of_inputs(encoded), coverage)
         if model.levels is None:
-            return limits
-        is_new = model.levels.codes(encoded) < 0
-        unknown = np.array([-1, 1]) * ndtri((1 + coverage) / 2) * model.levels.spread
-        centre = self._in_blocks(model.predict, encoded)[:, None]
+            return values
+        unknown = ndtri(levels) * model.levels.spread
+        centre = predictions[:, None]
         wide = centre + unknown if model.smearing is None else centre * np.exp(unknown - model.levels.spread**2 / 2)
-        wide = np.column_stack([np.minimum(limits, wide)[:, 0], np.maximum(limits, wide)[:, 1]])
-        return np.where(is_new[:, None], wide, limits)
+        is_new = model.levels.codes(X)[:, None] < 0
+        return np.where(is_new & (np.sign(unknown) * (wide - values) > 0), wide, values)
 
 
 def _without_note_on_missing_driver(fit: Fit, driver: str) -> Fit:
