@@ -93,16 +93,14 @@ def test_crores_are_read_beside_rupees_or_lakhs_and_by_older_models():
     assert older.encode(new, "")[0, 0] == 3e7
 
 
-@pytest.mark.parametrize("classifies", [False, True])
-def test_spellings_are_one_level_only_if_their_outcomes_agree(classifies):
-    X = table(np.repeat(["AABB", "aabb", "Ford", "FORD"], [40, 40, 50, 30]))
-    y = 3 * (X["x"] == "AABB") + np.tile([-1, 1], 80)
-    kind = clusterwise.AutoClusterwiseClassifier if classifies else clusterwise.AutoClusterwiseRegressor
-    model = kind(correction=None, validate=False).fit(X, y > 0 if classifies else y)
-    scores = (model.decision_function if classifies else model.predict)(table(["AABB", "aabb", "Ford", "FORD"]))
-    assert scores[0] > scores[1] + 1
-    assert scores[2] == scores[3]
-    assert "(1 merged)" in " ".join(model.summary()["notes"])
+def test_case_keeps_genotypes_and_common_odd_spellings_apart():
+    cells = np.repeat(["AABB", "aabb", "Ford", "FORD", "Mbps", "MBps", "iPad", "ipad"], [40, 4, 50, 30, 30, 30, 30, 3])
+    assert set(schema_of(cells).columns[0].levels) == {"AABB", "aabb", "Ford", "Mbps", "MBps", "iPad"}
+
+
+@pytest.mark.parametrize(("cell", "hours"), [("06:41:30", 20.5), ("01:41:30", 20.5), ("1:01:30", 20.5 / 60)])
+def test_one_time_with_seconds_leaves_a_clock_a_clock(cell, hours):
+    assert_allclose(encoded(["20:30", "16:49", "14:41", "09:15", cell])[0], hours)
 
 
 def test_durations_and_times_are_read_on_the_scale_of_training():

@@ -13,6 +13,7 @@ import pytest
 from numpy.testing import assert_allclose
 from saved_tables import CLEAN, X, assert_clean, read
 
+import clusterwise
 from clusterwise import InputError
 from clusterwise.files import _pieces, _source, read_parts, read_table
 
@@ -162,3 +163,37 @@ def test_zipped_text_streams_and_other_formats_say_why_not(tmp_path, monkeypatch
     saved(tmp_path, "t.sav", FRAME)
     [table] = [table for part in read_parts(tmp_path / "t.sav") for table in part()]
     assert "whole SPSS file into memory" in table.notes[0]
+
+
+@pytest.mark.parametrize("words", [["créé", "annulé"], ["Växjö", "Umeå"], ["pää", "työ"]])
+def test_accents_side_by_side_are_western(tmp_path, words):
+    pd.DataFrame({"word": words * 9, "x": 1}).to_csv(tmp_path / "t.csv", index=False, encoding="cp1252")
+    assert set(read_table(tmp_path / "t.csv").frame()["word"]) == set(words)
+
+
+def test_a_table_in_a_zip_may_be_about_licences(tmp_path):
+    with zipfile.ZipFile(tmp_path / "t.zip", "w") as archive:
+        archive.writestr("licensed_drivers.csv", "a,b\n1,2\n3,4\n")
+        archive.writestr("LICENSE.txt", "Free to use.")
+    assert read_table(tmp_path / "t.zip").names == ["a", "b"]
+
+
+QUICKLY = ("--target", "y", "--method", "cplr", "--clusters", "1", "--out", "m.cw")
+
+
+@pytest.mark.parametrize("encoding", ["cp1250", "utf-8"])
+def test_a_model_remembers_the_encoding(cli, encoding):
+    rows = pd.DataFrame({"town": ["Łódź", "Gdańsk"] * 20, "y": np.tile([0, 10], 20) + np.linspace(0, 0.1, 40)})
+    rows.to_csv("old.csv", index=False, encoding="cp1250")
+    rows.to_csv("new.csv", index=False, encoding=encoding)
+    cli("fit", "old.csv", "--encoding", "cp1250", *QUICKLY)
+    assert_allclose(pd.read_csv(io.StringIO(cli("predict", "m.cw", "new.csv")[1]))["prediction"], rows["y"], atol=0.5)
+
+
+def test_the_codes_of_labels_serve_in_options_and_new_rows(cli):
+    rows = pd.DataFrame({"fuel": [1, 2, 9] * 20, "y": np.tile([0, 10, 5], 20) + np.linspace(0, 0.1, 60)})
+    pyreadstat.write_sav(rows, "t.sav", variable_value_labels={"fuel": {1: "gas", 2: "oil", 9: "refused"}})
+    rows.to_csv("t.csv", index=False)
+    cli("fit", "t.sav", "--missing", "fuel=9", *QUICKLY)
+    assert clusterwise.load("m.cw").summary()["columns"][0]["levels"] == ["gas", "oil", ""]
+    assert_allclose(pd.read_csv(io.StringIO(cli("predict", "m.cw", "t.csv")[1]))["prediction"], rows["y"], atol=0.5)

@@ -124,3 +124,16 @@ def test_the_commands_take_the_options(cli, tmp_path):
     assert cli(*fit, "4-")[0] == 0
     assert len(cli("predict", "m.cw", "a.csv", *options, "4-6")[1].splitlines()) == 4
     assert "such as 6-65" in cli(*fit, "4:")[2]
+
+
+@pytest.mark.parametrize(("first", "second"), [("control", "drug 10mg"), (5, 100), ("Leeds", "Plant 12")])
+def test_an_empty_line_may_part_two_groups(tmp_path, first, second):
+    lines = ["arm,x,y", *(f"{first},{i},1.5" for i in range(9)), "", *(f"{second},{i},2.5" for i in range(9))]
+    assert len(as_text(tmp_path, lines).cells) == 18
+
+
+def test_new_names_start_a_second_table_but_a_repeated_word_does_not(tmp_path):
+    top = ["town,x,y", *(f"Ulm,{i},1.5" for i in range(30))]
+    with pytest.raises(InputError, match="second table seems to start at line 32"):
+        as_text(tmp_path, [*top, "year,sum,total", "2020,100,200", "2021,110,210"])
+    assert len(as_text(tmp_path, [*top, "Ulm,pending,pending", "Ulm,1,2"]).cells) == 32

@@ -89,7 +89,8 @@ def evaluate(
     def pieces() -> Iterator[dict[str, Any]]:
         told: set[str] = set()
         # A piece could cut a choice set.
-        for table in [reading.read(data)] if sets else (table for part in reading.parts(data) for table in part()):
+        reader = reading.assuming(metadata, data)
+        for table in [reader.read(data)] if sets else (table for part in reader.parts(data) for table in part()):
             table = table.assuming(metadata)
             with noting(table, told):
                 piece = arguments(table)

@@ -40,7 +40,7 @@ def explain(model: Path, data: Path, /, *, row: int, most: int = 6, reading: Rea
     if len(summary.get("targets", ())) != 1:
         raise InputError(f"{model} does not predict one target, so there is no one prediction to explain.")
     with progress(), about(data):
-        table, position = _piece_with(row, data, reading)
+        table, position = _piece_with(row, data, reading.assuming(estimator.metadata_, data))
         table = table.assuming(estimator.metadata_)
         with noting(table):
             X = model_inputs(table, summary["columns"]).iloc[[position]]

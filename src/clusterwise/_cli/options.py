@@ -4,7 +4,7 @@ import re
 import shutil
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
@@ -59,6 +59,12 @@ class Reading:
             raise InputError(f"--rows must be the first and last lines of data, such as 6-65, not {self.rows!r}.")
         return asdict(self) | {"rows": (int(match[1]), int(match[2]) if match[2] else None)}
 
+    def assuming(self, conventions: dict[str, Any], path: Path) -> "Reading":
+        """With the encoding of a model's training file, where this file's would be a guess."""
+        from clusterwise.files import assumed_encoding
+
+        return replace(self, encoding=self.encoding or assumed_encoding(path, conventions))
+
     def read(self, path: Path) -> "Table":
         from clusterwise.files import read_table
 
@@ -104,7 +110,7 @@ def model_inputs(table: "Table", columns: list[dict[str, Any]]) -> "pd.DataFrame
             return table.inputs(name)
         if kind == "date":
             return table.dates(name)
-        return table.frame([name], [name])[name] if name in table.value_labels else table.cells[name]
+        return table.levels(name)
 
     absent = [column["name"] for column in columns if column["kind"] != "unused" and not _has(table, column["name"])]
     if len(absent) > 1:
@@ -158,7 +164,8 @@ class Inputs:
         for item in self.missing:
             name, _, value = item.rpartition("=")
             for each in find_columns(table, (name,)) if name else table.names:
-                by_column[each].append(value)
+                labels = table.value_labels.get(each, {}).items()
+                by_column[each] += [value, *(label for code, label in labels if str(code) in (value, f"{value}.0"))]
         used = [*arguments["X"], *pd.DataFrame(arguments.get("y"))]
         return {name: values for name, values in by_column.items() if values and name in used}
 

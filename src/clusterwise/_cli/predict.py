@@ -141,6 +141,7 @@ def predict(
                 logging.getLogger("clusterwise").info(f"Predicted {sum(sizes):,} rows")
 
     with progress(spinner=out is not None), about(data):
+        reading = reading.assuming(estimator.metadata_, data)
         pieces = (table for part in reading.parts(data) for table in part())
         if summary.get("choice_set_column"):  # a piece could cut a set
             pieces = (reading.read(path) for path in [data])

@@ -70,10 +70,11 @@ def _unit_of_clock(clock: "_Parts") -> str:
         return HOURS_FIRST
     if not len(long):
         return UNCLEAR
-    if 2 * np.median(long) < short.mean():
+    # A stopwatch shows an unpadded 1 or 2 for its first hours, and before them minutes that are no hour of the day.
+    is_clock = np.median(long) > 2 or clock.has("first", "^0")[is_long].any()
+    if 2 * np.median(long) < short.mean() and not (is_clock and short.max() <= 24):
         return MINUTES_FIRST
-    # Times of day that differ only in showing their seconds have similar hours in both forms.
-    return HOURS_FIRST if np.median(long) > 2 else UNCLEAR
+    return HOURS_FIRST if is_clock else UNCLEAR
 
 
 def as_clock(seconds: float) -> str:

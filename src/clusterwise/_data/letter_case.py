@@ -5,17 +5,13 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-import numpy as np
 import pandas as pd
-from scipy.special import chdtrc
-
-from clusterwise._core.types import Floats
 
 # The letters in a row that make a word. Fewer are a code, whose case may matter: mW and MW, or the ratings Aaa and AAA.
 _WORD = 4
 _WORD_AMONG_WORDS = 3  # such as Kia beside Toyota
-_SIGNIFICANCE = 0.01  # for the whole column, so each label's test gets a share (Bonferroni)
-Outcome = tuple[Floats, Floats]  # the rows' targets (n, q) and weights
+_MANY_ROWS = 20  # enough to estimate a spelling's own effect
+_GENOTYPE = re.compile(r"(?:([a-z])\1\W?)+")  # pairs of alleles, such as AaBb
 
 
 def folded(label: str) -> str:
@@ -28,35 +24,16 @@ def shortest_word(labels: Iterable[str]) -> int:
     return _WORD_AMONG_WORDS if any(_has_word(label, _WORD) for label in labels) else _WORD
 
 
-def merged(counts: pd.Series, shortest: int, text: pd.Series, outcome: Outcome | None) -> pd.Series:
-    """The rows of each level, under its commonest spelling. `counts` has those of each label in `text`."""
+def merged(counts: pd.Series, shortest: int) -> pd.Series:
+    """The rows of each level, under its commonest spelling. `counts` has those of each label."""
     sizes = dict(zip(counts.index.tolist(), counts.tolist(), strict=True))
     names: dict[str, str] = {}
-    groups = [spellings for spellings in _by_key(list(sizes), shortest).values() if len(spellings) > 1]
-    rows = text.groupby(text).indices if groups else {}
-    for spellings in groups:
-        # Several odd spellings, as of the genotypes AaBb and AaBB, show that case has a meaning.
-        is_code = sum(map(_has_odd_case, spellings)) > 1
-        if not is_code and (outcome is None or _agree([rows[label] for label in spellings], *outcome, len(groups))):
-            names |= dict.fromkeys(spellings, max(spellings, key=sizes.__getitem__))
+    for spellings in _by_key(list(sizes), shortest).values():
+        commonest, *others = sorted(spellings, key=sizes.__getitem__, reverse=True)
+        # Careless typing gives lower, upper or title case. Many rows of both Mbps and MBps may differ on purpose.
+        if others and not (sizes[others[0]] >= _MANY_ROWS and any(map(_has_odd_case, spellings))):
+            names |= dict.fromkeys(spellings, commonest)
     return counts.groupby(counts.index.map(lambda label: names.get(label, label))).sum() if names else counts
-
-
-def _agree(groups: list[np.ndarray], targets: Floats, weight: Floats, n_tests: int) -> bool:
-    """Whether an analysis of variance finds no difference between these groups of rows, in any target."""
-    rows = np.concatenate(groups)
-    group = np.repeat(np.arange(len(groups)), list(map(len, groups)))
-    for y in targets[rows].T:
-        is_known = np.isfinite(y)
-        if len(np.unique(y[is_known])) < 2:
-            continue
-        counts = weight[rows][is_known] / min(weight[rows].min(), 1)
-        centred = y[is_known] - np.average(y[is_known], weights=counts)
-        sums, sizes = (np.bincount(group[is_known], each) for each in (counts * centred, counts))
-        explained = (sums**2 / np.maximum(sizes, 1)).sum() / (counts @ centred**2)
-        if chdtrc(len(groups) - 1, (counts.sum() - 1) * explained) < _SIGNIFICANCE / n_tests:
-            return False
-    return True
 
 
 def caseless(levels: Sequence[str], shortest: int) -> dict[str, str]:
@@ -71,7 +48,8 @@ def key(label: str) -> str:
 def _by_key(labels: Sequence[str], shortest: int) -> dict[str, list[str]]:
     groups = defaultdict(list)
     for label in labels:
-        if _has_word(own := key(label), shortest) or own in ("yes", "no"):
+        own = key(label)
+        if (_has_word(own, shortest) and not _GENOTYPE.fullmatch(own)) or own in ("yes", "no"):
             groups[own].append(label)
     return groups
 

@@ -2,7 +2,7 @@
 
 In that matrix, called `X` below the estimators, a number is itself, a date is its days since 1970 on its
 column's clock, and a level is its position in `Column.levels`. NaN is a missing number or an unknown level.
-The target only keeps apart labels that differ in case. Whatever is estimated from the rows is left to `Design`.
+No target is looked at. Whatever is estimated from the rows is left to `Design`.
 """
 
 import unicodedata
@@ -22,7 +22,6 @@ from clusterwise._core.words import listing, nearest_names
 from clusterwise._data import date_numbers, dates, durations, letter_case, spelling, zones
 from clusterwise._data.calendar import place_in
 from clusterwise._data.frames import Cells, Frame
-from clusterwise._data.letter_case import Outcome
 from clusterwise._data.named_gaps import NO_GAPS, NamedGaps, with_gaps
 from clusterwise._data.units import quantities
 from clusterwise._data.words import word_flags
@@ -105,12 +104,10 @@ class Schema:
         present: Mask,
         kinds: Mapping[str, str] | None = None,
         gaps: NamedGaps = NO_GAPS,
-        outcome: Outcome | None = None,
     ) -> "Schema":
         """Classify the columns from the rows that are `present`. `kinds` may set "nominal", "number" or "unused".
 
         A formula computes with an "operand", so its numbers stay as they are even where they spell dates.
-        The `outcome` is that of the rows that are present.
         """
 
         def column(position: int, name: str) -> Column:
@@ -118,7 +115,7 @@ class Schema:
             if kind == "unused":
                 return Column(name, "unused")
             cells = with_gaps(frame.cells(position), gaps[name])
-            return replace(_column_of_kind(name, kind, cells, present, outcome), missing=gaps[name])
+            return replace(_column_of_kind(name, kind, cells, present), missing=gaps[name])
 
         readers = {name: partial(column, position, name) for position, name in enumerate(frame.labels)}
         columns = tuple(all_or_faults(readers).values())
@@ -236,9 +233,9 @@ class Schema:
         return {column.name: index for index, column in enumerate(self.columns)}
 
 
-def _column_of_kind(name: str, kind: str | None, cells: Cells, present: Mask, outcome: Outcome | None) -> Column:
+def _column_of_kind(name: str, kind: str | None, cells: Cells, present: Mask) -> Column:
     if kind == "nominal":
-        return _nominal_column(name, cells.as_text()[present], outcome, declared=True)
+        return _nominal_column(name, cells.as_text()[present], declared=True)
     if kind == "number" and cells.text is not None:
         numbers = spelling.Numbers.read(name, cells.text)
         if numbers.are_labels():
@@ -246,13 +243,13 @@ def _column_of_kind(name: str, kind: str | None, cells: Cells, present: Mask, ou
         numbers.check_units()
         return _with_spelling(_numeric_column(name, numbers.values[present], is_date=False), numbers)
     if kind != "number":
-        found = _infer(name, cells, present, outcome)
+        found = _infer(name, cells, present)
         is_operand = kind == "operand" and found.was_number
-        return _column_of_kind(name, "number", cells, present, outcome) if is_operand else found
+        return _column_of_kind(name, "number", cells, present) if is_operand else found
     return _numeric_column(name, _numbers(name, cells)[present], is_date=False)
 
 
-def _infer(name: str, cells: Cells, present: Mask, outcome: Outcome | None) -> Column:
+def _infer(name: str, cells: Cells, present: Mask) -> Column:
     if cells.moments is not None:
         return _date_column(name, cells.moments[present])
     if cells.text is None:
@@ -267,7 +264,7 @@ def _infer(name: str, cells: Cells, present: Mask, outcome: Outcome | None) -> C
         numbers = spelling.numbers_if_any(name, cells.text)
         if numbers is not None:
             return _with_spelling(_column_of_numbers(name, numbers.values, present, was_text=True), numbers)
-    return _nominal_column(name, cells.text[present], outcome, cells.is_categorical, cells.declared_order)
+    return _nominal_column(name, cells.text[present], cells.is_categorical, cells.declared_order)
 
 
 def _with_spelling(column: Column, numbers: spelling.Numbers) -> Column:
@@ -312,9 +309,7 @@ def _numeric_column(name: str, values: Floats, is_date: bool, was_text: bool = F
     )
 
 
-def _nominal_column(
-    name: str, text: pd.Series, outcome: Outcome | None, declared: bool, order: tuple[str, ...] = ()
-) -> Column:
+def _nominal_column(name: str, text: pd.Series, declared: bool, order: tuple[str, ...] = ()) -> Column:
     counts = text.value_counts()
     is_gap = counts.index.str.lower().isin(spelling.GAPS)
     # Among codes such as EU and SA, "NA" is a place.
@@ -323,7 +318,7 @@ def _nominal_column(
     n_missing = int(counts[is_gap].sum())
     spellings = counts[~is_gap].sort_index()
     shortest_word = letter_case.shortest_word(spellings.index)
-    counts = letter_case.merged(spellings, shortest_word, text, outcome)
+    counts = letter_case.merged(spellings, shortest_word)
     lone_share = (counts == 1).sum() / max(counts.sum(), 1)
     if len(counts) > 2 and lone_share > (0.95 if declared else 0.7):
         note = f"Column {name!r} is left out: with a new value in nearly every row, it is an identifier or free text."

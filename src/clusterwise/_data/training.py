@@ -39,9 +39,7 @@ def training_rows(
     if groups is not None and times is not None:
         raise InputError("Rows can be held out by group or by time, not both; give only one of them.")
     weight = read_weights(sample_weight, n)
-    present = weight > 0
-    outcome = None if y is None else (y.reshape(n, -1)[present], weight[present])
-    schema = Schema.infer(frame, present, kinds, gaps, outcome)
+    schema = Schema.infer(frame, weight > 0, kinds, gaps)
     X = schema.encode(frame, owner, warn=False)
     if not takes_many_levels and schema.n_levels.max(initial=0) > MAX_LEVELS:
         schema = _with_commonest_levels(schema, X, weight)

@@ -109,8 +109,8 @@ class Quantities:
         """The conventions by which the column was read."""
         notes = []
         if self.unit in durations.UNITS:
-            example = "1:30 is 90 seconds, or 0.025" if self.unit == durations.MINUTES_FIRST else "1:30 is 1.5"
-            notes.append(f"Column {name!r} holds times, which are read as hours: {example}.")
+            parts, hours = ("minutes and seconds", 0.025) if self.unit == durations.MINUTES_FIRST else ("times", 1.5)
+            notes.append(f"Column {name!r} holds {parts}, which are converted to hours: 1:30 is {hours}.")
         elif self.unit and self.unit != durations.DAYS:
             notes.append(f"Column {name!r} is read as numbers in {self.unit}.")
         if self.multipliers:

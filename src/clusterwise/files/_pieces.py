@@ -144,6 +144,7 @@ def _text_pieces(source: Source, options: Options, table: Table) -> Iterator[Tab
             cells=piece.cells.reindex(columns=table.names, fill_value="") if n_rows else piece.cells,
             notes=piece.notes,
             delimiter=piece.delimiter,
+            encoding=piece.encoding,
             usual_decimal=table.known_decimal or table.usual_decimal,
             places=range(n_rows, n_rows + len(piece.cells)),
         )

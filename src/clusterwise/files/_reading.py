@@ -96,5 +96,5 @@ def _read(path: Path, kind: str, options: Options) -> Table | None:
         return Table(read_packed_parquet(source.read()), [])
     if kind == "JSON":
         with source.decoded(options.encoding) as (stream, notes):
-            return Table(read_json(stream.read().removeprefix("\ufeff")), notes)
+            return Table(read_json(stream.read().removeprefix("\ufeff")), notes, encoding=stream.encoding)
     return read_statistical(source, options.encoding)

@@ -140,26 +140,29 @@ def _footer(lines: _Lines, header: Header) -> list[int]:
 
 
 def _check_one_table(lines: _Lines, header: Header) -> None:
-    """Below an empty line or a repeated header, new names or another kind of row label start a second table."""
+    """New names over the numbers start a second table, and so do years below an empty line under months."""
     body = lines.body
-    if any(header.numeric) and words_over_numbers(header.names, header.numeric):
-        for line in body.index[_rows_with(body.iloc[:, 1:], header.names[1:])]:  # such as year in place of month
-            raise _second_table(line, lines[line])
+    if header.numeric and max(header.numeric) < body.shape[1]:
+        cells = spelling.tidy(body.iloc[:, header.numeric[-1]])
+        words = cells[spelling.matches(cells, r"\pL.*")].drop_duplicates(keep=False)
+        for line in words.index[:SAMPLE_ROWS]:
+            names = words_over_numbers(lines[line], header.numeric)
+            is_announced = line - 1 not in lines or names <= set(header.names)
+            n_needed = min(2, len(header.numeric)) if is_announced else max(2, len(header.numeric))
+            if len(names) >= n_needed and body.index[0] < line < body.index[-1]:
+                raise _second_table(line, lines[line])
     for start in (np.flatnonzero(np.diff(body.index) > 1) + 1)[-SAMPLE_ROWS:]:
-        rows = [lines[line] for line in body.index[start : start + 3]]
-        n_headings = next((at for at, row in enumerate(rows) if has_value(row, header.numeric)), 0)
-        n_names = max((len(words_over_numbers(row, header.numeric)) for row in rows[:n_headings]), default=0)
-        above = _label_lengths([*header.first_cells[:2], *body.iloc[max(start - HEAD_ROWS, 0) : start, 0]])
-        below = _label_lengths(body.iloc[start + n_headings : start + SAMPLE_ROWS, 0])
-        differ = min(len(above), len(below)) > 1 and max(min(above) - max(below), min(below) - max(above)) > 1
-        if differ or (n_names and n_names >= min(2, len(header.numeric))):
-            raise _second_table(body.index[start], rows[0])
+        above = _period_digits([*header.first_cells[:2], *body.iloc[max(start - SAMPLE_ROWS, 0) : start, 0]])
+        below = _period_digits(body.iloc[start : start + SAMPLE_ROWS, 0])
+        if above and below and above != below:
+            raise _second_table(body.index[start], lines[body.index[start]])
 
 
-def _label_lengths(column: Iterable[object]) -> list[int]:
-    """With all words counted as one letter and without decimals, so that 200101 and 2001 differ but towns do not."""
-    cells = [cell for cell in spelling.tidy(pd.Series(column, dtype=object)) if not spelling.is_gap(cell)]
-    return [len(re.sub(r"[^\W\d]+(?:\W+[^\W\d]+)*", "a", re.sub(r"[.,]\d+$", "", cell))) for cell in cells]
+def _period_digits(column: Iterable[object]) -> int | None:
+    """The digits in each label, if they are several periods of one form: 4 for years, and 6 for months."""
+    labels = {re.sub(r"\W", "", str(cell)) for cell in column if re.search(r"\d", str(cell))}
+    lengths = {len(label) if re.fullmatch(r"(?:19|20)\d\d(?:Q\d|\d\d|\d{4})?", label) else None for label in labels}
+    return lengths.pop() if len(labels) > 1 and len(lengths) == 1 else None
 
 
 def _second_table(line: int, row: Row) -> InputError:

@@ -3,14 +3,15 @@
 import gzip
 import io
 import math
+import os
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Any, cast
 
 import charset_normalizer
 
@@ -27,11 +28,11 @@ _FORMATS = {
     **dict.fromkeys(PARQUET, "Parquet"),
     ".dta": "Stata",
 }
-_NO_TABLE = re.compile(r"\.|read.?me|licen[cs]e", re.IGNORECASE)  # the start of such a name in a zip archive
+_NO_TABLE = re.compile(r"(?i)\..*|(?:read.?me|licen[cs]e)(?:\.txt|\.md)?")  # names in a zip archive
 _MOST_UNPACKED_BYTES = 2 * 10**9
 _GZIP_RATIO = 5  # on the high side for tables, so that a doubtful file is streamed
 _ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp1251", "cp932", "cp949", "gb18030"]  # more would garble Western text
-_FOREIGN_WORD = re.compile(r"[^\W\d\x00-\x7f²³]{2}")
+_FOREIGN_WORD = re.compile(r"\b[^\W\d\x00-\x7f²³]{2,}\b")  # a Western word has some letter without an accent
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ class Source:
             return stream.read()
 
     @contextmanager
-    def decoded(self, encoding: str | None) -> Iterator[tuple[IO[str], list[str]]]:
+    def decoded(self, encoding: str | None) -> Iterator[tuple[io.TextIOWrapper, list[str]]]:
         """The text with its own line ends, and a note on an encoding that is a guess."""
         with self.open() as stream:
             name = encoding or _encoding(stream)
@@ -88,6 +89,27 @@ class Source:
                 yield io.TextIOWrapper(stream, name, newline=""), notes
             except UnicodeError:
                 raise InputError(f"It is not text in {name}; give its --encoding, or save it in UTF-8.") from None
+
+
+def assumed_encoding(path: str | os.PathLike[str], conventions: Mapping[str, Any]) -> str | None:
+    """Find the encoding in which to read a file like another one, such as a model's training table.
+
+    Parameters
+    ----------
+    path : str or path
+    conventions : mapping
+        The other table's `conventions`.
+
+    Returns
+    -------
+    str or None
+        The other's encoding, unless the file is in Unicode or is not text.
+    """
+    usual: str | None = conventions.get("encoding")
+    if usual is None or Path(path).is_dir() or (source := Source.of(Path(path))).format not in ("text", "JSON"):
+        return None
+    with source.open() as stream:
+        return None if _encoding(stream).startswith("utf") else usual
 
 
 def _encoding(stream: IO[bytes]) -> str:
@@ -117,7 +139,9 @@ def _unpacking() -> Iterator[None]:
 
 
 def _only_table(archive: zipfile.ZipFile) -> zipfile.ZipInfo:
-    files = [each for each in archive.infolist() if not (each.is_dir() or _NO_TABLE.match(Path(each.filename).name))]
+    files = [
+        each for each in archive.infolist() if not (each.is_dir() or _NO_TABLE.fullmatch(Path(each.filename).name))
+    ]
     tables = [each for each in files if Path(each.filename).suffix.lower() in _FORMATS] or files
     if len(tables) != 1:
         names = listing([each.filename for each in tables], 12) if tables else "no table"

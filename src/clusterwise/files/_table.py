@@ -16,6 +16,7 @@ from clusterwise._core.words import nearest_names
 from clusterwise._data import dates, durations, spelling
 from clusterwise._data.frames import Cells, cells_of
 from clusterwise._data.identifiers import IDENTIFIER
+from clusterwise._data.schema import LEAST_POOL
 from clusterwise._data.units import quantities
 from clusterwise.exceptions import InputError, all_or_faults
 from clusterwise.files._options import DAY_FIRST
@@ -34,8 +35,8 @@ class Table:
         The file's cells as they were typed.
     notes : list of str
         What the reader skipped. Reading a column adds the conventions by which it was read.
-    delimiter : str or None
-        That of a text file.
+    delimiter, encoding : str or None
+        Those of a text file.
     decimal, usual_decimal : str or None
         The decimal mark to use, and the one to use where the file itself leaves it open.
     places : range, array or None
@@ -46,6 +47,8 @@ class Table:
         The unit or the order of day and month of each column that has been read with one.
     value_labels : dict
         By column, the label of each code in a file of SPSS or Stata.
+    codes : dict
+        The same, with the codes as text, for the common levels of the columns that have been read.
     """
 
     cells: pd.DataFrame
@@ -57,6 +60,8 @@ class Table:
     date_order: str | None = None
     formats: dict[str, str] = field(default_factory=dict)
     value_labels: dict[str, dict[Any, str]] = field(default_factory=dict)
+    codes: dict[str, dict[str, str]] = field(default_factory=dict)
+    encoding: str | None = None
 
     @property
     def names(self) -> list[str]:
@@ -76,7 +81,9 @@ class Table:
     @property
     def conventions(self) -> dict[str, Any]:
         """How the columns were read so far, as plain data for `assuming`."""
-        return {"decimal": self.known_decimal, "formats": dict(self.formats)}
+        encoding = None if (self.encoding or "utf").lower().startswith("utf") else self.encoding
+        found = {"decimal": self.known_decimal, "formats": dict(self.formats)}
+        return found | {key: value for key, value in {"codes": dict(self.codes), "encoding": encoding}.items() if value}
 
     def assuming(self, conventions: Mapping[str, Any]) -> "Table":
         """Read this table like another one, such as a model's training table.
@@ -90,12 +97,13 @@ class Table:
         -------
         Table
             It follows the other's decimal mark and order of day and month where its own cells leave them open, and
-            its units.
+            its units and the labels of its codes.
         """
         return replace(
             self,
             usual_decimal=self.usual_decimal or conventions.get("decimal"),
             formats=self.formats | conventions.get("formats", {}),
+            codes=self.codes | conventions.get("codes", {}),
         )
 
     def numbering(self) -> AbstractContextManager[None]:
@@ -243,11 +251,35 @@ class Table:
             return self.cells[name]
         return dates.require_dates(name, text, day_first).as_series()
 
-    def _labels(self, name: str) -> pd.Series:
+    def levels(self, name: str) -> pd.Series:
+        """Read a nominal column for a fitted model.
+
+        Parameters
+        ----------
+        name : str
+            The column.
+
+        Returns
+        -------
+        pandas.Series
+            The cells, with a label in place of each code that has one here or had one in training.
+        """
         column = self.cells[name]
-        if name in self.value_labels and column.dtype != "category":
-            column = labelled(column, self.value_labels[name])
-        return cells_of(column).as_text().astype("category")
+        if name in self.value_labels:
+            column = column if column.dtype == "category" else labelled(column, self.value_labels[name])
+            sizes = column.value_counts()
+            common = {
+                code: label for code, label in self.value_labels[name].items() if sizes.get(label, 0) >= LEAST_POOL
+            }
+            self.codes[_folded(name)] = {str(code).removesuffix(".0"): label for code, label in common.items()}
+        elif labels := self.codes.get(_folded(name)):
+            text = cells_of(column).as_text()
+            if not text.isin(labels.values()).all():  # labels may be numerals themselves
+                return text.str.removesuffix(".0").map(labels).fillna(text)
+        return column
+
+    def _labels(self, name: str) -> pd.Series:
+        return cells_of(self.levels(name)).as_text().astype("category")
 
     def _column(self, name: str) -> pd.Series | Floats:
         cells = self._cells(name)
@@ -257,7 +289,7 @@ class Table:
         if cells.numbers is not None and column.dtype == object:
             return cells.numbers if cells.moments is None else cells.moments.as_series()
         if cells.text is None or cells.is_categorical:
-            return column
+            return self.levels(name) if cells.is_categorical else column
         if dates.looks_like_dates(cells.text):
             return self._date_column(name, cells.text)
         numbers = spelling.numbers_if_any(name, self._respelled(name, cells.text), self._decimal_mark)

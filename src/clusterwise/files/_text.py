@@ -52,7 +52,7 @@ def text_tables(source: Source, options: Options, piece_size: int | None = None)
             n_lines += _n_lines(body)
             notes += row_notes
             if not cells.empty:
-                yield Table(cells, notes, layout.dialect.delimiter)
+                yield Table(cells, notes, layout.dialect.delimiter, encoding=stream.encoding)
                 notes = []
 
 
