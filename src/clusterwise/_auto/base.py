@@ -1,5 +1,6 @@
 """What the default regressor and the classifier share."""
 
+import sys
 from dataclasses import replace
 from typing import Any, Self
 
@@ -109,6 +110,17 @@ class AutoPredictor(TablePredictor):
         if self._model.standard_errors is None:
             raise AttributeError("This model has no standard errors.")
         return read_only(np.array([errors.coef for errors in self._model.standard_errors]))
+
+    @property
+    def coef_(self) -> Floats:
+        """(K, terms) in raw units. For numeric X the terms are the input columns.
+
+        It is hidden from scikit-learn's selectors, which then read `feature_importances_`. They would prefer `coef_`,
+        which knows nothing of the rules and curves, and offer an estimator no other way to choose.
+        """
+        if sys._getframe(1).f_globals.get("__name__", "").startswith("sklearn.feature_selection."):
+            raise AttributeError("Select by feature_importances_, as coef_ leaves out the rules and the curves.")
+        return super().coef_
 
     @property
     def feature_importances_(self) -> Floats:

@@ -1,5 +1,6 @@
 """The default predictor: the readable model, and a correction for what it leaves."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,7 +18,7 @@ from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Column
 from clusterwise._parts.bounds import Bounds
-from clusterwise._parts.conditions import Path
+from clusterwise._parts.conditions import Path, columns_of
 from clusterwise._parts.linear import Linear
 from clusterwise._parts.links import LOG, in_target_units
 from clusterwise._parts.loss import Loss
@@ -57,6 +58,12 @@ class Auto(Model):
     @property
     def rules(self) -> list[tuple[Path, ...]]:
         return self.readable.rules
+
+    @property
+    def used_columns(self) -> Collection[int]:
+        """Those of the readable model. A correction reads no other words."""
+        in_rules = (j for rule in (*self.rules, *self.readable.interactions) for j in columns_of(rule))
+        return {*in_rules, *(j for term in self.readable.terms for j in term.columns)}
 
     @property
     def has_correction(self) -> bool:

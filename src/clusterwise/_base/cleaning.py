@@ -173,6 +173,8 @@ def _is_real_target(rows: Rows, code: float, is_code: Mask) -> bool:
         return False
     if np.average(is_code, weights=rows.weight) > _COMMON_OUTCOME:
         return True
+    if not rows.X.shape[1]:
+        return False
     sample = replace(rows, y=is_code.astype(float)).sample(_MOST_JUDGED_ROWS, np.random.default_rng(0))
     tree = sklearn.tree.DecisionTreeRegressor(max_depth=4, min_samples_leaf=5, random_state=0)
     chances = tree.fit(np.arcsinh(sample.X), sample.y, sample.weight).predict(np.arcsinh(sample.X))

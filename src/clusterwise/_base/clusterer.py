@@ -13,6 +13,7 @@ from clusterwise._base.cleaning_notes import cleaning_notes
 from clusterwise._base.dask import fits_dask, predicts_dask
 from clusterwise._base.estimator import TableEstimator
 from clusterwise._base.fitting import Fit, cleaned_schema, weighting_notes
+from clusterwise._base.rare_levels import with_hidden_names
 from clusterwise._core.notes import Note
 from clusterwise._core.parallel import in_blocks, single_threaded_libraries
 from clusterwise._core.types import Floats, Integers
@@ -49,6 +50,7 @@ class TableClusterer(ClusterMixin, TableEstimator):
             cleaning = CleaningRules(guesses=not self._keeps_wild, has_target=False).fit(as_they_came)
             given = cleaning(as_they_came)
             model = self._fit_rows(given.canonical()[0], arguments.generator(self.random_state))
+        schema = with_hidden_names(schema, as_they_came, {}, {})
         notes = cleaning_notes(cleaning, as_they_came, schema.used, [])
         notes += weighting_notes(weighting, given.counts.sum())
         fit = self._described(cleaned_schema(schema, given), cleaning, model, given, notes)

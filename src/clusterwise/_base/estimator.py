@@ -144,11 +144,14 @@ class TableEstimator(BaseEstimator):
         A `ClusterwiseWarning` says so where the model needs training rows to predict, and the file holds them.
         """
         check_is_fitted(self)
-        stored = copy.copy(self)
-        stored._fit = self._fit.for_storage()
-        if held := write_model(stored, path):
+        if held := write_model(self._for_storage(), path):
             message = f"{path} holds {', and '.join(held)}; keep it as private as the table."
             warnings.warn(message, ClusterwiseWarning, stacklevel=2)
+
+    def _for_storage(self) -> Self:
+        stored = copy.copy(self)
+        stored._fit = self._fit.for_storage()
+        return stored
 
     def check_refinable(self, grouped: bool = False) -> None:
         """Raise `InputError` unless `refine` can run with these arguments and, if `grouped`, with groups."""

@@ -1,7 +1,7 @@
 """One fit of a predictor, from top to bottom."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -13,8 +13,8 @@ from clusterwise._base.cleaning_notes import cleaning_notes
 from clusterwise._base.dependence import with_copies_grouped
 from clusterwise._base.intervals import AnyIntervals, intervals_by_target
 from clusterwise._base.method import HeldOut, Method
-from clusterwise._base.novelty import Novelty, with_novel_rows
-from clusterwise._base.rare_levels import without_rare_names
+from clusterwise._base.novelty import NewEntities, Novelty, with_novel_rows
+from clusterwise._base.rare_levels import with_hidden_names, without_unused_words
 from clusterwise._base.reference import Reference
 from clusterwise._base.validation import Validator, validation_splits, with_folds
 from clusterwise._core.notes import Note
@@ -49,10 +49,9 @@ class Fit:
     weighting: str | None = None
 
     def for_storage(self) -> "Fit":
-        """Without the rows, cells and rare names that only a fresh fit may show."""
+        """Without the rows and cells that only a fresh fit may show."""
         return replace(
             self,
-            schema=without_rare_names(self.schema, self.cleaning),
             results=replace(self.results, notes=tuple(note.for_storage() for note in self.results.notes)),
             plot_data=self.plot_data.without_rows(),
         )
@@ -80,7 +79,10 @@ class TrainingTable:
 
 @dataclass(frozen=True)
 class FitOptions:
-    """The arguments that every predictor has. The `weighting` is the one that was taken."""
+    """The arguments that every predictor has. The `weighting` is the one that was taken.
+
+    `arguments` are all of the estimator's own.
+    """
 
     keep_wild: bool
     weighting: str | None
@@ -88,6 +90,7 @@ class FitOptions:
     cv: Any
     rng: np.random.Generator
     n_jobs: int | None
+    arguments: Mapping[str, Any]
 
 
 @single_threaded_libraries()
@@ -99,7 +102,7 @@ def fit_table(table: TrainingTable, method_for: Callable[[Schema, Rows], Method]
     cleaning = rules.fit(table.rows)
     given = as_rates(cleaning(with_folds(table.rows, options.cv)))
     given = replace(given, X=table.complete(given.X))
-    schema = cleaned_schema(table.schema, given)
+    schema = with_hidden_names(cleaned_schema(table.schema, given), table.rows, cleaning.rare_levels, options.arguments)
     rows, place = given.canonical()
     if table.groups_copies and (grouped := with_copies_grouped(rows)) is not rows:
         given = replace(given, group=np.asarray(grouped.group)[place])
@@ -125,11 +128,15 @@ def fit_table(table: TrainingTable, method_for: Callable[[Schema, Rows], Method]
     novelties: tuple[Novelty, ...] = ()
     if folds:
         held = validator.held_out(model, sample, folds, by_fold)
+        held = replace(held, errors=method.rescore(held))
         clean = replace(sample, X=table.complete(cleaning.of_inputs(sample.X)))
         held, novelties = with_novel_rows(held, validated, clean, rows.X, schema.used, novel_rng)
+    used = {*model.used_columns, *(j for each in novelties if isinstance(each, NewEntities) for j in each.columns)}
+    schema, given = without_unused_words(schema, given, used)
     intervals: tuple[AnyIntervals, ...] = ()
     if held is not None and method.conformal:
-        intervals = intervals_by_target(held.rows, held.predictions, method.loss, model.interval_root, split_rng)
+        scored = without_unused_words(schema, held.rows, used)[1]
+        intervals = intervals_by_target(scored, held.predictions, method.loss, model.interval_root, split_rng)
 
     log.info("Describing the clusters")
     model, findings = method.describe(model, rows, held, split_rng)
@@ -146,7 +153,7 @@ def fit_table(table: TrainingTable, method_for: Callable[[Schema, Rows], Method]
         notes.append(Note("There are too few rows, groups or times to measure the error on unseen ones."))
     plot_data = plot_data_of(given, labels, schema.used, model.design, results, unseen, table.has_paired_columns)
     results = replace(results, notes=tuple(notes))
-    reference = Reference.of(given)
+    reference = Reference.of(replace(given, group=table.rows.group))
     return Fit(schema, cleaning, model, labels, results, plot_data, intervals, novelties, reference, options.weighting)
 
 

@@ -42,6 +42,7 @@ class Method:
 
     `finish` makes the model from what `fit` gave, and may build on the work of the folds.
     `describe` gives the model with whatever else the rows show about it, and notes on that.
+    `rescore` adds the method's own measures to the held-out errors.
     Up to `most_folds` folds of a sample of `most_rows` rows are fitted, until `enough_rows` are held out; more only
     for rare events. They are tenths for numbers of `rows_in_tenths`, and else fifths. A method with intervals of its
     own is not `conformal`. Errors are also measured by the `loss`. A `baseline` takes the place of one linear model.
@@ -51,6 +52,7 @@ class Method:
     fit_fold: Callable[[Rows, np.random.Generator], Model]
     describe: Describer = lambda model, *_: (model, [])
     finish: Callable[[Any, list[HeldPredictions], np.random.Generator], Model] = lambda model, *_: model
+    rescore: Callable[[HeldOut], Validation] = lambda held: held.errors
     most_folds: int = 5
     most_rows: int = 200_000
     conformal: bool = True

@@ -80,7 +80,8 @@ class TablePredictor(TableEstimator):
         validate = arguments.one_of("validate", self.validate, (True, False)) and predicts
         rng = arguments.generator(self.random_state)
         weighting = self._weighting_of(table.rows)
-        options = FitOptions(self._keeps_wild, weighting, validate, self.cv, rng, getattr(self, "n_jobs", 1))
+        n_jobs = getattr(self, "n_jobs", 1)
+        options = FitOptions(self._keeps_wild, weighting, validate, self.cv, rng, n_jobs, self.get_params(deep=False))
         return self._keep(fit_table(table, method_for or self._method, options))
 
     def _scorer(self) -> Scorer:

@@ -1,22 +1,29 @@
-"""Levels of so few rows that a name may point to a person. Unless they show an effect, they are pooled."""
+"""Levels of so few rows that a name may point to a person.
 
-from collections.abc import Sequence
+Their names are hidden from all that a model shows or saves. Unless they show an effect, they are also pooled.
+"""
+
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
-from itertools import compress, count
+from itertools import compress
+from typing import Any
 
 import numpy as np
 
 from clusterwise._base.baseline import rough_baseline
 from clusterwise._core.types import Floats, Mask
 from clusterwise._core.weighted import sums_by
-from clusterwise._data.cleaning import Cleaning
+from clusterwise._data import level_keys
 from clusterwise._data.frames import Frame
-from clusterwise._data.rows import Rows
-from clusterwise._data.schema import LEAST_POOL, MISSING_LEVEL, Column, Schema
+from clusterwise._data.rows import Rows, fingerprints
+from clusterwise._data.schema import LEAST_POOL, MISSING_LEVEL, UNUSED_WORD, Column, Schema
 from clusterwise._parts.cells import RandomEffect
 from clusterwise._parts.level_effects import level_codes, level_means
 from clusterwise._parts.loss import SQUARED_ERROR
 from clusterwise._parts.mixed_model import fit_mixed
+
+Pooled = Mapping[int, Sequence[int]]  # the pooled levels, by column of X
 
 _CLEAR_EFFECT = 9.0  # three standard errors, squared, beyond what the best of so many levels shows by chance
 _NEGLIGIBLE_SHARE = 0.02  # of the rows: weak effects on so few hardly change the error
@@ -62,28 +69,134 @@ def _have_effects(table: RandomEffect, left: Floats, weight: Floats, is_rare: Ma
     return is_clear
 
 
-def without_rare_names(schema: Schema, cleaning: Cleaning) -> Schema:
-    """After the cleaning, it reads every cell as the given schema does."""
-    renamed = {}
-    for j, rare in cleaning.rare_levels.items():
-        column = schema.used[j]
-        spared = {MISSING_LEVEL, *mistakable_names(column, rare)}
-        renamed[column.name] = _renamed(column, [level for level in rare if column.levels[level] not in spared])
-    return replace(schema, columns=tuple(renamed.get(column.name, column) for column in schema.columns))
+def with_hidden_names(schema: Schema, rows: Rows, pooled: Pooled, arguments: Mapping[str, Any]) -> Schema:
+    """With a stand-in for each rare level, unless the estimator's `arguments` name it, as a rule or formula may."""
+    said = " ".join(_texts_in(list(arguments.values())))
+
+    def hide(j: int, column: Column) -> Column:
+        names = column.real_levels or column.levels
+        rare = np.flatnonzero(level_sizes(rows, j) < LEAST_POOL).tolist()
+        rare = [at for at in {*rare, *pooled.get(j, ())} if not _is_named(names[at], said)]
+        return _hidden(column, rare, pooled.get(j, ()), salt_of(rows, column.name)) if rare else column
+
+    return _with_nominal(schema, hide)
+
+
+def with_common_names(schema: Schema, sizes_of: Callable[[int], Floats], pooled: Pooled) -> Schema:
+    """A level that was rare in a sample gets its name back if it is common in all the rows."""
+
+    def reveal(j: int, column: Column) -> Column:
+        if not column.real_levels:
+            return column
+        is_hidden = np.array(column.levels, dtype=object) != np.array(column.real_levels, dtype=object)
+        rare = np.flatnonzero(is_hidden & (sizes_of(j) < LEAST_POOL)).tolist()
+        return _hidden(column, rare, pooled.get(j, ()), column.salt)
+
+    return _with_nominal(schema, reveal)
+
+
+def with_needed_names(schema: Schema, pooled: Pooled, table: Frame | None) -> Schema:
+    """With the hidden names that predictions depend on, as far as the model knows them or the `table` has them."""
+
+    def reveal(j: int, column: Column) -> Column:
+        if column.real_levels:
+            return replace(column, levels=_needed_names(column, pooled.get(j, ())), real_levels=())
+        if not column.digests or table is None or column.name not in table.labels:
+            return column
+        labels = table.cells(table.labels.index(column.name)).as_text().value_counts().index.tolist()
+        # The very spelling of training comes before any other that finds the level.
+        labels.sort(key=lambda label: level_keys.digest(f"={label}", column.salt) in column.digests, reverse=True)
+        found = dict(zip(reversed(_codes(column, labels).tolist()), reversed(labels), strict=True))
+        hidden = hidden_levels(column)
+        levels = tuple(found.get(at, name) if at in hidden else name for at, name in enumerate(column.levels))
+        return replace(column, levels=levels)
+
+    return _with_nominal(schema, reveal)
+
+
+def hidden_levels(column: Column) -> set[int]:
+    """The positions of those whose names predictions depend on."""
+    return set(column.digests.values()) - {level_keys.NO_LEVEL}
+
+
+def salt_of(rows: Rows, name: str) -> str:
+    """It differs between tables, and equal fits still give equal files."""
+    return level_keys.digest(name, str(np.unique(fingerprints(rows.Y if np.ptp(rows.Y) else rows.X)).sum()))
 
 
 def mistakable_names(column: Column, rare: Sequence[int]) -> list[str]:
-    """Rare names that would otherwise be read as another level: 7 as 007, or the region NA as a gap."""
+    """Rare names that would otherwise be read as another level: 7 as 007, or the region NA as a missing value."""
     names = [column.levels[level] for level in rare if column.levels[level] != MISSING_LEVEL]
     if not names:
         return []
-    nameless = Schema((_renamed(column, rare),), named=False)
-    codes = nameless.encode(Frame(np.array(names, dtype=object)[:, None]), "", warn=False)[:, 0]
+    codes = _codes(replace(column, levels=_with_stand_ins(column.levels, rare), real_levels=(), digests={}), names)
     return list(compress(names, ~np.isnan(codes) & ~np.isin(codes, rare)))
 
 
-def _renamed(column: Column, hidden: Sequence[int]) -> Column:
-    taken = set(column.levels).difference(column.levels[level] for level in hidden)
-    numbered = (f"(rare level {number})" for number in count(1))
-    stand_ins = dict(zip(hidden, (name for name in numbered if name not in taken), strict=False))
-    return replace(column, levels=tuple(stand_ins.get(level, name) for level, name in enumerate(column.levels)))
+def without_unused_words(schema: Schema, rows: Rows, used: Collection[int]) -> tuple[Schema, Rows]:
+    """A word that is not among the `used` columns of X loses its name, and is 0 in every row."""
+    first = len(schema.used) - len(schema.extracts)
+    unused = [j for j, each in enumerate(schema.extracts, first) if each.word and j not in used]
+    if not unused:
+        return schema, rows
+    extracts = tuple(
+        replace(each, name=f"[{each.source} has unused word {j}]", word=UNUSED_WORD, high=0.0) if j in unused else each
+        for j, each in enumerate(schema.extracts, first)
+    )
+    X = rows.X.copy()
+    X[:, unused] = 0
+    return replace(schema, extracts=extracts), replace(rows, X=X)
+
+
+def _with_nominal(schema: Schema, change: Callable[[int, Column], Column]) -> Schema:
+    n_own = len(schema.used) - len(schema.extracts)
+    changed = {column.name: change(j, column) for j, column in enumerate(schema.used[:n_own]) if column.levels}
+    return replace(schema, columns=tuple(changed.get(column.name, column) for column in schema.columns))
+
+
+def _hidden(column: Column, rare: Sequence[int], pooled: Sequence[int], salt: str) -> Column:
+    """It gets a digest for each key that would find another level, or none, under the stand-ins."""
+    names = column.real_levels or column.levels
+    column = replace(column, levels=_with_stand_ins(names, rare), real_levels=names, salt=salt)
+    real, shown = (
+        level_keys.positions_by_key(levels, column.shortest_word)
+        for levels in (_needed_names(column, pooled), column.levels)
+    )
+    of_stand_ins = set(rare)
+    lost = {key: level_keys.NO_LEVEL for key, at in shown.items() if at not in of_stand_ins}
+    changed = {key: at for key, at in (lost | real).items() if shown.get(key) != at}
+    return replace(column, digests=dict(sorted((level_keys.digest(key, salt), at) for key, at in changed.items())))
+
+
+def _needed_names(column: Column, pooled: Sequence[int]) -> tuple[str, ...]:
+    """A pooled level counts as an unknown one, so its name is needed only if it could be mistaken for another."""
+    mistakable = set(mistakable_names(replace(column, levels=column.real_levels), pooled))
+    unneeded = {at for at in pooled if column.real_levels[at] not in mistakable}
+    return tuple(column.levels[at] if at in unneeded else name for at, name in enumerate(column.real_levels))
+
+
+def _with_stand_ins(names: Sequence[str], hidden: Sequence[int]) -> tuple[str, ...]:
+    levels = list(names)
+    taken = set(names)
+    for at in hidden:
+        if names[at] != MISSING_LEVEL:
+            levels[at] = f"(rare level {at + 1})"
+            while levels[at] in taken and levels[at] != names[at]:
+                levels[at] += "'"
+    return tuple(levels)
+
+
+def _codes(column: Column, labels: Sequence[str]) -> Floats:
+    return Schema((column,), named=False).encode(Frame(np.array(labels, dtype=object)[:, None]), "", warn=False)[:, 0]
+
+
+def _texts_in(value: Any) -> list[str]:
+    if isinstance(value, Mapping):
+        value = list(value.items())
+    if isinstance(value, list | tuple):
+        return [text for item in value for text in _texts_in(item)]
+    return [value] if isinstance(value, str) else []
+
+
+def _is_named(level: str, text: str) -> bool:
+    return level == MISSING_LEVEL or (level in text and bool(re.search(rf"(?<!\w){re.escape(level)}(?!\w)", text)))

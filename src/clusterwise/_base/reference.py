@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
-from clusterwise._core.types import Floats
+from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import sums_by
 from clusterwise._data.exposure import exposure_of
 from clusterwise._data.rows import Rows
@@ -19,7 +20,8 @@ class Reference:
     """Column j has the cells from `starts[j]` to `starts[j + 1]`: its levels or its bins, and then one for gaps.
 
     A cell has its share of the rows. A bin also has its values' mean and its upper edge, and holds several
-    observations, so that none can be read from it. `n_rows` is Kish's effective sample size.
+    observations, so that none can be read from it. `n_rows` is Kish's effective sample size. Where the rows came in
+    groups, `n_groups` is their effective number, and `correlations` has each column's intraclass correlation.
     """
 
     n_rows: float
@@ -27,6 +29,8 @@ class Reference:
     shares: Floats
     means: Floats
     edges: Floats
+    n_groups: float | None
+    correlations: Floats
 
     @classmethod
     def of(cls, rows: Rows) -> "Reference":
@@ -42,12 +46,40 @@ class Reference:
         ]
         shares, means, edges = np.hstack([np.zeros((3, 0)), *columns])
         starts = np.cumsum([0, *(column.shape[1] for column in columns)])
-        return cls(float(1 / (weight**2 / count).sum()), starts, shares, means, edges)
+        n_rows = float(1 / (weight**2 / count).sum())
+        if rows.group is None:
+            return cls(n_rows, starts, shares, means, edges, None, np.zeros(0))
+        group = rows.group[present]
+        correlations = [
+            intraclass_correlation(rows.X[present, j], bool(n_levels), group, weight)
+            for j, n_levels in enumerate(rows.n_levels)
+        ]
+        n_groups = float(1 / (sums_by(group, weight) ** 2).sum())
+        return cls(n_rows, starts, shares, means, edges, n_groups, np.array(correlations))
 
     def column(self, j: int) -> tuple[Floats, Floats, Floats]:
         """The shares of its cells, the means of its bins, and the edges between those."""
         own = slice(*self.starts[j : j + 2])
         return self.shares[own], self.means[own][:-1], self.edges[own][:-2]
+
+
+def intraclass_correlation(values: Floats, is_nominal: bool, group: Integers, weight: Floats) -> float:
+    """How alike two rows of one group are, from 0 to 1: in their level, or in their rank or in being missing."""
+    weight = weight / weight.sum()
+    pairs = (sums_by(group, weight) ** 2).sum() - weight @ weight
+    if pairs < 1e-12:
+        return 0.0
+    levels = pd.factorize(values if is_nominal else np.isnan(values), use_na_sentinel=False)[0]
+    by_chance = (sums_by(levels, weight) ** 2).sum()
+    cells = pd.factorize(group * (levels.max() + 1) + levels)[0]
+    agreement = ((sums_by(cells, weight) ** 2).sum() - weight @ weight) / pairs
+    found = [(agreement - by_chance) / (1 - by_chance) if levels.any() else 0.0]
+    ranks = np.nan_to_num(pd.Series(values).rank(pct=True).to_numpy(), nan=0.5)
+    if not is_nominal and np.ptp(ranks):
+        ranks = ranks - weight @ ranks
+        products = (sums_by(group, weight * ranks) ** 2).sum() - weight**2 @ ranks**2
+        found.append(products / (pairs * (weight @ ranks**2)))
+    return float(np.clip(max(found), 0, 1))
 
 
 def _levels(codes: Floats, weight: Floats, n_levels: int) -> Floats:

@@ -10,7 +10,7 @@ import pandas as pd
 from clusterwise._base.cleaning import CleaningRules
 from clusterwise._base.cleaning_notes import cleaning_notes
 from clusterwise._base.fitting import Fit, weighting_notes
-from clusterwise._base.rare_levels import level_sizes
+from clusterwise._base.rare_levels import level_sizes, with_common_names
 from clusterwise._core.notes import Note
 from clusterwise._core.types import Floats
 from clusterwise._core.words import count
@@ -60,10 +60,11 @@ class CleanChunks:
             for t, wild in fit.cleaning.targets.items()
         )
         cleaning = _with_earlier(cleaning, fit.cleaning)
+        schema = with_common_names(fit.schema, lambda j: chunks.total(partial(level_sizes, j=j)), cleaning.rare_levels)
         if cleaning:
             chunks = chunks.narrowed(cleaning.kept)
             statistics = TableStatistics.take(chunks, _DESCRIBED_ROWS)
-        schema = fit.schema.with_ranges(statistics.ends, statistics.gaps)
+        schema = schema.with_ranges(statistics.ends, statistics.gaps)
         statistics = replace(statistics, sample=as_rates(statistics.sample))
         return cls(chunks.narrowed(as_rates), cleaning, schema, statistics, notes, missed, slips_recur, weighting)
 

@@ -89,6 +89,8 @@ class Scorer:
         weight = data.get("sample_weight")
         is_weightless = weight is not None and not np.any(np.asarray(weight) != 0)
         rows = replace(rows, weight=np.zeros(frame.n_rows) if is_weightless else read_weights(weight, frame.n_rows))
+        if self.fit.weighting == "frequency" and not (rows.weight % 1).any():
+            rows = replace(rows, count=np.maximum(rows.weight, 1))
         predictions = self.predictions(rows)
         outcomes = self._outcomes(rows, frame, data, predictions.shape[1]) if with_targets and "y" in data else None
         return Scored(rows, predictions, self._memberships(rows).argmax(axis=1), self._groups(rows, data), outcomes)

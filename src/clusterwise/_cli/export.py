@@ -6,7 +6,7 @@ from typing import Literal
 
 import clusterwise
 from clusterwise._cli.console import about, note, progress
-from clusterwise._cli.options import Columns, Flag
+from clusterwise._cli.options import Columns, Flag, Reading, nominal_inputs
 
 
 def export(
@@ -18,7 +18,9 @@ def export(
     equations_only: Flag = False,
     table: str = "data",
     keep: Columns = (),
+    names: Path | None = None,
     out: Path | None = None,
+    reading: Reading = Reading(),
 ) -> None:
     """Write a model as code that runs without this package, and predicts as the model does.
 
@@ -36,19 +38,26 @@ def export(
         The table that the SQL reads.
     keep
         A column that the SQL passes on, such as a key; repeat the option. By default, the model's inputs.
+    names
+        A table with the rare levels that the model file holds only as digests, such as the training table.
     out
         By default, it goes to standard output.
     """
     from clusterwise.files import check_output, write_text
 
     if out is not None:
-        check_output(out, [model])
+        check_output(out, [model] if names is None else [model, names])
     elif to == "onnx" and sys.stdout.isatty():
         raise clusterwise.InputError("ONNX is not text; name a file with --out.")
     estimator = clusterwise.load(model)
+    levels = None
+    if names is not None:
+        with about(names):
+            known = reading.assuming(estimator.metadata_, names).read(names).assuming(estimator.metadata_)
+            levels = nominal_inputs(known, estimator.summary())
     with progress(), about(model):
         code = clusterwise.export(
-            estimator, to, dialect=dialect, equations_only=equations_only, table=table, keep=keep or None
+            estimator, to, dialect=dialect, equations_only=equations_only, table=table, keep=keep or None, names=levels
         )
     if out is None:
         sys.stdout.buffer.write(code if to == "onnx" else code.encode())

@@ -98,6 +98,14 @@ def _has(table: "Table", name: str) -> bool:
     return True
 
 
+def nominal_inputs(table: "Table", summary: dict[str, Any]) -> "pd.DataFrame":
+    """Those of a fitted model's nominal columns that the table has."""
+    nominal = [column for column in summary["columns"] if column["kind"] == "nominal"]
+    if groups := summary.get("groups"):
+        nominal.append({"name": groups["column"], "kind": "nominal"})
+    return model_inputs(table, [column for column in nominal if _has(table, column["name"])])
+
+
 def model_inputs(table: "Table", columns: list[dict[str, Any]]) -> "pd.DataFrame":
     """A fitted model's columns under the model's names, each read as it was in training."""
     import pandas as pd

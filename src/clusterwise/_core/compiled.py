@@ -1,9 +1,11 @@
 """How kernels are compiled, and the arithmetic that they share."""
 
+import hashlib
 import logging
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
@@ -26,8 +28,20 @@ def _say_why_it_is_slow() -> None:
     logging.getLogger("clusterwise").info("Compiling, which only a first run needs")
 
 
+@cache
+def _hash_of_kernels(package: Path = Path(__file__).parents[1]) -> str:
+    """Of every source file that names this module, which includes this one."""
+    sources = (path.read_bytes() for path in sorted(package.rglob("*.py")))
+    return hashlib.sha256(b"".join(source for source in sources if b"clusterwise._core.compiled" in source)).hexdigest()
+
+
 class _DispensableCache(FunctionCache):
     """A full disk or a damaged file costs a compilation, and not the fit."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        # Numba checks only the function's own file, but the machine code also holds the kernels that it calls.
+        self._cache_file._source_stamp = (self._cache_file._source_stamp, _hash_of_kernels())
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:

@@ -53,7 +53,7 @@ def unit_of(text: pd.Series) -> str | None:
         return None
     units = {name for name in _SECONDS if worded.has(name).any()}
     # The terms 1d and 3m are a day and months, and 2S and 3M are codes.
-    are_codes = units == {"days", "minutes"} or text.str.fullmatch(r"\d+[A-Z]|\D*").all()
+    are_codes = units == {"days", "minutes"} or text.str.fullmatch(r"(?:\d+[A-Z]|\D*)").all()
     if not clock.found.any() and (len(units) < 2 or are_codes):
         return None
     return _unit_of_clock(clock)

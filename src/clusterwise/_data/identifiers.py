@@ -1,6 +1,10 @@
-"""The names that mark a column as an identifier, where its values alone could be measurements."""
+"""Numbers that identify something, where they could pass for measurements."""
 
 import re
+
+import numpy as np
+
+from clusterwise._core.types import Floats
 
 _OF_ROWS = r"index|row(?:names?)?|unnamed: \d+"
 _OF_ENTITIES = "id|key|subject|patient|customer|client|user|person|account"
@@ -9,3 +13,23 @@ IDENTIFIER = re.compile(rf"(?i:{_OF_ROWS}|(?:.*[_. ])?(?:{_OF_ENTITIES}))|.*[a-z
 
 # Near numbers of these need not be alike, so no slope or curve may run through them.
 POSTCODE = re.compile(r"(?i:(?:.*[_. ])?(?:post(?:al)?[_. ]?code|zip(?:[_. ]?code)?|plz|fips))")
+
+_PHONE = re.compile(r"(?i:(?:.*[_. ])?(?:(?:tele|cell)?phone|mobile|tel|fax|msisdn)(?:[_. ]?(?:number|no|nr))?)")
+_LEAST_CODES = 20  # fewer amounts may have equally many digits by chance
+
+
+def are_long_codes(name: str, values: Floats) -> bool:
+    """Whether these are phone or account numbers: long whole numbers under such a name, or all of one length.
+
+    Amounts differ in length or are round, and timestamps start with a 1 or with their year.
+    """
+    if not np.fmin.reduce(values, initial=np.inf) >= 1e6:
+        return False
+    codes = np.unique(values[~np.isnan(values)])
+    if not len(codes) or (codes % 1).any():
+        return False
+    if _PHONE.fullmatch(name):
+        return True
+    scale = 10 ** np.floor(np.log10(codes[0]))
+    is_one_length = scale >= 1e8 and 2.1 * scale < codes[-1] < 10 * scale
+    return bool(is_one_length and len(codes) >= _LEAST_CODES and np.mean(codes % 10 > 0) > 0.5)

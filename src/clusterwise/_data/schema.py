@@ -5,9 +5,8 @@ column's clock, and a level is its position in `Column.levels`. NaN is a missing
 No target is looked at. Whatever is estimated from the rows is left to `Design`.
 """
 
-import unicodedata
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import groupby
 from typing import Literal
@@ -19,9 +18,10 @@ from clusterwise._core import notes
 from clusterwise._core.numbering import row_number
 from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._core.words import listing, nearest_names
-from clusterwise._data import date_numbers, dates, durations, letter_case, spelling, zones
+from clusterwise._data import date_numbers, dates, durations, letter_case, level_keys, spelling, zones
 from clusterwise._data.calendar import place_in
 from clusterwise._data.frames import Cells, Frame
+from clusterwise._data.identifiers import are_long_codes
 from clusterwise._data.named_gaps import NO_GAPS, NamedGaps, with_gaps
 from clusterwise._data.units import quantities
 from clusterwise._data.words import word_flags
@@ -30,6 +30,7 @@ from clusterwise.exceptions import InputError, all_or_faults
 MAX_LEVELS = 2000  # for a method that gives each level a dense term
 MAX_MAGNITUDE = 1e100  # beyond it, sums of squares overflow
 MISSING_LEVEL = ""
+UNUSED_WORD = "(unused word)"  # no text has it, as a word has no space
 LEAST_POOL = 5  # rows, the usual least cell of published statistics
 
 
@@ -41,6 +42,9 @@ class Column:
     `missing` holds the values that the user named as missing. Numbers in text must be in the `unit`, where it is known.
     A level with `shortest_word` letters in a row is known in any case, unless that is 0.
     A column that `refuses_credits` does not take $5 CR for crores, as those of older model files do.
+
+    A rare level has a stand-in among the `levels`. A fresh fit knows the `real_levels`, which are never saved. A loaded
+    one finds such a level by the `digests` of its keys.
     """
 
     name: str
@@ -60,6 +64,9 @@ class Column:
     unit: str | None = None
     shortest_word: int = 0
     refuses_credits: bool = True
+    real_levels: tuple[str, ...] = field(default=(), repr=False, compare=False)
+    digests: dict[str, int] = field(default_factory=dict, hash=False)
+    salt: str = ""
 
     @property
     def is_unique(self) -> bool:
@@ -79,6 +86,10 @@ class Extract(Column):
     source: str
     part: Literal["word", "weekday", "hour"]
     word: str = ""
+
+    @property
+    def is_unused(self) -> bool:
+        return self.word == UNUSED_WORD
 
     @property
     def origin(self) -> str:
@@ -244,7 +255,8 @@ def _column_of_kind(name: str, kind: str | None, cells: Cells, present: Mask) ->
         return _with_spelling(_numeric_column(name, numbers.values[present], is_date=False), numbers)
     if kind != "number":
         found = _infer(name, cells, present)
-        is_operand = kind == "operand" and found.was_number
+        are_codes = cells.text is None and found.kind in ("nominal", "unused")
+        is_operand = kind == "operand" and (found.was_number or are_codes)
         return _column_of_kind(name, "number", cells, present) if is_operand else found
     return _numeric_column(name, _numbers(name, cells)[present], is_date=False)
 
@@ -253,6 +265,8 @@ def _infer(name: str, cells: Cells, present: Mask) -> Column:
     if cells.moments is not None:
         return _date_column(name, cells.moments[present])
     if cells.text is None:
+        if are_long_codes(name, _numbers(name, cells)[present]):
+            return _nominal_column(name, cells.as_text()[present], declared=True)
         column = _column_of_numbers(name, _numbers(name, cells), present)
         return replace(column, unit=durations.DAYS if cells.is_duration else None)
     if not cells.is_categorical and not spelling.are_words(cells.text):
@@ -262,6 +276,8 @@ def _infer(name: str, cells: Cells, present: Mask) -> Column:
             is_iso = spelling.matches(cells.text, r"\d{4}-\d\d.*|").all()
             return replace(column, day_first=dates.day_comes_first(cells.text), was_text=not is_iso)
         numbers = spelling.numbers_if_any(name, cells.text)
+        if numbers is not None and are_long_codes(name, numbers.values[present]):
+            return _nominal_column(name, cells.text[present], declared=True)
         if numbers is not None:
             return _with_spelling(_column_of_numbers(name, numbers.values, present, was_text=True), numbers)
     return _nominal_column(name, cells.text[present], cells.is_categorical, cells.declared_order)
@@ -402,26 +418,17 @@ def _finite(name: str, values: Floats) -> Floats:
 def _level_codes(column: Column, cells: Cells) -> tuple[Floats, list[str]]:
     """Each row's position among the levels, and the labels that match none."""
     rows, labels = pd.factorize(cells.as_text())
-    position = {level: float(index) for index, level in enumerate(column.levels)}
+    levels = column.real_levels or column.levels
+    position = {level: float(index) for index, level in enumerate(levels)}
     codes = np.array([position.get(label, np.nan) for label in labels.tolist()])
     unmatched = np.isnan(codes)
     if not unmatched.any():
         return codes[rows], []
-    text = spelling.tidy(pd.Series(labels[unmatched]))
-    numbers = spelling.spelled_numbers(text)
-    by_value = {}
-    if not np.isnan(numbers).all():  # a reader may have turned the code 007 into the number 7, or written 7 as 7.0
-        values = pd.Series(spelling.spelled_numbers(spelling.tidy(pd.Series(column.levels))))
-        by_value = {value: float(index) for index, value in values.dropna().drop_duplicates(keep=False).items()}
-    # macOS saves an accent as a character of its own.
-    composed = {unicodedata.normalize("NFC", level): code for level, code in position.items()}
-    caseless = {
-        key: position[level] for key, level in letter_case.caseless(column.levels, column.shortest_word).items()
-    }
-    codes[unmatched] = [
-        composed.get(label, caseless.get(letter_case.folded(label), by_value.get(value, np.nan)))
-        for label, value in zip(text.str.normalize("NFC"), numbers, strict=True)
-    ]
+    by_key = level_keys.positions_by_key(levels, column.shortest_word)
+    digests = {} if column.real_levels else column.digests
+    codes[unmatched] = level_keys.look_up(labels[unmatched].tolist(), by_key, digests, column.salt)
     is_gap = unmatched & labels.str.lower().isin(spelling.GAPS)
+    for at in np.flatnonzero(is_gap):  # a hidden level, such as the region NA, is not a missing value
+        is_gap[at] = level_keys.digest(f"={labels[at]}", column.salt) not in digests
     codes[is_gap] = position.get(MISSING_LEVEL, np.nan)
     return codes[rows], list(labels[np.isnan(codes) & ~is_gap])

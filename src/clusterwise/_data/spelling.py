@@ -318,7 +318,7 @@ def numbers_if_any(
 def as_index(labels: Sequence[str], name: str) -> pd.Index:
     """Whole numbers as such, so that a table of groups joins the user's own."""
     index = pd.Index(labels, name=name)
-    return index.astype(np.int64) if index.str.fullmatch(r"0|-?[1-9][0-9]{0,17}").all() else index
+    return index.astype(np.int64) if index.str.fullmatch(r"(?:0|-?[1-9][0-9]{0,17})").all() else index
 
 
 def in_natural_order(labels: Iterable[str]) -> list[str]:

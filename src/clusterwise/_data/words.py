@@ -24,9 +24,9 @@ def common_words(text: pd.Series, least_rows: int) -> list[str]:
     spellings: dict[str, Counter[str]] = defaultdict(Counter)
     names = defaultdict(list)
     for name, size in sizes.items():
-        for key, word in {letter_case.folded(word): word for word in name.split(" ")}.items():
+        for key, word in {letter_case.key(word): word for word in name.split(" ")}.items():
             spellings[key][word] += size
-            names[key].append(letter_case.folded(name))
+            names[key].append(letter_case.key(name))
     # Of words that always go together, such as Land and Rover, one will do.
     distinct: dict[frozenset[str], Counter[str]] = {}
     for key, own in spellings.items():
@@ -38,10 +38,10 @@ def common_words(text: pd.Series, least_rows: int) -> list[str]:
 
 
 def word_flags(text: pd.Series, words: Sequence[str]) -> Floats:
-    """(n, words): 1 where the text has the word between spaces, in any case."""
+    """(n, words): 1 where the text has the word between spaces, in any case and with its accents composed or not."""
     rows, names = pd.factorize(text)
-    position = {letter_case.folded(word): at for at, word in enumerate(words)}
+    position = {letter_case.key(word): at for at, word in enumerate(words)}
     flags = np.zeros((len(names), len(words)), dtype=bool)
     for own, name in zip(flags, names.tolist(), strict=True):
-        own[[position[key] for key in letter_case.folded(name).split(" ") if key in position]] = True
+        own[[position[key] for key in letter_case.key(name).split(" ") if key in position]] = True
     return flags.astype(float)[rows]

@@ -277,7 +277,7 @@ class EffectClusterwiseRegressor(TableRegressor):
             "upper": groups.values + half,
             "n_rows": groups.n_rows,
         }
-        return pd.DataFrame(figures, as_index(column.levels, column.name))[groups.n_rows > 0]
+        return pd.DataFrame(figures, as_index(column.real_levels or column.levels, column.name))[groups.n_rows > 0]
 
     @predicts_dask
     def predict_effect(self, X: Any, groups: Any = None) -> Floats:

@@ -30,8 +30,9 @@ class Distribution:
         if self.column.levels:
             return np.fmin(values, gap).astype(np.int64)
         cells = 1 + np.searchsorted(self.edges, values)
-        cells[values < self.column.low] = 0
-        cells[values > self.column.high] = gap - 1
+        slack = np.finfo(np.float32).eps * np.abs(values)  # either table may have been in single precision
+        cells[values + slack < self.column.low] = 0
+        cells[values - slack > self.column.high] = gap - 1
         cells[np.isnan(values)] = gap
         return cells
 

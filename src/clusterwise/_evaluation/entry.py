@@ -190,8 +190,10 @@ def _notes(model: Scorer, distributions: list[Distribution], tally: Tally) -> li
         notes.append(f"The errors leave out {words.count(int(n_rows - n_targets), 'row')} without a target.")
     if n_targets and model.fit.results.validation is None:
         notes.append("The fit measured no error on unseen rows, so there is none to compare with.")
-    if n_targets and tally.means["loss"].n_units < errors.LEAST_UNITS:
-        notes.append(f"With fewer than {errors.LEAST_UNITS} rows or groups, the errors raise no alarm.")
+    if n_targets and not errors.is_testable(tally.means["loss"], tally.counts["observations"]):
+        notes.append(f"With fewer than {errors.LEAST_OBSERVATIONS} rows, or one group, the errors raise no alarm.")
+    if model.fit.reference and model.fit.reference.n_groups and tally.means.by_group is None:
+        notes.append("The model was fitted with groups. Give those of these rows too, or the alarms are too ready.")
     if n_targets and len(model.fit.results.targets) > 1:
         first = model.fit.results.targets[0]
         notes.append(f"The error is the mean over the targets. Actual and predicted means are those of {first!r}.")

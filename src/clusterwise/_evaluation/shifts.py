@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtrc, logit, ndtr, rel_entr
 
+from clusterwise._base.reference import Reference, intraclass_correlation
 from clusterwise._base.scoring import Scorer
 from clusterwise._core.types import Floats, Mask
 from clusterwise._data.rows import Rows
@@ -34,15 +35,16 @@ class Change:
 def shifts_of(model: Scorer, distributions: list[Distribution], tally: Tally) -> list[dict[str, Any]]:
     """By falling `impact`. Beyond the most that are measured, by falling index."""
     rows = tally.sampled_rows()
-    total = tally.means["prediction"].weight
-    n_rows = total**2 / tally.counts["squared weight"]
-    level = FALSE_ALARMS / max(2 * len(distributions), 1)  # for its gaps or levels, and for its values
+    level = FALSE_ALARMS / max(2 * len(distributions), 1)  # for its missing values or levels, and for its values
     by_column = cell_shares(distributions, tally)
     changes: dict[str, dict[int, Change]] = {}
     for j, (old, shares) in enumerate(zip(distributions, by_column, strict=True)):
         if isinstance(old.column, Extract) and not old.column.word:
             continue  # the weekdays and hours move with the dates
-        found = [test(old, shares, n_rows, level) for test in (_change_in_levels, _change_in_values)]
+        n_then, n_now = _sample_sizes(model.fit.reference, old, j, tally)
+        found = [
+            test(replace(old, n_rows=n_then), shares, n_now, level) for test in (_change_in_levels, _change_in_values)
+        ]
         found.append(_change_in_mean(old, rows.X[:, j], rows.weight, level))
         if any(found):
             changes.setdefault(old.column.origin, {})[j] = max(filter(None, found), key=attrgetter("index"))
@@ -59,17 +61,34 @@ def shifts_of(model: Scorer, distributions: list[Distribution], tally: Tally) ->
     return sorted(shifts, key=lambda shift: 1 if shift["impact"] is None else -shift["impact"])
 
 
+def _sample_sizes(reference: Reference | None, old: Distribution, j: int, tally: Tally) -> tuple[float, float]:
+    """The effective sizes of the training rows and the new ones in column j, given how alike a group's rows are."""
+    n_rows = tally.means["prediction"].weight ** 2 / tally.counts["squared weight"]
+    n_groups = tally.means.effective_size("prediction")
+    if reference is not None and reference.n_groups is not None:
+        correlation, n_groups_then = reference.correlations[j], reference.n_groups
+    elif tally.means.by_group is not None:  # the training rows are taken to have had groups of the same size
+        sample = tally.inputs.arrays
+        groups = np.unique(sample["unit"], return_inverse=True)[1]
+        correlation = intraclass_correlation(sample["X"][:, j], bool(old.column.levels), groups, sample["weight"])
+        n_groups_then = max(old.n_rows * n_groups / n_rows, 1)
+    else:
+        return old.n_rows, n_rows
+    n_then = 1 / ((1 - correlation) / old.n_rows + correlation / n_groups_then)
+    return n_then, 1 / ((1 - correlation) / n_rows + correlation / n_groups)
+
+
 def cell_shares(distributions: list[Distribution], tally: Tally) -> list[Floats]:
     ends = np.cumsum([len(each.shares) for each in distributions], dtype=np.int64)
     return np.split(tally.cells / tally.means["prediction"].weight, ends)[:-1]
 
 
 def _change_in_levels(old: Distribution, shares: Floats, n_rows: float, level: float) -> Change | None:
-    """A column of numbers or dates has one such part, its gaps."""
+    """A column of numbers or dates has one such part, its missing values."""
     first = 0 if old.column.levels else len(shares) - 1
     expected = old.shares.copy()
     if old.column.levels:
-        # As Good and Turing reckon it, levels not yet seen are about as common as the rarest that were.
+        # By the Good-Turing estimate, levels not yet seen are about as common as the rarest that were.
         rarest = np.nansum(old.shares[:-1][old.shares[:-1] * old.n_rows < LEAST_POOL + 0.5])
         expected[-1] = np.clip(shares[-1], expected[-1], expected[-1] + rarest)
     found = _most_changed(expected[first:], old.n_rows, shares[first:], n_rows, level)

@@ -33,10 +33,12 @@ class Means:
     by_group: pd.DataFrame | None
 
     @classmethod
-    def of(cls, measures: Mapping[Hashable, tuple[Floats, Floats]], groups: np.ndarray | None) -> "Means":
-        """Each measure has its rows' values and weights."""
+    def of(
+        cls, measures: Mapping[Hashable, tuple[Floats, Floats]], groups: np.ndarray | None, count: Floats
+    ) -> "Means":
+        """Each measure has its rows' values and weights. A row stands for its `count` of observations."""
         if groups is None:
-            moments = [_moments(weight * values, weight) for values, weight in measures.values()]
+            moments = [_moments(weight * values, weight, count) for values, weight in measures.values()]
             return cls(tuple(measures), np.column_stack(moments), None)
         codes, labels = pd.factorize(groups)
         sums = [sums_by(codes, each) for values, weight in measures.values() for each in (weight * values, weight)]
@@ -53,6 +55,11 @@ class Means:
             return self.moments
         sums = self.by_group.to_numpy()
         return self.moments + _moments(sums[:, ::2], sums[:, 1::2])
+
+    def effective_size(self, name: Hashable) -> float:
+        """Kish's effective number of observations, or of groups."""
+        moments = self._all_moments[:, self.names.index(name)]
+        return float(moments[1] ** 2 / moments[4])
 
     def get(self, name: Hashable) -> Mean | None:
         """None where no row counts."""
@@ -73,8 +80,9 @@ class Means:
         return mean
 
 
-def _moments(totals: Floats, weight: Floats) -> Floats:
-    return np.array([each.sum(axis=0) for each in (totals, weight, totals**2, totals * weight, weight**2, weight > 0)])
+def _moments(totals: Floats, weight: Floats, count: Floats | float = 1.0) -> Floats:
+    squares = totals**2 / count, totals * weight / count, weight**2 / count
+    return np.array([each.sum(axis=0) for each in (totals, weight, *squares, count * (weight > 0))])
 
 
 @dataclass(frozen=True)

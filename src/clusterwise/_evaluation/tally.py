@@ -4,6 +4,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from clusterwise._base.novelty import NewEntities
 from clusterwise._base.scoring import COVERAGE, Outcomes, Scored, Scorer
@@ -46,6 +47,7 @@ class Tally:
     def sampled_rows(self) -> Rows:
         arrays = dict(self.inputs.arrays)
         X = arrays.pop("X")
+        del arrays["unit"]
         return Rows(X, np.full(len(X), np.nan), n_levels=np.zeros(X.shape[1], np.int64), **arrays)  # type: ignore[arg-type]
 
 
@@ -57,7 +59,10 @@ def tally_of(
     rows = own.rows
     is_present = rows.weight > 0
     measures: dict[Hashable, tuple[Floats, Floats]] = {"prediction": (own.predictions[:, 0], rows.weight)}
-    counts: dict[Hashable, float] = {"rows": int(is_present.sum()), "squared weight": float(rows.weight @ rows.weight)}
+    counts: dict[Hashable, float] = {
+        "rows": int(is_present.sum()),
+        "squared weight": float(rows.weight @ (rows.weight / rows.counts)),
+    }
     counts |= {("rows", k): int(is_present[own.clusters == k].sum()) for k in range(model.n_clusters)}
     for novelty in model.fit.novelties:
         is_new = np.any(novelty.half_widths(rows.X, COVERAGE), axis=1)
@@ -68,6 +73,7 @@ def tally_of(
     if own.outcomes is not None:
         actual, weight = own.outcomes.actual[:, 0], own.outcomes.weight[:, 0]
         counts["targets"] = int(own.outcomes.weight.any(axis=1).sum())
+        counts["observations"] = float(rows.counts @ own.outcomes.weight.any(axis=1))
         measures |= _errors(own, own.outcomes, model.loss, model.n_clusters)
     if rival is not None:
         measures |= _differences(own, rival.scored(piece, with_targets=False), model.loss)
@@ -75,18 +81,21 @@ def tally_of(
         sums_by(each.cells_of(values), rows.weight, len(each.shares))
         for each, values in zip(distributions, rows.X.T, strict=False)
     ]
+    # A row without a group is one of its own.
+    units = keys if own.groups is None else pd.util.hash_array(own.groups).astype(float)
     ranked = {"actual": actual, "predicted": own.predictions[:, 0], "weight": weight}
+    ranked |= {"unit": units, "count": rows.counts}
     return Tally(
         counts,
         np.concatenate([np.zeros(0), *cells]),
-        Means.of(measures, own.groups),
-        _input_sample(rows, keys, number),
+        Means.of(measures, own.groups, rows.counts),
+        _input_sample(rows, units, keys, number),
         Sample.of(keys[weight > 0], {name: values[weight > 0] for name, values in ranked.items()}, RANKED_ROWS),
     )
 
 
-def _input_sample(rows: Rows, keys: Floats, number: int) -> Sample:
-    arrays = {"X": rows.X, "weight": rows.weight, "offset": rows.offset, "group": rows.group}
+def _input_sample(rows: Rows, units: Floats, keys: Floats, number: int) -> Sample:
+    arrays = {"X": rows.X, "weight": rows.weight, "offset": rows.offset, "group": rows.group, "unit": units}
     if rows.choice_set is not None:
         keys = keys[rows.choice_set.astype(np.int64)]  # a set stays whole
         arrays["choice_set"] = rows.choice_set + number * _SETS_IN_A_PIECE

@@ -43,6 +43,11 @@ def level_reader(column: Column, rare: Sequence[int]) -> Expression:
     return "level", column.name, spellings, numbers, gap, caseless, gap_codes
 
 
+def word_forms(word: str) -> list[str]:
+    """In lower case, with each form of its accents."""
+    return list(dict.fromkeys(unicodedata.normalize(form, letter_case.key(word)) for form in _FORMS))
+
+
 def number_reader(column: Column, codes: list[float]) -> Expression:
     if column.unit in durations.UNITS:
         return "hours", column.name, codes, int(column.unit == durations.MINUTES_FIRST)

@@ -11,10 +11,11 @@ from typing import Any
 
 from clusterwise._base import arguments
 from clusterwise._base.estimator import check_own
-from clusterwise._base.rare_levels import without_rare_names
+from clusterwise._base.rare_levels import hidden_levels, with_needed_names
 from clusterwise._core.notes import warn
-from clusterwise._core.words import listing
-from clusterwise._data.schema import Column
+from clusterwise._core.words import count, listing
+from clusterwise._data.frames import Frame
+from clusterwise._data.schema import LEAST_POOL, Column, Schema
 from clusterwise._data.spelling import GAPS, GAPS_AMONG_NUMBERS
 from clusterwise._effect.estimator import EffectClusterwiseRegressor
 from clusterwise._export.models import program_of
@@ -41,6 +42,7 @@ def export(
     equations_only: bool = False,
     table: str = "data",
     keep: Sequence[str] | None = None,
+    names: Any = None,
 ) -> Any:
     """A fitted model as code that runs without this package, and gives what `predict` gives.
 
@@ -58,6 +60,8 @@ def export(
         The table that the SQL reads. A dot parts it from its schema.
     keep : list of str, optional
         The columns that the SQL passes on, such as a key. By default, the model's inputs if there are under 100.
+    names : data frame, optional
+        A table with the rare levels that a model file holds only as digests, such as the training table.
 
     Returns
     -------
@@ -66,7 +70,7 @@ def export(
     Raises
     ------
     InputError
-        If the export could not equal `predict`, would hold training rows, or
+        If the export could not equal `predict`, would hold training rows, lacks the `names` of rare levels, or
         with a correction would be over 1 MB of SQL.
     """
     check_own(model)
@@ -76,7 +80,9 @@ def export(
         raise InputError(f"A dialect is for SQL; leave it out for {to}.")
     dialect = arguments.one_of("dialect", "sqlite" if dialect is None else dialect, ENGINES)
     model = model._with_groups_in_x() if isinstance(model, EffectClusterwiseRegressor) else copy.copy(model)
-    model._fit = replace(model._fit, schema=without_rare_names(model._schema, model._fit.cleaning))
+    hidden = model._schema
+    named = with_needed_names(hidden, model._fit.cleaning.rare_levels, None if names is None else Frame(names))
+    model._fit = replace(model._fit, schema=named)
     cost = _cost(model._results.validation)
     is_corrected = isinstance(model._model, Model) and model._model.has_correction
     needs_whole_curves = isinstance(model, FunctionalClusterwiseRegressor)
@@ -87,6 +93,7 @@ def export(
             f"This model's correction holds training rows, which are never exported; {_REMEDY} leaves it out, "
             f"and {cost}."
         )
+    _check_rare_names(program, hidden, named)
     notes = []  # they go into comments, so they hold none of the user's text
     if needs_whole_curves:
         notes.append("A curve with a gap gets no prediction here; fill its gaps first.")
@@ -113,6 +120,23 @@ def export(
             f"ONNX, or leave out the correction with {_REMEDY}, and {cost}."
         )
     return sql
+
+
+def _check_rare_names(program: Program, hidden: Schema, named: Schema) -> None:
+    """An export matches levels by their names, so it needs and shows those that the model hides."""
+    read = {step[1] for step in program.steps.values() if isinstance(step, tuple) and step[0] == "level"}
+    for before, after in zip(hidden.columns, named.columns, strict=True):
+        needed = hidden_levels(before) if before.name in read else set()
+        if n_unknown := sum(before.levels[at] == after.levels[at] for at in needed):
+            raise InputError(
+                f"An export needs the names of {count(n_unknown, 'rare level')} of {before.name!r}, which the model "
+                "file holds only as digests; give a table that has them, such as that of training, as names (--names)."
+            )
+        if needed:
+            warn(
+                f"The export names {count(len(needed), 'level')} of {before.name!r} with under {LEAST_POOL} "
+                "observations; keep it as private as the table."
+            )
 
 
 def _kind_of(column: Column) -> str:

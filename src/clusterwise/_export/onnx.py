@@ -23,7 +23,7 @@ _OPERATORS = {
     **{"+": "Add", "-": "Sub", "*": "Mul", "/": "Div", "^": "Pow", "all": "And", "any": "Or"},
     **{"<": "Less", "<=": "LessOrEqual", ">": "Greater", ">=": "GreaterOrEqual", "=": "Equal"},
 }
-_FUNCTIONS = {name: name.title() for name in ("exp", "log", "sqrt", "abs", "sin", "cos", "floor")}
+_FUNCTIONS = {name: name.title() for name in ("exp", "log", "sqrt", "abs", "sin", "floor")}
 
 
 def _pattern(characters: Sequence[int]) -> str:
@@ -91,6 +91,8 @@ class _Graph:
             case ("has", text, word):
                 letters = _caseless_pattern(word)
                 return self._matches(self(text), f"(.* )?{letters}( .*)?")
+            case ("cos", angle):  # onnxruntime has no cosine of doubles before 1.29
+                return self(("sin", ("+", angle, np.pi / 2)))
             case ("missing", value):
                 return self.node("IsNaN", self(value))
             case ("known", value):

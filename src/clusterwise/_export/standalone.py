@@ -95,7 +95,8 @@ def _level(
 
 
 def _text(row: Mapping[str, Any], name: str, words: Sequence[str]) -> list[str]:
-    return _tidy(row[name]).replace("\u0130", "i").lower().replace("\u03c2", "\u03c3").split(" ")
+    text = unicodedata.normalize("NFC", _tidy(row[name]))
+    return text.replace("\u0130", "i").lower().replace("\u03c2", "\u03c3").split(" ")
 
 
 def _has(text: Sequence[str], word: str) -> bool:

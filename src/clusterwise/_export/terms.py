@@ -9,12 +9,11 @@ from clusterwise._core.types import Floats
 from clusterwise._data.calendar import FIRST_WEEKDAY, HOUR_SLACK, YEAR, Cycle
 from clusterwise._data.cleaning import Cleaning
 from clusterwise._data.design import Design
-from clusterwise._data.letter_case import folded
 from clusterwise._data.named_gaps import named_numbers
 from clusterwise._data.outliers import WildValues
 from clusterwise._data.schema import MAX_MAGNITUDE, Column, Extract
 from clusterwise._data.trees import Tree, operands
-from clusterwise._export.cells import level_reader, number_reader
+from clusterwise._export.cells import level_reader, number_reader, word_forms
 from clusterwise._export.dates import days_of
 from clusterwise._export.program import Expression, Program, cases, filled, flag, total
 from clusterwise._parts.linear import Linear
@@ -61,10 +60,12 @@ class ExportedTerms:
     def _extract(self, column: Extract) -> Expression:
         if column.part != "word":
             return self.place_in(column.part, [each.name for each in self.columns].index(column.source))
-        return self.program.let(column.name, flag(("has", self._text(column.source), folded(column.word))))
+        first, *others = (("has", self._text(column.source), form) for form in word_forms(column.word))
+        return self.program.let(column.name, flag(("any", first, *others) if others else first))
 
     def _text_of(self, name: str) -> Expression:
-        words = [folded(each.word) for each in self.columns if isinstance(each, Extract) and each.source == name]
+        own = [each for each in self.columns if isinstance(each, Extract) and each.source == name]
+        words = [form for each in own if not each.is_unused for form in word_forms(each.word)]
         return self.program.let(f"text of {name}", ("text", name, words))
 
     def place_in(self, cycle: Cycle, j: int) -> Expression:

@@ -29,6 +29,7 @@ from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Schema
 from clusterwise._data.statistics import TableStatistics
 from clusterwise._data.training import check_lengths, read_weights
+from clusterwise._latent.censoring import censored_validation, event_flag_notes
 from clusterwise._latent.design.terms import Roles
 from clusterwise._latent.families.categorical import ConditionalLogit
 from clusterwise._latent.families.continuous import Gaussian, StudentT
@@ -280,6 +281,7 @@ class LatentClassRegressor(TableRegressor):
         poolable = poolable_columns(training.rows, training.roles)
         reader = training.reader
         notes = counts_notes(reader.family, reader.levels, training.rows.trials) if trials is None else ()
+        notes += (*training.notes, *event_flag_notes(training.rows))
         table = TrainingTable(training.schema, training.rows, training.targets, notes, poolable)
         planned = partial(self._planned, replace(training.roles, pooled=poolable), training.targets)
         return self._fit_table(table, planned, predicts=bool(training.schema.used))
@@ -292,7 +294,13 @@ class LatentClassRegressor(TableRegressor):
         plan = plan_of(self.get_params(), roles, schema, targets, rows)
         fit, fit_fold = (partial(each.fit, n_jobs=self.n_jobs) for each in (plan, plan.lighter()))
         is_choice = isinstance(plan.roles.family, ConditionalLogit)  # a sample of rows could cut a set
-        return Method(fit, fit_fold, most_rows=len(rows) if is_choice else _VALIDATION_ROWS, conformal=False)
+        most_rows = len(rows) if is_choice else _VALIDATION_ROWS
+        return Method(fit, fit_fold, rescore=censored_validation, most_rows=most_rows, conformal=False)
+
+    def _for_storage(self) -> Self:
+        stored = super()._for_storage()
+        stored._reader = self._reader.for_storage()
+        return stored
 
     def _keep(self, fit: Fit) -> Self:
         if not fit.model.reported.converged and self.tol > 0:

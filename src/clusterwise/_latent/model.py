@@ -139,8 +139,17 @@ class Latent(Model):
         return self.means(Rows.of_inputs(X))
 
     def predict_held(self, rows: Rows) -> HeldPredictions:
-        """Counts out of trials are predicted as shares."""
-        return HeldPredictions(self.predictions(replace(rows, group=None, trials=None)), None)
+        """Counts out of trials are predicted as shares. Censored rows are scored later, by this model's likelihood."""
+        predictions = self.predictions(replace(rows, group=None, trials=None))
+        return HeldPredictions(predictions, None, trials=() if rows.censoring is None else (self,))
+
+    def censored_log_densities(self, rows: Rows) -> Floats:
+        """Of each row by itself, as one of a new group, in the target's units."""
+        rows = replace(rows, group=None)
+        scaling = self.structure.target_scaling
+        y = np.array([scaling(rows.Y)[:, 0], rows.censoring])
+        by_class = self.structure.likelihood.family.log_density(y, *self._theta(rows))
+        return np.asarray(logsumexp(by_class, axis=0, b=self.shares(rows).T) + (y[1] == 0) * np.log(scaling.factor))
 
     def shares(self, rows: Rows) -> Floats:
         """Memberships, in which a row of a training group (a code of 0 or more) takes that group's posterior."""

@@ -56,6 +56,10 @@ class LatentScorer(Scorer):
         censoring = 0 if reader.takes_censoring else None
         return reader.with_targets(replace(rows, group=None), frame, RowArguments(**given, censoring=censoring))
 
+    def _covered(self, observed: Rows, data: Arguments) -> Mask | None:
+        """The intervals are for the true values, which censored rows do not show."""
+        return None if self._reader.takes_censoring else super()._covered(observed, data)
+
     def _can_be_scored(self, is_known: Mask) -> Mask:
         """Where targets may be skipped, one that is known will do."""
         return np.any(is_known, axis=1) if self._reader.named_gaps else super()._can_be_scored(is_known)

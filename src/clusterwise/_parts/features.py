@@ -101,9 +101,9 @@ def _numeric_parts(j: int, column: Floats, weight: Floats) -> list[Curve | Gap]:
     at = np.unique(np.minimum(at, len(distinct) - 1)) if len(distinct) > _KNOTS else np.arange(len(distinct))
     median = float(quantiles(values, weight, 0.5))
     knots = distinct[at]
-    # Exports hold the knots, so none is the value of one lone row.
+    # Exports hold the knots, so none is a value that only a few rows have.
     gaps = np.diff(distinct, append=2 * distinct[-1] - distinct[-2])[at]
-    knots = knots + 0.25 * gaps * (np.bincount(position)[at] == 1)
+    knots = knots + 0.25 * gaps * (np.bincount(position)[at] < LEAST_POOL)
     tamed = np.arcsinh((knots - median) * Scaling.fit(values[:, None], weight).factor / 2)
     curves = []
     for heights in (tamed, ranks[at]):

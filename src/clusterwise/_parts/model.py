@@ -1,7 +1,7 @@
 """What every fitted clusterwise regression offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,6 +44,11 @@ class Model(ABC):
     @property
     def holds_rows(self) -> bool:
         return False
+
+    @property
+    def used_columns(self) -> Collection[int]:
+        """The columns of X whose words a prediction may depend on."""
+        return range(len(self.design.reference))
 
     @property
     def is_refinable(self) -> bool:

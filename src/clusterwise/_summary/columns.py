@@ -5,7 +5,7 @@ from typing import Any
 from clusterwise._core.notes import Note
 from clusterwise._core.words import count, listing
 from clusterwise._data.design import Design
-from clusterwise._data.schema import MISSING_LEVEL, Schema
+from clusterwise._data.schema import MISSING_LEVEL, UNUSED_WORD, Schema
 from clusterwise._data.zones import offset_text
 
 
@@ -15,7 +15,10 @@ def describe_columns(schema: Schema, design: Design | None) -> list[dict[str, An
     for column in schema.columns:
         entry: dict[str, Any] = {"name": column.name, "kind": column.kind, "n_missing": column.n_missing}
         if words := [each.word for each in schema.extracts if each.source == column.name and each.word]:
-            entry |= {"words": words, "kind": "text" if column.is_unique else column.kind}
+            entry |= {
+                "words": [word for word in words if word != UNUSED_WORD],
+                "kind": "text" if column.is_unique else column.kind,
+            }
         if column.kind == "nominal":
             entry["levels"] = list(column.levels)
         elif column.kind != "unused":

@@ -97,6 +97,7 @@ def _validation(validation: Validation) -> dict[str, Any]:
     if validation.measures is not None:
         figures |= _measures(validation.measures)
     figures["intervals"] = {name: list(ends) for name, ends in validation.intervals.items()}
+    figures |= validation.censored
     return figures | {kind: _validation(errors) for kind, errors in validation.novel.items()}
 
 

@@ -86,6 +86,9 @@ def _clusters(
 def _validation_notes(validation: Validation | None) -> list[Note]:
     if validation is None or not validation.variance.any():
         return []
+    if figures := validation.censored:
+        is_useless = figures["log_likelihood"] <= figures["null_log_likelihood"]
+        return [Note("On unseen rows the model does no better than one without inputs.", "alarm")] * is_useless
     mse = validation.mse.mean()
     of_equations = mse if validation.equations_mse is None else validation.equations_mse.mean()
     baseline = validation.baseline_mse.mean()

@@ -47,7 +47,7 @@ class Validation:
     """Errors (q,) on rows that took no part in fitting or tuning, and the variance of their targets.
 
     `novel` has the errors on "new_entities" and on "later_dates", where the rows depend on each other in those ways.
-    `intervals` has one of 95% for each headline measure.
+    `intervals` has one of 95% for each headline measure. Where rows were `censored`, their own measures lead.
     """
 
     scheme: str
@@ -59,6 +59,7 @@ class Validation:
     novel: dict[str, "Validation"] = field(default_factory=dict)
     measures: Measures | None = None
     intervals: dict[str, tuple[float, float]] = field(default_factory=dict)
+    censored: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

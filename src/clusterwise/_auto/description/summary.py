@@ -15,7 +15,7 @@ from clusterwise._auto.readable import Readable, Segment
 from clusterwise._auto.terms import Axis, Curve, Line, Table, Term
 from clusterwise._data.calendar import WEEKDAYS
 from clusterwise._data.design import Design
-from clusterwise._data.schema import Column
+from clusterwise._data.schema import Column, Extract
 from clusterwise._parts.conditions import Paths, columns_of
 from clusterwise._parts.linear import Linear
 from clusterwise._parts.links import IDENTITY, LOG
@@ -82,6 +82,7 @@ def _contrasts(model: Readable, portrait: Portrait, k: int, columns: list[Column
     """The columns whose mean in the segment lies farthest from that of all rows, unless the rule says as much."""
     design = model.design
     told = [j for j in columns_of(model.rules[k]) if columns[j].levels or j in portrait.binary]
+    told += [j for j, column in enumerate(columns) if isinstance(column, Extract) and column.is_unused]
     overall = np.sqrt(np.mean(portrait.deviations**2 + (portrait.means - design.fill) ** 2, axis=0))
     distances = np.where(np.isclose(portrait.means[k], design.fill, atol=0), 0, np.abs(portrait.means[k] - design.fill))
     sizes = distances / np.where(design.level < 0, overall + 1e-300, 0.5) * ~np.isin(design.column, told)

@@ -98,9 +98,16 @@ ENGINES = {
         text_is_rounded=True,
         most_columns=2000,
     ),
-    "duckdb": Engine("duckdb", matches="REGEXP_FULL_MATCH({0}, '{pattern}')", fence=_LIMIT, text_is_rounded=True),
+    "duckdb": Engine(
+        "duckdb",
+        text='CAST({0} AS TEXT) COLLATE "binary"',
+        matches="REGEXP_FULL_MATCH({0}, '{pattern}')",
+        fence=_LIMIT,
+        text_is_rounded=True,
+    ),
     "postgres": Engine(
         "postgres",
+        text='CAST({0} AS TEXT) COLLATE "C"',
         matches="{0} ~ '^({pattern})$'",
         fence=" OFFSET 0",
         has_double_literals=False,
@@ -116,9 +123,15 @@ ENGINES = {
         most_columns=2500,
         most_stages=60,
     ),
-    "bigquery": Engine("bigquery", matches="REGEXP_CONTAINS({0}, '^({pattern})$')", most_bytes=1_000_000),
+    "bigquery": Engine(
+        "bigquery",
+        text="COLLATE(CAST({0} AS STRING), '')",
+        matches="REGEXP_CONTAINS({0}, '^({pattern})$')",
+        most_bytes=1_000_000,
+    ),
     "snowflake": Engine(
         "snowflake",
+        text="COLLATE(CAST({0} AS VARCHAR), '')",  # the empty name removes a column's collation
         matches="REGEXP_LIKE({0}, '{pattern}')",
         cell_number="CAST(TO_VARIANT({0}) AS DOUBLE)",  # a BOOLEAN has no cast to DOUBLE, even in a branch not taken
         text_is_rounded=True,

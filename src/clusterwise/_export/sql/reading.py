@@ -74,6 +74,7 @@ class Reader:
         if kind == "text":
             small = self._folded(stem, text, details[0])
             self._stages.add(self._write.names[step], self._engine.translated("' ' || {0} || ' '", small), [small])
+            self.checks.append((f"{text} = '' OR NOT ({self._has_odd_space(text)})", [text]))
             return
         if kind == "date":
             value = self._days(stem, text, details[1])
@@ -127,8 +128,7 @@ class Reader:
             sources.append(key := self._folded(stem, text, caseless))
             branches += [f"WHEN {key} = {write(spelling)} THEN {write(level)}" for spelling, level in caseless.items()]
         uses = [text]
-        ends = self._engine.translated("UNICODE({0})", text), self._engine.translated(_LAST_CODE, text)
-        is_doubtful = " OR ".join(f"{end} IN ({', '.join(map(str, SPACES))})" for end in ends)
+        is_doubtful = self._has_odd_space(text)
         if numbers or gap_codes:
             lower = self._stages.add(f"{stem}__lower", f"LOWER({text})", [text])
             value = self._number(stem, lower)
@@ -141,6 +141,11 @@ class Reader:
             sources.append(value)
         self._stages.add(name, f"CASE {' '.join(branches)} END", sources)
         self.checks.append((f"{name} IS NOT NULL OR {text} = '' OR NOT ({is_doubtful})", [name, *uses]))
+
+    def _has_odd_space(self, text: str) -> str:
+        """Whether it starts or ends with a tab, a carriage return or the like, which TRIM leaves."""
+        ends = self._engine.translated("UNICODE({0})", text), self._engine.translated(_LAST_CODE, text)
+        return " OR ".join(f"{end} IN ({', '.join(map(str, SPACES))})" for end in ends)
 
     def _folded(self, stem: str, text: str, keys: Iterable[str]) -> str:
         """SQLite's LOWER knows only ASCII, so the other capitals of these keys' letters are replaced first."""

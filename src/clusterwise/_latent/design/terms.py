@@ -221,8 +221,11 @@ def _independent(Z: Floats, y: Floats, weight: Floats) -> Mask:
 
 
 def _floor(Z: Floats, y: Floats) -> float:
-    """The standard deviation of rounding to the target's precision, kept within reach of one model's."""
+    """The least standard deviation: half a step of the target's precision, but within reach of one model's.
+
+    A narrower class would sit on one value of a rating scale, and its density would count for more than certainty.
+    """
     steps = np.diff(np.unique(y))
     A = with_ones(Z)
     spread = float((y - A @ ridge_solve(A.T @ A, A.T @ y, 1e-9 * len(y))).std())
-    return max(float(np.clip(steps.min(initial=np.inf) / np.sqrt(12), 1e-4 * spread, spread / 2)), 1e-6)
+    return max(float(np.clip(steps.min(initial=np.inf) / 2, 1e-4 * spread, spread / 2)), 1e-6)

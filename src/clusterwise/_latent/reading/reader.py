@@ -8,14 +8,17 @@ import numpy as np
 import pandas as pd
 
 from clusterwise._base import arguments
+from clusterwise._base.rare_levels import salt_of, with_hidden_names
+from clusterwise._core.notes import Note
 from clusterwise._core.numbering import row_number
 from clusterwise._core.types import Floats
 from clusterwise._data.formula import Formula
 from clusterwise._data.frames import Frame, cells_of
+from clusterwise._data.level_keys import digest
 from clusterwise._data.named_gaps import NamedGaps
 from clusterwise._data.repeats import WEIGHTINGS
 from clusterwise._data.rows import Rows, dense_ranks
-from clusterwise._data.schema import Schema
+from clusterwise._data.schema import LEAST_POOL, Schema
 from clusterwise._data.spelling import GAPS, in_natural_order
 from clusterwise._data.training import check_lengths, finite_numbers, name_of, read_groups, read_weights, training_rows
 from clusterwise._data.trees import Tree, names_in
@@ -29,7 +32,7 @@ from clusterwise._latent.families.linked import with_link
 from clusterwise._latent.families.named import family_named
 from clusterwise._latent.reading.gaps import without_gap_levels
 from clusterwise._latent.reading.request import Request
-from clusterwise._latent.reading.skipped import as_items, has_several_targets, read_several
+from clusterwise._latent.reading.skipped import as_items, has_several_targets, read_several, with_sentinel_codes
 from clusterwise._latent.reading.targets import (
     Levels,
     Targets,
@@ -85,6 +88,16 @@ class Reader:
     takes_censoring: bool = False
     weighting: str | None = None
     named_gaps: Levels = ()
+    rare_groups: tuple[int, ...] = ()
+    salt: str = ""
+
+    def for_storage(self) -> "Reader":
+        """With a salted digest for the label of each of the `rare_groups`."""
+        if self.group_labels is None:
+            return self
+        rare = set(self.rare_groups)
+        labels = [digest(label, self.salt) if at in rare else label for at, label in enumerate(self.group_labels)]
+        return replace(self, group_labels=labels, rare_groups=())
 
     def new_rows(self, encoded: Floats, frame: Frame, given: RowArguments) -> Rows:
         """For a prediction. Groups get their codes from training, and -1 if they are new."""
@@ -98,7 +111,11 @@ class Reader:
         if self.group_labels is None:
             raise InputError("The model was fitted without groups, so it knows none.")
         labels = cells_of(np.asarray(self._groups(frame, given))).as_text()
-        return replace(rows, group=pd.Index(self.group_labels).get_indexer(labels))
+        known = pd.Index(self.group_labels)
+        codes, distinct = pd.factorize(labels)
+        found = known.get_indexer(distinct)
+        found[found < 0] = known.get_indexer(pd.Index([digest(label, self.salt) for label in distinct[found < 0]]))
+        return replace(rows, group=found[codes])
 
     def rows_to_simulate(self, encoded: Floats, frame: Frame, given: RowArguments) -> Rows:
         response = self._response(frame)
@@ -220,6 +237,7 @@ class Training(NamedTuple):
     targets: list[str]
     roles: Roles
     reader: Reader
+    notes: tuple[Note, ...]
 
 
 def read_training(X: Any, given: RowArguments, params: Mapping[str, Any]) -> Training:
@@ -235,6 +253,9 @@ def read_training(X: Any, given: RowArguments, params: Mapping[str, Any]) -> Tra
     family = family_named(params["family"])
     gaps = NamedGaps.read(params["missing"], X, given.y)
     y, trials = target_and_trials(frame, request.main.response, family, given.y, _named(frame, given.trials))
+    notes: tuple[Note, ...] = ()
+    if y is not None and trials is None and not params["keep_wild"]:
+        gaps, notes = with_sentinel_codes(gaps, y, family)
     named_gaps = tuple(gaps[str(column.name)] for column in columns_of(y)) if np.ndim(y) == 2 else ()
     family = as_items(y, trials, family, named_gaps)
     weight = given.sample_weight
@@ -272,8 +293,13 @@ def read_training(X: Any, given: RowArguments, params: Mapping[str, Any]) -> Tra
     if rows.choice_set is not None:
         n_labels = len(read_groups(_named(frame, given.choice_sets))[1])
         reader = replace(reader, sets_repeat=bool(n_labels <= rows.choice_set.max()))
+    if rows.group is not None and reader.group_labels is not None:
+        is_rare = np.bincount(rows.group, rows.records(reader.weighting)) < LEAST_POOL
+        reader = replace(reader, rare_groups=tuple(np.flatnonzero(is_rare).tolist()), salt=salt_of(rows, "groups"))
+    if schema.nominal:  # a formula's terms take the names of levels now
+        schema = with_hidden_names(schema, rows.counted(reader.weighting), {}, params)
     roles = request.roles(with_link(family, params["link"], rows.Y, rows.weight), frame, schema, rows)
-    return Training(schema, rows, targets.names, roles, reader)
+    return Training(schema, rows, targets.names, roles, reader, notes)
 
 
 def _read_targets(y: Any, trials: Any, family: Family, named_gaps: Levels, levels: Levels | None) -> Targets:

@@ -9,8 +9,10 @@ import pandas as pd
 
 from clusterwise._core.notes import Note
 from clusterwise._core.types import Floats, Mask
+from clusterwise._core.words import listing
 from clusterwise._data.frames import cells_of
-from clusterwise._data.named_gaps import with_gaps
+from clusterwise._data.named_gaps import NamedGaps, with_gaps
+from clusterwise._data.outliers import find_codes
 from clusterwise._data.spelling import GAPS, GAPS_AMONG_NUMBERS, spelled_numbers
 from clusterwise._latent.families.base import Family
 from clusterwise._latent.families.categorical import Bernoulli, Multinomial, Ordinal
@@ -35,6 +37,30 @@ def as_items(y: Any, trials: Any, family: Family, named: Levels) -> Family:
     if isinstance(family, Multinomial) and (trials is not None or _are_counts(columns_of(y), named)):
         return family
     return Joint((family,) * np.shape(y)[1])
+
+
+def with_sentinel_codes(gaps: NamedGaps, y: Any, family: Family) -> tuple[NamedGaps, tuple[Note, ...]]:
+    """Among the few answers to an item, a far code such as 999 or -999 is a missing answer."""
+    may_be_items = has_several_targets(y, family) or (isinstance(family, Multinomial) and np.ndim(y) == 2)
+    if not (may_be_items or isinstance(family, Ordinal)):
+        return gaps, ()
+    found = {}
+    for column in columns_of(y):
+        name = str(column.name)
+        cells = with_gaps(cells_of(column), gaps[name])
+        answers = spelled_numbers(cells.text) if cells.numbers is None else cells.numbers
+        codes = find_codes(answers, np.ones(len(answers)))
+        if codes and len(np.unique(answers)) <= _MOST_CODES + len(codes):
+            found[name] = tuple(f"{code:.15g}" for code in codes)
+    if not found:
+        return gaps, ()
+    values = ", ".join(sorted(set().union(*found.values())))
+    text = (
+        f"Taken for missing answers, as they lie far from the others: {values} "
+        f"in {listing(found)}. keep_wild=True (--keep-wild) keeps them."
+    )
+    by_column = {**gaps.by_column, **{name: gaps[name] + codes for name, codes in found.items()}}
+    return replace(gaps, by_column=by_column), (Note(text, "warning"),)
 
 
 def counts_notes(family: Family, levels: Levels, totals: Floats | None) -> tuple[Note, ...]:

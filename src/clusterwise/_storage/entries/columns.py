@@ -4,7 +4,7 @@ from clusterwise._storage.records import Entry
 
 _COLUMN = (
     "name kind levels low high n_missing note day_first was_text missing utc_offset is_daily was_number "
-    "clock_changes unit shortest_word refuses_credits"
+    "clock_changes unit shortest_word refuses_credits digests salt"
 )
 
 ENTRIES = {

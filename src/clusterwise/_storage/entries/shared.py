@@ -44,7 +44,8 @@ ENTRIES = {
     ),
     "measures": Entry("_summary.results:Measures", "deviances aucs calibration"),
     "validation": Entry(
-        "_summary.results:Validation", "scheme n_rows mse equations_mse baseline_mse variance novel measures intervals"
+        "_summary.results:Validation",
+        "scheme n_rows mse equations_mse baseline_mse variance novel measures intervals censored",
     ),
     "results": Entry(
         "_summary.results:Results", "n_rows clusters notes targets target_spreads validation n_sample_rows"
@@ -53,7 +54,7 @@ ENTRIES = {
     "fit": Entry(
         "_base.fitting:Fit", "schema cleaning model labels results plot_data intervals novelties reference weighting"
     ),
-    "reference": Entry("_base.reference:Reference", "n_rows starts shares means edges"),
+    "reference": Entry("_base.reference:Reference", "n_rows starts shares means edges n_groups correlations"),
     "spread": Entry("_base.intervals:Spread", "features scaling members"),
     "intervals": Entry("_base.intervals:Intervals", "spread levels sizes n_errors root trend"),
     "interval_trend": Entry("_base.intervals:Trend", "knots heights exposure_power"),

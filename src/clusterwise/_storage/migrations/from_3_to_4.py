@@ -1,5 +1,7 @@
 """From format 3, in which only the latent classes had a `weighting`, to format 4."""
 
+import numpy as np
+
 from clusterwise._storage.records import Record, Steps, released_names
 
 
@@ -12,6 +14,9 @@ def _latent_estimator(old: Record) -> Record:
 STEPS: Steps = {
     **{tag: lambda old: old.changed(weighting="auto") for tag in released_names(3) if tag[0].isupper()},
     "LatentClassRegressor": _latent_estimator,
-    **dict.fromkeys(["column", "extract"], lambda old: old.changed(refuses_credits=False)),
+    **dict.fromkeys(["column", "extract"], lambda old: old.changed(refuses_credits=False, digests={}, salt="")),
+    "latent_reader": lambda old: old.changed(rare_groups=(), salt=""),
+    "validation": lambda old: old.changed(censored={}),
+    "reference": lambda old: old.changed(n_groups=None, correlations=np.zeros(0)),
     "fit": lambda old: old.changed(weighting=None),
 }

@@ -16,7 +16,10 @@ _NOVEL = {"new_entities": "Error on new entities", "later_dates": "Error on late
 
 def error_section(summary: dict[str, Any]) -> Section:
     section: Section = []
-    if validation := summary.get("validation"):
+    validation = summary.get("validation")
+    if validation and "concordance" in validation:
+        section += _censored_section(validation)
+    elif validation:
         rows: list[tuple[str, ...]] = []
         for name, figures in _figures_by_target(summary):
             rows += [(name,)] * bool(name) + _error_rows(summary, figures)
@@ -36,6 +39,16 @@ def error_section(summary: dict[str, Any]) -> Section:
             Table(["", "RMSE", "MSE"], [["this model", figure(math.sqrt(mse)), figure(mse)]], widths=_WIDTHS[:3]),
         ]
     return section
+
+
+def _censored_section(figures: dict[str, Any]) -> Section:
+    """A squared error would be that against the censored values."""
+    rows = [
+        ("no inputs", figure(figures["null_log_likelihood"]), "0.500"),
+        ("this model", figure(figures["log_likelihood"]), f"{figures['concordance']:.3f}"),
+    ]
+    heading = Heading(f"Fit to {count(figures['n_rows'], 'unseen row')}, with their censoring", figures["scheme"])
+    return [heading, Table(["", "log-likelihood a row", "concordance"], rows)]
 
 
 def _figures_by_target(summary: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]:
