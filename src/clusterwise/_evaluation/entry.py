@@ -193,8 +193,10 @@ def _notes(model: Scorer, distributions: list[Distribution], tally: Tally) -> li
     if n_targets and not errors.is_testable(tally.means["loss"], tally.counts["observations"]):
         notes.append(f"With fewer than {errors.LEAST_OBSERVATIONS} rows, or one group, the errors raise no alarm.")
     if model.fit.reference and model.fit.reference.n_groups and tally.means.by_group is None:
-        notes.append("The model was fitted with groups. Give those of these rows too, or the alarms are too ready.")
-    if n_targets and len(model.fit.results.targets) > 1:
+        notes.append("The model was fitted with groups. Give those of these rows too, or an alarm may be false.")
+    if n_targets and model.loss.is_multinomial:
+        notes.append("Actual and predicted are how often the likeliest label is right, and its mean probability.")
+    elif n_targets and len(model.fit.results.targets) > 1:
         first = model.fit.results.targets[0]
         notes.append(f"The error is the mean over the targets. Actual and predicted means are those of {first!r}.")
     if n_targets and n_targets > RANKED_ROWS:

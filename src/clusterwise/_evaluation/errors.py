@@ -48,7 +48,8 @@ def _interval(mean: Mean) -> list[float] | None:
 def error_figures(model: Scorer, tally: Tally) -> dict[str, Any]:
     means = tally.means
     loss = means["loss"]
-    by_target = {name: means.get(("mse", t)) for t, name in enumerate(model.fit.results.targets)}
+    names = getattr(model.estimator, "classes_", ()) if model.loss.is_multinomial else ()
+    by_target = {str(name): means.get(("mse", t)) for t, name in enumerate([*names] or model.fit.results.targets)}
     mse = {name: mean.value for name, mean in by_target.items() if mean is not None}
     figures: dict[str, Any] = {"mse": float(np.mean(list(mse.values()))), "interval": None}
     if loss.n_units > 1 and loss.value > 0:
@@ -60,6 +61,8 @@ def error_figures(model: Scorer, tally: Tally) -> dict[str, Any]:
     coverage = means.get("coverage")
     figures["coverage"] = None if coverage is None else coverage.value
     figures |= cluster_errors(tally, None, with_mse=False) | {"tenths": []}
+    if model.loss.is_multinomial:
+        figures["accuracy"] = figures["actual"]
     sample = tally.outcomes.arrays
     if len(sample["actual"]):
         ranked = sample["actual"], sample["predicted"], sample["weight"]
@@ -76,6 +79,8 @@ def fit_figures(model: Scorer, validation: Validation) -> dict[str, Any]:
         figures |= model.loss.named(validation.measures.deviances["whole"])
         if validation.measures.aucs:
             figures["auc"] = validation.measures.aucs["whole"]
+        if validation.measures.confusions:
+            figures["accuracy"] = float(validation.measures.confusions["whole"].trace())
     return figures
 
 
@@ -136,6 +141,8 @@ def _variance_at_fit(model: Scorer, mean: Mean) -> float:
 
 def _growth(model: Scorer, tally: Tally, validation: Validation) -> str | None:
     now = tally.means["loss"]
+    if model.loss.is_multinomial and validation.measures is None:  # an older file has only the squared errors
+        return None
     is_squared = validation.measures is None
     then = float(validation.mse.mean()) if validation.measures is None else validation.measures.deviances["whole"]
     # A model that is exact errs by its rounding, which says nothing.
@@ -159,11 +166,13 @@ def _lost_skill(model: Scorer, tally: Tally, validation: Validation) -> str | No
 
     With a slope b, a model explains 2b - 1 of the deviance that it would explain if it were right.
     """
+    if model.loss.is_multinomial or validation.censored:
+        return None
     then = float(validation.variance[0] - validation.mse[0])
     if validation.measures is not None:
         then = validation.measures.deviances["null"] - validation.measures.deviances["whole"]
     slope = calibration_slope(tally, model.loss)
-    if then <= 0 or validation.censored or slope is None:
+    if then <= 0 or slope is None:
         return None
     predicted, weight = (tally.outcomes.arrays[name] for name in ("predicted", "weight"))
     at_best = model.loss.mean_deviance(predicted, np.full(len(weight), np.average(predicted, weights=weight)), weight)
@@ -244,7 +253,8 @@ def _bias(model: Scorer, tally: Tally, k: int, facts: ClusterFacts) -> str | Non
         return None
     where = f"In cluster {k}, the" if model.n_clusters > 1 else "The"
     side = "low" if error.value > 0 else "high"
+    subject = "probabilities of the likeliest label" if model.loss.is_multinomial else "predictions"
     return (
-        f"{where} predictions are {figure(abs(error.value))} too {side} on average: "
+        f"{where} {subject} are {figure(abs(error.value))} too {side} on average: "
         f"{figure(predicted)} against an actual {figure(actual)}."
     )

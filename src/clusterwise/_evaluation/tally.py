@@ -69,9 +69,10 @@ def tally_of(
         counts["new_entities" if isinstance(novelty, NewEntities) else "later_dates"] = int(is_new[is_present].sum())
     rng = np.random.default_rng(number)
     keys = rng.random(len(rows))
-    actual = weight = np.zeros(len(rows))
+    actual = predicted = weight = np.zeros(len(rows))
     if own.outcomes is not None:
-        actual, weight = own.outcomes.actual[:, 0], own.outcomes.weight[:, 0]
+        actual, predicted = model.loss.first_outcome(own.outcomes.actual, own.predictions)
+        weight = own.outcomes.weight[:, 0]
         counts["targets"] = int(own.outcomes.weight.any(axis=1).sum())
         counts["observations"] = float(rows.counts @ own.outcomes.weight.any(axis=1))
         measures |= _errors(own, own.outcomes, model.loss, model.n_clusters)
@@ -83,7 +84,7 @@ def tally_of(
     ]
     # A row without a group is one of its own.
     units = keys if own.groups is None else pd.util.hash_array(own.groups).astype(float)
-    ranked = {"actual": actual, "predicted": own.predictions[:, 0], "weight": weight}
+    ranked = {"actual": actual, "predicted": predicted, "weight": weight}
     ranked |= {"unit": units, "count": rows.counts}
     return Tally(
         counts,
@@ -112,11 +113,13 @@ def _over_targets(values: Floats, weight: Floats) -> tuple[Floats, Floats]:
 
 def _losses(predictions: Floats, outcomes: Outcomes, loss: Loss) -> tuple[Floats, Floats]:
     means = loss.floored(predictions)
+    if loss.is_multinomial:
+        return loss.deviance(outcomes.actual, means), outcomes.weight[:, 0]
     return _over_targets(loss.deviance(np.where(outcomes.weight > 0, outcomes.actual, means), means), outcomes.weight)
 
 
 def _errors(own: Scored, outcomes: Outcomes, loss: Loss, n_clusters: int) -> dict[Hashable, tuple[Floats, Floats]]:
-    """Those of the clusters, and the mean error, are of the first target."""
+    """Those of the clusters, and the mean error, are of the loss's first outcome."""
     errors = outcomes.actual - own.predictions
     has_target = (outcomes.weight > 0) * own.rows.weight[:, None]
     covered = np.zeros_like(errors) if outcomes.covered is None else outcomes.covered.astype(float)
@@ -125,7 +128,8 @@ def _errors(own: Scored, outcomes: Outcomes, loss: Loss, n_clusters: int) -> dic
         "coverage": _over_targets(covered, has_target * (outcomes.covered is not None)),
     }
     measures |= {("mse", t): (errors[:, t] ** 2, outcomes.weight[:, t]) for t in range(errors.shape[1])}
-    first = {"error": errors[:, 0], "actual": outcomes.actual[:, 0], "square": errors[:, 0] ** 2}
+    actual, predicted = loss.first_outcome(outcomes.actual, own.predictions)
+    first = {"error": actual - predicted, "actual": actual, "square": (actual - predicted) ** 2}
     for cluster in (None, *range(n_clusters)):
         weight = outcomes.weight[:, 0] * (cluster is None or own.clusters == cluster)
         measures |= {(name, cluster): (values, weight) for name, values in first.items()}

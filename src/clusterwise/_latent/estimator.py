@@ -14,8 +14,10 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from clusterwise._base import arguments
+from clusterwise._base.baseline import labels_baseline
 from clusterwise._base.dask import fits_dask, predicts_dask
 from clusterwise._base.fitting import Fit, TrainingTable
+from clusterwise._base.intervals import equal_tails
 from clusterwise._base.method import Method
 from clusterwise._base.novelty import widened
 from clusterwise._base.regressor import TableRegressor
@@ -31,7 +33,7 @@ from clusterwise._data.statistics import TableStatistics
 from clusterwise._data.training import check_lengths, read_weights
 from clusterwise._latent.censoring import censored_validation, event_flag_notes
 from clusterwise._latent.design.terms import Roles
-from clusterwise._latent.families.categorical import ConditionalLogit
+from clusterwise._latent.families.categorical import ConditionalLogit, Multinomial, Ordinal
 from clusterwise._latent.families.continuous import Gaussian, StudentT
 from clusterwise._latent.families.named import family_named, takes_several_targets
 from clusterwise._latent.inference.estimates import COEFFICIENT, GATE, PARAMETER, Estimates, Names
@@ -49,6 +51,7 @@ from clusterwise._latent.results.contributions import contributions
 from clusterwise._latent.results.group_table import group_table
 from clusterwise._latent.results.profiles import Item, as_records, item_table, named_items, residual_table
 from clusterwise._latent.scoring import LatentScorer
+from clusterwise._parts.loss import MULTINOMIAL, SQUARED_ERROR, Loss
 from clusterwise._summary.explanation import Explanation
 from clusterwise.exceptions import InputError
 
@@ -295,7 +298,13 @@ class LatentClassRegressor(TableRegressor):
         fit, fit_fold = (partial(each.fit, n_jobs=self.n_jobs) for each in (plan, plan.lighter()))
         is_choice = isinstance(plan.roles.family, ConditionalLogit)  # a sample of rows could cut a set
         most_rows = len(rows) if is_choice else _VALIDATION_ROWS
-        return Method(fit, fit_fold, rescore=censored_validation, most_rows=most_rows, conformal=False)
+        method = Method(fit, fit_fold, rescore=censored_validation, most_rows=most_rows, conformal=False)
+        return replace(method, loss=MULTINOMIAL, baseline=labels_baseline) if self._loss.is_multinomial else method
+
+    @property
+    def _loss(self) -> Loss:  # type: ignore[override]
+        """One nominal or ordinal target is measured as a classifier's labels are."""
+        return MULTINOMIAL if type(self._reader.family) in (Multinomial, Ordinal) else SQUARED_ERROR
 
     def _for_storage(self) -> Self:
         stored = super()._for_storage()
@@ -351,7 +360,7 @@ class LatentClassRegressor(TableRegressor):
         }
 
     def _scorer(self) -> LatentScorer:
-        return LatentScorer(self, self._fit)
+        return LatentScorer(self, self._fit, self._loss)
 
     def _on_new_rows(self, function: Callable[..., Floats], X: Any, given: RowArguments, **options: Any) -> Floats:
         encoded = self._encode(X)
@@ -392,14 +401,20 @@ class LatentClassRegressor(TableRegressor):
         self, X: Any, coverage: float = 0.9, offset: Any = None, trials: Any = None, groups: Any = None
     ) -> Floats:
         """The quantiles (n, 2) of the predicted mixture that leave equal tails."""
-        given = RowArguments(groups=groups, offset=offset, trials=trials)
-        return self._on_new_rows(self._limits, X, given, coverage=arguments.share("coverage", coverage))
+        return self.predict_quantile(X, equal_tails(arguments.share("coverage", coverage)), offset, trials, groups)
 
-    def _limits(self, model: Latent, rows: Rows, coverage: float) -> Floats:
-        limits = model.interval(rows, coverage)
+    @predicts_dask
+    def predict_quantile(self, X: Any, q: Any, offset: Any = None, trials: Any = None, groups: Any = None) -> Floats:
+        """The quantiles of the predicted mixture: (n,) for a number `q`, and (n, len(q)) for a list."""
+        given = RowArguments(groups=groups, offset=offset, trials=trials)
+        values = self._on_new_rows(self._quantiles, X, given, levels=arguments.shares("q", q))
+        return values if np.ndim(q) else values[..., 0]
+
+    def _quantiles(self, model: Latent, rows: Rows, levels: Floats) -> Floats:
+        values = np.stack([model.quantile(rows, level) for level in levels], axis=-1)
         if self._fit.novelties and type(model.structure.likelihood.family) in (Gaussian, StudentT):
-            return widened(limits, model.predictions(rows), self._fit.novelties, rows.X, coverage)
-        return limits
+            return widened(values, model.predictions(rows), self._fit.novelties, rows.X, levels)
+        return values
 
     def explain(self, X: Any, target: int = 0, offset: Any = None, choice_sets: Any = None) -> Explanation:
         """One baseline, and each input's contribution in the target's units. They add up to the prediction."""
