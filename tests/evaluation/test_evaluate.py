@@ -22,6 +22,7 @@ from clusterwise import (
     Stream,
     evaluate,
 )
+from clusterwise._base.reference import intraclass_correlation
 from clusterwise.families import Ordinal
 
 pytestmark = pytest.mark.filterwarnings("ignore::clusterwise.ClusterwiseWarning")
@@ -287,3 +288,61 @@ def test_a_rival_that_was_fitted_to_another_target_is_noted():
     )
     assert "fitted to 'cost'" in evaluate(sales, table, table["sales"], against=cost)["notes"][-1]
     assert "other model" not in " ".join(evaluate(sales, table, table["sales"], against=sales)["notes"])
+
+
+def stores(n_stores, seed):
+    rng = np.random.default_rng(seed)
+    store = np.repeat(np.arange(n_stores), 30)
+    area, level = rng.normal(size=(2, n_stores))[:, store]
+    X = pd.DataFrame({"area": area, "price": rng.normal(10, 1, len(store))})
+    return X, 50 + area + level / 2 - 2 * X["price"] + rng.normal(size=len(store)), store + 1000 * seed
+
+
+@pytest.mark.parametrize("fitted_with_groups", [True, False])
+def test_a_few_new_stores_raise_an_alarm_only_for_a_fault(fitted_with_groups):
+    X, y, groups = stores(60, 0)
+    model = AutoClusterwiseRegressor(1, curves=False, **QUICK).fit(X, y, groups=groups if fitted_with_groups else None)
+    batches = [stores(8, seed) for seed in range(1, 9)]
+    assert not any(evaluate(model, X, groups=groups)["shifted"] for X, _, groups in batches)
+    X, y, groups = batches[0]
+    assert {"error", "coverage", "bias"} <= {
+        each["kind"] for each in evaluate(model, X, 2 * y, groups=groups)["alarms"]
+    }
+    assert evaluate(model, X.assign(price=X["price"] + 0.6), groups=groups)["shifted"] == ["price"]
+
+
+def test_the_intraclass_correlation_is_the_share_of_the_variance_between_groups():
+    rng = np.random.default_rng(0)
+    group = np.repeat(np.arange(2000), 5)
+    values = rng.normal(size=2000)[group] + rng.normal(size=len(group))
+    weight = np.ones(len(group))
+    of_ranks = 6 / np.pi * np.arcsin(0.5 / 2)
+    assert intraclass_correlation(values, False, group, weight) == pytest.approx(of_ranks, abs=0.03)
+    assert intraclass_correlation(1.0 * (values > 0), True, group, weight) == pytest.approx(1 / 3, abs=0.03)
+
+
+def test_a_model_of_rare_events_that_stops_ranking_has_lost_its_skill():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"debt": rng.normal(size=12_000)})
+    y = rng.random(12_000) < 1 / (1 + np.exp(4 - 0.8 * X["debt"]))
+    model = AutoClusterwiseClassifier(1, **QUICK).fit(X[:8000], y[:8000])
+    X, y = X[8000:], y[8000:]
+    assert "skill" in {alarm["kind"] for alarm in evaluate(model, X, rng.permutation(y))["alarms"]}
+    is_typical = X["debt"].abs() < 0.5  # among such rows a sound model has little skill to show
+    assert not evaluate(model, X, y)["alarms"]
+    assert [alarm["kind"] for alarm in evaluate(model, X[is_typical], y[is_typical])["alarms"]] == ["shift"]
+
+
+def test_counts_in_new_rows_are_observations():
+    X = pd.DataFrame({"plan": ["basic", "plus"] * 2})
+    y = [0, 0, 1, 1]
+    model = AutoClusterwiseClassifier(**QUICK).fit(X, y, sample_weight=[700, 900, 300, 100])
+    assert not evaluate(model, X, y, sample_weight=[350, 450, 150, 50])["alarms"]
+    assert evaluate(model, X, sample_weight=[630, 90, 270, 10])["shifted"] == ["plan"]
+    assert "error" in {alarm["kind"] for alarm in evaluate(model, X, y, sample_weight=[450, 250, 50, 250])["alarms"]}
+
+
+def test_single_precision_is_no_shift():
+    X = pd.DataFrame({"discount": np.tile([0.1, 0.2, 0.3], 100)})
+    model = AutoClusterwiseRegressor(1, validate=False, **QUICK).fit(X, np.sin(np.arange(300)) + X["discount"])
+    assert not evaluate(model, X.astype("float32"))["shifted"]

@@ -14,6 +14,7 @@ from clusterwise._base.estimator import check_own
 from clusterwise._base.rare_levels import hidden_levels, with_needed_names
 from clusterwise._core.notes import warn
 from clusterwise._core.words import count, listing
+from clusterwise._data.durations import DAYS
 from clusterwise._data.frames import Frame
 from clusterwise._data.schema import LEAST_POOL, Column, Schema
 from clusterwise._data.spelling import GAPS, GAPS_AMONG_NUMBERS
@@ -110,6 +111,8 @@ def export(
         return to_python(program, notes)
     if to == "json":
         return _json(program, model.summary(), inputs, notes)
+    if durations := [column.name for column in model._schema.inputs if column.unit == DAYS]:
+        warn(f"The SQL reads {listing(durations)} as a number of days, so divide it by one day before you store it.")
     if keep is None:
         keep = list(inputs) if len(inputs) < _MOST_KEPT else []
     sql = to_sql(program, dialect, table, [keep] if isinstance(keep, str) else keep, notes)

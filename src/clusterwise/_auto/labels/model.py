@@ -42,6 +42,10 @@ class Labels(Model):
         return self.members[0].row_width + len(self.members) * len(self.rules)
 
     @property
+    def used_columns(self) -> set[int]:
+        return {j for member in self.members for j in member.used_columns}
+
+    @property
     def has_correction(self) -> bool:
         return any(member.has_correction for member in self.members)
 
