@@ -18,13 +18,16 @@ test: $(VENV)/installed
 fixtures: $(VENV)/installed
 	PYTHONPATH=tests $(BIN)/python tests/fixtures/write.py
 
-# The oldest release of each dependency that pyproject.toml allows, in an environment of its own.
+# The oldest release of each dependency that pyproject.toml allows, in an environment of its own. The tests are those
+# that lean most on other libraries.
 floors:
 	$(PYTHON) -m venv --clear $(VENV)-floors
 	$(FLOORS) -m pip install --quiet uv
 	$(FLOORS) -m uv pip install --quiet --python $(FLOORS) --resolution lowest-direct \
 		--editable ".[skops,onnx,dask,demo]" "onnxruntime>=1.21" "pytest>=8" "hypothesis>=6.100"
-	$(FLOORS) -m pytest -q tests/floors.py
+	$(FLOORS) -m pip freeze --exclude-editable > $(VENV)-floors/oldest.txt
+	$(FLOORS) -m uv pip install --quiet --python $(FLOORS) --constraint $(VENV)-floors/oldest.txt --editable ".[test]"
+	$(FLOORS) -m pytest -q -n 2 --dist loadgroup tests/floors.py tests/data tests/files tests/export tests/evaluation
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .

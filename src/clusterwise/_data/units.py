@@ -137,10 +137,10 @@ def quantities(text: pd.Series, unit: str | None = None) -> Quantities:
         rows = rows[text.iloc[rows].str.contains("[0-9]").to_numpy(dtype=bool)]
     if not len(rows):
         return Quantities(text)
-    parts = pc.extract_regex(pa.array(text.iloc[rows], pa.string()), _AROUND_NUMERAL)
+    # Older pyarrow leaves a Series of large strings as it is, whatever type is asked for.
+    parts = pc.extract_regex(pa.array(text.iloc[rows]).cast(pa.string()), _AROUND_NUMERAL)
     before, numerals, after = (pc.struct_field(parts, name) for name in ("before", "numeral", "after"))
-    zero = pa.scalar("0", before.type)
-    shape_of_row, shapes = pd.factorize(pc.binary_join_element_wise(before, after, zero).fill_null("").to_pandas())
+    shape_of_row, shapes = pd.factorize(pc.binary_join_element_wise(before, after, "0").fill_null("").to_pandas())
     sizes = np.bincount(shape_of_row)
     commonest = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_FORMATS])
     has_fractions = bool(pc.any(pc.match_substring_regex(numerals, "[.,]")).as_py())
