@@ -1,6 +1,7 @@
 """Exports of models whose dates had a zone, or were numbers."""
 
 from functools import cache
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -68,7 +69,8 @@ def test_the_clock_changes_where_the_models_does(run):
     for change in ("2014-03-09 10:00", "2014-11-02 09:00", "2041-03-10 10:00"):
         around = pd.Timestamp(change, tz="UTC") + pd.to_timedelta([-1, 0, 6 * 3600, 7 * 3600, 8 * 3600], "s")
         instants = pd.concat([instants, pd.Series(around)], ignore_index=True)
-    local = pd.DataFrame({"t": instants.dt.tz_convert("America/Los_Angeles").dt.tz_localize(None)})
+    zone = ZoneInfo("America/Los_Angeles")  # by its name, older pandas knows no daylight saving after 2037
+    local = pd.DataFrame({"t": instants.dt.tz_convert(zone).dt.tz_localize(None)})
     options = {"types": {"t": "TEXT"}} if hasattr(run, "func") else {}
     found = run(model, pd.DataFrame({"t": instants}), **options)["prediction"].astype(float)
     assert_allclose(found, model.predict(local), atol=1e-8)
