@@ -36,7 +36,8 @@ def rarities(n=6000):
 
 def assert_all_effects(summary):
     coefficients = summary["clusters"][0]["equation"]["coefficients"]
-    assert_allclose([coefficients[term] for term in ("a", "[site = W]", "sale", "[shop = 3]")], [3, 5, 7, 9], atol=0.2)
+    terms = "a", "[site = (rare level 3)]", "sale", "[shop = (rare level 3)]"
+    assert_allclose([coefficients[term] for term in terms], [3, 5, 7, 9], atol=0.2)
     assert (summary["target"], summary["n_rows"]) == ("y", 6000)
 
 

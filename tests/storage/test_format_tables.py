@@ -33,7 +33,7 @@ def test_every_tag_has_a_fixture(version):
 def test_an_entry_stores_every_field_of_its_class(tag):
     cls = ENTRIES[tag].cls
     fields = [field.name for field in dataclasses.fields(cls)] if dataclasses.is_dataclass(cls) else cls().get_params()
-    assert set(ENTRIES[tag].fields.values()) == set(fields)
+    assert set(ENTRIES[tag].fields.values()) == set(fields) - {"real_levels"}  # the names that no file may hold
 
 
 def test_a_field_keeps_its_stored_name_when_its_attribute_is_renamed():

@@ -82,7 +82,7 @@ def test_the_automatic_allocation_stores_no_rows_even_where_neighbours_would_do_
 
 
 @pytest.mark.parametrize("correction", [None, "auto"])
-def test_a_rare_level_is_named_only_where_it_earns_an_effect(correction, tmp_path):
+def test_a_rare_level_is_exported_only_where_it_earns_an_effect(correction, tmp_path):
     X, y = mixed_table(400)
     y += np.sin(2 * X["age"] * X["size"].clip(-2, 2)) / 2
     X.loc[:1, "site"] = "Lonely Farm"
@@ -90,14 +90,15 @@ def test_a_rare_level_is_named_only_where_it_earns_an_effect(correction, tmp_pat
     X.loc[2:5, "site"] = "Gold Mine"
     y[2:6] += 8
     model = AutoClusterwiseRegressor(correction=correction, effort="quick", validate=False).fit(X, y)
-    for text in (contents(model, tmp_path / "m.cw")[0], export(model, "json"), export(model, equations_only=True)):
+    assert not any(name in contents(model, tmp_path / "m.cw")[0] for name in ("Gold Mine", "Lonely Farm"))
+    for text in (export(model, "json"), export(model, equations_only=True)):
         assert "Gold Mine" in text
         assert "Lonely Farm" not in text
     with pytest.warns(ClusterwiseWarning, match="average level"):
         assert_array_equal(load(tmp_path / "m.cw").predict(X), model.predict(X))
     assert_allclose(in_python(model, X[:8])["prediction"], model.predict(X[:8]))
     if correction is None:
-        encoded = model._schema.used[3].levels.index
+        encoded = model._schema.used[3].real_levels.index
         raw = np.column_stack([X.iloc[:8, :3], list(map(encoded, X["site"][:8]))])
         assert_allclose(model._model.readable.predict(raw), model.predict(X[:8]), err_msg="the printed equation")
 
