@@ -121,7 +121,8 @@ def test_phone_numbers_are_levels(spell, tmp_path):
     ids=["seconds since 1970", "dates with times", "round amounts", "amounts of any size"],
 )
 def test_long_measurements_are_no_codes(values):
-    assert not are_long_codes("value", np.asarray(values, float))
+    assert not are_long_codes("value", np.repeat(values, 3).astype(float))
+    assert not are_long_codes("value", 5e9 + 977 * np.arange(50))
 
 
 @pytest.mark.parametrize("n_labels", [0, 3])

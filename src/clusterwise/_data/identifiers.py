@@ -15,12 +15,14 @@ IDENTIFIER = re.compile(rf"(?i:{_OF_ROWS}|(?:.*[_. ])?(?:{_OF_ENTITIES}))|.*[a-z
 POSTCODE = re.compile(r"(?i:(?:.*[_. ])?(?:post(?:al)?[_. ]?code|zip(?:[_. ]?code)?|plz|fips))")
 
 _PHONE = re.compile(r"(?i:(?:.*[_. ])?(?:(?:tele|cell)?phone|mobile|tel|fax|msisdn)(?:[_. ]?(?:number|no|nr))?)")
+_MOST_DISTINCT = 0.9  # of the rows; measurements to ten digits do not recur
 _LEAST_CODES = 20  # fewer amounts may have equally many digits by chance
 
 
 def are_long_codes(name: str, values: Floats) -> bool:
-    """Whether these are phone or account numbers: long whole numbers under such a name, or all of one length.
+    """Whether these are phone or account numbers.
 
+    Without such a name, they must recur and have one length, of ten digits or more.
     Amounts differ in length or are round, and timestamps start with a 1 or with their year.
     """
     if not np.fmin.reduce(values, initial=np.inf) >= 1e6:
@@ -31,5 +33,6 @@ def are_long_codes(name: str, values: Floats) -> bool:
     if _PHONE.fullmatch(name):
         return True
     scale = 10 ** np.floor(np.log10(codes[0]))
-    is_one_length = scale >= 1e8 and 2.1 * scale < codes[-1] < 10 * scale
-    return bool(is_one_length and len(codes) >= _LEAST_CODES and np.mean(codes % 10 > 0) > 0.5)
+    is_one_length = scale >= 1e9 and 2.1 * scale < codes[-1] < 10 * scale
+    do_recur = _LEAST_CODES <= len(codes) <= _MOST_DISTINCT * np.count_nonzero(~np.isnan(values))
+    return bool(is_one_length and do_recur and np.mean(codes % 10 > 0) > 0.5)
