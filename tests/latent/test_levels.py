@@ -162,26 +162,29 @@ def test_counts_under_the_identity_link():
     assert np.mean((model.predict(X) - 8 - 2 * eta) ** 2) < 1.2
 
 
-def test_names_that_explain_nothing_are_not_stored_unless_their_term_was_asked_for(tmp_path):
+def test_names_that_explain_nothing_are_pooled_unless_their_term_was_asked_for(tmp_path):
     X, y = gaussian_shops(spread=0, n_classes=2)
     X["shop"] = [f"Buyer {number // 3}" for number in range(len(X))]
     model = quick(2).fit(X, y)
     assert "Buyer" not in saved_text(model, tmp_path / "m.cw") + export(model, "json") + export(model, "sql")
     assert model.log_likelihood_ == pytest.approx(quick(2).fit(X[["x"]], y).log_likelihood_, abs=1e-3)
     for arguments in ({"features": list(X)}, {"formula": "~ x + shop"}, {"shared": ["shop"]}):
-        assert "Buyer 7" in saved_text(quick(**arguments).fit(X, y), tmp_path / "m.cw")
+        model = quick(**arguments).fit(X, y)
+        assert not model._fit.cleaning.rare_levels
+        assert "Buyer" not in saved_text(model, tmp_path / "m.cw")
 
 
-def test_a_rare_level_keeps_its_name_only_with_a_clear_effect(tmp_path):
+def test_a_rare_level_is_exported_only_with_a_clear_effect(tmp_path):
     X, y = gaussian_shops(n=400, n_shops=3, n_classes=2)
     X.loc[:1, "shop"] = "A Lonely Farm"  # first in order, so the reference
     X.loc[2:4, "shop"] = "Gold Mine"
     y[:2] = X["x"][:2]
     y[2:5] += 12
     model = quick(2).fit(X, y)
-    for text in (saved_text(model, tmp_path / "m.cw"), export(model, "python")):
-        assert "Gold Mine" in text
-        assert "Lonely" not in text
+    assert not any(name in saved_text(model, tmp_path / "m.cw") for name in ("Gold Mine", "Lonely"))
+    with pytest.warns(ClusterwiseWarning, match="names 1 level of 'shop'"):
+        assert "Gold Mine" in export(model, "python")
+    assert "Lonely" not in export(model, "python")
     with pytest.warns(ClusterwiseWarning, match="average level"):
         assert_array_equal(load(tmp_path / "m.cw").predict(X), model.predict(X))
     module = {}
