@@ -6,7 +6,7 @@ from typing import Literal
 
 import clusterwise
 from clusterwise._cli.console import about, note, progress
-from clusterwise._cli.options import Columns, Flag, Reading, nominal_inputs
+from clusterwise._cli.options import Columns, Flag, Reading, decision, nominal_inputs
 
 
 def export(
@@ -19,6 +19,8 @@ def export(
     table: str = "data",
     keep: Columns = (),
     names: Path | None = None,
+    cost: Columns = (),
+    minimize: Flag = False,
     out: Path | None = None,
     reading: Reading = Reading(),
 ) -> None:
@@ -40,6 +42,11 @@ def export(
         A column that the SQL passes on, such as a key; repeat the option. By default, the model's inputs.
     names
         A table with the rare levels that the model file holds only as digests, such as the training table.
+    cost
+        For a model of one column's effect: the cost of a treatment in the target's units, or ARM=COST once for each
+        arm. With an elasticity, the cost of a unit sold. It adds `recommended`.
+    minimize
+        With --cost, for a target that should fall, such as churn.
     out
         By default, it goes to standard output.
     """
@@ -57,7 +64,14 @@ def export(
             levels = nominal_inputs(known, estimator.summary())
     with progress(), about(model):
         code = clusterwise.export(
-            estimator, to, dialect=dialect, equations_only=equations_only, table=table, keep=keep or None, names=levels
+            estimator,
+            to,
+            dialect=dialect,
+            equations_only=equations_only,
+            table=table,
+            keep=keep or None,
+            names=levels,
+            **decision(cost, minimize),
         )
     if out is None:
         sys.stdout.buffer.write(code if to == "onnx" else code.encode())

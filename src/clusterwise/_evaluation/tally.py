@@ -85,7 +85,7 @@ def tally_of(
     # A row without a group is one of its own.
     units = keys if own.groups is None else pd.util.hash_array(own.groups).astype(float)
     ranked = {"actual": actual, "predicted": predicted, "weight": weight}
-    ranked |= {"unit": units, "count": rows.counts}
+    ranked |= {"unit": units, "count": rows.counts} | model.kept_for_effects(own)
     return Tally(
         counts,
         np.concatenate([np.zeros(0), *cells]),
