@@ -109,8 +109,8 @@ class Quantities:
         """The conventions by which the column was read."""
         notes = []
         if self.unit in durations.UNITS:
-            example = "1:30 is 90 seconds, or 0.025" if self.unit == durations.MINUTES_FIRST else "1:30 is 1.5"
-            notes.append(f"Column {name!r} holds times, which are read as hours: {example}.")
+            parts, hours = ("minutes and seconds", 0.025) if self.unit == durations.MINUTES_FIRST else ("times", 1.5)
+            notes.append(f"Column {name!r} holds {parts}, which are converted to hours: 1:30 is {hours}.")
         elif self.unit and self.unit != durations.DAYS:
             notes.append(f"Column {name!r} is read as numbers in {self.unit}.")
         if self.multipliers:
@@ -137,7 +137,8 @@ def quantities(text: pd.Series, unit: str | None = None) -> Quantities:
         rows = rows[text.iloc[rows].str.contains("[0-9]").to_numpy(dtype=bool)]
     if not len(rows):
         return Quantities(text)
-    parts = pc.extract_regex(pa.array(text.iloc[rows], pa.string()), _AROUND_NUMERAL)
+    # Older pyarrow leaves a Series of large strings as it is, whatever type is asked for.
+    parts = pc.extract_regex(pa.array(text.iloc[rows]).cast(pa.string()), _AROUND_NUMERAL)
     before, numerals, after = (pc.struct_field(parts, name) for name in ("before", "numeral", "after"))
     shape_of_row, shapes = pd.factorize(pc.binary_join_element_wise(before, after, "0").fill_null("").to_pandas())
     sizes = np.bincount(shape_of_row)
