@@ -9,7 +9,7 @@ import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 from scipy.signal import lfilter
 
-from clusterwise import ClusterwiseWarning, EffectClusterwiseRegressor, InputError, load, report_html
+from clusterwise import ClusterwiseWarning, EffectClusterwiseRegressor, InputError, evaluate, load, report_html
 
 Quick = partial(EffectClusterwiseRegressor, "offer", effort="quick", validate=False, n_jobs=1)
 
@@ -151,3 +151,69 @@ def test_an_arm_without_events_is_no_proof(amount):
     model = Quick(keep_wild=True).fit(X, amount * (np.arange(2000) >= 1990))
     assert overall(model)["lower"] < 0
     assert model.policy_table()["lower"]["everybody"] < 0
+
+
+def growing_rollout():
+    """The table, the target and the true mean effect on the treated rows."""
+    rng = np.random.default_rng(0)
+    store, week = np.indices((24, 12)).reshape(2, -1)
+    effect = np.maximum(week - np.r_[[99] * 4, rng.integers(2, 11, 20)][store] + 1, 0)
+    X = pd.DataFrame({"store": store, "week": week, "offer": 1 * (effect > 0)})
+    return X, effect + store / 5 + week / 2 + rng.normal(0, 0.3, 288), effect[effect > 0].mean()
+
+
+@pytest.mark.parametrize(
+    "untidy",
+    [
+        lambda X: X.assign(week=X["week"].mask(X.index == 5)),
+        lambda X: X.assign(week=np.array(list("qwertzuiopas"))[X["week"]]),
+        lambda X: X.assign(offer=10 * X["offer"]),
+        lambda X: X.assign(week=X["week"] // 2),
+    ],
+    ids=["a missing date", "dates as names", "coded 0 and 10", "starts within a period"],
+)
+def test_an_untidy_rollout_is_still_one(untidy):
+    X, y, truth = growing_rollout()
+    model = Quick().fit(untidy(X), y, groups="store")
+    assert model.summary()["event_study"] is not None
+    assert overall(model)["estimate"] == pytest.approx(truth, abs=0.4)
+
+
+@pytest.mark.parametrize("chances", [(0, 0.03), (0.1, 0.9), (0.2, 0.4, 0.6, 0.8)])
+def test_a_trait_that_moves_the_chance_of_treatment_is_no_date(chances):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"store": np.arange(600) % 30, "plan": rng.integers(len(chances), size=600)})
+    X["offer"] = 1 * (rng.random(600) < np.take(chances, X["plan"]))
+    model = Quick().fit(X.assign(plan="p" + X["plan"].astype(str)), rng.normal(size=600), groups="store")
+    assert model.summary()["event_study"] is None
+
+
+def test_a_rollout_refuses_what_it_cannot_measure():
+    X, y, _ = growing_rollout()
+    with pytest.raises(InputError, match="as a column of X"):
+        Quick().fit(X.drop(columns="week"), y, groups="store", times=X["week"])
+    Quick().fit(X, y, groups="store", times=X["week"])
+    with pytest.raises(InputError, match="'small' has no rows after a start"):
+        Quick(segments={"small": "size < 4"}).fit(X.assign(size=X["store"]), y, groups="store")
+
+
+def test_a_drift_before_the_start_is_reported():
+    X, y, _ = growing_rollout()
+    drift = 0.3 * X["week"] * (X["store"] >= 4)
+    assert "drifting apart" in str(Quick().fit(X, y + drift, groups="store").summary())
+    assert "drifting apart" not in str(Quick().fit(X, y, groups="store").summary())
+
+
+def test_evaluate_measures_the_slope_again_where_the_new_rows_bend():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"offer": np.arange(600) % 3, "x": rng.normal(size=600)})
+    model = Quick().fit(X, X["offer"] + rng.normal(size=600))
+    check = evaluate(model, X, 2 * (X["offer"] == 1) + rng.normal(size=600))
+    assert check["effects"][0]["estimate"] == pytest.approx(0, abs=0.2)
+    assert "effect" in [alarm["kind"] for alarm in check["alarms"]]
+
+
+def test_an_unlikely_control_is_questioned():
+    X = pd.DataFrame({"offer": ["mail", "no mail"] * 20})
+    with pytest.warns(ClusterwiseWarning, match="If 'no mail' means no treatment"):
+        Quick().fit(X, np.random.default_rng(0).normal(size=40))

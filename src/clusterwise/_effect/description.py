@@ -16,6 +16,7 @@ from clusterwise._effect.rollout import EventStudy
 from clusterwise._summary.rule_text import rule_text
 
 _LEVEL = 0.95
+_DRIFT = 0.01  # the significance at which trends before a rollout count as not parallel
 _MOST_DECIMALS = 7  # beyond them, an exponent reads better
 _N_EXTREMES = 5  # groups at each end; group_table has them all
 
@@ -95,6 +96,11 @@ def _design(model: EffectModel, diagnostics: Diagnostics, columns: list[Column])
         sentences.append(f"Groups change {name} once, by {time}, so each is compared with those that have not yet.")
         if rollout.n_left_out:
             sentences.append(f"That leaves out {count(rollout.n_left_out, 'row')} with no such comparison.")
+        if rollout.p_value < _DRIFT:
+            sentences.append(
+                f"The groups were drifting apart before they started ({_p_text(rollout.p_value)}), so part or all of "
+                "this effect may be that drift."
+            )
     if model.effects.trends:
         sentences.append(
             "The effect also varies within the segments. Each row's effect and recommendation follow that."
@@ -114,7 +120,7 @@ def _balance(balance: Balance, columns: list[Column]) -> dict[str, Any]:
 def _event_study(study: EventStudy, columns: list[Column]) -> dict[str, Any]:
     lower, upper = study.limits.T.tolist()
     figures = {"lag": study.lags.tolist(), "estimate": study.values.tolist(), "lower": lower, "upper": upper}
-    return {"column": columns[study.time].name, **figures}
+    return {"column": columns[study.time].name, "p_value": study.p_value, **figures}
 
 
 def figures_of(estimate: Estimate) -> dict[str, Any]:
@@ -149,10 +155,14 @@ def _groups(effects: Effects, groups: GroupEffects, columns: list[Column]) -> di
     }
 
 
+def _p_text(p_value: float) -> str:
+    return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
+
+
 def _verdict(summary: dict[str, Any], has_own_rules: bool, is_chosen: bool) -> str:
     p_value = summary["p_value"]
     groups = summary["groups"] if "n_groups" in summary["clusters"][0] else None
-    test = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
+    test = _p_text(p_value)
     if groups is None and not has_own_rules:
         test += ", allowing for the search"
     if p_value >= SIGNIFICANCE:

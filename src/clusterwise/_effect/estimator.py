@@ -329,9 +329,7 @@ class EffectClusterwiseRegressor(TableRegressor):
         driver = self._model.driver
         if not driver.states:
             return f"{driver.name!r} is a number, and {wanted} needs arms; if it has a few values, name the control."
-        if self._model.diagnostics is None:
-            return f"This model is from an older file, which lacks {wanted}; fit it again."
-        return f"There are too few groups for {wanted}; fit without groups."
+        return f"This model is from an older file, which lacks {wanted}; fit it again."
 
     def group_table(self, level: float = 0.95) -> pd.DataFrame:
         """For each group: its `cluster`, the `probability` of that, its own `estimate`, `lower`, `upper` and `n_rows`.

@@ -65,9 +65,11 @@ def analyse(
     """Without an `effort` the residuals are those of the readable model on its own rows, which serve for a pilot."""
     controls = Controls.of(rows, question, rng)
     rows = controls.rows
-    if (rollout := Rollout.find(rows, question)) is not None:
+    values = np.unique(rows.X[:, question.driver.column]).tolist()
+    as_arms = question.with_arms(values) if question.may_be_arms and len(values) == 2 else question
+    if (rollout := Rollout.find(rows, as_arms)) is not None:
+        question = replace(as_arms, rule_columns=tuple(j for j in question.rule_columns if j != rollout.time))
         study, event_study = rollout.study(question, rng)
-        question = replace(question, rule_columns=tuple(j for j in question.rule_columns if j != rollout.time))
         effect = study.everyone[0].slope(np.arange(len(study.rows)))
         explained = controls.rough_surface(rows.y - effect * question.driver(rows.X)[:, 0], rng)(rows.X)
         return Analysis(question, controls, study, explained, Diagnostics(event_study=event_study))
@@ -88,8 +90,8 @@ def analyse(
         residuals = replace(residuals, controls=controls)
     _check_variation(residuals, _LEAST_UNEXPLAINED**2)
     study = residuals.study(rng)
-    if values := _values_off_a_line(study, question):
-        return analyse(rows, replace(question, driver=question.driver.with_arms(values)), effort, rng, n_jobs)
+    if question.may_be_arms and 2 < len(values) <= MOST_ARMS and _is_off_a_line(study, question.driver.column):
+        return analyse(rows, question.with_arms(values), effort, rng, n_jobs)
     diagnostics = Diagnostics(controls.between is not None, None if clusters is None else clusters.column)
     if effort is None:
         return Analysis(question, controls, study, residuals.explained, diagnostics)
@@ -120,20 +122,18 @@ def _check_variation(residuals: Residuals, least: float) -> None:
             raise InputError(f"{name!r} hardly varies in segment {segment!r}, so it shows no effect; widen it.")
 
 
-def _values_off_a_line(study: Study, question: Question) -> list[float]:
-    """The few values of a numeric driver, if their mean residuals show that a straight line does not fit them."""
+def _is_off_a_line(study: Study, column: int) -> bool:
+    """Whether the mean residuals at the few values of a numeric driver show that a straight line does not fit."""
     rows = study.rows
-    values, labels = np.unique(rows.X[:, question.driver.column], return_inverse=True)
-    if question.driver.states or question.logs_target or not 2 < len(values) <= MOST_ARMS:
-        return []
+    values, labels = np.unique(rows.X[:, column], return_inverse=True)
     if sums_by(labels, rows.counts).min() < _LEAST_ARM_ROWS:
-        return []
+        return False
     means = replace(study.precise[0], instrument=rows.weight, driver=np.ones(len(rows)), pilot=np.zeros(len(rows)))
     estimates = means.by_segment(labels, len(values))[:-1]
     errors = np.array([each.error for each in estimates]) + 1e-9 * rows.y.std() + 1e-150
     heights = np.array([each.value for each in estimates])
     misfit = (heights - np.polynomial.Polynomial.fit(values, heights, 1, w=errors.min() / errors)(values)) / errors
-    return values.tolist() if chdtrc(len(values) - 2, misfit @ misfit) < _LACK_OF_FIT else []
+    return bool(chdtrc(len(values) - 2, misfit @ misfit) < _LACK_OF_FIT)
 
 
 @dataclass(frozen=True)
@@ -189,7 +189,7 @@ class EffectMethod:
                 f"The rows cannot be cut into {min(question.sizes)} segments in which {name!r} varies; "
                 f"the largest number that works is {n_found}."
             )
-        if driver != question.driver:
+        if driver != question.driver and len(driver.states) > 2:
             notes.append(f"A straight line does not fit the {len(driver.states)} values of {name!r}, so they are arms.")
         if model.effects.groups is not None:
             n_still = int(np.count_nonzero(~moving_groups(usable_rows(rows, question), driver)))

@@ -104,9 +104,8 @@ def inflation(group: Integers, driver: Floats, weight: Floats, noise: Floats, n_
     """
     sizes = np.bincount(group, minlength=n_groups)
     n_lags = min(int(sizes.max()) - 1, _MOST_LAGS)
-    influence = (
-        weight * driver / (sums_by(group, weight * driver**2, n_groups) + 1e-300)[group]
-    )  # of a row on the slope
+    information = sums_by(group, weight * driver**2, n_groups)
+    influence = weight * driver / (information + 1e-300)[group]  # of a row on the slope
 
     def pairs() -> Iterator[tuple[int, Mask]]:
         return ((lag, group[lag:] == group[:-lag]) for lag in range(1, n_lags + 1))

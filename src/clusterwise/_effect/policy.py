@@ -47,7 +47,7 @@ class Objective:
                 raise InputError(f"cost has no entry for {listing(lacking)}; give one for each arm.")
             costs = [by_state.get(state, 0.0) for state in driver.states]
         if not all(isinstance(each, Real) and np.isfinite(float(each)) for each in costs):
-            raise InputError(f"cost must be a number or, for a driver with arms, a number for each arm, not {cost!r}.")
+            raise InputError("cost must be a number or, for a driver with arms, a dictionary of one for each arm.")
         if logs_target and driver.states and any(costs):
             raise InputError("The effects are relative, so a cost cannot be set against them; fit without elasticity.")
         if driver.is_logged and (sign < 0 or costs[1] < 0):

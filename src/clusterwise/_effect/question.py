@@ -74,7 +74,8 @@ def check_positive(name: str, values: Floats) -> None:
 class Question:
     """Columns are positions in X. `traits` are the controls that are constant within each `group`.
 
-    `sizes` are the numbers of segments allowed, unless the `segments` are given.
+    `sizes` are the numbers of segments allowed, unless the `segments` are given. A driver that is a number
+    `may_be_arms` if the design calls for that.
     """
 
     driver: Driver
@@ -87,6 +88,10 @@ class Question:
     rule_columns: tuple[int, ...] = ()
     sizes: Sequence[int] = (1,)
     segments: Mapping[str, Paths] | None = None
+    may_be_arms: bool = False
+
+    def with_arms(self, values: Sequence[float]) -> "Question":
+        return replace(self, driver=self.driver.with_arms(values), may_be_arms=False)
 
     def with_traits(self, rows: Rows) -> "Question":
         if rows.group is None:

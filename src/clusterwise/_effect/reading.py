@@ -1,5 +1,6 @@
 """From the estimator's arguments to a table and a question."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +11,7 @@ from clusterwise._auto.request import roles_of
 from clusterwise._auto.segments import MOST_SEGMENTS, parse_segments
 from clusterwise._base import arguments
 from clusterwise._base.fitting import TrainingTable
+from clusterwise._core.notes import warn
 from clusterwise._core.types import Floats
 from clusterwise._core.words import count, listing
 from clusterwise._data import spelling
@@ -23,11 +25,13 @@ from clusterwise._data.training import check_lengths, name_of, read_groups, read
 from clusterwise._effect.by_rows import LEAST_ROWS
 from clusterwise._effect.controls import N_FOLDS
 from clusterwise._effect.question import MOST_ARMS, Driver, Question, check_positive, usable_rows, varies_within_groups
+from clusterwise._effect.rollout import Rollout
 from clusterwise.exceptions import InputError
 
 _USUAL_MOST_SEGMENTS = 8  # more do not fit on a page
 _LEAST_TABLE_ROWS = 6  # two for each fold
 _LEAST_ARM_UNITS = 2  # rows or whole groups; one has no variance
+_UNTREATED = re.compile(r"(control|placebo|hold.?out|untreated|none|no)\b", re.IGNORECASE)
 
 
 def one_column(role: str, given: Any, names: list[str]) -> str:
@@ -122,7 +126,15 @@ def driver_of(given: Any, control: Any, X: Any, table: TrainingTable, elasticity
         raise InputError(f"A control is for up to {MOST_ARMS} arms, but {name!r} has {len(values):,}; leave it out.")
     elif control is not None or values == [0, 1] or (values == [1, 2] and not elasticity):
         driver = driver.with_arms(values)
-    return driver if control is None else driver.with_control(control)
+    if control is not None:
+        return driver.with_control(control)
+    untreated = [state for state in driver.states if _UNTREATED.match(state)]
+    if untreated and driver.states[0] not in untreated:
+        warn(
+            f"{driver.states[0]!r} comes first in {name!r}, so it is the control: effects are measured against it, and "
+            f"it has no cost. If {untreated[0]!r} means no treatment, name that as the control."
+        )
+    return driver
 
 
 def plain_question(schema: Schema, driver: Driver, group: int | None, logs: bool, is_probability: bool) -> Question:
@@ -138,6 +150,8 @@ def question_of(
     if group == driver.column:
         raise InputError(f"{driver.name!r} cannot be both the driver and the groups.")
     question = plain_question(schema, driver, group, elasticity, set(np.unique(rows.y)) == {0, 1})
+    question = replace(question, may_be_arms=not (driver.states or elasticity))
+    _check_times(rows, question)
     rows = usable_rows(rows, question)
     check_driver(rows, driver)
     question = question.with_traits(rows)
@@ -148,6 +162,17 @@ def question_of(
     if max(sizes) > MOST_SEGMENTS:
         raise InputError(f"{max(sizes)} clusters are too many; the largest number that works is {MOST_SEGMENTS}.")
     return _with_rules(replace(question, sizes=sizes), estimator, schema, rows)
+
+
+def _check_times(rows: Rows, question: Question) -> None:
+    """`times` only choose the held-out rows. A rollout along them would be taken for a plain before and after."""
+    if rows.time is None:
+        return
+    dated = replace(rows, X=np.column_stack([rows.X, rows.time]), n_levels=np.append(rows.n_levels, 0))
+    dated = usable_rows(dated, question)
+    by_times = replace(question, controls=(rows.X.shape[1],))
+    if len(dated) and Rollout.find(dated, by_times) and not Rollout.find(dated, question):
+        raise InputError(f"Groups change {question.driver.name!r} over the times, so give those as a column of X too.")
 
 
 def check_logs(table: TrainingTable, driver: Driver) -> None:

@@ -4,6 +4,7 @@ The groups' levels, the dates and the controls are fitted on rows before a group
 target less that fit, so groups that started earlier never serve as controls.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -21,8 +22,13 @@ from clusterwise._effect.controls import linear_columns, narrowed
 from clusterwise._effect.evidence import TINY, Evidence, Study
 from clusterwise._effect.question import Question
 from clusterwise._effect.residuals import parts_of_clusters
+from clusterwise._parts.conditions import meets
+from clusterwise._parts.level_effects import level_means
+from clusterwise.exceptions import InputError
 
-_MOST_REVERSALS = 0.1  # of the starts; with more, the driver is simply switched on and off
+_MOST_EXCEPTIONS = 0.1  # the share of starts that may be reversed, and of rows that may lack a date
+_MOST_MIXED = 0.25  # a group's dates with both arms, as when it starts in midweek, for each with the rarer arm alone
+_LEAST_NAMED_DATES = 4  # fewer levels too easily fall into an order by chance
 _MOST_DATES = 2000  # each has a coefficient in a dense system
 _MOST_LAGS = 60  # on each side of the start, in a picture
 
@@ -31,7 +37,8 @@ _MOST_LAGS = 60  # on each side of the start, in a picture
 class EventStudy:
     """The effect by `lags`, which count the values of the `time` column since a group's start.
 
-    `n_left_out` rows came after a start but could not be compared with any untreated ones.
+    `n_left_out` rows had no date, or came after a start but could not be compared with any untreated ones.
+    `p_value` is that of parallel trends before the start.
     """
 
     time: int
@@ -39,6 +46,7 @@ class EventStudy:
     values: Floats
     limits: Floats
     n_left_out: int
+    p_value: float
 
 
 class TwoWayFit:
@@ -94,6 +102,7 @@ class Rollout:
     date: Integers
     has_started: Mask
     sign: int
+    n_undated: int
 
     @classmethod
     def find(cls, rows: Rows, question: Question) -> "Rollout | None":
@@ -101,20 +110,18 @@ class Rollout:
         if rows.group is None or len(question.driver.states) != 2:
             return None
         driver = question.driver(rows.X)[:, 0]
-        columns = [j for j in question.controls if j not in question.traits and not np.isnan(rows.X[:, j]).any()]
+        columns = [j for j in question.controls if j not in question.traits]
         for j in sorted(columns, key=lambda j: (j not in question.dates, -len(np.unique(rows.X[:, j])))):
-            date = dense_ranks([rows.X[:, j]])
-            if date.max() >= _MOST_DATES:
+            is_dated = ~np.isnan(rows.X[:, j])
+            if is_dated.mean() < 1 - _MOST_EXCEPTIONS:
                 continue
-            by_date = pd.Series(driver).groupby([rows.group, date]).mean()
-            if len(by_date) < 2 * (date.max() + 1) or not by_date.isin((0, 1)).all():
-                continue
-            steps = by_date.groupby(level=0).diff()
-            n_up, n_down = (steps > 0).sum(), (steps < 0).sum()
-            sign = 1 if n_up > n_down else -1
-            found = cls(rows, j, date, driver == (sign > 0), sign)
-            if min(n_up, n_down) <= _MOST_REVERSALS * max(n_up, n_down) and found.is_comparable.any():
-                return found
+            arm = driver[is_dated]
+            for date in _orders_in_time(rows.X[is_dated, j], arm, rows.n_levels[j]):
+                if not (sign := _direction(arm, rows.group[is_dated], date)):
+                    continue
+                found = cls(rows[is_dated], j, date, arm == (sign > 0), sign, int(rows.counts @ ~is_dated))
+                if found.is_comparable.any():
+                    return found
         return None
 
     @property
@@ -147,16 +154,53 @@ class Rollout:
             return Imputed(*arrays, group[chosen], fit=fit, chosen=chosen, errors=errors, profile=profile)
 
         chosen = self.is_comparable
+        for name, paths in (question.segments or {}).items():
+            if not meets(paths, rows.X[chosen]).any():
+                raise InputError(f"Segment {name!r} has no rows after a start, so it shows no effect; widen it.")
         arms: list[Evidence] = [evidence(chosen, _others_at_lag(errors[chosen], lag[chosen], group[chosen]))]
         study = Study(replace(rows[chosen], group=None), parts_of_clusters(group[chosen], rng), arms, arms, arms)
-
         is_shown = chosen | (lag < 0)
         shown = evidence(is_shown, np.zeros(is_shown.sum()))
         lags = np.unique(lag[is_shown & (np.abs(lag) <= _MOST_LAGS)])
         estimates = [shown.estimate([np.flatnonzero(lag[is_shown] == each)]) for each in lags]
         values, limits = np.array([each.value for each in estimates]), [each.limits(0.95) for each in estimates]
-        n_left_out = int(rows.counts[self.has_started & ~chosen].sum())
-        return study, EventStudy(self.time, lags.astype(np.int64), values, np.array(limits), n_left_out)
+        n_left_out = int(rows.counts[self.has_started & ~chosen].sum()) + self.n_undated
+        p_value = _chance_of_drift(fit, errors, lag, rows.counts)
+        return study, EventStudy(self.time, lags.astype(np.int64), values, np.array(limits), n_left_out, p_value)
+
+
+def _chance_of_drift(fit: TwoWayFit, errors: Floats, lag: Floats, counts: Floats) -> float:
+    """The p-value of one more term in the fit, for the later half of the rows that precede a start."""
+    if not (lag < 0).any():
+        return 1.0
+    is_late = lag > lag[lag < 0].mean()
+    term = is_late - fit.projected(fit.weight * is_late)
+    if fit.weight @ term**2 < 1e-9 * fit.weight.sum():
+        return 1.0
+    evidence = Evidence(fit.weight * term, term, errors, np.zeros(len(lag)), fit.weight, counts, fit.group)
+    return evidence.estimate([np.flatnonzero(fit.weight)]).p_value
+
+
+def _orders_in_time(values: Floats, arm: Floats, n_levels: int) -> Iterator[Integers]:
+    """Each row's rank by its value. Names such as "Jan" and "Q1 2024" are also tried by the share treated."""
+    date = dense_ranks([values])
+    if date.max() >= _MOST_DATES:
+        return
+    yield date
+    if n_levels >= _LEAST_NAMED_DATES:
+        yield dense_ranks([level_means(arm, date, np.ones(len(arm)))[date], date])
+
+
+def _direction(arm: Floats, group: Integers, date: Integers) -> int:
+    """1 if groups switch to the arm and keep it, -1 if to the control, and otherwise 0."""
+    shares = pd.Series(arm).groupby([group, date]).mean()
+    n_without, n_with = (shares == 0).sum(), (shares == 1).sum()
+    n_mixed = len(shares) - n_without - n_with
+    if len(shares) < 2 * (date.max() + 1) or n_mixed > _MOST_MIXED * min(n_without, n_with):
+        return 0
+    steps = shares.groupby(level=0).diff()
+    n_up, n_down = (steps > 0).sum(), (steps < 0).sum()
+    return int(np.sign(n_up - n_down)) if min(n_up, n_down) <= _MOST_EXCEPTIONS * max(n_up, n_down) else 0
 
 
 def _others_at_lag(effects: Floats, lag: Floats, group: Integers) -> Floats:

@@ -124,9 +124,8 @@ class TreeSearch:
             if cut.p_value * len(leaves) >= SIGNIFICANCE and len(leaves) >= fewest:
                 break
             members = leaves.pop(path)
-            condition = self._refined([((cut.condition,),), ((cut.condition.negated(),),)], cut.condition, members)[0][
-                0
-            ][0]
+            halves: Rules = [((cut.condition,),), ((cut.condition.negated(),),)]
+            condition = self._refined(halves, cut.condition, members)[0][0][0]
             met, other = self._sides(condition, members)
             splits.append(Split(cut.p_value, (met, other)))
             sides = {(*path, condition): met, (*path, condition.negated()): other}

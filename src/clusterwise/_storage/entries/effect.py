@@ -28,7 +28,7 @@ ENTRIES = {
         "_effect.model:Diagnostics", "treats_whole_groups clustered_by without_overlap balance event_study"
     ),
     "balance": Entry("_effect.residuals:Balance", "columns before after propensities"),
-    "event_study": Entry("_effect.rollout:EventStudy", "time lags values limits n_left_out"),
+    "event_study": Entry("_effect.rollout:EventStudy", "time lags values limits n_left_out p_value"),
     "policy_gains": Entry("_effect.policy:Gains", "effects totals products rare degrees_of_freedom"),
     "driver_support": Entry("_effect.policy:Support", "usual column offsets reach ends"),
 }
