@@ -83,7 +83,7 @@ def _design(model: EffectModel, diagnostics: Diagnostics, columns: list[Column])
     if diagnostics.without_overlap:
         sentences.append(
             f"Overlap is poor: {diagnostics.without_overlap:.0%} of the rows had next to no chance of some value of "
-            f"{name}. They show no effect, and count for next to nothing in the estimates and gains."
+            f"{name}. The estimates and gains leave them out, and what is recommended for them is extrapolated."
         )
     if diagnostics.treats_whole_groups:
         sentences.append(f"{name} never varies within a group, so the groups are the observations.")
