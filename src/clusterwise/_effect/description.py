@@ -103,7 +103,7 @@ def _design(model: EffectModel, diagnostics: Diagnostics, columns: list[Column])
             )
     if model.effects.trends:
         sentences.append(
-            "The effect also varies within the segments. Each row's effect and recommendation follow that."
+            "Each row's effect blends its segment's with a smooth trend, which did better on held-out rows."
         )
     return sentences
 
