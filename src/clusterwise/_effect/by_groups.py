@@ -23,7 +23,6 @@ _LEAST_GROUPS = 3  # in a segment that was not asked for; fewer are outliers
 _LEAST_GAP = 4.0  # between the means of two kinds, in spreads; an even continuum cut in half has 3.5
 _LEAST_SANDWICH_GROUPS = 4  # with fewer, t would be above 4, and an interval would say nothing
 _MOST_TRAIT_LEVELS = 60  # more would sort groups by their noise, and each has its own effect anyway
-_N_RESAMPLES = 30  # they give an error to about 15%
 
 
 def find_effects(study: Study, question: Question, rng: np.random.Generator, with_errors: bool) -> Effects:
@@ -109,7 +108,7 @@ def effects_of_groups(study: Study, question: Question, rng: np.random.Generator
         if is_exact:
             errors = errors * search.widening(found, rng)[0, order]
         else:
-            errors = _errors_of_kinds(fitted, sizes, members, errors, rng)
+            errors = np.sqrt(errors**2 + [_variance_of_kind(fitted, sizes, own) for own in members])
         estimates = [replace(each, error=float(error)) for each, error in zip(estimates, errors, strict=True)]
 
     n_rows = sums_by(rows.group, rows.counts, n_groups).astype(np.int64)
@@ -135,7 +134,7 @@ def _average(estimates: list[Estimate], sizes: Floats) -> Estimate:
 
 def _fit(slopes: Slopes, labels: Integers, n_segments: int = 1) -> FittedMixture:
     """With each group's segment known."""
-    problem = MixtureProblem(slopes, labels, slopes.is_informed.astype(float), is_exact=True)
+    problem = MixtureProblem(slopes, labels, is_exact=True)
     return problem.fit(np.eye(n_segments)[labels])
 
 
@@ -226,23 +225,8 @@ def _mean_effect(slopes: Slopes, effects: Floats, spread: float, sizes: Floats, 
     return Estimate(value, float(error), float(max(1 / (influence @ influence) - 1, 1)))
 
 
-def _errors_of_kinds(
-    fitted: FittedMixture, sizes: Floats, members: list[Integers], errors: Floats, rng: np.random.Generator
-) -> Floats:
-    """Those `errors`, with the uncertainty about which kind each member is, and about the mixture that tells it."""
-    problem = fitted.problem
-    slopes = problem.slopes
-    shares = np.zeros((len(members), len(sizes)))
-    for share, own in zip(shares, members, strict=True):
-        share[own] = sizes[own] / sizes[own].sum()
-
-    def effects(each: FittedMixture) -> Floats:
-        trust = each.mixture.variance / (each.mixture.variance + slopes.variances)
-        return trust * slopes.values + (1 - trust) * (each.probabilities @ each.mixture.means)
-
-    weights = problem.weight * rng.standard_exponential((_N_RESAMPLES, len(sizes)))
-    refits = [replace(problem, weight=weight).fit(fitted.probabilities) for weight in weights]
-    resampled = np.var([shares @ effects(refit) for refit in refits], axis=0)
-    means = fitted.mixture.means
-    uncertainty = (fitted.probabilities * (means - (fitted.probabilities @ means)[:, None]) ** 2).sum(axis=1)
-    return np.sqrt(np.maximum(errors**2, resampled) + shares**2 @ uncertainty)
+def _variance_of_kind(fitted: FittedMixture, sizes: Floats, members: Integers) -> float:
+    """What the members' mean effect gains from the uncertainty about which kind each of them is."""
+    means, probabilities = fitted.mixture.means, fitted.probabilities[members]
+    variances = (probabilities * (means - (probabilities @ means)[:, None]) ** 2).sum(axis=1)
+    return float((sizes[members] / sizes[members].sum()) ** 2 @ variances)

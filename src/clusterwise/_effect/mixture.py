@@ -32,11 +32,10 @@ class Mixture:
 
 @dataclass(frozen=True)
 class MixtureProblem:
-    """`rule` is the one that each group meets, and a group has a `weight`. With `is_exact`, its rule is its segment."""
+    """`rule` is the one that each group meets. With `is_exact`, its rule is its segment."""
 
     slopes: Slopes
     rule: Integers
-    weight: Floats
     is_exact: bool
 
     def expect(self, mixture: Mixture) -> tuple[float, tuple[Floats, float]]:
@@ -45,14 +44,14 @@ class MixtureProblem:
             log_shares = np.log(mixture.shares)[self.rule]
         joint = log_shares - ((self.slopes.values[:, None] - mixture.means) ** 2 / variances + np.log(variances)) / 2
         evidence = logsumexp(joint, axis=1)
-        return float(self.weight @ evidence), (np.exp(joint - evidence[:, None]), mixture.variance)
+        return float(self.slopes.is_informed @ evidence), (np.exp(joint - evidence[:, None]), mixture.variance)
 
     def maximise(self, statistics: tuple[Floats, float]) -> Mixture:
         """The variance takes a step of Fisher scoring, as EM's own would only creep toward 0."""
         probabilities, variance = statistics
         slopes = self.slopes
         precision = (slopes.variances.min() + variance) / (slopes.variances + variance)
-        mass = probabilities * self.weight[:, None] + 1e-200
+        mass = probabilities * slopes.is_informed[:, None] + 1e-200
         means = (precision * slopes.values) @ mass / (precision @ mass)
         excess = (slopes.values[:, None] - means) ** 2 - slopes.variances[:, None]
         variance = max(float((precision**2 @ (mass * excess)).sum() / (precision**2 @ mass).sum()), 0.0)
