@@ -77,6 +77,8 @@ def test_too_many_labels_and_a_monotone_constraint_are_refused():
         AutoClusterwiseClassifier().fit(X, np.arange(210) % 21)
     with pytest.raises(InputError, match="monotone is for two labels"):
         AutoClusterwiseClassifier(monotone={"age": 1}).fit(X, y)
+    with pytest.raises(InputError, match="cannot hold for every label"):
+        AutoClusterwiseClassifier(terms={"age": 0.5}).fit(X, y)
 
 
 def test_compare_and_latent_classes_have_the_same_measures():
@@ -94,3 +96,10 @@ def test_the_command_line(cli, tmp_path):
     cli("predict", "trips.cw", "trips.csv", "--out", "out.csv")
     assert_allclose(pd.read_csv("out.csv").filter(like="probability_"), load("trips.cw").predict_proba(X))
     assert "age, for mode = walk" in (tmp_path / "trips.html").read_text()
+
+
+def test_labels_that_are_whole_numbers_stay_so_on_the_command_line(cli):
+    X, y, _ = trips(200)
+    X.assign(mode=y.map({"bus": 1, "car": 2, "walk": 10}).mask(y.index == 3)).to_csv("trips.csv", index=False)
+    cli("fit", "trips.csv", "--target", "mode", "--family", "multinomial", "--correction", "none", "--out", "trips.cw")
+    assert "probability_1,probability_2,probability_10" in cli("predict", "trips.cw", "trips.csv")[1]

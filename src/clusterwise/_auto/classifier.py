@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -196,6 +197,9 @@ class AutoClusterwiseClassifier(ClassifierMixin, AutoPredictor):
         self.classes_ = classes_of(labels[rows.weight > 0], target)
         if self.monotone and self._loss.is_multinomial:
             raise InputError(f"monotone is for two labels, and {target!r} has {len(self.classes_)}; leave it out.")
+        if self._loss.is_multinomial and isinstance(self.terms, Mapping):
+            for name in (name for name, form in self.terms.items() if isinstance(form, Real) and form):
+                raise InputError(f"One slope of {name!r} cannot hold for every label; give it the form 'linear'.")
         rows = replace(rows, y=indicators(labels, self.classes_))
         return self._fit_default(TrainingTable(schema, rows, [target], tuple(self._label_notes(rows))))
 

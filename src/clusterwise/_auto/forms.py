@@ -52,6 +52,8 @@ class Form:
 def read_form(given: Any, column: Column, values: Floats) -> Form:
     """`values` are the column's in the training rows."""
     form = _parsed(given, column)
+    if form is None and isinstance(given, Mapping) and column.kind == "number":
+        raise InputError(f"{column.name!r} holds numbers; to merge them as levels, make it a category (--nominal).")
     if form is None:
         raise InputError(f"terms gives {column.name!r} the form {given!r}, but it takes {_ALLOWED[column.kind]}.")
     values = values[~np.isnan(values)]

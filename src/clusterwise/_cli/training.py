@@ -113,7 +113,11 @@ class Job:
         def read_target(name: str) -> Any:
             if self.has_text_classes:
                 return table.frame([name], [name])[name].astype(object).where(~table.gaps(name), "")
-            return table.frame([name], [name])[name] if name in labelled else table.numbers(name)
+            if name in labelled:
+                return table.frame([name], [name])[name]
+            numbers = table.numbers(name)
+            has_codes = self.given.get("family") == "multinomial" and not (pd.Series(numbers).dropna() % 1).any()
+            return pd.array(numbers, dtype="Int64") if has_codes else numbers
 
         def read_inputs() -> pd.DataFrame:
             # Time may itself explain the target. A group's name says nothing about new groups.
@@ -186,7 +190,10 @@ def _auto(job: Job) -> dict[str, Any]:
     table = job.table
     _set_rule_columns(job)
     if "terms" in job.given:
-        job.model.set_params(terms=dict(_term(table, text) for text in job.given["terms"]))
+        terms = dict(_term(table, text) for text in job.given["terms"])
+        if len(terms) < len(job.given["terms"]):
+            raise InputError("--term names one column twice; give each column one form.")
+        job.model.set_params(terms=terms)
     if "monotone" in job.given:
         items = [item for value in job.given["monotone"] for item in re.split(r"(?<=1),", value)]
         found = [re.fullmatch(r"(.+)[=:]\s*([+-]?1)", item.strip()) for item in items]

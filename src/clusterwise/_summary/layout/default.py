@@ -51,6 +51,11 @@ def equation_sections(summary: dict[str, Any], view: View) -> list[Section]:
     return [[cards], _equations(summary, view), _interactions(summary, view)]
 
 
+def given_terms(summary: dict[str, Any]) -> Section:
+    given = [f"{each['column']} has {each['text']}" for each in summary["given_terms"]]
+    return [Paragraph(f"Given, and not chosen by the fit: {'; '.join(given)}.")] if given else []
+
+
 def evidence_of(summary: dict[str, Any]) -> list[str]:
     """For the segments, or for there being only one."""
     sentences = [*(split["text"] for split in summary["splits"]), readable.stability_sentence(summary)]
@@ -146,8 +151,7 @@ def _own_terms(summary: dict[str, Any], cluster: dict[str, Any], view: View) -> 
 
 def _equations(summary: dict[str, Any], view: View) -> Section:
     """What the cards leave out of them."""
-    given = [f"{each['column']} has {each['text']}" for each in summary["given_terms"]]
-    section: Section = [Paragraph(f"Given, and not chosen by the fit: {'; '.join(given)}.")] if given else []
+    section = [] if "labels" in summary else given_terms(summary)
     if summary["n_clusters"] > 1:
         name = summary["clusters"][0]["equation"]["name"]
         section += view.on_page(

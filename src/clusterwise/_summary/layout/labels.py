@@ -5,17 +5,17 @@ from typing import Any
 from clusterwise._summary import drivers
 from clusterwise._summary.blocks import Details, Heading, Paragraph, Pictures, Section, Shares, headed
 from clusterwise._summary.layout import shared
-from clusterwise._summary.layout.default import equation_sections, evidence_of, side_by_side
+from clusterwise._summary.layout.default import equation_sections, evidence_of, given_terms, side_by_side
 from clusterwise._summary.layout.errors import error_section
 from clusterwise._summary.layout.shared import Detail, View
 from clusterwise._summary.words import percent
 
 _MOST_DRIVERS = 3  # of each label, in the short text
-_HOW = "Each label's equation gives its log odds against the rest. The probabilities are then scaled to sum to 1."
+_HOW = "Each label has a model against the rest. Its chances below are from before all are scaled to sum to 1."
 
 
 def labels_layout(summary: dict[str, Any], view: View) -> list[Section]:
-    model = _segments(summary)
+    model = [*_segments(summary), given_terms(summary), [Paragraph(_HOW)]]
     has_equations = view.detail >= Detail.COMMON_TERMS
     for position, own in enumerate(summary["labels"]):
         label = summary | own
@@ -25,7 +25,8 @@ def labels_layout(summary: dict[str, Any], view: View) -> list[Section]:
             equations = [[Details("The equations", [block for section in equations for block in section])]]
         model += equations
     errors: Section = [*error_section(summary), Pictures(view.pictures)]
-    model.append([Paragraph(_HOW if has_equations else "The full summary (--full) has each label's equations.")])
+    if not has_equations:
+        model.append([Paragraph("The full summary (--full) has each label's equations.")])
     body = [*model, errors] if view.is_page else [errors, *model]
     return [*shared.opening(summary, view), *body, shared.closing_notes(summary, view)]
 
