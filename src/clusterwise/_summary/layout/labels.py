@@ -15,7 +15,7 @@ _HOW = "Each label has a model against the rest. Its chances below are from befo
 
 
 def labels_layout(summary: dict[str, Any], view: View) -> list[Section]:
-    model = [*_segments(summary), given_terms(summary), [Paragraph(_HOW)]]
+    model: list[Section] = [*_segments(summary), given_terms(summary), [Paragraph(_HOW)]]
     has_equations = view.detail >= Detail.COMMON_TERMS
     for position, own in enumerate(summary["labels"]):
         label = summary | own
