@@ -119,8 +119,7 @@ class DriverWords:
             cause += f" {self._companions(driver)},"
         # The odds of the two mean chances have another ratio, mostly nearer to 1.
         odds = f" (a row's odds ratio averages {factor_text(float(LOG.inverse(np.array(contrast.effect))))})"
-        has_odds = self.model.link not in (IDENTITY, LOG) and abs(contrast.effect) < np.log(1000)  # more says nothing
-        return f"{cause} {self._consequence(contrast)}{odds if has_odds else ''}."
+        return f"{cause} {self._consequence(contrast)}{'' if self.model.link in (IDENTITY, LOG) else odds}."
 
     def _consequence(self, contrast: Contrast) -> str:
         if not contrast.effect:
