@@ -62,7 +62,8 @@ def assert_holds(new, old, where):
 def assert_same_sentence(new, old, where):
     """Of an effect. Large factors are now written out, and the range of an average replaces a remark on it."""
     old = old.removesuffix(" That is an average: it also changes the effects of other columns.")
-    new = re.sub(r"(?<=averages )\d+(,\d{3})+", lambda match: f"{float(match[0].replace(',', '')):.3g}", new)
+    factor = re.compile(r"(?<=averages )\d+(,\d{3})+")
+    old, new = (factor.sub(lambda match: f"{float(match[0].replace(',', '')):.3g}", text) for text in (old, new))
     assert new.removesuffix(" Its effect both rises and falls.") == old.removesuffix(
         " Its effect both rises and falls."
     ), where
