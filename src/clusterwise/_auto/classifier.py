@@ -7,7 +7,6 @@ from numbers import Real
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from sklearn.base import ClassifierMixin
 
 from clusterwise._auto.base import AutoPredictor
@@ -185,7 +184,7 @@ class AutoClusterwiseClassifier(ClassifierMixin, AutoPredictor):
         labels = read_labels(y, target)
         schema, rows = training_rows(
             X,
-            pd.factorize(labels)[0].astype(float),
+            np.zeros(len(labels)),
             weight,
             type(self).__name__,
             groups,
@@ -198,8 +197,9 @@ class AutoClusterwiseClassifier(ClassifierMixin, AutoPredictor):
         if self.monotone and self._loss.is_multinomial:
             raise InputError(f"monotone is for two labels, and {target!r} has {len(self.classes_)}; leave it out.")
         if self._loss.is_multinomial and isinstance(self.terms, Mapping):
-            for name in (name for name, form in self.terms.items() if isinstance(form, Real) and form):
-                raise InputError(f"One slope of {name!r} cannot hold for every label; give it the form 'linear'.")
+            fixed = [name for name, form in self.terms.items() if isinstance(form, Real) and form]
+            if fixed:
+                raise InputError(f"One slope of {fixed[0]!r} cannot hold for every label; give it the form 'linear'.")
         rows = replace(rows, y=indicators(labels, self.classes_))
         return self._fit_default(TrainingTable(schema, rows, [target], tuple(self._label_notes(rows))))
 
