@@ -1,5 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
+WORKERS ?= 2
 BIN := $(VENV)/bin
 FLOORS := $(VENV)-floors/bin/python
 
@@ -13,7 +14,7 @@ demo: $(VENV)/installed
 	$(BIN)/clusterwise predict demo/rents.cw demo/rents.csv --out demo/predictions.csv
 
 test: $(VENV)/installed
-	$(BIN)/pytest -q -n 2 --dist loadgroup
+	$(BIN)/pytest -q -n $(WORKERS) --dist loadgroup
 
 fixtures: $(VENV)/installed
 	PYTHONPATH=tests $(BIN)/python tests/fixtures/write.py
@@ -27,7 +28,7 @@ floors:
 		--editable ".[skops,onnx,dask,demo]" "onnxruntime>=1.21" "pytest>=8" "hypothesis>=6.100"
 	$(FLOORS) -m pip freeze --exclude-editable > $(VENV)-floors/oldest.txt
 	$(FLOORS) -m uv pip install --quiet --python $(FLOORS) --constraint $(VENV)-floors/oldest.txt --editable ".[test]"
-	$(FLOORS) -m pytest -q -n 2 --dist loadgroup tests/floors.py tests/data tests/files tests/export tests/evaluation
+	$(FLOORS) -m pytest -q -n $(WORKERS) --dist loadgroup tests/floors.py tests/data tests/files tests/export tests/evaluation
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .

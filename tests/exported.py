@@ -3,6 +3,7 @@
 import json
 import math
 import operator
+import unicodedata
 from functools import reduce
 
 import numpy as np
@@ -81,7 +82,7 @@ def _value(expression, row, steps):
         case None:
             return math.nan
         case ["text", column, _]:
-            return row[column][0].replace("İ", "i").lower().replace("ς", "σ")
+            return unicodedata.normalize("NFC", row[column][0]).replace("İ", "i").lower().replace("ς", "σ")
         case ["has", text, word]:
             return word in of(text).split(" ")
         case int() | float():

@@ -60,7 +60,7 @@ def test_own_segments_and_an_explanation_in_words(cli):
     status, words, _ = cli("explain", "model.cw", "data.csv", "--row", row + 1)
     assert status == 0
     assert f"the prediction of sales is {load('model.cw').predict(X)[row]:.4g}." in words
-    assert 'the group "sea", whose rule is: region = coast.' in words
+    assert 'the segment "sea", whose rule is: region = coast.' in words
     assert "region is coast, which " in words
     status, _, message = cli("explain", "model.cw", "data.csv", "--row", 1001)
     assert (status, "the table has 1,000" in message) == (2, True)

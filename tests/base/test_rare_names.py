@@ -52,6 +52,50 @@ def test_a_file_predicts_without_the_names(model, groups, tmp_path):
     assert np.corrcoef(loaded.predict(X, **given), y)[0, 1] > 0.9
 
 
+@pytest.mark.parametrize(
+    ("model", "n_labels"),
+    [
+        (clusterwise.AutoClusterwiseClassifier(**QUICK), 3),
+        (AutoClusterwiseRegressor(terms={"email": "linear"}, **QUICK), 0),
+        (clusterwise.EffectClusterwiseRegressor("x", effort="quick", validate=False), 0),
+    ],
+    ids=["three labels", "a given term", "a control of effects"],
+)
+def test_other_kinds_of_model_hide_the_names_too(model, n_labels, tmp_path):
+    X, y, _ = salaries(n_people=30)
+    model.fit(X, pd.qcut(y, n_labels, labels=False) if n_labels else y)
+    assert "secret" not in passed_on(model, tmp_path / "m.cw")
+    assert_array_equal(clusterwise.load(tmp_path / "m.cw").predict(X), model.predict(X))
+
+
+def test_a_file_shows_small_groups_by_number(tmp_path):
+    X, y, _ = salaries()
+    model = LatentClassRegressor(1, formula="~ x + (1 | email)", validate=False).fit(X, y)
+    loaded = model
+    for _ in range(2):
+        loaded.save(tmp_path / "m.cw")
+        loaded = clusterwise.load(tmp_path / "m.cw")
+    assert model.group_table().index.str.startswith("secret").all()
+    assert loaded.group_table().index.str.startswith("(rare group ").all()
+    assert_array_equal(loaded.predict(X, groups="email"), model.predict(X, groups="email"))
+
+
+@pytest.mark.parametrize(("name", "least"), [("postcode", 20_000), ("staff", 7_000_000)])
+def test_no_rare_numeric_code_is_passed_on(name, least, tmp_path):
+    rng = np.random.default_rng(0)
+    who = np.repeat(np.arange(60), [3] + [6] * 58 + [3])
+    codes = least + 137 + 1013 * np.arange(60)  # the lowest and the highest are rare
+    X = pd.DataFrame({name: codes[who], "x": rng.normal(size=len(who))})
+    y = rng.normal(0, 9, 60)[who] + X["x"] + rng.normal(size=len(who))
+    model = AutoClusterwiseRegressor(**QUICK).fit(X, y)
+    text = passed_on(model, tmp_path / "m.cw")
+    assert model.score(X, y) > 0.8
+    assert_array_equal(clusterwise.load(tmp_path / "m.cw").predict(X), model.predict(X))
+    for code in codes[[0, -1]]:
+        assert str(code) not in text
+        assert np.float64(code).tobytes().decode("latin-1") not in text
+
+
 def test_digests_match_the_spellings_that_names_do(tmp_path):
     names = ["Citroën", "007", "8", "NA", "EU", "Ford", "7"]
     X = pd.DataFrame({"code": pd.Categorical(np.repeat(names, [3, 3, 3, 3, 30, 30, 30]))})

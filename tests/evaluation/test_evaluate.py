@@ -333,6 +333,48 @@ def test_a_model_of_rare_events_that_stops_ranking_has_lost_its_skill():
     assert [alarm["kind"] for alarm in evaluate(model, X[is_typical], y[is_typical])["alarms"]] == ["shift"]
 
 
+@pytest.mark.parametrize(("n_labels", "kept"), [(2, 0.62), (3, 0.0)])
+def test_a_classifier_that_ranks_less_well_has_lost_skill(n_labels, kept):
+    """A slope of 0.62 keeps a quarter of the explained deviance."""
+    rng = np.random.default_rng(0)
+
+    def draw(n, strength):
+        X = rng.normal(size=(n, n_labels - 1))
+        return X, (np.column_stack([np.zeros(n), 0.6 * strength * X - 3]) + rng.gumbel(size=(n, n_labels))).argmax(
+            axis=1
+        )
+
+    model = AutoClusterwiseClassifier(1, **QUICK).fit(*draw(20_000, 1))
+    assert "skill" in kinds(evaluate(model, *draw(40_000, kept)))
+    assert not kinds(evaluate(model, *draw(40_000, 1)))
+
+
+@pytest.mark.parametrize(("family", "n_labels"), [("multinomial", 3), ("ordinal", 3), ("binomial", 2)])
+def test_labels_of_latent_classes_have_no_coverage(family, n_labels):
+    X, y = sales(200, 0)
+    y = pd.qcut(y, n_labels, labels=False)
+    result = evaluate(LatentClassRegressor(1, family=family, validate=False).fit(X, y), X, y)
+    assert result["coverage"] is None
+    assert "90%" not in str(result)
+
+
+def test_a_right_model_of_censored_times_raises_no_alarm():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 1))
+    time = X[:, 0] + rng.normal(0, 0.5, 400)
+    model = LatentClassRegressor(1, family="censored", validate=False)
+    result = evaluate(model.fit(X, np.minimum(time, 0), censoring=1 * (time > 0)), X, np.minimum(time, 0))
+    assert not result["alarms"]
+    assert "as recorded" in str(result)
+
+
+def test_the_default_predictor_has_segments(model):
+    X, y = sales(300, 1)
+    text = str(evaluate(model, X, y + 5)).lower()
+    assert "in segment 0" in text
+    assert "cluster" not in text
+
+
 def test_counts_in_new_rows_are_observations():
     X = pd.DataFrame({"plan": ["basic", "plus"] * 2})
     y = [0, 0, 1, 1]

@@ -187,7 +187,8 @@ def test_json_holds_the_equations(example):
 def test_the_python_module_needs_only_the_standard_library(generated, tmp_path):
     model, new = generated
     (tmp_path / "exported.py").write_text(export(model, "python"), encoding="ascii")
-    program = f"import exported; print(exported.predict({new.astype(str).iloc[20].fillna('').to_dict()!a}))"
+    row = new.astype(str).mask(new.isna(), "").iloc[20].to_dict()
+    program = f"import exported; print(exported.predict({row!a}))"
     printed = subprocess.check_output([sys.executable, "-S", "-E", "-c", program], cwd=tmp_path, text=True).strip()
     expected = model.predict(new[20:21])[0]
     assert type(expected)(printed) == pytest.approx(expected)

@@ -9,14 +9,14 @@ from numpy.testing import assert_allclose
 from clusterwise import AutoClusterwiseRegressor, ClusterwiseWarning
 
 pytestmark = pytest.mark.filterwarnings("ignore::clusterwise.ClusterwiseWarning")
-WORDS = np.array(["Arno", "Škoda", "100%_o'k", "a.c"])
+WORDS = np.array(["Arno", "Škoda", "100%_o'k", "a.c", "İzmir"])
 
 
 @pytest.fixture(scope="module")
 def fitted():
     rng = np.random.default_rng(0)
     n = 300
-    word = rng.integers(4, size=n)
+    word = rng.integers(len(WORDS), size=n)
     X = pd.DataFrame({"name": [f"{WORDS[own]} m{row}" for row, own in enumerate(word)]})
     X["lat"], X["lon"] = rng.uniform(-1, 1, (2, n)).round(3)
     X["start"] = pd.Timestamp("2025-03-01") + pd.to_timedelta(rng.integers(0, 900, n), "h")

@@ -77,7 +77,9 @@ def test_no_class_sits_on_one_point_of_a_scale():
     assert items(range(1, 5), "gaussian").fit(answers()[0]).n_clusters_ == 2
 
 
-@pytest.mark.parametrize(("family", "code"), [("gaussian", 999), ("ordinal", -999), ("multinomial", 99)])
+@pytest.mark.parametrize(
+    ("family", "code"), [("gaussian", 999), ("ordinal", -999), ("ordinal", -9), ("multinomial", 99)]
+)
 def test_a_code_among_answers_is_a_missing_answer(family, code):
     table, is_skipped = answers()
     with pytest.warns(ClusterwiseWarning, match=f"missing answers.*: {code} in"):

@@ -55,6 +55,8 @@ def assert_holds(new, old, where):
         assert new == pytest.approx(old, rel=1e-9, abs=1e-12), where
     elif isinstance(old, str) and ", rather than " in old:
         assert_same_sentence(new, old, where)
+    elif isinstance(old, str) and " groups of cluster " in old:
+        assert new == old.replace("cluster", "segment"), where
     else:
         assert new == old, where
 

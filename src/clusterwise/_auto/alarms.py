@@ -18,8 +18,8 @@ from clusterwise._data.schema import LEAST_POOL, Column
 from clusterwise._parts.loss import Loss
 from clusterwise._summary.words import joined
 
-_FEW_ROWS = 30  # so many events give even the overall rate to no better than a third
-# Shares of the variance, or of a level's rows. An honest column may come near a measurement, but seldom near a label.
+_FEW_ROWS = 30  # with so many events, even the overall rate is known only to within a third
+# Shares of the variance that suggest leakage. A legitimate column can nearly determine a number, but seldom a label.
 _CERTAIN = 0.995
 _NEARLY_CERTAIN = 0.9
 _INFLATED = 10.0  # the usual limit for a variance inflation factor
@@ -31,13 +31,13 @@ _LEAST_SHARE = 0.15  # a smaller class may be just a heavy tail
 
 def leakage_alarms(rows: Rows, importances: Floats | None, columns: list[Column], loss: Loss) -> list[Note]:
     sample = sample_of(rows)
-    # Repeats are merged, and beside a few other labels, a label that gives the target away leaves few distinct rows.
+    # Equal rows are merged, so a table of a few nominal columns has far more observations than rows.
     n_rows = len(sample) if rows.exposure is not None else max(len(sample), sample.weight.sum())
     if importances is None or n_rows < _FEW_ROWS or not np.ptp(sample.y):
         return []
     notes = []
     for j in np.flatnonzero(importances > importances.max() / 4).tolist():  # a leak is among the leading columns
-        if finding := _giveaway(sample.X[:, j], sample.y, bool(columns[j].levels), loss.is_binomial):
+        if finding := _sign_of_leakage(sample.X[:, j], sample.y, bool(columns[j].levels), loss.is_binomial):
             text = (
                 f"Column {columns[j].origin!r} may give the target away: {finding}. If it is known only "
                 "once the target is, leave it out, or the model and its error will not hold for new rows."
@@ -56,7 +56,7 @@ def few_events_alarms(rows: Rows, loss: Loss) -> list[Note]:
     return [Note(text, "alarm")]
 
 
-def _giveaway(values: Floats, y: Floats, is_nominal: bool, is_label: bool) -> str | None:
+def _sign_of_leakage(values: Floats, y: Floats, is_nominal: bool, is_label: bool) -> str | None:
     cells = cells_of(values, is_nominal)
     share = explained(cells, y[:, None] - y.mean())[0]
     is_known = ~np.isnan(values)
@@ -66,7 +66,7 @@ def _giveaway(values: Floats, y: Floats, is_nominal: bool, is_label: bool) -> st
         return f"by itself it accounts for {min(share, 0.999):.1%} of the target's variation"
     if not is_label:
         return None
-    # A reason for leaving is filled in for many who left, and for nobody else.
+    # A column such as the reason for leaving is filled in only where the event happened.
     kinds = cells if is_nominal else is_known.astype(np.int64)
     is_event = y == (y.mean() < 0.5)
     events = sums_by(kinds, is_event.astype(float))
@@ -77,7 +77,7 @@ def _giveaway(values: Floats, y: Floats, is_nominal: bool, is_label: bool) -> st
 
 
 def unreliable_sign_notes(model: Readable, rows: Rows, columns: list[Column]) -> list[Note]:
-    """For slopes that are unsure or run against their column's trend, where the others nearly determine that column."""
+    """Name the collinear columns whose slope is uncertain, or has the opposite sign to their correlation with y."""
     design = model.design
     coef = np.array([model.equation(segment.conditions).coef[: len(design)] for segment in model.segments])
     errors = np.array([segment.errors.coef[: len(design)] for segment in model.segments if segment.errors])
@@ -91,16 +91,19 @@ def unreliable_sign_notes(model: Readable, rows: Rows, columns: list[Column]) ->
     share = rows.weight / rows.weight.sum()
     inflation = np.linalg.inv(Z.T * share @ Z + 1e-9 * np.eye(len(terms))).diagonal()
     slopes = coef[:, terms]
-    is_doubtful = (slopes != 0) & ((np.abs(slopes) < _SURE * errors[:, terms]) | (slopes * ((share * rows.y) @ Z) < 0))
-    names = [repr(columns[j].name) for j in design.column[terms[is_doubtful.any(axis=0) & (inflation >= _INFLATED)]]]
+    is_unreliable = (slopes != 0) & (
+        (np.abs(slopes) < _SURE * errors[:, terms]) | (slopes * ((share * rows.y) @ Z) < 0)
+    )
+    names = [repr(columns[j].name) for j in design.column[terms[is_unreliable.any(axis=0) & (inflation >= _INFLATED)]]]
     text = "Do not read the sign of {} in the equations on its own: other columns are closely correlated with it."
     return [Note(text.format(joined(names, 3, "or")))] if names else []
 
 
 def hidden_class_notes(residuals: Rows, rng: np.random.Generator) -> list[Note]:
-    """The target of `residuals` is the error on unseen rows.
+    """Suggest latent classes if the held-out residuals, which are the target of `residuals`, look like two lines.
 
-    A row's error is above 0 on one line and below it on the other, so its sign and the inputs would then tell its size.
+    A residual would then be positive on one line and negative on the other, so its sign and the inputs would predict
+    it.
     """
     rows = replace(residuals.sample(_HINT_ROWS, rng), group=None)
     is_above = rows.y > 0
@@ -110,8 +113,8 @@ def hidden_class_notes(residuals: Rows, rng: np.random.Generator) -> list[Note]:
     tree = sklearn.tree.DecisionTreeRegressor(min_samples_leaf=2 * LEAST_POOL, random_state=0)
     folds = sklearn.model_selection.KFold(shuffle=True, random_state=0)
     errors = rows.y / rows.y.std()
-    told = sklearn.model_selection.cross_val_predict(tree, np.column_stack([is_above, *ranks]), errors, cv=folds)
-    left = float(np.mean((errors - told) ** 2))
+    predicted = sklearn.model_selection.cross_val_predict(tree, np.column_stack([is_above, *ranks]), errors, cv=folds)
+    left = float(np.mean((errors - predicted) ** 2))
     if left > _MOST_VARIANCE_LEFT:
         return []
     finding = f"two latent classes, which X cannot tell apart, explain {1 - left:.0%} of their variance"

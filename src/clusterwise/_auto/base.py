@@ -11,12 +11,15 @@ from clusterwise._auto.fitting import EFFORTS, refit_auto
 from clusterwise._auto.labels.method import LabelsMethod, refit_labels
 from clusterwise._auto.labels.model import Labels
 from clusterwise._auto.method import DefaultMethod
+from clusterwise._auto.model import Auto
 from clusterwise._auto.request import candidate_losses, given_columns, monotone_signs, request_of, roles_of
 from clusterwise._auto.segments import written
+from clusterwise._auto.terms import Table
 from clusterwise._base import arguments
 from clusterwise._base.fitting import TrainingTable
 from clusterwise._base.method import Method
 from clusterwise._base.predictor import TablePredictor, read_only
+from clusterwise._base.rare_levels import with_codes_as_levels
 from clusterwise._core.types import Floats
 from clusterwise._data.chunks import Chunks
 from clusterwise._data.extracts import by_origin
@@ -58,14 +61,23 @@ class AutoPredictor(TablePredictor):
             kind = LabelsMethod if self._loss.is_multinomial else DefaultMethod
             return kind(request, effort, is_corrected, schema.used, self.n_jobs).method()
 
+        self._fit_table(self._with_roles(table), method_for)
+        # Only the search can tell that numbers act as codes, and only the names of levels can be hidden.
+        codes = {j: own for j, own in _listed_codes(self._model).items() if table.schema.used[j].kind == "number"}
+        counted = table.rows.counted(self._fit.weighting) if codes else table.rows
+        if nominal := with_codes_as_levels(table.schema, counted, codes, self.get_params(deep=False)):
+            rows = replace(table.rows, X=nominal[1].X, n_levels=nominal[1].n_levels)
+            self._fit_table(self._with_roles(replace(table, schema=nominal[0], rows=rows)), method_for)
+        return self
+
+    def _with_roles(self, table: TrainingTable) -> TrainingTable:
         given = given_columns(self.terms, table.schema)
         poolable = tuple(
             j for j in table.schema.nominal if j not in given and not isinstance(table.schema.used[j], Extract)
         )
         if self.segments:  # the user's own rules may name any level
             poolable = ()
-        table = replace(table, poolable=poolable, with_far_terms=self._with_far_terms(table.schema), groups_copies=True)
-        return self._fit_table(table, method_for)
+        return replace(table, poolable=poolable, with_far_terms=self._with_far_terms(table.schema), groups_copies=True)
 
     def _with_far_terms(self, schema: Schema) -> tuple[int, ...]:
         request = replace(roles_of(schema), curves=bool(self.curves), monotone=monotone_signs(self.monotone, schema))
@@ -125,8 +137,8 @@ class AutoPredictor(TablePredictor):
     def coef_(self) -> Floats:
         """(K, terms) in raw units. For numeric X the terms are the input columns.
 
-        It is hidden from scikit-learn's selectors, which then read `feature_importances_`. They would prefer `coef_`,
-        which knows nothing of the rules and curves, and offer an estimator no other way to choose.
+        scikit-learn's selectors read `coef_` whenever it exists, and have no tag or hook by which an estimator could
+        point them to `feature_importances_`. As `coef_` leaves out the rules and the curves, it is hidden from them.
         """
         if sys._getframe(1).f_globals.get("__name__", "").startswith("sklearn.feature_selection."):
             raise AttributeError("Select by feature_importances_, as coef_ leaves out the rules and the curves.")
@@ -151,3 +163,15 @@ class AutoPredictor(TablePredictor):
         each row's parts keep their proportions and are stretched to add up.
         """
         return self._explain(X, target, on_link=arguments.one_of("scale", scale, ("target", "link")) == "link")
+
+
+def _listed_codes(model: Model) -> dict[int, Floats]:
+    """By column of X, the values that have an effect each, where the column has no slope or curve."""
+    members = model.members if isinstance(model, Labels) else (model,)
+    found: dict[int, Floats] = {}
+    for readable in (member.readable for member in members if isinstance(member, Auto)):
+        trends = {term.columns[0] for term in readable.trends}
+        for axis in (axis for term in readable.terms if isinstance(term.basis, Table) for axis in term.basis.axes):
+            if axis.is_exact and axis.source.part == "value" and (j := axis.source.column) not in trends:
+                found[j] = np.union1d(found.get(j, []), axis.points)
+    return found

@@ -1,6 +1,6 @@
-"""Levels of so few rows that a name may point to a person.
+"""Levels with so few observations that a name may identify a person.
 
-Their names are hidden from all that a model shows or saves. Unless they show an effect, they are also pooled.
+Their names are hidden from all that a model shows or saves. Those that show no effect are also pooled.
 """
 
 import re
@@ -10,6 +10,7 @@ from itertools import compress
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from clusterwise._base.baseline import rough_baseline
 from clusterwise._core.types import Floats, Mask
@@ -25,7 +26,7 @@ from clusterwise._parts.mixed_model import fit_mixed
 
 Pooled = Mapping[int, Sequence[int]]  # the pooled levels, by column of X
 
-_CLEAR_EFFECT = 9.0  # three standard errors, squared, beyond what the best of so many levels shows by chance
+_CLEAR_EFFECT = 9.0  # a squared z-score, to which a correction for the number of levels is added
 _NEGLIGIBLE_SHARE = 0.02  # of the rows: weak effects on so few hardly change the error
 _LEAST_EVIDENCE = 2.0  # twice the log of the Bayes factor
 
@@ -58,7 +59,7 @@ def poolable_levels(rows: Rows, columns: Sequence[int]) -> dict[int, tuple[int, 
 
 
 def _have_effects(table: RandomEffect, left: Floats, weight: Floats, is_rare: Mask, sizes: Floats) -> Mask:
-    """Those that are clear by themselves or, where many rows have weak ones in a column that matters, all."""
+    """The levels whose effects are significant or, if many rare levels of an important column have weak ones, all."""
     errors = left + table.of_rows
     means = level_means(errors, table.cells, weight, len(table.effects))
     noise = weight @ (errors - means[table.cells]) ** 2 / max(len(errors) - int(np.count_nonzero(sizes)), 1) + 1e-300
@@ -70,7 +71,7 @@ def _have_effects(table: RandomEffect, left: Floats, weight: Floats, is_rare: Ma
 
 
 def with_hidden_names(schema: Schema, rows: Rows, pooled: Pooled, arguments: Mapping[str, Any]) -> Schema:
-    """With a stand-in for each rare level, unless the estimator's `arguments` name it, as a rule or formula may."""
+    """Give each rare level a placeholder, unless the estimator's `arguments` name it, as a rule or a formula may."""
     said = " ".join(_texts_in(list(arguments.values())))
 
     def hide(j: int, column: Column) -> Column:
@@ -80,6 +81,29 @@ def with_hidden_names(schema: Schema, rows: Rows, pooled: Pooled, arguments: Map
         return _hidden(column, rare, pooled.get(j, ()), salt_of(rows, column.name)) if rare else column
 
     return _with_nominal(schema, hide)
+
+
+def with_codes_as_levels(
+    schema: Schema, rows: Rows, codes: Mapping[int, Floats], arguments: Mapping[str, Any]
+) -> tuple[Schema, Rows] | None:
+    """Make nominal the numeric columns for which a model lists rare `codes`, so that those can be hidden.
+
+    A column that the estimator's `arguments` name stays numeric. The result is None if nothing changes.
+    """
+    said = " ".join(_texts_in(list(arguments.values())))
+    X, changed = rows.X, {}
+    for j, listed in codes.items():
+        column = schema.used[j]
+        if _is_named(column.name, said):
+            continue
+        sizes = pd.Series(rows.counts)[rows.weight > 0].groupby(X[rows.weight > 0, j]).sum()
+        if (sizes.reindex(listed).round(9) < LEAST_POOL).any():
+            X = X.copy(order="K")
+            levels = tuple(f"{code:.0f}" for code in sizes.index)
+            changed[column.name] = replace(column, kind="nominal", levels=levels, low=0.0, high=0.0)
+            X[:, j] = pd.Series(X[:, j]).map(pd.Series(np.arange(len(sizes)), sizes.index))
+    schema = replace(schema, columns=tuple(changed.get(column.name, column) for column in schema.columns))
+    return (schema, replace(rows, X=X, n_levels=schema.n_levels)) if changed else None
 
 
 def with_common_names(schema: Schema, sizes_of: Callable[[int], Floats], pooled: Pooled) -> Schema:
@@ -96,7 +120,7 @@ def with_common_names(schema: Schema, sizes_of: Callable[[int], Floats], pooled:
 
 
 def with_needed_names(schema: Schema, pooled: Pooled, table: Frame | None) -> Schema:
-    """With the hidden names that predictions depend on, as far as the model knows them or the `table` has them."""
+    """Restore the hidden names that predictions depend on, from a fresh fit's memory or else from the `table`."""
 
     def reveal(j: int, column: Column) -> Column:
         if column.real_levels:
@@ -104,7 +128,7 @@ def with_needed_names(schema: Schema, pooled: Pooled, table: Frame | None) -> Sc
         if not column.digests or table is None or column.name not in table.labels:
             return column
         labels = table.cells(table.labels.index(column.name)).as_text().value_counts().index.tolist()
-        # The very spelling of training comes before any other that finds the level.
+        # The exact spelling of training is preferred to any other that matches the level.
         labels.sort(key=lambda label: level_keys.digest(f"={label}", column.salt) in column.digests, reverse=True)
         found = dict(zip(reversed(_codes(column, labels).tolist()), reversed(labels), strict=True))
         hidden = hidden_levels(column)
@@ -115,12 +139,12 @@ def with_needed_names(schema: Schema, pooled: Pooled, table: Frame | None) -> Sc
 
 
 def hidden_levels(column: Column) -> set[int]:
-    """The positions of those whose names predictions depend on."""
+    """The positions of the hidden levels whose names predictions depend on."""
     return set(column.digests.values()) - {level_keys.NO_LEVEL}
 
 
 def salt_of(rows: Rows, name: str) -> str:
-    """It differs between tables, and equal fits still give equal files."""
+    """A salt that differs between tables, but is reproducible so that equal fits give equal files."""
     return level_keys.digest(name, str(np.unique(fingerprints(rows.Y if np.ptp(rows.Y) else rows.X)).sum()))
 
 
@@ -129,7 +153,7 @@ def mistakable_names(column: Column, rare: Sequence[int]) -> list[str]:
     names = [column.levels[level] for level in rare if column.levels[level] != MISSING_LEVEL]
     if not names:
         return []
-    codes = _codes(replace(column, levels=_with_stand_ins(column.levels, rare), real_levels=(), digests={}), names)
+    codes = _codes(replace(column, levels=_with_placeholders(column.levels, rare), real_levels=(), digests={}), names)
     return list(compress(names, ~np.isnan(codes) & ~np.isin(codes, rare)))
 
 
@@ -155,15 +179,15 @@ def _with_nominal(schema: Schema, change: Callable[[int, Column], Column]) -> Sc
 
 
 def _hidden(column: Column, rare: Sequence[int], pooled: Sequence[int], salt: str) -> Column:
-    """It gets a digest for each key that would find another level, or none, under the stand-ins."""
+    """The column with placeholders for the `rare` levels, and a digest of each key whose match they would change."""
     names = column.real_levels or column.levels
-    column = replace(column, levels=_with_stand_ins(names, rare), real_levels=names, salt=salt)
+    column = replace(column, levels=_with_placeholders(names, rare), real_levels=names, salt=salt)
     real, shown = (
         level_keys.positions_by_key(levels, column.shortest_word)
         for levels in (_needed_names(column, pooled), column.levels)
     )
-    of_stand_ins = set(rare)
-    lost = {key: level_keys.NO_LEVEL for key, at in shown.items() if at not in of_stand_ins}
+    of_placeholders = set(rare)
+    lost = {key: level_keys.NO_LEVEL for key, at in shown.items() if at not in of_placeholders}
     changed = {key: at for key, at in (lost | real).items() if shown.get(key) != at}
     return replace(column, digests=dict(sorted((level_keys.digest(key, salt), at) for key, at in changed.items())))
 
@@ -175,7 +199,7 @@ def _needed_names(column: Column, pooled: Sequence[int]) -> tuple[str, ...]:
     return tuple(column.levels[at] if at in unneeded else name for at, name in enumerate(column.real_levels))
 
 
-def _with_stand_ins(names: Sequence[str], hidden: Sequence[int]) -> tuple[str, ...]:
+def _with_placeholders(names: Sequence[str], hidden: Sequence[int]) -> tuple[str, ...]:
     levels = list(names)
     taken = set(names)
     for at in hidden:

@@ -23,6 +23,7 @@ from clusterwise._parts.loss import SQUARED_ERROR, Loss
 from clusterwise.exceptions import InputError
 
 COVERAGE = 0.9
+FALSE_ALARMS = 0.006  # the significance level of each kind of alarm; together they stay under 3%
 _FOR_EVERY_MODEL = ("X", "y", "sample_weight", "groups")
 FURTHER_ARGUMENTS = ("exposure", "offset", "trials", "choice_sets")
 
@@ -73,6 +74,10 @@ class Scorer:
 
     @property
     def has_choice_sets(self) -> bool:
+        return False
+
+    @property
+    def has_censoring(self) -> bool:
         return False
 
     def predictions(self, rows: Rows) -> Floats:
@@ -158,7 +163,7 @@ class Scorer:
     def _covered(self, observed: Rows, data: Arguments) -> Mask | None:
         """By the intervals that the user gets, which are for totals."""
         given = self._for_predictions(data)
-        if not hasattr(self.estimator, "predict_interval") or observed.choice_set is not None:
+        if not hasattr(self.estimator, "predict_interval") or self.loss.is_of_labels or observed.choice_set is not None:
             return None
         try:
             limits = self.estimator.predict_interval(data["X"], COVERAGE, **given).reshape(*observed.Y.shape, 2)

@@ -96,7 +96,7 @@ def _lines(
     lines = [f"For row {row:,}, the {subject} is {amount(parts.prediction[0])}."]
     cluster = summary["clusters"][int(parts.memberships[0].argmax())]
     if summary["n_clusters"] > 1 and cluster["rule"].get("exact"):
-        lines.append(f'It belongs to the group "{cluster["name"]}", whose rule is: {cluster["rule"]["text"]}.')
+        lines.append(f'It belongs to the segment "{cluster["name"]}", whose rule is: {cluster["rule"]["text"]}.')
     elif summary["n_clusters"] > 1:
         lines.append(f"It most likely belongs to cluster {cluster['cluster']} ({parts.memberships[0].max():.0%}).")
     lines.append(f"The starting point is {amount(parts.baseline[0])}, as for an average row.")

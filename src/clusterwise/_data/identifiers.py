@@ -36,3 +36,12 @@ def are_long_codes(name: str, values: Floats) -> bool:
     is_one_length = scale >= 1e9 and 2.1 * scale < codes[-1] < 10 * scale
     do_recur = _LEAST_CODES <= len(codes) <= _MOST_DISTINCT * np.count_nonzero(~np.isnan(values))
     return bool(is_one_length and do_recur and np.mean(codes % 10 > 0) > 0.5)
+
+
+def range_to_show(name: str, low: float, high: float) -> tuple[float, float]:
+    """A column's range. It is rounded outward if the ends may be somebody's postcode, phone or account number."""
+    is_long = low >= 1e6 and len(f"{low:.0f}") == len(f"{high:.0f}")
+    if low == high or low % 1 or high % 1 or not (is_long or POSTCODE.fullmatch(name) or IDENTIFIER.fullmatch(name)):
+        return low, high
+    step = 10 ** np.floor(np.log10(high - low))
+    return float(low // step * step), float(-(-high // step) * step)

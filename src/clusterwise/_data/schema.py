@@ -21,7 +21,7 @@ from clusterwise._core.words import listing, nearest_names
 from clusterwise._data import date_numbers, dates, durations, letter_case, level_keys, spelling, zones
 from clusterwise._data.calendar import place_in
 from clusterwise._data.frames import Cells, Frame
-from clusterwise._data.identifiers import are_long_codes
+from clusterwise._data.identifiers import are_long_codes, range_to_show
 from clusterwise._data.named_gaps import NO_GAPS, NamedGaps, with_gaps
 from clusterwise._data.units import quantities
 from clusterwise._data.words import word_flags
@@ -193,11 +193,11 @@ class Schema:
 
     def with_ranges(self, ends: Floats, n_gaps: Integers) -> "Schema":
         """With these lowest and highest values (2, p) of the numbers and dates, and as many gaps."""
-        changed = {
-            column.name: replace(column, low=low, high=high, n_missing=n_missing)
-            for column, (low, high), n_missing in zip(self.used, ends.T.tolist(), n_gaps.tolist(), strict=False)
-            if not column.levels
-        }
+        changed = {}
+        for column, own, n_missing in zip(self.used, ends.T.tolist(), n_gaps.tolist(), strict=False):
+            if not column.levels:
+                low, high = range_to_show(column.name, *own) if column.kind == "number" else own
+                changed[column.name] = replace(column, low=low, high=high, n_missing=n_missing)
         return replace(self, columns=tuple(changed.get(column.name, column) for column in self.columns))
 
     def outside(self, X: Floats) -> Mask:

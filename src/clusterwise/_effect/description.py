@@ -34,7 +34,7 @@ def with_effects(
         if effects.groups is not None and effects.groups.offsets is None:
             cluster["n_groups"] = int((_labels(effects.groups) == k).sum())
         if effects.structure == "kinds":
-            where = f"In the {count(cluster['n_groups'], 'group')} of cluster {k}"
+            where = f"In the {count(cluster['n_groups'], 'group')} of segment {k}"
         if model.names:
             cluster["name"] = model.names[k]
         cluster["effect"] = wording.described(where, [arm[k] for arm in effects.estimates])

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from clusterwise._auto.fitting import EFFORTS
-from clusterwise._base.scoring import Scored, Scorer
+from clusterwise._base.scoring import FALSE_ALARMS, Scored, Scorer
 from clusterwise._core.numbering import row_number
 from clusterwise._core.parallel import single_threaded_libraries
 from clusterwise._core.types import Floats
@@ -26,7 +26,6 @@ from clusterwise._effect.rollout import Imputed
 from clusterwise._summary.words import figure
 from clusterwise.exceptions import InputError
 
-_FALSE_ALARMS = 0.01  # the chance of an alarm for any segment or arm when no effect has changed
 _LEAST_CHANGE = 0.2  # of an effect; less is not worth an alarm, however sure it is
 
 
@@ -72,7 +71,7 @@ class EffectScorer(Scorer):
             members = np.flatnonzero(labels == k)
             is_imputed = isinstance(study.everyone[0], Imputed) and len(members) > 0  # from untreated rows
             if not (is_imputed or takes_every_value(study.rows.X[members], model.driver)):
-                notes.append(f"In cluster {k}, {model.driver.name!r} varies too little to measure its effect again.")
+                notes.append(f"In segment {k}, {model.driver.name!r} varies too little to measure its effect again.")
                 continue
             for arm, evidence in enumerate(study.everyone):
                 now, then = evidence.estimate([members]), model.effects.estimates[arm][k]
@@ -80,9 +79,9 @@ class EffectScorer(Scorer):
                 state = model.driver.states[arm + 1] if model.driver.states else None
                 effects.append({"cluster": k, "arm": state, **figures_of(now), "at_fit": expected})
                 change = replace(now, value=now.value - expected, error=float(np.hypot(now.error, then.error)))
-                is_clear = change.p_value < _FALSE_ALARMS / (self.n_clusters * n_arms)
+                is_clear = change.p_value < FALSE_ALARMS / (self.n_clusters * n_arms)
                 if is_clear and abs(change.value) > _LEAST_CHANGE * abs(expected):
-                    where = f"In cluster {k}, the" if self.n_clusters > 1 else "The"
+                    where = f"In segment {k}, the" if self.n_clusters > 1 else "The"
                     cause = model.driver.name if n_arms == 1 else f"{model.driver.name} = {state}"
                     text = f"{where} effect of {cause} has gone from {figure(expected)} to {figure(now.value)}."
                     alarms.append({"kind": "effect", "cluster": k, "text": text})

@@ -1,4 +1,4 @@
-"""Each input's training distribution, as far as the model holds it, in cells that new rows are counted into."""
+"""Each input's training histogram, into whose cells the new rows are counted."""
 
 from dataclasses import dataclass
 
@@ -12,9 +12,10 @@ from clusterwise._data.schema import MISSING_LEVEL, Column
 
 @dataclass(frozen=True)
 class Distribution:
-    """The cells are the levels, or a column's bins between one below and one above its range. The last is for gaps.
+    """The cells are the levels, or else the bins with one more below and one above the range. The last is for missing
+    values.
 
-    `shares` is NaN where an older file does not tell. Such a file has one bin, but may hold a `mean` and a `spread`.
+    An older file has a single bin, and perhaps a `mean` and a `spread`. `shares` is NaN where it does not hold them.
     """
 
     column: Column
@@ -26,14 +27,14 @@ class Distribution:
     spread: float | None = None
 
     def cells_of(self, values: Floats) -> Integers:
-        gap = len(self.shares) - 1
+        last = len(self.shares) - 1
         if self.column.levels:
-            return np.fmin(values, gap).astype(np.int64)
+            return np.fmin(values, last).astype(np.int64)
         cells = 1 + np.searchsorted(self.edges, values)
         slack = np.finfo(np.float32).eps * np.abs(values)  # either table may have been in single precision
         cells[values + slack < self.column.low] = 0
-        cells[values - slack > self.column.high] = gap - 1
-        cells[np.isnan(values)] = gap
+        cells[values - slack > self.column.high] = last - 1
+        cells[np.isnan(values)] = last
         return cells
 
 
@@ -53,16 +54,16 @@ def distributions_of(fit: Fit, has_exposure: bool) -> list[Distribution]:
 
 def _from_older_file(fit: Fit, j: int, column: Column, design: Design | None) -> Distribution:
     n_rows = fit.results.n_rows
-    gaps = min(column.n_missing / n_rows, 1)
+    missing = min(column.n_missing / n_rows, 1)
     nothing = np.zeros(0)
     if column.levels:
         shares = np.full(len(column.levels) + 1, np.nan)
         if j not in fit.cleaning.rare_levels:
-            shares[-1] = 0 if MISSING_LEVEL in column.levels else gaps
+            shares[-1] = 0 if MISSING_LEVEL in column.levels else missing
             if design is not None and (design.column == j).sum() == len(design.known.get(j, ())) - 1:
                 shares[design.known[j]] = np.maximum(design.shares(j), 0) * (1 - shares[-1])
         return Distribution(column, n_rows, shares, nothing, nothing)
-    shares = np.array([0, 1 - gaps, 0, gaps])
+    shares = np.array([0, 1 - missing, 0, missing])
     if design is None or len(design) != len(fit.plot_data.spreads) or j not in design.column:
         return Distribution(column, n_rows, shares, nothing, np.array([(column.low + column.high) / 2]))
     term = int(np.argmax(design.column == j))

@@ -1,4 +1,4 @@
-"""evaluate."""
+"""`evaluate`: it tallies the rows piece by piece, and then judges the totals."""
 
 import operator
 from collections.abc import Callable, Iterable
@@ -18,10 +18,9 @@ from clusterwise._evaluation.distributions import Distribution, distributions_of
 from clusterwise._evaluation.result import Evaluation
 from clusterwise._evaluation.shifts import cell_shares, shifts_of
 from clusterwise._evaluation.tally import RANKED_ROWS, Tally, tally_of
+from clusterwise._summary.layout.shared import noun
 from clusterwise._summary.words import percent
 from clusterwise.exceptions import InputError
-
-_PIECES_IN_A_PART = 1_000_000  # more than there can be, so that each piece draws its sample with a seed of its own
 
 
 def evaluate(
@@ -44,7 +43,7 @@ def evaluate(
     X : array, data frame, Dask collection or Stream
         Rows that took no part in the fit. The pieces of a `Stream` hold all the arguments about rows.
     y : array of shape (n,) or (n, q), optional
-        Their targets, in which a gap is one not known yet. Without them, only the inputs are judged.
+        Their targets, which may be missing if not known yet. Without them, only the inputs are judged.
     against : fitted predictor, optional
         Another model of the same target, to be compared on the same rows.
     sample_weight : array of shape (n,), optional
@@ -135,7 +134,7 @@ def _of_all_rows(tally: Callable[[Arguments, int], Tally], given: Arguments, is_
 
 
 def _of_part(tally: Callable[[Arguments, int], Tally], pieces: Iterable[Arguments], number: int) -> Tally | None:
-    seeds = count(number * _PIECES_IN_A_PART)
+    seeds = count(number << 20)  # so that no two pieces sample their rows with the same seed
     return _added(encoded_pieces(lambda piece: tally(piece, next(seeds)), pieces))
 
 
@@ -153,6 +152,7 @@ def _judged(model: Scorer, rival: Scorer | None, distributions: list[Distributio
         "method": summary["method"],
         "subject": summary.get("subject", summary["target"]),
         "targets": summary["targets"],
+        "noun": noun(summary),
         "n_rows": tally.counts["rows"],
         "n_with_target": n_targets,
         "mean_prediction": tally.means["prediction"].value,
@@ -162,7 +162,7 @@ def _judged(model: Scorer, rival: Scorer | None, distributions: list[Distributio
     alarms = []
     if n_targets:
         result |= errors.error_figures(model, tally)
-        alarms = errors.error_alarms(model, tally, validation)
+        alarms = errors.error_alarms(model, tally, validation, result["noun"])
     result["clusters"] = [_cluster(model, tally, k, each) for k, each in enumerate(summary["clusters"])]
     shifts = shifts_of(model, distributions, tally)
     result |= {"shifted": [shift["column"] for shift in shifts], "shifts": shifts}
@@ -179,7 +179,7 @@ def _judged(model: Scorer, rival: Scorer | None, distributions: list[Distributio
 
 
 def _cluster(model: Scorer, tally: Tally, k: int, described: dict[str, Any]) -> dict[str, Any]:
-    """Unless rules decide, training rows found their clusters with their targets, and their shares do not compare."""
+    """Training shares are given only for exact rules. Otherwise training rows were assigned with their targets."""
     facts = model.fit.results.clusters[k]
     has_rules = model.fit.model.rules is not None
     figures = {
@@ -198,7 +198,7 @@ def _notes(model: Scorer, distributions: list[Distribution], tally: Tally) -> li
     if n_targets is not None and n_targets < n_rows:
         notes.append(f"The errors leave out {words.count(int(n_rows - n_targets), 'row')} without a target.")
     if n_targets and model.fit.results.validation is None:
-        notes.append("The fit measured no error on unseen rows, so there is none to compare with.")
+        notes.append("The fit measured no error on held-out rows, so there is none to compare with.")
     if n_targets and not errors.is_testable(tally.means["loss"], tally.counts["observations"]):
         notes.append(f"With fewer than {errors.LEAST_OBSERVATIONS} rows, or one group, the errors raise no alarm.")
     if model.fit.reference and model.fit.reference.n_groups and tally.means.by_group is None:
@@ -208,6 +208,8 @@ def _notes(model: Scorer, distributions: list[Distribution], tally: Tally) -> li
     elif n_targets and len(model.fit.results.targets) > 1:
         first = model.fit.results.targets[0]
         notes.append(f"The error is the mean over the targets. Actual and predicted means are those of {first!r}.")
+    if n_targets and model.has_censoring:
+        notes.append("The errors are against the values as recorded, so they overstate those of censored rows.")
     if n_targets and n_targets > RANKED_ROWS:
         notes.append(f"The tenths, and any AUC, are of a sample of {RANKED_ROWS:,} rows.")
     by_column = list(zip(distributions, cell_shares(distributions, tally), strict=True))
@@ -222,7 +224,7 @@ def _notes(model: Scorer, distributions: list[Distribution], tally: Tally) -> li
             )
     if model.fit.reference is None:
         notes.append(
-            "This model is from an older file, which holds at most the inputs' ranges, gaps, means and levels' shares. "
+            "This model is from an older file, which holds at most the inputs' ranges, means and shares of levels. "
             "Any other shift goes unseen until it is fitted again."
         )
     return notes

@@ -6,22 +6,22 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from clusterwise._base.scoring import COVERAGE, Scorer
+from clusterwise._base.scoring import COVERAGE, FALSE_ALARMS, Scorer
+from clusterwise._core.types import Floats
 from clusterwise._core.weighted import sums_by
-from clusterwise._evaluation.shifts import FALSE_ALARMS
 from clusterwise._evaluation.sums import Mean, Means
 from clusterwise._evaluation.tally import RANKED_ROWS, Tally
-from clusterwise._parts.loss import Loss, calibration
+from clusterwise._parts.loss import LEAST_MEAN, LOG_LOSS, Loss, calibration
 from clusterwise._summary.results import ClusterFacts, Validation
 from clusterwise._summary.words import figure, percent
 
-# What is worth an alarm, however sure it is.
+# Smaller changes raise no alarm, even if they are significant.
 _LEAST_GROWTH = 1.1  # of the mean loss, which is 5% of the RMSE
 _LEAST_SHORTFALL = 0.05  # of the coverage, which is half as many misses again
 _LEAST_BIAS = 0.25  # of the errors' size; it alone would raise the RMSE by 3%
 _LEAST_RELATIVE_BIAS = 0.1  # of a predicted count, amount or probability, whose single errors are always large
 _MOST_SKILL_KEPT = 0.5  # of the deviance that the model explained
-LEAST_OBSERVATIONS = 20  # fewer tell too little of their own spread
+LEAST_OBSERVATIONS = 20  # fewer cannot estimate their own variance
 
 
 def validation_for(model: Scorer, tally: Tally) -> Validation | None:
@@ -33,16 +33,15 @@ def validation_for(model: Scorer, tally: Tally) -> Validation | None:
     return max([usual, *alike], key=lambda each: float(each.mse.mean()))
 
 
-def _reach(mean: Mean, tail: float = 0.025) -> float:
-    """The critical value of Student's t."""
+def _critical_t(mean: Mean, tail: float = 0.025) -> float:
     return float(-stdtrit(mean.n_units - 1, tail))
 
 
 def _interval(mean: Mean) -> list[float] | None:
-    """Of 95%."""
+    """The 95% confidence interval."""
     if mean.n_units < 2:
         return None
-    return [mean.value - _reach(mean) * mean.error, mean.value + _reach(mean) * mean.error]
+    return [mean.value - _critical_t(mean) * mean.error, mean.value + _critical_t(mean) * mean.error]
 
 
 def error_figures(model: Scorer, tally: Tally) -> dict[str, Any]:
@@ -53,7 +52,7 @@ def error_figures(model: Scorer, tally: Tally) -> dict[str, Any]:
     mse = {name: mean.value for name, mean in by_target.items() if mean is not None}
     figures: dict[str, Any] = {"mse": float(np.mean(list(mse.values()))), "interval": None}
     if loss.n_units > 1 and loss.value > 0:
-        factor = math.exp(_reach(loss) * loss.error / loss.value)  # in logarithms, as losses are skewed
+        factor = math.exp(_critical_t(loss) * loss.error / loss.value)  # in logarithms, as losses are skewed
         figures["interval"] = [model.loss.as_measure(loss.value * each) for each in (1 / factor, factor)]
     if len(by_target) > 1:
         figures["mse_by_target"] = mse
@@ -113,8 +112,8 @@ def comparison(model: Scorer, tally: Tally) -> dict[str, Any]:
     return figures
 
 
-def error_alarms(model: Scorer, tally: Tally, validation: Validation | None) -> list[dict[str, Any]]:
-    """Each kind has its own small chance of being false, and allows for the noise in the fit's figures too."""
+def error_alarms(model: Scorer, tally: Tally, validation: Validation | None, noun: str) -> list[dict[str, Any]]:
+    """Each test allows for the sampling error of the fit's own figures. `noun` is the model's word for a cluster."""
     if not is_testable(tally.means["loss"], tally.counts["observations"]):
         return []
     found = {"coverage": _shortfall(model, tally)}
@@ -123,7 +122,7 @@ def error_alarms(model: Scorer, tally: Tally, validation: Validation | None) -> 
     alarms: list[dict[str, Any]] = [{"kind": kind, "text": text} for kind, text in found.items() if text]
     clusters = model.fit.results.clusters
     for k, facts in enumerate(clusters):
-        if text := _bias(model, tally, k, facts):
+        if text := _bias(model, tally, k, facts, noun):
             alarms.append({"kind": "bias", "cluster": k, "text": text})
     return alarms
 
@@ -134,7 +133,7 @@ def is_testable(mean: Mean, n_observations: float) -> bool:
 
 
 def _variance_at_fit(model: Scorer, mean: Mean) -> float:
-    """That of the same mean over as many groups as training had, or 0 if it had none."""
+    """The variance of the same mean over as many groups as training had, or 0 if it had none."""
     n_groups = model.fit.reference and model.fit.reference.n_groups
     return mean.error**2 * mean.n_units / n_groups if n_groups else 0.0
 
@@ -145,7 +144,7 @@ def _growth(model: Scorer, tally: Tally, validation: Validation) -> str | None:
         return None
     is_squared = validation.measures is None
     then = float(validation.mse.mean()) if validation.measures is None else validation.measures.deviances["whole"]
-    # A model that is exact errs by its rounding, which says nothing.
+    # The error of an exact model is only rounding.
     if now.value <= _LEAST_GROWTH * then or now.value <= (1e-6 * max(model.fit.results.target_spreads, default=0)) ** 2:
         return None
     noise = now.error / now.value
@@ -153,7 +152,7 @@ def _growth(model: Scorer, tally: Tally, validation: Validation) -> str | None:
     low, high = validation.intervals.get("mse" if is_squared else "deviance", (0, 0))
     if low > 0:
         fit_noise = max(fit_noise, math.log(high / low) / (2 * ndtri(0.975)))
-    if then > 0 and math.log(now.value / then) < _reach(now, FALSE_ALARMS) * math.hypot(noise, fit_noise):
+    if then > 0 and math.log(now.value / then) < _critical_t(now, FALSE_ALARMS) * math.hypot(noise, fit_noise):
         return None
     if is_squared:
         return f"The RMSE has grown from {figure(math.sqrt(then))} at the fit to {figure(math.sqrt(now.value))}."
@@ -166,7 +165,7 @@ def _lost_skill(model: Scorer, tally: Tally, validation: Validation) -> str | No
 
     With a slope b, a model explains 2b - 1 of the deviance that it would explain if it were right.
     """
-    if model.loss.is_multinomial or validation.censored:
+    if model.has_censoring or validation.censored or (model.loss.is_multinomial and validation.measures is None):
         return None
     then = float(validation.variance[0] - validation.mse[0])
     if validation.measures is not None:
@@ -174,14 +173,15 @@ def _lost_skill(model: Scorer, tally: Tally, validation: Validation) -> str | No
     slope = calibration_slope(tally, model.loss)
     if then <= 0 or slope is None:
         return None
-    predicted, weight = (tally.outcomes.arrays[name] for name in ("predicted", "weight"))
-    at_best = model.loss.mean_deviance(predicted, np.full(len(weight), np.average(predicted, weights=weight)), weight)
+    predicted, weight = _outcomes(tally)[1].squeeze(), tally.outcomes.arrays["weight"]
+    null = np.broadcast_to(np.average(predicted, axis=0, weights=weight), predicted.shape)
+    at_best = model.loss.mean_deviance(predicted, null, weight) - model.loss.mean_deviance(predicted, predicted, weight)
     kept = (2 * slope.value - 1) * max(at_best / then, 1)
     # The slope of a sound model is 1 only up to the noise of its training rows.
     n_training = model.fit.reference.n_rows if model.fit.reference else model.fit.results.n_rows
     at_fit = slope.error**2 * min(tally.counts["observations"], RANKED_ROWS) / n_training
     noise = math.sqrt(slope.error**2 + max(at_fit, _variance_at_fit(model, slope)))
-    if kept > _MOST_SKILL_KEPT or 1 - slope.value < _reach(slope, FALSE_ALARMS / 2) * noise:
+    if kept > _MOST_SKILL_KEPT or 1 - slope.value < _critical_t(slope, FALSE_ALARMS / 2) * noise:
         return None
     return (
         f"The model has lost {'all' if kept <= 0 else percent(1 - kept)} of its skill: the targets follow the "
@@ -189,46 +189,63 @@ def _lost_skill(model: Scorer, tally: Tally, validation: Validation) -> str | No
     )
 
 
-def calibration_slope(tally: Tally, loss: Loss) -> Mean | None:
-    """Of the targets on the predictions, with the predictions' ranks as the instrument, so that no row dominates."""
+def _outcomes(tally: Tally) -> tuple[Floats, Floats]:
+    """The sampled targets and predictions (n, q): of every label if there are three or more, or else one column."""
     sample = tally.outcomes.arrays
-    actual, predicted, count = sample["actual"], sample["predicted"], sample["count"]
-    if not (len(actual) and np.ptp(predicted) > 1e-9 * np.abs(predicted).max() and np.ptp(actual)):
+    if "indicators" in sample:
+        return sample["indicators"], sample["probabilities"]
+    return sample["actual"][:, None], sample["predicted"][:, None]
+
+
+def calibration_slope(tally: Tally, loss: Loss) -> Mean | None:
+    """The slope of the targets on the predictions, with their ranks as the instrument so that no row dominates.
+
+    Several labels share one slope, and each has its own intercept.
+    """
+    sample = tally.outcomes.arrays
+    (actual, predicted), count = _outcomes(tally), sample["count"]
+    if not (len(actual) and np.ptp(actual, axis=0).any()):
         return None
     share = sample["weight"] / sample["weight"].sum()
-    variance = np.ones(len(actual))
+    variance = np.maximum((LOG_LOSS if loss.is_of_labels else loss).variance(predicted), LEAST_MEAN)
     if not loss.is_gaussian:  # a change in the overall rate is a bias, and no loss of skill
-        variance = np.maximum(predicted * (1 - predicted) if loss.is_binomial else predicted**loss.power, 1e-12)
-        predicted = predicted * (share @ actual) / (share @ predicted)
-    place = np.unique(predicted, return_inverse=True)[1]
-    ranks = (np.cumsum(sums_by(place, share)) - sums_by(place, share) / 2 - 0.5)[place]
-    influence = ranks / (share @ (ranks * predicted))
+        predicted = predicted * (share @ actual) / np.maximum(share @ predicted, LEAST_MEAN)
+    if np.ptp(predicted, axis=0).max() <= 1e-9 * np.abs(predicted).max():
+        return None
+    ranks = np.column_stack([_centred_ranks(each, share) for each in predicted.T])
+    influence = ranks / (share @ (ranks * predicted)).sum()
     errors = actual - predicted - share @ (actual - predicted)
-    slope = 1 + share @ (influence * errors)
+    slope = 1 + (share @ (influence * errors)).sum()
     residuals = errors + (1 - slope) * (predicted - share @ predicted)
     groups = None if tally.means.by_group is None else sample["unit"]
-    robust = Means.of({"slope": (influence * residuals, share)}, groups, count)["slope"]
+    robust = Means.of({"slope": ((influence * residuals).sum(axis=1), share)}, groups, count)["slope"]
     # Rows that happen to lack the rare large targets show too small a spread, so the family's variance is a floor.
-    dispersion = np.average(share / count * residuals**2 / variance, weights=count)
-    by_family = math.sqrt(dispersion * (share @ (influence**2 * variance)))
+    dispersion = np.average(share / count * (residuals**2).sum(axis=1) / variance.sum(axis=1), weights=count)
+    by_family = math.sqrt(dispersion * (share @ (influence**2 * variance)).sum())
     return robust._replace(value=float(slope), error=max(robust.error, by_family))
+
+
+def _centred_ranks(values: Floats, share: Floats) -> Floats:
+    place = np.unique(values, return_inverse=True)[1]
+    mass = sums_by(place, share)
+    return (np.cumsum(mass) - mass / 2 - 0.5)[place]
 
 
 def _shortfall(model: Scorer, tally: Tally) -> str | None:
     coverage = tally.means.get("coverage")
     if coverage is None or coverage.value > COVERAGE - _LEAST_SHORTFALL:
         return None
-    n_placing = model.fit.intervals[0].n_errors if model.fit.intervals else model.fit.results.n_rows
+    n_calibrating = model.fit.intervals[0].n_errors if model.fit.intervals else model.fit.results.n_rows
     of_one_row = COVERAGE * (1 - COVERAGE)
-    at_fit = max(of_one_row / n_placing, _variance_at_fit(model, coverage))
+    at_fit = max(of_one_row / n_calibrating, _variance_at_fit(model, coverage))
     noise = math.sqrt(max(coverage.error**2, of_one_row / tally.counts["observations"]) + at_fit)
-    if COVERAGE - coverage.value < _reach(coverage, FALSE_ALARMS) * noise:
+    if COVERAGE - coverage.value < _critical_t(coverage, FALSE_ALARMS) * noise:
         return None
     return f"The {COVERAGE:.0%} intervals hold only {percent(coverage.value)} of the targets."
 
 
-def _bias(model: Scorer, tally: Tally, k: int, facts: ClusterFacts) -> str | None:
-    """The mean error must stand out from 0 and from that at the fit, as a model can be off from its first day."""
+def _bias(model: Scorer, tally: Tally, k: int, facts: ClusterFacts, noun: str) -> str | None:
+    """The mean error must differ both from 0 and from that at the fit, as a model can be biased from the start."""
     error = tally.means.get(("error", k))
     n_rows = tally.counts["rows", k] * tally.counts["observations"] / tally.counts["rows"]
     if error is None or not is_testable(error, n_rows):
@@ -239,6 +256,8 @@ def _bias(model: Scorer, tally: Tally, k: int, facts: ClusterFacts) -> str | Non
     at_fit = 0.0
     if facts.unseen_actual is not None and facts.unseen_expected is not None:
         at_fit = facts.unseen_actual - facts.unseen_expected
+    elif model.has_censoring:  # the recorded values lie below the true ones by an unknown amount
+        return None
     excess = min(abs(error.value), abs(error.value - at_fit))
     is_relative = not model.loss.is_gaussian
     least = _LEAST_RELATIVE_BIAS * predicted if is_relative else _LEAST_BIAS * math.sqrt(scatter)
@@ -249,9 +268,9 @@ def _bias(model: Scorer, tally: Tally, k: int, facts: ClusterFacts) -> str | Non
         max(error.error**2, variance / n_rows) + max(variance / n_training, _variance_at_fit(model, error))
     )
     rounding = 1e-6 * max(model.fit.results.target_spreads, default=0)
-    if excess <= max(least, rounding, _reach(error, FALSE_ALARMS / (2 * model.n_clusters)) * noise):
+    if excess <= max(least, rounding, _critical_t(error, FALSE_ALARMS / (2 * model.n_clusters)) * noise):
         return None
-    where = f"In cluster {k}, the" if model.n_clusters > 1 else "The"
+    where = f"In {noun} {k}, the" if model.n_clusters > 1 else "The"
     side = "low" if error.value > 0 else "high"
     subject = "probabilities of the likeliest label" if model.loss.is_multinomial else "predictions"
     return (

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import chdtrc, logit, ndtr, rel_entr
 
 from clusterwise._base.reference import Reference, intraclass_correlation
-from clusterwise._base.scoring import Scorer
+from clusterwise._base.scoring import FALSE_ALARMS, Scorer
 from clusterwise._core.types import Floats, Mask
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import LEAST_POOL, MISSING_LEVEL, Extract
@@ -17,23 +17,22 @@ from clusterwise._evaluation.distributions import Distribution
 from clusterwise._evaluation.tally import Tally
 from clusterwise._summary.words import figure, percent
 
-FALSE_ALARMS = 0.01  # the chance that any column is called shifted when none is
 # The population stability index of a part and the rest: from 50% of the rows to 61%, or from 1% to 4.5%.
 _LEAST_INDEX = 0.05
-_LEAST_MOVE = 0.28  # of a mean, in standard deviations: it changes the share below the median by as much
-_MOST_MEASURED = 30  # shifted columns; each costs a prediction of the sample
+_LEAST_MOVE = 0.28  # of a mean, in standard deviations; it gives that index at the median
+_MOST_MEASURED = 30  # shifted columns get an impact, as each costs a prediction of the sample
 
 
 @dataclass(frozen=True)
 class Change:
-    """The largest in a column, in words, with its stability `index`."""
+    """A column's largest change, in words, and its population stability `index`."""
 
     text: str
     index: float
 
 
 def shifts_of(model: Scorer, distributions: list[Distribution], tally: Tally) -> list[dict[str, Any]]:
-    """By falling `impact`. Beyond the most that are measured, by falling index."""
+    """The shifted columns by falling `impact`, followed by any whose impact was not measured."""
     rows = tally.sampled_rows()
     level = FALSE_ALARMS / max(2 * len(distributions), 1)  # for its missing values or levels, and for its values
     by_column = cell_shares(distributions, tally)
@@ -84,7 +83,7 @@ def cell_shares(distributions: list[Distribution], tally: Tally) -> list[Floats]
 
 
 def _change_in_levels(old: Distribution, shares: Floats, n_rows: float, level: float) -> Change | None:
-    """A column of numbers or dates has one such part, its missing values."""
+    """The level whose share has changed most. For numbers and dates, only the share of missing values is tested."""
     first = 0 if old.column.levels else len(shares) - 1
     expected = old.shares.copy()
     if old.column.levels:
@@ -103,7 +102,7 @@ def _change_in_levels(old: Distribution, shares: Floats, n_rows: float, level: f
 
 
 def _change_in_values(old: Distribution, shares: Floats, n_rows: float, level: float) -> Change | None:
-    """In the share of the known values beyond each bound. Dates move on by their nature, and do not count."""
+    """The bin edge at which the distribution function has changed most. Dates are not tested, as they move on."""
     known_then, known_now = old.shares[:-1].sum(), shares[:-1].sum()
     if old.column.kind != "number" or not known_then or not known_now:
         return None
@@ -126,7 +125,7 @@ def _change_in_values(old: Distribution, shares: Floats, n_rows: float, level: f
 
 
 def _most_changed(then: Floats, n_then: float, now: Floats, n_now: float, level: float) -> tuple[int, float] | None:
-    """The position and index of a part whose share differs both by a likelihood ratio test and by enough to matter."""
+    """The position and stability index of the share that has changed most, among those whose G-test is significant."""
     then, now = np.clip(then, 0, 1), np.clip(now, 0, 1)
     pooled = (n_then * then + n_now * now) / (n_then + n_now)
     statistic = 2 * n_then * _divergence(then, pooled) + 2 * n_now * _divergence(now, pooled)
@@ -154,7 +153,7 @@ def _bounds(old: Distribution) -> Floats:
 
 
 def _bound_text(bounds: Floats, position: int) -> str:
-    """With the digits that tell it from its neighbours, as among years or latitudes."""
+    """A bin edge, with enough digits to tell it from its neighbours, as years and latitudes need."""
     value = bounds[position]
     step = np.abs(bounds - value)[bounds != value].min(initial=abs(value)) or 1.0
     digits = int(np.clip(np.ceil(np.log10(max(abs(value) / step, 1))) + 2, 4, 15))
@@ -162,7 +161,7 @@ def _bound_text(bounds: Floats, position: int) -> str:
 
 
 def _change_in_mean(old: Distribution, values: Floats, weight: Floats, level: float) -> Change | None:
-    """For an older file, which holds no bins. Values count within the training range, whose spread is known."""
+    """A z-test for an older file, which has no histograms. Values are clipped to the training range."""
     is_known = ~np.isnan(values)
     if old.mean is None or not old.spread or old.column.kind == "date" or not is_known.any():
         return None
@@ -180,7 +179,7 @@ def _change_in_mean(old: Distribution, values: Floats, weight: Floats, level: fl
 def _effects(
     model: Scorer, rows: Rows, predictions: Floats, shifted: dict[int, tuple[Distribution, Floats]]
 ) -> dict[str, float | None]:
-    """Beside the same rows with one column, and its words, put back to their training distribution."""
+    """How the predictions change when one column, and its words, are put back to their training distribution."""
     X = rows.X.copy()
     rng = np.random.default_rng(0)
     for j, (old, shares) in shifted.items():
@@ -197,27 +196,27 @@ def _effects(
 
 
 def _restored(old: Distribution, values: Floats, weight: Floats, shares: Floats, rng: np.random.Generator) -> Floats:
-    """With as few changes as it takes. Numbers keep their order."""
+    """The values mapped to the training distribution with as few changes as possible. Numbers keep their order."""
     if old.column.levels:
         cells = _rebalanced(old.cells_of(values), shares, old.shares, rng)
         return np.where(cells < len(old.column.levels), cells, np.nan)
-    was_gap = np.isnan(values)
+    was_missing = np.isnan(values)
     now, then = (np.array([1 - each[-1], each[-1]]) for each in (shares, old.shares))
-    is_gap = _rebalanced(was_gap.astype(np.int64), now, then, rng) == 1
+    is_missing = _rebalanced(was_missing.astype(np.int64), now, then, rng) == 1
     bins = old.shares[1:-2]
     if not bins.any():
         return np.full(len(values), np.nan)
     ranks = rng.random(len(values))
-    ranks[~was_gap] = _ranks(values[~was_gap], weight[~was_gap], ranks[~was_gap])
+    ranks[~was_missing] = _ranks(values[~was_missing], weight[~was_missing], ranks[~was_missing])
     wanted = np.minimum(np.searchsorted(np.cumsum(bins) / bins.sum(), ranks), len(bins) - 1)
     if old.column.kind == "date":
-        restored = np.where(was_gap, old.means[wanted], values)
-    elif old.mean is not None and not was_gap.all():
-        moved = values - np.average(values[~was_gap], weights=weight[~was_gap]) + old.mean
-        restored = np.where(was_gap, old.mean, np.clip(moved, old.column.low, old.column.high))
+        restored = np.where(was_missing, old.means[wanted], values)
+    elif old.mean is not None and not was_missing.all():
+        moved = values - np.average(values[~was_missing], weights=weight[~was_missing]) + old.mean
+        restored = np.where(was_missing, old.mean, np.clip(moved, old.column.low, old.column.high))
     else:
         restored = np.where(old.cells_of(values) == wanted + 1, values, old.means[wanted])
-    return np.where(is_gap, np.nan, restored)
+    return np.where(is_missing, np.nan, restored)
 
 
 def _ranks(values: Floats, weight: Floats, ties: Floats) -> Floats:

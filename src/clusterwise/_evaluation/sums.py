@@ -1,4 +1,4 @@
-"""What is kept of rows that pass by in pieces. Each kind adds up."""
+"""Weighted means and random samples that can be merged across the pieces of a table."""
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
@@ -23,9 +23,9 @@ class Mean(NamedTuple):
 
 @dataclass(frozen=True)
 class Means:
-    """Weighted means by name. A group's rows err together, so its `by_group` sums wait until every piece is in.
+    """Weighted means by name, with cluster-robust standard errors.
 
-    `moments` (6, names) are of the rows that have no group.
+    A group may span several pieces, so its sums are kept in `by_group`. `moments` (6, names) are of the ungrouped rows.
     """
 
     names: tuple[Hashable, ...]
@@ -68,7 +68,7 @@ class Means:
         total, weight, squares, products, squared_weights, n_units = self._all_moments[:, self.names.index(name)]
         if not n_units:
             return None
-        # What is left of a sum that cancels, as the errors in a choice set do, is rounding.
+        # The errors of a choice set sum to 0, so a tiny total is only rounding.
         mean = total / weight if total**2 > 1e-24 * squares else 0.0
         scatter = max(squares - 2 * mean * products + mean**2 * squared_weights, 0)
         error = np.sqrt(scatter * n_units / (n_units - 1)) / weight if n_units > 1 else np.inf
@@ -86,18 +86,18 @@ def _moments(totals: Floats, weight: Floats, count: Floats | float = 1.0) -> Flo
 
 
 @dataclass(frozen=True)
-class Sample:
-    """The rows with the `most` lowest random `keys`, which are an even draw from all the pieces."""
+class Reservoir:
+    """A uniform sample of all the pieces: the `most` rows with the lowest random `keys`."""
 
     keys: Floats
     arrays: dict[str, np.ndarray]
     most: int
 
     @classmethod
-    def of(cls, keys: Floats, arrays: Mapping[str, np.ndarray], most: int) -> "Sample":
+    def of(cls, keys: Floats, arrays: Mapping[str, np.ndarray], most: int) -> "Reservoir":
         kept = np.argsort(keys, kind="stable")[:most]
         return cls(keys[kept], {name: values[kept] for name, values in arrays.items()}, most)
 
-    def __add__(self, other: "Sample") -> "Sample":
+    def __add__(self, other: "Reservoir") -> "Reservoir":
         arrays = {name: np.concatenate([values, other.arrays[name]]) for name, values in self.arrays.items()}
-        return Sample.of(np.append(self.keys, other.keys), arrays, self.most)
+        return Reservoir.of(np.append(self.keys, other.keys), arrays, self.most)

@@ -1,4 +1,4 @@
-"""All that the judgement needs of some rows. Its size does not grow with them, but for a line for each group."""
+"""The sufficient statistics of an evaluation. They grow with the number of groups, but not with that of rows."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -14,24 +14,23 @@ from clusterwise._core.weighted import sums_by
 from clusterwise._data.chunks import Arguments
 from clusterwise._data.rows import Rows
 from clusterwise._evaluation.distributions import Distribution
-from clusterwise._evaluation.sums import Means, Sample
+from clusterwise._evaluation.sums import Means, Reservoir
 from clusterwise._parts.loss import Loss
 from clusterwise.exceptions import InputError
 
-RANKED_ROWS = 200_000  # for the tenths and the AUC, which no sum gives
-_MOVED_ROWS = 4000  # whose predictions are made again for each shifted column
-_SETS_IN_A_PIECE = 2.0**32  # more than there can be, so that no two pieces share a choice set
+RANKED_ROWS = 200_000  # are sampled for the deciles, the AUC and the calibration slope, which need ranks
+_MOVED_ROWS = 4000  # are sampled, and predicted again for each shifted column
 
 
 @dataclass(frozen=True)
 class Tally:
-    """`counts` are of rows, by name, and `cells` has the weight in each cell of every input, one after another."""
+    """`counts` holds numbers of rows by name. `cells` holds the weight in each histogram cell, input after input."""
 
     counts: dict[Hashable, float]
     cells: Floats
     means: Means
-    inputs: Sample
-    outcomes: Sample
+    inputs: Reservoir
+    outcomes: Reservoir
 
     def __add__(self, other: "Tally") -> "Tally":
         if self.means.names != other.means.names or self.inputs.arrays.keys() != other.inputs.arrays.keys():
@@ -86,23 +85,25 @@ def tally_of(
     units = keys if own.groups is None else pd.util.hash_array(own.groups).astype(float)
     ranked = {"actual": actual, "predicted": predicted, "weight": weight}
     ranked |= {"unit": units, "count": rows.counts} | model.kept_for_effects(own)
+    if own.outcomes is not None and model.loss.is_multinomial:
+        ranked |= {"indicators": own.outcomes.actual, "probabilities": own.predictions}
     return Tally(
         counts,
         np.concatenate([np.zeros(0), *cells]),
         Means.of(measures, own.groups, rows.counts),
         _input_sample(rows, units, keys, number),
-        Sample.of(keys[weight > 0], {name: values[weight > 0] for name, values in ranked.items()}, RANKED_ROWS),
+        Reservoir.of(keys[weight > 0], {name: values[weight > 0] for name, values in ranked.items()}, RANKED_ROWS),
     )
 
 
-def _input_sample(rows: Rows, units: Floats, keys: Floats, number: int) -> Sample:
+def _input_sample(rows: Rows, units: Floats, keys: Floats, number: int) -> Reservoir:
     arrays = {"X": rows.X, "weight": rows.weight, "offset": rows.offset, "group": rows.group, "unit": units}
     if rows.choice_set is not None:
         keys = keys[rows.choice_set.astype(np.int64)]  # a set stays whole
-        arrays["choice_set"] = rows.choice_set + number * _SETS_IN_A_PIECE
+        arrays["choice_set"] = rows.choice_set + float(number << 32)  # so that no two pieces share a set
     is_present = rows.weight > 0
     present = {name: values[is_present] for name, values in arrays.items() if values is not None}
-    return Sample.of(keys[is_present], present, _MOVED_ROWS)
+    return Reservoir.of(keys[is_present], present, _MOVED_ROWS)
 
 
 def _over_targets(values: Floats, weight: Floats) -> tuple[Floats, Floats]:
@@ -119,7 +120,7 @@ def _losses(predictions: Floats, outcomes: Outcomes, loss: Loss) -> tuple[Floats
 
 
 def _errors(own: Scored, outcomes: Outcomes, loss: Loss, n_clusters: int) -> dict[Hashable, tuple[Floats, Floats]]:
-    """Those of the clusters, and the mean error, are of the loss's first outcome."""
+    """The rows' values and weights for each measure. Mean errors are those of `Loss.first_outcome`."""
     errors = outcomes.actual - own.predictions
     has_target = (outcomes.weight > 0) * own.rows.weight[:, None]
     covered = np.zeros_like(errors) if outcomes.covered is None else outcomes.covered.astype(float)
@@ -137,11 +138,11 @@ def _errors(own: Scored, outcomes: Outcomes, loss: Loss, n_clusters: int) -> dic
 
 
 def _differences(own: Scored, rival: Scored, loss: Loss) -> dict[Hashable, tuple[Floats, Floats]]:
-    """On the first model's targets, and by its loss."""
+    """Both models are scored on the first model's targets, and by its loss."""
     if rival.predictions.shape != own.predictions.shape:
         raise InputError("The two models predict different numbers of columns; compare two models of one target.")
-    gap = np.abs(own.predictions - rival.predictions).mean(axis=1)
-    measures: dict[Hashable, tuple[Floats, Floats]] = {"disagreement": (gap, own.rows.weight)}
+    distance = np.abs(own.predictions - rival.predictions).mean(axis=1)
+    measures: dict[Hashable, tuple[Floats, Floats]] = {"disagreement": (distance, own.rows.weight)}
     if own.outcomes is not None:
         losses, weight = _losses(own.predictions, own.outcomes, loss)
         others = _losses(rival.predictions, own.outcomes, loss)[0]

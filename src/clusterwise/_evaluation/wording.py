@@ -25,7 +25,7 @@ def laid_out(
         _tabled("Effects", effect_grid(result), []),
         _tabled("Gain for each row over treating nobody, net of the cost", policy_grid(result), []),
         [*_tabled("Errors", error_grid(result), [fit_sentence(result)]), Pictures(error_pictures)],
-        _tabled("By cluster", cluster_grid(result), rules(result)),
+        _tabled(f"By {result['noun']}", cluster_grid(result), rules(result)),
         _tabled("By tenth of the predictions", tenth_grid(result), []),
         headed("Shifted inputs, by what they do to the predictions", shifts, Pictures(shift_pictures)),
         [Items(result["notes"], "Note: ", "aside")],
@@ -37,7 +37,7 @@ def _tabled(heading: str, grid: Grid, asides: list[str]) -> Section:
 
 
 def all_clear(result: dict[str, Any]) -> str:
-    """It says that nothing was found, which few rows may hide."""
+    """The sentence says only that nothing was found, as few rows may hide a change."""
     if not result["n_with_target"]:
         return "No input has clearly shifted. Without targets, the errors cannot be judged."
     if result["fit"] is None:
@@ -83,7 +83,7 @@ def effect_grid(result: dict[str, Any]) -> Grid:
         ]
         for each in result.get("effects", [])
     ]
-    return [["cluster", "arm", "now", "95% interval", "at the fit"], *rows] if rows else []
+    return [["segment", "arm", "now", "95% interval", "at the fit"], *rows] if rows else []
 
 
 def policy_grid(result: dict[str, Any]) -> Grid:
@@ -103,7 +103,7 @@ def cluster_grid(result: dict[str, Any]) -> Grid:
     if len(result["clusters"]) < 2:
         return []
     has_shares = result["clusters"][0]["fit_share"] is not None
-    grid = [["cluster", "rows", *["in training"] * has_shares]]
+    grid = [[result["noun"], "rows", *["in training"] * has_shares]]
     if result["n_with_target"]:
         grid[0] += ["actual", "predicted", "difference", "95% interval"]
     for each in result["clusters"]:
@@ -117,7 +117,9 @@ def cluster_grid(result: dict[str, Any]) -> Grid:
 
 
 def rules(result: dict[str, Any]) -> list[str]:
-    return [f"Cluster {each['cluster']}: {each['rule']}" for each in result["clusters"] if each["rule"]]
+    return [
+        f"{result['noun'].title()} {each['cluster']}: {each['rule']}" for each in result["clusters"] if each["rule"]
+    ]
 
 
 def tenth_grid(result: dict[str, Any]) -> Grid:

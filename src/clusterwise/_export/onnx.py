@@ -31,8 +31,8 @@ def _pattern(characters: Sequence[int]) -> str:
 
 
 def _caseless_pattern(text: str) -> str:
-    """An i also stands for the capital I with a dot."""
-    return _pattern(list(map(ord, text))).replace(r"\x{69}", r"[i\x{130}]")
+    """An i also matches the Turkish capital I, whose dot may be a character of its own."""
+    return _pattern(list(map(ord, text))).replace(r"\x{69}", r"(?:[i\x{130}]|(?-i:I)\x{307})")
 
 
 _GAP = "|".join(_pattern(list(map(ord, gap))) for gap in GAPS)

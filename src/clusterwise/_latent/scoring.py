@@ -13,6 +13,7 @@ from clusterwise._data.chunks import Arguments
 from clusterwise._data.frames import Frame
 from clusterwise._data.rows import Rows
 from clusterwise._data.trees import Tree, names_in
+from clusterwise._latent.families.categorical import Bernoulli
 from clusterwise._latent.reading.reader import Reader, RowArguments
 from clusterwise._latent.reading.targets import target_and_trials
 
@@ -26,6 +27,10 @@ class LatentScorer(Scorer):
     @property
     def has_choice_sets(self) -> bool:
         return bool(self.fit.model.is_choice)
+
+    @property
+    def has_censoring(self) -> bool:
+        return self._reader.takes_censoring
 
     def predictions(self, rows: Rows) -> Floats:
         predictions: Floats = self.estimator._by_rows(self.fit.model.predictions, replace(rows, trials=None))
@@ -57,8 +62,10 @@ class LatentScorer(Scorer):
         return reader.with_targets(replace(rows, group=None), frame, RowArguments(**given, censoring=censoring))
 
     def _covered(self, observed: Rows, data: Arguments) -> Mask | None:
-        """The intervals are for the true values, which censored rows do not show."""
-        return None if self._reader.takes_censoring else super()._covered(observed, data)
+        """Censored rows do not show the true values that intervals are for, and an interval of labels means nothing."""
+        is_binary = self._reader.family.has_trials and "trials" not in data
+        has_labels = is_binary or any(self._reader.levels) or isinstance(self._reader.family, Bernoulli)
+        return None if self.has_censoring or has_labels else super()._covered(observed, data)
 
     def _can_be_scored(self, is_known: Mask) -> Mask:
         """Where targets may be skipped, one that is known will do."""

@@ -198,6 +198,8 @@ def _reach(rows: Rows, model: Readable, scores: Floats, is_nearly_exact: bool) -
         is_open[:, j] = np.abs(edges[:, j] - np.nanmean(rows.X[:, j])) > _HEAVY_TAIL * np.nanstd(rows.X[:, j])
         if is_open[:, j].any():
             span = Bounds(float(scores.min()), float(scores.max()))
+    # Only a trend needs its edges. Those of a column of codes would put two people's codes in the model file.
+    is_open |= ~np.isin(np.arange(len(edges.T)), [term.columns[0] for term in model.trends])
     return np.where(is_open, [[-np.inf], [np.inf]], edges), span
 
 

@@ -152,10 +152,11 @@ class Reader:
         letters = set("".join(keys))
         capitals = {form for letter in letters for form in (letter.upper(), letter.title())} | {"İ", "ς", "ẞ"}
         replaced = sorted(each for each in capitals if not each.isascii() and each != folded(each) in letters)
-        for number, group in enumerate(in_groups(replaced)):
+        small = {capital: folded(capital) for capital in replaced} | ({"I\u0307": "i"} if "i" in letters else {})
+        for number, group in enumerate(in_groups(list(small))):
             sql = text
             for capital in group:
-                sql = f"REPLACE({sql}, {self._write(capital)}, {self._write(folded(capital))})"
+                sql = f"REPLACE({sql}, {self._write(capital)}, {self._write(small[capital])})"
             text = self._stages.add(f"{stem}__small_{number}", sql, [text])
         return self._stages.add(f"{stem}__folded", f"LOWER({text})", [text])
 

@@ -90,14 +90,15 @@ class Reader:
     named_gaps: Levels = ()
     rare_groups: tuple[int, ...] = ()
     salt: str = ""
+    has_digests: bool = False
 
     def for_storage(self) -> "Reader":
         """With a salted digest for the label of each of the `rare_groups`."""
-        if self.group_labels is None:
+        if self.group_labels is None or self.has_digests:
             return self
         rare = set(self.rare_groups)
         labels = [digest(label, self.salt) if at in rare else label for at, label in enumerate(self.group_labels)]
-        return replace(self, group_labels=labels, rare_groups=())
+        return replace(self, group_labels=labels, has_digests=True)
 
     def new_rows(self, encoded: Floats, frame: Frame, given: RowArguments) -> Rows:
         """For a prediction. Groups get their codes from training, and -1 if they are new."""

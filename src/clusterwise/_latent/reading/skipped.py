@@ -23,6 +23,7 @@ from clusterwise._latent.reading.targets import Levels, Targets, columns_of, rea
 from clusterwise.exceptions import InputError
 
 _MOST_CODES = 12  # a scale from 0 to 10, and one more code such as "don't know"
+_HIGHEST_NEGATIVE_CODE = -7  # surveys code refusals and skipped questions as -7, -8 and -9
 
 
 def has_several_targets(y: Any, family: Family) -> bool:
@@ -50,6 +51,8 @@ def with_sentinel_codes(gaps: NamedGaps, y: Any, family: Family) -> tuple[NamedG
         cells = with_gaps(cells_of(column), gaps[name])
         answers = spelled_numbers(cells.text) if cells.numbers is None else cells.numbers
         codes = find_codes(answers, np.ones(len(answers)))
+        if not ((answers > _HIGHEST_NEGATIVE_CODE) & (answers < 0)).any() and len(np.unique(answers[answers >= 0])) > 1:
+            codes = tuple(sorted({*codes, *answers[answers < 0].tolist()}))
         if codes and len(np.unique(answers)) <= _MOST_CODES + len(codes):
             found[name] = tuple(f"{code:.15g}" for code in codes)
     if not found:

@@ -24,5 +24,7 @@ def group_table(model: Latent, reader: Reader, names: Names) -> pd.DataFrame:
         columns |= {
             f"random {name}": own for name, own in zip(names.of_random_effects(structure), effects.T, strict=True)
         }
-    labels = as_index(reader.group_labels[: len(posteriors)], reader.group_column or "group")
+    hidden = set(reader.rare_groups if reader.has_digests else ())
+    shown = [f"(rare group {at + 1})" if at in hidden else label for at, label in enumerate(reader.group_labels)]
+    labels = as_index(shown[: len(posteriors)], reader.group_column or "group")
     return pd.DataFrame(columns, labels)[posteriors.any(axis=1)].sort_index()

@@ -51,7 +51,7 @@ ENTRIES = {
     "latent_reader": Entry(
         "_latent.reading.reader:Reader",
         "family formula levels group_column group_labels class_labels takes_offset set_column sets_repeat "
-        "takes_censoring weighting named_gaps rare_groups salt",
+        "takes_censoring weighting named_gaps rare_groups salt has_digests",
     ),
     "latent_criteria": Entry(
         "_latent.results.report:Criteria",

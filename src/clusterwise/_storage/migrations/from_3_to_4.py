@@ -43,7 +43,7 @@ STEPS: Steps = {
     "effect_driver": lambda old: old.changed(codes=(0.0, 1.0) if old["states"] else ()),
     "group_effects": lambda old: old.changed(offsets=None),
     **dict.fromkeys(["column", "extract"], lambda old: old.changed(refuses_credits=False, digests={}, salt="")),
-    "latent_reader": lambda old: old.changed(rare_groups=(), salt=""),
+    "latent_reader": lambda old: old.changed(rare_groups=(), salt="", has_digests=False),
     "validation": lambda old: old.changed(censored={}),
     "reference": lambda old: old.changed(n_groups=None, correlations=np.zeros(0)),
     "intervals": _intervals,

@@ -13,7 +13,7 @@ def effect_layout(summary: dict[str, Any], view: View) -> list[Section]:
     clusters = summary["clusters"] if summary["n_clusters"] > 1 else []
     rows = [row for owner in (*clusters, summary) for row in _rows(owner)]
     arm = ["arm"] if len(summary["arms"]) > 1 else []
-    table = Table(["cluster", *arm, "rows", "estimate", "std. error", "lower", "upper"], rows)
+    table = Table(["segment", *arm, "rows", "estimate", "std. error", "lower", "upper"], rows)
     return [
         [Title(summary["title"], shared.sizes(summary))],
         _findings(summary, clusters, view),
@@ -61,7 +61,7 @@ def _group_sentences(summary: dict[str, Any]) -> list[str]:
             sentences.append(f"{end.capitalize()} by {groups['column']}: {listed}.")
     for place in groups["placement"]:
         where = "A new group" if len(groups["placement"]) == 1 else f"Where {place['rule']}, a new group"
-        chances = ", ".join(f"{share:.0%} for cluster {k}" for k, share in enumerate(place["shares"]))
+        chances = ", ".join(f"{share:.0%} for segment {k}" for k, share in enumerate(place["shares"]))
         sentences.append(f"{where} has a chance of {chances}.")
     if groups["persists_along"] is not None:
         sentences.append(

@@ -70,7 +70,7 @@ class View:
 
 def noun(summary: dict[str, Any]) -> str:
     """The default predictor's clusters are given by exact rules, and called segments."""
-    return "segment" if "tree" in summary else "cluster"
+    return "segment" if "tree" in summary or summary["method"] == "effect" else "cluster"
 
 
 def sizes(summary: dict[str, Any]) -> str:
