@@ -100,7 +100,7 @@ def test_a_column_that_gives_the_target_away_is_the_first_caution():
     model = AutoClusterwiseClassifier(correction=None, validate=False)
     assert not model.fit(X, left).summary()["alarms"]
     X["reason"] = np.where(left & (rng.random(600) < 0.7), "moved", None)
-    assert model.fit(X, left).summary()["notes"][0].startswith("Column 'reason' may give the target away")
+    assert model.fit(X, left).summary()["notes"][0].startswith("Column 'reason' may leak the target")
 
 
 def test_a_few_far_inputs_do_not_wreck_the_rival():
@@ -137,7 +137,7 @@ def test_a_giveaway_is_found_among_few_distinct_rows():
     assert not model.fit(X, left).summary()["alarms"]
     X["status"] = np.where(left, "closed", "open")
     (alarm,) = model.fit(X, left).summary()["alarms"]
-    assert alarm.startswith("Column 'status' may give the target away")
+    assert alarm.startswith("Column 'status' may leak the target")
 
 
 def test_a_note_says_how_to_read_of_a_rare_first_label():

@@ -122,7 +122,7 @@ def test_a_word_is_compared_with_the_names_that_lack_it():
 def test_a_word_that_gives_the_target_away_is_named_by_its_column():
     y = np.resize([0.0, 9, 0], 300)
     X = pd.DataFrame({"remark": [f"{'refunded' if each else 'kept'} x{i}" for i, each in enumerate(y)]})
-    assert readable().fit(X, y).summary()["alarms"][0].startswith("Column 'remark' may give the target away")
+    assert readable().fit(X, y).summary()["alarms"][0].startswith("Column 'remark' may leak the target")
 
 
 def test_the_user_s_rules_can_name_them(rides):

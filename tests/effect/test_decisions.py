@@ -14,8 +14,8 @@ from exported import in_json, in_onnx, in_python, in_sql
 from numpy.testing import assert_allclose, assert_array_equal
 
 from clusterwise import EffectClusterwiseRegressor, InputError, evaluate, load, report_html
-from clusterwise._effect.evidence import Evidence
-from clusterwise._effect.policy import Gains, Objective
+from clusterwise._effect.evidence import EffectScore
+from clusterwise._effect.policy import Gains, Payoff
 
 Quick = partial(EffectClusterwiseRegressor, "offer", effort="quick", validate=False, n_jobs=1)
 COSTS = {"coupon": 0.5, "gift": 1.5}
@@ -86,8 +86,8 @@ def test_a_gain_is_the_mean_of_the_rows_scores_with_its_error():
     rng = np.random.default_rng(0)
     predicted, ones = rng.integers(4, size=(500, 1)).astype(float), np.ones(500)
     scores = predicted[:, 0] + rng.uniform(-2, 2, 500)
-    objective = Objective(np.array([1.5]), 1)
-    gains = Gains.of([Evidence(ones, ones, scores, 0 * ones, ones, ones)], predicted)
+    objective = Payoff(np.array([1.5]), 1)
+    gains = Gains.of([EffectScore(ones, ones, scores, 0 * ones, ones, ones)], predicted)
     found = gains.gain(objective.best_arms(gains.effects), objective)
     by_row = (predicted[:, 0] > 1.5) * (scores - 1.5)
     assert_allclose([found.value, found.error], [by_row.mean(), by_row.std(ddof=1) / np.sqrt(500)])

@@ -65,7 +65,7 @@ def test_the_rules_are_those_of_the_effect_and_the_sentences_are_the_table(by_ag
     text = " ".join(str(by_age.summary()).split())
     said = re.search(r"Where age <= 40, each 1 more in price goes with (\S+) less spend \((\S+) to (\S+)\)", text)
     assert_allclose(np.array(said.groups(), float), -table.loc[1, ["estimate", "upper", "lower"]], atol=0.006)
-    assert text.count("a cause only if") == 1
+    assert text.count("causal only if") == 1
 
 
 def test_a_changed_driver_moves_the_prediction_by_the_effect(by_age, by_shop):
@@ -141,7 +141,7 @@ def test_own_segments_keep_their_names_and_named_gaps_take_no_part():
 @pytest.mark.parametrize(
     ("change", "options", "message"),
     [
-        ({"cost": lambda X: X["price"] / 2}, {}, "cannot be told from theirs"),
+        ({"cost": lambda X: X["price"] / 2}, {}, "cannot be separated from theirs"),
         ({"price": 3.0}, {}, "never varies, so"),
         ({"price": lambda X: 1 * (X["shop"] == 1)}, {}, "'1' in only 1 group"),
         ({"price": lambda X: X["price"].mask(X.index == 4, 0)}, {"elasticity": True}, "'price' is 0 in row 5"),

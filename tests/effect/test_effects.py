@@ -13,17 +13,17 @@ from scipy.signal import lfilter
 from clusterwise._data.rows import Rows
 from clusterwise._effect.by_groups import effects_of_groups
 from clusterwise._effect.by_rows import effects_of_rows
-from clusterwise._effect.controls import centred, dealt
-from clusterwise._effect.evidence import Evidence, Study
+from clusterwise._effect.controls import assign_parts, centred
+from clusterwise._effect.evidence import EffectScore, Study
 from clusterwise._effect.persistence import inflation
-from clusterwise._effect.question import Driver, Question
+from clusterwise._effect.question import Question, Treatment
 from clusterwise._effect.tree import TreeSearch
 from clusterwise._parts.conditions import segment_of
 
 
 def evidence(driver, target, cluster=None):
     ones = np.ones(len(driver))
-    return Evidence(driver, driver, target, 0 * ones, ones, ones, cluster)
+    return EffectScore(driver, driver, target, 0 * ones, ones, ones, cluster)
 
 
 def study(rows, driver, target):
@@ -104,7 +104,7 @@ def test_errors_widen_where_a_cut_is_chance_and_not_where_it_is_sure():
 
 def test_rules_on_many_levels_are_found_and_their_effects_are_not_set_apart_by_noise():
     rng = np.random.default_rng(0)
-    question = Question(Driver(1, "d"), False, False, (0,), (), None, (), (0,), range(1, 9), None)
+    question = Question(Treatment(1, "d"), False, False, (0,), (), None, (), (0,), range(1, 9), None)
     z = []
     for _ in range(20):
         level, driver = rng.integers(400, size=4000), rng.normal(size=4000)
@@ -123,8 +123,8 @@ def test_copies_count_only_where_rows_coincide_by_chance():
     X = np.array([[0.0], [0], [1], [1]])
     weight = np.array([500.0, 40, 300, 70])
     labels, measurements = (Rows(X, np.array(y), weight, np.zeros(1, int)) for y in ([0.0, 1, 0, 1], [1.2, 3.4, 5, 6]))
-    assert dealt(measurements.merged()[0], X[:, 0], np.random.default_rng(0))[0].counts.tolist() == [1, 1, 1, 1]
-    pieces, fold = dealt(labels.merged()[0], X[:, 0], np.random.default_rng(0))
+    assert assign_parts(measurements.merged()[0], X[:, 0], np.random.default_rng(0))[0].counts.tolist() == [1, 1, 1, 1]
+    pieces, fold = assign_parts(labels.merged()[0], X[:, 0], np.random.default_rng(0))
     count = pieces.counts
     assert_allclose(pieces.weight, count)
     assert count.sum() == weight.sum()
@@ -158,7 +158,7 @@ def of_groups(truth, rng, n_times=20, correlation=0.0, trait=None, sizes=range(1
     driver, noise = (centred(lasting(rng, shape, correlation).ravel(), rows) for _ in range(2))
     rows = replace(rows, X=np.column_stack([X, driver]), n_levels=np.append(rows.n_levels, 0))
     traits = () if trait is None else (2,)
-    question = Question(Driver(3, "d"), False, False, (1, 2), (), 0, traits, traits, sizes, None)
+    question = Question(Treatment(3, "d"), False, False, (1, 2), (), 0, traits, traits, sizes, None)
     return effects_of_groups(study(rows, driver, truth[group] * driver + noise), question, rng, with_errors=True)
 
 

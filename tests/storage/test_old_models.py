@@ -39,6 +39,8 @@ def assert_holds(new, old, where):
             assert key in new, f"{where} has lost {key!r}"
             if key == "notes":  # their wording may improve
                 assert len(new[key]) >= len(value), f"{where} has lost a note"
+            elif key == "caution":
+                assert old["driver"] in new[key], f"{where}.caution"
             elif key in ("effects", "differences") and "rule" in old and len(new[key]) < len(value):
                 continue  # format 2 read these sentences off coefficients, which its own model could contradict
             elif key == "name" and "rule" in old and re.fullmatch(r"(low|high) \w+", value):

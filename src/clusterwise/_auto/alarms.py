@@ -20,11 +20,11 @@ from clusterwise._summary.words import joined
 
 _FEW_ROWS = 30  # with so many events, even the overall rate is known only to within a third
 # Shares of the variance that suggest leakage. A legitimate column can nearly determine a number, but seldom a label.
-_CERTAIN = 0.995
-_NEARLY_CERTAIN = 0.9
+_LEAKED_NUMBER = 0.995
+_LEAKED_LABEL = 0.9
 _INFLATED = 10.0  # the usual limit for a variance inflation factor
-_SURE = 3.0  # standard errors
-_HINT_ROWS = 600  # the test for latent classes gives only a hint, so it must cost next to nothing
+_LEAST_Z = 3.0  # of a collinear slope, for its sign to be reliable
+_HINT_ROWS = 600  # the test for latent classes gives only a hint, so it must be cheap
 _MOST_VARIANCE_LEFT = 0.2  # knowing its sign leaves 0.36 of normal noise, and 0.25 of uniform noise
 _LEAST_SHARE = 0.15  # a smaller class may be just a heavy tail
 
@@ -39,7 +39,7 @@ def leakage_alarms(rows: Rows, importances: Floats | None, columns: list[Column]
     for j in np.flatnonzero(importances > importances.max() / 4).tolist():  # a leak is among the leading columns
         if finding := _sign_of_leakage(sample.X[:, j], sample.y, bool(columns[j].levels), loss.is_binomial):
             text = (
-                f"Column {columns[j].origin!r} may give the target away: {finding}. If it is known only "
+                f"Column {columns[j].origin!r} may leak the target: {finding}. If it is known only "
                 "once the target is, leave it out, or the model and its error will not hold for new rows."
             )
             notes.append(Note(text, "alarm"))
@@ -62,7 +62,7 @@ def _sign_of_leakage(values: Floats, y: Floats, is_nominal: bool, is_label: bool
     is_known = ~np.isnan(values)
     if not is_nominal and is_known.mean() > 0.5 and np.ptp(values[is_known]) and np.ptp(y[is_known]):
         share = max(share, stats.spearmanr(values[is_known], y[is_known]).statistic ** 2)
-    if share > (_NEARLY_CERTAIN if is_label else _CERTAIN):
+    if share > (_LEAKED_LABEL if is_label else _LEAKED_NUMBER):
         return f"by itself it accounts for {min(share, 0.999):.1%} of the target's variation"
     if not is_label:
         return None
@@ -70,7 +70,7 @@ def _sign_of_leakage(values: Floats, y: Floats, is_nominal: bool, is_label: bool
     kinds = cells if is_nominal else is_known.astype(np.int64)
     is_event = y == (y.mean() < 0.5)
     events = sums_by(kinds, is_event.astype(float))
-    n_given = events[events >= np.maximum(_CERTAIN * np.bincount(kinds), _FEW_ROWS)].sum()
+    n_given = events[events >= np.maximum(_LEAKED_NUMBER * np.bincount(kinds), _FEW_ROWS)].sum()
     if n_given > is_event.sum() / 3:
         return f"some of its values occur only with the rarer target, and in {n_given / is_event.sum():.0%} of its rows"
     return None
@@ -92,7 +92,7 @@ def unreliable_sign_notes(model: Readable, rows: Rows, columns: list[Column]) ->
     inflation = np.linalg.inv(Z.T * share @ Z + 1e-9 * np.eye(len(terms))).diagonal()
     slopes = coef[:, terms]
     is_unreliable = (slopes != 0) & (
-        (np.abs(slopes) < _SURE * errors[:, terms]) | (slopes * ((share * rows.y) @ Z) < 0)
+        (np.abs(slopes) < _LEAST_Z * errors[:, terms]) | (slopes * ((share * rows.y) @ Z) < 0)
     )
     names = [repr(columns[j].name) for j in design.column[terms[is_unreliable.any(axis=0) & (inflation >= _INFLATED)]]]
     text = "Do not read the sign of {} in the equations on its own: other columns are closely correlated with it."

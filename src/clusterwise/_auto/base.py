@@ -63,11 +63,12 @@ class AutoPredictor(TablePredictor):
 
         self._fit_table(self._with_roles(table), method_for)
         # Only the search can tell that numbers act as codes, and only the names of levels can be hidden.
-        codes = {j: own for j, own in _listed_codes(self._model).items() if table.schema.used[j].kind == "number"}
-        counted = table.rows.counted(self._fit.weighting) if codes else table.rows
-        if nominal := with_codes_as_levels(table.schema, counted, codes, self.get_params(deep=False)):
-            rows = replace(table.rows, X=nominal[1].X, n_levels=nominal[1].n_levels)
-            self._fit_table(self._with_roles(replace(table, schema=nominal[0], rows=rows)), method_for)
+        if codes := {j: own for j, own in _listed_codes(self._model).items() if table.schema.used[j].kind == "number"}:
+            counted = table.rows.counted(self._fit.weighting)
+            schema, X = with_codes_as_levels(table.schema, counted, codes, self.get_params(deep=False))
+            if schema.nominal != table.schema.nominal:
+                rows = replace(table.rows, X=X, n_levels=schema.n_levels)
+                self._fit_table(self._with_roles(replace(table, schema=schema, rows=rows)), method_for)
         return self
 
     def _with_roles(self, table: TrainingTable) -> TrainingTable:

@@ -38,7 +38,7 @@ def level_sizes(rows: Rows, j: int) -> Floats:
 
 
 def poolable_levels(rows: Rows, columns: Sequence[int]) -> dict[int, tuple[int, ...]]:
-    """By column, the rare levels whose rows a linear model predicts about as well without knowing them."""
+    """By column, the rare levels that show no effect in a linear mixed model."""
     sizes = {j: level_sizes(rows, j) for j in columns}
     is_rare = {j: own < LEAST_POOL for j, own in sizes.items()}
     if judged := [j for j in columns if sizes[j][is_rare[j]].any()]:
@@ -72,12 +72,12 @@ def _have_effects(table: RandomEffect, left: Floats, weight: Floats, is_rare: Ma
 
 def with_hidden_names(schema: Schema, rows: Rows, pooled: Pooled, arguments: Mapping[str, Any]) -> Schema:
     """Give each rare level a placeholder, unless the estimator's `arguments` name it, as a rule or a formula may."""
-    said = " ".join(_texts_in(list(arguments.values())))
+    text = _text_of(list(arguments.values()))
 
     def hide(j: int, column: Column) -> Column:
         names = column.real_levels or column.levels
         rare = np.flatnonzero(level_sizes(rows, j) < LEAST_POOL).tolist()
-        rare = [at for at in {*rare, *pooled.get(j, ())} if not _is_named(names[at], said)]
+        rare = [at for at in {*rare, *pooled.get(j, ())} if not _is_named(names[at], text)]
         return _hidden(column, rare, pooled.get(j, ()), salt_of(rows, column.name)) if rare else column
 
     return _with_nominal(schema, hide)
@@ -85,25 +85,21 @@ def with_hidden_names(schema: Schema, rows: Rows, pooled: Pooled, arguments: Map
 
 def with_codes_as_levels(
     schema: Schema, rows: Rows, codes: Mapping[int, Floats], arguments: Mapping[str, Any]
-) -> tuple[Schema, Rows] | None:
-    """Make nominal the numeric columns for which a model lists rare `codes`, so that those can be hidden.
+) -> tuple[Schema, Floats]:
+    """The schema and X in which the numeric columns with rare `codes` are nominal, so that those can be hidden.
 
-    A column that the estimator's `arguments` name stays numeric. The result is None if nothing changes.
+    A column that the estimator's `arguments` name stays numeric.
     """
-    said = " ".join(_texts_in(list(arguments.values())))
-    X, changed = rows.X, {}
+    text = _text_of(list(arguments.values()))
+    X, changed = rows.X.copy(order="K"), {}
     for j, listed in codes.items():
         column = schema.used[j]
-        if _is_named(column.name, said):
-            continue
-        sizes = pd.Series(rows.counts)[rows.weight > 0].groupby(X[rows.weight > 0, j]).sum()
-        if (sizes.reindex(listed).round(9) < LEAST_POOL).any():
-            X = X.copy(order="K")
-            levels = tuple(f"{code:.0f}" for code in sizes.index)
+        sizes = pd.Series(rows.counts).groupby(np.where(rows.weight > 0, X[:, j], np.nan)).sum()
+        if (sizes.reindex(listed).round(9) < LEAST_POOL).any() and not _is_named(column.name, text):
+            levels = tuple(np.format_float_positional(code, trim="-") for code in sizes.index)
             changed[column.name] = replace(column, kind="nominal", levels=levels, low=0.0, high=0.0)
             X[:, j] = pd.Series(X[:, j]).map(pd.Series(np.arange(len(sizes)), sizes.index))
-    schema = replace(schema, columns=tuple(changed.get(column.name, column) for column in schema.columns))
-    return (schema, replace(rows, X=X, n_levels=schema.n_levels)) if changed else None
+    return replace(schema, columns=tuple(changed.get(column.name, column) for column in schema.columns)), X
 
 
 def with_common_names(schema: Schema, sizes_of: Callable[[int], Floats], pooled: Pooled) -> Schema:
@@ -214,12 +210,13 @@ def _codes(column: Column, labels: Sequence[str]) -> Floats:
     return Schema((column,), named=False).encode(Frame(np.array(labels, dtype=object)[:, None]), "", warn=False)[:, 0]
 
 
-def _texts_in(value: Any) -> list[str]:
+def _text_of(value: Any) -> str:
+    """All the strings in an argument, however deeply nested."""
     if isinstance(value, Mapping):
         value = list(value.items())
     if isinstance(value, list | tuple):
-        return [text for item in value for text in _texts_in(item)]
-    return [value] if isinstance(value, str) else []
+        return " ".join(map(_text_of, value))
+    return value if isinstance(value, str) else ""
 
 
 def _is_named(level: str, text: str) -> bool:

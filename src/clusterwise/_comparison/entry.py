@@ -4,6 +4,8 @@ import logging
 import pickle
 import time
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import combinations
 from typing import Any
@@ -88,7 +90,10 @@ def _run(
 
 
 def paired_tests(differences: Floats, test_share: float) -> tuple[float, float]:
-    """The plain and the corrected p-value, for folds whose test rows are that share of their training rows."""
+    """The p-values of the paired t-test and of its correction by Nadeau and Bengio (2003).
+
+    `test_share` is the ratio of a fold's test rows to its training rows.
+    """
     n = len(differences)
     mean = abs(differences.mean())
     variance = differences.var(ddof=1) + 1e-300
@@ -125,7 +130,7 @@ def compare(
         Names ("linear", "tree", "boosting", "auto", "equations", "cplr", "clusterwise", "latent") and estimators;
         by default all those names. A method that fails is left out with a warning. A `Pipeline`, or whatever wraps
         one, gets X as it is. Another library's estimator gets standardised columns, with
-        levels as 0/1 columns and gaps filled.
+        one-hot levels and imputed missing values.
     family : {"gaussian", "poisson", "gamma", "tweedie", "binomial", "multinomial"}, default="gaussian"
         The deviance that methods are judged by. With any but the first, the names are "linear" (a generalised linear
         model), "tree", "boosting", "auto" and "equations", each fitted under that family. The last two are for labels.
@@ -143,7 +148,7 @@ def compare(
     times : array of shape (n,), optional
         The later half of the rows is cut into the folds, and each is predicted from all earlier rows, once.
     missing, keep_wild, weighting
-        As for the estimators. A `Pipeline` gets its inputs as they are all the same.
+        As for the estimators. They do not change the inputs of a `Pipeline`.
     random_state : int or None, default=0
     n_jobs : int, default=-1
         For this package's methods. Fits run one after another, so that their times can be compared.
@@ -181,19 +186,30 @@ def compare(
     for name, method in candidates.items():
         log.info(f"Cross-validating {name}")
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", ClusterwiseWarning)  # some held row is always new or far away
+            # Some held-out row is always new or out of range, which would raise a warning.
+            with warnings.catch_warnings(action="ignore", category=ClusterwiseWarning), _without_progress():
                 by_fold = [_run(method, X, rows, fold, rules, loss, seed, n_jobs) for fold in folds]
             results[name] = pd.DataFrame(by_fold, dtype=float)
         except ValueError as error:
             if name == list(candidates)[-1] and not results:
                 raise InputError(f"The method {name} failed: {error}") from error
-            warnings.warn(f"The method {name} failed, and is left out: {error}", ClusterwiseWarning, stacklevel=2)
+            warn(f"The method {name} failed, and is left out: {error}")
     return _comparison(results, folds)
 
 
+@contextmanager
+def _without_progress() -> Iterator[None]:
+    """The fit of every fold would log the same steps again."""
+    level = log.level
+    log.setLevel(max(level, logging.WARNING))
+    try:
+        yield
+    finally:
+        log.setLevel(level)
+
+
 def _with_cleaning(method: Any, keep_wild: bool, weighting: str, missing: dict[str, tuple[str, ...]]) -> Any:
-    """A method's own arguments come first."""
+    """Pass `compare`'s cleaning arguments to one of our estimators, unless it has its own."""
     if not isinstance(method, TablePredictor):
         return method
     own = method.missing if method.missing is not None else missing or None
@@ -206,9 +222,10 @@ def _comparison(results: dict[str, pd.DataFrame], folds: list[Split]) -> Compari
     order = sorted(results, key=lambda name: results[name].iloc[:, 0].mean())
     errors = pd.DataFrame({name: results[name].iloc[:, 0] for name in order})
     share = float(np.mean([len(fold.test) / len(fold.train) for fold in folds]))
-    gaps = {(a, b): (errors[b] - errors[a]).to_numpy() for a, b in combinations(order, 2)}
+    differences = {(a, b): (errors[b] - errors[a]).to_numpy() for a, b in combinations(order, 2)}
     names = ["better", "worse", "difference", "p_value", "corrected_p_value"]
-    tests = pd.DataFrame([(*pair, gap.mean(), *paired_tests(gap, share)) for pair, gap in gaps.items()], columns=names)
+    by_pair = [(*pair, each.mean(), *paired_tests(each, share)) for pair, each in differences.items()]
+    tests = pd.DataFrame(by_pair, columns=names)
     table = pd.DataFrame({name: results[name].mean() for name in order}).T
     table.insert(1, f"{table.columns[0]}_sd", errors.std())
     for cost in ("seconds", "kilobytes"):

@@ -53,7 +53,7 @@ class Comparison:
             shown[["mse", "mse_sd"]] = self.table[["mse", "mse_sd"]].map("{:.3e}".format)
         shown.columns = shown.columns.map(_HEADINGS)
         return (
-            f"Error on unseen rows, over the same {len(self.errors)} folds\n\n{shown.to_string(index_names=False)}\n\n"
+            f"Held-out error over the same {len(self.errors)} folds\n\n{shown.to_string(index_names=False)}\n\n"
             "The p-values compare each method with the best. Trust the corrected one: the plain t-test\n"
             "ignores that the folds share training rows."
         )

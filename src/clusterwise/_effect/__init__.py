@@ -1,8 +1,8 @@
-"""Who responds how to one driver, and what to do about it.
+"""Heterogeneous treatment effects. The public API calls the treatment the `driver`.
 
-`reading` turns the arguments into a `question`, and `method` answers it. Every design becomes `evidence`, which is one
-doubly robust score with one clustered variance: `residuals` makes it from what the `controls` leave, and `rollout` by
-imputation. `by_rows` cuts it with a `tree`. `by_groups` pools each group's own `slopes` in a `mixture`. `persistence`
-finds noise that lasts over time. The `effects` go into the `model` with a `policy` and any `trend`, and
-`description` puts them in words.
+`reading` turns the arguments into a `question`, and `method` runs the fit. Every design is reduced to one estimating
+equation with one clustered variance (`evidence`): by double machine learning (`controls`, `residuals`), or by
+imputation for staggered adoption (`rollout`). `by_rows` segments the rows with a `tree`. `by_groups` pools each group's
+own `slopes` in a `mixture`. `persistence` allows for serial correlation. The `effects` go into the `model` with a
+`policy` and any `trend`, and `description` puts them in words.
 """

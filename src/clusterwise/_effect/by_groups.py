@@ -1,4 +1,4 @@
-"""Segments of groups: by rules on their traits, into kinds that only their own rows tell, or not at all."""
+"""Segments of groups: by rules on their traits (group-level columns), into latent classes ("kinds"), or none."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -10,9 +10,9 @@ from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import sums_by
 from clusterwise._effect.by_rows import effects_of_rows
 from clusterwise._effect.controls import centred
-from clusterwise._effect.effects import SIGNIFICANCE, Effects, GroupEffects, Structure
-from clusterwise._effect.evidence import Estimate, Evidence, Study
-from clusterwise._effect.mixture import FittedMixture, MixtureProblem, exchanged_labels, shrunken_effects, skewed_bic
+from clusterwise._effect.effects import Effects, GroupEffects, Structure
+from clusterwise._effect.evidence import SIGNIFICANCE, EffectScore, Estimate, Study
+from clusterwise._effect.mixture import FittedMixture, SlopeMixture, exchanged_labels, shrunken_effects, skewed_bic
 from clusterwise._effect.question import Question, traits_of, varies_within_groups
 from clusterwise._effect.slopes import Slopes, own_slopes
 from clusterwise._effect.tree import Segmentation, TreeSearch
@@ -20,13 +20,13 @@ from clusterwise._parts.conditions import Paths, columns_of, segment_of
 from clusterwise._parts.level_effects import level_means
 
 _LEAST_GROUPS = 3  # in a segment that was not asked for; fewer are outliers
-_LEAST_GAP = 4.0  # between the means of two kinds, in spreads; an even continuum cut in half has 3.5
-_LEAST_SANDWICH_GROUPS = 4  # with fewer, t would be above 4, and an interval would say nothing
-_MOST_TRAIT_LEVELS = 60  # more would sort groups by their noise, and each has its own effect anyway
+_LEAST_SEPARATION = 4.0  # of two class means, in standard deviations; the halves of a uniform distribution have 3.5
+_LEAST_SANDWICH_GROUPS = 4  # with fewer, the critical t is above 4
+_MOST_TRAIT_LEVELS = 60  # with more, a rule would sort the groups by their noise
 
 
 def find_effects(study: Study, question: Question, rng: np.random.Generator, with_errors: bool) -> Effects:
-    """Segments of rows or of whole groups. Unless `with_errors`, the errors take the segments as given."""
+    """Segments of rows or of whole groups. Unless `with_errors`, the standard errors ignore the search."""
     rows = study.rows
     if question.group is None or len(study.precise) > 1 or not varies_within_groups(rows, question.driver):
         return effects_of_rows(study, question, rng, with_errors)
@@ -36,7 +36,7 @@ def find_effects(study: Study, question: Question, rng: np.random.Generator, wit
         return any(columns_of(paths) & within for paths in rules)
 
     if question.segments is not None and divides_groups(question.segments.values()):
-        return _with_group_offsets(effects_of_rows(study, question, rng, with_errors), study, question, rng)
+        return _with_group_deviations(effects_of_rows(study, question, rng, with_errors), study, question, rng)
     by_groups = effects_of_groups(study, question, rng, with_errors)
     if question.segments is not None or max(question.sizes) == 1 or not within & set(question.rule_columns):
         return by_groups
@@ -47,11 +47,11 @@ def find_effects(study: Study, question: Question, rng: np.random.Generator, wit
     of_groups, of_rows = (np.var(each.membership(rows.X) @ each.values) for each in (by_groups, by_rows))
     if by_groups.structure == "kinds" and of_groups > of_rows:
         return by_groups
-    return _with_group_offsets(replace(by_rows, p_value=min(p_value, 2 * by_groups.p_value)), study, question, rng)
+    return _with_group_deviations(replace(by_rows, p_value=min(p_value, 2 * by_groups.p_value)), study, question, rng)
 
 
-def _with_group_offsets(effects: Effects, study: Study, question: Question, rng: np.random.Generator) -> Effects:
-    """Each group's own effect, as its shrunken departure from the segments of its rows."""
+def _with_group_deviations(effects: Effects, study: Study, question: Question, rng: np.random.Generator) -> Effects:
+    """Add each group's own effect, as a shrunken deviation from the effects of its rows' segments."""
     rows, evidence = study.rows, study.precise[0]
     by_rules = effects(rows.X)[:, 0]
     departures = replace(study, precise=[replace(evidence, pilot=evidence.pilot - by_rules)], treated=[])
@@ -93,8 +93,8 @@ def effects_of_groups(study: Study, question: Question, rng: np.random.Generator
     members = [np.flatnonzero((fitted.labels == k) & (sizes > 0)) for k in order]
     estimates = [_mean_effect(slopes, values, spread, sizes, own) for own in members]
     overall = _average(estimates, np.array([sizes[own].sum() for own in members]))
-    # Movement that the groups share, as over dates, tells their slopes apart but says nothing of their mean. So the
-    # mean solves the rows' score, and no error is below the clustered one.
+    # Variation that the groups share, as over dates, identifies differences of slopes but not their mean. So the
+    # mean solves the rows' estimating equation, and no standard error is below the clustered one.
     left = evidence.residual - (values[rows.group] - evidence.pilot) * moved
     shift = float(evidence.instrument @ left / evidence.information.sum())
     labels = np.argsort(order)[fitted.labels][rows.group]
@@ -133,9 +133,8 @@ def _average(estimates: list[Estimate], sizes: Floats) -> Estimate:
 
 
 def _fit(slopes: Slopes, labels: Integers, n_segments: int = 1) -> FittedMixture:
-    """With each group's segment known."""
-    problem = MixtureProblem(slopes, labels, is_exact=True)
-    return problem.fit(np.eye(n_segments)[labels])
+    """The random-effects model with each group's segment known."""
+    return SlopeMixture(slopes, labels, is_exact=True).fit(np.eye(n_segments)[labels])
 
 
 def _rules_on_traits(
@@ -147,7 +146,7 @@ def _rules_on_traits(
     informed = slopes.is_informed
     precision = 1 / (slopes.variances + variance)[informed]
     ones = np.ones(len(precision))
-    evidence = Evidence(precision, ones, slopes.values[informed], 0 * ones, precision, ones)
+    evidence = EffectScore(precision, ones, slopes.values[informed], 0 * ones, precision, ones)
     columns = tuple(j for j in question.rule_columns if j in question.traits and n_levels[j] <= _MOST_TRAIT_LEVELS)
     search = TreeSearch.of(traits[informed], n_levels, [evidence], columns, _LEAST_GROUPS)
     return search.run(1, max(question.sizes)), search
@@ -160,9 +159,9 @@ def _chosen(
     question: Question,
     rng: np.random.Generator,
 ) -> tuple[Segmentation, FittedMixture]:
-    """The rules as the segments, or kinds that the rules only hint at: whichever would better predict further groups.
+    """Choose by BIC between the rules as segments, and latent classes whose prior probabilities depend on the rules.
 
-    That is judged by BIC. Kinds that were not asked for must also stand apart, or they are slices of a continuum.
+    Classes that were not asked for must also be well separated, or they would be slices of a continuum.
     """
     slopes = by_rules.problem.slopes
     problem = replace(by_rules.problem, is_exact=False)
@@ -193,11 +192,11 @@ def _smallest(fitted: FittedMixture) -> int:
 
 def _are_distinct(fitted: FittedMixture) -> bool:
     gap = np.diff(np.sort(fitted.mixture.means)).min()
-    return _smallest(fitted) >= _LEAST_GROUPS and bool(gap**2 > _LEAST_GAP**2 * fitted.mixture.variance)
+    return _smallest(fitted) >= _LEAST_GROUPS and bool(gap**2 > _LEAST_SEPARATION**2 * fitted.mixture.variance)
 
 
-def _as_labelled(problem: MixtureProblem, labels: Integers, n_kinds: int) -> FittedMixture:
-    """Where more kinds were asked for than the groups have: the partition, with the mixture's uncertainty left out."""
+def _as_labelled(problem: SlopeMixture, labels: Integers, n_kinds: int) -> FittedMixture:
+    """For more classes than the data support: one EM step from the partition, undone if it empties a class."""
     probabilities = np.eye(n_kinds)[labels]
     mixture = problem.maximise((probabilities, 0.0))
     log_likelihood, (posterior, _) = problem.expect(mixture)
@@ -206,9 +205,9 @@ def _as_labelled(problem: MixtureProblem, labels: Integers, n_kinds: int) -> Fit
 
 
 def _mean_effect(slopes: Slopes, effects: Floats, spread: float, sizes: Floats, members: Integers) -> Estimate:
-    """Of the members' rows. It is a weighted mean of their slopes, so groups are the units of its sandwich error.
+    """The mean effect of the members' rows. It is a weighted mean of slopes, so its sandwich error is over groups.
 
-    For a very few groups, the error comes from the noise within them.
+    For very few groups, the error comes from the noise within them.
     """
     if not len(members):  # the user's own segment, in a fold
         return Estimate(float(np.average(effects, weights=sizes)), 0.0, 1.0)
@@ -226,7 +225,7 @@ def _mean_effect(slopes: Slopes, effects: Floats, spread: float, sizes: Floats, 
 
 
 def _variance_of_kind(fitted: FittedMixture, sizes: Floats, members: Integers) -> float:
-    """What the members' mean effect gains from the uncertainty about which kind each of them is."""
+    """The variance that uncertain class memberships add to the members' mean effect."""
     means, probabilities = fitted.mixture.means, fitted.probabilities[members]
     variances = (probabilities * (means - (probabilities @ means)[:, None]) ** 2).sum(axis=1)
     return float((sizes[members] / sizes[members].sum()) ** 2 @ variances)

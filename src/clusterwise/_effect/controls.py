@@ -1,5 +1,6 @@
-"""Taking from the driver and the target what the controls and a group's level predict (Robinson, 1988)."""
+"""Regressions of the treatment and the target on the controls, with any group intercepts (Robinson, 1988)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,23 +14,23 @@ from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._core.weighted import Scaling, sums_by
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows, dense_ranks
-from clusterwise._effect.question import Question, varies_within_groups
-from clusterwise._parts.level_effects import level_means
+from clusterwise._data.schema import LEAST_POOL
+from clusterwise._effect.question import Question, takes_every_value, usable_rows, varies_within_groups
+from clusterwise._parts.level_effects import level_codes, level_means
 from clusterwise._parts.linear import fit_linear
 from clusterwise._parts.links import LOGIT
 from clusterwise._parts.loss import SQUARED_ERROR, Loss
 from clusterwise._parts.model import Constant, Model
 
 N_FOLDS = 3  # each costs a fit of the default predictor for the target, and one for each arm
-N_PARTS = 2 * N_FOLDS  # they join into the folds or into halves, and are the folds of a policy
-_PRIOR_ROWS = 30  # a cell's own mean counts for half at so many observations
-_LEAST_ROWS = 5  # fewer get their mean
+N_PARTS = 2 * N_FOLDS  # the parts make up the folds or two halves, and are themselves the folds of a policy
+_PRIOR_ROWS = 30  # the mean residual of rows with equal controls is shrunk by half at this many observations
 _MOST_LINE_CELLS = 20_000_000  # 160 MB
 _MOST_LINE_LEVELS = 100  # of a column in a dense design; more would cost more than the rest of the fit
 
 
 @dataclass(frozen=True)
-class Surface:
+class NuisanceModel:
     """The default predictor on some `columns` of X. It is logistic for values of 0 and 1."""
 
     columns: tuple[int, ...]
@@ -43,9 +44,9 @@ class Surface:
         dates: tuple[int, ...],
         effort: Effort | None,
         rng: np.random.Generator,
-    ) -> "Surface":
+    ) -> "NuisanceModel":
         rows = replace(narrowed(rows, columns), group=rows.group)
-        if not columns or len(rows) < _LEAST_ROWS or np.ptp(rows.y) == 0:
+        if not columns or len(rows) < LEAST_POOL or np.ptp(rows.y) == 0:
             mean = np.asarray(np.average(rows.y, weights=rows.weight))
             return cls((), Constant(Design.fit(narrowed(rows, ())), mean, "Nothing predicts it"))
         loss = Loss("binomial", LOGIT) if np.isin(rows.y, (0, 1)).all() else SQUARED_ERROR
@@ -61,8 +62,8 @@ def narrowed(rows: Rows, columns: tuple[int, ...]) -> Rows:
     return Rows(rows.X.take(chosen, axis=1), rows.y, rows.weight, rows.n_levels[chosen], count=rows.count)
 
 
-def dealt(rows: Rows, strata: Floats, rng: np.random.Generator) -> tuple[Rows, Integers]:
-    """The rows and their parts, which are stratified. Each observation is dealt by itself, so a row may be divided."""
+def assign_parts(rows: Rows, strata: Floats, rng: np.random.Generator) -> tuple[Rows, Integers]:
+    """The rows, and a stratified random part for each. A row of several observations may be divided among parts."""
     count = rows.counts
     shares = np.zeros((len(rows), N_PARTS))
     shares[np.lexsort((rng.random(len(rows)), strata)), np.arange(len(rows)) % N_PARTS] = 1
@@ -84,7 +85,7 @@ def linear_columns(rows: Rows, columns: tuple[int, ...]) -> tuple[int, ...]:
 
 
 def line_within_groups(rows: Rows, columns: tuple[int, ...]) -> tuple[Design, Floats]:
-    """The terms of those columns, and their slopes (d, 1) when each group has a level of its own."""
+    """The terms of those columns, and their slopes (d, 1) in a regression with group fixed effects."""
     design = Design.fit(narrowed(rows, columns))
     if not len(design):
         return design, np.zeros((0, 1))
@@ -99,10 +100,10 @@ def line_within_groups(rows: Rows, columns: tuple[int, ...]) -> tuple[Design, Fl
 
 @dataclass(frozen=True)
 class Controls:
-    """The training rows, whose `group` is set if they have groups, and the columns that are held equal.
+    """The training rows, whose `group` is set if they have groups, and the columns that are controlled for.
 
-    If the driver never varies within a group, the groups' levels cannot be removed. They are predicted instead by the
-    controls `between` groups, which have a row for each. Rows of one `cluster` depend on each other.
+    If the treatment never varies within a group, fixed effects would absorb it. The group intercepts are then predicted
+    from the controls `between` groups, which have a row for each. Rows of one `cluster` are dependent.
     """
 
     rows: Rows
@@ -115,13 +116,13 @@ class Controls:
     @classmethod
     def of(cls, rows: Rows, question: Question, rng: np.random.Generator) -> "Controls":
         rows = rows.merged()[0]
-        rows, part = dealt(rows, rows.X[:, question.driver.column], rng)
+        rows, part = assign_parts(rows, rows.X[:, question.driver.column], rng)
         between = None
         if rows.group is not None and not varies_within_groups(rows, question.driver):
             means = pd.DataFrame(rows.X).groupby(rows.group).mean().to_numpy()
             groups = Rows(means, np.zeros(len(means)), np.ones(len(means)), rows.n_levels)
             columns = tuple(j for j in question.controls if j in question.traits or not rows.n_levels[j])
-            between = cls(*dealt(groups, means[:, question.driver.column], rng), columns, question.dates)
+            between = cls(*assign_parts(groups, means[:, question.driver.column], rng), columns, question.dates)
         return cls(rows, part, question.controls, question.dates, between, rows.group)
 
     @property
@@ -131,19 +132,19 @@ class Controls:
 
     def surface(
         self, values: Floats, effort: Effort | None, rng: np.random.Generator, chosen: Mask | slice = slice(None)
-    ) -> Surface:
-        """Whole periods are held out in its tuning, or else interpolating persistent noise would pass for skill."""
+    ) -> NuisanceModel:
+        """Its tuning holds out whole clusters, or it would fit serially correlated noise by interpolation."""
         rows = replace(self.rows, y=values, group=self.cluster if self.rows.group is None else None)[chosen]
         if rows.counts.max() > 1:
             rows = rows.canonical()[0]
-        return Surface.fit(rows, self.columns, self.dates, effort, rng)
+        return NuisanceModel.fit(rows, self.columns, self.dates, effort, rng)
 
     def without_levels(self, values: Floats, explained: Floats) -> Floats:
-        """A group's level is its mean of what is not `explained`. Its plain mean would hold its controls' part too."""
+        """Subtract each group's intercept, which is its mean of what the controls have not `explained`."""
         return values if self.rows.group is None else explained + centred(values - explained, self.rows)
 
-    def rough_surface(self, values: Floats, rng: np.random.Generator) -> Surface:
-        """The readable model alone, without the groups' levels."""
+    def rough_surface(self, values: Floats, rng: np.random.Generator) -> NuisanceModel:
+        """A quick model of the values less their group intercepts: the readable model, without a correction."""
         if self.rows.group is None:
             return self.surface(values, None, rng)
         if np.abs(centred(values, self.rows)).max() <= 1e-12 * np.abs(values).max():
@@ -154,7 +155,7 @@ class Controls:
         return self.surface(self.without_levels(values, line), None, rng)
 
     def residuals(self, values: Floats, explained: Floats, rng: np.random.Generator) -> Floats:
-        """Less what is `explained`, and less each group's level or the prediction of that level."""
+        """The values less what is `explained`, and less each group's intercept or the prediction of it."""
         left = values - explained
         if self.rows.group is None:
             return left
@@ -168,7 +169,7 @@ class Controls:
     def cross_fitted(
         self, targets: list[Floats], effort: Effort | None, rng: np.random.Generator, n_jobs: int | None
     ) -> list[Floats]:
-        """Each row's prediction of each of the `targets`, by a model that has not seen that row."""
+        """The out-of-fold predictions of each of the `targets`."""
         tasks = [(target, self.part % N_FOLDS != k) for target in targets for k in range(N_FOLDS)]
         rngs = rng.spawn(len(tasks))
 
@@ -185,3 +186,33 @@ class Controls:
 
         by_task = parallel_map(predict, range(len(tasks)), n_jobs)
         return list(np.reshape(by_task, (len(targets), N_FOLDS, -1)).sum(axis=1))
+
+
+def baseline(question: Question, rows: Rows) -> Callable[[Floats], Floats]:
+    """The linear model that predictions are compared with, as a function from X to predictions (n, 1).
+
+    It has the same logarithms as the model, and a fixed effect for each group.
+    """
+    if not takes_every_value(rows.X, question.driver):
+        return lambda X: np.full((len(X), 1), rows.y.mean())
+    rows = usable_rows(rows, question)
+    columns = (question.driver.column, *linear_columns(rows, question.controls))
+
+    def inputs(X: Floats) -> Floats:
+        driver = question.driver(X) if question.driver.is_logged else X[:, columns[0]]
+        return np.column_stack([driver, X[:, list(columns[1:])]])
+
+    terms = replace(narrowed(rows, columns), X=inputs(rows.X), group=rows.group)
+    design, slopes = line_within_groups(terms, tuple(range(len(columns))))
+    rest = rows.y - design.times(terms.X, slopes)[:, 0]
+    mean = np.average(rest, weights=rows.weight)
+    n_groups = 0 if question.group is None else int(rows.n_levels[question.group])
+    levels = np.zeros(1) if rows.group is None else level_means(rest - mean, rows.group, rows.weight, n_groups + 1)
+    smearing = np.average(np.exp(centred(rest, rows)), weights=rows.weight) if question.logs_target else 1.0
+
+    def predict(X: Floats) -> Floats:
+        level = levels[0] if question.group is None else levels[level_codes(X[:, question.group], n_groups), None]
+        scores = design.times(inputs(X), slopes) + mean + level
+        return smearing * np.exp(scores) if question.logs_target else scores
+
+    return predict

@@ -7,16 +7,14 @@ import numpy as np
 
 from clusterwise._core.types import Floats
 from clusterwise._core.words import count
-from clusterwise._data.schema import Column
-from clusterwise._effect.effects import SIGNIFICANCE, Effects, GroupEffects
-from clusterwise._effect.evidence import Estimate
+from clusterwise._data.schema import LEAST_POOL, Column
+from clusterwise._effect.effects import Effects, GroupEffects
+from clusterwise._effect.evidence import CONFIDENCE, SIGNIFICANCE, STRICT_SIGNIFICANCE, Estimate
 from clusterwise._effect.model import Diagnostics, EffectModel
 from clusterwise._effect.residuals import Balance
 from clusterwise._effect.rollout import EventStudy
 from clusterwise._summary.rule_text import rule_text
 
-_LEVEL = 0.95
-_DRIFT = 0.01  # the significance at which trends before a rollout count as not parallel
 _MOST_DECIMALS = 7  # beyond them, an exponent reads better
 _N_EXTREMES = 5  # groups at each end; group_table has them all
 
@@ -56,11 +54,11 @@ def with_effects(
     }
     held = "the other columns"
     if model.levels is not None and not diagnostics.treats_whole_groups:
-        held += " and each group's own level"
-    condition = f"{held} hold all that moves both {driver.name} and {summary['target']}"
+        held += " and the groups' fixed effects"
+    condition = f"{held} capture every confounder of {driver.name} and {summary['target']}"
     if diagnostics.event_study is not None:
         condition = f"{summary['target']} would have moved in parallel in all groups had {driver.name} not changed"
-    summary["caution"] = f"This is a cause only if {condition}, and no column is itself a result of {driver.name}."
+    summary["caution"] = f"The effect is causal only if {condition}, and no column is itself affected by {driver.name}."
     return summary | {"verdict": _verdict(summary, bool(model.names), is_chosen)}
 
 
@@ -96,7 +94,7 @@ def _design(model: EffectModel, diagnostics: Diagnostics, columns: list[Column])
         sentences.append(f"Groups change {name} once, by {time}, so each is compared with those that have not yet.")
         if rollout.n_left_out:
             sentences.append(f"That leaves out {count(rollout.n_left_out, 'row')} with no such comparison.")
-        if rollout.p_value < _DRIFT:
+        if rollout.p_value < STRICT_SIGNIFICANCE:
             sentences.append(
                 f"The groups were drifting apart before they started ({_p_text(rollout.p_value)}), so part or all of "
                 "this effect may be that drift."
@@ -124,7 +122,7 @@ def _event_study(study: EventStudy, columns: list[Column]) -> dict[str, Any]:
 
 
 def figures_of(estimate: Estimate) -> dict[str, Any]:
-    lower, upper = estimate.limits(_LEVEL)
+    lower, upper = estimate.limits(CONFIDENCE)
     return {"estimate": estimate.value, "std_error": estimate.error, "lower": lower, "upper": upper}
 
 
@@ -138,7 +136,8 @@ def _groups(effects: Effects, groups: GroupEffects, columns: list[Column]) -> di
     n_shown = 0 if effects.structure == "one effect" else min(_N_EXTREMES, len(ranked) // 2)
 
     def listed(codes: np.ndarray) -> list[dict[str, Any]]:
-        return [{"group": columns[groups.column].levels[g], "estimate": float(groups.values[g])} for g in codes]
+        named = codes[groups.n_rows[codes] >= LEAST_POOL]  # the name of a smaller group is hidden
+        return [{"group": columns[groups.column].levels[g], "estimate": float(groups.values[g])} for g in named]
 
     placement = [
         {"rule": rule_text(paths, columns, is_exact=True), "shares": shares.tolist()}
@@ -219,7 +218,7 @@ class _Wording:
         cause = f"each 1{'%' if driver.is_logged else ''} more in {driver.name}"
         if driver.states:
             cause = f"{driver.name} = {driver.states[arm]} rather than {driver.states[0]}"
-        value, low, high = (self._change(each) for each in (estimate.value, *estimate.limits(_LEVEL)))
+        value, low, high = (self._change(each) for each in (estimate.value, *estimate.limits(CONFIDENCE)))
         form = _number_format(value, (high - low) / 2)
         unit = "%" if self.is_relative else " percentage points" if self.is_probability else ""
         if low <= 0 <= high:

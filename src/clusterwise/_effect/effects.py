@@ -1,4 +1,4 @@
-"""The answer: segments, their effects, and each group's own."""
+"""The fitted effects: those of the segments, and each group's own."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -7,33 +7,36 @@ import numpy as np
 
 from clusterwise._core.types import Floats, Integers
 from clusterwise._effect.evidence import Estimate
-from clusterwise._effect.trend import Trend
+from clusterwise._effect.trend import SmoothEffect
 from clusterwise._parts.conditions import Paths, segment_of
 from clusterwise._parts.level_effects import level_codes
-
-SIGNIFICANCE = 0.05
 
 Rules = list[Paths]
 Structure = Literal["one effect", "rules", "kinds", "continuum"]
 Estimates = tuple[tuple[Estimate, ...], ...]  # for each arm: one for each segment, and last that of all the rows
 
 
-def known_codes(values: Floats, n_rows: Integers) -> Integers:
-    """-1 for a group without training rows."""
-    codes = level_codes(values, len(n_rows))
-    return np.where(np.append(n_rows, 0)[codes] > 0, codes, -1)
-
-
 @dataclass(frozen=True)
-class GroupEffects:
-    """By a group's code in that `column` of X. `spread` is the standard deviation of true effects within a segment.
-
-    `time` is the column along which a group's noise was found to persist. Where the rules divide a group's rows, it
-    adds one of the `offsets` to their effects, and its `probabilities` are their shares.
-    """
+class Grouped:
+    """Values by a group's code in that `column` of X. `n_rows` has each group's training rows."""
 
     column: int
     n_rows: Integers
+
+    def codes(self, X: Floats) -> Integers:
+        """-1 for a group without training rows."""
+        codes = level_codes(X[:, self.column], len(self.n_rows))
+        return np.where(np.append(self.n_rows, 0)[codes] > 0, codes, -1)
+
+
+@dataclass(frozen=True)
+class GroupEffects(Grouped):
+    """`spread` is the standard deviation of the true effects within a segment.
+
+    `time` is the column along which the residuals are serially correlated. Where the rules divide a group's rows, the
+    group adds one of the `offsets` to their effects, and its `probabilities` are their shares.
+    """
+
     probabilities: Floats
     values: Floats
     errors: Floats
@@ -41,16 +44,12 @@ class GroupEffects:
     time: int | None
     offsets: Floats | None = None
 
-    def codes(self, X: Floats) -> Integers:
-        return known_codes(X[:, self.column], self.n_rows)
-
 
 @dataclass(frozen=True)
 class Effects:
     """A row meets one of the `rules`, whose `shares` (rules, K) are its memberships unless its group is known.
 
-    They are the identity except among "kinds", which only a group's own rows tell for sure. There are no `trends`, or
-    one for each arm.
+    The shares are the identity matrix, except for latent classes ("kinds"). There are no `trends`, or one for each arm.
     """
 
     structure: Structure
@@ -60,7 +59,7 @@ class Effects:
     on_treated: Estimates
     p_value: float
     groups: GroupEffects | None = None
-    trends: tuple[Trend, ...] = ()
+    trends: tuple[SmoothEffect, ...] = ()
 
     @property
     def values(self) -> Floats:

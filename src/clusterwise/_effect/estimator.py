@@ -37,12 +37,12 @@ from clusterwise.exceptions import InputError
 
 
 class EffectClusterwiseRegressor(TableRegressor):
-    """Who responds how: segments of one column's effect, with every other column as a control.
+    """Heterogeneous treatment effects: segments of one column's effect, with every other column as a control.
 
-        target = effect of the row's segment * driver + g(controls) + the group's own level
+        target = effect of the row's segment * driver + g(controls) + the group's intercept
 
-    The default predictor takes from the driver and the target what the controls predict, on rows that it has not seen.
-    An effect is the slope between what is left. It is a cause only if the controls hold all that moves both.
+    The default predictor estimates the treatment (`driver`) and the target from the controls, with cross-fitting. An
+    effect is the slope between their residuals. It is causal only if the controls include every confounder.
 
     Parameters
     ----------
@@ -183,7 +183,7 @@ class EffectClusterwiseRegressor(TableRegressor):
             Counts of rows or sampling weights, as `weighting` says. The errors count equal rows as separate
             observations only where rows coincide by chance.
         groups : str or array of shape (n,), optional
-            A column of X, or each row's group. A group has its own level, and errors allow for dependence within it.
+            A column of X, or each row's group. A group has a fixed effect, and errors allow for dependence within it.
             The driver may vary within groups, be given to whole groups, or start at a different date in each.
         times : array of shape (n,), optional
             Numbers or dates. The latest rows are held out, so that the error of `predict` describes the future.
@@ -245,7 +245,7 @@ class EffectClusterwiseRegressor(TableRegressor):
         return np.column_stack([encoded, codes])
 
     def _encode_controls(self, X: Any, groups: Any) -> Floats:
-        """Rows that await a decision need no driver. A stand-in takes its place, and is never used."""
+        """For effects and recommendations, X may lack the treatment. A placeholder column is added, and never read."""
         check_is_fitted(self)
         driver = self._model.driver
         names = Frame(X).names
@@ -297,7 +297,7 @@ class EffectClusterwiseRegressor(TableRegressor):
         effects = self._model.effects
         estimates = effects.estimates if arguments.one_of("on", on, ("all", "treated")) == "all" else effects.on_treated
         if not estimates:
-            raise InputError(self._why_no_arms("an effect on the treated"))
+            raise InputError(self._reason_for_refusal("an effect on the treated"))
         in_order = [each for segment in zip(*estimates, strict=True) for each in segment]
         figures = [(each.value, each.error, *each.limits(level)) for each in in_order]
         index = pd.Index([*range(self.n_clusters_), "all"], name="cluster").repeat(len(estimates))
@@ -316,16 +316,16 @@ class EffectClusterwiseRegressor(TableRegressor):
         check_is_fitted(self)
         model = self._model
         if model.gains is None:
-            raise InputError(self._why_no_arms("a policy table"))
+            raise InputError(self._reason_for_refusal("a policy table"))
         table: pd.DataFrame = model.gains.table(
             model.driver, model.objective(cost, maximize), arguments.share("level", level)
         )
-        # Cross-validation is pessimistic where the folds disagree, as a fold with good rows leaves the others worse.
-        # So the interval reaches as high as that of the best policy that treats all rows alike.
+        # Cross-validation is pessimistic where the folds disagree, as a fold's effect is negatively correlated with
+        # the other folds'. So the upper limit is at least that of the best policy that treats all rows alike.
         table.loc["recommended", "upper"] = table["upper"].iloc[[table["gain"].iloc[:-1].argmax(), -1]].max()
         return table
 
-    def _why_no_arms(self, wanted: str) -> str:
+    def _reason_for_refusal(self, wanted: str) -> str:
         driver = self._model.driver
         if not driver.states:
             return f"{driver.name!r} is a number, and {wanted} needs arms; if it has a few values, name the control."
@@ -334,7 +334,7 @@ class EffectClusterwiseRegressor(TableRegressor):
     def group_table(self, level: float = 0.95) -> pd.DataFrame:
         """For each group: its `cluster`, the `probability` of that, its own `estimate`, `lower`, `upper` and `n_rows`.
 
-        A group's estimate is shrunk toward its segment's, the more so the less its own rows tell. Where rules divide
+        A group's estimate is shrunk toward its segment's, the more so the less precise it is. Where rules divide
         its rows, `cluster` is their commonest segment and `probability` is its share of them.
         """
         check_is_fitted(self)
@@ -407,7 +407,7 @@ class EffectClusterwiseRegressor(TableRegressor):
 
     @predicts_dask
     def predict_membership(self, X: Any, groups: Any = None) -> Floats:
-        """Each row's memberships (n, K). They are 0 or 1 unless groups fall into kinds that no rule tells."""
+        """Each row's memberships (n, K). They are 0 or 1 unless the groups fall into latent classes ("kinds")."""
         encoded = self._encode(X, groups)
         return self._in_blocks(self._model.membership, encoded)
 
@@ -431,7 +431,7 @@ class EffectClusterwiseRegressor(TableRegressor):
         return self._conformal_quantiles(Rows.of_inputs(encoded), q)
 
     def _widened(self, values: Floats, predictions: Floats, X: Floats, levels: Floats) -> Floats:
-        """A new group's own level is unknown."""
+        """Add the uncertainty about a new group's intercept."""
         values = super()._widened(values, predictions, X, levels)
         model = self._model
         if model.levels is None:
@@ -444,7 +444,7 @@ class EffectClusterwiseRegressor(TableRegressor):
 
 
 def _without_note_on_missing_driver(fit: Fit, driver: str) -> Fit:
-    """The usual note says that such rows are kept, which is not so of the driver's."""
+    """The usual note says that rows with a missing value are kept, but those without a treatment are not."""
     complete = tuple(replace(each, n_missing=0) if each.name == driver else each for each in fit.schema.columns)
     usual, right = (
         column_notes(schema, None, prints_dates=fit.model.rules is not None)

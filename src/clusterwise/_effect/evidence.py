@@ -16,8 +16,11 @@ from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._core.weighted import sums_by
 from clusterwise._data.rows import Rows
 
+SIGNIFICANCE = 0.05  # of a difference between effects
+STRICT_SIGNIFICANCE = 0.01  # of a check of the design: for parallel trends, or for a linear effect
+CONFIDENCE = 0.95  # of the intervals in summaries and plots
 TINY = 1e-300
-_UNSEEN_EVENTS = 2  # added to a rare arm's variance, as in the interval of Agresti and Coull (1998)
+_PSEUDO_EVENTS = 2  # added to a rare arm's variance, as in the interval of Agresti and Coull (1998)
 
 
 @dataclass(frozen=True)
@@ -37,12 +40,12 @@ class Estimate:
 
 
 @dataclass(frozen=True)
-class Evidence:
-    """For one arm, by row. `driver` is what the controls leave of it, and `residual` what they and the `pilot` effect
-    leave of the target.
+class EffectScore:
+    """The terms of one arm's estimating equation, by row.
 
-    `weight` is a row's part in the population whose effect is wanted, and the expectation of its `information`. A row
-    stands for `count` observations. Rows of one `cluster` may depend on each other.
+    `driver` is the treatment's residual, and `residual` is the target's after a `pilot` effect has been subtracted.
+    `weight` is a row's weight in the target population, and the expectation of its `information`. A row stands for
+    `count` observations. Rows of one `cluster` may be dependent.
     """
 
     instrument: Floats
@@ -54,11 +57,11 @@ class Evidence:
     cluster: Integers | None = None
     is_probability: bool = False
 
-    def __getitem__(self, chosen: Mask) -> "Evidence":
+    def __getitem__(self, chosen: Mask) -> "EffectScore":
         arrays = self.instrument, self.driver, self.residual, self.pilot, self.weight, self.count
         instrument, driver, residual, pilot, weight, count = (each[chosen] for each in arrays)
         cluster = None if self.cluster is None else self.cluster[chosen]
-        return Evidence(instrument, driver, residual, pilot, weight, count, cluster, self.is_probability)
+        return EffectScore(instrument, driver, residual, pilot, weight, count, cluster, self.is_probability)
 
     @cached_property
     def n_clusters(self) -> int:
@@ -88,7 +91,7 @@ class Evidence:
         return self.instrument[members] * self.noise(members)
 
     def rare_event_variance(self, members: Integers) -> float:
-        """What the sum of scores gains from a few more events. A sandwich variance alone is 0 in an arm without any.
+        """The variance that pseudo-events add to the sum of scores. A sandwich variance is 0 in an arm without events.
 
         The size of an event comes from the excess kurtosis, so the term vanishes for normal noise.
         """
@@ -98,7 +101,7 @@ class Evidence:
         size = 1.0 if self.is_probability else count @ (squares / (variance + TINY) * squares) / (count.sum() + TINY)
         weights = (self.instrument[members] / count) ** 2
         largest = count @ (weights / (count @ weights + TINY) * weights)
-        return float(_UNSEEN_EVENTS * largest * max(size - 3 * variance, 0))
+        return float(_PSEUDO_EVENTS * largest * max(size - 3 * variance, 0))
 
     def first_stage_scores(self, weights: Floats) -> Floats | float:
         """By cluster, what the fit of the controls adds to the error of `weights @ residual`.
@@ -113,11 +116,10 @@ class Evidence:
         The sandwich variance allows for leverage (HC2). With clusters it is the larger of that and the clustered one.
         The degrees of freedom are the effective number of independent units.
         """
-        value = independent = rare = 0.0
+        value = independent = rare = whole = squares = 0.0
         n_clusters = self.n_clusters
         by_cluster, cluster_shares = np.zeros((2, n_clusters))
         weights = np.zeros(len(self.count))
-        row_shares = []
         for members, factor in zip(parts, factors, strict=True):
             total = self.information[members].sum()
             if not total or not factor:
@@ -129,18 +131,18 @@ class Evidence:
             independent += (influence**2 / count / np.maximum(1 - leverage / count, 1e-6)).sum()
             rare += (factor / total) ** 2 * self.rare_event_variance(members)
             shares = factor**2 / total * leverage
-            row_shares.append((shares.sum(), shares**2 @ (1 / count)))
+            whole += shares.sum()
+            squares += float(shares**2 @ (1 / count))
             if self.cluster is not None:
                 cluster = self.cluster[members]
                 room = np.maximum(1 - sums_by(cluster, leverage, n_clusters), 1e-6)
                 by_cluster += sums_by(cluster, influence, n_clusters) / np.sqrt(room)
                 cluster_shares += sums_by(cluster, shares, n_clusters)
                 weights[members] = factor * self.instrument[members] / total
-        whole, squares = np.sum([(0.0, 0.0), *row_shares], axis=0)
         clustered = 0.0
         if self.cluster is not None:
             clustered = np.sum((by_cluster + self.first_stage_scores(weights)) ** 2)
-            squares = cluster_shares @ cluster_shares
+            squares = float(cluster_shares @ cluster_shares)
         freedom = max(whole**2 / (squares + TINY) - 1, 1)
         return Estimate(float(value), float(np.sqrt(max(independent, clustered) + rare)), float(freedom))
 
@@ -150,26 +152,26 @@ class Evidence:
         shares = sums_by(labels, self.weight, n_segments) / (self.weight.sum() + TINY)
         return *(self.estimate([members]) for members in parts), self.estimate(parts, shares)
 
-    def reweighted(self, factor: Floats) -> "Evidence":
-        """As a resample of independent rows."""
+    def reweighted(self, factor: Floats) -> "EffectScore":
+        """With these bootstrap weights, and without clusters."""
         arrays = self.driver, self.residual, self.pilot, self.weight, self.count
-        return Evidence(factor * self.instrument, *arrays, None, self.is_probability)
+        return EffectScore(factor * self.instrument, *arrays, None, self.is_probability)
 
 
 @dataclass(frozen=True)
 class Study:
-    """The `rows` that show an effect, each in one of `N_PARTS`, and their evidence for each arm under three weightings.
+    """The `rows` that identify an effect, each in one of `N_PARTS`, and each arm's scores under three weightings.
 
-    `precise` has the least variance, and serves the search. `everyone` is for the mean effect on all the rows or, where
-    overlap is poor, on those that could have had any arm. A number has no `treated`. The rows keep their `group` only
-    if each group has a slope of its own.
+    `precise` has the least variance, and serves the search. `everyone` gives the average treatment effect, with overlap
+    weights where overlap is poor. `treated` gives the effect on the treated, and is empty for a continuous treatment.
+    The rows keep their `group` only if each group has a slope of its own.
     """
 
     rows: Rows
     part: Integers
-    precise: list[Evidence]
-    everyone: list[Evidence]
-    treated: list[Evidence]
+    precise: list[EffectScore]
+    everyone: list[EffectScore]
+    treated: list[EffectScore]
 
     def __getitem__(self, chosen: Mask) -> "Study":
         weightings = ([arm[chosen] for arm in arms] for arms in (self.precise, self.everyone, self.treated))

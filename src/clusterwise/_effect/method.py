@@ -1,4 +1,4 @@
-"""One fit: a pilot from the readable model, the effects from cross-fitted residuals, and then what predictions need."""
+"""One fit: a pilot estimate, the effects from cross-fitted residuals, and then the model that predicts the target."""
 
 import logging
 from dataclasses import dataclass, replace
@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from clusterwise._auto.correction.fit import Effort
+from clusterwise._base.intervals import equal_tails
 from clusterwise._base.method import HeldOut, Method
 from clusterwise._core.notes import Note
 from clusterwise._core.types import Floats
@@ -15,17 +16,16 @@ from clusterwise._core.weighted import mean_square, sums_by
 from clusterwise._core.words import count
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
-from clusterwise._effect.baseline import baseline
 from clusterwise._effect.by_groups import find_effects
-from clusterwise._effect.controls import Controls, Surface, centred, narrowed
+from clusterwise._effect.controls import Controls, NuisanceModel, baseline, centred, narrowed
 from clusterwise._effect.effects import Effects
-from clusterwise._effect.evidence import Study
-from clusterwise._effect.model import Diagnostics, EffectModel, Levels
+from clusterwise._effect.evidence import CONFIDENCE, STRICT_SIGNIFICANCE, Study
+from clusterwise._effect.model import Diagnostics, EffectModel, GroupIntercepts
 from clusterwise._effect.persistence import dependent_clusters
-from clusterwise._effect.policy import Support, with_policy
-from clusterwise._effect.question import MOST_ARMS, Question, moving_groups, takes_every_value, traits_of, usable_rows
+from clusterwise._effect.policy import TreatmentRange, with_policy
+from clusterwise._effect.question import MOST_ARMS, Question, takes_every_value, traits_of, usable_rows, varying_groups
 from clusterwise._effect.reading import check_driver
-from clusterwise._effect.residuals import Residuals
+from clusterwise._effect.residuals import PartialledOut
 from clusterwise._effect.rollout import Rollout
 from clusterwise._parts.bounds import Bounds
 from clusterwise._parts.conditions import meets
@@ -35,20 +35,18 @@ from clusterwise.exceptions import InputError
 
 log = logging.getLogger("clusterwise")
 
-_LEAST_UNEXPLAINED = 0.02  # of the driver's variance; what is left below that may be all the predictor's own error
-_LEAST_UNEXPLAINED_OF_ARM = 0.1  # a rule that is missed in one row of 50 leaves nearly as much
-_ENOUGH_UNSEEN_ROWS = 800  # these place a 90% interval to about 1%
+_LEAST_UNEXPLAINED = 0.02  # of the treatment's variance; less may be just the error of its prediction
+_LEAST_UNEXPLAINED_OF_ARM = 0.1  # a deterministic assignment, mispredicted in one row of 50, leaves nearly as much
+_ENOUGH_HELD_OUT_ROWS = 800  # they give a 90% interval's coverage to about 1%
 _LEAST_ARM_ROWS = 10  # of each value of a number, for it to be tried as an arm
-_LACK_OF_FIT = 0.01  # the significance at which arms replace a line
-_COVERED = (0.025, 0.975)  # the quantiles of a driver between which a value is recommended
 
 
 @dataclass(frozen=True)
 class Analysis:
-    """A table's `study`, for the `question` as its design has settled it.
+    """A table's `study`, and the `question` as adapted to the design that was found.
 
-    `explained` is the controls' part of the target, by which the groups' levels are told from it. `usual` predicts a
-    driver that is a number.
+    `explained` is the controls' part of the target, without the group intercepts. `usual` predicts a continuous
+    treatment.
     """
 
     question: Question
@@ -56,13 +54,13 @@ class Analysis:
     study: Study
     explained: Floats
     diagnostics: Diagnostics
-    usual: Surface | None = None
+    usual: NuisanceModel | None = None
 
 
 def analyse(
     rows: Rows, question: Question, effort: Effort | None, rng: np.random.Generator, n_jobs: int | None = 1
 ) -> Analysis:
-    """Without an `effort` the residuals are those of the readable model on its own rows, which serve for a pilot."""
+    """Without an `effort`, the residuals are the readable model's in-sample ones, which suffice for a pilot."""
     controls = Controls.of(rows, question, rng)
     rows = controls.rows
     values = np.unique(rows.X[:, question.driver.column]).tolist()
@@ -74,12 +72,12 @@ def analyse(
         explained = controls.rough_surface(rows.y - effect * question.driver(rows.X)[:, 0], rng)(rows.X)
         return Analysis(question, controls, study, explained, Diagnostics(event_study=event_study))
 
-    residuals = Residuals.rough(controls, question, rng)
+    residuals = PartialledOut.rough(controls, question, rng)
     clusters = None
     if rows.group is None:
         clusters = dependent_clusters(rows, question, residuals.driver[:, -1], residuals.target)
     if clusters is not None and clusters.is_panel:
-        # The units are treated as groups, so that their levels are removed exactly. Predictions do without that.
+        # The units get fixed effects, as groups do. Predictions do not use them.
         units = replace(rows, group=clusters.codes)
         others = tuple(j for j in question.controls if j != clusters.column)
         panel = analyse(units, replace(question, controls=others).with_traits(units), effort, rng, n_jobs)
@@ -90,7 +88,7 @@ def analyse(
         residuals = replace(residuals, controls=controls)
     _check_variation(residuals, _LEAST_UNEXPLAINED**2)
     study = residuals.study(rng)
-    if question.may_be_arms and 2 < len(values) <= MOST_ARMS and _is_off_a_line(study, question.driver.column):
+    if question.may_be_arms and 2 < len(values) <= MOST_ARMS and _is_nonlinear(study, question.driver.column):
         return analyse(rows, question.with_arms(values), effort, rng, n_jobs)
     diagnostics = Diagnostics(controls.between is not None, None if clusters is None else clusters.column)
     if effort is None:
@@ -106,13 +104,13 @@ def analyse(
     return Analysis(question, controls, study, residuals.explained, diagnostics, residuals.surfaces[0])
 
 
-def _check_variation(residuals: Residuals, least: float) -> None:
+def _check_variation(residuals: PartialledOut, least: float) -> None:
     question, rows = residuals.question, residuals.controls.rows
     name = question.driver.name
     if (left := residuals.unexplained(rows.weight)) < least:
         raise InputError(
             f"The other columns predict {min(1 - left, 0.999):.1%} of the variation in {name!r}, so its effect "
-            "cannot be told from theirs; drop any that is computed from it, name as groups any that it was given "
+            "cannot be separated from theirs; drop any that is computed from it, name as groups any that it was given "
             "to as a whole, or use rows in which it varies freely."
         )
     for segment, paths in (question.segments or {}).items():
@@ -122,8 +120,8 @@ def _check_variation(residuals: Residuals, least: float) -> None:
             raise InputError(f"{name!r} hardly varies in segment {segment!r}, so it shows no effect; widen it.")
 
 
-def _is_off_a_line(study: Study, column: int) -> bool:
-    """Whether the mean residuals at the few values of a numeric driver show that a straight line does not fit."""
+def _is_nonlinear(study: Study, column: int) -> bool:
+    """A lack-of-fit test of a straight line, on the mean residuals at the few values of a numeric treatment."""
     rows = study.rows
     values, labels = np.unique(rows.X[:, column], return_inverse=True)
     if sums_by(labels, rows.counts).min() < _LEAST_ARM_ROWS:
@@ -133,7 +131,7 @@ def _is_off_a_line(study: Study, column: int) -> bool:
     errors = np.array([each.error for each in estimates]) + 1e-9 * rows.y.std() + 1e-150
     heights = np.array([each.value for each in estimates])
     misfit = (heights - np.polynomial.Polynomial.fit(values, heights, 1, w=errors.min() / errors)(values)) / errors
-    return bool(chdtrc(len(values) - 2, misfit @ misfit) < _LACK_OF_FIT)
+    return bool(chdtrc(len(values) - 2, misfit @ misfit) < STRICT_SIGNIFICANCE)
 
 
 @dataclass(frozen=True)
@@ -148,7 +146,7 @@ class EffectMethod:
             self._fit_fold,
             self._describe,
             conformal=not self.question.is_probability,
-            enough_rows=_ENOUGH_UNSEEN_ROWS,
+            enough_rows=_ENOUGH_HELD_OUT_ROWS,
             baseline=partial(baseline, self.question),
         )
 
@@ -165,7 +163,7 @@ class EffectMethod:
         return replace(model, diagnostics=diagnostics, gains=gains, support=support)
 
     def _fit_fold(self, rows: Rows, rng: np.random.Generator) -> Model:
-        """The pilot's effects predict all but as well as the final ones."""
+        """A fold uses the pilot effects, which predict almost as well as the final ones."""
         usable = usable_rows(rows, self.question)
         try:
             check_driver(usable, self.question.driver)
@@ -192,13 +190,15 @@ class EffectMethod:
         if driver != question.driver and len(driver.states) > 2:
             notes.append(f"A straight line does not fit the {len(driver.states)} values of {name!r}, so they are arms.")
         if model.effects.groups is not None:
-            n_still = int(np.count_nonzero(~moving_groups(usable_rows(rows, question), driver)))
-            if n_still:
-                notes.append(f"{name!r} never varies in {count(n_still, 'group')}, whose effect comes from the rest.")
+            n_constant = int(np.count_nonzero(~varying_groups(usable_rows(rows, question), driver)))
+            if n_constant:
+                notes.append(
+                    f"{name!r} never varies in {count(n_constant, 'group')}, whose effect comes from the rest."
+                )
         return model, [Note(text) for text in notes]
 
 
-def _support(analysis: Analysis) -> Support:
+def _support(analysis: Analysis) -> TreatmentRange:
     rows, usual = analysis.controls.compared_rows, analysis.usual
     assert usual is not None
     driver = analysis.question.driver(rows.X)[:, 0]
@@ -207,8 +207,8 @@ def _support(analysis: Analysis) -> Support:
     offsets = np.full(1 if column is None else rows.n_levels[column] + 1, np.average(left, weights=rows.weight))
     if rows.group is not None:
         offsets[rows.group] = left - centred(left, rows)
-    reach = np.quantile(centred(left, rows), _COVERED, method="nearest")
-    return Support(usual, column, offsets, reach, np.array([driver.min(), driver.max()]))
+    reach = np.quantile(centred(left, rows), equal_tails(CONFIDENCE), method="nearest")
+    return TreatmentRange(usual, column, offsets, reach, np.array([driver.min(), driver.max()]))
 
 
 def _model(analysis: Analysis, effects: Effects, effort: Effort, rng: np.random.Generator) -> EffectModel:
@@ -239,8 +239,8 @@ def _model(analysis: Analysis, effects: Effects, effort: Effort, rng: np.random.
 
 def _levels(
     rows: Rows, question: Question, rest: Floats, effects: Effects, usual: Floats, rng: np.random.Generator
-) -> Levels:
-    """For predictions, the level of a group with few rows is shrunk toward what its traits suggest."""
+) -> GroupIntercepts:
+    """The group intercepts, shrunk by empirical Bayes toward their prediction from the groups' traits."""
     assert rows.group is not None and question.group is not None
     n_rows = sums_by(rows.group, rows.counts, rows.n_levels[question.group]).astype(np.int64)
     means = partial(level_means, cells=rows.group, weight=rows.weight, n_cells=len(n_rows))
@@ -248,10 +248,10 @@ def _levels(
     shift = means((effects(rows.X) * (usual - own_usual[rows.group])).sum(axis=1))
     at_usual = means(rest) + shift
     groups = Rows(traits_of(rows, len(n_rows)), at_usual, np.ones(len(n_rows)), rows.n_levels)
-    of_traits = Surface.fit(groups[n_rows > 0], question.traits, question.dates, None, rng)
+    of_traits = NuisanceModel.fit(groups[n_rows > 0], question.traits, question.dates, None, rng)
     departure = at_usual - of_traits(groups.X)
     freedom = max(n_rows.sum() - np.count_nonzero(n_rows), 1)
     noise = mean_square(centred(rest, rows), rows.weight) * n_rows.sum() / freedom / np.maximum(n_rows, 1)
     variance = max(float(np.mean((departure**2 - noise)[n_rows > 0])), 0.0)
     values = at_usual - noise / (noise + variance + 1e-300) * departure - shift
-    return Levels(question.group, n_rows, values, own_usual, of_traits, float(np.sqrt(variance)))
+    return GroupIntercepts(question.group, n_rows, values, own_usual, of_traits, float(np.sqrt(variance)))

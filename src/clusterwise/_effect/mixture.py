@@ -1,4 +1,4 @@
-"""Groups' true effects as a mixture of normal distributions with one spread, seen through each slope's noise."""
+"""The groups' true effects as a normal mixture with one variance, observed through their noisy slopes."""
 
 from dataclasses import dataclass
 
@@ -15,10 +15,10 @@ from clusterwise._parts.local_model import LeastSquares, Sample
 
 _MOST_STEPS = 200
 _LEAST_GAIN = 1e-3  # in log likelihood, far below what decides between two models
-_PRIOR_GROUPS = 0.5  # of each kind under each rule, so that no trait rules a kind out
-_N_POINTS = 50  # that stand for a continuum
+_PRIOR_GROUPS = 0.5  # a pseudo-count of each class under each rule, so that no probability is 0
+_N_POINTS = 50  # of the quadrature over a skewed distribution
 _MOST_SKEW = 1.0  # beyond it, a lognormal is a spike with outliers
-_N_SPREADS = 120  # at which the spread's posterior is taken
+_N_SPREADS = 120  # the grid for the posterior of the effects' standard deviation
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Mixture:
 
 
 @dataclass(frozen=True)
-class MixtureProblem:
+class SlopeMixture:
     """`rule` is the one that each group meets. With `is_exact`, its rule is its segment."""
 
     slopes: Slopes
@@ -47,7 +47,7 @@ class MixtureProblem:
         return float(self.slopes.is_informed @ evidence), (np.exp(joint - evidence[:, None]), mixture.variance)
 
     def maximise(self, statistics: tuple[Floats, float]) -> Mixture:
-        """The variance takes a step of Fisher scoring, as EM's own would only creep toward 0."""
+        """The variance takes a step of Fisher scoring, as the EM update converges very slowly near 0."""
         probabilities, variance = statistics
         slopes = self.slopes
         precision = (slopes.variances.min() + variance) / (slopes.variances + variance)
@@ -61,14 +61,14 @@ class MixtureProblem:
         return Mixture(means, variance, counts / counts.sum(axis=1, keepdims=True))
 
     def fit(self, probabilities: Floats) -> "FittedMixture":
-        """From these (groups, K) to start with."""
+        """Run EM from these class probabilities (groups, K)."""
         run = run_em(self, self.maximise((probabilities, 0.0)), _MOST_STEPS, _LEAST_GAIN)
         return FittedMixture(self, run.parameters, run.statistics[0], run.objective)
 
 
 @dataclass(frozen=True)
 class FittedMixture:
-    problem: MixtureProblem
+    problem: SlopeMixture
     mixture: Mixture
     probabilities: Floats
     log_likelihood: float
@@ -79,14 +79,14 @@ class FittedMixture:
 
     @property
     def bic(self) -> float:
-        """Less the cost of the rules' cuts, if it has any."""
+        """Without a penalty for the rules' thresholds."""
         n_rules, n_kinds = self.mixture.shares.shape
         n_parameters = n_kinds + (0 if self.problem.is_exact else n_rules * (n_kinds - 1))
         return float(n_parameters * np.log(self.problem.slopes.is_informed.sum()) - 2 * self.log_likelihood)
 
 
 def skewed_bic(fitted: FittedMixture) -> float:
-    """With a shifted lognormal in place of the normal about each rule's mean. A long tail is not a second kind."""
+    """The BIC of a shifted lognormal about each rule's mean, so that a long tail is not taken for a second class."""
     slopes = fitted.problem.slopes
     informed = slopes.is_informed
     departures = (slopes.values - fitted.mixture.means[fitted.labels])[informed, None]
@@ -98,7 +98,7 @@ def skewed_bic(fitted: FittedMixture) -> float:
     def deviance(parameters: Floats) -> float:
         shift, spread, skew = parameters
         effects = unit * (shift + spread * deviates * exprel(skew * deviates))
-        total = variances + (np.gradient(effects) / 2) ** 2  # each point stands for the stretch about it
+        total = variances + (np.gradient(effects) / 2) ** 2  # each point is smoothed over its interval
         return float(
             -2 * logsumexp(log_masses - ((departures - effects) ** 2 / total + np.log(total)) / 2, axis=1).sum()
         )
@@ -120,10 +120,10 @@ def exchanged_labels(slopes: Slopes, variance: float, n_kinds: int, rng: np.rand
 
 
 def shrunken_effects(slopes: Slopes, probabilities: Floats) -> tuple[Floats, Floats, float]:
-    """The mean and the variance of each group's true effect, and the median spread.
+    """The posterior mean and variance of each group's effect, and the posterior median of their standard deviation.
 
-    They allow for uncertainty about the means and the spread, which with few groups is the larger part. The priors are
-    flat in the means and in the root of the spread.
+    They allow for uncertainty about the class means and that standard deviation, which dominates with few groups. The
+    priors are flat in the means and in the square root of the standard deviation.
     """
     values, variances = slopes.values[:, None], slopes.variances[:, None]
     informed = slopes.is_informed
@@ -137,10 +137,12 @@ def shrunken_effects(slopes: Slopes, probabilities: Floats) -> tuple[Floats, Flo
         means = centre + (probabilities * (values - centre) / total).sum(axis=0) / precision
         misfit = (probabilities * ((values - means) ** 2 / total + np.log(total))).sum() + np.log(precision).sum()
         log_density.append(-misfit / 2)
-        trust = spread**2 / total
-        expected = means + trust * (values - means)
+        reliability = spread**2 / total
+        expected = means + reliability * (values - means)
         first = (probabilities * expected).sum(axis=1)
-        variance_in_kind = trust * variances + (1 - trust) ** 2 / precision + (expected - first[:, None]) ** 2
+        variance_in_kind = (
+            reliability * variances + (1 - reliability) ** 2 / precision + (expected - first[:, None]) ** 2
+        )
         firsts.append(first)
         seconds.append((probabilities * variance_in_kind).sum(axis=1))
     chances = softmax(log_density)

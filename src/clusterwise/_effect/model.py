@@ -1,43 +1,38 @@
-"""target = effects @ (driver - its usual value) + what the controls give + the group's level, in logs if asked."""
+"""target = effects @ (treatment - its mean) + g(controls) + the group's intercept, in logarithms if asked."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from clusterwise._core.types import Floats, Integers
+from clusterwise._core.types import Floats
 from clusterwise._data.design import Design
 from clusterwise._data.spelling import as_index
-from clusterwise._effect.controls import Surface
-from clusterwise._effect.effects import Effects, Rules, known_codes
-from clusterwise._effect.policy import Gains, Objective, Support
-from clusterwise._effect.question import Driver
+from clusterwise._effect.controls import NuisanceModel
+from clusterwise._effect.effects import Effects, Grouped, Rules
+from clusterwise._effect.policy import Gains, Payoff, TreatmentRange
+from clusterwise._effect.question import Treatment
 from clusterwise._effect.residuals import Balance
 from clusterwise._effect.rollout import EventStudy
 from clusterwise._parts.bounds import Bounds
+from clusterwise._parts.links import LOG
 from clusterwise._parts.model import Model
 from clusterwise.exceptions import InputError
 
-_MOST_LOG = 700.0  # beyond it, exp overflows
-_NEARLY_LOG = 0.1  # a power that makes errors relative, and keeps limits above 0
+_NEARLY_LOG = 0.1  # a Box-Cox power that makes the errors relative, and keeps the intervals above 0
 
 
 @dataclass(frozen=True)
-class Levels:
-    """By a group's code in that `column`: its level at its `usual` driver (groups, arms).
+class GroupIntercepts(Grouped):
+    """Each group's intercept at its mean treatment, which is `usual` (groups, arms).
 
-    A group without training rows gets the level `of_traits`, give or take `spread`.
+    A new group's intercept is predicted by `of_traits`, with the standard deviation `spread`.
     """
 
-    column: int
-    n_rows: Integers
     values: Floats
     usual: Floats
-    of_traits: Surface
+    of_traits: NuisanceModel
     spread: float
-
-    def codes(self, X: Floats) -> Integers:
-        return known_codes(X[:, self.column], self.n_rows)
 
 
 @dataclass(frozen=True)
@@ -57,24 +52,24 @@ class Diagnostics:
 
 @dataclass(frozen=True)
 class EffectModel(Model):
-    """`smearing` turns the exponential of a mean logarithm into a mean, and is None where the target is not logged.
+    """`smearing` is Duan's factor for a prediction in logarithms, and None if the target is not logged.
 
-    `names` are those of the user's own segments. The `design` has no terms, as there is no equation to print. A driver
-    with arms has `gains`, and a number has a `support`.
+    `names` are those of the user's own segments. The `design` has no terms, as there is no equation to print. A
+    treatment with arms has `gains`, and a continuous one has a `support`.
     """
 
-    driver: Driver
+    driver: Treatment
     usual: Floats
     effects: Effects
-    surface: Surface
-    levels: Levels | None
+    surface: NuisanceModel
+    levels: GroupIntercepts | None
     smearing: float | None
     names: tuple[str, ...]
     design: Design
     bounds: Bounds
     diagnostics: Diagnostics | None = None
     gains: Gains | None = None
-    support: Support | None = None
+    support: TreatmentRange | None = None
 
     @property
     def equations(self) -> list[None]:
@@ -100,12 +95,12 @@ class EffectModel(Model):
         return self._in_target_units(base[:, None] + np.nan_to_num(self.driver(X) - usual) @ self.effects.values.T)
 
     def predict(self, X: Floats) -> Floats:
-        """A missing driver counts as the usual one."""
+        """A missing treatment is imputed by its mean."""
         base, usual = self.at_usual_driver(X)
         return self._in_target_units(base + (self.effects(X) * np.nan_to_num(self.driver(X) - usual)).sum(axis=1))
 
     def at_usual_driver(self, X: Floats) -> tuple[Floats, Floats]:
-        """Each row's score at the driver that is usual for its group, and that driver."""
+        """Each row's score at its group's mean treatment, and that mean."""
         if self.levels is None:
             return self.surface(X), self.usual
         codes = self.levels.codes(X)
@@ -114,14 +109,14 @@ class EffectModel(Model):
         return base, np.where(codes[:, None] >= 0, self.levels.usual[codes], self.usual)
 
     def _in_target_units(self, scores: Floats) -> Floats:
-        return self.bounds(scores if self.smearing is None else self.smearing * np.exp(np.minimum(scores, _MOST_LOG)))
+        return self.bounds(scores if self.smearing is None else self.smearing * LOG.inverse(scores))
 
-    def objective(self, cost: Any, maximize: Any) -> Objective:
+    def objective(self, cost: Any, maximize: Any) -> Payoff:
         if not self.driver.states and self.support is None:
             raise InputError("This model is from an older file, which lacks the driver's range; fit it again.")
-        return Objective.read(cost, maximize, self.driver, self.smearing is not None)
+        return Payoff.read(cost, maximize, self.driver, self.smearing is not None)
 
-    def recommend(self, X: Floats, objective: Objective) -> np.ndarray:
+    def recommend(self, X: Floats, objective: Payoff) -> np.ndarray:
         if self.support is not None:
             return self.support.best_values(X, self.effects(X), objective, self.driver.is_logged)
         return self.states[objective.best_arms(self.effects(X))]

@@ -1,4 +1,4 @@
-"""Noise that persists over time, within a group or in rows without groups."""
+"""Serial correlation, within groups or in rows without groups."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,13 +10,13 @@ from clusterwise._core.weighted import sums_by
 from clusterwise._data.rows import Rows, dense_ranks
 from clusterwise._effect.question import Question
 
-_CLEAR = 2.0  # standard errors; a false alarm costs next to nothing
-_LEAST_DISTINCT = 0.5  # of a group's neighbouring rows must differ in a column, for it to put them in order
+_LEAST_Z = 2.0  # of a serial correlation; it is low, as a false positive costs little
+_LEAST_DISTINCT = 0.5  # of a group's neighbouring rows must differ in a column, for it to be a time column
 _MOST_LAGS = 60  # rows further apart count as independent, which bounds the time
-_ROUNDS = 3  # of the correction for fitted slopes, each of which leaves about a fifth of the last
-_LEAST_INFLATION = 0.25  # of the mean one: a group's own is a noisy sum, and may even be negative
+_ROUNDS = 3  # of the bias correction for fitted slopes; each leaves about a fifth of the bias
+_LEAST_INFLATION = 0.25  # of the mean factor: a group's own estimate is noisy, and may even be negative
 _RUN = 4  # consecutive times, whose residuals are compared
-_LEAST_CLUSTERS = 6  # fewer would give intervals that say nothing
+_LEAST_CLUSTERS = 6  # fewer would give uselessly wide intervals
 
 
 @dataclass(frozen=True)
@@ -29,13 +29,13 @@ class Clusters:
 
 
 def dependent_clusters(rows: Rows, question: Question, driver: Floats, noise: Floats) -> Clusters | None:
-    """Without groups, if the driver's residual persists along a time column.
+    """The clusters for rows without groups, if the residuals are serially correlated along a time column.
 
     Time is a date, or a column of whole numbers that are about equally frequent. A series is cut into long periods
-    (Bester, Conley and Hansen, 2011), as many as Lazarus and others (2018) give degrees of freedom.
+    (Bester, Conley and Hansen, 2011), whose number follows the rule of Lazarus and others (2018).
     """
     X = np.nan_to_num(rows.X, nan=-1)
-    best, clearest = None, _CLEAR
+    best, largest_z = None, _LEAST_Z
     for j in question.controls:
         if rows.n_levels[j] or (j not in question.dates and (X[:, j] % 1).any()):
             continue
@@ -49,11 +49,11 @@ def dependent_clusters(rows: Rows, question: Question, driver: Floats, noise: Fl
             if codes.max() >= _LEAST_CLUSTERS - 1 and _is_panel(codes, time):
                 candidates.append((Clusters(unit, codes, is_panel=True), dense_ranks([codes, time // _RUN])))
         for clusters, run in candidates:
-            both = _likeness(driver, run), _likeness(noise, run)
-            # One alone needs a standard error more. In a panel, clustering costs so little that the noise may decide.
-            clarity = max(min(both), (max(both) if clusters.is_panel else both[0]) - 1)
-            if clarity > clearest:
-                best, clearest = clusters, clarity
+            both = _serial_correlation_z(driver, run), _serial_correlation_z(noise, run)
+            # One residual alone needs a z that is larger by 1. It may be the target's only in a panel.
+            z = max(min(both), (max(both) if clusters.is_panel else both[0]) - 1)
+            if z > largest_z:
+                best, largest_z = clusters, z
     return best
 
 
@@ -62,7 +62,7 @@ def _is_panel(unit: Integers, time: Integers) -> bool:
     return (unit.max() + 1) * (time.max() + 1) <= 2 * len(time) and dense_ranks([unit, time]).max() + 1 == len(time)
 
 
-def _likeness(values: Floats, run: Integers) -> float:
+def _serial_correlation_z(values: Floats, run: Integers) -> float:
     """The sum of products over pairs of rows in one run, in standard errors of that sum for independent rows."""
     values = values / (values.std() + 1e-150)
     first, second, fourth = (sums_by(run, values**power) for power in (1, 2, 4))
@@ -79,10 +79,10 @@ class Timeline:
 
 
 def find_timeline(X: Floats, columns: list[int], group: Integers, driver: Floats, noise: Floats) -> Timeline | None:
-    """The column along which the product of the two residuals persists most, if it does along any."""
-    ties = np.random.default_rng(0).random(len(X))  # canonical rows are sorted, which must not pass for persistence
+    """The column along which the scores have the most significant autocorrelation, if there is any."""
+    ties = np.random.default_rng(0).random(len(X))  # sorted rows would look autocorrelated
     scores = driver * noise
-    best, clearest = None, _CLEAR
+    best, largest_z = None, _LEAST_Z
     for j in columns:
         order = np.lexsort((ties, X[:, j], group))
         is_pair = np.diff(group[order]) == 0
@@ -90,17 +90,17 @@ def find_timeline(X: Floats, columns: list[int], group: Integers, driver: Floats
         products = scores[earlier] * scores[later]
         if not products.any() or np.mean(X[later, j] > X[earlier, j]) < _LEAST_DISTINCT:
             continue
-        clarity = products.sum() / np.linalg.norm(products)
-        if clarity > clearest:
-            best, clearest = Timeline(j, order, float(noise[earlier] @ noise[later] / (noise @ noise))), clarity
+        z = products.sum() / np.linalg.norm(products)
+        if z > largest_z:
+            best, largest_z = Timeline(j, order, float(noise[earlier] @ noise[later] / (noise @ noise))), z
     return best
 
 
 def inflation(group: Integers, driver: Floats, weight: Floats, noise: Floats, n_groups: int) -> Floats:
-    """The factor by which persistence multiplies the variance of each group's slope.
+    """The factor by which serial correlation multiplies the variance of each group's slope.
 
-    The rows are in a timeline's order, and `noise` has a variance of 1. It comes from the variogram of all the groups,
-    which unlike an autocovariance is untouched by the removal of their levels.
+    The rows are in time order, and `noise` has a variance of 1. The estimate uses the pooled variogram, which unlike an
+    autocovariance is not biased by the removal of group means.
     """
     sizes = np.bincount(group, minlength=n_groups)
     n_lags = min(int(sizes.max()) - 1, _MOST_LAGS)
@@ -133,7 +133,7 @@ def inflation(group: Integers, driver: Floats, weight: Floats, noise: Floats, n_
 
     observed = variogram(noise, noise)
     covariance = covariances(observed)
-    for _ in range(_ROUNDS):  # a fitted slope has taken up some of the noise, and this puts it back
+    for _ in range(_ROUNDS):  # add back the noise that the fitted slopes absorbed
         variances = sums_by(group, influence * covariance, n_groups)
         covariance = covariances(observed + variogram(driver, 2 * covariance - driver * variances[group]))
     independent = sums_by(group, influence**2, n_groups)

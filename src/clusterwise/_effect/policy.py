@@ -16,29 +16,29 @@ from clusterwise._data.rows import dense_ranks
 from clusterwise._data.schema import LEAST_POOL
 from clusterwise._data.spelling import as_index
 from clusterwise._effect.by_groups import find_effects
-from clusterwise._effect.controls import N_PARTS, Surface
-from clusterwise._effect.effects import SIGNIFICANCE, Effects
-from clusterwise._effect.evidence import TINY, Estimate, Evidence, Study
-from clusterwise._effect.question import Driver, Question
-from clusterwise._effect.trend import N_BINS, Trend
+from clusterwise._effect.controls import N_PARTS, NuisanceModel
+from clusterwise._effect.effects import Effects
+from clusterwise._effect.evidence import CONFIDENCE, SIGNIFICANCE, TINY, EffectScore, Estimate, Study
+from clusterwise._effect.question import Question, Treatment
+from clusterwise._effect.trend import N_BINS, SmoothEffect
 from clusterwise._parts.cuts import Grid
 from clusterwise._parts.level_effects import level_codes, level_means
 from clusterwise.exceptions import InputError
 
 _N_HALVINGS = 6  # of the rows by their predicted effects, into at most 64 cells
-_LEAST_SHARE = 0.3  # of a trend in the effects; a smaller one is not worth departing from the segments for
-_LONG_GROUP = 20  # rows; removing the level of a shorter group ties its held-out rows to the others
+_LEAST_SHARE = 0.3  # of the smooth estimate in a row's effect; a smaller one is not worth the complexity
+_LONG_GROUP = 20  # rows; in a shorter group, centring makes held-out rows depend on the others
 
 
 @dataclass(frozen=True)
-class Objective:
+class Payoff:
     """The `costs` of each arm beyond the control's, or of one unit of a number. A `sign` of -1 minimises."""
 
     costs: Floats
     sign: int
 
     @classmethod
-    def read(cls, cost: Any, maximize: Any, driver: Driver, logs_target: bool) -> "Objective":
+    def read(cls, cost: Any, maximize: Any, driver: Treatment, logs_target: bool) -> "Payoff":
         sign = 1 if arguments.one_of("maximize", maximize, (True, False)) else -1
         costs = [0.0] + [cost] * max(len(driver.states) - 1, 1)
         if isinstance(cost, Mapping) and driver.states:
@@ -60,14 +60,14 @@ class Objective:
 
 
 @dataclass(frozen=True)
-class Support:
-    """The values of a numeric driver that the data cover for a row, on the scale of its slope.
+class TreatmentRange:
+    """The values of a continuous treatment that the data cover for a row, on the scale of its slope.
 
-    They `reach` so far below and above the `usual` value for its controls, plus the offset of its group in that
-    `column`, and stay within the `ends` of all the rows. The last of the `offsets` is for a new group.
+    They `reach` so far below and above its `usual` value, which is predicted from the controls, plus the offset of its
+    group in that `column`. They stay within the `ends` of all the rows. The last offset is for a new group.
     """
 
-    usual: Surface
+    usual: NuisanceModel
     column: int | None
     offsets: Floats
     reach: Floats
@@ -78,7 +78,7 @@ class Support:
         codes = -1 if self.column is None else level_codes(X[:, self.column], len(self.offsets) - 1)
         return np.clip((self.usual(X) + self.offsets[codes])[:, None] + self.reach, *self.ends)
 
-    def best_values(self, X: Floats, effects: Floats, objective: Objective, is_logged: bool) -> Floats:
+    def best_values(self, X: Floats, effects: Floats, objective: Payoff, is_logged: bool) -> Floats:
         """A line is best at one end. The margin (price - cost) * price ** e peaks at cost * e / (1 + e) if e < -1."""
         if not is_logged:
             return self(X)[np.arange(len(X)), objective.best_arms(effects)]
@@ -89,11 +89,11 @@ class Support:
 
 @dataclass(frozen=True)
 class Gains:
-    """All that the gain of any policy needs, without any row. Rows with like predicted `effects` (C, arms) form a cell.
+    """Sufficient statistics for the gain of any policy. Rows with similar predicted `effects` (C, arms) form a cell.
 
     `totals` (C, 1 + arms) has each cell's share of the rows and its sum of doubly robust scores for each arm.
-    `products` are the cross-products of all those totals over the independent units. `rare` is each arm's variance
-    from unseen events.
+    `products` are the cross-products of those totals over the independent units. `rare` is each arm's variance from
+    pseudo-events.
     """
 
     effects: Floats
@@ -103,8 +103,8 @@ class Gains:
     degrees_of_freedom: float
 
     @classmethod
-    def of(cls, arms: list[Evidence], predicted: Floats) -> "Gains":
-        """The `predicted` effects (n, arms) must not have seen their own rows."""
+    def of(cls, arms: list[EffectScore], predicted: Floats) -> "Gains":
+        """The `predicted` effects (n, arms) must be out of fold."""
         first = arms[0]
         whole = first.weight.sum()
         cell = _cells(predicted, first.count)
@@ -131,8 +131,8 @@ class Gains:
             freedom,
         )
 
-    def gain(self, choices: Integers, objective: Objective) -> Estimate:
-        """For each row and net of the costs, where each cell gets the state that `choices` has for it."""
+    def gain(self, choices: Integers, objective: Payoff) -> Estimate:
+        """The mean gain net of costs, if each cell gets the arm in `choices`, where 0 is the control."""
         factors = objective.sign * np.eye(self.totals.shape[1])[choices]
         factors[:, 0] = -np.append(0, objective.costs)[choices]
         value = float((factors * self.totals).sum())
@@ -140,7 +140,7 @@ class Gains:
         variance = max(factors.ravel() @ self.products @ factors.ravel(), 0) + np.append(0, self.rare)[choices].max()
         return Estimate(value, float(np.sqrt(variance)), self.degrees_of_freedom)
 
-    def table(self, driver: Driver, objective: Objective, level: float) -> pd.DataFrame:
+    def table(self, driver: Treatment, objective: Payoff, level: float) -> pd.DataFrame:
         names = ["everybody"] if len(driver.states) == 2 else as_index(driver.states, "")[1:].tolist()
         policies = [np.full(len(self.totals), state) for state in range(len(driver.states))]
         figures = []
@@ -151,17 +151,17 @@ class Gains:
         return pd.DataFrame(figures, index, ["share", "gain", "lower", "upper"])
 
     def curve(self) -> Floats:
-        """The share treated, and the gain before costs with its 95% limits, as cells get their best arm in turn.
+        """The Qini curve: the share treated and the gain before costs, with its limits, as cells are treated in turn.
 
-        A treatment that lowers the target on average is taken to be meant to, so its lowest effects come first.
+        If the treatment lowers the target on average, that is taken as its purpose, and the lowest effects come first.
         """
         effects = self.effects if self.totals[:, 1:].sum() >= 0 else -self.effects
         rank = np.argsort(np.argsort(-effects.max(axis=1), kind="stable"))
-        free = Objective(np.zeros(effects.shape[1]), 1)
+        free = Payoff(np.zeros(effects.shape[1]), 1)
         points = []
         for n_cells in range(len(rank) + 1):
             gain = self.gain((rank < n_cells) * (1 + effects.argmax(axis=1)), free)
-            points.append((self.totals[rank < n_cells, 0].sum(), gain.value, *gain.limits(0.95)))
+            points.append((self.totals[rank < n_cells, 0].sum(), gain.value, *gain.limits(CONFIDENCE)))
         return np.array(points)
 
 
@@ -180,15 +180,12 @@ def _cells(predicted: Floats, count: Floats) -> Integers:
 def with_policy(
     effects: Effects, study: Study, question: Question, rng: np.random.Generator
 ) -> tuple[Effects, Gains | None]:
-    """Repeat the search without each part of the rows, and predict that part's effects.
-
-    Those predictions give the gains. They also show whether the steps of the segments should be blended with a trend.
-    """
+    """Cross-validate the search. The out-of-fold effects give the gains, and the weight of the smooth estimate."""
     X, arms = study.rows.X, study.precise
     is_searched = effects.groups is None and question.segments is None and len(question.sizes) > 1
     may_smooth = is_searched and effects.p_value < SIGNIFICANCE
     grid = Grid.fit(X, study.rows.n_levels, question.rule_columns if may_smooth else (), N_BINS)
-    trends = tuple(Trend.fit(X, grid, arm, np.arange(len(X))) for arm in arms)
+    trends = tuple(SmoothEffect.fit(X, grid, arm, np.arange(len(X))) for arm in arms)
     part = _parts(study, effects, rng)
     if not (question.driver.states or trends[0].curves):
         return effects, None
@@ -196,7 +193,7 @@ def with_policy(
     for k in np.unique(part):
         held = part == k
         steps[held] = find_effects(study[~held], question, rng, with_errors=False)(X[held])
-        smooth[held] = np.column_stack([Trend.fit(X, grid, arm, np.flatnonzero(~held))(X[held]) for arm in arms])
+        smooth[held] = np.column_stack([SmoothEffect.fit(X, grid, arm, np.flatnonzero(~held))(X[held]) for arm in arms])
     predicted = steps.copy()
     if any(trend.curves for trend in trends):
         for k in np.unique(part):
@@ -210,7 +207,7 @@ def with_policy(
 
 
 def _parts(study: Study, effects: Effects, rng: np.random.Generator) -> Integers:
-    """A group's own effect is tried on its other rows, which are a whole period if its noise persists."""
+    """A group's own effect is validated on its other rows, which are a whole period under serial correlation."""
     groups = effects.groups
     if groups is None or np.median(groups.n_rows[groups.n_rows > 0]) < _LONG_GROUP:
         return study.part
@@ -219,7 +216,7 @@ def _parts(study: Study, effects: Effects, rng: np.random.Generator) -> Integers
     return np.ceil(place * N_PARTS).astype(np.int64) - 1
 
 
-def _share_of_trend(arms: list[Evidence], steps: Floats, smooth: Floats, chosen: Mask) -> Floats:
+def _share_of_trend(arms: list[EffectScore], steps: Floats, smooth: Floats, chosen: Mask) -> Floats:
     """For each arm, by least squares on the `chosen` rows."""
     moves = (smooth - steps)[chosen]
     information = np.column_stack([arm.information for arm in arms])[chosen]

@@ -1,4 +1,4 @@
-"""What the user has asked, in terms of X's columns."""
+"""The treatment, the controls and the other roles of X's columns."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -18,8 +18,8 @@ MOST_ARMS = 12  # with the control
 
 
 @dataclass(frozen=True)
-class Driver:
-    """A treatment has two or more `states`, the control first, with these `codes` in X. A number has none."""
+class Treatment:
+    """A discrete treatment has `states`, the control first, with these `codes` in X. A continuous one has none."""
 
     column: int
     name: str
@@ -37,7 +37,7 @@ class Driver:
         check_positive(self.name, values[:, 0])
         return np.log(values)
 
-    def with_arms(self, values: Sequence[float]) -> "Driver":
+    def with_arms(self, values: Sequence[float]) -> "Treatment":
         """For a column of numbers, the first of whose `values` is the control."""
         states = tuple(np.format_float_positional(value, trim="-") for value in values)
         return replace(self, states=states, codes=tuple(map(float, values)), is_logged=False)
@@ -55,7 +55,7 @@ class Driver:
                 return matches[0]
         raise InputError(f"{self.name!r} has no value {given!r}; its values are {listing(self.states, MOST_ARMS)}.")
 
-    def with_control(self, given: Any) -> "Driver":
+    def with_control(self, given: Any) -> "Treatment":
         first = self.states.index(self.state_of(given))
         order = [first, *(at for at in range(len(self.states)) if at != first)]
         return replace(self, states=tuple(self.states[at] for at in order), codes=tuple(self.codes[at] for at in order))
@@ -78,7 +78,7 @@ class Question:
     `may_be_arms` if the design calls for that.
     """
 
-    driver: Driver
+    driver: Treatment
     logs_target: bool
     is_probability: bool
     controls: tuple[int, ...]
@@ -117,16 +117,16 @@ def usable_rows(rows: Rows, question: Question) -> Rows:
     return Rows(rows.X, y, rows.weight, rows.n_levels, group, sampling_weight=rows.sampling_weight, count=rows.count)
 
 
-def moving_groups(rows: Rows, driver: Driver) -> Mask:
+def varying_groups(rows: Rows, driver: Treatment) -> Mask:
     """For each group that has rows, whether its driver takes two values."""
     return np.asarray(pd.Series(rows.X[:, driver.column]).groupby(rows.group).nunique() > 1)
 
 
-def varies_within_groups(rows: Rows, driver: Driver) -> bool:
-    return rows.group is not None and bool(moving_groups(rows, driver).any())
+def varies_within_groups(rows: Rows, driver: Treatment) -> bool:
+    return rows.group is not None and bool(varying_groups(rows, driver).any())
 
 
-def takes_every_value(X: Floats, driver: Driver) -> bool:
+def takes_every_value(X: Floats, driver: Treatment) -> bool:
     """Whether these rows hold every arm, or two values of a number."""
     values = X[:, driver.column]
     return len(np.unique(values[~np.isnan(values)])) >= max(len(driver.states), 2)

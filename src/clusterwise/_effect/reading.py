@@ -19,17 +19,22 @@ from clusterwise._data.frames import Frame, cells_of
 from clusterwise._data.labels import read_labels
 from clusterwise._data.named_gaps import NamedGaps
 from clusterwise._data.rows import Rows
-from clusterwise._data.schema import MISSING_LEVEL, Column, Schema
+from clusterwise._data.schema import LEAST_POOL, MISSING_LEVEL, Column, Schema
 from clusterwise._data.spelling import as_index
 from clusterwise._data.training import check_lengths, name_of, read_groups, read_targets, training_rows
-from clusterwise._effect.by_rows import LEAST_ROWS
-from clusterwise._effect.controls import N_FOLDS
-from clusterwise._effect.question import MOST_ARMS, Driver, Question, check_positive, usable_rows, varies_within_groups
+from clusterwise._effect.controls import N_FOLDS, N_PARTS
+from clusterwise._effect.question import (
+    MOST_ARMS,
+    Question,
+    Treatment,
+    check_positive,
+    usable_rows,
+    varies_within_groups,
+)
 from clusterwise._effect.rollout import Rollout
 from clusterwise.exceptions import InputError
 
 _USUAL_MOST_SEGMENTS = 8  # more do not fit on a page
-_LEAST_TABLE_ROWS = 6  # two for each fold
 _LEAST_ARM_UNITS = 2  # rows or whole groups; one has no variance
 _UNTREATED = re.compile(r"(control|placebo|hold.?out|untreated|none|no)\b", re.IGNORECASE)
 
@@ -103,7 +108,7 @@ def _column_of_groups(frame: Frame, groups: Any) -> str | None:
     return None
 
 
-def driver_of(given: Any, control: Any, X: Any, table: TrainingTable, elasticity: bool) -> Driver:
+def driver_of(given: Any, control: Any, X: Any, table: TrainingTable, elasticity: bool) -> Treatment:
     """Arms have no logarithm, so with `elasticity` their effects are on the log of the target alone."""
     schema, rows = table.schema, table.rows
     names = [column.name for column in schema.columns]
@@ -113,7 +118,7 @@ def driver_of(given: Any, control: Any, X: Any, table: TrainingTable, elasticity
     if column.kind in ("unused", "date") or len(states) > MOST_ARMS:
         holds = "dates" if column.kind == "date" else listing(states, 4) if states else "a new text in most rows"
         raise InputError(f"The driver must be a number or have up to {MOST_ARMS} values, but {name!r} holds {holds}.")
-    driver = Driver(schema.used.index(column), name, is_logged=elasticity and not column.levels)
+    driver = Treatment(schema.used.index(column), name, is_logged=elasticity and not column.levels)
     values = rows.X[rows.weight > 0, driver.column]
     values = np.unique(values[~np.isnan(values)]).tolist()
     if len(states or values) < 2 and len(rows) > 1:
@@ -137,14 +142,14 @@ def driver_of(given: Any, control: Any, X: Any, table: TrainingTable, elasticity
     return driver
 
 
-def plain_question(schema: Schema, driver: Driver, group: int | None, logs: bool, is_probability: bool) -> Question:
+def plain_question(schema: Schema, driver: Treatment, group: int | None, logs: bool, is_probability: bool) -> Question:
     """Of one effect for all."""
     controls = tuple(j for j in range(len(schema.used)) if j not in (driver.column, group))
     return Question(driver, logs, is_probability, controls, roles_of(schema).dates, group, rule_columns=controls)
 
 
 def question_of(
-    estimator: Any, schema: Schema, rows: Rows, driver: Driver, group_name: str | None, elasticity: bool
+    estimator: Any, schema: Schema, rows: Rows, driver: Treatment, group_name: str | None, elasticity: bool
 ) -> Question:
     group = None if group_name is None else [column.name for column in schema.used].index(group_name)
     if group == driver.column:
@@ -157,7 +162,7 @@ def question_of(
     question = question.with_traits(rows)
     n_groups = None if group is None else len(np.unique(rows.X[:, group]))
     n_rows = int(rows.counts.sum())
-    least = LEAST_ROWS if group is None else 2
+    least = LEAST_POOL if group is None else 2
     sizes = arguments.cluster_counts(estimator.n_clusters, _USUAL_MOST_SEGMENTS, n_rows, least, n_groups)
     if max(sizes) > MOST_SEGMENTS:
         raise InputError(f"{max(sizes)} clusters are too many; the largest number that works is {MOST_SEGMENTS}.")
@@ -175,18 +180,18 @@ def _check_times(rows: Rows, question: Question) -> None:
         raise InputError(f"Groups change {question.driver.name!r} over the times, so give those as a column of X too.")
 
 
-def check_logs(table: TrainingTable, driver: Driver) -> None:
+def check_logs(table: TrainingTable, driver: Treatment) -> None:
     """While the rows are in the user's order, so that a message can name one."""
     is_present = table.rows.weight > 0
     check_positive(table.targets[0], np.where(is_present, table.rows.y, np.nan))
     driver(np.where(is_present[:, None], table.rows.X, np.nan))
 
 
-def check_driver(rows: Rows, driver: Driver) -> None:
+def check_driver(rows: Rows, driver: Treatment) -> None:
     name = driver.name
-    if rows.counts.sum() < _LEAST_TABLE_ROWS or len(rows) < N_FOLDS:
+    if rows.counts.sum() < N_PARTS or len(rows) < N_FOLDS:
         raise InputError(
-            f"An effect needs at least {_LEAST_TABLE_ROWS} rows with a value of {name!r}, "
+            f"An effect needs at least {N_PARTS} rows with a value of {name!r}, "
             f"but the table has {count(len(rows), 'such row')} (n_samples={len(rows)})."
         )
     values = rows.X[:, driver.column]
@@ -200,7 +205,7 @@ def check_driver(rows: Rows, driver: Driver) -> None:
     for state, code in zip(driver.states, driver.codes, strict=True):
         if (size := round(sizes @ (values == code))) < _LEAST_ARM_UNITS:
             raise InputError(
-                f"{name!r} is {state!r} in only {count(size, unit)}, which cannot tell an effect from noise; "
+                f"{name!r} is {state!r} in only {count(size, unit)}, which is too few to estimate an effect; "
                 "correct that value, leave it out or add data."
             )
 

@@ -1,4 +1,4 @@
-"""From what the controls leave of the driver and the target to the evidence for each arm."""
+"""From the residuals of the treatment and the target to each arm's estimating equation."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,16 +9,16 @@ from clusterwise._auto.correction.fit import Effort
 from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import mean_square, sums_by
 from clusterwise._data.rows import Rows
-from clusterwise._effect.controls import N_PARTS, Controls, Surface, centred
-from clusterwise._effect.evidence import TINY, Evidence, Study
+from clusterwise._effect.controls import N_PARTS, Controls, NuisanceModel, centred
+from clusterwise._effect.evidence import TINY, EffectScore, Study
 from clusterwise._effect.question import Question
 
-_LEAST_OVERLAP = 0.2  # of a randomised trial's information in a row. For even arms, that is a propensity of 5%
-_NOTABLE_SHARE = 0.1  # of rows with less; any strong confounder leaves a few in its tails
-_LEAST_SIGNAL = 30  # n R² of the driver; with less, as in a trial, the readable model is all that it needs
+_LEAST_OVERLAP = 0.2  # a row's information, relative to a randomised trial. For equal arms it is a propensity of 5%
+_NOTABLE_SHARE = 0.1  # of rows with less overlap; any strong confounder leaves a few in its tails
+_LEAST_SIGNAL = 30  # n R² of the treatment; with less, as in a trial, it needs no cross-fitting
 _LEAST_PROPENSITY = 1e-6
-_N_BINS = 20  # of the propensities, in a picture
-_MOST_BALANCED = 12  # columns, in a picture
+_N_BINS = 20  # of the histogram of propensities
+_MOST_BALANCED = 12  # columns in the balance plot
 
 
 @dataclass(frozen=True)
@@ -36,10 +36,10 @@ class Balance:
 
 
 @dataclass(frozen=True)
-class Residuals:
-    """What the `controls` leave of each column of `driver_columns`, and of the target less the `pilot` effects.
+class PartialledOut:
+    """The residuals of each of the `driver_columns`, and of the target less the `pilot` effects, given the `controls`.
 
-    `explained` is the controls' part of that target. The `surfaces` are the readable models of the driver's columns.
+    `explained` is the controls' part of that target. The `surfaces` are the readable models of the treatment.
     """
 
     controls: Controls
@@ -48,11 +48,11 @@ class Residuals:
     target: Floats
     pilot: Floats
     explained: Floats
-    surfaces: list[Surface]
+    surfaces: list[NuisanceModel]
 
     @classmethod
-    def rough(cls, controls: Controls, question: Question, rng: np.random.Generator) -> "Residuals":
-        """Of the readable model on its own rows, with one effect for each arm."""
+    def rough(cls, controls: Controls, question: Question, rng: np.random.Generator) -> "PartialledOut":
+        """In-sample residuals of the readable model, with a constant effect for each arm."""
         rows = controls.rows
         columns = *driver_columns(question, rows.X).T, rows.y
         surfaces = [controls.rough_surface(values, rng) for values in columns]
@@ -64,8 +64,10 @@ class Residuals:
         target, explained = (each[:, -1] - each[:, arms] @ slopes for each in (left, fitted))
         return cls(controls, question, left[:, :-1], target, np.tile(slopes, (len(rows), 1)), explained, surfaces[:-1])
 
-    def cross_fitted(self, pilot: Floats, effort: Effort, rng: np.random.Generator, n_jobs: int | None) -> "Residuals":
-        """Errors in predicting the driver pull a slope toward 0. With a `pilot` taken out, they pull toward it."""
+    def cross_fitted(
+        self, pilot: Floats, effort: Effort, rng: np.random.Generator, n_jobs: int | None
+    ) -> "PartialledOut":
+        """Errors in predicting the treatment bias a slope toward 0, or toward a `pilot` that is subtracted."""
         controls, rows = self.controls, self.controls.rows
         columns = driver_columns(self.question, rows.X).T
         fitted = np.array([surface(rows.X) for surface in self.surfaces])
@@ -100,7 +102,7 @@ class Residuals:
 
     @property
     def without_overlap(self) -> float:
-        """The share of rows that have next to no chance of some arm, or 0 if they are few."""
+        """The share of rows whose propensity for some arm is near 0, or 0 if they are few."""
         if not self.question.driver.states:
             return 0.0
         share = float(np.average(self.overlap < _LEAST_OVERLAP, weights=self.controls.rows.weight))
@@ -112,9 +114,9 @@ class Residuals:
         part = self.controls.part if cluster is None else parts_of_clusters(cluster, rng)
         weight = rows.relative_weight
 
-        def evidence(arm: int, driver: Floats, factor: Floats | float, population: Floats) -> Evidence:
+        def evidence(arm: int, driver: Floats, factor: Floats | float, population: Floats) -> EffectScore:
             arrays = weight * factor * driver, driver, self.target, self.pilot[:, arm], weight * population
-            return Evidence(*arrays, rows.counts, cluster, self.question.is_probability)
+            return EffectScore(*arrays, rows.counts, cluster, self.question.is_probability)
 
         if not self.question.driver.states:
             driver = self.driver[:, 0]
@@ -150,7 +152,7 @@ class Residuals:
         return Balance(columns, differences[0, shown], differences[1, shown], counts / counts.sum(axis=1)[:, None])
 
     def unexplained(self, weight: Floats) -> float:
-        """The share of the driver's variance that the controls leave in the rows of these weights, in its worst arm."""
+        """The share of the treatment's variance that the controls leave under these weights, in its worst arm."""
         rows = self.controls.compared_rows
         moved = centred(driver_columns(self.question, rows.X), rows)
         pairs = zip(self.driver.T, moved.T, strict=True)

@@ -1,7 +1,7 @@
-"""Groups that start at different dates: the imputation estimator of Borusyak, Jaravel and Spiess (2024).
+"""Staggered adoption: the imputation estimator of Borusyak, Jaravel and Spiess (2024).
 
-The groups' levels, the dates and the controls are fitted on rows before a group's start. A later row's effect is its
-target less that fit, so groups that started earlier never serve as controls.
+The group effects, the date effects and the controls are fitted on untreated rows. A treated row's effect is its target
+less that fit, so groups that started earlier never serve as controls.
 """
 
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ from clusterwise._core.weighted import Scaling, sums_by
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows, dense_ranks
 from clusterwise._effect.controls import linear_columns, narrowed
-from clusterwise._effect.evidence import TINY, Evidence, Study
+from clusterwise._effect.evidence import CONFIDENCE, TINY, EffectScore, Study
 from clusterwise._effect.question import Question
 from clusterwise._effect.residuals import parts_of_clusters
 from clusterwise._parts.conditions import meets
@@ -27,10 +27,10 @@ from clusterwise._parts.level_effects import level_means
 from clusterwise.exceptions import InputError
 
 _MOST_EXCEPTIONS = 0.1  # the share of starts that may be reversed, and of rows that may lack a date
-_MOST_MIXED = 0.25  # a group's dates with both arms, as when it starts in midweek, for each with the rarer arm alone
+_MOST_MIXED = 0.25  # group-dates with both arms, as after a start in midweek, per group-date with only the rarer arm
 _LEAST_NAMED_DATES = 4  # fewer levels too easily fall into an order by chance
 _MOST_DATES = 2000  # each has a coefficient in a dense system
-_MOST_LAGS = 60  # on each side of the start, in a picture
+_MOST_LAGS = 60  # on each side of the start, in the event study
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class EventStudy:
 
 
 class TwoWayFit:
-    """Weighted least squares on sparse `terms`, with a level for each group, which is eliminated."""
+    """Weighted least squares on sparse `terms`, with group fixed effects that are absorbed."""
 
     def __init__(self, terms: sparse.csr_array, group: Integers, weight: Floats) -> None:
         self.terms, self.group, self.weight = terms, group, weight
@@ -68,10 +68,10 @@ class TwoWayFit:
 
 
 @dataclass(frozen=True)
-class Imputed(Evidence):
-    """For the `chosen` rows of a `fit`, all of whose rows have these `errors`.
+class Imputed(EffectScore):
+    """The score of the `chosen` rows of a `fit`, whose residuals on all its rows are the `errors`.
 
-    `profile` is the part of a row's effect that goes with its time since the start, and so is no noise.
+    `profile` is the part of a row's effect that the time since its start explains, and so is not noise.
     """
 
     fit: TwoWayFit = field(kw_only=True)
@@ -157,27 +157,27 @@ class Rollout:
         for name, paths in (question.segments or {}).items():
             if not meets(paths, rows.X[chosen]).any():
                 raise InputError(f"Segment {name!r} has no rows after a start, so it shows no effect; widen it.")
-        arms: list[Evidence] = [evidence(chosen, _others_at_lag(errors[chosen], lag[chosen], group[chosen]))]
+        arms: list[EffectScore] = [evidence(chosen, _others_at_lag(errors[chosen], lag[chosen], group[chosen]))]
         study = Study(replace(rows[chosen], group=None), parts_of_clusters(group[chosen], rng), arms, arms, arms)
         is_shown = chosen | (lag < 0)
         shown = evidence(is_shown, np.zeros(is_shown.sum()))
         lags = np.unique(lag[is_shown & (np.abs(lag) <= _MOST_LAGS)])
         estimates = [shown.estimate([np.flatnonzero(lag[is_shown] == each)]) for each in lags]
-        values, limits = np.array([each.value for each in estimates]), [each.limits(0.95) for each in estimates]
+        values, limits = np.array([each.value for each in estimates]), [each.limits(CONFIDENCE) for each in estimates]
         n_left_out = int(rows.counts[self.has_started & ~chosen].sum()) + self.n_undated
-        p_value = _chance_of_drift(fit, errors, lag, rows.counts)
+        p_value = _pretrend_p_value(fit, errors, lag, rows.counts)
         return study, EventStudy(self.time, lags.astype(np.int64), values, np.array(limits), n_left_out, p_value)
 
 
-def _chance_of_drift(fit: TwoWayFit, errors: Floats, lag: Floats, counts: Floats) -> float:
-    """The p-value of one more term in the fit, for the later half of the rows that precede a start."""
+def _pretrend_p_value(fit: TwoWayFit, errors: Floats, lag: Floats, counts: Floats) -> float:
+    """A test of parallel trends: the p-value of an indicator for the later half of the rows before a start."""
     if not (lag < 0).any():
         return 1.0
     is_late = lag > lag[lag < 0].mean()
     term = is_late - fit.projected(fit.weight * is_late)
     if fit.weight @ term**2 < 1e-9 * fit.weight.sum():
         return 1.0
-    evidence = Evidence(fit.weight * term, term, errors, np.zeros(len(lag)), fit.weight, counts, fit.group)
+    evidence = EffectScore(fit.weight * term, term, errors, np.zeros(len(lag)), fit.weight, counts, fit.group)
     return evidence.estimate([np.flatnonzero(fit.weight)]).p_value
 
 

@@ -16,7 +16,7 @@ from clusterwise._data.chunks import Arguments
 from clusterwise._data.frames import Frame, cells_of
 from clusterwise._data.rows import Rows
 from clusterwise._effect.description import figures_of
-from clusterwise._effect.evidence import Study
+from clusterwise._effect.evidence import CONFIDENCE, Study
 from clusterwise._effect.method import analyse
 from clusterwise._effect.model import EffectModel
 from clusterwise._effect.policy import Gains
@@ -26,7 +26,7 @@ from clusterwise._effect.rollout import Imputed
 from clusterwise._summary.words import figure
 from clusterwise.exceptions import InputError
 
-_LEAST_CHANGE = 0.2  # of an effect; less is not worth an alarm, however sure it is
+_LEAST_CHANGE = 0.2  # of an effect; a smaller change raises no alarm, even if it is significant
 
 
 class EffectScorer(Scorer):
@@ -87,12 +87,12 @@ class EffectScorer(Scorer):
                     alarms.append({"kind": "effect", "cluster": k, "text": text})
         findings: dict[str, Any] = {"effects": effects, "alarms": alarms, "notes": notes}
         if objective is not None:
-            table = Gains.of(study.everyone, predicted).table(model.driver, objective, 0.95)
+            table = Gains.of(study.everyone, predicted).table(model.driver, objective, CONFIDENCE)
             findings["policy"] = {str(name): row for name, row in table.to_dict("index").items()}
         return findings
 
     def _study(self, sample: dict[str, np.ndarray]) -> Study:
-        """Of what the model's controls leave of the target. X gains the groups, the segments and the effects."""
+        """Of the target less the model's prediction at the mean treatment. X gains the groups, segments and effects."""
         model: EffectModel = self.fit.model
         schema, X, y = self.estimator._model_schema, sample["X"], sample["actual"]
         logs = model.smearing is not None

@@ -1,4 +1,4 @@
-"""Rules that part units by their effects. A cut must pass a score test that allows for the search.
+"""A tree that segments units by their effects. A cut must pass a score test that allows for the search.
 
 The test is that of model-based partitioning (Zeileis, Hothorn and Hornik, 2008), with a sandwich variance.
 """
@@ -15,22 +15,22 @@ from scipy.special import chdtrc, entr, ndtri, softmax
 from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import sums_by
 from clusterwise._data.rows import dense_ranks
-from clusterwise._effect.effects import SIGNIFICANCE, Rules
-from clusterwise._effect.evidence import TINY, Evidence
+from clusterwise._effect.effects import Rules
+from clusterwise._effect.evidence import SIGNIFICANCE, TINY, EffectScore
 from clusterwise._parts.conditions import Condition, Path, Paths, merged, segment_of
 from clusterwise._parts.cuts import Cut, Grid, best_threshold
 from clusterwise._parts.level_effects import level_means
 
-_LEAST_INFORMATION = 0.02  # of a node's, on each side of a cut: less leaves that side's effect a guess
-_N_RESAMPLES = 20  # they give the part of an error that is due to the search to about a sixth
+_LEAST_INFORMATION = 0.02  # of a node's, on each side of a cut, for that side's effect to be identified
+_N_RESAMPLES = 20  # they give the search's part of a standard error to about a sixth
 _NEAR_BINS = 3  # on each side of a cut, within which its threshold is refined
 _CREDIBLE = (0.25, 0.75)  # the quantiles of a threshold's posterior between which a round number is chosen
 _ROWS_PER_BIN = 40  # finer bins would only offer more ways to fit noise
 _BINS_RANGE = (16, 96)
-_FEW_UNITS = 48  # among so few, one on the wrong side can hide a cut, so each gets a bin
+_FEW_UNITS = 48  # up to this many each get a bin, as one on the wrong side can hide a cut
 
 
-class TestedCut(NamedTuple):
+class ScoredCut(NamedTuple):
     """`strength` is the squared difference between its sides, in standard errors."""
 
     condition: Condition
@@ -38,18 +38,13 @@ class TestedCut(NamedTuple):
     strength: float
 
 
-class Split(NamedTuple):
-    p_value: float
-    sides: tuple[Integers, Integers]
-
-
 @dataclass(frozen=True)
 class Segmentation:
-    """`p_value` is that of one effect for all. The `rules` join the leaves that the `splits` made."""
+    """`p_value` tests a common effect. The `rules` join the leaves of the `splits`, each a p-value and two sides."""
 
     rules: Rules
     p_value: float
-    splits: tuple[Split, ...] = ()
+    splits: tuple[tuple[float, tuple[Integers, Integers]], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -57,13 +52,13 @@ class TreeSearch:
     """The units are the rows of X, with evidence for each of the `arms`. Each side of a cut has at least `least`."""
 
     X: Floats
-    arms: list[Evidence]
+    arms: list[EffectScore]
     grid: Grid
     least: int
 
     @classmethod
     def of(
-        cls, X: Floats, n_levels: Integers, arms: list[Evidence], columns: tuple[int, ...], least: int
+        cls, X: Floats, n_levels: Integers, arms: list[EffectScore], columns: tuple[int, ...], least: int
     ) -> "TreeSearch":
         n_bins = len(X) if len(X) <= _FEW_UNITS else int(np.clip(len(X) // _ROWS_PER_BIN, *_BINS_RANGE))
         # Unknown levels are binned as one more level, because they may have an effect of their own.
@@ -71,20 +66,20 @@ class TreeSearch:
         return cls(X, arms, Grid.fit(coded, n_levels + (n_levels > 0), columns, n_bins), least)
 
     def run(self, fewest: int, most: int) -> Segmentation:
-        """Significant cuts, and others only until there are `fewest` segments. Leaves that are alike then join."""
+        """Make the significant cuts, and others only until there are `fewest` segments. Then merge similar leaves."""
         grown = self._grown(fewest, most)
         rules = self._joined(grown.rules, fewest)
-        # An early threshold was chosen on effects that later cuts have since sharpened.
+        # Early thresholds were chosen before the later cuts, so they are estimated again.
         for cut in dict.fromkeys(each for paths in rules for path in paths for each in path if each.operator == "<="):
             rules = self._refined(rules, cut, np.arange(len(self.X)))
         return replace(grown, rules=[_shortened(paths) for paths in rules])
 
     def widening(self, found: Segmentation, rng: np.random.Generator) -> Floats:
-        """The factors (arms, K) by which the errors grow, for the rules having been chosen on the same units.
+        """The factors (arms, K) by which the standard errors grow, as the rules were chosen on the same units.
 
-        The search is repeated on Bayesian bootstrap samples. There a segment's counterpart deviates from its effect in
-        the table as the segment itself deviates from the truth. Only the excess over the fixed segment's squared
-        deviation counts, each in its own standard errors.
+        The search is repeated on Bayesian bootstrap samples. A segment's counterpart in a sample deviates from its
+        effect in the table as the segment deviates from the truth. The factor comes from the excess of that squared
+        deviation over a fixed segment's, each in its own standard errors.
         """
         n_segments = len(found.rules)
         excess = np.zeros((_N_RESAMPLES, len(self.arms), n_segments))
@@ -103,7 +98,7 @@ class TreeSearch:
                     draw[:, k] = (
                         self._deviations(again, is_counterpart) ** 2 - self._deviations(again, labels == k) ** 2
                     )
-        by_chance = [_if_cuts_are_chance(arm, found, labels) for arm in self.arms]
+        by_chance = [_selection_variance(arm, found, labels) for arm in self.arms]
         return np.sqrt(1 + np.maximum(excess.mean(axis=0), 0) + by_chance)
 
     def _deviations(self, again: "TreeSearch", is_member: np.ndarray) -> Floats:
@@ -116,7 +111,7 @@ class TreeSearch:
     def _grown(self, fewest: int, most: int) -> Segmentation:
         splits = []
         leaves: dict[Path, Integers] = {(): np.arange(len(self.X))}
-        cuts = self._cuts_by_leaf(leaves)
+        cuts = self._best_cuts(leaves)
         p_value = cuts[()].p_value if cuts else 1.0
         while cuts and len(leaves) < most:
             path = min(cuts, key=lambda path: (cuts[path].p_value, -cuts[path].strength))
@@ -127,11 +122,11 @@ class TreeSearch:
             halves: Rules = [((cut.condition,),), ((cut.condition.negated(),),)]
             condition = self._refined(halves, cut.condition, members)[0][0][0]
             met, other = self._sides(condition, members)
-            splits.append(Split(cut.p_value, (met, other)))
+            splits.append((cut.p_value, (met, other)))
             sides = {(*path, condition): met, (*path, condition.negated()): other}
             leaves |= sides
             if len(leaves) < most:
-                cuts |= self._cuts_by_leaf(sides)
+                cuts |= self._best_cuts(sides)
         return Segmentation([(merged(path),) for path in leaves], p_value, tuple(splits))
 
     def _sides(self, condition: Condition, members: Integers) -> tuple[Integers, Integers]:
@@ -143,26 +138,24 @@ class TreeSearch:
         members = {paths: np.flatnonzero(labels == k) for k, paths in enumerate(rules)}
         while len(members) > fewest:
             pairs = combinations(members, 2)
-            p_values = {(a, b): chance_of_difference(self.arms, members[a], members[b]) for a, b in pairs}
+            p_values = {(a, b): difference_p_value(self.arms, members[a], members[b]) for a, b in pairs}
             first, second = max(p_values, key=p_values.__getitem__)
             if p_values[first, second] < significance:
                 break
             members[first + second] = np.concatenate([members.pop(first), members.pop(second)])
         return list(members)
 
-    def _cuts_by_leaf(self, leaves: dict[Path, Integers]) -> dict[Path, TestedCut]:
-        return {path: cut for path, members in leaves.items() if (cut := self._best_cut(members)) is not None}
+    def _best_cuts(self, leaves: dict[Path, Integers]) -> dict[Path, ScoredCut]:
+        """Of each leaf that has any, over all the columns and arms, with Šidák's correction for their number."""
+        found = {}
+        for path, members in leaves.items():
+            if cuts := [cut for arm in self.arms for cut in self._cuts_by_column(arm, members)]:
+                best = min(cuts, key=lambda cut: (cut.p_value, -cut.strength))
+                p_value = float(-np.expm1(len(cuts) * np.log1p(-min(best.p_value, 1 - 1e-12))))
+                found[path] = best._replace(p_value=p_value)
+        return found
 
-    def _best_cut(self, members: Integers) -> TestedCut | None:
-        """Over all the columns and arms, with Šidák's correction for their number."""
-        cuts = [cut for arm in self.arms for cut in self._cuts_by_column(arm, members)]
-        if not cuts:
-            return None
-        best = min(cuts, key=lambda cut: (cut.p_value, -cut.strength))
-        p_value = float(-np.expm1(len(cuts) * np.log1p(-min(best.p_value, 1 - 1e-12))))
-        return best._replace(p_value=p_value)
-
-    def _cuts_by_column(self, arm: Evidence, members: Integers) -> list[TestedCut]:
+    def _cuts_by_column(self, arm: EffectScore, members: Integers) -> list[ScoredCut]:
         scores, count, information = arm.scores(members), arm.count[members], arm.information[members]
         scale = np.sqrt(scores**2 @ (1 / count))
         if not scale or information.sum() <= 0:
@@ -182,7 +175,7 @@ class TreeSearch:
         strengths = score**2 / ((variance + rare) * (1 - share) ** 2 + (1 - variance + rare) * share**2 + 1e-12)
         return np.where(is_allowed, strengths, -np.inf)
 
-    def _design_effect(self, cut: Cut, arm: Evidence, members: Integers) -> float:
+    def _design_effect(self, cut: Cut, arm: EffectScore, members: Integers) -> float:
         """The factor by which dependence within clusters has inflated the cut's statistic."""
         if arm.cluster is None:
             return 1.0
@@ -195,22 +188,22 @@ class TreeSearch:
             factor = max(factor, (sums_by(cell, scores) ** 2).sum() / (scores**2 @ (1 / arm.count[members])))
         return float(max(factor, 1))
 
-    def _tested(self, cut: Cut, rare: float, design_effect: float) -> TestedCut:
+    def _tested(self, cut: Cut, rare: float, design_effect: float) -> ScoredCut:
         """Levels are tested together, by Cochran's Q. A threshold is tested as the best of all that were tried."""
         strength = cut.merit / design_effect
         if cut.condition.operator == "in":
             score, variance, share, _ = cut.by_bin[(cut.by_bin[:, 1:3] > 0).all(axis=1)].T
-            p_value = chance_of_differences(score / share, design_effect * (variance + rare * share) / share**2)
-            return TestedCut(_condition_of(cut), p_value, strength)
+            p_value = cochran_p_value(score / share, design_effect * (variance + rare * share) / share**2)
+            return ScoredCut(_condition_of(cut), p_value, strength)
         n_orders = 2 if cut.by_bin[-1].any() else 1  # missing values come first or last
         tried = np.cumsum(np.roll(cut.by_bin, int(cut.condition.takes_gaps), axis=0), axis=0)
         variances = tried[np.isfinite(self._strengths(rare, tried, cut.whole)), 1]
-        return TestedCut(cut.condition, n_orders * _chance_of_maximum(strength, variances), strength)
+        return ScoredCut(cut.condition, n_orders * _maximum_p_value(strength, variances), strength)
 
     def _refined(self, rules: Rules, cut: Condition, members: Integers) -> Rules:
-        """With that threshold, and any close to it, at the roundest number in the middle of its posterior.
+        """Move that threshold, and any close to it, to the roundest number in the middle of its posterior.
 
-        That is more accurate than the likeliest threshold.
+        That is more accurate than its maximum likelihood estimate.
         """
         if cut.operator != "<=":
             return rules
@@ -245,11 +238,11 @@ class TreeSearch:
         return refined if sizes.min() >= self.least else rules
 
 
-def _if_cuts_are_chance(arm: Evidence, found: Segmentation, labels: Integers) -> Floats:
-    """How far each cut moves a segment's effect, in squared errors, times the chance that the cut is noise.
+def _selection_variance(arm: EffectScore, found: Segmentation, labels: Integers) -> Floats:
+    """How far each cut moves a segment's effect, in squared standard errors, times the probability that it is false.
 
-    A resample cannot show that, as it takes the table's differences for real. Without a cut, the best estimate of both
-    sides' effect would weigh them by their precision, so a precise side has hardly moved.
+    The bootstrap cannot show that, as it takes the table's differences for real. The move is from the
+    precision-weighted mean of the two sides.
     """
     variances = np.array([each.error**2 for each in arm.by_segment(labels, len(found.rules))[:-1]])
     total = np.zeros(len(variances))
@@ -259,7 +252,7 @@ def _if_cuts_are_chance(arm: Evidence, found: Segmentation, labels: Integers) ->
         moves = np.zeros(len(labels))
         moves[sides[0]] = per_variance * estimates[0].error ** 2
         moves[sides[1]] = -per_variance * estimates[1].error ** 2
-        total += _chance_of_noise(p_value) * level_means(moves, labels, arm.information) ** 2
+        total += _null_probability(p_value) * level_means(moves, labels, arm.information) ** 2
     return np.divide(total, variances, out=np.zeros(len(total)), where=variances > 0)
 
 
@@ -290,27 +283,27 @@ def _shortened(paths: Paths) -> Paths:
     return tuple(shortened)
 
 
-def _chance_of_maximum(strength: float, shares: Floats) -> float:
-    """That some cut, at these rising shares of the variance, is as strong by chance: the bound of Davies (1977)."""
+def _maximum_p_value(strength: float, shares: Floats) -> float:
+    """The bound of Davies (1977) on the p-value of the best of the cuts at these cumulative shares of the variance."""
     shares = np.clip(shares, 1e-9, 1 - 1e-9)
     odds = shares / (1 - shares)
     turns = np.arccos(np.sqrt(np.minimum(odds[:-1] / odds[1:], 1))).sum()
     return float(chdtrc(1, strength) + np.exp(-strength / 2) * turns / np.pi)
 
 
-def _chance_of_noise(p_value: float) -> float:
-    """At even odds beforehand, by the bound of Sellke, Bayarri and Berger (2001)."""
+def _null_probability(p_value: float) -> float:
+    """The posterior probability of no difference, at even prior odds (Sellke, Bayarri and Berger, 2001)."""
     odds = math.e * float(entr(min(p_value, 1 / math.e)))
     return odds / (1 + odds)
 
 
-def chance_of_difference(arms: list[Evidence], first: Integers, second: Integers) -> float:
-    """That two sets of rows with the same effects would differ so much in some arm."""
+def difference_p_value(arms: list[EffectScore], first: Integers, second: Integers) -> float:
+    """Of equal effects in two sets of rows, with Bonferroni's correction for the arms."""
     return min(len(arms) * min(arm.estimate([first, second], (1, -1)).p_value for arm in arms), 1.0)
 
 
-def chance_of_differences(values: Floats, variances: Floats) -> float:
-    """That independent estimates of one effect lie so far apart: Cochran's Q."""
+def cochran_p_value(values: Floats, variances: Floats) -> float:
+    """Of Cochran's Q, which tests that independent estimates are of one effect."""
     if len(values) < 2 or not variances.all():
         return 1.0
     mean = np.average(values, weights=variances.min() / variances)

@@ -11,41 +11,27 @@ from scipy.special import softmax
 from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import sums_by
 from clusterwise._data.schema import LEAST_POOL
-from clusterwise._effect.evidence import TINY, Evidence
+from clusterwise._effect.evidence import TINY, EffectScore
 from clusterwise._parts.cuts import Grid
-from clusterwise._parts.level_effects import level_codes, level_means
+from clusterwise._parts.features import Curve, Lookup
+from clusterwise._parts.level_effects import level_means
 
 N_BINS = 20
 _ROUNDS = 2  # of backfitting
 _LENGTHS = (0.25, 0.6, 2.0)  # of a curve's Gaussian process prior, as shares of the rows
 _SIGNALS = np.geomspace(2, 2e5, 16)  # a curve's prior variance, over the squared error of the overall effect
-_LEAST_POSTERIOR = 0.2  # that a column matters, for it to be kept
+_LEAST_POSTERIOR = 0.2  # a column's posterior inclusion probability, for it to be kept
 
 
 @dataclass(frozen=True)
-class Curve:
-    """Of a number, a line through the `heights` at the `knots`. Of levels, a table. A missing value gets the last."""
-
-    column: int
-    knots: Floats | None
-    heights: Floats
-
-    def __call__(self, X: Floats) -> Floats:
-        values = X[:, self.column]
-        if self.knots is None:
-            return self.heights[level_codes(values, len(self.heights) - 1)]
-        return np.nan_to_num(np.interp(values, self.knots, self.heights[:-1]), nan=self.heights[-1])
-
-
-@dataclass(frozen=True)
-class Trend:
+class SmoothEffect:
     """The `mean`, the `curves`, and their products in pairs times one `interaction` coefficient (Tukey, 1949).
 
     It has this `share` in a row's effect, and the row's segment has the rest.
     """
 
     mean: float
-    curves: tuple[Curve, ...]
+    curves: tuple[Curve | Lookup, ...]
     interaction: float = 0.0
     share: float = 0.0
 
@@ -62,7 +48,7 @@ class Trend:
         return total, products
 
     @classmethod
-    def fit(cls, X: Floats, grid: Grid, arm: Evidence, members: Integers) -> "Trend":
+    def fit(cls, X: Floats, grid: Grid, arm: EffectScore, members: Integers) -> "SmoothEffect":
         """To the `members` among the rows of X."""
         X, information, scores = X[members], arm.information[members], arm.scores(members)
         whole = information.sum() + TINY
@@ -70,7 +56,7 @@ class Trend:
         trend = cls(arm.slope(members), ())
         if noise <= 0:
             return trend
-        curves: dict[int, Curve] = {}
+        curves: dict[int, Curve | Lookup] = {}
         for j in _ROUNDS * list(grid.bins):
             if j in curves:
                 scores = scores + information * curves.pop(j)(X)
@@ -79,15 +65,15 @@ class Trend:
             heights = _posterior_mean(precision, totals, is_ordered=j in grid.edges)
             if heights is None:
                 continue
-            knots = None
             if j in grid.edges:
                 # A saved knot must not be one row's value.
                 filled = np.flatnonzero(np.bincount(bins, minlength=len(heights))[:-1] >= LEAST_POOL)
                 if not len(filled):
                     continue
                 knots = level_means(np.nan_to_num(X[:, j]), bins, np.ones(len(X)))[filled]
-                heights = heights[[*filled, -1]]
-            curves[j] = Curve(j, knots, heights)
+                curves[j] = Curve(j, knots, heights[filled], float(heights[-1]))
+            else:
+                curves[j] = Lookup(j, heights, is_score=True)
             scores = scores - information * curves[j](X)
         trend = replace(trend, mean=float(trend.mean + scores.sum() / whole), curves=tuple(curves.values()))
         products = trend._sums(X)[1]
@@ -100,7 +86,7 @@ class Trend:
 
 
 def _posterior_mean(precision: Floats, totals: Floats, is_ordered: bool) -> Floats | None:
-    """Of each bin's height, averaged over the priors. It is None unless the column may well matter.
+    """Of each bin's height, averaged over the priors. It is None if the column's inclusion probability is low.
 
     A bin's estimate is its total over its precision. Levels, and the last bin of missing values, are independent.
     """

@@ -1,4 +1,4 @@
-"""`evaluate`: it tallies the rows piece by piece, and then judges the totals."""
+"""`evaluate`: it accumulates sufficient statistics piece by piece, and then tests them."""
 
 import operator
 from collections.abc import Callable, Iterable
@@ -14,10 +14,9 @@ from clusterwise._base.scoring import FURTHER_ARGUMENTS, Scorer
 from clusterwise._core import words
 from clusterwise._data.chunks import Arguments, Stream, dask_arguments, encoded_pieces, in_runs, is_dask
 from clusterwise._evaluation import errors
-from clusterwise._evaluation.distributions import Distribution, distributions_of
 from clusterwise._evaluation.result import Evaluation
 from clusterwise._evaluation.shifts import cell_shares, shifts_of
-from clusterwise._evaluation.tally import RANKED_ROWS, Tally, tally_of
+from clusterwise._evaluation.tally import RANKED_ROWS, Distribution, Tally, distributions_of, tally_of
 from clusterwise._summary.layout.shared import noun
 from clusterwise._summary.words import percent
 from clusterwise.exceptions import InputError
@@ -35,7 +34,7 @@ def evaluate(
     maximize: bool = True,
     **data: Any,
 ) -> Evaluation:
-    """Judge a fitted model on new rows: are its errors as they were at the fit, and are the inputs?
+    """Measure a fitted model's error on new rows, and test it and the inputs for drift since the fit.
 
     Parameters
     ----------
@@ -48,7 +47,7 @@ def evaluate(
         Another model of the same target, to be compared on the same rows.
     sample_weight : array of shape (n,), optional
     groups : array of shape (n,) or str, optional
-        Rows whose errors go together, such as a store's. Intervals and alarms allow for that, and a model that
+        Rows with correlated errors, such as a store's. Intervals and alarms allow for that, and a model that
         remembers its groups uses them.
     cost : float or dict, default=0
     maximize : bool, default=True
@@ -113,7 +112,7 @@ def _checked_tally(
 
 
 def _of_all_rows(tally: Callable[[Arguments, int], Tally], given: Arguments, is_whole: bool) -> Tally | None:
-    """A table that `is_whole` is not cut into pieces."""
+    """Add up the tallies of all the pieces. A table that `is_whole` is one piece."""
     X = given["X"]
     if isinstance(X, Stream) and len(given) > 1:
         raise InputError(f"A Stream yields all the arguments, so put {list(given)[1]} in its pieces.")
@@ -211,7 +210,7 @@ def _notes(model: Scorer, distributions: list[Distribution], tally: Tally) -> li
     if n_targets and model.has_censoring:
         notes.append("The errors are against the values as recorded, so they overstate those of censored rows.")
     if n_targets and n_targets > RANKED_ROWS:
-        notes.append(f"The tenths, and any AUC, are of a sample of {RANKED_ROWS:,} rows.")
+        notes.append(f"The deciles, and any AUC, are of a sample of {RANKED_ROWS:,} rows.")
     by_column = list(zip(distributions, cell_shares(distributions, tally), strict=True))
     is_alike = all(np.allclose(old.shares, shares) for old, shares in by_column)
     if n_targets and n_rows == model.fit.results.n_rows and model.fit.reference is not None and is_alike:

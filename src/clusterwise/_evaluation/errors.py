@@ -8,8 +8,7 @@ from scipy.special import ndtri, stdtrit
 
 from clusterwise._base.scoring import COVERAGE, FALSE_ALARMS, Scorer
 from clusterwise._core.types import Floats
-from clusterwise._core.weighted import sums_by
-from clusterwise._evaluation.sums import Mean, Means
+from clusterwise._evaluation.sums import Mean, Means, midranks
 from clusterwise._evaluation.tally import RANKED_ROWS, Tally
 from clusterwise._parts.loss import LEAST_MEAN, LOG_LOSS, Loss, calibration
 from clusterwise._summary.results import ClusterFacts, Validation
@@ -17,15 +16,15 @@ from clusterwise._summary.words import figure, percent
 
 # Smaller changes raise no alarm, even if they are significant.
 _LEAST_GROWTH = 1.1  # of the mean loss, which is 5% of the RMSE
-_LEAST_SHORTFALL = 0.05  # of the coverage, which is half as many misses again
-_LEAST_BIAS = 0.25  # of the errors' size; it alone would raise the RMSE by 3%
+_LEAST_SHORTFALL = 0.05  # of the coverage, which is a 50% rise in the misses
+_LEAST_BIAS = 0.25  # in standard deviations of the errors; it alone would raise the RMSE by 3%
 _LEAST_RELATIVE_BIAS = 0.1  # of a predicted count, amount or probability, whose single errors are always large
 _MOST_SKILL_KEPT = 0.5  # of the deviance that the model explained
 LEAST_OBSERVATIONS = 20  # fewer cannot estimate their own variance
 
 
 def validation_for(model: Scorer, tally: Tally) -> Validation | None:
-    """Where most rows are of new entities or later dates, the error that the fit measured for such rows."""
+    """The fit's held-out error. If most rows are of new entities or later dates, it is the error on such rows."""
     usual = model.fit.results.validation
     if usual is None:
         return None
@@ -50,7 +49,7 @@ def error_figures(model: Scorer, tally: Tally) -> dict[str, Any]:
     names = getattr(model.estimator, "classes_", ()) if model.loss.is_multinomial else ()
     by_target = {str(name): means.get(("mse", t)) for t, name in enumerate([*names] or model.fit.results.targets)}
     mse = {name: mean.value for name, mean in by_target.items() if mean is not None}
-    figures: dict[str, Any] = {"mse": float(np.mean(list(mse.values()))), "interval": None}
+    figures = cluster_errors(tally, None) | {"mse": float(np.mean(list(mse.values()))), "interval": None}
     if loss.n_units > 1 and loss.value > 0:
         factor = math.exp(_critical_t(loss) * loss.error / loss.value)  # in logarithms, as losses are skewed
         figures["interval"] = [model.loss.as_measure(loss.value * each) for each in (1 / factor, factor)]
@@ -59,7 +58,7 @@ def error_figures(model: Scorer, tally: Tally) -> dict[str, Any]:
     figures |= model.loss.named(loss.value)
     coverage = means.get("coverage")
     figures["coverage"] = None if coverage is None else coverage.value
-    figures |= cluster_errors(tally, None, with_mse=False) | {"tenths": []}
+    figures |= {"tenths": []}
     if model.loss.is_multinomial:
         figures["accuracy"] = figures["actual"]
     sample = tally.outcomes.arrays
@@ -83,17 +82,13 @@ def fit_figures(model: Scorer, validation: Validation) -> dict[str, Any]:
     return figures
 
 
-def cluster_errors(tally: Tally, cluster: int | None, with_mse: bool = True) -> dict[str, Any]:
+def cluster_errors(tally: Tally, cluster: int | None) -> dict[str, Any]:
     error = tally.means.get(("error", cluster))
-    figures = dict.fromkeys(["actual", "predicted", "mean_error", "mean_error_interval", *["mse"] * with_mse])
     if error is None:
-        return figures
+        return dict.fromkeys(["actual", "predicted", "mean_error", "mean_error_interval", "mse"])
     actual = tally.means["actual", cluster].value
-    figures |= {"actual": actual, "predicted": actual - error.value, "mean_error": error.value}
-    figures["mean_error_interval"] = _interval(error)
-    if with_mse:
-        figures["mse"] = tally.means["square", cluster].value
-    return figures
+    figures = {"actual": actual, "predicted": actual - error.value, "mean_error": error.value}
+    return figures | {"mean_error_interval": _interval(error), "mse": tally.means["square", cluster].value}
 
 
 def comparison(model: Scorer, tally: Tally) -> dict[str, Any]:
@@ -117,7 +112,8 @@ def error_alarms(model: Scorer, tally: Tally, validation: Validation | None, nou
     if not is_testable(tally.means["loss"], tally.counts["observations"]):
         return []
     found = {"coverage": _shortfall(model, tally)}
-    if validation is not None:
+    # For several labels, an older file has only the squared errors.
+    if validation is not None and (validation.measures is not None or not model.loss.is_multinomial):
         found = {"error": _growth(model, tally, validation), "skill": _lost_skill(model, tally, validation)} | found
     alarms: list[dict[str, Any]] = [{"kind": kind, "text": text} for kind, text in found.items() if text]
     clusters = model.fit.results.clusters
@@ -138,14 +134,16 @@ def _variance_at_fit(model: Scorer, mean: Mean) -> float:
     return mean.error**2 * mean.n_units / n_groups if n_groups else 0.0
 
 
+def _rounding(model: Scorer) -> float:
+    """The error of an exact model."""
+    return 1e-6 * max(model.fit.results.target_spreads, default=0)
+
+
 def _growth(model: Scorer, tally: Tally, validation: Validation) -> str | None:
     now = tally.means["loss"]
-    if model.loss.is_multinomial and validation.measures is None:  # an older file has only the squared errors
-        return None
     is_squared = validation.measures is None
     then = float(validation.mse.mean()) if validation.measures is None else validation.measures.deviances["whole"]
-    # The error of an exact model is only rounding.
-    if now.value <= _LEAST_GROWTH * then or now.value <= (1e-6 * max(model.fit.results.target_spreads, default=0)) ** 2:
+    if now.value <= _LEAST_GROWTH * then or now.value <= _rounding(model) ** 2:
         return None
     noise = now.error / now.value
     fit_noise = noise * math.sqrt(tally.counts["observations"] / validation.n_rows)
@@ -154,10 +152,8 @@ def _growth(model: Scorer, tally: Tally, validation: Validation) -> str | None:
         fit_noise = max(fit_noise, math.log(high / low) / (2 * ndtri(0.975)))
     if then > 0 and math.log(now.value / then) < _critical_t(now, FALSE_ALARMS) * math.hypot(noise, fit_noise):
         return None
-    if is_squared:
-        return f"The RMSE has grown from {figure(math.sqrt(then))} at the fit to {figure(math.sqrt(now.value))}."
-    then, value = (figure(model.loss.as_measure(each)) for each in (then, now.value))  # type: ignore[assignment]
-    return f"The {model.loss.measure.replace('_', ' ')} has grown from {then} at the fit to {value}."
+    name, shown = ("RMSE", math.sqrt) if is_squared else (model.loss.measure.replace("_", " "), model.loss.as_measure)
+    return f"The {name} has grown from {figure(shown(then))} at the fit to {figure(shown(now.value))}."
 
 
 def _lost_skill(model: Scorer, tally: Tally, validation: Validation) -> str | None:
@@ -165,7 +161,7 @@ def _lost_skill(model: Scorer, tally: Tally, validation: Validation) -> str | No
 
     With a slope b, a model explains 2b - 1 of the deviance that it would explain if it were right.
     """
-    if model.has_censoring or validation.censored or (model.loss.is_multinomial and validation.measures is None):
+    if model.has_censoring or validation.censored:
         return None
     then = float(validation.variance[0] - validation.mse[0])
     if validation.measures is not None:
@@ -212,7 +208,7 @@ def calibration_slope(tally: Tally, loss: Loss) -> Mean | None:
         predicted = predicted * (share @ actual) / np.maximum(share @ predicted, LEAST_MEAN)
     if np.ptp(predicted, axis=0).max() <= 1e-9 * np.abs(predicted).max():
         return None
-    ranks = np.column_stack([_centred_ranks(each, share) for each in predicted.T])
+    ranks = np.column_stack([midranks(each, share) - 0.5 for each in predicted.T])
     influence = ranks / (share @ (ranks * predicted)).sum()
     errors = actual - predicted - share @ (actual - predicted)
     slope = 1 + (share @ (influence * errors)).sum()
@@ -223,12 +219,6 @@ def calibration_slope(tally: Tally, loss: Loss) -> Mean | None:
     dispersion = np.average(share / count * (residuals**2).sum(axis=1) / variance.sum(axis=1), weights=count)
     by_family = math.sqrt(dispersion * (share @ (influence**2 * variance)).sum())
     return robust._replace(value=float(slope), error=max(robust.error, by_family))
-
-
-def _centred_ranks(values: Floats, share: Floats) -> Floats:
-    place = np.unique(values, return_inverse=True)[1]
-    mass = sums_by(place, share)
-    return (np.cumsum(mass) - mass / 2 - 0.5)[place]
 
 
 def _shortfall(model: Scorer, tally: Tally) -> str | None:
@@ -267,8 +257,7 @@ def _bias(model: Scorer, tally: Tally, k: int, facts: ClusterFacts, noun: str) -
     noise = math.sqrt(
         max(error.error**2, variance / n_rows) + max(variance / n_training, _variance_at_fit(model, error))
     )
-    rounding = 1e-6 * max(model.fit.results.target_spreads, default=0)
-    if excess <= max(least, rounding, _critical_t(error, FALSE_ALARMS / (2 * model.n_clusters)) * noise):
+    if excess <= max(least, _rounding(model), _critical_t(error, FALSE_ALARMS / (2 * model.n_clusters)) * noise):
         return None
     where = f"In {noun} {k}, the" if model.n_clusters > 1 else "The"
     side = "low" if error.value > 0 else "high"

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from clusterwise._evaluation import wording
+from clusterwise._evaluation.result import laid_out
 from clusterwise._report import drawn
 from clusterwise._summary.colours import colour, marker
 from clusterwise._summary.markup import render_html
@@ -17,17 +17,17 @@ _MOST_PICTURED_SHIFTS = 6
 
 def render_page(result: dict[str, Any]) -> str:
     errors = []
-    if wording.tenth_grid(result):
-        caption = "The rows in tenths by their prediction. On the line, the model is right on average."
-        errors.append(drawn(plot_tenths, result, "Actual against predicted", caption))
+    if len(result.get("tenths", [])) > 1:
+        caption = "The rows in deciles of their prediction. A calibrated model lies on the line."
+        errors.append(drawn(plot_calibration, result, "Actual against predicted", caption))
     if result["n_with_target"] and len(result["clusters"]) > 1:
         title = f"The mean error in each {result['noun']}"
         errors.append(drawn(plot_cluster_errors, result, title, "The bars are 95% intervals."))
     shifts = [drawn(plot_shift, shift, shift["column"]) for shift in result["shifts"][:_MOST_PICTURED_SHIFTS]]
-    return render_html(wording.laid_out(result, errors, shifts), as_page=True)
+    return render_html(laid_out(result, errors, shifts), as_page=True)
 
 
-def plot_tenths(result: dict[str, Any], ax: Axes) -> Axes:
+def plot_calibration(result: dict[str, Any], ax: Axes) -> Axes:
     predicted, actual = ([each[key] for each in result["tenths"]] for key in ("predicted", "actual"))
     ends = min(*predicted, *actual), max(*predicted, *actual)
     ax.plot(ends, ends, color=GREY, linewidth=0.8)

@@ -13,14 +13,14 @@ from clusterwise._base.scoring import FALSE_ALARMS, Scorer
 from clusterwise._core.types import Floats, Mask
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import LEAST_POOL, MISSING_LEVEL, Extract
-from clusterwise._evaluation.distributions import Distribution
-from clusterwise._evaluation.tally import Tally
+from clusterwise._evaluation.sums import midranks
+from clusterwise._evaluation.tally import Distribution, Tally
 from clusterwise._summary.words import figure, percent
 
-# The population stability index of a part and the rest: from 50% of the rows to 61%, or from 1% to 4.5%.
+# The population stability index of one cell against the rest: from 50% of the rows to 61%, or from 1% to 4.5%.
 _LEAST_INDEX = 0.05
 _LEAST_MOVE = 0.28  # of a mean, in standard deviations; it gives that index at the median
-_MOST_MEASURED = 30  # shifted columns get an impact, as each costs a prediction of the sample
+_MOST_MEASURED = 30  # shifted columns whose impact is measured, as each costs a prediction of the sample
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def shifts_of(model: Scorer, distributions: list[Distribution], tally: Tally) ->
 
 
 def _sample_sizes(reference: Reference | None, old: Distribution, j: int, tally: Tally) -> tuple[float, float]:
-    """The effective sizes of the training rows and the new ones in column j, given how alike a group's rows are."""
+    """The effective sizes of the training rows and the new ones in column j, given its intraclass correlation."""
     n_rows = tally.means["prediction"].weight ** 2 / tally.counts["squared weight"]
     n_groups = tally.means.effective_size("prediction")
     if reference is not None and reference.n_groups is not None:
@@ -188,11 +188,9 @@ def _effects(
         X[:, j] = _restored(old, X[:, j], rows.weight, shares, rng)
     moves = predictions - model.predictions(replace(rows, X=X))
     effect, impact = (np.average(each, weights=rows.weight) for each in (moves[:, 0], np.abs(moves).mean(axis=1)))
-    return (
-        {"effect": float(effect) if abs(effect) > 1e-9 * impact else 0.0, "impact": float(impact)}
-        if np.isfinite(impact)
-        else {}
-    )
+    if not np.isfinite(impact):
+        return {}
+    return {"effect": float(effect) if abs(effect) > 1e-9 * impact else 0.0, "impact": float(impact)}
 
 
 def _restored(old: Distribution, values: Floats, weight: Floats, shares: Floats, rng: np.random.Generator) -> Floats:
@@ -207,7 +205,9 @@ def _restored(old: Distribution, values: Floats, weight: Floats, shares: Floats,
     if not bins.any():
         return np.full(len(values), np.nan)
     ranks = rng.random(len(values))
-    ranks[~was_missing] = _ranks(values[~was_missing], weight[~was_missing], ranks[~was_missing])
+    known = ~was_missing
+    order = np.lexsort([ranks[known], values[known]])  # ties are broken at random, so that they can fill several bins
+    ranks[known] = midranks(np.argsort(order), weight[known])
     wanted = np.minimum(np.searchsorted(np.cumsum(bins) / bins.sum(), ranks), len(bins) - 1)
     if old.column.kind == "date":
         restored = np.where(was_missing, old.means[wanted], values)
@@ -219,15 +219,8 @@ def _restored(old: Distribution, values: Floats, weight: Floats, shares: Floats,
     return np.where(is_missing, np.nan, restored)
 
 
-def _ranks(values: Floats, weight: Floats, ties: Floats) -> Floats:
-    order = np.lexsort([ties, values])
-    ranks = np.empty(len(values))
-    ranks[order] = (np.cumsum(weight[order]) - weight[order] / 2) / max(weight.sum(), 1e-300)
-    return ranks
-
-
 def _rebalanced(cells: np.ndarray, now: Floats, then: Floats, rng: np.random.Generator) -> np.ndarray:
-    """Rows leave the cells that have too many for those that have too few."""
+    """Move random rows from the cells whose share is too large `now` to those whose share is too small."""
     lack = np.maximum(then - now, 0)
     if not lack.any():
         return cells

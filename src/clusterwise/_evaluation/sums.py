@@ -101,3 +101,10 @@ class Reservoir:
     def __add__(self, other: "Reservoir") -> "Reservoir":
         arrays = {name: np.concatenate([values, other.arrays[name]]) for name, values in self.arrays.items()}
         return Reservoir.of(np.append(self.keys, other.keys), arrays, self.most)
+
+
+def midranks(values: np.ndarray, weight: Floats) -> Floats:
+    """The share of the weight below each value, plus half of that at it."""
+    position = np.unique(values, return_inverse=True)[1]
+    mass = sums_by(position, weight)
+    return ((np.cumsum(mass) - mass / 2) / mass.sum())[position]

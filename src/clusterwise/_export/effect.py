@@ -5,19 +5,20 @@ import numpy as np
 from clusterwise._auto.model import Auto
 from clusterwise._core.types import Floats
 from clusterwise._data.cleaning import Cleaning
-from clusterwise._effect.controls import Surface
+from clusterwise._effect.controls import NuisanceModel
 from clusterwise._effect.effects import GroupEffects
 from clusterwise._effect.model import EffectModel
-from clusterwise._effect.policy import Objective, Support
-from clusterwise._effect.trend import Trend
-from clusterwise._export import readable
-from clusterwise._export.program import Expression, broken_line, cases, clipped, picked
+from clusterwise._effect.policy import Payoff, TreatmentRange
+from clusterwise._effect.trend import SmoothEffect
+from clusterwise._export import default
+from clusterwise._export.memberships import feature
+from clusterwise._export.program import Expression, cases, clipped, picked
 from clusterwise._export.terms import ExportedTerms
 
 
-def effect_outputs(model: EffectModel, objective: Objective | None, terms: ExportedTerms) -> dict[str, Expression]:
+def effect_outputs(model: EffectModel, objective: Payoff | None, terms: ExportedTerms) -> dict[str, Expression]:
     effects, program = model.effects, terms.program
-    rule = readable.segment(effects, terms)  # type: ignore[arg-type]  # it reads only the rules
+    rule = default.segment_of(effects.rules, terms)
     by_arm = [picked(rule, values.tolist()) for values in (effects.shares @ effects.values).T]
     shares = [picked(rule, share.tolist()) for share in effects.shares.T]
     for arm, trend in enumerate(effects.trends):
@@ -36,24 +37,18 @@ def effect_outputs(model: EffectModel, objective: Objective | None, terms: Expor
     return outputs | {"cluster": program.best(shares)} | {f"membership_{k}": share for k, share in enumerate(shares)}
 
 
-def _trend(trend: Trend, terms: ExportedTerms) -> Expression:
+def _trend(trend: SmoothEffect, terms: ExportedTerms) -> Expression:
     let = terms.program.let
     summed: Expression = 0.0
     products: Expression = 0.0
     for curve in trend.curves:
-        heights, if_missing = curve.heights[:-1], float(curve.heights[-1])
-        if curve.knots is None:
-            height = let("curve", terms.table(curve.column, heights, if_missing))
-        else:
-            height = let("curve", broken_line(terms.value(curve.column), curve.knots, heights, if_missing))
+        height = let("curve", feature(curve, terms))
         products = let("products", ("+", products, ("*", summed, height)))
         summed = let("curves", ("+", summed, height))
     return "+", trend.mean, summed, ("*", trend.interaction, products)
 
 
-def _recommended(
-    model: EffectModel, effects: list[Expression], objective: Objective, terms: ExportedTerms
-) -> Expression:
+def _recommended(model: EffectModel, effects: list[Expression], objective: Payoff, terms: ExportedTerms) -> Expression:
     let = terms.program.let
     costs = objective.costs.tolist()
     gains = [
@@ -61,7 +56,7 @@ def _recommended(
     ]
     if model.support is None:
         return "label", terms.program.best([0.0, *gains]), model.states.tolist()
-    low, high = _covered(model.support, terms)
+    low, high = _supported_range(model.support, terms)
     if not model.driver.is_logged:
         return cases([((">", gains[0], 0.0), high)], low)
     low, high = let("lowest price", ("exp", low)), let("highest price", ("exp", high))
@@ -72,7 +67,7 @@ def _recommended(
     return cases([((">=", elasticity, -1.0), high), (("<", peak, low), low), ((">", peak, high), high)], peak)
 
 
-def _covered(support: Support, terms: ExportedTerms) -> list[Expression]:
+def _supported_range(support: TreatmentRange, terms: ExportedTerms) -> list[Expression]:
     offset: Expression = float(support.offsets[-1])
     if support.column is not None:
         offset = terms.table(support.column, support.offsets[:-1], offset)
@@ -81,14 +76,13 @@ def _covered(support: Support, terms: ExportedTerms) -> list[Expression]:
     return [let("limit", clipped(let("reach", ("+", usual, reach)), *support.ends)) for reach in support.reach.tolist()]
 
 
-def _surface(surface: Surface, terms: ExportedTerms) -> Expression:
-    """It has no correction, and numbers its own columns from 0."""
+def _surface(surface: NuisanceModel, terms: ExportedTerms) -> Expression:
+    """A model of the controls. It has no correction, and numbers its own columns from 0."""
     if not isinstance(surface.model, Auto):
         return float(surface(np.zeros((1, len(terms.columns))))[0])
     own = ExportedTerms(terms.program, [terms.columns[j] for j in surface.columns], Cleaning())
     own.cell = lambda at: terms.cell(surface.columns[at])  # type: ignore[assignment]
-    model = surface.model.readable
-    return readable.mean(model, readable.score(model, readable.segment(model, own), own), own)
+    return default.prediction(surface.model, default.segment_of(surface.model.readable.rules, own), own)
 
 
 def _of_group(groups: GroupEffects, values: Floats, if_new: Expression, terms: ExportedTerms) -> Expression:

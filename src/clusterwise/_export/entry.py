@@ -3,7 +3,6 @@
 import copy
 import json
 import math
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib.util import find_spec
@@ -28,7 +27,7 @@ from clusterwise._partition.functional.estimator import FunctionalClusterwiseReg
 from clusterwise._parts.model import Model
 from clusterwise._summary.equations import equations_of
 from clusterwise._summary.results import Validation
-from clusterwise.exceptions import ClusterwiseWarning, InputError
+from clusterwise.exceptions import InputError
 
 _MOST_KEPT = 100
 _MOST_SQL_BYTES = 1_000_000  # longer statements are slow to plan, and some databases refuse them
@@ -60,7 +59,7 @@ def export(
     equations_only : bool, default=False
         Leave out the default predictor's correction, or CPLR's smoothers. A comment says what that costs.
     table : str, default="data"
-        The table that the SQL reads. A dot parts it from its schema.
+        The table that the SQL reads. It may be qualified, as in "schema.table".
     keep : list of str, optional
         The columns that the SQL passes on, such as a key. By default, the model's inputs if there are under 100.
     names : data frame, optional
@@ -92,7 +91,7 @@ def export(
     if (cost is not None and not isinstance(model, EffectClusterwiseRegressor)) or (cost is None and not maximize):
         raise InputError("A recommendation needs both a cost and a model of one column's effect.")
     objective = None if cost is None else model._model.objective(cost, maximize)
-    accuracy = _cost(model._results.validation)
+    accuracy = _loss_of_accuracy(model._results.validation)
     is_corrected = isinstance(model._model, Model) and model._model.has_correction
     needs_whole_curves = isinstance(model, FunctionalClusterwiseRegressor)
     exposure = None if getattr(model, "_exposure_position", None) is None else model._exposure
@@ -107,7 +106,7 @@ def export(
     _check_rare_names(program, hidden, named)
     notes = []  # they go into comments, so they hold none of the user's text
     if needs_whole_curves:
-        notes.append("A curve with a gap gets no prediction here; fill its gaps first.")
+        notes.append("A curve with a missing value gets no prediction here; impute its missing values first.")
         warn(notes[0])
     if equations_only and is_corrected:
         notes.append(f"The model's correction is left out, and {accuracy}.")
@@ -116,7 +115,11 @@ def export(
         inputs[exposure] = "number"
     if to == "onnx":
         return _onnx(program, inputs, notes)
-    _warn_of_spellings(model)
+    if spelled := [column.name for column in model._schema.used if column.was_text]:
+        warn(
+            f"The export reads {listing(spelled)} only as plain numerals, ISO dates or times as H:MM:SS, "
+            "so convert any other spelling."
+        )
     if to == "python":
         return to_python(program, notes)
     if to == "json":
@@ -158,20 +161,11 @@ def _kind_of(column: Column) -> str:
     return "number" if column.was_number else column.kind
 
 
-def _cost(validation: Validation | None) -> str:
+def _loss_of_accuracy(validation: Validation | None) -> str:
     if validation is None or validation.equations_mse is None:
         return "what that costs was not measured"
     whole, alone = (math.sqrt(mse.mean()) for mse in (validation.mse, validation.equations_mse))
-    return f"the RMSE on unseen rows goes from {whole:.4g} to {alone:.4g}"
-
-
-def _warn_of_spellings(model: Any) -> None:
-    if spelled := [column.name for column in model._schema.used if column.was_text]:
-        message = (
-            f"The export reads {listing(spelled)} only as plain numerals, ISO dates or times as H:MM:SS, "
-            "so convert any other spelling."
-        )
-        warnings.warn(message, ClusterwiseWarning, stacklevel=3)
+    return f"the RMSE on held-out rows goes from {whole:.4g} to {alone:.4g}"
 
 
 def _onnx(program: Program, inputs: dict[str, str], notes: list[str]) -> bytes:

@@ -4,8 +4,7 @@ import numpy as np
 
 from clusterwise import families
 from clusterwise._core.types import Floats
-from clusterwise._export.links import inverse
-from clusterwise._export.program import Expression, Program, clipped, filled, total
+from clusterwise._export.program import Expression, Program, clipped, filled, inverse, total
 from clusterwise._export.terms import ExportedTerms
 from clusterwise._latent.families.joint import parts_of
 from clusterwise._latent.families.linked import Linked, unlinked
@@ -22,11 +21,6 @@ _THROUGH_A_LINK = (
     families.Binomial,
     families.Bernoulli,
 )
-_ZERO_INFLATED = (families.ZeroInflatedPoisson, families.ZeroInflatedNegativeBinomial)
-_REFUSALS = {
-    families.Censored: "A censored mean needs the normal distribution function, so it cannot be exported.",
-    families.ConditionalLogit: "A choice depends on the other rows of its set, so it cannot be exported.",
-}
 
 
 def class_means(model: Latent, lines: list[list[Expression]], terms: ExportedTerms) -> list[list[Expression]]:
@@ -52,7 +46,7 @@ def _means(family: families.Family, predictors: list[Expression], extras: Floats
         return [inverse(family.mean_link, each, program) for each in predictors]
     if kind is families.Multinomial:
         return program.softmax([0.0, *predictors])
-    if kind in _ZERO_INFLATED:
+    if kind in (families.ZeroInflatedPoisson, families.ZeroInflatedNegativeBinomial):
         zero_odds = predictors[1] if len(predictors) > 1 else float(extras[0])
         return [("*", inverse(LOGIT, ("-", 0.0, zero_odds), program), inverse(LOG, predictors[0], program))]
     if kind is families.Ordinal and isinstance(family, families.Ordinal):
@@ -61,4 +55,8 @@ def _means(family: families.Family, predictors: list[Expression], extras: Floats
             program.let("below", inverse(family.noise, ("-", each, predictors[0]), program)) for each in thresholds
         ]
         return [("-", upper, lower) for lower, upper in zip([0.0, *below], [*below, 1.0], strict=True)]
-    raise InputError(_REFUSALS.get(kind, f"The family {kind.__name__} is your own, so its mean cannot be exported."))
+    if kind is families.Censored:
+        raise InputError("A censored mean needs the normal distribution function, so it cannot be exported.")
+    if kind is families.ConditionalLogit:
+        raise InputError("A choice depends on the other rows of its set, so it cannot be exported.")
+    raise InputError(f"The family {kind.__name__} is your own, so its mean cannot be exported.")

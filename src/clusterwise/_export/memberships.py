@@ -43,12 +43,12 @@ def memberships(allocation: Any, terms: ExportedTerms, space: Space | None = Non
 
 
 def _on_space(weights: Floats, bias: float, terms: ExportedTerms, space: Space) -> Expression:
-    own, of_gaps = np.split(weights, [len(weights) - len(space.gappy)])
-    gaps = [
+    own, of_missing = np.split(weights, [len(weights) - len(space.gappy)])
+    indicators = [
         flag(("missing", terms.value(j)), GAP_FLAG * weight)
-        for j, weight in zip(space.gappy, of_gaps.tolist(), strict=True)
+        for j, weight in zip(space.gappy, of_missing.tolist(), strict=True)
     ]
-    return total([terms.linear(Linear(own, bias).on_raw_terms(space), space.design), *gaps])
+    return total([terms.linear(Linear(own, bias).on_raw_terms(space), space.design), *indicators])
 
 
 def nearness_scores(allocation: Nearness, terms: ExportedTerms, space: Space) -> list[Expression]:
@@ -66,21 +66,21 @@ def feature(part: Curve | Gap | Lookup, terms: ExportedTerms) -> Expression:
     return broken_line(terms.value(part.column), part.knots, part.heights, part.fill)
 
 
-def _chain_scores(
+def _conditional_log_densities(
     reals: list[Expression], mean: Floats, slopes: Floats, left: Floats, program: Program
 ) -> list[Expression]:
-    """Each value's log density given those before it, or 0 for a gap."""
+    """Each value's log density given those before it, or 0 if it is missing."""
     offsets: dict[int, Expression] = {}
-    doubts: dict[int, Expression] = {}
+    variances: dict[int, Expression] = {}
     scores = []
     for j, value in enumerate(reals):
         earlier = np.flatnonzero(slopes[j]).tolist()
         expected = total([("*", slopes[j, i], offsets[i]) for i in earlier])
-        variance = total([left[j], *(("*", slopes[j, i] ** 2, doubts[i]) for i in earlier)])
+        variance = total([left[j], *(("*", slopes[j, i] ** 2, variances[i]) for i in earlier)])
         offset = "-", value, mean[j]
         if slopes[:, j].any():
             offsets[j] = program.let("offset", filled(offset, expected))
-            doubts[j] = program.let("doubt", cases([(("missing", value), variance)], 0.0))
+            variances[j] = program.let("variance", cases([(("missing", value), variance)], 0.0))
         square = "/", ("^", ("-", offset, expected), 2.0), variance
         scores.append(filled(("*", -0.5, ("+", square, ("log", variance))), 0.0))
     return scores
@@ -103,7 +103,7 @@ def _mixture(mixture: AttributeMixture, terms: ExportedTerms) -> list[Expression
         )
         reals.append(value)
     for score, mean, slopes, left in zip(scores, classes.means, *classes.chains(), strict=True):
-        score += _chain_scores(reals, mean, slopes, left, program)
+        score += _conditional_log_densities(reals, mean, slopes, left, program)
     tests = [
         [
             ("missing", terms.value(j)) if np.isnan(choice) else ("=", terms.value(j), choice)

@@ -13,9 +13,8 @@ from clusterwise._cplr.model import Preclustered
 from clusterwise._data.labels import plain_labels
 from clusterwise._data.space import Space
 from clusterwise._effect.model import EffectModel
-from clusterwise._effect.policy import Objective
-from clusterwise._export import readable
-from clusterwise._export.correction import corrected_score
+from clusterwise._effect.policy import Payoff
+from clusterwise._export import default
 from clusterwise._export.effect import effect_outputs
 from clusterwise._export.latent import class_means
 from clusterwise._export.memberships import memberships, nearness_scores
@@ -35,14 +34,14 @@ def program_of(
     fit: Fit,
     classes: np.ndarray | None,
     equations_only: bool,
-    refuses_gaps: bool,
+    refuses_missing: bool,
     exposure: str | None,
-    objective: Objective | None = None,
+    objective: Payoff | None = None,
 ) -> Program:
     """It leaves out any part that holds rows. `classes` are a classifier's labels, and `exposure` a column."""
     model = fit.model
     program = Program()
-    terms = ExportedTerms(program, fit.schema.used, fit.cleaning, strict=refuses_gaps)
+    terms = ExportedTerms(program, fit.schema.used, fit.cleaning, strict=refuses_missing)
     if isinstance(model, EffectModel):
         program.finish(effect_outputs(model, objective, terms))
         return program
@@ -50,13 +49,13 @@ def program_of(
         model = model.without_correction()
     if isinstance(model, Auto | Labels):
         members = model.members if isinstance(model, Labels) else (model,)
-        cluster = readable.segment(members[0].readable, terms)
-        shares = _chosen(cluster, len(model.rules))
-        predictions = [_default_mean(member, cluster, terms) for member in members]
+        cluster = default.segment_of(members[0].readable.rules, terms)
+        shares = _indicators(cluster, len(model.rules))
+        predictions = [default.prediction(member, cluster, terms) for member in members]
     else:
         shares = _memberships(model, terms)
         cluster = program.best(shares)
-        predictions = _blends(model, cluster, shares, terms) if isinstance(model, Model) else []
+        predictions = _mixed_predictions(model, cluster, shares, terms) if isinstance(model, Model) else []
     by_cluster = {f"membership_{k}": share for k, share in enumerate(shares)}
     outputs = _named(predictions, fit.results.targets, classes, program)
     if exposure is not None:
@@ -66,13 +65,6 @@ def program_of(
         }
     program.finish(outputs | {"cluster": cluster} | by_cluster)
     return program
-
-
-def _default_mean(model: Auto, cluster: Expression, terms: ExportedTerms) -> Expression:
-    score = readable.score(model.readable, cluster, terms)
-    if model.correction is not None:
-        score = corrected_score(model.correction, model.readable, score, terms)
-    return readable.mean(model.readable, score, terms)
 
 
 def _over_exposure(rate: Expression, column: str, program: Program) -> Expression:
@@ -97,20 +89,22 @@ def _named(
     return {f"prediction_{name}": each for name, each in zip(targets, predictions, strict=True)}
 
 
-def _blends(model: Model, cluster: Expression, shares: list[Expression], terms: ExportedTerms) -> list[Expression]:
-    """For each target."""
+def _mixed_predictions(
+    model: Model, cluster: Expression, shares: list[Expression], terms: ExportedTerms
+) -> list[Expression]:
+    """For each target, the clusters' predictions weighted by the memberships."""
     rule = getattr(model.inner if isinstance(model, IntervalModel) else model, "rule", Rule()).name
     if rule == "random" or (isinstance(model, Latent) and model.structure.takes_offset):
         raise InputError("A random rule and an offset that is not computed from X cannot be exported.")
-    weights = _chosen(cluster, len(shares)) if rule == "hard" else shares
+    weights = _indicators(cluster, len(shares)) if rule == "hard" else shares
     blends = [
         terms.program.let("blend", total([("*", *pair) for pair in zip(weights, answers, strict=True)]))
-        for answers in zip(*_answers(model, terms), strict=True)
+        for answers in zip(*_cluster_predictions(model, terms), strict=True)
     ]
     return [clipped(blend, model.bounds.low, model.bounds.high) for blend in blends]
 
 
-def _chosen(cluster: Expression, n_clusters: int) -> list[Expression]:
+def _indicators(cluster: Expression, n_clusters: int) -> list[Expression]:
     return [flag(("=", cluster, k)) for k in range(n_clusters)]
 
 
@@ -134,13 +128,13 @@ def _memberships(model: Any, terms: ExportedTerms) -> list[Expression]:
             across = tuple(np.eye(len(each.axes)) - each.axes @ each.axes.T for each in model.subspaces)
             nearness = Nearness(np.array([each.centre for each in model.subspaces]), across, np.zeros(len(across)))
             scores = nearness_scores(nearness, terms, Space(model.space.design, model.space.scaling))
-            return _chosen(terms.program.best([terms.program.let("score", score) for score in scores]), len(scores))
+            return _indicators(terms.program.best([terms.program.let("score", score) for score in scores]), len(scores))
         case Constant():
             return [1.0]
     raise InputError(f"A {type(model).__name__} model cannot be exported.")
 
 
-def _answers(model: Model, terms: ExportedTerms) -> list[list[Expression]]:
+def _cluster_predictions(model: Model, terms: ExportedTerms) -> list[list[Expression]]:
     """By cluster, then by target."""
     equations = [equation for equation in model.equations if equation is not None]
     if len(equations) < len(model.equations):

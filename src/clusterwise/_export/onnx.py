@@ -1,7 +1,7 @@
 """A program as an ONNX graph in double precision. Every value is a column of shape (n, 1)."""
 
-from collections.abc import Mapping, Sequence
-from functools import reduce
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from clusterwise._data.letter_case import folded
 from clusterwise._data.schema import MAX_MAGNITUDE
 from clusterwise._data.spelling import GAPS
 from clusterwise._data.zones import DAY
-from clusterwise._export.cells import DRESSED_NUMERAL, NUMERAL, SPACES
+from clusterwise._export.cells import FORMATTED_NUMBER, NUMERAL, SPACES
 from clusterwise._export.program import Expression, Program, branches_of
 from clusterwise.exceptions import InputError
 
@@ -23,20 +23,16 @@ _OPERATORS = {
     **{"+": "Add", "-": "Sub", "*": "Mul", "/": "Div", "^": "Pow", "all": "And", "any": "Or"},
     **{"<": "Less", "<=": "LessOrEqual", ">": "Greater", ">=": "GreaterOrEqual", "=": "Equal"},
 }
-_FUNCTIONS = {name: name.title() for name in ("exp", "log", "sqrt", "abs", "sin", "floor")}
 
 
-def _pattern(characters: Sequence[int]) -> str:
-    return "".join(f"\\x{{{code:x}}}" for code in characters)
+def _literal(text: str) -> str:
+    """A pattern in RE2's syntax that matches just this text."""
+    return "".join(f"\\x{{{ord(letter):x}}}" for letter in text)
 
 
 def _caseless_pattern(text: str) -> str:
     """An i also matches the Turkish capital I, whose dot may be a character of its own."""
-    return _pattern(list(map(ord, text))).replace(r"\x{69}", r"(?:[i\x{130}]|(?-i:I)\x{307})")
-
-
-_GAP = "|".join(_pattern(list(map(ord, gap))) for gap in GAPS)
-_UNTIDY = f"[{_pattern(SPACES)}].*|.*[{_pattern(SPACES)}]|.*\\x{{a0}}.*"
+    return _literal(text).replace(r"\x{69}", r"(?:[i\x{130}]|(?-i:I)\x{307})")
 
 
 class _Graph:
@@ -79,14 +75,18 @@ class _Graph:
                 return self.constant(expression)
             case ("step", name):
                 return self.steps[name]
-            case ("number", column, gap_codes) | ("hours", column, gap_codes, _) | ("date", column, gap_codes, 0):
-                return self._number(column, gap_codes)
-            case ("date", column, gap_codes, utc_offset):
-                return self._number(self._on_clock(column, utc_offset), gap_codes)
+            case (
+                ("number", column, missing_codes)
+                | ("hours", column, missing_codes, _)
+                | ("date", column, missing_codes, 0)
+            ):
+                return self._number(column, missing_codes)
+            case ("date", column, missing_codes, utc_offset):
+                return self._number(self._on_clock(column, utc_offset), missing_codes)
             case ("level", column, *details):
                 return self._level(column, *details)
             case ("text", column, _):
-                self.unreadable.append(self._matches(column, _UNTIDY))
+                self.unreadable.append(self._is_padded(column))
                 return str(column)
             case ("has", text, word):
                 letters = _caseless_pattern(word)
@@ -117,19 +117,22 @@ class _Graph:
             case ("trees", trees, *features):
                 return self.node("TreeEnsemble", self._side_by_side(features), domain=_ML, **_tree_attributes(trees))
         operation, *parts = expression
-        if operation in _FUNCTIONS:
-            return self.node(_FUNCTIONS[operation], self(parts[0]))
-        return reduce(lambda left, right: self.node(_OPERATORS[operation], left, right), map(self, parts))
+        if operation not in _OPERATORS:  # a function of one argument, such as Exp
+            return self.node(operation.title(), self(parts[0]))
+        return self._joined(_OPERATORS[operation], map(self, parts))
+
+    def _joined(self, operator: str, values: Iterable[str]) -> str:
+        return reduce(partial(self.node, operator), values)
 
     def _at(self, position: str, values: Any, dtype: type = np.float64) -> str:
         """The last of the values is for a missing position."""
         position = self.node("Where", self.node("IsNaN", position), self.constant(len(values) - 1), position)
         return self.node("Gather", self.constant(values, dtype), self.node("Cast", position, to=TensorProto.INT64))
 
-    def _number(self, column: str, gap_codes: list[float]) -> str:
+    def _number(self, column: str, missing_codes: list[float]) -> str:
         self.unreadable.append(self.node("Greater", self.node("Abs", column), self(MAX_MAGNITUDE)))
         value = column
-        for code in gap_codes:
+        for code in missing_codes:
             value = self.node("Where", self.node("Equal", column, self(code)), self(None), value)
         return value
 
@@ -143,44 +146,46 @@ class _Graph:
     def _matches(self, text: str, pattern: str) -> str:
         return self.node("RegexFullMatch", text, pattern=f"(?is){pattern}")
 
+    def _is_padded(self, text: str) -> str:
+        """Whether it starts or ends with white space, or holds a no-break space."""
+        space = f"[{_literal(''.join(map(chr, SPACES)))}]"
+        return self._matches(text, f"{space}.*|.*{space}|.*\\x{{a0}}.*")
+
     def _level(
         self,
         column: str,
         spellings: dict[str, Any],
         numbers: dict[str, float],
-        gap: str | None,
+        if_missing: str | None,
         caseless: dict[str, str],
-        gap_codes: list[float],
+        missing_codes: list[float],
     ) -> str:
         """ONNX changes case only by the machine's locale. So the usual cases are listed, and others are unreadable."""
         usual = (form for key in caseless for form in (key, key.upper(), key.title(), key.capitalize()))
         spellings = {form: caseless[folded(form)] for form in usual if folded(form) in caseless} | spellings
-        levels = [level for level in dict.fromkeys([*spellings.values(), gap]) if level is not None]
+        levels = [level for level in dict.fromkeys([*spellings.values(), if_missing]) if level is not None]
         position = {level: float(code) for code, level in enumerate(levels)}
-        is_gap = self._matches(column, _GAP)
-        is_doubtful = self._matches(column, _UNTIDY)
+        is_missing = self._matches(column, "|".join(map(_literal, GAPS)))
+        ambiguous = [self._is_padded(column)]
         patterns = [_caseless_pattern(key) for key in caseless]
         for at in range(0, len(patterns), _MOST_ALTERNATIVES):
-            is_doubtful = self.node(
-                "Or", is_doubtful, self._matches(column, "|".join(patterns[at : at + _MOST_ALTERNATIVES]))
-            )
+            ambiguous.append(self._matches(column, "|".join(patterns[at : at + _MOST_ALTERNATIVES])))
         otherwise = self(None)
-        if numbers or gap_codes:
+        if numbers or missing_codes:
             is_numeral = self._matches(column, NUMERAL)
             numeral = self.node("Where", is_numeral, column, self.constant("NaN", object))
             value = self.node("Cast", numeral, to=TensorProto.DOUBLE)
             for word, truth in (("true", 1.0), ("false", 0.0)):
                 value = self.node("Where", self._matches(column, word), self(truth), value)
-            by_value = {number: level for level, number in numbers.items()} | dict.fromkeys(gap_codes, gap)
+            by_value = {number: level for level, number in numbers.items()} | dict.fromkeys(missing_codes, if_missing)
             otherwise = self._encoded(
                 value, {number: position[level] for number, level in by_value.items()}, np.float64
             )
-            is_dressed = self.node("And", self._matches(column, DRESSED_NUMERAL), self.node("Not", is_numeral))
-            is_doubtful = self.node("Or", is_doubtful, is_dressed)
-        otherwise = self.node("Where", is_gap, self(position.get(gap)), otherwise)
+            ambiguous.append(self.node("And", self._matches(column, FORMATTED_NUMBER), self.node("Not", is_numeral)))
+        otherwise = self.node("Where", is_missing, self(position.get(if_missing)), otherwise)
         exact = self._encoded(column, {text: position.get(level, np.nan) for text, level in spellings.items()}, object)
         is_unlisted = self.node("IsNaN", self._encoded(column, dict.fromkeys(spellings, 1.0), object))
-        self.unreadable.append(self.node("And", is_unlisted, is_doubtful))
+        self.unreadable.append(self.node("And", is_unlisted, self._joined("Or", ambiguous)))
         code = self.node("Where", is_unlisted, otherwise, exact)
         self._levels[code] = levels
         return code
@@ -224,8 +229,7 @@ class _Graph:
         labels = expression[2] if isinstance(expression, tuple) and expression[0] == "label" else None
         value = self.column(self(expression[1] if labels else expression))
         if self.unreadable:
-            is_unreadable = reduce(lambda left, right: self.node("Or", left, right), self.unreadable)
-            value = self.node("Where", is_unreadable, self(None), value)
+            value = self.node("Where", self._joined("Or", self.unreadable), self(None), value)
         if labels and isinstance(labels[0], str):
             return self._at(value, [*labels, ""], object), TensorProto.STRING
         return self._at(value, [*labels, np.nan]) if labels else value, TensorProto.DOUBLE

@@ -12,18 +12,21 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from clusterwise._parts.links import CLOGLOG, IDENTITY, INVERSE, LOG, LOG_RANGE, LOGIT, Link
+from clusterwise.exceptions import InputError
+
 Expression = Any
 
 READERS = ("number", "hours", "date", "level", "text")
 _LONGEST_STEM = 40  # so that no database cuts a step's name
 _LONGEST_SUM = 30  # a long chain would pass the depth that a parser allows
-# PostgreSQL fails where a product underflows. Two such shares times the least mean under a log link do not.
-_LEAST_LOG_SHARE = -200.0
+# PostgreSQL fails on overflow and underflow. Two probabilities of exp(-200) times the least mean do not underflow.
+_MOST_LOG_ODDS = 200.0
 
 
 @dataclass
 class Program:
-    """A row that meets any of the `faults` is one that the model would refuse, or that the steps cannot follow."""
+    """A row that meets any of the `faults` gets no outputs: the model would refuse it, or the steps cannot read it."""
 
     steps: dict[str, Expression] = field(default_factory=dict)
     outputs: dict[str, Expression] = field(default_factory=dict)
@@ -70,7 +73,7 @@ class Program:
         scores = [self.let("score", score) for score in scores]
         top = self.let("top", picked(self.best(scores), scores))
         logs = [("-", score, top) for score in scores]
-        return self.shares([cases([(("<", log, _LEAST_LOG_SHARE), 0.0)], ("exp", log)) for log in logs])
+        return self.shares([cases([(("<", log, -_MOST_LOG_ODDS), 0.0)], ("exp", log)) for log in logs])
 
     def shares(self, weights: Sequence[Expression]) -> list[Expression]:
         weights = [self.let("weight", weight) for weight in weights]
@@ -116,9 +119,9 @@ def clipped(value: Expression, low: float | None, high: float | None) -> Express
     return cases([((side, value, float(limit)), float(limit)) for side, limit in limits], value)
 
 
-def broken_line(value: Expression, x: Iterable[float], y: Iterable[float], gap: float) -> Expression:
+def broken_line(value: Expression, x: Iterable[float], y: Iterable[float], if_missing: float) -> Expression:
     """Through the points (x, y), and flat beyond them."""
-    return filled(("line", value, list(map(float, x)), list(map(float, y))), float(gap))
+    return filled(("line", value, list(map(float, x)), list(map(float, y))), float(if_missing))
 
 
 def steps_in(*expressions: Expression) -> set[str]:
@@ -131,3 +134,19 @@ def steps_in(*expressions: Expression) -> set[str]:
             case tuple(parts):
                 pending += parts[1:]
     return found
+
+
+def inverse(link: Link, score: Expression, program: Program) -> Expression:
+    """The mean that a linear predictor gives under a link."""
+    if link == IDENTITY:
+        return score
+    score = program.let("score", score)
+    if link == INVERSE:
+        return program.unless(("=", score, 0.0), ("/", 1.0, score))
+    if link == LOG:
+        return "exp", clipped(score, *LOG_RANGE)
+    if link == LOGIT:
+        return "/", 1.0, ("+", 1.0, ("exp", ("-", 0.0, clipped(score, -_MOST_LOG_ODDS, _MOST_LOG_ODDS))))
+    if link == CLOGLOG:
+        return "-", 1.0, inverse(LOG, ("-", 0.0, inverse(LOG, score, program)), program)
+    raise InputError(f"The {link.name} link needs the normal distribution function, so it cannot be exported.")

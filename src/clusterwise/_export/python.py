@@ -9,7 +9,6 @@ from clusterwise._export.program import READERS, Expression, Program, branches_o
 
 _SIGNS = {sign: sign for sign in ("+", "-", "*", "/", "<", "<=", ">", ">=", "in")}
 _SIGNS |= {"^": "**", "=": "==", "all": "and", "any": "or"}
-_OF_MATH = ("exp", "log", "sqrt", "abs", "sin", "cos")
 _LONGEST_INLINE = 100  # characters of data; more is built once, and not for each row
 
 
@@ -50,7 +49,8 @@ class _Writer:
             return f"({f' {_SIGNS[operation]} '.join(arguments)})"
         if operation in READERS:
             arguments.insert(0, "row")
-        return f"{operation if operation in _OF_MATH else f'_{operation}'}({', '.join(arguments)})"
+        helper = f"_{operation}"
+        return f"{helper if hasattr(standalone, helper) else operation}({', '.join(arguments)})"
 
     def _constant(self, literal: str) -> str:
         if len(literal) <= _LONGEST_INLINE:

@@ -12,7 +12,7 @@ from typing import Any
 
 from clusterwise._data.schema import MAX_MAGNITUDE
 from clusterwise._data.spelling import GAPS, GAPS_AMONG_NUMBERS
-from clusterwise._export.cells import DRESSED_NUMERAL, NUMERAL
+from clusterwise._export.cells import FORMATTED_NUMBER, NUMERAL
 
 _DATE = r"\d{4}-\d\d(-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)? ?(Z|[-+]\d\d(:?\d\d)?)?)?)?"
 _TIME = r"[0-9]{1,4}:[0-5][0-9](:[0-5][0-9](\.[0-9]+)?)?"
@@ -22,11 +22,15 @@ def _tidy(cell: Any) -> str:
     return "" if cell is None else str(cell).replace("\xa0", " ").strip()
 
 
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFC", text).replace("\u0130", "i").lower().replace("\u03c2", "\u03c3")
+
+
 def _spelled(text: str) -> float | None:
     return float(text) if re.fullmatch(NUMERAL, text) else {"true": 1.0, "false": 0.0}.get(text)
 
 
-def _number(row: Mapping[str, Any], name: str, gap_codes: Sequence[float]) -> float:
+def _number(row: Mapping[str, Any], name: str, missing_codes: Sequence[float]) -> float:
     cell = row[name]
     text = _tidy(cell).lower()
     if text in GAPS_AMONG_NUMBERS:
@@ -36,25 +40,25 @@ def _number(row: Mapping[str, Any], name: str, gap_codes: Sequence[float]) -> fl
     value = float(cell) if hasattr(cell, "as_integer_ratio") else _spelled(text)
     if value is None or abs(value) > MAX_MAGNITUDE:
         raise ValueError(f"Column {name!r} should hold a plain number, not {cell!r}.")
-    return nan if value in gap_codes else value
+    return nan if value in missing_codes else value
 
 
-def _hours(row: Mapping[str, Any], name: str, gap_codes: Sequence[float], minutes_first: int) -> float:
+def _hours(row: Mapping[str, Any], name: str, missing_codes: Sequence[float], minutes_first: int) -> float:
     cell = row[name]
     if isinstance(cell, timedelta):
         value = cell / timedelta(days=1) * 24
     elif hasattr(cell, "as_integer_ratio") or _tidy(cell).lower() in GAPS_AMONG_NUMBERS:
-        return _number(row, name, gap_codes)
+        return _number(row, name, missing_codes)
     elif re.fullmatch(_TIME, _tidy(cell)):
         parts = [float(part) for part in _tidy(cell).split(":")]
         hours, minutes, seconds = parts if len(parts) == 3 else [0, *parts] if minutes_first else [*parts, 0]
         value = (3600 * hours + 60 * minutes + seconds) / 3600
     else:
         raise ValueError(f"Column {name!r} should hold a time as H:MM:SS, not {cell!r}.")
-    return nan if value in gap_codes else value
+    return nan if value in missing_codes else value
 
 
-def _date(row: Mapping[str, Any], name: str, gap_codes: Sequence[float], utc_offset: int) -> float:
+def _date(row: Mapping[str, Any], name: str, missing_codes: Sequence[float], utc_offset: int) -> float:
     text = _tidy(row[name])
     if text.lower() in GAPS_AMONG_NUMBERS:
         return nan
@@ -65,7 +69,7 @@ def _date(row: Mapping[str, Any], name: str, gap_codes: Sequence[float], utc_off
     moment = datetime.fromisoformat(f"{text}-01" if len(text) == len("YYYY-MM") else text)
     seconds = moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp()  # noqa: UP017
     days = (seconds + (utc_offset if moment.tzinfo else 0)) / 86400
-    return nan if days in gap_codes else days
+    return nan if days in missing_codes else days
 
 
 def _level(
@@ -73,30 +77,28 @@ def _level(
     name: str,
     spellings: Mapping[str, Any],
     numbers: Mapping[str, float],
-    gap: Any,
+    if_missing: Any,
     caseless: Mapping[str, str],
-    gap_codes: Sequence[float],
+    missing_codes: Sequence[float],
 ) -> Any:
     text = _tidy(row[name])
     for form in (text, unicodedata.normalize("NFC", text)):
         if form in spellings:
             return nan if spellings[form] is None else spellings[form]
     if text.lower() in GAPS:
-        return gap
-    folded = unicodedata.normalize("NFC", text).replace("\u0130", "i").lower().replace("\u03c2", "\u03c3")
-    if folded in caseless:
-        return caseless[folded]
+        return if_missing
+    if _folded(text) in caseless:
+        return caseless[_folded(text)]
     value = _spelled(text.lower())
-    if value in gap_codes:
-        return gap
-    if (numbers or gap_codes) and value is None and re.fullmatch(DRESSED_NUMERAL, text.lower()):
+    if value in missing_codes:
+        return if_missing
+    if (numbers or missing_codes) and value is None and re.fullmatch(FORMATTED_NUMBER, text.lower()):
         raise ValueError(f"Column {name!r} should hold a level or a plain number, not {row[name]!r}.")
     return next((level for level, number in numbers.items() if number == value), nan)
 
 
 def _text(row: Mapping[str, Any], name: str, words: Sequence[str]) -> list[str]:
-    text = unicodedata.normalize("NFC", _tidy(row[name]))
-    return text.replace("\u0130", "i").lower().replace("\u03c2", "\u03c3").split(" ")
+    return _folded(_tidy(row[name])).split(" ")
 
 
 def _has(text: Sequence[str], word: str) -> bool:

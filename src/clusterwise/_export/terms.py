@@ -13,8 +13,7 @@ from clusterwise._data.named_gaps import named_numbers
 from clusterwise._data.outliers import WildValues
 from clusterwise._data.schema import MAX_MAGNITUDE, Column, Extract
 from clusterwise._data.trees import Tree, operands
-from clusterwise._export.cells import level_reader, number_reader, word_forms
-from clusterwise._export.dates import days_of
+from clusterwise._export.cells import days_of, level_reader, number_reader, word_forms
 from clusterwise._export.program import Expression, Program, cases, filled, flag, total
 from clusterwise._parts.linear import Linear
 

@@ -10,8 +10,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 from clusterwise._storage.foreign import dump_foreign, load_foreign
-from clusterwise._storage.records import Record
-from clusterwise._storage.splitters import splitter_from
+from clusterwise._storage.records import Record, splitter_from
 from clusterwise._storage.versions import ENTRIES
 from clusterwise.exceptions import ModelFileError
 

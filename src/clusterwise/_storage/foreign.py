@@ -1,10 +1,9 @@
-"""Users' own estimators inside a model file, through skops."""
+"""Other libraries' estimators, stored through skops, and the size limit that their zip shares with ours."""
 
 import io
 import zipfile
 from typing import Any
 
-from clusterwise._storage.limits import refuse_bomb
 from clusterwise.exceptions import ModelFileError
 
 # Beyond what skops trusts by itself: the array holders inside scikit-learn's trees and neighbour indexes.
@@ -19,6 +18,8 @@ _TRUSTED = frozenset(
         "numpy.dtype",
     }
 )
+_ALWAYS_ALLOWED = 32 * 2**20  # bytes
+_MOST_EXPANSION = 20
 
 
 def dump_foreign(estimator: Any) -> bytes:
@@ -29,7 +30,7 @@ def dump_foreign(estimator: Any) -> bytes:
 
 def load_foreign(content: bytes) -> Any:
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        refuse_bomb(archive, len(content))
+        check_unpacked_size(archive, len(content))
     return _skops().loads(content, trusted=_vetted_types(content))
 
 
@@ -51,3 +52,13 @@ def _skops() -> Any:
             "The model holds another library's estimator, which needs skops; run 'pip install skops'."
         ) from None
     return skops.io
+
+
+def check_unpacked_size(archive: zipfile.ZipFile, packed_size: int) -> None:
+    """We store members uncompressed, so only a foreign or hostile zip can expand much."""
+    unpacked = sum(info.file_size for info in archive.infolist())
+    methods = {info.compress_type for info in archive.infolist()}
+    if unpacked > max(_ALWAYS_ALLOWED, _MOST_EXPANSION * packed_size):
+        raise ModelFileError(f"It would unpack from {packed_size:,} to {unpacked:,} bytes, which no model does.")
+    if not methods <= {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}:
+        raise ModelFileError("It is compressed in a way that no model is.")

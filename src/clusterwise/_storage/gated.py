@@ -88,8 +88,8 @@ class GatedEquations:
 
 
 @dataclass(frozen=True)
-class Part:
-    """A smoother of the target or, if `of_residuals`, of what the equations leave."""
+class GatedSmoother:
+    """A smoother of the target or, if `of_residuals`, of the equations' residuals."""
 
     name: str
     of_residuals: bool
@@ -103,16 +103,16 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Correction:
+class GatedCorrection:
     """The weighted differences between the smoothers and the equations.
 
-    Beyond `edges` (2, p) the prediction carries on from the edge with the equations' trend. A heavy tail has
-    no such edge: out there a trend is a guess, and the smoothers' flat answer counts too.
+    Beyond `edges` (2, p) the prediction is extrapolated with the equations' slope. A heavy-tailed column has infinite
+    edges, so the smoothers still apply in its tail.
     """
 
     features: Features
     edges: Floats
-    parts: tuple[Part, ...]
+    parts: tuple[GatedSmoother, ...]
     held_error: float
 
     def corrected(self, X: Floats, equations: GatedEquations) -> Floats:
@@ -131,9 +131,9 @@ class Correction:
         return predictions
 
     def _trend(self, X: Floats, j: int, side: Floats, equations: GatedEquations) -> Floats:
-        """The median slope over the outer half of a column's range, as the slope at the very edge may be a ripple."""
+        """The median slope over the outer half of a column's range, as the slope at the edge itself is noisy."""
         width = np.ptp(self.edges[:, j])
-        # Beside a heavy tail the range says nothing of the column's scale, so the edge's own slope serves.
+        # The range of a heavy-tailed column says nothing of its scale, so the local slope is used.
         step = side * (width / 2 if 0 < width < np.inf else 1e-6 * (np.abs(X[:, j]) + 1e-3)) / _TREND_STEPS
         heights = []
         for _ in range(_TREND_STEPS + 1):
@@ -144,7 +144,7 @@ class Correction:
 
 @dataclass(frozen=True)
 class Repeats:
-    """For each distinct row of inputs, in the order of their fingerprints: its mean target and the trust in it."""
+    """For each distinct row of inputs, in the order of their hashes: its mean target and that mean's weight."""
 
     fingerprints: np.ndarray
     means: Floats
@@ -193,7 +193,7 @@ class KernelRidge:
 
     def predict(self, F: Floats) -> Floats:
         predictions = F @ self.trend
-        shares = np.maximum(1 - _gaps(F * self.covariance.metric, self.centres) / self.margin, 0) ** 2
+        shares = np.maximum(1 - _excess_distances(F * self.covariance.metric, self.centres) / self.margin, 0) ** 2
         shares /= shares.sum(axis=1, keepdims=True)
         queries = F.astype(np.float32)
         for patch in np.flatnonzero(shares.any(axis=0)):
@@ -206,7 +206,7 @@ class KernelRidge:
         return predictions
 
 
-def _gaps(stretched: Floats, centres: Floats) -> Floats:
+def _excess_distances(stretched: Floats, centres: Floats) -> Floats:
     """(n, patches): how much farther each centre is than the nearest."""
     squares = (stretched**2).sum(axis=1)[:, None] - 2 * stretched @ centres.T + (centres**2).sum(axis=1)
     distances = np.sqrt(np.maximum(squares, 0) + 1e-9)
@@ -218,7 +218,7 @@ class Gated(Model):
     """`bounds` apply to the prediction. With a correction they may be tighter than `equation_bounds`."""
 
     readable: GatedEquations
-    correction: Correction | None
+    correction: GatedCorrection | None
     repeats: Repeats | None
     bounds: Bounds
     equation_bounds: Bounds

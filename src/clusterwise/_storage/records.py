@@ -1,10 +1,13 @@
-"""A stored object as the file names it, and the entry that ties such a record to a class."""
+"""Stored objects under the names that the file gives them, and the entries that map those to classes."""
 
+import ast
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module, resources
 from typing import Any
+
+import sklearn
 
 
 @dataclass(frozen=True)
@@ -65,3 +68,15 @@ class Entry:
             if name in record.values:
                 setattr(built, attribute, record[name])
         return built
+
+
+def splitter_from(call: str) -> Any:
+    """A scikit-learn splitter from its repr, which is parsed and never run. Any other splitter gives None."""
+    try:
+        match ast.parse(call, mode="eval").body:
+            case ast.Call(ast.Name(name), [], keywords) if hasattr(getattr(sklearn.model_selection, name), "split"):
+                arguments = {str(keyword.arg): ast.literal_eval(keyword.value) for keyword in keywords}
+                return getattr(sklearn.model_selection, name)(**arguments)
+    except (SyntaxError, ValueError, TypeError, AttributeError):
+        pass
+    return None

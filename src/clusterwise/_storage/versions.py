@@ -4,25 +4,19 @@ from collections.abc import Callable
 from typing import Any
 
 from clusterwise._storage.entries import ENTRIES
-from clusterwise._storage.migrations import default_model, from_1_to_2, from_2_to_3, from_3_to_4
+from clusterwise._storage.migrations import from_1_to_2, from_2_to_3, from_3_to_4
 from clusterwise._storage.records import Record, Steps, released_names
 
 FORMAT_VERSION = 4
 NAMES = {version: released_names(version) for version in range(1, FORMAT_VERSION)}
 NAMES[FORMAT_VERSION] = {tag: entry.names for tag, entry in ENTRIES.items()}
-# For each version but the last: how a record with each changed tag becomes one of the next version.
-_MIGRATIONS: dict[int, list[Steps]] = {
-    1: [from_1_to_2.STEPS],
-    2: [from_2_to_3.STEPS],
-    3: [from_3_to_4.STEPS, default_model.STEPS],
-}
+_MIGRATIONS = {1: from_1_to_2.STEPS, 2: from_2_to_3.STEPS, 3: from_3_to_4.STEPS}  # each leads to the next version
 
 
 def restored(stored: Any, version: int) -> Any:
     """Today's objects, from the records that a file of this version holds."""
     for older in range(version, FORMAT_VERSION):
-        for steps in _MIGRATIONS[older]:
-            stored = _migrated(stored, steps)
+        stored = _migrated(stored, _MIGRATIONS[older])
     return _mapped(stored, lambda record: ENTRIES[record.tag].build(record))
 
 

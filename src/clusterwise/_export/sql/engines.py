@@ -8,7 +8,7 @@ from sqlglot import exp
 
 from clusterwise._export.cells import NUMERAL
 
-# A limit keeps a planner from pasting a step into each of its uses, which multiplies at every stage.
+# A LIMIT keeps the planner from inlining a step at each of its uses, which would multiply at every stage.
 _LIMIT = " LIMIT 1000000000000000 OFFSET 0"
 _NUMERAL_BY_GLOBS = (
     "(LTRIM({0}, '0123456789+-.e') = '' AND LTRIM({0}, '+-.') GLOB '[0-9]*' AND NOT ({0} GLOB '*[-+.0-9][-+]*' "
@@ -61,12 +61,6 @@ class Engine:
 
     def as_text(self, cell: str) -> str:
         return self.text.format(cell) if self.text else self.translated("CAST({0} AS TEXT)", cell)
-
-    def date_as_text(self, cell: str) -> str:
-        return self.date_text.format(cell) if self.date_text else self.as_text(cell)
-
-    def cell_as_double(self, cell: str) -> str:
-        return self.cell_number.format(cell) if self.cell_number else self.as_double(cell)
 
     def as_double(self, value: str) -> str:
         return self.translated("CAST({0} AS DOUBLE)", value)

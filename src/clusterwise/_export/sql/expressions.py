@@ -1,5 +1,6 @@
 """Expressions as SQL. Arithmetic and CASE are the same in every dialect."""
 
+import sys
 from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any
@@ -11,7 +12,6 @@ from clusterwise._export.sql.engines import Engine
 _COMPARISONS = ("<", "<=", ">", ">=", "=")
 _PRECEDENCE = {"any": 0, "all": 1, **dict.fromkeys(_COMPARISONS, 2), "+": 3, "-": 3, "*": 4, "/": 4}
 _FUNCTIONS = {"fill": "COALESCE", "log": "LN", "^": "POWER"}
-_EXACT_DIGITS = 15  # a decimal of no more characters becomes the nearest double in every database
 _LONGEST_LINE = 100
 
 
@@ -26,7 +26,8 @@ class Writer:
     def number(self, value: float, is_compared: bool = False) -> str:
         """With an exponent, so that arithmetic does not take it for a decimal of limited digits."""
         text = repr(float(value))
-        is_plain = not self.engine.has_double_literals or (is_compared and len(text) <= _EXACT_DIGITS)
+        # A short decimal becomes the nearest double in every database.
+        is_plain = not self.engine.has_double_literals or (is_compared and len(text) <= sys.float_info.dig)
         return text if is_plain or "e" in text else f"{text}e0"
 
     def __call__(self, expression: Expression) -> str:

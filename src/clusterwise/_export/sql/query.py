@@ -1,21 +1,19 @@
 """The whole SELECT: stages that read the cells, stages that compute the model, and the outputs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+
+import sqlglot
+from sqlglot import exp
 
 from clusterwise._export.program import READERS, Expression, Program, in_groups, steps_in
 from clusterwise._export.sql.engines import ENGINES, Engine
-from clusterwise._export.sql.expansion import expanded_sizes
 from clusterwise._export.sql.expressions import Writer, in_arithmetic
-from clusterwise._export.sql.reading import Reader
-from clusterwise._export.sql.stages import Stages
+from clusterwise._export.sql.reading import CellReader, Stages
 from clusterwise.exceptions import InputError
 
 _UNREADABLE = (
     "A row gets NULL if a number in it is not a plain numeral, a time is not H:MM:SS, "
     "or a date is not YYYY-MM-DD and a 24-hour time."
-)
-_IN_STATEMENTS = (
-    "As one SELECT, an expression would pass SQL Server's limit, so some steps go through temporary tables."
 )
 _MOST_STORED_COLUMNS = 960  # doubles that fit in SQL Server's row of 8,060 bytes, with room for kept text
 
@@ -64,7 +62,7 @@ def to_sql(program: Program, dialect: str, table: str, kept: Sequence[str], note
 
 def _read(inputs: dict[str, Expression], stages: Stages, write: Writer) -> list[str]:
     """Returns the columns that count a row's unreadable cells."""
-    reader = Reader(stages, write)
+    reader = CellReader(stages, write)
     for step, expression in inputs.items():
         reader.read(step, expression)
     counts = []
@@ -110,15 +108,15 @@ def _chain(selects: list[list[str]], numbers: range, source: str, headings: dict
 
 
 def _stored_stages(selects: list[list[str]], dialect: str) -> list[int]:
-    """Those that must become tables, or an expression in a later one would grow beyond the engine's limit."""
+    """The stages that must become temporary tables, to keep later expressions within the engine's limit."""
     engine = ENGINES[dialect]
     assert engine.most_terms is not None
     stored = []
     sizes: dict[str, int] = {}
     for number, columns in enumerate(selects):
-        sizes = expanded_sizes(columns, sizes, engine.dialect)
+        sizes = _inlined_sizes(columns, sizes, engine.dialect)
         if max(sizes.values()) > engine.most_terms:
-            sizes = expanded_sizes(columns, {}, engine.dialect)
+            sizes = _inlined_sizes(columns, {}, engine.dialect)
             if max(sizes.values()) > engine.most_terms or len(selects[number - 1]) > _MOST_STORED_COLUMNS:
                 raise _too_large("longer expressions or wider tables", dialect)
             stored.append(number - 1)
@@ -138,13 +136,13 @@ def _in_statements(
         first, source = number + 1, table
     if first < len(selects):
         chain = _chain(selects, range(first, len(selects)), source, headings, engine)
-        statements.append(f"WITH\n{chain}\n{select}\nFROM cw_stage_{len(selects) - 1}")
-    else:
-        statements.append(f"{select}\nFROM {source}")
+        select, source = f"WITH\n{chain}\n{select}", f"cw_stage_{len(selects) - 1}"
+    statements.append(f"{select}\nFROM {source}")
     if not stored:
         return f"{statements[0]}\n"
+    note = "As one SELECT, an expression would exceed SQL Server's limit, so some steps use temporary tables."
     drops = [f"DROP TABLE IF EXISTS {table}" for table in tables]
-    return ";\n".join([f"-- {_IN_STATEMENTS}\nSET NOCOUNT ON", *drops, *statements, *drops, ""])
+    return ";\n".join([f"-- {note}\nSET NOCOUNT ON", *drops, *statements, *drops, ""])
 
 
 def _cut(name: str, n_bytes: int) -> str:
@@ -152,7 +150,7 @@ def _cut(name: str, n_bytes: int) -> str:
 
 
 def _as_compared(name: str, engine: Engine) -> str:
-    """PostgreSQL cuts a long name without a word, where the others refuse it."""
+    """PostgreSQL silently truncates a long name, where the others refuse it."""
     return (_cut(name, engine.longest_name) if engine.dialect == "postgres" else name).lower()
 
 
@@ -168,7 +166,7 @@ def _check_distinct(names: list[str], engine: Engine) -> None:
 
 
 def _free_name(name: str, taken: set[str], engine: Engine) -> str:
-    """One that the database holds in full, and that no earlier column has."""
+    """A name that the database does not truncate, and that no earlier column has."""
     is_output = name.startswith("prediction_")
     free = _cut(name, engine.longest_name) if is_output else name
     n_tries = 0
@@ -178,3 +176,37 @@ def _free_name(name: str, taken: set[str], engine: Engine) -> str:
         free = _cut(name, engine.longest_name - len(suffix)) + suffix
     taken.add(_as_compared(free, engine))
     return engine.name(free)
+
+
+def _inlined_sizes(columns: list[str], sizes: Mapping[str, int], dialect: str) -> dict[str, int]:
+    """The number of names and constants in each of a stage's `columns`, once the earlier steps are inlined.
+
+    `sizes` are those of the stage before. Any other column counts as 1.
+    """
+    parsed = sqlglot.parse_one(f"SELECT {', '.join(columns)}", dialect=dialect)
+    return {column.alias_or_name: _size(column.unalias(), sizes) for column in parsed.expressions}
+
+
+def _size(root: exp.Expr, sizes: Mapping[str, int]) -> int:
+    total = 0
+    pending = [(root, 1)]
+    while pending:
+        node, n_copies = pending.pop()
+        if isinstance(node, exp.Column):
+            total += n_copies * (1 if node.table else sizes.get(node.name, 1))
+        elif isinstance(node, exp.Literal | exp.National | exp.Null):
+            total += n_copies
+        else:
+            pending += [(part, n_copies * _n_copies(node, part)) for part in node.iter_expressions()]
+    return total
+
+
+def _n_copies(node: exp.Expr, part: exp.Expr) -> int:
+    """IN, BETWEEN, COALESCE and a simple CASE expand to several tests, each of which repeats the operand."""
+    if part is not node.this:
+        return 1
+    if isinstance(node, exp.In):
+        return len(node.expressions)
+    if isinstance(node, exp.Case):
+        return len(node.args["ifs"])
+    return 2 if isinstance(node, exp.Between | exp.Coalesce) else 1

@@ -1,17 +1,21 @@
-"""Reading cells in SQL. A column's type is unknown, so each cell goes by its text."""
+"""Reading cells in SQL, in a chain of common table expressions.
 
+The type of a column is unknown, so each cell is read from its text.
+"""
+
+import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from clusterwise._data.letter_case import folded
 from clusterwise._data.schema import MAX_MAGNITUDE
 from clusterwise._data.spelling import GAPS, GAPS_AMONG_NUMBERS
-from clusterwise._export.cells import SPACES
-from clusterwise._export.dates import DAYS_TO_1970
+from clusterwise._export.cells import DAYS_TO_1970, SPACES
 from clusterwise._export.program import Expression, in_groups
 from clusterwise._export.sql.expressions import Writer
-from clusterwise._export.sql.stages import Stages
 
 _ZONE_LENGTH = (
     "CASE WHEN LENGTH({0}) < 17 THEN 0 WHEN {0} LIKE '%z' THEN 1 WHEN {0} LIKE '%utc' THEN 3 "
@@ -25,33 +29,49 @@ _ZONE = (
     "WHEN {1} = 5 THEN SUBSTRING({0}, LENGTH({0}) - 4, 5) "
     "ELSE SUBSTRING({0}, LENGTH({0}) - 5, 3) || SUBSTRING({0}, LENGTH({0}) - 1, 2) END"
 )
-_LOCAL = "TRIM(REPLACE(SUBSTRING({0}, 1, LENGTH({0}) - {1}), 't', ' '))"
 _IN_FULL = (
     "CASE WHEN LENGTH({0}) IN (7, 10, 16, 19) THEN {0} || SUBSTRING('0000-01-01 00:00:00.0', LENGTH({0}) + 1, 21) "
     "ELSE {0} END"
-)
-_DIGITS = (
-    "SUBSTRING({0}, 1, 4) || SUBSTRING({0}, 6, 2) || SUBSTRING({0}, 9, 2) || SUBSTRING({0}, 12, 2) || "
-    "SUBSTRING({0}, 15, 2) || SUBSTRING({0}, 18, 2) || SUBSTRING({0}, 21, 99) || SUBSTRING({1}, 2, 4)"
 )
 _SECONDS_EAST = (
     "CASE WHEN {1} IS NOT NULL THEN CASE WHEN {0} LIKE '-%' THEN -60 ELSE 60 END "
     "* (60 * CAST(SUBSTRING({0}, 2, 2) AS DOUBLE) + CAST(SUBSTRING({0}, 4, 2) AS DOUBLE)) END"
 )
-# A time as HHHH:MM:SS.S with any more digits.
+# A time with four digits for the hours.
 _PADDED_TIME = (
     "CASE WHEN {0} LIKE '0:_:__' THEN '0000:0' || SUBSTRING({0}, 3, 4) WHEN {0} LIKE '_:%' THEN '000' || {0} "
     "WHEN {0} LIKE '__:%' THEN '00' || {0} WHEN {0} LIKE '___:%' THEN '0' || {0} ELSE {0} END"
 )
-_WITH_FRACTION = "CASE WHEN LENGTH({0}) = 10 THEN {0} || '.0' ELSE {0} END"
-_TIME_DIGITS = "SUBSTRING({0}, 1, 4) || SUBSTRING({0}, 6, 2) || SUBSTRING({0}, 9, 2) || SUBSTRING({0}, 12, 99)"
-_TIME_FIELDS = {"hour": (1, 4), "minute": (6, 2), "second": (9, 12)}
-_LAST_CODE = "UNICODE(SUBSTRING({0}, LENGTH({0}), 1))"
-_FIELDS = {"year": (1, 4), "month": (6, 2), "day": (9, 2), "hour": (12, 2), "minute": (15, 2), "second": (18, 12)}
 
 
-class Reader:
-    """Adds the steps that read each input. `checks` hold where a cell could be read, and list what they use."""
+@dataclass
+class Stages:
+    """Each column's SQL, the columns that it uses, and its stage in the chain, which follows all of theirs."""
+
+    _sql: dict[str, str] = field(default_factory=dict)
+    _uses: dict[str, set[str]] = field(default_factory=dict)
+    _stage: dict[str, int] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return 1 + max(self._stage.values(), default=0)
+
+    def add(self, name: str, sql: str, uses: Iterable[str] = (), earliest: int = 0) -> str:
+        self._sql[name] = sql
+        self._uses[name] = set(uses)
+        self._stage[name] = max([earliest, *(self._stage[other] + 1 for other in self._uses[name])])
+        return name
+
+    def backwards(self, needed: set[str]) -> Iterator[tuple[list[str], list[str]]]:
+        """From the last stage to the first: the columns that it carries on, and the SQL of those that it computes."""
+        for stage in reversed(range(len(self))):
+            own = [name for name in self._sql if name in needed and self._stage[name] == stage]
+            needed = needed - set(own)
+            yield [name for name in self._sql if name in needed], [f"{self._sql[name]} AS {name}" for name in own]
+            needed = needed.union(*(self._uses[name] for name in own))
+
+
+class CellReader:
+    """Adds the steps that read each input. Each of the `checks` is a test that a cell is readable, with its columns."""
 
     def __init__(self, stages: Stages, write: Writer) -> None:
         self.checks: list[tuple[str, list[str]]] = []
@@ -64,7 +84,9 @@ class Reader:
         # Without the table's name, SQLite would take a column that it cannot find for a string.
         source = f"source.{self._engine.name(column)}"
         stem = f"cw_{step}"
-        spelled = self._engine.date_as_text(source) if kind == "date" else self._engine.as_text(source)
+        spelled = self._engine.as_text(source)
+        if kind == "date" and self._engine.date_text:
+            spelled = self._engine.date_text.format(source)
         spaced = f"REPLACE({spelled}, {self._write(chr(0xA0))}, ' ')"
         text = f"COALESCE(TRIM({spaced}), '')"
         text = self._stages.add(f"{stem}__text", text if kind in ("level", "text") else f"LOWER({text})")
@@ -96,7 +118,8 @@ class Reader:
         engine = self._engine
         value = engine.as_double(text)
         if cell:
-            value = f"CASE WHEN {engine.as_text(cell)} = {text} THEN {engine.cell_as_double(cell)} ELSE {value} END"
+            exact = engine.cell_number.format(cell) if engine.cell_number else engine.as_double(cell)
+            value = f"CASE WHEN {engine.as_text(cell)} = {text} THEN {exact} ELSE {value} END"
         truths = f"WHEN {text} = 'true' THEN 1 WHEN {text} = 'false' THEN 0"
         sql = f"CASE WHEN {engine.is_numeral(text)} THEN {value} {truths} END"
         return self._stages.add(f"{stem}__number", sql, [text, cell] if cell else [text])
@@ -108,9 +131,9 @@ class Reader:
         text: str,
         spellings: dict[str, Any],
         numbers: dict[str, float],
-        gap: str | None,
+        if_missing: str | None,
         caseless: dict[str, str],
-        gap_codes: list[float],
+        missing_codes: list[float],
     ) -> None:
         write = self._write
         others = defaultdict(list)
@@ -121,30 +144,33 @@ class Reader:
         branches = [f"WHEN {text} IN ({levels}) THEN {text}"]
         for level, each in others.items():
             branches.append(f"WHEN {text} IN ({self._listed(each)}) THEN {'NULL' if level is None else write(level)}")
-        if gap is not None:
-            branches.append(f"WHEN LOWER({text}) IN ({self._listed(GAPS)}) THEN {write(gap)}")
+        if if_missing is not None:
+            branches.append(f"WHEN LOWER({text}) IN ({self._listed(GAPS)}) THEN {write(if_missing)}")
         sources = [text]
         if caseless:
             sources.append(key := self._folded(stem, text, caseless))
             branches += [f"WHEN {key} = {write(spelling)} THEN {write(level)}" for spelling, level in caseless.items()]
         uses = [text]
-        is_doubtful = self._has_odd_space(text)
-        if numbers or gap_codes:
+        is_ambiguous = self._has_odd_space(text)
+        if numbers or missing_codes:
             lower = self._stages.add(f"{stem}__lower", f"LOWER({text})", [text])
             value = self._number(stem, lower)
             branches += [f"WHEN {value} = {write(number)} THEN {write(level)}" for level, number in numbers.items()]
-            branches += [f"WHEN {value} = {write(code)} THEN {write(gap)}" for code in gap_codes]
+            branches += [f"WHEN {value} = {write(code)} THEN {write(if_missing)}" for code in missing_codes]
             has_digit = " OR ".join(f"{lower} LIKE '%{digit}%'" for digit in range(10))
             has_letter = " OR ".join(f"{lower} LIKE '%{letter}%'" for letter in "abcdfghijklmnopqrstuvwxyz")
-            is_doubtful += f" OR ({value} IS NULL AND ({has_digit}) AND NOT ({has_letter}))"
+            is_ambiguous += f" OR ({value} IS NULL AND ({has_digit}) AND NOT ({has_letter}))"
             uses += [lower, value]
             sources.append(value)
         self._stages.add(name, f"CASE {' '.join(branches)} END", sources)
-        self.checks.append((f"{name} IS NOT NULL OR {text} = '' OR NOT ({is_doubtful})", [name, *uses]))
+        self.checks.append((f"{name} IS NOT NULL OR {text} = '' OR NOT ({is_ambiguous})", [name, *uses]))
 
     def _has_odd_space(self, text: str) -> str:
         """Whether it starts or ends with a tab, a carriage return or the like, which TRIM leaves."""
-        ends = self._engine.translated("UNICODE({0})", text), self._engine.translated(_LAST_CODE, text)
+        ends = (
+            self._engine.translated("UNICODE({0})", text),
+            self._engine.translated("UNICODE(SUBSTRING({0}, LENGTH({0}), 1))", text),
+        )
         return " OR ".join(f"{end} IN ({', '.join(map(str, SPACES))})" for end in ends)
 
     def _folded(self, stem: str, text: str, keys: Iterable[str]) -> str:
@@ -160,44 +186,47 @@ class Reader:
             text = self._stages.add(f"{stem}__small_{number}", sql, [text])
         return self._stages.add(f"{stem}__folded", f"LOWER({text})", [text])
 
+    def _add(self, stem: str, part: str, template: str, *uses: str) -> str:
+        """Add a step in standard SQL, whose {0}, {1} and so on are the steps that it `uses`."""
+        return self._stages.add(f"{stem}__{part}", self._engine.translated(template, *uses), uses)
+
+    def _fields(self, stem: str, text: str, layout: str, *zone: str) -> list[str]:
+        """The numbers in a `text` such as "2020-03-01", whose `layout` is then "yyyy-mm-dd". They are NULL otherwise.
+
+        The layout ends with seconds, which are followed by a point and any number of digits. A `zone` is +HHMM.
+        """
+        spans = [(field.start() + 1, len(field[0])) for field in re.finditer("[a-z]+", layout)]
+        digits = [f"SUBSTRING({{0}}, {start}, {length})" for start, length in [*spans, (len(layout) + 2, 99)]]
+        joined = self._engine.translated(" || ".join(digits + ["SUBSTRING({1}, 2, 4)"] * len(zone)), text, *zone)
+        is_valid = f"{text} LIKE '{re.sub('[a-z]', '_', layout)}._%' AND {self._engine.is_digits(f'({joined})')}"
+        valid = self._stages.add(f"{stem}__valid", f"CASE WHEN {is_valid} THEN {text} END", [text, *zone])
+        spans[-1] = spans[-1][0], 12  # the seconds, down to nanoseconds
+        return [
+            self._add(stem, f"field_{start}", f"CAST(SUBSTRING({{0}}, {start}, {length}) AS DOUBLE)", valid)
+            for start, length in spans
+        ]
+
     def _hours(self, stem: str, text: str, minutes_first: int) -> str:
-        engine = self._engine
-
-        def add(part: str, template: str, use: str) -> str:
-            return self._stages.add(f"{stem}__{part}", engine.translated(template, use), [use])
-
+        add = partial(self._add, stem)
         completed = "'0:' || {0}" if minutes_first else "{0} || ':00'"
         long = add("long", f"CASE WHEN {{0}} LIKE '%:%:%' THEN {{0}} WHEN {{0}} LIKE '%:__' THEN {completed} END", text)
-        full = add("full", _WITH_FRACTION, add("padded", _PADDED_TIME, long))
-        digits = engine.is_digits(f"({engine.translated(_TIME_DIGITS, full)})")
-        sql = f"CASE WHEN {full} LIKE '____:__:__._%' AND {digits} THEN {full} END"
-        time = self._stages.add(f"{stem}__time", sql, [full])
-        hour, minute, second = (
-            add(part, f"CAST(SUBSTRING({{0}}, {start}, {length}) AS DOUBLE)", time)
-            for part, (start, length) in _TIME_FIELDS.items()
-        )
+        padded = add("padded", _PADDED_TIME, long)
+        full = add("full", "CASE WHEN LENGTH({0}) = 10 THEN {0} || '.0' ELSE {0} END", padded)
+        hour, minute, second = self._fields(stem, full, "hhhh:mm:ss")
         sql = f"CASE WHEN {minute} < 60 AND {second} < 60 THEN (3600 * {hour} + 60 * {minute} + {second}) / 3600 END"
         return self._stages.add(f"{stem}__hours", sql, [hour, minute, second])
 
     def _days(self, stem: str, text: str, utc_offset: int) -> str:
-        """Since 1970, on that clock. By arithmetic, as databases fail or guess where they cast a wrong date."""
-        engine = self._engine
-
-        def add(part: str, template: str, *uses: str) -> str:
-            return self._stages.add(f"{stem}__{part}", engine.translated(template, *uses), uses)
-
+        """Days since 1970 on that clock. It uses arithmetic, as databases fail or guess on casting an invalid date."""
+        add = partial(self._add, stem)
         zone_length = add("zone_length", _ZONE_LENGTH, text)
         zone = add("zone", _ZONE, text, zone_length)
-        full = add("full", _IN_FULL, add("local", _LOCAL, text, zone_length))
-        digits = engine.is_digits(f"({engine.translated(_DIGITS, full, zone)})")
-        sql = f"CASE WHEN {full} LIKE '____-__-__ __:__:__._%' AND {digits} THEN {full} END"
-        iso = self._stages.add(f"{stem}__iso", sql, [full, zone])
-        year, month, day, hour, minute, second = (
-            add(part, f"CAST(SUBSTRING({{0}}, {start}, {length}) AS DOUBLE)", iso)
-            for part, (start, length) in _FIELDS.items()
+        local = add("local", "TRIM(REPLACE(SUBSTRING({0}, 1, LENGTH({0}) - {1}), 't', ' '))", text, zone_length)
+        year, month, day, hour, minute, second = self._fields(
+            stem, add("full", _IN_FULL, local), "yyyy-mm-dd hh:mm:ss", zone
         )
         ahead = f" - CASE WHEN {{2}} = 0 THEN 0 ELSE {utc_offset} END" if utc_offset else ""
-        east = add("east", _SECONDS_EAST + ahead, zone, iso, zone_length)
+        east = add("east", _SECONDS_EAST + ahead, zone, year, zone_length)
         # Counted from March, so that a leap day ends the year.
         years = f"({year} - CASE WHEN {month} < 3 THEN 1 ELSE 0 END)"
         months = f"({month} + CASE WHEN {month} < 3 THEN 9 ELSE -3 END)"

@@ -14,13 +14,12 @@ ENTRIES = {
         "_effect.model:EffectModel",
         "driver usual effects surface levels smearing names design bounds diagnostics gains support",
     ),
-    "group_levels": Entry("_effect.model:Levels", "column n_rows values usual of_traits spread"),
-    "effect_driver": Entry("_effect.question:Driver", "column name states codes is_logged"),
-    "control_surface": Entry("_effect.controls:Surface", "columns model"),
+    "group_levels": Entry("_effect.model:GroupIntercepts", "column n_rows values usual of_traits spread"),
+    "effect_driver": Entry("_effect.question:Treatment", "column name states codes is_logged"),
+    "control_surface": Entry("_effect.controls:NuisanceModel", "columns model"),
     "effects": Entry("_effect.effects:Effects", "structure rules shares estimates on_treated p_value groups trends"),
     "effect_estimate": Entry("_effect.evidence:Estimate", "value error degrees_of_freedom"),
-    "effect_trend": Entry("_effect.trend:Trend", "mean curves interaction share"),
-    "effect_curve": Entry("_effect.trend:Curve", "column knots heights"),
+    "effect_trend": Entry("_effect.trend:SmoothEffect", "mean curves interaction share"),
     "group_effects": Entry(
         "_effect.effects:GroupEffects", "column n_rows probabilities values errors spread time offsets"
     ),
@@ -30,5 +29,5 @@ ENTRIES = {
     "balance": Entry("_effect.residuals:Balance", "columns before after propensities"),
     "event_study": Entry("_effect.rollout:EventStudy", "time lags values limits n_left_out p_value"),
     "policy_gains": Entry("_effect.policy:Gains", "effects totals products rare degrees_of_freedom"),
-    "driver_support": Entry("_effect.policy:Support", "usual column offsets reach ends"),
+    "driver_support": Entry("_effect.policy:TreatmentRange", "usual column offsets reach ends"),
 }

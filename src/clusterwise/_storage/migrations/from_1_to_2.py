@@ -6,9 +6,6 @@ import numpy as np
 
 from clusterwise._storage.records import Record, Steps, released_names
 
-# Format 1 knew a note by its first words alone.
-_ASSURANCES = ("The partition is stable", "It is proved")
-
 
 def _estimator(old: Record) -> Record:
     old = old.changed(keep_wild=False, cv=None)
@@ -32,7 +29,9 @@ def _estimator(old: Record) -> Record:
 
 
 def _note(text: str) -> Record:
-    return Record.of("note", text=text, kind="assurance" if text.startswith(_ASSURANCES) else "caveat")
+    """Format 1 told the kind of a note by its first words."""
+    is_assurance = text.startswith(("The partition is stable", "It is proved"))
+    return Record.of("note", text=text, kind="assurance" if is_assurance else "caveat")
 
 
 def _cluster(cluster: dict[str, Any], columns: list[Record]) -> Record:
@@ -103,10 +102,6 @@ def _intervals(old: Record) -> Record:
     return old.changed("scores", "weight", levels=levels, sizes=sizes, n_errors=len(ends), root=1.0)
 
 
-def _linear_fit(old: Record) -> Record:
-    return old.changed(penalised=old["name"] == "ridge")
-
-
 def _setting(figures: dict[str, Any]) -> Record:
     names = ("n_clusters", "n_components", "max_passes", "locality")
     return Record("setting", {name: figures[name] for name in names})
@@ -150,16 +145,8 @@ def _partitioned(old: Record) -> Record:
     return old.changed(report=typed, shared=None, lifts=())
 
 
-def _functional_estimator(old: Record) -> Record:
-    return _estimator(old).changed(_times=np.array(old["_summary"]["grid"]))
-
-
-def _multiblock_estimator(old: Record) -> Record:
-    return _estimator(old).changed(_blocks=old["_summary"]["blocks"])
-
-
 def _likelihood(old: Record) -> Record:
-    """Format 1 put the shared terms last. It kept no products of the terms, which count as unrelated."""
+    """Format 1 put the shared terms last. It kept no Gram matrix, so the terms are taken to be orthogonal."""
     family = old["family"]
     n_predictors = family.values.get("n_targets", family.values.get("n_levels", 2) - 1)
     own, shared = 1, 2
@@ -184,7 +171,7 @@ def _likelihood(old: Record) -> Record:
 
 
 def _latent_structure(old: Record) -> Record:
-    """Format 1 filled every gap."""
+    """Format 1 imputed every missing value."""
     return old.changed(random=np.zeros(0, np.int64), required=np.zeros(0, np.int64))
 
 
@@ -260,13 +247,13 @@ STEPS: Steps = {
     "clustering": lambda old: old.changed(cap=None),
     "preclustered": lambda old: old.changed(remarks=(), shared=None),
     "BayesianClustering": lambda old: _estimator(old).changed(covariance="diag"),
-    "linear_fit": _linear_fit,
+    "linear_fit": lambda old: old.changed(penalised=old["name"] == "ridge"),
     "zero_inflated_family": lambda old: old.changed(has_zero_equation=False),
     "likelihood": _likelihood,
     "latent_structure": _latent_structure,
     "latent": _latent,
     "partitioned": _partitioned,
-    "FunctionalClusterwiseRegressor": _functional_estimator,
-    "MultiblockClusterwiseRegressor": _multiblock_estimator,
+    "FunctionalClusterwiseRegressor": lambda old: _estimator(old).changed(_times=np.array(old["_summary"]["grid"])),
+    "MultiblockClusterwiseRegressor": lambda old: _estimator(old).changed(_blocks=old["_summary"]["blocks"]),
     "LatentClassRegressor": _latent_estimator,
 }

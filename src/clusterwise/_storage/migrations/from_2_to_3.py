@@ -4,8 +4,7 @@ import math
 
 import numpy as np
 
-from clusterwise._storage.records import Record, Steps, released_names
-from clusterwise._storage.splitters import splitter_from
+from clusterwise._storage.records import Record, Steps, released_names, splitter_from
 
 _FURTHER_CRITERIA = "adjusted_bic entropy equal_variances n_starts n_finished n_at_best g2 g2_df g2_p_value"
 
