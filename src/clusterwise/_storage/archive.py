@@ -11,7 +11,7 @@ from clusterwise import __version__
 from clusterwise._core.atomic import atomic_write
 from clusterwise._storage.encoding import Encoder, decode
 from clusterwise._storage.foreign import check_unpacked_size
-from clusterwise._storage.versions import FORMAT_VERSION, NAMES, restored
+from clusterwise._storage.migrations import FORMAT_VERSION, restored
 from clusterwise.exceptions import ModelFileError
 
 FORMAT = "clusterwise-model"
@@ -75,7 +75,7 @@ def _unpack(archive: zipfile.ZipFile) -> Any:
             f"It has the newer format version {version}, and this release reads up to "
             f"{FORMAT_VERSION}; upgrade clusterwise."
         )
-    return restored(decode(manifest["model"], take, NAMES[version]), version)
+    return restored(decode(manifest["model"], take), version)
 
 
 def _training_data_in(parts: Sequence[tuple[str, Any]]) -> list[str]:

@@ -2,19 +2,19 @@
 
 import io
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
+from clusterwise._storage.classes import CLASSES, fields_of, state_of
 from clusterwise._storage.foreign import dump_foreign, load_foreign
 from clusterwise._storage.records import Record, splitter_from
-from clusterwise._storage.versions import ENTRIES
 from clusterwise.exceptions import ModelFileError
 
-_TAG_OF_PATH = {entry.path: tag for tag, entry in ENTRIES.items()}
+_TAG_OF_PATH = {f"clusterwise.{path}": tag for tag, path in CLASSES.items()}
 
 
 class Encoder:
@@ -61,14 +61,9 @@ class Encoder:
         return {"array": self._member("npy", stream.getvalue())}
 
     def _object(self, tag: str, value: Any) -> Any:
-        entry = ENTRIES[tag]
         self.parts.append((tag, value))
-        fields = {name: self.encode(getattr(value, attribute)) for name, attribute in entry.fields.items()}
-        state = {
-            name: self.encode(getattr(value, attribute))
-            for name, attribute in entry.state.items()
-            if attribute in vars(value)
-        }
+        fields = {name: self.encode(getattr(value, attribute)) for name, attribute in fields_of(tag).items()}
+        state = {name: self.encode(getattr(value, name)) for name in state_of(tag) if name in vars(value)}
         return {"type": tag, "fields": fields, "state": state} if state else {"type": tag, "fields": fields}
 
     def _member(self, extension: str, content: bytes) -> str:
@@ -77,23 +72,23 @@ class Encoder:
         return name
 
 
-def decode(node: Any, take: Callable[[str], bytes], names: Mapping[str, set[str]]) -> Any:
-    """`take` returns a member's bytes, and `names` holds those that each tag may have in the file's version."""
+def decode(node: Any, take: Callable[[str], bytes]) -> Any:
+    """`take` returns a member's bytes."""
     match node:
         case list():
-            return [decode(item, take, names) for item in node]
+            return [decode(item, take) for item in node]
         case {"float": str(text)}:
             return float(text)
         case {"tuple": list(items)}:
-            return tuple(decode(items, take, names))
+            return tuple(decode(items, take))
         case {"range": [int(start), int(stop), int(step)]}:
             return range(start, stop, step)
         case {"slice": [start, stop, step]}:
             return slice(start, stop, step)
         case {"dict": list(pairs)}:
-            return dict(decode(pairs, take, names))
+            return dict(decode(pairs, take))
         case {"objects": list(items)}:
-            return np.array(decode(items, take, names), dtype=object)
+            return np.array(decode(items, take), dtype=object)
         case {"array": str(name)}:
             return np.lib.format.read_array(io.BytesIO(take(name)), allow_pickle=False)
         case {"splitter": str(call)}:
@@ -102,9 +97,7 @@ def decode(node: Any, take: Callable[[str], bytes], names: Mapping[str, set[str]
             return load_foreign(take(name))
         case {"type": str(tag), "fields": dict(fields)}:
             values = fields | node.get("state", {})
-            if unknown := values.keys() - names[tag]:
-                raise KeyError(unknown)
-            return Record(tag, {name: decode(item, take, names) for name, item in values.items()})
+            return Record(tag, {name: decode(item, take) for name, item in values.items()})
         case dict():
             raise KeyError(list(node))
     return node

@@ -4,12 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from clusterwise._storage.records import Record, Steps, released_names
+from clusterwise._storage.records import Record, Steps
 
 
 def _estimator(old: Record) -> Record:
-    old = old.changed(keep_wild=False, cv=None)
-    if "search" in old.values:
+    old = old.changed(keep_wild=False)
+    if "validate" in old.values:
+        old = old.changed(cv=None)
+    if "validate" in old.values and "search" in old.values:
         old = old.changed(tol=0.0, choose_start="sse")
     if "_summary" not in old.values:  # an unfitted part of another estimator
         return old
@@ -89,7 +91,7 @@ def _target_spreads(summary: dict[str, Any]) -> tuple[float, ...]:
 
 def _auto_estimator(old: Record) -> Record:
     """Its arguments become those that come nearest to it on a new fit."""
-    arguments = {"curves": False, "segments": None, "rule_columns": None, "monotone": None, "cv": None}
+    arguments = {"curves": False, "segments": None, "rule_columns": None, "monotone": None}
     loss = Record.of("loss", family="gaussian", link=Record.of("link", name="identity"), power=0.0)
     return _estimator(old).changed(**arguments, family="gaussian", power=1.5, link="identity", _loss=loss)
 
@@ -238,7 +240,7 @@ def _latent_estimator(old: Record) -> Record:
 
 
 STEPS: Steps = {
-    **{tag: _estimator for tag in released_names(1) if tag[0].isupper()},
+    "estimator": _estimator,
     "column": lambda old: old.changed(gap_codes=(), utc_offset=0, is_daily=False, was_number=False),
     "intervals": _intervals,
     "AutoClusterwiseRegressor": _auto_estimator,

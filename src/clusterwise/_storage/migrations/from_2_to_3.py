@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from clusterwise._storage.records import Record, Steps, released_names, splitter_from
+from clusterwise._storage.records import Record, Steps, splitter_from
 
 _FURTHER_CRITERIA = "adjusted_bic entropy equal_variances n_starts n_finished n_at_best g2 g2_df g2_p_value"
 
@@ -53,7 +53,7 @@ def _estimate(old: Record) -> Record:
 
 
 STEPS: Steps = {
-    **{tag: _estimator for tag in released_names(2) if tag[0].isupper()},
+    "estimator": _estimator,
     "column": lambda old: old.changed(missing=(), clock_changes=(), unit=None, shortest_word=0),
     "schema": lambda old: old.changed(order=(), extracts=()),
     "validation": lambda old: old.changed(intervals={}),

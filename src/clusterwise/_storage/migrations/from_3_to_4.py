@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from clusterwise._parts.conditions import EVERYWHERE
-from clusterwise._storage.records import Record, Steps, released_names
+from clusterwise._storage.records import Record, Steps
 
 
 def _latent_estimator(old: Record) -> Record:
@@ -125,7 +125,7 @@ def _background(old: Record, readable: Record, pieces: list[Record]) -> Record:
 
 
 STEPS: Steps = {
-    **{tag: lambda old: old.changed(weighting="auto") for tag in released_names(3) if tag[0].isupper()},
+    "estimator": lambda old: old.changed(weighting="auto"),
     **dict.fromkeys(
         ["AutoClusterwiseRegressor", "AutoClusterwiseClassifier"], lambda old: old.changed(weighting="auto", terms=None)
     ),
