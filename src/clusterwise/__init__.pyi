@@ -14,10 +14,10 @@ from ._evaluation.result import Evaluation as Evaluation
 from ._export.entry import export as export
 from ._latent.estimator import LatentClassRegressor as LatentClassRegressor
 from ._partition.estimator import ClusterwiseRegressor as ClusterwiseRegressor
-from ._partition.functional.estimator import FunctionalClusterwiseRegressor as FunctionalClusterwiseRegressor
-from ._partition.interval.estimator import IntervalClusterwiseRegressor as IntervalClusterwiseRegressor
-from ._partition.multiblock.estimator import MultiblockClusterwiseRegressor as MultiblockClusterwiseRegressor
-from ._partition.typological.estimator import TypologicalPCA as TypologicalPCA
+from ._partition.functional import FunctionalClusterwiseRegressor as FunctionalClusterwiseRegressor
+from ._partition.interval import IntervalClusterwiseRegressor as IntervalClusterwiseRegressor
+from ._partition.multiblock import MultiblockClusterwiseRegressor as MultiblockClusterwiseRegressor
+from ._partition.typological import TypologicalPCA as TypologicalPCA
 from ._report import report_html as report_html
 from ._report import write_report as write_report
 from ._summary.explanation import Explanation as Explanation

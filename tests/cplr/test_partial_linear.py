@@ -5,7 +5,7 @@ from sklearn.linear_model import LinearRegression, Ridge
 from support import reference_data
 
 from clusterwise import InputError, PartialLinearRegressor
-from clusterwise._cplr.smoother import KERNELS, _stretch
+from clusterwise._cplr.partial_linear import KERNELS, _stretch
 from clusterwise._parts.linear import fit_linear
 
 

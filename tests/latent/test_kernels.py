@@ -7,7 +7,7 @@ from scipy import special
 from sklearn.linear_model import Lasso
 
 from clusterwise._core.compiled import exp_nonpositive, log_positive
-from clusterwise._latent.design.sparse import SparseTerms
+from clusterwise._latent.design.batch import SparseTerms
 from clusterwise._latent.fitting import kernels
 from clusterwise._parts.grams import weighted_grams
 
@@ -52,9 +52,9 @@ def test_the_sums_of_the_missing_information():
 def test_entropy_and_tallies():
     shares = np.where(SHARES < 1e-6, 0, SHARES)
     assert kernels.entropy_of(shares, WEIGHT) == pytest.approx(special.entr(shares).sum(axis=0) @ WEIGHT, rel=1e-12)
-    assigned = WEIGHT * (shares == shares.max(axis=0))
+    assigned = WEIGHT * np.eye(5)[:, shares.argmax(axis=0)]
     counts = [np.histogram(own, 20, (0, 1), weights=WEIGHT * (own > 1e-4))[0] for own in shares]
-    expected = np.column_stack([shares @ WEIGHT, assigned.sum(axis=1), (assigned * shares).sum(axis=1), counts])
+    expected = np.column_stack([shares @ assigned.T, counts])
     assert_allclose(kernels.posterior_tallies(shares, WEIGHT, 20, 1e-4), expected, atol=1e-9)
 
 

@@ -13,7 +13,6 @@ from support import crossing_lines, reference_data, two_regimes
 
 from clusterwise import ClusterwiseWarning, InputError, LatentClassRegressor, families, load
 from clusterwise._data.rows import Rows
-from clusterwise._latent.design.batch import InMemory
 from clusterwise._latent.design.terms import Roles, fit_structure
 from clusterwise._latent.families.named import FAMILIES
 from clusterwise._latent.fitting.search import MixtureSearch
@@ -139,7 +138,7 @@ def test_the_likelihood_never_falls(family):
     structure = fit_structure(rows, Roles(FAMILIES[family], own=(0,), concomitant=(1,)))
     batch, likelihood = structure.batch(rows), structure.likelihood
     start = single_class(likelihood, batch) + 0.5 * rng.normal(size=(3, 1))
-    history = MixtureSearch(tol=0, max_iter=90).climb(likelihood, InMemory([batch]), start, 200, rng).history
+    history = MixtureSearch(tol=0, max_iter=90).climb(likelihood, batch, start, rng).history
     assert np.all(np.diff(history) > -1e-9)
     assert history[-1] > history[1] + 10
 
@@ -355,3 +354,20 @@ def test_a_class_of_ten_rows_and_six_coefficients_is_not_degenerate():
 def test_a_small_table_learns_its_allocation_even_with_too_many_classes(seed):
     X, y, _ = two_regimes(1050, seed, noise=1.0)
     assert quick(4).fit(X[:50], y[:50]).score(X[50:], y[50:]) > 0.7
+
+
+def test_duplicated_rows_count_in_the_criteria_and_get_a_note(rng):
+    x = rng.normal(size=(100, 1))
+    y = x[:, 0] + rng.normal(size=100)
+    once, thrice = (LatentClassRegressor(1, validate=False).fit(np.tile(x, (n, 1)), np.tile(y, n)) for n in (1, 3))
+    assert thrice.bic_ == pytest.approx(-6 * once.log_likelihood_ + 3 * np.log(300))
+    assert "occurs 3 times" in thrice.summary().to_text()
+    assert "occurs" not in once.summary().to_text()
+
+
+@pytest.mark.parametrize(("pattern", "allocation"), [("none", "prior"), ("linear", "logistic"), ("product", "density")])
+def test_the_allocation_follows_how_the_inputs_predict_the_class(pattern, allocation, rng):
+    X = rng.normal(size=(1000, 3))
+    is_second = {"none": rng.normal(size=1000), "linear": X[:, 0], "product": X[:, 0] * X[:, 1]}[pattern] > 0
+    y = X[:, 2] + 8 * is_second + rng.normal(size=1000)
+    assert LatentClassRegressor(2, n_init=4, validate=False).fit(X, y).summary()["allocation"] == allocation

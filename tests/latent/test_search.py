@@ -8,7 +8,6 @@ from scipy import special, stats
 
 from clusterwise import LatentClassRegressor, export
 from clusterwise._data.rows import Rows
-from clusterwise._latent.design.batch import InMemory
 from clusterwise._latent.design.terms import Roles, fit_structure
 from clusterwise._latent.families.named import FAMILIES
 from clusterwise._latent.fitting import search
@@ -54,7 +53,7 @@ def test_the_information_of_least_squares_is_that_of_any_component(rng):
 
 def test_a_sample_shortens_the_climb_to_the_same_optimum(rng):
     likelihood, batch, start = two_lines(20_000, rng)
-    arguments = likelihood, InMemory([batch]), start, batch.weight.sum(), rng
+    arguments = likelihood, batch, start, rng
     plain = search.MixtureSearch().climb(*arguments)
     stretched = search.MixtureSearch().climb(*arguments, sample=batch[:2000])
     assert stretched.converged
@@ -65,7 +64,7 @@ def test_a_sample_shortens_the_climb_to_the_same_optimum(rng):
 def test_a_step_that_fails_is_not_convergence(rng, monkeypatch):
     likelihood, batch, start = two_lines(1500, rng)
     monkeypatch.setattr(search, "accelerated_step", lambda problem, point, negligible: [point])
-    assert not search.MixtureSearch().climb(likelihood, InMemory([batch]), start, batch.weight.sum(), rng).converged
+    assert not search.MixtureSearch().climb(likelihood, batch, start, rng).converged
 
 
 def test_a_large_table_with_rare_levels_beats_its_true_parameters_in_memory_and_streamed(rng):

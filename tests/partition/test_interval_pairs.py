@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 import clusterwise
 from clusterwise import InputError, IntervalClusterwiseRegressor
-from clusterwise._partition.interval.pairs import in_pairs
+from clusterwise._partition.interval import in_pairs
 
 
 @pytest.mark.parametrize(

@@ -134,27 +134,12 @@ class Classes:
         return np.tril(-left[:, :, None] * np.linalg.inv(factors), -1), left**2
 
     def natural_parameters(self, gappy: Integers) -> tuple[Floats, Floats]:
-        """The log density as a linear function of `Blocks.features`, and as a table over the levels."""
+        """The log density as a linear function of the E-step's features, and as a table over the levels."""
         precision = self.deviations**-2.0
         constants = -0.5 * (self.means**2 * precision + np.log(2 * np.pi / precision))
         base = np.log(self.weights) + constants.sum(axis=1)
         slopes = np.column_stack([base, self.means * precision, -0.5 * precision, -constants[:, gappy]])
         return np.ascontiguousarray(slopes), self.level_table
-
-
-@dataclass(frozen=True)
-class Blocks:
-    """Rows in blocks along the last axis. The features are 1, each value, its square, and each gap."""
-
-    features: Floats
-    levels: Integers
-    weight: Floats
-
-    @classmethod
-    def pack(cls, reals: Floats, gappy: Integers, levels: Integers, weight: Floats) -> "Blocks":
-        values = np.nan_to_num(reals)
-        features = np.column_stack([np.ones(len(reals)), values, values**2, np.isnan(reals[:, gappy])])
-        return cls(blocked(features), blocked(levels), blocked(weight[:, None])[:, 0])
 
 
 def blocked(matrix: np.ndarray) -> np.ndarray:

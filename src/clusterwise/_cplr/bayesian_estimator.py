@@ -12,7 +12,7 @@ from clusterwise._base.clusterer import TableClusterer
 from clusterwise._core.notes import warn
 from clusterwise._core.types import Floats
 from clusterwise._cplr.bayesian_problem import LEAST_CLASS_ROWS
-from clusterwise._cplr.bayesian_search import COVARIANCES, FIRST_SIZES, BayesianSearch, Clustering
+from clusterwise._cplr.bayesian_search import FIRST_SIZES, PROBLEMS, BayesianSearch, Clustering
 from clusterwise._data.chunks import Chunks
 from clusterwise._data.rows import Rows
 from clusterwise._data.statistics import TableStatistics
@@ -108,7 +108,7 @@ class BayesianClustering(TableClusterer):
     def _search(self, n_rows: int) -> BayesianSearch:
         return BayesianSearch(
             arguments.cluster_counts(self.n_clusters, max(FIRST_SIZES), n_rows, LEAST_CLASS_ROWS),
-            arguments.one_of("covariance", self.covariance, COVARIANCES),
+            arguments.one_of("covariance", self.covariance, ("auto", *PROBLEMS)),
             arguments.whole("n_init", self.n_init, 0),
             arguments.whole("max_iter", self.max_iter, 1),
             arguments.nonnegative("tol", self.tol),

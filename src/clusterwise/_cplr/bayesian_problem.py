@@ -1,15 +1,14 @@
 """EM for classes whose attributes are independent, and the evidence for its result."""
 
-import operator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 from scipy.special import gammaln
 
-from clusterwise._core.types import Floats
-from clusterwise._cplr.attributes import Attributes, Blocks, Classes, expected_statistics
+from clusterwise._core.types import Floats, Integers
+from clusterwise._cplr.attributes import Attributes, Classes, blocked, expected_statistics
 from clusterwise._data.chunks import Chunks
 from clusterwise._data.rows import Rows
 from clusterwise._parts.em import Run
@@ -19,7 +18,7 @@ _LEAST_DEVIATION = 1e-3  # of the column's own
 
 
 @dataclass(frozen=True)
-class Sums:
+class ClassSums:
     """Per class: its weight (K,), the weight, sum and squares of each real (K, r), and level counts (K, L)."""
 
     sizes: Floats
@@ -41,7 +40,7 @@ class BayesianProblem:
         self.unit = float(rows.weight.sum() / rows.counts.sum())  # the weight of one observation
         self.weight = rows.weight / self.unit
         self.gappy = attributes.gappy
-        self.blocks = self._packed()
+        self.blocks = self._pack(self.reals, self.gappy, self.levels, self.weight)
         sizes = attributes.sizes
         self.level_prior = np.repeat(1 / sizes, sizes)
         self.level_owner = np.equal.outer(np.repeat(np.arange(len(sizes)), sizes), np.arange(len(sizes))) * 1.0
@@ -55,24 +54,35 @@ class BayesianProblem:
     def least_class_rows(self) -> int:
         return LEAST_CLASS_ROWS
 
-    def _packed(self) -> Any:
-        return Blocks.pack(self.reals, self.gappy, self.levels, self.weight)
+    @staticmethod
+    def _pack(reals: Floats, gappy: Integers, levels: Integers, weight: Floats) -> tuple[np.ndarray, ...]:
+        """The kernel's blocks of rows. The features are 1, each value, its square, and whether it is missing."""
+        values = np.nan_to_num(reals)
+        features = np.column_stack([np.ones(len(reals)), values, values**2, np.isnan(reals[:, gappy])])
+        return blocked(features), blocked(levels), blocked(weight[:, None])[:, 0]
 
-    def expect(self, classes: Classes) -> tuple[float, Sums]:
-        natural = classes.natural_parameters(self.gappy)
-        r = self.reals.shape[1]
+    def _total(self, statistics: Callable[..., Any], *parameters: np.ndarray) -> Sequence[Any]:
+        """The results of an E-step kernel, summed over all the rows."""
         if self.chunks is None:
-            parts = [expected_statistics(self.blocks.features, self.blocks.levels, self.blocks.weight, *natural)]
-        else:
-            parts = self.chunks.results(partial(_chunk_statistics, self.attributes, self.unit, natural))
-        log_likelihood, sums, counts = (reduce(operator.add, each) for each in zip(*parts, strict=True))
+            return tuple(statistics(*self.blocks, *parameters))
+        attributes, unit, pack = self.attributes, self.unit, self._pack  # so that `self` is not sent to each worker
+
+        def of_chunk(rows: Rows) -> Any:
+            blocks = pack(attributes.reals(rows.X), attributes.gappy, attributes.levels(rows.X), rows.weight / unit)
+            return statistics(*blocks, *parameters)
+
+        return [sum(each) for each in zip(*self.chunks.results(of_chunk), strict=True)]
+
+    def expect(self, classes: Classes) -> tuple[float, ClassSums]:
+        log_likelihood, sums, counts = self._total(expected_statistics, *classes.natural_parameters(self.gappy))
+        r = self.reals.shape[1]
         present = np.repeat(sums[:, :1], r, axis=1)
         present[:, self.gappy] -= sums[:, 1 + 2 * r :]
         totals = sums[:, 1 : 1 + r]
         squares = sums[:, 1 + r : 1 + 2 * r]
-        return log_likelihood, Sums(sums[:, 0], np.maximum(present, 1e-9), totals, squares, counts[:-1].T)
+        return log_likelihood, ClassSums(sums[:, 0], np.maximum(present, 1e-9), totals, squares, counts[:-1].T)
 
-    def maximise(self, sums: Sums) -> Classes:
+    def maximise(self, sums: ClassSums) -> Classes:
         weights = (sums.sizes + 1 / len(sums.sizes)) / (sums.sizes.sum() + 1)
         means = sums.totals / sums.present
         variances = np.maximum(sums.squares - sums.totals * means, 0) / (sums.present + 1)
@@ -80,7 +90,7 @@ class BayesianProblem:
         seen = sums.counts @ self.level_owner @ self.level_owner.T
         return Classes(weights, means, deviations, (sums.counts + self.level_prior) / (seen + 1))
 
-    def evidence(self, run: Run[Classes, Sums]) -> float:
+    def evidence(self, run: Run[Classes, ClassSums]) -> float:
         """The Cheeseman-Stutz approximation of the log marginal likelihood, plus log K!.
 
         It is the log-likelihood plus the Occam factor of the data completed by the posteriors. That factor
@@ -118,13 +128,6 @@ class BayesianProblem:
         deviations = np.tile(np.clip(0.7, self.narrowest, self.widest), (n_classes, 1))
         probabilities = (counts[:, :-1] + self.level_prior) / 2
         return Classes(np.full(n_classes, 1 / n_classes), reals[seeds], deviations, probabilities)
-
-
-def _chunk_statistics(
-    attributes: Attributes, unit: float, natural: tuple[Floats, Floats], rows: Rows
-) -> tuple[float, Floats, Floats]:
-    blocks = Blocks.pack(attributes.reals(rows.X), attributes.gappy, attributes.levels(rows.X), rows.weight / unit)
-    return expected_statistics(blocks.features, blocks.levels, blocks.weight, *natural)
 
 
 def _dirichlet_terms(counts: Floats, prior: Floats | float, probabilities: Floats) -> float:

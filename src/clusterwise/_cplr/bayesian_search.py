@@ -10,21 +10,20 @@ from clusterwise._core.notes import Note
 from clusterwise._core.parallel import parallel_map
 from clusterwise._core.types import Floats, Integers
 from clusterwise._cplr.attributes import AttributeMixture, Attributes, Classes
-from clusterwise._cplr.bayesian_problem import BayesianProblem, Sums
+from clusterwise._cplr.bayesian_problem import BayesianProblem, ClassSums
 from clusterwise._cplr.correlated import CorrelatedProblem
 from clusterwise._data.chunks import Chunks
 from clusterwise._data.rows import Rows
 from clusterwise._parts.em import Run, plain_step, reported, run_em
 
 FIRST_SIZES = (1, 2, 3, 5, 7, 10, 15, 25)
-COVARIANCES = ("auto", "diag", "full")
-_PROBLEMS = {"diag": BayesianProblem, "full": CorrelatedProblem}
+PROBLEMS = {"diag": BayesianProblem, "full": CorrelatedProblem}
 _SEARCH_ROWS = 20_000  # the search's time stops growing here
 _TRIES_PER_ROUND = 4
 _MOST_CORRELATED = 30  # real attributes; the cost of a full covariance grows with their square
 _NEAR_THE_CAP = 0.9  # a start with the most classes may lose a few that are too small
 
-_Try = tuple[float, Run[Classes, Sums]]
+_Try = tuple[float, Run[Classes, ClassSums]]
 
 
 @dataclass(frozen=True)
@@ -118,12 +117,12 @@ class BayesianSearch:
         """Carried on from the search's sample to all the rows."""
         if len(rows) <= _SEARCH_ROWS:
             return found
-        problem = _PROBLEMS[found.mixture.covariance](found.mixture.attributes, rows)
+        problem = PROBLEMS[found.mixture.covariance](found.mixture.attributes, rows)
         run = run_em(problem, found.mixture.classes, self.max_iter, self.tol * problem.weight.sum())
         return _continued(found, problem, run)
 
     def refined(self, found: Clustering, chunks: Chunks, sample: Rows, total_weight: float) -> Clustering:
-        problem = _PROBLEMS[found.mixture.covariance](found.mixture.attributes, sample, chunks)
+        problem = PROBLEMS[found.mixture.covariance](found.mixture.attributes, sample, chunks)
         run = run_em(
             problem, found.mixture.classes, self.max_iter, self.tol * total_weight / problem.unit, reported(plain_step)
         )
@@ -141,7 +140,7 @@ class BayesianSearch:
         return (problem.evidence(run) if len(run.parameters) in self.sizes else -np.inf), run
 
 
-def _continued(found: Clustering, problem: BayesianProblem, run: Run[Classes, Sums]) -> Clustering:
+def _continued(found: Clustering, problem: BayesianProblem, run: Run[Classes, ClassSums]) -> Clustering:
     mixture = replace(found.mixture, classes=run.parameters)
     overall = run_em(problem, found.overall, 1, 0.0).parameters
     return replace(found, mixture=mixture, overall=overall, n_iter=len(run.history) - 1, converged=run.converged)

@@ -1,18 +1,14 @@
 """EM for classes whose real attributes are jointly normal. A gap is integrated out exactly."""
 
-import operator
 from dataclasses import dataclass, replace
-from functools import partial, reduce
-from typing import Any
 
 import numpy as np
 from scipy.special import betaln
 
 from clusterwise._core.compiled import kernel, weighted_posteriors
 from clusterwise._core.types import Floats, Integers
-from clusterwise._cplr.attributes import Attributes, Classes, blocked
-from clusterwise._cplr.bayesian_problem import BayesianProblem, Sums
-from clusterwise._data.rows import Rows
+from clusterwise._cplr.attributes import Classes, blocked
+from clusterwise._cplr.bayesian_problem import BayesianProblem, ClassSums
 from clusterwise._parts.em import Run
 
 _NEGLIGIBLE = 1e-12  # of a row, in a class
@@ -138,7 +134,7 @@ def expected_scatter(
 
 
 @dataclass(frozen=True)
-class CorrelatedSums(Sums):
+class CorrelatedSums(ClassSums):
     """With each class's `scatter` (K, r, r) about its new mean. Gaps count with their expected values."""
 
     scatter: Floats
@@ -151,26 +147,15 @@ class CorrelatedProblem(BayesianProblem):
     def least_class_rows(self) -> int:
         return self.reals.shape[1] + 2
 
-    def _packed(self) -> tuple[Floats, Integers, Floats]:
-        return _packed(self.reals, self.levels, self.weight)
+    @staticmethod
+    def _pack(reals: Floats, gappy: Integers, levels: Integers, weight: Floats) -> tuple[np.ndarray, ...]:
+        return blocked(reals), blocked(levels), blocked(weight[:, None])[:, 0]
 
     def expect(self, classes: Classes) -> tuple[float, CorrelatedSums]:
         covariances = classes.covariances
         bases = np.log(classes.weights) - 0.5 * np.linalg.slogdet(2 * np.pi * covariances)[1]
-        natural: tuple[Any, ...] = (
-            np.ascontiguousarray(classes.means),
-            np.linalg.inv(covariances),
-            bases,
-            classes.level_table,
-        )
-        if self.chunks is None:
-            values, levels, weight = self.blocks
-            parts = [expected_scatter(values, levels, weight, *natural)]
-        else:
-            parts = self.chunks.results(partial(_chunk_scatter, self.attributes, self.unit, natural))
-        log_likelihood, sizes, shifts, products, counts = (
-            reduce(operator.add, each) for each in zip(*parts, strict=True)
-        )
+        natural = np.ascontiguousarray(classes.means), np.linalg.inv(covariances), bases, classes.level_table
+        log_likelihood, sizes, shifts, products, counts = self._total(expected_scatter, *natural)
         present = np.tile(np.maximum(sizes, 1e-9)[:, None], classes.means.shape[1])
         scatter = products - shifts[:, :, None] * (shifts / present)[:, None]
         totals = shifts + present * classes.means
@@ -186,7 +171,7 @@ class CorrelatedProblem(BayesianProblem):
         correlations = covariances / deviations[:, :, None] / deviations[:, None]
         return replace(super().maximise(sums), deviations=deviations, correlations=correlations)
 
-    def evidence(self, run: Run[Classes, Sums]) -> float:
+    def evidence(self, run: Run[Classes, ClassSums]) -> float:
         """Laplace's factor for the correlations. They also narrow the posterior of the means and deviations."""
         r = self.reals.shape[1]
         widths = r * (r - 1) / 4 * np.log(2 * np.pi / run.statistics.present[:, 0]) - _log_volume_of_correlations(r)
@@ -200,13 +185,3 @@ def _log_volume_of_correlations(r: int) -> float:
     lengths = np.arange(1, r)
     shapes = (lengths + 1) / 2
     return float(lengths @ (lengths * np.log(2) + betaln(shapes, shapes)))
-
-
-def _packed(reals: Floats, levels: Integers, weight: Floats) -> tuple[Floats, Integers, Floats]:
-    return blocked(reals), blocked(levels), blocked(weight[:, None])[:, 0]
-
-
-def _chunk_scatter(
-    attributes: Attributes, unit: float, natural: tuple[Floats, ...], rows: Rows
-) -> tuple[float, Floats, Floats, Floats, Floats]:
-    return expected_scatter(*_packed(attributes.reals(rows.X), attributes.levels(rows.X), rows.weight / unit), *natural)

@@ -8,11 +8,9 @@ from sklearn.base import clone, is_regressor
 from clusterwise._base.method import Method
 from clusterwise._base.regressor import TableRegressor
 from clusterwise._cplr.bayesian_estimator import BayesianClustering
-from clusterwise._cplr.local_choice import BestOf
-from clusterwise._cplr.model import Preclustered
+from clusterwise._cplr.model import Preclustered, refit_equations
 from clusterwise._cplr.partial_linear_estimator import PartialLinearRegressor
-from clusterwise._cplr.plan import PreclusteredPlan
-from clusterwise._cplr.refinement import refit_equations
+from clusterwise._cplr.plan import BestOf, PreclusteredPlan
 from clusterwise._data.chunks import Chunks
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Schema

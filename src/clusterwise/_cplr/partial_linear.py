@@ -1,15 +1,174 @@
 """A least squares equation plus a kernel smoother of its residuals."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
 
 import numpy as np
+from sklearn.neighbors import NearestNeighbors
+from sklearn.tree import ExtraTreeRegressor
 
-from clusterwise._core.types import Floats
-from clusterwise._core.weighted import varying
-from clusterwise._cplr.smoother import Smoother, fit_smoother
+from clusterwise._core.types import Floats, Integers
+from clusterwise._core.weighted import sums_by, varying
+from clusterwise._data.rows import dense_ranks
 from clusterwise._parts.linear import Linear, fit_linear
 from clusterwise._parts.local_model import Sample
+
+# Functions of the distance over the bandwidth. Each is 0 at 1, so a tie for the last place changes nothing.
+KERNELS: dict[str, Callable[[Floats], Floats]] = {
+    "gaussian": lambda u: np.exp(-3 * u**2) - np.exp(-3),
+    "tricube": lambda u: (1 - u**3) ** 3,
+    "epanechnikov": lambda u: 1 - u**2,
+    "triangular": lambda u: 1 - u,
+    "uniform": lambda u: (u < 1 - 1e-9).astype(float),
+}
+METRICS = ("standard", "range", "relevance")
+NEIGHBOUR_COUNTS = (1, 3, 5, 8, 12, 20, 32, 50, 80)
+_MOST_POINTS = 50_000
+_TUNING_ROWS = 1500  # each costs a neighbour search for every metric
+_N_TREES = 20  # enough to rank the columns
+_RELEVANCE_ROWS = 4000
+_QUERY_BLOCK = 20_000  # bounds the memory of the neighbours' distances
+
+
+@dataclass(frozen=True)
+class Smoother:
+    """Distinct training points (m, d), already multiplied by `stretch`, with their mean residuals.
+
+    `strength` (0 to 1) multiplies the local mean, and is low where the residuals are mostly noise.
+    """
+
+    points: Floats
+    values: Floats
+    weight: Floats
+    stretch: Floats
+    metric: str
+    kernel: str
+    n_neighbors: int
+    strength: float
+
+    @cached_property
+    def _index(self) -> NearestNeighbors:
+        return _index(self.points)
+
+    def predict(self, Z: Floats) -> Floats:
+        smooth = np.empty(len(Z))
+        for start in range(0, len(Z), _QUERY_BLOCK):
+            block = slice(start, start + _QUERY_BLOCK)
+            queries = (Z[block] * self.stretch)[:, self.stretch > 0]
+            distances, nearest = self._index.kneighbors(queries, min(self.n_neighbors + 1, len(self.points)))
+            smooth[block] = _local_means(distances, nearest, self.values, self.weight, self.kernel)
+        return self.strength * smooth
+
+
+def _index(points: Floats) -> NearestNeighbors:
+    # Beyond a few dimensions a tree visits nearly every point, and blocked products are quicker.
+    return NearestNeighbors(algorithm="kd_tree" if points.shape[1] <= 6 else "brute").fit(points)
+
+
+def _local_means(distances: Floats, nearest: Integers, values: Floats, weight: Floats, kernel: str) -> Floats:
+    """The last neighbour of each row sets its bandwidth."""
+    reach = distances / np.maximum(distances[:, -1:], 1e-300)
+    shares = KERNELS[kernel](reach) * weight[nearest]
+    return (shares * values[nearest]).sum(axis=1) / (shares.sum(axis=1) + 1e-6)
+
+
+def _stretch(metric: str, Z: Floats, residuals: Floats, weight: Floats, rng: np.random.Generator) -> Floats:
+    spread = np.where(varying(Z), Z.std(axis=0), 0)  # rounding gives a constant column a trace of one
+    if metric == "standard":
+        return (spread > 0).astype(float)
+    if metric == "range":
+        return (spread > 0) / np.maximum(np.ptp(Z, axis=0), 1e-300)
+    sample = rng.permutation(len(Z))[:_RELEVANCE_ROWS]
+    points = Z[sample].astype(np.float32)
+    # Whole numbers make the trees' sums exact, so that rounding in the inputs cannot break their ties.
+    target = np.round(residuals[sample] / residuals.std() * 256)
+    counts = np.ceil(weight[sample] * 64)
+    # Tree by tree: scikit-learn's forest empties the process's warning filters for a moment, under our other threads.
+    seeds = np.random.RandomState(int(rng.integers(2**31))).randint(2**31 - 1, size=_N_TREES)
+    trees = [ExtraTreeRegressor(min_samples_leaf=3, random_state=seed) for seed in seeds]
+    importances = np.sum([tree.fit(points, target, counts).feature_importances_ for tree in trees], axis=0)
+    return np.sqrt(importances / max(importances.sum(), 1e-300)) / np.where(spread > 0, spread, np.inf)
+
+
+def fit_smoother(
+    Z: Floats,
+    residuals: Floats,
+    weight: Floats,
+    *,
+    kernels: Sequence[str],
+    neighbour_counts: Sequence[int],
+    metrics: Sequence[str],
+    rng: np.random.Generator,
+) -> Smoother | None:
+    """Choose among the settings by leave-one-out error. Returns None where smoothing does not help."""
+    if Z.shape[1] == 0 or residuals.std() == 0:
+        return None
+    if len(Z) > _MOST_POINTS:  # or a search in many dimensions would cost the square of the rows
+        kept = np.sort(rng.choice(len(Z), _MOST_POINTS, replace=False))
+        Z = Z[kept]
+        residuals = residuals[kept]
+        weight = weight[kept]
+    point_of_row = dense_ranks(list(Z.T))
+    point_weight = sums_by(point_of_row, weight)
+    values = sums_by(point_of_row, weight * residuals) / point_weight
+    points = Z[np.unique(point_of_row, return_index=True)[1]]
+    if len(points) < 4:
+        return None
+    trial = np.sort(rng.permutation(len(Z))[:_TUNING_ROWS])
+    trial_weight = weight[trial]
+    best = None
+    best_gain = 1e-3 * (trial_weight @ residuals[trial] ** 2)
+    for metric in metrics:
+        stretch = _stretch(metric, Z, residuals, weight, rng)
+        if not stretch.any():
+            continue
+        stretched = (points * stretch)[:, stretch > 0]
+        own = point_of_row[trial]
+        width = min(max(neighbour_counts) + 1, len(points))
+        distances, nearest = _index(stretched).kneighbors(stretched[own], min(width + 1, len(points)))
+        without_row = _LeftOut(distances, nearest, own, values, point_weight, residuals[trial], weight[trial])
+        for kernel, n_neighbors in product(kernels, neighbour_counts):
+            smooth = without_row.local_means(kernel, n_neighbors)
+            agreement = trial_weight @ (smooth * residuals[trial])
+            size = trial_weight @ smooth**2
+            strength = float(np.clip(agreement / (size + 1e-300), 0, 1))
+            gain = strength * (2 * agreement - strength * size)
+            if gain > best_gain * (1 + 1e-6):
+                best_gain = gain
+                best = Smoother(stretched, values, point_weight, stretch, metric, kernel, n_neighbors, strength)
+    return best
+
+
+class _LeftOut:
+    """Each trial row's neighbours as they would be had the row not been there."""
+
+    def __init__(
+        self,
+        distances: Floats,
+        nearest: Integers,
+        own: Integers,
+        values: Floats,
+        point_weight: Floats,
+        residuals: Floats,
+        weight: Floats,
+    ) -> None:
+        # The row's point is replaced by a new one that holds the other rows at the same place, if any.
+        remaining = point_weight[own] - weight
+        shared = remaining > 1e-9 * weight
+        others = (values[own] * point_weight[own] - residuals * weight) / np.where(shared, remaining, 1.0)
+        self.values = np.concatenate([values, others])
+        self.weight = np.concatenate([point_weight, remaining])
+        is_own = nearest == own[:, None]
+        nearest = np.where(is_own, len(values) + np.arange(len(own))[:, None], nearest)
+        order = np.argsort(is_own & ~shared[:, None], axis=1, kind="stable")[:, :-1]
+        self.distances = np.take_along_axis(distances, order, axis=1)
+        self.nearest = np.take_along_axis(nearest, order, axis=1)
+
+    def local_means(self, kernel: str, n_neighbors: int) -> Floats:
+        near = slice(n_neighbors + 1)
+        return _local_means(self.distances[:, near], self.nearest[:, near], self.values, self.weight, kernel)
 
 
 @dataclass(frozen=True)

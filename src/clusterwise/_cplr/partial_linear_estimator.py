@@ -8,8 +8,7 @@ from clusterwise._base import arguments
 from clusterwise._base.method import Method
 from clusterwise._base.regressor import TableRegressor
 from clusterwise._cplr.model import fit_preclustered
-from clusterwise._cplr.partial_linear import PartialLinear
-from clusterwise._cplr.smoother import KERNELS, METRICS, NEIGHBOUR_COUNTS
+from clusterwise._cplr.partial_linear import KERNELS, METRICS, NEIGHBOUR_COUNTS, PartialLinear
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Schema
 from clusterwise._parts.allocation.memberships import Prior

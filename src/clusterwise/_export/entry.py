@@ -23,7 +23,7 @@ from clusterwise._export.program import Program
 from clusterwise._export.python import to_python
 from clusterwise._export.sql.engines import ENGINES
 from clusterwise._export.sql.query import to_sql
-from clusterwise._partition.functional.estimator import FunctionalClusterwiseRegressor
+from clusterwise._partition.functional import FunctionalClusterwiseRegressor
 from clusterwise._parts.model import Model
 from clusterwise._summary.equations import equations_of
 from clusterwise._summary.results import Validation

@@ -21,9 +21,9 @@ from clusterwise._export.memberships import memberships, nearness_scores
 from clusterwise._export.program import Expression, Program, cases, clipped, flag, total
 from clusterwise._export.terms import ExportedTerms
 from clusterwise._latent.model import Latent
-from clusterwise._partition.interval.model import IntervalModel
+from clusterwise._partition.interval import IntervalModel
 from clusterwise._partition.model import Partitioned
-from clusterwise._partition.typological.model import Typology
+from clusterwise._partition.typological import Typology
 from clusterwise._parts.allocation.memberships import Nearness, Rule
 from clusterwise._parts.model import Constant, Model
 from clusterwise._storage.gated import Gated

@@ -1,74 +1,42 @@
 """LatentClassRegressor."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from operator import attrgetter
 from typing import Any, Self
 
-import numpy as np
-import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.metrics import r2_score
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from clusterwise._base import arguments
 from clusterwise._base.baseline import labels_baseline
-from clusterwise._base.dask import fits_dask, predicts_dask
+from clusterwise._base.dask import fits_dask
 from clusterwise._base.fitting import Fit, TrainingTable
-from clusterwise._base.intervals import equal_tails
 from clusterwise._base.method import Method
-from clusterwise._base.novelty import widened
-from clusterwise._base.regressor import TableRegressor
 from clusterwise._core.notes import warn
-from clusterwise._core.parallel import single_threaded_libraries
-from clusterwise._core.types import Floats, Integers
 from clusterwise._data.chunks import Chunks
 from clusterwise._data.frames import Frame
-from clusterwise._data.named_gaps import NamedGaps
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Schema
 from clusterwise._data.statistics import TableStatistics
-from clusterwise._data.training import check_lengths, read_weights
 from clusterwise._latent.censoring import censored_validation, event_flag_notes
 from clusterwise._latent.design.terms import Roles
-from clusterwise._latent.families.categorical import ConditionalLogit, Multinomial, Ordinal
-from clusterwise._latent.families.continuous import Gaussian, StudentT
+from clusterwise._latent.design.units import as_sampled
+from clusterwise._latent.families.categorical import ConditionalLogit
 from clusterwise._latent.families.named import family_named, takes_several_targets
-from clusterwise._latent.inference.estimates import COEFFICIENT, GATE, PARAMETER, Estimates, Names
-from clusterwise._latent.inference.outcomes import outcome_table
-from clusterwise._latent.inference.resampling import bootstrap_draws, ratio_test
 from clusterwise._latent.model import Latent
 from clusterwise._latent.plan import refined
-from clusterwise._latent.reading.reader import Reader, RowArguments, read_training
+from clusterwise._latent.reading.missing import counts_notes
+from clusterwise._latent.reading.reader import RowArguments, read_training
 from clusterwise._latent.reading.settings import plan_of, search_of
 from clusterwise._latent.reading.sharing import poolable_columns
-from clusterwise._latent.reading.skipped import counts_notes
-from clusterwise._latent.reading.weighting import as_sampled
-from clusterwise._latent.results import attributes
-from clusterwise._latent.results.contributions import contributions
-from clusterwise._latent.results.group_table import group_table
-from clusterwise._latent.results.profiles import Item, as_records, item_table, named_items, residual_table
-from clusterwise._latent.scoring import LatentScorer
-from clusterwise._parts.loss import MULTINOMIAL, SQUARED_ERROR, Loss
-from clusterwise._summary.explanation import Explanation
+from clusterwise._latent.results.tables import LatentResults
+from clusterwise._parts.loss import MULTINOMIAL
 from clusterwise.exceptions import InputError
 
 _VALIDATION_ROWS = 5000  # about what a search looks at anyway
 
 
-def _fitted(read: Callable[[Latent], Any]) -> Any:
-    """An attribute that is read from the model."""
-
-    def value(estimator: "LatentClassRegressor") -> Any:
-        check_is_fitted(estimator)
-        return read(estimator._model)
-
-    return property(value)
-
-
-class LatentClassRegressor(TableRegressor):
+class LatentClassRegressor(LatentResults):
     """A mixture of generalised linear models, by maximum likelihood.
 
     Parameters
@@ -169,7 +137,6 @@ class LatentClassRegressor(TableRegressor):
     _name = "latent"
     _title = "Latent class regression"
     _numbered_by_labels = False  # but by their posteriors, or as the user knows them
-    _reader: Reader
 
     def __init__(
         self,
@@ -301,11 +268,6 @@ class LatentClassRegressor(TableRegressor):
         method = Method(fit, fit_fold, rescore=censored_validation, most_rows=most_rows, conformal=False)
         return replace(method, loss=MULTINOMIAL, baseline=labels_baseline) if self._loss.is_multinomial else method
 
-    @property
-    def _loss(self) -> Loss:  # type: ignore[override]
-        """One nominal or ordinal target is measured as a classifier's labels are."""
-        return MULTINOMIAL if type(self._reader.family) in (Multinomial, Ordinal) else SQUARED_ERROR
-
     def _for_storage(self) -> Self:
         stored = super()._for_storage()
         stored._reader = self._reader.for_storage()
@@ -341,281 +303,6 @@ class LatentClassRegressor(TableRegressor):
         model = refined(self._model, chunks, statistics, search, self._names, self.penalty == "ridge", rng)
         return model, "EM then ran on all rows; a table of criteria is still the sample's."
 
-    def _summarise(self) -> dict[str, Any]:
-        summary = super()._summarise()
-        for cluster, label in zip(summary["clusters"], self._reader.class_labels, strict=False):
-            cluster["known_as"] = label
-        estimates = self._estimates
-        structure = self._model.structure
-        if not self._schema.used or (len(structure.gate) and not len(structure.slopes)):
-            summary["title"] = "Latent class analysis"
-            summary["items"] = as_records(self.item_table())
-        return summary | {
-            "bivariate_residuals": as_records(self.bivariate_residuals()),
-            "estimates": estimates.records(COEFFICIENT, GATE),
-            "parameter_estimates": estimates.records(PARAMETER),
-            "wald_tests": estimates.wald_tests(),
-            "group_column": self._reader.group_column,
-            "choice_set_column": self._reader.set_column,
-        }
-
-    def _scorer(self) -> LatentScorer:
-        return LatentScorer(self, self._fit, self._loss)
-
-    def _on_new_rows(self, function: Callable[..., Floats], X: Any, given: RowArguments, **options: Any) -> Floats:
-        encoded = self._encode(X)
-        rows = self._reader.new_rows(encoded, Frame(X), given)
-        return self._by_rows(partial(function, self._model, **options), rows)
-
-    def _by_rows(self, function: Callable[[Rows], Floats], rows: Rows) -> Floats:
-        """A block could cut a choice set."""
-        return function(rows) if self._model.is_choice else self._in_blocks(function, rows)
-
-    def _observed_rows(self, X: Any, given: RowArguments) -> Rows:
-        encoded = self._encode(X)
-        return self._reader.observed_rows(encoded, Frame(X), given)
-
-    @predicts_dask
-    def predict(
-        self, X: Any, offset: Any = None, trials: Any = None, groups: Any = None, choice_sets: Any = None
-    ) -> Floats:
-        """The mean of the target, from X alone. Without `trials`, a binomial or multinomial mean is a probability.
-
-        With `groups`, a row of a group from training takes that group's posterior and random effects.
-        """
-        given = RowArguments(groups=groups, offset=offset, trials=trials, choice_sets=choice_sets)
-        return self._on_new_rows(Latent.predictions, X, given)
-
-    @predicts_dask
-    def predict_membership(self, X: Any, groups: Any = None, choice_sets: Any = None) -> Floats:
-        """Each row's memberships (n, K), from X alone. They sum to 1."""
-        return self._on_new_rows(Latent.shares, X, RowArguments(groups=groups, offset=0, choice_sets=choice_sets))
-
-    @predicts_dask
-    def predict_per_cluster(self, X: Any, offset: Any = None, trials: Any = None, choice_sets: Any = None) -> Floats:
-        """Each class's mean (n, K)."""
-        return self._on_new_rows(Latent.means, X, RowArguments(offset=offset, trials=trials, choice_sets=choice_sets))
-
-    @predicts_dask
-    def predict_interval(
-        self, X: Any, coverage: float = 0.9, offset: Any = None, trials: Any = None, groups: Any = None
-    ) -> Floats:
-        """The quantiles (n, 2) of the predicted mixture that leave equal tails."""
-        return self.predict_quantile(X, equal_tails(arguments.share("coverage", coverage)), offset, trials, groups)
-
-    @predicts_dask
-    def predict_quantile(self, X: Any, q: Any, offset: Any = None, trials: Any = None, groups: Any = None) -> Floats:
-        """The quantiles of the predicted mixture: (n,) for a number `q`, and (n, len(q)) for a list."""
-        given = RowArguments(groups=groups, offset=offset, trials=trials)
-        values = self._on_new_rows(self._quantiles, X, given, levels=arguments.shares("q", q))
-        return values if np.ndim(q) else values[..., 0]
-
-    def _quantiles(self, model: Latent, rows: Rows, levels: Floats) -> Floats:
-        values = np.stack([model.quantile(rows, level) for level in levels], axis=-1)
-        if self._fit.novelties and type(model.structure.likelihood.family) in (Gaussian, StudentT):
-            return widened(values, model.predictions(rows), self._fit.novelties, rows.X, levels)
-        return values
-
-    def explain(self, X: Any, target: int = 0, offset: Any = None, choice_sets: Any = None) -> Explanation:
-        """One baseline, and each input's contribution in the target's units. They add up to the prediction."""
-        encoded = self._encode(X)
-        if target not in range(len(self._results.targets)):
-            raise InputError(f"target must be a position from 0 to {len(self._results.targets) - 1}, not {target!r}.")
-        rows = self._reader.new_rows(encoded, Frame(X), RowArguments(offset=offset, choice_sets=choice_sets))
-        parts = self._by_rows(partial(contributions, self._model, target=target), rows)
-        prediction = self._by_rows(self._model.predictions, rows).reshape(len(rows), -1)[:, target]
-        index = X.index if isinstance(X, pd.DataFrame) else None
-        table = pd.DataFrame(parts[:, 1:], index, [*self._names.inputs, "offset"][: parts.shape[1] - 1])
-        return Explanation(self._by_rows(self._model.shares, rows), parts[:, 0], table, np.zeros(len(rows)), prediction)
-
-    def posterior(
-        self, X: Any, y: Any = None, groups: Any = None, offset: Any = None, trials: Any = None, **data: Any
-    ) -> Floats:
-        """Each row's class probabilities (n, K) once its target is known. This is not a prediction."""
-        rows = self._observed_rows(
-            X, RowArguments.of({"y": y, "groups": groups, "offset": offset, "trials": trials, **data})
-        )
-        with single_threaded_libraries():
-            return self._model.posteriors(rows)
-
-    def log_density(self, X: Any, y: Any = None, offset: Any = None, trials: Any = None, **data: Any) -> Floats:
-        """The log of the predictive density (n,) at each row's value of y."""
-        rows = self._observed_rows(X, RowArguments.of({"y": y, "offset": offset, "trials": trials, **data}))
-        return self._by_rows(self._model.log_density, rows)
-
-    def score(
-        self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None, trials: Any = None, **data: Any
-    ) -> float:
-        """R² of the predictions. Counts out of trials are scored as shares. `data` takes `choice_sets` and `groups`."""
-        check_is_fitted(self)
-        censoring = 0 if self._reader.takes_censoring else None
-        given = RowArguments.of({"y": y, "offset": offset, "trials": trials, "censoring": censoring, **data})
-        rows = self._observed_rows(X, given)
-        check_lengths(len(rows), sample_weight=sample_weight)
-        rows = replace(rows, weight=read_weights(sample_weight, len(rows)))
-        predictions = self._model.predict_held(rows.without_target()).whole.reshape(rows.Y.shape)
-        answered = [t for t in range(rows.Y.shape[1]) if rows.weight_for(t).any()]
-        scores = [r2_score(rows.Y[:, t], predictions[:, t], sample_weight=rows.weight_for(t)) for t in answered]
-        return float(np.mean(scores))
-
-    def simulate(
-        self, X: Any, groups: Any = None, offset: Any = None, trials: Any = None, random_state: Any = None, **data: Any
-    ) -> tuple[Floats, Integers]:
-        """Draw a class for each row or group, and a target from it. Returns the targets and the classes."""
-        encoded = self._encode(X)
-        given = RowArguments.of({"groups": groups, "offset": offset, "trials": trials, **data})
-        rows = self._reader.rows_to_simulate(encoded, Frame(X), given)
-        return self._model.simulate(rows, arguments.generator(random_state))
-
-    def coefficient_table(self, level: float = 0.95) -> pd.DataFrame:
-        """Each coefficient with its standard error, z, p-value and Wald interval."""
-        return self._estimates.table(arguments.share("level", level), COEFFICIENT, GATE)
-
-    def parameter_table(self, level: float = 0.95) -> pd.DataFrame:
-        """Each class's weight, and its sigma or the like, with standard errors, and intervals within their range."""
-        return self._estimates.table(arguments.share("level", level), PARAMETER)
-
-    def item_table(self, level: float = 0.95) -> pd.DataFrame:
-        """Each class's probability of each level of each target, or its mean, with standard errors and intervals.
-
-        Where the model has inputs, they are taken at their averages.
-        """
-        items = self._items
-        return item_table(self._model, items, arguments.share("level", level))
-
-    def bivariate_residuals(self) -> pd.DataFrame:
-        """For each pair of categorical targets, the association that the classes leave: Pearson's X² over its df."""
-        items = self._items
-        return residual_table(self._model, items)
-
-    def classification_table(self) -> pd.DataFrame:
-        """For a member of each class (a row), the probability of being assigned to each (a column)."""
-        check_is_fitted(self)
-        table = self._model.reported.classification
-        if table is None:
-            raise InputError("This model was saved without a classification table; fit it again.")
-        shares = table / (table.sum(axis=1, keepdims=True) + 1e-300)
-        return pd.DataFrame(shares).rename_axis(index="cluster", columns="assigned")
-
-    def group_table(self) -> pd.DataFrame:
-        """Each training group's likeliest class, its probability, those of all classes, and any random effects."""
-        names = self._names
-        return group_table(self._model, self._reader, names)
-
-    def outcome_table(self, X: Any, y: Any = None, *, outcome: Any, level: float = 0.95, **data: Any) -> pd.DataFrame:
-        """Each class's mean of an outcome, or its shares of the outcome's labels, corrected for misclassification.
-
-        `outcome` has a value or a gap for each row, or names a column of X, to which `missing` then applies. `data`
-        takes the further arguments of `fit`. Every row also has the Wald `statistic`, `df` and `p_value` of the test
-        that the classes do not differ.
-        """
-        rows = self._rows_again(X, y, data)
-        if self._reader.weighting is not None and data.get("sample_weight") is None:
-            raise InputError("The model was fitted with weights; give sample_weight again.")
-        named_gaps: tuple[str, ...] = ()
-        if isinstance(outcome, str):
-            named_gaps = NamedGaps.read(self.missing, X, y)[outcome]
-            outcome = Frame(X).column(outcome)
-        check_lengths(len(rows), outcome=np.asarray(outcome))
-        with single_threaded_libraries():
-            return outcome_table(self._model, rows, outcome, named_gaps, arguments.share("level", level))
-
-    def wald_test(self, term: str, equation: str | None = None) -> dict[str, Any]:
-        """Test that a term, or all those of a column, has one coefficient in all classes, in one equation or all.
-
-        Returns the chi-squared `statistic`, its `df` and its `p_value`.
-        """
-        return self._estimates.wald_test(term, equation)
-
-    def bootstrap(
-        self, X: Any, y: Any = None, n_resamples: int = 200, level: float = 0.95, **data: Any
-    ) -> pd.DataFrame:
-        """The coefficients with bootstrap standard errors and percentile intervals. Classes are matched first.
-
-        Give the training data again; `data` takes the further arguments of `fit`.
-        """
-        rows = self._training_rows_again(X, y, data)
-        tail = (1 - arguments.share("level", level)) / 2
-        rngs = arguments.generator(self.random_state).spawn(arguments.whole("n_resamples", n_resamples, 2))
-        draws = bootstrap_draws(self._model, rows, search_of(self.get_params()), rngs, self.n_jobs)
-        lower, upper = np.quantile(draws, [tail, 1 - tail], axis=0)
-        table = pd.DataFrame(self._estimates.records(COEFFICIENT, GATE))
-        return table.assign(std_error=draws.std(axis=0, ddof=1), lower=lower, upper=upper)
-
-    def likelihood_ratio_test(self, X: Any, y: Any = None, n_resamples: int = 99, **data: Any) -> dict[str, Any]:
-        """Test this number of classes against one more, on targets simulated from this model.
-
-        Give the training data as for `bootstrap`. Returns the `statistic`, its `p_value`, the `simulated` ones, and
-        whether the larger fit is `sound`. If it is not, a warning says so.
-        """
-        rows = self._training_rows_again(X, y, data)
-        rngs = arguments.generator(self.random_state).spawn(1 + arguments.whole("n_resamples", n_resamples, 1))
-        return ratio_test(self._model, rows, search_of(self.get_params()), rngs, self.n_jobs)
-
-    def _training_rows_again(self, X: Any, y: Any, data: dict[str, Any]) -> Rows:
-        return self._rows_again(X, y, data).canonical()[0]
-
-    def _rows_again(self, X: Any, y: Any, data: dict[str, Any]) -> Rows:
-        """In the user's order, and cleaned as in training."""
-        check_is_fitted(self)
-        data = self._without_named_gaps({"X": X, "y": y, **data})
-        rows = self._observed_rows(data.pop("X"), RowArguments.of(data))
-        self._reader.check_as_in_training(rows)
-        return self._fit.cleaning(rows)
-
-    @property
-    def _items(self) -> list[Item]:
-        check_is_fitted(self)
-        return named_items(self._reader, list(self._results.targets))
-
     @property
     def _shows_spare_columns(self) -> bool:  # type: ignore[override]
         return self.formula is None
-
-    @property
-    def _names(self) -> Names:
-        check_is_fitted(self)
-        return Names.of(self._model.structure, self._schema.used, list(self._results.targets))
-
-    @property
-    def _estimates(self) -> Estimates:
-        names = self._names
-        return Estimates(self._model, names)
-
-    @property
-    def covariance_(self) -> pd.DataFrame:
-        return self._estimates.covariance()
-
-    @property
-    def coef_se_(self) -> Floats:
-        check_is_fitted(self)
-        return self._by_input(attributes.coefficient_errors(self._model)[..., :-1], np.nan)
-
-    @property
-    def concomitant_coef_(self) -> Floats:
-        check_is_fitted(self)
-        return self._by_input(attributes.gate(self._model)[:, :-1])
-
-    @property
-    def levels_(self) -> list[str]:
-        """The names of the columns of the prediction."""
-        check_is_fitted(self)
-        return list(self._results.targets)
-
-    intercept_se_ = _fitted(lambda model: attributes.coefficient_errors(model)[..., -1])
-    concomitant_intercept_ = _fitted(lambda model: attributes.gate(model)[:, -1])
-    weights_ = _fitted(attributes.weights)
-    weights_se_ = _fitted(attributes.weight_errors)
-    sigma_ = _fitted(attributes.sigma)
-    sigma_se_ = _fitted(attributes.sigma_errors)
-    random_covariance_ = _fitted(attributes.random_covariance)
-    criteria_ = _fitted(attributes.criteria_table)
-    alpha_ = _fitted(lambda model: model.structure.likelihood.ridge or model.structure.likelihood.lasso)
-    log_likelihood_ = _fitted(attrgetter("report.criteria.log_likelihood"))
-    n_parameters_ = _fitted(attrgetter("report.criteria.n_parameters"))
-    aic_ = _fitted(attrgetter("report.criteria.aic"))
-    bic_ = _fitted(attrgetter("report.criteria.bic"))
-    icl_ = _fitted(attrgetter("report.criteria.icl"))
-    entropy_ = _fitted(attrgetter("report.entropy"))
-    n_iter_ = _fitted(attrgetter("report.n_iter"))
-    converged_ = _fitted(attrgetter("report.converged"))

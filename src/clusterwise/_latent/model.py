@@ -11,15 +11,14 @@ from clusterwise._core.notes import Note
 from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
-from clusterwise._latent.components.choices import log_shares_in_sets
-from clusterwise._latent.components.independent import log_mixture_density, theta_of
+from clusterwise._latent.components.independent import log_mixture_density, log_shares_in_sets, theta_of
 from clusterwise._latent.components.random_effects import RandomEffects, factors_of
 from clusterwise._latent.design import units
 from clusterwise._latent.design.batch import Batch
 from clusterwise._latent.design.structure import Structure, answered
 from clusterwise._latent.families.categorical import ConditionalLogit, Ordinal
-from clusterwise._latent.families.items import without_skipped
-from clusterwise._latent.reading.gaps import complete_rows, is_complete
+from clusterwise._latent.families.joint import without_skipped
+from clusterwise._latent.reading.missing import complete_rows, is_complete
 from clusterwise._latent.results.report import LatentReport
 from clusterwise._parts.allocation.memberships import Allocation, Rule
 from clusterwise._parts.bounds import Bounds

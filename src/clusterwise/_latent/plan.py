@@ -4,7 +4,7 @@ import logging
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,12 +16,12 @@ from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Column
 from clusterwise._data.statistics import TableStatistics
 from clusterwise._latent.allocation import allocate
-from clusterwise._latent.design.batch import Batch, Source, total_weight
+from clusterwise._latent.design.batch import Batch, BatchSource
 from clusterwise._latent.design.structure import Structure
 from clusterwise._latent.design.terms import Roles, fit_structure
+from clusterwise._latent.design.units import copies_of, design_effect, divided
 from clusterwise._latent.fitting.criteria import criteria_of, held_deviance, with_tuned_penalty
-from clusterwise._latent.fitting.level_variances import with_level_variances
-from clusterwise._latent.fitting.levels import RareLevels, without_idle_flags
+from clusterwise._latent.fitting.levels import RareLevels, with_level_variances, without_idle_flags
 from clusterwise._latent.fitting.optimum import RunCounts, SearchData, optimum
 from clusterwise._latent.fitting.search import MixtureRun, MixtureSearch
 from clusterwise._latent.fitting.starts import single_class
@@ -29,18 +29,14 @@ from clusterwise._latent.inference.estimates import Names
 from clusterwise._latent.inference.group_levels import shared_level_notes
 from clusterwise._latent.inference.item_fit import with_g2
 from clusterwise._latent.model import Latent
-from clusterwise._latent.reading.gaps import complete_rows
+from clusterwise._latent.reading.missing import complete_rows
 from clusterwise._latent.reading.sharing import with_cycles
-from clusterwise._latent.reading.weighting import copies_of, design_effect, divided
 from clusterwise._latent.results.describe import Outcome, describe
 from clusterwise._latent.results.report import Criteria
 from clusterwise._parts.allocation.memberships import Prior, Rule
 from clusterwise._parts.model import Constant
 
 log = logging.getLogger("clusterwise")
-
-# A fit that is only judged on held rows needs the right optimum, but not its last digits.
-_FOLD_EFFORT = (5, 1e-5)
 
 
 class Candidate(NamedTuple):
@@ -74,7 +70,7 @@ class LatentPlan:
     brief: bool = False
 
     def lighter(self) -> "LatentPlan":
-        return replace(self, search=self.search.lighter(*_FOLD_EFFORT), cross_validates=False, brief=True)
+        return replace(self, search=self.search.lighter(), cross_validates=False, brief=True)
 
     def fit(self, rows: Rows, rng: np.random.Generator, n_jobs: int | None) -> Latent:
         constant = Constant.if_flat(rows) if self.roles.family.is_location_scale else None
@@ -96,7 +92,7 @@ class LatentPlan:
         structure = fit_structure(rows, self.roles)
         complete = complete_rows(rows, structure.required)
         data = SearchData.of(structure, complete, max(self.sizes), rng).with_variances_of_one_class(
-            self.search.lighter(*_FOLD_EFFORT), rng
+            self.search.lighter(), rng
         )
         candidates = self._candidates(data, rng, n_jobs)
         best = min(candidates, key=self._rank)
@@ -133,7 +129,7 @@ class LatentPlan:
             return []
         structure = data.with_equal_extras(True).structure
         start = structure.likelihood.layout.projected(chosen.run.parameters)
-        run = self.search.lighter(*_FOLD_EFFORT).climb(structure.likelihood, data.source, start, data.total, rng)
+        run = self.search.lighter().climb(structure.likelihood, data.source, start, rng)
         if criteria_of(structure, run, data.source, data.row_weight).bic >= chosen.criteria.bic:
             return []
         text = (
@@ -154,7 +150,7 @@ class LatentPlan:
 
     def _candidates(self, data: SearchData, rng: np.random.Generator, n_jobs: int | None) -> list[Candidate]:
         found: list[Candidate] = []
-        on_folds = self.search.lighter(*_FOLD_EFFORT)
+        on_folds = self.search.lighter()
         layout = data.structure.likelihood.layout
         smaller = dict.fromkeys((False, True) if self.tries_equal_variances else (layout.equal_extras,), data.single)
         for size, size_rng in zip(self.sizes, rng.spawn(len(self.sizes)), strict=True):
@@ -181,7 +177,7 @@ class LatentPlan:
     ) -> Candidate:
         likelihood = data.structure.likelihood
         if self.tunes_penalty:
-            likelihood = with_tuned_penalty(data, size, self.search.lighter(*_FOLD_EFFORT), self.rule.seed, rng)
+            likelihood = with_tuned_penalty(data, size, self.search.lighter(), self.rule.seed, rng)
         best = optimum(data, likelihood, size, smaller, self.search, rng, n_jobs)
         structure = replace(data.structure, likelihood=best.likelihood)
         criteria = with_g2(criteria_of(structure, best.run, data.source, data.row_weight), structure, data.rows)
@@ -224,6 +220,10 @@ class _Streamed:
         complete = self.chunks.narrowed(lambda rows: divided(complete_rows(rows, structure.required), self.mean_weight))
         return complete.total(lambda rows: reduce(operator.add, map(function, structure.batches(rows))))
 
+    @cached_property
+    def total_weight(self) -> float:
+        return float(self.total(operator.attrgetter("total_weight")))
+
 
 def refined(
     model: Latent,
@@ -239,8 +239,7 @@ def refined(
     mean_weight = statistics.weight / statistics.n_rows
     sample = divided(complete_rows(statistics.sample, structure.required), mean_weight)
     structure = replace(structure, likelihood=replace(structure.likelihood, weight_unit=design_effect(sample)))
-    source: Source = _Streamed(chunks, structure, mean_weight)
-    total = total_weight(source)
+    source: BatchSource = _Streamed(chunks, structure, mean_weight)
     likelihood = structure.likelihood
     if not likelihood.lasso:
         is_left_out = np.asarray(~likelihood.layout.unpack(model.parameters)[0].any(axis=1))
@@ -249,7 +248,7 @@ def refined(
         dropped = tuple((k, j) for k, j in np.argwhere(is_left_out).tolist())
         likelihood = replace(likelihood, layout=replace(likelihood.layout, dropped=dropped))
     batch = structure.whole_batch(sample)
-    run = replace(search, reports=True).climb(likelihood, source, model.parameters, total, rng, sample=batch)
+    run = replace(search, reports=True).climb(likelihood, source, model.parameters, rng, sample=batch)
     likelihood, run = with_level_variances(likelihood, run, source, search, rng)
     structure = replace(structure, likelihood=replace(structure.likelihood, shrunken=likelihood.shrunken))
     rare = RareLevels.of(structure, batch)
@@ -260,7 +259,7 @@ def refined(
     model = _numbered(Candidate(structure, run, criteria), model.rule, sample)
     allocated = allocate(model, sample.canonical()[0], old.allocation, rng)
     model = replace(model, allocation=allocated.allocation)
-    n_incomplete = (statistics.weight if sample.sampling_weight is None else statistics.n_rows) - total
+    n_incomplete = (statistics.weight if sample.sampling_weight is None else statistics.n_rows) - source.total_weight
     outcome = Outcome(
         run, criteria, old.selection, old.criterion, allocated, search.algorithm, asked_ridge, n_incomplete
     )

@@ -18,14 +18,12 @@ from clusterwise._partition.plan import PartitionPlan
 from clusterwise._partition.report import PartitionReport
 from clusterwise._partition.search.heuristics import HEURISTICS, PartitionSearch
 from clusterwise._partition.specifications import Specification
-from clusterwise._partition.training_set import ALLOCATIONS
 from clusterwise._parts.allocation.learned import LEARNERS
 from clusterwise._parts.allocation.memberships import RULES, Rule
 from clusterwise.exceptions import InputError
 
 _AUTO_CLUSTERS = 5
 _AUTO_PASSES = (1, 2, 3, 5, 10, None)
-_AUTO_ALLOCATIONS = tuple(name for name in LEARNERS if name not in ("plsda", "components", "neighbours"))
 
 _EFFORTS = {"quick": 0.3, "normal": 1.0, "thorough": 5.0}
 
@@ -48,7 +46,7 @@ class PartitionRegressor(TableRegressor):
     rule = "soft"
     _searches: Sequence[str] = HEURISTICS
     _rows_for_a_cluster = 0  # before "auto" tries it
-    _automatic_allocations: Sequence[str] = _AUTO_ALLOCATIONS
+    _automatic_allocations: Sequence[str] = ("prior", "logistic", "centre", "density")
     _automatic_localities: Sequence[float] = (0.0, 0.05, 0.5)
 
     def __sklearn_tags__(self) -> Tags:
@@ -76,7 +74,7 @@ class PartitionRegressor(TableRegressor):
         validates_starts = arguments.one_of("choose_start", self.choose_start, ("sse", "cv")) == "cv"
         if validates_starts and method == "exact":
             raise InputError("The exact search has one answer, and no starts to choose among; leave choose_start out.")
-        allocation = arguments.one_of("allocation", self.allocation, ("auto", *ALLOCATIONS))
+        allocation = arguments.one_of("allocation", self.allocation, ("auto", *LEARNERS, "stacking"))
         seconds = np.inf if self.time_limit is None else arguments.nonnegative("time_limit", self.time_limit)
         return PartitionPlan(
             specification,

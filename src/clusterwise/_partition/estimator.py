@@ -217,10 +217,8 @@ class ClusterwiseRegressor(PartitionRegressor):
                 raise InputError(
                     f"The exact search takes at most {MOST_ROWS:,} rows and {MOST_TERMS} terms; use the search 'vns'."
                 )
-        # Plain least squares promises its own sum of squares, and another library has its own way with levels.
-        if not isinstance(plan.specification, specifications.Ordinary | specifications.Fixed):
-            columns = schema.used
-            plan = replace(plan, columns=columns if may_share(columns) else ())
+        if self._takes_many_levels and may_share(schema.used):
+            plan = replace(plan, columns=schema.used)
         return replace(plan, exact_method=arguments.one_of("exact_method", self.exact_method, EXACT_METHODS))
 
     @property

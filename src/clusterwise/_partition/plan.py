@@ -13,14 +13,12 @@ from clusterwise._core.parallel import parallel_map
 from clusterwise._core.types import Floats, Integers
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Column
-from clusterwise._partition.lifts import lifted
-from clusterwise._partition.model import Partitioned, training_fit
+from clusterwise._partition.model import Partitioned, lifted, training_fit
 from clusterwise._partition.report import PartitionReport, ProofResult, Setting, SettingErrors
 from clusterwise._partition.search.exact import prove
 from clusterwise._partition.search.heuristics import PartitionSearch
 from clusterwise._partition.specifications import Specification
-from clusterwise._partition.starts import held_error, partitions_of_starts
-from clusterwise._partition.training_set import TrainingSet
+from clusterwise._partition.training_set import TrainingSet, held_error, partitions_of_starts
 from clusterwise._parts.allocation.learned import Recognition
 from clusterwise._parts.allocation.memberships import Rule
 from clusterwise._parts.choice import simplest_that_does_as_well

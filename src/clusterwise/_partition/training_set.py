@@ -9,12 +9,13 @@ import numpy as np
 from scipy.linalg import block_diag
 from scipy.optimize import nnls
 
+from clusterwise._core import clock
+from clusterwise._core.parallel import parallel_map
 from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import sums_by
 from clusterwise._data.rows import Rows
 from clusterwise._data.space import Space
-from clusterwise._partition.lifts import fit_lifts
-from clusterwise._partition.model import Partitioned
+from clusterwise._partition.model import Partitioned, fit_lifts
 from clusterwise._partition.report import Setting
 from clusterwise._partition.search.criterion import MOST_PASSES, Criterion
 from clusterwise._partition.search.heuristics import PartitionSearch
@@ -23,9 +24,8 @@ from clusterwise._parts.allocation.learned import LEARNERS, Evidence, view_of
 from clusterwise._parts.allocation.memberships import Allocation, Prior, Rule
 from clusterwise._parts.local_model import LocalFit, LocalModel, Sample
 from clusterwise._parts.shared_terms import SharedTerms, without_columns
-from clusterwise._parts.splits import splits
+from clusterwise._parts.splits import Split, splits
 
-ALLOCATIONS = (*LEARNERS, "stacking")
 _ALLOCATION_ROWS = 20_000  # an allocation has few parameters, which more rows would not move
 _RESAMPLES = 30
 _LEAST_WEIGHT = 0.02
@@ -192,3 +192,40 @@ def _stacking_weights(errors: Floats, weight: Floats, rng: np.random.Generator) 
         weights += solution / solution.sum() / _RESAMPLES
     weights[weights < _LEAST_WEIGHT] = 0
     return weights / weights.sum()
+
+
+def partitions_of_starts(
+    training: TrainingSet,
+    setting: Setting,
+    search: PartitionSearch,
+    seconds: float,
+    rng: np.random.Generator,
+    n_jobs: int | None,
+) -> list[Integers]:
+    """Each start is searched alone, with its share of the work or of the time."""
+
+    def run(job: tuple[int, np.random.Generator]) -> Integers:
+        number, start_rng = job
+        alone = replace(search, n_init=1, first_start=number, effort=search.effort / search.n_init)
+        return training.search(setting, alone, start_rng, 1, clock.now() + seconds / search.n_init)
+
+    return parallel_map(run, enumerate(rng.spawn(search.n_init)), n_jobs)
+
+
+def held_error(
+    training: TrainingSet, setting: Setting, labels: Integers, folds: list[Split], allocation: str, rule: Rule
+) -> float:
+    """The local models and the allocation are refitted without each fold, whose rows are predicted from X alone."""
+    rng = np.random.default_rng(rule.seed)
+    error = 0.0
+    for fold in folds:
+        if len(np.unique(labels[fold.train])) < setting.n_clusters:
+            return np.inf
+        part = TrainingSet(
+            training.rows[fold.train], training.specification, training.least, training.space, training.shared
+        )
+        (model,) = part.models(setting, labels[fold.train], [allocation], rule, rng)
+        held = training.rows[fold.test]
+        residuals = (held.Y - model.predict(held.X).reshape(held.Y.shape)) * training.target_scaling.factor
+        error += float(held.weight @ (residuals**2).sum(axis=1))
+    return error

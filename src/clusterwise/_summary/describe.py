@@ -9,7 +9,7 @@ from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import mean_square
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
-from clusterwise._data.schema import Schema
+from clusterwise._data.schema import Column, Schema
 from clusterwise._parts.bounds import Bounds
 from clusterwise._parts.conditions import Path
 from clusterwise._parts.model import Model
@@ -25,7 +25,7 @@ def describe_clustering(
     schema: Schema, rows: Rows, labels: Integers, n_clusters: int, design: Design | None
 ) -> Results:
     present = rows.weight > 0
-    clusters = _clusters(schema, rows[present], labels[present], n_clusters)
+    clusters = _clusters(schema.used, rows[present], labels[present], n_clusters)
     return Results(int(present.sum()), clusters, tuple(column_notes(schema, design)))
 
 
@@ -37,9 +37,9 @@ def describe_regression(
     if not present.all():
         rows = rows[present]
         labels = labels[present]
-    clusters = _clusters(schema, rows, labels, len(model.equations), model.rules)
-    if not model.is_recognisable:
-        clusters = tuple(replace(cluster, rule=replace(cluster.rule, helps=False)) for cluster in clusters)
+    # Where the inputs do not predict the cluster, no rule would be shown, so none is searched for.
+    columns = schema.used if model.is_recognisable else []
+    clusters = _clusters(columns, rows, labels, len(model.equations), model.rules)
     notes += model.notes()
     notes += _validation_notes(validation)
     notes += _bound_notes(model.bounds)
@@ -70,10 +70,10 @@ def with_unseen_errors(results: Results, unseen: Rows, actual: Floats, expected:
 
 
 def _clusters(
-    schema: Schema, rows: Rows, labels: Integers, n_clusters: int, exact: list[tuple[Path, ...]] | None = None
+    columns: list[Column], rows: Rows, labels: Integers, n_clusters: int, exact: list[tuple[Path, ...]] | None = None
 ) -> tuple[ClusterFacts, ...]:
     if exact is None:
-        rules = approximate_rules(rows.X, labels, rows.weight, n_clusters, schema.used)
+        rules = approximate_rules(rows.X, labels, rows.weight, n_clusters, columns)
     else:
         rules = [ClusterRule(paths, agreement=1.0, precision=1.0, recall=1.0, helps=True) for paths in exact]
     return tuple(

@@ -12,7 +12,7 @@ from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._latent.components.independent import IndependentRows
 from clusterwise._latent.design.batch import Batch
 from clusterwise._latent.families.base import Family
-from clusterwise._latent.families.items import by_level, is_categorical, items_of
+from clusterwise._latent.families.joint import by_level, is_categorical, items_of
 
 
 class ItemStack(NamedTuple):

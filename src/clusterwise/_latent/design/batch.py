@@ -8,9 +8,12 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from clusterwise._core.compiled import kernel
 from clusterwise._core.types import Floats, Integers, Mask
-from clusterwise._latent.design.sparse import SparseTerms
 from clusterwise._parts.grams import weighted_grams
+
+_LEAST_TERMS = 40  # with fewer, the dense loop is quick whatever they hold
+_MOST_FILLED = 0.2  # of the cells: a scattered product costs about twenty dense ones
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,13 @@ class Batch:
             answers=None if self.answers is None else self.answers[:, rows],
         )
 
+    def total(self, function: Callable[["Batch"], Any]) -> Any:
+        return function(self)
+
+    @cached_property
+    def total_weight(self) -> float:
+        return float(self.weight.sum())
+
     def without_known_classes(self) -> "Batch":
         return replace(self, known=None)
 
@@ -83,7 +93,7 @@ class Batch:
         return np.ascontiguousarray(unit_mass if self.starts is None else self.of_rows(unit_mass) * self.copies)
 
     @cached_property
-    def _sparse(self) -> SparseTerms | None:
+    def _sparse(self) -> "SparseTerms | None":
         return SparseTerms.of(self.A)
 
     def grams(self, mass: Floats, n_terms: int) -> Floats:
@@ -100,7 +110,12 @@ class Batch:
         return self.of_units(np.ones(len(self))), self.of_units(W * self.W), self.of_units(W * self.A)
 
 
-class Source(Protocol):
+class BatchSource(Protocol):
+    """One batch, several in memory, or a stream of them."""
+
+    @property
+    def total_weight(self) -> float: ...
+
     def total(self, function: Callable[[Batch], Any]) -> Any:
         """The sum of the function over all the batches."""
 
@@ -112,6 +127,53 @@ class InMemory:
     def total(self, function: Callable[[Batch], Any]) -> Any:
         return reduce(operator.add, map(function, self.batches))
 
+    @cached_property
+    def total_weight(self) -> float:
+        return sum(batch.total_weight for batch in self.batches)
 
-def total_weight(source: Source) -> float:
-    return float(source.total(lambda batch: batch.weight.sum()))
+
+@dataclass(frozen=True)
+class SparseTerms:
+    """A matrix (m, n) as each term's `base`, and what is added to it. Row i's `values` begin at `starts[i]`."""
+
+    base: Floats
+    starts: Integers
+    terms: Integers
+    values: Floats
+
+    @classmethod
+    def of(cls, A: Floats) -> "SparseTerms | None":
+        """None where it would save nothing."""
+        if len(A) < _LEAST_TERMS:
+            return None
+        lowest = A.min(axis=1, keepdims=True)
+        base = np.where((lowest == A).mean(axis=1, keepdims=True) > 0.5, lowest, 0.0)
+        differs = base != A
+        if differs.mean() > _MOST_FILLED:
+            return None
+        rows, terms = np.nonzero(differs.T)
+        starts = np.searchsorted(rows, np.arange(A.shape[1] + 1))
+        return cls(base[:, 0], starts, terms.copy(), A[terms, rows] - base[terms, 0])
+
+    def grams(self, mass: Floats) -> Floats:
+        """(K, m, m), under each row of `mass` (K, n)."""
+        return _grams(self.base, self.starts, self.terms, self.values, np.ascontiguousarray(mass))
+
+
+@kernel
+def _grams(base: Floats, starts: Integers, terms: Integers, values: Floats, mass: Floats) -> Floats:
+    m = len(base)
+    grams = np.zeros((len(mass), m, m))
+    for k in range(len(mass)):
+        gram = grams[k]
+        sums = base * (mass[k].sum() / 2)
+        for i in range(mass.shape[1]):
+            for a in range(starts[i], starts[i + 1]):
+                weighted = mass[k, i] * values[a]
+                sums[terms[a]] += weighted
+                for b in range(starts[i], starts[i + 1]):
+                    gram[terms[a], terms[b]] += weighted * values[b]
+        for a in range(m):
+            for b in range(m):
+                gram[a, b] += base[a] * sums[b] + sums[a] * base[b]
+    return grams

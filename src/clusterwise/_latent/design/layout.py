@@ -17,7 +17,7 @@ HELD = -1
 
 
 @dataclass(frozen=True)
-class Layout:
+class ParameterLayout:
     """`roles` has a row for each predictor and an entry for each term. An intercept is the first term.
 
     A constraint is a term and a label for each class: equal labels share a coefficient, and HELD has none. A `dropped`
@@ -86,7 +86,7 @@ class Layout:
 
 
 @lru_cache(maxsize=64)  # every M-step asks, and a search has a few layouts at a time
-def _numbers(layout: Layout, n_classes: int) -> Integers:
+def _numbers(layout: ParameterLayout, n_classes: int) -> Integers:
     numbers = np.arange(n_classes * layout.width).reshape(n_classes, -1)
     coef = numbers[:, : layout.n_coef].reshape(n_classes, layout.n_predictors, layout.n_terms)
     roles = np.array(layout.roles, dtype=np.int64)

@@ -21,10 +21,10 @@ from clusterwise._latent.families.joint import parts_of
 from clusterwise._latent.families.linked import Linked
 from clusterwise._latent.fitting.likelihood import Likelihood
 
-_BATCH_ROWS = 10_000  # off a power of two, at which the rows of an array would share cache lines
+BATCH_ROWS = 10_000  # off a power of two, at which the rows of an array would share cache lines
 
 
-class Inputs(NamedTuple):
+class ScaledInputs(NamedTuple):
     """As in a `Batch`, but G has a row for each row."""
 
     A: Floats
@@ -52,7 +52,7 @@ class Structure:
     takes_offset: bool
     required: Integers
 
-    def inputs(self, rows: Rows, n_spare: int = 0) -> Inputs:
+    def inputs(self, rows: Rows, n_spare: int = 0) -> ScaledInputs:
         """With `n_spare` further rows at the bottom of A."""
         layout = self.likelihood.layout
         raw = self.design(rows.X)
@@ -67,7 +67,7 @@ class Structure:
         offset = sum(
             (np.nan_to_num(each(rows.X)) for each in self.offsets), 0.0 if rows.offset is None else rows.offset
         )
-        return Inputs(A, G, W, offset * self.predictor_scaling.factor[0])
+        return ScaledInputs(A, G, W, offset * self.predictor_scaling.factor[0])
 
     @property
     def has_random_intercept(self) -> bool:
@@ -106,7 +106,7 @@ class Structure:
     def batches(self, rows: Rows) -> Iterator[Batch]:
         """In the order of `arranged`."""
         rows = units.arranged(rows)[0]
-        cuts = np.arange(0, len(rows), _BATCH_ROWS)
+        cuts = np.arange(0, len(rows), BATCH_ROWS)
         if rows.group is not None:
             cuts = np.unique(np.searchsorted(rows.group, rows.group[cuts]))
         for start, stop in zip(cuts, [*cuts[1:], len(rows)], strict=True):

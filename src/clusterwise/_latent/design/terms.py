@@ -11,24 +11,22 @@ from clusterwise._data.derived import Derived
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
 from clusterwise._latent.design import units
-from clusterwise._latent.design.layout import ABSENT, OWN, SHARED, Layout
+from clusterwise._latent.design.layout import ABSENT, OWN, SHARED, ParameterLayout
 from clusterwise._latent.design.structure import Structure
+from clusterwise._latent.design.units import design_effect
 from clusterwise._latent.families.base import Family
 from clusterwise._latent.families.joint import parts_of
-from clusterwise._latent.fitting.likelihood import Likelihood
-from clusterwise._latent.fitting.prior import Geometry
+from clusterwise._latent.fitting.likelihood import Geometry, Likelihood
 from clusterwise._latent.fitting.shrinkage import ShrunkenLevels, trends_of
-from clusterwise._latent.reading.gaps import complete_rows, required_columns
-from clusterwise._latent.reading.weighting import design_effect
+from clusterwise._latent.reading.missing import complete_rows, required_columns
 from clusterwise._parts.linear import ridge_solve
 from clusterwise.exceptions import InputError
 
 INTERCEPT = -1  # in place of a column, in a constraint
-_SCALING_ROWS = 6000  # they give a scale to about 1%, and nothing depends on it but the penalties
 _WIDEST_EXTRA = 14.0  # as a logarithm: a million times, beyond which a size or a share is as good as at its limit
 _WIDEST_RANDOM_EFFECT = 1e5  # times sigma, which is itself at least 1e-4 of the target's spread
 _FAINT = 1e-6  # of a column's variance, left by the columns before it
-_CLEAR_T_STATISTIC = 4.0  # chance gives it once in 16,000 times
+CLEAR_Z = 4.0  # chance gives it once in 16,000 times
 
 
 @dataclass(frozen=True)
@@ -75,9 +73,10 @@ def fit_structure(rows: Rows, roles: Roles) -> Structure:
         return _structure(rows, roles, design, required, unit)
     if rows.choice_set is not None:
         return _structure(units.arranged(rows)[0], roles, design, required, unit)
-    structure = _structure(rows[:: 1 + len(rows) // _SCALING_ROWS], roles, design, required, unit)
+    sample = units.thinned(rows)
+    structure = _structure(sample, roles, design, required, unit)
     has_all_terms = not len(structure.aliased) and len(structure.gate) == len(_terms_of(design, roles.concomitant))
-    return structure if has_all_terms or len(rows) < _SCALING_ROWS else _structure(rows, roles, design, required, unit)
+    return structure if has_all_terms or sample is rows else _structure(rows, roles, design, required, unit)
 
 
 def _terms_of(design: Design, columns: tuple[int, ...]) -> Integers:
@@ -127,7 +126,7 @@ def _structure(rows: Rows, roles: Roles, design: Design, required: Integers, uni
     slopes = np.append(of_mean, np.setdiff1d(of_zeros, of_mean))
     n_random = len(random) + roles.has_random_intercept
     limits = _limits(family, Z[:, slopes], Y, n_random)
-    layout = Layout(
+    layout = ParameterLayout(
         _term_roles(roles, design, slopes, of_mean, of_zeros),
         roles.has_intercept,
         n_extras=limits.shape[1],
@@ -213,7 +212,7 @@ def _independent(Z: Floats, y: Floats, weight: Floats) -> Mask:
     left = columns.T * weight @ columns / len(Z)
     kept = np.zeros(Z.shape[1], dtype=bool)
     for j in range(len(kept)):
-        needed = left[j, j] > 1e-12 and len(Z) * left[j, -1] ** 2 > _CLEAR_T_STATISTIC**2 * left[j, j] * left[-1, -1]
+        needed = left[j, j] > 1e-12 and len(Z) * left[j, -1] ** 2 > CLEAR_Z**2 * left[j, j] * left[-1, -1]
         kept[j] = left[j, j] > _FAINT or needed
         if kept[j]:
             left[j + 1 :, j + 1 :] -= np.outer(left[j + 1 :, j], left[j, j + 1 :] / left[j, j])

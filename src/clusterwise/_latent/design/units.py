@@ -8,6 +8,13 @@ from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import sums_by
 from clusterwise._data.rows import Rows, dense_ranks
 
+_THINNED_ROWS = 6000  # enough to count the terms, and to give their scales to about 1%
+
+
+def thinned(rows: Rows) -> Rows:
+    """An evenly spaced sample, or the rows themselves if they are few."""
+    return rows if len(rows) < _THINNED_ROWS else rows[:: 1 + len(rows) // _THINNED_ROWS]
+
 
 def trials_of(rows: Rows) -> Floats:
     return np.ones(len(rows)) if rows.trials is None else rows.trials
@@ -48,3 +55,40 @@ def set_starts_of(rows: Rows) -> Integers:
     """Of arranged rows."""
     assert rows.group is not None and rows.choice_set is not None
     return run_starts(rows.group, rows.choice_set)
+
+
+def with_sampling_weights(rows: Rows) -> Rows:
+    """Scaled so that the units sum to their number. A group's weight is the mean of its rows'."""
+    is_present = rows.weight > 0
+    unit = np.arange(len(rows)) if rows.group is None else rows.group
+    sizes = sums_by(unit, is_present.astype(float))
+    by_unit = sums_by(unit, rows.weight) / np.maximum(sizes, 1)
+    mean = by_unit[sizes > 0].mean()
+    return replace(rows, weight=rows.weight / mean, sampling_weight=by_unit[unit] / mean)
+
+
+def as_sampled(rows: Rows) -> Rows:
+    """With each row's weight as its sampling weight, which is still to be scaled."""
+    return replace(rows, sampling_weight=rows.weight)
+
+
+def divided(rows: Rows, divisor: float) -> Rows:
+    """With any sampling weights on another scale."""
+    if rows.sampling_weight is None:
+        return rows
+    return replace(rows, weight=rows.weight / divisor, sampling_weight=rows.sampling_weight / divisor)
+
+
+def copies_of(rows: Rows) -> Floats:
+    """The number of times that each row enters the likelihood, whether or not the copies are independent."""
+    return rows.weight if rows.sampling_weight is None else (rows.weight / rows.sampling_weight).round(9)
+
+
+def design_effect(rows: Rows) -> float:
+    """Kish's: how many times more units it takes, under these weights, to learn as much as under equal ones."""
+    if rows.sampling_weight is None:
+        return 1.0
+    if rows.group is None:
+        return float(np.average(rows.sampling_weight, weights=rows.weight))
+    by_group = rows.sampling_weight[np.unique(rows.group, return_index=True)[1]]
+    return float(np.average(by_group, weights=by_group))

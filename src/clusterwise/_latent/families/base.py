@@ -1,5 +1,6 @@
 """What a distribution of the target must offer to be a class of a latent class regression."""
 
+from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement
 from typing import Any
 
@@ -162,3 +163,24 @@ class Family:
     def standardised(self, centre: Floats, factor: Floats) -> "Family":
         """For the target (y - centre) × factor."""
         return self
+
+
+@dataclass(frozen=True)
+class SeveralTargets(Family):
+    """A family for any number of targets, which are independent within a class."""
+
+    n_targets: int = 1
+
+    @property
+    def n_columns(self) -> int:
+        return self.n_targets
+
+    @property
+    def n_predictors(self) -> int:
+        return self.n_targets
+
+    def for_targets(self, n_targets: int) -> Family:
+        return replace(self, n_targets=n_targets)
+
+    def response(self, Y: Floats, trials: Floats) -> Floats:
+        return Y.T

@@ -1,16 +1,48 @@
 """Families for answers: yes or no, one of several levels, a grade, or a choice among alternatives."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special, stats
 
 from clusterwise._core.types import Floats
-from clusterwise._latent.families.base import Derivatives, Family
-from clusterwise._latent.families.tolerance import TOLERANCES
-from clusterwise._parts.links import LOG, LOGIT, Link
+from clusterwise._latent.families.base import Derivatives, Family, SeveralTargets
+from clusterwise._latent.families.continuous import HALF_LOG_TAU
+from clusterwise._parts.links import CLOGLOG, LOG, LOGIT, PROBIT, Link
+
+
+class Tolerance(NamedTuple):
+    """The logs of the mass below and above a point and of the density there, and the slope of the last."""
+
+    log_below: Callable[[Floats], Floats]
+    log_above: Callable[[Floats], Floats]
+    log_density: Callable[[Floats], Floats]
+    log_density_slope: Callable[[Floats], Floats]
+
+
+TOLERANCES = {
+    LOGIT: Tolerance(
+        special.log_expit,
+        lambda x: special.log_expit(-x),
+        lambda x: 2 * special.log_expit(x) - x,
+        lambda x: -np.tanh(x / 2),
+    ),
+    PROBIT: Tolerance(
+        special.log_ndtr,
+        lambda x: special.log_ndtr(-x),
+        lambda x: -0.5 * x**2 - HALF_LOG_TAU,
+        np.negative,
+    ),
+    CLOGLOG: Tolerance(
+        lambda x: np.log(-np.expm1(-LOG.inverse(x))),
+        lambda x: -LOG.inverse(x),
+        lambda x: x - LOG.inverse(x),
+        lambda x: 1 - LOG.inverse(x),
+    ),
+}
 
 
 class Categorical(Family):
@@ -107,7 +139,7 @@ class Binomial(Multinomial):
 
 
 @dataclass(frozen=True)
-class Bernoulli(Categorical):
+class Bernoulli(Categorical, SeveralTargets):
     """Several yes or no targets, which are independent within a class: latent class analysis.
 
     References
@@ -116,24 +148,9 @@ class Bernoulli(Categorical):
     Biometrika 61, 215-231.
     """
 
-    n_targets: int = 1
     name = "bernoulli"
     link_name = "logit"
     mean_link = LOGIT
-
-    @property
-    def n_columns(self) -> int:
-        return self.n_targets
-
-    @property
-    def n_predictors(self) -> int:
-        return self.n_targets
-
-    def for_targets(self, n_targets: int) -> Family:
-        return replace(self, n_targets=n_targets)
-
-    def response(self, Y: Floats, trials: Floats) -> Floats:
-        return Y.T
 
     def allows(self, y: Floats) -> Any:
         return (y == 0) | (y == 1)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special, stats
 
 from clusterwise._core.types import Floats
-from clusterwise._latent.families.base import Derivatives, Family
+from clusterwise._latent.families.base import Derivatives, Family, SeveralTargets
 from clusterwise._parts.links import IDENTITY, LOG
 from clusterwise.exceptions import InputError
 
@@ -31,29 +31,14 @@ class LocationScale(Family):
 
 
 @dataclass(frozen=True)
-class Gaussian(LocationScale):
+class Gaussian(LocationScale, SeveralTargets):
     """Several targets are independent within a class, each with its own standard deviation."""
 
-    n_targets: int = 1
     name = "gaussian"
 
     @property
     def extras(self) -> tuple[str, ...]:  # type: ignore[override]
         return ("sigma",) if self.n_targets == 1 else tuple(f"sigma {j}" for j in range(self.n_targets))
-
-    @property
-    def n_columns(self) -> int:
-        return self.n_targets
-
-    @property
-    def n_predictors(self) -> int:
-        return self.n_targets
-
-    def for_targets(self, n_targets: int) -> Family:
-        return replace(self, n_targets=n_targets)
-
-    def response(self, Y: Floats, trials: Floats) -> Floats:
-        return Y.T
 
     def mean(self, *theta: Floats) -> Any:
         return np.array(theta[: self.n_targets])

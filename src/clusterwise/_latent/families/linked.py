@@ -7,15 +7,13 @@ import numpy as np
 
 from clusterwise._core.types import Floats
 from clusterwise._latent.families.base import Derivatives, Family
-from clusterwise._latent.families.categorical import Ordinal
-from clusterwise._latent.families.tolerance import TOLERANCES
-from clusterwise._parts.links import CLOGLOG, IDENTITY, INVERSE, LOG, LOGIT, PROBIT, Link
+from clusterwise._latent.families.categorical import TOLERANCES, Ordinal
+from clusterwise._parts.links import IDENTITY, INVERSE, LOG, LOGIT, Link
 from clusterwise.exceptions import InputError
 
-_OF_PROBABILITIES = (LOGIT, PROBIT, CLOGLOG)
 # By a family's name, its own link first.
 _LINKS = {
-    **dict.fromkeys(("binomial", "bernoulli", "ordinal"), _OF_PROBABILITIES),
+    **dict.fromkeys(("binomial", "bernoulli", "ordinal"), tuple(TOLERANCES)),
     **dict.fromkeys(("poisson", "negative_binomial", "gamma"), (LOG, IDENTITY, INVERSE)),
     **dict.fromkeys(("gaussian", "student_t"), (IDENTITY, LOG)),
     **dict.fromkeys(("zero_inflated_poisson", "zero_inflated_negative_binomial"), (LOG,)),
@@ -39,7 +37,7 @@ def with_link(family: Family, name: Any, Y: Floats, weight: Floats) -> Family:
         return replace(family, noise=link)
     if link == _LINKS[family.name][0]:
         return family
-    if link in _OF_PROBABILITIES:
+    if link in TOLERANCES:
         return Linked(family, link)
     average = float(np.average(Y[:, 0], weights=weight))
     if Y.shape[1] > 1 or average <= 0:

@@ -9,11 +9,11 @@ import numpy as np
 
 from clusterwise._core.types import Floats
 from clusterwise._data.rows import Rows
-from clusterwise._latent.design.batch import Batch, InMemory, Source
+from clusterwise._latent.design.batch import Batch, BatchSource
 from clusterwise._latent.design.layout import HELD
 from clusterwise._latent.design.structure import Structure
 from clusterwise._latent.fitting.kernels import entropy_of
-from clusterwise._latent.fitting.level_variances import with_level_variances
+from clusterwise._latent.fitting.levels import with_level_variances
 from clusterwise._latent.fitting.likelihood import Likelihood
 from clusterwise._latent.fitting.optimum import SearchData
 from clusterwise._latent.fitting.search import MixtureRun, MixtureSearch, is_sound
@@ -21,7 +21,6 @@ from clusterwise._latent.fitting.starts import single_class
 from clusterwise._latent.results.report import Criteria
 from clusterwise._parts.splits import splits
 
-CRITERIA = ("bic", "adjusted_bic", "aic", "icl", "cv")
 _HELD_ROWS = 1000  # all sizes share them, so their differences are far steadier than each figure
 _MOST_PIECES = 30  # of a pattern of answers: each fold then holds about its share
 # The lasso's strengths, in standard deviations of a useless slope's score: from keeping nearly all such to none.
@@ -29,7 +28,7 @@ _LASSO_STRENGTHS = np.geomspace(1 / 8, 8, 13)
 _RIDGE_STRENGTHS = np.geomspace(1e-4, 3, 10)  # of a slope's curvature: from no effect to a quarter of its size
 
 
-def criteria_of(structure: Structure, run: MixtureRun, source: Source, row_weight: float) -> Criteria:
+def criteria_of(structure: Structure, run: MixtureRun, source: BatchSource, row_weight: float) -> Criteria:
     likelihood = structure.likelihood
     parameters = run.parameters
 
@@ -94,7 +93,7 @@ def _folds(
     for split in splits(rows, _HELD_ROWS, np.random.default_rng(seed)):
         train, test = (data.structure.whole_batch(rows[part]) for part in (split.train, split.test))
         run = search.optima(likelihood, train, single_class(likelihood, train), n_classes, rng, 1)[0]
-        yield _Fold(run, train, test, float(train.weight.sum()) / data.total)
+        yield _Fold(run, train, test, train.total_weight / data.source.total_weight)
 
 
 def held_deviance(
@@ -104,11 +103,11 @@ def held_deviance(
     held = 0.0
     weight = 0.0
     for fold in _folds(data, likelihood, n_classes, search, seed, rng):
-        own, run = with_level_variances(likelihood, fold.run, InMemory([fold.train]), search, rng)
+        own, run = with_level_variances(likelihood, fold.run, fold.train, search, rng)
         held += own.held_log_likelihood(fold.test, run.parameters)
         held -= float(data.structure.log_stretches(fold.test.y, fold.test.answered) @ fold.test.weight)
-        weight += fold.test.weight.sum()
-    return float(-2 * data.total * held / weight) if weight else None
+        weight += fold.test.total_weight
+    return float(-2 * data.source.total_weight * held / weight) if weight else None
 
 
 def with_tuned_penalty(
@@ -129,7 +128,7 @@ def with_tuned_penalty(
     strengths = (_LASSO_STRENGTHS if pilot.lasso else _RIDGE_STRENGTHS).tolist()
     held = np.zeros(len(strengths))
     for fold in folds:
-        climb = partial(search.climb, source=InMemory([fold.train]), total_weight=fold.share * data.total, rng=rng)
+        climb = partial(search.climb, source=fold.train, rng=rng)
         parameters = fold.run.parameters
         for at, strength in enumerate(strengths):
             parameters = climb(penalised(strength, fold.share), start=parameters).parameters

@@ -7,7 +7,7 @@ from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._parts.grams import BLOCK, add_grams, mirrored
 
 # Smaller shares count as 0: their products would be subnormal numbers, which are slow, or would meet an infinity.
-LEAST_POSTERIOR = 1e-80
+LEAST_POSTERIOR = 1e-30
 
 
 @kernel
@@ -125,25 +125,16 @@ def entropy_of(shares: Floats, weight: Floats) -> float:
 
 @kernel
 def posterior_tallies(shares: Floats, weight: Floats, n_bins: int, least: float) -> Floats:
-    """Per class: its weight, the weight assigned to it and their posteriors; then a histogram of those over `least`."""
+    """Each class's row of the classification table, followed by a histogram of its posteriors above `least`."""
     K, n = shares.shape
-    top = shares[0].copy()
-    for k in range(1, K):
-        for i in range(n):
-            top[i] = shares[k, i] if shares[k, i] > top[i] else top[i]
-    tallies = np.zeros((K, 3 + n_bins))
-    for k in range(K):
-        total = assigned = sure = 0.0
-        for i in range(n):
-            own = weight[i] if shares[k, i] == top[i] else 0.0
-            total += weight[i] * shares[k, i]
-            assigned += own
-            sure += own * shares[k, i]
-        tallies[k, 0], tallies[k, 1], tallies[k, 2] = total, assigned, sure
+    tallies = np.zeros((K, K + n_bins))
     for i in range(n):
+        assigned = 0
+        for k in range(1, K):
+            assigned = k if shares[k, i] > shares[assigned, i] else assigned
         for k in range(K):
-            place = min(max(int(shares[k, i] * n_bins), 0), n_bins - 1)
-            tallies[k, 3 + place] += weight[i] * (shares[k, i] > least)
+            tallies[k, assigned] += weight[i] * shares[k, i]
+            tallies[k, K + min(max(int(shares[k, i] * n_bins), 0), n_bins - 1)] += weight[i] * (shares[k, i] > least)
     return tallies
 
 

@@ -7,8 +7,9 @@ from itertools import combinations
 import numpy as np
 
 from clusterwise._core.types import Floats, Integers
+from clusterwise._core.weighted import sums_by
 from clusterwise._data.rows import Rows
-from clusterwise._latent.design.batch import Batch, Source
+from clusterwise._latent.design.batch import Batch, BatchSource
 from clusterwise._latent.design.structure import Structure
 from clusterwise._latent.fitting.likelihood import Likelihood
 from clusterwise._latent.fitting.search import SHORT_RUN, WORTH_A_MOVE, MixtureRun, MixtureSearch, rank_of
@@ -20,6 +21,10 @@ _PROBED_ROWS = 200  # they show whether a number mostly has one value
 _SCARCE = 0.4
 _LEAST_EXPECTED = 10
 _NONE = 1e-3  # rows
+_MOST_TURNS = 200
+_STEPS_A_TURN = 3  # one leap of SQUAREM
+_LEAST_TOL = 1e-7  # per row: the search for a variance is no more precise
+_LEAST_EVIDENCE = 2.0  # twice the log of the Bayes factor, as AIC asks of one parameter
 
 
 def sample_with_rare_levels(rows: Rows, size: int, rng: np.random.Generator) -> Rows:
@@ -80,7 +85,7 @@ class RareLevels:
         run: MixtureRun,
         single: Floats,
         likelihood: Likelihood,
-        source: Source,
+        source: BatchSource,
         search: MixtureSearch,
         rng: np.random.Generator,
         swaps: bool,
@@ -93,7 +98,6 @@ class RareLevels:
         if K == 1 or not len(self.indicators):
             return run
         layout = likelihood.layout
-        total = float(run.statistics.sums.rows.sum())
         coef = layout.unpack(run.parameters)[0]
         pooled = layout.unpack(single)[0]
         heights = coef @ self.centres.T  # (K, predictors, levels)
@@ -107,16 +111,16 @@ class RareLevels:
             layout.unpack(parameters)[0][:] += (new_heights - heights) @ self.indicators
             return layout.projected(parameters)
 
-        rivals = [run, *(search.climb(likelihood, source, moved_to(each), total, rng, SHORT_RUN) for each in restarts)]
+        rivals = [run, *(search.climb(likelihood, source, moved_to(each), rng, SHORT_RUN) for each in restarts)]
         reached = np.array([layout.unpack(rival.parameters)[0] @ self.centres.T for rival in rivals])
         fits = [source.total(partial(self._fits, likelihood=likelihood, parameters=moved_to(each))) for each in reached]
         best = np.argmax(np.round(fits, 6), axis=0)
         start = moved_to(np.take_along_axis(reached, best[None, None, None], axis=0)[0])
-        rivals.append(search.climb(likelihood, source, start, total, rng, SHORT_RUN))
+        rivals.append(search.climb(likelihood, source, start, rng, SHORT_RUN))
         winner = min(rivals, key=partial(rank_of, likelihood=likelihood, row_weight=likelihood.weight_unit))
         if winner.objective < run.objective + WORTH_A_MOVE / 10:
             return run
-        return search.finish(likelihood, source, winner, total, rng)
+        return search.finish(likelihood, source, winner, rng)
 
     def _fits(self, batch: Batch, likelihood: Likelihood, parameters: Floats) -> Floats:
         """The log-likelihood of each level's rows."""
@@ -146,7 +150,7 @@ def without_idle_flags(
     run: MixtureRun,
     likelihood: Likelihood,
     batch: Batch,
-    source: Source,
+    source: BatchSource,
     search: MixtureSearch,
     rng: np.random.Generator,
 ) -> MixtureRun:
@@ -159,8 +163,7 @@ def without_idle_flags(
         return run
     lows = batch.A[flags].min(axis=1)
     highs = lows + likelihood.terms.jumps[flags]
-    total = float(run.statistics.sums.rows.sum())
-    worth = 2 * np.log(total / likelihood.weight_unit) * likelihood.weight_unit
+    worth = 2 * np.log(source.total_weight / likelihood.weight_unit) * likelihood.weight_unit
 
     def counts(parameters: Floats) -> Floats:
         """(2, K, flags): each class's rows with each flag's low and high value."""
@@ -182,9 +185,54 @@ def without_idle_flags(
         coef[:, 0] += (highs, lows)[side][at] * coef[:, flags[at]]
         coef[:, flags[at]] = 0
         tighter = replace(held, layout=replace(held.layout, dropped=(*held.layout.dropped, (k, flags[at]))))
-        rival = search.climb(tighter, source, start, total, rng, SHORT_RUN)
+        rival = search.climb(tighter, source, start, rng, SHORT_RUN)
         if rival.objective > run.objective - worth and counts(rival.parameters)[side, k, at] < 0.5:
             held = tighter
-            rival = search.finish(held, source, rival, total, rng)
+            rival = search.finish(held, source, rival, rng)
             run = replace(rival, history=run.history + rival.history[1:])
     return run
+
+
+def with_level_variances(
+    likelihood: Likelihood, run: MixtureRun, source: BatchSource, search: MixtureSearch, rng: np.random.Generator
+) -> tuple[Likelihood, MixtureRun]:
+    """The likelihood with the variances that suit this run, and the run carried on to its optimum under them."""
+    if not likelihood.shrunken:
+        return likelihood, run
+    by_em = replace(search, algorithm="em", reports=False)
+    latest = run
+    is_settled = False
+    for _ in range(min(_MOST_TURNS, search.max_iter)):
+        likelihood = _refitted(likelihood, latest.parameters, source, 0.0)
+        before = latest.objective
+        latest = by_em.climb(likelihood, source, latest.parameters, rng, _STEPS_A_TURN)
+        if is_settled := abs(latest.objective - before) < max(search.tol, _LEAST_TOL) * source.total_weight:
+            break
+    likelihood = _refitted(likelihood, latest.parameters, source, _LEAST_EVIDENCE)
+    latest = search.climb(likelihood, source, latest.parameters, rng)
+    history = run.history + latest.history[1:]
+    return likelihood, replace(latest, history=history, converged=latest.converged and is_settled)
+
+
+def _refitted(likelihood: Likelihood, parameters: Floats, source: BatchSource, least_evidence: float) -> Likelihood:
+    sums = source.total(partial(_sums_by_level, likelihood=likelihood, parameters=parameters))
+    ends = np.cumsum([len(each.known) for each in likelihood.shrunken])
+    coef = likelihood.layout.unpack(parameters)[0][0]
+    shrunken = tuple(
+        each.refitted(coef, own / likelihood.weight_unit, likelihood.is_unitless, least_evidence)
+        for each, own in zip(likelihood.shrunken, np.split(sums, ends[:-1], axis=2), strict=True)
+    )
+    return replace(likelihood, shrunken=shrunken)
+
+
+def _sums_by_level(batch: Batch, likelihood: Likelihood, parameters: Floats) -> Floats:
+    """What `ShrunkenLevels.refitted` takes, with the levels of all the columns side by side."""
+    averaged = likelihood.independent_rows(batch, parameters)
+    mass = likelihood.posteriors(batch, parameters, averaged) * batch.unit_weight
+    plain = likelihood.independent_rows(replace(batch, cells=()), parameters)
+    by_row = np.array([*averaged.by_row(mass), plain.by_row(mass)[0]])
+    by_column = [
+        [[sums_by(cells, values, len(each.known) + 1)[:-1] for values in kind] for kind in by_row]
+        for each, cells in zip(likelihood.shrunken, batch.cells, strict=True)
+    ]
+    return np.concatenate(by_column, axis=2)

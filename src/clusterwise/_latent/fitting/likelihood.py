@@ -13,26 +13,51 @@ from clusterwise._core.compiled import weighted_posteriors
 from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._latent.components import Component
 from clusterwise._latent.components.answers import Answers, ItemStack, stacks_of
-from clusterwise._latent.components.choices import Choices
-from clusterwise._latent.components.independent import IMPOSSIBLE, IndependentRows, log_mixture_density
+from clusterwise._latent.components.independent import IMPOSSIBLE, Choices, IndependentRows, log_mixture_density
 from clusterwise._latent.components.random_effects import RandomEffects
 from clusterwise._latent.design.batch import Batch
-from clusterwise._latent.design.layout import Layout
+from clusterwise._latent.design.layout import ParameterLayout
 from clusterwise._latent.families.base import Family
 from clusterwise._latent.families.categorical import ConditionalLogit
 from clusterwise._latent.families.continuous import HALF_LOG_TAU, Gaussian
-from clusterwise._latent.families.items import without_skipped
+from clusterwise._latent.families.joint import without_skipped
 from clusterwise._latent.fitting.kernels import LEAST_POSTERIOR, gaussian_pass, gaussian_scores
-from clusterwise._latent.fitting.prior import STRENGTH, Geometry
 from clusterwise._latent.fitting.shrinkage import ShrunkenLevels, of_rows
 from clusterwise._parts.allocation.logit import logit_derivatives
 
+# A standard deviation of 100. On 100 rows an estimate moves by about a millionth of itself.
+STRENGTH = 1e-4
 _NODES = 9  # of Gauss and Hermite's rule, which then reaches beyond four standard deviations
-_LEAST_SHARE = 1e-30  # a smaller posterior adds nothing to any sum
 
 
 @dataclass(frozen=True)
-class Sums:
+class Geometry:
+    """Of some scaled terms: their mean products, and the `jumps` of those with two values (0 for the others)."""
+
+    gram: Floats
+    jumps: Floats
+
+    @classmethod
+    def of(cls, A: Floats, weight: Floats) -> "Geometry":
+        """A is (terms, n)."""
+        low = A.min(axis=1, keepdims=True)
+        high = A.max(axis=1, keepdims=True)
+        has_two_values = ((low == A) | (high == A)).all(axis=1)
+        return cls(A * weight @ A.T / weight.sum(), np.where(has_two_values, (high - low)[:, 0], 0.0))
+
+    @property
+    def reach(self) -> Floats:
+        """What a coefficient of 1 adds between a term's two values, or else per standard deviation."""
+        return np.where(self.jumps > 0, self.jumps, 1.0)
+
+    def sizes(self, coef: Floats) -> Floats:
+        """How far these coefficients (..., terms) move a predictor: over all rows, or on those of a rare level."""
+        overall = np.sqrt(np.abs((coef @ self.gram * coef).sum(axis=-1)))
+        return np.maximum(overall, np.abs(coef * self.jumps).max(axis=-1))
+
+
+@dataclass(frozen=True)
+class ExpectedSums:
     """The log-likelihood and, per class, the weight of its units and of its rows.
 
     Least squares needs only the `grams` of A. Any other component gives its `gradient` and `curvature`.
@@ -47,8 +72,8 @@ class Sums:
     gate_gradient: Any = 0.0
     gate_curvature: Any = 0.0
 
-    def __add__(self, other: "Sums") -> "Sums":
-        return Sums(*map(operator.add, vars(self).values(), vars(other).values()))
+    def __add__(self, other: "ExpectedSums") -> "ExpectedSums":
+        return ExpectedSums(*map(operator.add, vars(self).values(), vars(other).values()))
 
 
 @dataclass(frozen=True)
@@ -59,7 +84,7 @@ class Likelihood:
     """
 
     family: Family
-    layout: Layout
+    layout: ParameterLayout
     limits: Floats
     terms: Geometry
     gate_terms: Geometry
@@ -250,11 +275,13 @@ class Likelihood:
         scores = self._scores(batch, parameters)
         return weighted_posteriors(scores, batch.unit_weight), scores / batch.unit_weight
 
-    def expected(self, batch: Batch, parameters: Floats, algorithm: str, rng: np.random.Generator | None) -> Sums:
+    def expected(
+        self, batch: Batch, parameters: Floats, algorithm: str, rng: np.random.Generator | None
+    ) -> ExpectedSums:
         """The E-step. Classification and stochastic EM differ only in how posteriors become shares."""
         if algorithm == "em" and (plain := self.as_contrasts(batch, parameters)):
             log_likelihood, masses, grams = gaussian_pass(batch.A, batch.weight, *plain)
-            return Sums(log_likelihood, masses, masses, grams)
+            return ExpectedSums(log_likelihood, masses, masses, grams)
         component = self.component(batch, parameters)
         scores = self.log_joint(batch, parameters, component)
         one_class_each = np.eye(len(scores))
@@ -276,9 +303,9 @@ class Likelihood:
         shares: Floats,
         log_likelihood: float = 0.0,
         component: Component | None = None,
-    ) -> Sums:
+    ) -> ExpectedSums:
         """For given `shares` (K, units) of the units in the classes."""
-        mass = np.where(shares > _LEAST_SHARE, shares * batch.unit_weight, 0.0)
+        mass = np.where(shares > LEAST_POSTERIOR, shares * batch.unit_weight, 0.0)
         row_mass = batch.row_mass(mass)
         parts: dict[str, Floats] = {}
         if self.layout.n_gate > 1:
@@ -297,7 +324,7 @@ class Likelihood:
         else:
             component = component or self.component(batch, parameters)
             parts["gradient"], parts["curvature"] = component.derivatives(mass, exact=False)
-        return Sums(log_likelihood, mass.sum(axis=1), row_mass.sum(axis=1), **parts)
+        return ExpectedSums(log_likelihood, mass.sum(axis=1), row_mass.sum(axis=1), **parts)
 
     def _expect_skipped(self, grams: Floats, batch: Batch, parameters: Floats, row_mass: Floats) -> None:
         """In place: the products of each stand-in give way to those that its class expects of the skipped target."""

@@ -7,10 +7,12 @@ References: T. A. Louis (1982), Finding the observed information matrix when usi
 Royal Statistical Society B 44, 226-233.
 """
 
+import operator
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import eigh
+from scipy.linalg import block_diag, eigh
 
 from clusterwise._core.types import Floats
 from clusterwise._latent.design.batch import Batch
@@ -24,28 +26,27 @@ _MOST_STRETCHED = 300  # parameters; with more, the information costs as much as
 _LONGEST_STRETCH = 20.0  # a sample cannot measure a direction in which it keeps less than a twentieth
 
 
-class Information(NamedTuple):
+class InformationParts(NamedTuple):
     """Square matrices over all entries of the parameters. `spread` sums the squares of the units' scores."""
 
     complete: Floats
     missing: Floats
     spread: Any = 0.0
 
-    def __add__(self, other: "Information") -> "Information":  # type: ignore[override]
-        return Information(*map(np.add, self, other))
+    def __add__(self, other: "InformationParts") -> "InformationParts":  # type: ignore[override]
+        return InformationParts(*map(np.add, self, other))
 
 
-def information(batch: Batch, likelihood: Likelihood, parameters: Floats, with_spread: bool = False) -> Information:
+def information(
+    batch: Batch, likelihood: Likelihood, parameters: Floats, with_spread: bool = False
+) -> InformationParts:
     if not with_spread and (plain := likelihood.as_contrasts(batch, parameters)):
         return _of_least_squares(batch, parameters, *plain)
     parts = [batch] if batch.starts is not None else [batch[at : at + _BLOCK] for at in range(0, len(batch), _BLOCK)]
-    total = _of_any_component(parts[0], likelihood, parameters, with_spread)
-    for part in parts[1:]:
-        total += _of_any_component(part, likelihood, parameters, with_spread)
-    return total
+    return reduce(operator.add, (_of_any_component(part, likelihood, parameters, with_spread) for part in parts))
 
 
-def _of_any_component(batch: Batch, likelihood: Likelihood, parameters: Floats, with_spread: bool) -> Information:
+def _of_any_component(batch: Batch, likelihood: Likelihood, parameters: Floats, with_spread: bool) -> InformationParts:
     K, width = parameters.shape
     c = likelihood.layout.n_gate
     component = likelihood.component(batch, parameters)
@@ -58,20 +59,20 @@ def _of_any_component(batch: Batch, likelihood: Likelihood, parameters: Floats, 
     root = np.sqrt(mass)[:, None]
     np.multiply(component.scores(mass), root, out=scores[:, :-c])
     scores[:, -c:] = root * batch.G.T
-    squares = _on_diagonal(np.array([each @ each.T for each in scores]))
+    squares = block_diag(*(each @ each.T for each in scores))
     scores *= np.sqrt(shares)[:, None]
     means = scores.reshape(K * width, -1)  # a view
     missing = squares - means @ means.T
     if not with_spread:
-        return Information(complete, missing)
+        return InformationParts(complete, missing)
     priors = np.exp(likelihood.log_priors(batch.G, parameters))
     scores[:, -c:] -= (priors * np.sqrt(batch.unit_weight))[:, None] * batch.G.T
     if batch.sampling_weight is not None:  # a sampled unit's score is multiplied, where a copy's is repeated
         scores *= np.sqrt(batch.sampling_weight)
-    return Information(complete, missing, means @ means.T)
+    return InformationParts(complete, missing, means @ means.T)
 
 
-def _of_least_squares(batch: Batch, parameters: Floats, contrasts: Floats, biases: Floats) -> Information:
+def _of_least_squares(batch: Batch, parameters: Floats, contrasts: Floats, biases: Floats) -> InformationParts:
     """With z a row's standardised residual, its score in a class is a linear map of (z × its column of A, 1)."""
     K, m = contrasts.shape
     d = m - 1
@@ -92,16 +93,9 @@ def _of_least_squares(batch: Batch, parameters: Floats, contrasts: Floats, biase
     curvature = linear @ grams[-K:] @ linear.swapaxes(1, 2)
     curvature[:, d] *= 2
     curvature[:, :d, d] *= 2
-    to_scores = _on_diagonal(maps)
+    to_scores = block_diag(*maps)
     missing = to_scores @ variances.reshape(parameters.size, -1) @ to_scores.T
-    return Information(_complete(curvature, np.ones((1, 1)), doubts[:, K:], parameters), missing)
-
-
-def _on_diagonal(blocks: Floats) -> Floats:
-    K, width, _ = blocks.shape
-    matrix = np.zeros((K, width, K, width))
-    matrix[np.arange(K), :, np.arange(K)] = blocks
-    return matrix.reshape(K * width, -1)
+    return InformationParts(_complete(curvature, np.ones((1, 1)), doubts[:, K:], parameters), missing)
 
 
 def _complete(curvature: Floats, G: Floats, mass: Floats, parameters: Floats) -> Floats:
@@ -116,8 +110,8 @@ def _complete(curvature: Floats, G: Floats, mass: Floats, parameters: Floats) ->
 
 
 def _in_each_class(of_coef: Floats, parameters: Floats) -> Floats:
-    others = parameters.shape[1] - len(of_coef)
-    return _on_diagonal(np.array([np.pad(of_coef, (0, others))] * len(parameters)))
+    padded = np.pad(of_coef, (0, parameters.shape[1] - len(of_coef)))
+    return np.asarray(block_diag(*[padded] * len(parameters)))
 
 
 def level_information(likelihood: Likelihood, parameters: Floats) -> Floats:

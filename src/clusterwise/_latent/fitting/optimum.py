@@ -8,12 +8,11 @@ import numpy as np
 
 from clusterwise._core.types import Floats
 from clusterwise._data.rows import Rows
-from clusterwise._latent.design.batch import Batch, InMemory, total_weight
+from clusterwise._latent.design.batch import Batch, InMemory
 from clusterwise._latent.design.structure import Structure
-from clusterwise._latent.fitting.level_variances import with_level_variances
-from clusterwise._latent.fitting.levels import RareLevels, sample_with_rare_levels
+from clusterwise._latent.fitting.levels import RareLevels, sample_with_rare_levels, with_level_variances
 from clusterwise._latent.fitting.likelihood import Likelihood
-from clusterwise._latent.fitting.search import SHORT_RUN, WORTH_A_MOVE, MixtureRun, MixtureSearch, rank_of
+from clusterwise._latent.fitting.search import FINALISTS, SHORT_RUN, WORTH_A_MOVE, MixtureRun, MixtureSearch, rank_of
 from clusterwise._latent.fitting.starts import one_class, single_class, with_class_split
 
 # A sample with this much for each coefficient shows the optima, though not always in their final order.
@@ -21,12 +20,9 @@ _SEARCH_ROWS = 4000
 _ROWS_PER_COEFFICIENT = 60
 _GROUPS_PER_COEFFICIENT = 10
 _MOST_ROWS_FOR_GROUPS = 40_000  # long groups tell their class so clearly that fewer will do
-_SAMPLE_TOL = 1e-5  # per row: the sample's optimum is further than that from the table's anyway
-_CARRIED = 4  # runs that go on to all rows, as many as go on to the end in a small table
 _JUDGING_ROWS = 20_000  # mostly new to a run, and enough to measure how far EM's steps fall short
 _CLEARLY_BEHIND = 3.0  # standard errors, beyond the 1 that each parameter can gain on a sample by chance
 _NUDGE = 0.05  # on scaled terms: enough to leave the saddle between two equal classes
-_FIRST_EFFORT = (5, 1e-5)  # how many times fewer starts, and the tolerance
 _AS_HIGH = 1e-3  # of log-likelihood: what convergence leaves open
 _SAME_OPTIMUM = 0.01  # of log-likelihood, or else ten times what the tolerance leaves open
 
@@ -38,7 +34,6 @@ class SearchData:
     structure: Structure
     rows: Rows
     source: InMemory
-    total: float
     row_weight: float
     sample: Rows
     batch: Batch
@@ -60,8 +55,7 @@ class SearchData:
         single = single_class(structure.likelihood, batch)
         rare_levels = RareLevels.of(structure, batch)
         row_weight = float(rows.weight.mean())
-        total = total_weight(source)
-        return cls(structure, rows, source, total, row_weight, sample, batch, is_sampled, single, rare_levels)
+        return cls(structure, rows, source, row_weight, sample, batch, is_sampled, single, rare_levels)
 
     def with_levels_of(self, likelihood: Likelihood) -> "SearchData":
         """With the variances that it has found for any shrunken effects."""
@@ -78,7 +72,7 @@ class SearchData:
             return self
         likelihood = one_class(self.structure.likelihood)
         source = InMemory([batch.without_known_classes() for batch in self.source.batches])
-        run = search.climb(likelihood, source, self.single, self.total, rng)
+        run = search.climb(likelihood, source, self.single, rng)
         likelihood, run = with_level_variances(likelihood, run, source, search, rng)
         return replace(self.with_levels_of(likelihood), single=run.parameters)
 
@@ -114,7 +108,7 @@ def optimum(
 
     The doubt that fewer classes left about shrunken effects blurs the classes. So a brief search settles it first.
     """
-    first = search.lighter(*_FIRST_EFFORT) if likelihood.shrunken else search
+    first = search.lighter() if likelihood.shrunken else search
     best = _best_run(data, likelihood, n_classes, first, rng, n_jobs)
     run = _no_lower_than(best.run, smaller, data, likelihood, search, rng)
     if run is not best.run:
@@ -138,11 +132,11 @@ def _best_run(
     rng: np.random.Generator,
     n_jobs: int | None,
 ) -> Optimum:
-    on_sample = search.lighter(1, _SAMPLE_TOL) if data.is_sampled else search
+    on_sample = search.lighter(times=1) if data.is_sampled else search
     runs = on_sample.optima(likelihood, data.batch, data.single, n_classes, rng, n_jobs)
     restarted = partial(data.rare_levels.restarted, single=data.single, likelihood=likelihood, rng=rng)
-    runs[0] = restarted(runs[0], source=InMemory([data.batch]), search=on_sample, swaps=True)
-    near = max(_SAME_OPTIMUM, 10 * on_sample.tol * data.batch.weight.sum())
+    runs[0] = restarted(runs[0], source=data.batch, search=on_sample, swaps=True)
+    near = max(_SAME_OPTIMUM, 10 * on_sample.tol * data.batch.total_weight)
     is_at_best = np.abs(np.array([run.objective for run in runs]) - runs[0].objective) < near
     is_finished = is_at_best | [run.converged for run in runs]
     counts = RunCounts(len(runs), int(is_finished.sum()), int(is_at_best.sum()))
@@ -151,19 +145,19 @@ def _best_run(
     n_judging = max(len(data.sample), _JUDGING_ROWS)
     larger = data.structure.whole_batch(sample_with_rare_levels(data.rows, n_judging, rng))
     starts = [run.parameters for run in _rivals(runs, data, likelihood, larger)]
-    climb = partial(search.climb, likelihood, data.source, total_weight=data.total, rng=rng, sample=larger)
+    climb = partial(search.climb, likelihood, data.source, rng=rng, sample=larger)
     if len(starts) == 1:
         run = climb(starts[0])
     else:
         carried = [climb(start, most=SHORT_RUN) for start in starts]
         run = min(carried, key=partial(rank_of, likelihood=likelihood, row_weight=data.row_weight))
-        run = search.finish(likelihood, data.source, run, data.total, rng)
+        run = search.finish(likelihood, data.source, run, rng)
     return Optimum(likelihood, restarted(run, source=data.source, search=search, swaps=False), counts)
 
 
 def _rivals(runs: list[MixtureRun], data: SearchData, likelihood: Likelihood, larger: Batch) -> list[MixtureRun]:
     """The sample's best run, and those that do best on a `larger` one, as it may favour a class that only it has."""
-    standard_error = data.batch.weight.sum() / np.sqrt(len(data.batch.G))  # if each unit's rows differ by 1 each
+    standard_error = data.batch.total_weight / np.sqrt(len(data.batch.G))  # if each unit's rows differ by 1 each
     hopeless = runs[0].objective - runs[0].parameters.size * data.row_weight - _CLEARLY_BEHIND * standard_error
     distinct: list[MixtureRun] = []
     for run in runs:
@@ -171,9 +165,9 @@ def _rivals(runs: list[MixtureRun], data: SearchData, likelihood: Likelihood, la
         if is_new and run.objective >= hopeless:
             distinct.append(run)
     best, *others = distinct
-    if len(others) >= _CARRIED:
+    if len(others) >= FINALISTS:
         others.sort(key=lambda run: -likelihood.log_likelihood(larger, run.parameters))
-    return [best, *others[: _CARRIED - 1]]
+    return [best, *others[: FINALISTS - 1]]
 
 
 def _no_lower_than(
@@ -197,5 +191,5 @@ def _no_lower_than(
         while len(start) < len(run.parameters):
             largest = int(np.exp(likelihood.log_priors(data.batch.G, start)).sum(axis=1).argmax())
             start = with_class_split(start, likelihood, largest, nudge * rng.normal(size=likelihood.layout.n_coef))
-        run = search.climb(likelihood, data.source, start, data.total, rng)
+        run = search.climb(likelihood, data.source, start, rng)
     return run

@@ -6,31 +6,33 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clusterwise._core.types import Floats
+from clusterwise._core.types import Floats, Integers
 from clusterwise._latent.components.random_effects import factors_of, triangle
-from clusterwise._latent.design.batch import Source
+from clusterwise._latent.design.batch import BatchSource
 from clusterwise._latent.design.layout import HELD
-from clusterwise._latent.fitting.kernels import least_squares_step
-from clusterwise._latent.fitting.likelihood import Likelihood, Sums
-from clusterwise._latent.fitting.newton import concave, newton_step
+from clusterwise._latent.fitting.kernels import add_tied, lasso, least_squares_step
+from clusterwise._latent.fitting.likelihood import ExpectedSums, Likelihood
+from clusterwise._parts.em import Point, Problem, plain_step, point_at
 
-ALGORITHMS = ("em", "cem", "sem")
 _JITTER = 1e-11  # of the curvature: it settles the coefficients that a class's rows leave open
 # On the scale of logs. Beyond these a quadratic is no guide: far out it is flat, and Newton's step has no end.
 _LONGEST_STEP = 4.0
 _LONGEST_EXTRA_STEP = 1.0
 _LEAST_WEIGHT = 1e-12  # of an empty class, which keeps its log finite
+_FLATTEST = 1e-10  # of the curvature along a parameter's own axis
+_HALVINGS = 12
+_LONGEST_LEAP = 200.0
 
 
 class Expectation(NamedTuple):
     parameters: Floats
-    sums: Sums
+    sums: ExpectedSums
 
 
 @dataclass(frozen=True)
-class MixtureProblem:
+class LatentProblem:
     likelihood: Likelihood
-    source: Source
+    source: BatchSource
     algorithm: str = "em"
     rng: np.random.Generator | None = None
 
@@ -79,7 +81,7 @@ class MixtureProblem:
         is_pooled = self.likelihood.layout.equal_extras
         return np.broadcast_to(values.sum(axis=0), values.shape) if is_pooled else values
 
-    def _least_squares(self, coef: Floats, log_sigma: Floats, sums: Sums) -> tuple[Floats, Floats]:
+    def _least_squares(self, coef: Floats, log_sigma: Floats, sums: ExpectedSums) -> tuple[Floats, Floats]:
         likelihood = self.likelihood
         layout = likelihood.layout
         if layout.is_plain and not (likelihood.ridge or likelihood.lasso):
@@ -94,7 +96,7 @@ class MixtureProblem:
         variances = self._pooled(errors + 1e-200) / self._pooled(sums.rows[:, None] + 1e-200)
         return coef, 0.5 * np.log(variances)
 
-    def _normal_equations(self, coef: Floats, log_sigma: Floats, sums: Sums) -> tuple[Floats, Floats]:
+    def _normal_equations(self, coef: Floats, log_sigma: Floats, sums: ExpectedSums) -> tuple[Floats, Floats]:
         """The gradient and the curvature, with a block for each target."""
         K, q = log_sigma.shape
         d = self.likelihood.layout.n_terms
@@ -105,12 +107,12 @@ class MixtureProblem:
         return gradient.reshape(K, -1), blocks.reshape(K, q * d, q * d)
 
     @staticmethod
-    def _squared_errors(coef: Floats, sums: Sums) -> Floats:
+    def _squared_errors(coef: Floats, sums: ExpectedSums) -> Floats:
         d = coef.shape[2]
         fitted = ((coef @ sums.grams[:, :d, :d] - 2 * sums.grams[:, d:, :d]) * coef).sum(axis=2)
         return np.maximum(sums.grams.diagonal(axis1=1, axis2=2)[:, d:] + fitted, 0)
 
-    def _newton(self, coef: Floats, extras: Floats, sums: Sums) -> tuple[Floats, Floats]:
+    def _newton(self, coef: Floats, extras: Floats, sums: ExpectedSums) -> tuple[Floats, Floats]:
         likelihood = self.likelihood
         n_coef = likelihood.layout.n_coef
         gradient, curvature = (_finite(each) for each in (sums.gradient, sums.curvature))
@@ -172,7 +174,7 @@ class MixtureProblem:
         is_slope = np.append(layout.is_slope, np.zeros(layout.n_extras)).astype(float)
         return np.outer([self.likelihood.ridge, self.likelihood.lasso], is_slope)
 
-    def _gate(self, gate: Floats, sums: Sums) -> Floats:
+    def _gate(self, gate: Floats, sums: ExpectedSums) -> Floats:
         likelihood = self.likelihood
         if likelihood.proportions is not None:
             return np.log(likelihood.proportions)[:, None]
@@ -189,3 +191,75 @@ class MixtureProblem:
 def _finite(values: Floats) -> Floats:
     """A copy. A leap that overflowed is rejected afterwards, but its step must not raise."""
     return values.copy() if np.abs(values).max(initial=0) < 1e100 else np.clip(np.nan_to_num(values), -1e100, 1e100)
+
+
+def newton_step(
+    gradient: Floats, curvature: Floats, numbers: Integers, values: Floats, ridge: Floats, sparsity: Floats
+) -> Floats:
+    """The change (K, w) in `values` that maximises the classes' quadratics.
+
+    Entries with equal `numbers` move together, and those that are HELD stay. `ridge` and `sparsity` (w,) are the
+    penalties on half the square and on the size of each free parameter.
+    """
+    free = numbers != HELD
+    is_tied = np.bincount(numbers[free]).max(initial=0) > 1
+    if not (is_tied or sparsity.any()):
+        if ridge.any():
+            gradient = gradient - ridge * values
+            curvature = curvature + np.diag(ridge)
+        if not free.all():
+            gradient = gradient * free
+            curvature = np.where(free[:, :, None] & free[:, None], curvature, np.eye(free.shape[1]))
+        return np.asarray(np.linalg.solve(curvature, gradient[:, :, None])[:, :, 0], dtype=float)
+    kept, first = np.unique(numbers[free], return_index=True)
+    places = np.searchsorted(kept, numbers)
+    start, ridge, sparsity = (np.broadcast_to(each, free.shape)[free][first] for each in (values, ridge, sparsity))
+    joint = np.diag(ridge)
+    pull = -ridge * start
+    add_tied(np.ascontiguousarray(gradient), np.ascontiguousarray(curvature), np.where(free, places, HELD), pull, joint)
+    step = np.zeros(free.shape)
+    if sparsity.any():
+        # From each entry's own value, so that a coefficient of 0 comes out exactly.
+        step[free] = lasso(joint, pull + joint @ start, sparsity, start)[places[free]] - values[free]
+    else:
+        step[free] = np.linalg.solve(joint, pull)[places[free]]
+    return step
+
+
+def concave(curvature: Floats) -> Floats:
+    """Each class's curvature (K, w, w), turned over in the directions in which the likelihood bends upward."""
+    try:
+        np.linalg.cholesky(curvature)
+    except np.linalg.LinAlgError:
+        scale = np.sqrt(np.abs(np.einsum("kjj->kj", curvature))) + 1e-100
+        scale = scale[:, :, None] * scale[:, None]
+        bends, directions = np.linalg.eigh(curvature / scale)
+        return directions * np.maximum(np.abs(bends), _FLATTEST)[:, None] @ directions.swapaxes(1, 2) * scale
+    return curvature
+
+
+def rising_step(problem: Problem, point: Point) -> list[Point]:
+    """For parameters in an array, whose M-step is one Newton step and so may overshoot."""
+    parameters = problem.maximise(point.statistics)
+    for _ in range(_HALVINGS):
+        reached = point_at(problem, parameters)
+        if reached.objective >= point.objective - 1e-13 * abs(point.objective):
+            return [reached]
+        parameters = (parameters + point.parameters) / 2
+    return [point]
+
+
+def accelerated_step(problem: Problem, point: Point, negligible: float = 0.0) -> list[Point]:
+    """SQUAREM (Varadhan and Roland): leap along the curve of two steps, and keep the leap only if it gains."""
+    (first,) = rising_step(problem, point)
+    if first.objective - point.objective < negligible:
+        return [first]
+    change = first.parameters - point.parameters
+    bend = problem.maximise(first.statistics) - first.parameters - change
+    length = min(np.linalg.norm(change) / (np.linalg.norm(bend) + 1e-300), _LONGEST_LEAP)
+    for leap in (length, length**0.5):
+        if leap > 1.2:
+            (landed,) = plain_step(problem, point_at(problem, point.parameters + 2 * leap * change + leap**2 * bend))
+            if landed.objective >= first.objective:
+                return [first, first, landed]
+    return [first, *rising_step(problem, first)]

@@ -8,19 +8,19 @@ import numpy as np
 
 from clusterwise._core.parallel import parallel_map
 from clusterwise._core.types import Floats
-from clusterwise._latent.design.batch import Batch, InMemory, Source
+from clusterwise._latent.design.batch import Batch, BatchSource
 from clusterwise._latent.fitting.likelihood import Likelihood
 from clusterwise._latent.fitting.louis import stretch_of
-from clusterwise._latent.fitting.problem import Expectation, MixtureProblem
+from clusterwise._latent.fitting.problem import Expectation, LatentProblem, accelerated_step, rising_step
 from clusterwise._latent.fitting.starts import Starts
-from clusterwise._latent.fitting.steps import accelerated_step, rising_step
 from clusterwise._parts.em import Point, Problem, Run, Step, plain_step, reported, run_em
 
 MixtureRun = Run[Floats, Expectation]
 
 SHORT_RUN = 12  # four leaps of SQUAREM, after which the runs' order seldom changes
 WORTH_A_MOVE = 0.5  # of log-likelihood: optima that are closer than this tell the same story
-_FINALISTS = 4
+_ROUGH_TOL = 1e-5  # per row: enough for a sample or a fold, which needs the right optimum but not its last digits
+FINALISTS = 4  # short runs that continue to convergence
 _MOST_FINALISTS = 16  # where the best short runs all end degenerate
 _STOCHASTIC_RUN = 200  # draws, of which the best is kept
 _NARROW = np.log(10)  # a tenth of the widest class's spread
@@ -67,16 +67,15 @@ class MixtureSearch:
     tol: float = 1e-8
     reports: bool = False
 
-    def lighter(self, times: int, tol: float) -> "MixtureSearch":
+    def lighter(self, times: int = 5, tol: float = _ROUGH_TOL) -> "MixtureSearch":
         """With so many times fewer starts, and no more precise than `tol`."""
         return replace(self, n_init=-(-self.n_init // times), tol=max(self.tol, tol))
 
     def climb(
         self,
         likelihood: Likelihood,
-        source: Source,
+        source: BatchSource,
         start: Floats,
-        total_weight: float,
         rng: np.random.Generator,
         most: int | None = None,
         sample: Batch | None = None,
@@ -85,18 +84,18 @@ class MixtureSearch:
 
         A `sample` of the source, near whose optimum the run starts, lengthens the first steps.
         """
-        problem = MixtureProblem(likelihood, source, self.algorithm, rng)
+        problem = LatentProblem(likelihood, source, self.algorithm, rng)
         most = min(most or self.max_iter, self.max_iter)
         if self.algorithm == "sem" and len(start) > 1:
             run = run_em(problem, start, min(most, _STOCHASTIC_RUN), 0.0, plain_step, keep_best=True)
             return replace(run, converged=True)
-        least_gain = self.tol * total_weight
+        least_gain = self.tol * source.total_weight
         step: Step = partial(accelerated_step, negligible=least_gain / 20) if self.algorithm == "em" else rising_step
         if sample is not None and self.algorithm == "em":
             step = _stretched(step, stretch_of(sample, likelihood, start))
         step = reported(step) if self.reports else step
         run = run_em(problem, start, most, least_gain, step)
-        while run.converged and problem.promised_gain(run.statistics) > max(self.tol, _ROUNDING) * total_weight:
+        while run.converged and problem.promised_gain(run.statistics) > max(self.tol, _ROUNDING) * source.total_weight:
             further = run_em(problem, run.parameters, most + 1 - len(run.history), least_gain, step)
             if further.objective <= run.objective:
                 return replace(run, converged=False)
@@ -104,13 +103,13 @@ class MixtureSearch:
         return run
 
     def finish(
-        self, likelihood: Likelihood, source: Source, run: MixtureRun, total_weight: float, rng: np.random.Generator
+        self, likelihood: Likelihood, source: BatchSource, run: MixtureRun, rng: np.random.Generator
     ) -> MixtureRun:
         """Carry a short run on to the end."""
         remaining = self.max_iter + 1 - len(run.history)
         if (run.converged and self.algorithm != "sem") or remaining <= 0:
             return run
-        return _joined(run, self.climb(likelihood, source, run.parameters, total_weight, rng, remaining))
+        return _joined(run, self.climb(likelihood, source, run.parameters, rng, remaining))
 
     def optima(
         self,
@@ -122,23 +121,21 @@ class MixtureSearch:
         n_jobs: int | None,
     ) -> list[MixtureRun]:
         """The finished runs, the best first, and then the short ones. `single` holds the parameters of one class."""
-        source = InMemory([batch])
-        total = float(batch.weight.sum())
         if n_classes == 1:
-            return [self.climb(likelihood, source, likelihood.layout.projected(single), total, rng)]
+            return [self.climb(likelihood, batch, likelihood.layout.projected(single), rng)]
         starts = Starts(likelihood, batch, single, n_classes)
         n_jobs = n_jobs if batch.A.size * n_classes > _CELLS_FOR_THREADS else 1
         rank = partial(rank_of, likelihood=likelihood, row_weight=float(batch.weight.mean()))
 
         def short(job: tuple[int, np.random.Generator]) -> MixtureRun:
-            return self.climb(likelihood, source, starts.parameters(*job), total, job[1], SHORT_RUN)
+            return self.climb(likelihood, batch, starts.parameters(*job), job[1], SHORT_RUN)
 
         def finish(job: tuple[MixtureRun, np.random.Generator]) -> MixtureRun:
-            return self.finish(likelihood, source, job[0], total, job[1])
+            return self.finish(likelihood, batch, job[0], job[1])
 
         def improves(start: Floats) -> bool:
             """A rival from this start goes on to the end, if a short run already beats the best."""
-            rival = self.climb(likelihood, source, start, total, rng, SHORT_RUN)
+            rival = self.climb(likelihood, batch, start, rng, SHORT_RUN)
             is_better = rival.objective >= min(finished, key=rank).objective + WORTH_A_MOVE
             if is_better:
                 finished.append(finish((rival, rng)))
@@ -146,7 +143,7 @@ class MixtureSearch:
 
         waiting = sorted(parallel_map(short, enumerate(rng.spawn(self.n_init)), n_jobs), key=rank)
         finished: list[MixtureRun] = []
-        size = max(min(_FINALISTS, self.n_init // 4), 1)
+        size = max(min(FINALISTS, self.n_init // 4), 1)
         while waiting and len(finished) < _MOST_FINALISTS:
             finished += parallel_map(finish, zip(waiting[:size], rng.spawn(size), strict=False), n_jobs)
             del waiting[:size]

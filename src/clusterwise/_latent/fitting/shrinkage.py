@@ -25,7 +25,7 @@ _FIRST_DOUBT = 0.01
 _LEAST_SHARE = 1e-6  # of an average level's own estimate, that its effect keeps: as good as none
 _MOST_GROWTH = 10.0  # of the variance in one step, beyond which a quadratic is no guide
 _GREATEST_VARIANCE = 1e3  # where the levels separate the target, it would grow without end
-BY_CHANCE = 0.01  # a p-value: averages that differ no more than this cannot go with the effects enough to matter
+SIGNIFICANCE = 0.01  # a p-value: averages that differ no more than this cannot go with the effects enough to matter
 _LEAST_WITHIN = 1e-9  # of a term's variance: with less it is a trait of the levels, whose slope lies between them
 _GRID = 30  # variances that are tried before the best is polished
 
@@ -128,7 +128,7 @@ def trends_of(codes: Floats, known: Integers, Z: Floats, weight: Floats) -> Floa
     between = mass @ averages**2
     within = weight @ (Z - averages[cells]) ** 2
     df = max(np.count_nonzero(mass) - 1, 1), max(len(Z) - np.count_nonzero(mass), 1)
-    differs = between / df[0] > stats.f.isf(BY_CHANCE, *df) * within / df[1]
+    differs = between / df[0] > stats.f.isf(SIGNIFICANCE, *df) * within / df[1]
     chosen = averages[:, differs & (within > _LEAST_WITHIN * between)]
     return linalg.orth(chosen - chosen.mean(axis=0)) if chosen.size else chosen
 

@@ -7,11 +7,10 @@ from scipy.special import softmax
 
 from clusterwise._core.types import Floats, Integers
 from clusterwise._latent.components.random_effects import triangle
-from clusterwise._latent.design.batch import Batch, InMemory
+from clusterwise._latent.design.batch import Batch
 from clusterwise._latent.families.categorical import ConditionalLogit
 from clusterwise._latent.fitting.likelihood import Likelihood
-from clusterwise._latent.fitting.problem import Expectation, MixtureProblem
-from clusterwise._latent.fitting.steps import rising_step
+from clusterwise._latent.fitting.problem import Expectation, LatentProblem, rising_step
 from clusterwise._parts.em import run_em
 
 _SINGLE_CLASS_STEPS = 60  # Newton's method needs ten, but a separated coefficient grows by only 1 a step
@@ -30,20 +29,20 @@ def single_class(likelihood: Likelihood, batch: Batch) -> Floats:
     layout = likelihood.layout
     Z = batch.A[: layout.n_terms]
     working = _working_targets(likelihood, batch)
-    gram = Z * batch.weight @ Z.T + 1e-6 * batch.weight.sum() * np.eye(len(Z))
+    gram = Z * batch.weight @ Z.T + 1e-6 * batch.total_weight * np.eye(len(Z))
     coef = np.linalg.solve(gram, Z * batch.weight @ working.T).T
     extras = likelihood.family.first_extras(batch.y)
     if likelihood.n_random:
         extras = _first_variances(batch, working[0] - coef[0] @ Z, likelihood.n_random)
-    start = layout.projected(np.concatenate([coef.ravel(), extras, np.zeros(layout.n_gate)])[None])
+    start = layout.projected(np.concatenate([coef.ravel(), extras, np.zeros(layout.n_gate)], dtype=float)[None])
     batch = batch.without_known_classes()
-    problem = MixtureProblem(likelihood, InMemory([batch]))
+    problem = LatentProblem(likelihood, batch)
     if layout.has_intercept and not likelihood.family.is_location_scale:
         # Under the identity or the inverse link, those slopes may give some rows an impossible mean.
         flat = start.copy()
         flat[0, : layout.n_coef][layout.is_slope] = 0
         start = max(start, flat, key=lambda parameters: likelihood.log_likelihood(batch, parameters))
-    return run_em(problem, start, _SINGLE_CLASS_STEPS, 1e-7 * batch.weight.sum(), rising_step).parameters
+    return run_em(problem, start, _SINGLE_CLASS_STEPS, 1e-7 * batch.total_weight, rising_step).parameters
 
 
 def _working_targets(likelihood: Likelihood, batch: Batch) -> Floats:
@@ -144,7 +143,7 @@ class Starts:
         if self.batch.known is not None:
             labels = np.where(self.batch.known >= 0, self.batch.known, labels)
         shares = np.eye(self.n_classes)[:, labels] + _IN_EVERY_CLASS / self.n_classes
-        problem = MixtureProblem(self.likelihood, InMemory([self.batch]))
+        problem = LatentProblem(self.likelihood, self.batch)
         parameters = self.copies
         for _ in range(1 if self.likelihood.is_least_squares else 2):
             parameters = problem.maximise(Expectation(parameters, self.likelihood.sums(self.batch, parameters, shares)))

@@ -5,21 +5,19 @@ from functools import partial
 import numpy as np
 
 from clusterwise._core.types import Floats, Mask
-from clusterwise._latent.design.batch import Batch, Source
+from clusterwise._latent.design.batch import Batch, BatchSource
 from clusterwise._latent.design.structure import Structure
 from clusterwise._latent.fitting.likelihood import Likelihood
 from clusterwise._latent.fitting.louis import free_directions, information, level_information, prior_information
-from clusterwise._latent.inference.estimates import Names, places, shown_parameters
+from clusterwise._latent.inference.estimates import DIFFERENCE_STEP, RANK_TOLERANCE, Names, places, shown_parameters
 from clusterwise._latent.results.report import StandardErrors
 
 _MOST_PARAMETERS = 1500  # for standard errors, whose cost is their square times the rows
-_FLAT = 1e-9  # of the information along the parameters' own axes: rounding leaves as much
 _INVOLVED = 1e-4  # the squared share of a parameter in a flat direction that leaves it undetermined
-_STEP = 1e-6  # for the slopes of the shown parameters, which are smooth
 
 
 def standard_errors(
-    structure: Structure, parameters: Floats, source: Source, names: Names, sandwich: bool
+    structure: Structure, parameters: Floats, source: BatchSource, names: Names, sandwich: bool
 ) -> StandardErrors:
     """By the delta method from the scaled parameters. A penalised estimate has none."""
     likelihood = structure.likelihood
@@ -62,12 +60,12 @@ def _inverse_root(observed: Floats, free: Floats) -> tuple[Floats, Mask]:
     reduced = np.nan_to_num(free.T @ observed @ free)
     scale = np.sqrt(np.abs(reduced.diagonal())) + 1e-150
     values, vectors = np.linalg.eigh(reduced / np.outer(scale, scale))
-    solid = values > _FLAT
+    solid = values > RANK_TOLERANCE
     root = vectors[:, solid] / np.sqrt(values[solid]) / scale[:, None]
     return free @ root, free @ ((vectors[:, ~solid] ** 2).sum(axis=1) > _INVOLVED) > 0
 
 
-def _weights(likelihood: Likelihood, parameters: Floats, source: Source) -> tuple[Floats, Floats]:
+def _weights(likelihood: Likelihood, parameters: Floats, source: BatchSource) -> tuple[Floats, Floats]:
     """The slopes (K, K, c) of the class weights by the gate, and a root of their covariance from sampling X."""
     K = len(parameters)
     if likelihood.layout.n_gate == 1:
@@ -102,7 +100,7 @@ def _in_raw_units(
         return np.array([list(each.values()) for each in shown_parameters(structure, values, names)])
 
     slopes = np.zeros((*shown(extras).shape, layout.n_extras))
-    for j, step in enumerate(_STEP * np.eye(layout.n_extras)):
-        slopes[:, :, j] = (shown(extras + step) - shown(extras - step)) / (2 * _STEP)
+    for j, step in enumerate(DIFFERENCE_STEP * np.eye(layout.n_extras)):
+        slopes[:, :, j] = (shown(extras + step) - shown(extras - step)) / (2 * DIFFERENCE_STEP)
     weights = np.einsum("kjc,jcr->kr", np.broadcast_to(weight_slopes, (K, K, layout.n_gate)), of_gate)
     return coef, gate, np.concatenate([weights[:, None], slopes @ changes[:, layout.n_coef : -layout.n_gate]], axis=1)

@@ -14,7 +14,6 @@ from clusterwise._latent.design.layout import ABSENT, HELD, OWN, SHARED
 from clusterwise._latent.design.structure import Structure
 from clusterwise._latent.families.continuous import Gaussian
 from clusterwise._latent.families.linked import unlinked
-from clusterwise._latent.inference.limits import ANY, CORRELATION, FROM_ZERO, POSITIVE, SHARE, limits
 from clusterwise._latent.model import Latent
 from clusterwise._latent.reading.request import INTERCEPT_NAME
 from clusterwise._summary.equations import term_names
@@ -22,7 +21,9 @@ from clusterwise.exceptions import InputError
 
 # The three arrays that hold estimates, as in StandardErrors.
 COEFFICIENT, GATE, PARAMETER = range(3)
-_TIED = 1e-9  # of an estimate's variance: a difference with less is held at 0 by a constraint
+RANK_TOLERANCE = 1e-9  # an eigenvalue of a standardised matrix below this is rounding error
+DIFFERENCE_STEP = 1e-5  # for central differences in the scaled parameters
+ANY, POSITIVE, FROM_ZERO, SHARE, CORRELATION = "any", "positive", "from zero", "share", "correlation"
 
 
 class Names(NamedTuple):
@@ -50,7 +51,7 @@ class Names(NamedTuple):
         return [INTERCEPT_NAME, *terms] if structure.has_random_intercept else terms
 
 
-class Place(NamedTuple):
+class EstimateIndex(NamedTuple):
     """Where an estimate lies: in which of the three arrays, and at which index. A shared one has no cluster."""
 
     cluster: int | None
@@ -64,7 +65,7 @@ def raw_terms(structure: Structure) -> list[int]:
     return [len(structure.design), *slopes] if structure.likelihood.layout.has_intercept else slopes
 
 
-def places(structure: Structure, n_classes: int, n_parameters: int) -> list[Place]:
+def places(structure: Structure, n_classes: int, n_parameters: int) -> list[EstimateIndex]:
     """Each class's coefficients, the shared ones, the concomitant model, then each class's weight and parameters."""
     layout = structure.likelihood.layout
     terms = raw_terms(structure)
@@ -76,10 +77,10 @@ def places(structure: Structure, n_classes: int, n_parameters: int) -> list[Plac
     classes = range(n_classes)
     gate = [len(structure.design), *structure.gate.tolist()] if len(structure.gate) else []
     return [
-        *(Place(k, COEFFICIENT, (k, m, j)) for k in classes for m, j in by_role[OWN] if (k, j) not in held),
-        *(Place(None, COEFFICIENT, (0, m, j)) for m, j in by_role[SHARED]),
-        *(Place(k, GATE, (k, j)) for k in classes[1:] for j in gate),
-        *(Place(k, PARAMETER, (k, j)) for k in classes for j in range(n_parameters)),
+        *(EstimateIndex(k, COEFFICIENT, (k, m, j)) for k in classes for m, j in by_role[OWN] if (k, j) not in held),
+        *(EstimateIndex(None, COEFFICIENT, (0, m, j)) for m, j in by_role[SHARED]),
+        *(EstimateIndex(k, GATE, (k, j)) for k in classes[1:] for j in gate),
+        *(EstimateIndex(k, PARAMETER, (k, j)) for k in classes for j in range(n_parameters)),
     ]
 
 
@@ -120,7 +121,7 @@ class Estimates:
         arrays = structure.raw_coefficients(model.parameters), structure.raw_gate(model.parameters), shown
         self.values = np.array([arrays[place.kind][place.at] for place in self.places])
 
-    def _label(self, place: Place) -> tuple[int | None, str, str]:
+    def _label(self, place: EstimateIndex) -> tuple[int | None, str, str]:
         if place.kind == PARAMETER:
             return place.cluster, "class", self.parameter_names[place.at[-1]]
         equation = "membership" if place.kind == GATE else self.names.equations[place.at[1]]
@@ -146,7 +147,7 @@ class Estimates:
         tests = {} if kinds == (PARAMETER,) else {"z": z, "p_value": 2 * stats.norm.sf(z.abs())}
         return table.assign(**tests, lower=lower, upper=upper)
 
-    def _range(self, place: Place) -> str:
+    def _range(self, place: EstimateIndex) -> str:
         return self._parameter_ranges[place.at[-1]] if place.kind == PARAMETER else ANY
 
     @cached_property
@@ -213,9 +214,29 @@ class Estimates:
         )
         contrasts /= np.sqrt(contrasts**2 @ covariance.diagonal() + 1e-300)[:, None]
         variances, directions = np.linalg.eigh(contrasts @ covariance @ contrasts.T)
-        free = variances > _TIED
+        free = variances > RANK_TOLERANCE
         if not free.any():
             return None
         statistic = float(((contrasts @ self.values[rows] @ directions[:, free]) ** 2 / variances[free]).sum())
         df = int(free.sum())
         return {"statistic": statistic, "df": df, "p_value": float(stats.chi2.sf(statistic, df))}
+
+
+def limits(estimates: Floats, errors: Floats, ranges: np.ndarray, level: float) -> Floats:
+    """(2, n). Wald's, on the scale of the log for what is positive and of Fisher's z for a correlation.
+
+    A spread that may be 0 is cut there. A share gets Wilson's, for as many trials as would give its error.
+    """
+    z = stats.norm.isf((1 - level) / 2) * np.array([[-1], [1]])
+    wald = estimates + z * errors
+    with np.errstate(all="ignore"):  # each formula is kept only for the estimates in its own range
+        inside = np.clip(estimates, -1 + 1e-15, 1 - 1e-15)
+        per_trial = errors**2 / (inside * (1 - inside) + 1e-300)
+        spread = np.sqrt(errors**2 + (z * per_trial / 2) ** 2)
+        by_range = {
+            POSITIVE: estimates * np.exp(z * errors / estimates),
+            FROM_ZERO: np.maximum(wald, 0),
+            SHARE: np.clip((estimates + z**2 * per_trial / 2 + z * spread) / (1 + z**2 * per_trial), 0, 1),
+            CORRELATION: np.tanh(np.arctanh(inside) + z * errors / (1 - inside**2)),
+        }
+    return np.select([ranges == name for name in by_range], list(by_range.values()), wald)

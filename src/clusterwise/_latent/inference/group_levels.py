@@ -10,7 +10,7 @@ from scipy.special import roots_hermitenorm
 from clusterwise._core.notes import Note
 from clusterwise._core.types import Floats
 from clusterwise._latent.design.batch import Batch, InMemory
-from clusterwise._latent.design.terms import Roles, fit_structure
+from clusterwise._latent.design.terms import CLEAR_Z, Roles, fit_structure
 from clusterwise._latent.families.continuous import Gaussian
 from clusterwise._latent.fitting.criteria import criteria_of
 from clusterwise._latent.fitting.optimum import SearchData
@@ -19,7 +19,6 @@ from clusterwise._latent.fitting.starts import one_class, single_class
 from clusterwise._latent.model import Latent
 from clusterwise._latent.results.report import Criteria
 
-_CLEAR_SCORE = 4.0  # standard errors: the statistic has a long right tail where the groups are few
 _LEAST_CORRELATION = 0.05  # a large table shows one that is too small to make a class
 _NODES = 21  # far more than the classes that they are to rival
 _MOST_STEPS = 30  # a BIC needs no more digits
@@ -52,7 +51,7 @@ def shared_level_notes(model: Latent, data: SearchData, roles: Roles, criteria: 
 def _residuals_are_correlated(model: Latent, data: SearchData) -> bool:
     """The score test for a random intercept in the first equation, within the classes."""
     products, variance, most = data.source.total(partial(_products, model=model))
-    return bool(products > max(_CLEAR_SCORE * np.sqrt(abs(variance)), _LEAST_CORRELATION * most))
+    return bool(products > max(CLEAR_Z * np.sqrt(abs(variance)), _LEAST_CORRELATION * most))
 
 
 def _products(batch: Batch, model: Latent) -> Floats:
@@ -75,7 +74,7 @@ def _bic_of_random_levels(data: SearchData, roles: Roles) -> float:
     structure = fit_structure(data.rows, mixed)
     source = InMemory(list(structure.batches(data.rows)))
     start = single_class(structure.likelihood, structure.whole_batch(data.sample))
-    run = MixtureSearch().climb(structure.likelihood, source, start, data.total, np.random.default_rng(0))
+    run = MixtureSearch().climb(structure.likelihood, source, start, np.random.default_rng(0))
     return criteria_of(structure, run, source, data.row_weight).bic
 
 

@@ -8,14 +8,13 @@ from scipy import stats
 from clusterwise._core.types import Floats
 from clusterwise._core.weighted import sums_by
 from clusterwise._data.rows import Rows, dense_ranks
-from clusterwise._latent.design.structure import Structure
-from clusterwise._latent.families.items import by_level, is_categorical, items_of
+from clusterwise._latent.design.structure import BATCH_ROWS, Structure
+from clusterwise._latent.families.joint import by_level, is_categorical, items_of
 from clusterwise._latent.model import Latent
 from clusterwise._latent.results.report import Criteria
 
 _ROWS_PER_CELL = 5  # in a sparser table G² does not follow its chi-squared distribution
 _MOST_CELLS = 2**53  # a larger count is no longer exact in JSON
-_BLOCK = 5000  # rows whose probabilities in every class are held at once
 
 
 def with_g2(criteria: Criteria, structure: Structure, rows: Rows) -> Criteria:
@@ -51,13 +50,13 @@ def bivariate_residuals(model: Latent, rows: Rows) -> Floats | None:
     mass = model.posteriors(rows).T * rows.weight
     observed = np.zeros((sizes.sum(), sizes.sum()))
     expected = np.zeros_like(observed)
-    for start in range(0, len(rows), _BLOCK):
-        block = rows[start : start + _BLOCK]
+    for start in range(0, len(rows), BATCH_ROWS):
+        block = rows[start : start + BATCH_ROWS]
         answered = 1.0 if block.skipped is None else ~block.skipped.T[first_columns]
         answers = of_levels(block.Y.T) * answered
         observed += answers * block.weight @ answers.T
         for k, shares in enumerate(of_levels(model.means(block).T).swapaxes(0, 1) * answered):
-            expected += shares * mass[k, start : start + _BLOCK] @ shares.T
+            expected += shares * mass[k, start : start + BATCH_ROWS] @ shares.T
 
     def by_pair(values: Floats) -> Floats:
         starts = np.cumsum(sizes) - sizes

@@ -23,13 +23,11 @@ from clusterwise._data.named_gaps import with_gaps
 from clusterwise._data.rows import Rows
 from clusterwise._data.spelling import GAPS, GAPS_AMONG_NUMBERS, in_natural_order, spelled_numbers
 from clusterwise._latent.design.batch import Batch
-from clusterwise._latent.inference.limits import ANY, limits
+from clusterwise._latent.inference.estimates import ANY, RANK_TOLERANCE, limits
 from clusterwise._latent.model import Latent
-from clusterwise._latent.reading.gaps import is_complete
+from clusterwise._latent.reading.missing import is_complete
+from clusterwise._latent.reading.targets import MOST_LEVELS
 from clusterwise.exceptions import InputError
-
-_MOST_LEVELS = 50  # with more, the column is hardly a nominal outcome
-_SINGULAR = 1e-8  # of the classification table's largest singular value
 
 
 def outcome_table(model: Latent, rows: Rows, outcome: Any, named_gaps: Sequence[str], level: float) -> pd.DataFrame:
@@ -64,8 +62,8 @@ def _read(outcome: Any, named_gaps: Sequence[str]) -> tuple[Floats, list[str]]:
         numbers = spelled_numbers(cells.text)
         if cells.is_categorical or (np.isnan(numbers) & ~words.isin(GAPS_AMONG_NUMBERS)).any():
             labels = in_natural_order(set(cells.text[~words.isin(GAPS)]))
-            if not 2 <= len(labels) <= _MOST_LEVELS:
-                raise InputError(f"The outcome must hold numbers, or 2 to {_MOST_LEVELS} labels, not {len(labels):,}.")
+            if not 2 <= len(labels) <= MOST_LEVELS:
+                raise InputError(f"The outcome must hold numbers, or 2 to {MOST_LEVELS} labels, not {len(labels):,}.")
             flags = np.column_stack([cells.text == label for label in labels])
             return np.where(flags.any(axis=1, keepdims=True), flags, np.nan), labels
     assert numbers is not None
@@ -91,7 +89,7 @@ def _three_step(model: Latent, batch: Batch, z: Floats, has_outcome: Mask) -> tu
     K = len(posteriors)
     assigned = np.eye(K)[:, posteriors.argmax(axis=0)] * has_outcome
     classification = assigned * batch.unit_weight @ posteriors.T
-    if np.linalg.cond(classification) > 1 / _SINGULAR:
+    if np.linalg.cond(classification) > 1 / RANK_TOLERANCE:
         raise InputError("A class is the likeliest for nobody with an outcome, so its mean is unknown; fit fewer.")
     undone = np.linalg.solve(classification, assigned)
     means = undone * batch.unit_weight @ z

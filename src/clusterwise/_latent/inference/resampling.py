@@ -12,14 +12,13 @@ from clusterwise._core.parallel import parallel_map
 from clusterwise._core.types import Floats
 from clusterwise._data.rows import Rows
 from clusterwise._latent.design import units
-from clusterwise._latent.design.batch import InMemory
-from clusterwise._latent.fitting.level_variances import with_level_variances
+from clusterwise._latent.design.units import copies_of
+from clusterwise._latent.fitting.levels import with_level_variances
 from clusterwise._latent.fitting.search import MixtureRun, MixtureSearch, is_sound, rank_of
 from clusterwise._latent.fitting.starts import single_class
 from clusterwise._latent.inference.estimates import coefficients_at
 from clusterwise._latent.model import Latent
-from clusterwise._latent.reading.gaps import complete_rows
-from clusterwise._latent.reading.weighting import copies_of
+from clusterwise._latent.reading.missing import complete_rows
 from clusterwise.exceptions import InputError
 
 # How many times fewer starts, and the tolerance. A refit also starts from the model itself, which is nearly right.
@@ -62,7 +61,7 @@ def _refitted(model: Latent, rows: Rows, search: MixtureSearch, rng: np.random.G
     likelihood = model.structure.likelihood
     sample = _resampled(rows, rng)
     batch = model.structure.whole_batch(sample)
-    run = search.climb(likelihood, InMemory([batch]), model.parameters, batch.weight.sum(), rng)
+    run = search.climb(likelihood, batch, model.parameters, rng)
     if not likelihood.is_exchangeable:  # another optimum could not be renumbered to match
         return run.parameters
     rival = search.optima(likelihood, batch, single_class(likelihood, batch), len(model.parameters), rng, 1)[0]
@@ -99,10 +98,10 @@ def _likelihood_ratio(model: Latent, search: MixtureSearch, rows: Rows, rng: np.
     K = len(model.parameters)
     single = single_class(likelihood, batch)
     smaller, larger = (search.optima(likelihood, batch, single, size, rng, 1)[0] for size in (K, K + 1))
-    known = search.climb(likelihood, InMemory([batch]), model.parameters, batch.weight.sum(), rng)
+    known = search.climb(likelihood, batch, model.parameters, rng)
 
     def log_likelihood(run: MixtureRun) -> float:
-        own, run = with_level_variances(likelihood, run, InMemory([batch]), search, rng)
+        own, run = with_level_variances(likelihood, run, batch, search, rng)
         return float(run.statistics.sums.log_likelihood) - own.divergence(run.parameters)
 
     gain = log_likelihood(larger) - max(log_likelihood(smaller), log_likelihood(known))

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from clusterwise._core.types import Floats
-from clusterwise._latent.design.batch import Source
+from clusterwise._latent.design.batch import BatchSource
 from clusterwise._latent.design.structure import Structure
-from clusterwise._latent.fitting.likelihood import Likelihood, Sums
-from clusterwise._latent.fitting.newton import concave, newton_step
+from clusterwise._latent.fitting.likelihood import ExpectedSums, Likelihood
+from clusterwise._latent.fitting.problem import concave, newton_step
 from clusterwise._latent.inference.estimates import raw_terms
 
 # On the scale of logs. The step of a converged fit is a hundred times shorter, and at 4 a probability is 2%.
@@ -29,7 +29,7 @@ class Separated(NamedTuple):
     terms: list[int]
 
 
-def separated(structure: Structure, parameters: Floats, source: Source) -> list[Separated]:
+def separated(structure: Structure, parameters: Floats, source: BatchSource) -> list[Separated]:
     likelihood = structure.likelihood
     in_equations = likelihood.is_unitless.any() and not (likelihood.ridge or likelihood.lasso)
     in_gate = likelihood.layout.n_gate > 1 and len(parameters) > 1
@@ -45,7 +45,7 @@ def separated(structure: Structure, parameters: Floats, source: Source) -> list[
     return found
 
 
-def _in_equations(structure: Structure, parameters: Floats, sums: Sums) -> list[Separated]:
+def _in_equations(structure: Structure, parameters: Floats, sums: ExpectedSums) -> list[Separated]:
     likelihood = structure.likelihood
     layout = likelihood.layout
     n_coef = layout.n_coef
@@ -66,7 +66,7 @@ def _in_equations(structure: Structure, parameters: Floats, sums: Sums) -> list[
     return found
 
 
-def _in_gate(likelihood: Likelihood, sums: Sums) -> list[int]:
+def _in_gate(likelihood: Likelihood, sums: ExpectedSums) -> list[int]:
     K, c = sums.gate_gradient.shape
     curvature = sums.gate_curvature + likelihood.gate_precision(K)
     step = np.linalg.lstsq(curvature, sums.gate_gradient.ravel(), rcond=1e-13)[0].reshape(K, c)

@@ -24,15 +24,21 @@ from clusterwise._data.training import check_lengths, finite_numbers, name_of, r
 from clusterwise._data.trees import Tree, names_in
 from clusterwise._latent.design import units
 from clusterwise._latent.design.terms import Roles
+from clusterwise._latent.design.units import with_sampling_weights
 from clusterwise._latent.families.base import Family
 from clusterwise._latent.families.categorical import ConditionalLogit
 from clusterwise._latent.families.continuous import Censored
 from clusterwise._latent.families.counts import with_zero_equation
 from clusterwise._latent.families.linked import with_link
 from clusterwise._latent.families.named import family_named
-from clusterwise._latent.reading.gaps import without_gap_levels
-from clusterwise._latent.reading.request import Request
-from clusterwise._latent.reading.skipped import as_items, has_several_targets, read_several, with_sentinel_codes
+from clusterwise._latent.reading.missing import (
+    as_items,
+    has_several_targets,
+    read_several,
+    with_sentinel_codes,
+    without_gap_levels,
+)
+from clusterwise._latent.reading.request import RequestedTerms
 from clusterwise._latent.reading.targets import (
     Levels,
     Targets,
@@ -42,7 +48,6 @@ from clusterwise._latent.reading.targets import (
     target_and_trials,
     with_limits,
 )
-from clusterwise._latent.reading.weighting import with_sampling_weights
 from clusterwise.exceptions import InputError
 
 _MOST_KNOWN_CLASSES = 1000  # a larger number is a label, not a class's own number
@@ -69,7 +74,7 @@ class RowArguments(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Reader:
+class LatentReader:
     """What training settled about the data. The `family` is in the user's units, and under its own link.
 
     With `sets_repeat`, a choice set's label tells it apart only within its group. `weighting` is None without
@@ -92,7 +97,7 @@ class Reader:
     salt: str = ""
     has_digests: bool = False
 
-    def for_storage(self) -> "Reader":
+    def for_storage(self) -> "LatentReader":
         """With a salted digest for the label of each of the `rare_groups`."""
         if self.group_labels is None or self.has_digests:
             return self
@@ -237,7 +242,7 @@ class Training(NamedTuple):
     rows: Rows
     targets: list[str]
     roles: Roles
-    reader: Reader
+    reader: LatentReader
     notes: tuple[Note, ...]
 
 
@@ -246,7 +251,7 @@ def read_training(X: Any, given: RowArguments, params: Mapping[str, Any]) -> Tra
     frame = Frame(X)
     set_column = _column_of(given.choice_sets, frame)
     others = (given.groups, given.trials, given.known, given.censoring, set_column)
-    request = Request.read(frame.labels, params, given.offset, others)
+    request = RequestedTerms.read(frame.labels, params, given.offset, others)
     if given.groups is None:
         given = given._replace(groups=request.main.group)
     groups = _named(frame, given.groups)
@@ -275,7 +280,7 @@ def read_training(X: Any, given: RowArguments, params: Mapping[str, Any]) -> Tra
     if request.zero:
         family = with_zero_equation(family)
 
-    reader = Reader(
+    reader = LatentReader(
         family,
         params["formula"],
         targets.levels,

@@ -28,7 +28,7 @@ INTERCEPT_NAME = "(intercept)"
 
 
 @dataclass(frozen=True)
-class Request:
+class RequestedTerms:
     """The terms of each role. Without a formula or `features`, `own` is None: every column that is not shared.
 
     `reserved` columns have another job, such as the target's. The intercept is the empty term.
@@ -43,7 +43,7 @@ class Request:
     reserved: frozenset[str]
 
     @classmethod
-    def read(cls, names: list[str], params: Mapping[str, Any], offset: Any, others: Iterable[Any]) -> "Request":
+    def read(cls, names: list[str], params: Mapping[str, Any], offset: Any, others: Iterable[Any]) -> "RequestedTerms":
         """`params` are the estimator's. `others` are further arguments of `fit`, any of which may name a column."""
         text = params["formula"]
         if text is not None and (not isinstance(text, str) or params["features"] is not None):

@@ -12,26 +12,23 @@ from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Schema
 from clusterwise._latent.design.terms import Roles
+from clusterwise._latent.design.units import copies_of, thinned
 from clusterwise._latent.families.continuous import Gaussian
 from clusterwise._latent.families.joint import Joint
-from clusterwise._latent.fitting.criteria import CRITERIA
-from clusterwise._latent.fitting.problem import ALGORITHMS
 from clusterwise._latent.fitting.search import MixtureSearch
 from clusterwise._latent.plan import LatentPlan
-from clusterwise._latent.reading.gaps import complete_rows, required_columns
-from clusterwise._latent.reading.weighting import copies_of
+from clusterwise._latent.reading.missing import complete_rows, required_columns
 from clusterwise._parts.allocation.learned import LEARNERS
 from clusterwise._parts.allocation.memberships import RULES, Rule
 from clusterwise.exceptions import InputError
 
 _AUTO_CLASSES = 6  # more are seldom told apart, or read
-_COUNTING_ROWS = 5000  # enough to count the terms
 _MOST_RANDOM_EFFECTS = 8  # their covariance has 36 entries in each class, and a step costs the square of that
 
 
 def search_of(params: Mapping[str, Any]) -> MixtureSearch:
     return MixtureSearch(
-        arguments.one_of("algorithm", params["algorithm"], ALGORITHMS),
+        arguments.one_of("algorithm", params["algorithm"], ("em", "cem", "sem")),
         arguments.whole("n_init", params["n_init"], 1),
         arguments.whole("max_iter", params["max_iter"], 1),
         arguments.nonnegative("tol", params["tol"]),
@@ -53,7 +50,7 @@ def plan_of(params: Mapping[str, Any], roles: Roles, schema: Schema, targets: li
         ridge=alpha if penalty == "ridge" else 0.0,
         lasso=alpha if penalty == "lasso" else 0.0,
     )
-    design = Design.fit(rows[:: 1 + len(rows) // _COUNTING_ROWS], roles.derived)
+    design = Design.fit(thinned(rows), roles.derived)
     _check_roles(roles, rows, design)
     asked = _asked_classes(params["n_clusters"], roles)
     seed = int(arguments.generator(params["random_state"]).integers(2**31))
@@ -69,7 +66,7 @@ def plan_of(params: Mapping[str, Any], roles: Roles, schema: Schema, targets: li
         targets,
         sizes,
         search_of(params),
-        arguments.one_of("criterion", params["criterion"], CRITERIA),
+        arguments.one_of("criterion", params["criterion"], ("bic", "adjusted_bic", "aic", "icl", "cv")),
         arguments.one_of("allocation", params["allocation"], ("auto", *LEARNERS)),
         Rule(arguments.one_of("rule", params["rule"], RULES), seed),
         stops_early=arguments.is_auto(asked),

@@ -15,7 +15,7 @@ from clusterwise._data.rows import Rows
 from clusterwise._data.schema import LEAST_POOL, Column
 from clusterwise._latent.design import units
 from clusterwise._latent.design.terms import Roles
-from clusterwise._latent.fitting.shrinkage import BY_CHANCE, trends_of
+from clusterwise._latent.fitting.shrinkage import SIGNIFICANCE, trends_of
 from clusterwise._latent.model import Latent
 from clusterwise._parts.shared_terms import SharedTerms, crowded_columns
 
@@ -63,7 +63,7 @@ def _slopes_hide_effects(rows: Rows, j: int) -> bool:
         return False
     designs = with_ones(Z), with_ones(np.hstack([Z, trends[cells]]))
     plain, trended = (((rows.Y - A @ np.linalg.lstsq(A, rows.Y, rcond=None)[0]) ** 2).sum(axis=0) for A in designs)
-    return bool(((plain - trended) / n_trends > stats.f.isf(BY_CHANCE, n_trends, df) * trended / df).any())
+    return bool(((plain - trended) / n_trends > stats.f.isf(SIGNIFICANCE, n_trends, df) * trended / df).any())
 
 
 def is_one_of_many(design: Design, rows: Rows) -> Mask:

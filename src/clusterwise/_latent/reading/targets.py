@@ -22,7 +22,7 @@ from clusterwise.exceptions import InputError
 
 Levels = tuple[tuple[str, ...], ...]
 
-_MOST_LEVELS = 50  # each has an equation in every class; with more, the column is hardly a nominal target
+MOST_LEVELS = 50  # each has an equation in every class; with more, the column is hardly a nominal target
 # Values pile up at an end of their range if it holds this many rows, and so many times those of the next value.
 _LEAST_PILE = 3
 _PILE_RATIO = 2
@@ -185,8 +185,8 @@ def _labelled(y: Any, family: Family, levels: tuple[str, ...]) -> Targets:
     if places.min() < 0:
         row = row_number(np.argmin(places))
         raise InputError(f"{column.name!r} has a missing or unknown level in row {row}; correct that row.")
-    if not 2 <= len(levels) <= _MOST_LEVELS:
-        raise InputError(f"{column.name!r} must hold 2 to {_MOST_LEVELS} known levels, but it has {len(levels):,}.")
+    if not 2 <= len(levels) <= MOST_LEVELS:
+        raise InputError(f"{column.name!r} must hold 2 to {MOST_LEVELS} known levels, but it has {len(levels):,}.")
     values = np.eye(len(levels))[places]
     fitted = family.with_levels(levels) if isinstance(family, Ordinal) else family.for_targets(len(levels))
     return Targets(list(levels), values, fitted, (levels,))

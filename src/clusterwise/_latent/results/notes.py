@@ -10,23 +10,39 @@ from clusterwise._core.words import count, listing
 from clusterwise._data.rows import Rows, dense_ranks
 from clusterwise._latent.components.random_effects import factors_of
 from clusterwise._latent.design.structure import Structure
-from clusterwise._latent.design.units import trials_of
+from clusterwise._latent.design.units import copies_of, thinned, trials_of
 from clusterwise._latent.families.categorical import Bernoulli, Binomial
 from clusterwise._latent.families.continuous import Censored
 from clusterwise._latent.families.linked import unlinked
 from clusterwise._latent.inference.estimates import Names, raw_terms
 from clusterwise._latent.inference.separation import Separated
 from clusterwise._latent.model import Latent
-from clusterwise._latent.reading.weighting import copies_of
 from clusterwise._latent.results.report import LatentReport
 
+_REPEATED = 1.2  # copies per observation, at which standard errors are about a tenth too small
 _MOST_SEPARATIONS = 4  # in one note
 _SINGULAR = 1e-3  # of sigma: runs toward a spread of 0 end far below this, and other optima far above
 _PERFECT = 0.99  # as a correlation, in a covariance that is known to be singular
-_PROBED_ROWS = 2000  # they show whether the inputs take few values
 
 
-def optimum_notes(model: Latent, report: LatentReport) -> list[Note]:
+def fit_notes(
+    model: Latent, rows: Rows, names: Names, separations: list[Separated], n_incomplete: float, asked_ridge: bool
+) -> tuple[Note, ...]:
+    structure = model.structure
+    recognition = model.reported.recognition
+    return (
+        *(recognition.notes() if recognition and len(structure.slopes) else ()),
+        *_optimum_notes(model, model.reported),
+        *_separation_notes(separations, structure, names),
+        *_boundary_notes(model, names),
+        *_shrinkage_notes(structure, names),
+        *_data_notes(structure, rows, names, n_incomplete, asked_ridge),
+        *_sampling_notes(structure, rows),
+        *_identifiability_notes(model, rows),
+    )
+
+
+def _optimum_notes(model: Latent, report: LatentReport) -> list[Note]:
     likelihood = model.structure.likelihood
     texts = []
     if not report.criteria.sound:
@@ -59,7 +75,7 @@ def optimum_notes(model: Latent, report: LatentReport) -> list[Note]:
     return notes
 
 
-def boundary_notes(model: Latent, names: Names) -> list[Note]:
+def _boundary_notes(model: Latent, names: Names) -> list[Note]:
     """Of each class whose random effects have a singular covariance."""
     structure = model.structure
     likelihood = structure.likelihood
@@ -96,7 +112,7 @@ def _boundary(factor: Floats, structure: Structure, names: Names) -> str:
     return ", and ".join(found) or "one random effect follows from the others"
 
 
-def shrinkage_notes(structure: Structure, names: Names) -> list[Note]:
+def _shrinkage_notes(structure: Structure, names: Names) -> list[Note]:
     notes = []
     for each in structure.likelihood.shrunken:
         levels = f"The {len(each.known):,} levels of {names.inputs[each.column]!r}"
@@ -115,20 +131,14 @@ def shrinkage_notes(structure: Structure, names: Names) -> list[Note]:
     return notes
 
 
-def separation_notes(found: list[Separated], structure: Structure, names: Names) -> list[Note]:
-    if not structure.likelihood.item_stacks:
-        return _separation_notes(found, names)
-    notes = _separation_notes([each for each in found if each.equation is None], names)
-    if clusters := sorted({each.cluster for each in found if each.cluster is not None}):
-        where = f"{'classes' if len(clusters) > 1 else 'class'} {listing(clusters)}"
-        text = f"In {where} an answer has a probability of 0 or 1, where its standard error does not hold."
-        notes.append(Note(text))
-    return notes
-
-
-def _separation_notes(found: list[Separated], names: Names) -> list[Note]:
+def _separation_notes(found: list[Separated], structure: Structure, names: Names) -> list[Note]:
+    notes = []
+    if structure.likelihood.item_stacks and (classes := sorted({k for k, _, _ in found if k is not None})):
+        which = f"{'classes' if len(classes) > 1 else 'class'} {listing(classes)}"
+        notes.append(Note(f"In {which} an answer has a probability of 0 or 1, where its standard error does not hold."))
+        found = [each for each in found if each.equation is None]
     if not found:
-        return []
+        return notes
     where = []
     for cluster, equation, terms in found[:_MOST_SEPARATIONS]:
         place = "the concomitant model" if equation is None else f"{names.equations[equation]} of cluster {cluster}"
@@ -139,10 +149,10 @@ def _separation_notes(found: list[Separated], names: Names) -> list[Note]:
         f"There is separation by {'; '.join(where)}. The data push these coefficients without limit and only a weak "
         "prior keeps them finite, so their signs hold, but not their sizes or standard errors."
     )
-    return [Note(text)]
+    return [Note(text), *notes]
 
 
-def data_notes(structure: Structure, rows: Rows, names: Names, n_incomplete: float, asked_ridge: bool) -> list[Note]:
+def _data_notes(structure: Structure, rows: Rows, names: Names, n_incomplete: float, asked_ridge: bool) -> list[Note]:
     likelihood = structure.likelihood
     texts = []
     if n_incomplete > 0.5:
@@ -173,7 +183,7 @@ def data_notes(structure: Structure, rows: Rows, names: Names, n_incomplete: flo
     return list(map(Note, texts))
 
 
-def sampling_notes(structure: Structure, rows: Rows) -> list[Note]:
+def _sampling_notes(structure: Structure, rows: Rows) -> list[Note]:
     """On what the weights were taken for, and on skipped targets."""
     notes = []
     if rows.sampling_weight is not None:
@@ -182,6 +192,13 @@ def sampling_notes(structure: Structure, rows: Rows) -> list[Note]:
             f"sandwich errors, and the criteria allow for a design effect of {structure.likelihood.weight_unit:.2f}."
         )
         notes.append(Note(text, "assurance"))
+    elif rows.count is not None and rows.group is None and (copies := rows.weight.sum() / rows.count.sum()) > _REPEATED:
+        text = (
+            f"Each observation occurs {copies:.2g} times on average, and chance does not explain the repeats. The "
+            "likelihood counts every copy. If they are duplicates, the criteria favour too many classes and the "
+            "standard errors are too small; drop them, or give each row once with a sampling weight."
+        )
+        notes.append(Note(text))
     if rows.skipped is not None and rows.skipped.any():
         share = np.average(rows.skipped.any(axis=1), weights=copies_of(rows))
         text = (
@@ -192,7 +209,7 @@ def sampling_notes(structure: Structure, rows: Rows) -> list[Note]:
     return notes
 
 
-def identifiability_notes(model: Latent, rows: Rows) -> list[Note]:
+def _identifiability_notes(model: Latent, rows: Rows) -> list[Note]:
     """Hennig: the classes are identified if it takes more than K hyperplanes to cover the covariate points.
 
     References: C. Hennig (2000), Identifiability of models for clusterwise linear regression, Journal of
@@ -210,7 +227,7 @@ def identifiability_notes(model: Latent, rows: Rows) -> list[Note]:
         return [Note("With so few trials in a row and no groups, a mixture of binomials is barely identifiable.")]
     layout = structure.likelihood.layout
     own = np.array(raw_terms(structure), dtype=np.int64)[layout.own_terms][int(layout.has_intercept) :]
-    terms = structure.design(rows.X[:: 1 + len(rows) // _PROBED_ROWS])[:, own].T
+    terms = structure.design(thinned(rows).X)[:, own].T
     ending = "that other classes may fit just as well (Hennig's condition for identifiability fails)."
     if len(own) and dense_ranks(terms).max() < K * len(own):
         return [Note(f"The inputs take so few distinct values {ending}", "warning")]

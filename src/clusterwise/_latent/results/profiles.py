@@ -8,14 +8,11 @@ import pandas as pd
 from clusterwise._core.types import Floats
 from clusterwise._data.rows import Rows
 from clusterwise._latent.components.independent import theta_of
-from clusterwise._latent.families.items import by_level, is_categorical, items_of
-from clusterwise._latent.families.joint import Joint
-from clusterwise._latent.inference.limits import ANY, SHARE, limits
+from clusterwise._latent.families.joint import Joint, by_level, is_categorical, items_of
+from clusterwise._latent.inference.estimates import ANY, DIFFERENCE_STEP, SHARE, limits
 from clusterwise._latent.model import Latent
-from clusterwise._latent.reading.reader import Reader
+from clusterwise._latent.reading.reader import LatentReader
 from clusterwise.exceptions import InputError
-
-_STEP = 1e-5  # on the scale of the scaled parameters, for a central difference
 
 
 class Item(NamedTuple):
@@ -25,7 +22,7 @@ class Item(NamedTuple):
     levels: tuple[str | None, ...]
 
 
-def named_items(reader: Reader, targets: list[str]) -> list[Item]:
+def named_items(reader: LatentReader, targets: list[str]) -> list[Item]:
     family = reader.family
     found = []
     for j, part in enumerate(items_of(family)):
@@ -63,8 +60,8 @@ def _errors(model: Latent) -> Floats:
         return np.full_like(_profiles(model, model.parameters), np.nan)
     errors = []
     for own, own_root in zip(model.parameters, root.reshape(K, width, -1), strict=True):
-        above, below = (_profiles(model, own + step * np.eye(width)) for step in (_STEP, -_STEP))
-        slopes = (above - below).T / (2 * _STEP)
+        above, below = (_profiles(model, own + step * np.eye(width)) for step in (DIFFERENCE_STEP, -DIFFERENCE_STEP))
+        slopes = (above - below).T / (2 * DIFFERENCE_STEP)
         is_open = slopes[:, np.isnan(own_root).any(axis=1)].any(axis=1)
         found = np.linalg.norm(slopes @ np.nan_to_num(own_root), axis=1)
         errors.append(np.where(is_open | (found == 0), np.nan, found))

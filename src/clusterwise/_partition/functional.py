@@ -1,10 +1,11 @@
 """FunctionalClusterwiseRegressor."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from clusterwise._base import arguments
@@ -13,19 +14,50 @@ from clusterwise._base.scoring import Scorer
 from clusterwise._core.notes import Note, warn
 from clusterwise._core.numbering import row_number
 from clusterwise._core.types import Floats, Mask
+from clusterwise._core.weighted import Scaling
 from clusterwise._core.words import count, listing
 from clusterwise._data.chunks import Arguments
-from clusterwise._data.curves import are_mostly_missing, checked_grid, filled, quadrature
+from clusterwise._data.curves import are_mostly_missing, checked_grid, filled, local_quadratics, quadrature
+from clusterwise._data.design import Design
 from clusterwise._data.frames import Frame
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Schema
+from clusterwise._data.space import Space
 from clusterwise._partition.base import PartitionRegressor
-from clusterwise._partition.functional.specification import Functional
-from clusterwise._partition.specifications import PATHS, Specification
+from clusterwise._partition.specifications import PATHS, OnComponents, Specification
+from clusterwise._parts.components import principal_axes
+from clusterwise._parts.local_model import Sample
 from clusterwise._summary.equations import equations_of
 from clusterwise.exceptions import InputError
 
+_MOST_AXES = 150
 _DERIVATIVE_WINDOW = 5  # the shortest in which a quadratic smooths at all
+
+
+@dataclass(frozen=True)
+class Functional(OnComponents):
+    """In its coordinates, the dot product of two rows is the integral of the product of their curves."""
+
+    grid: Floats = field(kw_only=True)
+    window: int = 0
+    derivative: int = 0
+
+    def space(self, rows: Rows) -> Space:
+        design = Design.fit(rows)
+        operator = sparse.diags_array(np.sqrt(quadrature(self.grid)))
+        if self.window:
+            operator = local_quadratics(self.grid, self.window, self.derivative).T @ operator
+        curves = (design(rows.X) - design.fill) @ operator * np.sqrt(rows.weight / rows.weight.sum())[:, None]
+        size = float(np.linalg.norm(curves)) or 1.0
+        axes = principal_axes(curves / size, _MOST_AXES, tolerance=1e-15)[0]
+        basis = operator @ axes / size if axes.size else np.zeros((len(design), 1))
+        return Space(design, Scaling(design.fill, np.ones(len(design))), basis=basis)
+
+    def locations(self, sample: Sample, view: Floats, n_components: int | None) -> Floats:
+        """Curves are near each other if one model predicts alike for them, whatever else they differ in."""
+        A, B, _, _ = sample.centred()
+        axes, loadings = self.path(A, B, n_components or 1)
+        return sample.Z @ (axes @ loadings)
 
 
 class _ForecastScorer(Scorer):

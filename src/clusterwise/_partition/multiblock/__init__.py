@@ -1,1 +1,0 @@
-"""Partitions of rows whose columns come in blocks."""

@@ -1,1 +1,0 @@
-"""Partitions around subspaces, without a target."""
