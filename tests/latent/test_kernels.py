@@ -42,7 +42,7 @@ def test_one_pass_of_em():
 def test_the_sums_of_the_missing_information():
     z = CONTRASTS @ A
     doubt = (np.eye(5)[:, :, None] - SHARES) * SHARES[:, None] * WEIGHT
-    grams, with_ones, doubts = kernels.gaussian_doubts(A, WEIGHT, CONTRASTS, BIASES)
+    grams, with_ones, doubts = kernels.louis_sums(A, WEIGHT, CONTRASTS, BIASES)
     by_pair = (doubt * z * z[:, None])[np.triu_indices(5)]
     assert_allclose(grams, grams_of(np.vstack([by_pair, SHARES * WEIGHT])), atol=1e-9)
     assert_allclose(with_ones, np.einsum("kjn,kn,an->kja", doubt, z, A), atol=1e-9)

@@ -172,7 +172,7 @@ def test_many_exact_zeros_meet_the_floor():
     model = quick().fit(x, np.where(np.arange(400) < 160, 0, 2 * x[:, 0] + 0.3 * rng.normal(size=400)))
     assert_allclose(model.weights_, [0.6, 0.4], atol=1e-3)
     assert np.isfinite(model.log_likelihood_)
-    assert "variance floor holds" in " ".join(model.summary()["notes"])
+    assert "at the variance floor" in " ".join(model.summary()["notes"])
 
 
 def test_a_small_class_is_kept():
@@ -356,7 +356,8 @@ def test_a_small_table_learns_its_allocation_even_with_too_many_classes(seed):
     assert quick(4).fit(X[:50], y[:50]).score(X[50:], y[50:]) > 0.7
 
 
-def test_duplicated_rows_count_in_the_criteria_and_get_a_note(rng):
+def test_duplicated_rows_count_in_the_criteria_and_get_a_note():
+    rng = np.random.default_rng(0)
     x = rng.normal(size=(100, 1))
     y = x[:, 0] + rng.normal(size=100)
     once, thrice = (LatentClassRegressor(1, validate=False).fit(np.tile(x, (n, 1)), np.tile(y, n)) for n in (1, 3))
@@ -366,8 +367,9 @@ def test_duplicated_rows_count_in_the_criteria_and_get_a_note(rng):
 
 
 @pytest.mark.parametrize(("pattern", "allocation"), [("none", "prior"), ("linear", "logistic"), ("product", "density")])
-def test_the_allocation_follows_how_the_inputs_predict_the_class(pattern, allocation, rng):
-    X = rng.normal(size=(1000, 3))
-    is_second = {"none": rng.normal(size=1000), "linear": X[:, 0], "product": X[:, 0] * X[:, 1]}[pattern] > 0
-    y = X[:, 2] + 8 * is_second + rng.normal(size=1000)
+def test_the_allocation_follows_how_the_inputs_predict_the_class(pattern, allocation):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 3))
+    is_second = {"none": rng.normal(size=3000), "linear": X[:, 0], "product": X[:, 0] * X[:, 1]}[pattern] > 0
+    y = X[:, 2] + 8 * is_second + rng.normal(size=3000)
     assert LatentClassRegressor(2, n_init=4, validate=False).fit(X, y).summary()["allocation"] == allocation

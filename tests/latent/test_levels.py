@@ -58,7 +58,7 @@ def test_the_likelihood_of_counts_is_a_close_lower_bound_and_the_total_is_kept()
     model = quick(family="poisson").fit(X, y)
     (levels,) = model._model.structure.likelihood.shrunken
     codes = pd.factorize(X["shop"], sort=True)[0]
-    fitted = np.log(model.predict(X)) - levels.lifts[0, codes]
+    fitted = np.log(model.predict(X)) - levels.mean_corrections[0, codes]
     fixed = fitted - levels.means(model._model.parameters[:, :-1])[0, codes]
     nodes, weights = special.roots_hermitenorm(60)
     by_row = stats.poisson.logpmf(y, np.exp(fixed + nodes[:, None] * levels.variances**0.5))

@@ -38,7 +38,7 @@ def test_the_search_ends_with_the_first_pass_that_gains_under_tol(search):
 def test_the_start_that_predicts_best_is_kept(monkeypatch):
     X, y, _ = two_regimes(200)
     seen = []
-    held_error = plan.held_error
+    held_out_error = plan.held_out_error
 
     def recorded(training, setting, labels, folds, *others):
         expected = 0.0
@@ -47,12 +47,12 @@ def test_the_start_that_predicts_best_is_kept(monkeypatch):
             members = [fold.train[labels[fold.train] == k] for k in range(3)]
             answers = [LinearRegression().fit(rows.X[own], rows.y[own]).predict(rows.X[fold.test]) for own in members]
             expected += ((rows.y[fold.test] - np.average(answers, 0, list(map(len, members)))) ** 2).sum()
-        error = held_error(training, setting, labels, folds, *others)
+        error = held_out_error(training, setting, labels, folds, *others)
         assert error == pytest.approx(expected / y.var(), rel=1e-2)
         seen.append((error, sorted(np.bincount(labels))))
         return error
 
-    monkeypatch.setattr(plan, "held_error", recorded)
+    monkeypatch.setattr(plan, "held_out_error", recorded)
     model = clone(PLAIN).set_params(search="batch", choose_start="cv", cv=KFold(4)).fit(X, y)
     assert len({error for error, _ in seen}) > 3
     assert sorted(np.bincount(model.labels_)) == min(seen)[1]

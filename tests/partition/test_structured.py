@@ -66,7 +66,7 @@ def test_gaps_and_own_times():
     model = FunctionalClusterwiseRegressor(grid, 1, 4, **QUICK).fit(np.where(seen, X, np.nan), y)
     assert_allclose(model.predict(np.where(seen, X, np.nan)), clone(model).fit(gridded, y).predict(gridded), atol=1e-9)
     assert np.abs(gridded - X).mean().mean() < 0.02
-    assert "joined by straight lines" in " ".join(model.summary()["notes"])
+    assert "interpolated linearly" in " ".join(model.summary()["notes"])
 
 
 def test_the_rest_of_the_curve():

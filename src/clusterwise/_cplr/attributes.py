@@ -23,7 +23,7 @@ FARTHEST = 1e6  # standard deviations
 class Attributes:
     """How the columns of X become attributes.
 
-    The `real` columns are standardised, some of them `in_logs`. The `gappy` ones among them have missing
+    The `real` columns are standardised, some of them `in_logs`. The `incomplete` ones among them have missing
     values. Each `discrete` column, nominal or two-valued, lists its values in `choices`.
     """
 
@@ -32,7 +32,7 @@ class Attributes:
     lowest: Floats
     centre: Floats
     scale: Floats
-    gappy: Integers
+    incomplete: Integers
     discrete: Integers
     choices: tuple[Floats, ...]
 
@@ -52,14 +52,14 @@ class Attributes:
                 discrete.append(j)
                 choices.append(distinct)
         in_logs, lowest, centre, scale = np.array(scalings).reshape(-1, 4).T.copy()
-        gappy = np.flatnonzero(np.isnan(rows.X[:, real]).any(axis=0))
+        incomplete = np.flatnonzero(np.isnan(rows.X[:, real]).any(axis=0))
         columns = np.array(real, dtype=np.int64), np.array(discrete, dtype=np.int64)
-        return cls(columns[0], in_logs > 0, lowest, centre, scale, gappy, columns[1], tuple(choices))
+        return cls(columns[0], in_logs > 0, lowest, centre, scale, incomplete, columns[1], tuple(choices))
 
     @property
     def sizes(self) -> Integers:
         """The number of levels of each multinomial attribute."""
-        return np.array([*map(len, self.choices), *[2] * len(self.gappy)], dtype=np.int64)
+        return np.array([*map(len, self.choices), *[2] * len(self.incomplete)], dtype=np.int64)
 
     def reals(self, X: Floats) -> Floats:
         values = X[:, self.real]
@@ -76,13 +76,13 @@ class Attributes:
             position = np.minimum(np.searchsorted(choices, X[:, j]), len(choices) - 1)
             found = np.isclose(choices[position], X[:, j], rtol=0, atol=0, equal_nan=True)
             levels[:, a] = np.where(found, starts[a] + position, sizes.sum())
-        first_gappy = len(self.discrete)
-        levels[:, first_gappy:] = starts[first_gappy:] + np.isnan(X[:, self.real[self.gappy]])
+        first_indicator = len(self.discrete)
+        levels[:, first_indicator:] = starts[first_indicator:] + np.isnan(X[:, self.real[self.incomplete]])
         return levels
 
 
 def _scaling(values: Floats, weight: Floats) -> tuple[bool, float, float, float]:
-    """Whether a normal fits the logs clearly better, the least value, and the centre and scale."""
+    """Whether a normal fits the logs clearly better, and the column's minimum, centre and scale."""
 
     def moments(x: Floats) -> tuple[float, float]:
         mean = float(np.average(x, weights=weight))
@@ -133,12 +133,12 @@ class Classes:
         left = factors.diagonal(axis1=1, axis2=2)
         return np.tril(-left[:, :, None] * np.linalg.inv(factors), -1), left**2
 
-    def natural_parameters(self, gappy: Integers) -> tuple[Floats, Floats]:
+    def natural_parameters(self, incomplete: Integers) -> tuple[Floats, Floats]:
         """The log density as a linear function of the E-step's features, and as a table over the levels."""
         precision = self.deviations**-2.0
         constants = -0.5 * (self.means**2 * precision + np.log(2 * np.pi / precision))
         base = np.log(self.weights) + constants.sum(axis=1)
-        slopes = np.column_stack([base, self.means * precision, -0.5 * precision, -constants[:, gappy]])
+        slopes = np.column_stack([base, self.means * precision, -0.5 * precision, -constants[:, incomplete]])
         return np.ascontiguousarray(slopes), self.level_table
 
 
@@ -181,19 +181,19 @@ def expected_statistics(
 def _along_the_chain(offsets: Floats, slopes: Floats, left: Floats) -> tuple[Floats, Floats]:
     """How far each value (n, r) lies from what those before it predict, and the variance of that.
 
-    A gap takes its prediction, and passes its variance on. Later values do not narrow it again, as they would in the
-    exact marginal, which an export could not compute in a reasonable number of steps.
+    A missing value is replaced by its prediction, whose variance is propagated. Later values do not update it, as they
+    would in the exact marginal, which an export could not compute in a reasonable number of steps.
     """
-    gaps = np.isnan(offsets)
-    if not gaps.any():
+    is_missing = np.isnan(offsets)
+    if not is_missing.any():
         return offsets - offsets @ slopes.T, left
-    filled = np.where(gaps, 0.0, offsets)
-    doubts = np.zeros(offsets.shape)
-    for j in np.flatnonzero(gaps.any(axis=0)):
-        own = gaps[:, j]
+    filled = np.where(is_missing, 0.0, offsets)
+    uncertainties = np.zeros(offsets.shape)
+    for j in np.flatnonzero(is_missing.any(axis=0)):
+        own = is_missing[:, j]
         filled[own, j] = filled[own] @ slopes[j]
-        doubts[own, j] = left[j] + doubts[own] @ slopes[j] ** 2
-    return offsets - filled @ slopes.T, left + doubts @ slopes.T**2
+        uncertainties[own, j] = left[j] + uncertainties[own] @ slopes[j] ** 2
+    return offsets - filled @ slopes.T, left + uncertainties @ slopes.T**2
 
 
 @dataclass(frozen=True)
@@ -217,11 +217,11 @@ class AttributeMixture:
         chains = None if classes.correlations is None else classes.chains()
         for k, mean in enumerate(classes.means):
             if chains is None:
-                surprises = reals - mean
+                residuals = reals - mean
                 variances = classes.deviations[k] ** 2
             else:
-                surprises, variances = _along_the_chain(reals - mean, chains[0][k], chains[1][k])
-            scores[:, k] -= 0.5 * np.nansum(surprises**2 / variances + np.log(2 * np.pi * variances), axis=1)
+                residuals, variances = _along_the_chain(reals - mean, chains[0][k], chains[1][k])
+            scores[:, k] -= 0.5 * np.nansum(residuals**2 / variances + np.log(2 * np.pi * variances), axis=1)
         for attribute in self.attributes.levels(X).T:
             scores += table[attribute]
         return scores
@@ -248,10 +248,10 @@ class AttributeMixture:
         ratio = classes.deviations / overall.deviations
         normal = 0.5 * (ratio**2 + ((classes.means - overall.means) / overall.deviations) ** 2 - 1) - np.log(ratio)
         starts = np.cumsum(attributes.sizes) - attributes.sizes
-        normal[:, attributes.gappy] *= classes.probabilities[:, starts[len(attributes.discrete) :]]
+        normal[:, attributes.incomplete] *= classes.probabilities[:, starts[len(attributes.discrete) :]]
         influence = np.zeros((len(classes), n_columns))
         influence[:, attributes.real] = normal
-        owners = np.repeat(np.append(attributes.discrete, attributes.real[attributes.gappy]), attributes.sizes)
+        owners = np.repeat(np.append(attributes.discrete, attributes.real[attributes.incomplete]), attributes.sizes)
         terms = classes.probabilities * np.log(classes.probabilities / overall.probabilities)
         np.add.at(influence.T, owners, terms.T)
         return np.maximum(influence, 0)

@@ -25,10 +25,10 @@ class BayesianClustering(TableClusterer):
     Parameters
     ----------
     n_clusters : "auto", int or range, default="auto"
-        A number of clusters, or several to choose among by their evidence. "auto" is 1 to 25.
+        From a range, the marginal likelihood (evidence) chooses. "auto" is 1 to 25.
     covariance : {"auto", "diag", "full"}, default="auto"
         Whether the numeric columns are independent within a cluster, or correlated. "auto" chooses by the evidence,
-        for up to 30 such columns. Inside a `PreclusteredRegressor` it chooses by the error on held rows.
+        for up to 30 such columns. Inside a `PreclusteredRegressor` it chooses by the error on held-out rows.
     n_init : int, default=8
         Starts near the best size, after one start at each of a spread of sizes.
     max_iter : int, default=200
@@ -36,10 +36,9 @@ class BayesianClustering(TableClusterer):
     tol : float, default=1e-4
         A start ends when an iteration gains less log-likelihood than this per row.
     missing : list or dict, optional
-        Values that mean a gap, such as `[-1, "unknown"]`, in all columns or by column. A row whose target is one
-        is left out.
+        Values to treat as missing, such as `[-1, "unknown"]`, in all columns or by column.
     keep_wild : bool, default=False
-        Fit cells such as 99999 as they are, where they would be taken for slips or for codes for a gap.
+        Keep values such as 99999, which would otherwise be treated as data entry errors or sentinel codes.
     weighting : {"auto", "frequency", "sampling"}, default="auto"
         Whether `sample_weight` counts equal rows, or comes from a survey's design and leaves each row one observation.
         "auto" takes weights for counts only where they look like counts.

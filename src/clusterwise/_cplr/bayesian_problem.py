@@ -39,14 +39,14 @@ class BayesianProblem:
         self.levels = attributes.levels(rows.X)
         self.unit = float(rows.weight.sum() / rows.counts.sum())  # the weight of one observation
         self.weight = rows.weight / self.unit
-        self.gappy = attributes.gappy
-        self.blocks = self._pack(self.reals, self.gappy, self.levels, self.weight)
+        self.incomplete = attributes.incomplete
+        self.blocks = self._pack(self.reals, self.incomplete, self.levels, self.weight)
         sizes = attributes.sizes
         self.level_prior = np.repeat(1 / sizes, sizes)
         self.level_owner = np.equal.outer(np.repeat(np.arange(len(sizes)), sizes), np.arange(len(sizes))) * 1.0
         steps = [np.diff(np.unique(column[~np.isnan(column)])) for column in self.reals.T]
-        self.range = np.array([max(gaps.sum(), 4 * _LEAST_DEVIATION) for gaps in steps])
-        precision = np.array([np.median(gaps) if len(gaps) else 0.0 for gaps in steps])
+        self.range = np.array([max(step.sum(), 4 * _LEAST_DEVIATION) for step in steps])
+        precision = np.array([np.median(step) if len(step) else 0.0 for step in steps])
         self.widest = self.range / 2
         self.narrowest = np.clip(precision, _LEAST_DEVIATION, self.widest / 2)
 
@@ -55,10 +55,10 @@ class BayesianProblem:
         return LEAST_CLASS_ROWS
 
     @staticmethod
-    def _pack(reals: Floats, gappy: Integers, levels: Integers, weight: Floats) -> tuple[np.ndarray, ...]:
+    def _pack(reals: Floats, incomplete: Integers, levels: Integers, weight: Floats) -> tuple[np.ndarray, ...]:
         """The kernel's blocks of rows. The features are 1, each value, its square, and whether it is missing."""
         values = np.nan_to_num(reals)
-        features = np.column_stack([np.ones(len(reals)), values, values**2, np.isnan(reals[:, gappy])])
+        features = np.column_stack([np.ones(len(reals)), values, values**2, np.isnan(reals[:, incomplete])])
         return blocked(features), blocked(levels), blocked(weight[:, None])[:, 0]
 
     def _total(self, statistics: Callable[..., Any], *parameters: np.ndarray) -> Sequence[Any]:
@@ -68,16 +68,18 @@ class BayesianProblem:
         attributes, unit, pack = self.attributes, self.unit, self._pack  # so that `self` is not sent to each worker
 
         def of_chunk(rows: Rows) -> Any:
-            blocks = pack(attributes.reals(rows.X), attributes.gappy, attributes.levels(rows.X), rows.weight / unit)
+            blocks = pack(
+                attributes.reals(rows.X), attributes.incomplete, attributes.levels(rows.X), rows.weight / unit
+            )
             return statistics(*blocks, *parameters)
 
         return [sum(each) for each in zip(*self.chunks.results(of_chunk), strict=True)]
 
     def expect(self, classes: Classes) -> tuple[float, ClassSums]:
-        log_likelihood, sums, counts = self._total(expected_statistics, *classes.natural_parameters(self.gappy))
+        log_likelihood, sums, counts = self._total(expected_statistics, *classes.natural_parameters(self.incomplete))
         r = self.reals.shape[1]
         present = np.repeat(sums[:, :1], r, axis=1)
-        present[:, self.gappy] -= sums[:, 1 + 2 * r :]
+        present[:, self.incomplete] -= sums[:, 1 + 2 * r :]
         totals = sums[:, 1 : 1 + r]
         squares = sums[:, 1 + r : 1 + 2 * r]
         return log_likelihood, ClassSums(sums[:, 0], np.maximum(present, 1e-9), totals, squares, counts[:-1].T)
@@ -108,17 +110,19 @@ class BayesianProblem:
         return float(run.objective + shares + levels + normals + gammaln(n_classes + 1))
 
     def start(self, n_classes: int, rng: np.random.Generator) -> Classes:
-        """Broad classes around rows that lie apart, drawn as in greedy k-means++."""
+        """Wide classes around well separated rows, drawn as in greedy k-means++."""
         pool = rng.permutation(len(self.weight))[:2000]
         reals = np.nan_to_num(self.reals[pool])
         levels = self.levels[pool]
-        tamed = np.clip(reals, -4, 4)
+        winsorised = np.clip(reals, -4, 4)
         nearest = np.full(len(pool), 1e6)
         seeds = []
         for _ in range(n_classes):
             chances = self.weight[pool] * nearest + 1e-12
             drawn = rng.choice(len(pool), 3, p=chances / chances.sum())
-            apart = np.square(tamed[drawn, None] - tamed).sum(axis=2) + (levels[drawn, None] != levels).sum(axis=2)
+            apart = np.square(winsorised[drawn, None] - winsorised).sum(axis=2) + (levels[drawn, None] != levels).sum(
+                axis=2
+            )
             options = np.minimum(apart, nearest)
             best = np.argmin(np.round(options @ self.weight[pool], 6))
             nearest = options[best]

@@ -30,7 +30,7 @@ _Try = tuple[float, Run[Classes, ClassSums]]
 class Clustering:
     """The best mixture, the one-class model that it is compared with, and the best evidence per K.
 
-    `cap` is the largest K allowed, where that held the evidence back.
+    `cap` is the largest K allowed, if the evidence was still rising there.
     """
 
     mixture: AttributeMixture
@@ -71,7 +71,7 @@ class BayesianSearch:
         return self.completed(max(found, key=lambda each: round(max(each.evidence.values()), 3)), rows)
 
     def candidates(self, rows: Rows, rng: np.random.Generator, n_jobs: int | None) -> list[Clustering]:
-        """The best of each covariance that is open, the diagonal first, all on one sample of the rows."""
+        """The best clustering for each allowed covariance, the diagonal first, all on one sample of the rows."""
         attributes = Attributes.fit(rows)
         sample = rows.sample(_SEARCH_ROWS, rng)
         n_reals = len(attributes.real)
@@ -83,7 +83,7 @@ class BayesianSearch:
         problem = CorrelatedProblem(attributes, sample)
         if problem.weight.sum() < problem.least_class_rows * min(self.sizes):
             return [diagonal]
-        # Classes that can lean need not be more than those that cannot.
+        # A full covariance needs no more classes than a diagonal one.
         most = diagonal.cap or len(diagonal.mixture.classes)
         return [diagonal, self._best(problem, rng, n_jobs, most)]
 
@@ -91,8 +91,8 @@ class BayesianSearch:
         self, problem: BayesianProblem, rng: np.random.Generator, n_jobs: int | None, most: float = np.inf
     ) -> Clustering:
         """Try a spread of sizes, then `n_init` more starts near the best, a few at a time."""
-        carried = min(problem.weight.sum() / problem.least_class_rows, len(problem.weight), most)
-        allowed = np.array([size for size in self.sizes if size <= max(carried, min(self.sizes))])
+        most_supported = min(problem.weight.sum() / problem.least_class_rows, len(problem.weight), most)
+        allowed = np.array([size for size in self.sizes if size <= max(most_supported, min(self.sizes))])
         sizes = np.unique([_closest(allowed, size) for size in (*FIRST_SIZES, allowed.max())])[::-1]
         tries: list[_Try] = []
         remaining = self.n_init if allowed.max() > 1 else 0
@@ -114,7 +114,7 @@ class BayesianSearch:
         return Clustering(mixture, overall, evidence, len(run.history) - 1, run.converged, cap)
 
     def completed(self, found: Clustering, rows: Rows) -> Clustering:
-        """Carried on from the search's sample to all the rows."""
+        """Continue EM from the search's sample on all the rows."""
         if len(rows) <= _SEARCH_ROWS:
             return found
         problem = PROBLEMS[found.mixture.covariance](found.mixture.attributes, rows)

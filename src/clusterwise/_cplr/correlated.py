@@ -1,4 +1,4 @@
-"""EM for classes whose real attributes are jointly normal. A gap is integrated out exactly."""
+"""EM for classes whose real attributes are jointly normal. Missing values are integrated out exactly."""
 
 from dataclasses import dataclass, replace
 
@@ -11,16 +11,16 @@ from clusterwise._cplr.attributes import Classes, blocked
 from clusterwise._cplr.bayesian_problem import BayesianProblem, ClassSums
 from clusterwise._parts.em import Run
 
-_NEGLIGIBLE = 1e-12  # of a row, in a class
+_NEGLIGIBLE = 1e-12  # posterior weight of a row in a class
 
 
 @kernel
-def _gap_covariance(precision: Floats, gaps: Integers, covariance: Floats) -> float:
-    """Leave the covariance of the gaps, given the rest, in a corner of `covariance`. Returns its log determinant."""
-    q = len(gaps)
+def _conditional_covariance(precision: Floats, missing: Integers, covariance: Floats) -> float:
+    """Write the missing values' conditional covariance into a corner of `covariance`; return its log determinant."""
+    q = len(missing)
     for a in range(q):
         for b in range(q):
-            covariance[a, b] = precision[gaps[a], gaps[b]]
+            covariance[a, b] = precision[missing[a], missing[b]]
     log_determinant = 0.0
     for pivot in range(q):
         scale = 1 / covariance[pivot, pivot]
@@ -38,31 +38,31 @@ def _gap_covariance(precision: Floats, gaps: Integers, covariance: Floats) -> fl
 
 
 @kernel
-def _list_gaps(values: Floats, gaps: Integers, n_gaps: Integers) -> None:
-    """For each row of a block (r, n), the positions of its gaps."""
-    n_gaps[:] = 0
+def _list_missing(values: Floats, missing: Integers, n_missing: Integers) -> None:
+    """List the positions of the missing values in each row of a block (r, n)."""
+    n_missing[:] = 0
     for j in range(values.shape[0]):
         for i in range(values.shape[1]):
             if np.isnan(values[j, i]):
-                gaps[i, n_gaps[i]] = j
-                n_gaps[i] += 1
+                missing[i, n_missing[i]] = j
+                n_missing[i] += 1
 
 
 @kernel
-def _fill_gaps(offsets: Floats, i: int, gaps: Integers, precision: Floats, spare: Floats) -> float:
-    """Put their expected values into row i of `offsets`. Returns what integrating them out adds to its log density."""
-    log_determinant = _gap_covariance(precision, gaps, spare)
-    pulls = spare[-1]
-    for gap in gaps:
-        offsets[gap, i] = 0.0
-    for a in range(len(gaps)):
-        pulls[a] = 0.0
+def _impute(offsets: Floats, i: int, missing: Integers, precision: Floats, spare: Floats) -> float:
+    """Impute row i of `offsets` by conditional means. Returns what integrating them out adds to its log density."""
+    log_determinant = _conditional_covariance(precision, missing, spare)
+    gradient = spare[-1]
+    for column in missing:
+        offsets[column, i] = 0.0
+    for a in range(len(missing)):
+        gradient[a] = 0.0
         for j in range(len(precision)):
-            pulls[a] += precision[gaps[a], j] * offsets[j, i]
-    for a in range(len(gaps)):
-        for b in range(len(gaps)):
-            offsets[gaps[a], i] -= spare[a, b] * pulls[b]
-    return 0.5 * (log_determinant + len(gaps) * np.log(2 * np.pi))
+            gradient[a] += precision[missing[a], j] * offsets[j, i]
+    for a in range(len(missing)):
+        for b in range(len(missing)):
+            offsets[missing[a], i] -= spare[a, b] * gradient[b]
+    return 0.5 * (log_determinant + len(missing) * np.log(2 * np.pi))
 
 
 @kernel
@@ -84,19 +84,19 @@ def expected_scatter(
     scores = np.empty((n_classes, n))
     turned = np.empty((r, n))
     spare = np.empty((r + 1, r))
-    gaps = np.empty((n, r), np.int64)
-    n_gaps = np.empty(n, np.int64)
+    missing = np.empty((n, r), np.int64)
+    n_missing = np.empty(n, np.int64)
     log_likelihood = 0.0
     for block in range(len(values)):
-        _list_gaps(values[block], gaps, n_gaps)
-        gappy = np.flatnonzero(n_gaps)
+        _list_missing(values[block], missing, n_missing)
+        incomplete = np.flatnonzero(n_missing)
         for k in range(n_classes):
             scores[k, :] = bases[k]
             for j in range(r):
                 for i in range(n):
                     offsets[k, j, i] = values[block, j, i] - means[k, j]
-            for row in gappy:
-                scores[k, row] += _fill_gaps(offsets[k], int(row), gaps[row, : n_gaps[row]], precisions[k], spare)
+            for row in incomplete:
+                scores[k, row] += _impute(offsets[k], int(row), missing[row, : n_missing[row]], precisions[k], spare)
             np.dot(precisions[k], offsets[k], turned)
             for j in range(r):
                 for i in range(n):
@@ -116,10 +116,10 @@ def expected_scatter(
                     total += turned[j, i]
                 totals[k, j] += total
             product = np.dot(turned, offsets[k].T)
-            for row in gappy:
+            for row in incomplete:
                 if scores[k, row] > _NEGLIGIBLE:
-                    own = gaps[row, : n_gaps[row]]
-                    _gap_covariance(precisions[k], own, spare)
+                    own = missing[row, : n_missing[row]]
+                    _conditional_covariance(precisions[k], own, spare)
                     for a in range(len(own)):
                         for b in range(len(own)):
                             product[own[a], own[b]] += scores[k, row] * spare[a, b]
@@ -135,7 +135,7 @@ def expected_scatter(
 
 @dataclass(frozen=True)
 class CorrelatedSums(ClassSums):
-    """With each class's `scatter` (K, r, r) about its new mean. Gaps count with their expected values."""
+    """With each class's `scatter` (K, r, r) about its new mean. Missing values enter by their expectation."""
 
     scatter: Floats
 
@@ -148,7 +148,7 @@ class CorrelatedProblem(BayesianProblem):
         return self.reals.shape[1] + 2
 
     @staticmethod
-    def _pack(reals: Floats, gappy: Integers, levels: Integers, weight: Floats) -> tuple[np.ndarray, ...]:
+    def _pack(reals: Floats, incomplete: Integers, levels: Integers, weight: Floats) -> tuple[np.ndarray, ...]:
         return blocked(reals), blocked(levels), blocked(weight[:, None])[:, 0]
 
     def expect(self, classes: Classes) -> tuple[float, CorrelatedSums]:
@@ -163,7 +163,7 @@ class CorrelatedProblem(BayesianProblem):
         return log_likelihood, CorrelatedSums(sizes, present, totals, squares, counts[:-1].T, scatter)
 
     def maximise(self, sums: CorrelatedSums) -> Classes:  # type: ignore[override]
-        """No direction is narrower than the columns' precision, so a column that others add up to does no harm."""
+        """No direction is narrower than the columns' precision, so collinear columns do no harm."""
         units = np.outer(self.narrowest, self.narrowest)
         variances, axes = np.linalg.eigh(sums.scatter / (sums.sizes[:, None, None] + 1) / units)
         covariances = (axes * np.maximum(variances, 1)[:, None]) @ axes.transpose(0, 2, 1) * units

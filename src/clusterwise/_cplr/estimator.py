@@ -31,20 +31,20 @@ class PreclusteredRegressor(TableRegressor):
     ----------
     clusterer : estimator, optional
         By default `BayesianClustering(range(1, 9))`, with the covariance that predicts better.
-        Another library's clusterer gets standardised
-        columns, with levels as 0/1 columns and gaps filled. With `predict_proba`, its samples overlap.
+        Another library's clusterer gets standardised, one-hot encoded and imputed columns. If it has `predict_proba`,
+        the clusters overlap.
     local_model : regressor or list of regressors, optional
         By default `PartialLinearRegressor(eliminate=True)`. Another library's regressor gets the same
         standardised columns. From a list, each cluster picks by cross-validation.
     cv : int, splitter or list of (train, test) rows, optional
-        The folds of the validation, and of every choice that is made on held rows. All of them are used.
+        The folds of the validation, and of every choice that is made on held-out rows. All of them are used.
     validate : bool, default=True
         Also measure the error on held-out rows, for the summary.
     missing : list or dict, optional
-        Values that mean a gap, such as `[-1, "unknown"]`, in all columns or by column. A row whose target is one
-        is left out.
+        Values to treat as missing, such as `[-1, "unknown"]`, in all columns or by column. A row whose target is
+        missing is left out.
     keep_wild : bool, default=False
-        Fit cells such as 99999 as they are, where they would be taken for slips or for codes for a gap.
+        Keep values such as 99999, which would otherwise be treated as data entry errors or sentinel codes.
     weighting : {"auto", "frequency", "sampling"}, default="auto"
         Whether `sample_weight` counts equal rows, or comes from a survey's design and leaves each row one observation.
         "auto" takes weights for counts only where they look like counts.
@@ -129,7 +129,7 @@ class PreclusteredRegressor(TableRegressor):
         clusterer = parts["clusterer"]
         if isinstance(clusterer, BayesianClustering):
             search = clusterer._search(len(rows))
-            # A fold is only judged, so it goes without the further starts near the best size.
+            # A validation fold needs less precision, so it skips the further starts near the best size.
             clusterers = search, replace(search, n_init=0)
         elif hasattr(clusterer, "fit_predict"):
             clusterers = clusterer, clusterer

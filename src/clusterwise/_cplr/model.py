@@ -25,12 +25,12 @@ from clusterwise._parts.model import Model
 from clusterwise._parts.shared_terms import REFITS, SharedTerms, without_columns
 
 _LEAST_SAMPLE = 8
-_ANCHOR = 10.0  # rows that hold a cluster's slopes where the sample put them
+_ANCHOR = 10.0  # in `refine`, a ridge penalty worth this many rows toward the sample's coefficients
 
 
 @dataclass(frozen=True)
 class Preclustered(Model):
-    """The `fits` take the scaled terms of `own_design`, and predict the target less the `shared` terms."""
+    """The `fits` take the scaled terms of `own_design`, and predict the target minus the `shared` terms."""
 
     allocation: Allocation
     own_design: Design
@@ -66,7 +66,7 @@ class Preclustered(Model):
         return self._blend(X, equations) if len(equations) == len(self.fits) else None
 
     def _blend(self, X: Floats, predictors: Sequence[Callable[[Floats], Floats]]) -> Floats:
-        """Each cluster is asked only about its own members, which spares most neighbour searches."""
+        """Each cluster predicts only the rows with a membership in it, which spares most neighbour searches."""
         Z = self.scaling(self.own_design(X))
         shared = shared_part(self.shared, X)
         blend = np.zeros(len(X))
@@ -104,8 +104,8 @@ def shared_part(shared: SharedTerms | None, X: Floats) -> Floats:
     return shared(X)[:, 0] if shared else np.zeros(len(X))
 
 
-def _left_by_clusters(rows: Rows, Z: Floats, membership: Floats, shared: SharedTerms | None) -> Floats:
-    """The target (n, 1), less a blend of plain equations that are fitted beside the shared terms."""
+def _partial_residuals(rows: Rows, Z: Floats, membership: Floats, shared: SharedTerms | None) -> Floats:
+    """The target (n, 1) minus a blend of the clusters' linear fits, from which the shared terms are re-estimated."""
     y = rows.y - shared_part(shared, rows.X)
     left = rows.y.copy()
     for share in membership.T:
@@ -132,7 +132,7 @@ def fit_preclustered(
     membership = allocation.membership(rows.X)
     for _ in range(REFITS if columns and membership.shape[1] > 1 else 0):
         before = shared
-        shared = SharedTerms.fit(rows, columns, _left_by_clusters(rows, Z, membership, shared), membership)
+        shared = SharedTerms.fit(rows, columns, _partial_residuals(rows, Z, membership, shared), membership)
         if not (shared or before):
             break
     y = rows.y - shared_part(shared, rows.X)
@@ -157,7 +157,7 @@ def fit_preclustered(
 
 
 def refit_equations(model: Preclustered, chunks: Chunks, sample: Rows) -> Preclustered:
-    """The memberships stay."""
+    """Refit the equations to all the rows, from sums of cross-products over chunks. The memberships do not change."""
     unit = float(sample.weight.mean())
     # Taken out of the model, so that its smoothers do not travel to every worker.
     allocation = model.allocation

@@ -1,4 +1,4 @@
-"""A least squares equation plus a kernel smoother of its residuals."""
+"""The partial linear model: least squares, plus a Nadaraya-Watson smoother of its residuals over the nearest rows."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -75,7 +75,7 @@ def _local_means(distances: Floats, nearest: Integers, values: Floats, weight: F
 
 
 def _stretch(metric: str, Z: Floats, residuals: Floats, weight: Floats, rng: np.random.Generator) -> Floats:
-    spread = np.where(varying(Z), Z.std(axis=0), 0)  # rounding gives a constant column a trace of one
+    spread = np.where(varying(Z), Z.std(axis=0), 0)  # rounding gives a constant column a tiny spread
     if metric == "standard":
         return (spread > 0).astype(float)
     if metric == "range":
@@ -197,7 +197,7 @@ class PartialLinear:
 
     def fit(self, sample: Sample, rng: np.random.Generator) -> PartialLinearFit:
         core = sample.membership >= sample.membership.max() / 2
-        # A row that barely belongs would otherwise bend the equation as much as a sure member.
+        # A row that barely belongs would otherwise influence the equation as much as a certain member.
         weight = sample.weight * sample.membership
         weight /= weight.mean()
         equation, _ = fit_linear(

@@ -34,18 +34,18 @@ class PartialLinearRegressor(TableRegressor):
         they say about the residuals.
     alpha : "auto" or float, default="auto"
         A ridge penalty on the standardised columns; 0 is plain least squares. Inside a
-        `PreclusteredRegressor` it pulls toward the equation of all rows, not toward zero.
+        `PreclusteredRegressor` it shrinks toward the equation of all rows, not toward zero.
     eliminate : bool, default=False
         Drop terms by backward elimination while that lowers BIC.
     cv : int, splitter or list of (train, test) rows, optional
-        The folds of the validation, and of every choice that is made on held rows. All of them are used.
+        The folds of the validation, and of every choice that is made on held-out rows. All of them are used.
     validate : bool, default=True
         Also measure the error on held-out rows, for the summary.
     missing : list or dict, optional
-        Values that mean a gap, such as `[-1, "unknown"]`, in all columns or by column. A row whose target is one
-        is left out.
+        Values to treat as missing, such as `[-1, "unknown"]`, in all columns or by column. A row whose target is
+        missing is left out.
     keep_wild : bool, default=False
-        Fit cells such as 99999 as they are, where they would be taken for slips or for codes for a gap.
+        Keep values such as 99999, which would otherwise be treated as data entry errors or sentinel codes.
     weighting : {"auto", "frequency", "sampling"}, default="auto"
         Whether `sample_weight` counts equal rows, or comes from a survey's design and leaves each row one observation.
         "auto" takes weights for counts only where they look like counts.

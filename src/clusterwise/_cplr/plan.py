@@ -25,7 +25,7 @@ from clusterwise._parts.shared_terms import crowded_columns, without_columns
 from clusterwise._parts.splits import splits
 
 _TRIAL_ROWS = 4000  # a fifth of them gives an MSE to about 5%, and the difference of two more closely
-_HELD_ROWS = 200  # a small table is cheap to fit, but not five times for each clustering
+_HELD_OUT_ROWS = 200  # few, so that a small table is not fitted five times for each clustering
 
 
 @dataclass(frozen=True)
@@ -50,17 +50,20 @@ class PreclusteredPlan:
     def _clustered(self, rows: Rows, rng: np.random.Generator) -> tuple[Allocation, list[Note]]:
         if not isinstance(self.clusterer, BayesianSearch):
             return ForeignAllocation.fit(self.clusterer, rows, rng), []
-        # Each cluster would have to pay for a probability of every level.
+        # Columns with many levels are left out, as each cluster would need a parameter for every level.
         inputs = without_columns(rows, crowded_columns(rows) if self.columns else ())
         best = self._best_predicting(self.clusterer.candidates(inputs, rng, self.n_jobs), rows, rng)
         return self.clusterer.completed(best, inputs).mixture, best.notes()
 
     def _best_predicting(self, found: list[Clustering], rows: Rows, rng: np.random.Generator) -> Clustering:
-        """The first, unless another really beats it. They never saw a target, so only the local models are refitted."""
+        """The first clustering, unless another has a clearly lower held-out error.
+
+        The clusterings never saw the target, so only the local models are refitted in each fold.
+        """
         if len(found) == 1 or all(len(each.mixture.classes) == 1 for each in found):
             return found[0]
         sample = rows.sample(_TRIAL_ROWS, rng)
-        folds = splits(sample, _HELD_ROWS, rng)
+        folds = splits(sample, _HELD_OUT_ROWS, rng)
         if not folds:
             return found[0]
         held = sample[np.concatenate([fold.test for fold in folds])]
@@ -75,7 +78,10 @@ class PreclusteredPlan:
 
 @dataclass(frozen=True)
 class ForeignAllocation:
-    """`clusters` holds the estimator's own label, or column of probabilities, for each of our clusters."""
+    """Any scikit-learn clusterer.
+
+    `clusters` has its own label, or column of probabilities, for each of our clusters.
+    """
 
     design: Design
     scaling: Scaling

@@ -112,7 +112,8 @@ def _mixture(mixture: AttributeMixture, terms: ExportedTerms) -> list[Expression
         for j, choices in zip(attributes.discrete.tolist(), attributes.choices, strict=True)
     ]
     tests += [
-        [("known", terms.value(j)), ("missing", terms.value(j))] for j in attributes.real[attributes.gappy].tolist()
+        [("known", terms.value(j)), ("missing", terms.value(j))]
+        for j in attributes.real[attributes.incomplete].tolist()
     ]
     for score, logs in zip(scores, map(iter, np.log(classes.probabilities).tolist()), strict=True):
         score += [cases([(test, next(logs)) for test in own], 0.0) for own in tests]

@@ -1,4 +1,4 @@
-"""Memberships from X alone: the concomitant model or, without one, what best predicts held rows' posteriors."""
+"""Class probabilities from X alone: by the concomitant model, or by a model of the posteriors."""
 
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -33,7 +33,7 @@ class Allocated(NamedTuple):
 
 
 def allocate(model: Latent, rows: Rows, asked: str, rng: np.random.Generator) -> Allocated:
-    """`asked` is a learner's name, or "auto". The rows are complete."""
+    """`asked` is a learner's name, or "auto" to choose one on held-out rows. The rows have no missing inputs."""
     structure = model.structure
     K = len(model.parameters)
     if K == 1:
@@ -56,7 +56,7 @@ def allocate(model: Latent, rows: Rows, asked: str, rng: np.random.Generator) ->
     def learned(name: str, terms: Integers, part: Any) -> Allocation:
         if name == "prior":
             return prior
-        # The view of many terms is fitted to the posteriors, so it must not see those of held rows.
+        # With many terms the projection is fitted to the posteriors, so it must not see the held-out rows.
         axes = view_of(Sample.whole(Z[part][:, terms], posteriors[part], rows.relative_weight[part]))
         view = np.eye(Z.shape[1])[:, terms] @ axes
         found = LEARNERS[name](Evidence(Z[part], rows.weight[part], posteriors[part], ratios[part], view, [view] * K))
@@ -97,14 +97,15 @@ def _candidates(
         return [(asked, few if len(few) else slopes)]
     if 0 < len(few) < len(slopes):
         return [("prior", few), ("logistic", few), ("density", few), ("logistic", slopes)]
-    is_related = _are_related(Z[:, slopes], posteriors, rows.weight)
+    is_related = len(rows) < _ALLOCATION_ROWS or _are_related(Z[:, slopes], posteriors, rows.weight)
     return [(name, slopes) for name in (("prior", "logistic", "density") if is_related else ("prior",))]
 
 
 def _are_related(Z: Floats, posteriors: Floats, weight: Floats) -> bool:
     """Score tests of whether any class's posterior depends on the whitened terms, or on their pairwise products.
 
-    They are far cheaper than cross-validation, and a learner that wins there needs a much stronger signal.
+    They are far cheaper than cross-validation, and on a full sample a learner that wins there needs a much stronger
+    signal.
     """
     axes, squares = principal_axes(centred := Z - np.average(Z, axis=0, weights=weight), Z.shape[1])
     A = with_ones(centred @ axes / np.sqrt(squares))
@@ -117,7 +118,7 @@ def _are_related(Z: Floats, posteriors: Floats, weight: Floats) -> bool:
 
 
 def _by_cells(vote: Vote) -> Vote:
-    """A vote among the means of small cells of neighbouring rows."""
+    """Replace the training rows by the means of small groups of neighbours, so that the model stores no row."""
     cells = pools(vote.points, np.arange(len(vote.points)))
     points = np.array([vote.points[cell].mean(axis=0) for cell in cells])
     mass = np.array([vote.mass[cell].sum(axis=0) for cell in cells])

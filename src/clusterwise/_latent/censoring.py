@@ -1,4 +1,4 @@
-"""Targets that are censored row by row: how well they are predicted, and whether the flags look reversed."""
+"""Targets with their own censoring in each row: validation measures, and a check for reversed flags."""
 
 from dataclasses import replace
 
@@ -15,12 +15,12 @@ from clusterwise._latent.families.continuous import Censored
 from clusterwise._summary.results import Validation
 
 _MOST_ROWS = 3000  # their pairs give the concordance to about 0.005
-_MOST_TERMS = 50  # in the check of the flags
+_MOST_TERMS = 50  # used in the check for reversed flags
 _SIGNIFICANCE = 0.001
 
 
 def censored_validation(held: HeldOut) -> Validation:
-    """With the mean log-likelihood of the held-out rows, that of one normal distribution, and the concordance."""
+    """Add the mean held-out log-likelihood, that of a model without inputs, and the concordance."""
     rows = held.rows
     if rows.censoring is None:
         return held.errors
@@ -47,9 +47,9 @@ def concordance(rows: Rows, predictions: Floats) -> float:
 
 
 def event_flag_notes(rows: Rows) -> tuple[Note, ...]:
-    """Survival packages take 1 for an event. Passed as it is, such a flag makes a model of when follow-up ended.
+    """Warn if `censoring` looks like an event flag, in which 1 has the opposite meaning.
 
-    That shows where follow-up ends at one time for many rows, or where the inputs explain the reversed flags better.
+    The signs are that many "uncensored" rows share the last time, or that the inputs explain reversed flags better.
     """
     if rows.censoring is None or set(np.unique(rows.censoring[rows.weight > 0])) != {0, 1}:
         return ()

@@ -1,4 +1,4 @@
-"""LatentClassRegressor."""
+"""LatentClassRegressor: its arguments, and fitting."""
 
 from dataclasses import replace
 from functools import partial
@@ -33,7 +33,7 @@ from clusterwise._latent.results.tables import LatentResults
 from clusterwise._parts.loss import MULTINOMIAL
 from clusterwise.exceptions import InputError
 
-_VALIDATION_ROWS = 5000  # about what a search looks at anyway
+_VALIDATION_ROWS = 5000  # about the size of the search's own sample
 
 
 class LatentClassRegressor(LatentResults):
@@ -42,7 +42,7 @@ class LatentClassRegressor(LatentResults):
     Parameters
     ----------
     n_clusters : "auto", int or range, default="auto"
-        Several are chosen among by `criterion`. "auto" goes from 1 up to 6, until two in a row have lost.
+        From a range, `criterion` chooses. "auto" tries 1 to 6, and stops when two in a row do not improve it.
     family : str, Family or a list with one for each target, default="gaussian"
         "gaussian", "student_t", "censored", "gamma", "poisson", "negative_binomial", "zero_inflated_poisson",
         "zero_inflated_negative_binomial", "binomial", "bernoulli", "multinomial", "ordinal" or "conditional_logit",
@@ -65,7 +65,7 @@ class LatentClassRegressor(LatentResults):
     proportions : list of float, optional
         Fixed class weights.
     penalty : {None, "ridge", "lasso"}, default=None
-        The log-likelihood loses `alpha` times half the squares, or the sizes, of the standardised slopes.
+        Subtracts `alpha` times half the sum of squares, or the sum of absolute values, of the standardised slopes.
     alpha : float or "cv", default=1.0
     standard_errors : {"observed", "sandwich"}, default="observed"
         Sandwich errors also hold where the family is wrong, or the rows of a group are correlated.
@@ -78,23 +78,24 @@ class LatentClassRegressor(LatentResults):
     criterion : {"bic", "adjusted_bic", "aic", "icl", "cv"}, default="bic"
         Its sample size is the number of groups, or else of choice sets or of rows.
     n_init : int, default=40
-        Short runs, of which the best few go on to the end.
+        The number of short runs of EM. The best few continue to convergence.
     max_iter : int, default=1000
     tol : float, default=1e-8
-        A run has converged when its last step, and its gradient, promise less log-likelihood than this per row.
+        A run has converged when its last gain in log-likelihood per row, and the gain that its gradient predicts, are
+        both below this.
     allocation : str, default="auto"
         Without concomitant columns, how memberships follow from X: as in `ClusterwiseRegressor`, less "stacking".
     rule : {"soft", "hard", "random"}, default="soft"
     cv : int, splitter or list of (train, test) rows, optional
-        The folds of the validation, and of every choice that is made on held rows. All of them are used.
+        The folds of the validation, and of every choice that is made on held-out rows. All of them are used.
     validate : bool, default=True
         Also measure errors on held-out rows, for the summary and the table of criteria. A model without inputs has
         only the latter.
     missing : list or dict, optional
-        Values that mean a gap, such as `[-1, "unknown"]`, in all columns or by column. A row whose target is one
-        is left out, unless it has other targets.
+        Values to treat as missing, such as `[-1, "unknown"]`, in all columns or by column. A row whose target is
+        missing is left out, unless it has other targets.
     keep_wild : bool, default=False
-        Fit cells such as 99999 as they are, where they would be taken for slips or for codes for a gap.
+        Keep values such as 99999, which would otherwise be treated as data entry errors or sentinel codes.
     random_state : int or None, default=0
     n_jobs : int, default=-1
 
@@ -112,7 +113,7 @@ class LatentClassRegressor(LatentResults):
     covariance_ : data frame
         Of the estimates in `coefficient_table` and `parameter_table`.
     log_likelihood_, n_parameters_, aic_, bic_, icl_, entropy_, alpha_, n_iter_, converged_
-        The log-likelihood has all its constants and no penalty. The entropy is 1 where no row is in doubt.
+        The log-likelihood has all its constants and no penalty. The entropy is 1 if every row's class is certain.
     criteria_ : data frame
         A row for each number of classes that was tried, with its criteria, entropy, any G², and how many starts
         reached its optimum.
@@ -136,7 +137,7 @@ class LatentClassRegressor(LatentResults):
 
     _name = "latent"
     _title = "Latent class regression"
-    _numbered_by_labels = False  # but by their posteriors, or as the user knows them
+    _numbered_by_labels = False  # classes are ordered by their posterior weight, or keep the user's numbers
 
     def __init__(
         self,
@@ -257,13 +258,13 @@ class LatentClassRegressor(LatentResults):
         return self._fit_table(table, planned, predicts=bool(training.schema.used))
 
     def _weighting_of(self, rows: Rows) -> str | None:
-        """The reader has decided it, before it scaled any sampling weights."""
+        """The reader has already decided this, before it rescaled any sampling weights."""
         return self._reader.weighting
 
     def _planned(self, roles: Roles, targets: list[str], schema: Schema, rows: Rows) -> Method:
         plan = plan_of(self.get_params(), roles, schema, targets, rows)
         fit, fit_fold = (partial(each.fit, n_jobs=self.n_jobs) for each in (plan, plan.lighter()))
-        is_choice = isinstance(plan.roles.family, ConditionalLogit)  # a sample of rows could cut a set
+        is_choice = isinstance(plan.roles.family, ConditionalLogit)  # sampling rows could split a choice set
         most_rows = len(rows) if is_choice else _VALIDATION_ROWS
         method = Method(fit, fit_fold, rescore=censored_validation, most_rows=most_rows, conformal=False)
         return replace(method, loss=MULTINOMIAL, baseline=labels_baseline) if self._loss.is_multinomial else method
@@ -290,7 +291,7 @@ class LatentClassRegressor(LatentResults):
         return self._reader.chunk(rows, frame, RowArguments.of({name: data[name] for name in data.keys() - {"X"}}))
 
     def _without_named_gaps(self, data: dict[str, Any]) -> dict[str, Any]:
-        """Among several targets, the reader takes such a value for a skipped one."""
+        """With several targets, the reader treats a value in `missing` as a skipped answer and keeps the row."""
         return data if self._reader.named_gaps else super()._without_named_gaps(data)
 
     def _refitted(self, chunks: Chunks, statistics: TableStatistics) -> tuple[Latent, str]:

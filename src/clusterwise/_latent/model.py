@@ -26,14 +26,15 @@ from clusterwise._parts.linear import Linear
 from clusterwise._parts.model import HeldPredictions, Model
 from clusterwise.exceptions import InputError
 
-_HALVINGS = 45  # of a quantile's bracket, which leaves 13 digits
+_HALVINGS = 45  # steps of the bisection for a quantile, which give 13 digits
 
 
 @dataclass(frozen=True)
 class Groups:
-    """What training taught of each group, by its code. A group with no complete row has `posteriors` of 0.
+    """The posteriors of each training group, by its code. They are 0 for a group with no complete row.
 
-    The scaled random `effects` (groups, K, q) are given each class, and `covariances` say what remains unknown.
+    `effects` (groups, K, q) and `covariances` are the posterior mean and covariance of the scaled random effects, given
+    each class.
     """
 
     posteriors: Floats
@@ -48,7 +49,7 @@ class Groups:
 
 @dataclass(frozen=True)
 class Latent(Model):
-    """`allocation` sees the scaled terms. A fit that only has to predict has no `labels`, `groups` or `report`."""
+    """`allocation` takes the scaled terms. A fit to a validation fold has no `labels`, `groups` or `report`."""
 
     structure: Structure
     parameters: Floats
@@ -74,7 +75,7 @@ class Latent(Model):
         return isinstance(self.structure.likelihood.family, ConditionalLogit)
 
     def by_equation(self, values: Floats) -> Floats:
-        """(K, predictors, ...) without its second axis, where the model has just one equation."""
+        """Drop the second axis of (K, predictors, ...) if the model has just one equation."""
         family = self.structure.likelihood.family
         is_single = family.n_predictors == 1 and (not self.target_shape or isinstance(family, Ordinal))
         return values[:, 0] if is_single else values
@@ -143,7 +144,7 @@ class Latent(Model):
         return HeldPredictions(predictions, None, trials=() if rows.censoring is None else (self,))
 
     def censored_log_densities(self, rows: Rows) -> Floats:
-        """Of each row by itself, as one of a new group, in the target's units."""
+        """The log density of each row on its own, as a member of a new group, in the target's units."""
         rows = replace(rows, group=None)
         scaling = self.structure.target_scaling
         y = np.array([scaling(rows.Y)[:, 0], rows.censoring])
@@ -153,7 +154,7 @@ class Latent(Model):
     def shares(self, rows: Rows) -> Floats:
         """Memberships, in which a row of a training group (a code of 0 or more) takes that group's posterior."""
         membership = self.membership(rows.X)
-        if self.is_choice:  # one chooser sees the whole set
+        if self.is_choice:  # all alternatives of a set belong to one chooser
             sets = units.sets_of(rows)
             totals = np.column_stack([np.bincount(sets, column) for column in membership.T])
             membership = (totals / totals.sum(axis=1, keepdims=True))[sets]
@@ -163,7 +164,7 @@ class Latent(Model):
         return membership
 
     def _fixed_theta(self, rows: Rows) -> tuple[list[Floats], Floats | None]:
-        """The family's parameters in each class without any random effect, and the terms that have one."""
+        """The family's parameters in each class without random effects, and the terms that have random effects."""
         likelihood = self.structure.likelihood
         A, _, W, offset = self.structure.inputs(rows)
         coef, extras, _ = likelihood.layout.unpack(self.parameters)
@@ -175,13 +176,16 @@ class Latent(Model):
         return theta, W
 
     def _effect_roots(self) -> Floats:
-        """(K, q, q): each class's root of the covariance of its scaled random effects."""
+        """(K, q, q): a square root of each class's covariance of the scaled random effects."""
         likelihood = self.structure.likelihood
         extras = likelihood.layout.unpack(self.parameters)[1]
         return factors_of(extras, likelihood.n_random) * np.exp(extras[:, :1, None])
 
     def _theta(self, rows: Rows) -> list[Floats]:
-        """Of each row by itself. Random effects widen its spread, and those of a training group move its mean."""
+        """The family's parameters for each row on its own.
+
+        Random effects add to its variance. In a training group, their posterior mean also shifts its mean.
+        """
         theta, W = self._fixed_theta(rows)
         if W is None:
             return theta
@@ -208,11 +212,14 @@ class Latent(Model):
         return self._in_raw_units(means.reshape(-1, len(self.parameters), len(rows)))
 
     def predictions(self, rows: Rows) -> Floats:
-        key = units.sets_of(rows)[:, None].astype(float) if self.is_choice else rows.X  # of the random rule's draw
+        key = units.sets_of(rows)[:, None].astype(float) if self.is_choice else rows.X  # seeds the random rule's draw
         return np.einsum("nk,nk...->n...", self.rule(self.shares(rows), key), self.means(rows))
 
     def posteriors(self, rows: Rows, batches: Iterable[Batch] | None = None) -> Floats:
-        """A row with a gap goes by the rest of its group, or by its inputs. `batches` are of the complete rows."""
+        """A row with a missing input takes its group's posterior, or else its membership from X.
+
+        `batches`, if given, hold the complete rows.
+        """
         likelihood = self.structure.likelihood
         self._check_grouped(rows)
         complete = is_complete(rows, self.structure.required)
@@ -240,7 +247,7 @@ class Latent(Model):
             raise InputError("The model has random effects, so it needs the rows' groups; give them.")
 
     def with_training_units(self, rows: Rows, batches: Sequence[Batch]) -> "Latent":
-        """With the rows' labels, and what they teach of their groups. `batches` are of the complete rows."""
+        """Add the training rows' labels and their groups' posteriors. `batches` hold the complete rows."""
         posteriors = self.posteriors(rows, batches)
         model = replace(self, labels=posteriors.argmax(axis=1))
         if rows.group is None or rows.set_is_unit:
@@ -257,12 +264,12 @@ class Latent(Model):
         return replace(model, groups=groups)
 
     def log_density(self, rows: Rows) -> Floats:
-        """Of each row's target, under the mixture that its inputs predict."""
+        """The log density of each row's target, under the mixture that its inputs predict."""
         rows = replace(rows, group=None)
         y = self.structure.response(rows)
         family = without_skipped(self.structure.likelihood.family, answered(rows))
         densities = log_mixture_density(family, y, self._predictive(rows))
-        return logsumexp(densities.T, axis=1, b=self.shares(rows)) - self.structure.log_stretches(y, answered(rows))
+        return logsumexp(densities.T, axis=1, b=self.shares(rows)) - self.structure.log_jacobians(y, answered(rows))
 
     def quantile(self, rows: Rows, level: float) -> Floats:
         """The least value of each target at which the predicted mixture's distribution function reaches `level`."""

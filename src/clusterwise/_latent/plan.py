@@ -20,8 +20,8 @@ from clusterwise._latent.design.batch import Batch, BatchSource
 from clusterwise._latent.design.structure import Structure
 from clusterwise._latent.design.terms import Roles, fit_structure
 from clusterwise._latent.design.units import copies_of, design_effect, divided
-from clusterwise._latent.fitting.criteria import criteria_of, held_deviance, with_tuned_penalty
-from clusterwise._latent.fitting.levels import RareLevels, with_level_variances, without_idle_flags
+from clusterwise._latent.fitting.criteria import criteria_of, held_out_deviance, with_tuned_penalty
+from clusterwise._latent.fitting.levels import RareLevels, with_level_variances, without_spurious_slopes
 from clusterwise._latent.fitting.optimum import RunCounts, SearchData, optimum
 from clusterwise._latent.fitting.search import MixtureRun, MixtureSearch
 from clusterwise._latent.fitting.starts import single_class
@@ -49,9 +49,10 @@ class Candidate(NamedTuple):
 
 @dataclass(frozen=True)
 class LatentPlan:
-    """With `stops_early`, larger sizes are not tried once two in a row have lost. A `brief` fit only predicts.
+    """The checked settings of a fit. `columns` and `targets` supply the names in the report.
 
-    The `columns` of X and the `targets` give names to what the report says.
+    With `stops_early`, larger sizes are not tried once two in a row have failed to improve the criterion. A `brief` fit
+    is for a validation fold, and has no report.
     """
 
     roles: Roles
@@ -79,7 +80,7 @@ class LatentPlan:
         return replace(self, roles=self._with_cycles(rows, rng, n_jobs))._fit(rows, rng, n_jobs)
 
     def _with_cycles(self, rows: Rows, rng: np.random.Generator, n_jobs: int | None) -> Roles:
-        """A quick fit of the classes shows the cycles that their differences would hide."""
+        """Add seasonal terms of dates. A quick fit comes first, as differences between the classes could hide them."""
         if not (self.roles.takes_cycles and any(column.kind == "date" for column in self.columns)):
             return self.roles
         roles = with_cycles(self.roles, rows, self.columns)
@@ -96,7 +97,7 @@ class LatentPlan:
         )
         candidates = self._candidates(data, rng, n_jobs)
         best = min(candidates, key=self._rank)
-        chosen = self._without_idle_flags(best, data, rng)
+        chosen = self._without_spurious_slopes(best, data, rng)
         model = _numbered(chosen, self.rule, rows)
         allocated = allocate(model, complete, self.allocation, rng)
         model = replace(model, allocation=allocated.allocation)
@@ -123,7 +124,7 @@ class LatentPlan:
         return replace(model.with_training_units(rows, data.source.batches), report=report)
 
     def _variance_notes(self, chosen: Candidate, data: SearchData, rng: np.random.Generator) -> list[Note]:
-        """Where each class has its own covariance of random slopes, without the data having had a say."""
+        """Say so if one covariance of random slopes for all classes has a lower BIC, where that was not tried."""
         is_own = not (self.tries_equal_variances or self.roles.equal_extras)
         if not (self.roles.random and is_own and len(chosen.run.parameters) > 1):
             return []
@@ -139,7 +140,7 @@ class LatentPlan:
         return [Note(text)]
 
     def _fit_flat(self, rows: Rows, constant: Constant, rng: np.random.Generator) -> Latent:
-        """One class with no slopes, so that a flat target still has a likelihood."""
+        """Fit one class without slopes, so that a constant target still has a likelihood."""
         roles = Roles(self.roles.family, (), derived=self.roles.derived, pooled=self.roles.pooled)
         flat = replace(rows, y=np.broadcast_to(constant.value, rows.y.shape), offset=None, known=None, censoring=None)
         model = replace(self, roles=roles, sizes=[1], tunes_penalty=False, brief=False)._fit(flat, rng, 1)
@@ -160,7 +161,7 @@ class LatentPlan:
             for is_equal in list(smaller)[: 1 if size == 1 else None]:
                 rival = self._candidate(data.with_equal_extras(is_equal), size, smaller[is_equal], size_rng, n_jobs)
                 if (len(self.sizes) > 1 or len(smaller) > 1) and (self.cross_validates or self.criterion == "cv"):
-                    cv = held_deviance(data, rival.structure.likelihood, size, on_folds, self.rule.seed, rng)
+                    cv = held_out_deviance(data, rival.structure.likelihood, size, on_folds, self.rule.seed, rng)
                     rival = rival._replace(criteria=replace(rival.criteria, cv=cv))
                 if rival.criteria.sound:
                     smaller[is_equal] = rival.run.parameters
@@ -183,9 +184,9 @@ class LatentPlan:
         criteria = with_g2(criteria_of(structure, best.run, data.source, data.row_weight), structure, data.rows)
         return Candidate(structure, best.run, replace(criteria, **best.counts._asdict()))
 
-    def _without_idle_flags(self, candidate: Candidate, data: SearchData, rng: np.random.Generator) -> Candidate:
+    def _without_spurious_slopes(self, candidate: Candidate, data: SearchData, rng: np.random.Generator) -> Candidate:
         structure = candidate.structure
-        run = without_idle_flags(candidate.run, structure.likelihood, data.batch, data.source, self.search, rng)
+        run = without_spurious_slopes(candidate.run, structure.likelihood, data.batch, data.source, self.search, rng)
         if run is candidate.run:
             return candidate
         of_search = {name: getattr(candidate.criteria, name) for name in ("cv", *RunCounts._fields)}
@@ -194,13 +195,13 @@ class LatentPlan:
 
 
 def _numbered(candidate: Candidate, rule: Rule, rows: Rows) -> Latent:
-    """Classes go by falling size, unless known rows or constraints have given them their numbers."""
+    """Number the classes by falling size, unless known rows or constraints have given them their numbers."""
     structure = candidate.structure
     likelihood = structure.likelihood
     parameters = candidate.run.parameters.copy()
     for each in likelihood.shrunken:
         if not each.trends.size:
-            likelihood.layout.unpack(parameters)[0][:, np.flatnonzero(each.is_idle)[:, None], each.terms] = 0
+            likelihood.layout.unpack(parameters)[0][:, np.flatnonzero(each.is_null)[:, None], each.terms] = 0
     if rows.known is None and not likelihood.layout.constraints:
         order = np.argsort(-candidate.run.statistics.sums.rows.round(6), kind="stable")
         parameters = parameters[order]
@@ -234,7 +235,7 @@ def refined(
     asked_ridge: bool,
     rng: np.random.Generator,
 ) -> Latent:
-    """EM on all the rows, from a sample's fit. Slopes that it left out stay out."""
+    """Run EM on all the rows, starting from a sample's fit. Slopes that the sample's fit dropped stay at 0."""
     structure = replace(model.structure, design=model.design.with_means(statistics.means))
     mean_weight = statistics.weight / statistics.n_rows
     sample = divided(complete_rows(statistics.sample, structure.required), mean_weight)

@@ -1,4 +1,4 @@
-"""The methods of `LatentClassRegressor` that take new rows."""
+"""The methods of `LatentClassRegressor` that take new rows: prediction, explanation, scoring and simulation."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -36,7 +36,7 @@ from clusterwise._parts.loss import MULTINOMIAL, SQUARED_ERROR, Loss
 from clusterwise._summary.explanation import Explanation
 from clusterwise.exceptions import InputError
 
-_PREDICTIONS = 128  # of each row, beyond which the orders are cut down to one pair
+_PREDICTIONS = 128  # per row, to explain it; this limits the orders of the inputs that are averaged
 
 
 class LatentPredictor(TableRegressor):
@@ -61,7 +61,7 @@ class LatentPredictor(TableRegressor):
         return self._by_rows(partial(function, self._model, **options), rows)
 
     def _by_rows(self, function: Callable[[Rows], Floats], rows: Rows) -> Floats:
-        """A block could cut a choice set."""
+        """Apply the function in blocks of rows, unless a block could split a choice set."""
         return function(rows) if self._model.is_choice else self._in_blocks(function, rows)
 
     def _observed_rows(self, X: Any, given: RowArguments) -> Rows:
@@ -170,7 +170,12 @@ def _orders(n_inputs: int) -> list[tuple[int, ...]]:
 
 
 def contributions(model: Latent, rows: Rows, target: int) -> Floats:
-    """(n, 1 + inputs): the baseline, then each column's contribution, and last that of an offset that was given."""
+    """(n, 1 + inputs): the baseline, each column's Shapley value, and that of any offset, in the target's units.
+
+    The baseline is the prediction when every input is missing, and so average. Each input is credited with the change
+    that inserting its value causes, averaged over all orders. Many inputs take a few orders and their reverses, which
+    is still exact for sums and for products of two.
+    """
     n_columns = rows.X.shape[1]
     n_inputs = n_columns + (rows.offset is not None)
     credits: dict[frozenset[int], Floats] = {frozenset(): np.eye(1 + n_inputs)[0]}
@@ -191,6 +196,8 @@ def contributions(model: Latent, rows: Rows, target: int) -> Floats:
 
 
 class LatentScorer(Scorer):
+    """Scores new rows that may have offsets, trials, groups, choice sets and skipped targets."""
+
     @property
     def _reader(self) -> LatentReader:
         reader: LatentReader = self.estimator._reader
@@ -240,12 +247,12 @@ class LatentScorer(Scorer):
         return None if self.has_censoring or has_labels else super()._covered(observed, data)
 
     def _can_be_scored(self, is_known: Mask) -> Mask:
-        """Where targets may be skipped, one that is known will do."""
+        """Where targets may be skipped, a row needs only one of them."""
         return np.any(is_known, axis=1) if self._reader.named_gaps else super()._can_be_scored(is_known)
 
 
 def _with_left_side(frame: Frame, response: Tree, family: Any, data: Arguments) -> Arguments:
-    """A formula's target is missing where any of its columns is."""
+    """Compute y and the trials from the formula's left side. The target is missing where any of its columns is."""
     columns = pd.concat([frame.column(name) for name in dict.fromkeys(names_in(response))], axis=1)
     is_known = (columns.notna() & (columns.astype(object) != "")).all(axis=1).to_numpy()
     if not is_known.any():

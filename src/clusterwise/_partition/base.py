@@ -45,7 +45,7 @@ class PartitionRegressor(TableRegressor):
     allocation = "auto"
     rule = "soft"
     _searches: Sequence[str] = HEURISTICS
-    _rows_for_a_cluster = 0  # before "auto" tries it
+    _rows_for_a_cluster = 0  # the rows that each cluster needs before "auto" tries that number of clusters
     _automatic_allocations: Sequence[str] = ("prior", "logistic", "centre", "density")
     _automatic_localities: Sequence[float] = (0.0, 0.05, 0.5)
 
@@ -122,7 +122,7 @@ class PartitionRegressor(TableRegressor):
 
     @property
     def cv_results_(self) -> dict[str, list[Any]]:
-        """The columns of a table of the settings that were tried, with their errors on held rows."""
+        """The columns of a table of the settings that were tried, with their errors on held-out rows."""
         curve = [errors.as_data() for errors in self._report.selection]
         if not curve:
             return {}
@@ -143,7 +143,7 @@ class PartitionRegressor(TableRegressor):
 
 
 def _work(effort: float | str) -> float:
-    """The default predictor's words mean the same here."""
+    """The multiplier for an effort, which may be one of the default predictor's words."""
     if isinstance(effort, str):
         return _EFFORTS[arguments.one_of("effort", effort, _EFFORTS)]
     return arguments.nonnegative("effort", effort)

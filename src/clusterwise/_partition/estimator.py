@@ -38,12 +38,12 @@ class ClusterwiseRegressor(PartitionRegressor):
     Parameters
     ----------
     n_clusters : "auto", int or range, default="auto"
-        From a range, the fewest that predict held rows about as well as the best. "auto" is 1 to 5.
+        From a range, it takes the fewest that predict held-out rows about as well as the best. "auto" is 1 to 5.
     local_model : {"auto", "ols", "ridge", "pcr", "pls", "sparse_pls"} or regressor, default="auto"
         "auto" is least squares, with ridge for clusters that have too few rows for it; given
         `n_components`, it is PLS. The next four arguments are ignored by the models that they do not name.
     n_components : "auto", int or range, default="auto"
-        For PCR and PLS. A range is chosen from on held rows. With "auto", each cluster has its own number.
+        For PCR and PLS. From a range, held-out rows choose. With "auto", each cluster has its own number.
     components : {"local", "global"}, default="local"
         Whether each cluster has its own components, or all regress on those of the whole table.
     alpha : "auto" or float, default="auto"
@@ -57,7 +57,7 @@ class ClusterwiseRegressor(PartitionRegressor):
     effort : float or {"quick", "normal", "thorough"}, default=1.0
         Multiplies the work that "vns" and "annealing" do. The words are 0.3, 1 and 5.
     max_passes : int, list, "auto" or None, default=None
-        Stops "batch" and "exchange" early. A list, or "auto", is chosen from on held rows.
+        Stops "batch" and "exchange" early. From a list, or with "auto", held-out rows choose.
     time_limit : float, optional
         Search for this many seconds, in place of a fixed amount of work. The result then depends on the machine.
     min_cluster_size : int, optional
@@ -67,22 +67,22 @@ class ClusterwiseRegressor(PartitionRegressor):
         standardised residual, which makes clusters easier to recognise from X.
     allocation : str, default="auto"
         "prior", "logistic", "centre", "plsda", "density", "components", "neighbours" or "stacking". "auto"
-        chooses on held rows, and never takes "neighbours", which stores the training rows.
+        chooses on held-out rows, and never takes "neighbours", which stores the training rows.
     rule : {"soft", "hard", "random"}, default="soft"
         Predict the mean of the clusters' answers by membership, the likeliest one's, or a drawn one's.
     tol : float, default=0.0
         Stops "batch" and "exchange" once a pass lowers the root mean squared error by less than this share.
     choose_start : {"sse", "cv"}, default="sse"
-        Keep the start with the least sum of squares, or the one that predicts held rows best from X alone.
+        Keep the start with the least sum of squares, or the one that predicts held-out rows best from X alone.
     cv : int, splitter or list of (train, test) rows, optional
-        The folds of the validation, and of every choice that is made on held rows. All of them are used.
+        The folds of the validation, and of every choice that is made on held-out rows. All of them are used.
     validate : bool, default=True
         Also measure the error on held-out rows, for the summary and for `predict_interval`.
     missing : list or dict, optional
-        Values that mean a gap, such as `[-1, "unknown"]`, in all columns or by column. A row whose target is one
-        is left out.
+        Values to treat as missing, such as `[-1, "unknown"]`, in all columns or by column. A row whose target is
+        missing is left out.
     keep_wild : bool, default=False
-        Fit cells such as 99999 as they are, where they would be taken for slips or for codes for a gap.
+        Keep values such as 99999, which would otherwise be treated as data entry errors or sentinel codes.
     weighting : {"auto", "frequency", "sampling"}, default="auto"
         Whether `sample_weight` counts equal rows, or comes from a survey's design and leaves each row one observation.
         "auto" takes weights for counts only where they look like counts.
@@ -179,7 +179,7 @@ class ClusterwiseRegressor(PartitionRegressor):
 
     @property
     def _pools_levels(self) -> bool:
-        """Plain least squares promises its own sum of squares, and another library has its own way with levels."""
+        """Plain least squares must minimise its exact sum of squares, and other libraries handle levels themselves."""
         return isinstance(self.local_model, str) and self.local_model != "ols" and self.search != "exact"
 
     @property

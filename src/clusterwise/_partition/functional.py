@@ -1,4 +1,4 @@
-"""FunctionalClusterwiseRegressor."""
+"""Functional PLS and PCR (Preda and Saporta): the target is the integral of a coefficient function times the curve."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -75,7 +75,7 @@ class FunctionalClusterwiseRegressor(PartitionRegressor):
 
         y = intercept_k + integral of beta_k(t) X(t) dt
 
-    Each row of X is a curve, and its gaps are joined by straight lines. The target may have several columns.
+    Each row of X is a curve, and its missing values are interpolated linearly. The target may have several columns.
 
     Parameters
     ----------
@@ -96,7 +96,7 @@ class FunctionalClusterwiseRegressor(PartitionRegressor):
     search, locality, allocation, rule, min_cluster_size, time_limit, effort, tol, choose_start, cv, validate, \
 missing, keep_wild, weighting, random_state, n_jobs
         As in `ClusterwiseRegressor`, without the exact search.
-        Here `locality` keeps together the curves for which one model predicts alike, and is chosen on held rows.
+        Here `locality` keeps together the curves for which one model predicts alike, and is chosen on held-out rows.
 
     Attributes
     ----------
@@ -193,8 +193,10 @@ missing, keep_wild, weighting, random_state, n_jobs
             y = pd.concat([frame.column(name) for name in future], axis=1)
         kinds = dict.fromkeys(frame.labels, "number") | dict.fromkeys(future, "unused")
         table = self._read(X, y, sample_weight, groups, times, kinds)
-        if n_gappy := np.isnan(table.rows.X).any(axis=1).sum():
-            table = replace(table, notes=(Note(f"Gaps in {n_gappy:,} of the curves are joined by straight lines."),))
+        if n_incomplete := np.isnan(table.rows.X).any(axis=1).sum():
+            table = replace(
+                table, notes=(Note(f"Missing values in {n_incomplete:,} of the curves are interpolated linearly."),)
+            )
         self._times = grid = self._grid(table.schema)
         return self._fit_table(replace(table, complete=lambda curves: filled(curves, grid)))
 

@@ -1,4 +1,4 @@
-"""IntervalClusterwiseRegressor."""
+"""Centre and range regression of interval-valued data (de Carvalho, Saporta and Queiroz)."""
 
 import re
 from collections.abc import Sequence
@@ -67,13 +67,13 @@ def in_pairs(names: Sequence[str]) -> list[int]:
 
 
 def _are_like_ends(first: tuple[str, ...], second: tuple[str, ...]) -> bool:
-    """Such as a_lower and b_lower."""
+    """Whether two names are the same end of different intervals, such as a_lower and b_lower."""
     return bool(first) and first[-1:] == second[-1:] and first[-1] in ("lower", "upper", "min", "max")
 
 
 @dataclass(frozen=True)
 class CentreAndRange:
-    """The terms and the targets alternate between centres and half-ranges, and each kind explains its own."""
+    """Terms and targets alternate between centres and half-ranges. Each target is regressed on its own kind."""
 
     penalties: tuple[float, ...]
 
@@ -199,7 +199,7 @@ missing, keep_wild, weighting, random_state, n_jobs
     sse_ : float
         The criterion: the squared residuals of centres and half-ranges.
     rmse_ : array of shape (2,)
-        Of the lower and the upper bound, on unseen rows.
+        Of the lower and the upper bound, on held-out rows.
     n_clusters_, labels_, allocation_, cv_results_, stability_
 
     References
@@ -320,19 +320,19 @@ missing, keep_wild, weighting, random_state, n_jobs
     def rmse_(self) -> Floats:
         check_is_fitted(self)
         if self._results.validation is None:
-            raise AttributeError("The error on unseen rows was not measured.")
+            raise AttributeError("The held-out error was not measured.")
         return np.sqrt(self._results.validation.mse)
 
 
 def _variable(lower: str, upper: str) -> str:
-    """price, from price_lower and price_upper."""
+    """The common stem of two names, such as price for price_lower and price_upper."""
     stem = "".join(a for a, _ in takewhile(lambda pair: pair[0] == pair[1], zip(lower, upper, strict=False)))
     cut = max(stem.rfind(mark) for mark in "_. -")
     return stem[:cut] if cut > 0 else f"{lower}..{upper}"
 
 
 def _in_order(names: list[str], bounds: Floats) -> Floats:
-    """The bounds as they are, unless a lower one exceeds its upper one."""
+    """Return the bounds, after checking that no lower one exceeds its upper one."""
     for row, j in np.argwhere(bounds[:, ::2] > bounds[:, 1::2])[:1] * [1, 2]:
         raise InputError(
             f"In row {row_number(row)}, the lower bound {names[j]!r} ({bounds[row, j]:g}) exceeds the upper bound "

@@ -28,7 +28,10 @@ _LEAST_EVIDENCE = 3.0  # as the log of a Bayes factor
 
 @dataclass(frozen=True)
 class Lifts:
-    """A factor (levels + 1, K) on each membership. Those of an unknown level, the last, are 1."""
+    """What a column with many levels adds to the allocation: a factor (levels + 1, K) on each membership.
+
+    The last row is for an unknown level, and holds ones.
+    """
 
     column: int
     factors: Floats
@@ -45,7 +48,7 @@ def lifted(membership: Floats, lifts: Sequence[Lifts], X: Floats) -> Floats:
 
 
 def fit_lifts(rows: Rows, columns: Sequence[int], labels: Integers, membership: Floats) -> tuple[Lifts, ...]:
-    """Each level's shares of the clusters are drawn toward the expected ones, as firmly as the evidence asks."""
+    """Shrink each level's shares of the clusters toward the expected ones, by Dirichlet empirical Bayes."""
     weight = rows.weight_in_observations
     found: list[Lifts] = []
     for j in columns:
@@ -68,7 +71,7 @@ def fit_lifts(rows: Rows, columns: Sequence[int], labels: Integers, membership: 
 
 @dataclass(frozen=True)
 class Partitioned(Model):
-    """The `fits` predict scaled targets, less the `shared` terms. `labels` is the partition of the training rows."""
+    """The `fits` predict scaled targets minus the `shared` terms. `labels` is the partition of the training rows."""
 
     space: Space
     target_scaling: Scaling
@@ -121,7 +124,9 @@ class Partitioned(Model):
     def labels_of(self, rows: Rows) -> Integers:
         Z = self.space(rows.X)
         Y = self.own_targets(rows)
-        return np.argmin([np.einsum("ij,ij->i", gap := Y - fit.predict(Z), gap) for fit in self.fits], axis=0)
+        return np.argmin(
+            [np.einsum("ij,ij->i", residuals := Y - fit.predict(Z), residuals) for fit in self.fits], axis=0
+        )
 
     def reordered(self, order: Integers) -> "Partitioned":
         return replace(

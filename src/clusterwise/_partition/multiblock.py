@@ -1,4 +1,4 @@
-"""MultiblockClusterwiseRegressor."""
+"""Multiblock PLS, redundancy analysis and the continuum between them (Bougeard and others)."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -26,14 +26,18 @@ from clusterwise.exceptions import InputError
 
 @dataclass(frozen=True)
 class BlockPath:
-    """`blocks` lists each block's terms. `n_nonzero` soft-thresholds a weight vector to keep that many."""
+    """`blocks` lists each block's terms. `n_nonzero` soft-thresholds a weight vector to keep that many.
+
+    Block b has the operator P_b = X_b [(1 - γ) X_b'X_b / n + γ I]⁺ X_b'. With v the leading eigenvector of the sum of
+    Y'P_bY, a component is the sum of P_bYv, and X is then deflated on it.
+    """
 
     blocks: tuple[Integers, ...]
     gamma: float
     n_nonzero: int | None = None
 
     def _weights(self, block: Floats, B: Floats, floor: float) -> Floats:
-        """What turns the block into P_b Y, through the smaller of its two cross-product matrices."""
+        """The weights W with X_b W = P_b Y, computed from the smaller of the block's two cross-product matrices."""
         if self.gamma == 1:
             return block.T @ B
         wide = block.shape[1] > len(block)
@@ -103,7 +107,7 @@ class WithImportances:
 
 @dataclass(frozen=True)
 class Multiblock(OnComponents):
-    """Every fold keeps the terms of `design`, which the blocks refer to, and fills gaps from its own rows."""
+    """Every fold keeps the terms of `design`, which the blocks refer to, and imputes from its own rows."""
 
     path: BlockPath
     design: Design = field(kw_only=True)

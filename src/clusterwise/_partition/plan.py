@@ -18,7 +18,7 @@ from clusterwise._partition.report import PartitionReport, ProofResult, Setting,
 from clusterwise._partition.search.exact import prove
 from clusterwise._partition.search.heuristics import PartitionSearch
 from clusterwise._partition.specifications import Specification
-from clusterwise._partition.training_set import TrainingSet, held_error, partitions_of_starts
+from clusterwise._partition.training_set import TrainingSet, held_out_error, partitions_of_starts
 from clusterwise._parts.allocation.learned import Recognition
 from clusterwise._parts.allocation.memberships import Rule
 from clusterwise._parts.choice import simplest_that_does_as_well
@@ -30,14 +30,14 @@ from clusterwise.exceptions import InputError
 log = logging.getLogger("clusterwise")
 
 _SELECTION_ROWS = 4000  # every setting is fitted to every fold, so the choice is made on a sample
-_LEAST_SELECTION_ROWS = 8  # with fewer, a fold's training rows cannot carry two clusters
+_LEAST_SELECTION_ROWS = 8  # with fewer, a fold's training rows cannot support two clusters
 _MOST_STARTS_OF_A_REFIT = 10  # or the folds would cost several times the search itself
 _LIGHT_FOLDS = 2  # of the user's, within a fold of the validation; all of them would square the cost
 
 
 @dataclass(frozen=True)
 class _Trial:
-    """One setting on one fold: per allocation, the held rows' losses and memberships; and who fits each row best."""
+    """One setting on one fold: each allocation's held-out losses and memberships, and each row's best cluster."""
 
     losses: list[Floats]
     memberships: list[Floats]
@@ -63,7 +63,7 @@ class PartitionPlan:
     columns: Sequence[Column] = ()
 
     def lighter(self) -> "PartitionPlan":
-        """For a fold of the validation, which a small table has five of."""
+        """A quicker plan for the folds of the validation, of which a small table has five."""
         method = "vns" if self.search.method == "exact" else self.search.method
         search = replace(self.search, method=method, effort=min(self.search.effort, 1) / 20)
         return replace(self, search=search, seconds=np.inf, is_light=True)
@@ -75,7 +75,7 @@ class PartitionPlan:
         return folds[:_LIGHT_FOLDS] if self.is_light and rows.cv is not None else folds
 
     def fit(self, rows: Rows, rng: np.random.Generator, n_jobs: int | None) -> Partitioned:
-        """Choose a setting and an allocation on held rows, search all the rows, and fit each cluster's model."""
+        """Choose a setting and an allocation on held-out rows, search all the rows, and fit each cluster's model."""
         if constant := Constant.if_flat(rows):
             return self._flat_fit(rows, constant)
         return self._fit(rows, rng, n_jobs)
@@ -124,11 +124,14 @@ class PartitionPlan:
     def _with_shared_terms_refitted(
         self, training: TrainingSet, setting: Setting, labels: Integers, rng: np.random.Generator
     ) -> tuple[TrainingSet, Integers]:
-        """At first the clusters' differences were noise to them. A search that was stopped on purpose stays so."""
+        """Re-estimate the shared terms given the clusters, whose differences were noise to the first estimate.
+
+        Rows move again afterwards, unless the user stopped the search early.
+        """
         may_move = setting.max_passes is None and not (self.search.tol or self.validates_starts)
         rows = training.rows
         for _ in range(REFITS if self.columns and setting.n_clusters > 1 else 0):
-            left = training.left_by_clusters(setting, labels, rng)
+            left = training.partial_residuals(setting, labels, rng)
             shared = SharedTerms.fit(rows, self.columns, left, np.eye(setting.n_clusters)[labels])
             if not (shared or training.shared):
                 break
@@ -137,10 +140,10 @@ class PartitionPlan:
         return training, labels
 
     def _settings(self, training: TrainingSet, rng: np.random.Generator) -> list[Setting]:
-        """From the simplest on."""
+        """The candidate settings, simplest first."""
         some = np.sort(rng.permutation(len(training.rows))[:_SELECTION_ROWS])
         counts = self.specification.component_counts(training.sample[some], rng)
-        sizes = [K for K in self.sizes if training.carries(K)] or [1]
+        sizes = [K for K in self.sizes if training.supports(K)] or [1]
         single = [Setting(1, count) for count in self.specification.single_counts(counts) if 1 in sizes]
         several = product([K for K in sizes if K > 1], counts, self.passes, self.localities)
         return single + [Setting(*each) for each in several]
@@ -152,7 +155,7 @@ class PartitionPlan:
             found = partitions_of_starts(training, setting, self.search, self.seconds, rng, n_jobs)
             folds = self._folds(training.rows, rng)
             errors = parallel_map(
-                lambda labels: held_error(training, setting, labels, folds, allocation, self.rule), found, n_jobs
+                lambda labels: held_out_error(training, setting, labels, folds, allocation, self.rule), found, n_jobs
             )
             return found[int(np.argmin(errors))], None
         deadline = clock.now() + self.seconds
@@ -181,7 +184,7 @@ class PartitionPlan:
             (setting, f), job_rng = job
             training = training_sets[f].with_components(setting.n_components)
             held = rows[folds[f].test]
-            setting = _carried(setting, training)
+            setting = _feasible(setting, training)
             models = training.models(
                 setting, training.search(setting, quick, job_rng), self.allocations, self.rule, job_rng
             )
@@ -201,13 +204,13 @@ class PartitionPlan:
     def _partitions_of_folds(
         self, training_sets: list[TrainingSet], setting: Setting, rng: np.random.Generator, n_jobs: int | None
     ) -> list[Integers]:
-        """Of each fold's training rows. A trial's search is so short that its misses would pass for instability."""
+        """Search each fold's training rows afresh. A trial's search is so short that it would look unstable."""
         search = replace(self.lighter().search, n_init=min(self.search.n_init, _MOST_STARTS_OF_A_REFIT))
 
         def run(job: tuple[TrainingSet, np.random.Generator]) -> Integers:
             training, fold_rng = job
             training = training.with_components(setting.n_components)
-            return training.search(_carried(setting, training), search, fold_rng)
+            return training.search(_feasible(setting, training), search, fold_rng)
 
         return parallel_map(run, zip(training_sets, rng.spawn(len(training_sets)), strict=True), n_jobs)
 
@@ -229,9 +232,9 @@ class PartitionPlan:
         return chosen, picks[chosen], tuple(curve)
 
 
-def _carried(setting: Setting, training: TrainingSet) -> Setting:
-    """With fewer clusters, where a fold has too few rows or groups for them."""
-    while not training.carries(setting.n_clusters):
+def _feasible(setting: Setting, training: TrainingSet) -> Setting:
+    """Reduce the number of clusters if a fold has too few rows or groups for it."""
+    while not training.supports(setting.n_clusters):
         setting = replace(setting, n_clusters=setting.n_clusters - 1)
     return setting
 
@@ -248,7 +251,7 @@ def _best_fitting(losses: Floats, rows: Rows) -> Integers:
 def _stability(
     model: Partitioned, rows: Rows, folds: list[Split], refits: list[Integers], is_whole: bool
 ) -> tuple[float, ...]:
-    """How alike each fold's partition is to the final one."""
+    """The adjusted Rand index between each fold's partition and the final one."""
     labels = model.labels
     if not is_whole:
         answers = model.per_cluster(rows.X).reshape(len(rows), len(model.fits), -1)
@@ -259,7 +262,7 @@ def _stability(
 
 
 def _recognition(trials: list[_Trial], allocation: int, held: Rows, n_clusters: int) -> Recognition:
-    """A fold that could not carry all the clusters gives the others no share."""
+    """How often the allocation finds a held-out row's cluster. A cluster that a fold lacks gets no share there."""
     memberships = [trial.memberships[allocation] for trial in trials]
     padded = [np.pad(each, [(0, 0), (0, n_clusters - each.shape[1])]) for each in memberships]
     truth = np.eye(n_clusters)[np.concatenate([trial.held_labels for trial in trials])]

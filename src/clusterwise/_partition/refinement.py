@@ -1,4 +1,4 @@
-"""Carrying a model of a sample on to all the rows, through sums of cross-products over chunks."""
+"""Refitting a sample's partition to all the rows, from sums of cross-products over chunks."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -76,7 +76,7 @@ def refine_partition(
     most_passes: int,
     tol: float,
 ) -> tuple[Partitioned, bool]:
-    """Also whether the search converged."""
+    """The refined model, and whether the search converged."""
     if local_model == LeastSquares() and any(isinstance(fit, LinearFit) and fit.penalised for fit in model.fits):
         local_model = LeastSquares(1e-6 * total_weight / float(sample.weight.mean()))  # the columns are collinear
     problem = _BatchProblem(local_model, chunks, float(sample.weight.mean()))

@@ -9,7 +9,7 @@ from clusterwise._core.notes import Note
 from clusterwise._core.types import Floats, Integers
 from clusterwise._parts.allocation.learned import Recognition
 
-# Adjusted Rand indices. At 0.8 nine rows in ten keep their company, and at 0.5 three in four.
+# Adjusted Rand indices. At 0.8 about nine rows in ten stay in their cluster, and at 0.5 three in four.
 _STABLE = 0.8
 _PARTLY_STABLE = 0.5
 
@@ -26,7 +26,7 @@ class Setting:
 
 @dataclass(frozen=True)
 class SettingErrors:
-    """A setting's error on held rows under each allocation, and the allocation that it would take."""
+    """A setting's error on held-out rows under each allocation, and the allocation that it would take."""
 
     setting: Setting
     allocation: str

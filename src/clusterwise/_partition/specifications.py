@@ -16,7 +16,7 @@ from clusterwise._parts.local_model import ROWS_PER_COEFFICIENT, Guarded, LeastS
 from clusterwise._parts.splits import splits
 
 Path = Callable[[Floats, Floats, int], tuple[Floats, Floats]]
-_AS_WELL = 1.02
+_AS_WELL = 1.02  # fewer components are preferred if their error is within this factor of the best
 LEAST_ROWS = 3  # any two rows lie on a line
 MOST_COMPONENTS = 20
 
@@ -48,7 +48,7 @@ def best_count(path: Path, sample: Sample, most: int, rng: np.random.Generator) 
 
 
 def taper(path: Path, sample: Sample, most: int, rng: np.random.Generator) -> Floats:
-    """How much of each component to keep: the numbers that cross-validation cannot tell apart are averaged."""
+    """The weight of each component, from averaging the numbers of components with similar cross-validated errors."""
     errors = cross_validated_errors(path, sample, most, rng)
     weights = (errors / errors.min()) ** (-len(sample.y) / 10) * 0.7 ** np.arange(most)
     axes, loadings = path(*sample.centred()[:2], most)
@@ -95,7 +95,7 @@ class Specification:
         return [None]
 
     def single_counts(self, counts: Sequence[int | None]) -> Sequence[int | None]:
-        """Those to try with one cluster."""
+        """The numbers of components to try with one cluster."""
         return counts
 
     def locations(self, sample: Sample, view: Floats, n_components: int | None) -> Floats:

@@ -32,7 +32,7 @@ _LEAST_WEIGHT = 0.02
 
 
 class TrainingSet:
-    """One set of training rows in a specification's coordinates, and their targets less any `shared` terms."""
+    """One set of training rows in a specification's coordinates, and their targets minus any `shared` terms."""
 
     def __init__(
         self,
@@ -83,7 +83,7 @@ class TrainingSet:
             self.sample, model, K, max(min(self.least or min(usual, room), n // K), 1), locations, self.unit, deadline
         )
 
-    def carries(self, n_clusters: int) -> bool:
+    def supports(self, n_clusters: int) -> bool:
         return n_clusters <= (len(self.rows) if self.unit is None else self.unit.max() + 1)
 
     def search(
@@ -100,13 +100,13 @@ class TrainingSet:
         return criterion.of_rows(search.run(criterion, rng, n_jobs).labels)
 
     def descended(self, setting: Setting, labels: Integers, rng: np.random.Generator) -> Integers:
-        """The optimum that a partition of the rows falls into."""
+        """The local optimum that a descent from this partition reaches."""
         criterion = self.criterion(setting)
         of_units = labels if self.unit is None else labels[np.unique(self.unit, return_index=True)[1]]
         return criterion.of_rows(criterion.descend(of_units, rng).labels)
 
-    def left_by_clusters(self, setting: Setting, labels: Integers, rng: np.random.Generator) -> Floats:
-        """The targets (n, q), less what each row's own cluster predicts without the shared terms."""
+    def partial_residuals(self, setting: Setting, labels: Integers, rng: np.random.Generator) -> Floats:
+        """The targets (n, q) minus what each row's own cluster predicts without the shared terms."""
         model = self.specification.models(self.sample, setting.n_clusters, setting.n_components)[0]
         answers = np.empty(self.sample.y.shape)
         for k in range(setting.n_clusters):
@@ -131,11 +131,11 @@ class TrainingSet:
         noise = np.average(losses[np.arange(len(kept)), labels[kept]], weights=part.weight) / part.y.shape[1]
         own_axes = [getattr(fit, "axes", None) for fit in fits]
         shares = np.eye(K)[labels[kept]]
-        # That a value is missing may be what tells a cluster.
+        # Whether a value is missing may itself predict the cluster.
         Z = self.space.with_gaps(self.rows.X[kept])
-        n_gaps = len(self.space.gappy)
-        own_axes = [None if axes is None else np.pad(axes, [(0, n_gaps), (0, 0)]) for axes in own_axes]
-        view = block_diag(self.view, np.eye(n_gaps))
+        n_indicators = len(self.space.gappy)
+        own_axes = [None if axes is None else np.pad(axes, [(0, n_indicators), (0, 0)]) for axes in own_axes]
+        view = block_diag(self.view, np.eye(n_indicators))
         evidence = Evidence(Z, part.weight, shares, -losses / (2 * noise + 1e-9), view, own_axes)
 
         def allocation(name: str) -> Allocation:
@@ -212,10 +212,10 @@ def partitions_of_starts(
     return parallel_map(run, enumerate(rng.spawn(search.n_init)), n_jobs)
 
 
-def held_error(
+def held_out_error(
     training: TrainingSet, setting: Setting, labels: Integers, folds: list[Split], allocation: str, rule: Rule
 ) -> float:
-    """The local models and the allocation are refitted without each fold, whose rows are predicted from X alone."""
+    """Saporta's criterion for a start: the error on each fold, with local models and allocation refitted without it."""
     rng = np.random.default_rng(rule.seed)
     error = 0.0
     for fold in folds:

@@ -1,4 +1,4 @@
-"""TypologicalPCA."""
+"""Typological PCA (Diday): the partition search, with an affine principal subspace as its local model."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -53,7 +53,7 @@ class SubspaceFit:
         return ((Z - self.predict(Z)) ** 2).sum(axis=1)
 
     def log_density(self, Z: Floats) -> Floats:
-        """Of the normal distribution with these variances, and the leftover spread evenly over other directions."""
+        """The log density of a normal with these variances, and the `leftover` spread evenly over other directions."""
         n_others = Z.shape[1] - len(self.variances)
         noise = self.leftover / max(n_others, 1) + 1e-6
         along = np.maximum(self.variances, noise)
@@ -113,7 +113,7 @@ def _subspaces(
 
 
 def _bic(sample: Sample, fits: list[SubspaceFit], sizes: Floats) -> float:
-    """Of the normal mixture that the subspaces describe. Inertia itself falls with every cluster and axis."""
+    """The BIC of the normal mixture that the subspaces describe. Inertia would fall with every cluster and axis."""
     n, d = sample.Z.shape
     joint = np.column_stack([fit.log_density(sample.Z) for fit in fits]) + np.log(sizes / sizes.sum())
     n_parameters = sum(d + 2 + a * (d - (a - 1) / 2) for a in (len(fit.variances) for fit in fits)) - 1
@@ -136,7 +136,7 @@ def fit_typology(
     # One unit for all columns leaves the partition alone, and lets the search's tolerances hold.
     unit = float(np.sqrt(np.mean(Z**2))) or 1.0
     sample = Sample.whole(Z / unit, Z / unit, rows.relative_weight)
-    # A subspace of full dimension holds every row, and so tells no cluster from another.
+    # A subspace of full dimension holds every row, so it cannot separate clusters.
     settings = sorted({(K, min(a, Z.shape[1] - (K > 1))) for K, a in product(sizes, counts)})
     chosen = settings[0]
     curve = []
@@ -164,7 +164,7 @@ class TypologicalPCA(TransformerMixin, TableClusterer):
     Parameters
     ----------
     n_clusters : "auto", int or range, default="auto"
-        Several are chosen among by BIC. "auto" is 1 to 6.
+        From a range, BIC chooses. "auto" is 1 to 6.
     n_components : "auto", int or range, default="auto"
         The dimension of the subspaces; 0 is k-means. "auto" is 0 to 3. It stops at a cluster's rank and, with
         several clusters, one short of the number of terms.
@@ -174,10 +174,9 @@ class TypologicalPCA(TransformerMixin, TableClusterer):
     scale : bool, default=True
         Give each column unit variance first. Turn it off where all columns share a unit.
     missing : list or dict, optional
-        Values that mean a gap, such as `[-1, "unknown"]`, in all columns or by column. A row whose target is one
-        is left out.
+        Values to treat as missing, such as `[-1, "unknown"]`, in all columns or by column.
     keep_wild : bool, default=False
-        Fit cells such as 99999 as they are, where they would be taken for slips or for codes for a gap.
+        Keep values such as 99999, which would otherwise be treated as data entry errors or sentinel codes.
     weighting : {"auto", "frequency", "sampling"}, default="auto"
         Whether `sample_weight` counts equal rows, or comes from a survey's design and leaves each row one observation.
         "auto" takes weights for counts only where they look like counts.

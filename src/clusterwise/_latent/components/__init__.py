@@ -14,9 +14,9 @@ class Component(Protocol):
         """(K, units)."""
 
     def derivatives(self, mass: Floats, exact: bool) -> tuple[Floats, Floats]:
-        """The gradient (K, w) and minus the Hessian (K, w, w), of the log densities times `mass` (K, units).
+        """The gradient (K, w) and the curvature (K, w, w), which is minus the Hessian, of the log densities.
 
-        Unless `exact`, the second need only be near enough to step by.
+        Each unit is weighted by `mass` (K, units). Unless `exact`, the curvature may be approximate.
         """
 
     def scores(self, mass: Floats) -> Floats:

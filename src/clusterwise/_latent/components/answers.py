@@ -1,7 +1,8 @@
 """Categorical items without inputs: plain latent class analysis.
 
-A class then gives an answer the same probability in every row. So the families see only each level once, and the rows
-come in through two products with a matrix of 0 and 1. Items of one family are stacked, as if they were more classes.
+A class then gives an answer the same probability in every row. So each level's probability is computed once, and the
+rows enter through two products with an indicator matrix. Items of one family are stacked, as if they were further
+classes.
 """
 
 from typing import NamedTuple
@@ -28,7 +29,7 @@ class ItemStack(NamedTuple):
 
 
 def stacks_of(family: Family) -> tuple[ItemStack, ...]:
-    """None unless there are several items, all categorical."""
+    """Empty unless there are several items, all categorical."""
     items = items_of(family)
     if len(items) < 2 or not all(is_categorical(item.family) for item in items):
         return ()
@@ -77,9 +78,9 @@ class Answers:
         gradient = np.zeros((K, width))
         curvature = np.zeros((K, width, width))
         for table, places, levels in self.tables:
-            slopes, bends = table.derivatives(counts[:, levels].reshape(K * len(places), -1), exact)
+            slopes, curvatures = table.derivatives(counts[:, levels].reshape(K * len(places), -1), exact)
             gradient[:, places] = slopes.reshape(K, *places.shape)
-            curvature[:, places[:, :, None], places[:, None]] = bends.reshape(K, *places.shape, -1)
+            curvature[:, places[:, :, None], places[:, None]] = curvatures.reshape(K, *places.shape, -1)
         return gradient, curvature
 
     def scores(self, mass: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""Rows that are independent within a class: a generalised linear model."""
+"""Rows or choice sets that are independent within a class: the generalised linear model and conditional logit."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -12,7 +12,7 @@ from clusterwise._latent.families.base import Derivatives, Family
 from clusterwise._latent.families.joint import without_skipped
 from clusterwise._parts.grams import weighted_grams
 
-IMPOSSIBLE = -1e100  # a log density that sums and compares, as minus infinity would not
+IMPOSSIBLE = -1e100  # the log density of an impossible value; minus infinity would give NaN in sums
 
 
 def theta_of(family: Family, A: Floats, offset: Floats | float, coef: Floats, extras: Floats) -> list[Floats]:
@@ -24,7 +24,7 @@ def theta_of(family: Family, A: Floats, offset: Floats | float, coef: Floats, ex
 
 
 def log_mixture_density(family: Family, y: Floats, points: Sequence[tuple[float, list[Floats]]]) -> Floats:
-    """(K, n), over weighted values of the family's parameters."""
+    """The log density (K, n) of a mixture over weighted values of the family's parameters."""
     with np.errstate(all="ignore"):
         parts = [np.log(weight) + np.fmax(family.log_density(y, *theta), IMPOSSIBLE) for weight, theta in points]
     return np.asarray(np.logaddexp.reduce(parts))
@@ -65,11 +65,11 @@ class IndependentRows:
             return list(map(_mean, zip(*first, strict=True))), by_pair
 
     def slopes_by_row(self) -> Floats:
-        """(K, n), along the first predictor: the residuals, on the scale of the score."""
+        """The score residuals (K, n): each row's derivative by the first predictor."""
         return np.asarray(self._by_theta[0][0])
 
     def by_row(self, mass: Floats) -> tuple[Floats, Floats]:
-        """The slope and the curvature (predictors, n) along each predictor of the mean, when all classes move."""
+        """Each row's gradient and curvature (predictors, n), for a shift of a mean's predictor in all classes."""
         first, second = self._by_theta
         mass = self.batch.row_mass(mass)
 
@@ -95,11 +95,13 @@ class IndependentRows:
             gradient = np.hstack([summed(weighted(values), i) for i, values in enumerate(first)])
             curvature = np.zeros((*gradient.shape, gradient.shape[1]))
             for (i, j), values in second.items():
-                bends = weighted(-values)
+                curvatures = weighted(-values)
                 if i == j < n_predictors and not exact:
-                    # A row that bends the wrong way, as a far outlier of Student's t does, counts as flat.
-                    np.maximum(bends, 0, out=bends)
-                block = self.batch.grams(bends, len(self.Z)) if j < n_predictors else summed(bends, i)[:, :, None]
+                    # Negative curvature, as of a far outlier under Student's t, is set to 0.
+                    np.maximum(curvatures, 0, out=curvatures)
+                block = (
+                    self.batch.grams(curvatures, len(self.Z)) if j < n_predictors else summed(curvatures, i)[:, :, None]
+                )
                 curvature[:, self.places[i], self.places[j]] = block
                 curvature[:, self.places[j], self.places[i]] = block.swapaxes(1, 2)
         return gradient, curvature
@@ -121,7 +123,7 @@ def log_shares_in_sets(utilities: Floats, starts: Integers) -> Floats:
 
 
 class Choices:
-    """All the rows of a set have one weight."""
+    """The conditional logit. All the rows of a choice set have one weight."""
 
     def __init__(self, batch: Batch, coef: Floats) -> None:
         assert batch.set_starts is not None
@@ -148,5 +150,5 @@ class Choices:
         return (mass * (self.batch.y - expected)) @ Z.T, curvature
 
     def scores(self, mass: Floats) -> Floats:
-        surprise = self.batch.y - self._expected_choices(np.exp(self.log_shares))
-        return self.batch.of_units(surprise[:, None] * self.batch.A)
+        residuals = self.batch.y - self._expected_choices(np.exp(self.log_shares))
+        return self.batch.of_units(residuals[:, None] * self.batch.A)

@@ -34,12 +34,12 @@ def factors_of(extras: Floats, n_random: int) -> Floats:
 
 
 def _product(left: Floats, right: Floats) -> Floats:
-    """Of each group's matrices (..., a, b, groups). With the groups last this is far quicker than `@`."""
+    """Multiply each group's matrices (..., a, b, groups). With the groups last, this is far quicker than `@`."""
     return np.einsum("...abg,...bcg->...acg", left, right)
 
 
 def _inverted(matrices: Floats) -> tuple[Floats, Floats]:
-    """The inverses and log determinants of matrices (K, q, q, groups) that are I or more, by Gauss-Jordan steps."""
+    """The inverses and log determinants of matrices (K, q, q, groups) with eigenvalues of at least 1."""
     inverses = matrices.copy()
     log_determinants = np.zeros(matrices[:, 0, 0].shape)
     for j in range(matrices.shape[1]):
@@ -83,7 +83,7 @@ class RandomEffects:
 
     @property
     def effect_covariances(self) -> Floats:
-        """(K, q, q, groups): what remains unknown of a group's `effects`, given its targets and class."""
+        """(K, q, q, groups): the posterior covariance of a group's `effects`, given its targets and class."""
         return self.B / self.precision[:, :, None, None]
 
     @cached_property
@@ -126,12 +126,12 @@ class RandomEffects:
         flat = self._P.reshape(K, q * q, -1)
         pairs = ((flat * mass[:, None]) @ flat.swapaxes(1, 2)).reshape(K, q, q, q, q)
         traces = np.einsum("kaim,kbmi->kab", np.einsum("kijlm,kajl->kaim", pairs, changes), changes)
-        bends = by_covariance[:, rows[:, None], rows] * (columns[:, None] == columns)
+        curvatures = by_covariance[:, rows[:, None], rows] * (columns[:, None] == columns)
         upper = np.zeros((K, gradient.shape[1], gradient.shape[1]))
         upper[:, :d, :d] = weighted_grams(self.Z, row_mass * self.precision) - summed(self.WZ, shrunk)
         upper[:, :d, d] = 2 * by_coef
         upper[:, :d, d + 1 :] = summed(solved, moved)
         upper[:, d, d] = 2 * squares
         upper[:, d, d + 1 :] = summed(self.u[:, :, None], moved)[:, 0]
-        upper[:, d + 1 :, d + 1 :] = summed(moved, _product(self._P, moved)) - traces / 2 - bends
+        upper[:, d + 1 :, d + 1 :] = summed(moved, _product(self._P, moved)) - traces / 2 - curvatures
         return gradient, np.triu(upper) + np.triu(upper, 1).swapaxes(1, 2)

@@ -1,4 +1,4 @@
-"""Rows as the likelihood reads them, and the sources that sum a function over them."""
+"""Rows in the form that the likelihood reads, and the sources that sum a function over them."""
 
 import operator
 from collections.abc import Callable, Sequence
@@ -12,19 +12,19 @@ from clusterwise._core.compiled import kernel
 from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._parts.grams import weighted_grams
 
-_LEAST_TERMS = 40  # with fewer, the dense loop is quick whatever they hold
-_MOST_FILLED = 0.2  # of the cells: a scattered product costs about twenty dense ones
+_LEAST_TERMS = 40  # for sparse cross-products; with fewer, the dense loop is quick anyway
+_MOST_FILLED = 0.2  # share of nonzero cells, as a sparse product costs about twenty dense ones
 
 
 @dataclass(frozen=True)
 class Batch:
     """Some rows, which lie along the last axis. A unit, which has one class, is a row or a run of rows.
 
-    `A` holds the scaled terms and, for the Gaussian family, the targets less the offset below them. `G` (units, c)
+    `A` holds the scaled terms and, for the Gaussian family, the targets minus the offset below them. `G` (units, c)
     holds the concomitant terms and a column of ones. Units begin at `starts`, and choice sets at `set_starts`.
-    `known` is a unit's class, or -1. `W` holds the terms that have random effects. `cells` has the rows'
-    levels in each column whose effects are shrunken. `answered` (targets' columns, n) is False where y is only a
-    stand-in, and `answers` (levels, units) counts each unit's answers where no input matters to them.
+    `known` is a unit's class, or -1. `W` holds the terms that have random effects. `cells` has the rows' levels in each
+    column with shrunken effects. `answered` (target columns, n) is False where y is a placeholder. In a model of items
+    without inputs, `answers` (levels, units) counts each unit's answers.
     """
 
     A: Floats
@@ -46,7 +46,7 @@ class Batch:
         return len(self.weight)
 
     def __getitem__(self, rows: slice) -> "Batch":
-        """Only where each row is a unit."""
+        """A slice of the rows. Each row must be a unit of its own."""
         return Batch(
             self.A[:, rows].copy(),
             self.y[..., rows],
@@ -97,7 +97,7 @@ class Batch:
         return SparseTerms.of(self.A)
 
     def grams(self, mass: Floats, n_terms: int) -> Floats:
-        """The cross-products of so many of the top rows of A, under each row of `mass` (K, n)."""
+        """The cross-products of the first `n_terms` rows of A, weighted by each row of `mass` (K, n)."""
         if self._sparse is None:
             return weighted_grams(self.A[:n_terms], mass)
         return self._sparse.grams(mass)[:, :n_terms, :n_terms]
@@ -134,7 +134,10 @@ class InMemory:
 
 @dataclass(frozen=True)
 class SparseTerms:
-    """A matrix (m, n) as each term's `base`, and what is added to it. Row i's `values` begin at `starts[i]`."""
+    """A matrix (m, n) of mostly scaled indicators, as each term's `base` value and the sparse differences from it.
+
+    The differences of data row i begin at `starts[i]` in `terms` and `values`.
+    """
 
     base: Floats
     starts: Integers
@@ -143,7 +146,7 @@ class SparseTerms:
 
     @classmethod
     def of(cls, A: Floats) -> "SparseTerms | None":
-        """None where it would save nothing."""
+        """None if the sparse form would be no quicker."""
         if len(A) < _LEAST_TERMS:
             return None
         lowest = A.min(axis=1, keepdims=True)

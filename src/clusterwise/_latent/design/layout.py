@@ -1,4 +1,4 @@
-"""Where each parameter lies, and which of them are tied together or held at 0.
+"""The position of each parameter, and which are tied together or fixed at 0.
 
 The parameters are one array with a row per class: each predictor's coefficients, the extras, and the gate, which
 is the multinomial logit for the class weights.
@@ -11,17 +11,17 @@ import numpy as np
 
 from clusterwise._core.types import Floats, Integers, Mask
 
-# What a term is in a predictor: missing from it, with a coefficient in each class, or with one for all classes.
+# A term's role in a linear predictor: absent, with a coefficient in each class, or with one for all classes.
 ABSENT, OWN, SHARED = range(3)
-HELD = -1
+FIXED = -1
 
 
 @dataclass(frozen=True)
 class ParameterLayout:
     """`roles` has a row for each predictor and an entry for each term. An intercept is the first term.
 
-    A constraint is a term and a label for each class: equal labels share a coefficient, and HELD has none. A `dropped`
-    class and term is held at 0 too, but still counts as estimated.
+    A constraint is a term and a label for each class: equal labels share a coefficient, and FIXED has none. A `dropped`
+    pair of class and term is fixed at 0 too, but still counts as estimated.
     """
 
     roles: tuple[tuple[int, ...], ...]
@@ -51,7 +51,7 @@ class ParameterLayout:
 
     @cached_property
     def own_terms(self) -> Integers:
-        """Those of the first predictor."""
+        """The terms of the first predictor that have a coefficient in each class."""
         return np.flatnonzero(np.array(self.roles[0]) == OWN)
 
     @cached_property
@@ -73,11 +73,11 @@ class ParameterLayout:
         return coef, parameters[:, self.n_coef : -self.n_gate], parameters[:, -self.n_gate :]
 
     def numbers(self, n_classes: int) -> Integers:
-        """For each entry of the parameters, the number of the free parameter that it is, or HELD. Read only."""
+        """For each entry of the parameters, the number of the free parameter that it is, or FIXED. Read only."""
         return _numbers(self, n_classes)
 
     def projected(self, parameters: Floats) -> Floats:
-        """With the tied entries at their mean, and the coefficients that are held at 0."""
+        """Set tied entries to their mean, and fixed coefficients to 0."""
         numbers = self.numbers(len(parameters))[:, : -self.n_gate] + 1
         values = parameters[:, : -self.n_gate]
         means = np.bincount(numbers.ravel(), values.ravel()) / np.maximum(np.bincount(numbers.ravel()), 1)
@@ -93,13 +93,13 @@ def _numbers(layout: ParameterLayout, n_classes: int) -> Integers:
     coef[:, roles == SHARED] = coef[0, roles == SHARED]
     for term, labels in layout.constraints:
         for k, label in enumerate(labels):
-            coef[k, :, term] = HELD if label == HELD else coef[labels.index(label), :, term]
-    coef[:, roles == ABSENT] = HELD
+            coef[k, :, term] = FIXED if label == FIXED else coef[labels.index(label), :, term]
+    coef[:, roles == ABSENT] = FIXED
     for k, term in layout.dropped:
-        coef[k, :, term] = HELD
+        coef[k, :, term] = FIXED
     if layout.equal_extras:
         numbers[:, layout.n_coef : -layout.n_gate] = numbers[0, layout.n_coef : -layout.n_gate]
-    numbers[: n_classes if layout.has_fixed_weights else 1, -layout.n_gate :] = HELD
+    numbers[: n_classes if layout.has_fixed_weights else 1, -layout.n_gate :] = FIXED
     numbers = np.unique(numbers, return_inverse=True)[1].reshape(numbers.shape) - 1
     numbers.flags.writeable = False
     return numbers

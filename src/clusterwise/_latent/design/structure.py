@@ -1,4 +1,4 @@
-"""The way from rows to batches, and from the parameters back to the user's units."""
+"""Turning rows into batches, and scaled parameters back into the user's units."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -21,7 +21,7 @@ from clusterwise._latent.families.joint import parts_of
 from clusterwise._latent.families.linked import Linked
 from clusterwise._latent.fitting.likelihood import Likelihood
 
-BATCH_ROWS = 10_000  # off a power of two, at which the rows of an array would share cache lines
+BATCH_ROWS = 10_000  # not a power of two, at which the rows of an array would compete for cache lines
 
 
 class ScaledInputs(NamedTuple):
@@ -37,7 +37,7 @@ class ScaledInputs(NamedTuple):
 class Structure:
     """`slopes`, `gate`, `random` and `aliased` are terms of the design. Both the terms and the targets are scaled.
 
-    A row with a gap in a `required` column of X takes no part in the likelihood.
+    A row with a missing value in a `required` column of X takes no part in the likelihood.
     """
 
     likelihood: Likelihood
@@ -53,7 +53,7 @@ class Structure:
     required: Integers
 
     def inputs(self, rows: Rows, n_spare: int = 0) -> ScaledInputs:
-        """With `n_spare` further rows at the bottom of A."""
+        """The scaled terms, with `n_spare` unused rows at the bottom of A."""
         layout = self.likelihood.layout
         raw = self.design(rows.X)
         A = np.ones((layout.n_terms + n_spare, len(rows)))
@@ -85,7 +85,7 @@ class Structure:
         return np.ascontiguousarray(y)
 
     def batch(self, rows: Rows) -> Batch:
-        """Of rows that are `arranged`."""
+        """The rows must be `arranged`."""
         y = self.response(rows)
         is_gaussian = type(self.likelihood.family) is Gaussian
         A, G, W, offset = self.inputs(rows, len(y) if is_gaussian else 0)
@@ -115,8 +115,11 @@ class Structure:
     def whole_batch(self, rows: Rows) -> Batch:
         return self.batch(units.arranged(rows)[0])
 
-    def log_stretches(self, y: Floats, answered: Mask | None) -> Floats:
-        """What each row's log density gains by scaling. A censored value has a probability, which has no unit."""
+    def log_jacobians(self, y: Floats, answered: Mask | None) -> Floats:
+        """What scaling the target adds to each row's log density.
+
+        A censored value has a probability, which is unchanged.
+        """
         has_density = self.likelihood.family.has_density(y) * (1.0 if answered is None else answered)
         return -np.log(self.target_scaling.factor) @ has_density
 
@@ -203,5 +206,5 @@ def _in_units(batch: Batch, rows: Rows) -> Batch:
     if rows.choice_set is None:
         return batch
     set_starts = units.set_starts_of(rows)
-    # No choice changes, and the terms are better conditioned.
+    # Centring within each set leaves the choice probabilities as they are, and improves the conditioning.
     return replace(batch, A=units.centred_in_runs(batch.A, set_starts), set_starts=set_starts)

@@ -25,16 +25,16 @@ from clusterwise.exceptions import InputError
 INTERCEPT = -1  # in place of a column, in a constraint
 _WIDEST_EXTRA = 14.0  # as a logarithm: a million times, beyond which a size or a share is as good as at its limit
 _WIDEST_RANDOM_EFFECT = 1e5  # times sigma, which is itself at least 1e-4 of the target's spread
-_FAINT = 1e-6  # of a column's variance, left by the columns before it
-CLEAR_Z = 4.0  # chance gives it once in 16,000 times
+_COLLINEAR = 1e-6  # a column is collinear if the earlier ones leave less than this share of its variance
+CLEAR_Z = 4.0  # standard errors, which chance exceeds once in 16,000 times
 
 
 @dataclass(frozen=True)
 class Roles:
     """What the user asked for. Columns are positions in X, followed by the `derived` ones.
 
-    No argument names the `unasked` nominal columns. Some of those are shared and `shrunken`. In the `pooled` ones, NaN
-    is a rare level and no gap.
+    `unasked` are the nominal columns that no argument names. Some of those are shared and `shrunken`. In the `pooled`
+    ones, NaN marks a rare level and not a missing value.
     """
 
     family: Family
@@ -64,7 +64,7 @@ class Roles:
 
 
 def fit_structure(rows: Rows, roles: Roles) -> Structure:
-    """A sample will do for the scales, unless a rare term seems constant or redundant in it."""
+    """Choose and scale the terms on a sample, or on all rows if a rare term seems constant or collinear in it."""
     design = Design.fit(rows, roles.derived, from_first_level=True)
     required = required_columns(rows, roles.pooled)
     rows = complete_rows(rows, required)
@@ -87,7 +87,7 @@ def _structure(rows: Rows, roles: Roles, design: Design, required: Integers, uni
     raw = design(rows.X)
     weight = rows.relative_weight
     scaling = Scaling.fit(raw, weight)
-    # Their prior determines these, even where they follow from other terms or a level has no row here.
+    # The prior determines shrunken effects, even if they are collinear or a level has no row here.
     of_levels = _terms_of(design, roles.shrunken)
     scaling.factor[of_levels[scaling.factor[of_levels] == 0]] = 1
     centred = scaling(raw)
@@ -170,7 +170,7 @@ def _shrunken(
 
 
 def _target_scaling(rows: Rows, roles: Roles) -> Scaling:
-    """Only a target that is its equation plus noise can be standardised."""
+    """Only the target of a location-scale family can be standardised."""
     is_scaled = np.concatenate([[part.is_location_scale] * part.n_columns for part in roles.family.parts])
     scaling = Scaling.fit(rows.Y, rows.relative_weight)
     centre = np.where(is_scaled & roles.is_centred, scaling.centre, 0.0)
@@ -190,14 +190,14 @@ def _term_roles(
 
 
 def _constraints(roles: Roles, slope_columns: Integers) -> tuple[tuple[int, tuple[int, ...]], ...]:
-    """From columns to the places of their terms."""
+    """Translate the constraints from columns to the positions of their terms."""
     columns = [INTERCEPT, *slope_columns.tolist()] if roles.has_intercept else slope_columns.tolist()
     labels = dict(roles.constraints)
     return tuple((place, labels[column]) for place, column in enumerate(columns) if column in labels)
 
 
 def _limits(family: Family, Z: Floats, Y: Floats, n_random: int) -> Floats:
-    """(2, extras)."""
+    """The lower and upper bounds (2, extras) of the parameters besides the coefficients."""
     highest = np.repeat([_WIDEST_EXTRA, _WIDEST_RANDOM_EFFECT], [len(family.extras), n_random * (n_random + 1) // 2])
     limits = np.array([-highest, highest])
     for part in parts_of(family):
@@ -207,22 +207,22 @@ def _limits(family: Family, Z: Floats, Y: Floats, n_random: int) -> Floats:
 
 
 def _independent(Z: Floats, y: Floats, weight: Floats) -> Mask:
-    """Which columns add to those before them. One that adds almost nothing stays only if the target needs it."""
+    """Which columns are not collinear with earlier ones. A nearly collinear one stays only if it is significant."""
     columns = np.column_stack([Z, y - np.average(y, weights=weight)])
     left = columns.T * weight @ columns / len(Z)
     kept = np.zeros(Z.shape[1], dtype=bool)
     for j in range(len(kept)):
         needed = left[j, j] > 1e-12 and len(Z) * left[j, -1] ** 2 > CLEAR_Z**2 * left[j, j] * left[-1, -1]
-        kept[j] = left[j, j] > _FAINT or needed
+        kept[j] = left[j, j] > _COLLINEAR or needed
         if kept[j]:
             left[j + 1 :, j + 1 :] -= np.outer(left[j + 1 :, j], left[j, j + 1 :] / left[j, j])
     return kept
 
 
 def _floor(Z: Floats, y: Floats) -> float:
-    """The least standard deviation: half a step of the target's precision, but within reach of one model's.
+    """The variance floor, as a standard deviation: half the target's precision, bounded by one line's residual spread.
 
-    A narrower class would sit on one value of a rating scale, and its density would count for more than certainty.
+    A narrower class could sit on one value of a rating scale, and its density there would exceed a probability of 1.
     """
     steps = np.diff(np.unique(y))
     A = with_ones(Z)

@@ -1,4 +1,8 @@
-"""How rows form units, each of which has one class."""
+"""Units and their weights. A unit is a row, group or choice set that belongs to one class as a whole.
+
+References: T. Asparouhov (2005), Sampling weights in latent variable modeling, Structural Equation Modeling 12,
+411-434.
+"""
 
 from dataclasses import replace
 
@@ -28,7 +32,7 @@ def sets_of(rows: Rows) -> Integers:
 
 
 def arranged(rows: Rows) -> tuple[Rows, Integers | slice]:
-    """The rows with those of each group and choice set together, and each given row's place among them."""
+    """Sort the rows so that each group and choice set is contiguous, and return each given row's new position."""
     if rows.group is None:
         return rows, slice(None)
     if rows.choice_set is None or rows.alternative is None:
@@ -41,24 +45,24 @@ def arranged(rows: Rows) -> tuple[Rows, Integers | slice]:
 
 
 def run_starts(*keys: np.ndarray) -> Integers:
-    """Where any of the keys changes."""
+    """The positions at which any of the keys changes."""
     return np.flatnonzero(np.any([np.diff(key, prepend=-1) != 0 for key in keys], axis=0))
 
 
 def centred_in_runs(A: Floats, starts: Integers) -> Floats:
-    """A (m, n), less its mean over each run of rows."""
+    """A (m, n), minus its mean over each run of rows."""
     sizes = np.diff(starts, append=A.shape[1])
     return A - np.repeat(np.add.reduceat(A, starts, axis=1) / sizes, sizes, axis=1)
 
 
 def set_starts_of(rows: Rows) -> Integers:
-    """Of arranged rows."""
+    """The position at which each choice set begins in `arranged` rows."""
     assert rows.group is not None and rows.choice_set is not None
     return run_starts(rows.group, rows.choice_set)
 
 
 def with_sampling_weights(rows: Rows) -> Rows:
-    """Scaled so that the units sum to their number. A group's weight is the mean of its rows'."""
+    """Scale the weights to a mean of 1 over the units. A group's weight is the mean of its rows' weights."""
     is_present = rows.weight > 0
     unit = np.arange(len(rows)) if rows.group is None else rows.group
     sizes = sums_by(unit, is_present.astype(float))
@@ -68,12 +72,12 @@ def with_sampling_weights(rows: Rows) -> Rows:
 
 
 def as_sampled(rows: Rows) -> Rows:
-    """With each row's weight as its sampling weight, which is still to be scaled."""
+    """Mark the weights as sampling weights, without scaling them."""
     return replace(rows, sampling_weight=rows.weight)
 
 
 def divided(rows: Rows, divisor: float) -> Rows:
-    """With any sampling weights on another scale."""
+    """Divide any sampling weights by a constant. Frequency weights stay as they are."""
     if rows.sampling_weight is None:
         return rows
     return replace(rows, weight=rows.weight / divisor, sampling_weight=rows.sampling_weight / divisor)
@@ -85,7 +89,7 @@ def copies_of(rows: Rows) -> Floats:
 
 
 def design_effect(rows: Rows) -> float:
-    """Kish's: how many times more units it takes, under these weights, to learn as much as under equal ones."""
+    """Kish's design effect: the factor by which unequal sampling weights reduce the effective sample size."""
     if rows.sampling_weight is None:
         return 1.0
     if rows.group is None:

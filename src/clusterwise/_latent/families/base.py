@@ -54,7 +54,7 @@ class Family:
     has_unitless_predictors: bool = False
 
     def __init_subclass__(cls) -> None:
-        """A subclass is another family: it takes neither its parent's name nor shortcuts that no longer hold."""
+        """A subclass is a new family, so it inherits neither its parent's name nor closed forms that no longer hold."""
         own = set(vars(cls))
         defaults: dict[str, Any] = {"name": cls.__name__}
         if "distribution" in own:
@@ -70,12 +70,12 @@ class Family:
 
     @property
     def mean_link(self) -> Link | None:
-        """What turns a column's mean into its predictor, where one function does."""
+        """The link from a column's mean to its predictor, if there is a single one."""
         return None
 
     @property
     def n_columns(self) -> int:
-        """Of the target and of the prediction."""
+        """The number of columns of the target and of the prediction."""
         return 1
 
     @property
@@ -84,7 +84,10 @@ class Family:
 
     @property
     def n_mean_predictors(self) -> int:
-        """These come first, and take the features and the offset. Any other takes `zero_features`."""
+        """The predictors of the mean.
+
+        They come first, and take the features and offset. Others take `zero_features`.
+        """
         return self.n_predictors
 
     @property
@@ -123,7 +126,7 @@ class Family:
         return self.distribution(*theta).rvs(random_state=rng)
 
     def derivatives(self, y: Floats, *theta: Floats) -> Derivatives:
-        """Of the log density: by each parameter, and by each pair (i <= j) where that is not zero."""
+        """The log density's first derivatives, and its nonzero second derivatives by each pair (i <= j)."""
 
         def at(*moves: tuple[int, float]) -> Any:
             moved = [value + _STEP * sum(sign for i, sign in moves if i == j) for j, value in enumerate(theta)]
@@ -137,7 +140,7 @@ class Family:
         return first, second
 
     def first_extras(self, y: Floats) -> Floats:
-        """Where the search starts."""
+        """The starting values of the extras."""
         return np.zeros(len(self.extras))
 
     def log_spreads(self, extras: Floats) -> Floats | None:
@@ -161,7 +164,7 @@ class Family:
         return self
 
     def standardised(self, centre: Floats, factor: Floats) -> "Family":
-        """For the target (y - centre) × factor."""
+        """The same family for the target (y - centre) × factor."""
         return self
 
 

@@ -15,7 +15,10 @@ from clusterwise._parts.links import CLOGLOG, LOG, LOGIT, PROBIT, Link
 
 
 class Tolerance(NamedTuple):
-    """The logs of the mass below and above a point and of the density there, and the slope of the last."""
+    """The distribution behind a logit, probit or cloglog link, in logarithms so that its tails stay exact.
+
+    The functions give the mass below and above a point, the density there, and the derivative of the log density.
+    """
 
     log_below: Callable[[Floats], Floats]
     log_above: Callable[[Floats], Floats]
@@ -129,7 +132,7 @@ class Binomial(Multinomial):
         return LOGIT.inverse(theta[0])
 
     def derivatives(self, y: Floats, *theta: Floats) -> Derivatives:
-        """Each outcome's own small probability keeps its digits, which a steep link would otherwise magnify."""
+        """Both probabilities are computed directly, as a steep link would magnify the rounding error of 1 - p."""
         failure = special.expit(-theta[0])
         success = special.expit(theta[0])
         return [y[1] * failure - y[0] * success], {(0, 0): -y.sum(axis=0) * failure * success}
@@ -167,8 +170,10 @@ class Bernoulli(Categorical, SeveralTargets):
 
     def derivatives(self, y: Floats, *theta: Floats) -> Derivatives:
         sign = 2 * y[:, None] - 1
-        surprise = 1 / (1 + LOG.inverse(sign * np.array(theta)))
-        return list(sign * surprise), {(j, j): bend for j, bend in enumerate(surprise * (surprise - 1))}
+        other_probability = 1 / (1 + LOG.inverse(sign * np.array(theta)))
+        return list(sign * other_probability), {
+            (j, j): bend for j, bend in enumerate(other_probability * (other_probability - 1))
+        }
 
     def sample(self, theta: list[Floats], trials: Floats, rng: np.random.Generator) -> Any:
         return rng.binomial(1, self.mean(*theta))
@@ -231,7 +236,7 @@ class Ordinal(Categorical):
         return np.exp([self.log_density(np.full(theta[0].shape[-1], code), *theta) for code in codes])
 
     def _ends(self, y: Floats, theta: tuple[Floats, ...]) -> tuple[Floats, Floats]:
-        """The thresholds below and above each row's level, less its score. An outer level has only one of them."""
+        """The thresholds below and above each row's level, minus its score. An outer level uses only one of them."""
         lower = upper = -theta[0]
         for j, extra in enumerate(theta[1:]):
             lower = lower + np.where(y > j + 1, np.exp(extra), 0)
@@ -262,8 +267,8 @@ class Ordinal(Categorical):
         first = [by_lower * low + by_upper * high for low, high in moves]
         second = {}
         for i, j in combinations_with_replacement(range(len(moves)), 2):
-            bends = bend_lower * moves[i][0] * moves[j][0] + bend_upper * moves[i][1] * moves[j][1]
-            second[i, j] = bends - first[i] * first[j] + (first[i] if i == j > 0 else 0)
+            curvatures = bend_lower * moves[i][0] * moves[j][0] + bend_upper * moves[i][1] * moves[j][1]
+            second[i, j] = curvatures - first[i] * first[j] + (first[i] if i == j > 0 else 0)
         return first, second
 
     def sample(self, theta: list[Floats], trials: Floats, rng: np.random.Generator) -> Any:

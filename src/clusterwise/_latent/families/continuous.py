@@ -67,7 +67,7 @@ class Gaussian(LocationScale, SeveralTargets):
 
 @dataclass(frozen=True)
 class StudentT(LocationScale):
-    """Heavy tails, so that outliers neither pull the line nor claim a class. `sigma` is the scale.
+    """Heavy tails, so that outliers neither distort the line nor form a class. `sigma` is the scale.
 
     Parameters
     ----------
@@ -96,10 +96,10 @@ class StudentT(LocationScale):
         residual = y - theta[0]
         width = self.df * np.exp(2 * theta[1])
         total = width + residual**2
-        pull = (self.df + 1) * residual / total
+        by_mean = (self.df + 1) * residual / total
         bend = -2 * width / total
-        second = {(0, 0): (self.df + 1) * (bend + 1) / total, (0, 1): pull * bend, (1, 1): pull * residual * bend}
-        return [pull, pull * residual - 1], second
+        second = {(0, 0): (self.df + 1) * (bend + 1) / total, (0, 1): by_mean * bend, (1, 1): by_mean * residual * bend}
+        return [by_mean, by_mean * residual - 1], second
 
 
 @dataclass(frozen=True)
@@ -213,15 +213,15 @@ class Gamma(Family):
 
     def log_density(self, y: Floats, *theta: Floats) -> Any:
         shape = np.exp(theta[1])
-        gap = np.log(y) - theta[0]
-        return shape * (theta[1] + gap - LOG.inverse(gap)) - np.log(y) - special.gammaln(shape)
+        log_ratio = np.log(y) - theta[0]
+        return shape * (theta[1] + log_ratio - LOG.inverse(log_ratio)) - np.log(y) - special.gammaln(shape)
 
     def derivatives(self, y: Floats, *theta: Floats) -> Derivatives:
         shape = np.exp(theta[1])
-        gap = np.log(y) - theta[0]
-        ratio = LOG.inverse(gap)
+        log_ratio = np.log(y) - theta[0]
+        ratio = LOG.inverse(log_ratio)
         by_mean = shape * (ratio - 1)
-        by_shape = shape * (theta[1] + 1 - special.digamma(shape) + gap - ratio)
+        by_shape = shape * (theta[1] + 1 - special.digamma(shape) + log_ratio - ratio)
         bend = by_shape + shape - shape**2 * special.polygamma(1, shape)
         return [by_mean, by_shape], {(0, 0): -shape * ratio, (0, 1): by_mean, (1, 1): bend}
 

@@ -58,17 +58,17 @@ class NegativeBinomial(Poisson):
 
     def log_density(self, y: Floats, *theta: Floats) -> Any:
         size = np.exp(theta[1])
-        gap = theta[0] - theta[1]
-        return y * gap - (y + size) * np.logaddexp(0, gap) - special.betaln(size, y + 1) - np.log(y + size)
+        log_odds = theta[0] - theta[1]
+        return y * log_odds - (y + size) * np.logaddexp(0, log_odds) - special.betaln(size, y + 1) - np.log(y + size)
 
     def derivatives(self, y: Floats, *theta: Floats) -> Derivatives:
         size = np.exp(theta[1])
-        gap = theta[0] - theta[1]
-        share = special.expit(gap)
+        log_odds = theta[0] - theta[1]
+        share = special.expit(log_odds)
         by_mean = y - (y + size) * share
         curvature = (y + size) * share * (1 - share)
         digammas, trigammas = _gamma_differences(y, size)
-        rest = size * (digammas - np.logaddexp(0, gap))
+        rest = size * (digammas - np.logaddexp(0, log_odds))
         bend = size**2 * trigammas + rest + 2 * size * share - curvature
         return [by_mean, rest - by_mean], {(0, 0): -curvature, (0, 1): curvature - size * share, (1, 1): bend}
 
@@ -77,7 +77,7 @@ class NegativeBinomial(Poisson):
 
 
 def _gamma_differences(y: Floats, size: Floats) -> tuple[Floats, Floats]:
-    """Digamma and trigamma at y + size, less those at size. They are slow, and counts repeat."""
+    """Digamma and trigamma at y + size, minus those at size. They are slow, so each distinct count is done once."""
     counts, place = np.unique(y, return_inverse=True) if np.shape(size)[-1:] == (1,) else (y, slice(None))
     digammas = special.digamma(counts + size) - special.digamma(size)
     trigammas = special.zeta(2, counts + size) - special.zeta(2, size)
@@ -128,18 +128,18 @@ class ZeroInflated(Family):
 
     def derivatives(self, y: Floats, *theta: Floats) -> Derivatives:
         rate, zero_odds, *others = theta
-        pulls, bends = self.counts.derivatives(y, rate, *others)
+        slopes, curvatures = self.counts.derivatives(y, rate, *others)
         share = special.expit(zero_odds)
         certain = np.where(y == 0, special.expit(zero_odds - self.counts.log_density(np.zeros(1), rate, *others)), 0)
-        doubt = certain * (1 - certain)
+        variance = certain * (1 - certain)
         places = [0, *range(2, len(theta))]  # in theta, of the counts' own parameters
-        first = [(1 - certain) * pull for pull in pulls]
+        first = [(1 - certain) * slope for slope in slopes]
         first.insert(1, certain - share)
-        second = {(1, 1): doubt - share * (1 - share)}
-        for place, pull in zip(places, pulls, strict=True):
-            second[min(place, 1), max(place, 1)] = -doubt * pull
-        for i, j in combinations_with_replacement(range(len(pulls)), 2):
-            second[places[i], places[j]] = (1 - certain) * bends[i, j] + doubt * pulls[i] * pulls[j]
+        second = {(1, 1): variance - share * (1 - share)}
+        for place, slope in zip(places, slopes, strict=True):
+            second[min(place, 1), max(place, 1)] = -variance * slope
+        for i, j in combinations_with_replacement(range(len(slopes)), 2):
+            second[places[i], places[j]] = (1 - certain) * curvatures[i, j] + variance * slopes[i] * slopes[j]
         return first, second
 
     def cdf(self, y: Floats, theta: list[Floats], trials: Floats) -> Any:

@@ -1,4 +1,4 @@
-"""Targets of different families, which are independent within a class."""
+"""Several targets that are independent within a class, each with its own family. A row may skip some of them."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -111,9 +111,9 @@ class Joint(Family):
         first: dict[int, Any] = {}
         second: dict[tuple[int, int], Any] = {}
         for (family, own), parameters, places in zip(self._ys(y), self._thetas(theta), self._places, strict=True):
-            pulls, bends = family.derivatives(own, *parameters)
-            first.update(zip(places, pulls, strict=True))
-            second |= {(places[i], places[j]): values for (i, j), values in bends.items()}
+            slopes, curvatures = family.derivatives(own, *parameters)
+            first.update(zip(places, slopes, strict=True))
+            second |= {(places[i], places[j]): values for (i, j), values in curvatures.items()}
         return [first[place] for place in range(len(theta))], second
 
     def mean(self, *theta: Floats) -> Any:
@@ -174,7 +174,7 @@ def by_level(item: Family, columns: Floats) -> Floats:
 
 
 def without_skipped(family: Family, answered: Mask | None) -> Family:
-    """For the rows of `answered` (columns, n) alone."""
+    """A family whose density leaves out the targets that are False in `answered` (columns, n)."""
     return family if answered is None else _Answered(_families(family), answered=answered)
 
 

@@ -20,7 +20,7 @@ _LINKS = {
     **dict.fromkeys(("multinomial", "conditional_logit"), (LOGIT,)),
     "censored": (IDENTITY,),
 }
-_LEAST_MEAN = 1e-6  # of the average target: as good as 0, but with a logarithm
+_LEAST_MEAN = 1e-6  # relative to the average target; practically 0, but with a finite logarithm
 _MOST_MEAN = 10.0  # times the largest target; beyond it the inverse link is near its pole
 
 
@@ -51,9 +51,9 @@ def with_link(family: Family, name: Any, Y: Floats, weight: Floats) -> Family:
 
 @dataclass(frozen=True)
 class Linked(Family):
-    """Turns each predictor into the one that `family` takes.
+    """Converts each predictor to the scale of the `family`'s own link.
 
-    Where the link's scale has a unit, predictors count in `unit`s, and one below `floor` predicts as at the floor.
+    Under the identity or inverse link, predictors are multiples of `unit`, and predictions clip them at `floor`.
     """
 
     family: Family
@@ -95,11 +95,11 @@ class Linked(Family):
         if self.chosen_link == LOG:
             mean = LOG.inverse(eta)
             return mean, mean, mean
-        # Below the floor the logarithm goes on as its tangent, so that the likelihood pulls such a row back.
+        # Below the floor the logarithm is replaced by its tangent, so that the gradient leads back to valid means.
         sign = 1 if self.chosen_link == IDENTITY else -1
-        held = np.maximum(eta, self.floor)
-        logarithm = np.log(held * self.unit) + (eta - held) / held
-        return sign * logarithm, sign / held, np.where(eta < held, 0, -sign / held**2)
+        clipped = np.maximum(eta, self.floor)
+        logarithm = np.log(clipped * self.unit) + (eta - clipped) / clipped
+        return sign * logarithm, sign / clipped, np.where(eta < clipped, 0, -sign / clipped**2)
 
     def _own(self, theta: Any, floor: float = -np.inf) -> list[Floats]:
         predictors = [self._own_predictor(np.maximum(eta, floor))[0] for eta in theta[: self.n_predictors]]
@@ -108,7 +108,7 @@ class Linked(Family):
     def link(self, y: Floats) -> Any:
         if self.chosen_link in TOLERANCES:
             return self.chosen_link(LOGIT.inverse(self.family.link(y)))
-        # Halfway to the average, so that a zero or a tiny value gets a tame predictor.
+        # Halfway to the average, so that a zero or a tiny value gets a moderate predictor.
         positive = np.maximum(y, 0)
         return self.chosen_link((positive + (positive.mean() or 1.0)) / 2) / self.unit
 
@@ -116,13 +116,13 @@ class Linked(Family):
         return self.family.log_density(y, *self._own(theta))
 
     def derivatives(self, y: Floats, *theta: Floats) -> Derivatives:
-        own, slopes, bends = zip(*map(self._own_predictor, theta[: self.n_predictors]), strict=True)
+        own, slopes, curvatures = zip(*map(self._own_predictor, theta[: self.n_predictors]), strict=True)
         first, second = self.family.derivatives(y, *own, *theta[self.n_predictors :])
         factors = [*slopes, *[1.0] * len(self.extras)]
         second = {(i, j): values * factors[i] * factors[j] for (i, j), values in second.items()}
-        for i, bend in enumerate(bends):
+        for i, bend in enumerate(curvatures):
             second[i, i] = second[i, i] + first[i] * bend
-        return [pull * factor for pull, factor in zip(first, factors, strict=True)], second
+        return [slope * factor for slope, factor in zip(first, factors, strict=True)], second
 
     def mean(self, *theta: Floats) -> Any:
         return self.family.mean(*self._own(theta, self.floor))

@@ -6,7 +6,7 @@ from clusterwise._core.compiled import kernel, log_positive, weighted_posteriors
 from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._parts.grams import BLOCK, add_grams, mirrored
 
-# Smaller shares count as 0: their products would be subnormal numbers, which are slow, or would meet an infinity.
+# Smaller posteriors are set to 0. They add nothing to a sum, and could give slow subnormal numbers or meet an infinity.
 LEAST_POSTERIOR = 1e-30
 
 
@@ -32,7 +32,7 @@ def _residuals(A: Floats, start: int, stop: int, contrasts: Floats) -> Floats:
 
 @kernel
 def _as_scores(residuals: Floats, biases: Floats) -> Floats:
-    """In place."""
+    """Turn standardised residuals into log joint densities, in place."""
     for k in range(len(biases)):
         own = residuals[k]
         bias = biases[k]
@@ -65,7 +65,7 @@ def gaussian_pass(A: Floats, weight: Floats, contrasts: Floats, biases: Floats) 
 
 
 @kernel
-def gaussian_doubts(A: Floats, weight: Floats, contrasts: Floats, biases: Floats) -> tuple[Floats, Floats, Floats]:
+def louis_sums(A: Floats, weight: Floats, contrasts: Floats, biases: Floats) -> tuple[Floats, Floats, Floats]:
     """The sums over rows in Louis's identity, in one pass.
 
     With d the covariance of a row's indicators of classes k and j, and z its standardised residuals, they are of:
@@ -77,40 +77,40 @@ def gaussian_doubts(A: Floats, weight: Floats, contrasts: Floats, biases: Floats
     n_pairs = K * (K + 1) // 2
     grams = np.zeros((n_pairs + K, m, m))
     with_ones = np.zeros((K, K, m))
-    doubts = np.zeros((K, K + 1))
+    covariances = np.zeros((K, K + 1))
     for start in range(0, n, BLOCK):
         stop = min(start + BLOCK, n)
         z = _residuals(A, start, stop, contrasts)
         shares = _as_scores(z.copy(), biases)
         weighted_posteriors(shares, np.ones(stop - start))
         masses = np.empty((n_pairs + K, stop - start))
-        doubt = np.empty(stop - start)
+        covariance = np.empty(stop - start)
         weights = weight[start:stop]
         pair = 0
         for k in range(K):
             mass = masses[n_pairs + k]
             for i in range(len(mass)):
                 mass[i] = shares[k, i] * weights[i] if shares[k, i] > LEAST_POSTERIOR else 0.0
-            doubts[k, K] += mass.sum()
+            covariances[k, K] += mass.sum()
             for j in range(k, K):
                 is_same = 1.0 if j == k else 0.0
                 for i in range(len(mass)):
-                    doubt[i] = mass[i] * (is_same - shares[j, i]) if shares[j, i] > LEAST_POSTERIOR else 0.0
-                    masses[pair, i] = doubt[i] * z[k, i] * z[j, i]
+                    covariance[i] = mass[i] * (is_same - shares[j, i]) if shares[j, i] > LEAST_POSTERIOR else 0.0
+                    masses[pair, i] = covariance[i] * z[k, i] * z[j, i]
                 pair += 1
-                doubts[k, j] += doubt.sum()
-                doubts[j, k] = doubts[k, j]
+                covariances[k, j] += covariance.sum()
+                covariances[j, k] = covariances[k, j]
                 for a in range(m):
                     column = A[a, start:stop]
                     first = second = 0.0
                     for i in range(len(mass)):
-                        product = doubt[i] * column[i]
+                        product = covariance[i] * column[i]
                         first += product * z[k, i]
                         second += product * z[j, i]
                     with_ones[k, j, a] += first
                     with_ones[j, k, a] += second * (1.0 - is_same)
         add_grams(A, start, masses, grams)
-    return mirrored(grams), with_ones, doubts
+    return mirrored(grams), with_ones, covariances
 
 
 @kernel
@@ -144,7 +144,7 @@ def least_squares_step(
 ) -> tuple[Floats, Floats]:
     """Each class's coefficients and sum of squared errors (K, 1), for one target and without ties or penalties.
 
-    It is Newton's step from the `start`, with the same trace of ridge as the general step.
+    It is a Newton step from `start`, with the same tiny ridge penalty as the general step.
     """
     d = len(is_slope)
     found = start.copy()
@@ -186,12 +186,12 @@ def least_squares_step(
 
 
 @kernel
-def add_tied(gradient: Floats, curvature: Floats, places: Integers, pull: Floats, joint: Floats) -> None:
-    """Add each class's gradient and curvature to those of the free parameters at its `places`, unless negative."""
+def add_tied(gradient: Floats, curvature: Floats, places: Integers, total: Floats, joint: Floats) -> None:
+    """Add each class's gradient and curvature to those of the free parameters. A negative place is skipped."""
     for k in range(len(places)):
         for a, row in enumerate(places[k]):
             if row >= 0:
-                pull[row] += gradient[k, a]
+                total[row] += gradient[k, a]
                 for b, column in enumerate(places[k]):
                     if column >= 0:
                         joint[row, column] += curvature[k, a, b]
@@ -204,8 +204,8 @@ def lasso(matrix: Floats, moments: Floats, penalties: Floats, start: Floats) -> 
     for _ in range(500):
         largest = 0.0
         for j in range(len(coef)):
-            pull = moments[j] - np.dot(matrix[j], coef) + matrix[j, j] * coef[j]
-            new = np.sign(pull) * max(abs(pull) - penalties[j], 0.0) / matrix[j, j]
+            correlation = moments[j] - np.dot(matrix[j], coef) + matrix[j, j] * coef[j]
+            new = np.sign(correlation) * max(abs(correlation) - penalties[j], 0.0) / matrix[j, j]
             largest = max(largest, abs(new - coef[j]))
             coef[j] = new
         if largest < 1e-10:

@@ -1,4 +1,7 @@
-"""Levels with few rows, in the search. Each can sit in a local optimum of its own, or be absent from a class."""
+"""Nominal inputs in the search: rare levels, indicators that a class lacks, and the variance of shrunken effects.
+
+A rare level can be stuck in a local optimum of its own, or be absent from a class or from the search's sample.
+"""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,23 +17,23 @@ from clusterwise._latent.design.structure import Structure
 from clusterwise._latent.fitting.likelihood import Likelihood
 from clusterwise._latent.fitting.search import SHORT_RUN, WORTH_A_MOVE, MixtureRun, MixtureSearch, rank_of
 
-_ROWS_OF_A_LEVEL = 150  # in the search's sample: they place its effect in a few classes
-_RARE = 0.05  # of the rows; a commoner level weighs enough to be settled by the choice among starts
-_PROBED_ROWS = 200  # they show whether a number mostly has one value
-# A class has far too few of a flag's rows with under this share of those expected, if at least so many were.
+_ROWS_OF_A_LEVEL = 150  # in the search's sample, enough to estimate its effect in a few classes
+_RARE = 0.05  # share of the rows; a commoner level has enough weight to influence the choice among starts
+_PROBED_ROWS = 200  # enough to show whether a numeric column mostly has one value
+# A class nearly lacks an indicator's value if it has under this share of the expected rows, of which there are enough.
 _SCARCE = 0.4
 _LEAST_EXPECTED = 10
-_NONE = 1e-3  # rows
+_NONE = 1e-3  # a class with fewer rows of an indicator's value has none
 _MOST_TURNS = 200
-_STEPS_A_TURN = 3  # one leap of SQUAREM
+_STEPS_A_TURN = 3  # one cycle of SQUAREM
 _LEAST_TOL = 1e-7  # per row: the search for a variance is no more precise
 _LEAST_EVIDENCE = 2.0  # twice the log of the Bayes factor, as AIC asks of one parameter
 
 
 def sample_with_rare_levels(rows: Rows, size: int, rng: np.random.Generator) -> Rows:
-    """A sample and, up to as many rows again, more of the levels that it has few of.
+    """Draw a sample, and add up to as many rows again from the levels that it has few of.
 
-    The model is conditional on X, so choosing rows by X does not change what they estimate.
+    The model is conditional on X, so choosing rows by X does not bias the estimates.
     """
     if len(rows) <= size or rows.group is not None:
         return rows.sample(size, rng)
@@ -90,7 +93,7 @@ class RareLevels:
         rng: np.random.Generator,
         swaps: bool,
     ) -> MixtureRun:
-        """Start all rare levels afresh at once, keep for each what fits its own rows best, and climb again.
+        """Restart all rare levels at once, keep for each the effects that fit its rows best, and run EM again.
 
         They start at their effect in the `single` class and, with `swaps`, with each pair of classes exchanged.
         """
@@ -129,13 +132,13 @@ class RareLevels:
 
 
 def _own_flags(likelihood: Likelihood) -> list[int]:
-    """The terms with two values and a coefficient in each class. Without an intercept, none can move alone."""
+    """The two-valued terms with a coefficient in each class. Without an intercept, neither value can move alone."""
     layout = likelihood.layout
     return [j for j in layout.own_terms.tolist() if likelihood.terms.jumps[j] and layout.has_intercept]
 
 
 def _indicators(structure: Structure, Z: Floats) -> Floats:
-    """Of both values of each flag, and of each nominal column's first level, which has no term."""
+    """Coefficients that select each level's rows, including a nominal column's first level, which has no term."""
     jumps = structure.likelihood.terms.jumps
     everyone = np.eye(len(Z))[0]
     by_column: dict[int, list[Floats]] = {}
@@ -146,7 +149,7 @@ def _indicators(structure: Structure, Z: Floats) -> Floats:
     return np.reshape(found, (-1, len(Z)))
 
 
-def without_idle_flags(
+def without_spurious_slopes(
     run: MixtureRun,
     likelihood: Likelihood,
     batch: Batch,
@@ -154,9 +157,10 @@ def without_idle_flags(
     search: MixtureSearch,
     rng: np.random.Generator,
 ) -> MixtureRun:
-    """A flag that is constant in a class frees its slope to capture a few rows of another by chance.
+    """Fix a slope at 0 where its indicator is in effect constant within the class.
 
-    Such a slope is held at 0 if that costs little, and if the class is then left with none of those rows.
+    Such a slope is free to capture a few rows of another class by chance. It is fixed if that costs little likelihood,
+    and if the class is then left with none of those rows.
     """
     flags = _own_flags(likelihood)
     if len(run.parameters) == 1 or not flags or likelihood.layout.constraints:
@@ -178,17 +182,19 @@ def without_idle_flags(
     found = counts(run.parameters)
     expected = found.sum(axis=0) * found.sum(axis=1, keepdims=True) / found.sum(axis=(0, 1))
     scarce = (found < _NONE) | ((found < _SCARCE * expected) & (expected >= _LEAST_EXPECTED))
-    held = likelihood
+    restricted = likelihood
     for side, k, at in np.argwhere(scarce).tolist():
         start = run.parameters.copy()
         coef = likelihood.layout.unpack(start)[0][k]
         coef[:, 0] += (highs, lows)[side][at] * coef[:, flags[at]]
         coef[:, flags[at]] = 0
-        tighter = replace(held, layout=replace(held.layout, dropped=(*held.layout.dropped, (k, flags[at]))))
+        tighter = replace(
+            restricted, layout=replace(restricted.layout, dropped=(*restricted.layout.dropped, (k, flags[at])))
+        )
         rival = search.climb(tighter, source, start, rng, SHORT_RUN)
         if rival.objective > run.objective - worth and counts(rival.parameters)[side, k, at] < 0.5:
-            held = tighter
-            rival = search.finish(held, source, rival, rng)
+            restricted = tighter
+            rival = search.finish(restricted, source, rival, rng)
             run = replace(rival, history=run.history + rival.history[1:])
     return run
 
@@ -196,7 +202,7 @@ def without_idle_flags(
 def with_level_variances(
     likelihood: Likelihood, run: MixtureRun, source: BatchSource, search: MixtureSearch, rng: np.random.Generator
 ) -> tuple[Likelihood, MixtureRun]:
-    """The likelihood with the variances that suit this run, and the run carried on to its optimum under them."""
+    """Estimate the variances of shrunken effects and the classes in turn, until both converge."""
     if not likelihood.shrunken:
         return likelihood, run
     by_em = replace(search, algorithm="em", reports=False)

@@ -25,14 +25,15 @@ from clusterwise._latent.fitting.kernels import LEAST_POSTERIOR, gaussian_pass, 
 from clusterwise._latent.fitting.shrinkage import ShrunkenLevels, of_rows
 from clusterwise._parts.allocation.logit import logit_derivatives
 
-# A standard deviation of 100. On 100 rows an estimate moves by about a millionth of itself.
-STRENGTH = 1e-4
-_NODES = 9  # of Gauss and Hermite's rule, which then reaches beyond four standard deviations
+# A weak prior keeps separated coefficients finite. It is Zellner's g-prior on logs and log odds, so it does not depend
+# on the coding of the terms. With this precision, an estimate from 100 rows moves by about a millionth of itself.
+_PRIOR_PRECISION = 1e-4
+_NODES = 9  # of Gauss-Hermite quadrature, which then reaches beyond four standard deviations
 
 
 @dataclass(frozen=True)
 class Geometry:
-    """Of some scaled terms: their mean products, and the `jumps` of those with two values (0 for the others)."""
+    """The mean cross-products of scaled terms, and the `jumps` between the values of two-valued ones (else 0)."""
 
     gram: Floats
     jumps: Floats
@@ -51,7 +52,7 @@ class Geometry:
         return np.where(self.jumps > 0, self.jumps, 1.0)
 
     def sizes(self, coef: Floats) -> Floats:
-        """How far these coefficients (..., terms) move a predictor: over all rows, or on those of a rare level."""
+        """How far coefficients (..., terms) move a predictor: as a root mean square, or on a rare level's rows."""
         overall = np.sqrt(np.abs((coef @ self.gram * coef).sum(axis=-1)))
         return np.maximum(overall, np.abs(coef * self.jumps).max(axis=-1))
 
@@ -111,21 +112,21 @@ class Likelihood:
 
     @cached_property
     def item_stacks(self) -> tuple[ItemStack, ...]:
-        """Of a model of categorical items without inputs."""
+        """Empty unless this is a model of categorical items without inputs."""
         return () if self.layout.is_slope.any() else stacks_of(self.family)
 
     @cached_property
     def prior_precision(self) -> Floats:
-        """Of one class's coefficients."""
-        return np.kron(np.diag(self.is_unitless), self.terms.gram) * STRENGTH * self.weight_unit
+        """The weak prior's precision matrix for one class's coefficients."""
+        return np.kron(np.diag(self.is_unitless), self.terms.gram) * _PRIOR_PRECISION * self.weight_unit
 
     def gate_precision(self, n_classes: int) -> Floats:
-        """Of the whole gate, about its mean over the classes. Constant weights cannot separate, and have none."""
-        strength = STRENGTH * self.weight_unit if self.layout.n_gate > 1 else 0.0
+        """The same for the gate, centred over the classes. Constant weights cannot separate, and have no prior."""
+        strength = _PRIOR_PRECISION * self.weight_unit if self.layout.n_gate > 1 else 0.0
         return np.kron(np.eye(n_classes) - 1 / n_classes, self.gate_terms.gram) * strength
 
     def penalty(self, parameters: Floats) -> float:
-        """What the objective lacks of the log-likelihood."""
+        """The log-likelihood minus the objective."""
         layout = self.layout
         coef = parameters[:, : layout.n_coef]
         penalty = 0.0 if self.is_least_squares else np.vdot(coef @ self.prior_precision, coef) / 2
@@ -138,14 +139,14 @@ class Likelihood:
         return float(penalty) + self.divergence(parameters)
 
     def divergence(self, parameters: Floats) -> float:
-        """What shrunken effects take from the sum of the rows' log-likelihoods."""
+        """The Kullback-Leibler term that shrunken effects subtract in the variational bound."""
         return self.weight_unit * sum(each.divergence(self.layout.unpack(parameters)[0][0]) for each in self.shrunken)
 
     def level_prior(self, coef: Floats) -> tuple[Floats, Floats]:
         """Each class's share of the gradient and the curvature that shrunken effects add. `coef` is (K, any)."""
         gradient = np.zeros((self.layout.n_predictors, self.layout.n_terms))
         for each in self.shrunken:
-            gradient[: len(each.variances), each.terms] = each.pull(coef[0].reshape(gradient.shape))
+            gradient[: len(each.variances), each.terms] = each.gradient(coef[0].reshape(gradient.shape))
         share = self.weight_unit / len(coef)
         return share * gradient.ravel(), share * self._level_precision
 
@@ -160,13 +161,15 @@ class Likelihood:
     def cells(self, X: Floats) -> tuple[Integers, ...]:
         return tuple(each.cells(X) for each in self.shrunken)
 
-    def _doubts(self, batch: Batch) -> Floats:
-        """(predictors, n): the posterior variance of each row's effects."""
-        return np.sum([of_rows(each.doubts, at) for each, at in zip(self.shrunken, batch.cells, strict=True)], axis=0)
+    def _effect_variances(self, batch: Batch) -> Floats:
+        """(predictors, n): the posterior variance of each row's shrunken effects."""
+        return np.sum(
+            [of_rows(each.posterior_variances, at) for each, at in zip(self.shrunken, batch.cells, strict=True)], axis=0
+        )
 
     def _shifts(self, batch: Batch) -> Floats:
-        """Points with the posterior's mean and covariance, which give the mean of a cubic exactly."""
-        return np.asarray(self._signs * np.sqrt(self._doubts(batch)) - self._lifts(batch.cells))
+        """Sigma points with the effects' posterior mean and covariance, which integrate a cubic exactly."""
+        return np.asarray(self._signs * np.sqrt(self._effect_variances(batch)) - self._mean_corrections(batch.cells))
 
     @cached_property
     def _signs(self) -> Floats:
@@ -174,29 +177,33 @@ class Likelihood:
         M = self.family.n_mean_predictors
         return np.asarray(hadamard(2 ** M.bit_length())[:, 1 : M + 1, None], dtype=float)
 
-    def _lifts(self, cells: tuple[Integers, ...]) -> Floats:
-        return np.sum([of_rows(each.lifts, at) for each, at in zip(self.shrunken, cells, strict=True)], axis=0)
+    def _mean_corrections(self, cells: tuple[Integers, ...]) -> Floats:
+        return np.sum(
+            [of_rows(each.mean_corrections, at) for each, at in zip(self.shrunken, cells, strict=True)], axis=0
+        )
 
     def predictive(self, theta: list[Floats], cells: tuple[Integers, ...]) -> list[tuple[float, list[Floats]]]:
-        """New rows' distribution, as weighted values of `theta` that span what is unknown of their levels' effects."""
+        """The predictive distribution of new rows, as quadrature nodes of `theta` over their levels' effects."""
         if not cells:
             return [(1.0, theta)]
         pairs = zip(self.shrunken, cells, strict=True)
-        doubts = np.sum([of_rows(each.doubts, at, each.variances + each.trend_variances) for each, at in pairs], axis=0)
-        M = len(doubts)
+        variances = np.sum(
+            [of_rows(each.posterior_variances, at, each.variances + each.trend_variances) for each, at in pairs], axis=0
+        )
+        M = len(variances)
         if self.is_least_squares:
-            return [(1.0, [*theta[:M], *(0.5 * np.log(np.exp(2 * theta[M + m]) + doubts[m]) for m in range(M))])]
+            return [(1.0, [*theta[:M], *(0.5 * np.log(np.exp(2 * theta[M + m]) + variances[m]) for m in range(M))])]
         nodes, weights = roots_hermitenorm(_NODES)
-        lifts = self._lifts(cells)
-        directions = self._signs[: 1 if M == 1 else None] * np.sqrt(doubts)  # the nodes are symmetric
+        corrections = self._mean_corrections(cells)
+        directions = self._signs[: 1 if M == 1 else None] * np.sqrt(variances)  # the nodes are symmetric
         return [
-            (weight, [*map(np.add, theta, node * direction - lifts), *theta[M:]])
+            (weight, [*map(np.add, theta, node * direction - corrections), *theta[M:]])
             for node, weight in zip(nodes, weights / weights.sum() / len(directions), strict=True)
             for direction in directions
         ]
 
     def free_slopes(self, parameters: Floats) -> Floats:
-        """Those that classes share, once."""
+        """All the slopes, with a shared one listed once."""
         numbers = self.layout.numbers(len(parameters))[:, : self.layout.n_coef][:, self.layout.is_slope]
         slopes = parameters[:, : self.layout.n_coef][:, self.layout.is_slope]
         return slopes.ravel()[np.unique(numbers, return_index=True)[1]]
@@ -262,8 +269,8 @@ class Likelihood:
     def log_likelihood(self, batch: Batch, parameters: Floats) -> float:
         return weighted_posteriors(self._scores(batch, parameters), batch.unit_weight)
 
-    def held_log_likelihood(self, batch: Batch, parameters: Floats) -> float:
-        """Of rows that took no part in estimating any shrunken effects."""
+    def held_out_log_likelihood(self, batch: Batch, parameters: Floats) -> float:
+        """The log-likelihood of rows that took no part in estimating any shrunken effects."""
         if not batch.cells:
             return self.log_likelihood(batch, parameters)
         (theta,) = self.independent_rows(replace(batch, cells=()), parameters).points
@@ -315,10 +322,10 @@ class Likelihood:
             )
         if self.is_least_squares:
             parts["grams"] = batch.grams(row_mass, len(batch.A))
-            if batch.cells:  # an effect's doubt adds to each squared error
+            if batch.cells:  # an effect's posterior variance adds to each squared error
                 targets = np.arange(self.layout.n_terms, len(batch.A))
-                doubts = self._doubts(batch) * (1.0 if batch.answered is None else batch.answered)
-                parts["grams"][:, targets, targets] += row_mass @ doubts.T
+                variances = self._effect_variances(batch) * (1.0 if batch.answered is None else batch.answered)
+                parts["grams"][:, targets, targets] += row_mass @ variances.T
             if batch.answered is not None:
                 self._expect_skipped(parts["grams"], batch, parameters, row_mass)
         else:
@@ -327,15 +334,15 @@ class Likelihood:
         return ExpectedSums(log_likelihood, mass.sum(axis=1), row_mass.sum(axis=1), **parts)
 
     def _expect_skipped(self, grams: Floats, batch: Batch, parameters: Floats, row_mass: Floats) -> None:
-        """In place: the products of each stand-in give way to those that its class expects of the skipped target."""
+        """Replace each placeholder's cross-products by their expectation in each class, in place."""
         assert batch.answered is not None
         coef, log_sigma, _ = self.layout.unpack(parameters)
         d = self.layout.n_terms
         for t, answered in enumerate(batch.answered):
             Z = batch.A[:d, ~answered]
-            stand_ins = batch.A[d + t, ~answered]
+            placeholders = batch.A[d + t, ~answered]
             mass = row_mass[:, ~answered]
             means = coef[:, t] @ Z
-            grams[:, d + t, :d] += (mass * (means - stand_ins)) @ Z.T
+            grams[:, d + t, :d] += (mass * (means - placeholders)) @ Z.T
             grams[:, :d, d + t] = grams[:, d + t, :d]
-            grams[:, d + t, d + t] += (mass * (means**2 + np.exp(2 * log_sigma[:, [t]]) - stand_ins**2)).sum(axis=1)
+            grams[:, d + t, d + t] += (mass * (means**2 + np.exp(2 * log_sigma[:, [t]]) - placeholders**2)).sum(axis=1)

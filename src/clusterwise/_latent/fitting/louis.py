@@ -1,7 +1,7 @@
-"""Louis's identity: the observed information is that of data with known classes, less a missing part.
+"""Louis's identity: the observed information is the complete-data information minus the missing information.
 
-That part is the variance of the score over a unit's possible classes. It gives the standard errors, and also says by
-how much EM's steps fall short.
+The latter is the variance of the score over a unit's possible classes. The identity gives the standard errors, and
+accelerates EM by turning its step into Newton's.
 
 References: T. A. Louis (1982), Finding the observed information matrix when using the EM algorithm, Journal of the
 Royal Statistical Society B 44, 226-233.
@@ -16,18 +16,18 @@ from scipy.linalg import block_diag, eigh
 
 from clusterwise._core.types import Floats
 from clusterwise._latent.design.batch import Batch
-from clusterwise._latent.design.layout import HELD
-from clusterwise._latent.fitting.kernels import gaussian_doubts
+from clusterwise._latent.design.layout import FIXED
+from clusterwise._latent.fitting.kernels import louis_sums
 from clusterwise._latent.fitting.likelihood import Likelihood
 from clusterwise._parts.allocation.logit import logit_derivatives
 
 _BLOCK = 1000  # rows whose scores fit in the cache
-_MOST_STRETCHED = 300  # parameters; with more, the information costs as much as the steps that it saves
-_LONGEST_STRETCH = 20.0  # a sample cannot measure a direction in which it keeps less than a twentieth
+_MOST_ACCELERATED = 300  # parameters; with more, the information costs as much as the steps that it saves
+_MOST_ACCELERATION = 20.0  # a sample cannot measure a direction in which over 95% of the information is missing
 
 
 class InformationParts(NamedTuple):
-    """Square matrices over all entries of the parameters. `spread` sums the squares of the units' scores."""
+    """Square matrices over all entries of the parameters. `spread` sums the outer products of the units' scores."""
 
     complete: Floats
     missing: Floats
@@ -67,7 +67,7 @@ def _of_any_component(batch: Batch, likelihood: Likelihood, parameters: Floats, 
         return InformationParts(complete, missing)
     priors = np.exp(likelihood.log_priors(batch.G, parameters))
     scores[:, -c:] -= (priors * np.sqrt(batch.unit_weight))[:, None] * batch.G.T
-    if batch.sampling_weight is not None:  # a sampled unit's score is multiplied, where a copy's is repeated
+    if batch.sampling_weight is not None:  # a sampling weight enters squared, and a frequency weight only once
         scores *= np.sqrt(batch.sampling_weight)
     return InformationParts(complete, missing, means @ means.T)
 
@@ -76,9 +76,9 @@ def _of_least_squares(batch: Batch, parameters: Floats, contrasts: Floats, biase
     """With z a row's standardised residual, its score in a class is a linear map of (z × its column of A, 1)."""
     K, m = contrasts.shape
     d = m - 1
-    grams, with_ones, doubts = gaussian_doubts(batch.A, batch.weight, contrasts, biases)
+    grams, with_ones, covariances = louis_sums(batch.A, batch.weight, contrasts, biases)
     variances = np.empty((K, m + 1, K, m + 1))
-    variances[:, m, :, m] = doubts[:, :K]
+    variances[:, m, :, m] = covariances[:, :K]
     variances[:, :m, :, m] = with_ones.swapaxes(1, 2)
     variances[:, m, :, :m] = with_ones.swapaxes(0, 1)
     first, second = np.triu_indices(K)
@@ -95,11 +95,11 @@ def _of_least_squares(batch: Batch, parameters: Floats, contrasts: Floats, biase
     curvature[:, :d, d] *= 2
     to_scores = block_diag(*maps)
     missing = to_scores @ variances.reshape(parameters.size, -1) @ to_scores.T
-    return InformationParts(_complete(curvature, np.ones((1, 1)), doubts[:, K:], parameters), missing)
+    return InformationParts(_complete(curvature, np.ones((1, 1)), covariances[:, K:], parameters), missing)
 
 
 def _complete(curvature: Floats, G: Floats, mass: Floats, parameters: Floats) -> Floats:
-    """From each class's own `curvature`, and the gate's terms and the classes' `mass` at each."""
+    """The complete-data information, from each class's `curvature`, the gate's terms and the classes' `mass`."""
     K, width = parameters.shape
     c = G.shape[1]
     matrix = np.zeros((K, width, K, width))
@@ -115,7 +115,7 @@ def _in_each_class(of_coef: Floats, parameters: Floats) -> Floats:
 
 
 def level_information(likelihood: Likelihood, parameters: Floats) -> Floats:
-    """That of the prior of shrunken effects."""
+    """The information in the prior of shrunken effects."""
     return _in_each_class(likelihood.level_prior(parameters[:, : likelihood.layout.n_coef])[1], parameters)
 
 
@@ -129,25 +129,25 @@ def prior_information(likelihood: Likelihood, parameters: Floats) -> Floats:
 
 
 def free_directions(likelihood: Likelihood, parameters: Floats) -> Floats:
-    """(entries, free parameters): 1 where an entry is that parameter. Slopes of 0 and extras at a limit are none."""
+    """(entries, free parameters): 1 where an entry is that parameter. Slopes of 0 and extras at a bound are fixed."""
     layout = likelihood.layout
     numbers = layout.numbers(len(parameters)).copy()
-    numbers[:, : layout.n_coef][(parameters[:, : layout.n_coef] == 0) & layout.is_slope] = HELD
-    numbers[:, layout.n_coef : -layout.n_gate][likelihood.at_limit(parameters)] = HELD
-    return (numbers.reshape(-1, 1) == np.unique(numbers[numbers != HELD])).astype(float)
+    numbers[:, : layout.n_coef][(parameters[:, : layout.n_coef] == 0) & layout.is_slope] = FIXED
+    numbers[:, layout.n_coef : -layout.n_gate][likelihood.at_limit(parameters)] = FIXED
+    return (numbers.reshape(-1, 1) == np.unique(numbers[numbers != FIXED])).astype(float)
 
 
-def stretch_of(sample: Batch, likelihood: Likelihood, parameters: Floats) -> Floats | None:
-    """The matrix that lengthens a step of EM into Newton's, as far as a sample near its optimum can tell."""
-    if len(parameters) == 1 or parameters.size > _MOST_STRETCHED or likelihood.lasso or likelihood.ridge:
+def acceleration_of(sample: Batch, likelihood: Likelihood, parameters: Floats) -> Floats | None:
+    """The matrix that turns a step of EM into Newton's, estimated from a sample near the optimum."""
+    if len(parameters) == 1 or parameters.size > _MOST_ACCELERATED or likelihood.lasso or likelihood.ridge:
         return None
     found = information(sample, likelihood, parameters)
     free = free_directions(likelihood, parameters)
     complete = found.complete + prior_information(likelihood, parameters)
     try:
-        lost, directions = eigh(free.T @ found.missing @ free, free.T @ complete @ free)
-    except ValueError:  # the sample leaves a parameter open
+        missing_shares, directions = eigh(free.T @ found.missing @ free, free.T @ complete @ free)
+    except ValueError:  # the sample does not identify some parameter
         return None
-    further = 1 / np.clip(1 - lost, 1 / _LONGEST_STRETCH, 1) - 1
+    further = 1 / np.clip(1 - missing_shares, 1 / _MOST_ACCELERATION, 1) - 1
     directions = free @ directions
     return np.eye(parameters.size) + directions * further @ directions.T @ complete

@@ -1,4 +1,4 @@
-"""The best fit of one number of classes to all the rows, of which a large table searches only a sample."""
+"""The best fit of one number of classes. A large table is searched on a sample, and then finished on all rows."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,16 +15,16 @@ from clusterwise._latent.fitting.likelihood import Likelihood
 from clusterwise._latent.fitting.search import FINALISTS, SHORT_RUN, WORTH_A_MOVE, MixtureRun, MixtureSearch, rank_of
 from clusterwise._latent.fitting.starts import one_class, single_class, with_class_split
 
-# A sample with this much for each coefficient shows the optima, though not always in their final order.
+# A sample of this size finds the local optima, though it may rank them wrongly.
 _SEARCH_ROWS = 4000
 _ROWS_PER_COEFFICIENT = 60
 _GROUPS_PER_COEFFICIENT = 10
-_MOST_ROWS_FOR_GROUPS = 40_000  # long groups tell their class so clearly that fewer will do
-_JUDGING_ROWS = 20_000  # mostly new to a run, and enough to measure how far EM's steps fall short
-_CLEARLY_BEHIND = 3.0  # standard errors, beyond the 1 that each parameter can gain on a sample by chance
+_MOST_ROWS_FOR_GROUPS = 40_000  # long groups identify their class so clearly that fewer groups will do
+_JUDGING_ROWS = 20_000  # a second, larger sample, which ranks the optima and estimates Louis's acceleration
+_CLEARLY_BEHIND = 3.0  # standard errors, beyond the gain of 1 that each parameter can make by chance
 _NUDGE = 0.05  # on scaled terms: enough to leave the saddle between two equal classes
-_AS_HIGH = 1e-3  # of log-likelihood: what convergence leaves open
-_SAME_OPTIMUM = 0.01  # of log-likelihood, or else ten times what the tolerance leaves open
+_AS_HIGH = 1e-3  # the error in log-likelihood that remains at convergence
+_SAME_OPTIMUM = 0.01  # in log-likelihood, or ten times the total tolerance if that is larger
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class SearchData:
         return cls(structure, rows, source, row_weight, sample, batch, is_sampled, single, rare_levels)
 
     def with_levels_of(self, likelihood: Likelihood) -> "SearchData":
-        """With the variances that it has found for any shrunken effects."""
+        """Take over the variances of shrunken effects from another likelihood."""
         own = replace(self.structure.likelihood, shrunken=likelihood.shrunken)
         return replace(self, structure=replace(self.structure, likelihood=own))
 
@@ -78,14 +78,14 @@ class SearchData:
 
 
 class RunCounts(NamedTuple):
-    """Only the most promising runs go on to the end, and only those can reach the best optimum."""
+    """How many runs started, continued to convergence, and reached the best optimum."""
 
     n_starts: int
     n_finished: int
     n_at_best: int
 
     def beaten(self) -> "RunCounts":
-        """By one further run."""
+        """The counts after one further run has found a better optimum."""
         return RunCounts(self.n_starts + 1, self.n_finished + 1, 1)
 
 
@@ -104,9 +104,10 @@ def optimum(
     rng: np.random.Generator,
     n_jobs: int | None,
 ) -> Optimum:
-    """It is no lower than the `smaller` mixture.
+    """The best fit, whose likelihood is at least that of the `smaller` mixture.
 
-    The doubt that fewer classes left about shrunken effects blurs the classes. So a brief search settles it first.
+    The variances of shrunken effects are too large when they come from fewer classes, which blurs the classes. So a
+    brief search estimates them first.
     """
     first = search.lighter() if likelihood.shrunken else search
     best = _best_run(data, likelihood, n_classes, first, rng, n_jobs)
@@ -156,8 +157,9 @@ def _best_run(
 
 
 def _rivals(runs: list[MixtureRun], data: SearchData, likelihood: Likelihood, larger: Batch) -> list[MixtureRun]:
-    """The sample's best run, and those that do best on a `larger` one, as it may favour a class that only it has."""
-    standard_error = data.batch.total_weight / np.sqrt(len(data.batch.G))  # if each unit's rows differ by 1 each
+    """The sample's best run, and the others that do best on a `larger` sample, as the best may be overfitted."""
+    # If two fits differ by about 1 in each row's log density.
+    standard_error = data.batch.total_weight / np.sqrt(len(data.batch.G))
     hopeless = runs[0].objective - runs[0].parameters.size * data.row_weight - _CLEARLY_BEHIND * standard_error
     distinct: list[MixtureRun] = []
     for run in runs:
@@ -178,7 +180,7 @@ def _no_lower_than(
     search: MixtureSearch,
     rng: np.random.Generator,
 ) -> MixtureRun:
-    """A mixture with fewer classes is also one with more, so a run that ends below it starts again from it."""
+    """A mixture with fewer classes is nested in this one, so a run that ends below it restarts from it."""
     is_nested = likelihood.is_exchangeable and data.batch.known is None and not (likelihood.ridge or likelihood.lasso)
     if search.algorithm != "em" or not is_nested or len(smaller) >= len(run.parameters):
         return run

@@ -1,4 +1,4 @@
-"""The two steps of EM for a mixture of regressions."""
+"""The E-step and M-step for a mixture of regressions, and the safeguarded and accelerated steps built on them."""
 
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -9,19 +9,19 @@ import numpy as np
 from clusterwise._core.types import Floats, Integers
 from clusterwise._latent.components.random_effects import factors_of, triangle
 from clusterwise._latent.design.batch import BatchSource
-from clusterwise._latent.design.layout import HELD
+from clusterwise._latent.design.layout import FIXED
 from clusterwise._latent.fitting.kernels import add_tied, lasso, least_squares_step
 from clusterwise._latent.fitting.likelihood import ExpectedSums, Likelihood
 from clusterwise._parts.em import Point, Problem, plain_step, point_at
 
-_JITTER = 1e-11  # of the curvature: it settles the coefficients that a class's rows leave open
-# On the scale of logs. Beyond these a quadratic is no guide: far out it is flat, and Newton's step has no end.
+_JITTER = 1e-11  # a ridge, relative to the curvature, for coefficients that a class's rows do not determine
+# Limits on a Newton step, on the log scale. Far from the optimum the likelihood is flat, and the step is unbounded.
 _LONGEST_STEP = 4.0
 _LONGEST_EXTRA_STEP = 1.0
 _LEAST_WEIGHT = 1e-12  # of an empty class, which keeps its log finite
-_FLATTEST = 1e-10  # of the curvature along a parameter's own axis
-_HALVINGS = 12
-_LONGEST_LEAP = 200.0
+_FLATTEST = 1e-10  # the least eigenvalue of a standardised curvature
+_HALVINGS = 12  # of a step that lowers the objective
+_LONGEST_LEAP = 200.0  # the largest step length of SQUAREM
 
 
 class Expectation(NamedTuple):
@@ -52,10 +52,10 @@ class LatentProblem:
         gate = self._gate(parameters[:, -layout.n_gate :], sums)
         return np.concatenate([coef, self._within_limits(extras), gate], axis=1)
 
-    def promised_gain(self, statistics: Expectation) -> float:
-        """Half the gradient times the next step: Newton's decrement, which vanishes only with the gradient.
+    def expected_gain(self, statistics: Expectation) -> float:
+        """Newton's decrement: half the gradient times the next step. It vanishes only with the gradient.
 
-        A step that fails leaves the objective as it was, just as convergence does, but it leaves this large.
+        It tells convergence from a failed step, which also leaves the objective unchanged.
         """
         parameters, sums = statistics
         likelihood = self.likelihood
@@ -123,13 +123,13 @@ class LatentProblem:
         numbers = likelihood.layout.numbers(len(coef))[:, : gradient.shape[1]].copy()
         longest = self._longest_extra_steps(extras)
         if extras.size:
-            pull = self._pooled(gradient[:, n_coef:])
-            pressed = np.where(pull > 0, extras >= likelihood.limits[1], extras <= likelihood.limits[0])
-            numbers[:, n_coef:][pressed] = HELD
-            # An extra on a plateau, such as the size of a Poisson class, must not shorten the others' steps.
-            bends = np.einsum("kjj->kj", curvature)[:, n_coef:]  # a view
-            least = np.abs(pull) / longest / (len(coef) if likelihood.layout.equal_extras else 1) + 1e-12
-            bends[:] = np.maximum(np.abs(bends), least)
+            slope = self._pooled(gradient[:, n_coef:])
+            is_at_bound = np.where(slope > 0, extras >= likelihood.limits[1], extras <= likelihood.limits[0])
+            numbers[:, n_coef:][is_at_bound] = FIXED
+            # A flat direction, such as the negative binomial size of Poisson counts, must not shorten the other steps.
+            curvatures = np.einsum("kjj->kj", curvature)[:, n_coef:]  # a view
+            least = np.abs(slope) / longest / (len(coef) if likelihood.layout.equal_extras else 1) + 1e-12
+            curvatures[:] = np.maximum(np.abs(curvatures), least)
         values = np.hstack([coef, extras])
         step = newton_step(gradient, concave(curvature), numbers, values, *self._penalties)
         values = values + step / self._excess(step, longest)
@@ -153,7 +153,7 @@ class LatentProblem:
         return np.full_like(excess, excess.max()) if layout.has_ties else excess
 
     def _add_jitter(self, gradient: Floats, curvature: Floats, coef: Floats) -> None:
-        """In place: a trace of ridge, mostly on the slopes."""
+        """Add a tiny ridge penalty, mostly on the slopes, in place."""
         diagonal = np.einsum("kjj->kj", curvature)  # a view
         size = _JITTER * np.abs(diagonal).sum(axis=1, keepdims=True) / diagonal.shape[1] + 1e-12
         jitter = size * (1e-3 + self.likelihood.layout.is_slope)
@@ -161,10 +161,10 @@ class LatentProblem:
         gradient -= jitter * coef
 
     def _add_level_prior(self, gradient: Floats, curvature: Floats, coef: Floats) -> None:
-        """In place. It comes after the jitter, which a tight prior would inflate."""
+        """Add the prior of shrunken effects in place. It follows the jitter, which a tight prior would inflate."""
         if self.likelihood.shrunken:
-            pull, precision = self.likelihood.level_prior(coef)
-            gradient += pull
+            prior_gradient, precision = self.likelihood.level_prior(coef)
+            gradient += prior_gradient
             curvature += precision
 
     @cached_property
@@ -189,7 +189,7 @@ class LatentProblem:
 
 
 def _finite(values: Floats) -> Floats:
-    """A copy. A leap that overflowed is rejected afterwards, but its step must not raise."""
+    """A finite copy. An extrapolation that overflowed is rejected later, but its M-step must not raise."""
     return values.copy() if np.abs(values).max(initial=0) < 1e100 else np.clip(np.nan_to_num(values), -1e100, 1e100)
 
 
@@ -198,10 +198,10 @@ def newton_step(
 ) -> Floats:
     """The change (K, w) in `values` that maximises the classes' quadratics.
 
-    Entries with equal `numbers` move together, and those that are HELD stay. `ridge` and `sparsity` (w,) are the
-    penalties on half the square and on the size of each free parameter.
+    Entries with equal `numbers` move together, and those that are FIXED stay. `ridge` and `sparsity` (w,) are the
+    ridge and lasso penalties on each free parameter.
     """
-    free = numbers != HELD
+    free = numbers != FIXED
     is_tied = np.bincount(numbers[free]).max(initial=0) > 1
     if not (is_tied or sparsity.any()):
         if ridge.any():
@@ -215,31 +215,37 @@ def newton_step(
     places = np.searchsorted(kept, numbers)
     start, ridge, sparsity = (np.broadcast_to(each, free.shape)[free][first] for each in (values, ridge, sparsity))
     joint = np.diag(ridge)
-    pull = -ridge * start
-    add_tied(np.ascontiguousarray(gradient), np.ascontiguousarray(curvature), np.where(free, places, HELD), pull, joint)
+    joint_gradient = -ridge * start
+    add_tied(
+        np.ascontiguousarray(gradient),
+        np.ascontiguousarray(curvature),
+        np.where(free, places, FIXED),
+        joint_gradient,
+        joint,
+    )
     step = np.zeros(free.shape)
     if sparsity.any():
         # From each entry's own value, so that a coefficient of 0 comes out exactly.
-        step[free] = lasso(joint, pull + joint @ start, sparsity, start)[places[free]] - values[free]
+        step[free] = lasso(joint, joint_gradient + joint @ start, sparsity, start)[places[free]] - values[free]
     else:
-        step[free] = np.linalg.solve(joint, pull)[places[free]]
+        step[free] = np.linalg.solve(joint, joint_gradient)[places[free]]
     return step
 
 
 def concave(curvature: Floats) -> Floats:
-    """Each class's curvature (K, w, w), turned over in the directions in which the likelihood bends upward."""
+    """Each class's curvature (K, w, w), made positive definite by flipping its negative eigenvalues."""
     try:
         np.linalg.cholesky(curvature)
     except np.linalg.LinAlgError:
         scale = np.sqrt(np.abs(np.einsum("kjj->kj", curvature))) + 1e-100
         scale = scale[:, :, None] * scale[:, None]
-        bends, directions = np.linalg.eigh(curvature / scale)
-        return directions * np.maximum(np.abs(bends), _FLATTEST)[:, None] @ directions.swapaxes(1, 2) * scale
+        curvatures, directions = np.linalg.eigh(curvature / scale)
+        return directions * np.maximum(np.abs(curvatures), _FLATTEST)[:, None] @ directions.swapaxes(1, 2) * scale
     return curvature
 
 
 def rising_step(problem: Problem, point: Point) -> list[Point]:
-    """For parameters in an array, whose M-step is one Newton step and so may overshoot."""
+    """An EM step with step halving, since an M-step that is one Newton step may overshoot."""
     parameters = problem.maximise(point.statistics)
     for _ in range(_HALVINGS):
         reached = point_at(problem, parameters)
@@ -250,7 +256,7 @@ def rising_step(problem: Problem, point: Point) -> list[Point]:
 
 
 def accelerated_step(problem: Problem, point: Point, negligible: float = 0.0) -> list[Point]:
-    """SQUAREM (Varadhan and Roland): leap along the curve of two steps, and keep the leap only if it gains."""
+    """SQUAREM (Varadhan and Roland): extrapolate from two steps, and keep the result only if it is better."""
     (first,) = rising_step(problem, point)
     if first.objective - point.objective < negligible:
         return [first]

@@ -1,4 +1,4 @@
-"""Many short runs of EM, then the best few to the end. A degenerate optimum loses to any sound one."""
+"""Many short runs of EM, of which the best few continue to convergence. Degenerate optima rank last."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,27 +10,27 @@ from clusterwise._core.parallel import parallel_map
 from clusterwise._core.types import Floats
 from clusterwise._latent.design.batch import Batch, BatchSource
 from clusterwise._latent.fitting.likelihood import Likelihood
-from clusterwise._latent.fitting.louis import stretch_of
+from clusterwise._latent.fitting.louis import acceleration_of
 from clusterwise._latent.fitting.problem import Expectation, LatentProblem, accelerated_step, rising_step
 from clusterwise._latent.fitting.starts import Starts
 from clusterwise._parts.em import Point, Problem, Run, Step, plain_step, reported, run_em
 
 MixtureRun = Run[Floats, Expectation]
 
-SHORT_RUN = 12  # four leaps of SQUAREM, after which the runs' order seldom changes
-WORTH_A_MOVE = 0.5  # of log-likelihood: optima that are closer than this tell the same story
+SHORT_RUN = 12  # four cycles of SQUAREM, after which the ranking of the runs seldom changes
+WORTH_A_MOVE = 0.5  # optima whose log-likelihoods are closer than this are treated as the same solution
 _ROUGH_TOL = 1e-5  # per row: enough for a sample or a fold, which needs the right optimum but not its last digits
 FINALISTS = 4  # short runs that continue to convergence
-_MOST_FINALISTS = 16  # where the best short runs all end degenerate
+_MOST_FINALISTS = 16  # if the best short runs keep ending degenerate
 _STOCHASTIC_RUN = 200  # draws, of which the best is kept
 _NARROW = np.log(10)  # a tenth of the widest class's spread
 _ROUNDING = 1e-10  # of log-likelihood per row: a smaller gain cannot be seen in the sum
-_QUICK = 0.25  # of the last gain: SQUAREM does about as well for each pass
+_QUICK = 0.25  # Louis's steps continue while each gains under this share of the last; else SQUAREM is as good
 _CELLS_FOR_THREADS = 100_000  # a smaller table's iterations are mostly Python, which threads only slow down
 
 
 def is_sound(likelihood: Likelihood, run: MixtureRun, row_weight: float) -> bool:
-    """A class is degenerate if it is empty, or if a handful of rows give it a tiny spread."""
+    """Whether no class is degenerate: nearly empty, or with a tiny spread from a handful of rows."""
     if len(run.parameters) == 1:
         return True
     layout = likelihood.layout
@@ -40,7 +40,7 @@ def is_sound(likelihood: Likelihood, run: MixtureRun, row_weight: float) -> bool
     n_own = len(layout.own_terms)
     if likelihood.lasso:
         n_own = np.count_nonzero(layout.unpack(run.parameters)[0][:, 0, layout.own_terms], axis=1)
-    # The spread of random effects takes more groups than there are effects.
+    # Estimating the covariance of random effects needs more groups than effects.
     if likelihood.n_random and sums.units.min() / likelihood.weight_unit < likelihood.n_random + 0.5:
         return False
     spreads = likelihood.family.log_spreads(layout.unpack(run.parameters)[1][:, : len(likelihood.family.extras)])
@@ -53,7 +53,7 @@ def is_sound(likelihood: Likelihood, run: MixtureRun, row_weight: float) -> bool
 
 
 def rank_of(run: MixtureRun, likelihood: Likelihood, row_weight: float) -> tuple[bool, float]:
-    """The lower the better. It is rounded, so that rounding errors cannot choose between equal optima."""
+    """A sort key, best first. It is rounded, so that rounding errors cannot choose between equal optima."""
     return not is_sound(likelihood, run, row_weight), -round(run.objective / run.statistics.sums.rows.sum(), 7)
 
 
@@ -68,7 +68,7 @@ class MixtureSearch:
     reports: bool = False
 
     def lighter(self, times: int = 5, tol: float = _ROUGH_TOL) -> "MixtureSearch":
-        """With so many times fewer starts, and no more precise than `tol`."""
+        """A search with `times` times fewer starts, and no more precise than `tol`."""
         return replace(self, n_init=-(-self.n_init // times), tol=max(self.tol, tol))
 
     def climb(
@@ -82,7 +82,7 @@ class MixtureSearch:
     ) -> MixtureRun:
         """One run of EM. It has converged only if both its last gain and its gradient are negligible.
 
-        A `sample` of the source, near whose optimum the run starts, lengthens the first steps.
+        A `sample` of the source, near whose optimum the run starts, is used for Louis's acceleration.
         """
         problem = LatentProblem(likelihood, source, self.algorithm, rng)
         most = min(most or self.max_iter, self.max_iter)
@@ -92,10 +92,10 @@ class MixtureSearch:
         least_gain = self.tol * source.total_weight
         step: Step = partial(accelerated_step, negligible=least_gain / 20) if self.algorithm == "em" else rising_step
         if sample is not None and self.algorithm == "em":
-            step = _stretched(step, stretch_of(sample, likelihood, start))
+            step = _with_louis_steps(step, acceleration_of(sample, likelihood, start))
         step = reported(step) if self.reports else step
         run = run_em(problem, start, most, least_gain, step)
-        while run.converged and problem.promised_gain(run.statistics) > max(self.tol, _ROUNDING) * source.total_weight:
+        while run.converged and problem.expected_gain(run.statistics) > max(self.tol, _ROUNDING) * source.total_weight:
             further = run_em(problem, run.parameters, most + 1 - len(run.history), least_gain, step)
             if further.objective <= run.objective:
                 return replace(run, converged=False)
@@ -105,7 +105,7 @@ class MixtureSearch:
     def finish(
         self, likelihood: Likelihood, source: BatchSource, run: MixtureRun, rng: np.random.Generator
     ) -> MixtureRun:
-        """Carry a short run on to the end."""
+        """Continue a short run to convergence."""
         remaining = self.max_iter + 1 - len(run.history)
         if (run.converged and self.algorithm != "sem") or remaining <= 0:
             return run
@@ -134,7 +134,7 @@ class MixtureSearch:
             return self.finish(likelihood, batch, job[0], job[1])
 
         def improves(start: Floats) -> bool:
-            """A rival from this start goes on to the end, if a short run already beats the best."""
+            """Try this start, and finish its run if a short one already beats the best."""
             rival = self.climb(likelihood, batch, start, rng, SHORT_RUN)
             is_better = rival.objective >= min(finished, key=rank).objective + WORTH_A_MOVE
             if is_better:
@@ -157,16 +157,16 @@ class MixtureSearch:
         return sorted(finished, key=rank) + waiting
 
 
-def _stretched(usual: Step, stretch: Floats | None) -> Step:
-    """Louis's acceleration, for as long as each step gains much less than the one before. Then the `usual` step."""
-    last_gain = np.inf if stretch is not None else 0.0
+def _with_louis_steps(usual: Step, acceleration: Floats | None) -> Step:
+    """Louis's acceleration while the gains fall quickly, and the `usual` step after that."""
+    last_gain = np.inf if acceleration is not None else 0.0
 
     def step(problem: Problem, point: Point) -> list[Point]:
         nonlocal last_gain
         if not last_gain:
             return usual(problem, point)
         change = problem.maximise(point.statistics) - point.parameters
-        parameters = point.parameters + (stretch @ change.ravel()).reshape(change.shape)
+        parameters = point.parameters + (acceleration @ change.ravel()).reshape(change.shape)
         landed = Point(parameters, *problem.expect(parameters))
         gain = landed.objective - point.objective
         last_gain = gain if 0 < gain < _QUICK * last_gain else 0.0

@@ -1,12 +1,12 @@
-"""The effects of a column's many levels as draws from one normal distribution, which the likelihood integrates out.
+"""Shrunken effects: a column's many levels as random effects, whose variance is estimated by empirical Bayes.
 
-The integral has no closed form in a mixture, so the fit raises its variational lower bound. Each effect has a normal
-posterior of its own. A row's log density in a class is averaged over that posterior, and the log-likelihood loses the
-posteriors' divergence from the prior. A penalty alone would not do: a narrow class could then fit one row of each
-level exactly. For one Gaussian class and one such column, the bound is the likelihood of a linear mixed model.
+Integrating them out has no closed form in a mixture, so the fit maximises a variational lower bound. Each effect has a
+normal posterior of its own. A row's log density in a class is averaged over that posterior, and the log-likelihood
+loses the posteriors' divergence from the prior. A penalty alone would not do: a narrow class could then fit one row of
+each level exactly. For one Gaussian class and one such column, the bound is the likelihood of a linear mixed model.
 
-Where an input differs between the levels, its slope would take up what shrinking leaves of their effects. So the
-distribution's mean follows the levels' averages of such inputs, and the slopes come from within the levels.
+If an input is correlated with the effects, shrinking them would bias its slope. So the prior's mean is a regression on
+the levels' averages of such inputs (Mundlak, 1978), and their slopes come from within the levels.
 
 References: Y. Mundlak (1978), On the pooling of time series and cross section data, Econometrica 46, 69-85.
 """
@@ -21,24 +21,25 @@ from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._core.weighted import sums_by
 
 _FIRST_VARIANCE = 0.1  # on the scale of logs, or of a standardised target
-_FIRST_DOUBT = 0.01
-_LEAST_SHARE = 1e-6  # of an average level's own estimate, that its effect keeps: as good as none
-_MOST_GROWTH = 10.0  # of the variance in one step, beyond which a quadratic is no guide
+_FIRST_POSTERIOR_VARIANCE = 0.01  # the posterior variance of an effect at the start
+_LEAST_SHARE = 1e-6  # a shrinkage factor below which the effects are practically 0
+_MOST_GROWTH = 10.0  # of the variance in one step, as the quadratic approximation is only local
 _GREATEST_VARIANCE = 1e3  # where the levels separate the target, it would grow without end
-SIGNIFICANCE = 0.01  # a p-value: averages that differ no more than this cannot go with the effects enough to matter
-_LEAST_WITHIN = 1e-9  # of a term's variance: with less it is a trait of the levels, whose slope lies between them
-_GRID = 30  # variances that are tried before the best is polished
+SIGNIFICANCE = 0.01  # of the screening tests, which only decide what is worth modelling
+_LEAST_WITHIN = 1e-9  # share of a term's variance; with less, the term is constant within levels
+_GRID = 30  # variances that are tried before the best is refined
 
 
 @dataclass(frozen=True)
 class ShrunkenLevels:
     """The `known` levels of a `column` of X. The first has no term, and the others have the layout's `terms`.
 
-    An effect is a coefficient times its entry of `factors`. Each predictor of the mean has its prior's variance in
-    `variances`, and a row of posterior variances in `doubts`. An effect exceeds its posterior mean by its entry of
-    `lifts`, so that under a curved link the equation gives the mean. Where a predictor `is_idle`, all are as good as 0.
+    An effect is a coefficient times its entry of `factors`. Each predictor of the mean has a prior variance in
+    `variances`, and a row of `posterior_variances`. An effect exceeds its posterior mean by its entry of
+    `mean_corrections`, so that the equation gives the target's mean under a nonlinear link. Where a predictor
+    `is_null`, all its effects are 0.
 
-    Along the orthonormal `trends` (levels, any) the effects are free. That part of them has the `trend_variances`.
+    The orthonormal Mundlak `trends` (levels, any) are not shrunk. That part of the effects has the `trend_variances`.
     """
 
     column: int
@@ -46,9 +47,9 @@ class ShrunkenLevels:
     terms: Integers
     factors: Floats
     variances: Floats
-    doubts: Floats
-    lifts: Floats
-    is_idle: Mask
+    posterior_variances: Floats
+    mean_corrections: Floats
+    is_null: Mask
     trends: Floats
     trend_variances: Floats
 
@@ -57,7 +58,7 @@ class ShrunkenLevels:
         cls, column: int, known: Integers, terms: Integers, factors: Floats, trends: Floats, n_predictors: int
     ) -> "ShrunkenLevels":
         shape = n_predictors, len(known)
-        state = np.full(n_predictors, _FIRST_VARIANCE), np.full(shape, _FIRST_DOUBT), np.zeros(shape)
+        state = np.full(n_predictors, _FIRST_VARIANCE), np.full(shape, _FIRST_POSTERIOR_VARIANCE), np.zeros(shape)
         return cls(
             column, known, terms, factors, *state, np.zeros(n_predictors, dtype=bool), trends, np.zeros(n_predictors)
         )
@@ -69,21 +70,21 @@ class ShrunkenLevels:
 
     def _effects(self, coef: Floats) -> Floats:
         """The posterior means (predictors, levels), from one class's coefficients. The intercept has their mean."""
-        means = -self.lifts
+        means = -self.mean_corrections
         means[:, 1:] += coef[: len(means), self.terms] * self.factors
         return np.asarray(means - means.mean(axis=1, keepdims=True))
 
     def means(self, coef: Floats) -> Floats:
-        """Less their trends."""
+        """The posterior means minus their trends."""
         effects = self._effects(coef)
         return effects - effects @ self.trends @ self.trends.T
 
     def divergence(self, coef: Floats) -> float:
-        """Kullback and Leibler's, of the posteriors from the prior."""
-        shares = self.doubts / self.variances[:, None]
+        """The Kullback-Leibler divergence of the posteriors from the prior."""
+        shares = self.posterior_variances / self.variances[:, None]
         return float((self.means(coef) ** 2 / self.variances[:, None] + shares - 1 - np.log(shares)).sum() / 2)
 
-    def pull(self, coef: Floats) -> Floats:
+    def gradient(self, coef: Floats) -> Floats:
         """Minus the divergence's gradient (predictors, terms)."""
         return -self.means(coef)[:, 1:] * self.factors / self.variances[:, None]
 
@@ -94,21 +95,32 @@ class ShrunkenLevels:
         return (np.eye(len(self.terms)) - 1 / len(self.known) - along_trends) * np.outer(self.factors, self.factors)
 
     def refitted(self, coef: Floats, sums: Floats, is_curved: Mask, least_evidence: float) -> "ShrunkenLevels":
-        """`sums` (3, predictors, levels) are the slope and the curvature along each effect, and the equation's slope.
+        """Update the variances. The effects are null unless twice their log Bayes factor exceeds `least_evidence`.
 
-        The effects are idle unless twice the log of their Bayes factor is over `least_evidence`.
+        `sums` (3, predictors, levels) are each effect's expected gradient and curvature, and its gradient at the mean.
         """
-        slopes, bends, plain_slopes = sums
-        bends = np.maximum(bends, 1e-12)
-        totals = slopes + bends * self.means(coef)
-        found = [_likeliest_variance(*each, least_evidence) for each in zip(totals, bends, self.variances, strict=True)]
-        variances, is_idle = map(np.array, zip(*found, strict=True))
-        doubts = 1 / (bends + 1 / variances[:, None])
-        lifts = np.clip(self.lifts + (plain_slopes - slopes) / bends, -doubts / 2, doubts / 2)
-        lifts *= is_curved[: len(lifts), None]
+        slopes, curvatures, plain_slopes = sums
+        curvatures = np.maximum(curvatures, 1e-12)
+        totals = slopes + curvatures * self.means(coef)
+        found = [
+            _likeliest_variance(*each, least_evidence) for each in zip(totals, curvatures, self.variances, strict=True)
+        ]
+        variances, is_null = map(np.array, zip(*found, strict=True))
+        posterior_variances = 1 / (curvatures + 1 / variances[:, None])
+        mean_corrections = np.clip(
+            self.mean_corrections + (plain_slopes - slopes) / curvatures,
+            -posterior_variances / 2,
+            posterior_variances / 2,
+        )
+        mean_corrections *= is_curved[: len(mean_corrections), None]
         of_trends = ((self._effects(coef) @ self.trends) ** 2).sum(axis=1) / len(self.known)
         return replace(
-            self, variances=variances, doubts=doubts, lifts=lifts, is_idle=is_idle, trend_variances=of_trends
+            self,
+            variances=variances,
+            posterior_variances=posterior_variances,
+            mean_corrections=mean_corrections,
+            is_null=is_null,
+            trend_variances=of_trends,
         )
 
 
@@ -133,15 +145,17 @@ def trends_of(codes: Floats, known: Integers, Z: Floats, weight: Floats) -> Floa
     return linalg.orth(chosen - chosen.mean(axis=0)) if chosen.size else chosen
 
 
-def _likeliest_variance(totals: Floats, bends: Floats, present: float, least_evidence: float) -> tuple[float, bool]:
-    """And whether it is as good as 0. Each level's log-likelihood is `totals` × u - `bends` × u² / 2."""
+def _likeliest_variance(
+    totals: Floats, curvatures: Floats, present: float, least_evidence: float
+) -> tuple[float, bool]:
+    """The best prior variance, and whether it is 0. Each level's log-likelihood is `totals` u - `curvatures` u² / 2."""
 
     def deviance(log_variance: float) -> float:
         variance = np.exp(log_variance)
-        return float((np.log1p(bends * variance) - totals**2 / (bends + 1 / variance)).sum())
+        return float((np.log1p(curvatures * variance) - totals**2 / (curvatures + 1 / variance)).sum())
 
-    greatest = min(_MOST_GROWTH * max(present, 1 / bends.mean()), _GREATEST_VARIANCE)
-    least = _LEAST_SHARE * min(1 / bends.mean(), greatest)
+    greatest = min(_MOST_GROWTH * max(present, 1 / curvatures.mean()), _GREATEST_VARIANCE)
+    least = _LEAST_SHARE * min(1 / curvatures.mean(), greatest)
     grid, step = np.linspace(np.log(least), np.log(greatest), _GRID, retstep=True)
     near = min(grid, key=deviance)
     best = minimize_scalar(deviance, bounds=np.clip([near - step, near + step], grid[0], grid[-1]))
@@ -149,7 +163,7 @@ def _likeliest_variance(totals: Floats, bends: Floats, present: float, least_evi
 
 
 def of_rows(by_level: Floats, cells: Integers, unknown: Floats | float = 0.0) -> Floats:
-    """From (predictors, levels) to (predictors, n)."""
+    """Look up each row's value (predictors, n) in a table (predictors, levels). A new level gets `unknown`."""
     table = np.empty((len(by_level), by_level.shape[1] + 1))
     table[:, :-1] = by_level
     table[:, -1] = unknown

@@ -14,11 +14,11 @@ from clusterwise._latent.fitting.problem import Expectation, LatentProblem, risi
 from clusterwise._parts.em import run_em
 
 _SINGLE_CLASS_STEPS = 60  # Newton's method needs ten, but a separated coefficient grows by only 1 a step
-_IN_EVERY_CLASS = 0.01  # of each unit, which keeps the first fits tame
+_IN_EVERY_CLASS = 0.01  # this share of each unit, which keeps the first fits from being extreme
 
 
 def one_class(likelihood: Likelihood) -> Likelihood:
-    """Without what only several classes can have."""
+    """The likelihood without constraints between classes or fixed weights."""
     layout = replace(likelihood.layout, constraints=(), dropped=(), has_fixed_weights=False)
     return replace(likelihood, layout=layout, proportions=None)
 
@@ -46,7 +46,7 @@ def single_class(likelihood: Likelihood, batch: Batch) -> Floats:
 
 
 def _working_targets(likelihood: Likelihood, batch: Batch) -> Floats:
-    """(predictors, n): the targets on the scale of the link, less the offset."""
+    """(predictors, n): the targets on the scale of the link, minus the offset."""
     working = np.array(likelihood.family.link(batch.y), dtype=float).reshape(-1, len(batch))
     working[: likelihood.family.n_mean_predictors] -= batch.offset
     return working
@@ -70,7 +70,7 @@ def with_class_split(parameters: Floats, likelihood: Likelihood, k: int, nudge: 
 
 
 class Starts:
-    """Partitions of the units, by turns: by chance, around small random fits, in bands, and by neighbourhood."""
+    """Starts from four kinds of partition in turn: random, around small fits, residual bands and neighbourhoods."""
 
     def __init__(self, likelihood: Likelihood, batch: Batch, single: Floats, n_classes: int) -> None:
         self.likelihood = likelihood
@@ -103,7 +103,7 @@ class Starts:
     def _in_bands(self, number: int, rng: np.random.Generator) -> Integers:
         K = self.n_classes
         residuals = rng.normal(size=len(self.residuals)) @ self.residuals
-        # Where a unit's level is random or cancels out, only its slopes can tell its class.
+        # Where a unit's level is random or cancels out, only its slopes can identify its class.
         if self.likelihood.n_random or isinstance(self.likelihood.family, ConditionalLogit):
             residuals = residuals * (rng.normal(size=len(self.Z)) @ (self.Z - self.Z.mean(axis=1, keepdims=True)))
         scores = self.batch.of_units(residuals)
@@ -118,11 +118,11 @@ class Starts:
         return self._least([((points - points[:, [seed]]) ** 2).sum(axis=0) for seed in seeds])
 
     def _least(self, losses: list[Floats]) -> Integers:
-        """Rounded, so that a change of units cannot break a tie."""
+        """Each unit's class of least loss. Rounding keeps a change of units from breaking a tie."""
         return self.batch.of_units(np.round(losses, 9)).argmin(axis=0)
 
     def rearranged(self, parameters: Floats, rng: np.random.Generator) -> Floats:
-        """Dissolve the class that is missed least, and divide the one that fits worst: it may be two."""
+        """A split-and-merge move: remove the class that adds least likelihood, and split the one that fits worst."""
         joint = self.likelihood.log_joint(self.batch, parameters)
         weight = self.batch.unit_weight
         shares = softmax(joint, axis=0)

@@ -13,7 +13,7 @@ from clusterwise._latent.inference.estimates import DIFFERENCE_STEP, RANK_TOLERA
 from clusterwise._latent.results.report import StandardErrors
 
 _MOST_PARAMETERS = 1500  # for standard errors, whose cost is their square times the rows
-_INVOLVED = 1e-4  # the squared share of a parameter in a flat direction that leaves it undetermined
+_INVOLVED = 1e-4  # a parameter is unidentified if its squared loading on flat directions exceeds this
 
 
 def standard_errors(
@@ -30,10 +30,10 @@ def standard_errors(
     observed = found.complete - found.missing + prior_information(likelihood, parameters)
     root, undetermined = _inverse_root(observed, free_directions(likelihood, parameters))
     if sandwich:
-        spread = found.spread + level_information(likelihood, parameters)  # the effects are drawn too
+        spread = found.spread + level_information(likelihood, parameters)  # the shrunken effects are random too
         values, vectors = np.linalg.eigh(root.T @ spread @ root)
         root = root @ vectors * np.sqrt(np.maximum(values, 0))
-    # Each undetermined parameter goes along as a column of its own, which marks whatever depends on it.
+    # Each unidentified parameter is transformed as an extra column, which marks the estimates that depend on it.
     columns = np.hstack([root, np.eye(parameters.size)[:, undetermined]]).reshape(*parameters.shape, -1)
     weight_slopes, weight_root = _weights(likelihood, parameters, source)
     coef, gate, shown = _in_raw_units(columns, structure, parameters, weight_slopes, names)
@@ -51,12 +51,12 @@ def standard_errors(
 
 
 def _positive(errors: Floats) -> Floats:
-    """What was not estimated has no error."""
+    """NaN for a parameter that was not estimated."""
     return np.where(errors > 0, errors, np.nan)
 
 
 def _inverse_root(observed: Floats, free: Floats) -> tuple[Floats, Mask]:
-    """A matrix whose square is the covariance of all entries, and which entries the data do not determine."""
+    """A square root of the covariance of all entries, and which entries are not identified."""
     reduced = np.nan_to_num(free.T @ observed @ free)
     scale = np.sqrt(np.abs(reduced.diagonal())) + 1e-150
     values, vectors = np.linalg.eigh(reduced / np.outer(scale, scale))
@@ -66,7 +66,7 @@ def _inverse_root(observed: Floats, free: Floats) -> tuple[Floats, Mask]:
 
 
 def _weights(likelihood: Likelihood, parameters: Floats, source: BatchSource) -> tuple[Floats, Floats]:
-    """The slopes (K, K, c) of the class weights by the gate, and a root of their covariance from sampling X."""
+    """The derivatives (K, K, c) of the class weights by the gate, and a root of their covariance from sampling X."""
     K = len(parameters)
     if likelihood.layout.n_gate == 1:
         weights = np.exp(likelihood.log_priors(np.ones((1, 1)), parameters))[:, 0]
@@ -87,7 +87,7 @@ def _weights(likelihood: Likelihood, parameters: Floats, source: BatchSource) ->
 def _in_raw_units(
     changes: Floats, structure: Structure, parameters: Floats, weight_slopes: Floats, names: Names
 ) -> tuple[Floats, Floats, Floats]:
-    """What small `changes` (K, width, any) of the parameters do to each of the three arrays of estimates."""
+    """Apply the Jacobian of the three arrays of reported estimates to `changes` (K, width, any) of the parameters."""
     layout = structure.likelihood.layout
     K = len(parameters)
     of_coef = changes[:, : layout.n_coef].reshape(K, layout.n_predictors, layout.n_terms, changes.shape[2])

@@ -1,4 +1,4 @@
-"""A latent class regression's estimates in the user's units and names: tables, and tests between classes."""
+"""The estimates in the user's units and names, with their confidence intervals and Wald tests between classes."""
 
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ from scipy import stats
 from clusterwise._core.types import Floats
 from clusterwise._core.words import nearest_names
 from clusterwise._data.schema import Column
-from clusterwise._latent.design.layout import ABSENT, HELD, OWN, SHARED
+from clusterwise._latent.design.layout import ABSENT, FIXED, OWN, SHARED
 from clusterwise._latent.design.structure import Structure
 from clusterwise._latent.families.continuous import Gaussian
 from clusterwise._latent.families.linked import unlinked
@@ -27,7 +27,7 @@ ANY, POSITIVE, FROM_ZERO, SHARE, CORRELATION = "any", "positive", "from zero", "
 
 
 class Names(NamedTuple):
-    """Of the columns of X, the design's terms and then the intercept, each term's column, the targets and equations."""
+    """Names of the inputs, the terms (with the intercept last), each term's column, the targets and the equations."""
 
     inputs: list[str]
     terms: list[str]
@@ -69,7 +69,7 @@ def places(structure: Structure, n_classes: int, n_parameters: int) -> list[Esti
     """Each class's coefficients, the shared ones, the concomitant model, then each class's weight and parameters."""
     layout = structure.likelihood.layout
     terms = raw_terms(structure)
-    held = {(k, terms[j]) for j, labels in layout.constraints for k, label in enumerate(labels) if label == HELD}
+    held = {(k, terms[j]) for j, labels in layout.constraints for k, label in enumerate(labels) if label == FIXED}
     by_role: dict[int, list[tuple[int, int]]] = {ABSENT: [], OWN: [], SHARED: []}
     for m, roles in enumerate(layout.roles):
         for j, role in zip(terms, roles, strict=True):
@@ -128,7 +128,7 @@ class Estimates:
         return place.cluster, equation, self.names.terms[place.at[-1]]
 
     def records(self, *kinds: int) -> list[dict[str, Any]]:
-        """As plain data, which has no NaN."""
+        """The estimates as plain data, with None for NaN."""
         errors = self.model.reported.errors
         arrays = errors.coefficients, errors.gate, errors.parameters
         records = []
@@ -152,7 +152,7 @@ class Estimates:
 
     @cached_property
     def _parameter_ranges(self) -> list[str]:
-        """In the order of `parameter_names`. A family's own show their range at the ends of their free scales."""
+        """The range of each of `parameter_names`. A family's are found by transforming minus and plus infinity."""
         likelihood = self.model.structure.likelihood
         family = likelihood.family
         with np.errstate(all="ignore"):
@@ -170,7 +170,7 @@ class Estimates:
         return pd.DataFrame(np.nan if covariance is None else covariance.copy(), index, index)
 
     def wald_tests(self) -> list[dict[str, Any]]:
-        """For each column with a coefficient in each class, where the data determine them."""
+        """A test for each column that has an identified coefficient in each class."""
         own = (place for place in self.places if place.kind == COEFFICIENT and place.cluster is not None)
         columns = dict.fromkeys(self.names.columns[place.at[-1]] for place in own)
         tests = {column: self._wald_test(self._terms_named(column), None) for column in columns}
@@ -190,7 +190,7 @@ class Estimates:
         return {j for j, pair in enumerate(zip(self.names.terms, self.names.columns, strict=True)) if name in pair}
 
     def _wald_test(self, terms: set[int], equation: str | None) -> dict[str, Any] | None:
-        """That these terms' coefficients are the same in all classes."""
+        """Test that these terms' coefficients are the same in all classes."""
         covariance = self.model.reported.errors.covariance
         chosen = {
             place.at: row
@@ -223,9 +223,10 @@ class Estimates:
 
 
 def limits(estimates: Floats, errors: Floats, ranges: np.ndarray, level: float) -> Floats:
-    """(2, n). Wald's, on the scale of the log for what is positive and of Fisher's z for a correlation.
+    """Confidence limits (2, n) that stay within each estimate's range.
 
-    A spread that may be 0 is cut there. A share gets Wilson's, for as many trials as would give its error.
+    They are Wald limits, on the log scale for a positive estimate and on Fisher's z for a correlation. A standard
+    deviation that may be 0 is cut there. A share gets Wilson's, for the sample size that gives its error.
     """
     z = stats.norm.isf((1 - level) / 2) * np.array([[-1], [1]])
     wald = estimates + z * errors

@@ -1,4 +1,4 @@
-"""Whether the rows of a group share a level that the model lacks. Classes would then stand in for it."""
+"""Detecting a random intercept of the groups that the model lacks. The classes would otherwise imitate it."""
 
 from dataclasses import replace
 from functools import partial
@@ -19,8 +19,8 @@ from clusterwise._latent.fitting.starts import one_class, single_class
 from clusterwise._latent.model import Latent
 from clusterwise._latent.results.report import Criteria
 
-_LEAST_CORRELATION = 0.05  # a large table shows one that is too small to make a class
-_NODES = 21  # far more than the classes that they are to rival
+_LEAST_CORRELATION = 0.05  # in a large table, one that is too small to create a class can be significant
+_NODES = 21  # of Gauss-Hermite quadrature; far more than the classes that they are compared with
 _MOST_STEPS = 30  # a BIC needs no more digits
 
 
@@ -30,11 +30,11 @@ def shared_level_notes(model: Latent, data: SearchData, roles: Roles, criteria: 
     if len(model.parameters) == 1 or not lacks_level or data.batch.unit_sizes.max() == 1:
         return []
     can_be_random = roles.family == Gaussian(1)
-    is_left = not structure.likelihood.n_random and _residuals_are_correlated(model, data)
+    is_correlated = not structure.likelihood.n_random and _residuals_are_correlated(model, data)
     if can_be_random:
-        is_shared = is_left or _bic_of_random_levels(data, roles) < criteria.bic
+        is_shared = is_correlated or _bic_of_random_levels(data, roles) < criteria.bic
     else:
-        is_shared = is_left or _loses_to_normal_levels(model, data, criteria)
+        is_shared = is_correlated or _loses_to_normal_levels(model, data, criteria)
     if not is_shared:
         return []
     remedy = "give each group its own level with random='1'"
@@ -55,7 +55,7 @@ def _residuals_are_correlated(model: Latent, data: SearchData) -> bool:
 
 
 def _products(batch: Batch, model: Latent) -> Floats:
-    """Over the pairs of a group's rows: their residuals' product, its variance by chance, and its greatest value."""
+    """Sums over pairs of a group's rows: the residuals' product, its variance under independence, and its maximum."""
     likelihood = model.structure.likelihood
     rows = likelihood.independent_rows(batch, model.parameters)
     shares = likelihood.posteriors(batch, model.parameters, rows)
@@ -69,7 +69,7 @@ def _products(batch: Batch, model: Latent) -> Floats:
 
 
 def _bic_of_random_levels(data: SearchData, roles: Roles) -> float:
-    """Of one class with a random intercept. Enough classes leave no level in their residuals, but lose to this."""
+    """The BIC of one class with a random intercept. Many classes can pass the score test, and still lose to this."""
     mixed = replace(roles, has_random_intercept=True, constraints=(), proportions=None, shrunken=())
     structure = fit_structure(data.rows, mixed)
     source = InMemory(list(structure.batches(data.rows)))
@@ -79,9 +79,9 @@ def _bic_of_random_levels(data: SearchData, roles: Roles) -> float:
 
 
 def _loses_to_normal_levels(model: Latent, data: SearchData, criteria: Criteria) -> bool:
-    """The same comparison for other families, on the sample. Gauss and Hermite's nodes take the place of classes.
+    """The same comparison for other families, on the sample, with quadrature nodes in place of classes.
 
-    Classes without slopes of their own are a sound way to model such levels, so they are not judged.
+    Classes without slopes of their own are a valid nonparametric model of such intercepts, so they are not tested.
     """
     likelihood = one_class(model.structure.likelihood)
     layout = likelihood.layout
@@ -93,7 +93,7 @@ def _loses_to_normal_levels(model: Latent, data: SearchData, criteria: Criteria)
     gate[:, -1] = np.log(weights)
 
     def loss(values: Floats) -> tuple[float, Floats]:
-        """Of one class's coefficients and extras, and then the levels' spread."""
+        """`values` are one class's coefficients and extras, and then the intercepts' standard deviation."""
         parameters = np.hstack([np.tile(values[:-1], (_NODES, 1)), gate])
         parameters[:, 0] += values[-1] * nodes
         sums = likelihood.expected(data.batch, parameters, "em", None)

@@ -18,7 +18,7 @@ _MOST_CELLS = 2**53  # a larger count is no longer exact in JSON
 
 
 def with_g2(criteria: Criteria, structure: Structure, rows: Rows) -> Criteria:
-    """Against the saturated model, where the rows are a plain sample of one complete table of answers."""
+    """Add the G² test against the saturated model, if the rows are a simple sample of complete answers."""
     stacks = structure.likelihood.item_stacks
     has_inputs = len(structure.design) or rows.offset is not None or rows.known is not None
     is_plain_sample = rows.group is None and rows.sampling_weight is None and rows.skipped is None
@@ -35,7 +35,7 @@ def with_g2(criteria: Criteria, structure: Structure, rows: Rows) -> Criteria:
 def bivariate_residuals(model: Latent, rows: Rows) -> Floats | None:
     """(items, items): Pearson's chi-squared over its degrees of freedom, in the two-way table of two categorical items.
 
-    The table holds those who answered both, and is expected from their posteriors. The rows are complete.
+    The table counts those who answered both, and its expected values come from their posteriors. The rows are complete.
     """
     items = items_of(model.structure.likelihood.family)
     chosen = [(j, item) for j, item in enumerate(items) if is_categorical(item.family)]

@@ -1,4 +1,4 @@
-"""An outcome that took no part in the model, by class: the three-step estimate of Bolck, Croon and Hagenaars.
+"""Class means of a distal outcome: the three-step estimate of Bolck, Croon and Hagenaars.
 
 The mean among those assigned to a class mixes the true classes' means, in the shares of the classification table.
 With W the assignments and P the posteriors, undoing that solves W'(z - P means) = 0. That is a regression with W as
@@ -54,7 +54,7 @@ def outcome_table(model: Latent, rows: Rows, outcome: Any, named_gaps: Sequence[
 
 
 def _read(outcome: Any, named_gaps: Sequence[str]) -> tuple[Floats, list[str]]:
-    """A column of numbers, or one of 0 and 1 for each label. A gap is NaN."""
+    """A column of numbers, or one of 0 and 1 for each label. A missing value is NaN."""
     cells = with_gaps(cells_of(outcome if isinstance(outcome, pd.Series) else np.asarray(outcome)), named_gaps)
     numbers = cells.numbers
     if cells.text is not None:
@@ -73,7 +73,7 @@ def _read(outcome: Any, named_gaps: Sequence[str]) -> tuple[Floats, list[str]]:
 
 
 def _by_unit(values: Floats, rows: Rows) -> tuple[Floats, Mask]:
-    """In the order of a batch. A group's outcome is the mean over those of its rows that have one."""
+    """Each unit's outcome, and whether it has one. A group's is the mean over those of its rows that have one."""
     unit = np.arange(len(rows)) if rows.group is None else np.unique(rows.group, return_inverse=True)[1]
     weight = rows.weight * ~np.isnan(values[:, 0])
     totals = sums_by(unit, weight)
@@ -91,29 +91,31 @@ def _three_step(model: Latent, batch: Batch, z: Floats, has_outcome: Mask) -> tu
     classification = assigned * batch.unit_weight @ posteriors.T
     if np.linalg.cond(classification) > 1 / RANK_TOLERANCE:
         raise InputError("A class is the likeliest for nobody with an outcome, so its mean is unknown; fit fewer.")
-    undone = np.linalg.solve(classification, assigned)
-    means = undone * batch.unit_weight @ z
+    unmixing = np.linalg.solve(classification, assigned)
+    means = unmixing * batch.unit_weight @ z
     expected = posteriors.T @ means
-    # A sampled unit's share of the error is multiplied by its weight, where a copy's is repeated.
+    # A sampling weight enters the variance squared, and a frequency weight only once.
     repeats = batch.unit_weight * (1.0 if batch.sampling_weight is None else batch.sampling_weight)
-    influence = (undone[:, None] * (z - expected).T).reshape(means.size, -1)
+    influence = (unmixing[:, None] * (z - expected).T).reshape(means.size, -1)
     covariance = influence * repeats @ influence.T
     root = model.reported.errors.root
     if root is not None:
         scores = component.scores(posteriors)
         slopes = []
         for k in range(K):
-            pull = (
-                (undone[:, None] * (means[k] - expected).T).reshape(means.size, -1) * posteriors[k] * batch.unit_weight
+            by_unit = (
+                (unmixing[:, None] * (means[k] - expected).T).reshape(means.size, -1)
+                * posteriors[k]
+                * batch.unit_weight
             )
-            slopes += [pull @ scores[k].T, pull @ batch.G]
+            slopes += [by_unit @ scores[k].T, by_unit @ batch.G]
         from_model = np.hstack(slopes) @ np.nan_to_num(root)
         covariance += from_model @ from_model.T
     return means, covariance
 
 
 def _equality_test(means: Floats, covariance: Floats, n_free: int) -> dict[str, Any]:
-    """Wald's, that all classes have the same means in the first `n_free` columns, which settle any other."""
+    """The Wald test of equal means in all classes. The first `n_free` columns determine any other."""
     K, q = means.shape
     contrasts = np.kron(np.eye(K)[1:] - np.eye(K)[0], np.eye(q)[:n_free])
     differences = contrasts @ means.ravel()

@@ -1,4 +1,4 @@
-"""Bootstraps of a latent class regression: of its estimates, and of the evidence for one class more."""
+"""The bootstrap of the estimates, and the bootstrap likelihood ratio test for one more class."""
 
 from dataclasses import replace
 from functools import partial
@@ -21,7 +21,8 @@ from clusterwise._latent.model import Latent
 from clusterwise._latent.reading.missing import complete_rows
 from clusterwise.exceptions import InputError
 
-# How many times fewer starts, and the tolerance. A refit also starts from the model itself, which is nearly right.
+# The factor by which the starts are reduced, and the tolerance. A refit also starts from the model itself, which is
+# nearly right.
 _BOOTSTRAP_EFFORT = (10, 1e-7)
 _RATIO_EFFORT = (5, 1e-6)
 
@@ -73,7 +74,7 @@ def _refitted(model: Latent, rows: Rows, search: MixtureSearch, rng: np.random.G
 def ratio_test(
     model: Latent, rows: Rows, search: MixtureSearch, rngs: list[np.random.Generator], n_jobs: int | None
 ) -> dict[str, Any]:
-    """The first generator serves the rows themselves, and each other a simulated table."""
+    """The first generator is used for the observed rows, and each other for a simulated table."""
     if not model.structure.likelihood.is_exchangeable or rows.known is not None:
         raise InputError("The test cannot simulate fixed proportions, constraints or known classes; fit without them.")
     if rows.censoring is not None or (model.is_choice and (rows.weight != 1).any()):
@@ -92,7 +93,7 @@ def ratio_test(
 
 
 def _likelihood_ratio(model: Latent, search: MixtureSearch, rows: Rows, rng: np.random.Generator) -> tuple[float, bool]:
-    """Twice what one more class than the model's adds to the log-likelihood of these rows, and whether it is sound."""
+    """The likelihood ratio statistic for one more class, and whether the larger fit is not degenerate."""
     likelihood = model.structure.likelihood
     batch = model.structure.whole_batch(rows)
     K = len(model.parameters)

@@ -1,6 +1,6 @@
-"""Finding the coefficients that only the weak prior keeps finite.
+"""Detecting separation: the coefficients that only the weak prior keeps finite.
 
-At a true maximum, Newton's step on the likelihood alone is nil. Along a separated coefficient the likelihood nears its
+At a true maximum, Newton's step on the likelihood alone is zero. Along a separated coefficient the likelihood nears its
 limit exponentially, so that step stays of the order of 1 however far out it starts.
 """
 
@@ -16,7 +16,7 @@ from clusterwise._latent.fitting.likelihood import ExpectedSums, Likelihood
 from clusterwise._latent.fitting.problem import concave, newton_step
 from clusterwise._latent.inference.estimates import raw_terms
 
-# On the scale of logs. The step of a converged fit is a hundred times shorter, and at 4 a probability is 2%.
+# On the log scale. The step of a converged fit is a hundred times shorter, and at 4 a probability is 2%.
 _LEAST_STEP = 0.02
 _LEAST_SIZE = 4.0
 
@@ -49,8 +49,8 @@ def _in_equations(structure: Structure, parameters: Floats, sums: ExpectedSums) 
     likelihood = structure.likelihood
     layout = likelihood.layout
     n_coef = layout.n_coef
-    pull, precision = likelihood.level_prior(parameters[:, :n_coef])
-    gradient = sums.gradient[:, :n_coef] + pull
+    prior_gradient, precision = likelihood.level_prior(parameters[:, :n_coef])
+    gradient = sums.gradient[:, :n_coef] + prior_gradient
     curvature = sums.curvature[:, :n_coef, :n_coef] + precision + likelihood.prior_precision + 1e-12 * np.eye(n_coef)
     numbers = layout.numbers(len(parameters))[:, :n_coef]
     none = np.zeros(n_coef)

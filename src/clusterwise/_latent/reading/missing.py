@@ -1,4 +1,11 @@
-"""Several targets, of which a row may skip some. A gap gets a stand-in, which takes no part in the likelihood."""
+"""Missing inputs and missing targets.
+
+A row with a missing input is left out of the likelihood. If the value were imputed, such rows would scatter widely and
+form a class of their own. The likelihood is conditional on X, so this causes no bias unless being missing depends on
+the target.
+
+A row with several targets may skip some. Each skipped one gets a placeholder, which the likelihood ignores.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -24,35 +31,36 @@ from clusterwise._latent.families.joint import Joint, items_of
 from clusterwise._latent.reading.targets import Levels, Targets, columns_of, read_response
 from clusterwise.exceptions import InputError
 
-_LEAST_SHARE = 0.25  # of the rows; with fewer, errors more than double, which costs more than filling does
+_LEAST_SHARE = 0.25  # of the rows must be complete; with fewer, standard errors double, and imputing is better
 _ROWS_PER_COLUMN = 3  # with fewer, even one class could not be fitted
 _MOST_CODES = 12  # a scale from 0 to 10, and one more code such as "don't know"
 _HIGHEST_NEGATIVE_CODE = -7  # surveys code refusals and skipped questions as -7, -8 and -9
 
 
-def without_gap_levels(schema: Schema, rows: Rows) -> tuple[Schema, Rows]:
-    """With a nominal column's gaps as NaN, like those of a number.
+def without_missing_levels(schema: Schema, rows: Rows) -> tuple[Schema, Rows]:
+    """Code a nominal column's missing values as NaN, like those of a number.
 
-    They stay a level where nearly all cells are gaps, or beside just one label, as in a column of ticks.
+    They stay a level of their own if most values are missing, or if there is only one other label, as in a column of
+    ticks.
     """
     changed: dict[str, Column] = {}
     X = rows.X
     for j, column in enumerate(schema.used):
         if column.levels[-1:] != (MISSING_LEVEL,):
             continue
-        is_gap = X[:, j] == len(column.levels) - 1
-        if len(column.levels) > 2 and np.average(~is_gap, weights=rows.weight) >= _LEAST_SHARE:
+        is_missing = X[:, j] == len(column.levels) - 1
+        if len(column.levels) > 2 and np.average(~is_missing, weights=rows.weight) >= _LEAST_SHARE:
             X = X if changed else X.copy()
-            X[is_gap, j] = np.nan
+            X[is_missing, j] = np.nan
             changed[column.name] = replace(column, levels=column.levels[:-1])
     schema = replace(schema, columns=tuple(changed.get(column.name, column) for column in schema.columns))
     return schema, replace(rows, X=X, n_levels=schema.n_levels)
 
 
 def required_columns(rows: Rows, pooled: tuple[int, ...]) -> Integers:
-    """The columns in which a row must have a value: all, less the gappiest while too few rows are left.
+    """The columns in which a row must have a value. While too few rows are left, the emptiest column is dropped.
 
-    A nominal column without gaps is not among them, so that a new or `pooled` level counts as an average one.
+    A nominal column without missing values is not required, so a new or `pooled` level counts as an average one.
     """
     if not np.isnan(rows.X.sum()):
         return np.flatnonzero(rows.n_levels == 0)
@@ -71,11 +79,11 @@ def is_complete(rows: Rows, required: Integers) -> Mask:
     """A choice is complete only if all its alternatives are."""
     if not np.isnan(rows.X.sum()):
         return np.ones(len(rows), dtype=bool)
-    has_gap = np.isnan(rows.X[:, required]).any(axis=1)
+    has_missing = np.isnan(rows.X[:, required]).any(axis=1)
     if rows.choice_set is not None:
         sets = sets_of(rows)
-        has_gap = np.isin(sets, sets[has_gap])
-    return np.asarray(~has_gap)
+        has_missing = np.isin(sets, sets[has_missing])
+    return np.asarray(~has_missing)
 
 
 def complete_rows(rows: Rows, required: Integers) -> Rows:
@@ -98,7 +106,7 @@ def as_items(y: Any, trials: Any, family: Family, named: Levels) -> Family:
 
 
 def with_sentinel_codes(gaps: NamedGaps, y: Any, family: Family) -> tuple[NamedGaps, tuple[Note, ...]]:
-    """Among the few answers to an item, a far code such as 999 or -999 is a missing answer."""
+    """Treat a sentinel code such as 999 or -999 among an item's few answers as a missing answer."""
     may_be_items = has_several_targets(y, family) or (isinstance(family, Multinomial) and np.ndim(y) == 2)
     if not (may_be_items or isinstance(family, Ordinal)):
         return gaps, ()
@@ -124,7 +132,7 @@ def with_sentinel_codes(gaps: NamedGaps, y: Any, family: Family) -> tuple[NamedG
 
 
 def counts_notes(family: Family, levels: Levels, totals: Floats | None) -> tuple[Note, ...]:
-    """Where the rows' totals differ, only the many values spoke for counts."""
+    """Say how multinomial columns were read, if their totals differ and only their many values suggested counts."""
     if not isinstance(family, Multinomial) or levels or totals is None or np.ptp(totals) == 0:
         return ()
     text = "The targets are taken as the counts of one; if they are separate items, give a list with a family for each."
@@ -136,15 +144,15 @@ def _are_counts(columns: list[pd.Series], named: Levels) -> bool:
     values = np.column_stack(
         [spelled_numbers(each.text) if each.numbers is None else each.numbers for each in all_cells]
     )
-    is_gap = _gaps(columns, named)
-    if np.isnan(values).all(axis=0).any() or is_gap.all():
+    is_missing = _missing_targets(columns, named)
+    if np.isnan(values).all(axis=0).any() or is_missing.all():
         return False
-    totals = values[~is_gap.any(axis=1)].sum(axis=1)
-    codes = np.unique(values[~is_gap])
+    totals = values[~is_missing.any(axis=1)].sum(axis=1)
+    codes = np.unique(values[~is_missing])
     if len(codes) > _MOST_CODES or (len(totals) > 1 and np.ptp(totals) == 0):
         return True
-    # Small counts would hold a 0 somewhere, but no gap, no negative number and no empty row.
-    if codes[0] != 0 or is_gap.any() or not totals.all():
+    # Small counts would include a 0, but no missing value, negative number or row of zeros.
+    if codes[0] != 0 or is_missing.any() or not totals.all():
         return False
     raise InputError(
         "The targets could be several items or the counts of one. For items, give a list with a family for each; for "
@@ -152,8 +160,8 @@ def _are_counts(columns: list[pd.Series], named: Levels) -> bool:
     )
 
 
-def _gaps(columns: Sequence[pd.Series], named: Levels) -> Mask:
-    """(n, columns). `named` has each column's own values for a gap."""
+def _missing_targets(columns: Sequence[pd.Series], named: Levels) -> Mask:
+    """(n, columns): which targets are missing. `named` has each column's own codes for that."""
     found = []
     for j, column in enumerate(columns):
         cells = with_gaps(cells_of(column), named[j] if j < len(named) else ())
@@ -167,14 +175,14 @@ def _gaps(columns: Sequence[pd.Series], named: Levels) -> Mask:
 
 
 def read_several(y: Any, family: Family, named: Levels, levels: Levels | None = None) -> Targets:
-    """`levels` are those of training, if this is not it."""
+    """Read several targets, of which some may be missing. For new rows, `levels` are those of training."""
     columns = columns_of(y)
-    is_gap = _gaps(columns, named)
-    if not is_gap.any():
+    is_missing = _missing_targets(columns, named)
+    if not is_missing.any():
         return read_response(y, None, family, levels)
     for j, column in enumerate(columns):
-        if not is_gap[:, j].all():
-            columns[j] = column.mask(is_gap[:, j], _middle(column[~is_gap[:, j]]))
+        if not is_missing[:, j].all():
+            columns[j] = column.mask(is_missing[:, j], _placeholder(column[~is_missing[:, j]]))
         elif levels is None:
             raise InputError(f"The target {column.name!r} has no value in any row; leave it out.")
         else:
@@ -182,11 +190,11 @@ def read_several(y: Any, family: Family, named: Levels, levels: Levels | None = 
             columns[j] = pd.Series(known[0] if known else 1.0, column.index, name=column.name)
     targets = read_response(pd.concat(columns, axis=1), None, family, levels)
     widths = [item.family.n_columns for item in items_of(targets.family)]
-    return replace(targets, skipped=np.repeat(is_gap, widths, axis=1))
+    return replace(targets, skipped=np.repeat(is_missing, widths, axis=1))
 
 
-def _middle(answers: pd.Series) -> Any:
-    """One of the answers, whatever their order. The median disturbs the target's scale least."""
+def _placeholder(answers: pd.Series) -> Any:
+    """The median answer, which as a placeholder changes the target's scale least and ignores the order of the rows."""
     cells = cells_of(answers)
     keys = cells.as_text().to_numpy(str) if cells.numbers is None else cells.numbers
     return answers.iloc[np.argsort(keys, kind="stable")[len(answers) // 2]]

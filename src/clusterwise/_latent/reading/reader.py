@@ -1,4 +1,4 @@
-"""From X and the arguments beside it to rows: in training, at prediction, and with a target later on."""
+"""Reading X and the other arguments of `fit` into rows: in training, at prediction, and for new rows with targets."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -36,7 +36,7 @@ from clusterwise._latent.reading.missing import (
     has_several_targets,
     read_several,
     with_sentinel_codes,
-    without_gap_levels,
+    without_missing_levels,
 )
 from clusterwise._latent.reading.request import RequestedTerms
 from clusterwise._latent.reading.targets import (
@@ -75,10 +75,10 @@ class RowArguments(NamedTuple):
 
 @dataclass(frozen=True)
 class LatentReader:
-    """What training settled about the data. The `family` is in the user's units, and under its own link.
+    """How training read the data, so that new rows are read alike. The `family` is in the user's units.
 
-    With `sets_repeat`, a choice set's label tells it apart only within its group. `weighting` is None without
-    weights, and `named_gaps` has the values that mean a gap in each of several targets.
+    With `sets_repeat`, a choice set's label is unique only within its group. `weighting` is None without weights. With
+    several targets, `named_gaps` has each one's codes for a missing value.
     """
 
     family: Family
@@ -98,7 +98,7 @@ class LatentReader:
     has_digests: bool = False
 
     def for_storage(self) -> "LatentReader":
-        """With a salted digest for the label of each of the `rare_groups`."""
+        """Replace the label of each of the `rare_groups` by a salted hash."""
         if self.group_labels is None or self.has_digests:
             return self
         rare = set(self.rare_groups)
@@ -106,7 +106,7 @@ class LatentReader:
         return replace(self, group_labels=labels, has_digests=True)
 
     def new_rows(self, encoded: Floats, frame: Frame, given: RowArguments) -> Rows:
-        """For a prediction. Groups get their codes from training, and -1 if they are new."""
+        """Rows to predict. Groups get their codes from training, and -1 if they are new."""
         rows = self._with_inputs(Rows.of_inputs(encoded), frame, given)
         if given.trials is not None:
             if not self.family.has_trials:
@@ -130,7 +130,7 @@ class LatentReader:
         return self._in_units(self.new_rows(encoded, frame, given._replace(groups=None)), frame, given)
 
     def observed_rows(self, encoded: Floats, frame: Frame, given: RowArguments) -> Rows:
-        """With their targets. Groups are numbered afresh."""
+        """Rows with their targets. Groups are numbered afresh."""
         check_lengths(len(encoded), sample_weight=given.sample_weight)
         rows = replace(Rows.of_inputs(encoded), weight=read_weights(given.sample_weight, len(encoded)))
         rows = self.with_targets(rows, frame, given)
@@ -138,7 +138,7 @@ class LatentReader:
         return with_sampling_weights(rows) if weighting == "sampling" else rows
 
     def chunk(self, rows: Rows, frame: Frame, given: RowArguments) -> Rows:
-        """With their targets. All chunks have the same arrays."""
+        """A chunk of rows with their targets. All chunks get the same optional arrays."""
         rows = self.with_targets(rows, frame, given)
         if rows.skipped is None and self.named_gaps:
             rows = replace(rows, skipped=np.zeros(rows.Y.shape, dtype=bool))
@@ -159,7 +159,7 @@ class LatentReader:
             raise InputError("The model was fitted with groups; give them again.")
 
     def completed(self, rows: Rows, trials: Floats | None, frame: Frame, given: RowArguments) -> Rows:
-        """Rows that have their targets, with all else that goes with them."""
+        """Add the offset, groups, choice sets, trials, known classes and censoring to rows that have their targets."""
         rows = self._in_units(self._with_inputs(rows, frame, given), frame, given)
         if self.family.has_trials:
             rows = replace(rows, trials=np.ones(len(rows)) if trials is None else trials)
@@ -191,7 +191,7 @@ class LatentReader:
         return rows
 
     def _with_inputs(self, rows: Rows, frame: Frame, given: RowArguments) -> Rows:
-        """With the offset and the choice sets. An offset that was given as text is among the model's terms."""
+        """Add the offset and the choice sets. An offset that was given as text is one of the model's terms instead."""
         offset = None if isinstance(given.offset, str) else given.offset
         if offset is None and self.takes_offset:
             raise InputError("The model was fitted with an offset; give one for these rows too, or offset=0.")
@@ -269,13 +269,13 @@ def read_training(X: Any, given: RowArguments, params: Mapping[str, Any]) -> Tra
         named_gaps = ()
         y, weight = gaps.leaving_out(y, weight)
     targets = _read_targets(y, trials, family, named_gaps, None)
-    if targets.skipped is not None:  # a row without any answer tells nothing
+    if targets.skipped is not None:  # a row without any answer has no information
         check_lengths(len(targets.skipped), sample_weight=weight)
         weight = read_weights(weight, len(targets.skipped)) * ~targets.skipped.all(axis=1)
     kinds = request.kinds(frame.labels)
     owner = "LatentClassRegressor"
     schema, rows = training_rows(X, targets.values, weight, owner, groups, given.times, kinds, gaps)
-    schema, rows = without_gap_levels(schema, rows)
+    schema, rows = without_missing_levels(schema, rows)
     family = targets.family if given.censoring is not None else with_limits(targets.family, rows.Y, rows.weight)
     if request.zero:
         family = with_zero_equation(family)
@@ -302,7 +302,7 @@ def read_training(X: Any, given: RowArguments, params: Mapping[str, Any]) -> Tra
     if rows.group is not None and reader.group_labels is not None:
         is_rare = np.bincount(rows.group, rows.records(reader.weighting)) < LEAST_POOL
         reader = replace(reader, rare_groups=tuple(np.flatnonzero(is_rare).tolist()), salt=salt_of(rows, "groups"))
-    if schema.nominal:  # a formula's terms take the names of levels now
+    if schema.nominal:  # a formula's terms are about to be named after the levels, so rare names are hidden first
         schema = with_hidden_names(schema, rows.counted(reader.weighting), {}, params)
     roles = request.roles(with_link(family, params["link"], rows.Y, rows.weight), frame, schema, rows)
     return Training(schema, rows, targets.names, roles, reader, notes)
@@ -319,7 +319,7 @@ def _named(frame: Frame, values: Any) -> Any:
 
 
 def _column_of(values: Any, frame: Frame) -> str | None:
-    """The column of X that these values name, or are."""
+    """The name of the column of X that these values name or are equal to."""
     if values is None or isinstance(values, str):
         return values
     name = name_of(values, "")

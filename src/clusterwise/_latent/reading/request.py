@@ -17,7 +17,7 @@ from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Schema
 from clusterwise._data.syntax import in_arithmetic, parse
 from clusterwise._data.trees import Tree
-from clusterwise._latent.design.layout import HELD
+from clusterwise._latent.design.layout import FIXED
 from clusterwise._latent.design.terms import INTERCEPT, Roles
 from clusterwise._latent.families.base import Family
 from clusterwise._latent.families.categorical import ConditionalLogit
@@ -81,7 +81,7 @@ class RequestedTerms:
         return {name for tree in (*self._factors, *offsets) for name in trees.names_in(tree)}
 
     def kinds(self, names: list[str]) -> dict[str, str]:
-        """The columns whose kind the request decides."""
+        """The column types that these terms imply."""
         spare = (self.reserved & set(names) if self.own is None else set(names)) - self.columns
         as_given = {name for factor in self._factors if not declared_nominal(factor) for name in trees.names_in(factor)}
         nominal = {declared_nominal(factor) or "" for factor in self._factors} - as_given
@@ -95,7 +95,7 @@ class RequestedTerms:
         derived: dict[str, Derived] = {}
 
         def coded(terms: Sequence[Term], intercept: bool) -> dict[Term, list[int]]:
-            """Each term's columns, when it stands among these terms."""
+            """Each term's columns, whose coding depends on the other terms as in R."""
             ordered = sorted(dict.fromkeys(terms), key=len)
             found = dict(zip(ordered, coder.coded(ordered, intercept), strict=True))
             return {term: list(map(position, found[term])) for term in terms}
@@ -112,7 +112,7 @@ class RequestedTerms:
         own = self.own
         if own is None:
             own = tuple((("name", column.name),) for column in coder.columns if column.name not in self.reserved)
-        # A choice has no intercept, but a factor loses a level all the same: only differences count.
+        # A choice has no intercept, but a factor still drops its first level, because only differences matter.
         is_choice = isinstance(family, ConditionalLogit)
         has_intercept = self.main.intercept and not is_choice
         slopes = coded([*own, *self.shared], self.main.intercept or is_choice)
@@ -168,7 +168,7 @@ def _with_random(main: Formula, random: Any, names: list[str]) -> Formula:
 
 
 def _outcomes(response: Tree | None) -> set[str]:
-    """The columns on the left of a formula, less the trials in cbind(successes, trials - successes)."""
+    """The columns on the left of a formula, except the trials in cbind(successes, trials - successes)."""
     if response is None:
         return set()
     sides = trees.operands(response)
@@ -195,5 +195,5 @@ def _constraints(given: Any, names: list[str]) -> dict[Term, tuple[int, ...]]:
     constraints = {}
     for key, labels in given.items():
         for term in [()] if key == INTERCEPT_NAME else _terms("constraints", key, names, []):
-            constraints[term] = tuple(HELD if label in (0, "0") else labels.index(label) for label in labels)
+            constraints[term] = tuple(FIXED if label in (0, "0") else labels.index(label) for label in labels)
     return constraints

@@ -22,7 +22,7 @@ from clusterwise._parts.allocation.learned import LEARNERS
 from clusterwise._parts.allocation.memberships import RULES, Rule
 from clusterwise.exceptions import InputError
 
-_AUTO_CLASSES = 6  # more are seldom told apart, or read
+_AUTO_CLASSES = 6  # more can seldom be distinguished or interpreted
 _MOST_RANDOM_EFFECTS = 8  # their covariance has 36 entries in each class, and a step costs the square of that
 
 
@@ -36,7 +36,7 @@ def search_of(params: Mapping[str, Any]) -> MixtureSearch:
 
 
 def plan_of(params: Mapping[str, Any], roles: Roles, schema: Schema, targets: list[str], rows: Rows) -> LatentPlan:
-    """For the canonical `rows`."""
+    """Check the estimator's `params` against the canonical `rows`."""
     penalty = arguments.one_of("penalty", params["penalty"], (None, "ridge", "lasso"))
     tunes_penalty = isinstance(params["alpha"], str) and params["alpha"] == "cv"
     if tunes_penalty and penalty is None:
@@ -120,7 +120,7 @@ def _asked_classes(n_clusters: Any, roles: Roles) -> Any:
 def _sizes(asked: Any, roles: Roles, rows: Rows, design: Design) -> list[int]:
     n_own = int(np.isin(design.column, roles.own).sum())
     n_groups = None if rows.group is None else len(np.unique(rows.group))
-    # Counts repeat, so a few distinct rows can stand for many.
+    # Discrete targets repeat, so a few distinct rows can represent many observations.
     n_rows = max(len(rows), int(rows.weight.sum())) if roles.family.is_discrete else len(rows)
     rows_each = 3 if roles.ridge or roles.lasso else n_own + 1 + len(roles.family.extras[:1])
     sizes = arguments.cluster_counts(asked, _AUTO_CLASSES, n_rows, rows_each, n_groups)

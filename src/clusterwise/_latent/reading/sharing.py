@@ -1,4 +1,4 @@
-"""The terms that classes share where no formula or list of features says otherwise."""
+"""The terms that the classes share by default: effects of columns with many levels, and seasonal terms of dates."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -21,10 +21,10 @@ from clusterwise._parts.shared_terms import SharedTerms, crowded_columns
 
 
 def with_shared_levels(roles: Roles, rows: Rows, named: Collection[int]) -> Roles:
-    """A column of many levels gets one coefficient for each, and not one in each class. Arguments name `named` ones.
+    """Give a column with many levels one effect per level, shared by the classes. `named` columns occur in an argument.
 
-    Those effects are shrunken about the intercept, which must be free. Random effects tie a group's rows together,
-    and the bound of the shrunken ones takes each row by itself.
+    The effects are shrunk toward the intercept, which must therefore be free. They are not shrunk beside random
+    effects, because their variational bound assumes independent rows.
     """
     free = [j for j in roles.own if j not in dict(roles.constraints)]
     crowded = tuple(j for j in crowded_columns(rows) if j in free)
@@ -40,16 +40,16 @@ def with_shared_levels(roles: Roles, rows: Rows, named: Collection[int]) -> Role
 
 
 def poolable_columns(rows: Rows, roles: Roles) -> tuple[int, ...]:
-    """Those whose rare levels may count as average ones.
+    """The nominal columns whose rare levels may be treated as an average level.
 
-    A row with a gap is left out of the likelihood, and one of a pooled level must not pass for that.
+    A pooled level is coded as NaN, so a column that also has missing values is excluded.
     """
-    without_gaps = [j for j in roles.unasked if not np.isnan(rows.X[:, j]).any()]
-    return tuple(j for j in without_gaps if not _slopes_hide_effects(rows[rows.weight > 0], j))
+    complete = [j for j in roles.unasked if not np.isnan(rows.X[:, j]).any()]
+    return tuple(j for j in complete if not _slopes_hide_effects(rows[rows.weight > 0], j))
 
 
 def _slopes_hide_effects(rows: Rows, j: int) -> bool:
-    """Mundlak's test. Such levels seem to have no effects beside one line, and pooling them would bias the slopes."""
+    """Mundlak's test of whether the levels' effects correlate with an input. If so, pooling would bias its slope."""
     known, cells, sizes = np.unique(rows.X[:, j], return_inverse=True, return_counts=True)
     if sizes.min() >= LEAST_POOL:
         return False
@@ -67,23 +67,23 @@ def _slopes_hide_effects(rows: Rows, j: int) -> bool:
 
 
 def is_one_of_many(design: Design, rows: Rows) -> Mask:
-    """Which terms are one of a column's many levels, or a flag of a date's cycle."""
+    """Which terms are indicators of a column with many levels, or of a date's seasonal cycle."""
     flags = [rows.X.shape[1] + at for at, each in enumerate(design.derived) if calendar_terms.is_flag(each)]
     return np.isin(design.column, [*crowded_columns(rows), *flags])
 
 
 def with_cycles(roles: Roles, rows: Rows, columns: list[Column], model: Latent | None = None) -> Roles:
-    """With further cycles of dates that earn their place, on the scale of the link.
+    """Add the seasonal terms of dates that are significant on the scale of the link.
 
-    They are judged beside one linear model or, with far less noise, in what the classes of a `model` leave.
+    They are tested against one linear model or, with more power, in the residuals of a fitted `model`.
     """
     family = roles.family
-    left = np.reshape(family.link(family.response(rows.Y, units.trials_of(rows))), (-1, len(rows))).T
+    residuals = np.reshape(family.link(family.response(rows.Y, units.trials_of(rows))), (-1, len(rows))).T
     if model is not None:
-        coef = model.structure.raw_coefficients(model.parameters)[:, : left.shape[1]]
+        coef = model.structure.raw_coefficients(model.parameters)[:, : residuals.shape[1]]
         predictors = np.einsum("nd,kmd->nkm", with_ones(model.design(rows.X)), coef)
-        left = left - np.einsum("nk,nkm->nm", model.posteriors(rows), predictors)
-    found = SharedTerms.fit(rows, columns, left)
+        residuals = residuals - np.einsum("nk,nkm->nm", model.posteriors(rows), predictors)
+    found = SharedTerms.fit(rows, columns, residuals)
     new = tuple(each for each in found.design.derived if each not in roles.derived) if found else ()
     first = len(columns) + len(roles.derived)
     return replace(roles, derived=roles.derived + new, shared=(*roles.shared, *range(first, first + len(new))))

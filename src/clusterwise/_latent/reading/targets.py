@@ -23,7 +23,7 @@ from clusterwise.exceptions import InputError
 Levels = tuple[tuple[str, ...], ...]
 
 MOST_LEVELS = 50  # each has an equation in every class; with more, the column is hardly a nominal target
-# Values pile up at an end of their range if it holds this many rows, and so many times those of the next value.
+# An end of the target's range is a censoring limit if it has this many rows, and so many times those of the next value.
 _LEAST_PILE = 3
 _PILE_RATIO = 2
 
@@ -32,7 +32,7 @@ _PILE_RATIO = 2
 class Targets:
     """Counts out of `trials` are held as shares. `levels` has the labels of each given column, or none for numbers.
 
-    The `family` is the one that was asked for, fitted to the number of these columns.
+    The `family` is the one that was asked for, adapted to the number of these columns.
     """
 
     names: list[str]
@@ -44,7 +44,7 @@ class Targets:
 
 
 def target_and_trials(frame: Frame, response: Tree | None, family: Family, y: Any, trials: Any) -> tuple[Any, Any]:
-    """Those that were given, or else those on the left of the formula. The two must not disagree."""
+    """The given y and trials, or else those on the left of the formula. If there are both, they must agree."""
     if y is not None and not hasattr(y, "shape") and not isinstance(y, list | tuple):
         y = np.asarray(y)
     if response is None or (y is not None and not set(trees.names_in(response)) <= set(frame.labels)):
@@ -85,7 +85,7 @@ def _computed(frame: Frame, tree: Tree, name: str) -> pd.Series:
 
 
 def read_response(y: Any, trials: Any, family: Family, levels: Levels | None = None) -> Targets:
-    """`levels` are those of training, if this is not it."""
+    """For new rows, `levels` are those of training."""
     if trials is not None and not family.has_trials:
         raise InputError("trials belong to the binomial family, and to the multinomial's columns of counts.")
     if y is None:
@@ -153,7 +153,7 @@ def _are_numbers(labels: Iterable[str]) -> bool:
 
 
 def _two_labels(columns: list[pd.Series], takes_codes: bool) -> Levels:
-    """None for a column that holds 0 and 1 already. One that all answered alike takes the codes of the others."""
+    """Each column's two labels, or none if it holds 0 and 1. A column with one answer takes the others' codes."""
     seen = [set(cells_of(pd.Series(column.unique())).as_text()) - {""} for column in columns]
     everywhere = set().union(*seen)
     found = []
@@ -165,7 +165,7 @@ def _two_labels(columns: list[pd.Series], takes_codes: bool) -> Levels:
 
 
 def _labelled(y: Any, family: Family, levels: tuple[str, ...]) -> Targets:
-    """A column for each level."""
+    """Code a target of labels as an indicator column for each level."""
     column, *others = columns_of(y)
     if others:
         raise InputError(f"The family {family.name} takes one target; give one, or a list with a family for each.")

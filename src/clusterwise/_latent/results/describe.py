@@ -1,4 +1,4 @@
-"""The report of a fitted latent class regression, from its model and one more look at the rows."""
+"""The report of a fitted latent class regression, from its model and further passes over the rows."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -25,7 +25,7 @@ _BINS = 20  # of the histogram of posteriors
 
 
 class Outcome(NamedTuple):
-    """How the fit went. `n_incomplete` rows were left out for their gaps."""
+    """How the fit went. `n_incomplete` rows were left out because of missing inputs."""
 
     run: MixtureRun
     criteria: Criteria

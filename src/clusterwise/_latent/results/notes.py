@@ -1,4 +1,4 @@
-"""What a latent class regression has to tell its user."""
+"""The notes and warnings in the summary of a latent class regression."""
 
 from itertools import combinations
 
@@ -21,7 +21,7 @@ from clusterwise._latent.results.report import LatentReport
 
 _REPEATED = 1.2  # copies per observation, at which standard errors are about a tenth too small
 _MOST_SEPARATIONS = 4  # in one note
-_SINGULAR = 1e-3  # of sigma: runs toward a spread of 0 end far below this, and other optima far above
+_SINGULAR = 1e-3  # relative to sigma; runs toward a variance of 0 end far below this, and others far above
 _PERFECT = 0.99  # as a correlation, in a covariance that is known to be singular
 
 
@@ -55,12 +55,10 @@ def _optimum_notes(model: Latent, report: LatentReport) -> list[Note]:
     ]
     for k, j in np.argwhere(likelihood.at_limit(model.parameters)[:, : len(is_spread)] & np.array(is_spread, bool)):
         name, value = list(report.classes[k].parameters.items())[j]
-        texts.append(
-            f"In cluster {k} the variance floor holds, with {name} at {value:.3g}: its rows fit almost exactly."
-        )
+        texts.append(f"In class {k}, {name} is at the variance floor of {value:.3g}: its rows fit almost exactly.")
     for k, facts in enumerate(report.classes):
         if not facts.separation:
-            texts.append(f"Cluster {k} is the likeliest for no row, though it keeps a weight of {facts.weight:.2g}.")
+            texts.append(f"Class {k} is the likeliest for no row, though it has a weight of {facts.weight:.2g}.")
     if len(report.selection) > 1 and len(model.parameters) > 2 and report.allocation in ("logistic", "density"):
         texts.append(
             "The inputs tell the classes apart, but the likelihood gives all rows the same class weights, which can "
@@ -76,15 +74,15 @@ def _optimum_notes(model: Latent, report: LatentReport) -> list[Note]:
 
 
 def _boundary_notes(model: Latent, names: Names) -> list[Note]:
-    """Of each class whose random effects have a singular covariance."""
+    """A note for each class whose random effects have a singular covariance."""
     structure = model.structure
     likelihood = structure.likelihood
     if not likelihood.n_random:
         return []
     factors = factors_of(likelihood.layout.unpack(model.parameters)[1], likelihood.n_random)
-    places = [f"cluster {k}" for k in range(len(factors))]
+    places = [f"class {k}" for k in range(len(factors))]
     if likelihood.layout.equal_extras and len(factors) > 1:
-        places = ["every cluster"]
+        places = ["every class"]
     return [
         Note(
             f"In {place} the fit is singular, on the boundary: {_boundary(factor, structure, names)}. The data cannot "
@@ -116,16 +114,16 @@ def _shrinkage_notes(structure: Structure, names: Names) -> list[Note]:
     notes = []
     for each in structure.likelihood.shrunken:
         levels = f"The {len(each.known):,} levels of {names.inputs[each.column]!r}"
-        variances = each.variances * ~each.is_idle + each.trend_variances
+        variances = each.variances * ~each.is_null + each.trend_variances
         spreads = np.sqrt(variances) / structure.predictor_scaling.factor[: len(variances)]
         shown = listing(float(f"{spread:.3g}") for spread in spreads)
         text = (
             f"{levels} have shrunken effects, with a standard deviation of {shown}. "
-            "That counts as a parameter in their place, and the log-likelihood is averaged over them."
+            "It counts as one parameter, and the log-likelihood integrates the effects out."
         )
         if each.trends.size:
             text += " Some inputs differ between these levels, so their slopes come from within them."
-        elif each.is_idle.all():
+        elif each.is_null.all():
             text = f"{levels} differ no more than by chance, so they have no effects."
         notes.append(Note(text, "assurance"))
     return notes
@@ -141,7 +139,7 @@ def _separation_notes(found: list[Separated], structure: Structure, names: Names
         return notes
     where = []
     for cluster, equation, terms in found[:_MOST_SEPARATIONS]:
-        place = "the concomitant model" if equation is None else f"{names.equations[equation]} of cluster {cluster}"
+        place = "the concomitant model" if equation is None else f"{names.equations[equation]} of class {cluster}"
         where.append(f"{listing([names.terms[j] for j in terms])} in {place}")
     if len(found) > _MOST_SEPARATIONS:
         where.append(f"and {count(len(found) - _MOST_SEPARATIONS, 'more equation')}")
@@ -157,24 +155,24 @@ def _data_notes(structure: Structure, rows: Rows, names: Names, n_incomplete: fl
     texts = []
     if n_incomplete > 0.5:
         texts.append(
-            f"The likelihood leaves out {count(round(n_incomplete), 'row')} with a missing input, since filled gaps "
-            "can pass for a class. Such a row is still predicted."
+            f"The likelihood leaves out {count(round(n_incomplete), 'row')} with a missing input, since imputed "
+            "values can form a class of their own. Such a row is still predicted."
         )
     if np.isnan(rows.X.sum()):
-        # The rows of a level without a term look like gaps.
+        # The rows of a level without a term look like missing values.
         with_rare = [j for j, known in structure.design.known.items() if len(known) < rows.n_levels[j]]
         filled = np.setdiff1d(np.flatnonzero(np.isnan(rows.X).any(axis=0)), [*structure.required, *with_rare])
         if len(filled):
             texts.append(
-                f"Too few rows have a value of {listing([names.inputs[j] for j in filled])}, so those gaps take the "
-                "mean. A class may then only gather the rows with gaps; compare a fit without such columns."
+                f"Too few rows have a value of {listing([names.inputs[j] for j in filled])}, so the mean is "
+                "imputed. A class may then merely collect those rows; compare a fit without such columns."
             )
     if np.ptp(rows.Y, axis=0).max() == 0:
         texts.append("The target is constant, so there is nothing for classes to explain.")
     if likelihood.ridge and not asked_ridge:
         texts.append("There are too few rows for so many terms, so the slopes have a ridge penalty.")
     if len(structure.aliased):
-        texts.append(f"{len(structure.aliased)} of the terms are constant or follow from others, and are left out.")
+        texts.append(f"{len(structure.aliased)} of the terms are constant or collinear, and are left out.")
     if isinstance(family := likelihood.family, Censored) and family.has_limits:
         scaling = structure.target_scaling
         limits = np.array([family.lower, family.upper]) / scaling.factor + scaling.centre
@@ -184,7 +182,7 @@ def _data_notes(structure: Structure, rows: Rows, names: Names, n_incomplete: fl
 
 
 def _sampling_notes(structure: Structure, rows: Rows) -> list[Note]:
-    """On what the weights were taken for, and on skipped targets."""
+    """Notes on sampling weights, duplicated rows and skipped targets."""
     notes = []
     if rows.sampling_weight is not None:
         text = (
@@ -202,8 +200,8 @@ def _sampling_notes(structure: Structure, rows: Rows) -> list[Note]:
     if rows.skipped is not None and rows.skipped.any():
         share = np.average(rows.skipped.any(axis=1), weights=copies_of(rows))
         text = (
-            f"{100 * share:.3g}% of the rows lack some targets, and count with those that they have. That holds "
-            "unless a gap depends on the answer that would have been given."
+            f"{100 * share:.3g}% of the rows lack some targets, and count with those that they have. That is valid "
+            "if the answers are missing at random."
         )
         notes.append(Note(text))
     return notes

@@ -16,7 +16,7 @@ from clusterwise.exceptions import InputError
 
 
 class Item(NamedTuple):
-    """A number has the one level None."""
+    """An item's name and levels. A numeric item has the single level None."""
 
     name: str
     levels: tuple[str | None, ...]
@@ -53,7 +53,7 @@ def _profiles(model: Latent, parameters: Floats) -> Floats:
 
 
 def _errors(model: Latent) -> Floats:
-    """By the delta method. A profile that depends on an undetermined parameter has none."""
+    """Standard errors by the delta method. A profile that depends on an unidentified parameter has none."""
     root = model.reported.errors.root
     K, width = model.parameters.shape
     if root is None:
@@ -62,9 +62,9 @@ def _errors(model: Latent) -> Floats:
     for own, own_root in zip(model.parameters, root.reshape(K, width, -1), strict=True):
         above, below = (_profiles(model, own + step * np.eye(width)) for step in (DIFFERENCE_STEP, -DIFFERENCE_STEP))
         slopes = (above - below).T / (2 * DIFFERENCE_STEP)
-        is_open = slopes[:, np.isnan(own_root).any(axis=1)].any(axis=1)
+        is_unidentified = slopes[:, np.isnan(own_root).any(axis=1)].any(axis=1)
         found = np.linalg.norm(slopes @ np.nan_to_num(own_root), axis=1)
-        errors.append(np.where(is_open | (found == 0), np.nan, found))
+        errors.append(np.where(is_unidentified | (found == 0), np.nan, found))
     return np.array(errors)
 
 
@@ -90,5 +90,5 @@ def residual_table(model: Latent, items: list[Item]) -> pd.DataFrame:
 
 
 def as_records(table: pd.DataFrame) -> list[dict[str, Any]]:
-    """As plain data, which has no NaN."""
+    """The table as plain data, with None for NaN."""
     return list(table.astype(object).where(table.notna(), None).to_dict("records"))

@@ -9,10 +9,10 @@ from clusterwise._parts.allocation.learned import Recognition
 
 @dataclass(frozen=True)
 class Criteria:
-    """Of one number of classes. The criteria divide the weights by `weight_unit`. Unless `sound`, it is degenerate.
+    """The criteria of one number of classes, with the weights divided by `weight_unit`. `sound` means not degenerate.
 
-    Of `n_starts` runs, `n_finished` went on to the end, and `n_at_best` of those reached this optimum. A model from an
-    older file lacks the figures after `cv`.
+    Of `n_starts` runs, `n_finished` continued to convergence, and `n_at_best` of those reached this optimum. A model
+    from an older file lacks the figures after `cv`.
     """
 
     n_clusters: int
@@ -52,7 +52,7 @@ class ClassFacts:
 
 @dataclass(frozen=True)
 class StandardErrors:
-    """In the shapes of the raw coefficients, the raw gate, and each class's weight and parameters. NaN is none.
+    """Errors of the raw coefficients, the raw gate, and each class's weight and parameters, or NaN if there is none.
 
     The `covariance` follows the order of `estimates.places`. `root` times its transpose is that of the scaled
     parameters.

@@ -40,12 +40,12 @@ def _fitted(read: Callable[[Latent], Any]) -> Any:
 
 
 def _coefficient_errors(model: Latent) -> Floats:
-    """Of the raw terms, and then the intercept."""
+    """The standard errors of the raw terms, and then of the intercept."""
     return model.by_equation(model.reported.errors.coefficients).copy()
 
 
 def _criteria_table(model: Latent) -> pd.DataFrame:
-    """Without the figures that this kind of model never has."""
+    """The table of criteria, without the columns that do not apply to this model."""
     table = pd.DataFrame(map(asdict, model.reported.selection)).set_index("n_clusters")
     return table.loc[:, table.notna().any() | (table.columns == "cv")]
 
@@ -140,9 +140,9 @@ class LatentResults(LatentPredictor):
     def outcome_table(self, X: Any, y: Any = None, *, outcome: Any, level: float = 0.95, **data: Any) -> pd.DataFrame:
         """Each class's mean of an outcome, or its shares of the outcome's labels, corrected for misclassification.
 
-        `outcome` has a value or a gap for each row, or names a column of X, to which `missing` then applies. `data`
-        takes the further arguments of `fit`. Every row also has the Wald `statistic`, `df` and `p_value` of the test
-        that the classes do not differ.
+        `outcome` has a value for each row, which may be missing, or names a column of X, to which `missing` then
+        applies. `data` takes the further arguments of `fit`. Every row also has the Wald `statistic`, `df` and
+        `p_value` of the test that the classes do not differ.
         """
         rows = self._rows_again(X, y, data)
         if self._reader.weighting is not None and data.get("sample_weight") is None:
@@ -188,7 +188,7 @@ class LatentResults(LatentPredictor):
         return ratio_test(self._model, rows, search_of(self.get_params()), rngs, self.n_jobs)
 
     def _rows_again(self, X: Any, y: Any, data: dict[str, Any]) -> Rows:
-        """In the user's order, and cleaned as in training."""
+        """The training rows in the user's order, cleaned as in `fit`."""
         check_is_fitted(self)
         data = self._without_named_gaps({"X": X, "y": y, **data})
         rows = self._observed_rows(data.pop("X"), RowArguments.of(data))

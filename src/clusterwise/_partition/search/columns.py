@@ -27,7 +27,7 @@ _TOLERANCE = 1e-8
 def concentrate(rows: Floats, prices: Floats, members: Mask) -> Floats:
     """Improve each set (sets, n) in place: fit it, take the rows whose error is under their price, and repeat.
 
-    Returns the cost of each, less its rows' prices.
+    Returns the cost of each, minus its rows' prices.
     """
     n = len(rows)
     m = rows.shape[1] - 1
@@ -85,7 +85,7 @@ class _Master:
         self.columns = np.vstack([self.columns[kept], sets])
 
     def prices(self) -> tuple[Floats, float]:
-        """The dual solution: the rows' prices, and the least that a known column costs beyond them."""
+        """The dual solution: the rows' prices, and the least reduced cost of a known column."""
         matrix = np.column_stack([self.columns, np.ones(len(self.columns))])
         gains = np.append(np.ones(len(self.rows)), self.n_clusters)
         found = linprog(-gains, matrix, self.costs, bounds=[*self.box, (None, 0)], options={"presolve": False})
@@ -123,7 +123,7 @@ def generate_columns(
         seeds = rng.random((_STARTS, n)).argsort(axis=1) < rows.shape[1] - 1
         sets = np.vstack([seeds, master.columns[np.argsort(master.costs - master.columns @ prices)[:n]]])
         sets = np.vstack([sets, sets])
-        # Columns that pay at the recent mean of the prices tend to stay useful.
+        # Columns with a negative reduced cost at the recent mean of the prices tend to stay useful.
         concentrate(rows, centre, sets[: len(sets) // 2])
         concentrate(rows, prices, sets[len(sets) // 2 :])
         sets = np.unique(sets, axis=0)

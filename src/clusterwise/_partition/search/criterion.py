@@ -1,4 +1,4 @@
-"""The sum of squared residuals of a partition, and the two ways down it: batch and exchange.
+"""The sum of squared residuals of a partition, and two local searches: batch and exchange.
 
 Labels belong to units. A unit is a row, or a group of rows that move together.
 """
@@ -21,7 +21,7 @@ from clusterwise._parts.local_model import LeastSquares, LocalFit, LocalModel, S
 MOST_PASSES = 300
 _REFITS_PER_PASS = 100
 _LEAST_PENALTY = 1e-6  # keeps an inverse finite where a cluster's columns are collinear
-_WORK_PER_CALL = 3e8  # a tenth of a second or so, after which Ctrl-C and the clock get their turn
+_WORK_PER_CALL = 3e8  # a tenth of a second or so, after which Ctrl-C and the deadline are checked
 
 
 @dataclass(frozen=True)
@@ -103,8 +103,8 @@ class Criterion:
 
     def losses_of(self, fit: LocalFit, centre: Floats) -> Floats:
         residuals = self.sample.y - fit.predict(self.sample.Z)
-        gaps = self.locations - centre
-        return self.by_unit(np.einsum("ij,ij->i", residuals, residuals) + np.einsum("ij,ij->i", gaps, gaps))
+        offsets = self.locations - centre
+        return self.by_unit(np.einsum("ij,ij->i", residuals, residuals) + np.einsum("ij,ij->i", offsets, offsets))
 
     def centre(self, members: Integers) -> Floats:
         return self.sample.weight[members] @ self.locations[members] / self.sample.weight[members].sum()
@@ -138,7 +138,7 @@ class Criterion:
         for n_passes in range(most_passes + 1):
             losses = self.losses(labels, range(self.n_clusters), rng)
             value = float(losses[units, labels].sum())
-            # Components and other libraries' models do not promise that a pass helps.
+            # Components and other libraries' models may get worse in a pass.
             if value >= best.value * (1 - 1e-10):
                 break
             best = Solution(labels, value, 0, n_passes)
@@ -176,7 +176,10 @@ class Criterion:
                 return Solution(labels, value, 4e5 + (done + 2) * work, done)
 
     def _exchange_by_refitting(self, labels: Integers, temperatures: Floats, rng: np.random.Generator) -> Solution:
-        """Of very many units, a few move between refits, so that a pass stays linear in the rows."""
+        """The exchange for other local models.
+
+        With very many units, a few move between refits, so a pass stays linear.
+        """
         units = np.arange(len(labels))
         unit_sizes = self.unit_sizes
         n_refits = self.n_clusters
@@ -200,9 +203,9 @@ class Criterion:
         return replace(best, work=(n_refits / self.n_clusters + 3 * done) * self.work_per_pass, n_passes=done)
 
     def polished(self, solution: Solution, work: float, rng: np.random.Generator) -> Solution:
-        """Single moves, each judged after both clusters are refitted, in as many whole passes as `work` pays for.
+        """Try single moves, each judged after refitting both clusters, for as many whole passes as `work` allows.
 
-        A unit draws its own cluster's fit towards itself, so in a small cluster its losses alone never let it go.
+        A unit attracts its own cluster's fit, so in a small cluster its loss alone would never move it.
         """
         n_passes = int(work / (len(solution.labels) * self.work_per_pass))
         if self.is_quadratic or not n_passes:
@@ -233,5 +236,5 @@ class Criterion:
         return float(self.losses_of(self.model.fit(self.sample[rows], rng), self.centre(rows))[is_member].sum())
 
     def descend(self, labels: Integers, rng: np.random.Generator) -> Solution:
-        """The better of the two for its cost."""
+        """Find a local optimum, by exchange where rank-one updates make that cheap, and else by batch steps."""
         return self.exchange(labels, rng) if self.is_quadratic else self.batch(labels, rng)

@@ -29,7 +29,7 @@ class Proof:
 
 
 def prove(criterion: Criterion, labels: Integers, method: str, rng: np.random.Generator) -> Proof:
-    """Start from a good partition. Column generation can end with a gap, which branch and bound then closes."""
+    """Start from a good partition. Column generation can leave a duality gap, which branch and bound closes."""
     sample = criterion.sample
     K = criterion.n_clusters
     order = _hard_rows_first(criterion, labels, rng)
@@ -58,7 +58,7 @@ def prove(criterion: Criterion, labels: Integers, method: str, rng: np.random.Ge
 
 
 def _branch(rows: Floats, n_clusters: int, labels: Integers, least: int, budget: Budget) -> tuple[Integers, float]:
-    """Where the whole is out of reach, the optima of separate blocks of rows add up to a bound."""
+    """If the whole problem is too large, the optima of separate blocks of rows add up to a lower bound."""
     reach = branch_and_bound(rows, n_clusters, labels, budget.part(0.7), least)
     if reach.first == 0:
         return reach.labels, reach.cost
@@ -73,7 +73,7 @@ def _branch(rows: Floats, n_clusters: int, labels: Integers, least: int, budget:
 
 
 def _hard_rows_first(criterion: Criterion, labels: Integers, rng: np.random.Generator) -> Integers:
-    """The clusters by turns, each from its largest error down, so that a wrong branch costs much and early."""
+    """Alternate between the clusters, each from its largest error down, so that wrong branches are pruned early."""
     losses = criterion.losses(labels, range(criterion.n_clusters), rng)
     own = losses[np.arange(len(labels)), labels]
     turn = np.empty(len(labels))

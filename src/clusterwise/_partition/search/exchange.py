@@ -17,7 +17,7 @@ _SAFE = 1e-4  # an update that changes a determinant by more than this factor lo
 
 
 class ExchangeRows(NamedTuple):
-    """Z (n, m) ends in a column of ones. A row also pays its squared distance from its cluster's mean `locations`."""
+    """Z (n, m) ends in a column of ones. A row's loss includes its distance from its cluster's mean `locations`."""
 
     Z: Floats
     Y: Floats
@@ -111,31 +111,31 @@ def refactor(points: ExchangeRows, state: State, labels: Integers) -> float:
         value += _refit(points, state, labels, k)
         for start in range(0, n, 1024):
             Z = points.Z[start : start + 1024]
-            turned = np.dot(Z, state.inverse[k])
+            solved = np.dot(Z, state.inverse[k])
             for i in range(len(Z)):
                 leverage = 0.0
                 for j in range(m):
-                    leverage += turned[i, j] * Z[i, j]
+                    leverage += solved[i, j] * Z[i, j]
                 state.leverage[start + i, k] = leverage
     return value
 
 
 @kernel
-def _leverage(points: ExchangeRows, state: State, i: int, k: int, turned: Floats) -> float:
-    """Also leaves the inverse times the row in `turned[k]`."""
+def _leverage(points: ExchangeRows, state: State, i: int, k: int, solved: Floats) -> float:
+    """Also leaves the inverse times the row in `solved[k]`."""
     leverage = 0.0
     for j in range(points.Z.shape[1]):
         total = 0.0
         for other in range(points.Z.shape[1]):
             total += state.inverse[k, j, other] * points.Z[i, other]
-        turned[k, j] = total
+        solved[k, j] = total
         leverage += total * points.Z[i, j]
     state.leverage[i, k] = leverage
     return leverage
 
 
 @kernel
-def _update(points: ExchangeRows, state: State, i: int, k: int, weight: float, turned: Floats) -> None:
+def _update(points: ExchangeRows, state: State, i: int, k: int, weight: float, solved: Floats) -> None:
     """Add row i to cluster k or, with a negative weight, remove it."""
     m = points.Z.shape[1]
     step = weight / (1 + weight * state.leverage[i, k])
@@ -144,11 +144,11 @@ def _update(points: ExchangeRows, state: State, i: int, k: int, weight: float, t
         for j in range(m):
             residual -= points.Z[i, j] * state.coef[k, t, j]
         for j in range(m):
-            state.coef[k, t, j] += step * residual * turned[k, j]
+            state.coef[k, t, j] += step * residual * solved[k, j]
     for j in range(m):
-        factor = step * turned[k, j]
+        factor = step * solved[k, j]
         for other in range(m):
-            state.inverse[k, j, other] -= factor * turned[k, other]
+            state.inverse[k, j, other] -= factor * solved[k, other]
     state.leverage[i, k] *= step / weight
     state.mass[k] += weight
     state.size[k] += 1 if weight > 0 else -1
@@ -160,12 +160,12 @@ def _update(points: ExchangeRows, state: State, i: int, k: int, weight: float, t
 def _one_pass(
     points: ExchangeRows, state: State, labels: Integers, least: int, temperature: float, rng: np.random.Generator
 ) -> int:
-    """Offer each row to the other clusters, and count the moves. Above temperature 0, a move may cost."""
+    """Offer each row to the other clusters, and count the moves. Above temperature 0, a move may be uphill."""
     n_clusters = len(state.size)
     n_moves = 0
-    turned = np.empty((n_clusters, points.Z.shape[1]))
+    solved = np.empty((n_clusters, points.Z.shape[1]))
     squares = np.empty(n_clusters)
-    pulls = np.zeros(n_clusters)
+    distances = np.zeros(n_clusters)
     for i in range(len(labels)):
         own = labels[i]
         w = points.weight[i]
@@ -175,19 +175,19 @@ def _one_pass(
             squares[k] = w * _squared_residual(points, state, i, k)
         for k in range(n_clusters if points.locations.shape[1] else 0):
             mass = state.mass[k]
-            pulls[k] = w * _squared_distance(points, state, i, k) * mass / (mass - w if k == own else mass + w)
-        allowed = pulls[own] + (temperature * rng.standard_exponential() if temperature > 0 else -1e-11)
-        # Old leverages rule out most moves for the price of a residual.
+            distances[k] = w * _squared_distance(points, state, i, k) * mass / (mass - w if k == own else mass + w)
+        allowed = distances[own] + (temperature * rng.standard_exponential() if temperature > 0 else -1e-11)
+        # Old leverages rule out most moves without computing a new one.
         bar = allowed + squares[own] / max(1 - _STALE * w * state.leverage[i, own], 1e-3)
         best = own
         freedom = -1.0
         for k in range(n_clusters):
-            if k == own or squares[k] >= (bar - pulls[k]) * (1 + _STALE * w * state.leverage[i, k]):
+            if k == own or squares[k] >= (bar - distances[k]) * (1 + _STALE * w * state.leverage[i, k]):
                 continue
             if freedom < 0:
-                freedom = max(1 - w * _leverage(points, state, i, own, turned), 0.0)
+                freedom = max(1 - w * _leverage(points, state, i, own, solved), 0.0)
                 bar = allowed + (squares[own] / freedom if freedom > _SAFE else 0.0)
-            cost = pulls[k] + squares[k] / (1 + w * max(_leverage(points, state, i, k, turned), 0.0))
+            cost = distances[k] + squares[k] / (1 + w * max(_leverage(points, state, i, k, solved), 0.0))
             if cost < bar:
                 bar = cost
                 best = k
@@ -196,7 +196,7 @@ def _one_pass(
             n_moves = n_moves + 1
             for k, change in ((own, -w), (best, w)):
                 if _SAFE < 1 + change * state.leverage[i, k] < 1 / _SAFE:
-                    _update(points, state, i, k, change, turned)
+                    _update(points, state, i, k, change, solved)
                 else:
                     _refit(points, state, labels, k)
     return n_moves

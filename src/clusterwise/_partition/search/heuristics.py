@@ -14,9 +14,9 @@ DEFAULT_WORK = 4e9  # about a second on one core
 _SEARCH_UNITS = 20_000
 _CHAINS = 4  # fixed, so that the result does not depend on the number of workers
 _ROUNDS = 5
-_STALE_ROUNDS = 4
-_DETOUR = 5.0
-_POLISH = 0.75  # of the work, at most; with two clusters that is three passes, and most end in two
+_STALE_ROUNDS = 4  # without a gain, after which a chain restarts
+_DETOUR = 5.0  # VNS continues from a partition that is worse by up to this many units' mean loss
+_POLISH = 0.75  # the most work for single moves, relative to the search; with two clusters that is three passes
 _PATIENCE = 40  # with a time limit: default budgets that may pass without a gain
 
 
@@ -78,13 +78,13 @@ class PartitionSearch:
         centres = [part.centre(np.flatnonzero(part.of_rows(labels) == k)) for k in range(part.n_clusters)]
         losses = np.column_stack(list(map(criterion.losses_of, part.fits(labels, rng), centres)))
         labels = reassign(losses, np.arange(len(sizes)) % part.n_clusters, sizes, 0, np.arange(len(sizes)))
-        # The sample has had the time, and a descent that is cut short would pass for an optimum of all the rows.
+        # The sample has used the time limit, but the last descent must finish to reach a local optimum of all the rows.
         return self._descend(replace(criterion, deadline=np.inf), criterion.repaired(labels, rng), rng)
 
     def _improved(
         self, criterion: Criterion, chains: list[Solution], rng: np.random.Generator, n_jobs: int | None
     ) -> Solution:
-        """Rounds of work on every chain. Once stale, the first takes the best partition and others start anew."""
+        """Improve each chain in rounds. A stalled first chain restarts from the best partition, and others afresh."""
         # A small table has few partitions to try, and a large one needs several tries however long each takes.
         work = min(DEFAULT_WORK, 2e6 * len(chains[0].labels) * criterion.n_clusters**2) * self.effort
         n_rounds = _ROUNDS if len(chains) > 1 else 1
@@ -124,7 +124,7 @@ class PartitionSearch:
         return best
 
     def _annealed(self, criterion: Criterion, best: Solution, work: float, rng: np.random.Generator) -> Solution:
-        """DeSarbo, Oliver and Rangaswamy: melt the partition, and cool it as slowly as the work allows."""
+        """Simulated annealing (DeSarbo, Oliver and Rangaswamy), cooled as slowly as the work allows."""
         probe = criterion.exchange(best.labels, rng, 0, moves.cooling(best, 6.0, 2))
         n_passes = int(np.clip(4 * work / probe.work, 8, 5000))
         return _best([best, criterion.exchange(probe.labels, rng, heat=moves.cooling(best, 6.0, n_passes))])

@@ -7,8 +7,8 @@ import numpy as np
 from clusterwise._core.types import Floats, Integers
 from clusterwise._partition.search.criterion import Criterion, Solution
 
-_COLDEST = 0.15
-_WARM_SHARE = 0.7
+_COLDEST = 0.15  # the last temperature, relative to a unit's mean loss
+_WARM_SHARE = 0.7  # of the descents begin with a few passes of annealing
 
 
 def _unit_means(criterion: Criterion, values: Floats) -> Floats:
@@ -22,12 +22,12 @@ def _bands(values: Floats, n_bands: int) -> Integers:
 def _neighbourhoods(criterion: Criterion, rng: np.random.Generator, K: int) -> Integers:
     Z = criterion.locations if criterion.locations.shape[1] else criterion.sample.Z
     seeds = Z[rng.choice(len(Z), K, replace=False)]
-    gaps = np.round((seeds**2).sum(axis=1) - 2 * Z @ seeds.T, 9)
-    return np.column_stack([criterion.by_unit(gap) for gap in gaps.T]).argmin(axis=1)
+    distances = np.round((seeds**2).sum(axis=1) - 2 * Z @ seeds.T, 9)
+    return np.column_stack([criterion.by_unit(distance) for distance in distances.T]).argmin(axis=1)
 
 
 def start(criterion: Criterion, number: int, rng: np.random.Generator) -> Integers:
-    """By turns: bands of the one model's prediction, neighbourhoods in X, chance, and small random fits."""
+    """Bands of one model's prediction for the first start, then in turn neighbourhoods, chance and small fits."""
     K = criterion.n_clusters
     n_units = len(criterion.unit_sizes)
     sample = criterion.sample
@@ -94,5 +94,5 @@ def neighbour(criterion: Criterion, solution: Solution, rng: np.random.Generator
     labels = criterion.repaired(labels, rng)
     if not criterion.is_quadratic or rng.random() > _WARM_SHARE:
         return criterion.descend(labels, rng)
-    # A little warmth carries the descent past the many shallow optima that noise makes.
+    # Brief annealing avoids the many shallow optima that noise creates.
     return criterion.exchange(labels, rng, heat=cooling(solution, rng.uniform(0.5, 4), int(rng.integers(3, 20))))
