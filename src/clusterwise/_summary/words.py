@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 
 def figure(value: float) -> str:
@@ -33,3 +34,12 @@ def joined(names: Sequence[str], most: int | None = None, word: str = "and") -> 
     if most is not None and len(names) > most + 1:
         names = [*names[:most], f"{len(names) - most:,} more"]
     return f" {word} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def noun(summary: dict[str, Any], number: int = 1) -> str:
+    """What the method calls its groups: segments have exact rules, and a latent model has classes."""
+    if "tree" in summary or summary["method"] == "effect":
+        return "segment" if number == 1 else "segments"
+    if "log_likelihood" in summary:
+        return "class" if number == 1 else "classes"
+    return "cluster" if number == 1 else "clusters"

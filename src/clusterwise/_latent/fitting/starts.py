@@ -14,6 +14,8 @@ from clusterwise._latent.fitting.problem import Expectation, LatentProblem, risi
 from clusterwise._parts.em import run_em
 
 _SINGLE_CLASS_STEPS = 60  # Newton's method needs ten, but a separated coefficient grows by only 1 a step
+_TARGET_START = 4  # after one start of each random kind
+_K_MEANS_STEPS = 10
 _IN_EVERY_CLASS = 0.01  # this share of each unit, which keeps the first fits from being extreme
 
 
@@ -78,11 +80,12 @@ class Starts:
         self.n_classes = n_classes
         self.copies = likelihood.layout.projected(np.tile(single, (n_classes, 1)))
         self.Z = batch.A[: likelihood.layout.n_terms]
-        self.residuals = _working_targets(likelihood, batch) - likelihood.layout.unpack(single)[0][0] @ self.Z
+        self.targets = _working_targets(likelihood, batch)
+        self.residuals = self.targets - likelihood.layout.unpack(single)[0][0] @ self.Z
 
     def parameters(self, number: int, rng: np.random.Generator) -> Floats:
         kinds = (self._by_chance, self._around_small_fits, self._in_bands, self._by_neighbourhood)
-        labels = kinds[number % len(kinds)](number, rng)
+        labels = self._by_target() if number == _TARGET_START else kinds[number % len(kinds)](number, rng)
         if not self.likelihood.is_exchangeable:
             labels = rng.permutation(self.n_classes)[labels]
         return self._fitted(labels)
@@ -109,6 +112,16 @@ class Starts:
         scores = self.batch.of_units(residuals)
         cuts = np.quantile(scores, np.sort(rng.random(K - 1)) if number > 2 else np.arange(1, K) / K)
         return np.searchsorted(cuts + 1e-9, scores)
+
+    def _by_target(self) -> Integers:
+        """K-means on the targets. It finds classes in different parts of X, whose difference one line would absorb."""
+        points = self.batch.of_units(self.targets) / self.batch.of_units(np.ones(len(self.batch)))
+        centres = np.quantile(points, (np.arange(self.n_classes) + 0.5) / self.n_classes, axis=1)
+        for _ in range(_K_MEANS_STEPS):
+            labels = np.round(((points - centres[:, :, None]) ** 2).sum(axis=1), 9).argmin(axis=0)
+            for k in np.unique(labels):
+                centres[k] = points[:, labels == k].mean(axis=1)
+        return labels
 
     def _by_neighbourhood(self, number: int, rng: np.random.Generator) -> Integers:
         points = np.vstack(

@@ -6,7 +6,7 @@ from typing import Any
 
 from clusterwise._core.words import count
 from clusterwise._summary.drivers import leading_drivers
-from clusterwise._summary.words import figure, joined
+from clusterwise._summary.words import figure, joined, noun
 
 _LOOSE_RULE = 0.7
 _MODELS = ("", "equations_", "baseline_")
@@ -23,8 +23,8 @@ def findings(summary: dict[str, Any], drivers: Sequence[str]) -> list[str]:
         smallest = f"{min(shares):.1%}" if min(shares) < 0.01 else f"{min(shares):.0%}"
         whole = "the exposure" if summary.get("exposure") else "them"
         sentences = [
-            f"The {rows} fall into {len(shares)} clusters, the largest with {max(shares):.0%} of {whole} "
-            f"and the smallest with {smallest}."
+            f"The {rows} fall into {len(shares)} {noun(summary, 2)}, the largest with {max(shares):.0%} "
+            f"of {whole} and the smallest with {smallest}."
         ]
         if "grid" in summary:
             sentences.append("Each has its own kind of curve, or its own coefficient function.")
@@ -88,8 +88,7 @@ def caveats(summary: dict[str, Any]) -> list[str]:
         str(k) for k, rule in enumerate(rules) if rule["helps"] and min(rule["precision"], rule["recall"]) < _LOOSE_RULE
     ]
     if loose:
-        noun = "clusters" if len(loose) > 1 else "cluster"
-        points.append(f"The rule is only a rough guide to {noun} {', '.join(loose)}.")
+        points.append(f"The rule is only a rough guide to {noun(summary, len(loose))} {', '.join(loose)}.")
     if "target" in summary and not summary.get("validation"):
         points.append("The error on unseen rows was not measured.")
     if "target" in summary:

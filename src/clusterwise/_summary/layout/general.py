@@ -10,7 +10,7 @@ from clusterwise._summary.equations import equations_of
 from clusterwise._summary.layout import shared
 from clusterwise._summary.layout.errors import error_section
 from clusterwise._summary.layout.shared import View
-from clusterwise._summary.words import figure
+from clusterwise._summary.words import figure, noun
 
 _MOST_TARGETS = 4
 _MOST_ESTIMATES = 600  # on a page
@@ -21,7 +21,7 @@ def general_layout(summary: dict[str, Any], view: View) -> list[Section]:
         *shared.opening(summary, view),
         error_section(summary),
         _criteria(summary),
-        view.on_page(Heading("The clusters" if summary["n_clusters"] > 1 else "The model")),
+        view.on_page(Heading(f"The {noun(summary, 2)}" if summary["n_clusters"] > 1 else "The model")),
         [Cards([_card(summary, cluster, view) for cluster in view.clusters(summary)])],
         [Paragraph(f"The full summary has {rest}.") for rest in shared.more_clusters(summary, view)],
         headed("In pictures", Pictures(view.pictures)),
@@ -47,15 +47,15 @@ def _estimates(summary: dict[str, Any], view: View) -> Section:
     for heading, own in groupby(shown[:_MOST_ESTIMATES] if is_cut else shown, _equation_heading):
         rows += [[heading], *([row["term"], *shared.estimate_cells(row)] for row in own)]
     for cluster, own in groupby(summary.get("parameter_estimates", ()) if view.is_full else (), itemgetter("cluster")):
-        rows.append([f"Cluster {cluster}: other parameters"])
+        rows.append([f"Class {cluster}: other parameters"])
         rows += [[row["term"], *shared.estimate_cells(row)[:2], "-"] for row in own]
     rest = [Paragraph("The JSON summary has the rest.", "aside")] if is_cut else []
     return headed("Estimates", Table(["term", "estimate", "std. error", "p"], rows), *rest)
 
 
 def _equation_heading(row: dict[str, Any]) -> str:
-    owner = "All clusters" if row["cluster"] is None else f"Cluster {row['cluster']}"
-    return f"{owner}: {'the log odds to cluster 0' if row['equation'] == 'membership' else row['equation']}"
+    owner = "All classes" if row["cluster"] is None else f"Class {row['cluster']}"
+    return f"{owner}: {'the log odds to class 0' if row['equation'] == 'membership' else row['equation']}"
 
 
 def _wald_tests(summary: dict[str, Any]) -> Section:
@@ -63,7 +63,7 @@ def _wald_tests(summary: dict[str, Any]) -> Section:
         [test["term"], figure(test["statistic"]), str(test["df"]), shared.p_text(test["p_value"])]
         for test in summary.get("wald_tests", ())
     ]
-    heading = "Wald tests that a coefficient is the same in all clusters"
+    heading = "Wald tests that a coefficient is the same in all classes"
     return headed(heading, Table(["term", "statistic", "df", "p"], rows))
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from clusterwise._core.words import count
 from clusterwise._summary.blocks import Items, Paragraph, Pictures, Section, Table, Title, headed
-from clusterwise._summary.layout.shared import View, criteria, estimate_cells
+from clusterwise._summary.layout.shared import View, criteria, estimate_cells, sizes
 from clusterwise._summary.words import figure
 
 _MOST_PAIRS = 5
@@ -13,8 +13,7 @@ _LARGE_RESIDUAL = 3.84  # the 5% point of chi-squared with one degree of freedom
 
 def items_layout(summary: dict[str, Any], view: View) -> list[Section]:
     n_items = len({row["item"] for row in summary["items"]})
-    classes = "1 class" if summary["n_clusters"] == 1 else f"{summary['n_clusters']} classes"
-    title = Title(f"{summary['title']} of {count(n_items, 'item')}", f"{count(summary['n_rows'], 'row')}, {classes}")
+    title = Title(f"{summary['title']} of {count(n_items, 'item')}", sizes(summary))
     tables = [
         headed("Fit", criteria(summary, ["aic", "bic", "adjusted_bic", "icl", "cv", "entropy"])),
         _profiles(summary),

@@ -22,7 +22,7 @@ from clusterwise._summary.blocks import (
     headed,
 )
 from clusterwise._summary.layout.findings import caveats, covariance_sentences, findings
-from clusterwise._summary.words import figure
+from clusterwise._summary.words import figure, noun
 
 MOST_TERMS = 24
 _MOST_CLUSTERS = 8
@@ -68,13 +68,8 @@ class View:
         return list(summary["clusters"][: None if self.is_full or self.is_page else _MOST_CLUSTERS])
 
 
-def noun(summary: dict[str, Any]) -> str:
-    """The default predictor's clusters are given by exact rules, and called segments."""
-    return "segment" if "tree" in summary or summary["method"] == "effect" else "cluster"
-
-
 def sizes(summary: dict[str, Any]) -> str:
-    return f"{count(summary['n_rows'], 'row')}, {count(summary['n_clusters'], noun(summary))}"
+    return f"{count(summary['n_rows'], 'row')}, {summary['n_clusters']} {noun(summary, summary['n_clusters'])}"
 
 
 def opening(summary: dict[str, Any], view: View) -> list[Section]:
@@ -112,7 +107,7 @@ def more_clusters(summary: dict[str, Any], view: View) -> list[str]:
     """A phrase for any that the view leaves out."""
     rest = summary["clusters"][len(view.clusters(summary)) :]
     share = sum(cluster["share"] for cluster in rest)
-    return [f"{count(len(rest), 'more ' + noun(summary))} ({share:.0%} of rows)"] if rest else []
+    return [f"{len(rest)} more {noun(summary, len(rest))} ({share:.0%} of rows)"] if rest else []
 
 
 def rule_blocks(rule: dict[str, Any], view: View) -> Section:
