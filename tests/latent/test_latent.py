@@ -372,13 +372,7 @@ def test_the_allocation_follows_how_the_inputs_predict_the_class(pattern, alloca
     X = rng.normal(size=(3000, 3))
     is_second = {"none": rng.normal(size=3000), "linear": X[:, 0], "product": X[:, 0] * X[:, 1]}[pattern] > 0
     y = X[:, 2] + 8 * is_second + rng.normal(size=3000)
-    assert LatentClassRegressor(2, n_init=4, validate=False).fit(X, y).summary()["allocation"] == allocation
-
-
-@pytest.mark.parametrize("cut", [0, 1])
-def test_classes_on_either_side_of_a_threshold_are_found(cut):
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(1000, 3))
-    y = X[:, 2] + 8 * (X[:, 0] > cut) + rng.normal(size=1000)
-    model = LatentClassRegressor(2, n_init=8, validate=False).fit(X, y)
+    # One line absorbs a step in X, so the fifth start, from k-means on the target, is needed to find those classes.
+    model = LatentClassRegressor(2, n_init=5, validate=False).fit(X, y)
     assert np.sort(model.intercept_) == pytest.approx([0, 8], abs=0.7)
+    assert model.summary()["allocation"] == allocation

@@ -12,7 +12,6 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from clusterwise import ClusterwiseWarning, InputError, LatentClassRegressor, load, report_html
-from clusterwise._data.level_keys import digest
 from clusterwise._latent.reading.reader import RowArguments
 
 ITEMS = "cbind(a, b, c, d, e) ~ 1"
@@ -308,6 +307,7 @@ def test_the_command_line_keeps_rows_that_skip_items_and_prints_the_tables(cli):
     options = "--method latent --family bernoulli --clusters 2 --weight weight --weighting sampling --out m.cw"
     assert cli("fit", "t.csv", "--formula", model.formula, *options.split())[0] == 0
     groups, items = (pd.read_csv(StringIO(cli("show", "m.cw", "--table", name)[1])) for name in ("groups", "items"))
-    homes = [digest(str(home), load("m.cw")._reader.salt) for home in range(100)]  # each has two rows
+    as_text = sorted(range(100), key=str)
+    homes = [f"(rare group {as_text.index(home) + 1})" for home in range(100)]  # each has two rows
     assert_allclose(groups.set_index("home").loc[homes], model.group_table(), atol=1e-3)
     assert_allclose(items["std_error"], model.item_table()["std_error"], atol=1e-4)

@@ -17,8 +17,7 @@ from clusterwise._evaluation import errors
 from clusterwise._evaluation.result import Evaluation
 from clusterwise._evaluation.shifts import cell_shares, shifts_of
 from clusterwise._evaluation.tally import RANKED_ROWS, Distribution, Tally, distributions_of, tally_of
-from clusterwise._summary.layout.shared import noun
-from clusterwise._summary.words import percent
+from clusterwise._summary.words import noun, percent
 from clusterwise.exceptions import InputError
 
 
