@@ -71,7 +71,7 @@ class CellSolver:
         has_rows = gram.diagonal() > 0
         self._first = np.flatnonzero(largest & has_rows)
         self._rest = np.flatnonzero(~largest & has_rows)
-        self._factor = None
+        self._root = None  # of the inverse, for the rest
         if not len(self._rest):
             return
         of_rest = gram[self._rest]
@@ -80,7 +80,7 @@ class CellSolver:
         self._links = links.T.tocsr()
         self._own = of_rest[:, self._rest] + sparse.diags_array((self._diagonal - gram.diagonal())[self._rest])
         if len(self._rest) <= _MOST_FACTORED_CELLS:
-            self._factor = linalg.cho_factor((self._own - self._shares @ self._links).toarray(), check_finite=False)
+            self._root = inverse_root(self._own.toarray() - (self._shares @ self._links).toarray())
 
     def solve(self, totals: Floats) -> Floats:
         """`totals` is (cells,) or (cells, k)."""
@@ -88,11 +88,9 @@ class CellSolver:
         solved = columns / self._diagonal[:, None]
         if len(self._rest) and columns.shape[1]:
             reduced = columns[self._rest] - self._shares @ columns[self._first]
-            if self._factor is None:
-                solved[self._rest] = self._iterated(reduced)
-            else:
-                solved[self._rest] = linalg.cho_solve(self._factor, reduced, check_finite=False)
-            solved[self._first] -= self._shares.T @ solved[self._rest]
+            of_rest = self._iterated(reduced) if self._root is None else self._root.T @ (self._root @ reduced)
+            solved[self._rest] = of_rest
+            solved[self._first] -= self._links @ of_rest / self._diagonal[self._first, None]
         return solved.reshape(totals.shape)
 
     def _iterated(self, totals: Floats) -> Floats:
@@ -124,16 +122,15 @@ class CellSolver:
         variances = 1 / self._diagonal
         if not len(self._rest):
             return variances
-        if self._factor is None:
+        if self._root is None:
             variances[self._rest] = 1 / self._reduced_diagonal
             variances[self._first] += self._shares.power(2).T @ variances[self._rest]
             return variances
-        upper = np.triu(linalg.lapack.dpotri(self._factor[0])[0])
-        inverse = upper + np.triu(upper, 1).T
-        variances[self._rest] = inverse.diagonal()
+        variances[self._rest] = np.einsum("ij,ij->j", self._root, self._root)
         shares = self._shares.T.tocsr()
         for block in gen_batches(len(self._first), _MOST_FACTORED_CELLS):  # no dense matrix has a row for each cell
-            variances[self._first[block]] += shares[block].multiply(shares[block] @ inverse).sum(axis=1)
+            rooted = shares[block] @ self._root.T
+            variances[self._first[block]] += np.einsum("ij,ij->i", rooted, rooted)
         return variances
 
 
@@ -143,10 +140,10 @@ class Absorption:
     `inverse` is that of the terms' penalised cross-products, once the cells have been solved for.
     """
 
-    def __init__(self, solver: CellSolver, cross: Floats, penalised_gram: Floats) -> None:
+    def __init__(self, solver: CellSolver, absorbed: Floats, cross: Floats, penalised_gram: Floats) -> None:
         self.solver = solver
-        self.absorbed = solver.solve(cross)
-        self.inverse = inverted(penalised_gram - cross.T @ self.absorbed)
+        self.absorbed = absorbed
+        self.inverse = inverted(penalised_gram - cross.T @ absorbed)
 
     def steps(self, gradient: Floats, cell_gradient: Floats) -> tuple[Floats, Floats]:
         """Newton's, of the terms and of the cells. The gradients may have a column for each of several problems."""
@@ -155,13 +152,18 @@ class Absorption:
 
     @cached_property
     def cell_variances(self) -> Floats:
-        return self.solver.variances + (self.absorbed @ self.inverse * self.absorbed).sum(axis=1)
+        return self.solver.variances + np.einsum("ij,ij->i", self.absorbed @ self.inverse, self.absorbed)
+
+
+def inverse_root(matrix: Floats) -> Floats:
+    """R such that R'R is the inverse of a positive definite matrix, or else its pseudo-inverse."""
+    factor, failed = linalg.lapack.dpotrf(matrix.T, lower=True)
+    if failed or not len(matrix):
+        sizes, axes = np.linalg.eigh(matrix)
+        return np.asarray(axes.T / np.sqrt(np.where(sizes > 1e-15 * sizes.max(initial=0), sizes, np.inf))[:, None])
+    return np.asarray(linalg.lapack.dtrtri(factor, lower=True, overwrite_c=True)[0])
 
 
 def inverted(matrix: Floats) -> Floats:
-    """Of a positive definite matrix."""
-    factor, failed = linalg.lapack.dpotrf(matrix, lower=True)
-    if failed or not len(matrix):
-        return np.asarray(np.linalg.pinv(matrix, hermitian=True), dtype=float)
-    root = linalg.lapack.dtrtri(factor, lower=True)[0]
+    root = inverse_root(matrix)
     return root.T @ root

@@ -10,7 +10,7 @@ import numpy as np
 from clusterwise._core.arrays import with_ones
 from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._core.weighted import sums_by
-from clusterwise._parts.cells import RandomEffect, inverted, marks_of
+from clusterwise._parts.cells import RandomEffect, by_table, inverted, marks_of
 from clusterwise._parts.loss import Loss
 from clusterwise._parts.solver import Information, Objective, Solver, Totals
 
@@ -19,6 +19,7 @@ UNSHRUNKEN = "unshrunken"  # the family of terms that get only the least penalty
 _PENALTIES = (1e-7, 1e7)  # the least only keeps copies of a column apart
 _LEAST_TABLE_PENALTY = 1e-4  # or a term that the cells all but absorb would be lost in rounding
 _LEAST_LINKED_PENALTY = 0.02  # under a link, where a group of rows with one outcome would run to infinity
+_RETUNED_SHARE = 0.05  # of a table's effective parameters; the evidence is flat within that
 _MOST_LEVERAGE = 0.99  # a row with a term to itself would otherwise be left with no score at all
 
 
@@ -87,7 +88,10 @@ class MixedModel(Solver):
         weighted = (values * self.curvature).T
         cross = self.values @ weighted
         gram = np.block([[old.gram, cross], [cross.T, values @ weighted]])
-        self.information = Information(gram, np.hstack([old.cross, self.by_cell(weighted)]), old.cell_gram)
+        cell_cross = self.by_cell(weighted)
+        if "_absorbed" in vars(self):
+            self._absorbed = np.hstack([self._absorbed, self._cell_solver.solve(cell_cross)])
+        self.information = Information(gram, np.hstack([old.cross, cell_cross]), old.cell_gram)
         self.terms = [*self.terms, *terms]
         self.families = [*self.families, *families]
         self.values = np.vstack([self.values, values])
@@ -99,6 +103,8 @@ class MixedModel(Solver):
         """The other terms stay as they are."""
         kept = ~is_removed
         old = self.information
+        if "_absorbed" in vars(self):
+            self._absorbed = self._absorbed[:, kept]
         self.information = Information(old.gram[np.ix_(kept, kept)], old.cross[:, kept], old.cell_gram)
         self.terms = list(compress(self.terms, kept))
         self.families = list(compress(self.families, kept))
@@ -165,13 +171,21 @@ class MixedModel(Solver):
         squares = sums_by(group, np.append(self.coef + step, self.effects + cell_step) ** 2)
         wanted = self.noise * np.maximum(sums_by(group, self.determined), 1e-3) / (squares + 1e-200)
         wanted = np.clip(wanted, self._least_penalty, _PENALTIES[1] * self.penalty_unit)
-        if self.tables:
-            of_tables = np.maximum(wanted, _LEAST_TABLE_PENALTY * self.penalty_unit).tolist()
-            self.tables = [replace(table, penalty=own) for table, own in zip(self.tables, of_tables, strict=False)]
+        of_tables = np.maximum(wanted[: len(self.tables)], _LEAST_TABLE_PENALTY * self.penalty_unit)
+        if self._is_worth_retuning(of_tables):
+            self.tables = [replace(each, penalty=own) for each, own in zip(self.tables, of_tables.tolist(), strict=True)]
             self._changed()
         self.set_penalties(
             {family: wanted[at] for family, at in numbers.items() if squares[at] and family != UNSHRUNKEN}
         )
+
+    def _is_worth_retuning(self, penalties: Floats) -> bool:
+        """New penalties cost a factorisation of the cells, so they must change how far some table is shrunk."""
+        moves = np.log(penalties / [table.penalty for table in self.tables])
+        shares = by_table(self.determined[len(self.terms) :], self.sizes)
+        # The derivative of a table's effective parameters by the log of its penalty.
+        changes = np.abs(moves) * [own @ (1 - own) for own in shares]
+        return bool((changes > 0.5 + _RETUNED_SHARE * np.array([own.sum() for own in shares])).any())
 
     def influences(self) -> tuple[Floats, Floats]:
         """How each row's pull moves each coefficient (terms, n), and the leverage of one of its observations."""

@@ -138,17 +138,21 @@ class Solver(ABC):
 
     def _changed(self, cells_too: bool = True) -> None:
         """Forget the factorisations of the information."""
-        vars(self).pop("absorption", None)
-        if cells_too:
-            vars(self).pop("_cell_solver", None)
+        for name in ("absorption", "determined", *(("_cell_solver", "_absorbed") if cells_too else ())):
+            vars(self).pop(name, None)
 
     @cached_property
     def _cell_solver(self) -> CellSolver:
         return CellSolver(self.information.cell_gram, self.sizes, np.array([table.penalty for table in self.tables]))
 
     @cached_property
+    def _absorbed(self) -> Floats:
+        return self._cell_solver.solve(self.information.cross)
+
+    @cached_property
     def absorption(self) -> Absorption:
-        return Absorption(self._cell_solver, self.information.cross, self.information.gram + np.diag(self.penalties))
+        penalised = self.information.gram + np.diag(self.penalties)
+        return Absorption(self._cell_solver, self._absorbed, self.information.cross, penalised)
 
     @property
     def sizes(self) -> list[int]:
@@ -168,7 +172,7 @@ class Solver(ABC):
         of_cells = self.totals.cell_pulls - self.cell_penalties * self.effects
         return self.totals.pulls - self.penalties * self.coef, of_cells
 
-    @property
+    @cached_property
     def determined(self) -> Floats:
         """For each term and then each cell, the share of its estimate that is due to the rows, not to the penalty."""
         of_terms = 1 - self.penalties * self.absorption.inverse.diagonal()
