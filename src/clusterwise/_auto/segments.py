@@ -211,6 +211,4 @@ def can_hold(path: Path, columns: list[Column]) -> bool:
 
 
 def levels_meeting(condition: Condition, column: Column) -> list[str]:
-    return list(
-        compress(column.levels, replace(condition, column=0).holds(np.arange(float(len(column.levels)))[:, None]))
-    )
+    return list(compress(column.levels, condition.holds_for(np.arange(float(len(column.levels))))))

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import call
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,8 @@ from clusterwise._base.cleaning import CleaningRules
 from clusterwise._base.cleaning_notes import cleaning_notes
 from clusterwise._base.dependence import with_copies_grouped
 from clusterwise._base.intervals import AnyIntervals, intervals_by_target
-from clusterwise._base.method import HeldOut, Method
-from clusterwise._base.novelty import NewEntities, Novelty, with_novel_rows
+from clusterwise._base.method import Method
+from clusterwise._base.novelty import NewEntities, NovelFolds, Novelty, novel_folds, with_novel_errors
 from clusterwise._base.rare_levels import with_hidden_names, without_unused_words
 from clusterwise._base.reference import Reference
 from clusterwise._base.validation import Validator, validation_splits, with_folds
@@ -25,7 +26,6 @@ from clusterwise._data.exposure import as_rates
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Schema
 from clusterwise._parts.model import Model
-from clusterwise._parts.splits import Split
 from clusterwise._summary.describe import absent_notes, describe_regression, with_unseen_errors
 from clusterwise._summary.plot_data import PlotData, plot_data_of, unseen_scatter
 from clusterwise._summary.results import Results
@@ -117,20 +117,27 @@ def fit_table(table: TrainingTable, method_for: Callable[[Schema, Rows], Method]
     model_rng, *fold_rngs = rng.spawn(1 + len(folds))
     log.info("Fitting all rows")
     jobs: list[Callable[[], Any]] = [partial(method.fit, rows, model_rng), *validator.jobs(sample, folds, fold_rngs)]
-    draft, *by_fold = parallel_map(lambda job: job(), jobs, n_jobs)
-    model = method.finish(draft, [each.predictions for each in by_fold], rng)
+    draft, *by_fold = parallel_map(call, jobs, n_jobs)
 
-    def validated(other: list[Split]) -> HeldOut:
-        results = parallel_map(lambda job: job(), validator.jobs(sample, other, novel_rng.spawn(len(other))), n_jobs)
-        return validator.held_out(model, sample, other, results)
+    novel: list[NovelFolds] = []
+    if folds:
+        clean = replace(sample, X=table.complete(cleaning.of_inputs(sample.X)))
+        positions = np.concatenate([fold.test for fold in folds])
+        predictions = np.concatenate([each.predictions.whole for each in by_fold]).reshape(len(positions), -1)
+        novel = novel_folds(clean, positions, predictions[:, 0], rows.X, schema.used, novel_rng)
+    further = [fold for each in novel for fold in each.folds]
+    finish = partial(method.finish, draft, [each.predictions for each in by_fold], rng)
+    jobs = [*validator.jobs(sample, further, novel_rng.spawn(len(further))), finish]
+    *by_further, model = parallel_map(call, jobs, n_jobs)
+    remaining = iter(by_further)
 
     held = None
     novelties: tuple[Novelty, ...] = ()
     if folds:
         held = validator.held_out(model, sample, folds, by_fold)
-        held = replace(held, errors=method.rescore(held))
-        clean = replace(sample, X=table.complete(cleaning.of_inputs(sample.X)))
-        held, novelties = with_novel_rows(held, validated, clean, rows.X, schema.used, novel_rng)
+        others = [(each, validator.held_out(model, sample, each.folds, remaining)) for each in novel]
+        held = replace(held, errors=with_novel_errors(method.rescore(held), others))
+        novelties = tuple(each.learn(own) for each, own in others)
     used = {*model.used_columns, *(j for each in novelties if isinstance(each, NewEntities) for j in each.columns)}
     schema, given = without_unused_words(schema, given, used)
     intervals: tuple[AnyIntervals, ...] = ()

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri, stdtrit
@@ -10,12 +12,13 @@ from clusterwise._base.baseline import rough_baseline
 from clusterwise._base.dependence import ENOUGH_ROWS, LEAST_EFFECT, Entities, Residuals, find_dates, find_entities
 from clusterwise._base.method import HeldOut
 from clusterwise._core.types import Floats, Integers
-from clusterwise._core.weighted import quantiles
+from clusterwise._core.weighted import mean_square, quantiles
 from clusterwise._core.words import listing
 from clusterwise._data.identifiers import IDENTIFIER
 from clusterwise._data.rows import Rows, fingerprints
 from clusterwise._data.schema import Column
 from clusterwise._parts.splits import Split, splits
+from clusterwise._summary.results import Validation
 
 _ENOUGH_ENTITIES = 150  # held out; the coverage that they promise is then right to 2 or 3%
 _LEAST_HELD_ENTITIES = 40  # and then to 5%
@@ -107,48 +110,57 @@ def widened(values: Floats, predictions: Floats, novelties: tuple[Novelty, ...],
     return np.where((reach > 0) & (side * (wide - values) > 0), wide, values)
 
 
-def with_novel_rows(
-    usual: HeldOut,
-    validated: Callable[[list[Split]], HeldOut],
-    rows: Rows,
-    all_inputs: Floats,
-    columns: list[Column],
-    rng: np.random.Generator,
-) -> tuple[HeldOut, tuple[Novelty, ...]]:
-    """With any second error that is clearly larger than the first, and what widens the intervals of such rows.
+class NovelFolds(NamedTuple):
+    """Folds that hold out one `kind` of new rows. From their errors, `learn` makes what widens such rows' intervals."""
 
-    `rows` are the clean rows that `validated` divides, which may be a sample of `all_inputs`.
+    kind: str
+    scheme: str
+    folds: list[Split]
+    learn: Callable[[HeldOut], Novelty]
+
+
+def novel_folds(
+    rows: Rows, held: Integers, predictions: Floats, all_inputs: Floats, columns: list[Column], rng: np.random.Generator
+) -> list[NovelFolds]:
+    """For the entities or dates that the `predictions` (m,) of the `held` rows owe much to.
+
+    `rows` are the clean rows that validation divides, which may be a sample of `all_inputs`.
     """
     # A linear model with these columns would absorb the effects that the tests look for.
     hidden = [j for j, column in enumerate(columns) if column.kind == "date" or IDENTIFIER.fullmatch(column.name)]
     of_line = rows.Y[:, 0] - rough_baseline(rows, rng, hidden)(rows.X)[:, 0]
-    residuals = Residuals(of_line, usual.positions, usual.residuals[:, 0], float(usual.errors.mse[0]))
-    errors = {}
-    novelties: list[Novelty] = []
+    of_model = rows.Y[held, 0] - predictions
+    residuals = Residuals(of_line, held, of_model, mean_square(of_model, rows.weight_for(0)[held] + 1e-300))
+    found = []
     if rows.group is None and (entities := find_entities(rows.X, columns, residuals, rng)):
         grouped = replace(rows, group=entities.of_row, time=None, cv=None)
         n_entities = entities.of_row.max() + 1
         # Each fold costs a whole fit, so one holds out up to a third of the entities.
         n_folds = int(np.clip(n_entities // _ENOUGH_ENTITIES, 3, 5))
-        held = validated(splits(grouped, _LEAST_HELD_ENTITIES * len(rows) / n_entities, rng, n_folds))
-        names = listing((columns[j].name for j in entities.columns), 4)
-        errors["new_entities"] = replace(held.errors, scheme=f"rows with the same {names} held out together")
-        novelties.append(_new_entities(all_inputs, rows.n_levels, entities, held))
+        folds = splits(grouped, _LEAST_HELD_ENTITIES * len(rows) / n_entities, rng, n_folds)
+        scheme = f"rows with the same {listing((columns[j].name for j in entities.columns), 4)} held out together"
+        found.append(NovelFolds("new_entities", scheme, folds, partial(_new_entities, all_inputs, entities)))
     column = find_dates(rows.X, columns, residuals, rng)
     if column is not None and (folds := _forward_splits(rows.X[:, column], rng)):
-        held = validated(folds)
         days = [rows.X[fold.test, column] - rows.X[fold.train, column].max() for fold in folds]
         scheme = f"up to {np.ceil(days[0].max()):,.0f} days ahead in {columns[column].name!r}, from earlier rows"
-        errors["later_dates"] = replace(held.errors, scheme=scheme)
-        novelties.append(_later_dates(column, columns[column].high, days, held))
-    larger = {kind: each for kind, each in errors.items() if each.mse[0] > (1 + LEAST_EFFECT) * residuals.mse}
-    return replace(usual, errors=replace(usual.errors, novel=larger)), tuple(novelties)
+        found.append(
+            NovelFolds("later_dates", scheme, folds, partial(_later_dates, column, columns[column].high, days))
+        )
+    return found
 
 
-def _new_entities(X: Floats, n_levels: Integers, entities: Entities, held: HeldOut) -> NewEntities:
+def with_novel_errors(usual: Validation, novel: list[tuple[NovelFolds, HeldOut]]) -> Validation:
+    """With those that are clearly larger than the usual error."""
+    least = (1 + LEAST_EFFECT) * usual.mse[0]
+    larger = {each.kind: replace(held.errors, scheme=each.scheme) for each, held in novel if held.errors.mse[0] > least}
+    return replace(usual, novel=larger)
+
+
+def _new_entities(X: Floats, entities: Entities, held: HeldOut) -> NewEntities:
     is_missing = np.isnan(X[:, entities.columns])
     # An unknown level is a missing value in X, and must not pass for an entity that was seen.
-    is_known = ~is_missing.all(axis=1) & ~is_missing[:, n_levels[list(entities.columns)] > 0].any(axis=1)
+    is_known = ~is_missing.all(axis=1) & ~is_missing[:, held.rows.n_levels[list(entities.columns)] > 0].any(axis=1)
     seen = np.unique(entity_prints(X, entities.columns)[is_known])
     n_held = len(np.unique(entities.of_row[held.positions]))
     n_slots = _SLOTS_PER_ENTITY * len(seen) + 1

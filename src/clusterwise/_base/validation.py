@@ -5,6 +5,7 @@ import numbers
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from clusterwise._base.measures import error_intervals, measure
 from clusterwise._base.method import HeldOut, Method
 from clusterwise._core.types import Floats
 from clusterwise._data.rows import TESTS, TRAINS, Rows
+from clusterwise._parts.loss import Loss
 from clusterwise._parts.model import HeldPredictions, Model
 from clusterwise._parts.splits import Split, describe_splits, splits
 from clusterwise._summary.results import Validation
@@ -25,7 +27,6 @@ from clusterwise.exceptions import InputError
 log = logging.getLogger("clusterwise")
 
 _MOST_UNSEEN_ROWS = 12_000  # more would cost time, and no longer change the third digit much
-_PRECISION = 0.1  # the standard error of the reported error, as a share of it
 _LEAST_ROWS = 10  # two for each fold
 _LEAST_UNSEEN_ROWS = 300  # they give a normal target's MSE to 8%
 
@@ -65,8 +66,7 @@ def validation_splits(rows: Rows, method: Method, rng: np.random.Generator) -> l
     """A fit without a fifth of a smallish table would be clearly worse than the model, so it loses a tenth."""
     if len(rows) < _LEAST_ROWS:
         return []
-    # A rare label among several hardly moves their log loss.
-    needed = _LEAST_UNSEEN_ROWS if method.loss.is_multinomial else max(informative_rows(rows), _LEAST_UNSEEN_ROWS)
+    needed = max(informative_rows(rows, method.loss), _LEAST_UNSEEN_ROWS)
     in_tenths = len(rows) * method.most_folds // 10
     fewest, most = method.rows_in_tenths
     if fewest <= len(rows) < most and in_tenths >= needed and rows.time is None:
@@ -77,13 +77,17 @@ def validation_splits(rows: Rows, method: Method, rng: np.random.Generator) -> l
     return [Split(split.train, split.test[:: 1 + len(split.test) // n_tested]) for split in found]
 
 
-def informative_rows(rows: Rows) -> float:
-    """As many as give the target's variance to 10%. With rare events or large losses, they hold a hundred of those."""
+def informative_rows(rows: Rows, loss: Loss) -> float:
+    """As many as measure the target's variance well. With rare events, they hold a hundred of those."""
+    if loss.is_multinomial:  # a rare label among several hardly moves their log loss
+        return 0.0
     centred = rows.Y - np.average(rows.Y, axis=0, weights=rows.weight)
     squares = (centred / (np.abs(centred).max(axis=0) + 1e-300)) ** 2
     variance = np.average(squares, axis=0, weights=rows.weight)
     kurtosis = np.average(squares**2, axis=0, weights=rows.weight) / (variance**2 + 1e-300)
-    return float((kurtosis.max() - 1) / _PRECISION**2)
+    # Each fold costs a whole fit. A skewed amount is spared some, but events must also give an AUC and a lift.
+    precision = 0.15 if loss.is_gaussian else 0.1  # the standard error of the reported error, as a share of it
+    return float((kurtosis.max() - 1) / precision**2)
 
 
 class FoldResult(NamedTuple):
@@ -116,7 +120,9 @@ class Validator:
         baseline = self.method.baseline(train) if self.method.baseline else linear_baseline(train, model.fitted_loss)
         return FoldResult(test.X, model.predict_held(test), baseline(test.X).reshape(test.y.shape))
 
-    def held_out(self, model: Model, rows: Rows, folds: list[Split], results: list[FoldResult]) -> HeldOut:
+    def held_out(self, model: Model, rows: Rows, folds: list[Split], fitted: Iterable[FoldResult]) -> HeldOut:
+        """It takes one result for each fold from those `fitted`."""
+        results = list(islice(fitted, len(folds)))
         positions = np.concatenate([fold.test for fold in folds])
         unseen = replace(rows[positions], X=np.vstack([each.X for each in results]), cv=None)
         by_fold = [model.in_own_form(each.predictions) for each in results]

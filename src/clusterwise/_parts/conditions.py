@@ -30,14 +30,16 @@ class Condition:
     takes_gaps: bool = False
 
     def holds(self, X: Floats) -> Mask:
-        values = X[:, self.column]
+        return self.holds_for(X[:, self.column])
+
+    def holds_for(self, values: Floats) -> Mask:
         if self.operator in ("missing", "not missing"):
-            known = np.full(len(X), self.operator == "not missing")
+            known = np.full(len(values), self.operator == "not missing")
         elif self.operator in _COMPARISONS:
             known = _COMPARISONS[self.operator](values, self.threshold)
         else:
             known = np.isin(values, self.levels, invert=self.operator == "not in")
-        return np.where(np.isnan(values), self.takes_gaps, known)
+        return known | np.isnan(values) if self.takes_gaps else known & ~np.isnan(values)
 
     def negated(self) -> "Condition":
         return replace(self, operator=_OPPOSITE[self.operator], takes_gaps=not self.takes_gaps)

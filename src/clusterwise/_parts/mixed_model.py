@@ -97,7 +97,10 @@ class MixedModel(Solver):
         self.values = np.vstack([self.values, values])
         self.coef = np.append(self.coef, np.broadcast_to(coef, len(values)))
         self.set_penalties({})
-        self._evaluate()
+        if np.any(coef):
+            self._evaluate()
+        else:
+            self.totals = replace(self.totals, pulls=np.append(self.totals.pulls, values @ self.pull))
 
     def remove(self, is_removed: Mask) -> None:
         """The other terms stay as they are."""
@@ -119,7 +122,7 @@ class MixedModel(Solver):
             return
         inverse = self.absorption.inverse
         step = -inverse[:, is_dropped] @ (inverted(inverse[np.ix_(is_dropped, is_dropped)]) @ self.coef[is_dropped])
-        self.move_to(self.coef + step, self.effects - self.absorption.absorbed @ step)
+        self._set_estimate(self.coef + step, self.effects - self.absorption.absorbed @ step)
         self.remove(is_dropped)
         self.solve(tuning_steps=0)
 
@@ -173,7 +176,9 @@ class MixedModel(Solver):
         wanted = np.clip(wanted, self._least_penalty, _PENALTIES[1] * self.penalty_unit)
         of_tables = np.maximum(wanted[: len(self.tables)], _LEAST_TABLE_PENALTY * self.penalty_unit)
         if self._is_worth_retuning(of_tables):
-            self.tables = [replace(each, penalty=own) for each, own in zip(self.tables, of_tables.tolist(), strict=True)]
+            self.tables = [
+                replace(each, penalty=own) for each, own in zip(self.tables, of_tables.tolist(), strict=True)
+            ]
             self._changed()
         self.set_penalties(
             {family: wanted[at] for family, at in numbers.items() if squares[at] and family != UNSHRUNKEN}

@@ -183,11 +183,10 @@ class Solver(ABC):
         """The effective number of parameters."""
         return float(self.determined.sum())
 
-    def move_to(self, coef: Floats, effects: Floats) -> None:
+    def _set_estimate(self, coef: Floats, effects: Floats) -> None:
         self.coef = coef
         pairs = zip(self.tables, by_table(effects, self.sizes), strict=True)
         self.tables = [replace(table, effects=own) for table, own in pairs]
-        self._evaluate()
 
     def minimise(self, most_steps: int, tolerance: float, exactly: bool, rising: Floats | None = None) -> None:
         """From the present estimate, until a step gains less than the `tolerance`.
@@ -224,7 +223,8 @@ class Solver(ABC):
         needs_check = is_feasible and not self.is_quadratic and gain > 1e-6 * self.noise
         before = self._penalised_cost()
         for length in 0.4 ** np.arange(_MOST_CUTBACKS):
-            self.move_to(coef + length * step, effects + length * cell_step)
+            self._set_estimate(coef + length * step, effects + length * cell_step)
+            self._evaluate()
             if not needs_check or before - self._penalised_cost() >= 0.25 * length * gain:
                 break
         return gain

@@ -176,7 +176,7 @@ class RegionRows:
     def __init__(self, search: Search, number: int) -> None:
         self.number = number
         self.members = np.flatnonzero(search.masks[number]) if number else slice(None)
-        self.values = search.model.values[:, self.members]
+        self.values = search.model.values.compress(search.masks[number], axis=1) if number else search.model.values
 
 
 class CutTrial:
@@ -193,11 +193,10 @@ class CutTrial:
         self.tried = tried
         self.model = model = finder.search.model
         self.numbers = finder.search.X[region.members, cut.condition.column]
-        self.meets = cut.condition.holds(finder.search.X)[region.members]
-        self.values = finder.values[tried][:, region.members]
-        self.trial = Trial(
-            model, np.vstack([self.values * self.meets, self.values * ~self.meets]), region.members, region.values
-        )
+        self.meets = cut.condition.holds_for(self.numbers)
+        self.values = np.array([finder.values[at, region.members] for at in tried])
+        by_side = np.array([self.meets, ~self.meets], float)[:, None] * self.values
+        self.trial = Trial(model, by_side.reshape(2 * len(tried), -1), region.members, region.values)
         kinds = ["knot" if finder.features[at].kind == "knot" else "departure" for at in tried] * 2
         self.information = self.trial.information + np.diag(np.full(len(kinds), model.penalty("departure")))
         self.information[0, 0] -= 0.999 * model.penalty("departure")  # the intercept is not shrunk
@@ -241,11 +240,12 @@ class CutTrial:
         model = self.model
         before, after = (model.noise_along(self.change[None], pull)[0] for pull in (model.pull, self.pull_after))
         # The errors after the change flatter it, unless it explains nearly all of them.
-        noise = max(min(before, 3 * after), self.noise_after)
+        return self.net_gain_at(max(min(before, 3 * after), self.noise_after))
+
+    def net_gain_at(self, noise: float) -> float:
         n_searched = len(self.finder.columns) * len(self.finder.features)
-        return float(
-            self.gain - noise * (2 * (log_choices(self.cut) + np.log(n_searched)) + 3 * (len(self.chosen) - 1))
-        )
+        by_chance = 2 * (log_choices(self.cut) + np.log(n_searched)) + 3 * (len(self.chosen) - 1)
+        return float(self.gain - noise * by_chance)
 
     def parts_off_few_groups(self) -> bool:
         """Such a side would only learn those groups' own effects, and its errors could not show that."""
@@ -265,7 +265,7 @@ class CutTrial:
         met, unmet = (score + difference * (side - self.meets.astype(int)) for side in (1, 0))
         condition = moved_threshold(self.finder, self.cut.condition, members, met, unmet)
         cut = self.cut._replace(condition=condition)
-        if (condition.holds(self.finder.search.X)[members] == self.meets).all():
+        if (condition.holds_for(self.numbers) == self.meets).all():
             self.cut = cut
             return self
         return CutTrial(self.finder, self.region, cut, self.tried)

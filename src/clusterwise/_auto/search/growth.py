@@ -224,9 +224,13 @@ def _most_profitable(finder: CutFinder, region: int) -> CutTrial | None:
         [] if _is_long(finder, region) else _trials(finder, region, _LEAST_INTERACTION * model.stake, for_tests=False)
     )
     trials = [each for each in trials if each.gain > _LEAST_INTERACTION * min(model.deviance, model.stake + each.gain)]
-    return max(
-        (each for each in trials if each.profit > 0), key=lambda trial: float(f"{trial.profit:.7g}"), default=None
-    )
+    best = None
+    for trial in trials:
+        to_beat = 0.0 if best is None else best.profit * (1 + 1e-7)
+        # The profit takes a pass over all the rows, which its upper bound often spares.
+        if trial.net_gain_at(trial.noise_after) > to_beat and trial.profit > to_beat:
+            best = trial
+    return best
 
 
 def add_interactions(finder: CutFinder) -> None:

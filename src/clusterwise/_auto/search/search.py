@@ -38,6 +38,7 @@ _LEAST_ENTITIES = 50  # fewer values are rather the settings of a design
 _LEAST_SHRUNKEN_LEVELS = 8  # fewer have so many rows each that effects which matter are hardly shrunk
 _LEAST_ROWS_FOR_PAIRS = 5000  # a table prints a hundred numbers or more, which fewer rows cannot carry
 _MOST_PAIRS = 4
+_CLEAR_SLOPE = 16.0  # a squared t statistic, which identifiers reach too seldom to pass for measurements
 
 
 class Region(NamedTuple):
@@ -250,22 +251,24 @@ class Search:
         return [Placed(feature, region) for feature in (*finder.lines, *knots) if feature.column in columns]
 
     def find_codes(self, only_rough: bool) -> None:
-        """A rough column of codes loses its slope, and with it any curve or rule."""
+        """Give whole numbers an effect for each value. A rough column gets no curve or rule, and only a clear slope."""
         if not self.may_bend:
             return
         model = self.model
         barred = {*self.request.dates, *self.request.constrained, *self.codes}
-        open_ = tables.code_tables(self.X, [j for j in self.candidates.lines if j not in barred])
+        open_ = tables.code_tables(self.rows, [j for j in self.candidates.lines if j not in barred])
         while table := tables.best_table(
             model, [each for each in open_ if not only_rough or tables.is_rough(model, each)]
         ):
             open_ = [other for other in open_ if other is not table]
             model.set_tables([*model.tables, table])
-            if only_rough:
-                self.codes.add(table.key.sources[0].column)
-                model.drop(self.where(lambda each, _: each.column in self.codes and not isinstance(each.basis, Table)))
             model.solve(tuning_steps=0, most_steps=6)
             model.solve(tuning_steps=2)
+            if only_rough:
+                self.codes.add(table.key.sources[0].column)
+                is_clear = model.coef**2 > _CLEAR_SLOPE * model.noise * model.absorption.inverse.diagonal()
+                is_trend = self.where(lambda each, _: each.column in self.codes and not isinstance(each.basis, Table))
+                model.drop(is_trend & ~is_clear)
 
     def add_level_means(self) -> None:
         """So that a slope stays right where its input goes with a column's effects, as prices go with products."""

@@ -78,11 +78,16 @@ class CutTest:
         return -preference * sum(self.log_p[j] for j in self.differing)
 
     @cached_property
+    def _changes(self) -> Floats:
+        """Of the rows' scores, by each of the trial's coefficients."""
+        return self.trial.trial.changes(np.eye(len(self.trial.coef)))
+
+    @cached_property
     def _residual_pull(self) -> Floats:
         """After the trial, and enlarged for each row's leverage (HC3)."""
         trial = self.trial
         model = trial.model
-        values = trial.trial.changes(np.eye(len(trial.coef))[trial.chosen])
+        values = self._changes[trial.chosen]
         directions = np.linalg.inv(trial.information[np.ix_(trial.chosen, trial.chosen)]) @ values
         leverage = (directions * values).sum(axis=0) * model.curvature / model.objective.count
         leverage += model.degrees / model.totals.n_observations / 2
@@ -102,7 +107,7 @@ class CutTest:
         plain = scores @ scores / trial.noise_after
         if _log_chi2_tail(plain, q) + log_tests > 0:
             return _log_chi2_tail(plain, q) + log_tests
-        values = trial.trial.changes(contrasts)
+        values = contrasts @ self._changes
         by_unit = model.by_unit(values * self._residual_pull, self.unit)
         of_prior = trial.noise_after * (np.eye(q) - (values * model.curvature) @ values.T)
         robust = scores @ np.linalg.lstsq(by_unit @ by_unit.T + of_prior, scores)[0]

@@ -7,14 +7,17 @@ import numpy as np
 from clusterwise._auto.terms import Axis, Source, Table
 from clusterwise._core.types import Floats
 from clusterwise._core.weighted import sums_by
+from clusterwise._data.rows import Rows
+from clusterwise._data.schema import LEAST_POOL
 from clusterwise._parts.cells import RandomEffect
 from clusterwise._parts.cuts import Grid, round_edges
 from clusterwise._parts.mixed_model import MixedModel
 
 _FEWEST_CODES = 12  # a curve has room for a knot at each of fewer values
+_FEW_ROWS = 0.05  # as a share; going without their effects hardly changes the error
 _CLEAR_EVIDENCE = 30.0  # twice the log of the Bayes factor
 _LEAST_GAIN = 0.025  # of the error: a table prints many numbers
-_ROUGH = 0.6  # of the variance between codes, that between neighbouring ones: 1 for codes, and near 0 for a curve
+_ROUGH = 0.7  # of the gain. Merging neighbours in pairs keeps half of it for codes, and all of it for a curve
 _PAIRED_COLUMNS = 10  # the most important ones
 _MOST_CELLS_PER_SIDE = 24  # the hours of a day
 _MOST_PLACE_CELLS = 64  # on a side; finer ones gained nothing, and an export lists every cell
@@ -47,24 +50,31 @@ def _left_out_gain(model: MixedModel, table: RandomEffect) -> float:
     return float(change @ (2 * model.pull - model.curvature * change))
 
 
-def code_tables(X: Floats, columns: list[int]) -> list[RandomEffect]:
-    """One for each column of whole numbers whose values come three times on average, or more."""
+def code_tables(rows: Rows, columns: list[int]) -> list[RandomEffect]:
+    """One for each column of whole numbers whose values come three times on average, or more.
+
+    A rare value may identify a person, so it is listed only where such values hold many of the rows.
+    """
     tables = []
     for j in columns:
-        known = X[~np.isnan(X[:, j]), j]
-        if not (known % 1).any() and _FEWEST_CODES <= len(codes := np.unique(known)) <= len(known) / 3:
-            tables.append(empty_effects(Table((Axis(Source(j), codes, is_exact=True),)), X))
+        is_known = ~np.isnan(rows.X[:, j])
+        known = rows.X[is_known, j]
+        if (known != known.round()).any():
+            continue
+        codes, place = np.unique(known, return_inverse=True)
+        sizes = sums_by(place, rows.counts[is_known])
+        is_rare = sizes < LEAST_POOL
+        if sizes @ is_rare < _FEW_ROWS * sizes.sum():
+            codes = codes[~is_rare]
+        if _FEWEST_CODES <= len(codes) <= len(known) / 3:
+            tables.append(empty_effects(Table((Axis(Source(j), codes, is_exact=True),)), rows.X))
     return tables
 
 
 def is_rough(model: MixedModel, table: RandomEffect) -> bool:
     """Whether neighbouring codes differ so much that no curve could replace their table."""
-    mass = sums_by(table.cells, model.curvature, len(table.effects))[:-1] + 1e-300
-    means = sums_by(table.cells, model.pull, len(table.effects))[:-1] / mass
-    between = mass @ means**2 - model.noise * len(means)
-    paired_mass = 1 / (1 / mass[1:] + 1 / mass[:-1])
-    neighbours = paired_mass @ np.diff(means) ** 2 - model.noise * len(paired_mass)
-    return bool(neighbours / (2 * paired_mass.sum()) > _ROUGH * between / mass.sum())
+    pairs = RandomEffect(None, table.cells // 2, np.zeros(len(table.effects) // 2 + 1))
+    return _left_out_gain(model, pairs) < _ROUGH * _left_out_gain(model, table)
 
 
 def place_tables(X: Floats, coordinates: tuple[int, ...]) -> list[RandomEffect]:
