@@ -131,12 +131,11 @@ class Readable:
 
     def score_beyond(self, X: Floats, edges: Floats) -> Floats:
         """What a row's score owes to lying outside `edges` (2, p). A date keeps its place in the calendar."""
-        inside = np.clip(X, *edges)
-        outside = np.flatnonzero((np.abs(X - inside) > 0).any(axis=1))
+        outside = np.flatnonzero(((edges[0] > X) | (edges[1] < X)).any(axis=1))
         excess = np.zeros(len(X))
         if len(outside):
             X = X[outside]
-            inside = inside[outside]
+            inside = np.clip(X, *edges)
             excess[outside] = sum((term(X) - term(inside)) * meets(term.condition, X) for term in self.trends)
         return excess
 

@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from clusterwise._core.lookup import interpolated, positions_among
 from clusterwise._core.types import Floats, Integers
 from clusterwise._data.calendar import Cycle, place_in
 from clusterwise._data.outliers import WildValues
@@ -77,7 +78,7 @@ class Curve:
         return (self.source,)
 
     def at(self, values: Floats, heights: Floats) -> Floats:
-        return _zero_where_missing(np.interp(values, self.x, heights))
+        return _zero_where_missing(interpolated(values, self.x, heights))
 
     def __call__(self, X: Floats, heights: Floats) -> Floats:
         return self.at(self.source(X), heights)
@@ -111,7 +112,7 @@ class Axis:
         if self.is_exact and self._is_numbered:
             cells = np.fmax(np.fmin(values, len(self.points)), 0).astype(np.int64)
         else:
-            cells = np.searchsorted(self.points, values)
+            cells = positions_among(self.points, values)
         known = self.points[np.minimum(cells, len(self.points) - 1)] == values if self.is_exact else ~np.isnan(values)
         return np.where(known, cells, len(self) - 1)
 

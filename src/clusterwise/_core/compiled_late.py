@@ -5,11 +5,15 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-_MANY_ROWS = 1000  # fewer are not worth the half second that numba takes to load
+MANY_ROWS = 1000  # fewer are not worth the half second that numba takes to load
+
+
+def is_loaded() -> bool:
+    return "numba" in sys.modules
 
 
 def is_worth_compiling(n_rows: int) -> bool:
-    return n_rows >= _MANY_ROWS or "numba" in sys.modules
+    return n_rows >= MANY_ROWS or is_loaded()
 
 
 @cache

@@ -3,13 +3,14 @@
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
-from joblib import Parallel, delayed
+from joblib import Parallel, delayed, effective_n_jobs
 from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
@@ -82,9 +83,14 @@ def parallel_map(
     try:
         # scikit-learn swaps the warning filters and swaps them back, which on several threads leaves the wrong ones.
         with warnings.catch_warnings() if job.parent is None else nullcontext():
-            return Parallel(n_jobs=n_jobs, prefer="threads", require="sharedmem" if local else None)(
-                delayed(_call)(function, item, job) for item in tasks
-            )
+            if not local:
+                return Parallel(n_jobs=n_jobs, prefer="threads")(delayed(_call)(function, item, job) for item in tasks)
+            # joblib would poll for the results, which takes as long as a prediction of ten thousand rows.
+            pool = ThreadPoolExecutor(effective_n_jobs(n_jobs))
+            try:
+                return list(pool.map(lambda item: _call(function, item, job), tasks))
+            finally:
+                pool.shutdown(wait=False)
     finally:
         job.abandoned = True
 

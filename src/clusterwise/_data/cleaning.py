@@ -30,7 +30,7 @@ class Cleaning:
         for j, wild in self.inputs.items():
             X[wild.among(X[:, j]), j] = np.nan
         for j, levels in self.rare_levels.items():
-            X[np.isin(X[:, j], levels), j] = np.nan
+            X[np.isin(np.fmax(X[:, j], -1).astype(np.int64), levels, kind="table"), j] = np.nan
         return X
 
     def leaves_out(self, rows: Rows) -> Mask:

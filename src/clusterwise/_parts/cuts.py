@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from clusterwise._core.lookup import positions_among
 from clusterwise._core.types import Floats, Integers
 from clusterwise._parts.conditions import Condition, roundest
 
@@ -75,7 +76,7 @@ class Grid:
             if not n_levels[j]:
                 grid.edges[j] = round_edges(X[:, j], most_bins)
                 grid.n_bins[j] = len(grid.edges[j]) + 2
-                bins = np.searchsorted(grid.edges[j], X[:, j])
+                bins = positions_among(grid.edges[j], X[:, j])
             grid.bins[j] = np.where(np.isnan(X[:, j]), grid.n_bins[j] - 1, bins).astype(np.int32)
         return grid
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from clusterwise._core.lookup import interpolated
 from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import Scaling, quantiles, sums_by
 from clusterwise._data.rows import Rows
@@ -30,7 +31,7 @@ class Curve:
 
     def __call__(self, X: Floats) -> Floats:
         values = X[:, self.column]
-        return np.where(np.isnan(values), self.fill, np.interp(values, self.knots, self.heights))
+        return np.where(np.isnan(values), self.fill, interpolated(values, self.knots, self.heights))
 
 
 @dataclass(frozen=True)
@@ -107,9 +108,11 @@ def _numeric_parts(j: int, column: Floats, weight: Floats) -> list[Curve | Gap]:
     tamed = np.arcsinh((knots - median) * Scaling.fit(values[:, None], weight).factor / 2)
     curves = []
     for heights in (tamed, ranks[at]):
-        heights = Scaling.fit(np.interp(values, knots, heights)[:, None], weight)(heights)
+        heights = Scaling.fit(interpolated(values, knots, heights)[:, None], weight)(heights)
         curves.append(Curve(j, knots, heights, float(np.interp(median, knots, heights))))
-    alike = np.average(np.prod([np.interp(values, knots, curve.heights) for curve in curves], axis=0), weights=weight)
+    alike = np.average(
+        np.prod([interpolated(values, knots, curve.heights) for curve in curves], axis=0), weights=weight
+    )
     return [*curves[: 1 if alike > 0.97 else 2], *parts]
 
 

@@ -17,7 +17,7 @@ _MOST_MEANS = 12  # each costs a fit, and the first few take up nearly all the b
 
 def level_codes(values: Floats, n_levels: int) -> Integers:
     """Positions in a table of effects, whose extra last entry is the 0 of an unknown level."""
-    return np.nan_to_num(values, nan=n_levels).astype(np.int64)
+    return np.fmin(values, n_levels).astype(np.int64)
 
 
 def shrunk_means(codes: Integers, n_levels: int, y: Floats, weight: Floats) -> Floats:

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from clusterwise._core.compiled_late import compiled, is_worth_compiling
+from clusterwise._core.lookup import positions_among
 from clusterwise._core.types import Floats, Singles
 
 
 def binned(F: Floats, edges: tuple[Floats, ...]) -> np.ndarray:
     """(f, n): the number of a feature's edges that lie below each value."""
-    return np.array([np.searchsorted(each, column) for each, column in zip(edges, F.T, strict=True)], dtype=np.uint8)
+    return np.array([positions_among(each, column) for each, column in zip(edges, F.T, strict=True)], dtype=np.uint8)
 
 
 @dataclass(frozen=True)

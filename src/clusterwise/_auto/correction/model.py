@@ -7,7 +7,6 @@ import numpy as np
 
 from clusterwise._auto.readable import Readable
 from clusterwise._auto.terms import Term
-from clusterwise._core.arrays import with_ones
 from clusterwise._core.compiled_late import compiled, is_worth_compiling
 from clusterwise._core.types import Floats, Singles
 from clusterwise._parts.bounds import Bounds
@@ -31,21 +30,22 @@ class Network:
 
     def predict(self, F: Floats) -> Floats:
         """In double precision, as the exports are."""
-        weights = tuple(np.array(matrix, float, order="C") for matrix in self.weights)
+        weights = tuple(np.array(matrix.T, float, order="C") for matrix in self.weights)
         run = compiled(forward) if is_worth_compiling(len(F)) else forward
-        return run(np.ascontiguousarray(with_ones(F)), weights)
+        return run(np.ascontiguousarray(np.vstack([F.T, np.ones(len(F))])), weights)
 
 
 def forward(inputs: Floats, weights: tuple[Floats, ...]) -> Floats:
-    outputs = np.empty(len(inputs))
-    for start in range(0, len(inputs), _BLOCK_ROWS):
-        sums = inputs[start : start + _BLOCK_ROWS] @ weights[0]
+    """`inputs` are (features + 1, n), and each of the `weights` is (outputs, inputs)."""
+    outputs = np.empty(inputs.shape[1])
+    for start in range(0, len(outputs), _BLOCK_ROWS):
+        sums = weights[0] @ inputs[:, start : start + _BLOCK_ROWS].copy()
         for matrix in weights[1:]:
             flat = sums.ravel()
             units = (0.5 * (flat + flat * flat / np.sqrt(flat * flat + 1))).reshape(sums.shape)
-            units[:, -1] = 1
-            sums = units @ matrix
-        outputs[start : start + _BLOCK_ROWS] = sums[:, 0]
+            units[-1] = 1
+            sums = matrix @ units
+        outputs[start : start + _BLOCK_ROWS] = sums[0]
     return outputs
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from clusterwise._auto.search.candidates import Feature, Placed
 from clusterwise._auto.terms import Curve, Line
+from clusterwise._core.lookup import positions_among
 from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._core.weighted import sums_by
 from clusterwise._parts.conditions import Condition, roundest
@@ -68,7 +69,7 @@ class KnotFinder:
         self.cells = np.empty(numbers.shape, dtype=np.int64)
         for c, own in enumerate(edges):
             self.edges[c, 1 : 1 + len(own)] = own
-            self.cells[c] = np.searchsorted(own, self.numbers[c]) + c * self.edges.shape[1]
+            self.cells[c] = positions_among(own, self.numbers[c]) + c * self.edges.shape[1]
         self.at = np.nan_to_num((self.edges - centres) * scales)
         self.at[:, 0] = self.values.min(axis=1)
         above = self._sums(counts)
