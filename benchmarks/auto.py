@@ -5,7 +5,7 @@ from itertools import combinations, islice
 
 import numpy as np
 import pandas as pd
-from business import IN_VIEW, KEPT_ASIDE, as_numbers, business_table
+from business import DEVELOPMENT, HELD_OUT, as_numbers, business_table
 from catboost import CatBoostRegressor
 from common import FOLDS, PAPER_SETS, RESULTS, WIDER_SETS, geometric_mean, print_header, print_row, read_set
 from sklearn.metrics import adjusted_rand_score, log_loss, mean_tweedie_deviance
@@ -28,10 +28,10 @@ def field_table(folder, name):
 def groups_of_tables(folder):
     """Each with the way to read its tables, and whether CatBoost gets their nominal columns as such."""
     return {
-        "kept aside": (KEPT_ASIDE, lambda name: business_table(*KEPT_ASIDE[name]), False),
-        "business, in view": (IN_VIEW, lambda name: business_table(*IN_VIEW[name]), False),
-        "standard, in view": (PAPER_SETS + WIDER_SETS, lambda name: read_set(folder, name), False),
-        "field, in view": (FIELD_SETS, lambda name: field_table(folder, name), True),
+        "held-out": (HELD_OUT, lambda name: business_table(*HELD_OUT[name]), False),
+        "business, development": (DEVELOPMENT, lambda name: business_table(*DEVELOPMENT[name]), False),
+        "standard, development": (PAPER_SETS + WIDER_SETS, lambda name: read_set(folder, name), False),
+        "field, development": (FIELD_SETS, lambda name: field_table(folder, name), True),
     }
 
 
@@ -131,7 +131,7 @@ def headline(folder):
 def by_table(folder):
     table = measurements(folder)
     print_header("data", "rows", "whole model's MSE", "readable model's", "fit time", "segments", "agreement")
-    for row in table[table["group"].isin(["kept aside", "field, in view"])].to_dict("records"):
+    for row in table[table["group"].isin(["held-out", "field, development"])].to_dict("records"):
         ratios = row["whole"] / row["peer"], row["readable"] / row["peer"], row["fit"] / row["peer's fit"]
         cells = (f"{cell:.2f}" for cell in ratios)
         print_row(row["data"], f"{row['rows']:,}", *cells, row["segments"], f"{row['agreement']:.2f}")

@@ -5,7 +5,7 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 from auto import N_FOLDS, QUIET, seconds
-from business import KEPT_ASIDE, as_numbers, business_table
+from business import HELD_OUT, as_numbers, business_table
 from catboost import CatBoostClassifier, CatBoostRegressor
 from common import FOLDS, geometric_mean, print_header, print_row
 from sklearn.metrics import mean_pinball_loss
@@ -60,7 +60,7 @@ def several(_):
 def quantiles(_):
     ratios = {}
     shares = []
-    for name, source in KEPT_ASIDE.items():
+    for name, source in HELD_OUT.items():
         X, y = business_table(*source)
         numbers = as_numbers(X)
         losses = np.zeros((2, len(LEVELS)))
