@@ -109,7 +109,7 @@ def measurements(folder):
 def headline(folder):
     table = measurements(folder)
     parts = dict(list(table.groupby("group", sort=False)))
-    parts["of those, all under 2,000 rows"] = table[table["rows"] < 2000]
+    parts["all under 2,000 rows"] = table[table["rows"] < 2000]
     errors = "whole model's MSE (worst)", "readable model's (worst)"
     speeds = "fit time (worst)", "without validation", "rows a second"
     print_header("tables", *errors, *speeds, "agreement (worst)", "reported over true MSE", "coverage")
@@ -131,7 +131,7 @@ def headline(folder):
 def by_table(folder):
     table = measurements(folder)
     print_header("data", "rows", "whole model's MSE", "readable model's", "fit time", "segments", "agreement")
-    for row in table[table["group"].isin(["held-out", "field, development"])].to_dict("records"):
+    for row in table[table["group"] == "held-out"].to_dict("records"):
         ratios = row["whole"] / row["peer"], row["readable"] / row["peer"], row["fit"] / row["peer's fit"]
         cells = (f"{cell:.2f}" for cell in ratios)
         print_row(row["data"], f"{row['rows']:,}", *cells, row["segments"], f"{row['agreement']:.2f}")

@@ -75,14 +75,7 @@ FURTHER = [
 
 
 def optima(folder):
-    print_header(
-        "model",
-        "ours less flexmix's best",
-        "df, ours and its",
-        "seeds of 20 at the best: ours",
-        "flexmix",
-        "standard errors over `refit`'s",
-    )
+    found = []
     for name, K, formula, extra, arguments in CLASSICS:
         table = pd.read_csv(folder / "classic" / f"{name}.csv")
         call = ", ".join(filter(None, [formula, f"data = d, k = {K}", extra]))
@@ -109,13 +102,19 @@ def optima(folder):
             (ours > max(ours.max(), *peer["best"]) - 0.01).sum(),
             (np.array(peer["usual"]) > peer["best"][0] - 0.1).sum(),
         )
-        print_row(
-            f"{name}: `{formula.replace('|', chr(92) + '|')}`",
-            f"{ours[0] - peer['best'][0]:+.3f}",
-            f"{models[0].n_parameters_}, {peer['df'][0]}",
-            *hits,
-            f"{ratios.min():.3f} to {ratios.max():.3f}",
-        )
+        same_df = models[0].n_parameters_ == peer["df"][0]
+        found.append((ours[0] - peer["best"][0], same_df, *hits, np.abs(ratios - 1).max()))
+    gains, same_df, hits, peer_hits, errors = np.array(found).T
+    further_gains, further_df = np.array(list(further_optima(folder))).T
+    seeds = f"runs of {20 * len(found)} at the best optimum, ours and flexmix's"
+    print_header("models", "log-likelihood, ours less flexmix's best", "same df", seeds, "standard errors agree to")
+    runs = f"{hits.sum():.0f}, {peer_hits.sum():.0f}"
+    print_row(f"{len(found)} classic", span(gains), int(same_df.sum()), runs, f"{errors.max():.1%}")
+    print_row(f"{len(FURTHER)} further", span(further_gains), int(further_df.sum()), "", "")
+
+
+def span(values):
+    return f"{values.min():+.3f} to {values.max():+.3f}"
 
 
 def simulated(kind, n=100_000, p=10, K=4, seed=0):
@@ -263,15 +262,10 @@ def growth(_):
 
 
 def further_optima(folder):
-    print_header("model", "ours less flexmix's best", "df, ours and its")
     for name, K, formula, arguments, data, log_likelihood, df in FURTHER:
         table = pd.read_csv(folder / "mixtures" / f"{name}.csv")
         items = ", ".join(f"`{column}`" for column in table if column != "Freq")
         data = data | {"sample_weight": table.get("Freq")}
         model = LatentClassRegressor(K, formula=formula.replace("items", items), validate=False, **arguments)
         model.fit(table, **data)
-        print_row(
-            f"{name}, K = {K}: `{formula.replace('|', chr(92) + '|')}`",
-            f"{model.log_likelihood_ - log_likelihood:+.3f}",
-            f"{model.n_parameters_}, {df}",
-        )
+        yield model.log_likelihood_ - log_likelihood, model.n_parameters_ == df

@@ -26,7 +26,7 @@ def fitted(X, y, n_clusters, **arguments):
 
 def error_against_time(folder):
     fitted(*read_set(folder, "spath"), 2)  # compiles the kernels
-    print_header("search", "seconds", *(f"{name}, {K}" for name, K in REFERENCE), "mean")
+    print_header("search", "seconds", "mean SSE over the reference", "worst")
     runs = [(search, {"n_init": n}) for search in ("batch", "exchange") for n in (10, 100)]
     runs += [(search, {"time_limit": seconds}) for search in ("annealing", "vns") for seconds in (1, 5)]
     for search, budget in [*runs, ("vns", {})]:
@@ -38,7 +38,7 @@ def error_against_time(folder):
             ratios.append(model.sse_ / reference)
             seconds.append(spent)
         label = ", ".join([search, *(f"`{name}={value}`" for name, value in budget.items())])
-        print_row(label, f"{np.mean(seconds):.1f}", *(f"{ratio:.4f}" for ratio in [*ratios, np.mean(ratios)]))
+        print_row(label, f"{np.mean(seconds):.1f}", *(f"{ratio:.4f}" for ratio in (np.mean(ratios), max(ratios))))
 
 
 def reach_of_proofs(_, seconds=30):

@@ -65,15 +65,14 @@ def components_and_rules(folder):
 
 
 def passes(folder):
-    print_header("passes of the batch search, four clusters of housing", "training RMSE", "ten-fold RMSE")
     X, y = arrays(folder, "housing")
     rows = {}
     for n_passes in (0, 1, 2, 3, 5, 10, 30):
         model = ClusterwiseRegressor(4, search="batch", max_passes=n_passes, allocation="logistic", n_init=2, **QUICK)
         rows[n_passes] = {"unseen rows": rmse(model, X, y), "training fit": (model.fit(X, y).sse_ / len(y)) ** 0.5}
-        print_row(n_passes, *(f"{value:.3g}" for value in reversed(rows[n_passes].values())))
     figure = Figure((5.5, 3.2), layout="constrained")
     pd.DataFrame(rows).T.rename(index=str).plot(
         ax=figure.subplots(), xlabel="passes", ylabel="RMSE", style=["o-", "s-"], color=["#0072B2", "#E69F00"]
     )
     figure.savefig(PICTURES / "passes.png", dpi=100, metadata={"Software": None})
+    print("![More passes fit the training rows of housing better, but not the held-out ones](pictures/passes.png)")
