@@ -35,7 +35,9 @@ def with_result(match):
 def main():
     options = argparse.ArgumentParser(description=__doc__)
     options.add_argument("data", type=Path, help="the folder that holds paper/, wider/ and classic/")
-    options.add_argument("parts", nargs="*", help="only the parts whose names start so, such as latent or auto.headline")
+    options.add_argument(
+        "parts", nargs="*", help="only the parts whose names start so, such as latent or auto.headline"
+    )
     chosen = options.parse_args()
     RESULTS.mkdir(exist_ok=True)
     for page in PAGES:

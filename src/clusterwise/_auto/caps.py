@@ -1,6 +1,6 @@
-"""Large losses and the like, which stay in the mean and do not decide the slopes.
+"""Winsorising of outlying targets, such as large losses, so that they count in the mean but do not decide the slopes.
 
-As actuaries do, the structure is fitted to capped targets, and the excess is spread evenly over all the rows.
+As actuaries do, the model is fitted to winsorised targets, and the excess is spread evenly over all the rows.
 """
 
 from dataclasses import dataclass, replace
@@ -15,16 +15,15 @@ from clusterwise._core.weighted import sums_by
 from clusterwise._data.chunks import Chunks
 from clusterwise._data.exposure import exposure_of
 from clusterwise._data.outliers import LEAST_ROWS, LONE_ROWS, find_outliers
-from clusterwise._data.rows import Rows, dense_ranks
+from clusterwise._data.rows import QUICK_SAMPLE, Rows, dense_ranks
 from clusterwise._parts.level_effects import level_codes
 
-_MOST_ROWS = 4000  # of each kind
-_CHANCE = 0.01  # that inputs which say nothing about the far rows seem to
+_SIGNIFICANCE = 0.01
 
 
 @dataclass(frozen=True)
 class Caps:
-    """The `share` of totals beyond `low` and `high` are held there, and every rate gains the `loading`."""
+    """A `share` of the totals is clipped to `low` and `high`. The `loading` adds the excess back to every rate."""
 
     low: float
     high: float
@@ -33,15 +32,15 @@ class Caps:
 
     @classmethod
     def fit(cls, rows: Rows) -> "Caps | None":
-        """None without far targets, or where the inputs tell which rows have them: that is then the structure."""
+        """None if there are no outliers, or if the inputs predict them, as the model should then learn them."""
         totals = rows.y * exposure_of(rows)
         outliers = find_outliers(totals, rows.counts)
         if outliers is None or outliers.n_rows <= LONE_ROWS or outliers.n_values < LEAST_ROWS:
             return None
-        is_far = outliers.fences.among(totals)
-        if _one_input_tells(rows, is_far) or _inputs_tell(rows, is_far):
+        is_outlier = outliers.fences.among(totals)
+        if _one_input_predicts(rows, is_outlier) or _forest_predicts(rows, is_outlier):
             return None
-        usual = totals[~is_far]
+        usual = totals[~is_outlier]
         return cls(float(usual.min()), float(usual.max())).loaded(Chunks.of(rows))
 
     def loaded(self, chunks: Chunks) -> "Caps":
@@ -63,37 +62,38 @@ class Caps:
 
     def note(self) -> Note:
         return Note(
-            f"{self.share:.2%} of the targets lie far from the rest, and the inputs do not tell which. They count in "
-            f"full in the errors, and add {self.loading:,.4g} to the predictions. The slopes are the other rows'."
+            f"{self.share:.2%} of the targets are outliers that the inputs do not predict. They count in "
+            f"full in the errors, and add {self.loading:,.4g} to the predictions. "
+            "The slopes are fitted to winsorised targets."
         )
 
 
-def _one_input_tells(rows: Rows, is_far: Mask) -> bool:
-    """Whether the far rows crowd into a level, or toward an end or the middle of a number."""
+def _one_input_predicts(rows: Rows, is_outlier: Mask) -> bool:
+    """Whether the outliers are concentrated in a level, or toward an end or the middle of a numeric input."""
     weight = rows.relative_weight
-    rate = np.average(is_far, weights=weight)
+    rate = np.average(is_outlier, weights=weight)
     chances = []
     for values, n_levels in zip(rows.X.T, rows.n_levels, strict=True):
         if n_levels:
             codes = level_codes(values, n_levels)
             expected = rate * sums_by(codes, weight)
-            tails = stats.poisson.sf(sums_by(codes, is_far.astype(float)) - 1, expected)
+            tails = stats.poisson.sf(sums_by(codes, is_outlier.astype(float)) - 1, expected)
             chances.append(tails.min() * np.count_nonzero(expected))
         else:
             ranks = stats.rankdata(np.nan_to_num(values, nan=-np.inf)) / len(values) - 0.5
             for score in (ranks, np.abs(ranks)):
-                excess = score[is_far].mean() - np.average(score, weights=weight)
-                chances.append(2 * stats.norm.sf(abs(excess) * np.sqrt(is_far.sum()) / (score.std() + 1e-12)))
-    return bool(min(chances, default=1.0) * len(chances) < _CHANCE)
+                excess = score[is_outlier].mean() - np.average(score, weights=weight)
+                chances.append(2 * stats.norm.sf(abs(excess) * np.sqrt(is_outlier.sum()) / (score.std() + 1e-12)))
+    return bool(min(chances, default=1.0) * len(chances) < _SIGNIFICANCE)
 
 
-def _inputs_tell(rows: Rows, is_far: Mask) -> bool:
-    """Whether a forest, which finds interactions as the correction does, predicts far rows that it has not seen."""
-    others = np.random.default_rng(0).permutation(np.flatnonzero(~is_far))[:_MOST_ROWS]
-    chosen = np.append(np.flatnonzero(is_far)[:_MOST_ROWS], others)
+def _forest_predicts(rows: Rows, is_outlier: Mask) -> bool:
+    """Whether a forest, which finds interactions as the correction does, predicts the outliers out of bag."""
+    others = np.random.default_rng(0).permutation(np.flatnonzero(~is_outlier))[:QUICK_SAMPLE]
+    chosen = np.append(np.flatnonzero(is_outlier)[:QUICK_SAMPLE], others)
     ranks = np.column_stack([dense_ranks([values]) for values in rows.X[chosen].T])
     forest = sklearn.ensemble.RandomForestRegressor(
         40, min_samples_leaf=2, max_features=0.5, oob_score=True, random_state=0
     )
-    chances = forest.fit(ranks, is_far[chosen], rows.weight[chosen]).oob_prediction_
-    return bool(np.mean((is_far[chosen] - chances) ** 2) < 0.8 * is_far[chosen].var())
+    chances = forest.fit(ranks, is_outlier[chosen], rows.weight[chosen]).oob_prediction_
+    return bool(np.mean((is_outlier[chosen] - chances) ** 2) < 0.8 * is_outlier[chosen].var())

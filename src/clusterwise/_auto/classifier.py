@@ -46,8 +46,8 @@ class AutoClusterwiseClassifier(ClassifierMixin, AutoPredictor):
     n_clusters : "auto", int or range, default="auto"
         The numbers of segments allowed. "auto" is 1 to 8, and the most is 32.
     correction : "auto" or None, default="auto"
-        "auto" adds boosted trees and a small network, as far as they help on held rows. With None the rules, equations
-        and curves are the whole model.
+        "auto" adds boosted trees and a small network, as far as they help on held-out rows. With None the rules,
+        equations and curves are the whole model.
     curves : bool, default=True
         With False there are no curves, tables, calendar effects or interactions, so `coef_` and `intercept_` are the
         readable model.
@@ -70,10 +70,10 @@ class AutoClusterwiseClassifier(ClassifierMixin, AutoPredictor):
     cv : int, splitter or list of (train, test) rows, optional
         The folds of that error.
     missing : list or dict, optional
-        Values that mean a gap, such as `[-1, "unknown"]`, in all columns or by column. A row whose target is one
+        Values that mean missing, such as `[-1, "unknown"]`, in all columns or by column. A row whose target is one
         is left out.
     keep_wild : bool, default=False
-        Fit cells such as 99999 as they are, where they would be taken for slips or for codes for a gap.
+        Fit cells such as 99999 as they are, where they would be taken for data entry errors or sentinel codes.
     weighting : {"auto", "frequency", "sampling"}, default="auto"
         Whether `sample_weight` counts equal rows, or comes from a survey's design and leaves each row one observation.
         "auto" takes weights for counts only where they look like counts.

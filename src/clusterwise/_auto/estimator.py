@@ -31,8 +31,8 @@ class AutoClusterwiseRegressor(AutoPredictor, TableRegressor):
     n_clusters : "auto", int or range, default="auto"
         The numbers of segments allowed. "auto" is 1 to 8, and the most is 32.
     correction : "auto" or None, default="auto"
-        "auto" adds boosted trees and a small network, as far as they help on held rows. With None the rules, equations
-        and curves are the whole model.
+        "auto" adds boosted trees and a small network, as far as they help on held-out rows. With None the rules,
+        equations and curves are the whole model.
     curves : bool, default=True
         With False there are no curves, tables, calendar effects or interactions, so `coef_` and `intercept_` are the
         readable model.
@@ -63,10 +63,10 @@ class AutoClusterwiseRegressor(AutoPredictor, TableRegressor):
     cv : int, splitter or list of (train, test) rows, optional
         The folds of that error.
     missing : list or dict, optional
-        Values that mean a gap, such as `[-1, "unknown"]`, in all columns or by column. A row whose target is one
+        Values that mean missing, such as `[-1, "unknown"]`, in all columns or by column. A row whose target is one
         is left out.
     keep_wild : bool, default=False
-        Fit cells such as 99999 as they are, where they would be taken for slips or for codes for a gap.
+        Fit cells such as 99999 as they are, where they would be taken for data entry errors or sentinel codes.
     weighting : {"auto", "frequency", "sampling"}, default="auto"
         Whether `sample_weight` counts equal rows, or comes from a survey's design and leaves each row one observation.
         "auto" takes weights for counts only where they look like counts.
@@ -170,7 +170,7 @@ class AutoClusterwiseRegressor(AutoPredictor, TableRegressor):
             Numbers, text, categories and dates, with or without missing values.
         y : array of shape (n,)
         sample_weight : array of shape (n,), optional
-            A weight of 2 is the row twice, and a weight of 0 is the row left out.
+            Counts of rows or sampling weights, as `weighting` says. A weight of 0 leaves the row out.
         groups : array of shape (n,), optional
             Rows of one group are held out together, so that errors describe new groups.
         times : array of shape (n,), optional
@@ -228,7 +228,7 @@ class AutoClusterwiseRegressor(AutoPredictor, TableRegressor):
     def predict_interval(self, X: Any, coverage: float = 0.9, exposure: Any = None) -> Floats:
         """Lower and upper limits (n, 2) that hold that share of new targets, wider where errors are larger.
 
-        They are conformal intervals from the errors on unseen rows, and wider for a new entity or a later date
+        They are conformal intervals from the held-out errors, and wider for a new entity or a later date
         where the training rows showed that those matter. They are for the same total as `predict`.
         """
         return self._over_exposure(partial(self._conformal_limits, coverage=coverage), X, exposure)

@@ -30,7 +30,7 @@ EFFORTS = {
 
 @dataclass(frozen=True)
 class FoldModel(Auto):
-    """It hands on the `trials` of its correction, for the fit to all the rows to build on."""
+    """A fold's model. The fit to all the rows reuses the `trials` of its correction."""
 
     trials: tuple[Trial, ...] = ()
 
@@ -40,7 +40,7 @@ class FoldModel(Auto):
 
 @dataclass(frozen=True)
 class Draft:
-    """A `model` without a correction, and what one needs: its `rows` as they were fitted, and its scores' `unit`."""
+    """A `model` that has no correction yet, with its winsorised `rows` and the `unit` of its scores."""
 
     model: Auto
     request: Request
@@ -50,7 +50,7 @@ class Draft:
 
     @classmethod
     def fit(cls, rows: Rows, request: Request, with_errors: bool = False) -> "Draft":
-        """Only a model `with_errors` is portrayed."""
+        """Only a model `with_errors` gets standard errors and a description of its segments."""
         caps = Caps.fit(rows)
         capped = rows if caps is None else caps(rows)
         return cls.of(*search_readable(capped, request), rows, request, with_errors, caps)
@@ -70,7 +70,7 @@ class Draft:
         refit = Refit(found, Chunks.of(capped))
         model = Auto(_finished(refit, capped, request, capped.y, optimism), None, caps=caps)
         if with_errors:
-            model = _portrayed(model, refit, rows, request)
+            model = _described(model, refit, rows, request)
         sizes = sums_by(model.readable.labels(rows.X), rows.weight, len(model.rules))
         return cls(model.reordered(np.argsort(-sizes, kind="stable")), request, capped, optimism, _unit_of_score(refit))
 
@@ -88,7 +88,7 @@ class Draft:
 
 
 def refit_auto(model: Auto, request: Request, chunks: Chunks, given: Rows, ends: Floats) -> Auto:
-    """The same rules and terms, with their numbers from all the rows. A sample is `given`, and the target's `ends`."""
+    """Estimate the same terms from all the rows. `given` is a sample of them, and `ends` the target's range."""
     sample = given
     caps = model.caps or Caps.fit(sample)
     if caps is not None:
@@ -98,7 +98,7 @@ def refit_auto(model: Auto, request: Request, chunks: Chunks, given: Rows, ends:
     refit = Refit(model.readable, chunks)
     readable = _finished(refit, sample, request, ends, optimism=0.0)
     refined = _balanced(Auto(readable, model.correction, caps=caps), _unit_of_score(refit), chunks)
-    refined = _portrayed(refined, refit, given, request)
+    refined = _described(refined, refit, given, request)
     return replace(refined, portrait=replace(refined.portrait, stability=model.portrait.stability))
 
 
@@ -119,7 +119,7 @@ def _balanced(model: Auto, unit: float, chunks: Chunks) -> Auto:
     return replace(model, correction=replace(model.correction, shift=model.correction.shift + step))
 
 
-def _portrayed(model: Auto, refit: Refit, rows: Rows, request: Request) -> Auto:
+def _described(model: Auto, refit: Refit, rows: Rows, request: Request) -> Auto:
     uncertainty = Uncertainty(refit)
     readable = model.readable
     segments = (replace(each, errors=uncertainty.of_equation(each.conditions)) for each in readable.segments)

@@ -21,7 +21,7 @@ from clusterwise._parts.model import Constant, HeldPredictions, Model
 
 log = logging.getLogger("clusterwise")
 
-_ENOUGH_UNSEEN_ROWS = 600  # each fold costs a whole fit, and these place a 90% interval to 1.2%
+_ENOUGH_HELD_OUT_ROWS = 600  # each fold costs a whole fit, and these give a 90% interval's coverage to 1.2%
 _LEAST_ROWS_FOR_THREADS = 1000  # with fewer, threads lose more by passing the GIL than they gain
 
 
@@ -43,7 +43,7 @@ class DefaultMethod:
             finish=self._finish,
             most_folds=10 if is_thorough else 3,
             conformal=loss.family != "binomial",
-            enough_rows=_ENOUGH_UNSEEN_ROWS * (7 if is_thorough else 1),
+            enough_rows=_ENOUGH_HELD_OUT_ROWS * (7 if is_thorough else 1),
             rows_in_tenths=(300 if is_thorough else 1000, np.inf),
             loss=loss,
             least_rows_for_threads=_LEAST_ROWS_FOR_THREADS,
@@ -57,7 +57,7 @@ class DefaultMethod:
         return self._flat(rows) or Draft.fit(rows, self.request).corrected(effort, rng)
 
     def _finish(self, draft: Any, by_fold: list[HeldPredictions], rng: np.random.Generator) -> Model:
-        """The folds' corrections are carried on to all the rows. The readable model owes nothing to the folds."""
+        """Train the folds' corrections further on all the rows. The readable model does not depend on the folds."""
         if isinstance(draft, Constant):
             return draft
         trials = [trial for each in by_fold for trial in each.trials]

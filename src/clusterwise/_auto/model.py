@@ -27,7 +27,7 @@ from clusterwise._parts.model import SPARE_WIDTH, HeldPredictions, Model
 
 @dataclass(frozen=True)
 class Auto(Model):
-    """A fold's model goes without the `portrait`. With `caps`, the slopes were fitted to winsorised targets."""
+    """A fold's model has no `portrait`. With `caps`, the slopes were fitted to winsorised targets."""
 
     readable: Readable
     correction: Correction | None

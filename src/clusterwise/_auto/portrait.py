@@ -1,4 +1,4 @@
-"""What the training rows show about each segment, kept as a few means so that the rows themselves need not be."""
+"""Summary statistics of each segment, which let a model describe itself without storing its training rows."""
 
 from dataclasses import dataclass
 
@@ -14,10 +14,9 @@ from clusterwise._auto.stability import Stability
 from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import sums_by
 from clusterwise._data.design import Design
-from clusterwise._data.rows import Rows
+from clusterwise._data.rows import QUICK_SAMPLE, Rows
 
 _MOST_CELLS = 2_000_000  # of the sample on which a model is described
-_DRIVER_ROWS = 5000  # enough to meet a few hundred levels often
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,7 @@ class Portrait:
         sample = sample_of(rows)
         background = Background.of(model, sample)
         drivers = measure_drivers(
-            model, background, sample[np.arange(len(sample))[:_DRIVER_ROWS]], request, errors, target_means
+            model, background, sample[np.arange(len(sample))[:QUICK_SAMPLE]], request, errors, target_means
         )
         is_inside = (np.fmin.reduce(rows.X) < rows.X) & (np.fmax.reduce(rows.X) > rows.X)
         binary = tuple(np.flatnonzero(~is_inside.any(axis=0) & (rows.n_levels == 0)).tolist())
@@ -59,7 +58,7 @@ class Portrait:
 
 def sample_of(rows: Rows) -> Rows:
     """In random order, and no more than a description needs."""
-    return rows[np.random.default_rng(0).permutation(len(rows))[: max(_MOST_CELLS // rows.X.shape[1], _DRIVER_ROWS)]]
+    return rows[np.random.default_rng(0).permutation(len(rows))[: max(_MOST_CELLS // rows.X.shape[1], QUICK_SAMPLE)]]
 
 
 def _moments(design: Design, rows: Rows, labels: Integers, mass: Floats) -> tuple[Floats, Floats]:

@@ -1,4 +1,4 @@
-"""One regularised linear model: the rival of every method, and a quick judge of rows."""
+"""One regularised linear model: the baseline for every method, and a quick source of residuals."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -8,18 +8,17 @@ import numpy as np
 from clusterwise._core.types import Floats
 from clusterwise._core.weighted import Scaling, quantiles
 from clusterwise._data.design import Design
-from clusterwise._data.rows import Rows
+from clusterwise._data.rows import QUICK_SAMPLE, Rows
 from clusterwise._parts.level_effects import RandomEffect, level_codes
 from clusterwise._parts.linear import fit_linear, ridge_solve
 from clusterwise._parts.loss import LOG_LOSS, SQUARED_ERROR, Loss, normalised
 from clusterwise._parts.mixed_model import fit_mixed
 
 _MOST_CELLS = 20_000_000  # 160 MB
-_ROUGH_ROWS = 5000  # they place a linear model well enough to judge rows by
 _ROUGH_LEVELS = 30  # a column with as many may name entities, whose own effects are what is looked for
 _TAIL_SHARE = 0.01
 _LONG_TAIL = 2.0  # times as far from the median as where the tail starts
-_CLEARLY_BETTER = 0.95  # in training, a far row can only flatter the line that runs through it
+_CLEARLY_BETTER = 0.95  # a ratio of training errors, which favour a line through the outliers
 
 
 def linear_baseline(train: Rows, loss: Loss = SQUARED_ERROR) -> Callable[[Floats], Floats]:
@@ -80,6 +79,6 @@ def _terms(numbers: Rows) -> Callable[[Floats], Floats]:
 def rough_baseline(rows: Rows, rng: np.random.Generator, without: Sequence[int] = ()) -> Callable[[Floats], Floats]:
     """A quick one, which ignores these columns and those with many levels."""
     used = (rows.n_levels < _ROUGH_LEVELS) & ~np.isin(np.arange(len(rows.n_levels)), without)
-    sample = rows.sample(_ROUGH_ROWS, rng)
+    sample = rows.sample(QUICK_SAMPLE, rng)
     predict = linear_baseline(replace(sample, X=sample.X[:, used], n_levels=sample.n_levels[used]))
     return lambda X: predict(X[:, used])

@@ -1,7 +1,6 @@
-"""Learning the cleaning. docs/tables.md gives its rules."""
+"""Finding the outliers, sentinel codes and rare levels of a table. docs/tables.md gives the rules."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -10,8 +9,9 @@ import sklearn
 from clusterwise._base.baseline import rough_baseline
 from clusterwise._base.rare_levels import poolable_levels
 from clusterwise._core.arrays import with_ones
+from clusterwise._core.parallel import cached_property
 from clusterwise._core.types import Floats, Mask
-from clusterwise._core.weighted import Scaling
+from clusterwise._core.weighted import CLEAR_Z, Scaling
 from clusterwise._data.chunks import Chunks
 from clusterwise._data.cleaning import Cleaning
 from clusterwise._data.exposure import as_rates
@@ -27,12 +27,11 @@ from clusterwise._data.outliers import (
 )
 from clusterwise._data.rows import Rows
 
-_CLEAR = 16.0  # a squared t statistic; chance seldom reaches it, even where errors have long tails
 _MARGIN = 0.25  # of a column's range: so far beyond it, an input may account for a far target
 _COMMON_OUTCOME = 0.25  # of the rows: a table with so many targets unknown would seldom be offered as it is
-_DECIDED = 0.8  # a chance; gaps that merely lean toward some rows stay below it
+_DECIDED = 0.8  # a probability; missing values that only tend toward some rows stay below it
 _MOST_JUDGED_ROWS = 20_000
-_EXTREME_VALUES = 60  # at each end of a column in chunks: the tail that is looked at, and as many slips beyond it
+_EXTREME_VALUES = 60  # at each end of a column in chunks: the tail that is looked at, and as many outliers beyond it
 
 
 @dataclass(frozen=True)
@@ -53,12 +52,12 @@ class CleaningRules:
         return replace(self.fit_inputs(as_rates(rows if rows.weight.all() else rows[rows.weight > 0])), targets=targets)
 
     def fit_inputs(self, rows: Rows, held: Floats | None = None) -> Cleaning:
-        """The `held` inputs of a fold come without their targets. They show codes and slips that its rows lack."""
+        """The `held` inputs of a fold come without their targets. They may show further codes and outliers."""
         cleaning = Cleaning(self._wild_inputs(rows, held) if self.guesses else {})
         return replace(cleaning, rare_levels=poolable_levels(cleaning(rows), self.poolable))
 
     def fit_chunks(self, chunks: Chunks, sample: Rows) -> Cleaning:
-        """From a sample and the ends of every column, where the wild cells lie that the sample missed."""
+        """From a sample and the ends of every column, where any outliers lie that the sample missed."""
         ends = _extreme_rows(Rows.joined(chunks.results(_extreme_rows)))
         return self.fit(Rows.joined([sample[~np.isin(sample.prints(), ends.prints())], ends]))
 
@@ -78,12 +77,12 @@ class CleaningRules:
         return found
 
     def _is_sentinel(self, j: int, code: float, n_rows: float, lines: "_Lines | None") -> bool:
-        """Unless the target follows a price of 99.99, or one or two cells of 9999, which may be just that."""
+        """A value such as 99.99, or 9999 in one or two cells, is real if the target follows it."""
         if lines and n_rows > LONE_ROWS and j in self.with_far_terms and lines.differs_from_missing(code):
             return False
         if lines is None or code < 0 or (n_rows > LONE_ROWS and not could_be_amount(code)):
             return True
-        return lines.advantage(WildValues((code,))) < _CLEAR
+        return lines.advantage(WildValues((code,))) < CLEAR_Z**2
 
     def _are_errors(self, j: int, outliers: Outliers, lines: "_Lines | None") -> bool:
         """A lone outlier is one unless its target follows it. Several are only if they spoil the column's slope."""
@@ -91,10 +90,14 @@ class CleaningRules:
         if lines is None or not outliers.fences.among(lines.values).any():
             return is_lone and outliers.ratio > SLIP_OF_UNIT
         if is_lone:
-            return lines.advantage(outliers.fences) < _CLEAR
+            return lines.advantage(outliers.fences) < CLEAR_Z**2
         # Among a few settings, such as doses of 1, 2 and 100, a far one that recurs is a setting too.
         are_settings = outliers.n_values < LEAST_ROWS
-        return j not in self.with_far_terms and not are_settings and lines.advantage(outliers.fences) < -_CLEAR / 4
+        return (
+            j not in self.with_far_terms
+            and not are_settings
+            and lines.advantage(outliers.fences) < -((CLEAR_Z / 2) ** 2)
+        )
 
 
 def separate_far_values(rows: Rows, columns: list[int]) -> dict[int, WildValues]:
@@ -159,12 +162,12 @@ class _Lines:
         """Whether its rows' targets are unlike those of the other rows without a usual value."""
         usual = self.masked.X[:, self.j]
         terms = usual, np.isnan(usual).astype(float)
-        return self._cost(*terms) - self._cost(*terms, (self.values == code).astype(float)) > _CLEAR / 4
+        return self._cost(*terms) - self._cost(*terms, (self.values == code).astype(float)) > (CLEAR_Z / 2) ** 2
 
     def are_on_one_line(self, far: WildValues) -> bool:
         is_far = far.among(self.values)
         apart = self._cost(self.masked.X[:, self.j], is_far.astype(float), np.where(is_far, self.values, np.nan))
-        return self.advantage(far) > _CLEAR / 4 and self._cost(self._with(far)) - apart < _CLEAR / 2
+        return self.advantage(far) > (CLEAR_Z / 2) ** 2 and self._cost(self._with(far)) - apart < CLEAR_Z**2 / 2
 
 
 def _is_real_target(rows: Rows, code: float, is_code: Mask) -> bool:

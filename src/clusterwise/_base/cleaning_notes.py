@@ -16,14 +16,14 @@ from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Column
 from clusterwise._summary.rule_text import value_text
 
-_NAMED_COLUMNS = 4  # more would bury the remedy
+_NAMED_COLUMNS = 4  # a longer list would hide the remedy
 _NAMED_VALUES = 3
 _REMEDY = "keep_wild=True (--keep-wild) keeps them."
 
 
 @dataclass(frozen=True)
 class _Cells:
-    """The wild ones of a column: how many, their values and, unless they came in chunks, their rows.
+    """A column's outliers and sentinel codes: how many, their values and, unless they came in chunks, their rows.
 
     `sums` (2, 2) has the total and the weight of the column, as it came and without them.
     """
@@ -79,7 +79,7 @@ def cleaning_notes(
     if of_targets:
         notes.append(_note("Left out with their rows", of_targets, "warning"))
     if of_inputs:
-        notes.append(_note("Taken for gaps, here and in new rows", of_inputs, "caveat"))
+        notes.append(_note("Treated as missing, here and in new rows", of_inputs, "caveat"))
     return notes
 
 

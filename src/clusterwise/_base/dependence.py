@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.spatial import KDTree
 
 from clusterwise._core.types import Floats, Integers
+from clusterwise._core.weighted import CLEAR_Z
 from clusterwise._data.identifiers import IDENTIFIER
 from clusterwise._data.repeats import coincide_by_chance
 from clusterwise._data.rows import Rows, dense_ranks
@@ -16,7 +17,6 @@ from clusterwise._data.schema import Column, Extract
 
 LEAST_EFFECT = 0.2  # of the model's error; a smaller variance would widen an interval by under 10%
 ENOUGH_ROWS = 2500  # they give a share to 1%
-_SIGNIFICANT = 4.0  # standard errors, as several candidates are tried
 _LEAST_ENTITIES = 30  # fewer are rather the levels of a factor, all of which the table has
 _LEAST_EVIDENT_UNITS = 10  # dates, or entities that have an identifier or measurements of their own
 _MOST_ROWS_EACH = 200  # on average; with more, entities are again rather the levels of a factor
@@ -43,7 +43,7 @@ class Residuals(NamedTuple):
         """The mean of these terms of a covariance, or 0 unless it is significant and large beside the error."""
         if len(terms) < _LEAST_ENTITIES:
             return 0.0
-        least = max(_SIGNIFICANT * terms.std() / np.sqrt(len(terms)), LEAST_EFFECT * self.mse)
+        least = max(CLEAR_Z * terms.std() / np.sqrt(len(terms)), LEAST_EFFECT * self.mse)
         return float(terms.mean()) if terms.mean() > least else 0.0
 
 
@@ -134,7 +134,7 @@ def _candidates(X: Floats, seed: int, rng: np.random.Generator) -> Iterator[Enti
         excess = (within - by_chance) * len(agreements) / np.sqrt(2 + 2 * len(agreements) * by_chance * (1 - by_chance))
         best = int(np.argmax(np.where(within < 1, excess, 0)))
         of_row = pd.factorize(of_row * len(X) + pd.factorize(X[:, best], use_na_sentinel=False)[0])[0]
-        if within[best] == 1 or excess[best] < _SIGNIFICANT or of_row.max() >= _MOST_DISTINCT * len(X):
+        if within[best] == 1 or excess[best] < CLEAR_Z or of_row.max() >= _MOST_DISTINCT * len(X):
             return
         # A column that varies within most entities is no trait of theirs, unless others become constant with it.
         expected = key if within[best] > max(_MOST_DISTINCT, 2 * by_chance[best]) else key | {best}

@@ -296,14 +296,14 @@ class TableEstimator(BaseEstimator):
         is_wild = np.zeros(encoded.shape, dtype=bool)
         for j, wild in cleaning.inputs.items():
             is_wild[:, j] = wild.is_beyond(encoded[:, j]) & ~np.isin(encoded[:, j], wild.codes)
-        _warn_of("As far out as values that training took for slips in {}, and so taken for gaps", is_wild, columns)
+        _warn_of("As far out as the data entry errors of training in {}, and so treated as missing", is_wild, columns)
         encoded = cleaning.of_inputs(encoded)
         _warn_of("Far outside the training range in {}, and so less reliable", self._schema.outside(encoded), columns)
         return encoded
 
 
 def _warn_of_empty(columns: list[Column], n_rows: int, n_training_rows: int) -> None:
-    """Unless training had so many gaps that these rows could all have one by chance."""
+    """Unless training had so many missing values that these rows could all have one by chance."""
     shares = {column.name: min((column.n_missing + 1) / (n_training_rows + 2), 1.0) for column in columns}
     if names := [name for name, share in shares.items() if share**n_rows < _NO_CHANCE]:
         warn(f"Every row lacks {listing(names)}, unlike in training, so the predictions do without; check the table.")

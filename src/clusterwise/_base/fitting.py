@@ -62,7 +62,7 @@ class TrainingTable:
     """What `fit` was given, with the `rows` in the user's order, and any `notes` on reading it.
 
     `poolable` columns may lose their rare levels. `complete` is what the method does to inputs once they are clean,
-    such as joining the gaps of a curve. With `has_paired_columns`, they are the two ends of intervals. A method
+    such as interpolating a curve. With `has_paired_columns`, they are the two ends of intervals. A method
     that could memorise rows `groups_copies` of a record, so that they are held out together.
     """
 
@@ -95,7 +95,7 @@ class FitOptions:
 
 @single_threaded_libraries()
 def fit_table(table: TrainingTable, method_for: Callable[[Schema, Rows], Method], options: FitOptions) -> Fit:
-    """Clean and fit all the rows and, beside them, each fold's; score the held rows as they came; and describe."""
+    """Clean and fit all the rows and, beside them, each fold's; score the uncleaned held-out rows; and describe."""
     split_rng, rng, novel_rng = options.rng.spawn(3)
     table = replace(table, rows=table.rows.counted(options.weighting))
     rules = CleaningRules(guesses=not options.keep_wild, poolable=table.poolable, with_far_terms=table.with_far_terms)
@@ -177,7 +177,7 @@ def weighting_notes(weighting: str | None, n_observations: float) -> list[Note]:
 
 
 def cleaned_schema(schema: Schema, rows: Rows) -> Schema:
-    """With the ranges and the gaps that the cleaning has left."""
+    """With the ranges and the numbers of missing values after the cleaning."""
     X = rows.X if rows.weight.all() else rows.X[rows.weight > 0]
     columns = np.ascontiguousarray(X.T)  # reducing down the rows of a narrow table is several times slower
     ends = np.nan_to_num([np.fmin.reduce(columns, axis=1), np.fmax.reduce(columns, axis=1)])

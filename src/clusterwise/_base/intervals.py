@@ -37,8 +37,8 @@ _TREND_SHARES = np.array([0.005, 0.05, 0.2, 0.35, 0.5, 0.65, 0.8, 0.95, 0.995]) 
 _ROUNDED_UP = 1e-3  # so that no stored size is one row's error
 # The levels at which quantiles of the errors are stored, so that any coverage can be had without the errors.
 _LEVELS = np.concatenate([[1e-4, 1e-3], np.linspace(0.005, 0.995, 199), [1 - 1e-3, 1 - 1e-4]])
-_LOGS = (-12.0, 12.0)  # of a dispersion: from as good as none to all but endless
-_LEAST_AMOUNTS = 30  # held rows above 0; fewer show no distribution
+_LOGS = (-12.0, 12.0)  # of a dispersion: from practically 0 to practically infinite
+_LEAST_AMOUNTS = 30  # held-out rows above 0; fewer show no distribution
 
 
 @dataclass(frozen=True)

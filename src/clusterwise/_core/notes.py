@@ -13,9 +13,9 @@ Kind = Literal["alarm", "warning", "caveat", "assurance", "housekeeping"]
 
 @dataclass(frozen=True)
 class Note:
-    """A caveat is a reason for doubt, and an assurance one for trust. A warning is a caveat that `fit` also raises.
+    """A caveat limits the model, and an assurance supports it. A warning is a caveat that `fit` also raises.
 
-    An alarm puts the whole model in doubt. Housekeeping tells what was done as a matter of course.
+    An alarm questions the whole model. Housekeeping reports a routine step.
 
     A note that quotes cells of the table has a `stored_text` without them, for the model file.
     """

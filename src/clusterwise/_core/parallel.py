@@ -1,12 +1,12 @@
 """Parallel work whose result does not depend on the number of workers."""
 
+import functools
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -23,7 +23,15 @@ _thread = threading.local()
 _blas_limits: list[Any] = []
 
 
-@cache
+class cached_property(functools.cached_property[Result]):
+    """Without the lock of Python 3.11, which all instances share, so that threads would wait for each other."""
+
+    def __init__(self, function: Callable[[Any], Result]) -> None:
+        super().__init__(function)
+        self.lock = nullcontext()
+
+
+@functools.cache
 def _controller() -> ThreadpoolController:
     return ThreadpoolController()
 

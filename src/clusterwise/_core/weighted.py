@@ -7,6 +7,8 @@ from numpy.typing import ArrayLike
 
 from clusterwise._core.types import Floats, Integers
 
+CLEAR_Z = 4.0  # standard errors; chance seldom reaches it, even with heavy tails and after a search
+
 
 def quantiles(values: Floats, weight: Floats, levels: ArrayLike) -> Floats:
     """For each level, the smallest value with at least that share of the weight at or below it."""

@@ -14,6 +14,7 @@ from clusterwise._data.repeats import look_like_counts, observations
 Folds = int | np.ndarray | None
 TRAINS = 1
 TESTS = 2
+QUICK_SAMPLE = 5000  # rows for an auxiliary fit or test; they estimate a share to under 1%
 
 _MOST_PIECES = 20_000  # of equal rows; more would slow a fit and hardly change its folds
 _ENOUGH_GROUPS = 100  # for a sample of whole groups to stand for the table

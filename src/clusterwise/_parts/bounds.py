@@ -18,7 +18,7 @@ class Bounds:
 
     @classmethod
     def fit(cls, y: Floats, weight: Floats, predictions: Floats, span: tuple[float, float]) -> "Bounds":
-        """Close each end of `span` that the predictions overshoot to their cost.
+        """Clip the predictions at each end of `span` where that clearly lowers the error.
 
         An end stays open otherwise, so that a target that really is linear extrapolates.
         """

@@ -5,13 +5,13 @@ A table has an effect for each of its cells, and a row lies in one cell of each 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
 from sklearn.utils import gen_batches
 
+from clusterwise._core.parallel import cached_property
 from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import sums_by
 
@@ -135,7 +135,7 @@ class CellSolver:
 
 
 class Absorption:
-    """Dense terms beside the cells. `absorbed` (cells, terms) is how far the cells give way to each term.
+    """Dense terms beside the cells. `absorbed` (cells, terms) is the penalised regression of each term on the cells.
 
     `inverse` is that of the terms' penalised cross-products, once the cells have been solved for.
     """

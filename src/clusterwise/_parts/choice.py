@@ -1,11 +1,11 @@
-"""Choosing among models from their errors on held rows."""
+"""Choosing among models from their errors on held-out rows."""
 
 import numpy as np
 from scipy.special import ndtri
 
 from clusterwise._core.types import Floats
 
-_AS_WELL = 0.01
+_AS_WELL = 0.01  # a smaller relative difference in error does not matter
 
 
 def advantage(losses: Floats, rival_losses: Floats, weight: Floats) -> float:

@@ -1,4 +1,4 @@
-"""The columns as a gate or a smoother likes them: tame, on one scale, and complete. The matrix is called `F`."""
+"""The matrix `F` for a classifier or a smoother: standardised, with compressed tails and no missing values."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace

@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 
 from clusterwise._core.types import Floats, Mask
-from clusterwise._core.weighted import Scaling, varying
+from clusterwise._core.weighted import CLEAR_Z, Scaling, varying
 from clusterwise._data.space import Space
 
 # Penalties are in rows of a standardised column.
 _PENALTIES = np.concatenate([[0.0], np.logspace(-2, 5, 15)])
 _FAINT_VARIANCE = 1e-3
-_CLEAR_T_STATISTIC = 4.0
 
 
 @dataclass(frozen=True)
@@ -101,7 +100,7 @@ class _RidgePath:
         noise = unexplained @ unexplained / spare_rows if spare_rows > 0 else np.inf
         # Near-collinear columns would get huge opposite coefficients from noise alone.
         faint = singular**2 < _FAINT_VARIANCE * n
-        kept = spanned & (~faint | (effects**2 > _CLEAR_T_STATISTIC**2 * noise))
+        kept = spanned & (~faint | (effects**2 > CLEAR_Z**2 * noise))
         self.left = left[:, kept]
         self.singular = singular[kept]
         self.right = right[kept]

@@ -86,7 +86,7 @@ class Loss:
         return 2 * (y**upper / (lower * upper) - y * mean**lower / lower + mean**upper / upper)
 
     def derivatives(self, y: Floats, score: Floats) -> tuple[Floats, Floats]:
-        """The pull (minus the slope) and the expected curvature of half the deviance, by the score."""
+        """The negative gradient and the expected curvature of half the deviance, by the score."""
         mean = self.link.inverse(score)
         if self.is_quadratic:
             return y - mean, np.ones(len(y))

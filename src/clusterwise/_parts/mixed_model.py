@@ -55,7 +55,7 @@ class MixedModel(Solver):
 
     @property
     def stake(self) -> float:
-        """What a gain must be a share of: the deviance that is left or, amid much noise, that is explained."""
+        """The scale for relative gains: the residual deviance or, in noisy data, the smaller explained deviance."""
         return min(self.deviance, max(self.null_deviance - self.deviance, 0.0))
 
     def penalty(self, family: Hashable) -> float:
@@ -117,7 +117,7 @@ class MixedModel(Solver):
         self._evaluate()
 
     def drop(self, is_dropped: Mask) -> None:
-        """The other terms take over what they can."""
+        """Remove these terms, and refit the others."""
         if not is_dropped.any():
             return
         inverse = self.absorption.inverse
@@ -147,7 +147,7 @@ class MixedModel(Solver):
         """Tune the penalties, and then minimise. It starts from the last fit, so a few steps do."""
         self._reweigh(exactly)
         for _ in range(tuning_steps if self.is_tuned else 0):
-            self._tune()
+            self._tune(exactly)
         # Short of exactness, a gain that could change no decision on a term is not worth a step.
         self.minimise(most_steps, 1e-3 * self.noise if exactly else max(self.noise / 2, 1e-3 * self.stake), exactly)
         self._reweigh(exactly)
@@ -161,7 +161,7 @@ class MixedModel(Solver):
             before = self.deviance
             self.solve(tuning_steps=3)
 
-    def _tune(self) -> None:
+    def _tune(self, exactly: bool) -> None:
         """MacKay's update: a family's penalty is the noise times its effective parameters over its squared size."""
         step, cell_step = self.absorption.steps(*self.gradients)
         change = step @ self.values + self.marks.T @ cell_step if self.tables else step @ self.values
@@ -175,7 +175,7 @@ class MixedModel(Solver):
         wanted = self.noise * np.maximum(sums_by(group, self.determined), 1e-3) / (squares + 1e-200)
         wanted = np.clip(wanted, self._least_penalty, _PENALTIES[1] * self.penalty_unit)
         of_tables = np.maximum(wanted[: len(self.tables)], _LEAST_TABLE_PENALTY * self.penalty_unit)
-        if self._is_worth_retuning(of_tables):
+        if (exactly and self.tables) or self._is_worth_retuning(of_tables):
             self.tables = [
                 replace(each, penalty=own) for each, own in zip(self.tables, of_tables.tolist(), strict=True)
             ]
@@ -193,7 +193,7 @@ class MixedModel(Solver):
         return bool((changes > 0.5 + _RETUNED_SHARE * np.array([own.sum() for own in shares])).any())
 
     def influences(self) -> tuple[Floats, Floats]:
-        """How each row's pull moves each coefficient (terms, n), and the leverage of one of its observations."""
+        """How each row's residual moves each coefficient (terms, n), and the leverage of one of its observations."""
         values = self.values - (self.marks.T @ self.absorption.absorbed).T if self.tables else self.values
         directions = self.absorption.inverse @ values
         of_terms = np.einsum("ij,ij->j", directions, values) * self.curvature / self.objective.count
@@ -209,13 +209,13 @@ class MixedModel(Solver):
         return np.minimum(1 - 1 / (1 + own * variance), _MOST_LEVERAGE)
 
     def by_unit(self, scores: Floats, unit: Integers | None) -> Floats:
-        """Rows' scores (k, n) as those of independent units, whose cross-products are a sandwich's filling."""
+        """Sum the rows' scores (k, n) by independent unit, for a sandwich variance."""
         if unit is None:
             return scores / np.sqrt(self.objective.count)
         return np.array([sums_by(unit, each) for each in scores])
 
     def noise_along(self, directions: Floats, pull: Floats) -> Floats:
-        """The noise that each direction (k, n) meets. It is larger where rows scatter more, or go together."""
+        """The robust noise variance along each direction (k, n), which allows for heteroscedasticity and groups."""
         squares = np.square(self.by_unit(directions * pull, self.unit)).sum(axis=1)
         return squares / (directions**2 @ self.curvature + 1e-300)
 
@@ -241,7 +241,7 @@ class Trial:
         self.gradient = values @ model.pull[members] - gradient @ self._by_terms - cell_gradient @ self._by_cells
 
     def changes(self, coef: Floats) -> Floats:
-        """(q, n): how the scores move under each set of coefficients (q, k), once the model has given way."""
+        """(q, n): how the scores move under each set of coefficients (q, k), with the model's terms refitted."""
         changes = -(coef @ self._by_terms.T) @ self.model.values
         changes[:, self.members] += coef @ self.values
         if self.model.tables:
@@ -269,7 +269,7 @@ def mixed_model(Z: Floats, tables: Sequence[RandomEffect], objective: Objective,
     model.add(range(Z.shape[1]), ["slopes" if is_ridge else UNSHRUNKEN] * Z.shape[1], Z.T)
     model.set_tables(tables)
     model.solve_afresh()
-    model.solve(tuning_steps=2, most_steps=12, exactly=True)
+    model.solve(tuning_steps=3, most_steps=12, exactly=True)
     return model
 
 

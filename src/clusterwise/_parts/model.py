@@ -20,7 +20,7 @@ from clusterwise._parts.loss import SQUARED_ERROR, Loss
 
 @dataclass(frozen=True)
 class HeldPredictions:
-    """What a model predicts for held rows, as a whole and by its readable part, and any exact `rules` it has."""
+    """What a model predicts for held-out rows, as a whole and by its readable part, and any exact `rules` it has."""
 
     whole: Floats
     equations: Floats | None

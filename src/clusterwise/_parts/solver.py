@@ -4,17 +4,18 @@ It minimises
 
     deviance + sum(penalty * coefficient²) + sum(table's penalty * effect²).
 
-A row's `pull` is the negative gradient of half its deviance by its score, and its `curvature` the second derivative.
+A row's `pull` is its pseudo-residual: the negative gradient of half its deviance by its score. Its `curvature` is
+the second derivative.
 """
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 from scipy import optimize, sparse
 
+from clusterwise._core.parallel import cached_property
 from clusterwise._core.types import Floats, Integers
 from clusterwise._parts.bounds import Bounds
 from clusterwise._parts.cells import Absorption, CellSolver, RandomEffect, by_table
@@ -75,7 +76,7 @@ class Additive:
 
 @dataclass(frozen=True)
 class Totals(Additive):
-    """The rows' cost, their pulls on each term and cell, and what measures their noise."""
+    """The rows' cost, its negative gradient by each term and cell, and the sums that estimate the noise."""
 
     cost: float
     pulls: Floats

@@ -19,7 +19,7 @@ from clusterwise._core.parallel import parallel_map
 from clusterwise._core.types import Floats
 from clusterwise._core.weighted import mean_square
 from clusterwise._data.calendar import calendar_parts
-from clusterwise._data.rows import Rows
+from clusterwise._data.rows import QUICK_SAMPLE, Rows
 from clusterwise._parts import features
 from clusterwise._parts.boosting import Boosting, Grower
 from clusterwise._parts.bounds import Bounds
@@ -35,19 +35,18 @@ _LEAST_INFORMATIVE = 30  # held-out rows: fewer cannot show that a correction he
 _EXACT = 1e-10
 _ALL_BUT_CERTAIN = 0.02
 _MOST_ROWS_IN_FIFTHS = 6000  # and as many folds are held out as one fold of that many rows holds
-_ALIKE = 0.75  # another fit's trial counts if it had this share of the rows, and as much was left to explain
+_ALIKE = 0.75  # another fit's trial is reused if its rows and its unexplained deviance are within this ratio
 _HEAVY_TAIL = 5.0  # standard deviations
 _NOISY = 0.2  # of the deviance. With more left few trees are grown, so each can afford a smaller step on fewer rows
 _ROWS_PER_LEAF = 40
 _SCREENING = Boosting(rate=0.15, most_trees=40, n_leaves=16, least_rows=10)
 _MOST_FEATURES = 48
 _SCREENED_CELLS = 1_000_000
-_MANY_ROWS = 2000  # enough to screen features, or to regress one set of them on another
 _STEPS = 900  # for up to 4,000 rows; beyond that, the steps grow as the fourth root of the rows
 _ANNEALING = 0.5  # of the steps that a trial took, for which its network goes on
 _DECAYS = ([500, 1200], [0.4, 0.07])  # of the weights, by the informative rows: few need a much stronger prior
 _SHARES = np.linspace(0, 1, 11)
-_LEAST_ADVANTAGE = 1.0  # standard errors; no more, as the readable model has seen the held-out rows and has an edge
+_LEAST_ADVANTAGE = 1.0  # standard errors; it is low because the readable model was fitted to the held-out rows too
 # The trees start from this share of the blend, which has fitted their rows too well to leave them much to learn.
 _START_SHARE = 0.85
 
@@ -94,7 +93,7 @@ def fit_correction(
     earlier: Sequence[Trial] = (),
     n_jobs: int | None = 1,
 ) -> tuple[Correction | None, list[Trial]]:
-    """None where nothing beats the readable model on held-out rows; and the trials that decided it.
+    """The correction, or None if it does not beat the readable model on held-out rows, and its trials.
 
     `earlier` trials, from fits to most of these rows, take the place of new ones.
     """
@@ -129,7 +128,7 @@ def fit_correction(
     stages = _Stages(inputs, points, base, unexplained, grower, request, effort)
 
     alike = [
-        replace(trial, network=_transferred(trial, inputs, rows.sample(_MANY_ROWS, rng).X))
+        replace(trial, network=_transferred(trial, inputs, rows.sample(QUICK_SAMPLE, rng).X))
         for trial in earlier[: effort.most_folds]
         if trial.held.loss == loss
         and trial.n_rows > _ALIKE * len(folds[0].train)
@@ -162,7 +161,7 @@ def _screened(inputs: Inputs, points: Points, start: Floats, rng: np.random.Gene
     n_features = len(inputs.features)
     if n_features <= _MOST_FEATURES:
         return inputs, points
-    some = np.sort(rng.permutation(len(points.y))[: max(_SCREENED_CELLS // n_features, _MANY_ROWS)])
+    some = np.sort(rng.permutation(len(points.y))[: max(_SCREENED_CELLS // n_features, QUICK_SAMPLE)])
     sample = replace(points, F=points.F[:, :n_features])[some]
     trees = Grower(_SCREENING, sample, rng).grow(start[some], _SCREENING.most_trees)
     uses = np.bincount(trees.feature[trees.child > 0], minlength=n_features)
@@ -178,7 +177,7 @@ def _boosting(n_rows: int, unexplained: float, work: float) -> Boosting:
 
 
 def _transferred(trial: Trial, inputs: Inputs, X: Floats) -> Network:
-    """Its network for other inputs, on which its own are regressed. They differ a little in scale and in choice."""
+    """Adapt a trial's network to slightly different inputs, by regressing its own inputs on them."""
     new, old = with_ones(inputs(X)), with_ones(trial.inputs(X))
     first, *others = trial.network.weights
     return Network(((ridge_solve(new.T @ new, new.T @ old, penalty=1.0) @ first).astype(np.float32), *others))
@@ -239,7 +238,7 @@ class _Stages:
         more = 2 - float(np.mean([trial.n_rows for trial in trials])) / len(self.base)
         n_trees = round(more * np.mean([len(trial.trees.value) for trial in trials]))
         of_trees = self._best_share(held, blend, boosted) if n_trees else 0.0
-        # By the loss that was fitted, as a squared error of prices would be decided by a few dear rows.
+        # By the loss that was fitted, as a few large targets would decide a squared error.
         deviances = held.deviances(blend + of_trees * (boosted - blend))
         if advantage(deviances, held.deviances(alone), np.ones(len(alone))) < _LEAST_ADVANTAGE:
             return 1.0, []

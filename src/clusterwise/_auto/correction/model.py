@@ -76,7 +76,7 @@ class Part:
 class Correction:
     """What is added to the readable score: `shift` + `scale` * the parts, and a shrinkage of that score.
 
-    The parts say again some of what the readable terms say, so only the share `kept` of those remains, within `span`.
+    The parts are blended with the readable score, so only the share `kept` of those remains, within `span`.
     The intercept and the given terms remain in full. So does what the score owes to inputs outside the `edges` (2, p),
     as smoothers go flat where the data end.
     """

@@ -72,7 +72,7 @@ def train(
         descend(layers, gradients, inputs, labels, family, batches[stage], _RATE * rates[stage], decay, step)
         step += len(rates[stage])
         yield Network(tuple(layer.average.copy() for layer in layers)), step
-        if 2 * renewed <= step < len(rates):  # eigenvectors are dear, and change ever more slowly
+        if 2 * renewed <= step < len(rates):  # eigenvectors are expensive, and change ever more slowly
             renewed = step
             for layer, own in zip(layers, gradients, strict=True):
                 layer.renew_bases(own)

@@ -1,4 +1,4 @@
-"""The drivers as plain data and in sentences, and the sentence that says how the segments differ."""
+"""The important features as plain data and in sentences, and the sentence that says how the segments differ."""
 
 from dataclasses import dataclass
 from typing import Any

@@ -1,4 +1,4 @@
-"""What is kept of the drivers. Effects and heights are on the link's scale."""
+"""The important features and their partial dependence. Effects and heights are on the link's scale."""
 
 from dataclasses import dataclass, replace
 

@@ -1,4 +1,4 @@
-"""Columns that predict each other, and so move together: no abalone is heavy as a whole and light in its parts."""
+"""Strongly dependent columns, which partial dependence moves together so that it scores only plausible rows."""
 
 from collections import defaultdict
 from itertools import compress

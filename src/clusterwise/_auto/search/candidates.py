@@ -26,7 +26,7 @@ _REACH = 6.0  # standard deviations: a column with farther values is scaled down
 _MOST_TURNS = 6  # a year's waves, down to two months each
 _LEAST_CHANGING_SHARE = 0.03  # of the rows, for a level to have its own effect in a segment
 _TERMS_PER_ROW = 0.4  # with more, a cut or a knot that fits noise passes for real
-_CLEARLY_BETTER = 0.7  # by a margin, as leaving a row out does not undo the choice of a few columns
+_CLEARLY_BETTER = 0.7  # a ratio of leave-one-out errors, which are optimistic for selected columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,8 +97,8 @@ class Candidates:
     """The `shared` features and the `tables` start in the model. Of the `levels`, each may differ by segment.
 
     By column, a number has one of the `lines`, and if it is positive and skewed one of the `logarithms`.
-    `lone_levels` come last. Each would take in its one row's whole error, which would pass for a sign that the
-    column's levels differ widely. The `fixed` terms have the user's slopes.
+    `lone_levels` have one row each and are added last. Each would absorb its row's whole error, and so inflate the
+    estimated variance between levels. The `fixed` terms have the user's slopes.
     """
 
     shared: list[Feature] = field(default_factory=list)
@@ -161,7 +161,7 @@ class Candidates:
         self.shared.extend(flags)
 
     def _add_codes(self, rows: Rows, j: int) -> None:
-        """A rare code would point to a person."""
+        """Rare codes are left out, as they could identify a person."""
         is_known = ~np.isnan(rows.X[:, j])
         codes, place = np.unique(rows.X[is_known, j], return_inverse=True)
         codes = codes[sums_by(place, rows.counts[is_known]) >= LEAST_POOL]
@@ -183,7 +183,7 @@ class Candidates:
         return sum(feature.kind == "slope" for feature in self.shared) > _TERMS_PER_ROW * n_observations
 
     def narrowed(self, rows: Rows) -> "Candidates":
-        """Of a wide table just a few columns, where those predict clearly better than a ridge regression on all."""
+        """Keep just a few columns of a wide table, if those predict clearly better than a ridge regression on all."""
         if not self.is_wide(rows.counts.sum()):
             return self
         Z = np.column_stack([feature(rows.X) for feature in self.shared])
@@ -252,7 +252,7 @@ def _group_flags(rows: Rows, axis: Axis, groups: Integers) -> list[Feature]:
 
 
 def rounded_outward(low: float, high: float) -> tuple[float, float]:
-    """By under a hundredth of their distance. They then read better, and are no row's own values."""
+    """Widen a range by under 1% to round numbers, which read better and reveal no row's values."""
     decimals = 2 - math.floor(math.log10(high - low))
     step = 10.0**-decimals
     return round(math.floor(low / step) * step, decimals), round(math.ceil(high / step) * step, decimals)

@@ -5,13 +5,14 @@ Hornik, 2008). The best few are then tried exactly, against all that is in the m
 """
 
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
 from clusterwise._auto.search.candidates import INTERCEPT, Feature
 from clusterwise._auto.search.pruning import price_of
 from clusterwise._auto.search.search import Search
+from clusterwise._core.parallel import cached_property
 from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._data.calendar import YEAR
 from clusterwise._data.schema import LEAST_POOL
@@ -21,9 +22,9 @@ from clusterwise._parts.mixed_model import Trial
 
 _MOST_FEATURES = 64  # that may differ across a cut; the screening's cost is their number times the columns'
 _BENDING_COLUMNS = 10  # the most promising ones, whose curves may differ as well
-_MOST_CURVED_LEVELS = 12  # each of more levels covers too little of a column's range to show its curve
+_MOST_CURVED_LEVELS = 12  # with more, each level covers too little of a column's range to show a curve
 _SCREENED_CELLS = 10_000_000  # rows times features times columns; the exact trial sees every row
-_NULL_SCORE = 1.5  # noise variances that a feature's score must pass to count, so that many idle ones add little
+_NULL_SCORE = 1.5  # a score counts only beyond this, so that many irrelevant features add little
 _USUAL_LEAST_ROWS = 25  # on each side
 
 
@@ -76,7 +77,7 @@ class CutFinder:
         return found
 
     def _whitening(self, covariance: Floats) -> Floats:
-        """It leaves each score near its feature's own. A knot keeps only what the slopes and levels cannot follow."""
+        """ZCA whitening, which keeps each score close to its feature. Knots are first regressed on the others."""
         ridge = 0.01 * np.eye(len(covariance))
         plain = np.ix_(~self.are_knots, ~self.are_knots)
         cross = np.ix_(~self.are_knots, self.are_knots)
@@ -155,7 +156,7 @@ def _changing_features(search: Search) -> list[Feature]:
     features = [each for each in (*search.slopes.values(), *search.candidates.levels) if each.column not in barred]
     if not features:
         return []
-    # A slope that changes its sign has no importance so far, but it makes the errors grow toward its ends.
+    # A slope that changes sign between segments has no main effect, but shows as heteroscedasticity.
     model = search.model
     squares = np.array([feature(search.X) ** 2 for feature in features])
     surplus = model.pull**2 / model.objective.count / model.noise - model.curvature
@@ -226,7 +227,7 @@ class CutTrial:
 
     @property
     def has_threshold(self) -> bool:
-        """Whether it is one that a curve could make needless, and that other rows could put elsewhere."""
+        """Whether the cut has a numeric threshold, which a curve could replace and another sample could move."""
         is_movable = self.cut.condition.operator == "<=" and not self.finder.is_label(self.cut.condition.column)
         return is_movable and self.finder.search.request.curves
 
@@ -239,7 +240,7 @@ class CutTrial:
         """The gain, less what the best of so many cuts and changes would gain by chance."""
         model = self.model
         before, after = (model.noise_along(self.change[None], pull)[0] for pull in (model.pull, self.pull_after))
-        # The errors after the change flatter it, unless it explains nearly all of them.
+        # The residuals after the change understate the noise, unless the change explains nearly all the error.
         return self.net_gain_at(max(min(before, 3 * after), self.noise_after))
 
     def net_gain_at(self, noise: float) -> float:
@@ -248,7 +249,7 @@ class CutTrial:
         return float(self.gain - noise * by_chance)
 
     def parts_off_few_groups(self) -> bool:
-        """Such a side would only learn those groups' own effects, and its errors could not show that."""
+        """Whether a side has so few groups that it could memorise them, unnoticed by cluster-robust errors."""
         unit = self.model.unit
         if unit is None:
             return False
@@ -285,7 +286,7 @@ def moved_threshold(
 
 
 def _forward_selection(information: Floats, gradient: Floats, prices: Floats) -> tuple[list[int], float]:
-    """Take the first feature, and then the most profitable one for as long as it pays."""
+    """Take the first feature, and then the best one for as long as its gain exceeds its cost."""
     sizes = information.diagonal().copy()
     floor = 1e-9 * sizes.max()
     gradient = gradient.copy()

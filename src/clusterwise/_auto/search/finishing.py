@@ -20,7 +20,7 @@ from clusterwise._parts.bounds import Bounds
 from clusterwise._parts.conditions import Condition, roundest
 from clusterwise._parts.links import IDENTITY, LOG
 
-_TAIL_ROWS = (10, 40)  # fewer cannot confirm anything, and more are a tail no longer
+_TAIL_ROWS = (10, 40)  # the fewest and the most extreme rows on which a curve's extrapolation is tested
 _LONG_TAIL = 0.3  # of the way from the median to the tail's start
 _LEAST_REACH = 3 * YEAR  # of a trend; plans seldom look farther ahead
 _MOST_OVERSHOOT = 1.1  # times the highest target
@@ -61,7 +61,7 @@ def terms_of(search: Search) -> list[Term]:
 
 
 def _with_ends(search: Search, region: int, term: Term) -> Term:
-    """A curve turns flat where the rows of a long tail do not confirm its course. Otherwise it goes on for a while."""
+    """Extrapolate a curve for a limited distance, or flatten it where a long tail does not confirm its slope."""
     curve = term.basis
     assert isinstance(curve, Curve) and term.shapes is not None
     values = np.where(search.masks[region], curve.source(search.X), np.nan)
@@ -142,7 +142,7 @@ def prediction_bounds(
     fall, rise = _trend(model, sample, request.dates)
     if request.family.link != IDENTITY:
         return Bounds()
-    if model.link == LOG:  # nobody asked for a product of effects here, so it may not run away
+    if model.link == LOG:  # the search chose the log link, so we must keep its extrapolation from exploding
         left_out = np.minimum(LOG.inverse(model.score(sample.X) - optimism), _MOST_OVERSHOOT * highest)
         return Bounds(
             None, (_best_ceiling(left_out, sample) or _MOST_OVERSHOOT * highest) * float(LOG.inverse(np.array(rise)))

@@ -31,7 +31,7 @@ _CLEAR_LINK_GAIN = 0.02  # of the error
 
 
 class _Segmented(NamedTuple):
-    """A search that has its segments. It is of the `searched` among `n_rows`, and began with `n_regions`."""
+    """A search that has found its segments, in the `searched` rows among `n_rows`. It began with `n_regions`."""
 
     finder: CutFinder
     findings: list[Finding]
@@ -48,7 +48,7 @@ class _Segmented(NamedTuple):
 
 
 def search_readable(rows: Rows, request: Request) -> tuple[Readable, Floats]:
-    """The model, whose coefficients may be those of a sample, and how far each row's score owes to its own target."""
+    """The model, whose coefficients may be those of a sample, and the optimism of each row's score."""
     return _completed(_search_segments(rows, request))
 
 
@@ -61,7 +61,7 @@ def search_labels(by_label: list[Rows], request: Request) -> list[tuple[Readable
     def following(own: _Segmented) -> tuple[Readable, Floats]:
         search = own.finder.search
         if request.segments is None and len(first.rules) > 1:
-            with search.details_held():
+            with search.details_fixed():
                 search.remove_regions_from(own.n_regions)
                 take_segments(own.finder, first.rules)
         model, optimism = _completed(own._replace(findings=[]))
@@ -150,7 +150,7 @@ def _predicts_better(search: Search, rival: Search) -> bool:
 
 
 def _segmented(search: Search) -> tuple[CutFinder, list[Finding]]:
-    with search.details_held():
+    with search.details_fixed():
         finder = CutFinder(search)
         if search.request.segments is None:
             return finder, grow_segments(finder)
@@ -159,9 +159,9 @@ def _segmented(search: Search) -> tuple[CutFinder, list[Finding]]:
 
 
 def _add_details(finder: CutFinder, findings: list[Finding]) -> None:
-    """Add what helps to predict and makes no segment."""
+    """Add interactions, tables of pairs and further knots, which improve predictions but make no segments."""
     search = finder.search
-    with search.details_held():
+    with search.details_fixed():
         if any(form.kind == "by_segment" for form in search.request.forms.values()):
             search.divide_given_terms()
             finder = CutFinder(search)
@@ -180,7 +180,7 @@ def _tested_cut(search: Search, finding: Finding) -> TestedCut:
     test = finding.test
     condition = test.trial.cut.condition if finding.met is None else search.regions[finding.met].paths[0][0]
     clearest = sorted(test.log_p, key=lambda j: test.log_p[j])[:1]
-    # A column that only stood in for another has lost its departures by now.
+    # A column that was only a proxy for another has had its terms pruned by now.
     sides = () if finding.met is None else (finding.met, finding.met + 1)
     changed = {each.column for each, region in search.model.terms if set(sides) & set(search.ancestry(region))}
     clearest += [j for j in test.differing[1:] if j in changed or not sides]

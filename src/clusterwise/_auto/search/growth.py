@@ -22,7 +22,7 @@ from clusterwise._parts.cuts import Cut
 
 _TRIED_CUTS = 4
 _TRIED_COLUMNS = 6  # whose effects may differ across one cut
-_MOST_CONDITIONS = 4  # in a rule; more are not read
+_MOST_CONDITIONS = 4  # a longer rule is hard to read
 # In a large table everything is significant. So a further cut must gain a share of what the cuts before it did, or
 # half that share of the error that they left.
 _FURTHER_CUT = 0.4
@@ -119,13 +119,13 @@ def _verdict(test: CutTest, tests: list[CutTest], least_gain: float) -> Verdict:
         return "smooth"
     if test.trial.share > _LARGE_SHARE:
         return "significant"
-    # Among steps of like worth, other rows would choose another.
+    # If another column has a step with similar evidence, another sample could choose that one.
     has_rival = any(other.is_step for other in others if 2 * other.evidence > test.evidence)
     return "smooth" if has_rival or test.p_value > SIGNIFICANCE**2 else "significant"
 
 
 def _slopes(test: CutTest) -> tuple[float, float] | None:
-    """Of the clearest column on each side, through its partial residuals."""
+    """The slope of the most significant column on each side of the cut, from its partial residuals."""
     trial = test.trial
     search = trial.finder.search
     model = trial.model
@@ -147,7 +147,7 @@ def _is_long(finder: CutFinder, region: int) -> bool:
 
 
 def _trials(finder: CutFinder, region: int, least_gain: float, for_tests: bool) -> list[CutTrial]:
-    """Of the most promising cuts. A test is of other columns' effects, and prefers labels."""
+    """Try the most promising cuts. Those `for_tests` compare other columns' effects, and prefer nominal cuts."""
     search = finder.search
     screened = finder.screened(region, ignores_own_column=for_tests and search.request.curves)
     if not screened:
@@ -193,7 +193,7 @@ def _by_level(finder: CutFinder, unit: Integers | None) -> CutTest | None:
 
 
 def _trial_of(finder: CutFinder, region: int, cut: Cut) -> CutTrial:
-    """Of a cut that no screening has proposed, with every feature."""
+    """Try a cut with every feature, as no screening has ranked them."""
     is_tried = (finder.column_of != cut.condition.column) | (not finder.is_label(cut.condition.column))
     return CutTrial(finder, RegionRows(finder.search, region), cut, np.flatnonzero(is_tried))
 
@@ -218,7 +218,7 @@ def _allow_own_curves(finder: CutFinder, segment: int, columns: list[int]) -> No
 
 
 def _most_profitable(finder: CutFinder, region: int) -> CutTrial | None:
-    """Of the cuts that are worth making at all."""
+    """The region's cut with the largest net gain, or None if no cut gains enough."""
     model = finder.search.model
     trials = (
         [] if _is_long(finder, region) else _trials(finder, region, _LEAST_INTERACTION * model.stake, for_tests=False)
@@ -277,7 +277,7 @@ def _divide(trial: CutTrial, changes: list[tuple[Feature, int]]) -> tuple[int, i
 
 
 def _drop_ramp(finder: CutFinder, cut: Condition, sides: tuple[int, int]) -> None:
-    """The two sides' own slopes say what any bend at the cut did."""
+    """Replace the knots near a cut by a slope on each side, which can make the same bend."""
     search = finder.search
     values = search.X[:, cut.column]
     share = np.mean(values <= cut.threshold)

@@ -14,7 +14,7 @@ from clusterwise._parts.conditions import Condition, roundest
 from clusterwise._parts.cuts import best_threshold, round_edges
 from clusterwise._parts.mixed_model import MixedModel
 
-_STEPS = 6  # knots that a column may gain in one round; a bump takes three before it pays
+_STEPS = 6  # knots that a column may gain in one round; a bump needs three before the error falls
 _LONG_TAIL = 8.0  # standard deviations
 RAMP = 0.08  # of the rows: knots this near a threshold may only be imitating a step there
 _LEAST_ROWS_BEYOND = 8  # fewer would set the slope of a whole tail
@@ -54,7 +54,7 @@ class _Hinges:
 
 
 class KnotFinder:
-    """For the columns of some `lines`, in the rows X. A hinge may start at each edge of up to `n_bins` bins."""
+    """Proposes knots for the columns of the `lines`, at the edges of up to `n_bins` bins of the rows X."""
 
     def __init__(self, X: Floats, counts: Floats, lines: list[Feature], n_bins: int) -> None:
         self.lines = lines

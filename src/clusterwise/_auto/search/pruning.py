@@ -1,6 +1,6 @@
-"""Backward elimination of the features that are not worth their price.
+"""Backward elimination of the features that gain less than their complexity cost.
 
-Prices are in noise variances, so each is the square of the t statistic that a feature must reach.
+Costs are in noise variances, so each is the square of the t statistic that a feature must reach.
 """
 
 from collections import Counter
@@ -15,8 +15,8 @@ from clusterwise._parts.mixed_model import MixedModel
 # A knot is the best of many places, so 2, which suits a given feature, would keep too many.
 PRICES = {"knot": 5.0, "wave": 6.0, "word": 2.0, "departure": 4.0}
 CURVE_PRICE = 5.0  # on top of its knots: a curve asks more of a reader than a slope
-# In twice the log evidence, which has already paid for the number of levels. Nobody offered the weekdays or the hours
-# as a column, so they must be clearer.
+# In twice the log evidence, which already allows for the number of levels. Weekdays and hours are
+# derived by us and not given by the user, so they need more evidence.
 _LEVELS_PRICES = {"value": 1.0, "weekday": 6.0, "hour": 6.0}
 _TERM_SHARE = 3e-4  # of the error: with many rows, a knot or a departure must be useful as well as real
 _WORTH_KEEPING = 0.45  # the share of an estimate that is expected to be real

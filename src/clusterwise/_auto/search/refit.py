@@ -119,7 +119,7 @@ class Refit(Solver):
 
 
 class Uncertainty:
-    """Of a refit, given its terms. As a sandwich, it lets errors differ in size or go in groups."""
+    """The sandwich covariance of a refit, given its terms. It allows for heteroscedasticity and for groups."""
 
     def __init__(self, refit: Refit) -> None:
         self.model = refit.model
@@ -128,9 +128,9 @@ class Uncertainty:
         scatter = (
             refit.chunks.total(partial(_scatter, refit.model, absorption.absorbed)) * n / max(n - refit.degrees, 1)
         )
-        # A coefficient that its penalty holds still is not thereby known.
+        # The prior's variance is added, or a strongly shrunken coefficient would look precise.
         self.covariance = absorption.inverse @ (scatter + refit.noise * np.diag(refit.penalties)) @ absorption.inverse
-        # By table: how far its cells give way to each coefficient, and their variances beside that.
+        # By table: the regression of each term on its cells, and the cells' conditional variances.
         absorbed = by_table(absorption.absorbed, refit.sizes)
         variances = by_table(refit.noise * absorption.solver.variances, refit.sizes)
         self.tables = list(zip(_sparse(refit.model), absorbed, variances, strict=True))

@@ -17,6 +17,7 @@ from clusterwise._auto.search.pruning import CURVE_PRICE, price_of, prune
 from clusterwise._auto.terms import Curve, Source, Table
 from clusterwise._core.parallel import stop_if_abandoned
 from clusterwise._core.types import Floats, Integers, Mask
+from clusterwise._core.weighted import CLEAR_Z
 from clusterwise._data.outliers import LONE_ROWS, WildValues
 from clusterwise._data.rows import Rows, dense_ranks
 from clusterwise._parts.bounds import Bounds
@@ -32,13 +33,12 @@ from clusterwise._parts.solver import Objective
 
 _BINS = (16, 96)  # the search's cost grows with them, and finer ones gained nothing on the benchmarks
 _ROWS_PER_BIN = 40  # finer bins would only offer more ways to fit noise
-_CROWDED = 0.3  # of the places at which a curve may bend
-_ENOUGH_GROUPS = 150  # with as many, the errors of whole groups show whether a knot is real
-_LEAST_ENTITIES = 50  # fewer values are rather the settings of a design
+_CROWDED = 0.3  # a curve with knots at this share of its bins is searched again with finer bins
+_ENOUGH_GROUPS = 150  # with as many, cluster-robust errors are reliable enough to test a knot
+_LEAST_ENTITIES = 50  # fewer distinct values are more likely the settings of an experiment
 _LEAST_SHRUNKEN_LEVELS = 8  # fewer have so many rows each that effects which matter are hardly shrunk
 _LEAST_ROWS_FOR_PAIRS = 5000  # a table prints a hundred numbers or more, which fewer rows cannot carry
 _MOST_PAIRS = 4
-_CLEAR_SLOPE = 16.0  # a squared t statistic, which identifiers reach too seldom to pass for measurements
 
 
 class Region(NamedTuple):
@@ -61,7 +61,7 @@ class Search:
         self.segments = [0]
         self.codes = set(request.codes)
         self.slopes = dict(candidates.lines)  # by column: its line, or its logarithm
-        self.guesses: dict[Feature, Feature] = {}  # by level mean: the input that stands in for it in a new level
+        self.guesses: dict[Feature, Feature] = {}  # for each level mean, the input that replaces it in an unseen level
         unit = _entities(rows, candidates) if rows.group is None else dense_ranks([rows.group])
         censoring = Bounds.of_censoring(rows.y, rows.counts) if loss.link == IDENTITY else Bounds()
         objective = Objective(loss, rows.y, rows.weight_in_observations, rows.counts, censoring)
@@ -71,7 +71,7 @@ class Search:
         self.may_bend = request.curves and not self.is_wide
         self.n_bins = int(np.clip(self.n_observations // _ROWS_PER_BIN, *_BINS))
         self.knot_finders: dict[int, KnotFinder] = {}
-        # In a few rows, one on the wrong side can hide a cut, so each gets a bin.
+        # In a tiny table, one row on the wrong side can hide a cut, so each row gets a bin.
         n_bins = len(rows) if len(rows) <= 3 * _BINS[0] else self.n_bins
         self.grid = Grid.fit(
             self.X, rows.n_levels, (j for j in range(self.X.shape[1]) if j not in request.words), n_bins
@@ -124,7 +124,7 @@ class Search:
         return sorted(self.grid.bins, key=lambda j: -float(f"{sizes[j]:.6g}"))
 
     def fit_additive(self, far: dict[int, WildValues]) -> "Search":
-        """Slopes, levels and curves, with the `far` values of each column in regions of their own."""
+        """Fit slopes, levels and curves. The `far` values of each column get regions of their own."""
         model = self.model
         model.offset = sum(term(self.X) for term in self.candidates.fixed)
         self.add(map(Placed, self.candidates.shared))
@@ -176,7 +176,7 @@ class Search:
                     self.allow_bends(region, {j: line})
 
     def _fix_penalties(self) -> None:
-        """One for all features, by the leave-one-out error. Amid so many, the evidence would interpolate."""
+        """Choose one penalty by leave-one-out error. With so many features, empirical Bayes would overfit."""
         model = self.model
         working = model.score + model.pull / model.curvature
         penalty = best_penalty(model.values.T, working[:, None], model.curvature) * model.penalty_unit
@@ -214,7 +214,7 @@ class Search:
             self.knot_finders[region] = KnotFinder(self.X[inside], self.rows.counts[inside], free, self.n_bins)
 
     def _is_trait_of_few_groups(self, j: int) -> bool:
-        """A curve could then pass through the groups' own effects."""
+        """Whether the column is constant within each of a few groups, so that a curve could memorise the groups."""
         unit = self.model.unit
         if unit is None or unit.max() >= _ENOUGH_GROUPS:
             return False
@@ -266,12 +266,12 @@ class Search:
             model.solve(tuning_steps=2)
             if only_rough:
                 self.codes.add(table.key.sources[0].column)
-                is_clear = model.coef**2 > _CLEAR_SLOPE * model.noise * model.absorption.inverse.diagonal()
+                is_clear = model.coef**2 > CLEAR_Z**2 * model.noise * model.absorption.inverse.diagonal()
                 is_trend = self.where(lambda each, _: each.column in self.codes and not isinstance(each.basis, Table))
                 model.drop(is_trend & ~is_clear)
 
     def add_level_means(self) -> None:
-        """So that a slope stays right where its input goes with a column's effects, as prices go with products."""
+        """Add the level means of inputs that are correlated with a category's effects (Mundlak, 1978)."""
         if self.is_wide:
             return
         model = self.model
@@ -296,8 +296,8 @@ class Search:
             model.solve(tuning_steps=2)
 
     @contextmanager
-    def details_held(self) -> Iterator[None]:
-        """The many effects of words and of the place hardly change with the segments, so they wait as an offset."""
+    def details_fixed(self) -> Iterator[None]:
+        """Fix the many effects of words and places as an offset. They hardly change with the segments."""
         model = self.model
         are_words = self.where(lambda each, _: each.kind == "word")
         words = [placed for placed in model.terms if placed.feature.kind == "word"]
@@ -340,7 +340,7 @@ class Search:
             self.model.solve()
 
     def finish(self) -> None:
-        """Give the features that were dropped amid more noise another chance, and drop what does not pay."""
+        """Offer the dropped features again now that the noise is smaller, and then prune all the terms."""
         model = self.model
         self.find_codes(only_rough=False)
         self.add_level_means()
@@ -357,24 +357,24 @@ class Search:
         self.add(Placed(flag) for flag in self.candidates.lone_levels if flag.source in model.families)
 
     def optimism(self) -> Floats:
-        """How far each row's score would fall back had it not been fitted."""
+        """Each row's score less its approximate leave-one-out score."""
         model = self.model
         leverage = model.influences()[1]
         residuals = np.divide(model.pull, model.curvature, out=np.zeros(len(leverage)), where=model.curvature > 0)
-        # A row has also helped to choose the features, which counts as much again. No level is chosen.
+        # A row has also helped to select the features, so their leverage counts twice. Levels are not selected.
         of_choice = leverage - model.leverage_of_cells()
         most = 2 * model.loss.largest_step
         return np.clip(residuals * (leverage + of_choice) / (1 - leverage), -most, most)
 
     def left_out_errors(self) -> Floats:
-        """Each row's weighted squared error, had it not been fitted."""
+        """Each row's weighted squared leave-one-out error."""
         objective = self.model.objective
         predictions = np.minimum(objective.mean(self.model.score - self.optimism()), objective.y.max())
         return objective.weight * (objective.y - predictions) ** 2
 
 
 def _entities(rows: Rows, candidates: Candidates) -> Integers | None:
-    """Rows that repeat two unrelated measurements describe one entity, whose own effect no curve should follow."""
+    """Number the entities, if rows repeat pairs of unrelated measurements. Curves must not memorise those."""
     ranks = [dense_ranks([rows.X[:, j]]) for j in candidates.lines]
     repeated = sorted((each for each in ranks if _LEAST_ENTITIES <= each.max() < len(rows) / 2), key=np.max)
     for finer, coarser in combinations(repeated[:-5:-1], 2):

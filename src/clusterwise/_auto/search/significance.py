@@ -1,20 +1,19 @@
 """Whether some column's effect differs across a cut beyond chance."""
 
-from functools import cached_property
-
 import numpy as np
 from scipy import special
 
 from clusterwise._auto.search.cuts import CutTrial, log_choices
 from clusterwise._auto.search.search import Search
+from clusterwise._core.parallel import cached_property
 from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import sums_by
 from clusterwise._data.rows import dense_ranks
 from clusterwise._parts.mixed_model import Trial
 
 SIGNIFICANCE = 0.05
-LABEL_PREFERENCE = 3.0  # an interaction can be told from either side, and a label's side reads best
-_LEAST_PERIODS = 30  # of dated rows; fewer dates are the waves of a study, not a series
+LABEL_PREFERENCE = 3.0  # either column of an interaction could be cut, and a rule on labels reads best
+_LEAST_PERIODS = 30  # fewer distinct dates are more likely the waves of a study than a time series
 _LEAST_JUMP = 0.4  # of the difference between the sides. It is 1 for a step, 2/3 for a stair, and 0 for a slope
 
 
@@ -103,7 +102,7 @@ class CutTest:
         if not q:
             return log_tests
         scores = contrasts @ trial.trial.gradient
-        # Rows with one outcome have no residuals, which the sandwich would take for certainty. So this must pass too.
+        # Separated rows have no residuals and so no sandwich variance. The model-based test must pass too.
         plain = scores @ scores / trial.noise_after
         if _log_chi2_tail(plain, q) + log_tests > 0:
             return _log_chi2_tail(plain, q) + log_tests

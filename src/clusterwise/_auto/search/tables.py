@@ -36,7 +36,7 @@ def best_table(model: MixedModel, tables: list[RandomEffect]) -> RandomEffect | 
 
 
 def _left_out_gain(model: MixedModel, table: RandomEffect) -> float:
-    """Each observation, or each group, is predicted from the others of its cell, so no odd one can vouch for itself."""
+    """Each observation, or each group, is predicted from the others of its cell, so that an outlier gains nothing."""
     fitted = model.tried(table)
     if fitted.evidence < _CLEAR_EVIDENCE:
         return 0.0
