@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from clusterwise import AutoClusterwiseRegressor
 from clusterwise._auto.correction import fit as correction_fit
-from clusterwise._auto.correction.model import Inputs, Network
+from clusterwise._auto.correction.model import CorrectionInputs, Network
 from clusterwise._data.rows import Rows
 from clusterwise._parts.features import Features
 
@@ -72,8 +72,10 @@ def test_held_out_targets_do_not_reach_their_predictions():
 
 def test_a_network_is_transferred_to_inputs_in_another_order_and_scale():
     rows = Rows(X, y, np.ones(len(y)), np.zeros(4, np.int64))
-    old = Inputs(Features.fit(rows), ())
-    new = Inputs(Features(tuple(replace(each, heights=1 - 2 * each.heights) for each in old.features.parts[::-1])), ())
+    old = CorrectionInputs(Features.fit(rows), ())
+    new = CorrectionInputs(
+        Features(tuple(replace(each, heights=1 - 2 * each.heights) for each in old.features.parts[::-1])), ()
+    )
     network = Network((*Network.untrained(len(old.features), RNG).weights[:-1], np.ones((32, 1), np.float32)))
-    trial = correction_fit.Trial(old, 0.5, len(X), network, 0, None, None)
+    trial = correction_fit.TrialFit(old, 0.5, len(X), network, 0, None, None)
     assert_allclose(correction_fit._transferred(trial, new, X).predict(new(X)), network.predict(old(X)), atol=0.01)

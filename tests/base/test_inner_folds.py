@@ -1,4 +1,4 @@
-"""Every choice that a fit makes on held rows keeps groups whole, and the future out."""
+"""Every choice that a fit makes on held-out rows keeps groups whole, and the future out."""
 
 import sys
 
@@ -23,11 +23,11 @@ GIVEN = {"groups": 2 * (np.arange(150) % 15) + REGIME, "times": np.random.defaul
 CHOICES = {
     "partition": (
         ClusterwiseRegressor([1, 2], local_model="pls", search="batch", n_init=1),
-        {"_partition.plan", "_partition.components"},
+        {"_partition.plan", "_partition.specifications"},
     ),
     "starts": (ClusterwiseRegressor(2, search="batch", n_init=2, choose_start="cv"), {"_partition.plan"}),
     "stacking": (ClusterwiseRegressor(2, search="batch", n_init=1, allocation="stacking"), {"_partition.training_set"}),
-    "cplr": (PreclusteredRegressor(BayesianClustering(2), [LinearRegression(), Ridge()]), {"_cplr.local_choice"}),
+    "cplr": (PreclusteredRegressor(BayesianClustering(2), [LinearRegression(), Ridge()]), {"_cplr.plan"}),
     "covariance": (PreclusteredRegressor(local_model=Ridge()), {"_cplr.plan"}),
     "latent": (
         LatentClassRegressor([1, 2], criterion="cv", n_init=2),

@@ -8,7 +8,7 @@ from scipy import optimize
 
 from clusterwise._parts import cells
 from clusterwise._parts.bounds import Bounds
-from clusterwise._parts.cells import CellSolver, RandomEffect, marks_of
+from clusterwise._parts.cells import CellSolver, RandomEffect, cell_indicators
 from clusterwise._parts.links import IDENTITY, LOG, LOGIT
 from clusterwise._parts.loss import Loss
 from clusterwise._parts.mixed_model import UNSHRUNKEN, MixedModel, Trial, fit_mixed
@@ -57,7 +57,7 @@ def plain(y, loss=None):
 
 def dense_terms(model):
     """(n, terms and then cells), and the penalty of each."""
-    return np.vstack([model.values, model.marks.toarray()]).T, np.append(model.penalties, model.cell_penalties)
+    return np.vstack([model.values, model.indicators.toarray()]).T, np.append(model.penalties, model.cell_penalties)
 
 
 def with_tables():
@@ -85,11 +85,11 @@ def test_tables_are_ridge_regression_on_their_indicators():
 @pytest.mark.parametrize("most_factored", [1000, 1])
 def test_the_cells_are_solved_by_factoring_and_by_iterating(most_factored, monkeypatch):
     monkeypatch.setattr(cells, "_MOST_FACTORED_CELLS", most_factored)
-    marks = marks_of(sample()[1], SIZES, N)
+    indicators = cell_indicators(sample()[1], SIZES, N)
     penalties = np.array([0.5, 2, 9])
     totals = np.random.default_rng(0).normal(size=(sum(SIZES), 2))
-    dense = (marks @ marks.T).toarray() + np.diag(np.repeat(penalties, SIZES))
-    solver = CellSolver((marks @ marks.T).tocsr(), SIZES, penalties)
+    dense = (indicators @ indicators.T).toarray() + np.diag(np.repeat(penalties, SIZES))
+    solver = CellSolver((indicators @ indicators.T).tocsr(), SIZES, penalties)
     assert_allclose(solver.solve(totals), np.linalg.solve(dense, totals), atol=1e-6)
 
 

@@ -59,7 +59,7 @@ def test_the_summary_is_plain_data(estimator):
     summary = estimator.fit(X, y).summary()
     assert json.loads(summary.to_json()) == summary
     assert sum(cluster["size"] for cluster in summary["clusters"]) == summary["n_rows"] == len(X)
-    assert ("Segment 0" if summary["method"] == "auto" else "Cluster 0") in str(summary)
+    assert {"auto": "Segment 0", "latent": "Class 0"}.get(summary["method"], "Cluster 0") in str(summary)
 
 
 def test_printed_equations_reproduce_the_coefficients(regressor):

@@ -7,8 +7,8 @@ import sklearn
 from scipy import stats
 
 from clusterwise._auto.drivers.ties import cells_of, explained
-from clusterwise._auto.portrait import sample_of
 from clusterwise._auto.readable import Readable
+from clusterwise._auto.segment_statistics import sample_of
 from clusterwise._core.notes import Note
 from clusterwise._core.types import Floats
 from clusterwise._core.weighted import Scaling, sums_by

@@ -14,7 +14,7 @@ from clusterwise._auto.method import DefaultMethod
 from clusterwise._auto.model import Auto
 from clusterwise._auto.request import candidate_losses, given_columns, monotone_signs, request_of, roles_of
 from clusterwise._auto.segments import written
-from clusterwise._auto.terms import Table
+from clusterwise._auto.terms import EffectTable
 from clusterwise._base import arguments
 from clusterwise._base.fitting import TrainingTable
 from clusterwise._base.method import Method
@@ -172,7 +172,9 @@ def _listed_codes(model: Model) -> dict[int, Floats]:
     found: dict[int, Floats] = {}
     for readable in (member.readable for member in members if isinstance(member, Auto)):
         trends = {term.columns[0] for term in readable.trends}
-        for axis in (axis for term in readable.terms if isinstance(term.basis, Table) for axis in term.basis.axes):
+        for axis in (
+            axis for term in readable.terms if isinstance(term.basis, EffectTable) for axis in term.basis.axes
+        ):
             if axis.is_exact and axis.source.part == "value" and (j := axis.source.column) not in trends:
                 found[j] = np.union1d(found.get(j, []), axis.points)
     return found

@@ -5,21 +5,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from clusterwise._auto.caps import Caps
-from clusterwise._auto.correction.fit import Effort, Trial, fit_correction
+from clusterwise._auto.correction.fit import Effort, TrialFit, fit_correction
 from clusterwise._auto.model import Auto
-from clusterwise._auto.portrait import Portrait
 from clusterwise._auto.readable import Readable
 from clusterwise._auto.request import Request
 from clusterwise._auto.search.finishing import as_printed, balancing_shift, prediction_bounds
 from clusterwise._auto.search.fit import search_readable
 from clusterwise._auto.search.refit import Refit, Uncertainty
+from clusterwise._auto.segment_statistics import SegmentStatistics
+from clusterwise._auto.winsorising import Winsoriser
 from clusterwise._core.types import Floats
 from clusterwise._core.weighted import sums_by
 from clusterwise._data.chunks import Chunks
 from clusterwise._data.rows import Rows
 from clusterwise._parts.links import IDENTITY
-from clusterwise._parts.model import HeldPredictions
+from clusterwise._parts.model import HeldOutPredictions
 
 EFFORTS = {
     "quick": Effort(work=0.3, most_rows=30_000, n_members=1, most_folds=2),
@@ -32,10 +32,10 @@ EFFORTS = {
 class FoldModel(Auto):
     """A fold's model. The fit to all the rows reuses the `trials` of its correction."""
 
-    trials: tuple[Trial, ...] = ()
+    trials: tuple[TrialFit, ...] = ()
 
-    def predict_held(self, rows: Rows) -> HeldPredictions:
-        return replace(super().predict_held(rows), trials=self.trials)
+    def predict_held_out(self, rows: Rows) -> HeldOutPredictions:
+        return replace(super().predict_held_out(rows), trials=self.trials)
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Draft:
     @classmethod
     def fit(cls, rows: Rows, request: Request, with_errors: bool = False) -> "Draft":
         """Only a model `with_errors` gets standard errors and a description of its segments."""
-        caps = Caps.fit(rows)
+        caps = Winsoriser.fit(rows)
         capped = rows if caps is None else caps(rows)
         return cls.of(*search_readable(capped, request), rows, request, with_errors, caps)
 
@@ -63,7 +63,7 @@ class Draft:
         rows: Rows,
         request: Request,
         with_errors: bool,
-        caps: Caps | None = None,
+        caps: Winsoriser | None = None,
     ) -> "Draft":
         """From what a search has found."""
         capped = rows if caps is None else caps(rows)
@@ -75,7 +75,7 @@ class Draft:
         return cls(model.reordered(np.argsort(-sizes, kind="stable")), request, capped, optimism, _unit_of_score(refit))
 
     def corrected(
-        self, effort: Effort | None, rng: np.random.Generator, earlier: Sequence[Trial] = (), n_jobs: int | None = 1
+        self, effort: Effort | None, rng: np.random.Generator, earlier: Sequence[TrialFit] = (), n_jobs: int | None = 1
     ) -> Auto:
         """Without an `effort` there is no correction."""
         if effort is None:
@@ -90,7 +90,7 @@ class Draft:
 def refit_auto(model: Auto, request: Request, chunks: Chunks, given: Rows, ends: Floats) -> Auto:
     """Estimate the same terms from all the rows. `given` is a sample of them, and `ends` the target's range."""
     sample = given
-    caps = model.caps or Caps.fit(sample)
+    caps = model.caps or Winsoriser.fit(sample)
     if caps is not None:
         caps = caps.loaded(chunks)
         chunks = chunks.narrowed(caps)
@@ -124,4 +124,6 @@ def _described(model: Auto, refit: Refit, rows: Rows, request: Request) -> Auto:
     readable = model.readable
     segments = (replace(each, errors=uncertainty.of_equation(each.conditions)) for each in readable.segments)
     readable = replace(readable, segments=tuple(segments))
-    return replace(model, readable=readable, portrait=Portrait.of(readable, rows, request, uncertainty.of_heights))
+    return replace(
+        model, readable=readable, portrait=SegmentStatistics.of(readable, rows, request, uncertainty.of_heights)
+    )

@@ -17,7 +17,7 @@ from clusterwise._core.notes import Note
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Column
-from clusterwise._parts.model import Constant, HeldPredictions, Model
+from clusterwise._parts.model import Constant, HeldOutPredictions, Model
 
 log = logging.getLogger("clusterwise")
 
@@ -56,7 +56,7 @@ class DefaultMethod:
         effort = self.effort.for_validation if self.is_corrected else None
         return self._flat(rows) or Draft.fit(rows, self.request).corrected(effort, rng)
 
-    def _finish(self, draft: Any, by_fold: list[HeldPredictions], rng: np.random.Generator) -> Model:
+    def _finish(self, draft: Any, by_fold: list[HeldOutPredictions], rng: np.random.Generator) -> Model:
         """Train the folds' corrections further on all the rows. The readable model does not depend on the folds."""
         if isinstance(draft, Constant):
             return draft

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from clusterwise._auto.caps import Caps
 from clusterwise._auto.correction.model import Correction
 from clusterwise._auto.description.summary import with_readable_model
-from clusterwise._auto.portrait import Portrait
 from clusterwise._auto.readable import Readable
+from clusterwise._auto.segment_statistics import SegmentStatistics
 from clusterwise._auto.shapley import shapley_values
+from clusterwise._auto.winsorising import Winsoriser
 from clusterwise._core.notes import Note
 from clusterwise._core.types import Floats, Integers
 from clusterwise._data.design import Design
@@ -22,7 +22,7 @@ from clusterwise._parts.conditions import Path, columns_of
 from clusterwise._parts.linear import Linear
 from clusterwise._parts.links import LOG, in_target_units
 from clusterwise._parts.loss import Loss
-from clusterwise._parts.model import SPARE_WIDTH, HeldPredictions, Model
+from clusterwise._parts.model import SPARE_WIDTH, HeldOutPredictions, Model
 
 
 @dataclass(frozen=True)
@@ -31,8 +31,8 @@ class Auto(Model):
 
     readable: Readable
     correction: Correction | None
-    portrait: Portrait = None  # type: ignore[assignment]
-    caps: Caps | None = None
+    portrait: SegmentStatistics = None  # type: ignore[assignment]
+    caps: Winsoriser | None = None
 
     @property
     def design(self) -> Design:  # type: ignore[override]
@@ -126,10 +126,10 @@ class Auto(Model):
     def equations_alone(self, X: Floats) -> Floats:
         return self.readable.predict(X)
 
-    def predict_held(self, rows: Rows) -> HeldPredictions:
-        return replace(super().predict_held(rows), rules=self.rules)
+    def predict_held_out(self, rows: Rows) -> HeldOutPredictions:
+        return replace(super().predict_held_out(rows), rules=self.rules)
 
-    def in_own_form(self, held: HeldPredictions) -> HeldPredictions:
+    def in_own_form(self, held: HeldOutPredictions) -> HeldOutPredictions:
         if held.equations is None:  # the fold's target was constant
             return replace(held, equations=held.whole)
         return replace(held, whole=held.equations) if self.correction is None else held

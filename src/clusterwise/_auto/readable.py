@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from clusterwise._auto.forms import Form
-from clusterwise._auto.terms import Curve, Intercept, Line, Table, Term, summed
+from clusterwise._auto.terms import Curve, EffectTable, Intercept, Line, Term, summed
 from clusterwise._core.arrays import by_column
 from clusterwise._core.types import Floats, Integers
 from clusterwise._data.derived import Derived
@@ -212,7 +212,7 @@ class Readable:
         return len(self.design) + len(self._logarithms) + 1
 
     def is_in_equation(self, term: Term) -> bool:
-        if isinstance(term.basis, Table):
+        if isinstance(term.basis, EffectTable):
             return len(term.columns) == 1 and term.columns[0] in self.design.known
         return isinstance(term.basis, Intercept | Line)
 
@@ -228,7 +228,7 @@ class Readable:
                 else:
                     raw[np.flatnonzero(design.column == source.column)] += heights[0]
                 raw[-1] -= centre * heights[0]
-            case Table((axis,)):
+            case EffectTable((axis,)):
                 own = np.flatnonzero(design.column == axis.source.column)
                 of_reference = heights[axis.cells_at(design.reference[[axis.source.column]])[0]]
                 raw[own] += heights[axis.cells_at(design.level[own])] - of_reference

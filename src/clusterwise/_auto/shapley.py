@@ -11,7 +11,7 @@ from math import comb
 import numpy as np
 
 from clusterwise._auto.readable import Readable
-from clusterwise._auto.terms import Table, Term
+from clusterwise._auto.terms import EffectTable, Term
 from clusterwise._core.types import Floats
 from clusterwise._core.weighted import sums_by
 from clusterwise._data.rows import Rows
@@ -39,7 +39,7 @@ class Background:
             moments.append(tuple(_subsets_met(path, rows.X).T @ values for path in paths))
         pairs = {}
         for position, term in enumerate(model.terms):
-            if isinstance(term.basis, Table) and len(term.columns) == 2:
+            if isinstance(term.basis, EffectTable) and len(term.columns) == 2:
                 first, second = (sums_by(axis.cells(rows.X), share, len(axis)) for axis in term.basis.axes)
                 pairs[position] = float(share @ term(rows.X)), first, second
         return cls(tuple(moments), pairs)
@@ -55,7 +55,7 @@ def shapley_values(model: Readable, background: Background, X: Floats) -> Floats
             values += _of_path(path, moments, level, by_column, X)
     for position, (mean, first, second) in background.pairs.items():
         term = model.terms[position]
-        assert isinstance(term.basis, Table)
+        assert isinstance(term.basis, EffectTable)
         heights = term.heights.reshape(term.basis.shape)
         lead = (heights @ second)[term.basis.axes[0].cells(X)] - (first @ heights)[term.basis.axes[1].cells(X)]
         values[:, 0] += mean

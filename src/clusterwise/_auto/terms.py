@@ -121,7 +121,7 @@ class Axis:
 
 
 @dataclass(frozen=True)
-class Table:
+class EffectTable:
     """A height for each cell of one axis, or of two."""
 
     axes: tuple[Axis, ...]
@@ -142,7 +142,7 @@ class Table:
         return heights[self.cells(X)]
 
 
-Basis = Intercept | Line | Curve | Table
+Basis = Intercept | Line | Curve | EffectTable
 
 
 @dataclass(frozen=True, eq=False)
@@ -184,7 +184,7 @@ def _sum(terms: list[Term]) -> Term:
     if curves:
         x = np.unique(np.concatenate([curve.x for curve, _ in curves]))
         return Term(Curve(curves[0][0].source, x), np.sum([curve.at(x, own) for curve, own in curves], axis=0))
-    tables = [(term.basis, term.heights) for term in terms if isinstance(term.basis, Table)]
+    tables = [(term.basis, term.heights) for term in terms if isinstance(term.basis, EffectTable)]
     # The edges of the finest table include those of the others.
     finest = max(tables, key=lambda pair: len(pair[1]))[0]
     samples = [np.append(axis.points, [np.inf, np.nan])[: len(axis)] for axis in finest.axes]

@@ -68,7 +68,7 @@ class CleaningRules:
         masked = Cleaning({j: far for j, (far, _) in suspects.items()})(rows)
         found = {}
         for j, (far, outliers) in suspects.items():
-            lines = _Lines(rows, masked, j) if self.has_target else None
+            lines = _PartialResiduals(rows, masked, j) if self.has_target else None
             codes = tuple(code for code in far.codes if self._is_sentinel(j, code, counts @ (X[:, j] == code), lines))
             if outliers and self._are_errors(j, outliers, lines):
                 found[j] = replace(far, codes=codes)
@@ -76,7 +76,7 @@ class CleaningRules:
                 found[j] = WildValues(codes)
         return found
 
-    def _is_sentinel(self, j: int, code: float, n_rows: float, lines: "_Lines | None") -> bool:
+    def _is_sentinel(self, j: int, code: float, n_rows: float, lines: "_PartialResiduals | None") -> bool:
         """A value such as 99.99, or 9999 in one or two cells, is real if the target follows it."""
         if lines and n_rows > LONE_ROWS and j in self.with_far_terms and lines.differs_from_missing(code):
             return False
@@ -84,7 +84,7 @@ class CleaningRules:
             return True
         return lines.advantage(WildValues((code,))) < CLEAR_Z**2
 
-    def _are_errors(self, j: int, outliers: Outliers, lines: "_Lines | None") -> bool:
+    def _are_errors(self, j: int, outliers: Outliers, lines: "_PartialResiduals | None") -> bool:
         """A lone outlier is one unless its target follows it. Several are only if they spoil the column's slope."""
         is_lone = outliers.n_rows <= LONE_ROWS
         if lines is None or not outliers.fences.among(lines.values).any():
@@ -107,7 +107,7 @@ def separate_far_values(rows: Rows, columns: list[int]) -> dict[int, WildValues]
     masked = Cleaning({j: far for j, (far, _) in suspects.items()})(rows)
     found = {}
     for j, (far, outliers) in suspects.items():
-        lines = _Lines(rows, masked, j)
+        lines = _PartialResiduals(rows, masked, j)
         # A lone value that the cleaning has kept is real, and has too few rows for a term.
         codes = tuple(code for code in far.codes if counts @ (lines.values == code) > LONE_ROWS)
         if outliers and outliers.n_rows > LONE_ROWS and not lines.are_on_one_line(outliers.fences):
@@ -128,7 +128,7 @@ def _far_values(X: Floats, counts: Floats, columns: list[int]) -> dict[int, tupl
     return found
 
 
-class _Lines:
+class _PartialResiduals:
     """Lines in one column, through what a linear model of the others leaves. `masked` rows lack all far values."""
 
     def __init__(self, rows: Rows, masked: Rows, j: int) -> None:

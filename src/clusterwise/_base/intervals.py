@@ -173,14 +173,14 @@ def _inputs(totals: Floats, exposure: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
-class Line:
+class LogLinear:
     """In the logarithms of the predicted total and of the exposure. It is flat beyond their `ends` (2, 2)."""
 
     coef: Floats
     ends: Floats
 
     @classmethod
-    def fit(cls, inputs: Floats, y: Floats, weight: Floats, loss: Loss) -> "Line":
+    def fit(cls, inputs: Floats, y: Floats, weight: Floats, loss: Loss) -> "LogLinear":
         margin = np.ptp(inputs, axis=0) / 2
         return cls(
             _ridge(inputs, y, weight, loss), np.array([inputs.min(axis=0) - margin, inputs.max(axis=0) + margin])
@@ -197,7 +197,7 @@ class CountIntervals:
     The `calibration` is the log of the mean count over the predicted one.
     """
 
-    calibration: Line
+    calibration: LogLinear
     dispersion: Floats
     n_errors: int
 
@@ -205,7 +205,7 @@ class CountIntervals:
     def fit(cls, y: Floats, totals: Floats, exposure: Floats, weight: Floats) -> "CountIntervals":
         totals = np.maximum(totals, LEAST_MEAN)
         inputs = _inputs(totals, exposure)
-        calibration = Line.fit(inputs, y / totals, weight * totals, Loss("poisson", LOG, 1.0))
+        calibration = LogLinear.fit(inputs, y / totals, weight * totals, Loss("poisson", LOG, 1.0))
         means = totals * LOG.inverse(calibration(inputs))
 
         def cost(logs: Floats) -> float:
@@ -240,9 +240,9 @@ class AmountIntervals:
     It does so by `centre` + exp(`scale`) times one of the `errors`, which are the quantiles at those `levels`.
     """
 
-    paid: Line | None
-    centre: Line
-    scale: Line
+    paid: LogLinear | None
+    centre: LogLinear
+    scale: LogLinear
     levels: Floats
     errors: Floats
     n_errors: int
@@ -251,13 +251,13 @@ class AmountIntervals:
     def fit(cls, y: Floats, totals: Floats, exposure: Floats, weight: Floats) -> "AmountIntervals":
         inputs = _inputs(totals, exposure)
         is_paid = y > 0
-        paid = None if is_paid.all() else Line.fit(inputs, is_paid.astype(float), weight, LOG_LOSS)
+        paid = None if is_paid.all() else LogLinear.fit(inputs, is_paid.astype(float), weight, LOG_LOSS)
         inputs = inputs[is_paid]
         weight = weight[is_paid]
         errors = np.log(y[is_paid]) - inputs[:, 0]
-        centre = Line.fit(inputs, errors, weight, SQUARED_ERROR)
+        centre = LogLinear.fit(inputs, errors, weight, SQUARED_ERROR)
         errors = errors - centre(inputs)
-        scale = Line.fit(inputs, np.abs(errors) + 1e-12, weight, Loss("gamma", LOG, 2.0))
+        scale = LogLinear.fit(inputs, np.abs(errors) + 1e-12, weight, Loss("gamma", LOG, 2.0))
         errors = quantiles(errors / LOG.inverse(scale(inputs)), weight, _LEVELS)
         return cls(paid, centre, scale, _LEVELS, errors, len(y))
 

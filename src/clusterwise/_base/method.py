@@ -10,7 +10,7 @@ from clusterwise._core.notes import Note
 from clusterwise._core.types import Floats, Integers
 from clusterwise._data.rows import Rows
 from clusterwise._parts.loss import SQUARED_ERROR, Loss
-from clusterwise._parts.model import HeldPredictions, Model
+from clusterwise._parts.model import HeldOutPredictions, Model
 from clusterwise._summary.results import Validation
 
 Describer = Callable[[Any, Rows, "HeldOut | None", np.random.Generator], tuple[Model, list[Note]]]
@@ -26,7 +26,7 @@ class HeldOut:
     rows: Rows
     predictions: Floats
     errors: Validation
-    by_fold: list[HeldPredictions]
+    by_fold: list[HeldOutPredictions]
     trained_share: float
     positions: Integers
 
@@ -51,7 +51,7 @@ class Method:
     fit: Callable[[Rows, np.random.Generator], Any]
     fit_fold: Callable[[Rows, np.random.Generator], Model]
     describe: Describer = lambda model, *_: (model, [])
-    finish: Callable[[Any, list[HeldPredictions], np.random.Generator], Model] = lambda model, *_: model
+    finish: Callable[[Any, list[HeldOutPredictions], np.random.Generator], Model] = lambda model, *_: model
     rescore: Callable[[HeldOut], Validation] = lambda held: held.errors
     most_folds: int = 5
     most_rows: int = 200_000

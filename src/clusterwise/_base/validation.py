@@ -19,7 +19,7 @@ from clusterwise._base.method import HeldOut, Method
 from clusterwise._core.types import Floats
 from clusterwise._data.rows import TESTS, TRAINS, Rows
 from clusterwise._parts.loss import Loss
-from clusterwise._parts.model import HeldPredictions, Model
+from clusterwise._parts.model import HeldOutPredictions, Model
 from clusterwise._parts.splits import Split, describe_splits, splits
 from clusterwise._summary.results import Validation
 from clusterwise.exceptions import InputError
@@ -94,7 +94,7 @@ class FoldResult(NamedTuple):
     """The held rows' inputs as the fold's model saw them, and what it and the baseline predicted."""
 
     X: Floats
-    predictions: HeldPredictions
+    predictions: HeldOutPredictions
     baseline: Floats
 
 
@@ -118,7 +118,7 @@ class Validator:
         train, test = (replace(part, X=self.complete(cleaning.of_inputs(part.X))) for part in (train, test))
         model = self.method.fit_fold(train, rng)
         baseline = self.method.baseline(train) if self.method.baseline else linear_baseline(train, model.fitted_loss)
-        return FoldResult(test.X, model.predict_held(test), baseline(test.X).reshape(test.y.shape))
+        return FoldResult(test.X, model.predict_held_out(test), baseline(test.X).reshape(test.y.shape))
 
     def held_out(self, model: Model, rows: Rows, folds: list[Split], fitted: Iterable[FoldResult]) -> HeldOut:
         """It takes one result for each fold from those `fitted`."""

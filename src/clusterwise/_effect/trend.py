@@ -13,7 +13,7 @@ from clusterwise._core.weighted import sums_by
 from clusterwise._data.schema import LEAST_POOL
 from clusterwise._effect.evidence import TINY, EffectScore
 from clusterwise._parts.cuts import Grid
-from clusterwise._parts.features import Curve, Lookup
+from clusterwise._parts.features import LevelFeature, NumberFeature
 from clusterwise._parts.level_effects import level_means
 
 N_BINS = 20
@@ -31,7 +31,7 @@ class SmoothEffect:
     """
 
     mean: float
-    curves: tuple[Curve | Lookup, ...]
+    curves: tuple[NumberFeature | LevelFeature, ...]
     interaction: float = 0.0
     share: float = 0.0
 
@@ -56,7 +56,7 @@ class SmoothEffect:
         trend = cls(arm.slope(members), ())
         if noise <= 0:
             return trend
-        curves: dict[int, Curve | Lookup] = {}
+        curves: dict[int, NumberFeature | LevelFeature] = {}
         for j in _ROUNDS * list(grid.bins):
             if j in curves:
                 scores = scores + information * curves.pop(j)(X)
@@ -71,9 +71,9 @@ class SmoothEffect:
                 if not len(filled):
                     continue
                 knots = level_means(np.nan_to_num(X[:, j]), bins, np.ones(len(X)))[filled]
-                curves[j] = Curve(j, knots, heights[filled], float(heights[-1]))
+                curves[j] = NumberFeature(j, knots, heights[filled], float(heights[-1]))
             else:
-                curves[j] = Lookup(j, heights, is_score=True)
+                curves[j] = LevelFeature(j, heights, is_score=True)
             scores = scores - information * curves[j](X)
         trend = replace(trend, mean=float(trend.mean + scores.sum() / whole), curves=tuple(curves.values()))
         products = trend._sums(X)[1]

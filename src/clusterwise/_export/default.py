@@ -11,7 +11,7 @@ import numpy as np
 from clusterwise._auto.correction.model import Correction, Network
 from clusterwise._auto.model import Auto
 from clusterwise._auto.readable import Readable
-from clusterwise._auto.terms import Axis, Curve, Line, Source, Table, Term
+from clusterwise._auto.terms import Axis, Curve, EffectTable, Line, Source, Term
 from clusterwise._core.types import Floats
 from clusterwise._data.schema import Extract
 from clusterwise._export.memberships import feature
@@ -99,7 +99,7 @@ def _term(each: Term, terms: ExportedTerms, cell: Expression = None) -> Expressi
             return "*", float(each.heights[0]), filled(("-", _source(source, terms, cell), centre), 0.0)
         case Curve(source, x):
             return broken_line(_source(source, terms, cell), x, each.heights, 0.0)
-        case Table(axes) as table:
+        case EffectTable(axes) as table:
             return _table(
                 [(axis, _source(axis.source, terms)) for axis in axes], each.heights.reshape(table.shape), terms
             )

@@ -11,7 +11,7 @@ from clusterwise._export.program import Expression, Program, broken_line, cases,
 from clusterwise._export.terms import ExportedTerms
 from clusterwise._parts.allocation.logit import Logit
 from clusterwise._parts.allocation.memberships import Nearness, Prior, Vote
-from clusterwise._parts.features import Curve, Gap, Lookup
+from clusterwise._parts.features import LevelFeature, MissingFlag, NumberFeature
 from clusterwise._parts.linear import Linear
 from clusterwise._storage.gated import Gate
 from clusterwise.exceptions import InputError
@@ -58,10 +58,10 @@ def nearness_scores(allocation: Nearness, terms: ExportedTerms, space: Space) ->
     ]
 
 
-def feature(part: Curve | Gap | Lookup, terms: ExportedTerms) -> Expression:
-    if isinstance(part, Lookup):
+def feature(part: NumberFeature | MissingFlag | LevelFeature, terms: ExportedTerms) -> Expression:
+    if isinstance(part, LevelFeature):
         return terms.table(part.column, part.table[:-1], part.table[-1])
-    if isinstance(part, Gap):
+    if isinstance(part, MissingFlag):
         return "-", flag(("missing", terms.value(part.column))), part.share
     return broken_line(terms.value(part.column), part.knots, part.heights, part.fill)
 

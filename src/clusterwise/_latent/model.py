@@ -23,7 +23,7 @@ from clusterwise._latent.results.report import LatentReport
 from clusterwise._parts.allocation.memberships import Allocation, Rule
 from clusterwise._parts.bounds import Bounds
 from clusterwise._parts.linear import Linear
-from clusterwise._parts.model import HeldPredictions, Model
+from clusterwise._parts.model import HeldOutPredictions, Model
 from clusterwise.exceptions import InputError
 
 _HALVINGS = 45  # steps of the bisection for a quantile, which give 13 digits
@@ -138,10 +138,10 @@ class Latent(Model):
     def per_cluster(self, X: Floats) -> Floats:
         return self.means(Rows.of_inputs(X))
 
-    def predict_held(self, rows: Rows) -> HeldPredictions:
+    def predict_held_out(self, rows: Rows) -> HeldOutPredictions:
         """Counts out of trials are predicted as shares. Censored rows are scored later, by this model's likelihood."""
         predictions = self.predictions(replace(rows, group=None, trials=None))
-        return HeldPredictions(predictions, None, trials=() if rows.censoring is None else (self,))
+        return HeldOutPredictions(predictions, None, trials=() if rows.censoring is None else (self,))
 
     def censored_log_densities(self, rows: Rows) -> Floats:
         """The log density of each row on its own, as a member of a new group, in the target's units."""

@@ -146,7 +146,7 @@ class LatentPredictor(TableRegressor):
         rows = self._observed_rows(X, given)
         check_lengths(len(rows), sample_weight=sample_weight)
         rows = replace(rows, weight=read_weights(sample_weight, len(rows)))
-        predictions = self._model.predict_held(rows.without_target()).whole.reshape(rows.Y.shape)
+        predictions = self._model.predict_held_out(rows.without_target()).whole.reshape(rows.Y.shape)
         answered = [t for t in range(rows.Y.shape[1]) if rows.weight_for(t).any()]
         scores = [r2_score(rows.Y[:, t], predictions[:, t], sample_weight=rows.weight_for(t)) for t in answered]
         return float(np.mean(scores))

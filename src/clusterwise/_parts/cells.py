@@ -38,17 +38,17 @@ class RandomEffect:
     def of_rows(self) -> Floats:
         return self.effects[self.cells]
 
-    def refitted(self, pull: Floats, curvature: Floats, noise: float) -> "RandomEffect":
+    def refitted(self, residual: Floats, curvature: Floats, noise: float) -> "RandomEffect":
         """One Newton step with the rest of the model held still, under the penalty of the highest evidence."""
         mass = sums_by(self.cells, curvature, len(self.effects))
-        totals = sums_by(self.cells, pull, len(self.effects)) + mass * self.effects
+        totals = sums_by(self.cells, residual, len(self.effects)) + mass * self.effects
         penalties = PENALTIES[:, None] * (curvature.mean() + 1e-300)
         evidences = (totals**2 / (mass + penalties) / noise - np.log1p(mass / penalties)).sum(axis=1)
         penalty = float(penalties[np.argmax(evidences), 0])
         return RandomEffect(self.key, self.cells, totals / (mass + penalty), penalty, float(evidences.max()))
 
 
-def marks_of(cells: Sequence[Integers], sizes: Sequence[int], n_rows: int) -> sparse.csc_array:
+def cell_indicators(cells: Sequence[Integers], sizes: Sequence[int], n_rows: int) -> sparse.csc_array:
     """(all cells, n): a 1 for each row in its cell of each table."""
     positions = np.array(cells, dtype=np.int64).reshape(len(sizes), n_rows).T + np.cumsum([0, *sizes])[:-1]
     starts = np.arange(n_rows + 1) * len(sizes)

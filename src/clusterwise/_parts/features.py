@@ -21,7 +21,7 @@ _ROWS_OF_A_SAFE_LEVEL = 200  # with fewer on average, a row's own target shows i
 
 
 @dataclass(frozen=True)
-class Curve:
+class NumberFeature:
     """A broken line through a number's values, flat beyond them. A missing number gives `fill`."""
 
     column: int
@@ -35,7 +35,7 @@ class Curve:
 
 
 @dataclass(frozen=True)
-class Gap:
+class MissingFlag:
     column: int
     share: float
 
@@ -44,7 +44,7 @@ class Gap:
 
 
 @dataclass(frozen=True)
-class Lookup:
+class LevelFeature:
     """A number for each level: a centred 0/1 flag or, if `is_score`, the level's mean target."""
 
     column: int
@@ -57,21 +57,21 @@ class Lookup:
 
 @dataclass(frozen=True)
 class Features:
-    parts: tuple[Curve | Gap | Lookup, ...]
+    parts: tuple[NumberFeature | MissingFlag | LevelFeature, ...]
 
     @classmethod
     def fit(cls, rows: Rows, columns: Iterable[int] | None = None) -> "Features":
-        parts: list[Curve | Gap | Lookup] = []
+        parts: list[NumberFeature | MissingFlag | LevelFeature] = []
         sample = rows.sample(_SAMPLE, np.random.default_rng(0))
         for j in range(rows.X.shape[1]) if columns is None else columns:
             parts += _nominal_parts(j, rows) if rows.n_levels[j] else _numeric_parts(j, sample.X[:, j], sample.weight)
-        return cls(tuple(parts) or (Curve(0, np.zeros(1), np.zeros(1), 0.0),))
+        return cls(tuple(parts) or (NumberFeature(0, np.zeros(1), np.zeros(1), 0.0),))
 
     def cross_fitted(self, F: Floats, rows: Rows, rng: np.random.Generator) -> Floats:
         """The `F` of the training rows, changed in place so that levels' mean targets come from other rows."""
         folds = splits(replace(rows, time=None), np.inf, rng)
         for position, part in enumerate(self.parts):
-            if isinstance(part, Lookup) and part.is_score and len(rows) < _ROWS_OF_A_SAFE_LEVEL * len(part.table):
+            if isinstance(part, LevelFeature) and part.is_score and len(rows) < _ROWS_OF_A_SAFE_LEVEL * len(part.table):
                 for fold in folds:
                     F[fold.test, position] = _score(part.column, rows[fold.train])(rows.X[fold.test])
         return F
@@ -86,10 +86,12 @@ class Features:
         return np.array([part(X) for part in self.parts]).T
 
 
-def _numeric_parts(j: int, column: Floats, weight: Floats) -> list[Curve | Gap]:
+def _numeric_parts(j: int, column: Floats, weight: Floats) -> list[NumberFeature | MissingFlag]:
     """The value with its far tails compressed and, where that looks quite different, its rank."""
     known = ~np.isnan(column)
-    parts: list[Curve | Gap] = [Gap(j, float(weight @ ~known / weight.sum()))] if 0 < known.mean() < 1 else []
+    parts: list[NumberFeature | MissingFlag] = (
+        [MissingFlag(j, float(weight @ ~known / weight.sum()))] if 0 < known.mean() < 1 else []
+    )
     values = column[known]
     weight = weight[known]
     distinct, position = np.unique(values, return_inverse=True)
@@ -109,14 +111,14 @@ def _numeric_parts(j: int, column: Floats, weight: Floats) -> list[Curve | Gap]:
     curves = []
     for heights in (tamed, ranks[at]):
         heights = Scaling.fit(interpolated(values, knots, heights)[:, None], weight)(heights)
-        curves.append(Curve(j, knots, heights, float(np.interp(median, knots, heights))))
+        curves.append(NumberFeature(j, knots, heights, float(np.interp(median, knots, heights))))
     alike = np.average(
         np.prod([interpolated(values, knots, curve.heights) for curve in curves], axis=0), weights=weight
     )
     return [*curves[: 1 if alike > 0.97 else 2], *parts]
 
 
-def _nominal_parts(j: int, rows: Rows) -> list[Lookup]:
+def _nominal_parts(j: int, rows: Rows) -> list[LevelFeature]:
     n_levels = int(rows.n_levels[j])
     codes = level_codes(rows.X[:, j], n_levels)
     counts = np.bincount(codes, minlength=n_levels + 1)[:-1]
@@ -126,15 +128,15 @@ def _nominal_parts(j: int, rows: Rows) -> list[Lookup]:
     parts = [_score(j, rows)] if n_seen > 2 else []
     for level in commonest[counts[commonest] >= LEAST_POOL] if n_seen > 2 else commonest[1:n_seen]:
         flag = np.append((np.arange(n_levels) == level) - mass[level] / mass.sum(), 0)
-        parts.append(Lookup(j, flag if n_seen > 2 else 2 * flag, is_score=False))
+        parts.append(LevelFeature(j, flag if n_seen > 2 else 2 * flag, is_score=False))
     return parts
 
 
-def _score(j: int, rows: Rows) -> Lookup:
+def _score(j: int, rows: Rows) -> LevelFeature:
     n_levels = int(rows.n_levels[j])
     weight = rows.relative_weight
     codes = level_codes(rows.X[:, j], n_levels)
     table = shrunk_means(codes, n_levels, rows.y - np.average(rows.y, weights=weight), weight)
     table[np.bincount(codes, minlength=n_levels + 1) < _LEAST_SCORED_ROWS] = 0
     table = Scaling.fit(table[codes, None], weight)(table)
-    return Lookup(j, table, is_score=True)
+    return LevelFeature(j, table, is_score=True)

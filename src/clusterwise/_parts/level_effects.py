@@ -62,10 +62,10 @@ def confounded_inputs(model: MixedModel, inputs: Floats, tables: Sequence[Random
         for position, values in enumerate(inputs)
         if _may_be_confounded(values, table, model.curvature)
     ]
-    price = _CLEAR_CONFOUNDING + 2 * np.log(max(len(candidates), 1))
+    threshold = _CLEAR_CONFOUNDING + 2 * np.log(max(len(candidates), 1))
     for _ in range(_MOST_MEANS):
         batches = (candidates[at : at + 3 * _MOST_MEANS] for at in range(0, len(candidates), 3 * _MOST_MEANS))
-        excess = np.concatenate([[], *(_squared_scores(model, batch) for batch in batches)]).round(6) - price
+        excess = np.concatenate([[], *(_squared_scores(model, batch) for batch in batches)]).round(6) - threshold
         candidates = [candidates[at] for at in np.argsort(-excess, kind="stable")[: 3 * _MOST_MEANS] if excess[at] > 0]
         if not candidates:
             return

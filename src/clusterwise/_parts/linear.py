@@ -133,14 +133,14 @@ class _RidgePath:
         shift = inverse @ (self.matrix.T @ self.target)
         residuals = self.target - self.matrix @ shift
         fitted_degrees = d - penalty * np.trace(inverse)
-        price = np.log(n) * (residuals @ residuals) / max(n - 1 - fitted_degrees, 1.0)
+        threshold = np.log(n) * (residuals @ residuals) / max(n - 1 - fitted_degrees, 1.0)
         coef = self.prior + shift
         needed = np.ones(d, dtype=bool)
         while needed.any():
             costs = np.where(needed, coef**2 / np.where(needed, inverse.diagonal(), 1.0), np.inf)
             # Rounded, so that of two copies of a column the later one always goes.
-            j = d - 1 - int(np.argmin(np.round(costs / max(price, 1e-100), 4)[::-1]))
-            if costs[j] > price:
+            j = d - 1 - int(np.argmin(np.round(costs / max(threshold, 1e-100), 4)[::-1]))
+            if costs[j] > threshold:
                 break
             pivot = inverse[:, j] / inverse[j, j]
             coef = coef - pivot * coef[j]

@@ -10,7 +10,7 @@ import numpy as np
 from clusterwise._core.arrays import with_ones
 from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._core.weighted import sums_by
-from clusterwise._parts.cells import RandomEffect, by_table, inverted, marks_of
+from clusterwise._parts.cells import RandomEffect, by_table, cell_indicators, inverted
 from clusterwise._parts.loss import Loss
 from clusterwise._parts.solver import Information, Objective, Solver, Totals
 
@@ -42,7 +42,7 @@ class MixedModel(Solver):
         self.coef = objective.loss.link(np.atleast_1d(np.average(objective.y, weights=objective.weight)))
         self.offset: Floats | float = 0.0
         self.tables = []
-        self.marks = marks_of([], [], len(objective.y))
+        self.indicators = cell_indicators([], [], len(objective.y))
         self._evaluate()
         self._weigh()
         self.null_deviance = self.deviance = objective.deviance(self.score)
@@ -54,7 +54,7 @@ class MixedModel(Solver):
         self.measure_noise()
 
     @property
-    def stake(self) -> float:
+    def relevant_deviance(self) -> float:
         """The scale for relative gains: the residual deviance or, in noisy data, the smaller explained deviance."""
         return min(self.deviance, max(self.null_deviance - self.deviance, 0.0))
 
@@ -68,12 +68,14 @@ class MixedModel(Solver):
 
     def _evaluate(self) -> None:
         self.score = self.offset + self.coef @ self.values + sum(table.of_rows for table in self.tables)
-        self.pull, self._present_curvature = self.objective.derivatives(self.score)
-        self.totals = Totals.of(self.objective, self.score, self.pull, self._present_curvature, self.values, self.marks)
+        self.residual, self._present_curvature = self.objective.derivatives(self.score)
+        self.totals = Totals.of(
+            self.objective, self.score, self.residual, self._present_curvature, self.values, self.indicators
+        )
 
     def _weigh(self) -> None:
         self.curvature = self._present_curvature
-        self.information = Information.of(self.curvature, self.values, self.marks)
+        self.information = Information.of(self.curvature, self.values, self.indicators)
         self._changed()
 
     def _reweigh(self, exactly: bool) -> None:
@@ -100,7 +102,7 @@ class MixedModel(Solver):
         if np.any(coef):
             self._evaluate()
         else:
-            self.totals = replace(self.totals, pulls=np.append(self.totals.pulls, values @ self.pull))
+            self.totals = replace(self.totals, gradient=np.append(self.totals.gradient, values @ self.residual))
 
     def remove(self, is_removed: Mask) -> None:
         """The other terms stay as they are."""
@@ -132,16 +134,16 @@ class MixedModel(Solver):
             table if np.isfinite(table.penalty) else replace(table, penalty=self.tried(table).penalty)
             for table in tables
         ]
-        self.marks = marks_of([table.cells for table in tables], self.sizes, len(self.score))
+        self.indicators = cell_indicators([table.cells for table in tables], self.sizes, len(self.score))
         self._evaluate()
         self._weigh()
 
     def tried(self, table: RandomEffect) -> RandomEffect:
         """The table fitted to what the rest of the model leaves."""
-        return table.refitted(self.pull, self.curvature, self.noise)
+        return table.refitted(self.residual, self.curvature, self.noise)
 
     def by_cell(self, columns: Floats) -> Floats:
-        return self.marks @ columns if self.tables else np.zeros((0, columns.shape[1]))
+        return self.indicators @ columns if self.tables else np.zeros((0, columns.shape[1]))
 
     def solve(self, tuning_steps: int = 1, most_steps: int = 3, exactly: bool = False) -> None:
         """Tune the penalties, and then minimise. It starts from the last fit, so a few steps do."""
@@ -149,7 +151,9 @@ class MixedModel(Solver):
         for _ in range(tuning_steps if self.is_tuned else 0):
             self._tune(exactly)
         # Short of exactness, a gain that could change no decision on a term is not worth a step.
-        self.minimise(most_steps, 1e-3 * self.noise if exactly else max(self.noise / 2, 1e-3 * self.stake), exactly)
+        self.minimise(
+            most_steps, 1e-3 * self.noise if exactly else max(self.noise / 2, 1e-3 * self.relevant_deviance), exactly
+        )
         self._reweigh(exactly)
         self.deviance = self.totals.cost if self.objective.bounds.is_open else self.objective.deviance(self.score)
 
@@ -164,8 +168,8 @@ class MixedModel(Solver):
     def _tune(self, exactly: bool) -> None:
         """MacKay's update: a family's penalty is the noise times its effective parameters over its squared size."""
         step, cell_step = self.absorption.steps(*self.gradients)
-        change = step @ self.values + self.marks.T @ cell_step if self.tables else step @ self.values
-        explained = (2 * self.pull - self.curvature * change) @ change / (self.deviance + 1e-300)
+        change = step @ self.values + self.indicators.T @ cell_step if self.tables else step @ self.values
+        explained = (2 * self.residual - self.curvature * change) @ change / (self.deviance + 1e-300)
         self.measure_noise(float(np.clip(1 - explained, 0, 1)))
         numbers = {family: number for number, family in enumerate(dict.fromkeys(self.families), len(self.tables))}
         group = np.array(
@@ -194,7 +198,7 @@ class MixedModel(Solver):
 
     def influences(self) -> tuple[Floats, Floats]:
         """How each row's residual moves each coefficient (terms, n), and the leverage of one of its observations."""
-        values = self.values - (self.marks.T @ self.absorption.absorbed).T if self.tables else self.values
+        values = self.values - (self.indicators.T @ self.absorption.absorbed).T if self.tables else self.values
         directions = self.absorption.inverse @ values
         of_terms = np.einsum("ij,ij->j", directions, values) * self.curvature / self.objective.count
         return directions, np.clip(self.leverage_of_cells() + of_terms, 0, _MOST_LEVERAGE)
@@ -214,9 +218,9 @@ class MixedModel(Solver):
             return scores / np.sqrt(self.objective.count)
         return np.array([sums_by(unit, each) for each in scores])
 
-    def noise_along(self, directions: Floats, pull: Floats) -> Floats:
+    def noise_along(self, directions: Floats, residual: Floats) -> Floats:
         """The robust noise variance along each direction (k, n), which allows for heteroscedasticity and groups."""
-        squares = np.square(self.by_unit(directions * pull, self.unit)).sum(axis=1)
+        squares = np.square(self.by_unit(directions * residual, self.unit)).sum(axis=1)
         return squares / (directions**2 @ self.curvature + 1e-300)
 
 
@@ -234,18 +238,18 @@ class Trial:
         self.members = members
         weighted = (values * model.curvature[members]).T
         cross = (model.values if beside is None else beside) @ weighted
-        cell_cross = model.marks[:, members] @ weighted if model.tables else np.zeros((0, len(values)))
+        cell_cross = model.indicators[:, members] @ weighted if model.tables else np.zeros((0, len(values)))
         self._by_terms, self._by_cells = model.absorption.steps(cross, cell_cross)
         self.information = values @ weighted - cross.T @ self._by_terms - cell_cross.T @ self._by_cells
         gradient, cell_gradient = model.gradients
-        self.gradient = values @ model.pull[members] - gradient @ self._by_terms - cell_gradient @ self._by_cells
+        self.gradient = values @ model.residual[members] - gradient @ self._by_terms - cell_gradient @ self._by_cells
 
     def changes(self, coef: Floats) -> Floats:
         """(q, n): how the scores move under each set of coefficients (q, k), with the model's terms refitted."""
         changes = -(coef @ self._by_terms.T) @ self.model.values
         changes[:, self.members] += coef @ self.values
         if self.model.tables:
-            changes -= (self.model.marks.T @ (self._by_cells @ coef.T)).T
+            changes -= (self.model.indicators.T @ (self._by_cells @ coef.T)).T
         return changes
 
 

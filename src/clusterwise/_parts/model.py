@@ -19,7 +19,7 @@ from clusterwise._parts.loss import SQUARED_ERROR, Loss
 
 
 @dataclass(frozen=True)
-class HeldPredictions:
+class HeldOutPredictions:
     """What a model predicts for held-out rows, as a whole and by its readable part, and any exact `rules` it has."""
 
     whole: Floats
@@ -165,12 +165,12 @@ class Model(ABC):
         """What that equation of each cluster adds, with a coefficient of 1."""
         return []
 
-    def in_own_form(self, held: HeldPredictions) -> HeldPredictions:
+    def in_own_form(self, held: HeldOutPredictions) -> HeldOutPredictions:
         """What a fold's model would have predicted with only the kinds of part that this one has."""
         return held
 
-    def predict_held(self, rows: Rows) -> HeldPredictions:
-        return HeldPredictions(self.predict(rows.X), self.equations_alone(rows.X))
+    def predict_held_out(self, rows: Rows) -> HeldOutPredictions:
+        return HeldOutPredictions(self.predict(rows.X), self.equations_alone(rows.X))
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ It minimises
 
     deviance + sum(penalty * coefficient²) + sum(table's penalty * effect²).
 
-A row's `pull` is its pseudo-residual: the negative gradient of half its deviance by its score. Its `curvature` is
+A row's `residual` is the negative gradient of half its deviance by its score, as in boosting. Its `curvature` is
 the second derivative.
 """
 
@@ -52,17 +52,17 @@ class Objective:
         return self.weight * ((self.y - score) ** 2 - (score - self.bounds(score)) ** 2)
 
     def derivatives(self, score: Floats) -> tuple[Floats, Floats]:
-        """Each row's pull and curvature."""
+        """Each row's pseudo-residual and curvature."""
         if self.bounds.is_open:
-            pull, curvature = self.loss.derivatives(self.y, score)
+            residual, curvature = self.loss.derivatives(self.y, score)
             if self.loss.family == "binomial":
-                # A row that is surely wrong has a pull but no curvature, which would ask for an endless step.
-                curvature = np.maximum(curvature, pull**2 / (np.abs(score) + 4))
-            return self.weight * pull, self.weight * curvature
+                # A confidently wrong row has a gradient but no curvature, which would give an infinite step.
+                curvature = np.maximum(curvature, residual**2 / (np.abs(score) + 4))
+            return self.weight * residual, self.weight * curvature
         bounded = self.bounds(score)
-        pull = self.y - bounded
-        curvature = np.divide(pull, self.y - score, out=np.ones(len(score)), where=bounded != score)
-        return self.weight * pull, self.weight * curvature
+        residual = self.y - bounded
+        curvature = np.divide(residual, self.y - score, out=np.ones(len(score)), where=bounded != score)
+        return self.weight * residual, self.weight * curvature
 
 
 class Additive:
@@ -79,9 +79,9 @@ class Totals(Additive):
     """The rows' cost, its negative gradient by each term and cell, and the sums that estimate the noise."""
 
     cost: float
-    pulls: Floats
-    cell_pulls: Floats
-    squared_pulls: float
+    gradient: Floats
+    cell_gradient: Floats
+    squared_residuals: float
     curvature: float
     n_observations: float
 
@@ -90,14 +90,21 @@ class Totals(Additive):
         cls,
         objective: Objective,
         score: Floats,
-        pull: Floats,
+        residual: Floats,
         curvature: Floats,
         values: Floats,
-        marks: sparse.csc_array,
+        indicators: sparse.csc_array,
     ) -> "Totals":
         cost = float(objective.costs(score).sum())
-        squares = float(pull @ (pull / objective.count))
-        return cls(cost, values @ pull, marks @ pull, squares, float(curvature.sum()), float(objective.count.sum()))
+        squares = float(residual @ (residual / objective.count))
+        return cls(
+            cost,
+            values @ residual,
+            indicators @ residual,
+            squares,
+            float(curvature.sum()),
+            float(objective.count.sum()),
+        )
 
 
 @dataclass(frozen=True)
@@ -109,12 +116,12 @@ class Information(Additive):
     cell_gram: sparse.csr_array
 
     @classmethod
-    def of(cls, curvature: Floats, values: Floats, marks: sparse.csc_array) -> "Information":
+    def of(cls, curvature: Floats, values: Floats, indicators: sparse.csc_array) -> "Information":
         rooted = values * np.sqrt(curvature)
-        entries = np.repeat(curvature, np.diff(marks.indptr))
-        weighted = sparse.csc_array((entries, marks.indices, marks.indptr), shape=marks.shape)
-        cross = weighted @ values.T if marks.shape[0] else np.zeros((0, len(values)))
-        return cls(rooted @ rooted.T, cross, (weighted @ marks.T).tocsr())
+        entries = np.repeat(curvature, np.diff(indicators.indptr))
+        weighted = sparse.csc_array((entries, indicators.indices, indicators.indptr), shape=indicators.shape)
+        cross = weighted @ values.T if indicators.shape[0] else np.zeros((0, len(values)))
+        return cls(rooted @ rooted.T, cross, (weighted @ indicators.T).tocsr())
 
 
 class Solver(ABC):
@@ -170,8 +177,8 @@ class Solver(ABC):
     @property
     def gradients(self) -> tuple[Floats, Floats]:
         """Downhill, by the terms and by the cells. They are 0 at the minimum."""
-        of_cells = self.totals.cell_pulls - self.cell_penalties * self.effects
-        return self.totals.pulls - self.penalties * self.coef, of_cells
+        of_cells = self.totals.cell_gradient - self.cell_penalties * self.effects
+        return self.totals.gradient - self.penalties * self.coef, of_cells
 
     @cached_property
     def determined(self) -> Floats:
@@ -203,7 +210,7 @@ class Solver(ABC):
     def measure_noise(self, share_left: float = 1.0) -> None:
         """By Pearson's statistic, of which a step that is yet to be taken may leave only a share."""
         n = self.totals.n_observations
-        noise = share_left * self.totals.squared_pulls / self.totals.curvature * n / max(n - self.degrees, 0.1 * n)
+        noise = share_left * self.totals.squared_residuals / self.totals.curvature * n / max(n - self.degrees, 0.1 * n)
         self.noise = max(noise, 1.0 if self.loss.family == "binomial" else self.least_noise)
 
     def _penalised_cost(self) -> float:

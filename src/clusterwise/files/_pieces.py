@@ -16,7 +16,7 @@ from clusterwise.exceptions import InputError
 from clusterwise.files._options import Options
 from clusterwise.files._parquet import counted_index, frames, is_parquet, row_groups
 from clusterwise.files._reading import checked_format, read_table
-from clusterwise.files._source import Source
+from clusterwise.files._source import TableSource
 from clusterwise.files._table import Table
 from clusterwise.files._text import text_tables
 from clusterwise.files._totals import without_subtotals, without_total
@@ -56,7 +56,7 @@ def fits_in_memory(path: str | os.PathLike[str]) -> bool:
     if is_parquet(path):
         groups, schema = row_groups(path)
         return sum(n_rows for _, n_rows in groups) * len(schema) * _BYTES_PER_CELL < _memory() / 2
-    source = Source.of(path)
+    source = TableSource.of(path)
     return source.format != "text" or source.size * _BYTES_PER_CHARACTER < _memory() / 2
 
 
@@ -87,7 +87,7 @@ def read_parts(path: str | os.PathLike[str], **options: Any) -> list[Part]:
             for (group, n_rows), first in zip(groups, firsts, strict=False)
             if n_rows
         ]
-    elif (source := Source.of(path)).size <= _PIECE_BYTES:
+    elif (source := TableSource.of(path)).size <= _PIECE_BYTES:
         return [partial(_whole, path, options, [])]
     elif kind != "text":
         note = f"Read the whole {kind} file into memory, as only text and unpacked Parquet can be read in pieces."
@@ -135,7 +135,7 @@ def _parquet_tables(group: Any, schema: Any, index: pd.RangeIndex | None, first:
         first += len(cells)
 
 
-def _text_pieces(source: Source, options: Options, table: Table) -> Iterator[Table]:
+def _text_pieces(source: TableSource, options: Options, table: Table) -> Iterator[Table]:
     """Each piece has the columns of the first, and inherits what the earlier ones showed of the conventions."""
     n_rows = 0
     for piece in text_tables(source, options, _PIECE_BYTES):

@@ -8,7 +8,7 @@ from clusterwise.exceptions import InputError
 from clusterwise.files._json import read_json
 from clusterwise.files._options import Options
 from clusterwise.files._parquet import is_parquet, read_packed_parquet, read_parquet
-from clusterwise.files._source import Source
+from clusterwise.files._source import TableSource
 from clusterwise.files._spreadsheet import read_sheet
 from clusterwise.files._statistical import read_statistical
 from clusterwise.files._table import Table
@@ -25,7 +25,7 @@ _FORMATS_WITH = {
 
 def checked_format(path: Path, options: Options) -> str:
     """The file's format, to which all the options must apply."""
-    kind = "Parquet" if is_parquet(path) else Source.of(path).format
+    kind = "Parquet" if is_parquet(path) else TableSource.of(path).format
     for option, formats in _FORMATS_WITH.items():
         if getattr(options, option) is not None and kind not in formats:
             raise InputError(f"The option {option} does not apply to {kind} files; leave it out.")
@@ -87,7 +87,7 @@ def read_table(
 def _read(path: Path, kind: str, options: Options) -> Table | None:
     if is_parquet(path):
         return Table(read_parquet(path), [])
-    source = Source.of(path)
+    source = TableSource.of(path)
     if kind == "text":
         return next(text_tables(source, options), None)
     if kind == "spreadsheet":

@@ -36,7 +36,7 @@ _FOREIGN_WORD = re.compile(r"\b[^\W\d\x00-\x7f²³]{2,}\b")  # a Western word ha
 
 
 @dataclass(frozen=True)
-class Source:
+class TableSource:
     """`suffix` and `size` are those of the unpacked file, and `member` is its name in a zip archive."""
 
     path: Path
@@ -45,7 +45,7 @@ class Source:
     member: str | None = None
 
     @classmethod
-    def of(cls, path: Path) -> "Source":
+    def of(cls, path: Path) -> "TableSource":
         size = path.stat().st_size
         suffix = path.suffix.lower()
         if suffix == ".gz":
@@ -106,7 +106,7 @@ def assumed_encoding(path: str | os.PathLike[str], conventions: Mapping[str, Any
         The other's encoding, unless the file is in Unicode or is not text.
     """
     usual: str | None = conventions.get("encoding")
-    if usual is None or Path(path).is_dir() or (source := Source.of(Path(path))).format not in ("text", "JSON"):
+    if usual is None or Path(path).is_dir() or (source := TableSource.of(Path(path))).format not in ("text", "JSON"):
         return None
     with source.open() as stream:
         return None if _encoding(stream).startswith("utf") else usual

@@ -11,7 +11,7 @@ import pandas as pd
 from clusterwise._core.words import listing
 from clusterwise._data.durations import as_clock
 from clusterwise.exceptions import InputError
-from clusterwise.files._source import Source
+from clusterwise.files._source import TableSource
 from clusterwise.files._table import Table, labelled
 
 _READERS = {".sav": "sav", ".zsav": "sav", ".dta": "dta", ".sas7bdat": "sas7bdat", ".xpt": "xport"}
@@ -28,7 +28,7 @@ _TIME_UNITS = {
 }
 
 
-def read_statistical(source: Source, encoding: str | None) -> Table:
+def read_statistical(source: TableSource, encoding: str | None) -> Table:
     """Declared missing values are NaN, and a column whose other values all have labels is categorical."""
     import pyreadstat
 

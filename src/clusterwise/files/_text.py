@@ -18,7 +18,7 @@ from clusterwise.exceptions import InputError
 from clusterwise.files._header import Header, Row, find_header
 from clusterwise.files._options import HEAD_ROWS, Options
 from clusterwise.files._rows import data_rows
-from clusterwise.files._source import Source
+from clusterwise.files._source import TableSource
 from clusterwise.files._table import Table
 
 _DELIMITERS = [",", ";", "\t", "|"]
@@ -30,7 +30,7 @@ _BLOCK_BYTES = 2**24  # Arrow cannot read a row that is longer than its block
 _MOST_RAGGED = 10_000  # more are not remarks, and keeping them all would fill the memory
 
 
-def text_tables(source: Source, options: Options, piece_size: int | None = None) -> Iterator[Table]:
+def text_tables(source: TableSource, options: Options, piece_size: int | None = None) -> Iterator[Table]:
     """The file in pieces of about so many characters, or whole."""
     with source.decoded(options.encoding) as (stream, notes):
         top = options.top(stream)

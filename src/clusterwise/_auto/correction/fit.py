@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from clusterwise._auto.correction.model import Correction, Inputs, Network, Part
+from clusterwise._auto.correction.model import Correction, CorrectionInputs, Network, Part
 from clusterwise._auto.readable import Readable
 from clusterwise._auto.request import Request
 from clusterwise._auto.search.finishing import NEARLY_EXACT
@@ -20,10 +20,10 @@ from clusterwise._core.types import Floats
 from clusterwise._core.weighted import mean_square
 from clusterwise._data.calendar import calendar_parts
 from clusterwise._data.rows import QUICK_SAMPLE, Rows
-from clusterwise._parts import features
 from clusterwise._parts.boosting import Boosting, Grower
 from clusterwise._parts.bounds import Bounds
 from clusterwise._parts.choice import advantage
+from clusterwise._parts.features import Features, NumberFeature
 from clusterwise._parts.linear import ridge_solve
 from clusterwise._parts.links import IDENTITY, LOG
 from clusterwise._parts.smoothing import Points, best_of, count_informative
@@ -68,13 +68,13 @@ class Effort:
 
 
 @dataclass(frozen=True)
-class Trial:
+class TrialFit:
     """A `network` and `trees` that were stopped early, beside a readable model that left `unexplained` of the deviance.
 
     It trained on `n_rows`. The `held` points have as features their scores under that model, the network and the trees.
     """
 
-    inputs: Inputs
+    inputs: CorrectionInputs
     unexplained: float
     n_rows: int
     network: Network
@@ -90,9 +90,9 @@ def fit_correction(
     request: Request,
     effort: Effort,
     rng: np.random.Generator,
-    earlier: Sequence[Trial] = (),
+    earlier: Sequence[TrialFit] = (),
     n_jobs: int | None = 1,
-) -> tuple[Correction | None, list[Trial]]:
+) -> tuple[Correction | None, list[TrialFit]]:
     """The correction, or None if it does not beat the readable model on held-out rows, and its trials.
 
     `earlier` trials, from fits to most of these rows, take the place of new ones.
@@ -123,7 +123,7 @@ def fit_correction(
     inputs = _fit_inputs(rows, request, model)
     points = Points(inputs.features.cross_fitted(inputs(rows.X), rows, rng), y, rows.relative_weight, start, loss)
     inputs, points = _screened(inputs, points, start + _START_SHARE * base, rng)
-    signs = [request.monotone.get(each.column, 0) * isinstance(each, features.Curve) for each in inputs.features.parts]
+    signs = [request.monotone.get(each.column, 0) * isinstance(each, NumberFeature) for each in inputs.features.parts]
     grower = Grower(_boosting(len(rows), unexplained, effort.work), points, rng, signs + [0] * len(inputs.calendar))
     stages = _Stages(inputs, points, base, unexplained, grower, request, effort)
 
@@ -142,7 +142,7 @@ def fit_correction(
     return Correction(inputs, edges, span, scale, kept, tuple(parts), shift) if parts else None, trials
 
 
-def _fit_inputs(rows: Rows, request: Request, readable: Readable) -> Inputs:
+def _fit_inputs(rows: Rows, request: Request, readable: Readable) -> CorrectionInputs:
     """Of the words, only those that the readable model found to matter."""
     useful = {j for term in readable.terms for j in term.columns}
     unwanted = request.given | (request.extracts.keys() - useful)
@@ -153,10 +153,12 @@ def _fit_inputs(rows: Rows, request: Request, readable: Readable) -> Inputs:
             values = Source(j, part)(rows.X)
             ends = np.array([np.nanmin(values), np.nanmax(values)])
             calendar.append(Term(Curve(Source(j, part), ends), np.sqrt(3) * np.array([-1.0, 1.0])))
-    return Inputs(features.Features.fit(rows, columns), tuple(calendar))
+    return CorrectionInputs(Features.fit(rows, columns), tuple(calendar))
 
 
-def _screened(inputs: Inputs, points: Points, start: Floats, rng: np.random.Generator) -> tuple[Inputs, Points]:
+def _screened(
+    inputs: CorrectionInputs, points: Points, start: Floats, rng: np.random.Generator
+) -> tuple[CorrectionInputs, Points]:
     """Of very many features, those that a short run of boosting from that `start` splits on most."""
     n_features = len(inputs.features)
     if n_features <= _MOST_FEATURES:
@@ -176,7 +178,7 @@ def _boosting(n_rows: int, unexplained: float, work: float) -> Boosting:
     return replace(usual, rate=usual.rate / work**0.5, most_trees=int(usual.most_trees * work), n_leaves=n_leaves)
 
 
-def _transferred(trial: Trial, inputs: Inputs, X: Floats) -> Network:
+def _transferred(trial: TrialFit, inputs: CorrectionInputs, X: Floats) -> Network:
     """Adapt a trial's network to slightly different inputs, by regressing its own inputs on them."""
     new, old = with_ones(inputs(X)), with_ones(trial.inputs(X))
     first, *others = trial.network.weights
@@ -206,7 +208,7 @@ def _reach(rows: Rows, model: Readable, scores: Floats, is_nearly_exact: bool) -
 class _Stages:
     """`base` is the readable score of the `points`, less their start."""
 
-    inputs: Inputs
+    inputs: CorrectionInputs
     points: Points
     base: Floats
     unexplained: float
@@ -214,7 +216,7 @@ class _Stages:
     request: Request
     effort: Effort
 
-    def tried(self, fold: Split, rng: np.random.Generator) -> Trial:
+    def tried(self, fold: Split, rng: np.random.Generator) -> TrialFit:
         held = self.points[fold.test]
         network, n_steps = Network.untrained(held.F.shape[1], rng), 0
         smooth = self.base
@@ -226,9 +228,13 @@ class _Stages:
         blend = self.base + self._best_share(held, self.base[fold.test], smooth[fold.test]) * (smooth - self.base)
         trees, added = self.grower.stopped_early(fold, self.points.start + _START_SHARE * blend)
         scores = np.column_stack([self.base[fold.test], smooth[fold.test], _START_SHARE * blend[fold.test] + added])
-        return Trial(self.inputs, self.unexplained, len(fold.train), network, n_steps, trees, replace(held, F=scores))
+        return TrialFit(
+            self.inputs, self.unexplained, len(fold.train), network, n_steps, trees, replace(held, F=scores)
+        )
 
-    def parts(self, trials: Sequence[Trial], rng: np.random.Generator, n_jobs: int | None) -> tuple[float, list[Part]]:
+    def parts(
+        self, trials: Sequence[TrialFit], rng: np.random.Generator, n_jobs: int | None
+    ) -> tuple[float, list[Part]]:
         """The share of the readable score that is kept, and the parts. There are none unless they clearly help."""
         held = Points.joined([trial.held for trial in trials])
         alone, smooth, boosted = held.F.T

@@ -50,7 +50,7 @@ def forward(inputs: Floats, weights: tuple[Floats, ...]) -> Floats:
 
 
 @dataclass(frozen=True)
-class Inputs:
+class CorrectionInputs:
     """What the smoothers see: the `features`, and then the `calendar` of any dates."""
 
     features: Features
@@ -81,7 +81,7 @@ class Correction:
     as smoothers go flat where the data end.
     """
 
-    inputs: Inputs
+    inputs: CorrectionInputs
     edges: Floats
     span: Bounds
     scale: float

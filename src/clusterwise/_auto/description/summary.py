@@ -10,9 +10,9 @@ import numpy as np
 from clusterwise._auto.description.drivers import DriverWords, value_words
 from clusterwise._auto.description.rules import RuleWords
 from clusterwise._auto.drivers.model import Drivers
-from clusterwise._auto.portrait import Portrait
 from clusterwise._auto.readable import Readable, Segment
-from clusterwise._auto.terms import Axis, Curve, Line, Table, Term
+from clusterwise._auto.segment_statistics import SegmentStatistics
+from clusterwise._auto.terms import Axis, Curve, EffectTable, Line, Term
 from clusterwise._data.calendar import WEEKDAYS
 from clusterwise._data.design import Design
 from clusterwise._data.schema import Column, Extract
@@ -26,7 +26,12 @@ _CLEAR_CONTRAST = 0.3  # standard deviations
 
 
 def with_readable_model(
-    summary: dict[str, Any], readable: Readable, portrait: Portrait, columns: list[Column], subject: str, spread: float
+    summary: dict[str, Any],
+    readable: Readable,
+    portrait: SegmentStatistics,
+    columns: list[Column],
+    subject: str,
+    spread: float,
 ) -> dict[str, Any]:
     """`subject` is what a prediction is, in the user's words."""
     stability = portrait.stability
@@ -82,7 +87,7 @@ def _reading(model: Readable, columns: list[Column], name: str) -> dict[str, Any
     return found
 
 
-def _contrasts(model: Readable, portrait: Portrait, k: int, columns: list[Column]) -> list[str]:
+def _contrasts(model: Readable, portrait: SegmentStatistics, k: int, columns: list[Column]) -> list[str]:
     """The columns whose mean in the segment lies farthest from that of all rows, unless the rule says as much."""
     design = model.design
     told = [j for j in columns_of(model.rules[k]) if columns[j].levels or j in portrait.binary]
@@ -178,7 +183,7 @@ def _effects(effects: list[Term], columns: list[Column]) -> dict[str, Any]:
     for effect in effects:
         named = {"name": _name(effect, columns)}
         match effect.basis:
-            case Table(axes) as table:
+            case EffectTable(axes) as table:
                 heights = effect.heights.reshape(table.shape).tolist()
                 cells = {"axes": [_axis(axis, columns[axis.source.column]) for axis in axes], "effects": heights}
                 described.setdefault("tables", []).append(named | cells)

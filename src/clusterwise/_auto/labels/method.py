@@ -21,19 +21,19 @@ from clusterwise._data.chunks import Chunks
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
 from clusterwise._parts.loss import MULTINOMIAL, normalised
-from clusterwise._parts.model import Constant, HeldPredictions, Model
+from clusterwise._parts.model import Constant, HeldOutPredictions, Model
 
 
 @dataclass(frozen=True)
 class _FoldLabels(Labels):
     """A label that the fold's rows lack has a constant for its member."""
 
-    def predict_held(self, rows: Rows) -> HeldPredictions:
-        held = [member.predict_held(rows) for member in self.members]
+    def predict_held_out(self, rows: Rows) -> HeldOutPredictions:
+        held = [member.predict_held_out(rows) for member in self.members]
         whole = np.column_stack([each.whole for each in held])
         equations = np.column_stack([each.whole if each.equations is None else each.equations for each in held])
         rules = max((each.rules or [] for each in held), key=len)
-        return HeldPredictions(normalised(whole), normalised(equations), rules, tuple(each.trials for each in held))
+        return HeldOutPredictions(normalised(whole), normalised(equations), rules, tuple(each.trials for each in held))
 
 
 class LabelsMethod(DefaultMethod):
@@ -54,7 +54,7 @@ class LabelsMethod(DefaultMethod):
         members: list[Any] = [next(drafts).corrected(effort, rng) if np.ptp(own.y) else _flat(own) for own in by_label]
         return _FoldLabels(tuple(members))
 
-    def _finish(self, drafts: list[Draft], by_fold: list[HeldPredictions], rng: np.random.Generator) -> Model:
+    def _finish(self, drafts: list[Draft], by_fold: list[HeldOutPredictions], rng: np.random.Generator) -> Model:
         rngs = rng.spawn(len(drafts))
 
         def corrected(label: int) -> Any:

@@ -15,7 +15,7 @@ from clusterwise._parts.conditions import Paths
 from clusterwise._parts.linear import Linear
 from clusterwise._parts.links import LOGIT
 from clusterwise._parts.loss import normalised
-from clusterwise._parts.model import HeldPredictions, Model
+from clusterwise._parts.model import HeldOutPredictions, Model
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class Labels(Model):
     def without_correction(self) -> "Labels":
         return Labels(tuple(member.without_correction() for member in self.members))
 
-    def in_own_form(self, held: HeldPredictions) -> HeldPredictions:
+    def in_own_form(self, held: HeldOutPredictions) -> HeldOutPredictions:
         return held if self.has_correction or held.equations is None else replace(held, whole=held.equations)
 
     def reordered(self, order: Integers) -> "Labels":

@@ -10,7 +10,7 @@ import numpy as np
 
 from clusterwise._auto.forms import MOST_LEVELS_AS_TERMS, Form
 from clusterwise._auto.request import Request
-from clusterwise._auto.terms import Axis, Basis, Curve, Intercept, Line, Source, Table, Term
+from clusterwise._auto.terms import Axis, Basis, Curve, EffectTable, Intercept, Line, Source, Term
 from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import mean_square, sums_by
 from clusterwise._data.calendar import YEAR, calendar_parts, usual_step
@@ -102,7 +102,7 @@ class Candidates:
     """
 
     shared: list[Feature] = field(default_factory=list)
-    tables: list[Table] = field(default_factory=list)
+    tables: list[EffectTable] = field(default_factory=list)
     levels: list[Feature] = field(default_factory=list)
     lines: dict[int, Feature] = field(default_factory=dict)
     logarithms: dict[int, Feature] = field(default_factory=dict)
@@ -148,7 +148,7 @@ class Candidates:
     def _add_levels(self, rows: Rows, axis: Axis, shares: Floats) -> None:
         is_common = shares >= _LEAST_CHANGING_SHARE
         if len(shares) > MOST_LEVELS_AS_TERMS:
-            self.tables.append(Table((axis,)))
+            self.tables.append(EffectTable((axis,)))
             self.levels.extend(_flag(axis, shares, at) for at in np.flatnonzero(is_common).tolist())
             return
         flags = _flags(axis, shares)
@@ -166,7 +166,7 @@ class Candidates:
         codes, place = np.unique(rows.X[is_known, j], return_inverse=True)
         codes = codes[sums_by(place, rows.counts[is_known]) >= LEAST_POOL]
         if len(codes) > 1:
-            self.tables.append(Table((Axis(Source(j), codes, is_exact=True),)))
+            self.tables.append(EffectTable((Axis(Source(j), codes, is_exact=True),)))
 
     def _add_number(self, rows: Rows, source: Source, may_be_logged: bool) -> None:
         if (line := line_of(source, rows)) is None:
@@ -248,7 +248,9 @@ def _group_flags(rows: Rows, axis: Axis, groups: Integers) -> list[Feature]:
     mass = sums_by(axis.cells(rows.X), rows.weight, len(axis))[:-1]
     shares = sums_by(groups, mass) / (mass.sum() or 1)
     flagged = [group for group in np.flatnonzero(shares) if group != shares.argmax()]
-    return [Feature(Table((axis,)), np.append((groups == group) - shares[group], 0), "slope") for group in flagged]
+    return [
+        Feature(EffectTable((axis,)), np.append((groups == group) - shares[group], 0), "slope") for group in flagged
+    ]
 
 
 def rounded_outward(low: float, high: float) -> tuple[float, float]:
@@ -261,7 +263,7 @@ def rounded_outward(low: float, high: float) -> tuple[float, float]:
 def _flag(axis: Axis, shares: Floats, position: int) -> Feature:
     """Whether a row has one level, less the share of rows that do. An unknown level gives 0."""
     shape = np.append((np.arange(len(shares)) == position) - shares[position], 0)
-    return Feature(Table((axis,)), shape, "level")
+    return Feature(EffectTable((axis,)), shape, "level")
 
 
 def _flags(axis: Axis, shares: Floats) -> list[Feature]:
@@ -277,7 +279,9 @@ def _missing_flag(rows: Rows, j: int) -> list[Feature]:
     if min(n_missing, rows.counts.sum() - n_missing) < LEAST_POOL:
         return []
     # Not centred, so that a row with a value gets nothing from it.
-    return [Feature(Table((Axis(Source(j, "is_missing"), np.ones(1), is_exact=True),)), np.array([2.0, 0]), "slope")]
+    return [
+        Feature(EffectTable((Axis(Source(j, "is_missing"), np.ones(1), is_exact=True),)), np.array([2.0, 0]), "slope")
+    ]
 
 
 def _calendar(rows: Rows, j: int) -> list[Feature]:

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from clusterwise._auto.search.candidates import INTERCEPT, Feature
-from clusterwise._auto.search.pruning import price_of
+from clusterwise._auto.search.pruning import cost_of
 from clusterwise._auto.search.search import Search
 from clusterwise._core.parallel import cached_property
 from clusterwise._core.types import Floats, Integers, Mask
@@ -61,7 +61,7 @@ class CutFinder:
         # Winsorised, so that a few outliers cannot make a cut look promising.
         reach = 4 * np.sqrt(model.noise * model.objective.count * np.maximum(model.curvature, model.penalty_unit))
         scores = (
-            (Z * np.clip(model.pull, -reach, reach)[members]).T
+            (Z * np.clip(model.residual, -reach, reach)[members]).T
             @ self._whitening((Z * curvature) @ Z.T / total)
             / np.sqrt(model.noise)
         )
@@ -159,10 +159,12 @@ def _changing_features(search: Search) -> list[Feature]:
     # A slope that changes sign between segments has no main effect, but shows as heteroscedasticity.
     model = search.model
     squares = np.array([feature(search.X) ** 2 for feature in features])
-    surplus = model.pull**2 / model.objective.count / model.noise - model.curvature
-    funnels = ((squares - squares.mean(axis=1, keepdims=True)) @ surplus / (squares.std(axis=1) + 1e-9)).round(4)
+    surplus = model.residual**2 / model.objective.count / model.noise - model.curvature
+    unequal_variances = (
+        (squares - squares.mean(axis=1, keepdims=True)) @ surplus / (squares.std(axis=1) + 1e-9)
+    ).round(4)
     rank = {j: place for place, j in enumerate(search.columns_by_importance())}
-    orders = [np.argsort(key, kind="stable") for key in ([rank[each.column] for each in features], -funnels)]
+    orders = [np.argsort(key, kind="stable") for key in ([rank[each.column] for each in features], -unequal_variances)]
     features = [features[at] for at in dict.fromkeys(np.column_stack(orders).ravel().tolist())][:_MOST_FEATURES]
     if finder := search.knot_finders.get(0):
         position = {line.column: c for c, line in enumerate(finder.lines) if line.column not in request.dates}
@@ -183,8 +185,8 @@ class RegionRows:
 class CutTrial:
     """What it gains to let the `tried` features differ between the sides of a cut, with all else fitted anew.
 
-    The trial has each feature on the side that meets the cut, and then on the other. Of those, the `chosen` ones are
-    worth their price, and get the coefficients `coef`.
+    The trial has each feature on the side that meets the cut, and then on the other. Of those, the `chosen` ones gain
+    more than their cost, and get the coefficients `coef`.
     """
 
     def __init__(self, finder: CutFinder, region: RegionRows, cut: Cut, tried: Integers) -> None:
@@ -201,8 +203,8 @@ class CutTrial:
         kinds = ["knot" if finder.features[at].kind == "knot" else "departure" for at in tried] * 2
         self.information = self.trial.information + np.diag(np.full(len(kinds), model.penalty("departure")))
         self.information[0, 0] -= 0.999 * model.penalty("departure")  # the intercept is not shrunk
-        prices = np.array([price_of(kind, model) for kind in kinds])
-        self.chosen, gain = _forward_selection(self.information, self.trial.gradient, prices)
+        costs = np.array([cost_of(kind, model) for kind in kinds])
+        self.chosen, gain = _forward_selection(self.information, self.trial.gradient, costs)
         self.gain = min(gain, model.deviance)  # in an exact fit, the rest only lowers the penalty
         self.share = self.gain / (model.deviance + 1e-300)
         self.coef = np.zeros(len(kinds))
@@ -216,8 +218,8 @@ class CutTrial:
         return self.trial.changes(self.coef[None])[0]
 
     @property
-    def pull_after(self) -> Floats:
-        return self.model.pull - self.model.curvature * self.change
+    def residual_after(self) -> Floats:
+        return self.model.residual - self.model.curvature * self.change
 
     @property
     def changes(self) -> list[tuple[Feature, int]]:
@@ -236,10 +238,12 @@ class CutTrial:
         return max(self.model.noise * max(1 - self.share, 1e-6), self.model.least_noise)
 
     @cached_property
-    def profit(self) -> float:
+    def net_gain(self) -> float:
         """The gain, less what the best of so many cuts and changes would gain by chance."""
         model = self.model
-        before, after = (model.noise_along(self.change[None], pull)[0] for pull in (model.pull, self.pull_after))
+        before, after = (
+            model.noise_along(self.change[None], residual)[0] for residual in (model.residual, self.residual_after)
+        )
         # The residuals after the change understate the noise, unless the change explains nearly all the error.
         return self.net_gain_at(max(min(before, 3 * after), self.noise_after))
 
@@ -285,7 +289,7 @@ def moved_threshold(
     return best_threshold(cut, finder.search.X[members, cut.column], costs, least_rows, 2 * model.noise)
 
 
-def _forward_selection(information: Floats, gradient: Floats, prices: Floats) -> tuple[list[int], float]:
+def _forward_selection(information: Floats, gradient: Floats, costs: Floats) -> tuple[list[int], float]:
     """Take the first feature, and then the best one for as long as its gain exceeds its cost."""
     sizes = information.diagonal().copy()
     floor = 1e-9 * sizes.max()
@@ -297,13 +301,13 @@ def _forward_selection(information: Floats, gradient: Floats, prices: Floats) ->
     while True:
         root = np.sqrt(max(sizes[best], floor))
         factors[len(chosen)] = (information[best] - factors[: len(chosen), best] @ factors[: len(chosen)]) / root
-        pull = gradient[best] / root
-        gain += pull**2
-        gradient -= factors[len(chosen)] * pull
+        residual = gradient[best] / root
+        gain += residual**2
+        gradient -= factors[len(chosen)] * residual
         sizes -= factors[len(chosen)] ** 2
         chosen.append(best)
         sizes[chosen] = 0
-        profits = gradient**2 / np.where(sizes > floor, sizes, np.inf) - prices
-        best = first_best(profits)
-        if profits[best] <= 0:
+        net_gains = gradient**2 / np.where(sizes > floor, sizes, np.inf) - costs
+        best = first_best(net_gains)
+        if net_gains[best] <= 0:
             return chosen, float(gain)

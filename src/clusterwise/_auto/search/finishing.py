@@ -10,7 +10,7 @@ from clusterwise._auto.readable import Readable
 from clusterwise._auto.request import Request
 from clusterwise._auto.search.candidates import rounded_outward
 from clusterwise._auto.search.search import Search
-from clusterwise._auto.terms import Curve, Line, Table, Term
+from clusterwise._auto.terms import Curve, EffectTable, Line, Term
 from clusterwise._core.types import Floats
 from clusterwise._core.weighted import mean_square
 from clusterwise._data.calendar import YEAR
@@ -34,7 +34,7 @@ def terms_of(search: Search) -> list[Term]:
     curves = {(feature.source, region) for feature, region in model.terms if feature.kind == "knot"}
     groups: dict[Hashable, list[int]] = {}
     for at, (feature, region) in enumerate(model.terms):
-        is_curved = (feature.source, region) in curves and not isinstance(feature.basis, Table)
+        is_curved = (feature.source, region) in curves and not isinstance(feature.basis, EffectTable)
         groups.setdefault((feature.source if is_curved else feature.basis, region), []).append(at)
     terms = []
     for own in groups.values():
@@ -105,8 +105,8 @@ def _tail_start(search: Search, term: Term, values: Floats, side: int) -> float 
     tail = outward[-n_tail:]
     at_median, at_inner, at_start = term.basis.at(np.array([median, inner, start]), term.heights)
     rises = term.basis.at(values[tail], term.heights) - at_start
-    signal = model.curvature[tail] @ rises**2 + model.pull[tail] @ rises
-    scatter = np.square(model.pull[tail] * rises).sum() + model.noise * model.curvature[tail] @ rises**2
+    signal = model.curvature[tail] @ rises**2 + model.residual[tail] @ rises
+    scatter = np.square(model.residual[tail] * rises).sum() + model.noise * model.curvature[tail] @ rises**2
     turns_back = rises[-1] * (at_inner - at_median) < 0
     if not turns_back and signal >= 3 * np.sqrt(scatter):
         return None
@@ -121,7 +121,7 @@ def as_printed(model: Readable) -> Readable:
     """An unknown level gets the mean effect of the known ones, and a slope that its constraint holds is exactly 0."""
     terms = []
     for term in model.terms:
-        if isinstance(term.basis, Table) and model.is_in_equation(term):
+        if isinstance(term.basis, EffectTable) and model.is_in_equation(term):
             shares = model.design.shares(term.columns[0])
             if term.shapes is None:
                 term = replace(term, coef=np.append(term.coef[:-1], term.coef[:-1] @ shares))

@@ -134,7 +134,7 @@ def _slopes(test: CutTest) -> tuple[float, float] | None:
         return None
     own = search.where(lambda each, _: each.column == line.column)
     root = np.sqrt(model.curvature + 1e-12)
-    residuals = ((model.coef[own] @ model.values[own]) * root + model.pull / root)[trial.region.members]
+    residuals = ((model.coef[own] @ model.values[own]) * root + model.residual / root)[trial.region.members]
     terms = (with_ones(line(search.X)[:, None]) * root[:, None])[trial.region.members]
     met, unmet = (
         line.shape[0] * np.linalg.lstsq(terms[side], residuals[side])[0][0] for side in (trial.meets, ~trial.meets)
@@ -217,40 +217,46 @@ def _allow_own_curves(finder: CutFinder, segment: int, columns: list[int]) -> No
     search.allow_bends(segment, {j: search.candidates.lines[j] for j in sorted(bending)})
 
 
-def _most_profitable(finder: CutFinder, region: int) -> CutTrial | None:
+def _best_interaction(finder: CutFinder, region: int) -> CutTrial | None:
     """The region's cut with the largest net gain, or None if no cut gains enough."""
     model = finder.search.model
     trials = (
-        [] if _is_long(finder, region) else _trials(finder, region, _LEAST_INTERACTION * model.stake, for_tests=False)
+        []
+        if _is_long(finder, region)
+        else _trials(finder, region, _LEAST_INTERACTION * model.relevant_deviance, for_tests=False)
     )
-    trials = [each for each in trials if each.gain > _LEAST_INTERACTION * min(model.deviance, model.stake + each.gain)]
+    trials = [
+        each
+        for each in trials
+        if each.gain > _LEAST_INTERACTION * min(model.deviance, model.relevant_deviance + each.gain)
+    ]
     best = None
     for trial in trials:
-        to_beat = 0.0 if best is None else best.profit * (1 + 1e-7)
-        # The profit takes a pass over all the rows, which its upper bound often spares.
-        if trial.net_gain_at(trial.noise_after) > to_beat and trial.profit > to_beat:
+        to_beat = 0.0 if best is None else best.net_gain * (1 + 1e-7)
+        # The net gain takes a pass over all the rows, which its upper bound often spares.
+        if trial.net_gain_at(trial.noise_after) > to_beat and trial.net_gain > to_beat:
             best = trial
     return best
 
 
 def add_interactions(finder: CutFinder) -> None:
-    """The most profitable cut first, of any region so far. A region's best cut is looked for again when it leads."""
+    """Make the best cut of any region first. A region's best cut is searched again whenever it is the leader."""
     search = finder.search
     model = search.model
-    profits = dict.fromkeys([0, *search.segments], np.inf)
+    net_gains = dict.fromkeys([0, *search.segments], np.inf)
     trials: dict[int, CutTrial] = {}
     for _ in range(_MOST_INTERACTIONS):
-        while profits and (region := max(profits, key=lambda each: profits[each])) not in trials:
+        while net_gains and (region := max(net_gains, key=lambda each: net_gains[each])) not in trials:
             stop_if_abandoned()
-            if trial := _most_profitable(finder, region):
+            if trial := _best_interaction(finder, region):
                 trials[region] = trial
-                profits[region] = trial.profit
+                net_gains[region] = trial.net_gain
             else:
-                del profits[region]
-        if not profits:
+                del net_gains[region]
+        if not net_gains:
             return
         trial = trials[region]
-        profits |= dict.fromkeys(_divide(trial, trial.changes), np.inf)
+        net_gains |= dict.fromkeys(_divide(trial, trial.changes), np.inf)
         if trial.gain > _LARGE_SHARE * model.deviance:
             search.bend_curves(most_rounds=1)
         trials = {}

@@ -23,21 +23,21 @@ _LEAST_ROWS_BEYOND = 8  # fewer would set the slope of a whole tail
 class _Hinges:
     """Forward selection among the hinges (x - at)+ of each column. The first is the whole straight line."""
 
-    def __init__(self, at: Floats, moments: list[Floats], pulls: list[Floats]) -> None:
+    def __init__(self, at: Floats, moments: list[Floats], residual_sums: list[Floats]) -> None:
         self.at = at
         self.mass, self.first, self.second = moments
         self.columns = np.arange(len(at))
         self.sizes = self.second - 2 * at * self.first + at**2 * self.mass
         self.floor = 1e-9 * self.sizes + 1e-300
-        self.pulls = pulls[1] - at * pulls[0]
+        self.residual_sums = residual_sums[1] - at * residual_sums[0]
         self.factors: list[Floats] = []
         total = self.mass[:, :1] + 1e-300
-        self._remove((self.first - at * self.mass) / np.sqrt(total), pulls[0][:, :1] / np.sqrt(total))
+        self._remove((self.first - at * self.mass) / np.sqrt(total), residual_sums[0][:, :1] / np.sqrt(total))
 
-    def _remove(self, factor: Floats, pull: Floats) -> None:
+    def _remove(self, factor: Floats, residual: Floats) -> None:
         self.factors.append(factor)
         self.sizes = self.sizes - factor**2
-        self.pulls = self.pulls - factor * pull
+        self.residual_sums = self.residual_sums - factor * residual
 
     def take(self, chosen: Integers) -> None:
         """Project one hinge of each column out of the others. Taking one twice does nothing."""
@@ -47,10 +47,10 @@ class _Hinges:
         cross = self.second[later] - (self.at + at) * self.first[later] + self.at * at * self.mass[later]
         cross = cross - sum(factor * factor[own][:, None] for factor in self.factors)
         root = np.sqrt(np.where(self.sizes[own] > self.floor[own], self.sizes[own], np.inf))[:, None]
-        self._remove(cross / root, self.pulls[own][:, None] / root)
+        self._remove(cross / root, self.residual_sums[own][:, None] / root)
 
     def gains(self) -> Floats:
-        return self.pulls**2 / np.where(self.sizes > self.floor, self.sizes, np.inf)
+        return self.residual_sums**2 / np.where(self.sizes > self.floor, self.sizes, np.inf)
 
 
 class KnotFinder:
@@ -82,24 +82,24 @@ class KnotFinder:
         return np.cumsum(sums[:, ::-1], axis=1)[:, ::-1]
 
     def propose(
-        self, pull: Floats, curvature: Floats, knots: list[Feature], price: float, first_price: float
+        self, residual: Floats, curvature: Floats, knots: list[Feature], cost: float, first_cost: float
     ) -> list[Feature]:
-        """For each column, the run of further knots that gains most. A curve's first knot costs `first_price` more."""
+        """For each column, the run of further knots that gains most. A curve's first knot costs `first_cost` more."""
         weighted = self.values * curvature
         moments = [self._sums(curvature), self._sums(weighted), self._sums(weighted * self.values)]
-        hinges = _Hinges(self.at, moments, [self._sums(pull), self._sums(self.values * pull)])
+        hinges = _Hinges(self.at, moments, [self._sums(residual), self._sums(self.values * residual)])
         present = self._positions(knots)
         for chosen in present.T:
             hinges.take(chosen)
         path = np.empty((len(self.lines), _STEPS), dtype=np.int64)
-        profits = np.zeros((len(self.lines), 1 + _STEPS))
+        net_gains = np.zeros((len(self.lines), 1 + _STEPS))
         for step in range(_STEPS):
             gains = np.where(self.allowed, hinges.gains(), 0)
             path[:, step] = np.argmax(gains >= gains.max(axis=1, keepdims=True) * (1 - 1e-7), axis=1)
-            profits[:, step + 1] = profits[:, step] + gains.max(axis=1) - price
+            net_gains[:, step + 1] = net_gains[:, step] + gains.max(axis=1) - cost
             hinges.take(path[:, step])
-        profits[~present.any(axis=1), 1:] -= first_price
-        return [self._knot(c, k) for c, count in enumerate(profits.argmax(axis=1)) for k in path[c, :count]]
+        net_gains[~present.any(axis=1), 1:] -= first_cost
+        return [self._knot(c, k) for c, count in enumerate(net_gains.argmax(axis=1)) for k in path[c, :count]]
 
     def near_quantiles(self, c: int, shares: Floats) -> list[Feature]:
         """The knots of one line that lie nearest to these quantiles of its column."""

@@ -6,12 +6,12 @@ from functools import partial
 import numpy as np
 
 from clusterwise._auto.readable import Readable
-from clusterwise._auto.terms import Curve, Line, Table, Term
+from clusterwise._auto.terms import Curve, EffectTable, Line, Term
 from clusterwise._core.types import Floats
 from clusterwise._core.weighted import sums_by
 from clusterwise._data.chunks import Chunks
 from clusterwise._data.rows import Rows
-from clusterwise._parts.cells import RandomEffect, by_table, marks_of
+from clusterwise._parts.cells import RandomEffect, by_table, cell_indicators
 from clusterwise._parts.conditions import Paths, meets
 from clusterwise._parts.linear import Linear
 from clusterwise._parts.solver import Additive, Information, Objective, Solver, Totals
@@ -24,9 +24,9 @@ def _dense(model: Readable) -> list[tuple[Term, Floats]]:
     return [(term, term.shapes) for term in model.terms if term.penalty is not None and term.shapes is not None]
 
 
-def _sparse(model: Readable) -> list[tuple[Term, Table]]:
+def _sparse(model: Readable) -> list[tuple[Term, EffectTable]]:
     fitted = [term for term in model.terms if term.penalty is not None and term.shapes is None]
-    return [(term, term.basis) for term in fitted if isinstance(term.basis, Table)]
+    return [(term, term.basis) for term in fitted if isinstance(term.basis, EffectTable)]
 
 
 def _values(model: Readable, X: Floats) -> Floats:
@@ -42,12 +42,12 @@ class _Block:
     def __init__(self, model: Readable, rows: Rows) -> None:
         tables = _sparse(model)
         self.values = _values(model, rows.X)
-        self.marks = marks_of(
+        self.indicators = cell_indicators(
             [table.cells(rows.X) for _, table in tables], [len(term.coef) for term, _ in tables], len(rows)
         )
         self.objective = Objective(model.loss, rows.y, rows.weight / model.unit_weight, rows.counts, model.censoring)
         self.score = model.score(rows.X)
-        self.pull, self.curvature = self.objective.derivatives(self.score)
+        self.residual, self.curvature = self.objective.derivatives(self.score)
 
 
 @dataclass(frozen=True)
@@ -58,13 +58,13 @@ class _Sums(Additive):
 
 def _sums(model: Readable, rows: Rows) -> _Sums:
     block = _Block(model, rows)
-    totals = Totals.of(block.objective, block.score, block.pull, block.curvature, block.values, block.marks)
-    return _Sums(totals, Information.of(block.curvature, block.values, block.marks))
+    totals = Totals.of(block.objective, block.score, block.residual, block.curvature, block.values, block.indicators)
+    return _Sums(totals, Information.of(block.curvature, block.values, block.indicators))
 
 
 def _scatter(model: Readable, absorbed: Floats, rows: Rows) -> Floats:
     block = _Block(model, rows)
-    influences = (block.values - (block.marks.T @ absorbed).T) * block.pull
+    influences = (block.values - (block.indicators.T @ absorbed).T) * block.residual
     if rows.group is None:
         return (influences / rows.counts) @ influences.T
     by_group = np.array([sums_by(rows.group, influence) for influence in influences])
@@ -106,7 +106,7 @@ class Refit(Solver):
         pieces = []
         start = 0
         for term, shapes in _dense(self.model):
-            is_banded = isinstance(term.basis, Table) and not term.basis.axes[0].is_exact
+            is_banded = isinstance(term.basis, EffectTable) and not term.basis.axes[0].is_exact
             if (is_banded or isinstance(term.basis, Line | Curve)) and (
                 sign := self.model.monotone.get(term.columns[0])
             ):

@@ -13,8 +13,8 @@ from clusterwise._auto.request import Request
 from clusterwise._auto.search import tables
 from clusterwise._auto.search.candidates import INTERCEPT, Candidates, Feature, Placed, line_of
 from clusterwise._auto.search.knots import KnotFinder, steps_for_ramps
-from clusterwise._auto.search.pruning import CURVE_PRICE, price_of, prune
-from clusterwise._auto.terms import Curve, Source, Table
+from clusterwise._auto.search.pruning import CURVE_COST, cost_of, prune
+from clusterwise._auto.terms import Curve, EffectTable, Source
 from clusterwise._core.parallel import stop_if_abandoned
 from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._core.weighted import CLEAR_Z
@@ -178,7 +178,7 @@ class Search:
     def _fix_penalties(self) -> None:
         """Choose one penalty by leave-one-out error. With so many features, empirical Bayes would overfit."""
         model = self.model
-        working = model.score + model.pull / model.curvature
+        working = model.score + model.residual / model.curvature
         penalty = best_penalty(model.values.T, working[:, None], model.curvature) * model.penalty_unit
         model.set_penalties({family: penalty for family in model.families if family != model.families[0]})
         model.is_tuned = False
@@ -198,7 +198,7 @@ class Search:
         model.solve(tuning_steps=0)
         squares = dict(zip(model.terms, model.coef**2 / model.absorption.inverse.diagonal(), strict=True))
         for j, logarithm in logarithms.items():
-            if squares[Placed(logarithm)] + CURVE_PRICE * model.noise > squares[Placed(self.slopes[j])]:
+            if squares[Placed(logarithm)] + CURVE_COST * model.noise > squares[Placed(self.slopes[j])]:
                 self.slopes[j] = logarithm
         model.drop(self.where(lambda each, region: each.kind == "slope" and not region and self._is_passed_over(each)))
 
@@ -229,7 +229,7 @@ class Search:
             stop_if_abandoned()
             before = model.deviance
             self._try(placed for region in self.knot_finders for placed in self._proposed_knots(region))
-            if before - model.deviance < max(0.005 * model.stake, 10 * model.noise):
+            if before - model.deviance < max(0.005 * model.relevant_deviance, 10 * model.noise):
                 break
         self._try(steps_for_ramps(model, self.X, self.masks))
 
@@ -245,8 +245,8 @@ class Search:
         finder = self.knot_finders[region]
         inside = self.masks[region]
         present = [feature for feature, own in model.terms if feature.kind == "knot" and own == region]
-        prices = price_of("knot", model), CURVE_PRICE * model.noise
-        knots = finder.propose(model.pull[inside], model.curvature[inside], present, *prices)
+        costs = cost_of("knot", model), CURVE_COST * model.noise
+        knots = finder.propose(model.residual[inside], model.curvature[inside], present, *costs)
         columns = {knot.column for knot in knots} - self.codes
         return [Placed(feature, region) for feature in (*finder.lines, *knots) if feature.column in columns]
 
@@ -267,7 +267,9 @@ class Search:
             if only_rough:
                 self.codes.add(table.key.sources[0].column)
                 is_clear = model.coef**2 > CLEAR_Z**2 * model.noise * model.absorption.inverse.diagonal()
-                is_trend = self.where(lambda each, _: each.column in self.codes and not isinstance(each.basis, Table))
+                is_trend = self.where(
+                    lambda each, _: each.column in self.codes and not isinstance(each.basis, EffectTable)
+                )
                 model.drop(is_trend & ~is_clear)
 
     def add_level_means(self) -> None:
@@ -360,7 +362,7 @@ class Search:
         """Each row's score less its approximate leave-one-out score."""
         model = self.model
         leverage = model.influences()[1]
-        residuals = np.divide(model.pull, model.curvature, out=np.zeros(len(leverage)), where=model.curvature > 0)
+        residuals = np.divide(model.residual, model.curvature, out=np.zeros(len(leverage)), where=model.curvature > 0)
         # A row has also helped to select the features, so their leverage counts twice. Levels are not selected.
         of_choice = leverage - model.leverage_of_cells()
         most = 2 * model.loss.largest_step

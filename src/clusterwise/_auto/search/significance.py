@@ -82,7 +82,7 @@ class CutTest:
         return self.trial.trial.changes(np.eye(len(self.trial.coef)))
 
     @cached_property
-    def _residual_pull(self) -> Floats:
+    def _hc3_residual(self) -> Floats:
         """After the trial, and enlarged for each row's leverage (HC3)."""
         trial = self.trial
         model = trial.model
@@ -90,7 +90,7 @@ class CutTest:
         directions = np.linalg.inv(trial.information[np.ix_(trial.chosen, trial.chosen)]) @ values
         leverage = (directions * values).sum(axis=0) * model.curvature / model.objective.count
         leverage += model.degrees / model.totals.n_observations / 2
-        return trial.pull_after / np.maximum(1 - leverage, 0.1)
+        return trial.residual_after / np.maximum(1 - leverage, 0.1)
 
     def _log_p(self, contrasts: Floats, log_tests: float) -> float:
         """By Hotelling's T², whose degrees of freedom are fewer where a few units carry the contrasts."""
@@ -107,7 +107,7 @@ class CutTest:
         if _log_chi2_tail(plain, q) + log_tests > 0:
             return _log_chi2_tail(plain, q) + log_tests
         values = contrasts @ self._changes
-        by_unit = model.by_unit(values * self._residual_pull, self.unit)
+        by_unit = model.by_unit(values * self._hc3_residual, self.unit)
         of_prior = trial.noise_after * (np.eye(q) - (values * model.curvature) @ values.T)
         robust = scores @ np.linalg.lstsq(by_unit @ by_unit.T + of_prior, scores)[0]
         statistic = max(min(robust, plain), 0.0)

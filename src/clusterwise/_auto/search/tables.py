@@ -4,7 +4,7 @@ from itertools import combinations
 
 import numpy as np
 
-from clusterwise._auto.terms import Axis, Source, Table
+from clusterwise._auto.terms import Axis, EffectTable, Source
 from clusterwise._core.types import Floats
 from clusterwise._core.weighted import sums_by
 from clusterwise._data.rows import Rows
@@ -23,14 +23,14 @@ _MOST_CELLS_PER_SIDE = 24  # the hours of a day
 _MOST_PLACE_CELLS = 64  # on a side; finer ones gained nothing, and an export lists every cell
 
 
-def empty_effects(table: Table, X: Floats) -> RandomEffect:
+def empty_effects(table: EffectTable, X: Floats) -> RandomEffect:
     return RandomEffect(table, table.cells(X), np.zeros(np.prod(table.shape)))
 
 
 def best_table(model: MixedModel, tables: list[RandomEffect]) -> RandomEffect | None:
     """The one that predicts left-out rows best, if it clearly helps."""
     gains = [_left_out_gain(model, table) for table in tables]
-    if max(gains, default=0) <= _LEAST_GAIN * model.stake:
+    if max(gains, default=0) <= _LEAST_GAIN * model.relevant_deviance:
         return None
     return tables[int(np.argmax(gains))]
 
@@ -40,14 +40,14 @@ def _left_out_gain(model: MixedModel, table: RandomEffect) -> float:
     fitted = model.tried(table)
     if fitted.evidence < _CLEAR_EVIDENCE:
         return 0.0
-    sums = model.pull, model.curvature
+    sums = model.residual, model.curvature
     own = [each / model.objective.count for each in sums]
     if model.unit is not None:
         shared = np.unique(model.unit * len(table.effects) + table.cells, return_inverse=True)[1]
         own = [sums_by(shared, each)[shared] for each in sums]
-    pulls, mass = (sums_by(table.cells, each)[table.cells] - left for each, left in zip(sums, own, strict=True))
-    change = pulls / (mass + fitted.penalty)
-    return float(change @ (2 * model.pull - model.curvature * change))
+    residual_sums, mass = (sums_by(table.cells, each)[table.cells] - left for each, left in zip(sums, own, strict=True))
+    change = residual_sums / (mass + fitted.penalty)
+    return float(change @ (2 * model.residual - model.curvature * change))
 
 
 def code_tables(rows: Rows, columns: list[int]) -> list[RandomEffect]:
@@ -67,7 +67,7 @@ def code_tables(rows: Rows, columns: list[int]) -> list[RandomEffect]:
         if sizes @ is_rare < _FEW_ROWS * sizes.sum():
             codes = codes[~is_rare]
         if _FEWEST_CODES <= len(codes) <= len(known) / 3:
-            tables.append(empty_effects(Table((Axis(Source(j), codes, is_exact=True),)), rows.X))
+            tables.append(empty_effects(EffectTable((Axis(Source(j), codes, is_exact=True),)), rows.X))
     return tables
 
 
@@ -81,19 +81,19 @@ def place_tables(X: Floats, coordinates: tuple[int, ...]) -> list[RandomEffect]:
     """Three grids, each finer than the last. Cells are narrow where rows are many, and the finest have about two."""
     edges = {j: round_edges(X[:, j], min(int(np.sqrt(len(X) / 2)), _MOST_PLACE_CELLS)) for j in coordinates}
     grids = [tuple(Axis(Source(j), own[step // 2 :: step], False) for j, own in edges.items()) for step in (16, 4, 1)]
-    return [empty_effects(Table(axes), X) for axes in grids if all(len(axis.points) for axis in axes)]
+    return [empty_effects(EffectTable(axes), X) for axes in grids if all(len(axis.points) for axis in axes)]
 
 
 def pair_tables(model: MixedModel, X: Floats, grid: Grid, columns: list[int]) -> list[RandomEffect]:
     """Among the first of the `columns`, and the weekdays and hours that are in the model."""
     bases = dict.fromkeys(placed.feature.basis for placed in model.terms)
     calendar = [
-        each.axes[0] for each in bases if isinstance(each, Table) and each.sources[0].part in ("weekday", "hour")
+        each.axes[0] for each in bases if isinstance(each, EffectTable) and each.sources[0].part in ("weekday", "hour")
     ]
     axes = [axis for j in sorted(columns[:_PAIRED_COLUMNS]) if (axis := _axis(X, grid, j))] + calendar
     cells = {axis: axis.cells(X) for axis in axes}
     return [
-        RandomEffect(Table((a, b)), cells[a] * len(b) + cells[b], np.zeros(len(a) * len(b)))
+        RandomEffect(EffectTable((a, b)), cells[a] * len(b) + cells[b], np.zeros(len(a) * len(b)))
         for a, b in combinations(axes, 2)
     ]
 

@@ -20,7 +20,7 @@ _MOST_CELLS = 2_000_000  # of the sample on which a model is described
 
 
 @dataclass(frozen=True)
-class Portrait:
+class SegmentStatistics:
     """By segment: the mean target, and the `means` and `deviations` (K, terms) of the design's terms.
 
     The `binary` columns hold two numbers. A file of format 2 has no `drivers`.
@@ -35,7 +35,7 @@ class Portrait:
     stability: Stability | None = None
 
     @classmethod
-    def of(cls, model: Readable, rows: Rows, request: Request, errors: Errors) -> "Portrait":
+    def of(cls, model: Readable, rows: Rows, request: Request, errors: Errors) -> "SegmentStatistics":
         labels = model.labels(rows.X)
         mass = np.maximum(sums_by(labels, rows.weight, len(model.segments)), 1e-300)
         target_means = sums_by(labels, rows.weight * rows.y, len(mass)) / mass
@@ -49,11 +49,11 @@ class Portrait:
         binary = tuple(np.flatnonzero(~is_inside.any(axis=0) & (rows.n_levels == 0)).tolist())
         return cls(target_means, means, deviations, background, drivers, binary)
 
-    def reordered(self, order: Integers) -> "Portrait":
+    def reordered(self, order: Integers) -> "SegmentStatistics":
         stability = self.stability and self.stability.reordered(order)
         drivers = self.drivers and self.drivers.reordered(order)
         means = self.target_means[order], self.means[order]
-        return Portrait(*means, self.deviations[order], self.background, drivers, self.binary, stability)
+        return SegmentStatistics(*means, self.deviations[order], self.background, drivers, self.binary, stability)
 
 
 def sample_of(rows: Rows) -> Rows:

@@ -22,7 +22,7 @@ _SIGNIFICANCE = 0.01
 
 
 @dataclass(frozen=True)
-class Caps:
+class Winsoriser:
     """A `share` of the totals is clipped to `low` and `high`. The `loading` adds the excess back to every rate."""
 
     low: float
@@ -31,7 +31,7 @@ class Caps:
     share: float = 0.0
 
     @classmethod
-    def fit(cls, rows: Rows) -> "Caps | None":
+    def fit(cls, rows: Rows) -> "Winsoriser | None":
         """None if there are no outliers, or if the inputs predict them, as the model should then learn them."""
         totals = rows.y * exposure_of(rows)
         outliers = find_outliers(totals, rows.counts)
@@ -43,7 +43,7 @@ class Caps:
         usual = totals[~is_outlier]
         return cls(float(usual.min()), float(usual.max())).loaded(Chunks.of(rows))
 
-    def loaded(self, chunks: Chunks) -> "Caps":
+    def loaded(self, chunks: Chunks) -> "Winsoriser":
         """With the loading that keeps the mean of these rows."""
         weight, excess, n_rows, n_capped = chunks.total(self._sums)
         return replace(self, loading=float(excess / weight), share=float(n_capped / n_rows))
