@@ -69,7 +69,7 @@ def passes(folder):
     rows = {}
     for n_passes in (0, 1, 2, 3, 5, 10, 30):
         model = ClusterwiseRegressor(4, search="batch", max_passes=n_passes, allocation="logistic", n_init=2, **QUICK)
-        rows[n_passes] = {"unseen rows": rmse(model, X, y), "training fit": (model.fit(X, y).sse_ / len(y)) ** 0.5}
+        rows[n_passes] = {"held-out rows": rmse(model, X, y), "training fit": (model.fit(X, y).sse_ / len(y)) ** 0.5}
     figure = Figure((5.5, 3.2), layout="constrained")
     pd.DataFrame(rows).T.rename(index=str).plot(
         ax=figure.subplots(), xlabel="passes", ylabel="RMSE", style=["o-", "s-"], color=["#0072B2", "#E69F00"]

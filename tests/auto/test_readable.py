@@ -42,7 +42,7 @@ def test_each_effect_takes_its_own_form(shop_model):
     assert [cluster["rule"]["text"] for cluster in summary["clusters"]] == ["region is not coast", "region = coast"]
     assert [curve["column"] for curve in summary["curves"]] == ["staff"]
     assert [season["column"] for season in summary["seasons"]] == ["day"]
-    assert {table["name"] for table in summary["tables"]} == {"weekday(day)", "gap(rain)"}
+    assert {table["name"] for table in summary["tables"]} == {"weekday(day)", "missing(rain)"}
     assert_allclose(shop_model.coef_[:, 0], [-1, -4], atol=0.05)
     assert shop_model.stability_ == 1
     assert [cluster["recurrence"] for cluster in summary["clusters"]] == [1, 1]

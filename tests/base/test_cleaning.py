@@ -259,7 +259,7 @@ def test_a_wild_input_is_a_gap_in_held_rows_new_rows_and_exports():
 
     model = clone(LINE).set_params(validate=True).fit(*draw(1000, 0))
     new, target = draw(5000, 1)
-    with pytest.warns(ClusterwiseWarning, match="taken for gaps: 50 rows"):
+    with pytest.warns(ClusterwiseWarning, match="treated as missing: 50 rows"):
         predictions = model.predict(new)
     assert model.summary()["validation"]["mse"] == pytest.approx(np.mean((predictions - target) ** 2), rel=0.3)
     assert predictions[7] == model.predict(new[7:8].assign(b=np.nan))[0]

@@ -114,7 +114,7 @@ def test_entities_that_the_model_cannot_learn_cost_no_further_fit(caplog):
     with caplog.at_level("INFO", "clusterwise"):
         model = ClusterwiseRegressor(1, local_model="ols").fit(X[["wealth", "age", "x"]], y)
     assert "new_entities" not in model.summary()["validation"]
-    assert sum("unseen rows (1 of" in message for message in caplog.messages) == 1
+    assert sum("held-out rows (1 of" in message for message in caplog.messages) == 1
 
 
 def test_given_groups_need_no_second_validation():

@@ -227,11 +227,11 @@ def test_an_outcome_has_the_model_s_gap_codes_and_weights_and_must_vary():
     weight = np.linspace(0.5, 1.5, 600)
     table["score"] = np.where(np.arange(600) % 4, kind, 9)
     model = quick(formula=ITEMS, family="bernoulli", missing=[9]).fit(table, sample_weight=weight)
-    by_name, with_gaps = (
+    by_name, with_missing = (
         model.outcome_table(table, outcome=outcome, sample_weight=weight)
         for outcome in ("score", table["score"].replace(9, np.nan))
     )
-    pd.testing.assert_frame_equal(by_name, with_gaps)
+    pd.testing.assert_frame_equal(by_name, with_missing)
     with pytest.raises(InputError, match="give sample_weight again"):
         model.outcome_table(table, outcome="score")
     with pytest.raises(InputError, match="the same in every row"):

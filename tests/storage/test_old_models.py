@@ -19,7 +19,7 @@ FIXTURES = Path(__file__).parents[1] / "fixtures"
 SAVED = sorted(FIXTURES.glob("format-*/*.cw"))
 # The smoothers compute in single precision, whose last digits depend on the processor.
 TOLERANCE = {"rtol": 1e-5, "atol": 1e-5}
-pytestmark = pytest.mark.filterwarnings("ignore:As far out as values that training took for slips")
+pytestmark = pytest.mark.filterwarnings("ignore:As far out as the data entry errors of training")
 NUMBER = re.compile(r"\d+(\.\d+)?(e[-+]\d+)?")
 
 
@@ -117,7 +117,7 @@ def test_format_1_opens_whole(name):
     assert_allclose(output(model, pd.DataFrame(answers["X"])), answers["output"], **TOLERANCE)
     assert name_of(model) == name
     assert model.n_clusters_ == answers["n_clusters"]
-    assert "Cluster 0" in model.summary().to_html()
+    assert ("Class 0" if name == "LatentClassRegressor" else "Cluster 0") in model.summary().to_html()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap on memory")

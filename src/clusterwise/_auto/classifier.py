@@ -20,7 +20,7 @@ from clusterwise._core.words import listing
 from clusterwise._data.extracts import by_origin
 from clusterwise._data.frames import Frame
 from clusterwise._data.labels import classes_of, indicators, plain_labels, read_labels
-from clusterwise._data.named_gaps import NamedGaps
+from clusterwise._data.missing_values import MissingValues
 from clusterwise._data.rows import Rows
 from clusterwise._data.training import name_of, training_rows
 from clusterwise._parts.links import LOGIT
@@ -179,8 +179,8 @@ class AutoClusterwiseClassifier(ClassifierMixin, AutoPredictor):
         """
         self._forget()
         target = name_of(y, "y")
-        gaps = NamedGaps.read(self.missing, X, y)
-        y, weight = gaps.leaving_out(y, sample_weight)
+        missing = MissingValues.read(self.missing, X, y)
+        y, weight = missing.leaving_out(y, sample_weight)
         labels = read_labels(y, target)
         schema, rows = training_rows(
             X,
@@ -189,7 +189,7 @@ class AutoClusterwiseClassifier(ClassifierMixin, AutoPredictor):
             type(self).__name__,
             groups,
             times,
-            gaps=gaps,
+            missing=missing,
             takes_many_levels=True,
             takes_extracts=True,
         )

@@ -13,7 +13,7 @@ from clusterwise._core.arrays import by_column
 from clusterwise._core.types import Floats, Integers
 from clusterwise._data.derived import Derived
 from clusterwise._data.design import Design
-from clusterwise._data.outliers import WildValues
+from clusterwise._data.outliers import OutlyingValues
 from clusterwise._parts.bounds import Bounds
 from clusterwise._parts.conditions import EVERYWHERE, Condition, Paths, meets, segment_of
 from clusterwise._parts.linear import Linear
@@ -170,7 +170,7 @@ class Readable:
         return {condition.column for paths in self.rules for path in paths for condition in path}
 
     @cached_property
-    def far_values(self) -> dict[int, WildValues]:
+    def far_values(self) -> dict[int, OutlyingValues]:
         """By column, the values that its usual terms read as missing."""
         return {each.column: each.without for term in self.terms for each in term.basis.sources if each.without}
 

@@ -9,7 +9,7 @@ import numpy as np
 from clusterwise._core.lookup import interpolated, positions_among
 from clusterwise._core.types import Floats, Integers
 from clusterwise._data.calendar import Cycle, place_in
-from clusterwise._data.outliers import WildValues
+from clusterwise._data.outliers import OutlyingValues
 from clusterwise._parts.conditions import EVERYWHERE, Paths
 
 
@@ -22,7 +22,7 @@ class Source:
 
     column: int
     part: Literal["value", "log", "is_missing"] | Cycle = "value"
-    without: WildValues = WildValues()
+    without: OutlyingValues = OutlyingValues()
     floor: float = 0.0
 
     def __call__(self, X: Floats) -> Floats:

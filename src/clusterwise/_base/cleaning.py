@@ -18,9 +18,9 @@ from clusterwise._data.exposure import as_rates
 from clusterwise._data.outliers import (
     LEAST_ROWS,
     LONE_ROWS,
-    SLIP_OF_UNIT,
+    WRONG_UNIT,
     Outliers,
-    WildValues,
+    OutlyingValues,
     could_be_amount,
     find_codes,
     find_outliers,
@@ -47,13 +47,13 @@ class CleaningRules:
     with_far_terms: tuple[int, ...] = ()
 
     def fit(self, rows: Rows) -> Cleaning:
-        targets = _wild_targets(rows) if self.guesses and self.has_target else {}
+        targets = _outlying_targets(rows) if self.guesses and self.has_target else {}
         rows = Cleaning(targets=targets)(rows)
         return replace(self.fit_inputs(as_rates(rows if rows.weight.all() else rows[rows.weight > 0])), targets=targets)
 
     def fit_inputs(self, rows: Rows, held: Floats | None = None) -> Cleaning:
         """The `held` inputs of a fold come without their targets. They may show further codes and outliers."""
-        cleaning = Cleaning(self._wild_inputs(rows, held) if self.guesses else {})
+        cleaning = Cleaning(self._outlying_inputs(rows, held) if self.guesses else {})
         return replace(cleaning, rare_levels=poolable_levels(cleaning(rows), self.poolable))
 
     def fit_chunks(self, chunks: Chunks, sample: Rows) -> Cleaning:
@@ -61,7 +61,7 @@ class CleaningRules:
         ends = _extreme_rows(Rows.joined(chunks.results(_extreme_rows)))
         return self.fit(Rows.joined([sample[~np.isin(sample.prints(), ends.prints())], ends]))
 
-    def _wild_inputs(self, rows: Rows, held: Floats | None) -> dict[int, WildValues]:
+    def _outlying_inputs(self, rows: Rows, held: Floats | None) -> dict[int, OutlyingValues]:
         X = rows.X if held is None else np.vstack([rows.X, held])
         counts = np.append(rows.counts, np.ones(len(X) - len(rows)))
         suspects = _far_values(X, counts, np.flatnonzero(rows.n_levels == 0).tolist())
@@ -73,7 +73,7 @@ class CleaningRules:
             if outliers and self._are_errors(j, outliers, lines):
                 found[j] = replace(far, codes=codes)
             elif codes:
-                found[j] = WildValues(codes)
+                found[j] = OutlyingValues(codes)
         return found
 
     def _is_sentinel(self, j: int, code: float, n_rows: float, lines: "_PartialResiduals | None") -> bool:
@@ -82,13 +82,13 @@ class CleaningRules:
             return False
         if lines is None or code < 0 or (n_rows > LONE_ROWS and not could_be_amount(code)):
             return True
-        return lines.advantage(WildValues((code,))) < CLEAR_Z**2
+        return lines.advantage(OutlyingValues((code,))) < CLEAR_Z**2
 
     def _are_errors(self, j: int, outliers: Outliers, lines: "_PartialResiduals | None") -> bool:
         """A lone outlier is one unless its target follows it. Several are only if they spoil the column's slope."""
         is_lone = outliers.n_rows <= LONE_ROWS
         if lines is None or not outliers.fences.among(lines.values).any():
-            return is_lone and outliers.ratio > SLIP_OF_UNIT
+            return is_lone and outliers.ratio > WRONG_UNIT
         if is_lone:
             return lines.advantage(outliers.fences) < CLEAR_Z**2
         # Among a few settings, such as doses of 1, 2 and 100, a far one that recurs is a setting too.
@@ -100,7 +100,7 @@ class CleaningRules:
         )
 
 
-def separate_far_values(rows: Rows, columns: list[int]) -> dict[int, WildValues]:
+def separate_far_values(rows: Rows, columns: list[int]) -> dict[int, OutlyingValues]:
     """By column, the far values that need terms of their own. The others lie on one line with the usual values."""
     counts = rows.counts
     suspects = _far_values(rows.X, counts, [j for j in columns if not rows.n_levels[j]])
@@ -113,18 +113,18 @@ def separate_far_values(rows: Rows, columns: list[int]) -> dict[int, WildValues]
         if outliers and outliers.n_rows > LONE_ROWS and not lines.are_on_one_line(outliers.fences):
             found[j] = replace(far, codes=codes)
         elif codes:
-            found[j] = WildValues(codes)
+            found[j] = OutlyingValues(codes)
     return found
 
 
-def _far_values(X: Floats, counts: Floats, columns: list[int]) -> dict[int, tuple[WildValues, Outliers | None]]:
+def _far_values(X: Floats, counts: Floats, columns: list[int]) -> dict[int, tuple[OutlyingValues, Outliers | None]]:
     """By column: its codes and fences together, and its outliers besides the codes."""
     found = {}
     for j in columns:
         codes = find_codes(X[:, j], counts)
         outliers = find_outliers(X[:, j], counts * ~np.isin(X[:, j], codes))
         if codes or outliers:
-            found[j] = replace(outliers.fences if outliers else WildValues(), codes=codes), outliers
+            found[j] = replace(outliers.fences if outliers else OutlyingValues(), codes=codes), outliers
     return found
 
 
@@ -151,10 +151,10 @@ class _PartialResiduals:
         left = np.square(errors - A @ np.linalg.lstsq(A, errors)[0]).sum(axis=0)
         return float(weight.sum() * np.log(left + 1e-300).sum())
 
-    def _with(self, far: WildValues) -> Floats:
+    def _with(self, far: OutlyingValues) -> Floats:
         return np.where(far.among(self.values), self.values, self.masked.X[:, self.j])
 
-    def advantage(self, far: WildValues) -> float:
+    def advantage(self, far: OutlyingValues) -> float:
         """Of a line through these far values too, over one that takes them for missing."""
         return self._cost(self.masked.X[:, self.j]) - self._cost(self._with(far))
 
@@ -164,7 +164,7 @@ class _PartialResiduals:
         terms = usual, np.isnan(usual).astype(float)
         return self._cost(*terms) - self._cost(*terms, (self.values == code).astype(float)) > (CLEAR_Z / 2) ** 2
 
-    def are_on_one_line(self, far: WildValues) -> bool:
+    def are_on_one_line(self, far: OutlyingValues) -> bool:
         is_far = far.among(self.values)
         apart = self._cost(self.masked.X[:, self.j], is_far.astype(float), np.where(is_far, self.values, np.nan))
         return self.advantage(far) > (CLEAR_Z / 2) ** 2 and self._cost(self._with(far)) - apart < CLEAR_Z**2 / 2
@@ -184,7 +184,7 @@ def _is_real_target(rows: Rows, code: float, is_code: Mask) -> bool:
     return bool(sample.y @ (chances > _DECIDED) > sample.y.sum() / 2)
 
 
-def _wild_targets(rows: Rows) -> dict[int, WildValues]:
+def _outlying_targets(rows: Rows) -> dict[int, OutlyingValues]:
     if rows.trials is not None:  # they bound the successes
         return {}
     found = {}
@@ -192,14 +192,14 @@ def _wild_targets(rows: Rows) -> dict[int, WildValues]:
         counts = rows.counts * (rows.weight_for(t) > 0)
         codes = tuple(code for code in find_codes(y, counts) if not _is_real_target(rows, code, y == code))
         outliers = find_outliers(y, counts * ~np.isin(y, codes))
-        found[t] = WildValues(codes)
+        found[t] = OutlyingValues(codes)
         if outliers and outliers.n_rows <= LONE_ROWS:
             present = rows[(counts > 0) & ~np.isin(y, codes)]
             is_far = outliers.fences.among(present.Y[:, t])
             # A target of 0 is an outcome of its own, such as no sale.
             if present.Y[is_far, t].all() and not _have_unusual_inputs(present, is_far):
                 found[t] = replace(outliers.fences, codes=codes)
-    return {t: wild for t, wild in found.items() if wild}
+    return {t: outlying for t, outlying in found.items() if outlying}
 
 
 def _have_unusual_inputs(rows: Rows, chosen: Mask) -> bool:

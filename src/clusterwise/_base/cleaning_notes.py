@@ -11,7 +11,7 @@ from clusterwise._core.types import Floats, Integers
 from clusterwise._core.words import count, listing
 from clusterwise._data.chunks import Chunks
 from clusterwise._data.cleaning import Cleaning
-from clusterwise._data.outliers import WildValues
+from clusterwise._data.outliers import OutlyingValues
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Column
 from clusterwise._summary.rule_text import value_text
@@ -34,11 +34,11 @@ class _Cells:
     sums: Floats
 
     @classmethod
-    def of(cls, wild: WildValues, values: Floats, weight: Floats) -> "_Cells":
-        is_wild = wild.among(values) & (weight > 0)
-        weights = [weight, weight * ~is_wild]
+    def of(cls, outlying: OutlyingValues, values: Floats, weight: Floats) -> "_Cells":
+        is_outlying = outlying.among(values) & (weight > 0)
+        weights = [weight, weight * ~is_outlying]
         sums = np.array([[own @ np.nan_to_num(values), own.sum()] for own in weights])
-        return cls(int(is_wild.sum()), np.unique(values[is_wild]), np.flatnonzero(is_wild), sums)
+        return cls(int(is_outlying.sum()), np.unique(values[is_outlying]), np.flatnonzero(is_outlying), sums)
 
     def __add__(self, other: "_Cells") -> "_Cells":
         return _Cells(self.n_cells + other.n_cells, np.union1d(self.values, other.values), None, self.sums + other.sums)
@@ -58,8 +58,8 @@ def cleaning_notes(
     """`rows` are as they came."""
 
     def cells_in(part: Rows) -> list[_Cells]:
-        inputs = [_Cells.of(wild, part.X[:, j], part.weight) for j, wild in cleaning.inputs.items()]
-        return inputs + [_Cells.of(wild, part.Y[:, t], part.weight) for t, wild in cleaning.targets.items()]
+        inputs = [_Cells.of(outlying, part.X[:, j], part.weight) for j, outlying in cleaning.inputs.items()]
+        return inputs + [_Cells.of(outlying, part.Y[:, t], part.weight) for t, outlying in cleaning.targets.items()]
 
     if not (cleaning.inputs or cleaning.targets):
         return []

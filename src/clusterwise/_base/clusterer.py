@@ -18,7 +18,7 @@ from clusterwise._core.notes import Note
 from clusterwise._core.parallel import in_blocks, single_threaded_libraries
 from clusterwise._core.types import Floats, Integers
 from clusterwise._data.cleaning import Cleaning
-from clusterwise._data.named_gaps import NamedGaps
+from clusterwise._data.missing_values import MissingValues
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Schema
 from clusterwise._data.training import training_rows
@@ -32,7 +32,7 @@ class TableClusterer(ClusterMixin, TableEstimator):
     random_state: Any
 
     def _fit_rows(self, rows: Rows, rng: np.random.Generator) -> Any:
-        """A model with `membership`, `notes` and a `design`, which is None unless it fills gaps."""
+        """A model with `membership`, `notes` and a `design`, which is None unless it fills missing values."""
         raise NotImplementedError
 
     def _in_blocks(self, function: Callable[[Any], np.ndarray], rows: Floats | Rows) -> np.ndarray:
@@ -42,8 +42,8 @@ class TableClusterer(ClusterMixin, TableEstimator):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of an array or data frame. `y` is ignored."""
         self._forget()
-        gaps = NamedGaps.read(self.missing, X)
-        schema, as_they_came = training_rows(X, None, sample_weight, type(self).__name__, gaps=gaps)
+        missing = MissingValues.read(self.missing, X)
+        schema, as_they_came = training_rows(X, None, sample_weight, type(self).__name__, missing=missing)
         weighting = self._weighting_of(as_they_came)
         as_they_came = as_they_came.counted(weighting)
         with single_threaded_libraries():

@@ -67,7 +67,7 @@ def predicts_dask(method: Member) -> Member:
 
 
 def _empty_result(method: Callable[..., Any], model: Any, data: dict[str, Any]) -> np.ndarray:
-    """It has the type and the shape of the result, from one row of gaps."""
+    """It has the type and the shape of the result, from one row of missing values."""
     simple = {name: value for name, value in data.items() if not is_dask(value) and not isinstance(value, str)}
     if "offset" in data:
         simple["offset"] = 0

@@ -27,7 +27,7 @@ from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._core.words import count, listing
 from clusterwise._data.chunks import Arguments, Chunks, Stream, kept
 from clusterwise._data.frames import Frame
-from clusterwise._data.named_gaps import NamedGaps
+from clusterwise._data.missing_values import MissingValues
 from clusterwise._data.repeats import WEIGHTINGS
 from clusterwise._data.rows import Rows
 from clusterwise._data.sampling import draw_from
@@ -164,7 +164,7 @@ class TableEstimator(BaseEstimator):
         """Carry a model that was fitted to a sample on to all the rows, a chunk at a time.
 
         X is a table, a Dask collection, or a `Stream` that yields all the arguments. `data` holds `fit`'s others.
-        The rules, the error on unseen rows and `labels_` describe a sample afterwards, and the rest all the rows.
+        The rules, the error on held-out rows and `labels_` describe a sample afterwards, and the rest all the rows.
         If the model's sample lacked a level or left a column constant, a new sample is drawn and fitted first.
         """
         check_is_fitted(self)
@@ -188,7 +188,7 @@ class TableEstimator(BaseEstimator):
             far_terms = self._with_far_terms(self._schema)
             rules = CleaningRules(not self._keeps_wild, bool(self._results.targets), with_far_terms=far_terms)
             table = CleanChunks.of(chunks, self._fit, rules, self.weighting)
-            if (table.missed or table.slips_recur) and may_restart and self._restart(given, table.missed):
+            if (table.missed or table.outliers_recur) and may_restart and self._restart(given, table.missed):
                 return False
             self._fit = replace(self._fit, schema=table.schema, cleaning=table.cleaning, weighting=table.weighting)
             model, remark = self._refitted(table.chunks, table.statistics)
@@ -234,7 +234,7 @@ class TableEstimator(BaseEstimator):
         self._check_arguments(data)
         frame = Frame(data["X"])
         check_lengths(frame.n_rows, y=data.get("y"), sample_weight=data.get("sample_weight"))
-        data = self._without_named_gaps(data)
+        data = self._without_missing_targets(data)
         weight = data.get("sample_weight")
         if weight is not None and not np.any(np.asarray(weight) != 0):
             return None
@@ -243,13 +243,13 @@ class TableEstimator(BaseEstimator):
         rows = self._with_target(Rows(X, np.zeros(len(X)), weight, self._schema.n_levels), frame, data)
         return rows if rows.weight.all() else rows[rows.weight > 0]
 
-    def _without_named_gaps(self, data: dict[str, Any]) -> dict[str, Any]:
+    def _without_missing_targets(self, data: dict[str, Any]) -> dict[str, Any]:
         """`fit`'s arguments, with a weight of 0 where the target is one of the `missing` values."""
         if self.missing is None:
             return data
         data = as_fitted(data, self._schema, self._results.targets) | {"X": data["X"]}
-        gaps = NamedGaps.read(self.missing, data["X"], data.get("y"))
-        y, weight = gaps.leaving_out(data.get("y"), data.get("sample_weight"))
+        missing = MissingValues.read(self.missing, data["X"], data.get("y"))
+        y, weight = missing.leaving_out(data.get("y"), data.get("sample_weight"))
         return data | {"y": y, "sample_weight": weight}
 
     def _with_target(self, rows: Rows, frame: Frame, data: dict[str, Any]) -> Rows:
@@ -293,10 +293,12 @@ class TableEstimator(BaseEstimator):
         frame = Frame(X)
         encoded = self._schema.encode(frame, type(self).__name__, order=self._order)
         _warn_of_empty(self._schema.empty_columns(frame, encoded), len(encoded), self._results.n_rows)
-        is_wild = np.zeros(encoded.shape, dtype=bool)
-        for j, wild in cleaning.inputs.items():
-            is_wild[:, j] = wild.is_beyond(encoded[:, j]) & ~np.isin(encoded[:, j], wild.codes)
-        _warn_of("As far out as the data entry errors of training in {}, and so treated as missing", is_wild, columns)
+        is_outlying = np.zeros(encoded.shape, dtype=bool)
+        for j, outlying in cleaning.inputs.items():
+            is_outlying[:, j] = outlying.is_beyond(encoded[:, j]) & ~np.isin(encoded[:, j], outlying.codes)
+        _warn_of(
+            "As far out as the data entry errors of training in {}, and so treated as missing", is_outlying, columns
+        )
         encoded = cleaning.of_inputs(encoded)
         _warn_of("Far outside the training range in {}, and so less reliable", self._schema.outside(encoded), columns)
         return encoded

@@ -26,8 +26,8 @@ from clusterwise._data.exposure import as_rates
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Schema
 from clusterwise._parts.model import Model
-from clusterwise._summary.describe import absent_notes, describe_regression, with_unseen_errors
-from clusterwise._summary.plot_data import PlotData, plot_data_of, unseen_scatter
+from clusterwise._summary.describe import absent_notes, describe_regression, with_held_out_errors
+from clusterwise._summary.plot_data import PlotData, held_out_scatter, plot_data_of
 from clusterwise._summary.results import Results
 
 log = logging.getLogger("clusterwise")
@@ -155,10 +155,10 @@ def fit_table(table: TrainingTable, method_for: Callable[[Schema, Rows], Method]
     if held is not None and (shown := held.rows.weight_for(0) > 0).any():
         held_labels = _likeliest_clusters(model, held.rows)[shown]
         outcomes = method.loss.first_outcome(held.rows.y[shown], held.predictions[shown])
-        results = with_unseen_errors(results, held.rows[shown], *outcomes, held_labels)
-        unseen = unseen_scatter(table.targets[0], *outcomes, held_labels)
+        results = with_held_out_errors(results, held.rows[shown], *outcomes, held_labels)
+        unseen = held_out_scatter(table.targets[0], *outcomes, held_labels)
     elif options.validate:
-        notes.append(Note("There are too few rows, groups or times to measure the error on unseen ones."))
+        notes.append(Note("There are too few rows, groups or times to measure the error on held-out ones."))
     plot_data = plot_data_of(given, labels, schema.used, model.design, results, unseen, table.has_paired_columns)
     results = replace(results, notes=tuple(notes))
     reference = Reference.of(replace(given, group=table.rows.group))

@@ -97,10 +97,10 @@ class Intervals:
     trend: Trend | None = None
 
     @classmethod
-    def fit(cls, unseen: Rows, predictions: Floats, root: float, rng: np.random.Generator) -> "Intervals":
-        kept = np.sort(rng.permutation(len(unseen))[:_MOST_ROWS])
-        errors = (_rooted(unseen.y, root) - _rooted(predictions, root))[kept]
-        rows = replace(unseen[kept], y=predictions[kept], time=None)
+    def fit(cls, held_out: Rows, predictions: Floats, root: float, rng: np.random.Generator) -> "Intervals":
+        kept = np.sort(rng.permutation(len(held_out))[:_MOST_ROWS])
+        errors = (_rooted(held_out.y, root) - _rooted(predictions, root))[kept]
+        rows = replace(held_out[kept], y=predictions[kept], time=None)
         trend = Trend.fit(np.abs(errors), rows.y, exposure_of(rows), rows.weight)
         if trend is not None:
             errors = errors / trend(rows.y, exposure_of(rows))
@@ -292,17 +292,17 @@ def most_coverage(intervals: AnyIntervals) -> float:
 
 
 def intervals_by_target(
-    unseen: Rows, predictions: Floats, family: Loss, root: float, rng: np.random.Generator
+    held_out: Rows, predictions: Floats, family: Loss, root: float, rng: np.random.Generator
 ) -> tuple[AnyIntervals, ...]:
     """With an exposure they are for the total, whose spread does not grow in step with it."""
-    exposure = exposure_of(unseen)
-    unseen = replace(unseen, weight=unseen.weight / exposure)
+    exposure = exposure_of(held_out)
+    held_out = replace(held_out, weight=held_out.weight / exposure)
 
     def of_target(y: Floats, totals: Floats) -> AnyIntervals:
         if family.is_poisson and y.any() and np.allclose(y, y.round(), rtol=1e-9, atol=1e-9):
-            return CountIntervals.fit(y.round(), totals, exposure, unseen.weight)
+            return CountIntervals.fit(y.round(), totals, exposure, held_out.weight)
         if not family.is_gaussian and np.count_nonzero(y) >= _LEAST_AMOUNTS:
-            return AmountIntervals.fit(y, totals, exposure, unseen.weight)
-        return Intervals.fit(replace(unseen, y=y), totals, root, rng)
+            return AmountIntervals.fit(y, totals, exposure, held_out.weight)
+        return Intervals.fit(replace(held_out, y=y), totals, root, rng)
 
-    return tuple(map(of_target, unseen.Y.T * exposure, predictions.reshape(len(unseen), -1).T * exposure))
+    return tuple(map(of_target, held_out.Y.T * exposure, predictions.reshape(len(held_out), -1).T * exposure))

@@ -20,7 +20,7 @@ from clusterwise._core.parallel import in_blocks
 from clusterwise._core.types import Floats, Integers
 from clusterwise._data.extracts import by_origin
 from clusterwise._data.frames import Frame
-from clusterwise._data.named_gaps import NamedGaps
+from clusterwise._data.missing_values import MissingValues
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Schema
 from clusterwise._data.training import read_targets, training_rows
@@ -65,18 +65,27 @@ class TablePredictor(TableEstimator):
     ) -> TrainingTable:
         """For targets that are numbers. `kinds` are those of the columns that the arguments decide."""
         owner = type(self).__name__
-        gaps = NamedGaps.read(self.missing, X, y)
-        y, sample_weight = gaps.leaving_out(y, sample_weight)
+        missing = MissingValues.read(self.missing, X, y)
+        y, sample_weight = missing.leaving_out(y, sample_weight)
         targets, values = read_targets(y, owner, self.__sklearn_tags__().target_tags.multi_output)
         schema, rows = training_rows(
-            X, values, sample_weight, owner, groups, times, kinds, gaps, self._takes_many_levels, self._takes_extracts
+            X,
+            values,
+            sample_weight,
+            owner,
+            groups,
+            times,
+            kinds,
+            missing,
+            self._takes_many_levels,
+            self._takes_extracts,
         )
         return TrainingTable(schema, rows, targets)
 
     def _fit_table(
         self, table: TrainingTable, method_for: Callable[[Schema, Rows], Method] | None = None, predicts: bool = True
     ) -> Self:
-        """Unless the model `predicts` from some input, there is no error on unseen rows to measure."""
+        """Unless the model `predicts` from some input, there is no error on held-out rows to measure."""
         validate = arguments.one_of("validate", self.validate, (True, False)) and predicts
         rng = arguments.generator(self.random_state)
         weighting = self._weighting_of(table.rows)

@@ -17,7 +17,7 @@ _MOST_ROWS = 40_000  # they place a share to a quarter of a percent
 
 @dataclass(frozen=True)
 class Reference:
-    """Column j has the cells from `starts[j]` to `starts[j + 1]`: its levels or its bins, and then one for gaps.
+    """Column j has the cells from `starts[j]` to `starts[j + 1]`: its levels or bins, then one for missing values.
 
     A cell has its share of the rows. A bin also has its values' mean and its upper edge, and holds several
     observations, so that none can be read from it. `n_rows` is Kish's effective sample size. Where the rows came in
@@ -90,9 +90,9 @@ def _levels(codes: Floats, weight: Floats, n_levels: int) -> Floats:
 def _bins(values: Floats, weight: Floats, count: Floats) -> Floats:
     """(3, cells). Equal values share a bin."""
     is_known = ~np.isnan(values)
-    gaps = np.array([[weight[~is_known].sum()], [0], [0]])
+    of_missing = np.array([[weight[~is_known].sum()], [0], [0]])
     if count[is_known].sum().round() < LEAST_POOL:
-        return np.hstack([[[weight[is_known].sum()], [np.nan], [0]], gaps])
+        return np.hstack([[[weight[is_known].sum()], [np.nan], [0]], of_missing])
     distinct, place = np.unique(values[is_known], return_inverse=True)
     counts = sums_by(place, count[is_known])
     mass = sums_by(place, weight[is_known])
@@ -105,4 +105,4 @@ def _bins(values: Floats, weight: Floats, count: Floats) -> Floats:
     shares = np.add.reduceat(mass, firsts)
     later = np.array(firsts[1:], dtype=np.int64)
     edges = np.append(distinct[later - 1] / 2 + distinct[later] / 2, 0)
-    return np.hstack([[shares, np.add.reduceat(mass * distinct, firsts) / shares, edges], gaps])
+    return np.hstack([[shares, np.add.reduceat(mass * distinct, firsts) / shares, edges], of_missing])

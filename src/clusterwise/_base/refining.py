@@ -18,7 +18,7 @@ from clusterwise._data.chunks import Arguments, Chunks
 from clusterwise._data.cleaning import Cleaning
 from clusterwise._data.exposure import as_rates
 from clusterwise._data.frames import Frame
-from clusterwise._data.outliers import WildValues
+from clusterwise._data.outliers import OutlyingValues
 from clusterwise._data.schema import LEAST_POOL, Schema
 from clusterwise._data.statistics import TableStatistics, with_counts
 from clusterwise._summary.results import Results
@@ -30,7 +30,7 @@ _DESCRIBED_ROWS = 40_000  # of a refined table: ten times what a rule is grown o
 class CleanChunks:
     """All the rows after their `cleaning`, and what they show.
 
-    The first sample `missed` much of some columns. With `slips_recur`, it took far targets for lone ones.
+    The first sample `missed` much of some columns. With `outliers_recur`, it took far targets for lone ones.
     """
 
     chunks: Chunks
@@ -39,7 +39,7 @@ class CleanChunks:
     statistics: TableStatistics
     notes: list[Note]
     missed: list[int]
-    slips_recur: bool
+    outliers_recur: bool
     weighting: str | None
 
     @classmethod
@@ -55,18 +55,18 @@ class CleanChunks:
         notes += _unsampled_level_notes(statistics, fit.schema)
         if weighting:
             notes += weighting_notes(weighting, chunks.total(lambda rows: rows.counts.sum()))
-        slips_recur = any(
-            wild.is_beyond(statistics.ends[:, len(fit.schema.used) + t]).any() and not _has_fences(cleaning, t)
-            for t, wild in fit.cleaning.targets.items()
+        outliers_recur = any(
+            outlying.is_beyond(statistics.ends[:, len(fit.schema.used) + t]).any() and not _has_fences(cleaning, t)
+            for t, outlying in fit.cleaning.targets.items()
         )
         cleaning = _with_earlier(cleaning, fit.cleaning)
         schema = with_common_names(fit.schema, lambda j: chunks.total(partial(level_sizes, j=j)), cleaning.rare_levels)
         if cleaning:
             chunks = chunks.narrowed(cleaning.kept)
             statistics = TableStatistics.take(chunks, _DESCRIBED_ROWS)
-        schema = schema.with_ranges(statistics.ends, statistics.gaps)
+        schema = schema.with_ranges(statistics.ends, statistics.n_missing)
         statistics = replace(statistics, sample=as_rates(statistics.sample))
-        return cls(chunks.narrowed(as_rates), cleaning, schema, statistics, notes, missed, slips_recur, weighting)
+        return cls(chunks.narrowed(as_rates), cleaning, schema, statistics, notes, missed, outliers_recur, weighting)
 
     def results(self, of_sample: Results, old: Results, sizes: Floats, remark: str) -> Results:
         """`sizes` (2, K) holds the clusters' rows and weights in the whole table."""
@@ -75,30 +75,30 @@ class CleanChunks:
             for cluster, (n_rows, size) in zip(of_sample.clusters, sizes.T.tolist(), strict=True)
         )
         n_sample_rows = old.n_sample_rows or old.n_rows
-        origin = f"The search, the rules and any error on unseen rows come from a sample of {n_sample_rows:,} rows."
+        origin = f"The search, the rules and any error on held-out rows come from a sample of {n_sample_rows:,} rows."
         notes = (Note(f"{origin} {remark}"), *self.notes, *of_sample.notes)
         n_rows = self.statistics.n_rows
         return replace(of_sample, n_rows=n_rows, n_sample_rows=n_sample_rows, clusters=clusters, notes=notes)
 
 
 def _has_fences(cleaning: Cleaning, t: int) -> bool:
-    return bool(replace(cleaning.targets.get(t, WildValues()), codes=()))
+    return bool(replace(cleaning.targets.get(t, OutlyingValues()), codes=()))
 
 
 def _with_earlier(cleaning: Cleaning, earlier: Cleaning) -> Cleaning:
     """The pooled levels stay pooled, and an input's code stays one though these rows lack it."""
     inputs = dict(cleaning.inputs)
-    for j, wild in earlier.inputs.items():
-        if wild.codes:
-            own = inputs.get(j, WildValues())
-            inputs[j] = replace(own, codes=tuple(sorted({*own.codes, *wild.codes})))
+    for j, outlying in earlier.inputs.items():
+        if outlying.codes:
+            own = inputs.get(j, OutlyingValues())
+            inputs[j] = replace(own, codes=tuple(sorted({*own.codes, *outlying.codes})))
     return replace(cleaning, inputs=inputs, rare_levels=earlier.rare_levels)
 
 
 def _unsampled_level_notes(statistics: TableStatistics, schema: Schema) -> list[Note]:
     return [
         Note(f"{count(n_rows, 'row')} have a level of {column.name!r} that the sample lacked, which counts as average.")
-        for column, n_rows in zip(schema.used, statistics.gaps.tolist(), strict=True)
+        for column, n_rows in zip(schema.used, statistics.n_missing.tolist(), strict=True)
         if column.levels and n_rows
     ]
 

@@ -65,7 +65,7 @@ class TableRegressor(RegressorMixin, TablePredictor):
         return self._r2(self.predict(X), X, y, sample_weight)
 
     def _r2(self, predictions: Floats, X: Any, y: Any, sample_weight: Any) -> float:
-        data = self._without_named_gaps({"X": X, "y": y, "sample_weight": sample_weight})
+        data = self._without_missing_targets({"X": X, "y": y, "sample_weight": sample_weight})
         return float(sklearn.metrics.r2_score(data["y"], predictions, sample_weight=data["sample_weight"]))
 
     @predicts_dask
@@ -98,10 +98,10 @@ class TableRegressor(RegressorMixin, TablePredictor):
         """`of_target` takes one target's intervals, X, the predicted totals and the exposure."""
         fit = self._fit
         if not fit.intervals:
-            raise InputError("Intervals need the errors on unseen rows; fit with validate=True and 10 rows or more.")
+            raise InputError("Intervals need the errors on held-out rows; fit with validate=True and 10 rows or more.")
         first = fit.intervals[0]
         if np.abs(2 * levels - 1).max() > most_coverage(first) + 1e-12:
-            warn(f"The unseen rows are too few to promise a coverage above {most_coverage(first):.1%}.")
+            warn(f"The held-out rows are too few to promise a coverage above {most_coverage(first):.1%}.")
 
         def of_block(block: Rows) -> Floats:
             predictions = fit.model.predict(block.X)

@@ -16,7 +16,7 @@ from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._data.chunks import Arguments
 from clusterwise._data.exposure import as_rates
 from clusterwise._data.frames import Frame, cells_of
-from clusterwise._data.named_gaps import with_gaps
+from clusterwise._data.missing_values import with_missing
 from clusterwise._data.rows import Rows
 from clusterwise._data.training import check_lengths, read_groups, read_weights
 from clusterwise._parts.loss import SQUARED_ERROR, Loss
@@ -193,6 +193,8 @@ def _are_known(y: Any, targets: Sequence[str], missing: Any) -> Mask:
     is_known = []
     for (label, column), name in zip(table.items(), names, strict=True):
         named = missing.get(name, missing.get(label)) if isinstance(missing, dict) else missing
-        cells = with_gaps(cells_of(column), [] if named is None else list(map(str, np.ravel(np.array(named, object)))))
+        cells = with_missing(
+            cells_of(column), [] if named is None else list(map(str, np.ravel(np.array(named, object))))
+        )
         is_known.append(np.asarray(cells.text != "", dtype=bool) if cells.numbers is None else ~np.isnan(cells.numbers))
     return np.column_stack(is_known)

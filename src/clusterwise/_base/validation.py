@@ -26,9 +26,9 @@ from clusterwise.exceptions import InputError
 
 log = logging.getLogger("clusterwise")
 
-_MOST_UNSEEN_ROWS = 12_000  # more would cost time, and no longer change the third digit much
+_MOST_HELD_OUT_ROWS = 12_000  # more would cost time, and no longer change the third digit much
 _LEAST_ROWS = 10  # two for each fold
-_LEAST_UNSEEN_ROWS = 300  # they give a normal target's MSE to 8%
+_LEAST_HELD_OUT_ROWS = 300  # they give a normal target's MSE to 8%
 
 
 def with_folds(rows: Rows, cv: Any) -> Rows:
@@ -66,14 +66,14 @@ def validation_splits(rows: Rows, method: Method, rng: np.random.Generator) -> l
     """A fit without a fifth of a smallish table would be clearly worse than the model, so it loses a tenth."""
     if len(rows) < _LEAST_ROWS:
         return []
-    needed = max(informative_rows(rows, method.loss), _LEAST_UNSEEN_ROWS)
+    needed = max(informative_rows(rows, method.loss), _LEAST_HELD_OUT_ROWS)
     in_tenths = len(rows) * method.most_folds // 10
     fewest, most = method.rows_in_tenths
     if fewest <= len(rows) < most and in_tenths >= needed and rows.time is None:
         found = splits(rows, max(min(method.enough_rows, in_tenths), needed), rng, n_folds=10)
     else:
         found = splits(rows, max(min(method.enough_rows, 2 * in_tenths), needed), rng)
-    n_tested = int(max(_MOST_UNSEEN_ROWS, 2 * needed))
+    n_tested = int(max(_MOST_HELD_OUT_ROWS, 2 * needed))
     return [Split(split.train, split.test[:: 1 + len(split.test) // n_tested]) for split in found]
 
 
@@ -91,7 +91,7 @@ def informative_rows(rows: Rows, loss: Loss) -> float:
 
 
 class FoldResult(NamedTuple):
-    """The held rows' inputs as the fold's model saw them, and what it and the baseline predicted."""
+    """The held-out rows' inputs as the fold's model saw them, and what it and the baseline predicted."""
 
     X: Floats
     predictions: HeldOutPredictions
@@ -108,7 +108,7 @@ class Validator:
 
     def jobs(self, rows: Rows, folds: list[Split], rngs: list[np.random.Generator]) -> list[Callable[[], Any]]:
         def job(number: int) -> FoldResult:
-            log.info(f"Measuring the error on unseen rows ({number + 1} of {len(folds)})")
+            log.info(f"Measuring the error on held-out rows ({number + 1} of {len(folds)})")
             return self._predict(rows[folds[number].train], rows[folds[number].test].without_target(), rngs[number])
 
         return [partial(job, number) for number in range(len(folds))]
@@ -124,28 +124,28 @@ class Validator:
         """It takes one result for each fold from those `fitted`."""
         results = list(islice(fitted, len(folds)))
         positions = np.concatenate([fold.test for fold in folds])
-        unseen = replace(rows[positions], X=np.vstack([each.X for each in results]), cv=None)
+        held_out = replace(rows[positions], X=np.vstack([each.X for each in results]), cv=None)
         by_fold = [model.in_own_form(each.predictions) for each in results]
         whole = np.concatenate([each.whole for each in by_fold])
         readable = [each.equations for each in by_fold if each.equations is not None]
         equations = np.concatenate(readable) if len(readable) == len(folds) else None
         baseline = np.concatenate([each.baseline for each in results])
         # The trace is for a target that every held-out row skipped.
-        weights = np.column_stack([unseen.weight_for(t) for t in range(unseen.Y.shape[1])]) + 1e-300
+        weights = np.column_stack([held_out.weight_for(t) for t in range(held_out.Y.shape[1])]) + 1e-300
 
         def mse(predictions: Floats) -> Floats:
-            return np.average((unseen.Y - predictions.reshape(len(predictions), -1)) ** 2, axis=0, weights=weights)
+            return np.average((held_out.Y - predictions.reshape(len(predictions), -1)) ** 2, axis=0, weights=weights)
 
         loss = self.method.loss
         named = {"whole": whole, "equations": whole if equations is None else equations, "baseline": baseline}
         errors = Validation(
             scheme=describe_splits(rows, folds),
-            n_rows=round(unseen.counts.sum()),
+            n_rows=round(held_out.counts.sum()),
             mse=mse(whole),
             equations_mse=None if equations is None else mse(equations),
             baseline_mse=mse(baseline),
-            variance=mse(np.average(unseen.Y, axis=0, weights=weights)[None]),
-            measures=None if loss.is_gaussian else measure(unseen, named, loss),
-            intervals=error_intervals(unseen, whole, equations, loss),
+            variance=mse(np.average(held_out.Y, axis=0, weights=weights)[None]),
+            measures=None if loss.is_gaussian else measure(held_out, named, loss),
+            intervals=error_intervals(held_out, whole, equations, loss),
         )
-        return HeldOut(unseen, whole, errors, by_fold, len(folds[0].train) / len(rows), positions)
+        return HeldOut(held_out, whole, errors, by_fold, len(folds[0].train) / len(rows), positions)

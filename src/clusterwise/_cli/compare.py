@@ -64,6 +64,6 @@ def compare(
         with noting(table):
             arguments = job.arguments([table.find(target)])
         arguments |= {"family": (family or "gaussian") if job.model is None else "binomial", "power": power}
-        arguments["missing"] = inputs.named_gaps(table, arguments)
+        arguments["missing"] = inputs.missing_values(table, arguments)
         result = clusterwise.compare(**arguments, methods=names, n_folds=folds, n_repeats=repeats, **inputs.settings)
     print(result.to_json() if json else result.to_text())

@@ -97,7 +97,7 @@ class PartitionOptions(MethodOptions):
     max_passes: str | None = None
     """For batch and exchange: a number of passes, a range, or auto."""
     choose_start: Literal["sse", "cv"] = "sse"
-    """Keep the start with the least squared error, or the one that predicts held rows best."""
+    """Keep the start with the least squared error, or the one that predicts held-out rows best."""
     min_gain: float = 0.0
     """For batch and exchange: stop when a pass lowers the RMSE by less than this share, such as 0.01."""
     min_cluster_size: int | None = None
@@ -121,7 +121,7 @@ class PreclusteredOptions(MethodOptions):
 class FoldOptions(MethodOptions):
     methods: ClassVar = ("auto", "effect", *_PARTITIONS, "cplr", "latent")
     cv: int | None = None
-    """The number of folds, for the error on unseen rows and for every choice that is made on held rows."""
+    """The number of folds, for the error on held-out rows and for every choice that is made on held-out rows."""
 
 
 @Parameter(name="*", group=Group("With --method clusterwise, functional, interval, multiblock or latent", sort_key=1))
@@ -175,7 +175,7 @@ class LatentOptions(MethodOptions):
     penalty: Literal["ridge", "lasso"] | None = None
     """A penalty on the slopes."""
     alpha: str | None = None
-    """The strength of that penalty, which is 1 by default, or cv to choose it on held rows."""
+    """The strength of that penalty, which is 1 by default, or cv to choose it on held-out rows."""
     standard_errors: Literal["observed", "sandwich"] = "observed"
     """Sandwich errors also hold where the family is wrong."""
     algorithm: Literal["em", "cem", "sem"] = "em"

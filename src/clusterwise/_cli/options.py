@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from clusterwise.files import Table
 
 _LONGEST_LIST = 200  # characters, of names in a message
-_GAPS_BESIDE_REMARKS = 0.9  # of the rows; a fuller column may be data that has lost its name
+_MISSING_BESIDE_REMARKS = 0.9  # of the rows; a fuller column may be data that has lost its name
 
 Flag = Annotated[bool, Parameter(negative=(), show_default=False)]
 Clusters = Annotated[str, Parameter(help="A number of clusters, a range such as 2-8, or auto.")]
@@ -175,7 +175,7 @@ class Inputs:
             "n_jobs": self.jobs,
         }
 
-    def named_gaps(self, table: "Table", arguments: dict[str, Any]) -> dict[str, list[str]] | None:
+    def missing_values(self, table: "Table", arguments: dict[str, Any]) -> dict[str, list[str]] | None:
         """The argument `missing` for the X and y among these."""
         import pandas as pd
 
@@ -202,7 +202,9 @@ class Inputs:
         if row_labels:
             note("Note: The first column has no name, so it is taken for row labels and left out.")
         unnamed = [name for name in table.names[1:] if re.fullmatch(r"\(column \d+\)", name)]
-        remarks = [name for name in unnamed if only is None and table.gaps(name).mean() > _GAPS_BESIDE_REMARKS]
+        remarks = [
+            name for name in unnamed if only is None and table.are_missing(name).mean() > _MISSING_BESIDE_REMARKS
+        ]
         if remarks:
             note(f"Note: Left out {', '.join(remarks)}, with no name and few values, as remarks beside the table.")
         left_out = {

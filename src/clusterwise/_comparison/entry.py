@@ -31,7 +31,7 @@ from clusterwise._core.types import Floats
 from clusterwise._data.cleaning import Cleaning
 from clusterwise._data.exposure import as_rates, with_exposure
 from clusterwise._data.labels import classes_of, read_labels
-from clusterwise._data.named_gaps import NamedGaps
+from clusterwise._data.missing_values import MissingValues
 from clusterwise._data.repeats import WEIGHTINGS
 from clusterwise._data.rows import Rows
 from clusterwise._data.space import Space
@@ -154,8 +154,8 @@ def compare(
         For this package's methods. Fits run one after another, so that their times can be compared.
     """
     rng = arguments.generator(random_state)
-    gaps = NamedGaps.read(missing, X, y)
-    y, sample_weight = gaps.leaving_out(y, sample_weight)
+    missing = MissingValues.read(missing, X, y)
+    y, sample_weight = missing.leaving_out(y, sample_weight)
     if family in ("binomial", "multinomial"):
         targets = [name_of(y, "y")]
         labels = read_labels(y, targets[0])
@@ -166,7 +166,7 @@ def compare(
         loss = family_loss(family, power, "auto")
         targets, values = read_targets(y, "compare", several=loss.is_gaussian and exposure is None)
     candidates = candidates_of(methods, loss)
-    schema, rows = training_rows(X, values, sample_weight, "compare", groups, times, gaps=gaps)
+    schema, rows = training_rows(X, values, sample_weight, "compare", groups, times, missing=missing)
     check_range(rows, loss, targets[0])
     rows = with_exposure(rows, exposure)
     rows = rows.counted(rows.weighting(arguments.one_of("weighting", weighting, WEIGHTINGS)))

@@ -5,19 +5,19 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from clusterwise._core.types import Floats, Mask
-from clusterwise._data.outliers import WildValues
+from clusterwise._data.outliers import OutlyingValues
 from clusterwise._data.rows import Rows
 
 
 @dataclass(frozen=True)
 class Cleaning:
-    """By position: the `inputs` that are gaps, the `targets` that leave a row out, and the levels that are pooled.
+    """By position: the `inputs` that become missing, the `targets` that leave a row out, and the pooled levels.
 
     A pooled level counts as an unknown one, so a saved model and an export need no name for it.
     """
 
-    inputs: dict[int, WildValues] = field(default_factory=dict)
-    targets: dict[int, WildValues] = field(default_factory=dict)
+    inputs: dict[int, OutlyingValues] = field(default_factory=dict)
+    targets: dict[int, OutlyingValues] = field(default_factory=dict)
     rare_levels: dict[int, tuple[int, ...]] = field(default_factory=dict)
 
     def __bool__(self) -> bool:
@@ -27,16 +27,16 @@ class Cleaning:
         if not (self.inputs or self.rare_levels):
             return X
         X = X.copy(order="K")
-        for j, wild in self.inputs.items():
-            X[wild.among(X[:, j]), j] = np.nan
+        for j, outlying in self.inputs.items():
+            X[outlying.among(X[:, j]), j] = np.nan
         for j, levels in self.rare_levels.items():
             X[np.isin(np.fmax(X[:, j], -1).astype(np.int64), levels, kind="table"), j] = np.nan
         return X
 
     def leaves_out(self, rows: Rows) -> Mask:
         found = np.zeros(len(rows), dtype=bool)
-        for t, wild in self.targets.items():
-            found |= wild.among(rows.Y[:, t])
+        for t, outlying in self.targets.items():
+            found |= outlying.among(rows.Y[:, t])
         return found
 
     def __call__(self, rows: Rows) -> Rows:

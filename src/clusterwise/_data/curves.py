@@ -1,4 +1,4 @@
-"""Curves on a grid: filling their gaps, smoothing and differentiating them, and integrating over them."""
+"""Curves on a grid: filling their missing values, smoothing and differentiating them, and integrating over them."""
 
 import math
 from typing import Any
@@ -27,17 +27,17 @@ def quadrature(grid: Floats) -> Floats:
 
 
 def filled(curves: Floats, grid: Floats) -> Floats:
-    """Gaps joined by straight lines, and level beyond a curve's ends. A curve with no value stays empty."""
-    gaps = np.isnan(curves)
+    """Interpolate missing values linearly, and extend the end values. A curve with no value stays empty."""
+    is_missing = np.isnan(curves)
     rising = grid if grid[0] <= grid[-1] else -grid
-    curves = curves.copy() if gaps.any() else curves
-    for i in np.flatnonzero(gaps.any(axis=1) & ~gaps.all(axis=1)):
-        curves[i] = np.interp(rising, rising[~gaps[i]], curves[i, ~gaps[i]])
+    curves = curves.copy() if is_missing.any() else curves
+    for i in np.flatnonzero(is_missing.any(axis=1) & ~is_missing.all(axis=1)):
+        curves[i] = np.interp(rising, rising[~is_missing[i]], curves[i, ~is_missing[i]])
     return curves
 
 
 def are_mostly_missing(curves: Floats, grid: Floats) -> Mask:
-    """(n,): whether the gaps stand for over half of the grid's width."""
+    """(n,): whether the missing values stand for over half of the grid's width."""
     widths = quadrature(grid)
     return np.asarray(np.isnan(curves) @ widths > widths.sum() / 2)
 
@@ -46,9 +46,9 @@ def local_quadratics(grid: Floats, window: int, derivative: int) -> Any:
     """A sparse (p, p) matrix: the Savitzky-Golay filter of degree 2, for a grid that may be uneven."""
     p = len(grid)
     neighbours = np.clip(np.arange(p) - window // 2, 0, p - window)[:, None] + np.arange(window)
-    gaps = grid[neighbours] - grid[:, None]
-    reach = np.abs(gaps).max(axis=1, keepdims=True)
-    weights = np.linalg.pinv((gaps / reach)[:, :, None] ** np.arange(3))[:, derivative] * math.factorial(derivative)
+    offsets = grid[neighbours] - grid[:, None]
+    reach = np.abs(offsets).max(axis=1, keepdims=True)
+    weights = np.linalg.pinv((offsets / reach)[:, :, None] ** np.arange(3))[:, derivative] * math.factorial(derivative)
     return sparse.csr_array(
         ((weights / reach**derivative).ravel(), neighbours.ravel(), np.arange(p + 1) * window), (p, p)
     )

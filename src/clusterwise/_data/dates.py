@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from clusterwise._core.types import Floats, Mask
-from clusterwise._data.spelling import gaps, matches, refuse_cell
+from clusterwise._data.spelling import are_missing, matches, refuse_cell
 from clusterwise._data.zones import Moments, offsets_in_text
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -52,7 +52,7 @@ def looks_like_dates(text: pd.Series) -> bool:
     if not is_date.all() and matches(_respelled(glance), _DATE).sum() > matches(glance, _DATE).sum():
         is_date = matches(_respelled(text), _DATE)
     n_dates = is_date.sum()
-    return bool(n_dates and n_dates > _LEAST_SHARE * (~gaps(text)).sum())
+    return bool(n_dates and n_dates > _LEAST_SHARE * (~are_missing(text)).sum())
 
 
 def _respelled(text: pd.Series) -> pd.Series:
@@ -146,7 +146,7 @@ def require_dates(name: str, text: pd.Series, usually_day_first: bool | None = N
     day_first = _order(name, text, distinct, usually_day_first)
     respelled = _respelled(distinct)
     days = _days(respelled, day_first)
-    unread = np.isnan(days) & ~gaps(distinct) & ~matches(distinct, _NO_DATE)
+    unread = np.isnan(days) & ~are_missing(distinct) & ~matches(distinct, _NO_DATE)
     if unread.any():
         remedy = "correct or empty that cell, or mark the column as nominal"
         raise refuse_cell(name, text, unread[position], "dates", remedy)

@@ -1,4 +1,4 @@
-"""The terms of an equation: numbers with their gaps filled, and levels as 0/1 columns."""
+"""The terms of an equation: numbers with their missing values filled, and levels as 0/1 columns."""
 
 from dataclasses import dataclass, replace
 
@@ -62,7 +62,7 @@ class Design:
         return replace(self, column=self.column[terms], level=self.level[terms], fill=self.fill[terms])
 
     def with_means(self, means: Floats) -> "Design":
-        """With these means of the columns of X to fill its gaps."""
+        """With these means of the columns of X to fill its missing values."""
         own = (self.level < 0) & (self.column < len(means))
         return replace(self, fill=np.where(own, np.append(means, np.zeros(len(self.derived)))[self.column], self.fill))
 
@@ -75,7 +75,7 @@ class Design:
         return shares
 
     def column_means(self) -> Floats:
-        """What fills each column's gaps, or NaN for a nominal one."""
+        """What fills each column's missing values, or NaN for a nominal one."""
         means = np.full(len(self.reference), np.nan)
         means[self.column[self.level < 0]] = self.fill[self.level < 0]
         return means

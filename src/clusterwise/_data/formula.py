@@ -10,7 +10,7 @@ from clusterwise.exceptions import InputError
 
 Term = tuple[Tree, ...]  # the factors of a product
 
-_MOST_TERMS = 2000  # (a + b + ...)^k grows so fast that a slip would fill the memory
+_MOST_TERMS = 2000  # (a + b + ...)^k grows so fast that a typing error would fill the memory
 
 
 @dataclass(frozen=True)

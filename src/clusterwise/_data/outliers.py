@@ -1,4 +1,4 @@
-"""What one column alone shows: codes for a gap, and values that lie far from all the others."""
+"""What one column alone shows: sentinel codes and outliers."""
 
 from dataclasses import dataclass
 
@@ -18,22 +18,22 @@ LONE_ROWS = 2  # a third makes a pattern
 # Ratios of distances from the median.
 _FAR = 5.0  # for normal data, some 15 standard deviations
 _FAR_FOR_A_CODE = {1: 10.0, -1: 3.0}  # by its sign: 999 may be a price, and -999 is seldom anything
-SLIP_OF_UNIT = 100.0  # far in any tail
+WRONG_UNIT = 100.0  # far in any tail
 _TAIL_STEPS = 8.0  # a Pareto tail makes so long a last step in one column of 3,000
 _TAIL_VALUES = 30  # they give the tail's index to about 20%
 _MOST_FAR_SHARE = 0.05  # more rows are a kind of their own
 
 
 @dataclass(frozen=True)
-class WildValues:
-    """Of one column: its `codes` for a gap, and whatever lies below `low` or above `high`."""
+class OutlyingValues:
+    """Of one column: its sentinel `codes`, and whatever lies below `low` or above `high`."""
 
     codes: tuple[float, ...] = ()
     low: float = -np.inf
     high: float = np.inf
 
     def __bool__(self) -> bool:
-        return self != WildValues()
+        return self != OutlyingValues()
 
     def among(self, values: Floats) -> Mask:
         return np.isin(values, self.codes) | self.is_beyond(values)
@@ -46,7 +46,7 @@ class WildValues:
 class Outliers:
     """The `n_rows` beyond the `fences`, which are `ratio` times as far out as the others' `n_values` distinct ones."""
 
-    fences: WildValues
+    fences: OutlyingValues
     n_rows: float
     ratio: float
     n_values: int
@@ -121,12 +121,12 @@ def find_outliers(values: Floats, counts: Floats) -> Outliers | None:
     n_beyond = np.cumsum(sizes)[:-1]
     are_few = (n_beyond <= max(LONE_ROWS, _MOST_FAR_SHARE * counts.sum())) & (sizes.sum() - n_beyond >= LEAST_ROWS)
     for last in np.flatnonzero(are_few & (ratios > _FAR))[::-1]:
-        if ratios[last] > SLIP_OF_UNIT or np.log(ratios[last]) > _TAIL_STEPS * _tail_index(padded[last + 1 :]):
+        if ratios[last] > WRONG_UNIT or np.log(ratios[last]) > _TAIL_STEPS * _tail_index(padded[last + 1 :]):
             radius = distances[last + 1] * np.sqrt(distances[last] / distances[last + 1])
             radius = float(f"{radius:.1e}")  # so that a stored fence gives no cell away
             low = centre - radius if distinct[0] < centre - radius else -np.inf
             high = centre + radius if distinct[-1] > centre + radius else np.inf
-            fences = WildValues((), low, high)
+            fences = OutlyingValues((), low, high)
             return Outliers(fences, n_beyond[last], ratios[last], int((~fences.among(distinct)).sum()))
     return None
 

@@ -22,7 +22,7 @@ from clusterwise._data import date_numbers, dates, durations, letter_case, level
 from clusterwise._data.calendar import place_in
 from clusterwise._data.frames import Cells, Frame
 from clusterwise._data.identifiers import are_long_codes, range_to_show
-from clusterwise._data.named_gaps import NO_GAPS, NamedGaps, with_gaps
+from clusterwise._data.missing_values import NONE_NAMED, MissingValues, with_missing
 from clusterwise._data.units import quantities
 from clusterwise._data.words import word_flags
 from clusterwise.exceptions import InputError, all_or_faults
@@ -114,7 +114,7 @@ class Schema:
         frame: Frame,
         present: Mask,
         kinds: Mapping[str, str] | None = None,
-        gaps: NamedGaps = NO_GAPS,
+        missing: MissingValues = NONE_NAMED,
     ) -> "Schema":
         """Classify the columns from the rows that are `present`. `kinds` may set "nominal", "number" or "unused".
 
@@ -125,8 +125,8 @@ class Schema:
             kind = (kinds or {}).get(name)
             if kind == "unused":
                 return Column(name, "unused")
-            cells = with_gaps(frame.cells(position), gaps[name])
-            return replace(_column_of_kind(name, kind, cells, present), missing=gaps[name])
+            cells = with_missing(frame.cells(position), missing[name])
+            return replace(_column_of_kind(name, kind, cells, present), missing=missing[name])
 
         readers = {name: partial(column, position, name) for position, name in enumerate(frame.labels)}
         columns = tuple(all_or_faults(readers).values())
@@ -165,12 +165,12 @@ class Schema:
         for j, column in enumerate(self.used[:n_own]):
             if column.kind == "nominal":
                 rows, cells = frame.distinct_cells(positions[column.name])
-                codes, strangers = _level_codes(column, with_gaps(cells, column.missing))
+                codes, strangers = _level_codes(column, with_missing(cells, column.missing))
                 X[:, j] = codes[rows]
                 if strangers and not any(each.source == column.name for each in self.extracts):
                     unseen.append(f"{listing(strangers, 3)} in {column.name!r}")
             else:
-                cells = with_gaps(frame.cells(positions[column.name]), column.missing)
+                cells = with_missing(frame.cells(positions[column.name]), column.missing)
                 X[:, j] = (_days if column.kind == "date" else _new_numbers)(column, cells, warn)
         if unseen and warn:
             message = (
@@ -191,10 +191,10 @@ class Schema:
             else:
                 yield place_in(part, X[:, [column.name for column in self.used].index(source)])
 
-    def with_ranges(self, ends: Floats, n_gaps: Integers) -> "Schema":
-        """With these lowest and highest values (2, p) of the numbers and dates, and as many gaps."""
+    def with_ranges(self, ends: Floats, missing_counts: Integers) -> "Schema":
+        """With these lowest and highest values (2, p) of the numbers and dates, and as many missing values."""
         changed = {}
-        for column, own, n_missing in zip(self.used, ends.T.tolist(), n_gaps.tolist(), strict=False):
+        for column, own, n_missing in zip(self.used, ends.T.tolist(), missing_counts.tolist(), strict=False):
             if not column.levels:
                 low, high = range_to_show(column.name, *own) if column.kind == "number" else own
                 changed[column.name] = replace(column, low=low, high=high, n_missing=n_missing)
@@ -209,7 +209,7 @@ class Schema:
         return is_outside
 
     def empty_columns(self, frame: Frame, X: Floats) -> list[Column]:
-        """Those with a gap in every row of the table whose encoding is X. An unknown level is no gap."""
+        """Those that are missing in every row of the table whose encoding is X. An unknown level is not missing."""
 
         def is_empty(column: Column, position: int, values: Floats) -> bool:
             is_known = ~np.isnan(values)
@@ -217,7 +217,9 @@ class Schema:
                 return not is_known.any()
             if MISSING_LEVEL in column.levels:
                 return bool((values == column.levels.index(MISSING_LEVEL)).all())
-            return not is_known.any() and not _level_codes(column, with_gaps(frame.cells(position), column.missing))[1]
+            return (
+                not is_known.any() and not _level_codes(column, with_missing(frame.cells(position), column.missing))[1]
+            )
 
         positions = self._positions(frame, "")
         own = self.used[: len(self._used_positions)]
@@ -327,12 +329,12 @@ def _numeric_column(name: str, values: Floats, is_date: bool, was_text: bool = F
 
 def _nominal_column(name: str, text: pd.Series, declared: bool, order: tuple[str, ...] = ()) -> Column:
     counts = text.value_counts()
-    is_gap = counts.index.str.lower().isin(spelling.GAPS)
+    is_missing = counts.index.str.lower().isin(spelling.MISSING_WORDS)
     # Among codes such as EU and SA, "NA" is a place.
-    if counts.index[~is_gap].str.fullmatch("[A-Z]{2,5}").all() and (counts.index[~is_gap].str.len() == 2).any():
-        is_gap &= counts.index != "NA"
-    n_missing = int(counts[is_gap].sum())
-    spellings = counts[~is_gap].sort_index()
+    if counts.index[~is_missing].str.fullmatch("[A-Z]{2,5}").all() and (counts.index[~is_missing].str.len() == 2).any():
+        is_missing &= counts.index != "NA"
+    n_missing = int(counts[is_missing].sum())
+    spellings = counts[~is_missing].sort_index()
     shortest_word = letter_case.shortest_word(spellings.index)
     counts = letter_case.merged(spellings, shortest_word)
     lone_share = (counts == 1).sum() / max(counts.sum(), 1)
@@ -427,8 +429,8 @@ def _level_codes(column: Column, cells: Cells) -> tuple[Floats, list[str]]:
     by_key = level_keys.positions_by_key(levels, column.shortest_word)
     digests = {} if column.real_levels else column.digests
     codes[unmatched] = level_keys.look_up(labels[unmatched].tolist(), by_key, digests, column.salt)
-    is_gap = unmatched & labels.str.lower().isin(spelling.GAPS)
-    for at in np.flatnonzero(is_gap):  # a hidden level, such as the region NA, is not a missing value
-        is_gap[at] = level_keys.digest(f"={labels[at]}", column.salt) not in digests
-    codes[is_gap] = position.get(MISSING_LEVEL, np.nan)
-    return codes[rows], list(labels[np.isnan(codes) & ~is_gap])
+    is_missing = unmatched & labels.str.lower().isin(spelling.MISSING_WORDS)
+    for at in np.flatnonzero(is_missing):  # a hidden level, such as the region NA, is not a missing value
+        is_missing[at] = level_keys.digest(f"={labels[at]}", column.salt) not in digests
+    codes[is_missing] = position.get(MISSING_LEVEL, np.nan)
+    return codes[rows], list(labels[np.isnan(codes) & ~is_missing])

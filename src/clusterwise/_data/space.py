@@ -9,9 +9,9 @@ from clusterwise._core.weighted import Scaling
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
 
-GAP_FLAG = 2.0  # a flag on half the rows then has a deviation of 1, like the other columns
-_MOST_GAPPY = 10  # each flag is one more dimension
-_LEAST_GAPS = 5
+MISSING_FLAG = 2.0  # a flag on half the rows then has a deviation of 1, like the other columns
+_MOST_FLAGGED = 10  # each flag is one more dimension
+_LEAST_MISSING = 5
 
 
 @dataclass(frozen=True)
@@ -20,24 +20,26 @@ class Space:
 
     design: Design
     scaling: Scaling
-    gappy: tuple[int, ...] = ()
+    flagged: tuple[int, ...] = ()
     basis: Floats | None = None
 
     @classmethod
     def fit(cls, rows: Rows) -> "Space":
         design = Design.fit(rows)
-        n_gaps = np.isnan(rows.X).sum(axis=0)
-        n_gaps[n_gaps == len(rows)] = 0  # such a column is left out
-        gappy = [j for j in np.argsort(-n_gaps, kind="stable")[:_MOST_GAPPY].tolist() if n_gaps[j] >= _LEAST_GAPS]
-        return cls(design, Scaling.fit(design(rows.X), rows.weight), tuple(gappy))
+        n_missing = np.isnan(rows.X).sum(axis=0)
+        n_missing[n_missing == len(rows)] = 0  # such a column is left out
+        flagged = [
+            j for j in np.argsort(-n_missing, kind="stable")[:_MOST_FLAGGED].tolist() if n_missing[j] >= _LEAST_MISSING
+        ]
+        return cls(design, Scaling.fit(design(rows.X), rows.weight), tuple(flagged))
 
     def __call__(self, X: Floats) -> Floats:
         Z = self.scaling(self.design(X))
         return Z if self.basis is None else Z @ self.basis
 
-    def with_gaps(self, X: Floats) -> Floats:
+    def with_missing_flags(self, X: Floats) -> Floats:
         """Z, then a flag on the same scale for each column that is often missing."""
-        return np.hstack([self(X), GAP_FLAG * np.isnan(X[:, self.gappy])]) if self.gappy else self(X)
+        return np.hstack([self(X), MISSING_FLAG * np.isnan(X[:, self.flagged])]) if self.flagged else self(X)
 
     def then(self, basis: Floats) -> "Space":
         return replace(self, basis=self.on_terms(basis))

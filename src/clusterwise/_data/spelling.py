@@ -19,14 +19,14 @@ from clusterwise.exceptions import InputError
 
 TEXT = pd.StringDtype("pyarrow")
 _SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!")
-GAPS = ("", "na", "n/a", "n.a.", "#na", "<na>", "nan", "nat", "null", "?", r"\n", *_SPREADSHEET_ERRORS)
+MISSING_WORDS = ("", "na", "n/a", "n.a.", "#na", "<na>", "nan", "nat", "null", "?", r"\n", *_SPREADSHEET_ERRORS)
 # These are plausible levels of a nominal column, so they are missing only among numbers and dates.
-GAPS_AMONG_NUMBERS = (*GAPS, "none", "-", "--", "–", "—", ".", "..", "***")
+MISSING_AMONG_NUMBERS = (*MISSING_WORDS, "none", "-", "--", "–", "—", ".", "..", "***")
 # The same in any length, and spreadsheets' errors in other languages, such as #WERT! and #NV.
-_GAP_MARKS = (
+_MISSING_MARKS = (
     r"\*+|#+|-+|\.+|_+|…|:|#\S+[!?]|#n[/.]?[a-z]|#n/a .*|#div/0|err:\d+|\((?:null|blank)\)|n\. a\.|k\. ?a\.|nan ?%"
 )
-_GAP = "|".join([*map(re.escape, GAPS_AMONG_NUMBERS), _GAP_MARKS])
+_MISSING = "|".join([*map(re.escape, MISSING_AMONG_NUMBERS), _MISSING_MARKS])
 _WORDS_FOR_NUMBERS = {"true": 1.0, "false": 0.0, "inf": np.inf, "-inf": -np.inf}
 _PLAIN = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 _SURELY_DECIMAL_POINT = r"[+-]?[0-9]*\.(?:[0-9]{1,2}|[0-9]{4,})"  # a thousands mark has three digits after it
@@ -49,9 +49,9 @@ def matches(text: pd.Series, pattern: str) -> Mask:
     return np.array(pc.match_substring_regex(pa.array(text, pa.large_string()), f"^(?:{pattern})$"), dtype=bool)
 
 
-def gaps(text: pd.Series) -> Mask:
+def are_missing(text: pd.Series) -> Mask:
     """Which tidy cells would be missing among numbers or dates."""
-    return matches(text, f"(?i:{_GAP})")
+    return matches(text, f"(?i:{_MISSING})")
 
 
 def are_words(text: pd.Series) -> bool:
@@ -59,12 +59,12 @@ def are_words(text: pd.Series) -> bool:
     if matches(text, r"(?s:.*\pN.*)").any():
         return False
     return bool(
-        (matches(text, r"(?s:.*\pL.*)") & ~matches(text, f"(?i:{_GAP}|true|false|[+-]?inf|[+-]?infinity)")).any()
+        (matches(text, r"(?s:.*\pL.*)") & ~matches(text, f"(?i:{_MISSING}|true|false|[+-]?inf|[+-]?infinity)")).any()
     )
 
 
-def is_gap(cell: str) -> bool:
-    return re.fullmatch(_GAP, cell.strip(), re.IGNORECASE) is not None
+def means_missing(cell: str) -> bool:
+    return re.fullmatch(_MISSING, cell.strip(), re.IGNORECASE) is not None
 
 
 def spelled_numbers(text: pd.Series, decimal: str = ".") -> Floats:
@@ -160,7 +160,7 @@ class Numbers:
         """`decimal_mark` is asked with the column's name and its numerals. `unit` is the one from training, if any."""
         if unit is None:
             unit = durations.unit_of(text)
-        elif durations.is_time(unit) and (matches(text, _PLAIN) | gaps(text)).all():
+        elif durations.is_time(unit) and (matches(text, _PLAIN) | are_missing(text)).all():
             unit = None  # the times have been converted to numbers
         if unit and durations.is_time(unit):
             found = Quantities(text, unit=unit)
@@ -173,7 +173,7 @@ class Numbers:
             position, distinct = pd.factorize(text[words])
             is_zero = _accounting_zeros(pd.Series(distinct))
             values[words] = np.where(is_zero, 0.0, np.nan)[position]
-            words[words.copy()] = ~(is_zero | gaps(pd.Series(distinct)))[position]
+            words[words.copy()] = ~(is_zero | are_missing(pd.Series(distinct)))[position]
         return cls(name, text, found, values, words)
 
     @property

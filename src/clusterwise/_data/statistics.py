@@ -18,13 +18,13 @@ from clusterwise.exceptions import InputError
 class TableStatistics:
     """All the rows: their number and weight, and a sample of them.
 
-    `ends` (2, p + q) holds the ranges of the inputs and the targets. `gaps` and `means` are the inputs'.
+    `ends` (2, p + q) holds the ranges of the inputs and the targets. `n_missing` and `means` are the inputs'.
     """
 
     n_rows: int
     weight: float
     ends: Floats
-    gaps: Integers
+    n_missing: Integers
     means: Floats
     sample: Rows
 
@@ -34,21 +34,21 @@ class TableStatistics:
         if not counted:
             raise InputError("There are no rows with a weight above 0.")
         sizes, weights, lows, highs, sums = zip(*counted, strict=True)
-        gaps, totals, masses = np.sum(sums, axis=0)
+        n_missing, totals, masses = np.sum(sums, axis=0)
         share = min(most / sum(sizes), 1)
         # By a hash of the row, so that the sample does not depend on where the chunks begin.
         sample = Rows.joined(chunks.results(lambda rows: rows[rows.prints() / 2.0**64 <= share]))
         if not 10 < len(sample) <= 2 * most:  # most rows are copies of a few
             sample = Rows.joined(chunks.results(lambda rows: rows[:: int(1 / share)]))
         ends = np.nan_to_num([np.fmin.reduce(lows), np.fmax.reduce(highs)])
-        return cls(sum(sizes), sum(weights), ends, gaps.astype(np.int64), totals / (masses + 1e-300), sample)
+        return cls(sum(sizes), sum(weights), ends, n_missing.astype(np.int64), totals / (masses + 1e-300), sample)
 
     def missed_by(self, schema: Schema) -> list[int]:
         """The positions of the columns that were constant, or lacked a level, in the sample that gave this schema."""
         missed = {
             column.name
-            for column, (low, high), n_gaps in zip(schema.used, self.ends.T, self.gaps, strict=False)
-            if (n_gaps > 0 if column.levels else column.low == column.high and low < high)
+            for column, (low, high), n_missing in zip(schema.used, self.ends.T, self.n_missing, strict=False)
+            if (n_missing > 0 if column.levels else column.low == column.high and low < high)
             and len(column.levels) < MAX_LEVELS
         }
         return [position for position, column in enumerate(schema.columns) if column.name in missed]
@@ -75,9 +75,9 @@ def _counted(rows: Rows, weighting: str | None, share: float) -> Rows:
 
 
 def _count(rows: Rows) -> tuple[int, float, Floats, Floats, Floats]:
-    gaps = np.isnan(rows.X)
+    is_missing = np.isnan(rows.X)
     values = np.hstack([rows.X, rows.Y])
-    sums = np.array([gaps.sum(axis=0), rows.weight @ np.where(gaps, 0, rows.X), rows.weight @ ~gaps])
+    sums = np.array([is_missing.sum(axis=0), rows.weight @ np.where(is_missing, 0, rows.X), rows.weight @ ~is_missing])
     return len(rows), float(rows.weight.sum()), np.fmin.reduce(values), np.fmax.reduce(values), sums
 
 

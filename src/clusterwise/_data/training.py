@@ -14,7 +14,7 @@ from clusterwise._core.weighted import sums_by
 from clusterwise._data import dates, spelling
 from clusterwise._data.extracts import with_extracts
 from clusterwise._data.frames import Frame, cells_of
-from clusterwise._data.named_gaps import NO_GAPS, NamedGaps
+from clusterwise._data.missing_values import NONE_NAMED, MissingValues
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import MAX_LEVELS, MAX_MAGNITUDE, Schema
 from clusterwise.exceptions import InputError
@@ -28,7 +28,7 @@ def training_rows(
     groups: Any = None,
     times: Any = None,
     kinds: Mapping[str, str] | None = None,
-    gaps: NamedGaps = NO_GAPS,
+    missing: MissingValues = NONE_NAMED,
     takes_many_levels: bool = False,
     takes_extracts: bool = False,
 ) -> tuple[Schema, Rows]:
@@ -39,7 +39,7 @@ def training_rows(
     if groups is not None and times is not None:
         raise InputError("Rows can be held out by group or by time, not both; give only one of them.")
     weight = read_weights(sample_weight, n)
-    schema = Schema.infer(frame, weight > 0, kinds, gaps)
+    schema = Schema.infer(frame, weight > 0, kinds, missing)
     X = schema.encode(frame, owner, warn=False)
     if not takes_many_levels and schema.n_levels.max(initial=0) > MAX_LEVELS:
         schema = _with_commonest_levels(schema, X, weight)

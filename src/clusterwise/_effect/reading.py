@@ -17,7 +17,7 @@ from clusterwise._core.words import count, listing
 from clusterwise._data import spelling
 from clusterwise._data.frames import Frame, cells_of
 from clusterwise._data.labels import read_labels
-from clusterwise._data.named_gaps import NamedGaps
+from clusterwise._data.missing_values import MissingValues
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import LEAST_POOL, MISSING_LEVEL, Column, Schema
 from clusterwise._data.spelling import as_index
@@ -53,13 +53,13 @@ def read_table(
 
     Groups that are no column of X become one more, after the others.
     """
-    gaps = NamedGaps.read(missing, X, y)
-    y, sample_weight = gaps.leaving_out(y, sample_weight)
+    missing = MissingValues.read(missing, X, y)
+    y, sample_weight = missing.leaving_out(y, sample_weight)
     targets, values, event = _read_target(y, owner)
     frame = Frame(X)
     name = None if groups is None else _column_of_groups(frame, groups)
     kinds = {name: "unused"} if name else None
-    schema, rows = training_rows(X, values, sample_weight, owner, times=times, kinds=kinds, gaps=gaps)
+    schema, rows = training_rows(X, values, sample_weight, owner, times=times, kinds=kinds, missing=missing)
     if groups is None:
         return TrainingTable(schema, rows, targets), None, event
 

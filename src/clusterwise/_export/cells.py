@@ -13,7 +13,7 @@ import pandas as pd
 
 from clusterwise._base.rare_levels import mistakable_names
 from clusterwise._data import date_numbers, durations, letter_case, spelling, zones
-from clusterwise._data.named_gaps import named_numbers
+from clusterwise._data.missing_values import named_numbers
 from clusterwise._data.schema import MISSING_LEVEL, Column
 from clusterwise._export.program import Expression, Program, cases, flag
 

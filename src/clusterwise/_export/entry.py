@@ -16,7 +16,7 @@ from clusterwise._core.words import count, listing
 from clusterwise._data.durations import DAYS
 from clusterwise._data.frames import Frame
 from clusterwise._data.schema import LEAST_POOL, Column, Schema
-from clusterwise._data.spelling import GAPS, GAPS_AMONG_NUMBERS
+from clusterwise._data.spelling import MISSING_AMONG_NUMBERS, MISSING_WORDS
 from clusterwise._effect.estimator import EffectClusterwiseRegressor
 from clusterwise._export.models import program_of
 from clusterwise._export.program import Program
@@ -188,7 +188,7 @@ def _json(program: Program, summary: dict[str, Any], inputs: dict[str, str], not
         for cluster in summary["clusters"]
     ]
     content = {"method": summary["method"], "inputs": inputs, "left_out": notes, "clusters": clusters}
-    content["gap_words"] = {"level": GAPS, "number": GAPS_AMONG_NUMBERS, "date": GAPS_AMONG_NUMBERS}
+    content["gap_words"] = {"level": MISSING_WORDS, "number": MISSING_AMONG_NUMBERS, "date": MISSING_AMONG_NUMBERS}
     readers = {name: step for name, step in program.steps.items() if step[0] == "level"}
     content["caseless"] = {reader[1]: reader[-2] for reader in readers.values()}
     content["gap_codes"] = {reader[1]: reader[-1] for reader in readers.values()}

@@ -6,7 +6,7 @@ import numpy as np
 
 from clusterwise._core.types import Floats
 from clusterwise._cplr.attributes import FARTHEST, LEAST_MEMBERSHIP, MOST_CLASSES_PER_ROW, AttributeMixture
-from clusterwise._data.space import GAP_FLAG, Space
+from clusterwise._data.space import MISSING_FLAG, Space
 from clusterwise._export.program import Expression, Program, broken_line, cases, clipped, filled, flag, total
 from clusterwise._export.terms import ExportedTerms
 from clusterwise._parts.allocation.logit import Logit
@@ -43,10 +43,10 @@ def memberships(allocation: Any, terms: ExportedTerms, space: Space | None = Non
 
 
 def _on_space(weights: Floats, bias: float, terms: ExportedTerms, space: Space) -> Expression:
-    own, of_missing = np.split(weights, [len(weights) - len(space.gappy)])
+    own, of_missing = np.split(weights, [len(weights) - len(space.flagged)])
     indicators = [
-        flag(("missing", terms.value(j)), GAP_FLAG * weight)
-        for j, weight in zip(space.gappy, of_missing.tolist(), strict=True)
+        flag(("missing", terms.value(j)), MISSING_FLAG * weight)
+        for j, weight in zip(space.flagged, of_missing.tolist(), strict=True)
     ]
     return total([terms.linear(Linear(own, bias).on_raw_terms(space), space.design), *indicators])
 

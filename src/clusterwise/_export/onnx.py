@@ -10,7 +10,7 @@ from onnx import TensorProto, helper, numpy_helper
 from clusterwise import __version__
 from clusterwise._data.letter_case import folded
 from clusterwise._data.schema import MAX_MAGNITUDE
-from clusterwise._data.spelling import GAPS
+from clusterwise._data.spelling import MISSING_WORDS
 from clusterwise._data.zones import DAY
 from clusterwise._export.cells import FORMATTED_NUMBER, NUMERAL, SPACES
 from clusterwise._export.program import Expression, Program, branches_of
@@ -165,7 +165,7 @@ class _Graph:
         spellings = {form: caseless[folded(form)] for form in usual if folded(form) in caseless} | spellings
         levels = [level for level in dict.fromkeys([*spellings.values(), if_missing]) if level is not None]
         position = {level: float(code) for code, level in enumerate(levels)}
-        is_missing = self._matches(column, "|".join(map(_literal, GAPS)))
+        is_missing = self._matches(column, "|".join(map(_literal, MISSING_WORDS)))
         ambiguous = [self._is_padded(column)]
         patterns = [_caseless_pattern(key) for key in caseless]
         for at in range(0, len(patterns), _MOST_ALTERNATIVES):

@@ -11,7 +11,7 @@ from math import cos, exp, log, nan, sin, sqrt  # noqa: F401
 from typing import Any
 
 from clusterwise._data.schema import MAX_MAGNITUDE
-from clusterwise._data.spelling import GAPS, GAPS_AMONG_NUMBERS
+from clusterwise._data.spelling import MISSING_AMONG_NUMBERS, MISSING_WORDS
 from clusterwise._export.cells import FORMATTED_NUMBER, NUMERAL
 
 _DATE = r"\d{4}-\d\d(-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)? ?(Z|[-+]\d\d(:?\d\d)?)?)?)?"
@@ -33,7 +33,7 @@ def _spelled(text: str) -> float | None:
 def _number(row: Mapping[str, Any], name: str, missing_codes: Sequence[float]) -> float:
     cell = row[name]
     text = _tidy(cell).lower()
-    if text in GAPS_AMONG_NUMBERS:
+    if text in MISSING_AMONG_NUMBERS:
         return nan
     if isinstance(cell, timedelta):
         cell = cell / timedelta(days=1)
@@ -47,7 +47,7 @@ def _hours(row: Mapping[str, Any], name: str, missing_codes: Sequence[float], mi
     cell = row[name]
     if isinstance(cell, timedelta):
         value = cell / timedelta(days=1) * 24
-    elif hasattr(cell, "as_integer_ratio") or _tidy(cell).lower() in GAPS_AMONG_NUMBERS:
+    elif hasattr(cell, "as_integer_ratio") or _tidy(cell).lower() in MISSING_AMONG_NUMBERS:
         return _number(row, name, missing_codes)
     elif re.fullmatch(_TIME, _tidy(cell)):
         parts = [float(part) for part in _tidy(cell).split(":")]
@@ -60,7 +60,7 @@ def _hours(row: Mapping[str, Any], name: str, missing_codes: Sequence[float], mi
 
 def _date(row: Mapping[str, Any], name: str, missing_codes: Sequence[float], utc_offset: int) -> float:
     text = _tidy(row[name])
-    if text.lower() in GAPS_AMONG_NUMBERS:
+    if text.lower() in MISSING_AMONG_NUMBERS:
         return nan
     text = text.upper().replace("UTC", "Z")
     if not re.fullmatch(_DATE, text):
@@ -85,7 +85,7 @@ def _level(
     for form in (text, unicodedata.normalize("NFC", text)):
         if form in spellings:
             return nan if spellings[form] is None else spellings[form]
-    if text.lower() in GAPS:
+    if text.lower() in MISSING_WORDS:
         return if_missing
     if _folded(text) in caseless:
         return caseless[_folded(text)]

@@ -9,8 +9,8 @@ from clusterwise._core.types import Floats
 from clusterwise._data.calendar import FIRST_WEEKDAY, HOUR_SLACK, YEAR, Cycle
 from clusterwise._data.cleaning import Cleaning
 from clusterwise._data.design import Design
-from clusterwise._data.named_gaps import named_numbers
-from clusterwise._data.outliers import WildValues
+from clusterwise._data.missing_values import named_numbers
+from clusterwise._data.outliers import OutlyingValues
 from clusterwise._data.schema import MAX_MAGNITUDE, Column, Extract
 from clusterwise._data.trees import Tree, operands
 from clusterwise._export.cells import days_of, level_reader, number_reader, word_forms
@@ -42,7 +42,7 @@ class ExportedTerms:
         if column.kind == "nominal":
             cell = self.program.let(stem, level_reader(column, self.cleaning.rare_levels.get(j, ())))
         else:
-            wild = self.cleaning.inputs.get(j, WildValues())
+            wild = self.cleaning.inputs.get(j, OutlyingValues())
             is_date = column.kind == "date"
             codes = [*wild.codes, *named_numbers(column.missing, is_date).tolist()]
             cell = (

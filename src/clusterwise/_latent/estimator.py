@@ -290,9 +290,9 @@ class LatentClassRegressor(LatentResults):
     def _with_target(self, rows: Rows, frame: Frame, data: dict[str, Any]) -> Rows:
         return self._reader.chunk(rows, frame, RowArguments.of({name: data[name] for name in data.keys() - {"X"}}))
 
-    def _without_named_gaps(self, data: dict[str, Any]) -> dict[str, Any]:
+    def _without_missing_targets(self, data: dict[str, Any]) -> dict[str, Any]:
         """With several targets, the reader treats a value in `missing` as a skipped answer and keeps the row."""
-        return data if self._reader.named_gaps else super()._without_named_gaps(data)
+        return data if self._reader.missing_values else super()._without_missing_targets(data)
 
     def _refitted(self, chunks: Chunks, statistics: TableStatistics) -> tuple[Latent, str]:
         search = search_of(self.get_params())

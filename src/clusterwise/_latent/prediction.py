@@ -248,7 +248,7 @@ class LatentScorer(Scorer):
 
     def _can_be_scored(self, is_known: Mask) -> Mask:
         """Where targets may be skipped, a row needs only one of them."""
-        return np.any(is_known, axis=1) if self._reader.named_gaps else super()._can_be_scored(is_known)
+        return np.any(is_known, axis=1) if self._reader.missing_values else super()._can_be_scored(is_known)
 
 
 def _with_left_side(frame: Frame, response: Tree, family: Any, data: Arguments) -> Arguments:

@@ -90,7 +90,7 @@ class Partitioned(Model):
         return self.shared.after(self.space.design) if self.shared else self.space.design
 
     def membership(self, X: Floats) -> Floats:
-        return lifted(self.allocation.membership(self.space.with_gaps(X)), self.lifts, X)
+        return lifted(self.allocation.membership(self.space.with_missing_flags(X)), self.lifts, X)
 
     def blend(self, X: Floats) -> Floats:
         return self.rule(self.membership(X), X)

@@ -188,7 +188,7 @@ class PartitionPlan:
             models = training.models(
                 setting, training.search(setting, quick, job_rng), self.allocations, self.rule, job_rng
             )
-            Z = training.space.with_gaps(held.X)
+            Z = training.space.with_missing_flags(held.X)
             errors = models[0].per_cluster(held.X).reshape(len(held), setting.n_clusters, -1)
             errors = (errors - held.Y[:, None]) * factor
             memberships = [lifted(model.allocation.membership(Z), model.lifts, held.X) for model in models]

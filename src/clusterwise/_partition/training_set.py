@@ -132,8 +132,8 @@ class TrainingSet:
         own_axes = [getattr(fit, "axes", None) for fit in fits]
         shares = np.eye(K)[labels[kept]]
         # Whether a value is missing may itself predict the cluster.
-        Z = self.space.with_gaps(self.rows.X[kept])
-        n_indicators = len(self.space.gappy)
+        Z = self.space.with_missing_flags(self.rows.X[kept])
+        n_indicators = len(self.space.flagged)
         own_axes = [None if axes is None else np.pad(axes, [(0, n_indicators), (0, 0)]) for axes in own_axes]
         view = block_diag(self.view, np.eye(n_indicators))
         evidence = Evidence(Z, part.weight, shares, -losses / (2 * noise + 1e-9), view, own_axes)

@@ -105,8 +105,8 @@ def _numeric_parts(j: int, column: Floats, weight: Floats) -> list[NumberFeature
     median = float(quantiles(values, weight, 0.5))
     knots = distinct[at]
     # Exports hold the knots, so none is a value that only a few rows have.
-    gaps = np.diff(distinct, append=2 * distinct[-1] - distinct[-2])[at]
-    knots = knots + 0.25 * gaps * (np.bincount(position)[at] < LEAST_POOL)
+    spacings = np.diff(distinct, append=2 * distinct[-1] - distinct[-2])[at]
+    knots = knots + 0.25 * spacings * (np.bincount(position)[at] < LEAST_POOL)
     tamed = np.arcsinh((knots - median) * Scaling.fit(values[:, None], weight).factor / 2)
     curves = []
     for heights in (tamed, ranks[at]):

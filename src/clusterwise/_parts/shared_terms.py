@@ -42,7 +42,7 @@ def crowded_columns(rows: Rows) -> tuple[int, ...]:
 
 
 def without_columns(rows: Rows, columns: Sequence[int]) -> Rows:
-    """They become gaps throughout, so that the others keep their places."""
+    """They become missing throughout, so that the others keep their places."""
     if not columns:
         return rows
     return replace(rows, X=np.where(np.isin(np.arange(rows.X.shape[1]), columns), np.nan, rows.X))
@@ -130,7 +130,7 @@ def _cells(flags: list[Derived], X: Floats) -> Integers:
 
 
 def _table(key: int | list[Derived], cells: Integers, n_cells: int) -> RandomEffect:
-    """Its last cell takes the gaps."""
+    """Its last cell takes the missing values."""
     return RandomEffect(key, cells, np.zeros(n_cells + 1))
 
 

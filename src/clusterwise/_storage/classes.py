@@ -15,7 +15,7 @@ CLASSES = {
     "extract": "_data.schema:Extract",
     "schema": "_data.schema:Schema",
     "cleaning": "_data.cleaning:Cleaning",
-    "wild_values": "_data.outliers:WildValues",
+    "wild_values": "_data.outliers:OutlyingValues",
     "derived": "_data.derived:Derived",
     "design": "_data.design:Design",
     "space": "_data.space:Space",
@@ -174,6 +174,7 @@ _FURTHER_STATE = {
 _STORED_NAMES = {
     ("preclustered", "own_design"): "design",
     ("attributes", "incomplete"): "gappy",
+    ("space", "flagged"): "gappy",
     ("shrunken_levels", "posterior_variances"): "doubts",
     ("shrunken_levels", "mean_corrections"): "lifts",
     ("shrunken_levels", "is_null"): "is_idle",

@@ -38,14 +38,14 @@ def column_notes(schema: Schema, design: Design | None, prints_dates: bool = Fal
         elif column.utc_offset:
             notes.append(f"The times in column {column.name!r} are counted at UTC{offset_text(column.utc_offset)}.")
     of_unused = {column.note for column in schema.columns if column.is_unique and column not in schema.inputs}
-    gappy = [entry for entry in describe_columns(schema, design) if entry["n_missing"]]
-    for entry in gappy[:3]:
+    incomplete = [entry for entry in describe_columns(schema, design) if entry["n_missing"]]
+    for entry in incomplete[:3]:
         treatment = "their rows are kept"
         if "levels" in entry:
             treatment = f"they count as {'one more' if MISSING_LEVEL in entry['levels'] else 'an average'} level"
         if "fill" in entry:
             treatment = f"any slope uses its mean, {entry['fill']:.6g}, in their place"
         notes.append(f"Column {entry['name']!r} has {count(entry['n_missing'], 'missing value')}; {treatment}.")
-    if gappy[3:]:
-        notes.append(f"Values are also missing in {listing(entry['name'] for entry in gappy[3:])}.")
+    if incomplete[3:]:
+        notes.append(f"Values are also missing in {listing(entry['name'] for entry in incomplete[3:])}.")
     return [Note(text, "caveat" if text in of_unused else "housekeeping") for text in notes]

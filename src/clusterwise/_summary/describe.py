@@ -18,7 +18,7 @@ from clusterwise._summary.results import ClusterFacts, ClusterRule, Results, Val
 from clusterwise._summary.rules import approximate_rules
 
 _SUSPICIOUS_ERROR = 1e-12  # of the variance: no measured target is that exact
-_CLEARLY_WORSE = 1.05  # less than this is within the noise of a thousand held rows
+_CLEARLY_WORSE = 1.05  # less than this is within the noise of a thousand held-out rows
 
 
 def describe_clustering(
@@ -55,7 +55,7 @@ def absent_notes(rows: Rows) -> list[Note]:
     return [Note(f"Left out {counts} rows, which lack a target or have a weight of 0.")]
 
 
-def with_unseen_errors(results: Results, unseen: Rows, actual: Floats, expected: Floats, labels: Integers) -> Results:
+def with_held_out_errors(results: Results, unseen: Rows, actual: Floats, expected: Floats, labels: Integers) -> Results:
     """With each cluster's error, on the held-out rows that `labels` sends to it."""
     clusters = list(results.clusters)
     for k in np.unique(labels).tolist():
@@ -86,7 +86,7 @@ def _validation_notes(validation: Validation | None) -> list[Note]:
         return []
     if figures := validation.censored:
         is_useless = figures["log_likelihood"] <= figures["null_log_likelihood"]
-        return [Note("On unseen rows the model does no better than one without inputs.", "alarm")] * is_useless
+        return [Note("On held-out rows the model does no better than one without inputs.", "alarm")] * is_useless
     mse = validation.mse.mean()
     of_equations = mse if validation.equations_mse is None else validation.equations_mse.mean()
     baseline = validation.baseline_mse.mean()
@@ -97,11 +97,11 @@ def _validation_notes(validation: Validation | None) -> list[Note]:
     if baseline < _SUSPICIOUS_ERROR * variance:
         text = "One linear model is exact here: check that no input column is computed from the target."
     elif mse >= variance:
-        text = "On unseen rows the model does no better than the target's mean."
+        text = "On held-out rows the model does no better than the target's mean."
     elif mse > _CLEARLY_WORSE * baseline:
-        text = "On unseen rows one linear model did better than this one."
+        text = "On held-out rows one linear model did better than this one."
     elif mse > _CLEARLY_WORSE * of_equations:
-        text = "On unseen rows the equations did better by themselves than with what is added to them."
+        text = "On held-out rows the equations did better by themselves than with what is added to them."
     else:
         return []
     return [Note(text, "alarm")]

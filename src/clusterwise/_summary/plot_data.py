@@ -53,7 +53,7 @@ class Scatter:
 
 @dataclass(frozen=True)
 class PlotData:
-    """`map` has two columns of some training rows, and `unseen` the first target of held rows and its prediction.
+    """`map` has two columns of some training rows, and `unseen` the first target of held-out rows and its prediction.
 
     `spreads` are the terms' standard deviations, `means` (K, p) the clusters' mean inputs, and `drivers` the
     columns that tell the clusters apart, best first.
@@ -73,7 +73,7 @@ def some_of(n: int) -> Integers:
     return np.sort(np.random.default_rng(0).choice(n, min(n, _POINTS), replace=False))
 
 
-def unseen_scatter(target: str, actual: Floats, predicted: Floats, labels: Integers) -> Scatter:
+def held_out_scatter(target: str, actual: Floats, predicted: Floats, labels: Integers) -> Scatter:
     pairs = np.column_stack([actual, predicted])
     shown = some_of(len(pairs))
     return Scatter([target], pairs[shown], labels[shown])

@@ -33,7 +33,7 @@ def segment_facts(summary: dict[str, Any], cluster: dict[str, Any]) -> list[str]
     ]
     if summary["family"] != "gaussian" and cluster.get("unseen_expected"):
         facts.append(
-            f"Actual over expected on unseen rows {cluster['unseen_actual'] / cluster['unseen_expected']:.2f}."
+            f"Actual over expected on held-out rows {cluster['unseen_actual'] / cluster['unseen_expected']:.2f}."
         )
     return facts
 

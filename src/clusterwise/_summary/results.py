@@ -20,7 +20,7 @@ class ClusterRule:
 
 @dataclass(frozen=True)
 class ClusterFacts:
-    """`size` is the weight of the rows. The held rows sent here give the error, mean target and mean prediction."""
+    """`size` is the weight of the rows. The held-out rows sent here give the error, mean target and mean prediction."""
 
     n_rows: int
     size: float

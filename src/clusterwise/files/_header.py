@@ -108,7 +108,7 @@ def words_over_numbers(row: Row, numeric: list[int]) -> set[str]:
     """The row's words in the numeric columns, provided that it has no number there."""
     if has_value(row, numeric):
         return set()
-    return {row[column] for column in numeric if column < len(row) and not spelling.is_gap(row[column])}
+    return {row[column] for column in numeric if column < len(row) and not spelling.means_missing(row[column])}
 
 
 def _first_full_row(rows: list[list[str]], width: int) -> int:
@@ -124,7 +124,7 @@ def _numeric_columns(rows: list[list[str]]) -> list[int]:
     def is_numeric(cells: Row) -> bool:
         others = [cell for cell in cells if not _VALUE.fullmatch(cell)]
         n_values = len(cells) - len(others)
-        return n_values > 0 and n_values >= sum(not spelling.is_gap(cell) for cell in others)
+        return n_values > 0 and n_values >= sum(not spelling.means_missing(cell) for cell in others)
 
     return [column for column, cells in enumerate(zip(*rows[:SAMPLE_ROWS], strict=True)) if is_numeric(cells)]
 
@@ -180,7 +180,9 @@ def _is_units(row: Row, below: list[list[str]], numeric: list[int]) -> bool:
     labels = {
         column: cell
         for column, cell in enumerate(row)
-        if column not in numeric and not spelling.is_gap(cell) and not re.fullmatch(r"[(\[].*[)\]]|(?i:units?)", cell)
+        if column not in numeric
+        and not spelling.means_missing(cell)
+        and not re.fullmatch(r"[(\[].*[)\]]|(?i:units?)", cell)
     }
     if len(row) == 1 or any(other[at] == labels[at] for other in below if len(other) == len(row) for at in labels):
         return False
@@ -194,5 +196,5 @@ def _may_be_header(row: Row, below: list[list[str]], numeric: list[int], follows
     if row and re.fullmatch(r"(?i:(?:\w+ ){0,2}limits?(?: of \w+)?:?|l\.?o\.?[dqr]\.?|[mr]dl|[ul]sl)", row[0]):
         return all(other[:1] != row[:1] for other in below)
     own, following = ([cell for cell in each if re.fullmatch(r"-?[\d.,]+", cell)] for each in [row, *below, []][:2])
-    is_blank = all(spelling.is_gap(row[column]) for column in numeric if column < len(row))
+    is_blank = all(spelling.means_missing(row[column]) for column in numeric if column < len(row))
     return follows_units and not (own or is_blank) and (bool(following) or _is_units(row, below, numeric))

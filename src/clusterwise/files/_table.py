@@ -71,7 +71,7 @@ class Table:
     @property
     def empty_names(self) -> list[str]:
         """The names of the columns that hold only missing values."""
-        return [name for name in self.names if self.gaps(name).all()]
+        return [name for name in self.names if self.are_missing(name).all()]
 
     @property
     def known_decimal(self) -> str | None:
@@ -131,7 +131,7 @@ class Table:
             raise InputError(f"There is no column {name!r}; {hint}")
         return matches[0]
 
-    def gaps(self, name: str) -> Mask:
+    def are_missing(self, name: str) -> Mask:
         """Find the cells of a column that would be missing among numbers.
 
         Parameters
@@ -145,7 +145,7 @@ class Table:
             True for a missing value.
         """
         cells = cells_of(self.cells[name])
-        return np.isnan(cells.numbers) if cells.numbers is not None else spelling.gaps(cells.text)
+        return np.isnan(cells.numbers) if cells.numbers is not None else spelling.are_missing(cells.text)
 
     def frame(self, columns: Sequence[str] | None = None, nominal: Collection[str] = ()) -> pd.DataFrame:
         """Read columns as what they hold.
@@ -311,7 +311,7 @@ class Table:
         """In a sheet, a word such as n/a leaves the other cells their type."""
         column = self.cells[name]
         if self._typed_rows(name).any() and (text := cells_of(column).text) is not None:
-            return column.mask(spelling.gaps(text), None)
+            return column.mask(spelling.are_missing(text), None)
         return column
 
     def _typed_rows(self, name: str) -> Mask:

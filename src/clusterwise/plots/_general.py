@@ -11,12 +11,12 @@ from clusterwise._summary.equations import equations_of
 from clusterwise.plots._style import GREY, dots, need, picture, scatter, short
 
 _CRITERIA = {
-    "mse": "error on held rows (MSE)",
+    "mse": "error on held-out rows (MSE)",
     "evidence": "log evidence",
     "bic": "BIC",
     "aic": "AIC",
     "icl": "ICL",
-    "cv": "deviance of held rows",
+    "cv": "deviance of held-out rows",
 }
 
 
@@ -54,7 +54,7 @@ def plot_map(model: Any, ax: Axes) -> None:
 @picture
 def plot_predictions(model: Any, ax: Axes) -> None:
     """Predicted against actual, on rows that the model had not seen."""
-    points = need(model._fit.plot_data.unseen, "errors on unseen rows").unpooled()
+    points = need(model._fit.plot_data.unseen, "errors on held-out rows").unpooled()
     actual, predicted = points.values.T
     scatter(ax, points, predicted, actual, model.n_clusters_)
     ax.axline((predicted[0], predicted[0]), slope=1, color=GREY, linewidth=1)
@@ -63,8 +63,8 @@ def plot_predictions(model: Any, ax: Axes) -> None:
 
 @picture
 def plot_residuals(model: Any, ax: Axes) -> None:
-    """The errors on unseen rows, against their predictions."""
-    points = need(model._fit.plot_data.unseen, "errors on unseen rows").unpooled()
+    """The errors on held-out rows, against their predictions."""
+    points = need(model._fit.plot_data.unseen, "errors on held-out rows").unpooled()
     actual, predicted = points.values.T
     scatter(ax, points, predicted, actual - predicted, model.n_clusters_)
     ax.axhline(0, color=GREY, linewidth=1)

@@ -80,7 +80,7 @@ def _grid(ax: Axes, table: dict[str, Any], link: str, subject: str) -> None:
 def plot_calibration(model: Any, ax: Axes) -> None:
     """Unseen rows in tenths by their prediction: each tenth's mean target against its mean prediction."""
     summary = model.summary()
-    bands = need((summary.get("validation") or {}).get("calibration"), "calibration on unseen rows")
+    bands = need((summary.get("validation") or {}).get("calibration"), "calibration on held-out rows")
     expected, actual = ([band[key] for band in bands] for key in ("expected", "actual"))
     ax.axline((expected[0], expected[0]), slope=1, color=GREY, linewidth=1)
     ax.plot(expected, actual, "o-", color=colour(0), markersize=5)

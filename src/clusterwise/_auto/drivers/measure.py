@@ -16,7 +16,7 @@ from clusterwise._auto.shapley import Background, shapley_values
 from clusterwise._auto.terms import Curve
 from clusterwise._core.types import Floats, Mask
 from clusterwise._core.weighted import quantiles, sums_by
-from clusterwise._data.outliers import WildValues
+from clusterwise._data.outliers import OutlyingValues
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import LEAST_POOL
 from clusterwise._parts.conditions import columns_of, meets
@@ -68,7 +68,7 @@ class _Mover:
         self.labels = model.labels(rows.X)
         self.is_nominal = j in ties.request.labelled
         self.is_date = j in ties.request.dates
-        self.codes = model.far_values.get(j, WildValues()).codes
+        self.codes = model.far_values.get(j, OutlyingValues()).codes
         self.is_known = ~np.isnan(rows.X[:, j]) & ~np.isin(rows.X[:, j], self.codes)
         self.parts = parts[self.is_known]
         order = np.argsort(scores - parts, kind="stable")  # samples are stratified by the rest of the score

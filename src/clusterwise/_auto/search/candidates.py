@@ -15,7 +15,7 @@ from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import mean_square, sums_by
 from clusterwise._data.calendar import YEAR, calendar_parts, usual_step
 from clusterwise._data.design import Design
-from clusterwise._data.outliers import WildValues
+from clusterwise._data.outliers import OutlyingValues
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import LEAST_POOL
 from clusterwise._parts.conditions import roundest
@@ -110,7 +110,7 @@ class Candidates:
     fixed: list[Term] = field(default_factory=list)
 
     @classmethod
-    def of(cls, rows: Rows, design: Design, far: dict[int, WildValues], request: Request) -> "Candidates":
+    def of(cls, rows: Rows, design: Design, far: dict[int, OutlyingValues], request: Request) -> "Candidates":
         """Without curves, only the terms of `design` are offered. A line leaves out its column's `far` values."""
         found = cls()
         for j, form in request.forms.items():
@@ -126,7 +126,7 @@ class Candidates:
             elif j in request.codes:
                 found._add_codes(rows, j)
             elif not rows.n_levels[j]:
-                found._add_number(rows, Source(j, without=far.get(j, WildValues())), j not in request.dates)
+                found._add_number(rows, Source(j, without=far.get(j, OutlyingValues())), j not in request.dates)
             if request.curves and not rows.n_levels[j]:
                 found.shared.extend(_missing_flag(rows, j))
             if request.curves and j in request.dates and j not in request.monotone:

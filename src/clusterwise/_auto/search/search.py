@@ -18,7 +18,7 @@ from clusterwise._auto.terms import Curve, EffectTable, Source
 from clusterwise._core.parallel import stop_if_abandoned
 from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._core.weighted import CLEAR_Z
-from clusterwise._data.outliers import LONE_ROWS, WildValues
+from clusterwise._data.outliers import LONE_ROWS, OutlyingValues
 from clusterwise._data.rows import Rows, dense_ranks
 from clusterwise._parts.bounds import Bounds
 from clusterwise._parts.cells import RandomEffect
@@ -123,7 +123,7 @@ class Search:
             sizes[placed.feature.column] += size
         return sorted(self.grid.bins, key=lambda j: -float(f"{sizes[j]:.6g}"))
 
-    def fit_additive(self, far: dict[int, WildValues]) -> "Search":
+    def fit_additive(self, far: dict[int, OutlyingValues]) -> "Search":
         """Fit slopes, levels and curves. The `far` values of each column get regions of their own."""
         model = self.model
         model.offset = sum(term(self.X) for term in self.candidates.fixed)
@@ -154,7 +154,7 @@ class Search:
             model.solve(tuning_steps=3)
         return self
 
-    def _add_far_values(self, j: int, far: WildValues) -> None:
+    def _add_far_values(self, j: int, far: OutlyingValues) -> None:
         """An intercept for each sentinel code, and an intercept and a slope for a far cluster."""
         paths: list[Path] = [(Condition(j, ">=", code), Condition(j, "<=", code)) for code in far.codes]
         for fence in Condition(j, "<", far.low), Condition(j, ">", far.high):

@@ -12,7 +12,6 @@ from typing import Any
 
 from clusterwise._data.letter_case import folded
 from clusterwise._data.schema import MAX_MAGNITUDE
-from clusterwise._data.spelling import GAPS, GAPS_AMONG_NUMBERS
 from clusterwise._export.cells import DAYS_TO_1970, SPACES
 from clusterwise._export.program import Expression, in_groups
 from clusterwise._export.sql.expressions import Writer
@@ -106,7 +105,7 @@ class CellReader:
             cell = self._stages.add(f"{stem}__cell", source) if self._engine.text_is_rounded else None
             value = self._number(stem, text, cell)
         is_read = f"ABS({value}) <= {self._write(MAX_MAGNITUDE)}"
-        self.checks.append((f"{is_read} OR {text} IN ({self._listed(GAPS_AMONG_NUMBERS)})", [text, value]))
+        self.checks.append((f"{is_read} OR {text} IN ({self._listed(MISSING_AMONG_NUMBERS)})", [text, value]))
         codes = f" AND {value} NOT IN ({self._listed(map(float, details[0]))})" if details[0] else ""
         self._stages.add(self._write.names[step], f"CASE WHEN {is_read}{codes} THEN {value} END", [value])
 
@@ -145,7 +144,7 @@ class CellReader:
         for level, each in others.items():
             branches.append(f"WHEN {text} IN ({self._listed(each)}) THEN {'NULL' if level is None else write(level)}")
         if if_missing is not None:
-            branches.append(f"WHEN LOWER({text}) IN ({self._listed(GAPS)}) THEN {write(if_missing)}")
+            branches.append(f"WHEN LOWER({text}) IN ({self._listed(MISSING_WORDS)}) THEN {write(if_missing)}")
         sources = [text]
         if caseless:
             sources.append(key := self._folded(stem, text, caseless))

@@ -19,9 +19,9 @@ from scipy import stats
 from clusterwise._core.types import Floats, Mask
 from clusterwise._core.weighted import sums_by
 from clusterwise._data.frames import cells_of
-from clusterwise._data.named_gaps import with_gaps
+from clusterwise._data.missing_values import with_missing
 from clusterwise._data.rows import Rows
-from clusterwise._data.spelling import GAPS, GAPS_AMONG_NUMBERS, in_natural_order, spelled_numbers
+from clusterwise._data.spelling import MISSING_AMONG_NUMBERS, MISSING_WORDS, in_natural_order, spelled_numbers
 from clusterwise._latent.design.batch import Batch
 from clusterwise._latent.inference.estimates import ANY, RANK_TOLERANCE, limits
 from clusterwise._latent.model import Latent
@@ -30,8 +30,8 @@ from clusterwise._latent.reading.targets import MOST_LEVELS
 from clusterwise.exceptions import InputError
 
 
-def outcome_table(model: Latent, rows: Rows, outcome: Any, named_gaps: Sequence[str], level: float) -> pd.DataFrame:
-    values, labels = _read(outcome, named_gaps)
+def outcome_table(model: Latent, rows: Rows, outcome: Any, missing_values: Sequence[str], level: float) -> pd.DataFrame:
+    values, labels = _read(outcome, missing_values)
     is_used = is_complete(rows, model.structure.required) & (rows.weight > 0)
     rows = rows[is_used]
     values = values[is_used]
@@ -53,15 +53,15 @@ def outcome_table(model: Latent, rows: Rows, outcome: Any, named_gaps: Sequence[
     return table.assign(**_equality_test(means, covariance, n_free=max(len(labels) - 1, 1)))
 
 
-def _read(outcome: Any, named_gaps: Sequence[str]) -> tuple[Floats, list[str]]:
+def _read(outcome: Any, missing_values: Sequence[str]) -> tuple[Floats, list[str]]:
     """A column of numbers, or one of 0 and 1 for each label. A missing value is NaN."""
-    cells = with_gaps(cells_of(outcome if isinstance(outcome, pd.Series) else np.asarray(outcome)), named_gaps)
+    cells = with_missing(cells_of(outcome if isinstance(outcome, pd.Series) else np.asarray(outcome)), missing_values)
     numbers = cells.numbers
     if cells.text is not None:
         words = cells.text.str.lower()
         numbers = spelled_numbers(cells.text)
-        if cells.is_categorical or (np.isnan(numbers) & ~words.isin(GAPS_AMONG_NUMBERS)).any():
-            labels = in_natural_order(set(cells.text[~words.isin(GAPS)]))
+        if cells.is_categorical or (np.isnan(numbers) & ~words.isin(MISSING_AMONG_NUMBERS)).any():
+            labels = in_natural_order(set(cells.text[~words.isin(MISSING_WORDS)]))
             if not 2 <= len(labels) <= MOST_LEVELS:
                 raise InputError(f"The outcome must hold numbers, or 2 to {MOST_LEVELS} labels, not {len(labels):,}.")
             flags = np.column_stack([cells.text == label for label in labels])

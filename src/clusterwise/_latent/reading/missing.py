@@ -18,11 +18,11 @@ from clusterwise._core.notes import Note
 from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._core.words import listing
 from clusterwise._data.frames import cells_of
-from clusterwise._data.named_gaps import NamedGaps, with_gaps
+from clusterwise._data.missing_values import MissingValues, with_missing
 from clusterwise._data.outliers import find_codes
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import MISSING_LEVEL, Column, Schema
-from clusterwise._data.spelling import GAPS, GAPS_AMONG_NUMBERS, spelled_numbers
+from clusterwise._data.spelling import MISSING_AMONG_NUMBERS, MISSING_WORDS, spelled_numbers
 from clusterwise._latent.design.units import sets_of
 from clusterwise._latent.families.base import Family
 from clusterwise._latent.families.categorical import Bernoulli, Multinomial, Ordinal
@@ -105,7 +105,7 @@ def as_items(y: Any, trials: Any, family: Family, named: Levels) -> Family:
     return Joint((family,) * np.shape(y)[1])
 
 
-def with_sentinel_codes(gaps: NamedGaps, y: Any, family: Family) -> tuple[NamedGaps, tuple[Note, ...]]:
+def with_sentinel_codes(gaps: MissingValues, y: Any, family: Family) -> tuple[MissingValues, tuple[Note, ...]]:
     """Treat a sentinel code such as 999 or -999 among an item's few answers as a missing answer."""
     may_be_items = has_several_targets(y, family) or (isinstance(family, Multinomial) and np.ndim(y) == 2)
     if not (may_be_items or isinstance(family, Ordinal)):
@@ -113,7 +113,7 @@ def with_sentinel_codes(gaps: NamedGaps, y: Any, family: Family) -> tuple[NamedG
     found = {}
     for column in columns_of(y):
         name = str(column.name)
-        cells = with_gaps(cells_of(column), gaps[name])
+        cells = with_missing(cells_of(column), gaps[name])
         answers = spelled_numbers(cells.text) if cells.numbers is None else cells.numbers
         codes = find_codes(answers, np.ones(len(answers)))
         if not ((answers > _HIGHEST_NEGATIVE_CODE) & (answers < 0)).any() and len(np.unique(answers[answers >= 0])) > 1:
@@ -164,13 +164,13 @@ def _missing_targets(columns: Sequence[pd.Series], named: Levels) -> Mask:
     """(n, columns): which targets are missing. `named` has each column's own codes for that."""
     found = []
     for j, column in enumerate(columns):
-        cells = with_gaps(cells_of(column), named[j] if j < len(named) else ())
+        cells = with_missing(cells_of(column), named[j] if j < len(named) else ())
         if cells.text is None:
             found.append(np.isnan(np.asarray(cells.numbers)))
             continue
         words = cells.text.str.lower()
         holds_numbers = not np.isnan(spelled_numbers(cells.text)).all()
-        found.append(words.isin(GAPS_AMONG_NUMBERS if holds_numbers else GAPS).to_numpy())
+        found.append(words.isin(MISSING_AMONG_NUMBERS if holds_numbers else MISSING_WORDS).to_numpy())
     return np.column_stack(found)
 
 

@@ -15,11 +15,11 @@ from clusterwise._core.types import Floats
 from clusterwise._data.formula import Formula
 from clusterwise._data.frames import Frame, cells_of
 from clusterwise._data.level_keys import digest
-from clusterwise._data.named_gaps import NamedGaps
+from clusterwise._data.missing_values import MissingValues
 from clusterwise._data.repeats import WEIGHTINGS
 from clusterwise._data.rows import Rows, dense_ranks
 from clusterwise._data.schema import LEAST_POOL, Schema
-from clusterwise._data.spelling import GAPS, in_natural_order
+from clusterwise._data.spelling import MISSING_WORDS, in_natural_order
 from clusterwise._data.training import check_lengths, finite_numbers, name_of, read_groups, read_weights, training_rows
 from clusterwise._data.trees import Tree, names_in
 from clusterwise._latent.design import units
@@ -78,7 +78,7 @@ class LatentReader:
     """How training read the data, so that new rows are read alike. The `family` is in the user's units.
 
     With `sets_repeat`, a choice set's label is unique only within its group. `weighting` is None without weights. With
-    several targets, `named_gaps` has each one's codes for a missing value.
+    several targets, `missing_values` has each one's codes for a missing value.
     """
 
     family: Family
@@ -92,7 +92,7 @@ class LatentReader:
     sets_repeat: bool = False
     takes_censoring: bool = False
     weighting: str | None = None
-    named_gaps: Levels = ()
+    missing_values: Levels = ()
     rare_groups: tuple[int, ...] = ()
     salt: str = ""
     has_digests: bool = False
@@ -140,13 +140,13 @@ class LatentReader:
     def chunk(self, rows: Rows, frame: Frame, given: RowArguments) -> Rows:
         """A chunk of rows with their targets. All chunks get the same optional arrays."""
         rows = self.with_targets(rows, frame, given)
-        if rows.skipped is None and self.named_gaps:
+        if rows.skipped is None and self.missing_values:
             rows = replace(rows, skipped=np.zeros(rows.Y.shape, dtype=bool))
         return rows
 
     def with_targets(self, rows: Rows, frame: Frame, given: RowArguments) -> Rows:
         y, trials = target_and_trials(frame, self._response(frame), self.family, given.y, _named(frame, given.trials))
-        targets = _read_targets(y, trials, self.family, self.named_gaps, self.levels)
+        targets = _read_targets(y, trials, self.family, self.missing_values, self.levels)
         check_lengths(len(rows), y=targets.values)
         if targets.family.n_columns != self.family.n_columns:
             raise InputError(f"y must have the {self.family.n_columns} columns that it had in training.")
@@ -257,24 +257,24 @@ def read_training(X: Any, given: RowArguments, params: Mapping[str, Any]) -> Tra
     groups = _named(frame, given.groups)
 
     family = family_named(params["family"])
-    gaps = NamedGaps.read(params["missing"], X, given.y)
+    missing = MissingValues.read(params["missing"], X, given.y)
     y, trials = target_and_trials(frame, request.main.response, family, given.y, _named(frame, given.trials))
     notes: tuple[Note, ...] = ()
     if y is not None and trials is None and not params["keep_wild"]:
-        gaps, notes = with_sentinel_codes(gaps, y, family)
-    named_gaps = tuple(gaps[str(column.name)] for column in columns_of(y)) if np.ndim(y) == 2 else ()
-    family = as_items(y, trials, family, named_gaps)
+        missing, notes = with_sentinel_codes(missing, y, family)
+    missing_values = tuple(missing[str(column.name)] for column in columns_of(y)) if np.ndim(y) == 2 else ()
+    family = as_items(y, trials, family, missing_values)
     weight = given.sample_weight
     if not has_several_targets(y, family):
-        named_gaps = ()
-        y, weight = gaps.leaving_out(y, weight)
-    targets = _read_targets(y, trials, family, named_gaps, None)
+        missing_values = ()
+        y, weight = missing.leaving_out(y, weight)
+    targets = _read_targets(y, trials, family, missing_values, None)
     if targets.skipped is not None:  # a row without any answer has no information
         check_lengths(len(targets.skipped), sample_weight=weight)
         weight = read_weights(weight, len(targets.skipped)) * ~targets.skipped.all(axis=1)
     kinds = request.kinds(frame.labels)
     owner = "LatentClassRegressor"
-    schema, rows = training_rows(X, targets.values, weight, owner, groups, given.times, kinds, gaps)
+    schema, rows = training_rows(X, targets.values, weight, owner, groups, given.times, kinds, missing)
     schema, rows = without_missing_levels(schema, rows)
     family = targets.family if given.censoring is not None else with_limits(targets.family, rows.Y, rows.weight)
     if request.zero:
@@ -290,7 +290,7 @@ def read_training(X: Any, given: RowArguments, params: Mapping[str, Any]) -> Tra
         takes_offset=given.offset is not None and not isinstance(given.offset, str),
         set_column=set_column,
         takes_censoring=given.censoring is not None,
-        named_gaps=named_gaps,
+        missing_values=missing_values,
     )
     rows = reader.completed(replace(rows, skipped=targets.skipped), targets.trials, frame, given)
     reader = replace(reader, weighting=rows.weighting(arguments.one_of("weighting", params["weighting"], WEIGHTINGS)))
@@ -308,9 +308,9 @@ def read_training(X: Any, given: RowArguments, params: Mapping[str, Any]) -> Tra
     return Training(schema, rows, targets.names, roles, reader, notes)
 
 
-def _read_targets(y: Any, trials: Any, family: Family, named_gaps: Levels, levels: Levels | None) -> Targets:
+def _read_targets(y: Any, trials: Any, family: Family, missing_values: Levels, levels: Levels | None) -> Targets:
     if trials is None and has_several_targets(y, family):
-        return read_several(y, family, named_gaps, levels)
+        return read_several(y, family, missing_values, levels)
     return read_response(y, trials, family, levels)
 
 
@@ -336,7 +336,7 @@ def _read_known(known: Any, n: int) -> tuple[Floats, list[str]]:
         if ((codes >= -1) & (codes % 1 == 0) & (codes < _MOST_KNOWN_CLASSES)).all() and (codes == 0).any():
             return codes, [str(k) for k in range(int(codes.max()) + 1)]
     text = cells.as_text()
-    labels = in_natural_order(set(text[~text.str.lower().isin([*GAPS, "-1"])]))
+    labels = in_natural_order(set(text[~text.str.lower().isin([*MISSING_WORDS, "-1"])]))
     return pd.Index(labels, dtype=object).get_indexer(text).astype(float), labels
 
 

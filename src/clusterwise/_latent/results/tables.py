@@ -13,7 +13,7 @@ from clusterwise._base import arguments
 from clusterwise._core.parallel import single_threaded_libraries
 from clusterwise._core.types import Floats
 from clusterwise._data.frames import Frame
-from clusterwise._data.named_gaps import NamedGaps
+from clusterwise._data.missing_values import MissingValues
 from clusterwise._data.rows import Rows
 from clusterwise._data.spelling import as_index
 from clusterwise._data.training import check_lengths
@@ -147,13 +147,13 @@ class LatentResults(LatentPredictor):
         rows = self._rows_again(X, y, data)
         if self._reader.weighting is not None and data.get("sample_weight") is None:
             raise InputError("The model was fitted with weights; give sample_weight again.")
-        named_gaps: tuple[str, ...] = ()
+        missing_values: tuple[str, ...] = ()
         if isinstance(outcome, str):
-            named_gaps = NamedGaps.read(self.missing, X, y)[outcome]
+            missing_values = MissingValues.read(self.missing, X, y)[outcome]
             outcome = Frame(X).column(outcome)
         check_lengths(len(rows), outcome=np.asarray(outcome))
         with single_threaded_libraries():
-            return outcome_table(self._model, rows, outcome, named_gaps, arguments.share("level", level))
+            return outcome_table(self._model, rows, outcome, missing_values, arguments.share("level", level))
 
     def wald_test(self, term: str, equation: str | None = None) -> dict[str, Any]:
         """Test that a term, or all those of a column, has one coefficient in all classes, in one equation or all.
@@ -190,7 +190,7 @@ class LatentResults(LatentPredictor):
     def _rows_again(self, X: Any, y: Any, data: dict[str, Any]) -> Rows:
         """The training rows in the user's order, cleaned as in `fit`."""
         check_is_fitted(self)
-        data = self._without_named_gaps({"X": X, "y": y, **data})
+        data = self._without_missing_targets({"X": X, "y": y, **data})
         rows = self._observed_rows(data.pop("X"), RowArguments.of(data))
         self._reader.check_as_in_training(rows)
         return self._fit.cleaning(rows)

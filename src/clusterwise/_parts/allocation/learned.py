@@ -68,8 +68,13 @@ class Evidence:
     def covariances(self, axes: Floats) -> Floats:
         """(K, r, r), of the scores on these axes."""
         scores = self.Z @ axes
-        gaps = [scores - centre for centre in self.centres @ axes]
-        return np.array([gap.T * mass @ gap / mass.sum() for gap, mass in zip(gaps, self.mass.T, strict=True)])
+        deviations = [scores - centre for centre in self.centres @ axes]
+        return np.array(
+            [
+                deviation.T * mass @ deviation / mass.sum()
+                for deviation, mass in zip(deviations, self.mass.T, strict=True)
+            ]
+        )
 
     def pooled(self, axes: Floats) -> Floats:
         return np.average(self.covariances(axes), axis=0, weights=self.sizes) + 1e-6 * np.eye(axes.shape[1])

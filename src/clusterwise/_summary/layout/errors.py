@@ -1,4 +1,4 @@
-"""The errors on unseen rows, as a section of the summary."""
+"""The errors on held-out rows, as a section of the summary."""
 
 import math
 from collections.abc import Iterable
@@ -26,7 +26,7 @@ def error_section(summary: dict[str, Any]) -> Section:
             rows += [(name,)] * bool(name) + _error_rows(summary, figures)
         table = Table(["", *_error_headings(validation)], rows, widths=_WIDTHS)
         section += [
-            Heading(f"Error on {count(validation['n_rows'], 'unseen row')}", validation["scheme"]),
+            Heading(f"Error on {count(validation['n_rows'], 'held-out row')}", validation["scheme"]),
             table,
             Paragraph(_interval_sentences(summary) + _ranking_sentences(validation), "aside"),
         ]
@@ -50,7 +50,7 @@ def _censored_section(figures: dict[str, Any]) -> Section:
         ("no inputs", figure(figures["null_log_likelihood"]), "0.500"),
         ("this model", figure(figures["log_likelihood"]), f"{figures['concordance']:.3f}"),
     ]
-    heading = Heading(f"Fit to {count(figures['n_rows'], 'unseen row')}, with their censoring", figures["scheme"])
+    heading = Heading(f"Fit to {count(figures['n_rows'], 'held-out row')}, with their censoring", figures["scheme"])
     return [heading, Table(["", "log-likelihood a row", "concordance"], rows)]
 
 

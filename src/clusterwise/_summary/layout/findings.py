@@ -90,7 +90,7 @@ def caveats(summary: dict[str, Any]) -> list[str]:
     if loose:
         points.append(f"The rule is only a rough guide to {noun(summary, len(loose))} {', '.join(loose)}.")
     if "target" in summary and not summary.get("validation"):
-        points.append("The error on unseen rows was not measured.")
+        points.append("The error on held-out rows was not measured.")
     if "target" in summary:
         points.append(
             "The equations show what goes together in this table, not what causes what, and only within its range."

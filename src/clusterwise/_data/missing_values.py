@@ -1,4 +1,4 @@
-"""The argument `missing`: values that the user says stand for a gap."""
+"""The argument `missing`: values that the user says mean missing."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -17,14 +17,14 @@ from clusterwise.exceptions import InputError
 
 
 @dataclass(frozen=True)
-class NamedGaps:
+class MissingValues:
     """The values as text, for `every` column or by a column's name."""
 
     every: tuple[str, ...] = ()
     by_column: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
     @classmethod
-    def read(cls, missing: Any, X: Any, y: Any = None) -> "NamedGaps":
+    def read(cls, missing: Any, X: Any, y: Any = None) -> "MissingValues":
         if not isinstance(missing, Mapping):
             return cls(_as_text(missing))
         inputs = Frame(X).labels
@@ -46,16 +46,16 @@ class NamedGaps:
         if not any(named):
             return y, sample_weight
         columns = pd.DataFrame(np.asarray(y))
-        is_gap = np.any([_are_named(cells_of(columns[t]), labels) for t, labels in enumerate(named)], axis=0)
-        if is_gap.all():
+        is_missing = np.any([_are_named(cells_of(columns[t]), labels) for t, labels in enumerate(named)], axis=0)
+        if is_missing.all():
             raise InputError("Every target is one of the values in missing; name them by column, in a dictionary.")
-        if sample_weight is not None and np.shape(sample_weight) != is_gap.shape:
-            raise InputError(f"y has {len(is_gap):,} rows, but sample_weight has shape {np.shape(sample_weight)}.")
-        weight = np.where(is_gap, 0, 1.0 if sample_weight is None else sample_weight)
-        return _safe_indexing(y, np.where(is_gap, np.argmin(is_gap), np.arange(len(is_gap)))), weight
+        if sample_weight is not None and np.shape(sample_weight) != is_missing.shape:
+            raise InputError(f"y has {len(is_missing):,} rows, but sample_weight has shape {np.shape(sample_weight)}.")
+        weight = np.where(is_missing, 0, 1.0 if sample_weight is None else sample_weight)
+        return _safe_indexing(y, np.where(is_missing, np.argmin(is_missing), np.arange(len(is_missing)))), weight
 
 
-NO_GAPS = NamedGaps()
+NONE_NAMED = MissingValues()
 
 
 def _target_names(y: Any) -> list[str]:
@@ -94,15 +94,15 @@ def _are_named(cells: Cells, labels: Sequence[str]) -> Mask:
     return np.asarray(distinct.isin(labels) | np.isin(spelling.spelled_numbers(pd.Series(distinct)), numbers))[rows]
 
 
-def with_gaps(cells: Cells, labels: Sequence[str]) -> Cells:
-    """With a gap for each of these values, however it is spelt."""
+def with_missing(cells: Cells, labels: Sequence[str]) -> Cells:
+    """With each of these values made missing, however it is spelt."""
     if not labels:
         return cells
-    is_gap = _are_named(cells, labels)
+    is_missing = _are_named(cells, labels)
     if cells.text is not None:
-        return replace(cells, text=cells.text.mask(is_gap, ""))
+        return replace(cells, text=cells.text.mask(is_missing, ""))
     assert cells.numbers is not None
-    numbers = np.where(is_gap, np.nan, cells.numbers)
+    numbers = np.where(is_missing, np.nan, cells.numbers)
     moments = cells.moments and replace(cells.moments, days=numbers)
-    exact = None if cells.long_integers is None else cells.long_integers.mask(is_gap)
+    exact = None if cells.long_integers is None else cells.long_integers.mask(is_missing)
     return replace(cells, numbers=numbers, moments=moments, long_integers=exact)
