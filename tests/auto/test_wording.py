@@ -74,33 +74,33 @@ def test_a_warning_points_at_the_callers_line(sales):
 
 
 @pytest.fixture(scope="module")
-def flagged():
+def incomplete():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"x": rng.normal(size=200), "z": rng.uniform(0, 10, 200)})
     X.loc[:30, "z"] = np.nan
     return X, X.x.to_numpy() + rng.normal(size=200)
 
 
-def test_the_users_own_segments_are_not_called_stable(flagged):
-    model = readable(segments={"any": "x < 0.3"}, validate=True).fit(*flagged)
+def test_the_users_own_segments_are_not_called_stable(incomplete):
+    model = readable(segments={"any": "x < 0.3"}, validate=True).fit(*incomplete)
     assert model.stability_ is None
     assert "refits" not in str(model.summary())
 
 
-def test_a_rule_does_not_both_refuse_and_take_gaps(flagged):
-    model = readable(segments={"gap": "z is None", "high": "z > 4"}).fit(*flagged)
+def test_a_rule_does_not_both_refuse_and_take_gaps(incomplete):
+    model = readable(segments={"gap": "z is None", "high": "z > 4"}).fit(*incomplete)
     rules = {cluster["name"]: cluster["rule"]["text"] for cluster in model.summary()["clusters"]}
     assert rules == {"gap": "z is missing", "high": "z > 4", "other rows": "z <= 4"}
 
 
 @pytest.mark.parametrize(("rule", "reason"), [("x > 99", "none meets its rule"), ("x < -1", "the first rule")])
-def test_an_empty_segment_gets_its_true_reason(flagged, rule, reason):
+def test_an_empty_segment_gets_its_true_reason(incomplete, rule, reason):
     with pytest.raises(InputError, match=reason):
-        readable(segments={"first": "x < 0", "second": rule}).fit(*flagged)
+        readable(segments={"first": "x < 0", "second": rule}).fit(*incomplete)
 
 
-def test_a_fold_without_an_event_still_has_a_readable_error(flagged):
-    model = AutoClusterwiseClassifier(correction=None).fit(flagged[0], np.arange(200) == 50)
+def test_a_fold_without_an_event_still_has_a_readable_error(incomplete):
+    model = AutoClusterwiseClassifier(correction=None).fit(incomplete[0], np.arange(200) == 50)
     errors = model.summary()["validation"]
     assert errors["equations_mse"] == errors["mse"]
     assert "the readable model" in str(model.summary())
@@ -120,8 +120,8 @@ def test_boosting_is_a_fair_rival_on_noisy_counts():
     assert table.loc["boosting", "deviance"] < 1.1 * table.loc["linear", "deviance"]
 
 
-def test_an_explanation_reads_out_numbers_without_needless_digits(cli, flagged):
-    readable().fit(*flagged).save("model.cw")
+def test_an_explanation_reads_out_numbers_without_needless_digits(cli, incomplete):
+    readable().fit(*incomplete).save("model.cw")
     pd.DataFrame({"x": [19.0, 1 / 3], "z": 1}).to_csv("data.csv", index=False)
     assert "x is 19," in cli("explain", "model.cw", "data.csv", "--row", 1)[1]
     assert "x is 0.3333333333," in cli("explain", "model.cw", "data.csv", "--row", 2)[1]

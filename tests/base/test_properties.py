@@ -47,11 +47,11 @@ def test_shuffling_the_held_out_targets_changes_no_prediction_of_them(estimator,
 @pytest.mark.parametrize("estimator", EVERY_ESTIMATOR[-2:], ids=name_of)
 def test_the_hard_inputs_for_curves_and_intervals(estimator):
     (X, y), model = table_for(estimator, 90, seed=0), without_validation(estimator)
-    weight, flagged = np.arange(90) % 3, X.mask(np.arange(360).reshape(90, 4) % 23 == 0)
+    weight, incomplete = np.arange(90) % 3, X.mask(np.arange(360).reshape(90, 4) % 23 == 0)
     repeated = clone(model).fit(X.loc[X.index.repeat(weight)], y.loc[y.index.repeat(weight)])
     assert_allclose(model.fit(X, y, weight).predict(X), repeated.predict(X))
     assert_array_equal(model.predict(X.iloc[:, ::-1].assign(extra="x")), model.predict(X))
-    assert np.isfinite(model.fit(flagged, y).predict(pd.concat([flagged, X + 1e4]))).all()
+    assert np.isfinite(model.fit(incomplete, y).predict(pd.concat([incomplete, X + 1e4]))).all()
     assert model.outside_range(X + 1e4).all()
     assert np.abs(model.fit(pd.concat([X, X.add_suffix("2") + 1e-9], axis=1), y).coef_).max() < 50
     assert "constant" in " ".join(model.fit(X, 0 * y + 2).summary()["notes"])

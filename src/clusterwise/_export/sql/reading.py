@@ -12,6 +12,7 @@ from typing import Any
 
 from clusterwise._data.letter_case import folded
 from clusterwise._data.schema import MAX_MAGNITUDE
+from clusterwise._data.spelling import MISSING_AMONG_NUMBERS, MISSING_WORDS
 from clusterwise._export.cells import DAYS_TO_1970, SPACES
 from clusterwise._export.program import Expression, in_groups
 from clusterwise._export.sql.expressions import Writer
