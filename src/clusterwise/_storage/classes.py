@@ -175,6 +175,7 @@ _STORED_NAMES = {
     ("preclustered", "own_design"): "design",
     ("attributes", "incomplete"): "gappy",
     ("space", "flagged"): "gappy",
+    ("latent_reader", "missing_values"): "named_gaps",
     ("shrunken_levels", "posterior_variances"): "doubts",
     ("shrunken_levels", "mean_corrections"): "lifts",
     ("shrunken_levels", "is_null"): "is_idle",
