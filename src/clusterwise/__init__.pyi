@@ -3,9 +3,9 @@ from ._auto.estimator import AutoClusterwiseRegressor as AutoClusterwiseRegresso
 from ._base.estimator import load as load
 from ._comparison.entry import compare as compare
 from ._comparison.result import Comparison as Comparison
-from ._cplr.bayesian_estimator import BayesianClustering as BayesianClustering
+from ._cplr.bayesian_search import BayesianClustering as BayesianClustering
+from ._cplr.estimator import PartialLinearRegressor as PartialLinearRegressor
 from ._cplr.estimator import PreclusteredRegressor as PreclusteredRegressor
-from ._cplr.partial_linear_estimator import PartialLinearRegressor as PartialLinearRegressor
 from ._data.chunks import Stream as Stream
 from ._data.curves import curves_on_grid as curves_on_grid
 from ._effect.estimator import EffectClusterwiseRegressor as EffectClusterwiseRegressor

@@ -27,11 +27,11 @@ CHOICES = {
     ),
     "starts": (ClusterwiseRegressor(2, search="batch", n_init=2, choose_start="cv"), {"_partition.plan"}),
     "stacking": (ClusterwiseRegressor(2, search="batch", n_init=1, allocation="stacking"), {"_partition.training_set"}),
-    "cplr": (PreclusteredRegressor(BayesianClustering(2), [LinearRegression(), Ridge()]), {"_cplr.plan"}),
-    "covariance": (PreclusteredRegressor(local_model=Ridge()), {"_cplr.plan"}),
+    "cplr": (PreclusteredRegressor(BayesianClustering(2), [LinearRegression(), Ridge()]), {"_cplr.model"}),
+    "covariance": (PreclusteredRegressor(local_model=Ridge()), {"_cplr.model"}),
     "latent": (
         LatentClassRegressor([1, 2], criterion="cv", n_init=2),
-        {"_latent.fitting.criteria", "_latent.allocation"},
+        {"_latent.fitting.optimum", "_latent.allocation"},
     ),
     "default": (AutoClusterwiseRegressor(effort="quick"), {"_auto.correction.fit"}),
 }

@@ -14,7 +14,7 @@ from sklearn.mixture import GaussianMixture
 import clusterwise
 from clusterwise import BayesianClustering, PreclusteredRegressor
 from clusterwise._cplr.attributes import AttributeMixture, Attributes
-from clusterwise._cplr.correlated import CorrelatedProblem
+from clusterwise._cplr.bayesian_problem import CorrelatedProblem
 from clusterwise._data.training import training_rows
 from clusterwise._parts.em import run_em
 

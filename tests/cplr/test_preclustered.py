@@ -16,7 +16,7 @@ from clusterwise import BayesianClustering, PreclusteredRegressor, load
 def test_any_clusterer_recovers_the_planes(clusterer, tmp_path):
     X, y, regime = two_regimes()
     X[:, 0] += 40 * regime
-    model = PreclusteredRegressor(clusterer).fit(X, y)
+    model = PreclusteredRegressor(clusterer, validate=False).fit(X, y)
     assert_allclose(model.coef_, [[0, 2, 0], [0, -3, 1]], atol=0.06)
     model.save(tmp_path / "model.cw")
     assert_array_equal(load(tmp_path / "model.cw").predict(X), model.predict(X))
@@ -24,7 +24,7 @@ def test_any_clusterer_recovers_the_planes(clusterer, tmp_path):
 
 def test_rows_that_barely_belong_do_not_bend_an_equation():
     X, y, _ = two_regimes()
-    assert_allclose(PreclusteredRegressor().fit(X, y).coef_, [[0, 2, 0], [0, -3, 1]], atol=0.06)
+    assert_allclose(PreclusteredRegressor(validate=False).fit(X, y).coef_, [[0, 2, 0], [0, -3, 1]], atol=0.06)
 
 
 def test_overlapping_samples_and_weighted_prediction_follow_the_paper():

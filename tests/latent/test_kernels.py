@@ -1,5 +1,7 @@
 """Each compiled loop against plain arrays."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -7,7 +9,7 @@ from scipy import special
 from sklearn.linear_model import Lasso
 
 from clusterwise._core.compiled import exp_nonpositive, log_positive
-from clusterwise._latent.design.batch import SparseTerms
+from clusterwise._latent.design.batch import Batch
 from clusterwise._latent.fitting import kernels
 from clusterwise._parts.grams import weighted_grams
 
@@ -77,8 +79,11 @@ def test_sparse_cross_products():
     flags = np.eye(60)[np.arange(700) % 60].T
     terms = np.vstack([A, 3 * flags - 0.2])
     terms[7:, :3] = 0.1  # unknown levels
-    assert_allclose(SparseTerms.of(terms).grams(SHARES), np.einsum("kn,an,bn->kab", SHARES, terms, terms), atol=1e-9)
-    assert SparseTerms.of(np.tile(A, (9, 1))) is None
+    ones = np.ones(700)
+    batch = Batch(terms, ones, 0.0, ones, ones[:, None], ones)
+    assert batch._sparse is not None
+    assert_allclose(batch.grams(SHARES, len(terms)), np.einsum("kn,an,bn->kab", SHARES, terms, terms), atol=1e-9)
+    assert replace(batch, A=np.tile(A, (9, 1)))._sparse is None
 
 
 def test_tied_parameters_add_up():

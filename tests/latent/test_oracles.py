@@ -212,14 +212,14 @@ def test_a_censored_prediction_is_the_mean_of_what_is_recorded():
 @pytest.mark.parametrize(
     ("level", "pace", "random", "boundary"),
     [
-        (0, 0, "1", "the variance of random (intercept) is 0"),
-        (1, 0.5, "1 + t", "the correlation of random (intercept) and t is 1"),
-        (1, -0.5, "1 + t", "the correlation of random (intercept) and t is -1"),
-        (0, 0, "0 + t", "the variance of random t is 0"),
+        (0, 0, "1", ("sd of random (intercept)", 0)),
+        (1, 0.5, "1 + t", ("correlation of random (intercept) and t", 1)),
+        (1, -0.5, "1 + t", ("correlation of random (intercept) and t", -1)),
+        (0, 0, "0 + t", ("sd of random t", 0)),
         (1, 0, "1", None),
     ],
 )
-def test_a_singular_fit_names_its_boundary(level, pace, random, boundary):
+def test_a_singular_fit_is_noted_and_shows_its_boundary(level, pace, random, boundary):
     rng = np.random.default_rng(0)
     t = np.arange(5.0)
     line = np.vander(t, 2)
@@ -227,5 +227,7 @@ def test_a_singular_fit_names_its_boundary(level, pace, random, boundary):
     y = rng.normal(size=(40, 1)) * (level + pace * t) + t + noise
     table = pd.DataFrame({"id": np.repeat(np.arange(40), 5), "t": np.tile(t, 40), "y": y.ravel()})
     model = LatentClassRegressor(1, formula=f"y ~ t + ({random} | id)", validate=False).fit(table)
-    notes = [note for note in model.summary()["notes"] if "singular" in note]
-    assert [note.split(": ")[1].split(". ")[0] for note in notes] == ([boundary] if boundary else [])
+    assert ("singular" in " ".join(model.summary()["notes"])) == bool(boundary)
+    if boundary:
+        name, value = boundary
+        assert model.summary()["clusters"][0]["parameters"][name] == pytest.approx(value, abs=0.01)

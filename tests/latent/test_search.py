@@ -9,10 +9,10 @@ from scipy import special, stats
 from clusterwise import LatentClassRegressor, export
 from clusterwise._data.rows import Rows
 from clusterwise._latent.design.terms import Roles, fit_structure
-from clusterwise._latent.families.named import FAMILIES
+from clusterwise._latent.families.joint import FAMILIES
 from clusterwise._latent.fitting import search
 from clusterwise._latent.fitting.louis import information
-from clusterwise._latent.fitting.starts import single_class
+from clusterwise._latent.fitting.search import single_class
 
 pytestmark = pytest.mark.filterwarnings("ignore::clusterwise.ClusterwiseWarning")
 
@@ -31,38 +31,37 @@ def notes_of(model):
 
 
 def two_lines(n, rng):
-    """The likelihood, all the rows as a batch, and the optimum of a tenth of them."""
+    """The likelihood, all the rows as a batch, a tenth of them, and their optimum."""
     X = rng.normal(size=(n, 2))
     y = np.where(rng.random(n) < 0.3, 1 - X[:, 0], X[:, 0]) + rng.normal(size=n)
     rows = Rows(X, y, rng.uniform(1, 2, n), np.zeros(2, int))
     structure = fit_structure(rows, Roles(FAMILIES["gaussian"], own=(0, 1)))
     likelihood = structure.likelihood
     batch = structure.batch(rows)
-    sample = batch[: n // 10]
+    sample = structure.batch(rows[: n // 10])
     runs = search.MixtureSearch(n_init=4).optima(likelihood, sample, single_class(likelihood, sample), 2, rng, 1)
-    return likelihood, batch, runs[0].parameters
+    return likelihood, batch, sample, runs[0].parameters
 
 
 def test_the_information_of_least_squares_is_that_of_any_component(rng):
-    likelihood, batch, parameters = two_lines(1500, rng)
+    likelihood, batch, _, parameters = two_lines(1500, rng)
     quickly = information(batch, likelihood, parameters)
     slowly = information(batch, likelihood, parameters, with_spread=True)
-    assert_allclose(quickly.complete, slowly.complete, atol=1e-7)
-    assert_allclose(quickly.missing, slowly.missing, atol=1e-7)
+    assert_allclose(quickly, slowly[:2], atol=1e-7)
 
 
 def test_a_sample_shortens_the_climb_to_the_same_optimum(rng):
-    likelihood, batch, start = two_lines(20_000, rng)
+    likelihood, batch, sample, start = two_lines(20_000, rng)
     arguments = likelihood, batch, start, rng
     plain = search.MixtureSearch().climb(*arguments)
-    stretched = search.MixtureSearch().climb(*arguments, sample=batch[:2000])
+    stretched = search.MixtureSearch().climb(*arguments, sample=sample)
     assert stretched.converged
     assert stretched.objective == pytest.approx(plain.objective, abs=1e-3)
     assert len(stretched.history) < len(plain.history)
 
 
 def test_a_step_that_fails_is_not_convergence(rng, monkeypatch):
-    likelihood, batch, start = two_lines(1500, rng)
+    likelihood, batch, _, start = two_lines(1500, rng)
     monkeypatch.setattr(search, "accelerated_step", lambda problem, point, negligible: [point])
     assert not search.MixtureSearch().climb(likelihood, batch, start, rng).converged
 

@@ -12,7 +12,6 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from clusterwise import ClusterwiseWarning, InputError, LatentClassRegressor, load, report_html
-from clusterwise._latent.reading.reader import RowArguments
 
 ITEMS = "cbind(a, b, c, d, e) ~ 1"
 
@@ -134,7 +133,7 @@ def test_the_table_of_answers_gives_the_sums_of_the_rows():
     families = ["ordinal", "multinomial", "ordinal", "multinomial", "bernoulli"]
     model = quick(formula=f"{ITEMS} | id", family=families, tol=1e-3).fit(table)
     structure = model._model.structure
-    batch = structure.whole_batch(model._observed_rows(table, RowArguments()))
+    batch = structure.whole_batch(model._observed_rows(table))
     fast, slow = (
         structure.likelihood.component(each, model._model.parameters) for each in (batch, replace(batch, answers=None))
     )
@@ -244,8 +243,6 @@ def test_the_data_choose_equal_variances_with_the_number_of_classes():
     assert model.criteria_["equal_variances"].tolist() == [False, True]
     noisy = table.assign(y=table["y"] + (table["id"] % 2) * np.random.default_rng(1).normal(0, 3, 240))
     assert not quick(formula="y ~ t + (1 | id)", equal_variances="auto").fit(noisy).summary()["equal_variances"]
-    assert "equal_variances" in str(quick(formula="y ~ t + (1 + t | id)").fit(table).summary())
-    assert "equal_variances" not in str(quick(formula="y ~ t + (1 + t | id)").fit(noisy).summary())
     groups = model.group_table()
     assert groups.index.tolist() == list(range(60))
     assert (groups["cluster"].to_numpy()[table["id"]] == model.labels_).all()

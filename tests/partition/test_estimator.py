@@ -158,7 +158,7 @@ def test_subspaces_are_recovered_where_k_means_fails(search):
 
 
 def test_typological_pca_chooses_its_sizes():
-    assert TypologicalPCA().fit(planted_planes()[0]).n_components_ == [1, 1, 1]
+    assert TypologicalPCA(range(1, 5), range(3)).fit(planted_planes()[0]).n_components_ == [1, 1, 1]
 
 
 @pytest.mark.parametrize("scale", [True, False])
@@ -179,7 +179,12 @@ def test_the_commands(cli):
     summary = json.loads(cli("fit", "t.csv", "--target", "y,c", "--json", *options.split())[1])
     assert (summary["method"], summary["targets"], summary["rule"]) == ("clusterwise", ["y", "c"], "hard")
     assert "prediction_y,prediction_c,cluster,prediction_0_y" in cli("predict", "m.cw", "t.csv", "--per-cluster")[1]
-    assert "axis 0" in cli("cluster", "t.csv", "--method", "typological", "--components", "1", "--out", "c.cw")[1]
+    assert (
+        "axis 0"
+        in cli("cluster", "t.csv", "--method", "typological", "--clusters", "2", "--components", "1", "--out", "c.cw")[
+            1
+        ]
+    )
     assert cli("predict", "c.cw", "t.csv")[1].startswith("a,b,c,y,cluster\n")
     assert "divergence" in cli("cluster", "t.csv", "--drop", "y")[1]
 

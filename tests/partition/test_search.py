@@ -15,8 +15,8 @@ from support import crossing_lines, reference_data
 
 from clusterwise import ClusterwiseRegressor, InputError
 from clusterwise._partition.search.branching import cost_of
-from clusterwise._partition.search.columns import concentrate
 from clusterwise._partition.search.criterion import Criterion, reassign
+from clusterwise._partition.search.exact import concentrate
 from clusterwise._parts.allocation.logit import fit_logit, logit_derivatives
 from clusterwise._parts.local_model import LeastSquares, Sample
 
@@ -47,8 +47,8 @@ def test_exchange_ends_where_no_single_move_helps(locality):
     criterion = Criterion(Sample.whole(X, y[:, None], weight), LeastSquares(), 3, 4, places)
 
     def value(labels):
-        spreads = [weight[own] @ (places[own] - criterion.centre(own)) ** 2 for own in labels == np.arange(3)[:, None]]
-        return sse(X, y, weight, labels) + np.sum(spreads)
+        centres = [weight[own] @ places[own] / weight[own].sum() for own in labels == np.arange(3)[:, None]]
+        return sse(X, y, weight, labels) + (weight @ (places - np.array(centres)[labels]) ** 2).sum()
 
     found = criterion.exchange(np.arange(45) % 3, rng, heat=[0.5, 0.1])
     assert found.value == pytest.approx(value(found.labels), rel=1e-4)

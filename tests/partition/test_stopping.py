@@ -40,14 +40,14 @@ def test_the_start_that_predicts_best_is_kept(monkeypatch):
     seen = []
     held_out_error = plan.held_out_error
 
-    def recorded(training, setting, labels, folds, *others):
+    def recorded(training, setting, labels, folds, **others):
         expected = 0.0
         rows = training.rows
         for fold in folds:
             members = [fold.train[labels[fold.train] == k] for k in range(3)]
             answers = [LinearRegression().fit(rows.X[own], rows.y[own]).predict(rows.X[fold.test]) for own in members]
             expected += ((rows.y[fold.test] - np.average(answers, 0, list(map(len, members)))) ** 2).sum()
-        error = held_out_error(training, setting, labels, folds, *others)
+        error = held_out_error(training, setting, labels, folds, **others)
         assert error == pytest.approx(expected / y.var(), rel=1e-2)
         seen.append((error, sorted(np.bincount(labels))))
         return error
@@ -76,8 +76,8 @@ def test_the_clock_stands_still_while_numba_compiles():
 
 @pytest.mark.parametrize("search", ["vns", "batch"])
 def test_a_sample_s_partition_descends_to_an_optimum_of_all_rows_when_time_is_up(search, monkeypatch):
-    monkeypatch.setattr("clusterwise._partition.search.heuristics._SEARCH_UNITS", 300)
-    monkeypatch.setattr("clusterwise._partition.search.criterion._WORK_PER_CALL", 1)
+    monkeypatch.setattr("clusterwise._partition.search.heuristics.SEARCH_UNITS", 300)
+    monkeypatch.setattr("clusterwise._partition.search.criterion.WORK_PER_CALL", 1)
     X, y = noise(3000)
     model = clone(PLAIN).set_params(search=search, time_limit=0).fit(X, y)
     assert_array_equal(np.abs(model.predict_per_cluster(X) - y[:, None]).argmin(axis=1), model.labels_)

@@ -16,7 +16,7 @@ BLOCKS = [
     blocks.Paragraph(NAME),
     *(blocks.Items([NAME], "Note: ", style) for style in ("plain", "alarm", "caveats")),
     blocks.Equation([NAME, NAME], "IF"),
-    blocks.Table([NAME, NAME], [[NAME], [NAME, NAME]]),
+    blocks.TableBlock([NAME, NAME], [[NAME], [NAME, NAME]]),
     blocks.Shares([(0.5, NAME)]),
     blocks.Cards([blocks.Card(0, NAME, NAME, 0.5, [blocks.Paragraph(NAME)], NAME)]),
     blocks.Details(NAME, [blocks.Paragraph(NAME)]),
@@ -41,7 +41,7 @@ def test_a_user_s_text_stays_text(block):
 
 def test_a_wide_table_goes_on_below_and_loses_no_cell():
     cells = [f"{100 + j}.00" for j in range(30)]
-    table = blocks.Table(["", *(f"c{j}" for j in range(30))], [["a long label " * 8, *cells]])
+    table = blocks.TableBlock(["", *(f"c{j}" for j in range(30))], [["a long label " * 8, *cells]])
     text = render_text([[table]], 72)
     assert max(map(len, text.splitlines())) <= 72
     assert [word for word in text.split() if word.endswith(".00")] == cells

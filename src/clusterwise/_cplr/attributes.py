@@ -152,29 +152,32 @@ def blocked(matrix: np.ndarray) -> np.ndarray:
 
 
 @kernel
+def posteriors_with_levels(scores: Floats, levels: Integers, weight: Floats, table: Floats, counts: Floats) -> float:
+    """Add the levels' log probabilities to `scores`, turn those into weighted posteriors, and add up the `counts`."""
+    for attribute in levels:
+        for i in range(len(attribute)):
+            for k in range(len(scores)):
+                scores[k, i] += table[attribute[i], k]
+    log_likelihood = weighted_posteriors(scores, weight)
+    for attribute in levels:
+        for i in range(len(attribute)):
+            for k in range(len(scores)):
+                counts[attribute[i], k] += scores[k, i]
+    return log_likelihood
+
+
+@kernel
 def expected_statistics(
     features: Floats, levels: Integers, weight: Floats, slopes: Floats, table: Floats
 ) -> tuple[float, Floats, Floats]:
     """One E-step: the log-likelihood, each class's sums of features (K, f) and counts of levels (L, K)."""
-    n_classes, n_features = slopes.shape
     sums = np.zeros(slopes.shape)
     counts = np.zeros(table.shape)
     log_likelihood = 0.0
     for block in range(features.shape[0]):
         scores = np.dot(slopes, features[block])
-        for attribute in levels[block]:
-            for i in range(len(attribute)):
-                for k in range(n_classes):
-                    scores[k, i] += table[attribute[i], k]
-        log_likelihood += weighted_posteriors(scores, weight[block])
-        block_sums = np.dot(scores, features[block].T)
-        for k in range(n_classes):
-            for f in range(n_features):
-                sums[k, f] += block_sums[k, f]
-        for attribute in levels[block]:
-            for i in range(len(attribute)):
-                for k in range(n_classes):
-                    counts[attribute[i], k] += scores[k, i]
+        log_likelihood += posteriors_with_levels(scores, levels[block], weight[block], table, counts)
+        sums += np.dot(scores, features[block].T)
     return log_likelihood, sums, counts
 
 

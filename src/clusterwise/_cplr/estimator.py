@@ -1,27 +1,111 @@
-"""PreclusteredRegressor."""
+"""PreclusteredRegressor, and PartialLinearRegressor, which is its default local model."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
+import numpy as np
 from sklearn.base import clone, is_regressor
 
+from clusterwise._base import arguments
 from clusterwise._base.method import Method
 from clusterwise._base.regressor import TableRegressor
-from clusterwise._cplr.bayesian_estimator import BayesianClustering
-from clusterwise._cplr.model import Preclustered, refit_equations
-from clusterwise._cplr.partial_linear_estimator import PartialLinearRegressor
-from clusterwise._cplr.plan import BestOf, PreclusteredPlan
+from clusterwise._cplr.bayesian_search import BayesianClustering
+from clusterwise._cplr.model import BestOf, Preclustered, PreclusteredPlan, fit_preclustered, refit_equations
+from clusterwise._cplr.partial_linear import KERNELS, METRICS, NEIGHBOUR_COUNTS, PartialLinear
 from clusterwise._data.chunks import Chunks
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Schema
 from clusterwise._data.statistics import TableStatistics
+from clusterwise._parts.allocation.memberships import Prior
 from clusterwise._parts.foreign import Foreign
 from clusterwise._parts.local_model import LocalModel
-from clusterwise._parts.model import Model
+from clusterwise._parts.model import Constant, Model
 from clusterwise._parts.shared_terms import may_share
 from clusterwise.exceptions import InputError
 
+MAX_NEIGHBORS = 1000
 
+
+@dataclass(eq=False, repr=False)
+class PartialLinearRegressor(TableRegressor):
+    """Least squares by SVD, plus a Nadaraya-Watson smoother of its residuals.
+
+    Whatever is left at "auto" is chosen by leave-one-out error. The smoother keeps the training rows.
+    This is a clusterwise regressor with one cluster, so `coef_` has shape (1, terms).
+
+    Parameters
+    ----------
+    kernel : {"auto", "gaussian", "tricube", "epanechnikov", "triangular", "uniform"}, default="auto"
+    n_neighbors : "auto" or int, default="auto"
+        The rows that the smoother averages, at most 1000. The next nearest sets the bandwidth.
+    metric : {"auto", "standard", "range", "relevance"}, default="auto"
+        Euclidean distance on columns scaled by their standard deviation, by their range, or by how much
+        they say about the residuals.
+    alpha : "auto" or float, default="auto"
+        A ridge penalty on the standardised columns; 0 is plain least squares. Inside a
+        `PreclusteredRegressor` it shrinks toward the equation of all rows, not toward zero.
+    eliminate : bool, default=False
+        Drop terms by backward elimination while that lowers BIC.
+    cv, validate, missing, keep_wild, weighting, random_state
+        As in `ClusterwiseRegressor`.
+
+    References
+    ----------
+    L. Torgo and J. Pinto da Costa. Clustered partial linear regression.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from clusterwise import PartialLinearRegressor
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(0, 10, (300, 1))
+    >>> y = X[:, 0] + np.sin(2 * X[:, 0])
+    >>> PartialLinearRegressor(validate=False).fit(X, y).score(X, y) > 0.99
+    True
+    """
+
+    _name = "partial_linear"
+    _title = "Partial linear regression"
+
+    _: KW_ONLY
+    kernel: str = "auto"
+    n_neighbors: int | str = "auto"
+    metric: str = "auto"
+    alpha: float | str = "auto"
+    eliminate: bool = False
+    cv: Any = None
+    validate: bool = True
+    missing: Any = None
+    keep_wild: bool = False
+    weighting: str = "auto"
+    random_state: Any = 0
+
+    def _local_model(self) -> PartialLinear:
+        kernel = arguments.one_of("kernel", self.kernel, ("auto", *KERNELS))
+        metric = arguments.one_of("metric", self.metric, ("auto", *METRICS))
+        counts: tuple[int, ...] = NEIGHBOUR_COUNTS
+        if not arguments.is_auto(self.n_neighbors):
+            counts = (arguments.whole("n_neighbors", self.n_neighbors, 1),)
+        if max(counts) > MAX_NEIGHBORS:
+            raise InputError(f"n_neighbors can be at most {MAX_NEIGHBORS}, not {self.n_neighbors}.")
+        return PartialLinear(
+            kernels=("gaussian", "epanechnikov") if kernel == "auto" else (kernel,),
+            neighbour_counts=counts,
+            metrics=METRICS if metric == "auto" else (metric,),
+            penalty=None if arguments.is_auto(self.alpha) else arguments.nonnegative("alpha", self.alpha),
+            eliminate=arguments.one_of("eliminate", self.eliminate, (True, False)),
+        )
+
+    def _method(self, schema: Schema, rows: Rows) -> Method:
+        local_model = self._local_model()
+
+        def fit(train: Rows, rng: np.random.Generator) -> Model:
+            return Constant.if_flat(train) or fit_preclustered(train, Prior(np.ones(1)), local_model, rng, n_jobs=1)
+
+        return Method(fit, fit)
+
+
+@dataclass(eq=False, repr=False)
 class PreclusteredRegressor(TableRegressor):
     """Cluster X, fit a model to each cluster, and weight their predictions by membership.
 
@@ -36,22 +120,10 @@ class PreclusteredRegressor(TableRegressor):
     local_model : regressor or list of regressors, optional
         By default `PartialLinearRegressor(eliminate=True)`. Another library's regressor gets the same
         standardised columns. From a list, each cluster picks by cross-validation.
-    cv : int, splitter or list of (train, test) rows, optional
-        The folds of the validation, and of every choice that is made on held-out rows. All of them are used.
-    validate : bool, default=True
-        Also measure the error on held-out rows, for the summary.
-    missing : list or dict, optional
-        Values to treat as missing, such as `[-1, "unknown"]`, in all columns or by column. A row whose target is
-        missing is left out.
-    keep_wild : bool, default=False
-        Keep values such as 99999, which would otherwise be treated as data entry errors or sentinel codes.
-    weighting : {"auto", "frequency", "sampling"}, default="auto"
-        Whether `sample_weight` counts equal rows, or comes from a survey's design and leaves each row one observation.
-        "auto" takes weights for counts only where they look like counts.
+    cv, validate, missing, keep_wild, weighting, n_jobs
+        As in `ClusterwiseRegressor`.
     random_state : int or None, default=0
         Seeds this package's parts, and other estimators whose own `random_state` is None.
-    n_jobs : int, default=-1
-        Starts and clusters that are fitted at once; -1 is one per core. The result does not depend on it.
 
     Attributes
     ----------
@@ -79,28 +151,16 @@ class PreclusteredRegressor(TableRegressor):
     _name = "cplr"
     _title = "Preclustered regression"
 
-    def __init__(
-        self,
-        clusterer: Any = None,
-        local_model: Any = None,
-        *,
-        cv: Any = None,
-        validate: bool = True,
-        missing: Any = None,
-        keep_wild: bool = False,
-        weighting: str = "auto",
-        random_state: Any = 0,
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.clusterer = clusterer
-        self.local_model = local_model
-        self.cv = cv
-        self.validate = validate
-        self.missing = missing
-        self.keep_wild = keep_wild
-        self.weighting = weighting
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    clusterer: Any = None
+    local_model: Any = None
+    _: KW_ONLY
+    cv: Any = None
+    validate: bool = True
+    missing: Any = None
+    keep_wild: bool = False
+    weighting: str = "auto"
+    random_state: Any = 0
+    n_jobs: int | None = -1
 
     def _parts(self) -> dict[str, Any]:
         defaults = {"clusterer": BayesianClustering(range(1, 9)), "local_model": PartialLinearRegressor(eliminate=True)}
@@ -140,7 +200,7 @@ class PreclusteredRegressor(TableRegressor):
 
     def check_refinable(self, grouped: bool = False) -> None:
         """Only partial linear models can be refitted from sums."""
-        if not isinstance(self._parts()["local_model"], PartialLinearRegressor):
+        if not self._shares_terms:
             raise InputError("Another library's local model needs all its rows in memory; fit it to a sample.")
 
     def _refitted(self, chunks: Chunks, statistics: TableStatistics) -> tuple[Model, str]:

@@ -25,11 +25,10 @@ KERNELS: dict[str, Callable[[Floats], Floats]] = {
 }
 METRICS = ("standard", "range", "relevance")
 NEIGHBOUR_COUNTS = (1, 3, 5, 8, 12, 20, 32, 50, 80)
-_MOST_POINTS = 50_000
+_MOST_POINTS = 50_000  # that a smoother stores, and that it predicts at once
 _TUNING_ROWS = 1500  # each costs a neighbour search for every metric
+TRIAL_ROWS = 4000  # enough to rank columns or clusterings; a fifth of them gives an MSE to about 5%
 _N_TREES = 20  # enough to rank the columns
-_RELEVANCE_ROWS = 4000
-_QUERY_BLOCK = 20_000  # bounds the memory of the neighbours' distances
 
 
 @dataclass(frozen=True)
@@ -54,8 +53,8 @@ class Smoother:
 
     def predict(self, Z: Floats) -> Floats:
         smooth = np.empty(len(Z))
-        for start in range(0, len(Z), _QUERY_BLOCK):
-            block = slice(start, start + _QUERY_BLOCK)
+        for start in range(0, len(Z), _MOST_POINTS):
+            block = slice(start, start + _MOST_POINTS)
             queries = (Z[block] * self.stretch)[:, self.stretch > 0]
             distances, nearest = self._index.kneighbors(queries, min(self.n_neighbors + 1, len(self.points)))
             smooth[block] = _local_means(distances, nearest, self.values, self.weight, self.kernel)
@@ -80,7 +79,7 @@ def _stretch(metric: str, Z: Floats, residuals: Floats, weight: Floats, rng: np.
         return (spread > 0).astype(float)
     if metric == "range":
         return (spread > 0) / np.maximum(np.ptp(Z, axis=0), 1e-300)
-    sample = rng.permutation(len(Z))[:_RELEVANCE_ROWS]
+    sample = rng.permutation(len(Z))[:TRIAL_ROWS]
     points = Z[sample].astype(np.float32)
     # Whole numbers make the trees' sums exact, so that rounding in the inputs cannot break their ties.
     target = np.round(residuals[sample] / residuals.std() * 256)
@@ -93,14 +92,7 @@ def _stretch(metric: str, Z: Floats, residuals: Floats, weight: Floats, rng: np.
 
 
 def fit_smoother(
-    Z: Floats,
-    residuals: Floats,
-    weight: Floats,
-    *,
-    kernels: Sequence[str],
-    neighbour_counts: Sequence[int],
-    metrics: Sequence[str],
-    rng: np.random.Generator,
+    Z: Floats, residuals: Floats, weight: Floats, settings: "PartialLinear", rng: np.random.Generator
 ) -> Smoother | None:
     """Choose among the settings by leave-one-out error. Returns None where smoothing does not help."""
     if Z.shape[1] == 0 or residuals.std() == 0:
@@ -118,19 +110,28 @@ def fit_smoother(
         return None
     trial = np.sort(rng.permutation(len(Z))[:_TUNING_ROWS])
     trial_weight = weight[trial]
+    own = point_of_row[trial]
+    # To leave a row out, its point is replaced by a further one that holds the other rows at the same place, if any.
+    remaining = point_weight[own] - trial_weight
+    has_others = remaining > 1e-9 * trial_weight
+    others = (values[own] * point_weight[own] - residuals[trial] * trial_weight) / np.where(has_others, remaining, 1.0)
+    left_out = np.append(values, others), np.append(point_weight, remaining)
     best = None
     best_gain = 1e-3 * (trial_weight @ residuals[trial] ** 2)
-    for metric in metrics:
+    for metric in settings.metrics:
         stretch = _stretch(metric, Z, residuals, weight, rng)
         if not stretch.any():
             continue
         stretched = (points * stretch)[:, stretch > 0]
-        own = point_of_row[trial]
-        width = min(max(neighbour_counts) + 1, len(points))
-        distances, nearest = _index(stretched).kneighbors(stretched[own], min(width + 1, len(points)))
-        without_row = _LeftOut(distances, nearest, own, values, point_weight, residuals[trial], weight[trial])
-        for kernel, n_neighbors in product(kernels, neighbour_counts):
-            smooth = without_row.local_means(kernel, n_neighbors)
+        distances, nearest = _index(stretched).kneighbors(
+            stretched[own], min(max(settings.neighbour_counts) + 2, len(points))
+        )
+        is_own = nearest == own[:, None]
+        nearest = np.where(is_own, len(values) + np.arange(len(own))[:, None], nearest)
+        order = np.argsort(is_own & ~has_others[:, None], axis=1, kind="stable")[:, :-1]
+        distances, nearest = np.take_along_axis(distances, order, 1), np.take_along_axis(nearest, order, 1)
+        for kernel, n_neighbors in product(settings.kernels, settings.neighbour_counts):
+            smooth = _local_means(distances[:, : n_neighbors + 1], nearest[:, : n_neighbors + 1], *left_out, kernel)
             agreement = trial_weight @ (smooth * residuals[trial])
             size = trial_weight @ smooth**2
             strength = float(np.clip(agreement / (size + 1e-300), 0, 1))
@@ -139,36 +140,6 @@ def fit_smoother(
                 best_gain = gain
                 best = Smoother(stretched, values, point_weight, stretch, metric, kernel, n_neighbors, strength)
     return best
-
-
-class _LeftOut:
-    """Each trial row's neighbours as they would be had the row not been there."""
-
-    def __init__(
-        self,
-        distances: Floats,
-        nearest: Integers,
-        own: Integers,
-        values: Floats,
-        point_weight: Floats,
-        residuals: Floats,
-        weight: Floats,
-    ) -> None:
-        # The row's point is replaced by a new one that holds the other rows at the same place, if any.
-        remaining = point_weight[own] - weight
-        shared = remaining > 1e-9 * weight
-        others = (values[own] * point_weight[own] - residuals * weight) / np.where(shared, remaining, 1.0)
-        self.values = np.concatenate([values, others])
-        self.weight = np.concatenate([point_weight, remaining])
-        is_own = nearest == own[:, None]
-        nearest = np.where(is_own, len(values) + np.arange(len(own))[:, None], nearest)
-        order = np.argsort(is_own & ~shared[:, None], axis=1, kind="stable")[:, :-1]
-        self.distances = np.take_along_axis(distances, order, axis=1)
-        self.nearest = np.take_along_axis(nearest, order, axis=1)
-
-    def local_means(self, kernel: str, n_neighbors: int) -> Floats:
-        near = slice(n_neighbors + 1)
-        return _local_means(self.distances[:, near], self.nearest[:, near], self.values, self.weight, kernel)
 
 
 @dataclass(frozen=True)
@@ -192,8 +163,8 @@ class PartialLinear:
     kernels: Sequence[str]
     neighbour_counts: Sequence[int]
     metrics: Sequence[str]
-    penalty: float | None
-    eliminate: bool
+    penalty: float | None = None
+    eliminate: bool = False
 
     def fit(self, sample: Sample, rng: np.random.Generator) -> PartialLinearFit:
         core = sample.membership >= sample.membership.max() / 2
@@ -212,13 +183,4 @@ class PartialLinear:
         residuals = sample.y - equation.predict(sample.Z)
         if np.abs(residuals).max() <= 1e-9 * np.ptp(sample.y):
             return PartialLinearFit(equation, None)
-        smoother = fit_smoother(
-            sample.Z,
-            residuals,
-            weight,
-            kernels=self.kernels,
-            neighbour_counts=self.neighbour_counts,
-            metrics=self.metrics,
-            rng=rng,
-        )
-        return PartialLinearFit(equation, smoother)
+        return PartialLinearFit(equation, fit_smoother(sample.Z, residuals, weight, self, rng))

@@ -31,8 +31,8 @@ from clusterwise._effect.description import with_effects
 from clusterwise._effect.method import EffectMethod
 from clusterwise._effect.reading import check_logs, driver_of, question_of, read_table
 from clusterwise._effect.scoring import EffectScorer
-from clusterwise._summary.columns import column_notes
 from clusterwise._summary.derive import summarise_regression
+from clusterwise._summary.describe import column_notes
 from clusterwise.exceptions import InputError
 
 

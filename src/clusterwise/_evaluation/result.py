@@ -8,7 +8,7 @@ from typing import Any
 
 from clusterwise._core.atomic import atomic_write
 from clusterwise._core.words import count
-from clusterwise._summary.blocks import Items, Paragraph, Picture, Pictures, Section, Table, Title, headed
+from clusterwise._summary.blocks import Items, Paragraph, Picture, Pictures, Section, TableBlock, Title, headed
 from clusterwise._summary.text import render_text
 from clusterwise._summary.words import figure, percent
 
@@ -73,7 +73,7 @@ def laid_out(
 def _table(title: str, heading: list[str], rows: list[list[str]], *asides: str, least_rows: int = 1) -> Section:
     if len(rows) < least_rows:
         return []
-    return headed(title, Table(heading, rows), *(Paragraph(text, "aside") for text in asides))
+    return headed(title, TableBlock(heading, rows), *(Paragraph(text, "aside") for text in asides))
 
 
 def _all_clear(result: dict[str, Any]) -> str:

@@ -12,7 +12,7 @@ from clusterwise._data.rows import Rows
 from clusterwise._latent.design.structure import Structure
 from clusterwise._latent.fitting.shrinkage import SIGNIFICANCE
 from clusterwise._latent.model import Latent
-from clusterwise._latent.reading.sharing import is_one_of_many
+from clusterwise._latent.reading.request import is_one_of_many
 from clusterwise._parts.allocation.learned import LEARNERS, Evidence, Recognition, view_of
 from clusterwise._parts.allocation.logit import Logit
 from clusterwise._parts.allocation.memberships import Allocation, Prior, Vote
@@ -36,11 +36,10 @@ def allocate(model: Latent, rows: Rows, asked: str, rng: np.random.Generator) ->
     """`asked` is a learner's name, or "auto" to choose one on held-out rows. The rows have no missing inputs."""
     structure = model.structure
     K = len(model.parameters)
-    if K == 1:
-        return Allocated("prior", Prior(np.ones(1)), None)
     gate = structure.likelihood.layout.unpack(model.parameters)[2]
-    if not len(structure.design):
-        return Allocated("prior", Prior(softmax(gate[:, 0])), None)
+    prior = Prior(softmax(gate[:, 0]))
+    if K == 1 or not len(structure.design):
+        return Allocated("prior", prior, None)
     rows = rows.sample(_ALLOCATION_ROWS, rng)
     Z = structure.scaling(structure.design(rows.X))
     posteriors = model.posteriors(rows)
@@ -49,7 +48,6 @@ def allocate(model: Latent, rows: Rows, asked: str, rng: np.random.Generator) ->
         weights[[*structure.gate, -1]] = gate.T
         logit = Logit(weights)
         return Allocated("concomitant", logit, Recognition.of(logit.membership(Z), posteriors, rows.weight))
-    prior = Prior(softmax(gate[:, 0]))
     ratios = np.log(posteriors + 1e-30) - np.log(prior.shares)
     candidates = _candidates(asked, structure, rows, Z, posteriors)
 

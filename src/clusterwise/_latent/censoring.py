@@ -3,20 +3,19 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy import optimize, special
+from scipy import special
 
 from clusterwise._base.method import HeldOut
 from clusterwise._core.notes import Note
 from clusterwise._core.types import Floats
-from clusterwise._core.weighted import Scaling
-from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
+from clusterwise._latent.design.terms import Roles, fit_structure
+from clusterwise._latent.design.units import SAMPLE_ROWS
 from clusterwise._latent.families.continuous import Censored
+from clusterwise._latent.fitting.search import single_class
+from clusterwise._latent.fitting.shrinkage import SIGNIFICANCE
+from clusterwise._parts.shared_terms import crowded_columns
 from clusterwise._summary.results import Validation
-
-_MOST_ROWS = 3000  # their pairs give the concordance to about 0.005
-_MOST_TERMS = 50  # used in the check for reversed flags
-_SIGNIFICANCE = 0.001
 
 
 def censored_validation(held: HeldOut) -> Validation:
@@ -26,11 +25,11 @@ def censored_validation(held: HeldOut) -> Validation:
         return held.errors
     ends = np.cumsum([len(fold.whole) for fold in held.by_fold])
     by_fold = zip(held.by_fold, np.split(np.arange(len(rows)), ends[:-1]), strict=True)
-    log_densities = np.concatenate([fold.trials[0].censored_log_densities(rows[own]) for fold, own in by_fold])
-    some = rows.sample_positions(_MOST_ROWS, np.random.default_rng(0))
+    log_densities = np.concatenate([fold.trials[0].log_density(rows[own]) for fold, own in by_fold])
+    some = rows.sample_positions(SAMPLE_ROWS // 2, np.random.default_rng(0))  # the concordance compares all pairs
     figures = {
         "log_likelihood": float(np.average(log_densities, weights=rows.weight)),
-        "null_log_likelihood": _best_log_likelihood(rows, rows.X[:, :0]),
+        "null_log_likelihood": _best_log_likelihood(rows, ()),
         "concordance": concordance(rows[some], held.predictions.ravel()[some]),
     }
     return replace(held.errors, censored=figures)
@@ -53,18 +52,18 @@ def event_flag_notes(rows: Rows) -> tuple[Note, ...]:
     """
     if rows.censoring is None or set(np.unique(rows.censoring[rows.weight > 0])) != {0, 1}:
         return ()
-    rows = rows[rows.weight > 0].sample(_MOST_ROWS, np.random.default_rng(0))
+    rows = rows[rows.weight > 0].sample(SAMPLE_ROWS, np.random.default_rng(0))
     flags = np.asarray(rows.censoring)
     at_end = flags[rows.Y[:, 0] == rows.Y.max()]
     is_reversed = not at_end.any() and len(at_end) > max(np.count_nonzero(flags == 0) / 2, 5)
-    design = Design.fit(rows)
-    Z = design[np.arange(min(len(design), _MOST_TERMS))](rows.X)
-    if Z.shape[1] and not is_reversed:
+    columns = tuple(j for j in range(rows.X.shape[1]) if j not in crowded_columns(rows))
+    if columns and not is_reversed:
         as_given, as_events = (
-            2 * rows.counts.sum() * (_best_log_likelihood(each, Z) - _best_log_likelihood(each, Z[:, :0]))
+            2 * rows.counts.sum() * (_best_log_likelihood(each, columns) - _best_log_likelihood(each, ()))
             for each in (rows, replace(rows, censoring=1 - flags))
         )
-        is_reversed = as_events > 2 * as_given + special.chdtri(Z.shape[1], _SIGNIFICANCE)
+        n_terms = np.maximum(rows.n_levels[list(columns)] - 1, 1).sum()
+        is_reversed = as_events > 2 * as_given + special.chdtri(n_terms, SIGNIFICANCE)
     text = (
         "censoring looks like an event flag, but 1 must mark a censored row, whose true value lies above y. "
         "If 1 marks an event, give 1 - event as censoring."
@@ -72,19 +71,10 @@ def event_flag_notes(rows: Rows) -> tuple[Note, ...]:
     return (Note(text, "warning"),) if is_reversed else ()
 
 
-def _best_log_likelihood(rows: Rows, Z: Floats) -> float:
-    """The mean log-likelihood of one censored regression on these terms."""
-    share = rows.weight / rows.weight.sum()
-    scaling = Scaling.fit(rows.Y, share)
-    y = np.array([scaling(rows.Y)[:, 0], rows.censoring])
-    A = np.column_stack([Scaling.fit(Z, share)(Z), np.ones(len(Z))])
-    family = Censored()
-
-    def loss(parameters: Floats) -> tuple[float, Floats]:
-        theta = A @ parameters[:-1], parameters[-1]
-        by_mean, by_scale = family.derivatives(y, *theta)[0]
-        return -share @ family.log_density(y, *theta), -np.append((share * by_mean) @ A, share @ by_scale)
-
-    bounds = [(-50, 50)] * A.shape[1] + [(-10, 10)]
-    best = optimize.minimize(loss, np.zeros(len(bounds)), jac=True, method="L-BFGS-B", bounds=bounds)
-    return float(share @ (y[1] == 0) * np.log(scaling.factor[0]) - best.fun)
+def _best_log_likelihood(rows: Rows, columns: tuple[int, ...]) -> float:
+    """The mean log-likelihood of one censored regression on these columns."""
+    rows = Rows(rows.X, rows.y, rows.weight, rows.n_levels, censoring=rows.censoring)
+    structure = fit_structure(rows, Roles(Censored(), columns))
+    batch = structure.batch(rows)
+    scaled = structure.likelihood.log_likelihood(batch, single_class(structure.likelihood, batch))
+    return (scaled - structure.log_jacobian(batch)) / batch.total_weight

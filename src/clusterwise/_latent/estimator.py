@@ -1,9 +1,10 @@
 """LatentClassRegressor: its arguments, and fitting."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Any, Self
 
+import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
@@ -22,20 +23,20 @@ from clusterwise._latent.censoring import censored_validation, event_flag_notes
 from clusterwise._latent.design.terms import Roles
 from clusterwise._latent.design.units import as_sampled
 from clusterwise._latent.families.categorical import ConditionalLogit
-from clusterwise._latent.families.named import family_named, takes_several_targets
+from clusterwise._latent.families.joint import family_named, takes_several_targets
+from clusterwise._latent.fitting.optimum import HELD_OUT_ROWS
 from clusterwise._latent.model import Latent
-from clusterwise._latent.plan import refined
+from clusterwise._latent.plan import plan_of, refined, search_of
 from clusterwise._latent.reading.missing import counts_notes
 from clusterwise._latent.reading.reader import RowArguments, read_training
-from clusterwise._latent.reading.settings import plan_of, search_of
-from clusterwise._latent.reading.sharing import poolable_columns
+from clusterwise._latent.reading.request import poolable_columns
 from clusterwise._latent.results.tables import LatentResults
 from clusterwise._parts.loss import MULTINOMIAL
+from clusterwise._parts.splits import N_FOLDS
 from clusterwise.exceptions import InputError
 
-_VALIDATION_ROWS = 5000  # about the size of the search's own sample
 
-
+@dataclass(eq=False, repr=False)
 class LatentClassRegressor(LatentResults):
     """A mixture of generalised linear models, by maximum likelihood.
 
@@ -85,19 +86,9 @@ class LatentClassRegressor(LatentResults):
         both below this.
     allocation : str, default="auto"
         Without concomitant columns, how memberships follow from X: as in `ClusterwiseRegressor`, less "stacking".
-    rule : {"soft", "hard", "random"}, default="soft"
-    cv : int, splitter or list of (train, test) rows, optional
-        The folds of the validation, and of every choice that is made on held-out rows. All of them are used.
-    validate : bool, default=True
-        Also measure errors on held-out rows, for the summary and the table of criteria. A model without inputs has
-        only the latter.
-    missing : list or dict, optional
-        Values to treat as missing, such as `[-1, "unknown"]`, in all columns or by column. A row whose target is
-        missing is left out, unless it has other targets.
-    keep_wild : bool, default=False
-        Keep values such as 99999, which would otherwise be treated as data entry errors or sentinel codes.
-    random_state : int or None, default=0
-    n_jobs : int, default=-1
+    rule, cv, validate, missing, keep_wild, random_state, n_jobs
+        As in `ClusterwiseRegressor`. `validate` also adds "cv" to the table of criteria, and a row with several
+        targets may lack some of them.
 
     Attributes
     ----------
@@ -139,68 +130,36 @@ class LatentClassRegressor(LatentResults):
     _title = "Latent class regression"
     _numbered_by_labels = False  # classes are ordered by their posterior weight, or keep the user's numbers
 
-    def __init__(
-        self,
-        n_clusters: Any = "auto",
-        *,
-        family: Any = "gaussian",
-        link: str | None = None,
-        features: Any = None,
-        concomitant: Any = None,
-        shared: Any = None,
-        zero_features: Any = None,
-        formula: str | None = None,
-        random: Any = None,
-        constraints: dict[Any, Any] | None = None,
-        equal_variances: bool | str | None = None,
-        proportions: Any = None,
-        penalty: str | None = None,
-        alpha: float | str = 1.0,
-        standard_errors: str = "observed",
-        weighting: str = "auto",
-        algorithm: str = "em",
-        criterion: str = "bic",
-        n_init: int = 40,
-        max_iter: int = 1000,
-        tol: float = 1e-8,
-        allocation: str = "auto",
-        rule: str = "soft",
-        cv: Any = None,
-        validate: bool = True,
-        missing: Any = None,
-        keep_wild: bool = False,
-        random_state: Any = 0,
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.family = family
-        self.link = link
-        self.features = features
-        self.concomitant = concomitant
-        self.shared = shared
-        self.zero_features = zero_features
-        self.formula = formula
-        self.random = random
-        self.constraints = constraints
-        self.equal_variances = equal_variances
-        self.proportions = proportions
-        self.penalty = penalty
-        self.alpha = alpha
-        self.standard_errors = standard_errors
-        self.weighting = weighting
-        self.algorithm = algorithm
-        self.criterion = criterion
-        self.n_init = n_init
-        self.max_iter = max_iter
-        self.tol = tol
-        self.allocation = allocation
-        self.rule = rule
-        self.cv = cv
-        self.validate = validate
-        self.missing = missing
-        self.keep_wild = keep_wild
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    n_clusters: Any = "auto"
+    _: KW_ONLY
+    family: Any = "gaussian"
+    link: str | None = None
+    features: Any = None
+    concomitant: Any = None
+    shared: Any = None
+    zero_features: Any = None
+    formula: str | None = None
+    random: Any = None
+    constraints: dict[Any, Any] | None = None
+    equal_variances: bool | str | None = None
+    proportions: Any = None
+    penalty: str | None = None
+    alpha: float | str = 1.0
+    standard_errors: str = "observed"
+    weighting: str = "auto"
+    algorithm: str = "em"
+    criterion: str = "bic"
+    n_init: int = 40
+    max_iter: int = 1000
+    tol: float = 1e-08
+    allocation: str = "auto"
+    rule: str = "soft"
+    cv: Any = None
+    validate: bool = True
+    missing: Any = None
+    keep_wild: bool = False
+    random_state: Any = 0
+    n_jobs: int | None = -1
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -248,9 +207,8 @@ class LatentClassRegressor(LatentResults):
         self._forget()
         given = RowArguments(y, sample_weight, groups, offset, trials, known, times, choice_sets, censoring)
         training = read_training(X, given, self.get_params())
-        self._reader = training.reader
+        self._reader = reader = training.reader
         poolable = poolable_columns(training.rows, training.roles)
-        reader = training.reader
         notes = counts_notes(reader.family, reader.levels, training.rows.trials) if trials is None else ()
         notes += (*training.notes, *event_flag_notes(training.rows))
         table = TrainingTable(training.schema, training.rows, training.targets, notes, poolable)
@@ -265,7 +223,7 @@ class LatentClassRegressor(LatentResults):
         plan = plan_of(self.get_params(), roles, schema, targets, rows)
         fit, fit_fold = (partial(each.fit, n_jobs=self.n_jobs) for each in (plan, plan.lighter()))
         is_choice = isinstance(plan.roles.family, ConditionalLogit)  # sampling rows could split a choice set
-        most_rows = len(rows) if is_choice else _VALIDATION_ROWS
+        most_rows = len(rows) if is_choice else N_FOLDS * HELD_OUT_ROWS  # so that one fold holds out enough
         method = Method(fit, fit_fold, rescore=censored_validation, most_rows=most_rows, conformal=False)
         return replace(method, loss=MULTINOMIAL, baseline=labels_baseline) if self._loss.is_multinomial else method
 
@@ -288,7 +246,10 @@ class LatentClassRegressor(LatentResults):
             )
 
     def _with_target(self, rows: Rows, frame: Frame, data: dict[str, Any]) -> Rows:
-        return self._reader.chunk(rows, frame, RowArguments.of({name: data[name] for name in data.keys() - {"X"}}))
+        rows = self._reader.with_targets(rows, frame, RowArguments.of({key: data[key] for key in data.keys() - {"X"}}))
+        if rows.skipped is None and self._reader.missing_values:  # all chunks need the same optional arrays
+            return replace(rows, skipped=np.zeros(rows.Y.shape, dtype=bool))
+        return rows
 
     def _without_missing_targets(self, data: dict[str, Any]) -> dict[str, Any]:
         """With several targets, the reader treats a value in `missing` as a skipped answer and keeps the row."""

@@ -1,4 +1,4 @@
-"""A fitted latent class regression: predictions from X alone, posteriors with the target, and simulation."""
+"""A fitted latent class regression: its report, predictions from X alone, posteriors and simulation."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -19,7 +19,7 @@ from clusterwise._latent.design.structure import Structure, answered
 from clusterwise._latent.families.categorical import ConditionalLogit, Ordinal
 from clusterwise._latent.families.joint import without_skipped
 from clusterwise._latent.reading.missing import complete_rows, is_complete
-from clusterwise._latent.results.report import LatentReport
+from clusterwise._parts.allocation.learned import Recognition
 from clusterwise._parts.allocation.memberships import Allocation, Rule
 from clusterwise._parts.bounds import Bounds
 from clusterwise._parts.linear import Linear
@@ -27,6 +27,88 @@ from clusterwise._parts.model import HeldOutPredictions, Model
 from clusterwise.exceptions import InputError
 
 _HALVINGS = 45  # steps of the bisection for a quantile, which give 13 digits
+
+
+@dataclass(frozen=True)
+class Criteria:
+    """The criteria of one number of classes, with the weights divided by `weight_unit`. `sound` means not degenerate.
+
+    Of `n_starts` runs, `n_finished` continued to convergence, and `n_at_best` of those reached this optimum. A model
+    from an older file lacks the figures after `cv`.
+    """
+
+    n_clusters: int
+    log_likelihood: float
+    n_parameters: int
+    aic: float
+    bic: float
+    icl: float
+    weight_unit: float
+    sound: bool
+    cv: float | None = None
+    adjusted_bic: float | None = None
+    entropy: float | None = None
+    equal_variances: bool | None = None
+    n_starts: int | None = None
+    n_finished: int | None = None
+    n_at_best: int | None = None
+    g2: float | None = None
+    g2_df: int | None = None
+    g2_p_value: float | None = None
+
+
+@dataclass(frozen=True)
+class ClassFacts:
+    """`parameters` are those besides the equations, such as sigma. `posterior_counts` is a histogram.
+
+    `mean_posterior` is that of the units for which the class is the likeliest, and `separation` is their share of
+    all the units that might belong to it.
+    """
+
+    weight: float
+    parameters: dict[str, float]
+    mean_posterior: float
+    separation: float
+    posterior_counts: list[float]
+
+
+@dataclass(frozen=True)
+class StandardErrors:
+    """Errors of the raw coefficients, the raw gate, and each class's weight and parameters, or NaN if there is none.
+
+    The `covariance` follows the order of `estimates.places`. `root` times its transpose is that of the scaled
+    parameters.
+    """
+
+    coefficients: Floats
+    gate: Floats
+    parameters: Floats
+    covariance: Floats | None
+    root: Floats | None
+
+
+@dataclass(frozen=True)
+class LatentReport:
+    """`selection` has the criteria of each number of classes that was tried, and `entropy` is relative.
+
+    `classification` (K, K) has each class's weight by the class that its units are assigned to. The
+    `bivariate_residuals` (items, items) are NaN for a pair that has none.
+    """
+
+    criteria: Criteria
+    classes: tuple[ClassFacts, ...]
+    entropy: float
+    errors: StandardErrors
+    is_sandwich: bool
+    allocation: str
+    recognition: Recognition | None
+    n_iter: int
+    converged: bool
+    selection: tuple[Criteria, ...] = ()
+    criterion: str = "bic"
+    notes: tuple[Note, ...] = ()
+    classification: Floats | None = None
+    bivariate_residuals: Floats | None = None
 
 
 @dataclass(frozen=True)
@@ -142,14 +224,6 @@ class Latent(Model):
         """Counts out of trials are predicted as shares. Censored rows are scored later, by this model's likelihood."""
         predictions = self.predictions(replace(rows, group=None, trials=None))
         return HeldOutPredictions(predictions, None, trials=() if rows.censoring is None else (self,))
-
-    def censored_log_densities(self, rows: Rows) -> Floats:
-        """The log density of each row on its own, as a member of a new group, in the target's units."""
-        rows = replace(rows, group=None)
-        scaling = self.structure.target_scaling
-        y = np.array([scaling(rows.Y)[:, 0], rows.censoring])
-        by_class = self.structure.likelihood.family.log_density(y, *self._theta(rows))
-        return np.asarray(logsumexp(by_class, axis=0, b=self.shares(rows).T) + (y[1] == 0) * np.log(scaling.factor))
 
     def shares(self, rows: Rows) -> Floats:
         """Memberships, in which a row of a training group (a code of 0 or more) takes that group's posterior."""

@@ -64,9 +64,9 @@ class LatentPredictor(TableRegressor):
         """Apply the function in blocks of rows, unless a block could split a choice set."""
         return function(rows) if self._model.is_choice else self._in_blocks(function, rows)
 
-    def _observed_rows(self, X: Any, given: RowArguments) -> Rows:
+    def _observed_rows(self, X: Any, **data: Any) -> Rows:
         encoded = self._encode(X)
-        return self._reader.observed_rows(encoded, Frame(X), given)
+        return self._reader.observed_rows(encoded, Frame(X), RowArguments.of(data))
 
     @predicts_dask
     def predict(
@@ -125,15 +125,13 @@ class LatentPredictor(TableRegressor):
         self, X: Any, y: Any = None, groups: Any = None, offset: Any = None, trials: Any = None, **data: Any
     ) -> Floats:
         """Each row's class probabilities (n, K) once its target is known. This is not a prediction."""
-        rows = self._observed_rows(
-            X, RowArguments.of({"y": y, "groups": groups, "offset": offset, "trials": trials, **data})
-        )
+        rows = self._observed_rows(X, y=y, groups=groups, offset=offset, trials=trials, **data)
         with single_threaded_libraries():
             return self._model.posteriors(rows)
 
     def log_density(self, X: Any, y: Any = None, offset: Any = None, trials: Any = None, **data: Any) -> Floats:
         """The log of the predictive density (n,) at each row's value of y."""
-        rows = self._observed_rows(X, RowArguments.of({"y": y, "offset": offset, "trials": trials, **data}))
+        rows = self._observed_rows(X, y=y, offset=offset, trials=trials, **data)
         return self._by_rows(self._model.log_density, rows)
 
     def score(
@@ -141,9 +139,8 @@ class LatentPredictor(TableRegressor):
     ) -> float:
         """R² of the predictions. Counts out of trials are scored as shares. `data` takes `choice_sets` and `groups`."""
         check_is_fitted(self)
-        censoring = 0 if self._reader.takes_censoring else None
-        given = RowArguments.of({"y": y, "offset": offset, "trials": trials, "censoring": censoring, **data})
-        rows = self._observed_rows(X, given)
+        data.setdefault("censoring", 0 if self._reader.takes_censoring else None)
+        rows = self._observed_rows(X, y=y, offset=offset, trials=trials, **data)
         check_lengths(len(rows), sample_weight=sample_weight)
         rows = replace(rows, weight=read_weights(sample_weight, len(rows)))
         predictions = self._model.predict_held_out(rows.without_target()).whole.reshape(rows.Y.shape)

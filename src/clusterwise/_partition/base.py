@@ -1,8 +1,9 @@
 """What the estimators that search for a partition by least squares share."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.utils import Tags
@@ -14,8 +15,8 @@ from clusterwise._base.regressor import TableRegressor
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Schema
+from clusterwise._partition.model import PartitionReport
 from clusterwise._partition.plan import PartitionPlan
-from clusterwise._partition.report import PartitionReport
 from clusterwise._partition.search.heuristics import HEURISTICS, PartitionSearch
 from clusterwise._partition.specifications import Specification
 from clusterwise._parts.allocation.learned import LEARNERS
@@ -28,26 +29,34 @@ _AUTO_PASSES = (1, 2, 3, 5, 10, None)
 _EFFORTS = {"quick": 0.3, "normal": 1.0, "thorough": 5.0}
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class PartitionRegressor(TableRegressor):
-    """A subclass supplies `_specification`. It may leave any argument below out of its constructor."""
+    """The arguments that all of them take. A subclass adds `n_clusters`, and supplies `_specification`."""
 
-    n_clusters: Any
-    n_jobs: int | None
-    search = "vns"
-    n_init = 10
+    search: str = "vns"
     effort: float | str = 1.0
-    max_passes: Any = None
     time_limit: float | None = None
-    tol = 0.0
-    choose_start = "sse"
     min_cluster_size: int | None = None
     locality: Any = 0.0
-    allocation = "auto"
-    rule = "soft"
-    _searches: Sequence[str] = HEURISTICS
+    allocation: str = "auto"
+    rule: str = "soft"
+    tol: float = 0.0
+    choose_start: str = "sse"
+    cv: Any = None
+    validate: bool = True
+    missing: Any = None
+    keep_wild: bool = False
+    weighting: str = "auto"
+    random_state: Any = 0
+    n_jobs: int | None = -1
+
+    # Only ClusterwiseRegressor takes these two as arguments.
+    n_init = 10
+    max_passes = None
+    _searches: ClassVar[Sequence[str]] = HEURISTICS
     _rows_for_a_cluster = 0  # the rows that each cluster needs before "auto" tries that number of clusters
-    _automatic_allocations: Sequence[str] = ("prior", "logistic", "centre", "density")
-    _automatic_localities: Sequence[float] = (0.0, 0.05, 0.5)
+    _automatic_allocations: ClassVar[Sequence[str]] = ("prior", "logistic", "centre", "density")
+    _automatic_localities: ClassVar[Sequence[float]] = (0.0, 0.05, 0.5)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -63,18 +72,20 @@ class PartitionRegressor(TableRegressor):
         least = None if self.min_cluster_size is None else arguments.whole("min_cluster_size", self.min_cluster_size, 1)
         rows_each = least or specification.least_rows(len(Design.fit(rows)))
         n_groups = None if rows.group is None else len(np.unique(rows.group))
-        sizes = arguments.cluster_counts(self.n_clusters, _AUTO_CLUSTERS, len(rows), rows_each, n_groups)
-        if arguments.is_auto(self.n_clusters):
+        asked = self.get_params(deep=False)["n_clusters"]
+        sizes = arguments.cluster_counts(asked, _AUTO_CLUSTERS, len(rows), rows_each, n_groups)
+        if arguments.is_auto(asked):
             sizes = [size for size in sizes if size == 1 or size * self._rows_for_a_cluster <= len(rows)]
-        if self.max_passes is not None and method not in ("batch", "exchange"):
-            raise InputError("Only the batch and exchange searches count passes; choose one, or leave max_passes out.")
         tol = arguments.share("tol", self.tol) if arguments.nonnegative("tol", self.tol) else 0.0
-        if tol and method not in ("batch", "exchange"):
-            raise InputError("Only the batch and exchange searches stop at a tolerance; choose one, or leave tol out.")
+        for name, is_given in (("max_passes", self.max_passes is not None), ("tol", tol > 0)):
+            if is_given and method not in ("batch", "exchange"):
+                raise InputError(f"Only the batch and exchange searches stop early; choose one, or leave {name} out.")
         validates_starts = arguments.one_of("choose_start", self.choose_start, ("sse", "cv")) == "cv"
         if validates_starts and method == "exact":
             raise InputError("The exact search has one answer, and no starts to choose among; leave choose_start out.")
         allocation = arguments.one_of("allocation", self.allocation, ("auto", *LEARNERS, "stacking"))
+        effort = _EFFORTS[arguments.one_of("effort", self.effort, _EFFORTS)] if isinstance(self.effort, str) else None
+        effort = effort or arguments.nonnegative("effort", self.effort)
         seconds = np.inf if self.time_limit is None else arguments.nonnegative("time_limit", self.time_limit)
         return PartitionPlan(
             specification,
@@ -92,7 +103,7 @@ class PartitionRegressor(TableRegressor):
                 arguments.one_of("rule", self.rule, RULES), int(arguments.generator(self.random_state).integers(2**31))
             ),
             least=least,
-            search=PartitionSearch(method, arguments.whole("n_init", self.n_init, 1), _work(self.effort), tol=tol),
+            search=PartitionSearch(method, arguments.whole("n_init", self.n_init, 1), effort, tol=tol),
             seconds=seconds,
             validates_starts=validates_starts,
         )
@@ -124,9 +135,7 @@ class PartitionRegressor(TableRegressor):
     def cv_results_(self) -> dict[str, list[Any]]:
         """The columns of a table of the settings that were tried, with their errors on held-out rows."""
         curve = [errors.as_data() for errors in self._report.selection]
-        if not curve:
-            return {}
-        return {key: [point[key] for point in curve] for key in curve[0]}
+        return {key: [point[key] for point in curve] for key in curve[0]} if curve else {}
 
     @property
     def allocation_(self) -> str:
@@ -140,10 +149,3 @@ class PartitionRegressor(TableRegressor):
         if not self._report.stability:
             raise AttributeError("There were too few rows to resample.")
         return float(np.mean(self._report.stability))
-
-
-def _work(effort: float | str) -> float:
-    """The multiplier for an effort, which may be one of the default predictor's words."""
-    if isinstance(effort, str):
-        return _EFFORTS[arguments.one_of("effort", effort, _EFFORTS)]
-    return arguments.nonnegative("effort", effort)

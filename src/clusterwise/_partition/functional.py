@@ -1,6 +1,6 @@
 """Functional PLS and PCR (Preda and Saporta): the target is the integral of a coefficient function times the curve."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -70,6 +70,7 @@ class _ForecastScorer(Scorer):
         return data | {"y": pd.concat([frame.column(name) for name in names], axis=1)}
 
 
+@dataclass(eq=False, repr=False)
 class FunctionalClusterwiseRegressor(PartitionRegressor):
     """Clusters of curves, each with its own coefficient function (Preda and Saporta).
 
@@ -126,56 +127,15 @@ missing, keep_wild, weighting, random_state, n_jobs
     _automatic_localities = (0.0, 1.0)
     _automatic_allocations = ("prior", "logistic", "components", "density")
 
-    def __init__(
-        self,
-        grid: Any = None,
-        n_clusters: Any = "auto",
-        n_components: Any = "auto",
-        *,
-        local_model: str = "pls",
-        smoothing: int | None = None,
-        derivative: int = 0,
-        horizon: int | None = None,
-        search: str = "vns",
-        locality: Any = "auto",
-        allocation: str = "auto",
-        rule: str = "soft",
-        min_cluster_size: int | None = None,
-        time_limit: float | None = None,
-        effort: float | str = 1.0,
-        tol: float = 0.0,
-        choose_start: str = "sse",
-        cv: Any = None,
-        validate: bool = True,
-        missing: Any = None,
-        keep_wild: bool = False,
-        weighting: str = "auto",
-        random_state: Any = 0,
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.grid = grid
-        self.n_clusters = n_clusters
-        self.n_components = n_components
-        self.local_model = local_model
-        self.smoothing = smoothing
-        self.derivative = derivative
-        self.horizon = horizon
-        self.search = search
-        self.locality = locality
-        self.allocation = allocation
-        self.rule = rule
-        self.min_cluster_size = min_cluster_size
-        self.time_limit = time_limit
-        self.effort = effort
-        self.tol = tol
-        self.choose_start = choose_start
-        self.cv = cv
-        self.validate = validate
-        self.missing = missing
-        self.keep_wild = keep_wild
-        self.weighting = weighting
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    grid: Any = None
+    n_clusters: Any = "auto"
+    n_components: Any = "auto"
+    _: KW_ONLY
+    local_model: str = "pls"
+    smoothing: int | None = None
+    derivative: int = 0
+    horizon: int | None = None
+    locality: Any = "auto"
 
     @fits_dask
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None, times: Any = None) -> Self:
@@ -194,9 +154,8 @@ missing, keep_wild, weighting, random_state, n_jobs
         kinds = dict.fromkeys(frame.labels, "number") | dict.fromkeys(future, "unused")
         table = self._read(X, y, sample_weight, groups, times, kinds)
         if n_incomplete := np.isnan(table.rows.X).any(axis=1).sum():
-            table = replace(
-                table, notes=(Note(f"Missing values in {n_incomplete:,} of the curves are interpolated linearly."),)
-            )
+            note = Note(f"Missing values in {n_incomplete:,} of the curves are interpolated linearly.")
+            table = replace(table, notes=(note,))
         self._times = grid = self._grid(table.schema)
         return self._fit_table(replace(table, complete=lambda curves: filled(curves, grid)))
 
@@ -221,16 +180,14 @@ missing, keep_wild, weighting, random_state, n_jobs
         name = arguments.one_of("local_model", self.local_model, ("pls", "pcr"))
         grid = self._times
         derivative = arguments.whole("derivative", self.derivative, 0)
+        window = _DERIVATIVE_WINDOW if derivative else 0
         if self.smoothing is not None:
             window = arguments.whole("smoothing", self.smoothing, 3)
-        else:
-            window = _DERIVATIVE_WINDOW if derivative else 0
         if derivative > 2 or window > len(grid):
             raise InputError("derivative can be at most 2, and smoothing at most the number of points of a curve.")
         counts = arguments.component_counts(self.n_components)
-        return Functional(
-            f"functional {name.upper()}", PATHS[name], counts, window=window, derivative=derivative, grid=grid
-        )
+        title = f"functional {name.upper()}"
+        return Functional(title, PATHS[name], counts, window=window, derivative=derivative, grid=grid)
 
     def _summarise(self) -> dict[str, Any]:
         summary = super()._summarise()
@@ -257,22 +214,16 @@ missing, keep_wild, weighting, random_state, n_jobs
     def _at_full_width(self, X: Any) -> Any:
         """An array may lack the columns of the horizon."""
         X = np.array(X, dtype=float) if isinstance(X, list) else X
-        if (
-            self.horizon
-            and isinstance(X, np.ndarray)
-            and X.ndim == 2
-            and X.shape[1] + self.horizon == self.n_features_in_
-        ):
-            X = np.pad(X, [(0, 0), (0, self.horizon)])
+        is_array = isinstance(X, np.ndarray) and X.ndim == 2
+        if self.horizon and is_array and X.shape[1] + self.horizon == self.n_features_in_:
+            return np.pad(X, [(0, 0), (0, self.horizon)])
         return X
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """R² of the predictions of y or, with a `horizon`, of the end of X."""
-        return float(
-            super().score(
-                X, np.asarray(X, dtype=float)[:, -self.horizon :] if y is None and self.horizon else y, sample_weight
-            )
-        )
+        if y is None and self.horizon:
+            y = np.asarray(X, dtype=float)[:, -self.horizon :]
+        return super().score(X, y, sample_weight)
 
     @property
     def grid_(self) -> Floats:

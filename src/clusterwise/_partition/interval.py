@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import takewhile
+from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
@@ -12,9 +13,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from clusterwise._base.dask import fits_dask
 from clusterwise._base.method import Method
-from clusterwise._core.notes import Note
 from clusterwise._core.numbering import row_number
-from clusterwise._core.types import Floats, Integers
+from clusterwise._core.types import Floats
 from clusterwise._core.weighted import Scaling, mean_square
 from clusterwise._data.derived import Derived
 from clusterwise._data.design import Design
@@ -25,7 +25,6 @@ from clusterwise._data.space import Space
 from clusterwise._partition.base import PartitionRegressor
 from clusterwise._partition.model import Partitioned
 from clusterwise._partition.plan import PartitionPlan
-from clusterwise._partition.report import PartitionReport
 from clusterwise._partition.specifications import Specification
 from clusterwise._parts.bounds import Bounds
 from clusterwise._parts.linear import Linear, best_penalty
@@ -37,8 +36,6 @@ _UPPER_OF = {
     **{"lower": "upper", "low": "high", "lo": "hi", "min": "max", "minimum": "maximum", "inf": "sup"},
     **{"lb": "ub", "lwr": "upr", "l": "u", "left": "right", "from": "to", "start": "end"},
 }
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W_A-Za-z]+")
-TO_CENTRE_AND_RANGE = np.array([[0.5, -0.5], [0.5, 0.5]])
 
 
 def in_pairs(names: Sequence[str]) -> list[int]:
@@ -46,7 +43,8 @@ def in_pairs(names: Sequence[str]) -> list[int]:
 
     Names that differ in one word, as a_min and a_max do, are a pair. The other columns must stand side by side.
     """
-    words = [tuple(word.lower() for word in _WORD.findall(name)) for name in names]
+    word_pattern = r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W_A-Za-z]+"  # splits at punctuation and in camel case
+    words = [tuple(word.lower() for word in re.findall(word_pattern, name)) for name in names]
     free = {own: position for position, own in enumerate(words) if words.count(own) == 1}
     pairs = []
     # From the last word back, so that min_heat_lower goes with min_heat_upper, and not with max_heat_lower.
@@ -57,18 +55,14 @@ def in_pairs(names: Sequence[str]) -> list[int]:
                 pairs.append((free.pop(own), free.pop(partner)))
     rest = sorted(set(range(len(names))).difference(*pairs))
     for lower, upper in zip(rest[::2], rest[1::2], strict=True):
-        if upper != lower + 1 or _are_like_ends(words[lower], words[upper]):
+        is_same_end = any(words[lower][-1:] == words[upper][-1:] == (end,) for end in ("lower", "upper", "min", "max"))
+        if upper != lower + 1 or is_same_end:
             raise InputError(
                 f"It is unclear which column is the other end of {names[lower]!r}; name the two ends alike, "
                 "as in price_lower and price_upper."
             )
         pairs.append((lower, upper))
     return [position for pair in sorted(pairs, key=min) for position in pair]
-
-
-def _are_like_ends(first: tuple[str, ...], second: tuple[str, ...]) -> bool:
-    """Whether two names are the same end of different intervals, such as a_lower and b_lower."""
-    return bool(first) and first[-1:] == second[-1:] and first[-1] in ("lower", "upper", "min", "max")
 
 
 @dataclass(frozen=True)
@@ -122,6 +116,10 @@ class IntervalSpecification(Specification):
         return len(self.names) + 2
 
 
+def _of_inner(name: str) -> Any:
+    return property(attrgetter(f"inner.{name}"))
+
+
 @dataclass(frozen=True)
 class IntervalModel(Model):
     """`inner` predicts centres and half-ranges, and this the bounds."""
@@ -130,49 +128,29 @@ class IntervalModel(Model):
     target: str
     bounds: Bounds = Bounds()
 
-    @property
-    def design(self) -> Design:  # type: ignore[override]
-        return self.inner.design
-
-    @property
-    def equations(self) -> list[Linear | None]:
-        return self.inner.equations
+    design = _of_inner("design")
+    equations = _of_inner("equations")
+    membership = _of_inner("membership")
+    blend = _of_inner("blend")
+    training_labels = _of_inner("training_labels")
+    details = _of_inner("details")
+    notes = _of_inner("notes")
+    is_recognisable = _of_inner("is_recognisable")
+    report = _of_inner("report")
 
     def equation_names(self, targets: list[str]) -> list[str]:
         return [f"centre({self.target})", f"half_range({self.target})"]
-
-    def membership(self, X: Floats) -> Floats:
-        return self.inner.membership(X)
-
-    def blend(self, X: Floats) -> Floats:
-        return self.inner.blend(X)
 
     def per_cluster(self, X: Floats) -> Floats:
         answers = self.inner.per_cluster(X)
         return answers[..., :1] + np.maximum(answers[..., 1:], 0) * [-1, 1]
 
-    def training_labels(self) -> Integers:
-        return self.inner.labels
-
     def cluster_details(self, cluster: int) -> dict[str, Any]:
         centre_r2, range_r2 = self.report.training.r2[cluster].tolist()
         return self.inner.cluster_details(cluster) | {"centre_r2": centre_r2, "range_r2": range_r2}
 
-    def details(self) -> dict[str, Any]:
-        return self.inner.details()
 
-    def notes(self) -> list[Note]:
-        return self.inner.notes()
-
-    @property
-    def is_recognisable(self) -> bool:
-        return self.inner.is_recognisable
-
-    @property
-    def report(self) -> PartitionReport:
-        return self.inner.report
-
-
+@dataclass(eq=False, repr=False)
 class IntervalClusterwiseRegressor(PartitionRegressor):
     """Clusters of interval-valued rows, each with a centre and a range model (de Carvalho, Saporta and Queiroz).
 
@@ -222,44 +200,7 @@ missing, keep_wild, weighting, random_state, n_jobs
     _automatic_allocations = ("stacking", "logistic", "centre", "density")
     _explainable = False
 
-    def __init__(
-        self,
-        n_clusters: Any = "auto",
-        *,
-        search: str = "vns",
-        locality: Any = 0.0,
-        allocation: str = "auto",
-        rule: str = "soft",
-        min_cluster_size: int | None = None,
-        time_limit: float | None = None,
-        effort: float | str = 1.0,
-        tol: float = 0.0,
-        choose_start: str = "sse",
-        cv: Any = None,
-        validate: bool = True,
-        missing: Any = None,
-        keep_wild: bool = False,
-        weighting: str = "auto",
-        random_state: Any = 0,
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.search = search
-        self.locality = locality
-        self.allocation = allocation
-        self.rule = rule
-        self.min_cluster_size = min_cluster_size
-        self.time_limit = time_limit
-        self.effort = effort
-        self.tol = tol
-        self.choose_start = choose_start
-        self.cv = cv
-        self.validate = validate
-        self.missing = missing
-        self.keep_wild = keep_wild
-        self.weighting = weighting
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    n_clusters: Any = "auto"
 
     @fits_dask
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, times: Any = None) -> Self:
@@ -295,7 +236,8 @@ missing, keep_wild, weighting, random_state, n_jobs
 
     def _interval_method(self, target: str, schema: Schema, rows: Rows) -> Method:
         def fit(plan: PartitionPlan, train: Rows, rng: np.random.Generator) -> Model:
-            return IntervalModel(plan.fit(replace(train, y=train.y @ TO_CENTRE_AND_RANGE), rng, self.n_jobs), target)
+            centres_and_half_ranges = train.y @ np.array([[1, -1], [1, 1]]) / 2
+            return IntervalModel(plan.fit(replace(train, y=centres_and_half_ranges), rng, self.n_jobs), target)
 
         plan = self._plan(schema, rows)
         return Method(partial(fit, plan), partial(fit, plan.lighter()))

@@ -1,7 +1,7 @@
-"""Clusterwise regression by least squares: a partition, a local model in each part, and an allocation."""
+"""Clusterwise regression by least squares: a partition, its local models and allocation, and the report on them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from clusterwise._core.weighted import Scaling, mean_square, sums_by
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
 from clusterwise._data.space import Space
-from clusterwise._partition.report import PartitionReport, TrainingFit
+from clusterwise._parts.allocation.learned import Recognition
 from clusterwise._parts.allocation.memberships import Allocation, Rule
 from clusterwise._parts.bounds import Bounds
 from clusterwise._parts.level_effects import level_codes
@@ -21,9 +21,115 @@ from clusterwise._parts.linear import Linear
 from clusterwise._parts.local_model import LinearFit, LocalFit
 from clusterwise._parts.model import Model
 from clusterwise._parts.shared_terms import SharedTerms
+from clusterwise._summary.words import PARTLY_STABLE, STABLE
 
 _PRIOR_ROWS = np.logspace(-1, 5, 19)[:, None, None]
 _LEAST_EVIDENCE = 3.0  # as the log of a Bayes factor
+
+
+@dataclass(frozen=True)
+class Setting:
+    """One candidate of the selection."""
+
+    n_clusters: int
+    n_components: int | None = None
+    max_passes: int | None = None
+    locality: float = 0.0
+
+
+@dataclass(frozen=True)
+class SettingErrors:
+    """A setting's error on held-out rows under each allocation, and the allocation that it would take."""
+
+    setting: Setting
+    allocation: str
+    by_allocation: dict[str, float]
+
+    def as_data(self) -> dict[str, Any]:
+        errors = {"mse": self.by_allocation[self.allocation], "by_allocation": dict(self.by_allocation)}
+        return asdict(self.setting) | {"allocation": self.allocation} | errors
+
+
+@dataclass(frozen=True)
+class TrainingFit:
+    """The fit of each row by its own cluster, which was chosen with the row's target: `sse` (K,) and `r2` (K, q)."""
+
+    sse: Floats
+    r2: Floats
+    mse: float
+
+    @property
+    def total_sse(self) -> float:
+        return float(sum(self.sse.tolist()))
+
+    def reordered(self, order: Integers) -> "TrainingFit":
+        return replace(self, sse=self.sse[order], r2=self.r2[order])
+
+
+@dataclass(frozen=True)
+class ProofResult:
+    lower_bound: float
+    is_complete: bool
+
+
+@dataclass(frozen=True)
+class PartitionReport:
+    """`stability` holds each resample's adjusted Rand index. `flat_reason` is set for a target that does not vary."""
+
+    setting: Setting
+    search: str
+    allocation: str
+    training: TrainingFit
+    selection: tuple[SettingErrors, ...] = ()
+    stability: tuple[float, ...] = ()
+    recognition: Recognition | None = None
+    proof: ProofResult | None = None
+    flat_reason: Note | None = None
+
+    def as_data(self) -> dict[str, Any]:
+        data = {
+            **asdict(self.setting),
+            "search": self.search,
+            "allocation": self.allocation,
+            "training": {"sse": self.training.total_sse, "mse": self.training.mse},
+            "selection": [errors.as_data() for errors in self.selection],
+            "stability": None,
+            "recognition": self.recognition and self.recognition.as_data(),
+        }
+        if self.stability:
+            data["stability"] = {"adjusted_rand": float(np.mean(self.stability)), "resamples": list(self.stability)}
+        if self.proof is not None:
+            data |= {"lower_bound": self.proof.lower_bound, "proved": self.proof.is_complete}
+        return data
+
+    def notes(self) -> list[Note]:
+        if self.flat_reason is not None:
+            return [self.flat_reason]
+        notes = [] if self.recognition is None else self.recognition.notes()
+        if self.setting.n_clusters == 1 and any(errors.setting.n_clusters > 1 for errors in self.selection):
+            text = (
+                "No partition predicted better from X alone than one model. To see groups that only the target "
+                "reveals, give the number of clusters, or fit latent classes."
+            )
+            notes.append(Note(text))
+        if self.stability:
+            notes.append(_stability_note(float(np.mean(self.stability))))
+        sse = f"{self.training.total_sse:.8g}"
+        if self.proof and self.proof.is_complete:
+            notes.append(Note(f"It is proved that no partition has a sum of squared errors under {sse}.", "assurance"))
+        elif self.proof:
+            bound = f"{self.proof.lower_bound:.8g}"
+            notes.append(Note(f"The search ended without a proof: the least squared error lies from {bound} to {sse}."))
+        return notes
+
+
+def _stability_note(agreement: float) -> Note:
+    figure = f"(adjusted Rand index {agreement:.2f} under resampling)"
+    if agreement >= STABLE:
+        return Note(f"The partition is stable {figure}.", "assurance")
+    if agreement >= PARTLY_STABLE:
+        return Note(f"The partition is only partly stable {figure}.")
+    return Note(f"The partition is unstable: other rows would give other clusters {figure}.")
 
 
 @dataclass(frozen=True)
@@ -124,9 +230,8 @@ class Partitioned(Model):
     def labels_of(self, rows: Rows) -> Integers:
         Z = self.space(rows.X)
         Y = self.own_targets(rows)
-        return np.argmin(
-            [np.einsum("ij,ij->i", residuals := Y - fit.predict(Z), residuals) for fit in self.fits], axis=0
-        )
+        residuals = (Y - fit.predict(Z) for fit in self.fits)
+        return np.argmin([np.einsum("ij,ij->i", each, each) for each in residuals], axis=0)
 
     def reordered(self, order: Integers) -> "Partitioned":
         return replace(

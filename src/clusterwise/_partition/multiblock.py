@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -43,9 +43,9 @@ class BlockPath:
         wide = block.shape[1] > len(block)
         squares, vectors = np.linalg.eigh(block @ block.T if wide else block.T @ block)
         filters = (squares > floor) / ((1 - self.gamma) * np.maximum(squares, floor) / len(block) + self.gamma)
-        return (
-            block.T @ (vectors * filters @ (vectors.T @ B)) if wide else vectors * filters @ (vectors.T @ (block.T @ B))
-        )
+        if wide:
+            return block.T @ (vectors * filters @ (vectors.T @ B))
+        return vectors * filters @ (vectors.T @ (block.T @ B))
 
     def steps(self, A: Floats, B: Floats, most: int) -> Iterator[tuple[Floats, Floats, Floats]]:
         """Each component's axis, its loadings on the targets, and each block's part of its eigenvalue."""
@@ -74,9 +74,8 @@ class BlockPath:
 
     def __call__(self, A: Floats, B: Floats, most: int) -> tuple[Floats, Floats]:
         steps = list(self.steps(A, B, most))
-        return np.reshape([step[0] for step in steps], (-1, A.shape[1])).T, np.reshape(
-            [step[1] for step in steps], (-1, B.shape[1])
-        )
+        axes = np.reshape([axis for axis, _, _ in steps], (-1, A.shape[1]))
+        return axes.T, np.reshape([loadings for _, loadings, _ in steps], (-1, B.shape[1]))
 
     def importances(self, A: Floats, B: Floats, count: int) -> tuple[Floats, Floats]:
         """The shares of the blocks and of the terms, averaged over the components by their eigenvalues.
@@ -118,21 +117,19 @@ class Multiblock(OnComponents):
         fill = rows.weight @ np.nan_to_num(raw) / (rows.weight @ ~np.isnan(raw) + 1e-300)
         design = replace(self.design, fill=fill)
         scaling = Scaling.fit(design(rows.X), rows.weight)
-        return Space(design, replace(scaling, factor=scaling.factor * self._block_weights(scaling.factor > 0)))
-
-    def _block_weights(self, varies: np.ndarray) -> Floats:
-        """With block scaling, all blocks have the same total variance. A term in no block gets nothing."""
-        weights = np.zeros(len(varies))
-        sizes = [max(int(varies[terms].sum()), 1) for terms in self.path.blocks]
+        # With block scaling, all blocks have the same total variance. A term in no block gets nothing.
+        weights = np.zeros(len(design))
+        sizes = [max(int(np.count_nonzero(scaling.factor[terms])), 1) for terms in self.path.blocks]
         for terms, size in zip(self.path.blocks, sizes, strict=True):
             weights[terms] = np.sqrt(np.mean(sizes) / size) if self.block_scaling else 1
-        return weights
+        return Space(design, replace(scaling, factor=scaling.factor * weights))
 
     def models(self, sample: Sample, n_clusters: int, n_components: int | None) -> tuple[LocalModel, LocalModel]:
         searched = Components(self.name, self.path, n_components or 1)
         return searched, WithImportances(replace(searched, own_count=self.counts is None), self.path)
 
 
+@dataclass(eq=False, repr=False)
 class MultiblockClusterwiseRegressor(PartitionRegressor):
     """Clusters of rows whose columns come in blocks, each with a multiblock regression (Bougeard, Niang, Saporta).
 
@@ -183,56 +180,14 @@ missing, keep_wild, weighting, random_state, n_jobs
     _rows_for_a_cluster = 15
     _shows_spare_columns = True
 
-    def __init__(
-        self,
-        blocks: Any = None,
-        method: str = "mbpls",
-        n_clusters: Any = "auto",
-        n_components: Any = "auto",
-        *,
-        gamma: float = 0.5,
-        block_scaling: bool = True,
-        n_nonzero: int | None = None,
-        search: str = "vns",
-        locality: Any = 0.0,
-        allocation: str = "auto",
-        rule: str = "soft",
-        min_cluster_size: int | None = None,
-        time_limit: float | None = None,
-        effort: float | str = 1.0,
-        tol: float = 0.0,
-        choose_start: str = "sse",
-        cv: Any = None,
-        validate: bool = True,
-        missing: Any = None,
-        keep_wild: bool = False,
-        weighting: str = "auto",
-        random_state: Any = 0,
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.blocks = blocks
-        self.method = method
-        self.n_clusters = n_clusters
-        self.n_components = n_components
-        self.gamma = gamma
-        self.block_scaling = block_scaling
-        self.n_nonzero = n_nonzero
-        self.search = search
-        self.locality = locality
-        self.allocation = allocation
-        self.rule = rule
-        self.min_cluster_size = min_cluster_size
-        self.time_limit = time_limit
-        self.effort = effort
-        self.tol = tol
-        self.choose_start = choose_start
-        self.cv = cv
-        self.validate = validate
-        self.missing = missing
-        self.keep_wild = keep_wild
-        self.weighting = weighting
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    blocks: Any = None
+    method: str = "mbpls"
+    n_clusters: Any = "auto"
+    n_components: Any = "auto"
+    _: KW_ONLY
+    gamma: float = 0.5
+    block_scaling: bool = True
+    n_nonzero: int | None = None
 
     def _read(
         self, X: Any, y: Any, sample_weight: Any, groups: Any, times: Any, kinds: Mapping[str, str] | None = None
@@ -267,9 +222,8 @@ missing, keep_wild, weighting, random_state, n_jobs
         n_nonzero = None if self.n_nonzero is None else arguments.whole("n_nonzero", self.n_nonzero, 1)
         path = BlockPath(tuple(blocks), gammas[arguments.one_of("method", self.method, gammas)], n_nonzero)
         scaled = arguments.one_of("block_scaling", self.block_scaling, (True, False))
-        return Multiblock(
-            self.method, path, arguments.component_counts(self.n_components), block_scaling=scaled, design=design
-        )
+        counts = arguments.component_counts(self.n_components)
+        return Multiblock(self.method, path, counts, block_scaling=scaled, design=design)
 
     def _summarise(self) -> dict[str, Any]:
         summary = super()._summarise()

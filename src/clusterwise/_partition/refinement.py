@@ -8,8 +8,7 @@ import numpy as np
 from clusterwise._core.types import Floats
 from clusterwise._data.chunks import Chunks
 from clusterwise._data.rows import Rows
-from clusterwise._partition.model import Partitioned
-from clusterwise._partition.report import TrainingFit
+from clusterwise._partition.model import Partitioned, TrainingFit
 from clusterwise._parts.allocation.memberships import Prior
 from clusterwise._parts.em import plain_step, reported, run_em
 from clusterwise._parts.grams import cluster_grams
@@ -54,10 +53,8 @@ class _BatchProblem:
         rng = np.random.default_rng(0)
         d = sums.shape[1] - len(model.target_scaling.factor) - 1
         pairs = zip(model.fits, sums, strict=True)
-        return replace(
-            model,
-            fits=tuple(self.local_model.fit(_stand_in(gram, d), rng) if gram[d, d] > d else old for old, gram in pairs),
-        )
+        fits = [self.local_model.fit(_stand_in(gram, d), rng) if gram[d, d] > d else old for old, gram in pairs]
+        return replace(model, fits=tuple(fits))
 
 
 def _squared_errors(model: Any, sums: Floats) -> Floats:

@@ -42,11 +42,6 @@ def cross_validated_errors(path: Path, sample: Sample, most: int, rng: np.random
     return errors
 
 
-def best_count(path: Path, sample: Sample, most: int, rng: np.random.Generator) -> int:
-    errors = cross_validated_errors(path, sample, most, rng)
-    return 1 + int(np.argmax(errors <= _AS_WELL * errors.min()))
-
-
 def taper(path: Path, sample: Sample, most: int, rng: np.random.Generator) -> Floats:
     """The weight of each component, from averaging the numbers of components with similar cross-validated errors."""
     errors = cross_validated_errors(path, sample, most, rng)
@@ -108,7 +103,7 @@ class Specification:
 
     def models(self, sample: Sample, n_clusters: int, n_components: int | None) -> tuple[LocalModel, LocalModel]:
         """The local model during the search, and the one that is fitted to its result."""
-        raise NotImplementedError
+        return LeastSquares(), LeastSquares()
 
     def least_rows(self, n_terms: int) -> int:
         """The fewest rows that a cluster can be fitted to."""
@@ -131,9 +126,6 @@ class Fixed(Specification):
 
 
 class Ordinary(Specification):
-    def models(self, sample: Sample, n_clusters: int, n_components: int | None) -> tuple[LocalModel, LocalModel]:
-        return LeastSquares(), LeastSquares()
-
     def least_rows(self, n_terms: int) -> int:
         return n_terms + 1
 
@@ -181,7 +173,8 @@ class OnComponents(Specification):
         if self.counts is not None:
             return self.counts
         d = sample.Z.shape[1]
-        best = best_count(self.path_for(sample), sample, min(MOST_COMPONENTS, d), rng)
+        errors = cross_validated_errors(self.path_for(sample), sample, min(MOST_COMPONENTS, d), rng)
+        best = 1 + int(np.argmax(errors <= _AS_WELL * errors.min()))
         return sorted({max(2 * best // 3, 1), min(max(best, 2), d)})
 
     def single_counts(self, counts: Sequence[int | None]) -> Sequence[int | None]:

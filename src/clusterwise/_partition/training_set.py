@@ -1,7 +1,7 @@
 """One set of training rows, and what a setting makes of it: a criterion, a partition and its models."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 
@@ -9,56 +9,44 @@ import numpy as np
 from scipy.linalg import block_diag
 from scipy.optimize import nnls
 
-from clusterwise._core import clock
-from clusterwise._core.parallel import parallel_map
 from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import sums_by
 from clusterwise._data.rows import Rows
 from clusterwise._data.space import Space
-from clusterwise._partition.model import Partitioned, fit_lifts
-from clusterwise._partition.report import Setting
+from clusterwise._partition.model import Partitioned, Setting, fit_lifts
 from clusterwise._partition.search.criterion import MOST_PASSES, Criterion
-from clusterwise._partition.search.heuristics import PartitionSearch
+from clusterwise._partition.search.heuristics import SEARCH_UNITS, PartitionSearch
 from clusterwise._partition.specifications import Specification
 from clusterwise._parts.allocation.learned import LEARNERS, Evidence, view_of
 from clusterwise._parts.allocation.memberships import Allocation, Prior, Rule
 from clusterwise._parts.local_model import LocalFit, LocalModel, Sample
-from clusterwise._parts.shared_terms import SharedTerms, without_columns
-from clusterwise._parts.splits import Split, splits
+from clusterwise._parts.shared_terms import SharedTerms
+from clusterwise._parts.splits import splits
 
-_ALLOCATION_ROWS = 20_000  # an allocation has few parameters, which more rows would not move
 _RESAMPLES = 30
 _LEAST_WEIGHT = 0.02
 
 
+@dataclass
 class TrainingSet:
-    """One set of training rows in a specification's coordinates, and their targets minus any `shared` terms."""
+    """One set of training rows in the coordinates of a `space`, and their targets minus any `shared` terms."""
 
-    def __init__(
-        self,
-        rows: Rows,
-        specification: Specification,
-        least: int | None,
-        space: Space | None = None,
-        shared: SharedTerms | None = None,
-    ) -> None:
-        self.rows = rows
-        self.specification = specification
-        self.least = least
-        self.space = space or specification.space(without_columns(rows, shared.crowded if shared else ()))
-        self.shared = shared
-        self.target_scaling = specification.target_scaling(rows)
-        Y = rows.Y - shared(rows.X) if shared else rows.Y
+    rows: Rows
+    specification: Specification
+    least: int | None
+    space: Space
+    shared: SharedTerms | None
+
+    def __post_init__(self) -> None:
+        rows = self.rows
+        self.target_scaling = self.specification.target_scaling(rows)
+        Y = rows.Y - self.shared(rows.X) if self.shared else rows.Y
         self.sample = Sample.of(rows, self.space(rows.X), self.target_scaling(Y), rows.relative_weight)
         self.unit = None if rows.group is None else np.unique(rows.group, return_inverse=True)[1]
 
     def with_components(self, n_components: int | None) -> "TrainingSet":
         axes = self.specification.shared_axes(self.sample, n_components)
-        return (
-            self
-            if axes is None
-            else TrainingSet(self.rows, self.specification, self.least, self.space.then(axes), self.shared)
-        )
+        return self if axes is None else replace(self, space=self.space.then(axes))
 
     @cached_property
     def view(self) -> Floats:
@@ -69,19 +57,14 @@ class TrainingSet:
         K = setting.n_clusters
         # Groups cannot be divided, so a size that takes nearly every row may be out of reach.
         room = n // K if self.unit is None else int(np.sort(np.bincount(self.unit))[: (self.unit.max() + 1) // K].sum())
-        usual = max(
-            min(self.specification.usual_rows(d, setting.n_components), n // (2 * K)), self.specification.least_rows(d)
-        )
-        locations = (
-            self.specification.locations(self.sample, self.view, setting.n_components)
-            if setting.locality
-            else np.empty((n, 0))
-        )
+        usual = min(self.specification.usual_rows(d, setting.n_components), n // (2 * K))
+        least = self.least or min(max(usual, self.specification.least_rows(d)), room)
+        locations = np.empty((n, 0))
+        if setting.locality:
+            locations = self.specification.locations(self.sample, self.view, setting.n_components)
         locations = locations * np.sqrt(setting.locality / max(locations.shape[1], 1))
         model = self.specification.models(self.sample, K, setting.n_components)[0]
-        return Criterion(
-            self.sample, model, K, max(min(self.least or min(usual, room), n // K), 1), locations, self.unit, deadline
-        )
+        return Criterion(self.sample, model, K, max(min(least, n // K), 1), locations, self.unit, deadline)
 
     def supports(self, n_clusters: int) -> bool:
         return n_clusters <= (len(self.rows) if self.unit is None else self.unit.max() + 1)
@@ -125,7 +108,7 @@ class TrainingSet:
         labels = np.argsort(np.lexsort([first_rows, -sizes]))[labels]
         searched, final = self.specification.models(sample, K, setting.n_components)
         fits = tuple(final.fit(sample[np.flatnonzero(labels == k)], rng) for k in range(K))
-        kept = np.sort(rng.permutation(len(labels))[:_ALLOCATION_ROWS])
+        kept = np.sort(rng.permutation(len(labels))[:SEARCH_UNITS])
         part = sample[kept]
         losses = np.column_stack([((part.y - fit.predict(part.Z)) ** 2).sum(axis=1) for fit in fits])
         noise = np.average(losses[np.arange(len(kept)), labels[kept]], weights=part.weight) / part.y.shape[1]
@@ -138,23 +121,18 @@ class TrainingSet:
         view = block_diag(self.view, np.eye(n_indicators))
         evidence = Evidence(Z, part.weight, shares, -losses / (2 * noise + 1e-9), view, own_axes)
 
-        def allocation(name: str) -> Allocation:
-            if K == 1:
-                return Prior(np.ones(1))
-            return (
-                self._stacking(part, labels[kept], fits, searched, rng)
-                if name == "stacking"
-                else LEARNERS[name](evidence)
-            )
-
         def model(name: str) -> Partitioned:
-            parts = self.space, self.target_scaling, self.rows.y.shape[1:], fits, allocation(name), rule, labels
+            allocation: Allocation = Prior(np.ones(1))
+            if K > 1 and name == "stacking":
+                allocation = self._stacking(part, labels[kept], fits, searched, rng)
+            elif K > 1:
+                allocation = LEARNERS[name](evidence)
+            parts = self.space, self.target_scaling, self.rows.y.shape[1:], fits, allocation, rule, labels
             found = Partitioned(*parts, shared=self.shared)
-            if not self.shared or not self.shared.crowded or isinstance(found.allocation, Prior):
+            if not self.shared or not self.shared.crowded or isinstance(allocation, Prior):
                 return found
-            return replace(
-                found, lifts=fit_lifts(self.rows, self.shared.crowded, labels, found.membership(self.rows.X))
-            )
+            lifts = fit_lifts(self.rows, self.shared.crowded, labels, found.membership(self.rows.X))
+            return replace(found, lifts=lifts)
 
         return list(map(model, allocations))
 
@@ -192,40 +170,3 @@ def _stacking_weights(errors: Floats, weight: Floats, rng: np.random.Generator) 
         weights += solution / solution.sum() / _RESAMPLES
     weights[weights < _LEAST_WEIGHT] = 0
     return weights / weights.sum()
-
-
-def partitions_of_starts(
-    training: TrainingSet,
-    setting: Setting,
-    search: PartitionSearch,
-    seconds: float,
-    rng: np.random.Generator,
-    n_jobs: int | None,
-) -> list[Integers]:
-    """Each start is searched alone, with its share of the work or of the time."""
-
-    def run(job: tuple[int, np.random.Generator]) -> Integers:
-        number, start_rng = job
-        alone = replace(search, n_init=1, first_start=number, effort=search.effort / search.n_init)
-        return training.search(setting, alone, start_rng, 1, clock.now() + seconds / search.n_init)
-
-    return parallel_map(run, enumerate(rng.spawn(search.n_init)), n_jobs)
-
-
-def held_out_error(
-    training: TrainingSet, setting: Setting, labels: Integers, folds: list[Split], allocation: str, rule: Rule
-) -> float:
-    """Saporta's criterion for a start: the error on each fold, with local models and allocation refitted without it."""
-    rng = np.random.default_rng(rule.seed)
-    error = 0.0
-    for fold in folds:
-        if len(np.unique(labels[fold.train])) < setting.n_clusters:
-            return np.inf
-        part = TrainingSet(
-            training.rows[fold.train], training.specification, training.least, training.space, training.shared
-        )
-        (model,) = part.models(setting, labels[fold.train], [allocation], rule, rng)
-        held = training.rows[fold.test]
-        residuals = (held.Y - model.predict(held.X).reshape(held.Y.shape)) * training.target_scaling.factor
-        error += float(held.weight @ (residuals**2).sum(axis=1))
-    return error

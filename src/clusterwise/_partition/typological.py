@@ -1,7 +1,7 @@
 """Typological PCA (Diday): the partition search, with an affine principal subspace as its local model."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -20,13 +20,13 @@ from clusterwise._core.weighted import Scaling, sums_by
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
 from clusterwise._data.space import Space
+from clusterwise._partition.plan import SELECTION_ROWS
 from clusterwise._partition.search.criterion import Criterion
 from clusterwise._partition.search.heuristics import HEURISTICS, PartitionSearch
 from clusterwise._parts.components import principal_axes
 from clusterwise._parts.local_model import Sample
 from clusterwise._summary.equations import term_names
 
-_SELECTION_ROWS = 2000
 _AUTO_CLUSTERS = 6
 _AUTO_COMPONENTS = (0, 1, 2, 3)
 _EFFORT = 0.5
@@ -97,19 +97,14 @@ class Typology:
 
 
 def _subspaces(
-    sample: Sample,
-    n_clusters: int,
-    n_components: int,
-    search: PartitionSearch,
-    rng: np.random.Generator,
-    n_jobs: int | None,
-) -> tuple[list[SubspaceFit], Floats]:
+    sample: Sample, size: tuple[int, int], search: PartitionSearch, rng: np.random.Generator, n_jobs: int | None
+) -> tuple[list[Any], Floats]:
     """The subspaces and the weights of their clusters."""
+    n_clusters, n_components = size
     least = max(min(2 * n_components + 2, len(sample.y) // (2 * n_clusters)), 1)
     criterion = Criterion(sample, Subspace(n_components), n_clusters, least, np.empty((len(sample.y), 0)))
     labels = search.run(criterion, rng, n_jobs).labels
-    fits = [Subspace(n_components).fit(sample[np.flatnonzero(labels == k)], rng) for k in range(n_clusters)]
-    return fits, sums_by(labels, sample.weight, n_clusters)
+    return criterion.fits(labels, rng), sums_by(labels, sample.weight, n_clusters)
 
 
 def _bic(sample: Sample, fits: list[SubspaceFit], sizes: Floats) -> float:
@@ -120,44 +115,7 @@ def _bic(sample: Sample, fits: list[SubspaceFit], sizes: Floats) -> float:
     return float(n_parameters * np.log(n) - 2 * sample.weight @ logsumexp(joint, axis=1))
 
 
-def fit_typology(
-    rows: Rows,
-    sizes: Sequence[int],
-    counts: Sequence[int],
-    scale: bool,
-    search: PartitionSearch,
-    rng: np.random.Generator,
-    n_jobs: int | None,
-) -> Typology:
-    space = Space.fit(rows)
-    if not scale:
-        space = replace(space, scaling=Scaling(space.scaling.centre, np.ones(len(space.design))))
-    Z = space(rows.X)
-    # One unit for all columns leaves the partition alone, and lets the search's tolerances hold.
-    unit = float(np.sqrt(np.mean(Z**2))) or 1.0
-    sample = Sample.whole(Z / unit, Z / unit, rows.relative_weight)
-    # A subspace of full dimension holds every row, so it cannot separate clusters.
-    settings = sorted({(K, min(a, Z.shape[1] - (K > 1))) for K, a in product(sizes, counts)})
-    chosen = settings[0]
-    curve = []
-    if len(settings) > 1:
-        part = sample[np.sort(rng.permutation(len(rows))[:_SELECTION_ROWS])]
-        quick = replace(search, effort=search.effort / 100)
-        jobs = zip(settings, rng.spawn(len(settings)), strict=True)
-        scores = parallel_map(lambda job: _bic(part, *_subspaces(part, *job[0], quick, job[1], 1)), jobs, n_jobs)
-        chosen = settings[int(np.argmin(np.round(scores, 5)))]
-        curve = [{"n_clusters": K, "n_components": a, "bic": bic} for (K, a), bic in zip(settings, scores, strict=True)]
-    fits = [
-        SubspaceFit(fit.centre * unit, fit.axes, fit.variances * unit**2, fit.leftover * unit**2)
-        for fit in _subspaces(sample, *chosen, search, rng, n_jobs)[0]
-    ]
-    squares = np.column_stack([fit.squared_distances(Z) for fit in fits])
-    labels = squares.argmin(axis=1)
-    order = np.argsort(-sums_by(labels, rows.weight, len(fits)), kind="stable")
-    inertias = sums_by(labels, rows.weight * squares.min(axis=1), len(fits))
-    return Typology(space, tuple(fits[k] for k in order), inertias[order], curve)
-
-
+@dataclass(eq=False, repr=False)
 class TypologicalPCA(TransformerMixin, TableClusterer):
     """Clusters that each lie near their own line, plane or higher subspace (Diday).
 
@@ -173,15 +131,8 @@ class TypologicalPCA(TransformerMixin, TableClusterer):
     n_init : int, default=10
     scale : bool, default=True
         Give each column unit variance first. Turn it off where all columns share a unit.
-    missing : list or dict, optional
-        Values to treat as missing, such as `[-1, "unknown"]`, in all columns or by column.
-    keep_wild : bool, default=False
-        Keep values such as 99999, which would otherwise be treated as data entry errors or sentinel codes.
-    weighting : {"auto", "frequency", "sampling"}, default="auto"
-        Whether `sample_weight` counts equal rows, or comes from a survey's design and leaves each row one observation.
-        "auto" takes weights for counts only where they look like counts.
-    random_state : int or None, default=0
-    n_jobs : int, default=-1
+    missing, keep_wild, weighting, random_state, n_jobs
+        As in `ClusterwiseRegressor`.
 
     Attributes
     ----------
@@ -214,42 +165,57 @@ class TypologicalPCA(TransformerMixin, TableClusterer):
     _name = "typological"
     _title = "Typological PCA"
 
-    def __init__(
-        self,
-        n_clusters: Any = "auto",
-        n_components: Any = "auto",
-        *,
-        search: str = "vns",
-        n_init: int = 10,
-        scale: bool = True,
-        missing: Any = None,
-        keep_wild: bool = False,
-        weighting: str = "auto",
-        random_state: Any = 0,
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.n_components = n_components
-        self.search = search
-        self.n_init = n_init
-        self.scale = scale
-        self.missing = missing
-        self.keep_wild = keep_wild
-        self.weighting = weighting
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    n_clusters: Any = "auto"
+    n_components: Any = "auto"
+    _: KW_ONLY
+    search: str = "vns"
+    n_init: int = 10
+    scale: bool = True
+    missing: Any = None
+    keep_wild: bool = False
+    weighting: str = "auto"
+    random_state: Any = 0
+    n_jobs: int | None = -1
 
     def _fit_rows(self, rows: Rows, rng: np.random.Generator) -> Typology:
         counts = arguments.candidates(
-            self.n_components, _AUTO_COMPONENTS, lambda a: arguments.whole("n_components", a, 0)
+            self.n_components, _AUTO_COMPONENTS, partial(arguments.whole, "n_components", least=0)
         )
-        sizes = arguments.cluster_counts(
-            self.n_clusters, _AUTO_CLUSTERS, len(rows), min(min(counts), rows.X.shape[1]) + 2
-        )
+        rows_each = min(*counts, rows.X.shape[1]) + 2
+        sizes = arguments.cluster_counts(self.n_clusters, _AUTO_CLUSTERS, len(rows), rows_each)
         method = arguments.one_of("search", self.search, HEURISTICS)
         search = PartitionSearch(method, arguments.whole("n_init", self.n_init, 1), _EFFORT)
-        scale = arguments.one_of("scale", self.scale, (True, False))
-        return fit_typology(rows, sizes, counts, scale, search, rng, self.n_jobs)
+        space = Space.fit(rows)
+        if not arguments.one_of("scale", self.scale, (True, False)):
+            space = replace(space, scaling=Scaling(space.scaling.centre, np.ones(len(space.design))))
+        Z = space(rows.X)
+        # One unit for all columns leaves the partition alone, and lets the search's tolerances hold.
+        unit = float(np.sqrt(np.mean(Z**2))) or 1.0
+        sample = Sample.whole(Z / unit, Z / unit, rows.relative_weight)
+        # A subspace of full dimension holds every row, so it cannot separate clusters.
+        settings = sorted({(K, min(a, Z.shape[1] - (K > 1))) for K, a in product(sizes, counts)})
+        chosen = settings[0]
+        curve = []
+        if len(settings) > 1:
+            part = sample[np.sort(rng.permutation(len(rows))[:SELECTION_ROWS])]
+            quick = replace(search, effort=search.effort / 100)
+            jobs = zip(settings, rng.spawn(len(settings)), strict=True)
+            scores = parallel_map(
+                lambda job: _bic(part, *_subspaces(part, job[0], quick, job[1], 1)), jobs, self.n_jobs
+            )
+            chosen = settings[int(np.argmin(np.round(scores, 5)))]
+            curve = [
+                {"n_clusters": K, "n_components": a, "bic": bic} for (K, a), bic in zip(settings, scores, strict=True)
+            ]
+        fits = [
+            SubspaceFit(fit.centre * unit, fit.axes, fit.variances * unit**2, fit.leftover * unit**2)
+            for fit in _subspaces(sample, chosen, search, rng, self.n_jobs)[0]
+        ]
+        squares = np.column_stack([fit.squared_distances(Z) for fit in fits])
+        labels = squares.argmin(axis=1)
+        order = np.argsort(-sums_by(labels, rows.weight, len(fits)), kind="stable")
+        inertias = sums_by(labels, rows.weight * squares.min(axis=1), len(fits))
+        return Typology(space, tuple(fits[k] for k in order), inertias[order], curve)
 
     def _summarise(self) -> dict[str, Any]:
         summary = super()._summarise()

@@ -50,7 +50,7 @@ class Equation:
 
 
 @dataclass(frozen=True)
-class Table:
+class TableBlock:
     """The first cell of a row is its label, and the others are numbers. A label alone is a heading within the table.
 
     With `of_clusters`, the columns are the clusters in their order. In text, they have at least those `widths`.
@@ -116,13 +116,13 @@ class Details:
     is_open: bool = False
 
 
-Block = Title | Heading | Paragraph | Items | Equation | Table | Shares | Cards | Pictures | TreeDiagram | Details
+Block = Title | Heading | Paragraph | Items | Equation | TableBlock | Shares | Cards | Pictures | TreeDiagram | Details
 Section = list[Block]
 
 
 def headed(heading: str | Heading, *blocks: Block) -> Section:
     """A section, which is empty unless the first of its blocks has something in it."""
     match blocks:
-        case [] | [Table(rows=[]) | Items([]) | Shares([]) | Cards([]) | Pictures([]), *_]:
+        case [] | [TableBlock(rows=[]) | Items([]) | Shares([]) | Cards([]) | Pictures([]), *_]:
             return []
     return [Heading(heading) if isinstance(heading, str) else heading, *blocks]

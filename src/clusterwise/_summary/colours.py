@@ -15,7 +15,6 @@ _COLOURS = (
     "#000000",
     "#999999",
 )
-_MARKERS = "os^Dv"
 
 
 def colour(cluster: int) -> str:
@@ -24,4 +23,5 @@ def colour(cluster: int) -> str:
 
 def marker(cluster: int) -> str:
     """A second cue, for print in grey and for more clusters than colours."""
-    return _MARKERS[cluster % len(_MARKERS)]
+    markers = "os^Dv"
+    return markers[cluster % len(markers)]

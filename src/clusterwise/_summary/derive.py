@@ -7,7 +7,7 @@ from clusterwise._data.design import Design
 from clusterwise._data.schema import Schema
 from clusterwise._parts.loss import LOG_LOSS, lift
 from clusterwise._parts.model import Model
-from clusterwise._summary.columns import describe_columns
+from clusterwise._summary.describe import describe_columns
 from clusterwise._summary.equations import describe_equation
 from clusterwise._summary.results import Measures, Results, Validation
 from clusterwise._summary.rule_text import describe_rule
@@ -83,12 +83,7 @@ def _equations(results: Results, schema: Schema, model: Model) -> list[list[dict
 
 
 def _validation(validation: Validation) -> dict[str, Any]:
-    errors = {
-        "mse": validation.mse,
-        "equations_mse": validation.equations_mse,
-        "baseline_mse": validation.baseline_mse,
-        "variance": validation.variance,
-    }
+    errors = {name: getattr(validation, name) for name in ("mse", "equations_mse", "baseline_mse", "variance")}
     figures: dict[str, Any] = {"scheme": validation.scheme, "n_rows": validation.n_rows}
     for name, values in errors.items():
         figures[name] = None if values is None else float(values.mean())
@@ -105,9 +100,7 @@ def _measures(measures: Measures) -> dict[str, Any]:
     """Named as the MSEs are: the whole model's figure has no prefix."""
     by_measure = {"deviance": measures.deviances}
     if measures.aucs or measures.confusions:
-        by_measure["log_loss"] = {
-            model: LOG_LOSS.as_measure(deviance) for model, deviance in measures.deviances.items()
-        }
+        by_measure["log_loss"] = {name: LOG_LOSS.as_measure(each) for name, each in measures.deviances.items()}
     by_measure["auc"] = measures.aucs
     by_measure["accuracy"] = {model: float(shares.trace()) for model, shares in measures.confusions.items()}
     figures: dict[str, Any] = {

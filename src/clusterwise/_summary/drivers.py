@@ -6,26 +6,23 @@ from typing import Any
 from clusterwise._summary.words import brief, factor_text
 
 _MOST_DRIVERS = 6
+FEW_DRIVERS = 3  # in a sentence, or for each of several labels
 LEAST_IMPORTANCE = 0.01
-_MOST_DIFFERENCES = 5
 _LEAST_DIFFERENCE = 0.05  # of the largest effect
 
 
 def leading_drivers(summary: dict[str, Any], most: int = _MOST_DRIVERS) -> list[dict[str, Any]]:
-    """Columns that move each other tell one story. The first tells it, and has the importance of all."""
-    stories: list[dict[str, Any]] = []
+    """The most important columns. Of those that can only change together, the first gets the importance of all."""
+    leaders: list[dict[str, Any]] = []
     for driver in summary.get("drivers", ()):
-        told = [
-            each
-            for each in stories
-            if driver["column"] in each["moves_with"] and each["column"] in driver["moves_with"]
-        ]
-        if told:
-            told[0]["importance"] += driver["importance"]
+        for each in leaders:
+            if driver["column"] in each["moves_with"] and each["column"] in driver["moves_with"]:
+                each["importance"] += driver["importance"]
+                break
         else:
-            stories.append(dict(driver))
-    stories.sort(key=lambda story: -story["importance"])
-    return [story for story in stories[:most] if story["importance"] >= LEAST_IMPORTANCE]
+            leaders.append(dict(driver))
+    leaders.sort(key=lambda each: -each["importance"])
+    return [each for each in leaders[:most] if each["importance"] >= LEAST_IMPORTANCE]
 
 
 def effect_text(effect: float, link: str) -> str:
@@ -35,7 +32,7 @@ def effect_text(effect: float, link: str) -> str:
 
 
 def differing_drivers(summary: dict[str, Any]) -> list[dict[str, Any]]:
-    """Those whose change has different effects in the segments, from the story's column on. Companions count once."""
+    """The columns whose effects differ between segments, the headline one first. Linked columns count once."""
     found: list[dict[str, Any]] = []
     first = (summary.get("story") or {}).get("column")
     for driver in sorted(summary.get("drivers", ()), key=lambda driver: driver["column"] != first):
@@ -50,7 +47,7 @@ def differing_drivers(summary: dict[str, Any]) -> list[dict[str, Any]]:
 def differences(summary: dict[str, Any], full: bool) -> list[list[str]]:
     """For each column whose effect differs: its change, and that change's effect in each segment."""
     rows = []
-    for driver in differing_drivers(summary)[: None if full else _MOST_DIFFERENCES]:
+    for driver in differing_drivers(summary)[: None if full else _MOST_DRIVERS]:
         change = next(own["change"] for own in driver["by_cluster"] if own)
         cells = [_cell(own, change, summary["link"]) for own in driver["by_cluster"]]
         rows.append([f"{driver['column']} {change}", *cells])

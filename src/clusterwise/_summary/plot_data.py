@@ -83,9 +83,8 @@ def _between(values: Floats, labels: Integers) -> float:
     known = ~np.isnan(values)
     centred = values[known] - (values[known].mean() if known.any() else 0)
     labels = labels[known]
-    return float(
-        (sums_by(labels, centred) ** 2 / np.maximum(np.bincount(labels), 1)).sum() / (centred @ centred + 1e-300)
-    )
+    between = sums_by(labels, centred) ** 2 / np.maximum(np.bincount(labels), 1)
+    return float(between.sum() / (centred @ centred + 1e-300))
 
 
 def plot_data_of(
@@ -105,35 +104,25 @@ def plot_data_of(
     K = len(results.clusters)
     scores = np.zeros(len(columns))
     for j, (column, values) in enumerate(zip(columns, rows.X.T, strict=True)):
-        flags = (
-            [1.0 * (values == code) for code in np.argsort(-np.bincount(np.nan_to_num(values).astype(int)))[:5]]
-            if column.levels
-            else [values]
-        )
+        flags = [values]
+        if column.levels:
+            flags = [1.0 * (values == code) for code in np.argsort(-np.bincount(np.nan_to_num(values).astype(int)))[:5]]
         scores[j] = max(_between(each, labels) for each in flags) - (K - 1) / len(labels)
     order = np.argsort(-scores.round(9), kind="stable").tolist()
-    known = ~np.isnan(rows.X)
-    means = np.array(
-        [np.nansum(rows.X[labels == k], axis=0) / np.maximum(known[labels == k].sum(axis=0), 1) for k in range(K)]
-    )
+    members = np.eye(K)[:, labels]
+    means = members @ np.nan_to_num(rows.X) / np.maximum(members @ ~np.isnan(rows.X), 1)
     means[np.bincount(labels, minlength=K) < LEAST_POOL] = np.nan  # such a mean would be close to a row
     spreads = np.zeros(0) if design is None else design.deviations(rows.X)
     drivers = [columns[j].name for j in order[:3] if scores[j] > _SEPARATES]
-    return PlotData(
-        _map(rows, labels, columns, order, scores, list(results.targets), paired), unseen, spreads, means, drivers
-    )
+    scatter = _map(rows, labels, columns, scores, list(results.targets), paired)
+    return PlotData(scatter, unseen, spreads, means, drivers)
 
 
 def _map(
-    rows: Rows,
-    labels: Integers,
-    columns: list[Column],
-    order: list[int],
-    scores: Floats,
-    targets: list[str],
-    paired: bool,
+    rows: Rows, labels: Integers, columns: list[Column], scores: Floats, targets: list[str], paired: bool
 ) -> Scatter | None:
-    """The two numbers that best part the clusters or, where the inputs hardly do, one of them and the target."""
+    """The two numeric columns that best separate the clusters or, where none does, one of them and the target."""
+    order = np.argsort(-scores.round(9), kind="stable").tolist()
     numbers = [j for j in order if not columns[j].levels and columns[j].high > columns[j].low]
     if not numbers:
         return None
@@ -147,11 +136,8 @@ def _map(
     second = max(others, key=lambda j: others[j], default=None)
     if targets and (second is None or others[second] < _SEPARATES):
         y = rows.Y[:, 0]
-        first = (
-            first
-            if scores[first] > 3 * _SEPARATES
-            else max(numbers[:50], key=lambda j: _between_lines(y, X[:, j], labels))
-        )
+        if scores[first] <= 3 * _SEPARATES:
+            first = max(numbers[:50], key=lambda j: _between_lines(y, X[:, j], labels))
         return Scatter([columns[first].name, targets[0]], np.column_stack([rows.X[:, first], y]), labels)
     if second is None:
         return Scatter([columns[first].name, "cluster"], np.column_stack([rows.X[:, first], labels]), labels)

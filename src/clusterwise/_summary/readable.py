@@ -11,16 +11,13 @@ import numpy as np
 from clusterwise._core.words import count
 from clusterwise._data.calendar import YEAR
 from clusterwise._parts.links import LOG
-from clusterwise._summary.words import brief, factor_text, joined
+from clusterwise._summary.words import MOST_TERMS, PARTLY_STABLE, STABLE, brief, factor_text, joined
 
-_MOST_CELLS = 26  # the hours of a day, and the rest
-_STABLE = 0.8  # of the adjusted Rand index, the usual line for a good recovery
-_FICKLE = 0.5  # nearer to chance than to agreement
 _DUST = 1e-9  # of an effect's largest value: what rounding leaves of a 0
 
 
 def shared_effects(summary: dict[str, Any]) -> list[dict[str, Any]]:
-    """Or the own ones, of a segment or an interaction."""
+    """The curves, seasons and tables of the summary, a segment or an interaction."""
     return [effect for kind in ("curves", "seasons", "tables") for effect in summary.get(kind, ())]
 
 
@@ -87,8 +84,10 @@ def stability_sentence(summary: dict[str, Any]) -> str | None:
         return "Some refits on 90% of the rows do find segments."
     if lost := [cluster["name"] for cluster in summary["clusters"] if cluster["recurrence"] == 0]:
         return f"The segments are uncertain: {agreement}, and none finds the segment {joined(lost, 2, 'or')}."
-    if index < _STABLE:
-        return f"Other rows would give {'quite' if index < _FICKLE else 'somewhat'} different segments: {agreement}."
+    if index < STABLE:
+        return (
+            f"Other rows would give {'quite' if index < PARTLY_STABLE else 'somewhat'} different segments: {agreement}."
+        )
     if any(split["verdict"] == "requested" for split in summary["splits"]):
         return f"Not every split is supported by the data, though {agreement}."
     return f"The segments are stable: {agreement}."
@@ -191,7 +190,7 @@ def _plain(value: float, digits: int) -> str:
 
 def _table_cells(table: dict[str, Any], full: bool, height_text: Callable[[float], str]) -> list[str]:
     effects = np.array(table["effects"])
-    if np.count_nonzero(effects) > _MOST_CELLS and not full:
+    if np.count_nonzero(effects) > MOST_TERMS + 1 and not full:
         ends = f"from {height_text(effects.min())} to {height_text(effects.max())}"
         return [f"{np.count_nonzero(effects):,} cells {ends}, in the full summary"]
     cells = []

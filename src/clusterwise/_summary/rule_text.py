@@ -10,8 +10,7 @@ import numpy as np
 from clusterwise._data.schema import MISSING_LEVEL, Column
 from clusterwise._parts.conditions import Condition, Path
 from clusterwise._summary.results import ClusterRule
-
-_MOST_LEVELS_SHOWN = 8  # a longer list no longer reads as one condition
+from clusterwise._summary.words import MOST_LISTED
 
 
 def describe_rule(
@@ -78,7 +77,7 @@ def _levels_text(condition: Condition, column: Column, is_exact: bool, full: boo
     names = [level_text(column.levels[level]) for level in levels]
     if len(names) == 1:
         return f"{column.name} {'is not' if negated else '='} {names[0]}"
-    shown = [f'"{name}"' if "," in name else name for name in names[: None if full else _MOST_LEVELS_SHOWN]]
+    shown = [f'"{name}"' if "," in name else name for name in names[: None if full else MOST_LISTED]]
     if len(names) > len(shown):
         shown.append(f"and {len(names) - len(shown):,} more")
     return f"{column.name} {'not in' if negated else 'in'} {{{', '.join(shown)}}}"

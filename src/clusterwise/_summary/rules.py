@@ -20,25 +20,22 @@ _N_BINS = 64  # enough to choose a column, whose threshold is then placed exactl
 # A longer rule is no longer read at a glance.
 _MOST_PATHS = 2
 _MOST_CONDITIONS = 3
-# The overlap that a condition or a path must add. Less is within the sample's noise.
+# The overlap that a condition must add. Less is within the sample's noise.
 _WORTH_A_CONDITION = 0.02
-_WORTH_A_PATH = 0.06
 _ABOVE_CHANCE = 0.2  # of the way from a blind pick's precision to the nearer of 0 and 1
 
 
 def approximate_rules(
     X: Floats, labels: Integers, weight: Floats, n_clusters: int, columns: list[Column]
 ) -> list[ClusterRule]:
-    if n_clusters == 1:
-        return [measured_rule(((),), X, labels == 0, weight)]
-    if not columns:
-        return [measured_rule((), X, labels == cluster, weight) for cluster in range(n_clusters)]
+    members = [labels == cluster for cluster in range(n_clusters)]
+    if n_clusters == 1 or not columns:  # a lone cluster has every row, and without columns no row can be picked
+        return [measured_rule(((),) if n_clusters == 1 else (), X, member, weight) for member in members]
     prints = fingerprints(X) + fingerprints(np.column_stack([labels, weight]))
     order = np.argsort(prints)  # the same whatever the order of the rows
     sample = order[np.random.default_rng(0).choice(len(X), min(len(X), _SEARCH_ROWS), replace=False)]
     n_levels = np.array([len(column.levels) for column in columns])
     grower = _Grower(X[sample], weight[sample], Grid.fit(X[sample], n_levels, range(len(columns)), _N_BINS))
-    members = [labels == cluster for cluster in range(n_clusters)]
     return [measured_rule(grower.rule(member[sample]), X, member, weight) for member in members]
 
 
@@ -66,7 +63,10 @@ class _Grower:
         paths: tuple[Path, ...] = ()
         while len(paths) < _MOST_PATHS and member.any():
             longer = (*paths, self._path(paths, member))
-            if paths and self._overlap(longer, member) < self._overlap(paths, member) + _WORTH_A_PATH:
+            if (
+                paths
+                and self._overlap(longer, member) < self._overlap(paths, member) + _MOST_CONDITIONS * _WORTH_A_CONDITION
+            ):
                 break
             paths = longer
         return paths

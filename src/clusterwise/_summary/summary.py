@@ -4,11 +4,10 @@ import json
 from typing import Any
 
 from clusterwise._summary.blocks import Section
-from clusterwise._summary.layout.default import default_layout
+from clusterwise._summary.layout.default import default_layout, labels_layout
 from clusterwise._summary.layout.effect import effect_layout
 from clusterwise._summary.layout.general import general_layout
 from clusterwise._summary.layout.items import items_layout
-from clusterwise._summary.layout.labels import labels_layout
 from clusterwise._summary.layout.shared import Detail, View
 from clusterwise._summary.text import render_text
 

@@ -15,9 +15,8 @@ _LEAST_ROOM = 16  # for a cluster's name above its column, which takes several l
 def render_text(sections: Iterable[blocks.Section], width: int) -> str:
     texts = ["\n".join(line for block in section for line in _lines(block, width)) for section in sections]
     # A cell of the user's table must not be able to send commands to the terminal.
-    return re.sub(
-        r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], "\n\n".join(filter(None, texts))
-    )
+    text = "\n\n".join(filter(None, texts))
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
 
 
 def _lines(block: blocks.Block, width: int, margin: str = "") -> list[str]:
@@ -33,7 +32,7 @@ def _lines(block: blocks.Block, width: int, margin: str = "") -> list[str]:
             return [line for item in items for line in _wrap(label, item.split(" "), width)]
         case blocks.Equation(pieces, keyword):
             return _wrap(f"  {keyword:<5}" if keyword else margin, pieces, width, 4 if margin else 2)
-        case blocks.Table():
+        case blocks.TableBlock():
             return _table(block, width)
         case blocks.Shares(items):
             return [line for share, text in items for line in _wrap(f"{percent(share):>6}  ", text.split(" "), width)]
@@ -53,7 +52,7 @@ def _card(card: blocks.Card, width: int) -> list[str]:
     return _wrap("", heading.split(" "), width) + [line for each in card.blocks for line in _lines(each, width, margin)]
 
 
-def _table(table: blocks.Table, width: int) -> list[str]:
+def _table(table: blocks.TableBlock, width: int) -> list[str]:
     """Columns that do not fit the width go on below."""
     room = max((width - _LONGEST_LABEL) // max(len(table.headings) - 1, 1), _LEAST_ROOM)
     wrapped = [textwrap.wrap(each, room) if table.of_clusters else [each] for each in table.headings]

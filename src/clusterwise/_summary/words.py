@@ -4,6 +4,12 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+MOST_TERMS = 24  # of an equation in a short summary; a table may have one more, as for the hours of a day and the rest
+MOST_LISTED = 8  # clusters, targets, levels or pairs in a short summary
+# Adjusted Rand indices. At 0.8 about nine rows in ten stay in their cluster, and at 0.5 three in four.
+STABLE = 0.8
+PARTLY_STABLE = 0.5
+
 
 def figure(value: float) -> str:
     return f"{value:,.0f}" if 1e3 <= abs(value) < 1e7 else f"{value:.4g}"

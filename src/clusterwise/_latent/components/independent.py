@@ -1,15 +1,15 @@
-"""Rows or choice sets that are independent within a class: the generalised linear model and conditional logit."""
+"""Units that are independent within a class: rows of a generalised linear model, choice sets, and answers to items."""
 
 from collections.abc import Sequence
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from clusterwise._core.types import Floats, Integers
+from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._latent.design.batch import Batch
 from clusterwise._latent.families.base import Derivatives, Family
-from clusterwise._latent.families.joint import without_skipped
+from clusterwise._latent.families.joint import by_level, is_categorical, items_of, without_skipped
 from clusterwise._parts.grams import weighted_grams
 
 IMPOSSIBLE = -1e100  # the log density of an impossible value; minus infinity would give NaN in sums
@@ -68,25 +68,22 @@ class IndependentRows:
         """The score residuals (K, n): each row's derivative by the first predictor."""
         return np.asarray(self._by_theta[0][0])
 
-    def by_row(self, mass: Floats) -> tuple[Floats, Floats]:
-        """Each row's gradient and curvature (predictors, n), for a shift of a mean's predictor in all classes."""
+    @staticmethod
+    def _weighted(row_mass: Floats, values: Any) -> Floats:
+        """A row without mass adds 0, even if its derivative is not finite."""
+        return np.multiply(row_mass, values, out=np.zeros(row_mass.shape), where=row_mass > 0)
+
+    def by_row(self, mass: Floats) -> Floats:
+        """Each row's gradient and curvature (2, predictors, n), for a shift of a mean's predictor in all classes."""
         first, second = self._by_theta
-        mass = self.batch.row_mass(mass)
-
-        def summed(values: Any) -> Floats:
-            return np.multiply(mass, values, out=np.zeros(mass.shape), where=mass > 0).sum(axis=0)
-
-        predictors = range(self.family.n_mean_predictors)
-        return np.array([summed(first[m]) for m in predictors]), np.array([summed(-second[m, m]) for m in predictors])
+        weighted = partial(self._weighted, self.batch.row_mass(mass))
+        pairs = [(weighted(first[m]), weighted(-second[m, m])) for m in range(self.family.n_mean_predictors)]
+        return np.sum(pairs, axis=2).swapaxes(0, 1)
 
     def derivatives(self, mass: Floats, exact: bool) -> tuple[Floats, Floats]:
         first, second = self._by_theta
         n_predictors = self.family.n_predictors
-        mass = self.batch.row_mass(mass)
-        counts = mass > 0
-
-        def weighted(values: Any) -> Floats:
-            return np.multiply(mass, values, out=np.zeros(mass.shape), where=counts)
+        weighted = partial(self._weighted, self.batch.row_mass(mass))
 
         def summed(values: Floats, i: int) -> Floats:
             return values @ self.Z.T if i < n_predictors else values.sum(axis=1, keepdims=True)
@@ -152,3 +149,85 @@ class Choices:
     def scores(self, mass: Floats) -> Floats:
         residuals = self.batch.y - self._expected_choices(np.exp(self.log_shares))
         return self.batch.of_units(residuals[:, None] * self.batch.A)
+
+
+class ItemStack(NamedTuple):
+    """Items of one `family`. `levels` has a row for each possible answer.
+
+    For each item, `places` are those of its parameters, and `columns` those of its answers among the targets.
+    """
+
+    family: Family
+    levels: Batch
+    places: Integers
+    columns: Integers
+
+
+def stacks_of(family: Family) -> tuple[ItemStack, ...]:
+    """Empty unless there are several items, all categorical."""
+    items = items_of(family)
+    if len(items) < 2 or not all(is_categorical(item.family) for item in items):
+        return ()
+    stacks = []
+    for kind in dict.fromkeys(item.family for item in items):
+        own = [item for item in items if item.family == kind]
+        places = [np.r_[item.predictors, family.n_predictors + np.r_[item.extras]] for item in own]
+        Y = np.eye(kind.n_columns) if kind.n_columns > 1 else np.array([[0.0], [1.0]])
+        ones = np.ones(len(Y))
+        levels = Batch(ones[None], kind.response(Y, ones), 0.0, ones, ones[:, None], ones)
+        stacks.append(ItemStack(kind, levels, np.array(places), np.array([np.r_[item.columns] for item in own])))
+    return tuple(stacks)
+
+
+def answer_flags(stacks: tuple[ItemStack, ...], Y: Floats, answered: Mask | None) -> Floats:
+    """(all items' levels, n): 1 where a row gave that answer."""
+    present = np.ones((Y.shape[1], 1)) if answered is None else answered
+    items = ((stack.family, columns) for stack in stacks for columns in stack.columns)
+    return np.ascontiguousarray(np.vstack([by_level(kind, Y.T[at]) * present[at[0]] for kind, at in items]))
+
+
+class Answers:
+    """Categorical items without inputs, as in plain latent class analysis.
+
+    Each answer's probability is computed once, and the rows enter through products with an indicator matrix. Items of
+    one family are stacked, as if they were further classes.
+    """
+
+    def __init__(self, stacks: tuple[ItemStack, ...], batch: Batch, values: Floats) -> None:
+        """`values` (K, w) are the intercepts and the extras."""
+        assert batch.answers is not None
+        self.answers = batch.answers
+        self.shape = values.shape
+        self.tables = []
+        start = 0
+        for stack in stacks:
+            own = values[:, stack.places].reshape(-1, stack.places.shape[1])
+            n_predictors = stack.family.n_predictors
+            table = IndependentRows(stack.family, stack.levels, own[:, :n_predictors, None], own[:, n_predictors:])
+            stop = start + len(stack.places) * len(stack.levels)
+            self.tables.append((table, stack.places, slice(start, stop)))
+            start = stop
+
+    @property
+    def log_densities(self) -> Floats:
+        by_answer = [table.log_densities.reshape(self.shape[0], -1) for table, _, _ in self.tables]
+        return np.hstack(by_answer) @ self.answers
+
+    def derivatives(self, mass: Floats, exact: bool) -> tuple[Floats, Floats]:
+        K, width = self.shape
+        counts = mass @ self.answers.T
+        gradient = np.zeros((K, width))
+        curvature = np.zeros((K, width, width))
+        for table, places, levels in self.tables:
+            slopes, curvatures = table.derivatives(counts[:, levels].reshape(K * len(places), -1), exact)
+            gradient[:, places] = slopes.reshape(K, *places.shape)
+            curvature[:, places[:, :, None], places[:, None]] = curvatures.reshape(K, *places.shape, -1)
+        return gradient, curvature
+
+    def scores(self, mass: Floats) -> Floats:
+        K = self.shape[0]
+        scores = np.empty((*self.shape, mass.shape[1]))
+        for table, places, levels in self.tables:
+            by_answer = table.scores(np.ones((K * len(places), len(table.batch)))).reshape(K, *places.shape, -1)
+            scores[:, places] = by_answer @ self.answers[levels].reshape(len(places), len(table.batch), -1)
+        return scores

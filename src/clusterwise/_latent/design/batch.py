@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Any, Protocol
 
@@ -45,31 +45,12 @@ class Batch:
     def __len__(self) -> int:
         return len(self.weight)
 
-    def __getitem__(self, rows: slice) -> "Batch":
-        """A slice of the rows. Each row must be a unit of its own."""
-        return Batch(
-            self.A[:, rows].copy(),
-            self.y[..., rows],
-            self.offset if isinstance(self.offset, float) else self.offset[rows],
-            self.weight[rows],
-            self.G[rows],
-            self.unit_weight[rows],
-            known=None if self.known is None else self.known[rows],
-            cells=tuple(each[rows] for each in self.cells),
-            sampling_weight=None if self.sampling_weight is None else self.sampling_weight[rows],
-            answered=None if self.answered is None else self.answered[:, rows],
-            answers=None if self.answers is None else self.answers[:, rows],
-        )
-
     def total(self, function: Callable[["Batch"], Any]) -> Any:
         return function(self)
 
     @cached_property
     def total_weight(self) -> float:
         return float(self.weight.sum())
-
-    def without_known_classes(self) -> "Batch":
-        return replace(self, known=None)
 
     @cached_property
     def unit_sizes(self) -> Integers:
@@ -93,14 +74,24 @@ class Batch:
         return np.ascontiguousarray(unit_mass if self.starts is None else self.of_rows(unit_mass) * self.copies)
 
     @cached_property
-    def _sparse(self) -> "SparseTerms | None":
-        return SparseTerms.of(self.A)
+    def _sparse(self) -> tuple[Floats, Integers, Integers, Floats] | None:
+        """A as each term's base value and the sparse differences from it, if it is mostly scaled indicators."""
+        if len(self.A) < _LEAST_TERMS:
+            return None
+        lowest = self.A.min(axis=1, keepdims=True)
+        base = np.where((lowest == self.A).mean(axis=1, keepdims=True) > 0.5, lowest, 0.0)
+        differs = base != self.A
+        if differs.mean() > _MOST_FILLED:
+            return None
+        rows, terms = np.nonzero(differs.T)
+        starts = np.searchsorted(rows, np.arange(len(self) + 1))
+        return base[:, 0], starts, terms.copy(), self.A[terms, rows] - base[terms, 0]
 
     def grams(self, mass: Floats, n_terms: int) -> Floats:
         """The cross-products of the first `n_terms` rows of A, weighted by each row of `mass` (K, n)."""
         if self._sparse is None:
             return weighted_grams(self.A[:n_terms], mass)
-        return self._sparse.grams(mass)[:, :n_terms, :n_terms]
+        return _sparse_grams(*self._sparse, np.ascontiguousarray(mass))[:, :n_terms, :n_terms]
 
     @cached_property
     def random_products(self) -> tuple[Floats, Floats, Floats]:
@@ -132,39 +123,9 @@ class InMemory:
         return sum(batch.total_weight for batch in self.batches)
 
 
-@dataclass(frozen=True)
-class SparseTerms:
-    """A matrix (m, n) of mostly scaled indicators, as each term's `base` value and the sparse differences from it.
-
-    The differences of data row i begin at `starts[i]` in `terms` and `values`.
-    """
-
-    base: Floats
-    starts: Integers
-    terms: Integers
-    values: Floats
-
-    @classmethod
-    def of(cls, A: Floats) -> "SparseTerms | None":
-        """None if the sparse form would be no quicker."""
-        if len(A) < _LEAST_TERMS:
-            return None
-        lowest = A.min(axis=1, keepdims=True)
-        base = np.where((lowest == A).mean(axis=1, keepdims=True) > 0.5, lowest, 0.0)
-        differs = base != A
-        if differs.mean() > _MOST_FILLED:
-            return None
-        rows, terms = np.nonzero(differs.T)
-        starts = np.searchsorted(rows, np.arange(A.shape[1] + 1))
-        return cls(base[:, 0], starts, terms.copy(), A[terms, rows] - base[terms, 0])
-
-    def grams(self, mass: Floats) -> Floats:
-        """(K, m, m), under each row of `mass` (K, n)."""
-        return _grams(self.base, self.starts, self.terms, self.values, np.ascontiguousarray(mass))
-
-
 @kernel
-def _grams(base: Floats, starts: Integers, terms: Integers, values: Floats, mass: Floats) -> Floats:
+def _sparse_grams(base: Floats, starts: Integers, terms: Integers, values: Floats, mass: Floats) -> Floats:
+    """The differences of row i from the `base` begin at `starts[i]` in `terms` and `values`."""
     m = len(base)
     grams = np.zeros((len(mass), m, m))
     for k in range(len(mass)):

@@ -14,6 +14,7 @@ from clusterwise._core.types import Floats, Integers, Mask
 # A term's role in a linear predictor: absent, with a coefficient in each class, or with one for all classes.
 ABSENT, OWN, SHARED = range(3)
 FIXED = -1
+RANK_TOLERANCE = 1e-9  # an eigenvalue of a standardised matrix, or a share of a variance, below this is rounding error
 
 
 @dataclass(frozen=True)
@@ -44,10 +45,6 @@ class ParameterLayout:
     @cached_property
     def n_coef(self) -> int:
         return self.n_predictors * self.n_terms
-
-    @property
-    def width(self) -> int:
-        return self.n_coef + self.n_extras + self.n_gate
 
     @cached_property
     def own_terms(self) -> Integers:
@@ -87,7 +84,7 @@ class ParameterLayout:
 
 @lru_cache(maxsize=64)  # every M-step asks, and a search has a few layouts at a time
 def _numbers(layout: ParameterLayout, n_classes: int) -> Integers:
-    numbers = np.arange(n_classes * layout.width).reshape(n_classes, -1)
+    numbers = np.arange(n_classes * (layout.n_coef + layout.n_extras + layout.n_gate)).reshape(n_classes, -1)
     coef = numbers[:, : layout.n_coef].reshape(n_classes, layout.n_predictors, layout.n_terms)
     roles = np.array(layout.roles, dtype=np.int64)
     coef[:, roles == SHARED] = coef[0, roles == SHARED]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from clusterwise._core.weighted import Scaling
 from clusterwise._data.derived import Derived
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
-from clusterwise._latent.components.answers import answer_flags
+from clusterwise._latent.components.independent import answer_flags
 from clusterwise._latent.components.random_effects import factors_of
 from clusterwise._latent.design import units
 from clusterwise._latent.design.batch import Batch
@@ -52,6 +52,9 @@ class Structure:
     takes_offset: bool
     required: Integers
 
+    def with_likelihood(self, **changes: Any) -> "Structure":
+        return replace(self, likelihood=replace(self.likelihood, **changes))
+
     def inputs(self, rows: Rows, n_spare: int = 0) -> ScaledInputs:
         """The scaled terms, with `n_spare` unused rows at the bottom of A."""
         layout = self.likelihood.layout
@@ -63,19 +66,16 @@ class Structure:
                 np.multiply(raw[:, j] - self.scaling.centre[j], self.scaling.factor[j], out=target)
         W = None
         if self.likelihood.n_random:
-            W = self.random_to_raw.T @ self._random_terms(raw)
-        offset = sum(
-            (np.nan_to_num(each(rows.X)) for each in self.offsets), 0.0 if rows.offset is None else rows.offset
-        )
+            W = self.random_to_raw.T @ np.vstack(
+                [np.ones((int(self.has_random_intercept), len(raw))), raw.T[self.random]]
+            )
+        given = 0.0 if rows.offset is None else rows.offset
+        offset = sum((np.nan_to_num(each(rows.X)) for each in self.offsets), given)
         return ScaledInputs(A, G, W, offset * self.predictor_scaling.factor[0])
 
     @property
     def has_random_intercept(self) -> bool:
         return self.likelihood.n_random > len(self.random)
-
-    def _random_terms(self, raw: Floats) -> Floats:
-        terms = raw[:, self.random].T
-        return np.vstack([np.ones(len(raw)), terms]) if self.has_random_intercept else terms
 
     def response(self, rows: Rows) -> Floats:
         """What the family takes as `y`."""
@@ -93,9 +93,8 @@ class Structure:
             A[-len(y) :] = y - offset
         known = rows.known.astype(np.int64) if rows.known is not None else None
         cells = self.likelihood.cells(rows.X)
-        batch = Batch(
-            A, y, offset, rows.weight, G, rows.weight, None, known, W, None, cells, rows.sampling_weight, answered(rows)
-        )
+        batch = Batch(A, y, offset, rows.weight, G, rows.weight, known=known, W=W, cells=cells)
+        batch = replace(batch, sampling_weight=rows.sampling_weight, answered=answered(rows))
         if rows.group is not None:
             batch = _in_units(batch, rows)
         if self.likelihood.item_stacks and not np.any(offset):
@@ -116,12 +115,12 @@ class Structure:
         return self.batch(units.arranged(rows)[0])
 
     def log_jacobians(self, y: Floats, answered: Mask | None) -> Floats:
-        """What scaling the target adds to each row's log density.
-
-        A censored value has a probability, which is unchanged.
-        """
+        """What scaling the target adds to each row's log density. A censored value's probability is unchanged."""
         has_density = self.likelihood.family.has_density(y) * (1.0 if answered is None else answered)
         return -np.log(self.target_scaling.factor) @ has_density
+
+    def log_jacobian(self, batch: Batch) -> float:
+        return float(self.log_jacobians(batch.y, batch.answered) @ batch.weight)
 
     @cached_property
     def predictor_scaling(self) -> Scaling:

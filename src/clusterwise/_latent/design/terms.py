@@ -22,6 +22,7 @@ from clusterwise._latent.reading.missing import complete_rows, required_columns
 from clusterwise._parts.linear import ridge_solve
 from clusterwise.exceptions import InputError
 
+INTERCEPT_NAME = "(intercept)"
 INTERCEPT = -1  # in place of a column, in a constraint
 _WIDEST_EXTRA = 14.0  # as a logarithm: a million times, beyond which a size or a share is as good as at its limit
 _WIDEST_RANDOM_EFFECT = 1e5  # times sigma, which is itself at least 1e-4 of the target's spread
@@ -126,6 +127,8 @@ def _structure(rows: Rows, roles: Roles, design: Design, required: Integers, uni
     slopes = np.append(of_mean, np.setdiff1d(of_zeros, of_mean))
     n_random = len(random) + roles.has_random_intercept
     limits = _limits(family, Z[:, slopes], Y, n_random)
+    columns = [INTERCEPT] * roles.has_intercept + design.column[slopes].tolist()
+    labels = dict(roles.constraints)
     layout = ParameterLayout(
         _term_roles(roles, design, slopes, of_mean, of_zeros),
         roles.has_intercept,
@@ -133,7 +136,7 @@ def _structure(rows: Rows, roles: Roles, design: Design, required: Integers, uni
         n_gate=len(gate) + 1,
         equal_extras=roles.equal_extras,
         has_fixed_weights=roles.proportions is not None,
-        constraints=_constraints(roles, design.column[slopes]),
+        constraints=tuple((place, labels[column]) for place, column in enumerate(columns) if column in labels),
     )
     A = np.vstack([np.ones((int(roles.has_intercept), len(rows))), Z[:, slopes].T])
     geometries = Geometry.of(A, weight), Geometry.of(with_ones(scaling(raw)[:, gate]).T, weight)
@@ -163,9 +166,8 @@ def _shrunken(
             terms = places + roles.has_intercept
             factors = scaling.factor[slopes[places]]
             trends = trends_of(rows.X[:, j], design.known[j], Z[:, others], rows.relative_weight)
-            found.append(
-                ShrunkenLevels.first(j, design.known[j], terms, factors, trends, roles.family.n_mean_predictors)
-            )
+            M = roles.family.n_mean_predictors
+            found.append(ShrunkenLevels.first(j, design.known[j], terms, factors, trends, M))
     return tuple(found)
 
 
@@ -187,13 +189,6 @@ def _term_roles(
     family = roles.family
     by_predictor = [in_mean if m < family.n_mean_predictors else in_zeros for m in range(family.n_predictors)]
     return tuple((*intercept, *each.tolist()) for each in by_predictor)
-
-
-def _constraints(roles: Roles, slope_columns: Integers) -> tuple[tuple[int, tuple[int, ...]], ...]:
-    """Translate the constraints from columns to the positions of their terms."""
-    columns = [INTERCEPT, *slope_columns.tolist()] if roles.has_intercept else slope_columns.tolist()
-    labels = dict(roles.constraints)
-    return tuple((place, labels[column]) for place, column in enumerate(columns) if column in labels)
 
 
 def _limits(family: Family, Z: Floats, Y: Floats, n_random: int) -> Floats:

@@ -12,12 +12,12 @@ from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import sums_by
 from clusterwise._data.rows import Rows, dense_ranks
 
-_THINNED_ROWS = 6000  # enough to count the terms, and to give their scales to about 1%
+SAMPLE_ROWS = 4000  # enough to scale the terms, to find the local optima, and to diagnose a fit
 
 
 def thinned(rows: Rows) -> Rows:
     """An evenly spaced sample, or the rows themselves if they are few."""
-    return rows if len(rows) < _THINNED_ROWS else rows[:: 1 + len(rows) // _THINNED_ROWS]
+    return rows if len(rows) < 2 * SAMPLE_ROWS else rows[:: len(rows) // SAMPLE_ROWS]
 
 
 def trials_of(rows: Rows) -> Floats:

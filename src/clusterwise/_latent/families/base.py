@@ -11,7 +11,7 @@ from clusterwise._parts.links import Link
 from clusterwise.exceptions import InputError
 
 Derivatives = tuple[list[Any], dict[tuple[int, int], Any]]
-_STEP = 1e-4  # the fourth root of the machine's precision, which suits a second difference
+DIFFERENCE_STEP = 1e-4  # for central differences: the fourth root of the machine's precision
 
 
 class Family:
@@ -44,10 +44,15 @@ class Family:
     1.0
     """
 
+    name: str = "family"
     extras: tuple[str, ...] = ()
+    n_columns: int = 1  # of the target and of the prediction
+    n_predictors: int = 1
+    mean_link: Link | None = None  # from a column's mean to its predictor, if there is a single one
     link_name: str = "link"
     is_discrete: bool = False
     has_trials: bool = False
+    has_log_extras: bool = False  # then the summary shows their exponentials
     # Then the target is standardised, and the extras are log scales.
     is_location_scale: bool = False
     # On the scale of a log or of log odds, where 10 is large whatever the target's unit.
@@ -65,29 +70,8 @@ class Family:
             setattr(cls, name, defaults[name])
 
     @property
-    def name(self) -> str:
-        return "family"
-
-    @property
-    def mean_link(self) -> Link | None:
-        """The link from a column's mean to its predictor, if there is a single one."""
-        return None
-
-    @property
-    def n_columns(self) -> int:
-        """The number of columns of the target and of the prediction."""
-        return 1
-
-    @property
-    def n_predictors(self) -> int:
-        return 1
-
-    @property
     def n_mean_predictors(self) -> int:
-        """The predictors of the mean.
-
-        They come first, and take the features and offset. Others take `zero_features`.
-        """
+        """The predictors of the mean come first, and take the features and offset. Others take `zero_features`."""
         return self.n_predictors
 
     @property
@@ -129,12 +113,14 @@ class Family:
         """The log density's first derivatives, and its nonzero second derivatives by each pair (i <= j)."""
 
         def at(*moves: tuple[int, float]) -> Any:
-            moved = [value + _STEP * sum(sign for i, sign in moves if i == j) for j, value in enumerate(theta)]
+            moved = [
+                value + DIFFERENCE_STEP * sum(sign for i, sign in moves if i == j) for j, value in enumerate(theta)
+            ]
             return self.log_density(y, *moved)
 
-        first = [(at((i, 1)) - at((i, -1))) / (2 * _STEP) for i in range(len(theta))]
+        first = [(at((i, 1)) - at((i, -1))) / (2 * DIFFERENCE_STEP) for i in range(len(theta))]
         second = {
-            (i, j): sum(a * b * at((i, a), (j, b)) for a in (1, -1) for b in (1, -1)) / (2 * _STEP) ** 2
+            (i, j): sum(a * b * at((i, a), (j, b)) for a in (1, -1) for b in (1, -1)) / (2 * DIFFERENCE_STEP) ** 2
             for i, j in combinations_with_replacement(range(len(theta)), 2)
         }
         return first, second
@@ -149,7 +135,7 @@ class Family:
 
     def shown(self, extras: Floats) -> dict[str, float]:
         """One class's extras, for the summary."""
-        return dict(zip(self.extras, extras.tolist(), strict=True))
+        return dict(zip(self.extras, (np.exp(extras) if self.has_log_extras else extras).tolist(), strict=True))
 
     def response(self, Y: Floats, trials: Floats) -> Floats:
         """What the other methods take as `y`, with the rows last, from the targets (n, q)."""
@@ -175,11 +161,11 @@ class SeveralTargets(Family):
     n_targets: int = 1
 
     @property
-    def n_columns(self) -> int:
+    def n_columns(self) -> int:  # type: ignore[override]
         return self.n_targets
 
     @property
-    def n_predictors(self) -> int:
+    def n_predictors(self) -> int:  # type: ignore[override]
         return self.n_targets
 
     def for_targets(self, n_targets: int) -> Family:

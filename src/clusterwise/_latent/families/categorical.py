@@ -49,10 +49,16 @@ TOLERANCES = {
 
 
 class Categorical(Family):
-    """Each column of the prediction is a probability."""
+    """Each column of the prediction is a probability. By default an answer is 0 or 1."""
 
     is_discrete = True
     has_unitless_predictors = True
+
+    def allows(self, y: Floats) -> Any:
+        return (y == 0) | (y == 1)
+
+    def link(self, y: Floats) -> Any:
+        return np.log(3) * (2 * y - 1)
 
     def cdf(self, y: Floats, theta: list[Floats], trials: Floats) -> Any:
         return stats.binom.cdf(y, trials, self.mean(*theta))
@@ -67,11 +73,11 @@ class Multinomial(Categorical):
     has_trials = True
 
     @property
-    def n_columns(self) -> int:
+    def n_columns(self) -> int:  # type: ignore[override]
         return self.n_levels
 
     @property
-    def n_predictors(self) -> int:
+    def n_predictors(self) -> int:  # type: ignore[override]
         return self.n_levels - 1
 
     def for_targets(self, n_targets: int) -> Family:
@@ -155,12 +161,6 @@ class Bernoulli(Categorical, SeveralTargets):
     link_name = "logit"
     mean_link = LOGIT
 
-    def allows(self, y: Floats) -> Any:
-        return (y == 0) | (y == 1)
-
-    def link(self, y: Floats) -> Any:
-        return np.log(3) * (2 * y - 1)
-
     def mean(self, *theta: Floats) -> Any:
         return LOGIT.inverse(np.array(theta))
 
@@ -171,9 +171,8 @@ class Bernoulli(Categorical, SeveralTargets):
     def derivatives(self, y: Floats, *theta: Floats) -> Derivatives:
         sign = 2 * y[:, None] - 1
         other_probability = 1 / (1 + LOG.inverse(sign * np.array(theta)))
-        return list(sign * other_probability), {
-            (j, j): bend for j, bend in enumerate(other_probability * (other_probability - 1))
-        }
+        curvatures = other_probability * (other_probability - 1)
+        return list(sign * other_probability), {(j, j): each for j, each in enumerate(curvatures)}
 
     def sample(self, theta: list[Floats], trials: Floats, rng: np.random.Generator) -> Any:
         return rng.binomial(1, self.mean(*theta))
@@ -208,11 +207,8 @@ class Ordinal(Categorical):
         return tuple(f"threshold {low}|{high}" for low, high in zip(self.levels[1:], self.levels[2:], strict=False))
 
     @property
-    def n_columns(self) -> int:
+    def n_columns(self) -> int:  # type: ignore[override]
         return len(self.levels)
-
-    def with_levels(self, levels: tuple[str, ...]) -> "Ordinal":
-        return replace(self, levels=levels)
 
     def equation_names(self, targets: list[str]) -> list[str]:
         return [f"{self.noise.name} score({targets[0]} to {targets[-1]})"]
@@ -221,15 +217,12 @@ class Ordinal(Categorical):
         return Y.argmax(axis=1).astype(float)
 
     def link(self, y: Floats) -> Any:
-        return (y - 0.5) * self._first_distance
+        return (y - 0.5) * 4 / len(self.levels)  # the levels start spread over about the width of the noise
+
+    allows = Family.allows
 
     def first_extras(self, y: Floats) -> Floats:
-        return np.full(len(self.extras), np.log(self._first_distance))
-
-    @property
-    def _first_distance(self) -> float:
-        """The thresholds start spread over about the width of the noise."""
-        return 4 / len(self.levels)
+        return np.full(len(self.extras), np.log(4 / len(self.levels)))
 
     def mean(self, *theta: Floats) -> Any:
         codes = range(len(self.levels))
@@ -294,12 +287,6 @@ class ConditionalLogit(Categorical):
     name = "conditional_logit"
     link_name = "utility"
     mean_link = LOG
-
-    def allows(self, y: Floats) -> Any:
-        return (y == 0) | (y == 1)
-
-    def link(self, y: Floats) -> Any:
-        return np.log(3) * (2 * y - 1)
 
     def mean(self, *theta: Floats) -> Any:
         return np.exp(theta[0])

@@ -22,12 +22,10 @@ class LocationScale(Family):
     link_name = ""
     mean_link = IDENTITY
     is_location_scale = True
+    has_log_extras = True
 
     def link(self, y: Floats) -> Any:
         return y
-
-    def shown(self, extras: Floats) -> dict[str, float]:
-        return super().shown(np.exp(extras))
 
 
 @dataclass(frozen=True)
@@ -198,6 +196,7 @@ class Gamma(Family):
 
     name = "gamma"
     extras = ("shape",)
+    has_log_extras = True
     link_name = "log mean"
     mean_link = LOG
     has_unitless_predictors = True
@@ -227,6 +226,3 @@ class Gamma(Family):
 
     def log_spreads(self, extras: Floats) -> Floats | None:
         return -extras / 2
-
-    def shown(self, extras: Floats) -> dict[str, float]:
-        return super().shown(np.exp(extras))

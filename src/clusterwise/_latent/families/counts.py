@@ -49,6 +49,7 @@ class NegativeBinomial(Poisson):
 
     name = "negative_binomial"
     extras = ("size",)
+    has_log_extras = True
 
     def mean(self, *theta: Floats) -> Any:
         return LOG.inverse(theta[0])
@@ -71,9 +72,6 @@ class NegativeBinomial(Poisson):
         rest = size * (digammas - np.logaddexp(0, log_odds))
         bend = size**2 * trigammas + rest + 2 * size * share - curvature
         return [by_mean, rest - by_mean], {(0, 0): -curvature, (0, 1): curvature - size * share, (1, 1): bend}
-
-    def shown(self, extras: Floats) -> dict[str, float]:
-        return super().shown(np.exp(extras))
 
 
 def _gamma_differences(y: Floats, size: Floats) -> tuple[Floats, Floats]:
@@ -100,7 +98,7 @@ class ZeroInflated(Family):
         return self.counts.extras if self.has_zero_equation else ("zero share", *self.counts.extras)
 
     @property
-    def n_predictors(self) -> int:
+    def n_predictors(self) -> int:  # type: ignore[override]
         return 2 if self.has_zero_equation else 1
 
     @property

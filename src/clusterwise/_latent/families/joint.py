@@ -1,18 +1,45 @@
-"""Several targets that are independent within a class, each with its own family. A row may skip some of them."""
+"""The families by name, and several targets that each have their own. A row may skip some of those."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from clusterwise._base import arguments
 from clusterwise._core.types import Floats, Mask
 from clusterwise._latent.families.base import Derivatives, Family
-from clusterwise._latent.families.categorical import Bernoulli, Binomial, Multinomial, Ordinal
-from clusterwise._latent.families.continuous import Gaussian
+from clusterwise._latent.families.categorical import Bernoulli, Binomial, ConditionalLogit, Multinomial, Ordinal
+from clusterwise._latent.families.continuous import Censored, Gamma, Gaussian, StudentT
+from clusterwise._latent.families.counts import (
+    NegativeBinomial,
+    Poisson,
+    ZeroInflatedNegativeBinomial,
+    ZeroInflatedPoisson,
+)
 from clusterwise._latent.families.linked import Linked, unlinked
+from clusterwise.exceptions import InputError
+
+FAMILIES: dict[str, Family] = {
+    family.name: family
+    for family in (
+        Gaussian(),
+        StudentT(),
+        Censored(),
+        Gamma(),
+        Poisson(),
+        NegativeBinomial(),
+        ZeroInflatedPoisson(),
+        ZeroInflatedNegativeBinomial(),
+        Binomial(),
+        Bernoulli(),
+        Multinomial(),
+        Ordinal(),
+        ConditionalLogit(),
+    )
+}
 
 
 class FamilyPart(NamedTuple):
@@ -44,16 +71,16 @@ class Joint(Family):
     targets: tuple[str, ...] = ()
 
     @property
-    def name(self) -> str:
+    def name(self) -> str:  # type: ignore[override]
         return " + ".join(dict.fromkeys(family.name for family in self.families))
 
     @property
     def parts(self) -> tuple[Family, ...]:
         return self.families
 
-    @property
+    @cached_property
     def extras(self) -> tuple[str, ...]:  # type: ignore[override]
-        pairs = zip(self.families, self.targets, strict=True)
+        pairs = zip_longest(self.families, self.targets)
         return tuple(f"{extra} of {target}" for family, target in pairs for extra in family.extras)
 
     @property
@@ -61,11 +88,11 @@ class Joint(Family):
         return all(family.is_discrete for family in self.families)
 
     @cached_property
-    def n_columns(self) -> int:
+    def n_columns(self) -> int:  # type: ignore[override]
         return sum(family.n_columns for family in self.families)
 
     @cached_property
-    def n_predictors(self) -> int:
+    def n_predictors(self) -> int:  # type: ignore[override]
         return sum(family.n_predictors for family in self.families)
 
     @cached_property
@@ -103,17 +130,21 @@ class Joint(Family):
     def has_density(self, y: Floats) -> Floats:
         return np.vstack([family.has_density(own) for family, own in self._ys(y)])
 
+    def _counted(self, part: FamilyPart, values: Any) -> Any:
+        """What a target's log densities, or their derivatives, add to those of the rows."""
+        return values
+
     def log_density(self, y: Floats, *theta: Floats) -> Any:
-        pairs = zip(self._ys(y), self._thetas(theta), strict=True)
-        return sum(family.log_density(own, *parameters) for (family, own), parameters in pairs)
+        items = zip(self._parts, self._ys(y), self._thetas(theta), strict=True)
+        return sum(self._counted(part, family.log_density(own, *at)) for part, (family, own), at in items)
 
     def derivatives(self, y: Floats, *theta: Floats) -> Derivatives:
         first: dict[int, Any] = {}
         second: dict[tuple[int, int], Any] = {}
-        for (family, own), parameters, places in zip(self._ys(y), self._thetas(theta), self._places, strict=True):
-            slopes, curvatures = family.derivatives(own, *parameters)
-            first.update(zip(places, slopes, strict=True))
-            second |= {(places[i], places[j]): values for (i, j), values in curvatures.items()}
+        for part, (family, own), places in zip(self._parts, self._ys(y), self._places, strict=True):
+            slopes, curvatures = family.derivatives(own, *(theta[place] for place in places))
+            first |= {place: self._counted(part, each) for place, each in zip(places, slopes, strict=True)}
+            second |= {(places[i], places[j]): self._counted(part, each) for (i, j), each in curvatures.items()}
         return [first[place] for place in range(len(theta))], second
 
     def mean(self, *theta: Floats) -> Any:
@@ -184,22 +215,23 @@ class _Answered(Joint):
 
     answered: Any = field(default=None, compare=False)
 
-    @property
-    def extras(self) -> tuple[str, ...]:  # type: ignore[override]
-        return tuple(extra for family in self.families for extra in family.extras)
+    def _counted(self, part: FamilyPart, values: Any) -> Any:
+        return np.where(self.answered[part.columns.start], values, 0.0)
 
-    @property
-    def _masks(self) -> list[Mask]:
-        return [self.answered[part.columns.start] for part in self._parts]
 
-    def log_density(self, y: Floats, *theta: Floats) -> Any:
-        items = zip(self._ys(y), self._thetas(theta), self._masks, strict=True)
-        return sum(np.where(mask, family.log_density(own, *at), 0.0) for (family, own), at, mask in items)
+def family_named(given: Any) -> Family:
+    """From a name, an instance, or a list with one of those for each target."""
+    families = tuple(
+        each if isinstance(each, Family) else FAMILIES[arguments.one_of("family", each, FAMILIES)]
+        for each in (given if isinstance(given, list | tuple) else [given])
+    )
+    if len(families) == 1:
+        return families[0]
+    if not families or any(isinstance(family, ConditionalLogit) for family in families):
+        raise InputError("A list of families needs one for each target, and cannot hold 'conditional_logit'.")
+    return Joint(families)
 
-    def derivatives(self, y: Floats, *theta: Floats) -> Derivatives:
-        masks = {place: mask for places, mask in zip(self._places, self._masks, strict=True) for place in places}
-        first, second = super().derivatives(y, *theta)
-        return (
-            [np.where(masks[i], values, 0.0) for i, values in enumerate(first)],
-            {(i, j): np.where(masks[i], values, 0.0) for (i, j), values in second.items()},
-        )
+
+def takes_several_targets(given: Any) -> bool:
+    several = (Gaussian, Bernoulli, Multinomial)
+    return isinstance(given, list | tuple) or type(FAMILIES.get(given) if isinstance(given, str) else given) in several

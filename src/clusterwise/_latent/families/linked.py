@@ -62,27 +62,13 @@ class Linked(Family):
     floor: float = -np.inf
 
     def __post_init__(self) -> None:
-        for trait in ("extras", "is_discrete", "has_trials"):
-            object.__setattr__(self, trait, getattr(self.family, trait))
+        traits = ("name", "extras", "n_columns", "n_predictors", "is_discrete", "has_trials")
+        for unchanged in (*traits, "allows", "response", "log_spreads", "shown"):
+            object.__setattr__(self, unchanged, getattr(self.family, unchanged))
+        object.__setattr__(self, "mean_link", self.chosen_link)
         object.__setattr__(self, "has_unitless_predictors", self.chosen_link not in (IDENTITY, INVERSE))
         written = {IDENTITY: "mean", INVERSE: "1/mean", LOG: "log mean"}
         object.__setattr__(self, "link_name", written.get(self.chosen_link, self.chosen_link.name))
-
-    @property
-    def name(self) -> str:
-        return self.family.name
-
-    @property
-    def mean_link(self) -> Link:
-        return self.chosen_link
-
-    @property
-    def n_columns(self) -> int:
-        return self.family.n_columns
-
-    @property
-    def n_predictors(self) -> int:
-        return self.family.n_predictors
 
     def _own_predictor(self, eta: Floats) -> tuple[Floats, Floats, Floats]:
         """The family's own predictor, and its first two derivatives by this one."""
@@ -136,18 +122,6 @@ class Linked(Family):
     def first_extras(self, y: Floats) -> Floats:
         """Under another link the target keeps its own unit, and so does sigma."""
         return np.log([y.std() or 1.0]) if self.family.is_location_scale else self.family.first_extras(y)
-
-    def allows(self, y: Floats) -> Any:
-        return self.family.allows(y)
-
-    def response(self, Y: Floats, trials: Floats) -> Floats:
-        return self.family.response(Y, trials)
-
-    def log_spreads(self, extras: Floats) -> Floats | None:
-        return self.family.log_spreads(extras)
-
-    def shown(self, extras: Floats) -> dict[str, float]:
-        return self.family.shown(extras)
 
 
 def unlinked(family: Family) -> Family:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from clusterwise._core.compiled import kernel, log_positive, weighted_posteriors
+from clusterwise._core.compiled import invert, kernel, log_positive, weighted_posteriors
 from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._parts.grams import BLOCK, add_grams, mirrored
 
@@ -153,28 +153,17 @@ def least_squares_step(
         gram = grams[k]
         coef = found[k]
         precision = np.exp(-2 * log_sigma[k, 0])
-        system = np.empty((d, d + 1))
-        size = 1e-12
+        size = jitter * np.trace(gram[:d, :d]) / d + 1e-12 / precision
+        inverse = gram[:d, :d].copy()
+        gradient = gram[:d, d].copy()
         for a in range(d):
-            size += jitter * precision * gram[a, a] / d
-        for a in range(d):
-            ridge = size * (1e-3 + is_slope[a])
-            system[a, d] = precision * gram[a, d] - ridge * coef[a]
+            inverse[a, a] += size * (1e-3 + is_slope[a])
             for b in range(d):
-                system[a, b] = precision * gram[a, b]
-                system[a, d] -= system[a, b] * coef[b]
-            system[a, a] += ridge
-        # Elimination needs no pivoting, as the matrix is positive definite.
+                gradient[a] -= inverse[a, b] * coef[b]
+        invert(inverse)
         for a in range(d):
-            for b in range(a + 1, d):
-                factor = system[a, b] / system[a, a]
-                for c in range(b, d + 1):
-                    system[b, c] -= factor * system[a, c]
-        for a in range(d - 1, -1, -1):
-            for b in range(a + 1, d):
-                system[a, d] -= system[a, b] * system[b, d]
-            system[a, d] /= system[a, a]
-            coef[a] += system[a, d]
+            for b in range(d):
+                coef[a] += inverse[a, b] * gradient[b]
         error = gram[d, d]
         for a in range(d):
             fitted = -2 * gram[a, d]

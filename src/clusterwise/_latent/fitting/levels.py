@@ -15,7 +15,16 @@ from clusterwise._data.rows import Rows
 from clusterwise._latent.design.batch import Batch, BatchSource
 from clusterwise._latent.design.structure import Structure
 from clusterwise._latent.fitting.likelihood import Likelihood
-from clusterwise._latent.fitting.search import SHORT_RUN, WORTH_A_MOVE, MixtureRun, MixtureSearch, rank_of
+from clusterwise._latent.fitting.problem import REFIT_TOL
+from clusterwise._latent.fitting.search import (
+    SHORT_RUN,
+    SQUAREM_CYCLE,
+    WORTH_A_MOVE,
+    MixtureRun,
+    MixtureSearch,
+    continued,
+    rank_of,
+)
 
 _ROWS_OF_A_LEVEL = 150  # in the search's sample, enough to estimate its effect in a few classes
 _RARE = 0.05  # share of the rows; a commoner level has enough weight to influence the choice among starts
@@ -24,9 +33,6 @@ _PROBED_ROWS = 200  # enough to show whether a numeric column mostly has one val
 _SCARCE = 0.4
 _LEAST_EXPECTED = 10
 _NONE = 1e-3  # a class with fewer rows of an indicator's value has none
-_MOST_TURNS = 200
-_STEPS_A_TURN = 3  # one cycle of SQUAREM
-_LEAST_TOL = 1e-7  # per row: the search for a variance is no more precise
 _LEAST_EVIDENCE = 2.0  # twice the log of the Bayes factor, as AIC asks of one parameter
 
 
@@ -188,14 +194,12 @@ def without_spurious_slopes(
         coef = likelihood.layout.unpack(start)[0][k]
         coef[:, 0] += (highs, lows)[side][at] * coef[:, flags[at]]
         coef[:, flags[at]] = 0
-        tighter = replace(
-            restricted, layout=replace(restricted.layout, dropped=(*restricted.layout.dropped, (k, flags[at])))
-        )
+        dropped = (*restricted.layout.dropped, (k, flags[at]))
+        tighter = replace(restricted, layout=replace(restricted.layout, dropped=dropped))
         rival = search.climb(tighter, source, start, rng, SHORT_RUN)
         if rival.objective > run.objective - worth and counts(rival.parameters)[side, k, at] < 0.5:
             restricted = tighter
-            rival = search.finish(restricted, source, rival, rng)
-            run = replace(rival, history=run.history + rival.history[1:])
+            run = continued(run, search.finish(restricted, source, rival, rng))
     return run
 
 
@@ -208,16 +212,15 @@ def with_level_variances(
     by_em = replace(search, algorithm="em", reports=False)
     latest = run
     is_settled = False
-    for _ in range(min(_MOST_TURNS, search.max_iter)):
+    for _ in range(-(-search.max_iter // SQUAREM_CYCLE)):
         likelihood = _refitted(likelihood, latest.parameters, source, 0.0)
         before = latest.objective
-        latest = by_em.climb(likelihood, source, latest.parameters, rng, _STEPS_A_TURN)
-        if is_settled := abs(latest.objective - before) < max(search.tol, _LEAST_TOL) * source.total_weight:
+        latest = by_em.climb(likelihood, source, latest.parameters, rng, SQUAREM_CYCLE)
+        if is_settled := abs(latest.objective - before) < max(search.tol, REFIT_TOL) * source.total_weight:
             break
     likelihood = _refitted(likelihood, latest.parameters, source, _LEAST_EVIDENCE)
     latest = search.climb(likelihood, source, latest.parameters, rng)
-    history = run.history + latest.history[1:]
-    return likelihood, replace(latest, history=history, converged=latest.converged and is_settled)
+    return likelihood, replace(continued(run, latest), converged=latest.converged and is_settled)
 
 
 def _refitted(likelihood: Likelihood, parameters: Floats, source: BatchSource, least_evidence: float) -> Likelihood:

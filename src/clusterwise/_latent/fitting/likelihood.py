@@ -12,8 +12,15 @@ from scipy.special import log_softmax, roots_hermitenorm
 from clusterwise._core.compiled import weighted_posteriors
 from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._latent.components import Component
-from clusterwise._latent.components.answers import Answers, ItemStack, stacks_of
-from clusterwise._latent.components.independent import IMPOSSIBLE, Choices, IndependentRows, log_mixture_density
+from clusterwise._latent.components.independent import (
+    IMPOSSIBLE,
+    Answers,
+    Choices,
+    IndependentRows,
+    ItemStack,
+    log_mixture_density,
+    stacks_of,
+)
 from clusterwise._latent.components.random_effects import RandomEffects
 from clusterwise._latent.design.batch import Batch
 from clusterwise._latent.design.layout import ParameterLayout
@@ -22,7 +29,7 @@ from clusterwise._latent.families.categorical import ConditionalLogit
 from clusterwise._latent.families.continuous import HALF_LOG_TAU, Gaussian
 from clusterwise._latent.families.joint import without_skipped
 from clusterwise._latent.fitting.kernels import LEAST_POSTERIOR, gaussian_pass, gaussian_scores
-from clusterwise._latent.fitting.shrinkage import ShrunkenLevels, of_rows
+from clusterwise._latent.fitting.shrinkage import ShrunkenLevels
 from clusterwise._parts.allocation.logit import logit_derivatives
 
 # A weak prior keeps separated coefficients finite. It is Zellner's g-prior on logs and log odds, so it does not depend
@@ -105,6 +112,10 @@ class Likelihood:
         """Whether renumbering the classes leaves the model as it is."""
         return not self.layout.constraints and self.proportions is None
 
+    @property
+    def is_penalised(self) -> bool:
+        return bool(self.ridge or self.lasso)
+
     @cached_property
     def is_unitless(self) -> Mask:
         """Which predictors lie on the scale of a log or of log odds."""
@@ -133,8 +144,9 @@ class Likelihood:
         if layout.n_gate > 1:
             gate = parameters[:, -layout.n_gate :].ravel()
             penalty += gate @ self.gate_precision(len(parameters)) @ gate / 2
-        if self.ridge or self.lasso:
-            slopes = self.free_slopes(parameters)
+        if self.is_penalised:
+            numbers = layout.numbers(len(parameters))[:, : layout.n_coef][:, layout.is_slope]
+            slopes = coef[:, layout.is_slope].ravel()[np.unique(numbers, return_index=True)[1]]  # a shared one once
             penalty += self.ridge / 2 * slopes @ slopes + self.lasso * np.abs(slopes).sum()
         return float(penalty) + self.divergence(parameters)
 
@@ -161,15 +173,10 @@ class Likelihood:
     def cells(self, X: Floats) -> tuple[Integers, ...]:
         return tuple(each.cells(X) for each in self.shrunken)
 
-    def _effect_variances(self, batch: Batch) -> Floats:
-        """(predictors, n): the posterior variance of each row's shrunken effects."""
-        return np.sum(
-            [of_rows(each.posterior_variances, at) for each, at in zip(self.shrunken, batch.cells, strict=True)], axis=0
-        )
-
-    def _shifts(self, batch: Batch) -> Floats:
-        """Sigma points with the effects' posterior mean and covariance, which integrate a cubic exactly."""
-        return np.asarray(self._signs * np.sqrt(self._effect_variances(batch)) - self._mean_corrections(batch.cells))
+    def _level_moments(self, cells: tuple[Integers, ...], is_new: bool = False) -> Floats:
+        """(2, predictors, n): the posterior variance of each row's shrunken effects, and their mean correction."""
+        pairs = zip(self.shrunken, cells, strict=True)
+        return np.sum([each.moments(at, is_new) for each, at in pairs], axis=0)
 
     @cached_property
     def _signs(self) -> Floats:
@@ -177,24 +184,15 @@ class Likelihood:
         M = self.family.n_mean_predictors
         return np.asarray(hadamard(2 ** M.bit_length())[:, 1 : M + 1, None], dtype=float)
 
-    def _mean_corrections(self, cells: tuple[Integers, ...]) -> Floats:
-        return np.sum(
-            [of_rows(each.mean_corrections, at) for each, at in zip(self.shrunken, cells, strict=True)], axis=0
-        )
-
     def predictive(self, theta: list[Floats], cells: tuple[Integers, ...]) -> list[tuple[float, list[Floats]]]:
         """The predictive distribution of new rows, as quadrature nodes of `theta` over their levels' effects."""
         if not cells:
             return [(1.0, theta)]
-        pairs = zip(self.shrunken, cells, strict=True)
-        variances = np.sum(
-            [of_rows(each.posterior_variances, at, each.variances + each.trend_variances) for each, at in pairs], axis=0
-        )
+        variances, corrections = self._level_moments(cells, is_new=True)
         M = len(variances)
         if self.is_least_squares:
             return [(1.0, [*theta[:M], *(0.5 * np.log(np.exp(2 * theta[M + m]) + variances[m]) for m in range(M))])]
         nodes, weights = roots_hermitenorm(_NODES)
-        corrections = self._mean_corrections(cells)
         directions = self._signs[: 1 if M == 1 else None] * np.sqrt(variances)  # the nodes are symmetric
         return [
             (weight, [*map(np.add, theta, node * direction - corrections), *theta[M:]])
@@ -202,11 +200,8 @@ class Likelihood:
             for direction in directions
         ]
 
-    def free_slopes(self, parameters: Floats) -> Floats:
-        """All the slopes, with a shared one listed once."""
-        numbers = self.layout.numbers(len(parameters))[:, : self.layout.n_coef][:, self.layout.is_slope]
-        slopes = parameters[:, : self.layout.n_coef][:, self.layout.is_slope]
-        return slopes.ravel()[np.unique(numbers, return_index=True)[1]]
+    def within_limits(self, extras: Floats) -> Floats:
+        return np.minimum(np.maximum(extras, self.limits[0]), self.limits[1])  # quicker than clip for so few
 
     def at_limit(self, parameters: Floats) -> Mask:
         """(K, extras)."""
@@ -216,17 +211,20 @@ class Likelihood:
     def component(self, batch: Batch, parameters: Floats) -> Component:
         coef, extras, _ = self.layout.unpack(parameters)
         if self.n_random:
-            return RandomEffects(batch, coef, np.clip(extras, *self.limits))
+            return RandomEffects(batch, coef, self.within_limits(extras))
         if isinstance(self.family, ConditionalLogit):
             return Choices(batch, coef)
         if batch.answers is not None:
-            return Answers(self.item_stacks, batch, np.hstack([coef[:, :, 0], np.clip(extras, *self.limits)]))
+            return Answers(self.item_stacks, batch, np.hstack([coef[:, :, 0], self.within_limits(extras)]))
         return self.independent_rows(batch, parameters)
 
     def independent_rows(self, batch: Batch, parameters: Floats) -> IndependentRows:
         coef, extras, _ = self.layout.unpack(parameters)
-        shifts = self._shifts(batch) if batch.cells else None
-        return IndependentRows(self.family, batch, coef, np.clip(extras, *self.limits), shifts)
+        shifts = None
+        if batch.cells:  # sigma points with the effects' posterior mean and covariance, which integrate a cubic exactly
+            variances, corrections = self._level_moments(batch.cells)
+            shifts = self._signs * np.sqrt(variances) - corrections
+        return IndependentRows(self.family, batch, coef, self.within_limits(extras), shifts)
 
     def log_priors(self, G: Floats, parameters: Floats) -> Floats:
         """(K, units), or (K, 1) without concomitant terms."""
@@ -248,26 +246,26 @@ class Likelihood:
         is_plain = batch.starts is None and batch.known is None and self.layout.n_gate == 1 and not batch.cells
         if not (is_plain and self.is_least_squares and self.layout.n_predictors == 1):
             return None
-        log_sigma = np.minimum(np.maximum(parameters[:, -2], self.limits[0]), self.limits[1])
+        log_sigma = self.within_limits(parameters[:, -2])
         contrasts = -parameters[:, :-1]
         contrasts[:, -1] = 1
         biases = self.log_priors(batch.G, parameters)[:, 0] - log_sigma - HALF_LOG_TAU
         return np.ascontiguousarray(contrasts * np.exp(-log_sigma)[:, None]), biases
 
-    def _scores(self, batch: Batch, parameters: Floats, component: Component | None = None) -> Floats:
+    def scores(self, batch: Batch, parameters: Floats, component: Component | None = None) -> Floats:
         if plain := self.as_contrasts(batch, parameters):
             return gaussian_scores(batch.A, 0, len(batch), *plain)
         return self.log_joint(batch, parameters, component)
 
     def posteriors(self, batch: Batch, parameters: Floats, component: Component | None = None) -> Floats:
         """(K, units)."""
-        scores = self._scores(batch, parameters, component)
+        scores = self.scores(batch, parameters, component)
         weighted_posteriors(scores, np.ones(scores.shape[1]))
         scores *= scores > LEAST_POSTERIOR
         return scores
 
     def log_likelihood(self, batch: Batch, parameters: Floats) -> float:
-        return weighted_posteriors(self._scores(batch, parameters), batch.unit_weight)
+        return weighted_posteriors(self.scores(batch, parameters), batch.unit_weight)
 
     def held_out_log_likelihood(self, batch: Batch, parameters: Floats) -> float:
         """The log-likelihood of rows that took no part in estimating any shrunken effects."""
@@ -277,10 +275,6 @@ class Likelihood:
         family = without_skipped(self.family, batch.answered)
         by_row = log_mixture_density(family, batch.y, self.predictive(theta, batch.cells))
         return weighted_posteriors(self._joint(batch, parameters, batch.of_units(by_row)), batch.unit_weight)
-
-    def log_likelihood_and_posteriors(self, batch: Batch, parameters: Floats) -> tuple[float, Floats]:
-        scores = self._scores(batch, parameters)
-        return weighted_posteriors(scores, batch.unit_weight), scores / batch.unit_weight
 
     def expected(
         self, batch: Batch, parameters: Floats, algorithm: str, rng: np.random.Generator | None
@@ -301,37 +295,30 @@ class Likelihood:
         else:
             log_likelihood = weighted_posteriors(scores, batch.unit_weight)
             shares = scores / batch.unit_weight
-        return self.sums(batch, parameters, shares, log_likelihood, component)
+        return replace(self.sums(batch, parameters, shares, component), log_likelihood=log_likelihood)
 
     def sums(
-        self,
-        batch: Batch,
-        parameters: Floats,
-        shares: Floats,
-        log_likelihood: float = 0.0,
-        component: Component | None = None,
+        self, batch: Batch, parameters: Floats, shares: Floats, component: Component | None = None
     ) -> ExpectedSums:
-        """For given `shares` (K, units) of the units in the classes."""
+        """For given `shares` (K, units) of the units in the classes. The log-likelihood is left at 0."""
         mass = np.where(shares > LEAST_POSTERIOR, shares * batch.unit_weight, 0.0)
         row_mass = batch.row_mass(mass)
         parts: dict[str, Floats] = {}
         if self.layout.n_gate > 1:
-            gate = parameters[:, -self.layout.n_gate :]
-            _, parts["gate_gradient"], parts["gate_curvature"] = logit_derivatives(
-                batch.G, mass.T.copy(), gate.T.copy()
-            )
+            gate = parameters[:, -self.layout.n_gate :].T.copy()
+            _, parts["gate_gradient"], parts["gate_curvature"] = logit_derivatives(batch.G, mass.T.copy(), gate)
         if self.is_least_squares:
             parts["grams"] = batch.grams(row_mass, len(batch.A))
             if batch.cells:  # an effect's posterior variance adds to each squared error
                 targets = np.arange(self.layout.n_terms, len(batch.A))
-                variances = self._effect_variances(batch) * (1.0 if batch.answered is None else batch.answered)
+                variances = self._level_moments(batch.cells)[0] * (1.0 if batch.answered is None else batch.answered)
                 parts["grams"][:, targets, targets] += row_mass @ variances.T
             if batch.answered is not None:
                 self._expect_skipped(parts["grams"], batch, parameters, row_mass)
         else:
             component = component or self.component(batch, parameters)
             parts["gradient"], parts["curvature"] = component.derivatives(mass, exact=False)
-        return ExpectedSums(log_likelihood, mass.sum(axis=1), row_mass.sum(axis=1), **parts)
+        return ExpectedSums(0.0, mass.sum(axis=1), row_mass.sum(axis=1), **parts)
 
     def _expect_skipped(self, grams: Floats, batch: Batch, parameters: Floats, row_mass: Floats) -> None:
         """Replace each placeholder's cross-products by their expectation in each class, in place."""

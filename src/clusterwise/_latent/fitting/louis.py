@@ -7,12 +7,8 @@ References: T. A. Louis (1982), Finding the observed information matrix when usi
 Royal Statistical Society B 44, 226-233.
 """
 
-import operator
-from functools import reduce
-from typing import Any, NamedTuple
-
 import numpy as np
-from scipy.linalg import block_diag, eigh
+from scipy.linalg import eigh
 
 from clusterwise._core.types import Floats
 from clusterwise._latent.design.batch import Batch
@@ -21,32 +17,17 @@ from clusterwise._latent.fitting.kernels import louis_sums
 from clusterwise._latent.fitting.likelihood import Likelihood
 from clusterwise._parts.allocation.logit import logit_derivatives
 
-_BLOCK = 1000  # rows whose scores fit in the cache
 _MOST_ACCELERATED = 300  # parameters; with more, the information costs as much as the steps that it saves
 _MOST_ACCELERATION = 20.0  # a sample cannot measure a direction in which over 95% of the information is missing
 
 
-class InformationParts(NamedTuple):
-    """Square matrices over all entries of the parameters. `spread` sums the outer products of the units' scores."""
+def information(batch: Batch, likelihood: Likelihood, parameters: Floats, with_spread: bool = False) -> Floats:
+    """The complete and the missing information about all entries of the parameters, as a stack of square matrices.
 
-    complete: Floats
-    missing: Floats
-    spread: Any = 0.0
-
-    def __add__(self, other: "InformationParts") -> "InformationParts":  # type: ignore[override]
-        return InformationParts(*map(np.add, self, other))
-
-
-def information(
-    batch: Batch, likelihood: Likelihood, parameters: Floats, with_spread: bool = False
-) -> InformationParts:
+    With `with_spread`, a third matrix sums the outer products of the units' scores.
+    """
     if not with_spread and (plain := likelihood.as_contrasts(batch, parameters)):
         return _of_least_squares(batch, parameters, *plain)
-    parts = [batch] if batch.starts is not None else [batch[at : at + _BLOCK] for at in range(0, len(batch), _BLOCK)]
-    return reduce(operator.add, (_of_any_component(part, likelihood, parameters, with_spread) for part in parts))
-
-
-def _of_any_component(batch: Batch, likelihood: Likelihood, parameters: Floats, with_spread: bool) -> InformationParts:
     K, width = parameters.shape
     c = likelihood.layout.n_gate
     component = likelihood.component(batch, parameters)
@@ -59,20 +40,20 @@ def _of_any_component(batch: Batch, likelihood: Likelihood, parameters: Floats, 
     root = np.sqrt(mass)[:, None]
     np.multiply(component.scores(mass), root, out=scores[:, :-c])
     scores[:, -c:] = root * batch.G.T
-    squares = block_diag(*(each @ each.T for each in scores))
+    squares = _block_diagonal(scores @ scores.swapaxes(1, 2))
     scores *= np.sqrt(shares)[:, None]
     means = scores.reshape(K * width, -1)  # a view
     missing = squares - means @ means.T
     if not with_spread:
-        return InformationParts(complete, missing)
+        return np.array([complete, missing])
     priors = np.exp(likelihood.log_priors(batch.G, parameters))
     scores[:, -c:] -= (priors * np.sqrt(batch.unit_weight))[:, None] * batch.G.T
     if batch.sampling_weight is not None:  # a sampling weight enters squared, and a frequency weight only once
         scores *= np.sqrt(batch.sampling_weight)
-    return InformationParts(complete, missing, means @ means.T)
+    return np.array([complete, missing, means @ means.T])
 
 
-def _of_least_squares(batch: Batch, parameters: Floats, contrasts: Floats, biases: Floats) -> InformationParts:
+def _of_least_squares(batch: Batch, parameters: Floats, contrasts: Floats, biases: Floats) -> Floats:
     """With z a row's standardised residual, its score in a class is a linear map of (z × its column of A, 1)."""
     K, m = contrasts.shape
     d = m - 1
@@ -93,9 +74,9 @@ def _of_least_squares(batch: Batch, parameters: Floats, contrasts: Floats, biase
     curvature = linear @ grams[-K:] @ linear.swapaxes(1, 2)
     curvature[:, d] *= 2
     curvature[:, :d, d] *= 2
-    to_scores = block_diag(*maps)
+    to_scores = _block_diagonal(maps)
     missing = to_scores @ variances.reshape(parameters.size, -1) @ to_scores.T
-    return InformationParts(_complete(curvature, np.ones((1, 1)), covariances[:, K:], parameters), missing)
+    return np.array([_complete(curvature, np.ones((1, 1)), covariances[:, K:], parameters), missing])
 
 
 def _complete(curvature: Floats, G: Floats, mass: Floats, parameters: Floats) -> Floats:
@@ -109,9 +90,13 @@ def _complete(curvature: Floats, G: Floats, mass: Floats, parameters: Floats) ->
     return matrix.reshape(K * width, -1)
 
 
+def _block_diagonal(blocks: Floats) -> Floats:
+    K, width, _ = blocks.shape
+    return (np.eye(K)[:, None, :, None] * blocks[:, :, None]).reshape(K * width, -1)
+
+
 def _in_each_class(of_coef: Floats, parameters: Floats) -> Floats:
-    padded = np.pad(of_coef, (0, parameters.shape[1] - len(of_coef)))
-    return np.asarray(block_diag(*[padded] * len(parameters)))
+    return _block_diagonal(np.array([np.pad(of_coef, (0, parameters.shape[1] - len(of_coef)))] * len(parameters)))
 
 
 def level_information(likelihood: Likelihood, parameters: Floats) -> Floats:
@@ -139,13 +124,13 @@ def free_directions(likelihood: Likelihood, parameters: Floats) -> Floats:
 
 def acceleration_of(sample: Batch, likelihood: Likelihood, parameters: Floats) -> Floats | None:
     """The matrix that turns a step of EM into Newton's, estimated from a sample near the optimum."""
-    if len(parameters) == 1 or parameters.size > _MOST_ACCELERATED or likelihood.lasso or likelihood.ridge:
+    if len(parameters) == 1 or parameters.size > _MOST_ACCELERATED or likelihood.is_penalised:
         return None
-    found = information(sample, likelihood, parameters)
+    complete, missing = information(sample, likelihood, parameters)
     free = free_directions(likelihood, parameters)
-    complete = found.complete + prior_information(likelihood, parameters)
+    complete += prior_information(likelihood, parameters)
     try:
-        missing_shares, directions = eigh(free.T @ found.missing @ free, free.T @ complete @ free)
+        missing_shares, directions = eigh(free.T @ missing @ free, free.T @ complete @ free)
     except ValueError:  # the sample does not identify some parameter
         return None
     further = 1 / np.clip(1 - missing_shares, 1 / _MOST_ACCELERATION, 1) - 1

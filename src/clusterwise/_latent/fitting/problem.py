@@ -5,22 +5,21 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
 from clusterwise._core.types import Floats, Integers
 from clusterwise._latent.components.random_effects import factors_of, triangle
 from clusterwise._latent.design.batch import BatchSource
-from clusterwise._latent.design.layout import FIXED
+from clusterwise._latent.design.layout import FIXED, RANK_TOLERANCE
 from clusterwise._latent.fitting.kernels import add_tied, lasso, least_squares_step
 from clusterwise._latent.fitting.likelihood import ExpectedSums, Likelihood
 from clusterwise._parts.em import Point, Problem, plain_step, point_at
 
 _JITTER = 1e-11  # a ridge, relative to the curvature, for coefficients that a class's rows do not determine
-# Limits on a Newton step, on the log scale. Far from the optimum the likelihood is flat, and the step is unbounded.
+# The limit on a Newton step, on the log scale. Far from the optimum the likelihood is flat, and the step is unbounded.
 _LONGEST_STEP = 4.0
-_LONGEST_EXTRA_STEP = 1.0
-_LEAST_WEIGHT = 1e-12  # of an empty class, which keeps its log finite
-_FLATTEST = 1e-10  # the least eigenvalue of a standardised curvature
 _HALVINGS = 12  # of a step that lowers the objective
+REFIT_TOL = 1e-7  # per row: the precision of an auxiliary fit, such as a start, a variance or a resample
 _LONGEST_LEAP = 200.0  # the largest step length of SQUAREM
 
 
@@ -46,11 +45,11 @@ class LatentProblem:
         parameters, sums = statistics
         layout = self.likelihood.layout
         coef = parameters[:, : layout.n_coef]
-        extras = self._within_limits(parameters[:, layout.n_coef : -layout.n_gate])
+        extras = self.likelihood.within_limits(parameters[:, layout.n_coef : -layout.n_gate])
         improve = self._least_squares if self.likelihood.is_least_squares else self._newton
         coef, extras = improve(coef, extras, sums)
         gate = self._gate(parameters[:, -layout.n_gate :], sums)
-        return np.concatenate([coef, self._within_limits(extras), gate], axis=1)
+        return np.concatenate([coef, self.likelihood.within_limits(extras), gate], axis=1)
 
     def expected_gain(self, statistics: Expectation) -> float:
         """Newton's decrement: half the gradient times the next step. It vanishes only with the gradient.
@@ -69,13 +68,9 @@ class LatentProblem:
             by_component = np.hstack([by_coef, by_sigma])
         by_gate = sums.gate_gradient
         if layout.n_gate == 1:
-            weights = np.exp(likelihood.log_priors(np.ones((1, 1)), parameters))
-            by_gate = sums.units[:, None] - sums.units.sum() * weights
+            by_gate = (sums.units - sums.units.sum() * softmax(parameters[:, -1]))[:, None]
         gain = np.vdot(np.hstack([by_component, by_gate]), following - parameters)
         return float(gain - likelihood.penalty(following) + likelihood.penalty(parameters)) / 2
-
-    def _within_limits(self, extras: Floats) -> Floats:
-        return np.minimum(np.maximum(extras, self.likelihood.limits[0]), self.likelihood.limits[1])
 
     def _pooled(self, values: Floats) -> Floats:
         is_pooled = self.likelihood.layout.equal_extras
@@ -84,12 +79,11 @@ class LatentProblem:
     def _least_squares(self, coef: Floats, log_sigma: Floats, sums: ExpectedSums) -> tuple[Floats, Floats]:
         likelihood = self.likelihood
         layout = likelihood.layout
-        if layout.is_plain and not (likelihood.ridge or likelihood.lasso):
+        if layout.is_plain and not likelihood.is_penalised:
             coef, errors = least_squares_step(sums.grams, coef.copy(), log_sigma, layout.is_slope, _JITTER)
         else:
             gradient, curvature = self._normal_equations(coef, log_sigma, sums)
-            self._add_jitter(gradient, curvature, coef)
-            self._add_level_prior(gradient, curvature, coef)
+            self._add_priors(gradient, curvature, coef)
             numbers = layout.numbers(len(coef))[:, : layout.n_coef]
             coef = coef + newton_step(gradient, curvature, numbers, coef, *self._penalties[:, : layout.n_coef])
             errors = self._squared_errors(coef.reshape(*log_sigma.shape, -1), sums)
@@ -118,8 +112,7 @@ class LatentProblem:
         gradient, curvature = (_finite(each) for each in (sums.gradient, sums.curvature))
         gradient[:, :n_coef] -= coef @ likelihood.prior_precision
         curvature[:, :n_coef, :n_coef] += likelihood.prior_precision
-        self._add_jitter(gradient[:, :n_coef], curvature[:, :n_coef, :n_coef], coef)
-        self._add_level_prior(gradient[:, :n_coef], curvature[:, :n_coef, :n_coef], coef)
+        self._add_priors(gradient[:, :n_coef], curvature[:, :n_coef, :n_coef], coef)
         numbers = likelihood.layout.numbers(len(coef))[:, : gradient.shape[1]].copy()
         longest = self._longest_extra_steps(extras)
         if extras.size:
@@ -136,7 +129,7 @@ class LatentProblem:
         return values[:, :n_coef], values[:, n_coef:]
 
     def _longest_extra_steps(self, extras: Floats) -> Floats:
-        longest = np.full(extras.shape, _LONGEST_EXTRA_STEP)
+        longest = np.ones(extras.shape)  # a factor of e
         if n_random := self.likelihood.n_random:
             # A random effect's spread changes by about half of itself at most, so as not to jump to the saddle at 0.
             spreads = np.linalg.norm(factors_of(extras, n_random), axis=2)
@@ -152,17 +145,14 @@ class LatentProblem:
         excess = np.hstack([by_coef, by_extra]).max(axis=1, initial=1, keepdims=True)
         return np.full_like(excess, excess.max()) if layout.has_ties else excess
 
-    def _add_jitter(self, gradient: Floats, curvature: Floats, coef: Floats) -> None:
-        """Add a tiny ridge penalty, mostly on the slopes, in place."""
+    def _add_priors(self, gradient: Floats, curvature: Floats, coef: Floats) -> None:
+        """Add a tiny ridge penalty, mostly on the slopes, and the prior of any shrunken effects, in place."""
         diagonal = np.einsum("kjj->kj", curvature)  # a view
         size = _JITTER * np.abs(diagonal).sum(axis=1, keepdims=True) / diagonal.shape[1] + 1e-12
         jitter = size * (1e-3 + self.likelihood.layout.is_slope)
         diagonal += jitter
         gradient -= jitter * coef
-
-    def _add_level_prior(self, gradient: Floats, curvature: Floats, coef: Floats) -> None:
-        """Add the prior of shrunken effects in place. It follows the jitter, which a tight prior would inflate."""
-        if self.likelihood.shrunken:
+        if self.likelihood.shrunken:  # only now, as a tight prior would inflate the ridge penalty
             prior_gradient, precision = self.likelihood.level_prior(coef)
             gradient += prior_gradient
             curvature += precision
@@ -179,7 +169,7 @@ class LatentProblem:
         if likelihood.proportions is not None:
             return np.log(likelihood.proportions)[:, None]
         if likelihood.layout.n_gate == 1:
-            return np.log(sums.units / sums.units.sum() + _LEAST_WEIGHT)[:, None]
+            return np.log(sums.units / sums.units.sum() + _JITTER)[:, None]  # keeps an empty class finite
         prior = likelihood.gate_precision(len(gate))
         damping = _JITTER * sums.units.sum() * np.eye(gate.size)  # adding one row to all classes changes nothing
         curvature = _finite(sums.gate_curvature) + prior + damping
@@ -216,13 +206,8 @@ def newton_step(
     start, ridge, sparsity = (np.broadcast_to(each, free.shape)[free][first] for each in (values, ridge, sparsity))
     joint = np.diag(ridge)
     joint_gradient = -ridge * start
-    add_tied(
-        np.ascontiguousarray(gradient),
-        np.ascontiguousarray(curvature),
-        np.where(free, places, FIXED),
-        joint_gradient,
-        joint,
-    )
+    gradient, curvature = map(np.ascontiguousarray, (gradient, curvature))
+    add_tied(gradient, curvature, np.where(free, places, FIXED), joint_gradient, joint)
     step = np.zeros(free.shape)
     if sparsity.any():
         # From each entry's own value, so that a coefficient of 0 comes out exactly.
@@ -240,7 +225,7 @@ def concave(curvature: Floats) -> Floats:
         scale = np.sqrt(np.abs(np.einsum("kjj->kj", curvature))) + 1e-100
         scale = scale[:, :, None] * scale[:, None]
         curvatures, directions = np.linalg.eigh(curvature / scale)
-        return directions * np.maximum(np.abs(curvatures), _FLATTEST)[:, None] @ directions.swapaxes(1, 2) * scale
+        return directions * np.maximum(np.abs(curvatures), RANK_TOLERANCE)[:, None] @ directions.swapaxes(1, 2) * scale
     return curvature
 
 

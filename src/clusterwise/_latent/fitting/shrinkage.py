@@ -12,6 +12,7 @@ References: Y. Mundlak (1978), On the pooling of time series and cross section d
 """
 
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from scipy import linalg, stats
@@ -19,14 +20,13 @@ from scipy.optimize import minimize_scalar
 
 from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._core.weighted import sums_by
+from clusterwise._latent.design.layout import RANK_TOLERANCE
 
 _FIRST_VARIANCE = 0.1  # on the scale of logs, or of a standardised target
-_FIRST_POSTERIOR_VARIANCE = 0.01  # the posterior variance of an effect at the start
 _LEAST_SHARE = 1e-6  # a shrinkage factor below which the effects are practically 0
 _MOST_GROWTH = 10.0  # of the variance in one step, as the quadratic approximation is only local
 _GREATEST_VARIANCE = 1e3  # where the levels separate the target, it would grow without end
 SIGNIFICANCE = 0.01  # of the screening tests, which only decide what is worth modelling
-_LEAST_WITHIN = 1e-9  # share of a term's variance; with less, the term is constant within levels
 _GRID = 30  # variances that are tried before the best is refined
 
 
@@ -54,19 +54,23 @@ class ShrunkenLevels:
     trend_variances: Floats
 
     @classmethod
-    def first(
-        cls, column: int, known: Integers, terms: Integers, factors: Floats, trends: Floats, n_predictors: int
-    ) -> "ShrunkenLevels":
-        shape = n_predictors, len(known)
-        state = np.full(n_predictors, _FIRST_VARIANCE), np.full(shape, _FIRST_POSTERIOR_VARIANCE), np.zeros(shape)
-        return cls(
-            column, known, terms, factors, *state, np.zeros(n_predictors, dtype=bool), trends, np.zeros(n_predictors)
-        )
+    def first(cls, column: int, known: Integers, terms: Integers, factors: Floats, trends: Floats, M: int) -> Self:
+        """For M predictors. Each posterior starts as if its level had ten times the prior's information."""
+        variances = np.full(M, _FIRST_VARIANCE)
+        posteriors = np.full((M, len(known)), _FIRST_VARIANCE / 10), np.zeros((M, len(known)))
+        return cls(column, known, terms, factors, variances, *posteriors, np.zeros(M, bool), trends, np.zeros(M))
 
     def cells(self, X: Floats) -> Integers:
         """Each row's position among the known levels, or the one after them."""
         codes = X[:, self.column]
         return np.where(np.isin(codes, self.known), np.searchsorted(self.known, codes), len(self.known))
+
+    def moments(self, cells: Integers, is_new: bool) -> Floats:
+        """Each row's posterior variance and mean correction. In new rows, an unknown level has the prior's variance."""
+        table = np.zeros((2, len(self.variances), len(self.known) + 1))
+        table[:, :, :-1] = self.posterior_variances, self.mean_corrections
+        table[0, :, -1] = (self.variances + self.trend_variances) * is_new
+        return table.take(cells, axis=2)
 
     def _effects(self, coef: Floats) -> Floats:
         """The posterior means (predictors, levels), from one class's coefficients. The intercept has their mean."""
@@ -107,11 +111,8 @@ class ShrunkenLevels:
         ]
         variances, is_null = map(np.array, zip(*found, strict=True))
         posterior_variances = 1 / (curvatures + 1 / variances[:, None])
-        mean_corrections = np.clip(
-            self.mean_corrections + (plain_slopes - slopes) / curvatures,
-            -posterior_variances / 2,
-            posterior_variances / 2,
-        )
+        moved = self.mean_corrections + (plain_slopes - slopes) / curvatures
+        mean_corrections = np.clip(moved, -posterior_variances / 2, posterior_variances / 2)
         mean_corrections *= is_curved[: len(mean_corrections), None]
         of_trends = ((self._effects(coef) @ self.trends) ** 2).sum(axis=1) / len(self.known)
         return replace(
@@ -134,14 +135,13 @@ def trends_of(codes: Floats, known: Integers, Z: Floats, weight: Floats) -> Floa
     Z = Z[is_known] - np.average(Z[is_known], axis=0, weights=weight[is_known])
     weight = weight[is_known]
     mass = sums_by(cells, weight, len(known))
-    averages = (
-        np.reshape([sums_by(cells, weight * z, len(known)) for z in Z.T], (-1, len(known))).T / (mass + 1e-300)[:, None]
-    )
+    totals = np.reshape([sums_by(cells, weight * z, len(known)) for z in Z.T], (-1, len(known)))
+    averages = (totals / (mass + 1e-300)).T
     between = mass @ averages**2
     within = weight @ (Z - averages[cells]) ** 2
     df = max(np.count_nonzero(mass) - 1, 1), max(len(Z) - np.count_nonzero(mass), 1)
     differs = between / df[0] > stats.f.isf(SIGNIFICANCE, *df) * within / df[1]
-    chosen = averages[:, differs & (within > _LEAST_WITHIN * between)]
+    chosen = averages[:, differs & (within > RANK_TOLERANCE * between)]
     return linalg.orth(chosen - chosen.mean(axis=0)) if chosen.size else chosen
 
 
@@ -160,11 +160,3 @@ def _likeliest_variance(
     near = min(grid, key=deviance)
     best = minimize_scalar(deviance, bounds=np.clip([near - step, near + step], grid[0], grid[-1]))
     return (float(np.exp(best.x)), False) if -best.fun > least_evidence else (least, True)
-
-
-def of_rows(by_level: Floats, cells: Integers, unknown: Floats | float = 0.0) -> Floats:
-    """Look up each row's value (predictors, n) in a table (predictors, levels). A new level gets `unknown`."""
-    table = np.empty((len(by_level), by_level.shape[1] + 1))
-    table[:, :-1] = by_level
-    table[:, -1] = unknown
-    return table.take(cells, axis=1)

@@ -10,19 +10,17 @@ from scipy import stats
 from clusterwise._core.types import Floats
 from clusterwise._core.words import nearest_names
 from clusterwise._data.schema import Column
-from clusterwise._latent.design.layout import ABSENT, FIXED, OWN, SHARED
+from clusterwise._latent.design.layout import ABSENT, FIXED, OWN, RANK_TOLERANCE, SHARED
 from clusterwise._latent.design.structure import Structure
+from clusterwise._latent.design.terms import INTERCEPT_NAME
 from clusterwise._latent.families.continuous import Gaussian
 from clusterwise._latent.families.linked import unlinked
 from clusterwise._latent.model import Latent
-from clusterwise._latent.reading.request import INTERCEPT_NAME
 from clusterwise._summary.equations import term_names
 from clusterwise.exceptions import InputError
 
 # The three arrays that hold estimates, as in StandardErrors.
 COEFFICIENT, GATE, PARAMETER = range(3)
-RANK_TOLERANCE = 1e-9  # an eigenvalue of a standardised matrix below this is rounding error
-DIFFERENCE_STEP = 1e-5  # for central differences in the scaled parameters
 ANY, POSITIVE, FROM_ZERO, SHARE, CORRELATION = "any", "positive", "from zero", "share", "correlation"
 
 
@@ -142,13 +140,12 @@ class Estimates:
     def table(self, level: float, *kinds: int) -> pd.DataFrame:
         table = pd.DataFrame(self.records(*kinds)).astype({"cluster": "Int64", "std_error": float})
         z = table["estimate"] / table["std_error"]
-        ranges = [self._range(place) for place in self.places if place.kind in kinds]
+        ranges = [
+            self._parameter_ranges[at[-1]] if kind == PARAMETER else ANY for _, kind, at in self.places if kind in kinds
+        ]
         lower, upper = limits(table["estimate"].to_numpy(), table["std_error"].to_numpy(), np.array(ranges), level)
         tests = {} if kinds == (PARAMETER,) else {"z": z, "p_value": 2 * stats.norm.sf(z.abs())}
         return table.assign(**tests, lower=lower, upper=upper)
-
-    def _range(self, place: EstimateIndex) -> str:
-        return self._parameter_ranges[place.at[-1]] if place.kind == PARAMETER else ANY
 
     @cached_property
     def _parameter_ranges(self) -> list[str]:
@@ -157,9 +154,8 @@ class Estimates:
         family = likelihood.family
         with np.errstate(all="ignore"):
             lowest, highest = (family.shown(np.full(len(family.extras), end)).values() for end in (-np.inf, np.inf))
-        own = [
-            {(0.0, 1.0): SHARE, (0.0, np.inf): POSITIVE}.get(ends, ANY) for ends in zip(lowest, highest, strict=True)
-        ]
+        by_ends = {(0.0, 1.0): SHARE, (0.0, np.inf): POSITIVE}
+        own = [by_ends.get(ends, ANY) for ends in zip(lowest, highest, strict=True)]
         q = likelihood.n_random
         return [SHARE, *own, *[FROM_ZERO] * q, *[CORRELATION] * (q * (q - 1) // 2)]
 
@@ -209,17 +205,19 @@ class Estimates:
         picks = dict(zip(chosen, np.eye(len(rows)), strict=True))
         none = np.zeros(len(rows))
         pairs = dict.fromkeys(at[1:] for at in chosen)
-        contrasts = np.array(
-            [picks.get((k, *pair), none) - picks.get((0, *pair), none) for pair in pairs for k in range(1, K)]
-        )
-        contrasts /= np.sqrt(contrasts**2 @ covariance.diagonal() + 1e-300)[:, None]
-        variances, directions = np.linalg.eigh(contrasts @ covariance @ contrasts.T)
-        free = variances > RANK_TOLERANCE
-        if not free.any():
-            return None
-        statistic = float(((contrasts @ self.values[rows] @ directions[:, free]) ** 2 / variances[free]).sum())
-        df = int(free.sum())
-        return {"statistic": statistic, "df": df, "p_value": float(stats.chi2.sf(statistic, df))}
+        contrasts = [picks.get((k, *pair), none) - picks.get((0, *pair), none) for pair in pairs for k in range(1, K)]
+        test = wald_test(np.array(contrasts), self.values[rows], covariance)
+        return test if test["df"] else None
+
+
+def wald_test(contrasts: Floats, estimates: Floats, covariance: Floats) -> dict[str, Any]:
+    """Test that all these contrasts of the estimates are 0. A redundant contrast takes no degree of freedom."""
+    contrasts = contrasts / np.sqrt(contrasts**2 @ covariance.diagonal() + 1e-300)[:, None]
+    variances, directions = np.linalg.eigh(contrasts @ covariance @ contrasts.T)
+    free = variances > RANK_TOLERANCE
+    statistic = float(((contrasts @ estimates @ directions[:, free]) ** 2 / variances[free]).sum())
+    df = int(free.sum())
+    return {"statistic": statistic, "df": df, "p_value": float(stats.chi2.sf(statistic, df))}
 
 
 def limits(estimates: Floats, errors: Floats, ranges: np.ndarray, level: float) -> Floats:

@@ -12,16 +12,13 @@ from clusterwise._core.types import Floats
 from clusterwise._latent.design.batch import Batch, InMemory
 from clusterwise._latent.design.terms import CLEAR_Z, Roles, fit_structure
 from clusterwise._latent.families.continuous import Gaussian
-from clusterwise._latent.fitting.criteria import criteria_of
-from clusterwise._latent.fitting.optimum import SearchData
-from clusterwise._latent.fitting.search import MixtureSearch
-from clusterwise._latent.fitting.starts import one_class, single_class
-from clusterwise._latent.model import Latent
-from clusterwise._latent.results.report import Criteria
+from clusterwise._latent.fitting.optimum import SearchData, criteria_of
+from clusterwise._latent.fitting.problem import REFIT_TOL
+from clusterwise._latent.fitting.search import MixtureSearch, one_class, single_class
+from clusterwise._latent.model import Criteria, Latent
 
 _LEAST_CORRELATION = 0.05  # in a large table, one that is too small to create a class can be significant
 _NODES = 21  # of Gauss-Hermite quadrature; far more than the classes that they are compared with
-_MOST_STEPS = 30  # a BIC needs no more digits
 
 
 def shared_level_notes(model: Latent, data: SearchData, roles: Roles, criteria: Criteria) -> list[Note]:
@@ -101,7 +98,7 @@ def _loses_to_normal_levels(model: Latent, data: SearchData, criteria: Criteria)
 
     start = np.append(data.single[0, : -layout.n_gate], 0.5)
     with np.errstate(all="ignore"):  # a line search may overshoot, and then steps back
-        found = minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": _MOST_STEPS})
+        found = minimize(loss, start, jac=True, method="L-BFGS-B", tol=REFIT_TOL)
     gain = (likelihood.log_likelihood(data.batch, model.parameters) + found.fun) / likelihood.weight_unit
     n_units = data.batch.unit_weight.sum() / likelihood.weight_unit
     return bool(2 * gain < (criteria.n_parameters - len(start)) * np.log(n_units))

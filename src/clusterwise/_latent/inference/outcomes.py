@@ -14,7 +14,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from clusterwise._core.types import Floats, Mask
 from clusterwise._core.weighted import sums_by
@@ -23,7 +22,8 @@ from clusterwise._data.missing_values import with_missing
 from clusterwise._data.rows import Rows
 from clusterwise._data.spelling import MISSING_AMONG_NUMBERS, MISSING_WORDS, in_natural_order, spelled_numbers
 from clusterwise._latent.design.batch import Batch
-from clusterwise._latent.inference.estimates import ANY, RANK_TOLERANCE, limits
+from clusterwise._latent.design.layout import RANK_TOLERANCE
+from clusterwise._latent.inference.estimates import ANY, limits, wald_test
 from clusterwise._latent.model import Latent
 from clusterwise._latent.reading.missing import is_complete
 from clusterwise._latent.reading.targets import MOST_LEVELS
@@ -50,7 +50,8 @@ def outcome_table(model: Latent, rows: Rows, outcome: Any, missing_values: Seque
         table["level"] = labels * K
         lower, upper = np.clip([lower, upper], 0, 1)
     table = table.assign(estimate=means.ravel(), std_error=errors, lower=lower, upper=upper)
-    return table.assign(**_equality_test(means, covariance, n_free=max(len(labels) - 1, 1)))
+    to_first_class = np.kron(np.eye(K)[1:] - np.eye(K)[0], np.eye(z.shape[1]))
+    return table.assign(**wald_test(to_first_class, means.ravel(), covariance))
 
 
 def _read(outcome: Any, missing_values: Sequence[str]) -> tuple[Floats, list[str]]:
@@ -103,21 +104,9 @@ def _three_step(model: Latent, batch: Batch, z: Floats, has_outcome: Mask) -> tu
         scores = component.scores(posteriors)
         slopes = []
         for k in range(K):
-            by_unit = (
-                (unmixing[:, None] * (means[k] - expected).T).reshape(means.size, -1)
-                * posteriors[k]
-                * batch.unit_weight
-            )
+            by_unit = (unmixing[:, None] * (means[k] - expected).T).reshape(means.size, -1)
+            by_unit *= posteriors[k] * batch.unit_weight
             slopes += [by_unit @ scores[k].T, by_unit @ batch.G]
         from_model = np.hstack(slopes) @ np.nan_to_num(root)
         covariance += from_model @ from_model.T
     return means, covariance
-
-
-def _equality_test(means: Floats, covariance: Floats, n_free: int) -> dict[str, Any]:
-    """The Wald test of equal means in all classes. The first `n_free` columns determine any other."""
-    K, q = means.shape
-    contrasts = np.kron(np.eye(K)[1:] - np.eye(K)[0], np.eye(q)[:n_free])
-    differences = contrasts @ means.ravel()
-    statistic = float(differences @ np.linalg.pinv(contrasts @ covariance @ contrasts.T) @ differences)
-    return {"statistic": statistic, "df": len(contrasts), "p_value": float(stats.chi2.sf(statistic, len(contrasts)))}

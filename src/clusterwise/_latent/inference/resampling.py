@@ -14,17 +14,12 @@ from clusterwise._data.rows import Rows
 from clusterwise._latent.design import units
 from clusterwise._latent.design.units import copies_of
 from clusterwise._latent.fitting.levels import with_level_variances
-from clusterwise._latent.fitting.search import MixtureRun, MixtureSearch, is_sound, rank_of
-from clusterwise._latent.fitting.starts import single_class
+from clusterwise._latent.fitting.problem import REFIT_TOL
+from clusterwise._latent.fitting.search import MixtureRun, MixtureSearch, is_sound, rank_of, single_class
 from clusterwise._latent.inference.estimates import coefficients_at
 from clusterwise._latent.model import Latent
 from clusterwise._latent.reading.missing import complete_rows
 from clusterwise.exceptions import InputError
-
-# The factor by which the starts are reduced, and the tolerance. A refit also starts from the model itself, which is
-# nearly right.
-_BOOTSTRAP_EFFORT = (10, 1e-7)
-_RATIO_EFFORT = (5, 1e-6)
 
 
 def bootstrap_draws(
@@ -32,7 +27,8 @@ def bootstrap_draws(
 ) -> Floats:
     """(resamples, estimates), in the order of the coefficient table."""
     rows = complete_rows(rows, model.structure.required)
-    found = parallel_map(partial(_refitted, model, rows, search.lighter(*_BOOTSTRAP_EFFORT)), rngs, n_jobs)
+    # A refit also starts from the model itself, which is nearly right, so it needs few other starts.
+    found = parallel_map(partial(_refitted, model, rows, search.lighter(times=10, tol=REFIT_TOL)), rngs, n_jobs)
     return np.array([coefficients_at(model.structure, parameters) for parameters in found])
 
 
@@ -80,7 +76,7 @@ def ratio_test(
     if rows.censoring is not None or (model.is_choice and (rows.weight != 1).any()):
         raise InputError("The test cannot simulate each row's own censoring, or weighted choices; compare BIC instead.")
     rows = complete_rows(rows, model.structure.required)
-    ratio = partial(_likelihood_ratio, model, search.lighter(*_RATIO_EFFORT))
+    ratio = partial(_likelihood_ratio, model, search.lighter(tol=10 * REFIT_TOL))
     statistic, sound = ratio(rows, rngs[0])
     if not sound:
         warn(

@@ -105,30 +105,29 @@ def as_items(y: Any, trials: Any, family: Family, named: Levels) -> Family:
     return Joint((family,) * np.shape(y)[1])
 
 
-def with_sentinel_codes(gaps: MissingValues, y: Any, family: Family) -> tuple[MissingValues, tuple[Note, ...]]:
+def with_sentinel_codes(missing: MissingValues, y: Any, family: Family) -> tuple[MissingValues, tuple[Note, ...]]:
     """Treat a sentinel code such as 999 or -999 among an item's few answers as a missing answer."""
     may_be_items = has_several_targets(y, family) or (isinstance(family, Multinomial) and np.ndim(y) == 2)
     if not (may_be_items or isinstance(family, Ordinal)):
-        return gaps, ()
+        return missing, ()
     found = {}
     for column in columns_of(y):
         name = str(column.name)
-        cells = with_missing(cells_of(column), gaps[name])
-        answers = spelled_numbers(cells.text) if cells.numbers is None else cells.numbers
+        answers = _as_numbers(column, missing[name])
         codes = find_codes(answers, np.ones(len(answers)))
         if not ((answers > _HIGHEST_NEGATIVE_CODE) & (answers < 0)).any() and len(np.unique(answers[answers >= 0])) > 1:
             codes = tuple(sorted({*codes, *answers[answers < 0].tolist()}))
         if codes and len(np.unique(answers)) <= _MOST_CODES + len(codes):
             found[name] = tuple(f"{code:.15g}" for code in codes)
     if not found:
-        return gaps, ()
+        return missing, ()
     values = ", ".join(sorted(set().union(*found.values())))
     text = (
         f"Taken for missing answers, as they lie far from the others: {values} "
         f"in {listing(found)}. keep_wild=True (--keep-wild) keeps them."
     )
-    by_column = {**gaps.by_column, **{name: gaps[name] + codes for name, codes in found.items()}}
-    return replace(gaps, by_column=by_column), (Note(text, "warning"),)
+    by_column = {**missing.by_column, **{name: missing[name] + codes for name, codes in found.items()}}
+    return replace(missing, by_column=by_column), (Note(text, "warning"),)
 
 
 def counts_notes(family: Family, levels: Levels, totals: Floats | None) -> tuple[Note, ...]:
@@ -139,11 +138,13 @@ def counts_notes(family: Family, levels: Levels, totals: Floats | None) -> tuple
     return (Note(text, "assurance"),)
 
 
+def _as_numbers(column: pd.Series, named: tuple[str, ...]) -> Floats:
+    cells = with_missing(cells_of(column), named)
+    return spelled_numbers(cells.text) if cells.numbers is None else cells.numbers
+
+
 def _are_counts(columns: list[pd.Series], named: Levels) -> bool:
-    all_cells = [cells_of(column) for column in columns]
-    values = np.column_stack(
-        [spelled_numbers(each.text) if each.numbers is None else each.numbers for each in all_cells]
-    )
+    values = np.column_stack([_as_numbers(column, ()) for column in columns])
     is_missing = _missing_targets(columns, named)
     if np.isnan(values).all(axis=0).any() or is_missing.all():
         return False
@@ -165,17 +166,15 @@ def _missing_targets(columns: Sequence[pd.Series], named: Levels) -> Mask:
     found = []
     for j, column in enumerate(columns):
         cells = with_missing(cells_of(column), named[j] if j < len(named) else ())
-        if cells.text is None:
-            found.append(np.isnan(np.asarray(cells.numbers)))
-            continue
-        words = cells.text.str.lower()
-        holds_numbers = not np.isnan(spelled_numbers(cells.text)).all()
-        found.append(words.isin(MISSING_AMONG_NUMBERS if holds_numbers else MISSING_WORDS).to_numpy())
+        words = MISSING_WORDS if np.isnan(_as_numbers(column, ())).all() else MISSING_AMONG_NUMBERS
+        found.append(np.isnan(np.asarray(cells.numbers)) if cells.text is None else cells.text.str.lower().isin(words))
     return np.column_stack(found)
 
 
-def read_several(y: Any, family: Family, named: Levels, levels: Levels | None = None) -> Targets:
-    """Read several targets, of which some may be missing. For new rows, `levels` are those of training."""
+def read_all_targets(y: Any, trials: Any, family: Family, named: Levels, levels: Levels | None) -> Targets:
+    """Read one target, or several of which some may be missing. For new rows, `levels` are those of training."""
+    if trials is not None or not has_several_targets(y, family):
+        return read_response(y, trials, family, levels)
     columns = columns_of(y)
     is_missing = _missing_targets(columns, named)
     if not is_missing.any():

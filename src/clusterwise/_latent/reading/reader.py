@@ -20,7 +20,7 @@ from clusterwise._data.repeats import WEIGHTINGS
 from clusterwise._data.rows import Rows, dense_ranks
 from clusterwise._data.schema import LEAST_POOL, Schema
 from clusterwise._data.spelling import MISSING_WORDS, in_natural_order
-from clusterwise._data.training import check_lengths, finite_numbers, name_of, read_groups, read_weights, training_rows
+from clusterwise._data.training import check_lengths, name_of, read_groups, read_weights, training_rows
 from clusterwise._data.trees import Tree, names_in
 from clusterwise._latent.design import units
 from clusterwise._latent.design.terms import Roles
@@ -29,28 +29,25 @@ from clusterwise._latent.families.base import Family
 from clusterwise._latent.families.categorical import ConditionalLogit
 from clusterwise._latent.families.continuous import Censored
 from clusterwise._latent.families.counts import with_zero_equation
+from clusterwise._latent.families.joint import family_named
 from clusterwise._latent.families.linked import with_link
-from clusterwise._latent.families.named import family_named
 from clusterwise._latent.reading.missing import (
     as_items,
     has_several_targets,
-    read_several,
+    read_all_targets,
     with_sentinel_codes,
     without_missing_levels,
 )
 from clusterwise._latent.reading.request import RequestedTerms
 from clusterwise._latent.reading.targets import (
     Levels,
-    Targets,
     columns_of,
-    read_response,
+    number_per_row,
     read_trials,
     target_and_trials,
     with_limits,
 )
 from clusterwise.exceptions import InputError
-
-_MOST_KNOWN_CLASSES = 1000  # a larger number is a label, not a class's own number
 
 
 class RowArguments(NamedTuple):
@@ -137,26 +134,13 @@ class LatentReader:
         weighting = rows.weighting(self.weighting or "auto")
         return with_sampling_weights(rows) if weighting == "sampling" else rows
 
-    def chunk(self, rows: Rows, frame: Frame, given: RowArguments) -> Rows:
-        """A chunk of rows with their targets. All chunks get the same optional arrays."""
-        rows = self.with_targets(rows, frame, given)
-        if rows.skipped is None and self.missing_values:
-            rows = replace(rows, skipped=np.zeros(rows.Y.shape, dtype=bool))
-        return rows
-
     def with_targets(self, rows: Rows, frame: Frame, given: RowArguments) -> Rows:
         y, trials = target_and_trials(frame, self._response(frame), self.family, given.y, _named(frame, given.trials))
-        targets = _read_targets(y, trials, self.family, self.missing_values, self.levels)
+        targets = read_all_targets(y, trials, self.family, self.missing_values, self.levels)
         check_lengths(len(rows), y=targets.values)
         if targets.family.n_columns != self.family.n_columns:
             raise InputError(f"y must have the {self.family.n_columns} columns that it had in training.")
         return self.completed(replace(rows, y=targets.values, skipped=targets.skipped), targets.trials, frame, given)
-
-    def check_as_in_training(self, rows: Rows) -> None:
-        if self.class_labels and rows.known is None:
-            raise InputError("The model was fitted with known classes; give them again.")
-        if self.group_labels is not None and (rows.group is None or rows.set_is_unit):
-            raise InputError("The model was fitted with groups; give them again.")
 
     def completed(self, rows: Rows, trials: Floats | None, frame: Frame, given: RowArguments) -> Rows:
         """Add the offset, groups, choice sets, trials, known classes and censoring to rows that have their targets."""
@@ -196,12 +180,11 @@ class LatentReader:
         if offset is None and self.takes_offset:
             raise InputError("The model was fitted with an offset; give one for these rows too, or offset=0.")
         if offset is not None:
-            offset = np.full(len(rows), offset) if np.ndim(offset) == 0 else offset
-            check_lengths(len(rows), offset=offset)
-            rows = replace(rows, offset=finite_numbers("offset", offset))
+            rows = replace(rows, offset=number_per_row("offset", offset, len(rows)))
         if isinstance(self.family, ConditionalLogit):
-            rows = replace(rows, choice_set=self._choice_sets(frame, given))
-            return replace(rows, alternative=np.arange(len(rows), dtype=float))
+            return replace(
+                rows, choice_set=self._choice_sets(frame, given), alternative=np.arange(len(rows), dtype=float)
+            )
         if given.choice_sets is not None:
             raise InputError("choice_sets belong to the family 'conditional_logit'.")
         return rows
@@ -224,9 +207,7 @@ class LatentReader:
             raise InputError("censoring belongs to the family 'censored', without limits.")
         if censoring is None:
             raise InputError("The model was fitted with censoring; give it for these rows too, or censoring=0.")
-        sides = np.full(n, censoring) if np.ndim(censoring) == 0 else censoring
-        check_lengths(n, censoring=sides)
-        sides = finite_numbers(name_of(censoring, "censoring"), sides)
+        sides = number_per_row("censoring", censoring, n)
         if (wrong := ~np.isin(sides, (-1, 0, 1))).any():
             raise InputError(
                 f"Row {row_number(np.argmax(wrong))} has the censoring {sides[wrong][0]:g}; give 1 where the true "
@@ -268,7 +249,7 @@ def read_training(X: Any, given: RowArguments, params: Mapping[str, Any]) -> Tra
     if not has_several_targets(y, family):
         missing_values = ()
         y, weight = missing.leaving_out(y, weight)
-    targets = _read_targets(y, trials, family, missing_values, None)
+    targets = read_all_targets(y, trials, family, missing_values, None)
     if targets.skipped is not None:  # a row without any answer has no information
         check_lengths(len(targets.skipped), sample_weight=weight)
         weight = read_weights(weight, len(targets.skipped)) * ~targets.skipped.all(axis=1)
@@ -308,12 +289,6 @@ def read_training(X: Any, given: RowArguments, params: Mapping[str, Any]) -> Tra
     return Training(schema, rows, targets.names, roles, reader, notes)
 
 
-def _read_targets(y: Any, trials: Any, family: Family, missing_values: Levels, levels: Levels | None) -> Targets:
-    if trials is None and has_several_targets(y, family):
-        return read_several(y, family, missing_values, levels)
-    return read_response(y, trials, family, levels)
-
-
 def _named(frame: Frame, values: Any) -> Any:
     return frame.column(values) if isinstance(values, str) else values
 
@@ -333,7 +308,7 @@ def _read_known(known: Any, n: int) -> tuple[Floats, list[str]]:
     cells = cells_of(np.asarray(known))
     if cells.numbers is not None:
         codes = np.nan_to_num(cells.numbers, nan=-1)
-        if ((codes >= -1) & (codes % 1 == 0) & (codes < _MOST_KNOWN_CLASSES)).all() and (codes == 0).any():
+        if ((codes >= -1) & (codes % 1 == 0) & (codes < arguments.MAX_CLUSTERS)).all() and (codes == 0).any():
             return codes, [str(k) for k in range(int(codes.max()) + 1)]
     text = cells.as_text()
     labels = in_natural_order(set(text[~text.str.lower().isin([*MISSING_WORDS, "-1"])]))

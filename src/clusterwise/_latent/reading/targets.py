@@ -107,9 +107,8 @@ def columns_of(y: Any) -> list[pd.Series]:
         return [pd.Series(y if isinstance(y, pd.Series) else np.asarray(y), name=name_of(y, "y"))]
     frame = Frame(y)
     names = frame.names or [f"y{j}" for j in range(frame.n_columns)]
-    return [
-        _computed(frame, ("name", label), name).rename(name) for label, name in zip(frame.labels, names, strict=True)
-    ]
+    pairs = zip(frame.labels, names, strict=True)
+    return [_computed(frame, ("name", label), name).rename(name) for label, name in pairs]
 
 
 def _joint(y: Any, family: Joint, levels: Levels | None) -> Targets:
@@ -188,7 +187,7 @@ def _labelled(y: Any, family: Family, levels: tuple[str, ...]) -> Targets:
     if not 2 <= len(levels) <= MOST_LEVELS:
         raise InputError(f"{column.name!r} must hold 2 to {MOST_LEVELS} known levels, but it has {len(levels):,}.")
     values = np.eye(len(levels))[places]
-    fitted = family.with_levels(levels) if isinstance(family, Ordinal) else family.for_targets(len(levels))
+    fitted = replace(family, levels=levels) if isinstance(family, Ordinal) else family.for_targets(len(levels))
     return Targets(list(levels), values, fitted, (levels,))
 
 
@@ -213,10 +212,15 @@ def _numbers(y: Any, trials: Any, family: Family) -> Targets:
     return Targets(names, values, family, trials=counts if family.has_trials else None)
 
 
+def number_per_row(role: str, given: Any, n: int) -> Floats:
+    """An argument that holds one number, or one for each of n rows."""
+    values = np.full(n, given) if np.ndim(given) == 0 else given
+    check_lengths(n, **{role: values})
+    return finite_numbers(name_of(given, role), values)
+
+
 def read_trials(trials: Any, n: int) -> Floats:
-    counts = np.full(n, 1.0 if trials is None else trials) if np.ndim(trials) == 0 else trials
-    check_lengths(n, trials=counts)
-    counts = finite_numbers(name_of(trials, "trials"), counts)
+    counts = number_per_row("trials", 1.0 if trials is None else trials, n)
     wrong = (counts < 1) | (counts % 1 != 0)
     if wrong.any():
         raise InputError(

@@ -22,9 +22,8 @@ from clusterwise._latent.inference.estimates import COEFFICIENT, GATE, PARAMETER
 from clusterwise._latent.inference.outcomes import outcome_table
 from clusterwise._latent.inference.resampling import bootstrap_draws, ratio_test
 from clusterwise._latent.model import Latent
+from clusterwise._latent.plan import search_of
 from clusterwise._latent.prediction import LatentPredictor
-from clusterwise._latent.reading.reader import RowArguments
-from clusterwise._latent.reading.settings import search_of
 from clusterwise._latent.results.profiles import Item, as_records, item_table, named_items, residual_table
 from clusterwise.exceptions import InputError
 
@@ -97,13 +96,11 @@ class LatentResults(LatentPredictor):
 
         Where the model has inputs, they are taken at their averages.
         """
-        items = self._items
-        return item_table(self._model, items, arguments.share("level", level))
+        return item_table(self._items, self._model, arguments.share("level", level))
 
     def bivariate_residuals(self) -> pd.DataFrame:
         """For each pair of categorical targets, the association that the classes leave: Pearson's X² over its df."""
-        items = self._items
-        return residual_table(self._model, items)
+        return residual_table(self._items, self._model)
 
     def classification_table(self) -> pd.DataFrame:
         """For a member of each class (a row), the probability of being assigned to each (a column)."""
@@ -129,9 +126,8 @@ class LatentResults(LatentPredictor):
             structure = model.structure
             effects = np.einsum("gk,gka->ga", posteriors, groups.effects) @ structure.random_to_raw.T
             effects /= structure.target_scaling.factor
-            columns |= {
-                f"random {name}": own for name, own in zip(names.of_random_effects(structure), effects.T, strict=True)
-            }
+            pairs = zip(names.of_random_effects(structure), effects.T, strict=True)
+            columns |= {f"random {name}": own for name, own in pairs}
         hidden = set(reader.rare_groups if reader.has_digests else ())
         shown = [f"(rare group {at + 1})" if at in hidden else label for at, label in enumerate(reader.group_labels)]
         labels = as_index(shown[: len(posteriors)], reader.group_column or "group")
@@ -191,8 +187,11 @@ class LatentResults(LatentPredictor):
         """The training rows in the user's order, cleaned as in `fit`."""
         check_is_fitted(self)
         data = self._without_missing_targets({"X": X, "y": y, **data})
-        rows = self._observed_rows(data.pop("X"), RowArguments.of(data))
-        self._reader.check_as_in_training(rows)
+        rows = self._observed_rows(**data)
+        if self._reader.class_labels and rows.known is None:
+            raise InputError("The model was fitted with known classes; give them again.")
+        if self._reader.group_labels is not None and (rows.group is None or rows.set_is_unit):
+            raise InputError("The model was fitted with groups; give them again.")
         return self._fit.cleaning(rows)
 
     @property

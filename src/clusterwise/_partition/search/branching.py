@@ -12,8 +12,7 @@ from clusterwise._core import clock
 from clusterwise._core.compiled import kernel
 from clusterwise._core.parallel import stop_if_abandoned
 from clusterwise._core.types import Floats, Integers
-
-_WORK_PER_CALL = 50_000_000  # a kernel cannot be interrupted, so it must return often
+from clusterwise._partition.search.criterion import WORK_PER_CALL
 
 
 @dataclass
@@ -108,12 +107,10 @@ def _branch(
             continue
         path[depth] = k
         n_nodes = n_nodes + 1
-        added = (
-            prices[depth]
-            if k == n_clusters
-            else add_row(factors[k, sizes[k]], factors[k, sizes[k] + 1], rows[depth], spare)
-        )
-        cost = costs[depth] + added
+        if k == n_clusters:
+            cost = costs[depth] + prices[depth]
+        else:
+            cost = costs[depth] + add_row(factors[k, sizes[k]], factors[k, sizes[k] + 1], rows[depth], spare)
         if cost + bounds[depth + 1] >= best_cost - 1e-11:
             continue
         lacking = 0
@@ -162,17 +159,15 @@ def branch_and_bound(
         fewest = least if first == 0 else 0
         options = [hint[tail].copy(), *(np.append(k, reach.labels) for k in range(n_clusters + (len(prices) > 0)))]
         options = [each for each in options if np.bincount(each, minlength=n_clusters)[:n_clusters].min() >= fewest]
-        cost, best = min(
-            ((cost_of(rows[tail], prices[tail], each, n_clusters), each) for each in options), key=lambda pair: pair[0]
-        )
+        costs = [cost_of(rows[tail], prices[tail], each, n_clusters) for each in options]
+        cost, best = min(costs), options[np.argmin(costs)]
         stack = factors, np.full(n - first, -1), np.zeros(n - first), np.zeros(n_clusters + 1, np.int64)
         depth = 0
         while depth >= 0:
             if budget.is_spent:
                 return reach
-            cost, depth, n_nodes = _branch(
-                rows[tail], prices[tail], bounds[tail], fewest, *stack, best, cost, depth, _WORK_PER_CALL // node_work
-            )
+            problem = rows[tail], prices[tail], bounds[tail], fewest
+            cost, depth, n_nodes = _branch(*problem, *stack, best, cost, depth, int(WORK_PER_CALL / node_work))
             budget.spend(n_nodes * node_work + 1e5)
         bounds[first] = cost
         reach = Reach(first, cost, best)

@@ -21,7 +21,7 @@ from clusterwise._parts.local_model import LeastSquares, LocalFit, LocalModel, S
 MOST_PASSES = 300
 _REFITS_PER_PASS = 100
 _LEAST_PENALTY = 1e-6  # keeps an inverse finite where a cluster's columns are collinear
-_WORK_PER_CALL = 3e8  # a tenth of a second or so, after which Ctrl-C and the deadline are checked
+WORK_PER_CALL = 3e8  # a tenth of a second or so, after which Ctrl-C and the deadline are checked
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,6 @@ class Solution:
     labels: Integers
     value: float
     work: float = 0.0
-    n_passes: int = 0
 
 
 @kernel
@@ -90,7 +89,7 @@ class Criterion:
         unit = None if self.unit is None else np.searchsorted(units, self.unit[rows])
         return replace(self, sample=self.sample[rows], locations=self.locations[rows], unit=unit)
 
-    def of_rows(self, labels: Integers) -> Integers:
+    def of_rows(self, labels: np.ndarray) -> np.ndarray:
         return labels if self.unit is None else labels[self.unit]
 
     def by_unit(self, values: Floats) -> Floats:
@@ -101,20 +100,16 @@ class Criterion:
         of_rows = self.of_rows(labels)
         return [self.model.fit(self.sample[np.flatnonzero(of_rows == k)], rng) for k in range(self.n_clusters)]
 
-    def losses_of(self, fit: LocalFit, centre: Floats) -> Floats:
-        residuals = self.sample.y - fit.predict(self.sample.Z)
-        offsets = self.locations - centre
+    def losses_from(self, members: Integers, rng: np.random.Generator) -> Floats:
+        """Each unit's loss in a cluster that is fitted to these rows."""
+        weight = self.sample.weight[members]
+        residuals = self.sample.y - self.model.fit(self.sample[members], rng).predict(self.sample.Z)
+        offsets = self.locations - weight @ self.locations[members] / weight.sum()
         return self.by_unit(np.einsum("ij,ij->i", residuals, residuals) + np.einsum("ij,ij->i", offsets, offsets))
-
-    def centre(self, members: Integers) -> Floats:
-        return self.sample.weight[members] @ self.locations[members] / self.sample.weight[members].sum()
 
     def losses(self, labels: Integers, clusters: Sequence[int], rng: np.random.Generator) -> Floats:
         """(units, clusters): each unit's loss in those clusters, fitted to their present members."""
-        members = [np.flatnonzero(self.of_rows(labels) == k) for k in clusters]
-        return np.column_stack(
-            [self.losses_of(self.model.fit(self.sample[each], rng), self.centre(each)) for each in members]
-        )
+        return np.column_stack([self.losses_from(np.flatnonzero(self.of_rows(labels) == k), rng) for k in clusters])
 
     def repaired(self, labels: Integers, rng: np.random.Generator) -> Integers:
         """Fill clusters that have too few rows with units that others can spare."""
@@ -135,18 +130,20 @@ class Criterion:
         units = np.arange(len(labels))
         unit_sizes = self.unit_sizes
         best = Solution(labels, np.inf)
-        for n_passes in range(most_passes + 1):
+        work = 0.0
+        for _ in range(most_passes + 1):
+            work += self.work_per_pass
             losses = self.losses(labels, range(self.n_clusters), rng)
             value = float(losses[units, labels].sum())
             # Components and other libraries' models may get worse in a pass.
             if value >= best.value * (1 - 1e-10):
                 break
-            best = Solution(labels, value, 0, n_passes)
+            best = Solution(labels, value)
             moved = reassign(losses, labels, unit_sizes, self.least, units)
             if self.is_late or np.array_equal(moved, labels):
                 break
             labels = moved
-        return replace(best, work=(n_passes + 1) * self.work_per_pass)
+        return replace(best, work=work)
 
     def exchange(
         self,
@@ -163,17 +160,17 @@ class Criterion:
         labels = labels.copy()
         penalty = max(getattr(self.model, "penalty", 0.0), _LEAST_PENALTY)
         arrays = with_ones(sample.Z), sample.y, sample.weight, self.locations
-        Z, Y, weight, locations = (np.ascontiguousarray(array) for array in arrays)
+        Z, Y, weight, locations = map(np.ascontiguousarray, arrays)
         points = ExchangeRows(Z, Y, weight, locations, penalty)
         state = State.empty(points, self.n_clusters)
         done = 0
         work = len(Z) * (Z.shape[1] + 8.0) * (self.n_clusters + Z.shape[1] / 4) * 2
         while True:
-            upcoming = temperatures[done : done + max(int(_WORK_PER_CALL / work), 8)]
+            upcoming = temperatures[done : done + max(int(WORK_PER_CALL / work), 8)]
             value, n_passes, converged = exchange_passes(points, state, labels, self.least, upcoming, rng)
             done += n_passes
             if converged or done == len(temperatures) or self.is_late:
-                return Solution(labels, value, 4e5 + (done + 2) * work, done)
+                return Solution(labels, value, 4e5 + (done + 2) * work)
 
     def _exchange_by_refitting(self, labels: Integers, temperatures: Floats, rng: np.random.Generator) -> Solution:
         """The exchange for other local models.
@@ -200,7 +197,7 @@ class Criterion:
                 best = Solution(labels, value)
             elif temperature == 0 or self.is_late:
                 break
-        return replace(best, work=(n_refits / self.n_clusters + 3 * done) * self.work_per_pass, n_passes=done)
+        return replace(best, work=(n_refits / self.n_clusters + 3 * done) * self.work_per_pass)
 
     def polished(self, solution: Solution, work: float, rng: np.random.Generator) -> Solution:
         """Try single moves, each judged after refitting both clusters, for as many whole passes as `work` allows.
@@ -212,7 +209,11 @@ class Criterion:
             return solution
         labels = solution.labels.copy()
         unit_sizes = self.unit_sizes
-        costs = np.array([self._cost(labels == k, rng) for k in range(self.n_clusters)])
+
+        def cost(is_member: Mask) -> float:
+            return float(self.losses_from(np.flatnonzero(self.of_rows(is_member)), rng)[is_member].sum())
+
+        costs = np.array([cost(labels == k) for k in range(self.n_clusters)])
         for _ in range(n_passes):
             before = labels.copy()
             for unit, own in enumerate(before):
@@ -220,7 +221,7 @@ class Criterion:
                     continue
                 is_unit = np.arange(len(labels)) == unit
                 # The unit's own cluster is refitted without it, and every other one with it.
-                changed = np.array([self._cost((labels == k) ^ is_unit, rng) for k in range(self.n_clusters)])
+                changed = np.array([cost((labels == k) ^ is_unit) for k in range(self.n_clusters)])
                 rises = changed - costs
                 other = min((k for k in range(self.n_clusters) if k != own), key=rises.item)
                 if rises[own] + rises[other] < -1e-10 * costs.sum():
@@ -229,11 +230,6 @@ class Criterion:
             if np.array_equal(labels, before):
                 break
         return Solution(labels, float(costs.sum())) if costs.sum() < solution.value else solution
-
-    def _cost(self, is_member: Mask, rng: np.random.Generator) -> float:
-        """What a cluster of these units adds to the criterion."""
-        rows = np.flatnonzero(is_member if self.unit is None else is_member[self.unit])
-        return float(self.losses_of(self.model.fit(self.sample[rows], rng), self.centre(rows))[is_member].sum())
 
     def descend(self, labels: Integers, rng: np.random.Generator) -> Solution:
         """Find a local optimum, by exchange where rank-one updates make that cheap, and else by batch steps."""

@@ -39,9 +39,8 @@ class State(NamedTuple):
     @classmethod
     def empty(cls, points: ExchangeRows, K: int) -> "State":
         n, m = points.Z.shape
-        q = points.Y.shape[1]
-        r = points.locations.shape[1]
-        inverse, coef, leverage, centre = (np.zeros(shape) for shape in [(K, m, m), (K, q, m), (n, K), (K, r)])
+        shapes = (K, m, m), (K, points.Y.shape[1], m), (n, K), (K, points.locations.shape[1])
+        inverse, coef, leverage, centre = map(np.zeros, shapes)
         return cls(inverse, coef, leverage, centre, np.zeros(K), np.zeros(K, np.int64))
 
 

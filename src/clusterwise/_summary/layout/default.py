@@ -1,4 +1,4 @@
-"""The layout for the default predictor, in the reader's order: how good, which segments, what matters, and how."""
+"""The layout for the default predictor: its errors, segments, important columns and equations."""
 
 from typing import Any
 
@@ -15,14 +15,14 @@ from clusterwise._summary.blocks import (
     Pictures,
     Section,
     Shares,
-    Table,
+    TableBlock,
     TreeDiagram,
     headed,
 )
 from clusterwise._summary.layout import shared
 from clusterwise._summary.layout.errors import error_section
-from clusterwise._summary.layout.shared import MOST_TERMS, Detail, View
-from clusterwise._summary.words import brief, joined, percent
+from clusterwise._summary.layout.shared import Detail, View
+from clusterwise._summary.words import MOST_TERMS, brief, joined, percent
 
 _FEW_TERMS = 4
 _MOST_ON_PAGE = 12  # of the columns that matter, and of the effects that differ
@@ -82,8 +82,8 @@ def _drivers(summary: dict[str, Any], view: View) -> Section:
     return [*section, Pictures(view.effects), Paragraph(of_pictures, "aside")] if view.effects else section
 
 
-def side_by_side(summary: dict[str, Any], rows: list[list[str]]) -> Table:
-    return Table(["", *(each["name"] for each in summary["clusters"])], rows, of_clusters=True)
+def side_by_side(summary: dict[str, Any], rows: list[list[str]]) -> TableBlock:
+    return TableBlock(["", *(each["name"] for each in summary["clusters"])], rows, of_clusters=True)
 
 
 def _segments(summary: dict[str, Any], view: View) -> list[Section]:
@@ -98,9 +98,8 @@ def _segments(summary: dict[str, Any], view: View) -> list[Section]:
         [summary["subject"] if "classes" in summary else f"mean {summary['subject']}", *means],
     ]
     if summary["family"] != "gaussian" and all(cluster.get("unseen_expected") for cluster in clusters):
-        rows.append(
-            ["actual over expected", *(f"{each['unseen_actual'] / each['unseen_expected']:.2f}" for each in clusters)]
-        )
+        ratios = [f"{each['unseen_actual'] / each['unseen_expected']:.2f}" for each in clusters]
+        rows.append(["actual over expected", *ratios])
     if effects := drivers.differences(summary, view.is_full or view.is_page)[: None if view.is_full else _MOST_ON_PAGE]:
         rows += [[f"Effects on {drivers.effect_of(summary)} that differ"], *effects]
     table = side_by_side(summary, rows)
@@ -118,9 +117,8 @@ def _card(summary: dict[str, Any], cluster: dict[str, Any], view: View) -> Card:
     if not (view.is_page and is_one_of_several):
         blocks.append(Equation(_own_terms(summary, cluster, view), "THEN" if is_one_of_several else ""))
     curves = [Equation(line) for line in readable.effect_lines(summary, cluster, view.is_full, "own ")]
-    factors = Paragraph(
-        readable.factor_pieces(summary, cluster if is_one_of_several else None, _most_terms(view)), "aside"
-    )
+    pieces = readable.factor_pieces(summary, cluster if is_one_of_several else None, _most_terms(view))
+    factors = Paragraph(pieces, "aside")
     if view.is_page or view.is_full:
         blocks.append(Paragraph(readable.segment_facts(summary, cluster)))
     if view.is_page:
@@ -159,9 +157,8 @@ def _equations(summary: dict[str, Any], view: View) -> Section:
             side_by_side(summary, readable.own_coefficients(summary)),
         )
         if (common := summary["common_pieces"]) and Detail.COMMON_TERMS <= view.detail < Detail.FULL:
-            section.append(
-                Equation(["Common terms:", *(common if view.is_page else shared.first_terms(common, MOST_TERMS))])
-            )
+            shown = common if view.is_page else shared.first_terms(common, MOST_TERMS)
+            section.append(Equation(["Common terms:", *shown]))
     if view.detail >= Detail.FACTORS and summary["n_clusters"] > 1:
         section.append(Paragraph(readable.factor_pieces(summary, None, _most_terms(view)), "aside"))
     if view.detail >= Detail.CURVES and (lines := readable.effect_lines(summary, summary, view.is_full)):
@@ -189,3 +186,42 @@ def _left_out(summary: dict[str, Any], view: View) -> Section:
     if view.detail < Detail.HOUSEKEEPING and summary["housekeeping"]:
         parts.append(count(len(summary["housekeeping"]), "more note"))
     return [Paragraph(f"The full summary (--full) has {joined(parts)}.")] if parts else []
+
+
+def labels_layout(summary: dict[str, Any], view: View) -> list[Section]:
+    """For three or more labels: the errors and the segments that they share, and then each label's part."""
+    how = "Each label has a model against the rest. Its chances below are from before all are scaled to sum to 1."
+    model: list[Section] = [*_label_segments(summary), given_terms(summary), [Paragraph(how)]]
+    has_equations = view.detail >= Detail.COMMON_TERMS
+    for position, own in enumerate(summary["labels"]):
+        label = summary | own
+        model.append(_label_drivers(label, view, position))
+        equations = equation_sections(label, view) if has_equations else []
+        if view.is_page:
+            equations = [[Details("The equations", [block for section in equations for block in section])]]
+        model += equations
+    errors: Section = [*error_section(summary), Pictures(view.pictures)]
+    if not has_equations:
+        model.append([Paragraph("The full summary (--full) has each label's equations.")])
+    body = [*model, errors] if view.is_page else [errors, *model]
+    return [*shared.opening(summary, view), *body, shared.closing_notes(summary, view)]
+
+
+def _label_segments(summary: dict[str, Any]) -> list[Section]:
+    evidence: Section = [Paragraph(sentence) for sentence in evidence_of(summary)]
+    if summary["n_clusters"] == 1:
+        return [headed("One segment", *evidence)]
+    rows = [["share", *(percent(cluster["share"]) for cluster in summary["clusters"])]]
+    for label in summary["labels"]:
+        rows.append([label["subject"], *(percent(cluster["mean_target"]) for cluster in label["clusters"])])
+    return [[Heading("The segments"), Paragraph(summary["story"]["text"]), side_by_side(summary, rows)], evidence]
+
+
+def _label_drivers(label: dict[str, Any], view: View, position: int) -> Section:
+    is_short = not (view.is_full or view.is_page)
+    shown = drivers.leading_drivers(label, drivers.FEW_DRIVERS) if is_short else drivers.leading_drivers(label)
+    section: Section = [Heading(f"What moves {label['subject']}")]
+    section.append(Shares([(each["importance"], each["text"]) for each in shown]) if shown else Paragraph("No column."))
+    if not is_short and (effects := drivers.differences(label, view.is_full)):
+        section.append(side_by_side(label, [[f"Effects on {drivers.effect_of(label)} that differ"], *effects]))
+    return [*section, *(Pictures(own) for own in view.by_label[position : position + 1])]

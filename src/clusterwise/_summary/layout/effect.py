@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from clusterwise._summary.blocks import Cards, Items, Paragraph, Pictures, Section, Table, Title, headed
+from clusterwise._summary.blocks import Cards, Items, Paragraph, Pictures, Section, TableBlock, Title, headed
 from clusterwise._summary.layout import shared
 from clusterwise._summary.layout.errors import error_section
 from clusterwise._summary.layout.shared import View
@@ -13,7 +13,7 @@ def effect_layout(summary: dict[str, Any], view: View) -> list[Section]:
     clusters = summary["clusters"] if summary["n_clusters"] > 1 else []
     rows = [row for owner in (*clusters, summary) for row in _rows(owner)]
     arm = ["arm"] if len(summary["arms"]) > 1 else []
-    table = Table(["segment", *arm, "rows", "estimate", "std. error", "lower", "upper"], rows)
+    table = TableBlock(["segment", *arm, "rows", "estimate", "std. error", "lower", "upper"], rows)
     return [
         [Title(summary["title"], shared.sizes(summary))],
         _findings(summary, clusters, view),

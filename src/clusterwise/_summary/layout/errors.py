@@ -7,12 +7,10 @@ from itertools import permutations
 from typing import Any
 
 from clusterwise._core.words import count
-from clusterwise._summary.blocks import Heading, Paragraph, Section, Table, headed
-from clusterwise._summary.words import figure
+from clusterwise._summary.blocks import Heading, Paragraph, Section, TableBlock, headed
+from clusterwise._summary.words import MOST_LISTED, figure
 
-_MOST_TARGETS = 8
 _WIDTHS = (20, 9, 9, 8)  # so that the columns stand in the same place for every model
-_NOVEL = {"new_entities": "Error on new entities", "later_dates": "Error on later dates"}
 
 
 def error_section(summary: dict[str, Any]) -> Section:
@@ -24,7 +22,7 @@ def error_section(summary: dict[str, Any]) -> Section:
         rows: list[tuple[str, ...]] = []
         for name, figures in _figures_by_target(summary):
             rows += [(name,)] * bool(name) + _error_rows(summary, figures)
-        table = Table(["", *_error_headings(validation)], rows, widths=_WIDTHS)
+        table = TableBlock(["", *_error_headings(validation)], rows, widths=_WIDTHS)
         section += [
             Heading(f"Error on {count(validation['n_rows'], 'held-out row')}", validation["scheme"]),
             table,
@@ -32,14 +30,15 @@ def error_section(summary: dict[str, Any]) -> Section:
         ]
         if "confusions" in validation:
             section += _confusions(validation["confusions"], summary.get("classes", summary["targets"]))
-        for kind, title in _NOVEL.items():
+        for kind in ("new_entities", "later_dates"):
             if figures := validation.get(kind):
+                title = f"Error on {kind.replace('_', ' ')}"
                 section += [Heading(title, figures["scheme"]), replace(table, rows=_error_rows(summary, figures))]
     if "training" in summary and summary["n_clusters"] > 1:
         mse = summary["training"]["mse"]
         section += [
             Heading("Training fit, with each row's cluster chosen by its target", "not a prediction"),
-            Table(["", "RMSE", "MSE"], [["this model", figure(math.sqrt(mse)), figure(mse)]], widths=_WIDTHS[:3]),
+            TableBlock(["", "RMSE", "MSE"], [["this model", figure(math.sqrt(mse)), figure(mse)]], widths=_WIDTHS[:3]),
         ]
     return section
 
@@ -51,24 +50,24 @@ def _censored_section(figures: dict[str, Any]) -> Section:
         ("this model", figure(figures["log_likelihood"]), f"{figures['concordance']:.3f}"),
     ]
     heading = Heading(f"Fit to {count(figures['n_rows'], 'held-out row')}, with their censoring", figures["scheme"])
-    return [heading, Table(["", "log-likelihood a row", "concordance"], rows)]
+    return [heading, TableBlock(["", "log-likelihood a row", "concordance"], rows)]
 
 
 def _confusions(shares: list[list[float]], labels: list[Any]) -> Section:
     """Of many labels, only the commonest mistakes."""
     heading = Heading("Confusions", "shares of those rows, by actual label and by predicted one")
-    if len(labels) <= _MOST_TARGETS:
+    if len(labels) <= MOST_LISTED:
         rows = [[f"is {label}", *(f"{share:.1%}" for share in own)] for label, own in zip(labels, shares, strict=True)]
-        return [heading, Table(["", *(f"as {label}" for label in labels)], rows)]
+        return [heading, TableBlock(["", *(f"as {label}" for label in labels)], rows)]
     mistakes = [(shares[a][b], f"{labels[a]} as {labels[b]}") for a, b in permutations(range(len(labels)), 2)]
-    rows = [[name, f"{share:.1%}"] for share, name in sorted(mistakes, reverse=True)[:_MOST_TARGETS] if share]
-    return headed(heading, Table(["", "share"], rows))
+    rows = [[name, f"{share:.1%}"] for share, name in sorted(mistakes, reverse=True)[:MOST_LISTED] if share]
+    return headed(heading, TableBlock(["", "share"], rows))
 
 
 def _figures_by_target(summary: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]:
     """Under no name where there is one target, or too many to list."""
     validation = summary["validation"]
-    if "by_target" not in validation or len(summary["targets"]) > _MOST_TARGETS:
+    if "by_target" not in validation or len(summary["targets"]) > MOST_LISTED:
         return [("", validation)]
     figures = validation["by_target"].items()
     return [(name, {key: values[j] for key, values in figures}) for j, name in enumerate(summary["targets"])]
@@ -120,18 +119,14 @@ def _ranking_sentences(figures: dict[str, Any]) -> list[str]:
 
 
 def _interval_sentences(summary: dict[str, Any]) -> list[str]:
-    """How sure the headline errors of the whole model are."""
+    """The confidence intervals of the whole model's headline errors."""
     intervals = summary["validation"]["intervals"]
-    shown: dict[str, Iterable[str]]
-    if "auc" in intervals:
-        shown = {"log loss": map(figure, intervals["log_loss"]), "AUC": map("{:.3f}".format, intervals["auc"])}
-    elif "log_loss" in intervals:
-        shown = {"log loss": map(figure, intervals["log_loss"])}
-    elif "deviance" in intervals:
-        shown = {"deviance": map(figure, intervals["deviance"])}
+    shown: dict[str, Iterable[str]] = {}
+    if measure := next((name for name in ("log_loss", "deviance") if name in intervals), None):
+        shown[measure.replace("_", " ")] = map(figure, intervals[measure])
     elif "mse" in intervals and len(summary["targets"]) == 1:
-        shown = {"RMSE": (figure(math.sqrt(end)) for end in intervals["mse"])}
-    else:
-        return []
+        shown["RMSE"] = (figure(math.sqrt(end)) for end in intervals["mse"])
+    if "auc" in intervals:
+        shown["AUC"] = map("{:.3f}".format, intervals["auc"])
     ranges = [f"{name} {' to '.join(ends)}" for name, ends in shown.items()]
-    return [f"95% interval for the last row: {'; '.join(ranges)}."]
+    return [f"95% interval for the last row: {'; '.join(ranges)}."] if ranges else []

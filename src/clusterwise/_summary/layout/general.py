@@ -5,14 +5,13 @@ from operator import itemgetter
 from typing import Any
 
 from clusterwise._core.words import count
-from clusterwise._summary.blocks import Card, Cards, Equation, Heading, Paragraph, Pictures, Section, Table, headed
+from clusterwise._summary.blocks import Card, Cards, Equation, Heading, Paragraph, Pictures, Section, TableBlock, headed
 from clusterwise._summary.equations import equations_of
 from clusterwise._summary.layout import shared
 from clusterwise._summary.layout.errors import error_section
-from clusterwise._summary.layout.shared import View
-from clusterwise._summary.words import figure, noun
+from clusterwise._summary.layout.shared import View, p_text
+from clusterwise._summary.words import MOST_LISTED, MOST_TERMS, figure, noun
 
-_MOST_TARGETS = 4
 _MOST_ESTIMATES = 600  # on a page
 
 
@@ -50,7 +49,7 @@ def _estimates(summary: dict[str, Any], view: View) -> Section:
         rows.append([f"Class {cluster}: other parameters"])
         rows += [[row["term"], *shared.estimate_cells(row)[:2], "-"] for row in own]
     rest = [Paragraph("The JSON summary has the rest.", "aside")] if is_cut else []
-    return headed("Estimates", Table(["term", "estimate", "std. error", "p"], rows), *rest)
+    return headed("Estimates", TableBlock(["term", "estimate", "std. error", "p"], rows), *rest)
 
 
 def _equation_heading(row: dict[str, Any]) -> str:
@@ -60,11 +59,11 @@ def _equation_heading(row: dict[str, Any]) -> str:
 
 def _wald_tests(summary: dict[str, Any]) -> Section:
     rows = [
-        [test["term"], figure(test["statistic"]), str(test["df"]), shared.p_text(test["p_value"])]
+        [test["term"], figure(test["statistic"]), str(test["df"]), p_text(test["p_value"])]
         for test in summary.get("wald_tests", ())
     ]
     heading = "Wald tests that a coefficient is the same in all classes"
-    return headed(heading, Table(["term", "statistic", "df", "p"], rows))
+    return headed(heading, TableBlock(["term", "statistic", "df", "p"], rows))
 
 
 def _card(summary: dict[str, Any], cluster: dict[str, Any], view: View) -> Card:
@@ -75,7 +74,7 @@ def _card(summary: dict[str, Any], cluster: dict[str, Any], view: View) -> Card:
         remark = "No simple rule on the inputs picks them out"
     elif has_rule and not rule.get("exact"):
         remark = f"The rule finds {rule['recall']:.0%} of them, and {rule['precision']:.0%} of its picks are right"
-    most = shared.MOST_TERMS
+    most = MOST_TERMS
     if view.is_page:  # cards are narrow, and every term is a click away
         most = 12 if summary["n_clusters"] <= 4 else 7
     lines = _consequences(cluster, view.is_full, most)
@@ -94,7 +93,7 @@ def _consequences(cluster: dict[str, Any], full: bool, most: int) -> list[list[s
     if not equations:
         return [[f"a {cluster['model']} predicts"]] if "model" in cluster else []
     lines = []
-    for equation in equations if full else equations[:_MOST_TARGETS]:
+    for equation in equations if full else equations[:MOST_LISTED]:
         pieces = shared.all_terms(equation) if full else shared.first_terms(equation["pieces"], most)
         lines.append([*pieces, "+ smoother"] if "smoother" in cluster else pieces)
     if len(lines) < len(equations):
@@ -113,21 +112,14 @@ def _cluster_facts(cluster: dict[str, Any], full: bool) -> list[list[str]]:
     lines = []
     if "weight" in cluster:
         figures = {"weight": cluster["weight"], **cluster["parameters"], "mean posterior": cluster["mean_posterior"]}
-        facts = [f"{name} {value:.4g};" for name, value in figures.items()] + [
-            f"separation {cluster['separation']:.2f}"
-        ]
+        facts = [f"{name} {value:.4g};" for name, value in figures.items()]
+        facts.append(f"separation {cluster['separation']:.2f}")
         lines.append([f"known as {cluster['known_as']};", *facts] if "known_as" in cluster else facts)
     for kind in ("block", "variable") if "block_importance" in cluster else ():
-        lines.append(
-            [
-                f"{kind} importance:",
-                *(f"{name} {share:.0%}" for name, share in strongest(cluster[f"{kind}_importance"])),
-            ]
-        )
+        shares = [f"{name} {share:.0%}" for name, share in strongest(cluster[f"{kind}_importance"])]
+        lines.append([f"{kind} importance:", *shares])
     if "centre_r2" in cluster:
-        lines.append(
-            [f"training R² {cluster['centre_r2']:.2f} for centres and {cluster['range_r2']:.2f} for half-ranges"]
-        )
+        lines.append(["training R² {centre_r2:.2f} for centres and {range_r2:.2f} for half-ranges".format_map(cluster)])
     for number, axis in enumerate(cluster.get("axes", ())):
         loadings = [f"{value:+.2f} {name}" for name, value in strongest(axis["loadings"])]
         lines.append([f"axis {number} ({axis['share']:.0%} of its variance):", *loadings])

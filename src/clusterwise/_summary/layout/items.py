@@ -3,11 +3,10 @@
 from typing import Any
 
 from clusterwise._core.words import count
-from clusterwise._summary.blocks import Items, Paragraph, Pictures, Section, Table, Title, headed
+from clusterwise._summary.blocks import Items, Paragraph, Pictures, Section, TableBlock, Title, headed
 from clusterwise._summary.layout.shared import View, criteria, estimate_cells, sizes
-from clusterwise._summary.words import figure
+from clusterwise._summary.words import MOST_LISTED, figure
 
-_MOST_PAIRS = 5
 _LARGE_RESIDUAL = 3.84  # the 5% point of chi-squared with one degree of freedom, the usual rule of thumb
 
 
@@ -54,13 +53,6 @@ def _with_error(row: dict[str, Any], is_share: bool) -> str:
     return f"{written(row['estimate'])} ({'-' if row['std_error'] is None else written(row['std_error'])})"
 
 
-def _class_headings(summary: dict[str, Any]) -> list[str]:
-    return [
-        f"class {each['cluster']}" + (f", {each['known_as']}" if "known_as" in each else "")
-        for each in summary["clusters"]
-    ]
-
-
 def _profiles(summary: dict[str, Any]) -> Section:
     """An item of two levels shows only the later one."""
     by_item: dict[str, dict[str | None, list[str]]] = {}
@@ -76,7 +68,8 @@ def _profiles(summary: dict[str, Any]) -> Section:
         for level, cells in list(by_level.items())[1 if len(by_level) == 2 else 0 :]:
             rows.append([f"mean of {item}" if level is None else f"{item} = {level}", *cells])
     rows += [[name, *cells] for name, cells in by_parameter.items()]
-    return headed("What each class answers, with standard errors", Table(["", *_class_headings(summary)], rows))
+    names = [", ".join(filter(None, [f"class {k['cluster']}", k.get("known_as")])) for k in summary["clusters"]]
+    return headed("What each class answers, with standard errors", TableBlock(["", *names], rows))
 
 
 def _membership(summary: dict[str, Any]) -> Section:
@@ -85,7 +78,7 @@ def _membership(summary: dict[str, Any]) -> Section:
         for row in summary["estimates"]
         if row["equation"] == "membership"
     ]
-    return headed("Who is in which: the log odds to class 0", Table(["", "estimate", "std. error", "p"], rows))
+    return headed("Who is in which: the log odds to class 0", TableBlock(["", "estimate", "std. error", "p"], rows))
 
 
 def _classification(summary: dict[str, Any]) -> Section:
@@ -94,10 +87,10 @@ def _classification(summary: dict[str, Any]) -> Section:
         for k, assigned in enumerate(summary["classification"] or ()):
             rows.append([f"class {k}", *(f"{each / (sum(assigned) or 1):.3f}" for each in assigned)])
     headings = [f"to {k}" for k in range(summary["n_clusters"])]
-    return headed("Where the members of each class are assigned", Table(["", *headings], rows))
+    return headed("Where the members of each class are assigned", TableBlock(["", *headings], rows))
 
 
 def _residuals(summary: dict[str, Any], full: bool) -> Section:
-    pairs = summary["bivariate_residuals"][: None if full else _MOST_PAIRS]
+    pairs = summary["bivariate_residuals"][: None if full else MOST_LISTED]
     rows = [[f"{pair['item']} and {pair['other_item']}", f"{pair['residual']:.2f}"] for pair in pairs]
-    return headed("Bivariate residuals, the largest first", Table(["", "X² / df"], rows))
+    return headed("Bivariate residuals, the largest first", TableBlock(["", "X² / df"], rows))

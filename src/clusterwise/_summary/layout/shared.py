@@ -17,16 +17,15 @@ from clusterwise._summary.blocks import (
     Paragraph,
     Picture,
     Section,
-    Table,
+    TableBlock,
     Title,
     headed,
 )
-from clusterwise._summary.layout.findings import caveats, covariance_sentences, findings
-from clusterwise._summary.words import figure, noun
+from clusterwise._summary.drivers import FEW_DRIVERS, leading_drivers
+from clusterwise._summary.words import MOST_LISTED, figure, joined, noun
 
-MOST_TERMS = 24
-_MOST_CLUSTERS = 8
 _MOST_CHARACTERS = 600_000  # of all the equations on a page
+_LOOSE_RULE = 0.7
 
 
 class Detail(IntEnum):
@@ -65,7 +64,7 @@ class View:
         return list(blocks) if self.is_page else []
 
     def clusters(self, summary: dict[str, Any]) -> list[dict[str, Any]]:
-        return list(summary["clusters"][: None if self.is_full or self.is_page else _MOST_CLUSTERS])
+        return list(summary["clusters"][: None if self.is_full or self.is_page else MOST_LISTED])
 
 
 def sizes(summary: dict[str, Any]) -> str:
@@ -138,10 +137,10 @@ def cluster_error(summary: dict[str, Any], cluster: dict[str, Any], view: View) 
     if cluster.get("unseen_mse") is None or "deviance" in (summary["validation"] or {}):
         return []
     rmse = figure(math.sqrt(cluster["unseen_mse"]))
-    return view.on_page(Paragraph(f"Unseen rows sent here are missed by {rmse}.", "aside"))
+    return view.on_page(Paragraph(f"The RMSE of its held-out rows is {rmse}.", "aside"))
 
 
-def criteria(summary: dict[str, Any], keys: Sequence[str]) -> Table:
+def criteria(summary: dict[str, Any], keys: Sequence[str]) -> TableBlock:
     """The information criteria of each number of latent classes that was tried."""
     labels = {"log_likelihood": "log-lik.", "n_parameters": "df", "adjusted_bic": "adj. BIC", "entropy": "entropy"}
     tried = summary["selection"] if len(summary["selection"]) > 1 else [summary]
@@ -154,7 +153,7 @@ def criteria(summary: dict[str, Any], keys: Sequence[str]) -> Table:
         if not row["sound"]:
             label += " degenerate"
         rows.append([label, *(f"{row[key]:.2f}" if isinstance(row[key], float) else str(row[key]) for key in keys)])
-    return Table(["classes", *(labels.get(key, key.upper()) for key in keys)], rows)
+    return TableBlock(["classes", *(labels.get(key, key.upper()) for key in keys)], rows)
 
 
 def p_text(p_value: float) -> str:
@@ -165,8 +164,92 @@ def estimate_cells(row: dict[str, Any]) -> list[str]:
     """The estimate, its standard error and its p-value."""
     estimate = row["estimate"]
     error = row["std_error"]
-    p_value = math.erfc(abs(estimate) / error / math.sqrt(2)) if error else None
-    return [
-        figure(estimate),
-        *(["-", "-"] if p_value is None else [figure(error), p_text(p_value)]),
+    if not error:
+        return [figure(estimate), "-", "-"]
+    return [figure(estimate), figure(error), p_text(math.erfc(abs(estimate) / error / math.sqrt(2)))]
+
+
+def findings(summary: dict[str, Any], drivers: Sequence[str]) -> list[str]:
+    shares = [cluster["share"] for cluster in summary["clusters"]]
+    rows = count(summary["n_rows"], "row")
+    if len(shares) == 1:
+        sentences = [f"One model describes all {rows}."]
+    elif "tree" in summary:
+        sentences = []  # the story follows in a paragraph of its own
+    else:
+        smallest = f"{min(shares):.1%}" if min(shares) < 0.01 else f"{min(shares):.0%}"
+        whole = "the exposure" if summary.get("exposure") else "them"
+        sentences = [
+            f"The {rows} fall into {len(shares)} {noun(summary, 2)}, the largest with {max(shares):.0%} "
+            f"of {whole} and the smallest with {smallest}."
+        ]
+        if "grid" in summary:
+            sentences.append("Each has its own kind of curve, or its own coefficient function.")
+        elif drivers and any(cluster["rule"]["helps"] for cluster in summary["clusters"]):
+            sentences.append(f"They differ most in {joined(drivers)}.")
+        elif "target" in summary:
+            sentences.append("No single input sets them apart: they differ in how the target follows from them.")
+    accuracy = _accuracy(summary) if summary.get("validation") else []
+    if leading := [driver["column"] for driver in leading_drivers(summary, FEW_DRIVERS)]:
+        sentences.append(f"The predictions depend most on {joined(leading)}.")
+    return [*accuracy, *sentences, *summary["assurances"]]
+
+
+def covariance_sentences(summary: dict[str, Any]) -> list[str]:
+    """For a Bayesian clustering, alone or within CPLR."""
+    if "covariance" not in summary:
+        return []
+    relation = "correlated" if summary["covariance"] == "full" else "independent"
+    return [f"Covariance {summary['covariance']}: within a cluster, the numeric columns are taken as {relation}."]
+
+
+def _accuracy(summary: dict[str, Any]) -> list[str]:
+    validation = summary["validation"]
+    figures = validation
+    if "by_target" in validation:
+        figures = {key: values[0] for key, values in validation["by_target"].items()}
+    models = "", "equations_", "baseline_"
+    if "auc" in figures:
+        claim = "has an AUC of {}"
+        own, readable, line = (f"{figures[f'{model}auc']:.3f}" for model in models)
+    elif "accuracy" in figures:
+        claim = "gets {} of the labels right"
+        own, readable, line = (f"{figures.get(f'{model}accuracy', 0):.1%}" for model in models)
+    elif "deviance" in figures:
+        claim = "has a mean deviance of {}"
+        own, readable, line = (figure(figures[f"{model}deviance"]) for model in models)
+    else:
+        claim = "is off by {} (root mean square)"
+        own, readable, line = (figure(math.sqrt(figures.get(f"{model}mse") or 0)) for model in models)
+    rows = f"On {count(validation['n_rows'], 'held-out row')}"
+    if "tree" in summary and summary["correction"]:
+        sentence = f"{rows}, the readable model shown here {claim.format(readable)}, and with its correction {own}."
+    else:
+        sentence = f"{rows}, the model {claim.format(own)}."
+    sentences = [sentence, f"For one linear model that figure is {line}."]
+    if figures.get("lift"):
+        top = figures["calibration"][-1]["share"]
+        sentences.append(f"The {top:.0%} that it ranked highest came to {figures['lift']:.1f} times the average.")
+    if "deviance" not in figures and figures["mse"] < figures["variance"]:
+        r2 = min(1 - figures["mse"] / figures["variance"], 0.999)
+        sentences.append(f"The model explains {r2:.1%} of the variance.")
+    return sentences
+
+
+def caveats(summary: dict[str, Any]) -> list[str]:
+    """The summary's caveats, and what holds for any model of this kind."""
+    rules = [cluster["rule"] for cluster in summary["clusters"]]
+    told_elsewhere = {*summary["alarms"], *summary["assurances"], *summary["housekeeping"]}
+    points = [note for note in summary["notes"] if note not in told_elsewhere]
+    loose = [
+        str(k) for k, rule in enumerate(rules) if rule["helps"] and min(rule["precision"], rule["recall"]) < _LOOSE_RULE
     ]
+    if loose:
+        points.append(f"The rule is only a rough guide to {noun(summary, len(loose))} {', '.join(loose)}.")
+    if "target" in summary and not summary.get("validation"):
+        points.append("The error on held-out rows was not measured.")
+    if "target" in summary:
+        points.append(
+            "The equations show what goes together in this table, not what causes what, and only within its range."
+        )
+    return points
