@@ -26,9 +26,8 @@ from clusterwise.files._parquet import PARQUET, row_groups
 from clusterwise.files._spreadsheet import EXACT_WHOLE_NUMBERS, FIRST_EXCEL_DAY
 
 _DELIMITER_OF = {".csv": ",", ".txt": ",", ".tsv": "\t"}
-# Excel's limits, less a row for the header.
 _EXCEL_FORMATS = {"date": "yyyy-mm-dd", "time": "yyyy-mm-dd hh:mm:ss", "duration": "[h]:mm:ss"}
-_EXCEL_ROWS = 1_048_575
+_EXCEL_ROWS = 1_048_575  # the format's limit, less a row for the header
 _EXCEL_COLUMNS = 16_384  # the format's limit
 _EXCEL_CHARACTERS = 32_767  # the format's limit for a cell
 _GZIP_LEVEL = 6  # that of the gzip program; Python's default of 9 is much slower for little gain
@@ -136,14 +135,13 @@ def write_csv(
     """
     for number, frame in enumerate(_pieces(frames)):
         names = _defused(pd.Series(frame.columns))
-        safe = frame.apply(lambda column: column if cells_of(column).text is None else _defused(column))
+        safe = frame.apply(_for_csv, decimal=decimal)
         texts = [names, *(column for _, column in safe.items() if column.dtype == spelling.TEXT)]
         # The csv module quotes only the line end that it writes, but readers also end a line at a carriage return.
         has_return = any(text.str.contains("\r", regex=False).any() for text in texts)
         safe.to_csv(
             stream,
             sep=delimiter,
-            decimal=decimal,
             header=list(names) if number == 0 else False,
             index=False,
             quoting=csv.QUOTE_ALL if has_return else csv.QUOTE_MINIMAL,
@@ -154,6 +152,14 @@ def write_csv(
 
 def _pieces(frames: pd.DataFrame | Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
     return iter([frames] if isinstance(frames, pd.DataFrame) else frames)
+
+
+def _for_csv(column: pd.Series, decimal: str) -> pd.Series:
+    if column.dtype.kind != "f":
+        return column if cells_of(column).text is None else _defused(column)
+    # Arrow spells floats ten times as fast as pandas does, and as exactly.
+    text = pd.Series(pa.array(column).cast(pa.string()), column.index, spelling.TEXT)
+    return text.str.replace(".", decimal, regex=False)
 
 
 def _defused(column: pd.Series) -> pd.Series:

@@ -65,7 +65,7 @@ STEPS: Steps = {
     "AutoClusterwiseRegressor": lambda old: _auto_estimator(old).changed(exposure=None),
     "AutoClusterwiseClassifier": _auto_estimator,
     "LatentClassRegressor": lambda old: _estimator(old).changed(weighting="auto"),
-    "latent_reader": lambda old: old.changed(weighting=None, missing_values=()),
+    "latent_reader": lambda old: old.changed(weighting=None, named_gaps=()),
     "latent_criteria": lambda old: old.changed(**dict.fromkeys(_FURTHER_CRITERIA.split())),
     "standard_errors": lambda old: old.changed(root=None),
     "latent_report": lambda old: old.changed(classification=None, bivariate_residuals=None),
