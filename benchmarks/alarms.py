@@ -102,7 +102,7 @@ DESIGNS = {
 }
 
 
-def faults(folder=None, n_fits=20, n_batches=10):
+def faults(folder=None, n_fits=50, n_batches=10):
     print_header("new rows, and the fault", "batches", "false alarms", "faults found")
     for label, (draw, family, n_training, n_new) in DESIGNS.items():
         alarms = defaultdict(list)
