@@ -1,8 +1,8 @@
 from ._auto.classifier import AutoClusterwiseClassifier as AutoClusterwiseClassifier
 from ._auto.estimator import AutoClusterwiseRegressor as AutoClusterwiseRegressor
 from ._base.estimator import load as load
+from ._comparison.entry import Comparison as Comparison
 from ._comparison.entry import compare as compare
-from ._comparison.result import Comparison as Comparison
 from ._cplr.bayesian_search import BayesianClustering as BayesianClustering
 from ._cplr.estimator import PartialLinearRegressor as PartialLinearRegressor
 from ._cplr.estimator import PreclusteredRegressor as PreclusteredRegressor

@@ -9,14 +9,15 @@ import pandas as pd
 from clusterwise._auto.correction.fit import Effort
 from clusterwise._auto.fitting import Draft
 from clusterwise._auto.request import Request
+from clusterwise._base.baseline import linear_baseline
 from clusterwise._core.parallel import in_blocks, parallel_map
 from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._core.weighted import Scaling, sums_by
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows, dense_ranks
 from clusterwise._data.schema import LEAST_POOL
-from clusterwise._effect.question import Question, takes_every_value, usable_rows, varies_within_groups
-from clusterwise._parts.level_effects import level_codes, level_means
+from clusterwise._effect.question import Question, Treatment, varies_within_groups
+from clusterwise._parts.level_effects import level_means
 from clusterwise._parts.linear import fit_linear
 from clusterwise._parts.links import LOGIT
 from clusterwise._parts.loss import SQUARED_ERROR, Loss
@@ -24,6 +25,7 @@ from clusterwise._parts.model import Constant, Model
 
 N_FOLDS = 3  # each costs a fit of the default predictor for the target, and one for each arm
 N_PARTS = 2 * N_FOLDS  # the parts make up the folds or two halves, and are themselves the folds of a policy
+_ROUGH_ROWS = 20_000  # enough for a nuisance model whose error need not shrink with the table's size
 _PRIOR_ROWS = 30  # the mean residual of rows with equal controls is shrunk by half at this many observations
 _MOST_LINE_CELLS = 20_000_000  # 160 MB
 _MOST_LINE_LEVELS = 100  # of a column in a dense design; more would cost more than the rest of the fit
@@ -84,18 +86,19 @@ def linear_columns(rows: Rows, columns: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(j for j in columns if rows.n_levels[j] <= _MOST_LINE_LEVELS)
 
 
-def line_within_groups(rows: Rows, columns: tuple[int, ...]) -> tuple[Design, Floats]:
-    """The terms of those columns, and their slopes (d, 1) in a regression with group fixed effects."""
-    design = Design.fit(narrowed(rows, columns))
+def _line_within_groups(rows: Rows, columns: tuple[int, ...]) -> Floats:
+    """What those columns add to each row in a regression with group fixed effects."""
+    own = replace(narrowed(rows, columns), group=rows.group)
+    design = Design.fit(own)
     if not len(design):
-        return design, np.zeros((0, 1))
-    rows = rows.sample(max(_MOST_LINE_CELLS // len(design), 10_000), np.random.default_rng(0))
-    Z = design(narrowed(rows, columns).X)
-    factor = Scaling.fit(Z, rows.weight).factor
-    within = centred(Z * factor, rows).round(10)  # so that a trait is all 0
-    scaling = Scaling.fit(within, rows.weight)
-    line = fit_linear(scaling(within), centred(rows.y, rows), rows.weight)[0]
-    return design, (line.coef * scaling.factor * factor)[:, None]
+        return np.zeros(len(rows))
+    sample = own.sample(max(_MOST_LINE_CELLS // len(design), 10_000), np.random.default_rng(0))
+    Z = design(sample.X)
+    factor = Scaling.fit(Z, sample.weight).factor
+    within = centred(Z * factor, sample).round(10)  # so that a trait is all 0
+    scaling = Scaling.fit(within, sample.weight)
+    line = fit_linear(scaling(within), centred(sample.y, sample), sample.weight)[0]
+    return design.times(own.X, (line.coef * scaling.factor * factor)[:, None])[:, 0]
 
 
 @dataclass(frozen=True)
@@ -112,6 +115,7 @@ class Controls:
     dates: tuple[int, ...]
     between: "Controls | None" = None
     cluster: Integers | None = None
+    is_rough: bool = False
 
     @classmethod
     def of(cls, rows: Rows, question: Question, rng: np.random.Generator) -> "Controls":
@@ -123,7 +127,7 @@ class Controls:
             groups = Rows(means, np.zeros(len(means)), np.ones(len(means)), rows.n_levels)
             columns = tuple(j for j in question.controls if j in question.traits or not rows.n_levels[j])
             between = cls(*assign_parts(groups, means[:, question.driver.column], rng), columns, question.dates)
-        return cls(rows, part, question.controls, question.dates, between, rows.group)
+        return cls(rows, part, question.controls, question.dates, between, rows.group, question.is_rough)
 
     @property
     def compared_rows(self) -> Rows:
@@ -137,6 +141,8 @@ class Controls:
         rows = replace(self.rows, y=values, group=self.cluster if self.rows.group is None else None)[chosen]
         if rows.counts.max() > 1:
             rows = rows.canonical()[0]
+        if effort is None or self.is_rough:
+            rows = rows.sample(_ROUGH_ROWS, rng)
         return NuisanceModel.fit(rows, self.columns, self.dates, effort, rng)
 
     def without_levels(self, values: Floats, explained: Floats) -> Floats:
@@ -149,9 +155,7 @@ class Controls:
             return self.surface(values, None, rng)
         if np.abs(centred(values, self.rows)).max() <= 1e-12 * np.abs(values).max():
             return self.surface(np.zeros(len(values)), None, rng)
-        columns = linear_columns(self.rows, self.columns)
-        design, slopes = line_within_groups(replace(self.rows, y=values), columns)
-        line = design.times(narrowed(self.rows, columns).X, slopes)[:, 0]
+        line = _line_within_groups(replace(self.rows, y=values), linear_columns(self.rows, self.columns))
         return self.surface(self.without_levels(values, line), None, rng)
 
     def residuals(self, values: Floats, explained: Floats, rng: np.random.Generator) -> Floats:
@@ -188,31 +192,13 @@ class Controls:
         return list(np.reshape(by_task, (len(targets), N_FOLDS, -1)).sum(axis=1))
 
 
-def baseline(question: Question, rows: Rows) -> Callable[[Floats], Floats]:
-    """The linear model that predictions are compared with, as a function from X to predictions (n, 1).
-
-    It has the same logarithms as the model, and a fixed effect for each group.
-    """
-    if not takes_every_value(rows.X, question.driver):
-        return lambda X: np.full((len(X), 1), rows.y.mean())
-    rows = usable_rows(rows, question)
-    columns = (question.driver.column, *linear_columns(rows, question.controls))
+def baseline_in_logs(driver: Treatment, rows: Rows) -> Callable[[Floats], Floats]:
+    """The linear model that predictions are compared with, in the same logarithms as an elasticity."""
 
     def inputs(X: Floats) -> Floats:
-        driver = question.driver(X) if question.driver.is_logged else X[:, columns[0]]
-        return np.column_stack([driver, X[:, list(columns[1:])]])
+        return np.where(driver.is_logged & (np.arange(X.shape[1]) == driver.column), driver(X)[:, :1], X)
 
-    terms = replace(narrowed(rows, columns), X=inputs(rows.X), group=rows.group)
-    design, slopes = line_within_groups(terms, tuple(range(len(columns))))
-    rest = rows.y - design.times(terms.X, slopes)[:, 0]
-    mean = np.average(rest, weights=rows.weight)
-    n_groups = 0 if question.group is None else int(rows.n_levels[question.group])
-    levels = np.zeros(1) if rows.group is None else level_means(rest - mean, rows.group, rows.weight, n_groups + 1)
-    smearing = np.average(np.exp(centred(rest, rows)), weights=rows.weight) if question.logs_target else 1.0
-
-    def predict(X: Floats) -> Floats:
-        level = levels[0] if question.group is None else levels[level_codes(X[:, question.group], n_groups), None]
-        scores = design.times(inputs(X), slopes) + mean + level
-        return smearing * np.exp(scores) if question.logs_target else scores
-
-    return predict
+    logged = replace(rows, X=inputs(rows.X), y=np.log(rows.y))
+    predict = linear_baseline(logged)
+    smearing = np.average(np.exp(logged.Y - predict(logged.X)), axis=0, weights=rows.weight)
+    return lambda X: smearing * np.exp(predict(inputs(X)))

@@ -16,8 +16,7 @@ from clusterwise._core.weighted import mean_square, sums_by
 from clusterwise._core.words import count
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
-from clusterwise._effect.by_groups import find_effects
-from clusterwise._effect.controls import Controls, NuisanceModel, baseline, centred, narrowed
+from clusterwise._effect.controls import Controls, NuisanceModel, baseline_in_logs, centred, narrowed
 from clusterwise._effect.effects import Effects
 from clusterwise._effect.evidence import CONFIDENCE, STRICT_SIGNIFICANCE, Study
 from clusterwise._effect.model import Diagnostics, EffectModel, GroupIntercepts
@@ -27,6 +26,7 @@ from clusterwise._effect.question import MOST_ARMS, Question, takes_every_value,
 from clusterwise._effect.reading import check_driver
 from clusterwise._effect.residuals import PartialledOut
 from clusterwise._effect.rollout import Rollout
+from clusterwise._effect.segments import find_effects
 from clusterwise._parts.bounds import Bounds
 from clusterwise._parts.conditions import meets
 from clusterwise._parts.level_effects import level_means
@@ -147,7 +147,7 @@ class EffectMethod:
             self._describe,
             conformal=not self.question.is_probability,
             enough_rows=_ENOUGH_HELD_OUT_ROWS,
-            baseline=partial(baseline, self.question),
+            baseline=partial(baseline_in_logs, self.question.driver) if self.question.logs_target else None,
         )
 
     def _fit(self, rows: Rows, rng: np.random.Generator) -> Model:

@@ -15,11 +15,11 @@ from clusterwise._core.words import listing
 from clusterwise._data.rows import dense_ranks
 from clusterwise._data.schema import LEAST_POOL
 from clusterwise._data.spelling import as_index
-from clusterwise._effect.by_groups import find_effects
 from clusterwise._effect.controls import N_PARTS, NuisanceModel
 from clusterwise._effect.effects import Effects
 from clusterwise._effect.evidence import CONFIDENCE, SIGNIFICANCE, TINY, EffectScore, Estimate, Study
 from clusterwise._effect.question import Question, Treatment
+from clusterwise._effect.segments import find_effects
 from clusterwise._effect.trend import N_BINS, SmoothEffect
 from clusterwise._parts.cuts import Grid
 from clusterwise._parts.level_effects import level_codes, level_means

@@ -75,7 +75,7 @@ class Question:
     """Columns are positions in X. `traits` are the controls that are constant within each `group`.
 
     `sizes` are the numbers of segments allowed, unless the `segments` are given. A driver that is a number
-    `may_be_arms` if the design calls for that.
+    `may_be_arms` if the design calls for that. If it `is_rough`, even the final nuisance models are fitted to samples.
     """
 
     driver: Treatment
@@ -89,6 +89,7 @@ class Question:
     sizes: Sequence[int] = (1,)
     segments: Mapping[str, Paths] | None = None
     may_be_arms: bool = False
+    is_rough: bool = False
 
     def with_arms(self, values: Sequence[float]) -> "Question":
         return replace(self, driver=self.driver.with_arms(values), may_be_arms=False)

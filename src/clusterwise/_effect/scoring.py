@@ -108,7 +108,7 @@ class EffectScorer(Scorer):
         )
         fitted_group = None if model.levels is None else model.levels.column
         question = plain_question(schema, model.driver, fitted_group, False, not model.bounds.is_open)
-        question = replace(question, group=X.shape[1] if group.any() else None)
+        question = replace(question, group=X.shape[1] if group.any() else None, is_rough=True)
         # Counted on the targets as they came, whose repeats show whether rows coincide by chance.
         observed = replace(rows, y=y)
         rows = usable_rows(replace(observed.counted(observed.weighting(self.estimator.weighting)), y=left), question)

@@ -14,7 +14,6 @@ from clusterwise._auto.readable import Readable
 from clusterwise._auto.terms import Axis, Curve, EffectTable, Line, Source, Term
 from clusterwise._core.types import Floats
 from clusterwise._data.schema import Extract
-from clusterwise._export.memberships import feature
 from clusterwise._export.program import Expression, broken_line, cases, clipped, filled, flag, inverse, picked, total
 from clusterwise._export.terms import ExportedTerms
 from clusterwise._parts.conditions import EVERYWHERE, Condition, Path, Paths
@@ -144,7 +143,7 @@ def _corrected_score(correction: Correction, model: Readable, score: Expression,
     let = terms.program.let
     given = [_where(each.condition, _term(each, terms), terms) for each in model.given.terms]
     shrunk = let("shrunk", ("-", score, total([model.intercept, *given, *_beyond(model, correction.edges, terms)])))
-    features = [let("f", feature(part, terms)) for part in correction.inputs.features.parts]
+    features = [let("f", terms.feature(part)) for part in correction.inputs.features.parts]
     features += [let("f", _term(curve, terms)) for curve in correction.inputs.calendar]
     kept = "*", float(correction.kept), clipped(shrunk, correction.span.low, correction.span.high)
     added: list[Expression] = [float(correction.shift), ("-", kept, shrunk)]

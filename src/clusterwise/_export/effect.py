@@ -11,7 +11,6 @@ from clusterwise._effect.model import EffectModel
 from clusterwise._effect.policy import Payoff, TreatmentRange
 from clusterwise._effect.trend import SmoothEffect
 from clusterwise._export import default
-from clusterwise._export.memberships import feature
 from clusterwise._export.program import Expression, cases, clipped, picked
 from clusterwise._export.terms import ExportedTerms
 
@@ -42,7 +41,7 @@ def _trend(trend: SmoothEffect, terms: ExportedTerms) -> Expression:
     summed: Expression = 0.0
     products: Expression = 0.0
     for curve in trend.curves:
-        height = let("curve", feature(curve, terms))
+        height = let("curve", terms.feature(curve))
         products = let("products", ("+", products, ("*", summed, height)))
         summed = let("curves", ("+", summed, height))
     return "+", trend.mean, summed, ("*", trend.interaction, products)

@@ -17,13 +17,9 @@ from clusterwise._data.durations import DAYS
 from clusterwise._data.frames import Frame
 from clusterwise._data.schema import LEAST_POOL, Column, Schema
 from clusterwise._data.spelling import MISSING_AMONG_NUMBERS, MISSING_WORDS
-from clusterwise._effect.estimator import EffectClusterwiseRegressor
 from clusterwise._export.models import program_of
 from clusterwise._export.program import Program
 from clusterwise._export.python import to_python
-from clusterwise._export.sql.engines import ENGINES
-from clusterwise._export.sql.query import to_sql
-from clusterwise._partition.functional import FunctionalClusterwiseRegressor
 from clusterwise._parts.model import Model
 from clusterwise._summary.equations import equations_of
 from clusterwise._summary.results import Validation
@@ -83,17 +79,16 @@ def export(
     arguments.one_of("equations_only", equations_only, (True, False))
     if dialect is not None and to != "sql":
         raise InputError(f"A dialect is for SQL; leave it out for {to}.")
-    dialect = arguments.one_of("dialect", "sqlite" if dialect is None else dialect, ENGINES)
-    model = model._with_groups_in_x() if isinstance(model, EffectClusterwiseRegressor) else copy.copy(model)
+    model = model._with_groups_in_x() if model._name == "effect" else copy.copy(model)
     hidden = model._schema
     named = with_needed_names(hidden, model._fit.cleaning.rare_levels, None if names is None else Frame(names))
     model._fit = replace(model._fit, schema=named)
-    if (cost is not None and not isinstance(model, EffectClusterwiseRegressor)) or (cost is None and not maximize):
+    if (cost is not None and model._name != "effect") or (cost is None and not maximize):
         raise InputError("A recommendation needs both a cost and a model of one column's effect.")
     objective = None if cost is None else model._model.objective(cost, maximize)
     accuracy = _loss_of_accuracy(model._results.validation)
     is_corrected = isinstance(model._model, Model) and model._model.has_correction
-    needs_whole_curves = isinstance(model, FunctionalClusterwiseRegressor)
+    needs_whole_curves = model._name == "functional"
     exposure = None if getattr(model, "_exposure_position", None) is None else model._exposure
     program = program_of(
         model._fit, getattr(model, "classes_", None), equations_only, needs_whole_curves, exposure, objective
@@ -114,7 +109,11 @@ def export(
     if exposure is not None:
         inputs[exposure] = "number"
     if to == "onnx":
-        return _onnx(program, inputs, notes)
+        if find_spec("onnx") is None:
+            raise InputError("An ONNX export needs the onnx package; install clusterwise[onnx].")
+        from clusterwise._export.onnx import to_onnx
+
+        return to_onnx(program, inputs, notes)
     if spelled := [column.name for column in model._schema.used if column.was_text]:
         warn(
             f"The export reads {listing(spelled)} only as plain numerals, ISO dates or times as H:MM:SS, "
@@ -128,7 +127,9 @@ def export(
         warn(f"The SQL reads {listing(durations)} as a number of days, so divide it by one day before you store it.")
     if keep is None:
         keep = list(inputs) if len(inputs) < _MOST_KEPT else []
-    sql = to_sql(program, dialect, table, [keep] if isinstance(keep, str) else keep, notes)
+    from clusterwise._export.sql.query import to_sql  # sqlglot is slow to import
+
+    sql = to_sql(program, dialect or "sqlite", table, [keep] if isinstance(keep, str) else keep, notes)
     size = len(sql.encode())
     if size > _MOST_SQL_BYTES and is_corrected and not equations_only:
         raise InputError(
@@ -166,14 +167,6 @@ def _loss_of_accuracy(validation: Validation | None) -> str:
         return "what that costs was not measured"
     whole, alone = (math.sqrt(mse.mean()) for mse in (validation.mse, validation.equations_mse))
     return f"the RMSE on held-out rows goes from {whole:.4g} to {alone:.4g}"
-
-
-def _onnx(program: Program, inputs: dict[str, str], notes: list[str]) -> bytes:
-    if find_spec("onnx") is None:
-        raise InputError("An ONNX export needs the onnx package; install clusterwise[onnx].")
-    from clusterwise._export.onnx import to_onnx
-
-    return to_onnx(program, inputs, notes)
 
 
 def _json(program: Program, summary: dict[str, Any], inputs: dict[str, str], notes: list[str]) -> str:

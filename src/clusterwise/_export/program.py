@@ -150,3 +150,7 @@ def inverse(link: Link, score: Expression, program: Program) -> Expression:
     if link == CLOGLOG:
         return "-", 1.0, inverse(LOG, ("-", 0.0, inverse(LOG, score, program)), program)
     raise InputError(f"The {link.name} link needs the normal distribution function, so it cannot be exported.")
+
+
+def indicators(cluster: Expression, n_clusters: int) -> list[Expression]:
+    return [flag(("=", cluster, k)) for k in range(n_clusters)]

@@ -14,7 +14,8 @@ from clusterwise._data.outliers import OutlyingValues
 from clusterwise._data.schema import MAX_MAGNITUDE, Column, Extract
 from clusterwise._data.trees import Tree, operands
 from clusterwise._export.cells import days_of, level_reader, number_reader, word_forms
-from clusterwise._export.program import Expression, Program, cases, filled, flag, total
+from clusterwise._export.program import Expression, Program, broken_line, cases, filled, flag, total
+from clusterwise._parts.features import LevelFeature, MissingFlag, NumberFeature
 from clusterwise._parts.linear import Linear
 
 _MOST_EXPONENT = float(np.log(MAX_MAGNITUDE))
@@ -141,6 +142,13 @@ class ExportedTerms:
         pairs = zip(self.columns[j].levels, values.tolist(), strict=True)
         listed = {level: value for level, value in pairs if value != otherwise}
         return ("table", self.cell(j), listed, float(otherwise)) if listed else float(otherwise)
+
+    def feature(self, part: NumberFeature | MissingFlag | LevelFeature) -> Expression:
+        if isinstance(part, LevelFeature):
+            return self.table(part.column, part.table[:-1], part.table[-1])
+        if isinstance(part, MissingFlag):
+            return "-", flag(("missing", self.value(part.column))), part.share
+        return broken_line(self.value(part.column), part.knots, part.heights, part.fill)
 
     def linear(self, equation: Linear, design: Design) -> Expression:
         """As it is printed. A missing number takes its mean, and an unknown level the mean effect."""

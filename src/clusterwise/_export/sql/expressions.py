@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Mapping
+from functools import cache
 from itertools import pairwise
 from typing import Any
 
@@ -22,6 +23,7 @@ class Writer:
         self.engine = engine
         self.names = names
         self._depth = 0
+        self._literal = cache(engine.literal)
 
     def number(self, value: float, is_compared: bool = False) -> str:
         """With an exponent, so that arithmetic does not take it for a decimal of limited digits."""
@@ -41,7 +43,7 @@ class Writer:
             case float():
                 return self.number(expression)
             case str():
-                return self.engine.literal(expression)
+                return self._literal(expression)
             case ("step", name):
                 return self.names[name]
             case ("missing" | "known" as test, value):

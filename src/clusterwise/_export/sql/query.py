@@ -1,10 +1,12 @@
 """The whole SELECT: stages that read the cells, stages that compute the model, and the outputs."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 import sqlglot
 from sqlglot import exp
 
+from clusterwise._base import arguments
 from clusterwise._export.program import READERS, Expression, Program, in_groups, steps_in
 from clusterwise._export.sql.engines import ENGINES, Engine
 from clusterwise._export.sql.expressions import Writer, in_arithmetic
@@ -15,11 +17,12 @@ _UNREADABLE = (
     "A row gets NULL if a number in it is not a plain numeral, a time is not H:MM:SS, "
     "or a date is not YYYY-MM-DD and a 24-hour time."
 )
+_NEEDS_PARSING = r""" IN \(| BETWEEN |COALESCE|CASE (?!WHEN)|['"\[]"""  # repeated operands, and quoted text or names
 _MOST_STORED_COLUMNS = 960  # doubles that fit in SQL Server's row of 8,060 bytes, with room for kept text
 
 
 def to_sql(program: Program, dialect: str, table: str, kept: Sequence[str], notes: Sequence[str]) -> str:
-    engine = ENGINES[dialect]
+    engine = ENGINES[arguments.one_of("dialect", dialect, ENGINES)]
     if not engine.has_lambdas:
         program = in_arithmetic(program)
     inputs = {step: reader for step, reader in program.steps.items() if reader[0] in READERS}
@@ -183,8 +186,15 @@ def _inlined_sizes(columns: list[str], sizes: Mapping[str, int], dialect: str) -
 
     `sizes` are those of the stage before. Any other column counts as 1.
     """
-    parsed = sqlglot.parse_one(f"SELECT {', '.join(columns)}", dialect=dialect)
-    return {column.alias_or_name: _size(column.unalias(), sizes) for column in parsed.expressions}
+    found = {}
+    for column in columns:
+        if re.search(_NEEDS_PARSING, column):
+            parsed = sqlglot.parse_one(f"SELECT {column}", dialect=dialect).expressions[0]
+            found[parsed.alias_or_name] = _size(parsed.unalias(), sizes)
+        else:  # networks and trees are plain arithmetic, and parsing them would take seconds
+            sql, _, name = column.rpartition(" AS ")
+            found[name] = sum(sizes.get(term, 1) for term in re.findall(r"cw_\w+|\d[\w.]*|NULL", sql or name))
+    return found
 
 
 def _size(root: exp.Expr, sizes: Mapping[str, int]) -> int:
