@@ -14,7 +14,7 @@ from pathlib import Path
 
 from common import PICTURES, RESULTS
 
-PAGES = [PICTURES.parent / name for name in ("benchmarks.md", "comparison.md", "effects.md", "evaluate.md")]
+PAGES = [PICTURES.parent / name for name in ("benchmarks.md", "comparison.md", "effects.md")]
 # A page marks where each part's tables go, by the module and function that print them.
 PART = re.compile(r"(<!-- (\w+\.\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
