@@ -47,6 +47,17 @@ def test_text_from_a_spreadsheet(tmp_path):
     }
 
 
+@pytest.mark.parametrize("dtype", [object, "string[pyarrow]"])
+def test_codes_and_durations_in_text(dtype):
+    rng = np.random.default_rng(0)
+    seat, minutes = rng.choice(["A1", "B2", "12"], 200), rng.integers(60, 300, 200)
+    X = pd.DataFrame({"seat": seat, "took": [f"{each // 60}h {each % 60}m" for each in minutes]}).astype(dtype)
+    y = minutes / 60 + 3 * (seat == "A1") + rng.normal(0, 0.1, 200)
+    model = clusterwise.AutoClusterwiseRegressor(correction=None, effort="quick", validate=False).fit(X, y)
+    new = pd.DataFrame({"seat": ["A1", "B2"], "took": ["2h 50m", "4h 30m"]}).astype(dtype)
+    assert_allclose(model.predict(new), [170 / 60 + 3, 4.5], atol=0.1)
+
+
 def test_a_file_of_spss(tmp_path):
     labels = {"fuel": {1: "gas", 2: "oil"}}
     pyreadstat.write_sav(pd.DataFrame({"fuel": [2, 1]}), str(tmp_path / "t.sav"), variable_value_labels=labels)
