@@ -25,12 +25,11 @@ from clusterwise._data.outliers import (
     find_codes,
     find_outliers,
 )
-from clusterwise._data.rows import Rows
+from clusterwise._data.rows import LARGE_SAMPLE, Rows
 
 _MARGIN = 0.25  # of a column's range: so far beyond it, an input may account for a far target
 _COMMON_OUTCOME = 0.25  # of the rows: a table with so many targets unknown would seldom be offered as it is
 _DECIDED = 0.8  # a probability; missing values that only tend toward some rows stay below it
-_MOST_JUDGED_ROWS = 20_000
 _EXTREME_VALUES = 60  # at each end of a column in chunks: the tail that is looked at, and as many outliers beyond it
 
 
@@ -178,7 +177,7 @@ def _is_real_target(rows: Rows, code: float, is_code: Mask) -> bool:
         return True
     if not rows.X.shape[1]:
         return False
-    sample = replace(rows, y=is_code.astype(float)).sample(_MOST_JUDGED_ROWS, np.random.default_rng(0))
+    sample = replace(rows, y=is_code.astype(float)).sample(LARGE_SAMPLE, np.random.default_rng(0))
     tree = sklearn.tree.DecisionTreeRegressor(max_depth=4, min_samples_leaf=5, random_state=0)
     chances = tree.fit(np.arcsinh(sample.X), sample.y, sample.weight).predict(np.arcsinh(sample.X))
     return bool(sample.y @ (chances > _DECIDED) > sample.y.sum() / 2)

@@ -16,8 +16,7 @@ from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Column
 from clusterwise._summary.rule_text import value_text
 
-_NAMED_COLUMNS = 4  # a longer list would hide the remedy
-_NAMED_VALUES = 3
+_MOST_NAMED = 4  # columns, or values of one; a longer list would hide the remedy
 _REMEDY = "keep_wild=True (--keep-wild) keeps them."
 
 
@@ -45,7 +44,7 @@ class _Cells:
 
     def clause(self, column: Column) -> str:
         shown = [value_text(value, column) if column.kind == "date" else f"{value:.10g}" for value in self.values]
-        values = ", ".join(shown[:_NAMED_VALUES]) + (" and more" if shown[_NAMED_VALUES:] else "")
+        values = ", ".join(shown[:_MOST_NAMED]) + (" and more" if shown[_MOST_NAMED:] else "")
         if self.rows is None:
             return f"{column.name!r} has {values} in {count(self.n_cells, 'row')}"
         rows = "row" if self.n_cells == 1 else "rows"
@@ -84,8 +83,8 @@ def cleaning_notes(
 
 
 def _note(treatment: str, clauses: list[str], kind: Kind) -> Note:
-    if clauses[_NAMED_COLUMNS:]:
-        clauses = [*clauses[:_NAMED_COLUMNS], f"others in {count(len(clauses) - _NAMED_COLUMNS, 'more column')}"]
+    if clauses[_MOST_NAMED:]:
+        clauses = [*clauses[:_MOST_NAMED], f"others in {count(len(clauses) - _MOST_NAMED, 'more column')}"]
     start = f"{treatment}, as they lie far from the rest of their columns"
     stored = f"{start}: some cells, which only the fit itself names. {_REMEDY}"
     return Note(f"{start}: {'; '.join(clauses)}. {_REMEDY}", kind, stored)

@@ -19,7 +19,7 @@ from clusterwise._data import level_keys
 from clusterwise._data.frames import Frame
 from clusterwise._data.rows import Rows, fingerprints
 from clusterwise._data.schema import LEAST_POOL, MISSING_LEVEL, UNUSED_WORD, Column, Schema
-from clusterwise._parts.cells import RandomEffect
+from clusterwise._parts.cells import LEAST_EVIDENCE, RandomEffect
 from clusterwise._parts.level_effects import level_codes, level_means
 from clusterwise._parts.loss import SQUARED_ERROR
 from clusterwise._parts.mixed_model import fit_mixed
@@ -28,7 +28,6 @@ Pooled = Mapping[int, Sequence[int]]  # the pooled levels, by column of X
 
 _CLEAR_EFFECT = 9.0  # a squared z-score, to which a correction for the number of levels is added
 _NEGLIGIBLE_SHARE = 0.02  # of the rows: weak effects on so few hardly change the error
-_LEAST_EVIDENCE = 2.0  # twice the log of the Bayes factor
 
 
 def level_sizes(rows: Rows, j: int) -> Floats:
@@ -65,7 +64,7 @@ def _have_effects(table: RandomEffect, left: Floats, weight: Floats, is_rare: Ma
     noise = weight @ (errors - means[table.cells]) ** 2 / max(len(errors) - int(np.count_nonzero(sizes)), 1) + 1e-300
     squares = sums_by(table.cells, weight, len(means)) * means**2 / noise
     is_clear = squares[:-1] > _CLEAR_EFFECT + 2 * np.log(is_rare.sum())
-    if table.evidence > _LEAST_EVIDENCE and sizes[is_rare & ~is_clear].sum() > _NEGLIGIBLE_SHARE * sizes.sum():
+    if table.evidence > LEAST_EVIDENCE and sizes[is_rare & ~is_clear].sum() > _NEGLIGIBLE_SHARE * sizes.sum():
         return sizes > 0
     return is_clear
 

@@ -8,11 +8,10 @@ import pandas as pd
 from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import sums_by
 from clusterwise._data.exposure import exposure_of
-from clusterwise._data.rows import Rows
+from clusterwise._data.rows import LARGE_SAMPLE, Rows
 from clusterwise._data.schema import LEAST_POOL
 
 _MOST_BINS = 20  # the outer ones then show a change in the tails
-_MOST_ROWS = 40_000  # they place a share to a quarter of a percent
 
 
 @dataclass(frozen=True)
@@ -35,8 +34,8 @@ class Reference:
     @classmethod
     def of(cls, rows: Rows) -> "Reference":
         present = np.flatnonzero(rows.weight > 0)
-        if len(present) > _MOST_ROWS:
-            present = np.random.default_rng(0).choice(present, _MOST_ROWS, replace=False)
+        if len(present) > LARGE_SAMPLE:
+            present = np.random.default_rng(0).choice(present, LARGE_SAMPLE, replace=False)
         weight = (rows.weight / exposure_of(rows))[present]
         weight = weight / weight.sum()
         count = rows.counts[present]

@@ -19,11 +19,10 @@ from clusterwise._data.cleaning import Cleaning
 from clusterwise._data.exposure import as_rates
 from clusterwise._data.frames import Frame
 from clusterwise._data.outliers import OutlyingValues
+from clusterwise._data.rows import LARGE_SAMPLE
 from clusterwise._data.schema import LEAST_POOL, Schema
 from clusterwise._data.statistics import TableStatistics, with_counts
 from clusterwise._summary.results import Results
-
-_DESCRIBED_ROWS = 40_000  # of a refined table: ten times what a rule is grown on
 
 
 @dataclass(frozen=True)
@@ -45,7 +44,7 @@ class CleanChunks:
     @classmethod
     def of(cls, chunks: Chunks, fit: Fit, rules: CleaningRules, asked_weighting: str) -> "CleanChunks":
         targets = fit.results.targets
-        statistics = TableStatistics.take(chunks, _DESCRIBED_ROWS)
+        statistics = TableStatistics.take(chunks, LARGE_SAMPLE)
         # The first fit's sample may show what these rows do not, such as equal rows with different weights.
         asked_weighting = "sampling" if fit.weighting == "sampling" else asked_weighting
         chunks, statistics, weighting = with_counts(chunks, statistics, asked_weighting)
@@ -63,7 +62,7 @@ class CleanChunks:
         schema = with_common_names(fit.schema, lambda j: chunks.total(partial(level_sizes, j=j)), cleaning.rare_levels)
         if cleaning:
             chunks = chunks.narrowed(cleaning.kept)
-            statistics = TableStatistics.take(chunks, _DESCRIBED_ROWS)
+            statistics = TableStatistics.take(chunks, LARGE_SAMPLE)
         schema = schema.with_ranges(statistics.ends, statistics.n_missing)
         statistics = replace(statistics, sample=as_rates(statistics.sample))
         return cls(chunks.narrowed(as_rates), cleaning, schema, statistics, notes, missed, outliers_recur, weighting)

@@ -161,7 +161,7 @@ def _targets(table: "Table", names: list[str], summary: Any) -> Any:
 
     def read(name: str) -> Any:
         if has_text_classes:
-            return table.frame([name], [name])[name].astype(object).where(~table.are_missing(name), "")
+            return table.frame([name], [name])[name].astype(object).where(~table.gaps(name), "")
         return _as_it_reads(table, name) if may_be_labels else table.numbers(name)
 
     targets = pd.DataFrame({name: read(name) for name in names})

@@ -71,7 +71,7 @@ def _cell(table: "Table", name: str) -> str:
         name = table.find(name)
     except InputError:
         return "not average"
-    if table.are_missing(name)[0]:
+    if table.gaps(name)[0]:
         return "missing"
     text = str(table.cells[name].iloc[0]).removesuffix(" 00:00:00")
     return f"{float(text):.10g}" if re.fullmatch(r"-?\d{1,10}\.(0|\d{10,})", text) else text

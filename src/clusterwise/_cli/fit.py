@@ -55,7 +55,7 @@ def fit(
         least squares partition, and latent is a mixture. functional is for curves, interval for ranges, and multiblock
         for blocks of columns.
     group
-        A column of subjects or sites. Errors are measured on whole unseen groups, and all methods but auto and cplr
+        A column of subjects or sites. Errors are measured on whole held-out groups, and all methods but auto and cplr
         keep a group in one cluster.
     time
         A column of dates or numbers. Errors are then measured on the latest rows.

@@ -49,11 +49,11 @@ class AutoOptions(MethodOptions):
 class EffectOptions(MethodOptions):
     methods: ClassVar = ("effect",)
     driver: str | None = None
-    """The column whose effect is wanted: a number, or up to 12 arms. Every other column is a control."""
+    """The treatment, whose effect is wanted: a number, or up to 12 arms. Every other column is a covariate."""
     control: str | None = None
     """The arm that the others are compared with. By default, the lowest number or the first in the alphabet."""
     elasticity: Flag = False
-    """Take logs of the target and the driver, so that effects are in percent."""
+    """Take logs of the target and the treatment, so that effects are in percent."""
 
 
 @Parameter(name="*", group=Group("With --method auto or effect", sort_key=1))
@@ -121,7 +121,7 @@ class PreclusteredOptions(MethodOptions):
 class FoldOptions(MethodOptions):
     methods: ClassVar = ("auto", "effect", *_PARTITIONS, "cplr", "latent")
     cv: int | None = None
-    """The number of folds, for the error on held-out rows and for every choice that is made on held-out rows."""
+    """The number of folds, for the reported error and for any tuning."""
 
 
 @Parameter(name="*", group=Group("With --method clusterwise, functional, interval, multiblock or latent", sort_key=1))
@@ -250,7 +250,7 @@ def build_estimator(method: str, n_clusters: int | range | str, given: dict[str,
     if given.get("local_model") in ("ols", "ridge") and {"n_components", "global_components"} & given.keys():
         raise InputError(f"--local-model {given['local_model']} has no components; choose pcr, pls or sparse_pls.")
     if method == "effect" and "driver" not in given:
-        raise InputError("--method effect needs --driver, the column whose effect is wanted.")
+        raise InputError("--method effect needs --driver, the treatment whose effect is wanted.")
     if "alpha" in given and "penalty" not in given:
         raise InputError("--alpha is the strength of a penalty; add --penalty ridge or lasso.")
     if "power" in given and given.get("family") != "tweedie":
@@ -314,18 +314,11 @@ def _segments(values: Sequence[str]) -> dict[str, str]:
     return segments
 
 
-def _strength(text: str) -> float | str:
+def _number_or(word: str, flag: str, text: str) -> float | str:
     try:
-        return text if text == "cv" else float(text)
+        return text if text == word else float(text)
     except ValueError:
-        raise InputError(f"--alpha must be a number or cv, not {text!r}.") from None
-
-
-def _number_or_auto(flag: str, text: str) -> float | str:
-    try:
-        return text if text == "auto" else float(text)
-    except ValueError:
-        raise InputError(f"{flag} must be a number or auto, not {text!r}.") from None
+        raise InputError(f"{flag} must be a number or {word}, not {text!r}.") from None
 
 
 _ESTIMATORS = {
@@ -335,7 +328,7 @@ _ESTIMATORS = {
     "latent": "LatentClassRegressor",
     **{method: f"{method.title()}ClusterwiseRegressor" for method in _PARTITIONS[1:]},
 }
-# These wait for the table.
+# These name columns, so they are set once the table is read.
 _ABOUT_COLUMNS = {
     "driver",
     "exposure",
@@ -365,14 +358,14 @@ _ARGUMENTS = {
     "unscaled_blocks": "block_scaling",
 }
 _CONVERTERS: dict[str, Callable[[Any], Any]] = {
-    "alpha": _strength,
+    "alpha": partial(_number_or, "cv", "--alpha"),
     "constraint": _constraints,
     "segments": _segments,
     "correction": lambda _: None,
     "global_components": lambda _: "global",
     "unscaled_blocks": lambda _: False,
-    "proportions": lambda text: [_number_or_auto("--proportions", each) for each in text.split(",")],
+    "proportions": lambda text: [_number_or("auto", "--proportions", each) for each in text.split(",")],
     "n_components": partial(counts, "--components"),
     "max_passes": partial(counts, "--max-passes"),
-    "locality": partial(_number_or_auto, "--locality"),
+    "locality": partial(_number_or, "auto", "--locality"),
 }

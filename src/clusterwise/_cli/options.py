@@ -202,9 +202,7 @@ class Inputs:
         if row_labels:
             note("Note: The first column has no name, so it is taken for row labels and left out.")
         unnamed = [name for name in table.names[1:] if re.fullmatch(r"\(column \d+\)", name)]
-        remarks = [
-            name for name in unnamed if only is None and table.are_missing(name).mean() > _MISSING_BESIDE_REMARKS
-        ]
+        remarks = [name for name in unnamed if only is None and table.gaps(name).mean() > _MISSING_BESIDE_REMARKS]
         if remarks:
             note(f"Note: Left out {', '.join(remarks)}, with no name and few values, as remarks beside the table.")
         left_out = {

@@ -48,7 +48,7 @@ class Job:
             raise InputError(f"--family {family} takes neither --link nor --exposure with --method auto.")
         if for_regression and not is_asked:
             return self
-        is_known = ~self.table.are_missing(name)
+        is_known = ~self.table.gaps(name)
         is_text = self.table.frame([name]).select_dtypes("number").empty
         values = self.table.frame([name], [name] if is_text else [])[name][is_known]
         # Text that starts with a number may be a measurement that is badly written.
@@ -76,7 +76,7 @@ class Job:
         if self.given.get("family") in (*_NUMBERS_OR_LABELS, "multinomial"):  # among labels, None is a label
             answered = [self.table.frame([name], [name])[name].to_numpy() != "" for name in names]
         else:
-            answered = [~self.table.are_missing(name) for name in names]
+            answered = [~self.table.gaps(name) for name in names]
         return has_weight & (np.any if self.may_skip_targets else np.all)(answered, axis=0)
 
     @property
@@ -112,7 +112,7 @@ class Job:
 
         def read_target(name: str) -> Any:
             if self.has_text_classes:
-                return table.frame([name], [name])[name].astype(object).where(~table.are_missing(name), "")
+                return table.frame([name], [name])[name].astype(object).where(~table.gaps(name), "")
             if name in labelled:
                 return table.frame([name], [name])[name]
             numbers = table.numbers(name)
@@ -212,10 +212,10 @@ def _effect(job: Job) -> dict[str, Any]:
     driver = job.table.find(job.given["driver"])
     job.model.set_params(driver=driver)
     is_text = job.table.frame(targets[:1]).select_dtypes("number").empty
-    labels = job.table.frame(targets[:1], targets[:1])[targets[0]][~job.table.are_missing(targets[0])]
+    labels = job.table.frame(targets[:1], targets[:1])[targets[0]][~job.table.gaps(targets[0])]
     arguments = replace(job, has_text_classes=is_text and labels.nunique() == 2).arguments(targets)
     if driver not in arguments["X"]:
-        raise InputError(f"Column {driver!r} is dropped or has another role, so it cannot be the driver.")
+        raise InputError(f"Column {driver!r} is dropped or has another role, so it cannot be the treatment.")
     if "groups" in arguments:
         column = arguments["groups"]
         arguments |= {"X": arguments["X"].assign(**{column.name: column.array}), "groups": column.name}

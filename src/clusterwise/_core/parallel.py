@@ -16,7 +16,7 @@ from threadpoolctl import ThreadpoolController
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_BLOCK_CELLS = 1_000_000  # 8 MB at a time, which stay in the cache
+BLOCK_CELLS = 1_000_000  # 8 MB at a time, which stay in the cache
 
 _lock = threading.Lock()
 _thread = threading.local()
@@ -105,7 +105,7 @@ def parallel_map(
 
 def in_blocks(function: Callable[[Any], np.ndarray], rows: Any, width: int, n_jobs: int | None = 1) -> np.ndarray:
     """Apply a row-wise function that makes `width` numbers of each row, without holding those of all the rows."""
-    size = max(_BLOCK_CELLS // width, 1)
+    size = max(BLOCK_CELLS // width, 1)
     starts = range(0, len(rows), size)
     with single_threaded_libraries():
         return np.concatenate(parallel_map(lambda at: function(rows[at : at + size]), starts, n_jobs, local=True))

@@ -16,13 +16,12 @@ import pandas as pd
 from sklearn.utils import _safe_indexing
 
 from clusterwise._core.numbering import rows_at
-from clusterwise._core.parallel import parallel_map, single_threaded_libraries
+from clusterwise._core.parallel import BLOCK_CELLS, parallel_map, single_threaded_libraries
 from clusterwise.exceptions import InputError
 
 Arguments = dict[str, Any]
 Part = Callable[[], Iterable[Arguments]]
 CHUNK_ROWS = 100_000  # enough to hide the cost of a task, and few enough for every core to get some
-_BLOCK_CELLS = 2_000_000  # 16 MB
 _UNORDERED_STAGES = ("diskshuffle-", "p2pshuffle-", "hashjoinp2p-")  # they emit rows in the order of their arrival
 
 
@@ -149,7 +148,7 @@ class Chunks:
 
     def total_in_blocks(self, function: Callable[[Any], Any], width: int) -> Any:
         """For a function that makes `width` numbers of each row, which a whole chunk may have no room for."""
-        size = max(_BLOCK_CELLS // (width + 1), 1)
+        size = max(BLOCK_CELLS // (width + 1), 1)
 
         def of_chunk(rows: Any) -> Any:
             return reduce(operator.add, (function(rows[at : at + size]) for at in range(0, len(rows), size)))

@@ -14,6 +14,7 @@ from clusterwise._data.repeats import look_like_counts, observations
 Folds = int | np.ndarray | None
 TRAINS = 1
 TESTS = 2
+LARGE_SAMPLE = 40_000  # rows for quantiles and descriptions; they estimate a share to a quarter of a percent
 QUICK_SAMPLE = 5000  # rows for an auxiliary fit or test; they estimate a share to under 1%
 
 _MOST_PIECES = 20_000  # of equal rows; more would slow a fit and hardly change its folds

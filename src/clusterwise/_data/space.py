@@ -8,10 +8,10 @@ from clusterwise._core.types import Floats
 from clusterwise._core.weighted import Scaling
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
+from clusterwise._data.schema import LEAST_POOL
 
 MISSING_FLAG = 2.0  # a flag on half the rows then has a deviation of 1, like the other columns
 _MOST_FLAGGED = 10  # each flag is one more dimension
-_LEAST_MISSING = 5
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Space:
         n_missing = np.isnan(rows.X).sum(axis=0)
         n_missing[n_missing == len(rows)] = 0  # such a column is left out
         flagged = [
-            j for j in np.argsort(-n_missing, kind="stable")[:_MOST_FLAGGED].tolist() if n_missing[j] >= _LEAST_MISSING
+            j for j in np.argsort(-n_missing, kind="stable")[:_MOST_FLAGGED].tolist() if n_missing[j] >= LEAST_POOL
         ]
         return cls(design, Scaling.fit(design(rows.X), rows.weight), tuple(flagged))
 

@@ -19,6 +19,7 @@ _MOST_FACTORED_CELLS = 1000  # besides the largest table's; with more, iterating
 _TOLERANCE = 1e-7  # of the residual: what is left of a term once the cells have absorbed it must still be right
 _MOST_ITERATIONS = 500  # nested tables take about a hundred
 PENALTIES = np.logspace(-3, 4, 22)  # in rows
+LEAST_EVIDENCE = 2.0  # twice the log of the Bayes factor, for a table to be kept
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ import numpy as np
 from clusterwise._core.types import Floats, Integers, Mask
 
 Operator = Literal["<=", "<", ">", ">=", "in", "not in", "missing", "not missing"]
-_PAIRS: list[tuple[Operator, Operator]] = [("<=", ">"), ("<", ">="), ("in", "not in"), ("missing", "not missing")]
-_OPPOSITE = {**dict(_PAIRS), **{second: first for first, second in _PAIRS}}
+_OPPOSITE: dict[Operator, Operator] = {"<=": ">", "<": ">=", "in": "not in", "missing": "not missing"}
+_OPPOSITE |= {second: first for first, second in _OPPOSITE.items()}
 _COMPARISONS = {"<=": operator.le, "<": operator.lt, ">": operator.gt, ">=": operator.ge}
 
 

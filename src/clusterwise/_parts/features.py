@@ -8,15 +8,14 @@ import numpy as np
 from clusterwise._core.lookup import interpolated
 from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import Scaling, quantiles, sums_by
-from clusterwise._data.rows import Rows
+from clusterwise._data.outliers import LONE_ROWS
+from clusterwise._data.rows import LARGE_SAMPLE, Rows
 from clusterwise._data.schema import LEAST_POOL
 from clusterwise._parts.level_effects import level_codes, shrunk_means
 from clusterwise._parts.splits import splits
 
 _KNOTS = 48
-_SAMPLE = 50_000  # rows; they place a quantile to about 0.2%
 _MOST_FLAGS_PER_COLUMN = 24
-_LEAST_SCORED_ROWS = 3
 _ROWS_OF_A_SAFE_LEVEL = 200  # with fewer on average, a row's own target shows in its level's mean
 
 
@@ -62,7 +61,7 @@ class Features:
     @classmethod
     def fit(cls, rows: Rows, columns: Iterable[int] | None = None) -> "Features":
         parts: list[NumberFeature | MissingFlag | LevelFeature] = []
-        sample = rows.sample(_SAMPLE, np.random.default_rng(0))
+        sample = rows.sample(LARGE_SAMPLE, np.random.default_rng(0))
         for j in range(rows.X.shape[1]) if columns is None else columns:
             parts += _nominal_parts(j, rows) if rows.n_levels[j] else _numeric_parts(j, sample.X[:, j], sample.weight)
         return cls(tuple(parts) or (NumberFeature(0, np.zeros(1), np.zeros(1), 0.0),))
@@ -137,6 +136,6 @@ def _score(j: int, rows: Rows) -> LevelFeature:
     weight = rows.relative_weight
     codes = level_codes(rows.X[:, j], n_levels)
     table = shrunk_means(codes, n_levels, rows.y - np.average(rows.y, weights=weight), weight)
-    table[np.bincount(codes, minlength=n_levels + 1) < _LEAST_SCORED_ROWS] = 0
+    table[np.bincount(codes, minlength=n_levels + 1) <= LONE_ROWS] = 0
     table = Scaling.fit(table[codes, None], weight)(table)
     return LevelFeature(j, table, is_score=True)

@@ -7,7 +7,7 @@ import numpy as np
 
 from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import sums_by
-from clusterwise._parts.cells import PENALTIES, RandomEffect
+from clusterwise._parts.cells import LEAST_EVIDENCE, PENALTIES, RandomEffect
 from clusterwise._parts.mixed_model import MixedModel, Trial
 
 _LEAST_SHARE = 0.02  # of a slope's information: less cannot bias it much, or cannot carry it alone
@@ -30,7 +30,7 @@ def shrunk_means(codes: Integers, n_levels: int, y: Floats, weight: Floats) -> F
     means = totals / (counts + penalties[np.argmin(deviance)])
     means[-1] = 0
     # A column that explains no more than chance would only echo the targets of its rare levels.
-    return means if deviance.min() < deviance[-1] - 2 else np.zeros_like(means)
+    return means if deviance.min() < deviance[-1] - LEAST_EVIDENCE else np.zeros_like(means)
 
 
 def level_means(values: Floats, cells: Integers, weight: Floats, n_cells: int = 0) -> Floats:

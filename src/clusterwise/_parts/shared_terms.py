@@ -13,7 +13,7 @@ from clusterwise._data.derived import Derived
 from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
 from clusterwise._data.schema import Column
-from clusterwise._parts.cells import RandomEffect
+from clusterwise._parts.cells import LEAST_EVIDENCE, RandomEffect
 from clusterwise._parts.level_effects import LevelMeans, confounded_inputs, level_codes
 from clusterwise._parts.linear import Linear
 from clusterwise._parts.local_model import ROWS_PER_COEFFICIENT
@@ -28,7 +28,6 @@ _LEAST_DATES = 20
 _MOST_WAVES = 3  # in a year: they follow a peak of two months
 _MOST_TERMS_BY_CLUSTER = 300  # of all clusters together; with more, they are fitted by turns alone
 # Twice the log of the Bayes factor. Rows near in time are seldom independent, so a cycle must show more.
-_LEVELS_EVIDENCE = 2.0
 _CYCLE_EVIDENCE = 12.0
 
 
@@ -150,7 +149,7 @@ def _evident_effects(
         wald = model.coef[own] @ np.linalg.solve(model.absorption.inverse[np.ix_(own, own)], model.coef[own])
         if wald < (_CYCLE_EVIDENCE + 2 * np.log(model.totals.n_observations)) * model.noise:
             model.drop(own)
-    needed = [_LEVELS_EVIDENCE if isinstance(table.key, int) else _CYCLE_EVIDENCE for table in model.tables]
+    needed = [LEAST_EVIDENCE if isinstance(table.key, int) else _CYCLE_EVIDENCE for table in model.tables]
     model.set_tables(
         [table for table, own in zip(model.tables, needed, strict=True) if model.tried(table).evidence > own]
     )

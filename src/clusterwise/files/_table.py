@@ -16,12 +16,12 @@ from clusterwise._core.words import nearest_names
 from clusterwise._data import dates, durations, spelling
 from clusterwise._data.frames import Cells, cells_of
 from clusterwise._data.identifiers import IDENTIFIER
+from clusterwise._data.rows import QUICK_SAMPLE
 from clusterwise._data.schema import LEAST_POOL
 from clusterwise._data.units import quantities
 from clusterwise.exceptions import InputError, all_or_faults
 from clusterwise.files._options import DAY_FIRST
 
-_EVIDENCE_ROWS = 5000  # of the other columns, where one column leaves its spelling open
 _BARE_ACCOUNTING_ZERO = " -   "  # as Excel saves it, where the format has no currency sign
 
 
@@ -71,7 +71,7 @@ class Table:
     @property
     def empty_names(self) -> list[str]:
         """The names of the columns that hold only missing values."""
-        return [name for name in self.names if self.are_missing(name).all()]
+        return [name for name in self.names if self.gaps(name).all()]
 
     @property
     def known_decimal(self) -> str | None:
@@ -131,7 +131,7 @@ class Table:
             raise InputError(f"There is no column {name!r}; {hint}")
         return matches[0]
 
-    def are_missing(self, name: str) -> Mask:
+    def gaps(self, name: str) -> Mask:
         """Find the cells of a column that would be missing among numbers.
 
         Parameters
@@ -391,7 +391,7 @@ class Table:
     @cached_property
     def _first_text(self) -> list[pd.Series]:
         """The first cells that were typed as text, by column."""
-        head = replace(self, cells=self.cells.head(_EVIDENCE_ROWS))
+        head = replace(self, cells=self.cells.head(QUICK_SAMPLE))
         texts = {name: cells_of(head.cells[name]).text for name in self.names}
         return [text[~head._typed_rows(name)] for name, text in texts.items() if text is not None]
 

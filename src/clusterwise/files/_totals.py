@@ -10,6 +10,7 @@ import pandas as pd
 from clusterwise._core.types import Floats, Mask
 from clusterwise._data import dates, spelling
 from clusterwise._data.frames import cells_of
+from clusterwise._data.rows import QUICK_SAMPLE
 from clusterwise._data.units import quantities
 from clusterwise.files._table import Table
 
@@ -17,7 +18,6 @@ _SUBTOTAL = "sub[- ]?totals?|zwischensumme"
 _LABEL = f"(?:{_SUBTOTAL}|(?:grand )?totals?|sum|summe|gesamt|(?:gesamt)?ergebnis|average):?"
 _LABEL_COLUMNS = 3  # in which subtotals are looked for; a table is seldom grouped more deeply
 _GLANCED_COLUMNS = 3  # in one of which a total outweighs a piece; in a column of both signs it need not
-_GLANCED_ROWS = 5000
 _LEAST_TERMS = 3  # without a label: one number is the sum of two others too often by chance
 _MANY_TERMS = 20  # no row of data is the sum of so many others by chance, even in one column
 _TOLERANCE = 1e-4  # a total is often taken before its terms are rounded
@@ -55,7 +55,7 @@ def without_total(table: Table, position: int, others: Iterable[Table] = ()) -> 
     ]
     is_row = np.arange(len(cells)) == position % len(cells)
     # Few rows outweigh all others, which spares nearly every file a parse of all its columns and a second reading.
-    near = slice(-_GLANCED_ROWS, None) if position else slice(_GLANCED_ROWS)
+    near = slice(-QUICK_SAMPLE, None) if position else slice(QUICK_SAMPLE)
     if label.empty and not (
         len(names) > 1 and any(_stands_out(cells[name].iloc[near], is_row[near]) for name in names[:_GLANCED_COLUMNS])
     ):

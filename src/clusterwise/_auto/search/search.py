@@ -21,7 +21,7 @@ from clusterwise._core.weighted import CLEAR_Z
 from clusterwise._data.outliers import LONE_ROWS, OutlyingValues
 from clusterwise._data.rows import Rows, dense_ranks
 from clusterwise._parts.bounds import Bounds
-from clusterwise._parts.cells import RandomEffect
+from clusterwise._parts.cells import LEAST_EVIDENCE, RandomEffect
 from clusterwise._parts.conditions import EVERYWHERE, Condition, Path, Paths, meets, merged
 from clusterwise._parts.cuts import Grid
 from clusterwise._parts.level_effects import confounded_inputs
@@ -350,7 +350,7 @@ class Search:
             shared = [each for each in self.candidates.shared if each.column not in self.codes]
             self.add(Placed(feature) for feature in shared if not self._is_passed_over(feature))
             model.solve()
-        evident = [table for table in model.tables if model.tried(table).evidence >= 2]
+        evident = [table for table in model.tables if model.tried(table).evidence >= LEAST_EVIDENCE]
         if len(evident) < len(model.tables):
             model.set_tables(evident)
         model.solve(tuning_steps=2)
