@@ -35,25 +35,19 @@ class Reference:
     def of(cls, rows: Rows) -> "Reference":
         present = np.flatnonzero(rows.weight > 0)
         if len(present) > LARGE_SAMPLE:
-            present = np.random.default_rng(0).choice(present, LARGE_SAMPLE, replace=False)
-        weight = (rows.weight / exposure_of(rows))[present]
+            present = np.sort(np.random.default_rng(0).choice(present, LARGE_SAMPLE, replace=False))
+        rows = rows[present]
+        weight = rows.weight / exposure_of(rows)
         weight = weight / weight.sum()
-        count = rows.counts[present]
-        columns = [
-            _levels(rows.X[present, j], weight, n_levels) if n_levels else _bins(rows.X[present, j], weight, count)
-            for j, n_levels in enumerate(rows.n_levels.tolist())
-        ]
+        inputs = list(zip(np.ascontiguousarray(rows.X.T), rows.n_levels.tolist(), strict=True))
+        columns = [_levels(values, weight, n) if n else _bins(values, weight, rows.counts) for values, n in inputs]
         shares, means, edges = np.hstack([np.zeros((3, 0)), *columns])
         starts = np.cumsum([0, *(column.shape[1] for column in columns)])
-        n_rows = float(1 / (weight**2 / count).sum())
+        n_rows = float(1 / (weight**2 / rows.counts).sum())
         if rows.group is None:
             return cls(n_rows, starts, shares, means, edges, None, np.zeros(0))
-        group = rows.group[present]
-        correlations = [
-            intraclass_correlation(rows.X[present, j], bool(n_levels), group, weight)
-            for j, n_levels in enumerate(rows.n_levels)
-        ]
-        n_groups = float(1 / (sums_by(group, weight) ** 2).sum())
+        correlations = [intraclass_correlation(values, n > 0, rows.group, weight) for values, n in inputs]
+        n_groups = float(1 / (sums_by(rows.group, weight) ** 2).sum())
         return cls(n_rows, starts, shares, means, edges, n_groups, np.array(correlations))
 
     def column(self, j: int) -> tuple[Floats, Floats, Floats]:

@@ -12,7 +12,7 @@ CLEAR_Z = 4.0  # standard errors; chance seldom reaches it, even with heavy tail
 
 def quantiles(values: Floats, weight: Floats, levels: ArrayLike) -> Floats:
     """For each level, the smallest value with at least that share of the weight at or below it."""
-    order = np.argsort(values, kind="stable")
+    order = np.argsort(values)
     cumulative = np.cumsum(weight[order])
     positions = np.searchsorted(cumulative, np.asarray(levels) * cumulative[-1] * (1 - 1e-12))
     return values[order[np.minimum(positions, len(values) - 1)]]
