@@ -6,6 +6,7 @@ import logging
 import os
 import signal
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import joblib
@@ -210,3 +211,10 @@ def test_a_late_accent_a_sparse_column_and_totals_stream_as_they_read(cli, small
     _, summary, notes = cli("fit", "t.csv", *LATENT, "--stream", "--sample-rows", 200)
     assert json.loads(summary)["n_rows"] == 4000
     assert "totals" in notes
+
+
+def test_dask_passes_a_fitted_estimator_on_whole(estimator):
+    X, y, _ = two_regimes(60)
+    one, other = (clone(estimator).fit(X * scale, y) for scale in (1, 2))
+    assert dask.base.tokenize(one) != dask.base.tokenize(other)
+    assert dask.compute(dask.delayed(0), one, scheduler="sync")[1].n_clusters_ == one.n_clusters_

@@ -1,7 +1,7 @@
 """BayesianClustering, and its search for the number of classes and their covariance, after AutoClass."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -143,7 +143,6 @@ def _closest(allowed: np.ndarray, size: int) -> int:
     return int(allowed[np.argmin(np.abs(allowed - size))])
 
 
-@dataclass(eq=False, repr=False)
 class BayesianClustering(TableClusterer):
     """A mixture of numeric and nominal columns that chooses its own number of clusters, after AutoClass.
 
@@ -196,17 +195,30 @@ class BayesianClustering(TableClusterer):
     _name = "bayesian"
     _title = "Bayesian clustering"
 
-    n_clusters: Any = "auto"
-    _: KW_ONLY
-    covariance: str = "auto"
-    n_init: int = 8
-    max_iter: int = 200
-    tol: float = 0.0001
-    missing: Any = None
-    keep_wild: bool = False
-    weighting: str = "auto"
-    random_state: Any = 0
-    n_jobs: int | None = -1
+    def __init__(
+        self,
+        n_clusters: Any = "auto",
+        *,
+        covariance: str = "auto",
+        n_init: int = 8,
+        max_iter: int = 200,
+        tol: float = 0.0001,
+        missing: Any = None,
+        keep_wild: bool = False,
+        weighting: str = "auto",
+        random_state: Any = 0,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.covariance = covariance
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.missing = missing
+        self.keep_wild = keep_wild
+        self.weighting = weighting
+        self.random_state = random_state
+        self.n_jobs = n_jobs
 
     def _search(self, n_rows: int) -> BayesianSearch:
         return BayesianSearch(

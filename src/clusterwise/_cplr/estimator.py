@@ -1,6 +1,6 @@
 """PreclusteredRegressor, and PartialLinearRegressor, which is its default local model."""
 
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -26,7 +26,6 @@ from clusterwise.exceptions import InputError
 MAX_NEIGHBORS = 1000
 
 
-@dataclass(eq=False, repr=False)
 class PartialLinearRegressor(TableRegressor):
     """Least squares by SVD, plus a Nadaraya-Watson smoother of its residuals.
 
@@ -67,18 +66,32 @@ class PartialLinearRegressor(TableRegressor):
     _name = "partial_linear"
     _title = "Partial linear regression"
 
-    _: KW_ONLY
-    kernel: str = "auto"
-    n_neighbors: int | str = "auto"
-    metric: str = "auto"
-    alpha: float | str = "auto"
-    eliminate: bool = False
-    cv: Any = None
-    validate: bool = True
-    missing: Any = None
-    keep_wild: bool = False
-    weighting: str = "auto"
-    random_state: Any = 0
+    def __init__(
+        self,
+        *,
+        kernel: str = "auto",
+        n_neighbors: int | str = "auto",
+        metric: str = "auto",
+        alpha: float | str = "auto",
+        eliminate: bool = False,
+        cv: Any = None,
+        validate: bool = True,
+        missing: Any = None,
+        keep_wild: bool = False,
+        weighting: str = "auto",
+        random_state: Any = 0,
+    ) -> None:
+        self.kernel = kernel
+        self.n_neighbors = n_neighbors
+        self.metric = metric
+        self.alpha = alpha
+        self.eliminate = eliminate
+        self.cv = cv
+        self.validate = validate
+        self.missing = missing
+        self.keep_wild = keep_wild
+        self.weighting = weighting
+        self.random_state = random_state
 
     def _local_model(self) -> PartialLinear:
         kernel = arguments.one_of("kernel", self.kernel, ("auto", *KERNELS))
@@ -105,7 +118,6 @@ class PartialLinearRegressor(TableRegressor):
         return Method(fit, fit)
 
 
-@dataclass(eq=False, repr=False)
 class PreclusteredRegressor(TableRegressor):
     """Cluster X, fit a model to each cluster, and weight their predictions by membership.
 
@@ -151,16 +163,28 @@ class PreclusteredRegressor(TableRegressor):
     _name = "cplr"
     _title = "Preclustered regression"
 
-    clusterer: Any = None
-    local_model: Any = None
-    _: KW_ONLY
-    cv: Any = None
-    validate: bool = True
-    missing: Any = None
-    keep_wild: bool = False
-    weighting: str = "auto"
-    random_state: Any = 0
-    n_jobs: int | None = -1
+    def __init__(
+        self,
+        clusterer: Any = None,
+        local_model: Any = None,
+        *,
+        cv: Any = None,
+        validate: bool = True,
+        missing: Any = None,
+        keep_wild: bool = False,
+        weighting: str = "auto",
+        random_state: Any = 0,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.clusterer = clusterer
+        self.local_model = local_model
+        self.cv = cv
+        self.validate = validate
+        self.missing = missing
+        self.keep_wild = keep_wild
+        self.weighting = weighting
+        self.random_state = random_state
+        self.n_jobs = n_jobs
 
     def _parts(self) -> dict[str, Any]:
         defaults = {"clusterer": BayesianClustering(range(1, 9)), "local_model": PartialLinearRegressor(eliminate=True)}

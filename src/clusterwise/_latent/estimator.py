@@ -1,6 +1,6 @@
 """LatentClassRegressor: its arguments, and fitting."""
 
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -36,7 +36,6 @@ from clusterwise._parts.splits import N_FOLDS
 from clusterwise.exceptions import InputError
 
 
-@dataclass(eq=False, repr=False)
 class LatentClassRegressor(LatentResults):
     """A mixture of generalised linear models, by maximum likelihood.
 
@@ -130,36 +129,68 @@ class LatentClassRegressor(LatentResults):
     _title = "Latent class regression"
     _numbered_by_labels = False  # classes are ordered by their posterior weight, or keep the user's numbers
 
-    n_clusters: Any = "auto"
-    _: KW_ONLY
-    family: Any = "gaussian"
-    link: str | None = None
-    features: Any = None
-    concomitant: Any = None
-    shared: Any = None
-    zero_features: Any = None
-    formula: str | None = None
-    random: Any = None
-    constraints: dict[Any, Any] | None = None
-    equal_variances: bool | str | None = None
-    proportions: Any = None
-    penalty: str | None = None
-    alpha: float | str = 1.0
-    standard_errors: str = "observed"
-    weighting: str = "auto"
-    algorithm: str = "em"
-    criterion: str = "bic"
-    n_init: int = 40
-    max_iter: int = 1000
-    tol: float = 1e-08
-    allocation: str = "auto"
-    rule: str = "soft"
-    cv: Any = None
-    validate: bool = True
-    missing: Any = None
-    keep_wild: bool = False
-    random_state: Any = 0
-    n_jobs: int | None = -1
+    def __init__(
+        self,
+        n_clusters: Any = "auto",
+        *,
+        family: Any = "gaussian",
+        link: str | None = None,
+        features: Any = None,
+        concomitant: Any = None,
+        shared: Any = None,
+        zero_features: Any = None,
+        formula: str | None = None,
+        random: Any = None,
+        constraints: dict[Any, Any] | None = None,
+        equal_variances: bool | str | None = None,
+        proportions: Any = None,
+        penalty: str | None = None,
+        alpha: float | str = 1.0,
+        standard_errors: str = "observed",
+        weighting: str = "auto",
+        algorithm: str = "em",
+        criterion: str = "bic",
+        n_init: int = 40,
+        max_iter: int = 1000,
+        tol: float = 1e-08,
+        allocation: str = "auto",
+        rule: str = "soft",
+        cv: Any = None,
+        validate: bool = True,
+        missing: Any = None,
+        keep_wild: bool = False,
+        random_state: Any = 0,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.family = family
+        self.link = link
+        self.features = features
+        self.concomitant = concomitant
+        self.shared = shared
+        self.zero_features = zero_features
+        self.formula = formula
+        self.random = random
+        self.constraints = constraints
+        self.equal_variances = equal_variances
+        self.proportions = proportions
+        self.penalty = penalty
+        self.alpha = alpha
+        self.standard_errors = standard_errors
+        self.weighting = weighting
+        self.algorithm = algorithm
+        self.criterion = criterion
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.allocation = allocation
+        self.rule = rule
+        self.cv = cv
+        self.validate = validate
+        self.missing = missing
+        self.keep_wild = keep_wild
+        self.random_state = random_state
+        self.n_jobs = n_jobs
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -1,7 +1,6 @@
 """What the estimators that search for a partition by least squares share."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
 
@@ -29,26 +28,25 @@ _AUTO_PASSES = (1, 2, 3, 5, 10, None)
 _EFFORTS = {"quick": 0.3, "normal": 1.0, "thorough": 5.0}
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
 class PartitionRegressor(TableRegressor):
     """The arguments that all of them take. A subclass adds `n_clusters`, and supplies `_specification`."""
 
-    search: str = "vns"
-    effort: float | str = 1.0
-    time_limit: float | None = None
-    min_cluster_size: int | None = None
-    locality: Any = 0.0
-    allocation: str = "auto"
-    rule: str = "soft"
-    tol: float = 0.0
-    choose_start: str = "sse"
-    cv: Any = None
-    validate: bool = True
-    missing: Any = None
-    keep_wild: bool = False
-    weighting: str = "auto"
-    random_state: Any = 0
-    n_jobs: int | None = -1
+    search: str
+    effort: float | str
+    time_limit: float | None
+    min_cluster_size: int | None
+    locality: Any
+    allocation: str
+    rule: str
+    tol: float
+    choose_start: str
+    cv: Any
+    validate: bool
+    missing: Any
+    keep_wild: bool
+    weighting: str
+    random_state: Any
+    n_jobs: int | None
 
     # Only ClusterwiseRegressor takes these two as arguments.
     n_init = 10

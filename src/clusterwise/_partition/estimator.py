@@ -1,6 +1,6 @@
 """ClusterwiseRegressor."""
 
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from sklearn.base import is_regressor
@@ -28,7 +28,6 @@ from clusterwise.exceptions import InputError
 _LOCAL_MODELS = ("auto", "ols", "ridge", *specifications.PATHS)
 
 
-@dataclass(eq=False, repr=False)
 class ClusterwiseRegressor(PartitionRegressor):
     """The partition whose local models have the least sum of squared residuals (Charles; Späth).
 
@@ -122,16 +121,60 @@ class ClusterwiseRegressor(PartitionRegressor):
     _title = "Least squares clusterwise regression"
     _searches = (*HEURISTICS, "exact")
 
-    n_clusters: Any = "auto"
-    _: KW_ONLY
-    local_model: Any = "auto"
-    n_components: Any = "auto"
-    components: str = "local"
-    alpha: float | str = "auto"
-    n_nonzero: int | str = "auto"
-    exact_method: str = "auto"
-    n_init: int = 10
-    max_passes: Any = None
+    def __init__(
+        self,
+        n_clusters: Any = "auto",
+        *,
+        local_model: Any = "auto",
+        n_components: Any = "auto",
+        components: str = "local",
+        alpha: float | str = "auto",
+        n_nonzero: int | str = "auto",
+        exact_method: str = "auto",
+        n_init: int = 10,
+        max_passes: Any = None,
+        search: str = "vns",
+        effort: float | str = 1.0,
+        time_limit: float | None = None,
+        min_cluster_size: int | None = None,
+        locality: Any = 0.0,
+        allocation: str = "auto",
+        rule: str = "soft",
+        tol: float = 0.0,
+        choose_start: str = "sse",
+        cv: Any = None,
+        validate: bool = True,
+        missing: Any = None,
+        keep_wild: bool = False,
+        weighting: str = "auto",
+        random_state: Any = 0,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.local_model = local_model
+        self.n_components = n_components
+        self.components = components
+        self.alpha = alpha
+        self.n_nonzero = n_nonzero
+        self.exact_method = exact_method
+        self.n_init = n_init
+        self.max_passes = max_passes
+        self.search = search
+        self.effort = effort
+        self.time_limit = time_limit
+        self.min_cluster_size = min_cluster_size
+        self.locality = locality
+        self.allocation = allocation
+        self.rule = rule
+        self.tol = tol
+        self.choose_start = choose_start
+        self.cv = cv
+        self.validate = validate
+        self.missing = missing
+        self.keep_wild = keep_wild
+        self.weighting = weighting
+        self.random_state = random_state
+        self.n_jobs = n_jobs
 
     @property
     def _pools_levels(self) -> bool:

@@ -1,6 +1,6 @@
 """Functional PLS and PCR (Preda and Saporta): the target is the integral of a coefficient function times the curve."""
 
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -70,7 +70,6 @@ class _ForecastScorer(Scorer):
         return data | {"y": pd.concat([frame.column(name) for name in names], axis=1)}
 
 
-@dataclass(eq=False, repr=False)
 class FunctionalClusterwiseRegressor(PartitionRegressor):
     """Clusters of curves, each with its own coefficient function (Preda and Saporta).
 
@@ -127,15 +126,56 @@ missing, keep_wild, weighting, random_state, n_jobs
     _automatic_localities = (0.0, 1.0)
     _automatic_allocations = ("prior", "logistic", "components", "density")
 
-    grid: Any = None
-    n_clusters: Any = "auto"
-    n_components: Any = "auto"
-    _: KW_ONLY
-    local_model: str = "pls"
-    smoothing: int | None = None
-    derivative: int = 0
-    horizon: int | None = None
-    locality: Any = "auto"
+    def __init__(
+        self,
+        grid: Any = None,
+        n_clusters: Any = "auto",
+        n_components: Any = "auto",
+        *,
+        local_model: str = "pls",
+        smoothing: int | None = None,
+        derivative: int = 0,
+        horizon: int | None = None,
+        locality: Any = "auto",
+        search: str = "vns",
+        effort: float | str = 1.0,
+        time_limit: float | None = None,
+        min_cluster_size: int | None = None,
+        allocation: str = "auto",
+        rule: str = "soft",
+        tol: float = 0.0,
+        choose_start: str = "sse",
+        cv: Any = None,
+        validate: bool = True,
+        missing: Any = None,
+        keep_wild: bool = False,
+        weighting: str = "auto",
+        random_state: Any = 0,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.grid = grid
+        self.n_clusters = n_clusters
+        self.n_components = n_components
+        self.local_model = local_model
+        self.smoothing = smoothing
+        self.derivative = derivative
+        self.horizon = horizon
+        self.locality = locality
+        self.search = search
+        self.effort = effort
+        self.time_limit = time_limit
+        self.min_cluster_size = min_cluster_size
+        self.allocation = allocation
+        self.rule = rule
+        self.tol = tol
+        self.choose_start = choose_start
+        self.cv = cv
+        self.validate = validate
+        self.missing = missing
+        self.keep_wild = keep_wild
+        self.weighting = weighting
+        self.random_state = random_state
+        self.n_jobs = n_jobs
 
     @fits_dask
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None, times: Any = None) -> Self:

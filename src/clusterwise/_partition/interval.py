@@ -150,7 +150,6 @@ class IntervalModel(Model):
         return self.inner.cluster_details(cluster) | {"centre_r2": centre_r2, "range_r2": range_r2}
 
 
-@dataclass(eq=False, repr=False)
 class IntervalClusterwiseRegressor(PartitionRegressor):
     """Clusters of interval-valued rows, each with a centre and a range model (de Carvalho, Saporta and Queiroz).
 
@@ -200,7 +199,44 @@ missing, keep_wild, weighting, random_state, n_jobs
     _automatic_allocations = ("stacking", "logistic", "centre", "density")
     _explainable = False
 
-    n_clusters: Any = "auto"
+    def __init__(
+        self,
+        n_clusters: Any = "auto",
+        *,
+        search: str = "vns",
+        effort: float | str = 1.0,
+        time_limit: float | None = None,
+        min_cluster_size: int | None = None,
+        locality: Any = 0.0,
+        allocation: str = "auto",
+        rule: str = "soft",
+        tol: float = 0.0,
+        choose_start: str = "sse",
+        cv: Any = None,
+        validate: bool = True,
+        missing: Any = None,
+        keep_wild: bool = False,
+        weighting: str = "auto",
+        random_state: Any = 0,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.search = search
+        self.effort = effort
+        self.time_limit = time_limit
+        self.min_cluster_size = min_cluster_size
+        self.locality = locality
+        self.allocation = allocation
+        self.rule = rule
+        self.tol = tol
+        self.choose_start = choose_start
+        self.cv = cv
+        self.validate = validate
+        self.missing = missing
+        self.keep_wild = keep_wild
+        self.weighting = weighting
+        self.random_state = random_state
+        self.n_jobs = n_jobs
 
     @fits_dask
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, times: Any = None) -> Self:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -129,7 +129,6 @@ class Multiblock(OnComponents):
         return searched, WithImportances(replace(searched, own_count=self.counts is None), self.path)
 
 
-@dataclass(eq=False, repr=False)
 class MultiblockClusterwiseRegressor(PartitionRegressor):
     """Clusters of rows whose columns come in blocks, each with a multiblock regression (Bougeard, Niang, Saporta).
 
@@ -180,14 +179,56 @@ missing, keep_wild, weighting, random_state, n_jobs
     _rows_for_a_cluster = 15
     _shows_spare_columns = True
 
-    blocks: Any = None
-    method: str = "mbpls"
-    n_clusters: Any = "auto"
-    n_components: Any = "auto"
-    _: KW_ONLY
-    gamma: float = 0.5
-    block_scaling: bool = True
-    n_nonzero: int | None = None
+    def __init__(
+        self,
+        blocks: Any = None,
+        method: str = "mbpls",
+        n_clusters: Any = "auto",
+        n_components: Any = "auto",
+        *,
+        gamma: float = 0.5,
+        block_scaling: bool = True,
+        n_nonzero: int | None = None,
+        search: str = "vns",
+        effort: float | str = 1.0,
+        time_limit: float | None = None,
+        min_cluster_size: int | None = None,
+        locality: Any = 0.0,
+        allocation: str = "auto",
+        rule: str = "soft",
+        tol: float = 0.0,
+        choose_start: str = "sse",
+        cv: Any = None,
+        validate: bool = True,
+        missing: Any = None,
+        keep_wild: bool = False,
+        weighting: str = "auto",
+        random_state: Any = 0,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.blocks = blocks
+        self.method = method
+        self.n_clusters = n_clusters
+        self.n_components = n_components
+        self.gamma = gamma
+        self.block_scaling = block_scaling
+        self.n_nonzero = n_nonzero
+        self.search = search
+        self.effort = effort
+        self.time_limit = time_limit
+        self.min_cluster_size = min_cluster_size
+        self.locality = locality
+        self.allocation = allocation
+        self.rule = rule
+        self.tol = tol
+        self.choose_start = choose_start
+        self.cv = cv
+        self.validate = validate
+        self.missing = missing
+        self.keep_wild = keep_wild
+        self.weighting = weighting
+        self.random_state = random_state
+        self.n_jobs = n_jobs
 
     def _read(
         self, X: Any, y: Any, sample_weight: Any, groups: Any, times: Any, kinds: Mapping[str, str] | None = None

@@ -1,6 +1,6 @@
 """Typological PCA (Diday): the partition search, with an affine principal subspace as its local model."""
 
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 from typing import Any
@@ -115,7 +115,6 @@ def _bic(sample: Sample, fits: list[SubspaceFit], sizes: Floats) -> float:
     return float(n_parameters * np.log(n) - 2 * sample.weight @ logsumexp(joint, axis=1))
 
 
-@dataclass(eq=False, repr=False)
 class TypologicalPCA(TransformerMixin, TableClusterer):
     """Clusters that each lie near their own line, plane or higher subspace (Diday).
 
@@ -165,17 +164,30 @@ class TypologicalPCA(TransformerMixin, TableClusterer):
     _name = "typological"
     _title = "Typological PCA"
 
-    n_clusters: Any = "auto"
-    n_components: Any = "auto"
-    _: KW_ONLY
-    search: str = "vns"
-    n_init: int = 10
-    scale: bool = True
-    missing: Any = None
-    keep_wild: bool = False
-    weighting: str = "auto"
-    random_state: Any = 0
-    n_jobs: int | None = -1
+    def __init__(
+        self,
+        n_clusters: Any = "auto",
+        n_components: Any = "auto",
+        *,
+        search: str = "vns",
+        n_init: int = 10,
+        scale: bool = True,
+        missing: Any = None,
+        keep_wild: bool = False,
+        weighting: str = "auto",
+        random_state: Any = 0,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.n_components = n_components
+        self.search = search
+        self.n_init = n_init
+        self.scale = scale
+        self.missing = missing
+        self.keep_wild = keep_wild
+        self.weighting = weighting
+        self.random_state = random_state
+        self.n_jobs = n_jobs
 
     def _fit_rows(self, rows: Rows, rng: np.random.Generator) -> Typology:
         counts = arguments.candidates(
