@@ -49,3 +49,10 @@ def test_the_command(cli):
     )
     result = json.loads(cli("compare", "t.csv", "--target", "cost", "--methods", "linear,tree", "--json")[1])
     assert (len(result["methods"]), len(result["tests"]), len(result["errors"])) == (2, 1, 10)
+
+
+def test_progress_names_each_method_once(caplog):
+    X = np.random.default_rng(0).normal(size=(60, 2))
+    with caplog.at_level("INFO", logger="clusterwise"):
+        compare(X, X[:, 0] + np.sin(9 * X[:, 1]), ["linear", "equations"], cv=2)
+    assert caplog.messages == ["Cross-validating linear", "Cross-validating equations"]
