@@ -143,7 +143,7 @@ def test_clusterings_and_curves_are_screened_too():
 
 @pytest.mark.parametrize("estimator", REGRESSORS, ids=lambda estimator: type(estimator).__name__)
 def test_wild_cells_outside_the_sample(estimator, monkeypatch):
-    monkeypatch.setattr("clusterwise._base.refining._DESCRIBED_ROWS", 500)
+    monkeypatch.setattr("clusterwise._base.refining.LARGE_SAMPLE", 500)
     monkeypatch.setattr("clusterwise._data.chunks.CHUNK_ROWS", 700)
     X, y = plane(3000)
     start = clone(estimator).fit(X[:300], y[:300])
@@ -156,7 +156,7 @@ def test_wild_cells_outside_the_sample(estimator, monkeypatch):
 
 
 def test_a_followed_input_outside_the_sample_is_kept(monkeypatch):
-    monkeypatch.setattr("clusterwise._base.refining._DESCRIBED_ROWS", 500)
+    monkeypatch.setattr("clusterwise._base.refining.LARGE_SAMPLE", 500)
     X, y = plane(3000)
     X.loc[2000, "b"] += 5000
     y[2000] += 2500
@@ -223,7 +223,7 @@ def test_a_class_of_large_claims_stays_above_claims_that_are_hardly_skewed(famil
 
 @pytest.mark.parametrize("share", [0.002, 0.02])
 def test_a_class_of_large_claims_outside_the_sample_stays(share, monkeypatch):
-    monkeypatch.setattr("clusterwise._base.refining._DESCRIBED_ROWS", 500)
+    monkeypatch.setattr("clusterwise._base.refining.LARGE_SAMPLE", 500)
     X, usual, _ = claims_with_a_large_class(0, 10_000)
     rng = np.random.default_rng(1)
     claims = np.where(X.index >= (1 - share) * len(X), rng.lognormal(np.log(2e5), 0.5, len(X)), usual)

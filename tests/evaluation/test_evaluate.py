@@ -228,8 +228,10 @@ def test_an_older_file_shows_what_it_can(line):
     older = clusterwise.ClusterwiseRegressor(1)
     older._fit = type(line._fit)(**vars(line._fit) | {"reference": None})
     assert evaluate(older, X)["shifted"] == []
-    result = evaluate(older, X.assign(price=X["price"] * 10, site="south"))
-    assert [(each["column"], each["impact"]) for each in result["shifts"]] == [("price", None)]
+    result = evaluate(older, X.assign(price=X["price"] + 5, site="south"))
+    assert set(result["shifted"]) == {"price", "site"}
+    effect = next(each["effect"] for each in result["shifts"] if each["column"] == "price")
+    assert_allclose(effect, np.mean(line.predict(X.assign(price=X["price"] + 5)) - line.predict(X)), rtol=0.2)
     assert "older file" in result["notes"][-1]
 
 

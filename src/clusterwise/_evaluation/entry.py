@@ -10,7 +10,7 @@ import numpy as np
 
 from clusterwise._base.estimator import check_own
 from clusterwise._base.predictor import TablePredictor
-from clusterwise._base.scoring import Scorer
+from clusterwise._base.scoring import FURTHER_ARGUMENTS, Scorer
 from clusterwise._core import words
 from clusterwise._data.chunks import Arguments, Stream, dask_arguments, encoded_pieces, in_runs, is_dask
 from clusterwise._evaluation import errors
@@ -76,9 +76,9 @@ def evaluate(
         _check_rival(scorer, rival)
     given = {"X": X, "y": y, "sample_weight": sample_weight, "groups": groups, **data}
     given = {name: value for name, value in given.items() if value is not None}
-    distributions = distributions_of(scorer.fit)
+    distributions = distributions_of(scorer.fit, scorer.has_exposure)
     is_whole = scorer.has_choice_sets or (rival is not None and rival.has_choice_sets)
-    tally = _of_all_rows(partial(tally_of, scorer, rival, distributions), given, is_whole)
+    tally = _of_all_rows(partial(_checked_tally, scorer, rival, distributions), given, is_whole)
     if tally is None or not tally.counts["rows"]:
         raise InputError("There is no row to evaluate; give at least one, with a weight above 0.")
     result = _judged(scorer, rival, distributions, tally)
@@ -98,6 +98,16 @@ def _check_rival(model: Scorer, rival: Scorer) -> None:
         raise InputError("One model predicts a rate over an exposure and the other does not; compare two of a kind.")
     if not np.array_equal(getattr(model.estimator, "classes_", ()), getattr(rival.estimator, "classes_", ())):
         raise InputError("The two models are not classifiers of the same labels; compare two of a kind.")
+
+
+def _checked_tally(
+    model: Scorer, rival: Scorer | None, distributions: list[Distribution], piece: Arguments, number: int
+) -> Tally:
+    known = model.arguments | (rival or model).arguments
+    for name in piece.keys() - known:
+        hint = "this model takes none" if name in FURTHER_ARGUMENTS else "check its spelling"
+        raise InputError(f"evaluate was given {name}; {hint}.")
+    return tally_of(model, rival, distributions, piece, number)
 
 
 def _of_all_rows(tally: Callable[[Arguments, int], Tally], given: Arguments, is_whole: bool) -> Tally | None:
@@ -200,7 +210,7 @@ def _notes(model: Scorer, distributions: list[Distribution], tally: Tally) -> li
         notes.append("The errors are against the values as recorded, so they overstate those of censored rows.")
     if n_targets and n_targets > RANKED_ROWS:
         notes.append(f"The deciles, and any AUC, are of a sample of {RANKED_ROWS:,} rows.")
-    by_column = cell_shares(distributions, tally)
+    by_column = list(zip(distributions, cell_shares(distributions, tally), strict=True))
     is_alike = all(np.allclose(old.shares, shares) for old, shares in by_column)
     if n_targets and n_rows == model.fit.results.n_rows and model.fit.reference is not None and is_alike:
         notes.append("The inputs look exactly like those of training. On the training rows, errors are too small.")
@@ -212,7 +222,7 @@ def _notes(model: Scorer, distributions: list[Distribution], tally: Tally) -> li
             )
     if model.fit.reference is None:
         notes.append(
-            "This model is from an older file, which has no histograms. Only numbers beyond the training range and "
-            "their missing values are tested, until it is fitted again."
+            "This model is from an older file, which holds at most the inputs' ranges, means and shares of levels. "
+            "Any other shift goes unseen until it is fitted again."
         )
     return notes

@@ -8,13 +8,14 @@ import pandas as pd
 
 from clusterwise._base.fitting import Fit
 from clusterwise._base.novelty import NewEntities
-from clusterwise._base.scoring import COVERAGE, FURTHER_ARGUMENTS, Outcomes, Scored, Scorer
+from clusterwise._base.scoring import COVERAGE, Outcomes, Scored, Scorer
 from clusterwise._core.parallel import single_threaded_libraries
 from clusterwise._core.types import Floats, Integers
 from clusterwise._core.weighted import sums_by
 from clusterwise._data.chunks import Arguments
+from clusterwise._data.design import Design
 from clusterwise._data.rows import Rows
-from clusterwise._data.schema import Column
+from clusterwise._data.schema import MISSING_LEVEL, Column
 from clusterwise._evaluation.sums import Means, Reservoir
 from clusterwise._parts.loss import Loss
 from clusterwise.exceptions import InputError
@@ -25,18 +26,19 @@ _IMPACT_ROWS = 4000  # the sample that is predicted again for each shifted colum
 
 @dataclass(frozen=True)
 class Distribution:
-    """The training histogram of column `j`, into whose cells the new rows are counted.
+    """An input's training histogram, into whose cells the new rows are counted.
 
     The cells are the levels, or else the bins with one more below and one above the range. The last cell is for missing
-    values.
+    values. An older file has a single bin, perhaps a `mean` and a `spread`, and NaN for unknown `shares`.
     """
 
-    j: int
     column: Column
     n_rows: float
     shares: Floats
-    means: Floats
     edges: Floats
+    means: Floats
+    mean: float | None = None
+    spread: float | None = None
 
     def cells_of(self, values: Floats) -> Integers:
         last = len(self.shares) - 1
@@ -50,22 +52,37 @@ class Distribution:
         return cells
 
 
-def distributions_of(fit: Fit) -> list[Distribution]:
-    """An older file has no histograms. Its numbers and dates get one bin, and its levels are not tested."""
-    n_rows = fit.results.n_rows if fit.reference is None else fit.reference.n_rows
+def distributions_of(fit: Fit, has_exposure: bool) -> list[Distribution]:
+    if fit.reference is None:
+        # With an exposure, the design's means are weighted by it, and the rows' are not.
+        design = None if has_exposure else fit.model.design
+        return [_from_older_file(fit, j, column, design) for j, column in enumerate(fit.schema.used)]
     distributions = []
     for j, column in enumerate(fit.schema.used):
-        if fit.reference is not None:
-            shares, means, edges = fit.reference.column(j)
-        elif column.levels:
-            continue
-        else:
-            missing = min(column.n_missing / n_rows, 1)
-            shares, means, edges = np.array([1 - missing, missing]), np.array([np.nan]), np.zeros(0)
+        shares, means, edges = fit.reference.column(j)
         if not column.levels:
             shares = np.concatenate([[0], shares[:-1], [0], shares[-1:]])
-        distributions.append(Distribution(j, column, n_rows, shares, means, edges))
+        distributions.append(Distribution(column, fit.reference.n_rows, shares, edges, means))
     return distributions
+
+
+def _from_older_file(fit: Fit, j: int, column: Column, design: Design | None) -> Distribution:
+    n_rows = fit.results.n_rows
+    missing = min(column.n_missing / n_rows, 1)
+    nothing = np.zeros(0)
+    if column.levels:
+        shares = np.full(len(column.levels) + 1, np.nan)
+        if j not in fit.cleaning.rare_levels:
+            shares[-1] = 0 if MISSING_LEVEL in column.levels else missing
+            if design is not None and (design.column == j).sum() == len(design.known.get(j, ())) - 1:
+                shares[design.known[j]] = np.maximum(design.shares(j), 0) * (1 - shares[-1])
+        return Distribution(column, n_rows, shares, nothing, nothing)
+    shares = np.array([0, 1 - missing, 0, missing])
+    if design is None or len(design) != len(fit.plot_data.spreads) or j not in design.column:
+        return Distribution(column, n_rows, shares, nothing, np.array([(column.low + column.high) / 2]))
+    term = int(np.argmax(design.column == j))
+    mean = float(design.fill[term])
+    return Distribution(column, n_rows, shares, nothing, np.array([mean]), mean, float(fit.plot_data.spreads[term]))
 
 
 @dataclass(frozen=True)
@@ -100,9 +117,6 @@ class Tally:
 def tally_of(
     model: Scorer, rival: Scorer | None, distributions: list[Distribution], piece: Arguments, number: int
 ) -> Tally:
-    for name in piece.keys() - model.arguments - (rival or model).arguments:
-        hint = "this model takes none" if name in FURTHER_ARGUMENTS else "check its spelling"
-        raise InputError(f"evaluate was given {name}; {hint}.")
     own = model.scored(piece)
     rows = own.rows
     is_present = rows.weight > 0
@@ -126,7 +140,10 @@ def tally_of(
         measures |= _errors(own, own.outcomes, model.loss, model.n_clusters)
     if rival is not None:
         measures |= _differences(own, rival.scored(piece, with_targets=False), model.loss)
-    cells = [sums_by(each.cells_of(rows.X[:, each.j]), rows.weight, len(each.shares)) for each in distributions]
+    cells = [
+        sums_by(each.cells_of(values), rows.weight, len(each.shares))
+        for each, values in zip(distributions, rows.X.T, strict=False)
+    ]
     # A row without a group is one of its own.
     units = keys if own.groups is None else pd.util.hash_array(own.groups).astype(float)
     ranked = {"actual": actual, "predicted": predicted, "weight": weight}
