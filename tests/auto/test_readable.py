@@ -42,7 +42,7 @@ def test_each_effect_takes_its_own_form(shop_model):
     assert [cluster["rule"]["text"] for cluster in summary["clusters"]] == ["region is not coast", "region = coast"]
     assert [curve["column"] for curve in summary["curves"]] == ["staff"]
     assert [season["column"] for season in summary["seasons"]] == ["day"]
-    assert {table["name"] for table in summary["tables"]} == {"weekday(day)", "missing(rain)"}
+    assert {table["name"] for table in summary["tables"]} == {"weekday(day)", "gap(rain)"}
     assert_allclose(shop_model.coef_[:, 0], [-1, -4], atol=0.05)
     assert shop_model.stability_ == 1
     assert [cluster["recurrence"] for cluster in summary["clusters"]] == [1, 1]
@@ -185,3 +185,25 @@ def test_a_lone_level_gets_its_effect_where_levels_differ_widely():
     X = pd.DataFrame({"x": rng.normal(size=600), "maker": [f"maker {each}" for each in maker]})
     model = readable().fit(X, effects[maker] + 2 * X.x + rng.normal(size=600))
     assert model.predict(X[:1].assign(x=0))[0] == pytest.approx(15, abs=3)
+
+
+def names_of_tables(model):
+    return [table["name"] for table in model.summary().get("tables", [])]
+
+
+def test_a_skewed_count_with_a_smooth_effect_is_no_code():
+    rng = np.random.default_rng(0)
+    people = np.ceil(rng.lognormal(4, 1.2, 4000))
+    y = np.log(people) + np.log(people) ** 2 / 20 * rng.normal(size=4000)
+    model = AutoClusterwiseRegressor(1, link="identity", correction=None, validate=False)
+    assert names_of_tables(model.fit(pd.DataFrame({"people": people}), y)) == []
+
+
+def test_whole_numbers_with_effects_of_their_own_keep_a_clear_slope():
+    rng = np.random.default_rng(0)
+    route = rng.integers(80, size=2000)
+    y = 0.1 * route + rng.normal(0, 2, 80)[route] + 0.3 * rng.normal(size=2000)
+    model = AutoClusterwiseRegressor(1, link="identity", correction=None, validate=False)
+    model.fit(pd.DataFrame({"miles": 10 * route}), y)
+    assert names_of_tables(model) == ["table(miles)"]
+    assert model.coef_[0, 0] == pytest.approx(0.01, rel=0.3)

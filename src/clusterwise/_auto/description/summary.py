@@ -172,7 +172,7 @@ class _Equations:
 
 
 def _name(effect: Term, columns: list[Column]) -> str:
-    functions = {"day_of_year": "season", "weekday": "weekday", "hour": "hour", "is_missing": "missing"}
+    functions = {"day_of_year": "season", "weekday": "weekday", "hour": "hour", "is_missing": "gap"}
     function = functions.get(effect.basis.sources[0].part, "curve" if isinstance(effect.basis, Curve) else "table")
     return f"{function}({', '.join(columns[j].name for j in effect.columns)})"
 
