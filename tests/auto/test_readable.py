@@ -187,16 +187,13 @@ def test_a_lone_level_gets_its_effect_where_levels_differ_widely():
     assert model.predict(X[:1].assign(x=0))[0] == pytest.approx(15, abs=3)
 
 
-def names_of_tables(model):
-    return [table["name"] for table in model.summary().get("tables", [])]
-
-
 def test_a_skewed_count_with_a_smooth_effect_is_no_code():
     rng = np.random.default_rng(0)
-    people = np.ceil(rng.lognormal(4, 1.2, 4000))
-    y = np.log(people) + np.log(people) ** 2 / 20 * rng.normal(size=4000)
+    people = np.ceil(rng.lognormal(4, 1.5, 8000))
+    y = np.log(people) + np.where(people > 300, 3, 1) * rng.standard_t(3, size=8000)
     model = AutoClusterwiseRegressor(1, link="identity", correction=None, validate=False)
-    assert names_of_tables(model.fit(pd.DataFrame({"people": people}), y)) == []
+    summary = model.fit(pd.DataFrame({"people": people}), y).summary()
+    assert [curve["name"] for curve in summary["curves"]] == ["curve(people)"]
 
 
 def test_whole_numbers_with_effects_of_their_own_keep_a_clear_slope():
@@ -205,5 +202,5 @@ def test_whole_numbers_with_effects_of_their_own_keep_a_clear_slope():
     y = 0.1 * route + rng.normal(0, 2, 80)[route] + 0.3 * rng.normal(size=2000)
     model = AutoClusterwiseRegressor(1, link="identity", correction=None, validate=False)
     model.fit(pd.DataFrame({"miles": 10 * route}), y)
-    assert names_of_tables(model) == ["table(miles)"]
+    assert [table["name"] for table in model.summary()["tables"]] == ["table(miles)"]
     assert model.coef_[0, 0] == pytest.approx(0.01, rel=0.3)

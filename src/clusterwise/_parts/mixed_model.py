@@ -9,7 +9,7 @@ import numpy as np
 
 from clusterwise._core.arrays import with_ones
 from clusterwise._core.types import Floats, Integers, Mask
-from clusterwise._core.weighted import sums_by
+from clusterwise._core.weighted import CLEAR_Z, sums_by
 from clusterwise._parts.cells import RandomEffect, by_table, cell_indicators, inverted
 from clusterwise._parts.loss import Loss
 from clusterwise._parts.solver import Information, Objective, Solver, Totals
@@ -57,6 +57,12 @@ class MixedModel(Solver):
     def relevant_deviance(self) -> float:
         """The scale for relative gains: the residual deviance or, in noisy data, the smaller explained deviance."""
         return min(self.deviance, max(self.null_deviance - self.deviance, 0.0))
+
+    @property
+    def winsorised_residual(self) -> Floats:
+        """For a screening that a few outliers must not decide."""
+        variance = self.noise * self.objective.count * np.maximum(self.curvature, self.penalty_unit)
+        return np.clip(self.residual, -CLEAR_Z * np.sqrt(variance), CLEAR_Z * np.sqrt(variance))
 
     def penalty(self, family: Hashable) -> float:
         return self.family_penalties.get(family, self.penalty_unit)

@@ -58,13 +58,8 @@ class CutFinder:
         total = curvature.sum() + 1e-300
         Z = self.values.take(members, axis=1)
         Z[1:] -= (Z[1:] @ curvature / total)[:, None]
-        # Winsorised, so that a few outliers cannot make a cut look promising.
-        reach = 4 * np.sqrt(model.noise * model.objective.count * np.maximum(model.curvature, model.penalty_unit))
-        scores = (
-            (Z * np.clip(model.residual, -reach, reach)[members]).T
-            @ self._whitening((Z * curvature) @ Z.T / total)
-            / np.sqrt(model.noise)
-        )
+        whitening = self._whitening((Z * curvature) @ Z.T / total)
+        scores = (Z * model.winsorised_residual[members]).T @ whitening / np.sqrt(model.noise)
         values = np.column_stack([scores, curvature, thinning * model.objective.count[members]])
         found = []
         for j in self.columns:

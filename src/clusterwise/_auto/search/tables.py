@@ -29,25 +29,25 @@ def empty_effects(table: EffectTable, X: Floats) -> RandomEffect:
 
 def best_table(model: MixedModel, tables: list[RandomEffect]) -> RandomEffect | None:
     """The one that predicts left-out rows best, if it clearly helps."""
-    gains = [_left_out_gain(model, table) for table in tables]
+    gains = [_left_out_gain(model, table, model.residual) for table in tables]
     if max(gains, default=0) <= _LEAST_GAIN * model.relevant_deviance:
         return None
     return tables[int(np.argmax(gains))]
 
 
-def _left_out_gain(model: MixedModel, table: RandomEffect) -> float:
+def _left_out_gain(model: MixedModel, table: RandomEffect, residual: Floats) -> float:
     """Each observation, or each group, is predicted from the others of its cell, so that an outlier gains nothing."""
     fitted = model.tried(table)
     if fitted.evidence < _CLEAR_EVIDENCE:
         return 0.0
-    sums = model.residual, model.curvature
+    sums = residual, model.curvature
     own = [each / model.objective.count for each in sums]
     if model.unit is not None:
         shared = np.unique(model.unit * len(table.effects) + table.cells, return_inverse=True)[1]
         own = [sums_by(shared, each)[shared] for each in sums]
     residual_sums, mass = (sums_by(table.cells, each)[table.cells] - left for each, left in zip(sums, own, strict=True))
     change = residual_sums / (mass + fitted.penalty)
-    return float(change @ (2 * model.residual - model.curvature * change))
+    return float(change @ (2 * residual - model.curvature * change))
 
 
 def code_tables(rows: Rows, columns: list[int]) -> list[RandomEffect]:
@@ -74,7 +74,10 @@ def code_tables(rows: Rows, columns: list[int]) -> list[RandomEffect]:
 def is_rough(model: MixedModel, table: RandomEffect) -> bool:
     """Whether neighbouring codes differ so much that no curve could replace their table."""
     pairs = RandomEffect(None, table.cells // 2, np.zeros(len(table.effects) // 2 + 1))
-    return _left_out_gain(model, pairs) < _ROUGH * _left_out_gain(model, table)
+    residual = model.winsorised_residual
+    residual -= residual.sum() / model.curvature.sum() * model.curvature
+    of_pairs, of_codes = (_left_out_gain(model, each, residual) for each in (pairs, table))
+    return of_codes > 0 and of_pairs < _ROUGH * of_codes
 
 
 def place_tables(X: Floats, coordinates: tuple[int, ...]) -> list[RandomEffect]:
