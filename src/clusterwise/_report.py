@@ -4,7 +4,7 @@ import io
 import os
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from html import escape
@@ -25,7 +25,7 @@ from clusterwise._summary.layout.shared import View
 from clusterwise._summary.markup import render_html
 from clusterwise._summary.readable import shared_effects
 from clusterwise._summary.summary import laid_out
-from clusterwise._summary.words import joined
+from clusterwise._summary.words import joined, noun
 from clusterwise.plots._effects import (
     plot_balance,
     plot_event_study,
@@ -37,49 +37,25 @@ from clusterwise.plots._effects import (
 from clusterwise.plots._style import HEIGHT, WIDTH, NothingToDrawError
 
 _PICTURES = (
-    (plot_segment_effects, "The effect in each cluster", "The bars are 95% intervals."),
+    (plot_segment_effects, "The effect in each segment", "The bars are 95% intervals."),
     (plot_group_effects, "The effect in each group", "The bars are 95% intervals, and the line is the mean effect."),
     (plot_event_study, "The effect by time since the start", "A trend before the start casts doubt on the effect."),
     (plot_gain, "The gain against the share treated", "On held-out rows and before costs, with a 95% band."),
     (plot_balance, "Balance", "After weighting, the arms should differ by less than the line in every column."),
     (plot_overlap, "Overlap", "Only where both kinds of row occur can an effect be measured."),
-    (
-        plots.plot_coefficients,
-        "Coefficients",
-        "The largest effects of one standard deviation of a term. Any bars are 95% intervals.",
-    ),
+    (plots.plot_coefficients, "Coefficients", "Per standard deviation of a term. Any bars are 95% intervals."),
     (plots.plot_profiles, "Profiles", "The answers in which the classes differ most. The bars are 95% intervals."),
     (plots.plot_beta, "Coefficient functions", "How much each point of a curve counts in each cluster."),
     (plots.plot_blocks, "Block importance", "Each block's share of a cluster's components."),
-    (
-        plots.plot_influence,
-        "What sets the clusters apart",
-        "How far a column in a cluster departs from that column overall.",
-    ),
-    (plots.plot_map, "Map of the clusters", "Some training rows, in the two columns that show the model best."),
+    (plots.plot_influence, "What sets the clusters apart", "Each column's divergence from the whole table."),
+    (plots.plot_map, "Map of the {groups}", "Some training rows, in the two columns that show the model best."),
     (plots.plot_curves, "Map of the clusters", "Each cluster's mean curve."),
     (plots.plot_boxes, "Map of the clusters", "Each box is a training row: an input's interval by the target's."),
     (plots.plot_rootogram, "Rootogram", "Classes are well separated where few posteriors lie between 0 and 1."),
-    (
-        plots.plot_predictions,
-        "Predicted against actual",
-        "Rows that the model had not seen. On the line, it is exactly right.",
-    ),
-    (
-        plots.plot_residuals,
-        "Residuals",
-        "The same rows. A funnel means that errors grow, and a bend that a pattern is missed.",
-    ),
-    (
-        plots.plot_calibration,
-        "Calibration",
-        "Rows that the model had not seen, in tenths by their prediction. On the line, it is right on average.",
-    ),
-    (
-        plots.plot_selection,
-        "The number of clusters",
-        "The ring is the choice. Fewer clusters win where they do about as well.",
-    ),
+    (plots.plot_predictions, "Predicted against actual", "Held-out rows. Exact predictions lie on the line."),
+    (plots.plot_residuals, "Residuals", "A funnel means unequal variances, and a bend a missed pattern."),
+    (plots.plot_calibration, "Calibration", "Held-out rows, by decile. A calibrated model lies on the line."),
+    (plots.plot_selection, "The number of {groups}", "The ring marks the choice. A near tie favours fewer."),
 )
 _MOST_EFFECTS = 8  # the rest are given as numbers
 _STORY_PICTURES = 2
@@ -117,11 +93,11 @@ def report_html(model: Any) -> str:
         replaced = (plots.plot_map, plots.plot_predictions, plots.plot_residuals)
     if summary.get("drivers") or "labels" in summary:
         replaced = (*replaced, plots.plot_coefficients, plots.plot_map)
-    pictures = []
-    for plot, title, caption in _PICTURES:
-        with suppress(NothingToDrawError):
-            if plot not in replaced:
-                pictures.append(drawn(plot, model, title, caption))
+    groups = noun(summary, 2)
+    wanted = [
+        (plot, title.format(groups=groups), caption) for plot, title, caption in _PICTURES if plot not in replaced
+    ]
+    pictures = _drawable(model, wanted)
     if "labels" in summary:
         by_label = [_label_pictures(model._of_label(at), own) for at, own in enumerate(summary["labels"])]
         return render_html(laid_out(summary, View(is_page=True, pictures=pictures, by_label=by_label)), as_page=True)
@@ -135,51 +111,55 @@ def report_html(model: Any) -> str:
     return render_html(laid_out(summary, view), as_page=True)
 
 
-def _label_pictures(model: Any, summary: dict[str, Any]) -> list[Picture]:
-    """Of the leading drivers of one label among several."""
+def _drawable(model: Any, wanted: Iterable[tuple[Callable[..., Any], str, str]]) -> list[Picture]:
+    """Draw each plot with its title and caption, and skip those that do not apply to the model."""
     pictures = []
-    for driver in leading_drivers(summary, _STORY_PICTURES):
-        with suppress(NothingToDrawError):
-            plot = partial(plots.plot_driver, column=driver["column"])
-            pictures.append(drawn(plot, model, f"{driver['column']}, for {summary['subject']}"))
-    return pictures
-
-
-def _effect_pictures(model: Any, summary: dict[str, Any]) -> list[Picture]:
-    """The leading drivers, the map, and the calendar's effects and tables of two columns, which no driver shows."""
-    wanted = []
-    differing = differing_drivers(summary)[:_STORY_PICTURES]
-    told = {driver["column"] for driver in differing}
-    if differing:  # the pictures of the segments say more than the average effect of a column that makes them
-        told |= {each["column"] for each in summary["drivers"] if not any(each["by_cluster"])}
-    for driver in [
-        *differing,
-        *(each for each in leading_drivers(summary, _MOST_EFFECTS) if each["column"] not in told),
-    ]:
-        caption = f"With {joined(driver['moves_with'], 4)} to match." if driver["moves_with"] else ""
-        wanted.append((driver["column"], caption, partial(plots.plot_driver, column=driver["column"])))
-    wanted.append(("Place", "Through the coordinates, and the columns that go with them.", partial(plots.plot_place)))
-    columns = model._schema.used
-    mapped = f"table({', '.join(columns[j].name for j in coordinates_of(columns))})"
-    others = [
-        each
-        for each in shared_effects(summary)
-        if not summary["drivers"] or (_is_beyond_drivers(each) and each["name"] != mapped)
-    ]
-    for effect in sorted(others, key=_reach, reverse=True)[:_MOST_EFFECTS]:
-        wanted.append((effect["name"], "", partial(plots.plot_effect, name=effect["name"])))
-    pictures = []
-    for title, caption, plot in wanted:
+    for plot, title, caption in wanted:
         with suppress(NothingToDrawError):
             pictures.append(drawn(plot, model, title, caption))
     return pictures
 
 
-def _is_beyond_drivers(effect: dict[str, Any]) -> bool:
+def _label_pictures(model: Any, summary: dict[str, Any]) -> list[Picture]:
+    """The effects of the most important columns on one label among several."""
+    names = [driver["column"] for driver in leading_drivers(summary, _STORY_PICTURES)]
+    subject = summary["subject"]
+    return _drawable(model, [(partial(plots.plot_driver, column=name), f"{name}, for {subject}", "") for name in names])
+
+
+def _effect_pictures(model: Any, summary: dict[str, Any]) -> list[Picture]:
+    """The effects of the most important columns, the map, the calendar's effects and the tables of two columns."""
+    wanted = []
+    differing = differing_drivers(summary)[:_STORY_PICTURES]
+    covered = {driver["column"] for driver in differing}
+    if differing:  # the pictures of the segments say more than the average effect of a column that makes them
+        covered |= {each["column"] for each in summary["drivers"] if not any(each["by_cluster"])}
+    for driver in [
+        *differing,
+        *(each for each in leading_drivers(summary, _MOST_EFFECTS) if each["column"] not in covered),
+    ]:
+        caption = f"With {joined(driver['moves_with'], 4)} to match." if driver["moves_with"] else ""
+        wanted.append((partial(plots.plot_driver, column=driver["column"]), driver["column"], caption))
+    wanted.append(
+        (partial(plots.plot_place), "Place", "Through the coordinates, and the columns correlated with them.")
+    )
+    columns = model._schema.used
+    mapped = f"table({', '.join(columns[j].name for j in coordinates_of(columns))})"
+    others = [
+        each
+        for each in shared_effects(summary)
+        if not summary["drivers"] or (_is_calendar_or_pair(each) and each["name"] != mapped)
+    ]
+    for effect in sorted(others, key=_range_of_effect, reverse=True)[:_MOST_EFFECTS]:
+        wanted.append((partial(plots.plot_effect, name=effect["name"]), effect["name"], ""))
+    return _drawable(model, wanted)
+
+
+def _is_calendar_or_pair(effect: dict[str, Any]) -> bool:
     return bool(effect["name"].startswith(("season(", "weekday(", "hour("))) or len(effect.get("axes", ())) == 2
 
 
-def _reach(effect: dict[str, Any]) -> float:
+def _range_of_effect(effect: dict[str, Any]) -> float:
     return float(np.ptp(effect["effects"] if "effects" in effect else effect["y"]))
 
 
@@ -191,7 +171,7 @@ def drawn(plot: Callable[..., Any], model: Any, title: str, caption: str = "") -
 
 
 def write_report(model: Any, path: str | os.PathLike[str]) -> None:
-    """Write the report of a fitted model. An older file survives a failure."""
+    """Write the report of a fitted model. If writing fails, an existing file is left unchanged."""
     page = report_html(model).encode(errors="replace")
     with atomic_write(path) as stream:
         stream.write(page)

@@ -71,7 +71,7 @@ def test_each_row_gets_its_best_arm_and_a_saved_model_knows_the_gain(by_arm, tmp
     assert_allclose(table["gain"], [0, 0.5, 0, 1], atol=0.2)
     by_arm.save(tmp_path / "m.cw")
     pd.testing.assert_frame_equal(load(tmp_path / "m.cw").policy_table(COSTS), table)
-    for title in "The gain against the share treated", "Balance", "Overlap", "The effect in each cluster":
+    for title in "The gain against the share treated", "Balance", "Overlap", "The effect in each segment":
         assert f'aria-label="{title}"' in report_html(load(tmp_path / "m.cw"))
 
 

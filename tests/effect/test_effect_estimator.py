@@ -173,7 +173,8 @@ def test_the_exports_give_the_effects_and_clusters(by_age, by_shop):
 def test_the_report_has_the_sentences_as_text(by_age):
     page = report_html(by_age)
     assert "Where age &lt;= 40, each 1 more in price" in page
-    assert 'aria-label="The effect in each cluster"' in page
+    assert 'aria-label="The effect in each segment"' in page
+    assert "cluster 0" not in page
 
 
 def test_compare_takes_it_as_a_predictor():

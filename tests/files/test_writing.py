@@ -44,6 +44,19 @@ def test_long_whole_numbers_keep_their_digits_in_excel(tmp_path, dtype, typed):
     assert row == ["1234567890123456789", 999999999999999, "12345678901234567"]
 
 
+@pytest.mark.parametrize(
+    ("column", "written"),
+    [
+        (pd.Series([12345678901.0, None]), '12345678901.0\n""'),
+        (pd.Series([0.1], dtype="float32"), "0.1"),
+        (pd.Series([0.5, 1.5], dtype=pd.SparseDtype(float, 0.5)), "0.5\n1.5"),
+    ],
+)
+def test_floats_are_written_with_their_own_digits(tmp_path, column, written):
+    write_table(column.to_frame("x"), tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text() == f"x\n{written}\n"
+
+
 def test_a_thousands_point_is_not_written_as_a_decimal_one(tmp_path):
     write_table(pd.DataFrame({"a": ["1.234"], "b": ["1,5"]}), tmp_path / "out.parquet", decimal=",")
     assert pd.read_parquet(tmp_path / "out.parquet").to_dict("list") == {"a": ["1.234"], "b": [1.5]}

@@ -59,7 +59,7 @@ def main() -> None:
             signal.signal(ending, signal.default_int_handler)  # so that temporary files are removed then too
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
-    # The libraries' objects are never garbage. Searching them, while importing and at exit, is wasted.
+    # Imports create many objects that live to the end, so frequent garbage collection only wastes time.
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
     status = run(sys.argv[1:])
     gc.freeze()

@@ -1,19 +1,18 @@
 """clusterwise cluster."""
 
 from functools import partial
-from pathlib import Path
 from typing import Literal
 
 import clusterwise
 from clusterwise import InputError
 from clusterwise._cli.console import about, progress
 from clusterwise._cli.large import Scale
-from clusterwise._cli.options import Clusters, Inputs, ModelPath, Reading, Showing, counts
+from clusterwise._cli.options import Clusters, DataPath, Inputs, ModelPath, Reading, Showing, counts
 from clusterwise._cli.training import Job
 
 
 def cluster(
-    data: Path,
+    data: DataPath,
     /,
     *,
     method: Literal["bayesian", "typological"] = "bayesian",
@@ -30,14 +29,12 @@ def cluster(
 
     Parameters
     ----------
-    data
-        A CSV, Excel, Parquet, JSON, SPSS, Stata or SAS file.
     method
-        bayesian finds clouds of similar rows, and typological finds rows that lie near one line or plane.
+        bayesian finds clusters of similar rows, and typological finds rows that lie near one line or plane.
     components
         For typological, the dimension of those subspaces: a number, a range such as 1-3, or auto.
     covariance
-        For bayesian, whether numbers are independent within a cluster, or correlated. auto goes by the evidence.
+        For bayesian, the covariance matrix within a cluster. auto chooses by the marginal likelihood.
     """
     inputs.check()
     showing.check(data, out)

@@ -1,16 +1,15 @@
 """clusterwise compare."""
 
-from pathlib import Path
 from typing import Literal
 
 import clusterwise
 from clusterwise._cli.console import about, progress
-from clusterwise._cli.options import Columns, Flag, Inputs, Reading, noting
+from clusterwise._cli.options import Columns, DataPath, Flag, Inputs, Reading, noting
 from clusterwise._cli.training import Job
 
 
 def compare(
-    data: Path,
+    data: DataPath,
     /,
     *,
     target: str,
@@ -30,8 +29,6 @@ def compare(
 
     Parameters
     ----------
-    data
-        A CSV, Excel, Parquet, JSON, SPSS, Stata or SAS file.
     target
         The column to predict.
     methods
@@ -40,13 +37,13 @@ def compare(
     family
         The loss that methods are fitted and judged by. By default gaussian, or the log loss for a target of labels.
     power
-        Of the Tweedie family.
+        The power of the Tweedie family.
     exposure
-        A column that the target is a total over, such as years insured.
+        A column of exposures, such as years insured. The target is then modelled as a rate.
     folds
         The number of folds.
     repeats
-        How often the rows are divided anew.
+        The number of repetitions of the cross-validation.
     group
         A column whose groups are held out whole.
     time

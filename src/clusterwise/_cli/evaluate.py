@@ -9,10 +9,12 @@ from clusterwise import InputError
 from clusterwise._cli.console import about, note, progress
 from clusterwise._cli.options import (
     Columns,
+    Decision,
     Flag,
     Reading,
+    SavedModel,
     Showing,
-    decision,
+    class_labels,
     find_columns,
     model_inputs,
     noting,
@@ -27,7 +29,7 @@ if TYPE_CHECKING:
 
 
 def evaluate(
-    model: Path,
+    model: SavedModel,
     data: Path,
     /,
     *,
@@ -36,36 +38,28 @@ def evaluate(
     group: str | None = None,
     weight: str | None = None,
     trials: str | None = None,
-    cost: Columns = (),
-    minimize: Flag = False,
+    decision: Decision = Decision(),
     json: Flag = False,
     report: Path | None = None,
     reading: Reading = Reading(),
 ) -> None:
-    """Judge a saved model on new rows: its errors beside those at the fit, and the inputs that have shifted.
+    """Check a saved model on new rows: whether its error has grown, and which inputs have drifted.
 
     Parameters
     ----------
-    model
-        A file from `clusterwise fit --out`.
     data
         A table of rows that took no part in the fit. It may be larger than memory.
     target
         The column of outcomes. By default, the one from training if the table has it; without any, only the inputs
-        are judged.
+        are checked.
     against
         Another saved model of the same target, to be compared on the same rows.
     group
-        A column of subjects or sites, whose rows' errors go together. By default, the one from training.
+        A column of subjects or sites, within which errors are correlated. By default, the one from training.
     weight
         A column of row weights.
     trials
         For a binomial model, the column of trials. By default, the one from training.
-    cost
-        For a model of one column's effect: the cost of a treatment in the target's units, or ARM=COST once for each
-        arm. With an elasticity, the cost of a unit sold. The gains are net of it.
-    minimize
-        With --cost, for a target that should fall, such as churn.
     json
         Print the results as JSON.
     report
@@ -83,18 +77,18 @@ def evaluate(
     summary = summaries[0]
     trials = trials or metadata.get("trials")
     sets = next(filter(None, (each.get("choice_set_column") for each in summaries)), None)
-    usual_group = metadata.get("group") or summary.get("group_column")
+    training_group = metadata.get("group") or summary.get("group_column")
     has_left_side = bool((getattr(estimators[0], "formula", None) or "").rpartition("~")[0].strip())
     by_name = all(hasattr(each, "feature_names_in_") for each in estimators)
 
     def arguments(table: "Table") -> dict[str, Any]:
         X = _inputs(table, summaries, by_name)
-        piece: dict[str, Any] = {"X": X if sets is None else with_choice_sets(X, table, sets, usual_group)}
-        if group or usual_group:
-            piece["groups"] = labels_if_present(table, table.find(group) if group else usual_group)
+        piece: dict[str, Any] = {"X": X if sets is None else with_choice_sets(X, table, sets, training_group)}
+        if group or training_group:
+            piece["groups"] = labels_if_present(table, table.find(group) if group else training_group)
         if weight:
             piece["sample_weight"] = table.numbers(table.find(weight))
-        names = find_columns(table, target) or _usual_targets(table, summary)
+        names = find_columns(table, target) or _training_targets(table, summary)
         if names and not (has_left_side and set(names) <= set(X)):
             piece["y"] = _targets(table, names, summary)
         if names and summary.get("exposure"):
@@ -104,19 +98,17 @@ def evaluate(
         return piece
 
     def pieces() -> Iterator[dict[str, Any]]:
-        told: set[str] = set()
-        # A piece could cut a choice set.
-        reader = reading.assuming(metadata, data)
-        for table in [reader.read(data)] if sets else (table for part in reader.parts(data) for table in part()):
-            table = table.assuming(metadata)
-            with noting(table, told):
+        printed: set[str] = set()
+        # Pieces could divide a choice set.
+        for table in reading.tables(data, metadata, whole=bool(sets)):
+            with noting(table, printed):
                 piece = arguments(table)
             yield piece
 
     with progress(), about(data):
         rival = None if against is None else estimators[1]
         result = clusterwise.evaluate(
-            estimators[0], clusterwise.Stream([pieces]), against=rival, **decision(cost, minimize)
+            estimators[0], clusterwise.Stream([pieces]), against=rival, **decision.arguments()
         )
     if report is not None:
         result.write_report(report)
@@ -135,21 +127,21 @@ def _inputs(table: "Table", summaries: list[Any], by_name: bool) -> "pd.DataFram
     X = model_inputs(table, list(columns.values()))
     # The left side of a formula, and the end of a curve, are among the columns that are no inputs.
     spare = [name for name, column in columns.items() if column["kind"] == "unused" and by_name]
-    return X.drop(columns=spare).assign(**{name: _as_it_reads(table, name) for name in spare if name in table.names})
+    return X.drop(columns=spare).assign(
+        **{name: _numbers_or_labels(table, name) for name in spare if name in table.names}
+    )
 
 
-def _as_it_reads(table: "Table", name: str) -> Any:
+def _numbers_or_labels(table: "Table", name: str) -> Any:
     try:
         return table.numbers(name)
     except InputError:
-        return table.frame([name], [name])[name]
+        return table.labels(name)
 
 
-def _usual_targets(table: "Table", summary: Any) -> list[str]:
-    try:
-        return [table.find(name) for name in summary["targets"]]
-    except InputError:
-        return []
+def _training_targets(table: "Table", summary: Any) -> list[str]:
+    names = summary["targets"]
+    return [table.find(name) for name in names] if all(map(table.has, names)) else []
 
 
 def _targets(table: "Table", names: list[str], summary: Any) -> Any:
@@ -161,8 +153,8 @@ def _targets(table: "Table", names: list[str], summary: Any) -> Any:
 
     def read(name: str) -> Any:
         if has_text_classes:
-            return table.frame([name], [name])[name].astype(object).where(~table.gaps(name), "")
-        return _as_it_reads(table, name) if may_be_labels else table.numbers(name)
+            return class_labels(table, name)
+        return _numbers_or_labels(table, name) if may_be_labels else table.numbers(name)
 
     targets = pd.DataFrame({name: read(name) for name in names})
     return targets if len(names) > 1 else targets[names[0]]

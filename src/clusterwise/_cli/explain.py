@@ -3,6 +3,7 @@
 import math
 import re
 import textwrap
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import clusterwise
 from clusterwise import InputError
 from clusterwise._cli.console import about, progress
-from clusterwise._cli.options import Reading, model_inputs, noting
+from clusterwise._cli.options import Reading, SavedModel, model_inputs, noting
 
 if TYPE_CHECKING:
     from clusterwise import Explanation
@@ -19,19 +20,17 @@ if TYPE_CHECKING:
 _WIDTH = 100
 
 
-def explain(model: Path, data: Path, /, *, row: int, most: int = 6, reading: Reading = Reading()) -> None:
+def explain(model: SavedModel, data: Path, /, *, row: int, most: int = 6, reading: Reading = Reading()) -> None:
     """Say in words why one row gets its prediction, or its likeliest label.
 
     Parameters
     ----------
-    model
-        A file from `clusterwise fit --out`.
     data
         A table with the model's input columns.
     row
         The row's number, where the first row below the header is 1.
     most
-        The number of columns to name.
+        The largest number of columns to list.
     """
     if row < 1 or most < 1:
         raise InputError("--row and --most must be 1 or more; the first row below the header is 1.")
@@ -40,8 +39,7 @@ def explain(model: Path, data: Path, /, *, row: int, most: int = 6, reading: Rea
     if len(summary.get("targets", ())) != 1:
         raise InputError(f"{model} does not predict one target, so there is no one prediction to explain.")
     with progress(), about(data):
-        table, position = _piece_with(row, data, reading.assuming(estimator.metadata_, data))
-        table = table.assuming(estimator.metadata_)
+        table, position = _piece_with(row, reading.tables(data, estimator.metadata_))
         with noting(table):
             X = model_inputs(table, summary["columns"]).iloc[[position]]
         multiplies = summary["method"] == "auto" and summary["link"] == "log"
@@ -56,9 +54,9 @@ def explain(model: Path, data: Path, /, *, row: int, most: int = 6, reading: Rea
         print(textwrap.fill(printable, _WIDTH, subsequent_indent="    "))
 
 
-def _piece_with(row: int, data: Path, reading: Reading) -> tuple["Table", int]:
+def _piece_with(row: int, tables: Iterable["Table"]) -> tuple["Table", int]:
     n_before = 0
-    for table in (table for part in reading.parts(data) for table in part()):
+    for table in tables:
         if row <= n_before + len(table.cells):
             return table, row - 1 - n_before
         n_before += len(table.cells)
@@ -66,11 +64,10 @@ def _piece_with(row: int, data: Path, reading: Reading) -> tuple["Table", int]:
 
 
 def _cell(table: "Table", name: str) -> str:
-    """A term that a formula derives has no cell. A number loses the needless digits that programs write."""
-    try:
-        name = table.find(name)
-    except InputError:
+    """A cell's value for display, with numbers rounded. A term that a formula derives has no cell."""
+    if not table.has(name):
         return "not average"
+    name = table.find(name)
     if table.gaps(name)[0]:
         return "missing"
     text = str(table.cells[name].iloc[0]).removesuffix(" 00:00:00")
@@ -88,7 +85,7 @@ def _lines(
     def change(value: float) -> str:
         if multiplies:
             return f"multiplies it by {math.exp(value):.3g}"
-        size = f"{abs(100 * value):.1f} points" if is_probability else _number(abs(value))
+        size = f"{abs(100 * value):.1f} percentage points" if is_probability else _number(abs(value))
         return f"{'raises' if value > 0 else 'lowers'} it by {size}"
 
     subject = summary.get("subject", summary["target"])
@@ -96,10 +93,12 @@ def _lines(
     lines = [f"For row {row:,}, the {subject} is {amount(parts.prediction[0])}."]
     cluster = summary["clusters"][int(parts.memberships[0].argmax())]
     if summary["n_clusters"] > 1 and cluster["rule"].get("exact"):
-        lines.append(f'It belongs to the segment "{cluster["name"]}", whose rule is: {cluster["rule"]["text"]}.')
+        name, rule = cluster["name"], cluster["rule"]["text"]
+        lines.append(f'It belongs to the segment "{name}"' + ("." if name == rule else f", whose rule is: {rule}."))
     elif summary["n_clusters"] > 1:
-        lines.append(f"It most likely belongs to cluster {cluster['cluster']} ({parts.memberships[0].max():.0%}).")
-    lines.append(f"The starting point is {amount(parts.baseline[0])}, as for an average row.")
+        noun = "class" if summary["method"] == "latent" else "cluster"
+        lines.append(f"It most likely belongs to {noun} {cluster['cluster']} ({parts.memberships[0].max():.0%}).")
+    lines.append(f"The baseline, for an average row, is {amount(parts.baseline[0])}.")
     contributions = parts.contributions.iloc[0]
     negligible = 1e-3 * contributions.abs().max()
     ranked = contributions[contributions.abs() > negligible].sort_values(key=abs, ascending=False)
@@ -107,7 +106,7 @@ def _lines(
     if len(ranked) > most:
         lines.append(f"  Everything else in the row, taken together, {change(ranked[most:].sum())}.")
     if abs(parts.correction[0]) > max(negligible, 1e-9 * abs(parts.prediction[0])):
-        lines.append(f"  A last adjustment, for finer patterns and limits, {change(parts.correction[0])}.")
+        lines.append(f"  The correction, with any bounds, {change(parts.correction[0])}.")
     return lines
 
 

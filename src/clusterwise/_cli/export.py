@@ -2,15 +2,15 @@
 
 import sys
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import clusterwise
 from clusterwise._cli.console import about, note, progress
-from clusterwise._cli.options import Columns, Flag, Reading, decision, nominal_inputs
+from clusterwise._cli.options import Columns, Decision, Flag, Reading, SavedModel, model_inputs
 
 
 def export(
-    model: Path,
+    model: SavedModel,
     /,
     *,
     to: Literal["sql", "python", "json", "onnx"],
@@ -19,8 +19,7 @@ def export(
     table: str = "data",
     keep: Columns = (),
     names: Path | None = None,
-    cost: Columns = (),
-    minimize: Flag = False,
+    decision: Decision = Decision(),
     out: Path | None = None,
     reading: Reading = Reading(),
 ) -> None:
@@ -28,12 +27,10 @@ def export(
 
     Parameters
     ----------
-    model
-        A file from `clusterwise fit --out`.
     to
-        One SELECT, a Python module, JSON, or an ONNX file.
+        The format: one SQL SELECT, a Python module, JSON, or an ONNX file.
     dialect
-        Of the SQL; by default sqlite, which DuckDB runs too. Of the last four, only spark has been run.
+        The SQL dialect; by default sqlite, which DuckDB runs too. bigquery, snowflake and tsql are untested.
     equations_only
         Leave out the default predictor's correction, or CPLR's smoothers.
     table
@@ -42,13 +39,8 @@ def export(
         A column that the SQL passes on, such as a key; repeat the option. By default, the model's inputs.
     names
         A table with the rare levels that the model file holds only as digests, such as the training table.
-    cost
-        For a model of one column's effect: the cost of a treatment in the target's units, or ARM=COST once for each
-        arm. With an elasticity, the cost of a unit sold. It adds `recommended`.
-    minimize
-        With --cost, for a target that should fall, such as churn.
     out
-        By default, it goes to standard output.
+        The file to write. By default, standard output.
     """
     from clusterwise.files import check_output, write_text
 
@@ -57,11 +49,7 @@ def export(
     elif to == "onnx" and sys.stdout.isatty():
         raise clusterwise.InputError("ONNX is not text; name a file with --out.")
     estimator = clusterwise.load(model)
-    levels = None
-    if names is not None:
-        with about(names):
-            known = reading.assuming(estimator.metadata_, names).read(names).assuming(estimator.metadata_)
-            levels = nominal_inputs(known, estimator.summary())
+    levels = None if names is None else _nominal_inputs(estimator, names, reading)
     with progress(), about(model):
         code = clusterwise.export(
             estimator,
@@ -71,10 +59,21 @@ def export(
             table=table,
             keep=keep or None,
             names=levels,
-            **decision(cost, minimize),
+            **decision.arguments(),
         )
     if out is None:
         sys.stdout.buffer.write(code if to == "onnx" else code.encode())
     else:
         write_text(code, out)
         note(f"Wrote {out}.")
+
+
+def _nominal_inputs(estimator: Any, path: Path, reading: Reading) -> Any:
+    """Those of the model's nominal columns that the file has, as a data frame."""
+    summary = estimator.summary()
+    columns = [column for column in summary["columns"] if column["kind"] == "nominal"]
+    if groups := summary.get("groups"):
+        columns.append({"name": groups["column"], "kind": "nominal"})
+    with about(path):
+        (table,) = reading.tables(path, estimator.metadata_, whole=True)
+        return model_inputs(table, [column for column in columns if table.has(column["name"])])

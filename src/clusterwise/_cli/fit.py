@@ -1,19 +1,18 @@
 """clusterwise fit."""
 
 from functools import partial
-from pathlib import Path
 from typing import Literal
 
 from clusterwise import InputError
 from clusterwise._cli import methods
 from clusterwise._cli.console import about, progress
 from clusterwise._cli.large import Scale
-from clusterwise._cli.options import Clusters, Columns, Inputs, ModelPath, Reading, Showing, counts
+from clusterwise._cli.options import Clusters, Columns, DataPath, Inputs, ModelPath, Reading, Showing, counts
 from clusterwise._cli.training import Job
 
 
 def fit(
-    data: Path,
+    data: DataPath,
     /,
     *,
     target: Columns = (),
@@ -46,14 +45,12 @@ def fit(
 
     Parameters
     ----------
-    data
-        A CSV, Excel, Parquet, JSON, SPSS, Stata or SAS file.
     target
         The column to predict. Some methods take several.
     method
-        auto predicts best, effect finds who responds how to one column, cplr clusters the inputs, clusterwise is the
-        least squares partition, and latent is a mixture. functional is for curves, interval for ranges, and multiblock
-        for blocks of columns.
+        auto finds segments with readable rules, and predicts best. effect estimates a treatment's effect by segment.
+        cplr clusters the inputs first, clusterwise is the least squares partition, and latent is a mixture of
+        regressions. functional is for curves, interval for ranges, and multiblock for blocks of columns.
     group
         A column of subjects or sites. Errors are measured on whole held-out groups, and all methods but auto and cplr
         keep a group in one cluster.

@@ -20,14 +20,14 @@ from clusterwise._cli.training import Job, fit_arguments
 if TYPE_CHECKING:
     from clusterwise.files import Table
 
-_PATIENCE = 10  # seconds
+_TIMEOUT = 10  # seconds
 
 
 @Parameter(name="*", group=Group("Large tables", sort_key=4))
 @dataclass(frozen=True)
 class Scale:
     stream: Flag = False
-    """Fit a sample, then refine in chunks. It is on for a table beyond memory."""
+    """Fit a sample, then refine in chunks. It turns itself on for a table that would not fit in memory."""
     sample_rows: int | None = None
     """The size of that sample. By default 40,000, or 200,000 for the method auto."""
     scheduler: str | None = None
@@ -48,7 +48,7 @@ class Scale:
 
         if self.sample_rows is not None and self.sample_rows < 100:
             raise InputError("--sample-rows must be 100 or more.")
-        with self._cluster():
+        with self._dask_backend():
             streams = self.stream or not fits_in_memory(data)
             if streams:
                 if not self.stream:
@@ -56,7 +56,7 @@ class Scale:
                 model.check_refinable(grouped)
                 parts = reading.parts(data)
                 table, n_rows = sample_table(
-                    _counted(parts),
+                    _with_progress(parts),
                     self.sample_rows or model.sample_rows,
                     seed,
                     usable=lambda piece: job_of(piece).usable_rows(),
@@ -66,28 +66,28 @@ class Scale:
             if method == "auto":
                 job = job.classifying_if_labels()
                 model = job.model
-            partial_table = streams and n_rows > len(job.table.cells)
-            if partial_table and (empty := table.empty_names):
+            is_sample = streams and n_rows > len(job.table.cells)
+            if is_sample and (empty := table.empty_names):
                 note(f"Note: Left out {', '.join(empty)}, with no value in any row that is used.")
                 job = replace(job, options=replace(job.options, drop=(*job.options.drop, *empty)))
             with noting(job.table):
-                arguments = fit_arguments(method, replace(job, quiet=job.quiet or partial_table))
+                arguments = fit_arguments(method, replace(job, quiet=job.quiet or is_sample))
             with job.table.numbering():
                 model.fit(**arguments)
             model.metadata_ |= job.table.conventions
-            if partial_table:
+            if is_sample:
                 job = replace(
                     job, table=replace(table, cells=table.cells.head(0)), quiet=True, columns=model.summary()["columns"]
                 )
-                told = set(table.notes)
-                pieces = [partial(_pieces, part, method, job, table.conventions, told) for part in parts]
+                printed = set(table.notes)
+                pieces = [partial(_pieces, part, method, job, table.conventions, printed) for part in parts]
                 model.refine(clusterwise.Stream(pieces, on_dask=self.scheduler is not None and is_parquet(data)))
                 if left_out := n_rows - model.summary()["n_rows"]:
                     note(f"Note: Left out {left_out:,} of {n_rows:,} rows, which lack a usable target or a weight.")
         return model
 
     @contextmanager
-    def _cluster(self) -> Iterator[None]:
+    def _dask_backend(self) -> Iterator[None]:
         if self.scheduler is None:
             yield
             return
@@ -97,14 +97,14 @@ class Scale:
             from distributed import Client, KilledWorker
             from distributed.comm import CommClosedError
 
-            client = Client(self.scheduler, timeout=_PATIENCE)
+            client = Client(self.scheduler, timeout=_TIMEOUT)
         except ImportError:
             raise InputError("--scheduler needs Dask; run: pip install 'clusterwise[dask]'.") from None
         except (OSError, ValueError):
             raise InputError(f"No Dask scheduler answers at {self.scheduler}; check the address.") from None
         with client:
             try:
-                client.wait_for_workers(1, timeout=_PATIENCE)
+                client.wait_for_workers(1, timeout=_TIMEOUT)
             except TimeoutError:
                 raise InputError(f"The scheduler at {self.scheduler} has no workers; start some.") from None
             try:
@@ -114,7 +114,7 @@ class Scale:
                 raise InputError(f"The cluster at {self.scheduler} failed during the fit; see its logs.") from None
 
 
-def _counted(parts: list[Callable[[], Iterator["Table"]]]) -> Iterator["Table"]:
+def _with_progress(parts: list[Callable[[], Iterator["Table"]]]) -> Iterator["Table"]:
     n_rows = 0
     for number, table in enumerate(table for part in parts for table in part()):
         if number % 20 == 0:
@@ -126,10 +126,10 @@ def _counted(parts: list[Callable[[], Iterator["Table"]]]) -> Iterator["Table"]:
 
 
 def _pieces(
-    part: Callable[[], Iterator["Table"]], method: str, job: Job, conventions: dict[str, Any], told: set[str]
+    part: Callable[[], Iterator["Table"]], method: str, job: Job, conventions: dict[str, Any], printed: set[str]
 ) -> Iterator[dict[str, Any]]:
     for table in part():
         piece = table.assuming(conventions)
-        with noting(piece, told):
+        with noting(piece, printed):
             arguments = fit_arguments(method, replace(job, table=piece))
         yield arguments

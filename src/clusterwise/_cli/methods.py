@@ -30,13 +30,13 @@ class MethodOptions:
 class AutoOptions(MethodOptions):
     methods: ClassVar = ("auto",)
     correction: Literal["auto", "none"] = "auto"
-    """With none, the rules, equations and curves are the whole model."""
+    """auto may add a network or boosted trees for accuracy. With none, the printed model is the whole model."""
     curves: bool = True
-    """With --no-curves, there are only rules and equations."""
+    """Fit non-linear effects and interactions. With --no-curves, there are only rules and equations."""
     exposure: str | None = None
-    """A column that the target is a total over, such as years insured."""
+    """A column of exposures, such as years insured. The target is then modelled as a rate."""
     power: float = 1.5
-    """Of the Tweedie family, between 1 and 2."""
+    """The power of the Tweedie family, between 1 and 2."""
     terms: Annotated[Columns, Parameter(name="--term")] = ()
     """COLUMN=FORM, where FORM is linear, log, curve, by_segment, a slope, the edges of bands as [30,50], or merged
     levels as "low:A,B;high:C,D"."""
@@ -77,7 +77,7 @@ class FamilyOptions(MethodOptions):
     two values or of words. Latent classes also take student_t, censored, negative_binomial, zero_inflated_poisson,
     zero_inflated_negative_binomial, bernoulli, ordinal and conditional_logit."""
     link: Literal["auto", "identity", "log", "inverse", "logit", "probit", "cloglog"] | None = None
-    """In place of the family's own. The method auto takes identity or log."""
+    """The link function, in place of the family's default. The method auto takes identity or log."""
 
 
 @Parameter(name="*", group=Group("With --method clusterwise, functional, interval or multiblock", sort_key=1))
@@ -131,7 +131,7 @@ class AllocationOptions(MethodOptions):
     allocation: Literal[
         "auto", "prior", "logistic", "centre", "plsda", "density", "components", "neighbours", "stacking"
     ] = "auto"
-    """How memberships follow from the inputs."""
+    """How a new row's memberships are predicted from its inputs."""
     rule: Literal["soft", "hard", "random"] = "soft"
     """Predict the weighted mean of the clusters' answers, the likeliest one's, or a drawn one's."""
 
@@ -147,7 +147,7 @@ class LatentOptions(MethodOptions):
     limits: str | None = None
     """For the censored family, the lower and upper limit, such as 0,100 or 0,inf."""
     censoring: str | None = None
-    """Or a column with 1 where the true value lies above the target, -1 where it lies below, and else 0."""
+    """For the censored family, a column with 1 for right-censored rows, -1 for left-censored ones, and otherwise 0."""
     choice_sets: str | None = None
     """For a conditional logit, the column that tells the sets of alternatives apart."""
     features: Columns = ()
@@ -157,11 +157,11 @@ class LatentOptions(MethodOptions):
     concomitant: Columns = ()
     """Columns or terms that the class weights depend on."""
     zero_features: Columns = ()
-    """Columns or terms that the share of certain zeros depends on."""
+    """Columns or terms that the probability of a structural zero depends on."""
     random: str | None = None
     """Each --group's random effects, such as 1 or "1 + t"."""
     constraint: Columns = ()
-    """TERM=LABELS, with a label for each class, such as x=a,a,0. Equal labels tie classes, and 0 leaves it out."""
+    """TERM=LABELS, with a label for each class, such as x=a,a,0. Equal labels share a coefficient; 0 is none."""
     offset: str | None = None
     """A column, or a term such as log(hours), that is added to the linear predictor."""
     trials: str | None = None
@@ -177,13 +177,13 @@ class LatentOptions(MethodOptions):
     alpha: str | None = None
     """The strength of that penalty, which is 1 by default, or cv to choose it on held-out rows."""
     standard_errors: Literal["observed", "sandwich"] = "observed"
-    """Sandwich errors also hold where the family is wrong."""
+    """Sandwich errors are robust to a misspecified family."""
     algorithm: Literal["em", "cem", "sem"] = "em"
     """EM, classification EM or stochastic EM."""
     criterion: Literal["bic", "adjusted_bic", "aic", "icl", "cv"] = "bic"
-    """What chooses the number of classes."""
+    """The criterion for the number of classes."""
     n_init: Annotated[int, Parameter(name="--starts")] = 40
-    """The number of short runs."""
+    """The number of random starts of EM."""
     max_iter: int = 1000
     """The most iterations of EM."""
     tol: float = 1e-8

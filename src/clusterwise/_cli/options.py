@@ -27,8 +27,10 @@ _LONGEST_LIST = 200  # characters, of names in a message
 _MISSING_BESIDE_REMARKS = 0.9  # of the rows; a fuller column may be data that has lost its name
 
 Flag = Annotated[bool, Parameter(negative=(), show_default=False)]
-Clusters = Annotated[str, Parameter(help="A number of clusters, a range such as 2-8, or auto.")]
+Clusters = Annotated[str, Parameter(help="The number of segments or clusters, a range such as 2-8, or auto.")]
 ModelPath = Annotated[Path | None, Parameter(help="Save the model to this file.")]
+SavedModel = Annotated[Path, Parameter(help="A file from `clusterwise fit --out`.")]
+DataPath = Annotated[Path, Parameter(help="A CSV, Excel, Parquet, JSON, SPSS, Stata or SAS file.")]
 Columns = Annotated[tuple[str, ...], Parameter(negative=(), show_default=False)]
 
 
@@ -59,12 +61,6 @@ class Reading:
             raise InputError(f"--rows must be the first and last lines of data, such as 6-65, not {self.rows!r}.")
         return asdict(self) | {"rows": (int(match[1]), int(match[2]) if match[2] else None)}
 
-    def assuming(self, conventions: dict[str, Any], path: Path) -> "Reading":
-        """With the encoding of a model's training file, where this file's would be a guess."""
-        from clusterwise.files import assumed_encoding
-
-        return replace(self, encoding=self.encoding or assumed_encoding(path, conventions))
-
     def read(self, path: Path) -> "Table":
         from clusterwise.files import read_table
 
@@ -75,48 +71,55 @@ class Reading:
 
         return read_parts(path, **self._arguments())
 
+    def tables(self, path: Path, conventions: dict[str, Any], whole: bool = False) -> Iterator["Table"]:
+        """The file in pieces or `whole`, read by the `conventions` of a model's training file."""
+        from clusterwise.files import assumed_encoding
+
+        reading = replace(self, encoding=self.encoding or assumed_encoding(path, conventions))
+        for table in [reading.read(path)] if whole else (table for part in reading.parts(path) for table in part()):
+            yield table.assuming(conventions)
+
 
 @contextmanager
-def noting(table: "Table", told: set[str] | None = None) -> Iterator[None]:
-    """Print the table's notes once its columns have been read, which adds to them. Those in `told` are not repeated."""
-    told = set() if told is None else told
+def noting(table: "Table", printed: set[str] | None = None) -> Iterator[None]:
+    """Print the table's notes once its columns have been read, which adds to them. Skip those already `printed`."""
+    printed = set() if printed is None else printed
     try:
         with table.numbering():
             yield
     finally:
         for message in table.notes:
-            if message not in told:
+            if message not in printed:
                 note(f"Note: {message}")
-        told.update(table.notes)
+        printed.update(table.notes)
 
 
-def _has(table: "Table", name: str) -> bool:
-    try:
-        table.find(name)
-    except InputError:
-        return False
-    return True
+@Parameter(name="*", group=Group("For a model of treatment effects", sort_key=1))
+@dataclass(frozen=True)
+class Decision:
+    cost: Columns = ()
+    """The cost of a treatment in the target's units, or ARM=COST once for each arm. With an elasticity, the cost of a
+    unit sold. predict and export then add `recommended`, and evaluate gives the net gains."""
+    minimize: Flag = False
+    """With --cost, for a target that should fall, such as churn."""
+
+    def arguments(self) -> dict[str, Any]:
+        """The arguments `cost` and `maximize`, or none without --cost."""
+        cost = self.cost
+        if self.minimize and not cost:
+            raise InputError("--minimize needs --cost, which may be 0.")
+        try:
+            by_arm = {item.rpartition("=")[0].strip(): float(item.rpartition("=")[2]) for item in cost}
+        except ValueError:
+            by_arm = {}
+        if len(by_arm) != len(cost) or ("" in by_arm and len(cost) > 1):
+            raise InputError(f"--cost must be a number, or ARM=COST once for each arm, not {' '.join(cost)!r}.")
+        return {"cost": by_arm.get("", by_arm), "maximize": not self.minimize} if cost else {}
 
 
-def nominal_inputs(table: "Table", summary: dict[str, Any]) -> "pd.DataFrame":
-    """Those of a fitted model's nominal columns that the table has."""
-    nominal = [column for column in summary["columns"] if column["kind"] == "nominal"]
-    if groups := summary.get("groups"):
-        nominal.append({"name": groups["column"], "kind": "nominal"})
-    return model_inputs(table, [column for column in nominal if _has(table, column["name"])])
-
-
-def decision(cost: Columns, minimize: bool) -> dict[str, Any]:
-    """The arguments `cost` and `maximize`, or none without --cost."""
-    if minimize and not cost:
-        raise InputError("--minimize needs --cost, which may be 0.")
-    try:
-        by_arm = {item.rpartition("=")[0].strip(): float(item.rpartition("=")[2]) for item in cost}
-    except ValueError:
-        by_arm = {}
-    if len(by_arm) != len(cost) or ("" in by_arm and len(cost) > 1):
-        raise InputError(f"--cost must be a number, or ARM=COST once for each arm, not {' '.join(cost)!r}.")
-    return {"cost": by_arm.get("", by_arm), "maximize": not minimize} if cost else {}
+def class_labels(table: "Table", name: str) -> "pd.Series":
+    """A target of labels as text, with "" for a missing one."""
+    return table.labels(name).astype(object).where(~table.gaps(name), "")
 
 
 def model_inputs(table: "Table", columns: list[dict[str, Any]]) -> "pd.DataFrame":
@@ -126,14 +129,10 @@ def model_inputs(table: "Table", columns: list[dict[str, Any]]) -> "pd.DataFrame
     def read(name: str, kind: str) -> Any:
         if kind == "unused":
             return float("nan")
-        name = table.find(name)
-        if kind == "number":
-            return table.inputs(name)
-        if kind == "date":
-            return table.dates(name)
-        return table.levels(name)
+        reader = {"number": table.inputs, "date": table.dates}.get(kind, table.levels)
+        return reader(table.find(name))
 
-    absent = [column["name"] for column in columns if column["kind"] != "unused" and not _has(table, column["name"])]
+    absent = [column["name"] for column in columns if column["kind"] != "unused" and not table.has(column["name"])]
     if len(absent) > 1:
         needed, found = (shorten(", ".join(map(repr, names)), _LONGEST_LIST) for names in (absent, table.names))
         raise InputError(f"The model needs the columns {needed}; the table has {found}.")
@@ -153,15 +152,15 @@ class Inputs:
     weighting: Annotated[
         Literal["auto", "frequency", "sampling"], Parameter(show_choices=False, show_default=False, group=FURTHER)
     ] = "auto"
-    """frequency for counts of rows, sampling for a survey's weights, or auto."""
+    """How to read the weights: frequency (counts of rows), sampling (as in a survey), or auto."""
     missing: Annotated[
         tuple[str, ...], Parameter(allow_leading_hyphen=True, negative=(), show_default=False, group=FURTHER)
     ] = ()
     """A code for a missing value, in all columns (--missing -1) or in one (--missing rating=9). Repeat the option."""
     keep_wild: Annotated[Flag, Parameter(group=FURTHER)] = False
-    """Fit outliers and codes such as 99999 as they are."""
+    """Keep outliers and sentinel codes such as 99999, which are otherwise treated as missing."""
     seed: Annotated[int, Parameter(group=FURTHER)] = 0
-    """Fixes the result."""
+    """The random seed."""
     jobs: Annotated[int, Parameter(group=FURTHER)] = -1
     """Cores to use; -1 is all. The result does not depend on it."""
 
@@ -241,10 +240,10 @@ class Showing:
     json: Flag = False
     """Print the summary as JSON."""
     full: Flag = False
-    """Print every cluster and every term."""
+    """Print the whole summary, with every term."""
 
     def check(self, source: Path, out: Path | None = None) -> None:
-        """Before any work is done."""
+        """Refuse unusable output paths before any work is done."""
         from clusterwise.files import check_output
 
         for path in filter(None, [out, self.report]):
@@ -274,22 +273,19 @@ def find_columns(table: "Table", given: tuple[str, ...]) -> list[str]:
     """The columns that a repeatable option names. A value lists names, ranges (a..z) and patterns (nm*)."""
 
     def expanded(name: str) -> list[str]:
-        if name not in table.names and ".." in name:
+        if name in table.names:
+            return [name]
+        if ".." in name:
             first, last = sorted(table.names.index(table.find(end.strip())) for end in name.split("..", 1))
             return table.names[first : last + 1]
-        matches = (
-            []
-            if name in table.names
-            else [other for other in table.names if fnmatchcase(other, name.replace("[", "[[]"))]
-        )
-        return matches or [table.find(name)]
+        return [other for other in table.names if fnmatchcase(other, name.replace("[", "[[]"))] or [table.find(name)]
 
     names = [name for value in given for name in ([value] if value in table.names else value.split(","))]
     return list(dict.fromkeys(found for name in names for found in expanded(name.strip())))
 
 
 def counts(flag: str, text: str) -> int | range | str:
-    """4, 2-8 or auto."""
+    """Parse an option such as 4, 2-8 or auto."""
     if text == "auto":
         return text
     match = re.fullmatch(r"([1-9][0-9]{0,8})(?:-([1-9][0-9]{0,8}))?", text.strip())

@@ -1,10 +1,8 @@
 """clusterwise predict."""
 
-import gc
 import logging
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -14,7 +12,7 @@ from cyclopts import Parameter
 import clusterwise
 from clusterwise import InputError
 from clusterwise._cli.console import about, note, progress
-from clusterwise._cli.options import Columns, Flag, Reading, decision, model_inputs, noting
+from clusterwise._cli.options import Decision, Flag, Reading, SavedModel, model_inputs, noting
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,45 +21,42 @@ if TYPE_CHECKING:
 
 
 def predict(
-    model: Path,
+    model: SavedModel,
     data: Path,
     /,
     *,
     out: Path | None = None,
     interval: float | None = None,
-    quantile: Annotated[tuple[float, ...], Parameter(negative=())] = (),
+    quantile: Annotated[tuple[float, ...], Parameter(negative=(), show_default=False)] = (),
     explain: Flag = False,
     memberships: Flag = False,
     per_cluster: Flag = False,
     flag_outside: Flag = False,
     seen_groups: bool = True,
     trials: str | None = None,
-    cost: Columns = (),
-    minimize: Flag = False,
+    decision: Decision = Decision(),
     reading: Reading = Reading(),
 ) -> None:
-    """Write a table's columns, then each row's prediction and cluster.
+    """Predict a table's rows, and write the table with the columns prediction and cluster added.
 
     A classifier adds the probability of the second of two labels, or of each of more. A model with an exposure adds
-    the rate, and a model of one column's effect adds each row's effect.
+    the rate, and a model of treatment effects adds each row's effect.
 
     Parameters
     ----------
-    model
-        A file from `clusterwise fit --out`.
     data
         A table with the model's input columns, in any order.
     out
         A .csv, .tsv, .csv.gz, .xlsx or .parquet file. By default, CSV goes to standard output. Text keeps the
         input's delimiter and decimal mark.
     interval
-        Add lower and upper limits with this coverage, such as 0.9.
+        Add a prediction interval with this coverage, such as 0.9.
     quantile
         Add the value that this share of targets stays at or below, such as 0.9. Repeat it for several.
     explain
         Add a baseline, each input's contribution and the correction, which sum to the prediction, probability or rate.
     memberships
-        Add each cluster's membership.
+        Add the row's probability of belonging to each cluster.
     per_cluster
         Add what each cluster's model predicts.
     flag_outside
@@ -71,23 +66,17 @@ def predict(
         group's class and random effects. With --no-seen-groups or --explain, every row is predicted as a new group's.
     trials
         For a binomial model, the column of trials for intervals and quantiles. By default, the one from training.
-    cost
-        For a model of one column's effect: the cost of a treatment in the target's units, or ARM=COST once for each
-        arm. With an elasticity, the cost of a unit sold. It adds the column `recommended`.
-    minimize
-        With --cost, for a target that should fall, such as churn.
     """
     for flag, share in [("--interval", interval), *(("--quantile", each) for each in quantile)]:
         if share is not None and not 0 < share < 1:
             raise InputError(f"{flag} must lie between 0 and 1, such as 0.9, not {share:g}.")
-    with _without_collections():
-        import numpy as np
+    import numpy as np
 
-        from clusterwise.files import check_output, is_parquet, write_csv, write_table
+    from clusterwise.files import check_output, is_parquet, write_csv, write_table
 
-        if out is not None:
-            check_output(out, [model, data], table=True)
-        estimator = clusterwise.load(model)
+    if out is not None:
+        check_output(out, [model, data], table=True)
+    estimator = clusterwise.load(model)
     summary = estimator.summary()
     targets = summary.get("targets", [])
     if not targets and (interval or quantile or explain or per_cluster):
@@ -95,13 +84,15 @@ def predict(
     if (interval or quantile) and "classes" in summary:
         raise InputError(f"{model} is a classifier, so it gives a probability in place of an interval or a quantile.")
     outcomes = summary["classes"] if "labels" in summary else targets  # those that have an equation
-    deciding = decision(cost, minimize)
+    deciding = decision.arguments()
     if deciding and "driver" not in summary:
-        raise InputError(f"--cost is for a model of one column's effect, which {model} is not.")
-    group = group_column(estimator, summary) if seen_groups else None
+        raise InputError(f"--cost is for a model of treatment effects, which {model} is not.")
+    group = None
+    if seen_groups and summary["method"] == "latent":
+        group = estimator.metadata_.get("group") or summary.get("group_column")
 
     def new_columns(table: "Table") -> dict[str, Any]:
-        if deciding and labels_if_present(table, summary["driver"]) is None:  # rows that await the decision
+        if deciding and not table.has(summary["driver"]):  # rows that have not been treated yet
             others = [each for each in summary["columns"] if each["name"] != summary["driver"]]
             return _effect_columns(estimator, model_inputs(table, others), deciding)
         X = model_inputs(table, summary["columns"])
@@ -156,23 +147,20 @@ def predict(
     sizes: list[int] = []
 
     def results(tables: Iterator["Table"]) -> Iterator["pd.DataFrame"]:
-        told: set[str] = set()
+        printed: set[str] = set()
         for table in tables:
-            with noting(table, told):
+            with noting(table, printed):
                 added = new_columns(table)
-            yield _beside(table.cells, added, quiet=bool(sizes))
+            yield _with_new_columns(table.cells, added, quiet=bool(sizes))
             sizes.append(len(table.cells))
             if len(sizes) % 10 == 0:
                 logging.getLogger("clusterwise").info(f"Predicted {sum(sizes):,} rows")
 
     with progress(spinner=out is not None), about(data):
-        reading = reading.assuming(estimator.metadata_, data)
-        pieces = (table for part in reading.parts(data) for table in part())
-        if summary.get("choice_set_column"):  # a piece could cut a set
-            pieces = (reading.read(path) for path in [data])
-        tables = (table.assuming(estimator.metadata_) for table in pieces)
+        # Pieces could divide a choice set.
+        tables = reading.tables(data, estimator.metadata_, whole=bool(summary.get("choice_set_column")))
         first = next(tables)
-        delimiter, decimal = _marks(first, data, out)
+        delimiter, decimal = _delimiter_and_decimal(first, data, out)
         frames = results(chain([first], tables))
         if out is None:
             write_csv(frames, sys.stdout.buffer, delimiter, decimal)
@@ -183,49 +171,27 @@ def predict(
         note(f"Wrote {sum(sizes):,} row{'s' * (sum(sizes) > 1)} to {out}.")
 
 
-@contextmanager
-def _without_collections() -> Iterator[None]:
-    """Imports make many objects that stay to the end. Searching them for garbage took a quarter of a short run."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
-
-
-def _marks(table: "Table", data: Path, out: Path | None) -> tuple[str, str]:
+def _delimiter_and_decimal(table: "Table", data: Path, out: Path | None) -> tuple[str, str]:
     """The input's delimiter and decimal mark, so that the new columns open wherever the old ones did."""
     if table.delimiter is None:
         return ",", "."
     # Between commas, the decimal comma of a training file would be a surprise.
     decimal = table.known_decimal or (table.usual_decimal if table.delimiter != "," else None) or "."
-    # Spaces cannot show an empty cell, and .csv is asked for in order to be rid of a .tsv or .txt file's tabs.
+    # Spaces cannot delimit an empty cell, and a user who converts a .tsv or .txt file to .csv expects no tabs.
     converts = out is not None and ".csv" in out.name.lower() and ".csv" not in data.name.lower()
     if table.delimiter == " " or (table.delimiter == "\t" and converts):
         return (";" if decimal == "," else ","), decimal
     return table.delimiter, decimal
 
 
-def group_column(estimator: Any, summary: dict[str, Any]) -> str | None:
-    """That of a model which remembers its groups."""
-    if summary["method"] != "latent":
-        return None
-    return estimator.metadata_.get("group") or summary.get("group_column")
-
-
 def labels_if_present(table: "Table", name: str) -> "pd.Series | None":
-    try:
-        found = table.find(name)
-    except InputError:
-        return None
-    return table.frame([found], [found])[found]
+    return table.labels(table.find(name)) if table.has(name) else None
 
 
 def with_choice_sets(X: "pd.DataFrame", table: "Table", sets: str, group: str | None) -> "pd.DataFrame":
     """With the columns that tell the sets apart, under the names that they had in training."""
     found = {name: table.find(name) for name in ([sets, group] if group and group in table.names else [sets])}
-    return X.assign(**{name: table.frame([column], [column])[column] for name, column in found.items()})
+    return X.assign(**{name: table.labels(column) for name, column in found.items()})
 
 
 def _effect_columns(estimator: Any, X: "pd.DataFrame", deciding: dict[str, Any]) -> dict[str, Any]:
@@ -239,8 +205,8 @@ def _by_target(label: str, targets: list[str], values: Any) -> dict[str, Any]:
     return {f"{label}_{target}": column for target, column in zip(targets, values.T, strict=True)}
 
 
-def _beside(cells: "pd.DataFrame", added: dict[str, Any], quiet: bool) -> "pd.DataFrame":
-    """The input's columns are never replaced: a new one with the same name gives way."""
+def _with_new_columns(cells: "pd.DataFrame", added: dict[str, Any], quiet: bool) -> "pd.DataFrame":
+    """The input's columns are never replaced: a new one with the same name gets a suffix."""
     import pandas as pd
 
     renamed = {}

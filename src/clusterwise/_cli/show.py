@@ -1,23 +1,22 @@
 """clusterwise show."""
 
 import sys
-from pathlib import Path
 from typing import Literal
 
 import clusterwise
 from clusterwise import InputError
-from clusterwise._cli.options import Showing
+from clusterwise._cli.options import SavedModel, Showing
 
 
-def show(model: Path, /, *, table: Literal["groups", "items"] | None = None, showing: Showing = Showing()) -> None:
+def show(
+    model: SavedModel, /, *, table: Literal["groups", "items"] | None = None, showing: Showing = Showing()
+) -> None:
     """Print the summary of a saved model.
 
     Parameters
     ----------
-    model
-        A file from `clusterwise fit --out`.
     table
-        Print a table as CSV in its place: a row for each training group, or the answers of latent classes.
+        Print a table as CSV instead: a row for each training group, or the answers of latent classes.
     """
     if table and showing != Showing():
         raise InputError("--table prints CSV in place of the summary; leave out --json, --full and --report.")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import clusterwise
 from clusterwise import InputError
 from clusterwise._cli.console import note
-from clusterwise._cli.options import Inputs, find_columns, model_inputs
+from clusterwise._cli.options import Inputs, class_labels, find_columns, model_inputs
 from clusterwise.exceptions import all_or_faults
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ class Job:
         if for_regression and not is_asked:
             return self
         is_known = ~self.table.gaps(name)
-        is_text = self.table.frame([name]).select_dtypes("number").empty
+        is_text = _is_text(self.table, name)
         values = self.table.frame([name], [name] if is_text else [])[name][is_known]
         # Text that starts with a number may be a measurement that is badly written.
         are_words = is_text and values.nunique() > 2 and not values.astype(str).str.contains(r"^\W*\d").any()
@@ -74,7 +74,7 @@ class Job:
             has_weight = self.options.weights(self.table) != 0
         names = self.target_columns()
         if self.given.get("family") in (*_NUMBERS_OR_LABELS, "multinomial"):  # among labels, None is a label
-            answered = [self.table.frame([name], [name])[name].to_numpy() != "" for name in names]
+            answered = [self.table.labels(name).to_numpy() != "" for name in names]
         else:
             answered = [~self.table.gaps(name) for name in names]
         return has_weight & (np.any if self.may_skip_targets else np.all)(answered, axis=0)
@@ -99,8 +99,8 @@ class Job:
 
         table = self.table
         options = self.options
-        special = {role: table.find(name) for role, name in self.roles.items() if name is not None}
-        if twice := {*special.values(), options.weight and table.find(options.weight)} & {*targets}:
+        role_columns = {role: table.find(name) for role, name in self.roles.items() if name is not None}
+        if twice := {*role_columns.values(), options.weight and table.find(options.weight)} & {*targets}:
             raise InputError(
                 f"Column {twice.pop()!r} is the target, so it cannot also weight, order or group the rows."
             )
@@ -112,16 +112,16 @@ class Job:
 
         def read_target(name: str) -> Any:
             if self.has_text_classes:
-                return table.frame([name], [name])[name].astype(object).where(~table.gaps(name), "")
+                return class_labels(table, name)
             if name in labelled:
-                return table.frame([name], [name])[name]
+                return table.labels(name)
             numbers = table.numbers(name)
             has_codes = self.given.get("family") == "multinomial" and not (pd.Series(numbers).dropna() % 1).any()
             return pd.array(numbers, dtype="Int64") if has_codes else numbers
 
         def read_inputs() -> pd.DataFrame:
             # Time may itself explain the target. A group's name says nothing about new groups.
-            taken = [*targets, *(name for role, name in special.items() if role != "times")]
+            taken = [*targets, *(name for role, name in role_columns.items() if role != "times")]
             return options.frame(table, taken, only) if self.columns is None else model_inputs(table, self.columns)
 
         def read_role(role: str, name: str) -> pd.Series:
@@ -130,7 +130,7 @@ class Job:
             return table.frame([name], nominal=[name] if role in ("groups", "choice_sets") else [])[name]
 
         readers: dict[str, Any] = {"y": read_targets, "X": read_inputs, "weight": partial(options.weights, table)}
-        read = all_or_faults(readers | {role: partial(read_role, role, name) for role, name in special.items()})
+        read = all_or_faults(readers | {role: partial(read_role, role, name) for role, name in role_columns.items()})
         y = read["y"]
         answered = y.notna() & (y.astype(object) != "")
         known = answered.any(axis=1) if self.may_skip_targets else answered.all(axis=1)
@@ -142,7 +142,7 @@ class Job:
         if not known.all() and not self.quiet:
             note(f"Note: Left out {(~known).sum():,} of {len(y):,} rows, where {label} is missing.")
         arguments = {"y": y if len(targets) > 1 else y[targets[0]]}
-        arguments |= {role: read[role] for role in special}
+        arguments |= {role: read[role] for role in role_columns}
         # A weight of 0 leaves a row out while messages still count the file's own rows. Its cells are placeholders.
         source = known.index.where(known, known.idxmax())
         arguments = {role: values.loc[source].reset_index(drop=True) for role, values in arguments.items()}
@@ -150,8 +150,8 @@ class Job:
 
 
 def fit_arguments(method: str, job: Job) -> dict[str, Any]:
-    """Also gives the model those of its own arguments that name columns."""
-    special = {
+    """The arguments of `fit`. This also sets those of the model's parameters that name columns."""
+    by_method = {
         "auto": _auto,
         "effect": _effect,
         "cluster": _cluster,
@@ -160,10 +160,13 @@ def fit_arguments(method: str, job: Job) -> dict[str, Any]:
         "interval": _interval,
         "multiblock": _multiblock,
     }
-    arguments = special[method](job) if method in special else job.arguments(find_columns(job.table, job.target))
-    if job.model is not None:
-        job.model.set_params(missing=job.options.missing_values(job.table, arguments))
+    arguments = by_method[method](job) if method in by_method else job.arguments(find_columns(job.table, job.target))
+    job.model.set_params(missing=job.options.missing_values(job.table, arguments))
     return arguments
+
+
+def _is_text(table: "Table", name: str) -> bool:
+    return bool(table.frame([name]).select_dtypes("number").empty)
 
 
 def _set_rule_columns(job: Job) -> None:
@@ -172,7 +175,7 @@ def _set_rule_columns(job: Job) -> None:
 
 
 def _term(table: "Table", text: str) -> tuple[str, Any]:
-    """The estimator refuses whatever is no form."""
+    """Parse COLUMN=FORM. The estimator validates the form."""
     name, _, form = (part.strip() for part in text.rpartition("="))
     if not name:
         raise InputError(f"--term must be COLUMN=FORM, such as age=linear, not {text!r}.")
@@ -211,9 +214,9 @@ def _effect(job: Job) -> dict[str, Any]:
     targets = find_columns(job.table, job.target)
     driver = job.table.find(job.given["driver"])
     job.model.set_params(driver=driver)
-    is_text = job.table.frame(targets[:1]).select_dtypes("number").empty
-    labels = job.table.frame(targets[:1], targets[:1])[targets[0]][~job.table.gaps(targets[0])]
-    arguments = replace(job, has_text_classes=is_text and labels.nunique() == 2).arguments(targets)
+    labels = job.table.labels(targets[0])[~job.table.gaps(targets[0])]
+    has_text_classes = _is_text(job.table, targets[0]) and labels.nunique() == 2
+    arguments = replace(job, has_text_classes=has_text_classes).arguments(targets)
     if driver not in arguments["X"]:
         raise InputError(f"Column {driver!r} is dropped or has another role, so it cannot be the treatment.")
     if "groups" in arguments:
@@ -254,14 +257,13 @@ def _first_mention(text: str, name: str) -> int:
 def _labelled(table: "Table", targets: list[str], family: Any) -> list[str]:
     """The targets that hold levels. Ordered ones whose order was not given must be numbers, which have one."""
     if family == "multinomial":
-        are_counts = len(targets) > 1 and table.frame(targets).select_dtypes("number").shape[1] == len(targets)
+        are_counts = len(targets) > 1 and not any(_is_text(table, name) for name in targets)
         return [] if are_counts else targets
     families = family if isinstance(family, list) else [family] * len(targets)
     labelled = []
     for target, each in zip(targets, families, strict=False):
         name = getattr(each, "name", each)
-        may_be_text = name in _NUMBERS_OR_LABELS
-        is_text = may_be_text and table.frame([target]).select_dtypes("number").empty
+        is_text = name in _NUMBERS_OR_LABELS and _is_text(table, target)
         if is_text and each == "ordinal":
             raise InputError(f"The order of the levels of {target!r} is unknown; list them with --levels.")
         if is_text or name == "multinomial":
@@ -296,7 +298,7 @@ def _latent(job: Job) -> dict[str, Any]:
     labelled = _labelled(table, in_order, model.family)
     arguments = replace(job, roles=job.roles | roles).arguments(targets, only, labelled)
     if "groups" in arguments and _first_mention(" ".join(lists.get("shared", ())), arguments["groups"].name) >= 0:
-        column = arguments["groups"]  # which is a term too, for a level of each group's own
+        column = arguments["groups"]  # the group is also a term, for an intercept of each group
         arguments["X"] = arguments["X"].assign(**{column.name: column.array})
     if roles["choice_sets"]:  # as columns, which the model then looks for at prediction
         for role in arguments.keys() & {"choice_sets", "groups"}:

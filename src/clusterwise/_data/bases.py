@@ -23,7 +23,7 @@ def quantile_knots(x: Floats, weight: Floats, n_knots: int) -> Floats:
 
 
 def b_splines(operand: Tree, knots: Floats, ends: Floats, degree: int, intercept: bool) -> list[Tree]:
-    """Beyond the ends, the outer polynomials go on."""
+    """Beyond the boundary knots, the outer polynomials are extrapolated."""
     splines = _all_splines(knots, ends, degree)
     breaks = np.unique([ends[0], *knots[knots < ends[1]]])
     polynomials = _taylor(splines, breaks)
@@ -31,14 +31,14 @@ def b_splines(operand: Tree, knots: Floats, ends: Floats, degree: int, intercept
 
 
 def natural_splines(operand: Tree, knots: Floats, ends: Floats, intercept: bool) -> list[Tree]:
-    """The cubic splines that do not bend at the ends, and are straight beyond them."""
+    """Cubic splines whose second derivative is 0 at the boundary knots, and which are linear beyond them."""
     splines = _all_splines(knots, ends, 3)
     kept = slice(0 if intercept else 1, None)
-    bends = splines(ends, nu=2)[:, kept]
-    unbent = np.linalg.qr(bends.T, mode="complete")[0][:, 2:]
+    curvatures = splines(ends, nu=2)[:, kept]
+    null_space = np.linalg.qr(curvatures.T, mode="complete")[0][:, 2:]
     width = ends[1] - ends[0]
     breaks = np.unique([ends[0] - width, *ends, *knots])
-    polynomials = _taylor(splines, np.clip(breaks, *ends))[:, :, kept] @ unbent
+    polynomials = _taylor(splines, np.clip(breaks, *ends))[:, :, kept] @ null_space
     polynomials[[0, -1], :2] = 0
     polynomials[0, 3] -= width * polynomials[0, 2]
     return _trees(operand, breaks, polynomials)

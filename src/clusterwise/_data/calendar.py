@@ -25,7 +25,7 @@ def place_in(cycle: Cycle, days: Floats) -> Floats:
 
 
 def calendar_parts(dates: Floats) -> list[Cycle]:
-    """Those that vary, and that the dates go round often enough to tell from a trend."""
+    """The cycles that vary in these dates, and repeat often enough to be distinguished from a trend."""
     days = np.unique(dates[~np.isnan(dates)])
     if len(days) < 2:
         return []

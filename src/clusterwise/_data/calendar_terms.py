@@ -15,7 +15,7 @@ def _wave(function: str, column: int, period: float, origin: float = 0.0) -> Tre
 
 
 def _within(column: int, period: float, start: float, length: float) -> Tree:
-    """1 in that stretch of each period, where a wave about its middle is high. It needs no rounding or remainder."""
+    """An indicator of that part of each period. It thresholds a cosine, so an export needs no floor or modulo."""
     edge = float(np.cos(np.pi * length / period))
     return "<", ("number", edge), _wave("cos", column, period, start + length / 2 - _SLACK)
 

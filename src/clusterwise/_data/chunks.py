@@ -40,6 +40,10 @@ class Stream:
         if not isinstance(self.parts, Sequence) or not all(map(callable, self.parts)):
             raise InputError("A Stream takes a list of functions, each of which yields pieces, as in Stream([pieces]).")
 
+    def pieces(self) -> Iterator[Arguments]:
+        """Yield the pieces of all the parts, in order."""
+        return (piece for part in self.parts for piece in part())
+
 
 def is_dask(value: Any) -> bool:
     return "dask" in sys.modules and sys.modules["dask"].is_dask_collection(value)
@@ -98,6 +102,16 @@ def dask_arguments(arguments: Arguments) -> list[Any]:
     return [dask.delayed(bundled)(list(pieces), *own) for own in zip(*pieces.values(), strict=True)]
 
 
+def delayed_parts(arguments: Arguments) -> list[Any]:
+    """The table's parts as Dask tasks, or an empty list if it is not on Dask."""
+    X = arguments["X"]
+    if isinstance(X, Stream) and X.on_dask:
+        import dask
+
+        return [dask.delayed(part)() for part in X.parts]
+    return dask_arguments(arguments) if is_dask(X) else []
+
+
 def _are_shuffled_apart(one: Any, other: Any) -> bool:
     """Dask optimises a frame when it makes an array of it, so two arrays cannot share their frame's shuffle."""
 
@@ -147,7 +161,7 @@ class Chunks:
         return reduce(operator.add, self.results(function))
 
     def total_in_blocks(self, function: Callable[[Any], Any], width: int) -> Any:
-        """For a function that makes `width` numbers of each row, which a whole chunk may have no room for."""
+        """For a function that makes `width` numbers of each row, which might not fit in memory for a whole chunk."""
         size = max(BLOCK_CELLS // (width + 1), 1)
 
         def of_chunk(rows: Any) -> Any:
@@ -169,10 +183,9 @@ class Chunks:
 def kept(arguments: Arguments, encode: Callable[[Arguments], Any], n_jobs: int | None) -> Iterator[Chunks]:
     """Encode each piece once, for many passes. X is a table, a Dask collection or a stream."""
     X = arguments["X"]
-    if is_dask(X) or (isinstance(X, Stream) and X.on_dask):
+    if pieces := delayed_parts(arguments):
         import dask
 
-        pieces = [dask.delayed(part)() for part in X.parts] if isinstance(X, Stream) else dask_arguments(arguments)
         encoded = [dask.delayed(_encoded_part)(encode, piece, number) for number, piece in enumerate(pieces)]
         # On a cluster, a lost worker's pieces are encoded again. Without one, keeping them would fill this process.
         if getattr(dask.base.get_scheduler(), "__module__", "").startswith("distributed"):
@@ -186,7 +199,7 @@ def kept(arguments: Arguments, encode: Callable[[Arguments], Any], n_jobs: int |
     elif isinstance(X, Stream):
         with tempfile.TemporaryDirectory(prefix="clusterwise-") as folder:
             paths = []
-            for number, chunk in enumerate(encoded_pieces(encode, (piece for part in X.parts for piece in part()))):
+            for number, chunk in enumerate(encoded_pieces(encode, X.pieces())):
                 paths.append(Path(folder, str(number)))
                 paths[-1].write_bytes(pickle.dumps(chunk, pickle.HIGHEST_PROTOCOL))
             yield Chunks(

@@ -93,7 +93,7 @@ class Coder:
         return Derived(name, without_logic(self._bound(tree, name)))
 
     def _as_in_table(self, term: Term, options: list[list[Derived]]) -> list[int | Derived]:
-        """The design has its own terms for each level of a column but the first."""
+        """A plain nominal column is passed by position, as the design already codes its treatment contrasts."""
         factor = term[0][3] if is_call(term[0], *NOMINAL) else term[0]
         if len(term) > 1 or factor[0] != "name":
             return []

@@ -48,13 +48,13 @@ def are_dates(name: str, numbers: Floats) -> bool:
         return False
     if len(distinct) < _LEAST_UNNAMED or len(np.unique(distinct // 100)) < _LEAST_MONTHS:
         return False
-    # A code made of a year, a class and a seat stops short of the months' ends, or runs past February's.
+    # Real dates reach the ends of months or form a monthly series, unlike a code that only starts with a year.
     days = distinct % 100
     return bool(days.max() >= 30 or (np.ptp(days) == 0 and set(distinct // 100 % 100) in WHOLE_YEARS))
 
 
 def _count_within_months(distinct: Floats) -> bool:
-    """As order numbers do, which run from 01 without a break and stop anywhere. Days would run to the month's end."""
+    """Whether the last two digits are a serial number, which runs from 01 and stops before the month's end."""
     is_first = distinct % 100 == 1
     have_no_break = (is_first[1:] | (np.diff(distinct) == 1)).all()
     skips = np.diff(_days(distinct)) > 1

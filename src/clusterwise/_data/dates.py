@@ -36,7 +36,7 @@ _RESPELLINGS = {
     r"(:\d\d:\d\d),(\d+)": r"\1.\2",
     r"(:\d\d(?:\.\d+| [AP]M)?) ?[A-Z]{2,3}T$": r"\1",  # CST names several zones, so the clock is kept
 }
-_GLANCED_CELLS = 500  # spread over a column, they show a column of numbers without a pass over it
+_SCREENED_CELLS = 500  # enough to recognise a numeric column without a full pass
 _NO_DATE = "0000-00-00.*"  # MySQL's missing date
 _LEAST_SHARE = 0.8  # of a column's cells that must be dates; the rest are then reported as stray words
 _LEAST_SWAPPED = 5  # dates; so many all fall on the first 12 days of a month once in a hundred times
@@ -45,18 +45,18 @@ _LONGEST_QUARTER = pd.Timedelta(days=92)
 
 
 def looks_like_dates(text: pd.Series) -> bool:
-    glance = text.iloc[:: len(text) // _GLANCED_CELLS + 1]
-    if 2 * matches(glance, r"-?\d*[.,]?\d+").sum() > len(glance):
+    sample = text.iloc[:: len(text) // _SCREENED_CELLS + 1]
+    if 2 * matches(sample, r"-?\d*[.,]?\d+").sum() > len(sample):
         return False
     is_date = matches(text, _DATE)
-    if not is_date.all() and matches(_respelled(glance), _DATE).sum() > matches(glance, _DATE).sum():
+    if not is_date.all() and matches(_respelled(sample), _DATE).sum() > matches(sample, _DATE).sum():
         is_date = matches(_respelled(text), _DATE)
     n_dates = is_date.sum()
     return bool(n_dates and n_dates > _LEAST_SHARE * (~are_missing(text)).sum())
 
 
 def _respelled(text: pd.Series) -> pd.Series:
-    """With the dates of a rarer spelling in a usual one."""
+    """Rewrite the rarer date formats as common ones."""
     is_odd = matches(text, r".*\d{4}.*|.*:\d\d.*") & ~matches(text, _DATE)
     if not is_odd.any():
         return text

@@ -15,7 +15,7 @@ UNITS = (HOURS_FIRST, MINUTES_FIRST, UNCLEAR)
 DAYS = "days as h:mm"  # that of a column whose type was a duration, which counts days
 _LEAST_SHARE = 0.8  # of the cells with digits; among ratios such as 1:20 and 1:80, fewer pass for times
 
-_HINT = r"\d(?::\d\d|\.? ?[adhmpsADHMPS])"  # which spares a column of plain numbers all else
+_HINT = r"\d(?::\d\d|\.? ?[adhmpsADHMPS])"  # a quick test that rules out a column of plain numbers
 _NUMBER = r"\d+(?:\.\d+)?"
 _CLOCK = (
     r"(?i)^(?P<minus>-?)(?:(?P<days>\d+) days?,? \+?)?(?P<first>\d{1,4}):(?P<second>[0-5]\d)(?::(?P<third>[0-5]\d))?"
@@ -60,7 +60,7 @@ def unit_of(text: pd.Series) -> str | None:
 
 
 def _unit_of_clock(clock: "_Parts") -> str:
-    """A stopwatch shows fractions of a second, or shows hours only from the first on: 59:30 and then 1:02:10."""
+    """Two parts are minutes and seconds if they have fractions, or if 59:30 stands beside 1:02:10."""
     is_long = clock.has("third")
     is_short = clock.found & ~is_long
     long, short = clock.number("first")[is_long], clock.number("first")[is_short]
@@ -70,7 +70,7 @@ def _unit_of_clock(clock: "_Parts") -> str:
         return HOURS_FIRST
     if not len(long):
         return UNCLEAR
-    # A stopwatch shows an unpadded 1 or 2 for its first hours, and before them minutes that are no hour of the day.
+    # Race times have an unpadded 1 or 2 for the hour, and their shorter times may start with a number above 24.
     is_clock = np.median(long) > 2 or clock.has("first", "^0")[is_long].any()
     if 2 * np.median(long) < short.mean() and not (is_clock and short.max() <= 24):
         return MINUTES_FIRST
@@ -109,7 +109,7 @@ def _clock_seconds(clock: "_Parts", unit: str) -> Floats:
     seconds = np.where(has_hours, 3600 * first + 60 * second + clock.number("third"), 60 * first + second)
     seconds += clock.number("fraction")
     sign = np.where(clock.has("minus"), -1, 1)
-    # Python and pandas write an hour less than nothing as -1 day, 23:00:00.
+    # Python and pandas write minus one hour as -1 day, 23:00:00.
     seconds = np.where(clock.has("days"), sign * _SECONDS["days"] * clock.number("days") + seconds, sign * seconds)
     return np.where(is_valid, seconds, np.nan)
 

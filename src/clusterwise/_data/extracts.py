@@ -1,4 +1,4 @@
-"""Finding what is worth reading out of a column: the words of names, and the weekday and hour of dates."""
+"""Feature extraction: the words of names, and the weekday and hour of dates."""
 
 from dataclasses import replace
 
@@ -16,7 +16,7 @@ _MOST_WORDS = 300  # in all
 
 
 def with_extracts(schema: Schema, rows: Rows, frame: Frame) -> tuple[Schema, Rows]:
-    """They become further columns of X. No target is looked at."""
+    """They become further columns of X. The target is not used."""
     present = rows.weight > 0
     columns = list(schema.columns)
     words: list[Extract] = []

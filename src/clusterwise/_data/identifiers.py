@@ -11,7 +11,7 @@ _OF_ENTITIES = "id|key|subject|patient|customer|client|user|person|account"
 IDENTIFIER = re.compile(rf"(?i:{_OF_ROWS}|(?:.*[_. ])?(?:{_OF_ENTITIES}))|.*[a-z]I[dD]")
 
 
-# Near numbers of these need not be alike, so no slope or curve may run through them.
+# Consecutive postcodes need not be alike, so they get no slope or curve.
 POSTCODE = re.compile(r"(?i:(?:.*[_. ])?(?:post(?:al)?[_. ]?code|zip(?:[_. ]?code)?|plz|fips))")
 
 _PHONE = re.compile(r"(?i:(?:.*[_. ])?(?:(?:tele|cell)?phone|mobile|tel|fax|msisdn)(?:[_. ]?(?:number|no|nr))?)")

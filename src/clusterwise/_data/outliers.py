@@ -1,4 +1,4 @@
-"""What one column alone shows: sentinel codes and outliers."""
+"""Univariate detection of sentinel codes and outliers."""
 
 from dataclasses import dataclass
 
@@ -13,15 +13,15 @@ _REPEATED_DIGITS = [float(digit * length) for digit in "78" for length in range(
 _INTEGER_ENDS = [32767, 32768, 65535, 2**31 - 1, 2**31, 2**32 - 1]
 _CODES = np.array([*_NINES, *_REPEATED_DIGITS, *_INTEGER_ENDS])
 
-LEAST_ROWS = 20  # fewer do not show where a column ends
-LONE_ROWS = 2  # a third makes a pattern
+LEAST_ROWS = 20  # fewer rows do not establish a column's range
+LONE_ROWS = 2  # up to this many outliers may be data entry errors; more are taken as data
 # Ratios of distances from the median.
 _FAR = 5.0  # for normal data, some 15 standard deviations
-_FAR_FOR_A_CODE = {1: 10.0, -1: 3.0}  # by its sign: 999 may be a price, and -999 is seldom anything
-WRONG_UNIT = 100.0  # far in any tail
+_FAR_FOR_A_CODE = {1: 10.0, -1: 3.0}  # by its sign: 999 may be a price, while -999 is nearly always a code
+WRONG_UNIT = 100.0  # too extreme for any distribution, as when a value was entered in another unit
 _TAIL_STEPS = 8.0  # a Pareto tail makes so long a last step in one column of 3,000
 _TAIL_VALUES = 30  # they give the tail's index to about 20%
-_MOST_FAR_SHARE = 0.05  # more rows are a kind of their own
+_MOST_OUTLYING_SHARE = 0.05  # a larger share is a subpopulation, and not outliers
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class OutlyingValues:
 
 @dataclass(frozen=True)
 class Outliers:
-    """The `n_rows` beyond the `fences`, which are `ratio` times as far out as the others' `n_values` distinct ones."""
+    """`n_rows` lie beyond the `fences`, `ratio` times as far from the median as any of the `n_values` other values."""
 
     fences: OutlyingValues
     n_rows: float
@@ -63,13 +63,13 @@ def _median(distinct: Floats, counts: Floats) -> float:
 
 
 def in_both_precisions(numbers: Floats) -> Floats:
-    """A column of float32 holds -999.9 as -999.9000244. A whole number that it cannot hold would match others."""
+    """A column of float32 holds -999.9 as -999.9000244. Integers are not rounded, as they would match others."""
     fractions = numbers[numbers % 1 != 0]
     return np.concatenate([numbers, fractions.astype(np.float32)])
 
 
 def could_be_amount(code: float) -> bool:
-    """Prices end in nines too, and a loss may be of 99."""
+    """Whether the code could be a real amount, such as a price of 999 or a loss of 99."""
     return -100 < code < 1000
 
 
@@ -97,13 +97,13 @@ def find_codes(values: Floats, counts: Floats) -> tuple[float, ...]:
 
 
 def _fills_its_range(values: Floats, counts: Floats) -> bool:
-    """Whether so many rows lie toward each end that none can be far, wherever the median is. It spares the sorting."""
+    """A test that needs no sorting: with many rows near both ends of the range, none can be an outlier."""
     present = np.where(counts > 0, values, np.nan)
     low = np.fmin.reduce(present, initial=np.inf)
     high = np.fmax.reduce(present, initial=-np.inf)
     inward = (high / 2 - low / 2) * (1 - 1 / _FAR)
     at_each_end = min(counts @ (present < low + inward), counts @ (present > high - inward)) if low < high else 0
-    return bool(at_each_end > max(LONE_ROWS, _MOST_FAR_SHARE * counts.sum()))
+    return bool(at_each_end > max(LONE_ROWS, _MOST_OUTLYING_SHARE * counts.sum()))
 
 
 def find_outliers(values: Floats, counts: Floats) -> Outliers | None:
@@ -115,15 +115,15 @@ def find_outliers(values: Floats, counts: Floats) -> Outliers | None:
         return None
     centre = _median(distinct, counts)
     distances, sizes = (each[::-1] for each in _tally(np.abs(distinct - centre), counts * (distinct != centre)))
-    # With the column's resolution added, a 6 among counts of 0 and 1 is not far.
+    # With the column's resolution added, a 6 among counts of 0 and 1 is no outlier.
     padded = distances + np.diff(distinct).min()
     ratios = distances[:-1] / padded[1:]
     n_beyond = np.cumsum(sizes)[:-1]
-    are_few = (n_beyond <= max(LONE_ROWS, _MOST_FAR_SHARE * counts.sum())) & (sizes.sum() - n_beyond >= LEAST_ROWS)
+    are_few = (n_beyond <= max(LONE_ROWS, _MOST_OUTLYING_SHARE * counts.sum())) & (sizes.sum() - n_beyond >= LEAST_ROWS)
     for last in np.flatnonzero(are_few & (ratios > _FAR))[::-1]:
         if ratios[last] > WRONG_UNIT or np.log(ratios[last]) > _TAIL_STEPS * _tail_index(padded[last + 1 :]):
             radius = distances[last + 1] * np.sqrt(distances[last] / distances[last + 1])
-            radius = float(f"{radius:.1e}")  # so that a stored fence gives no cell away
+            radius = float(f"{radius:.1e}")  # rounded, so that a saved model does not reveal a training value
             low = centre - radius if distinct[0] < centre - radius else -np.inf
             high = centre + radius if distinct[-1] > centre + radius else np.inf
             fences = OutlyingValues((), low, high)

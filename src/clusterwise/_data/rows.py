@@ -48,7 +48,7 @@ class Rows:
     apart. With `set_is_unit` there were no groups, and each choice set stands in for one.
 
     A `sampling_weight` is that of one row, group or choice set, and stays so when repeats are merged. Where a target
-    is `skipped` (n, q), y holds only a stand-in.
+    is `skipped` (n, q), y holds a placeholder.
     """
 
     X: Floats
@@ -227,7 +227,7 @@ def dense_ranks(keys: Iterable[np.ndarray]) -> Integers:
     ranks = np.zeros(0, dtype=np.int64)
     order = ranks
     for key in keys:
-        if len(ranks) and not _parts_ties(key[order], ranks[order]):
+        if len(ranks) and not _breaks_ties(key[order], ranks[order]):
             continue
         distinct, codes = np.unique(key, return_inverse=True)
         seen, ranks = np.unique(ranks * len(distinct) + codes, return_inverse=True) if len(ranks) else (distinct, codes)
@@ -237,8 +237,8 @@ def dense_ranks(keys: Iterable[np.ndarray]) -> Integers:
     return ranks
 
 
-def _parts_ties(key: np.ndarray, ranks: Integers) -> bool:
-    """Both are in the order of the ranks."""
+def _breaks_ties(key: np.ndarray, ranks: Integers) -> bool:
+    """Whether the key differs among rows of equal rank. Both arrays are sorted by rank."""
     return bool(((key[1:] != key[:-1]) & (ranks[1:] == ranks[:-1])).any())
 
 

@@ -1,4 +1,4 @@
-"""A sample of a table in pieces, which lacks none of its levels and makes no column constant."""
+"""Reservoir sampling of a table in pieces. The sample has every level, and no column becomes constant in it."""
 
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
@@ -9,21 +9,21 @@ import pandas as pd
 
 from clusterwise._core.types import Floats, Integers, Mask
 from clusterwise._data import dates, spelling
-from clusterwise._data.chunks import Arguments, Stream, dask_arguments, is_dask, joined, take
+from clusterwise._data.chunks import Arguments, Stream, delayed_parts, joined, take
 from clusterwise._data.frames import cells_of
 from clusterwise._data.schema import MAX_LEVELS
 from clusterwise.exceptions import InputError
 
-_STREAM = 0x5A3D1E  # any number will do that a simulation is unlikely to spawn
+_SPAWN_KEY = 0x5A3D1E  # arbitrary, and unlikely to be used by the user's own generator
 _ROWS_EACH = 10  # of a rare value: enough for a fit to see that it has an effect
 _FEW_VALUES = 3  # kept of a column that is no list of levels, so that it cannot be constant
-_GLANCED_ROWS = 3 * MAX_LEVELS  # they show a column of measurements without a pass over it
-_LAST = 1.0  # added to the keys of rows that are drawn only with the whole table
+_SCREENED_ROWS = 3 * MAX_LEVELS  # enough to recognise a continuous column without a full pass
+_UNUSABLE = 1.0  # added to the key of an unusable row, so that it sorts after all the others
 
 
 def sampling_generator(seed: int, piece: int = 0) -> np.random.Generator:
-    """Not the numbers of default_rng(seed), from which a simulated column may have been drawn."""
-    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(_STREAM, piece)))
+    """Independent of default_rng(seed), from which the user may have simulated a column."""
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(_SPAWN_KEY, piece)))
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Draw:
         cls, arguments: Arguments, keys: Floats, is_usable: Mask, most: int, crowded: frozenset[int] = frozenset()
     ) -> "Draw":
         """From one piece, with keys between 0 and 1."""
-        keys = np.where(is_usable, keys, keys + _LAST)
+        keys = np.where(is_usable, keys, keys + _UNUSABLE)
         return cls(arguments, keys, np.arange(len(keys)), len(keys), most, crowded)._reduced()
 
     def __add__(self, later: "Draw") -> "Draw":
@@ -59,7 +59,7 @@ class Draw:
         )._reduced()
 
     def finished(self, nominal: Collection[str] = ()) -> tuple[Arguments, Integers]:
-        """The even sample, with further rows for the levels and the columns that it has too little of; and places."""
+        """The uniform sample, with extra rows for rare levels and near-constant columns, and the rows' positions."""
         if self.n_rows <= self.most:
             return self.arguments, self.places
         order = self._usable_order()
@@ -79,7 +79,7 @@ class Draw:
         return take(self.arguments, kept), self.places[kept]
 
     def _usable_order(self) -> Integers:
-        return np.argsort(self.keys, kind="stable")[: np.count_nonzero(self.keys < _LAST)]
+        return np.argsort(self.keys, kind="stable")[: np.count_nonzero(self.keys < _UNUSABLE)]
 
     def _reduced(self) -> "Draw":
         if len(self.keys) <= self.most:
@@ -88,7 +88,7 @@ class Draw:
         chosen = [np.argpartition(self.keys, self.most)[: self.most]]
         crowded = set(self.crowded)
         for j, (_, column) in enumerate(pd.DataFrame(self.arguments["X"]).items()):
-            codes = _codes(column.iloc[order[:_GLANCED_ROWS]])
+            codes = _codes(column.iloc[order[:_SCREENED_ROWS]])
             if codes.max(initial=0) < MAX_LEVELS and (j not in crowded or codes.max(initial=0) < _FEW_VALUES):
                 codes = _codes(column.iloc[order])
             if codes.max(initial=0) >= MAX_LEVELS:
@@ -125,16 +125,15 @@ def draw_from(arguments: Arguments, most: int, seed: int, prepare: Callable[[Arg
     """In one pass over a table, a Dask collection or a stream. `prepare` is applied to each piece first."""
     X = arguments["X"]
     draw_part = partial(_part_draw, most=most, seed=seed, prepare=prepare)
-    if is_dask(X) or (isinstance(X, Stream) and X.on_dask):
+    if parts := delayed_parts(arguments):
         import dask
 
-        parts = [dask.delayed(part)() for part in X.parts] if isinstance(X, Stream) else dask_arguments(arguments)
         draws = [dask.delayed(draw_part)(part, number) for number, part in enumerate(parts)]
         while len(draws) > 1:
             draws = [dask.delayed(_sum)(*draws[at : at + 2]) for at in range(0, len(draws), 2)]
         draw = draws[0].compute()
     else:
-        draw = draw_part((piece for part in X.parts for piece in part()) if isinstance(X, Stream) else [arguments], 0)
+        draw = draw_part(X.pieces() if isinstance(X, Stream) else [arguments], 0)
     if draw is None:
         raise InputError("X has no rows.")
     return draw

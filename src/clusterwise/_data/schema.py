@@ -31,7 +31,7 @@ MAX_LEVELS = 2000  # for a method that gives each level a dense term
 MAX_MAGNITUDE = 1e100  # beyond it, sums of squares overflow
 MISSING_LEVEL = ""
 UNUSED_WORD = "(unused word)"  # no text has it, as a word has no space
-LEAST_POOL = 5  # rows, the usual least cell of published statistics
+LEAST_POOL = 5  # rows; the usual minimum cell size in statistical disclosure control
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,8 @@ class Column:
     A level with `shortest_word` letters in a row is known in any case, unless that is 0.
     A column that `refuses_credits` does not take $5 CR for crores, as those of older model files do.
 
-    A rare level has a stand-in among the `levels`. A fresh fit knows the `real_levels`, which are never saved. A loaded
-    one finds such a level by the `digests` of its keys.
+    A rare level has a placeholder among the `levels`. A fresh fit knows the `real_levels`, which are never saved.
+    A loaded one finds such a level by the `digests` of its keys.
     """
 
     name: str
@@ -165,10 +165,10 @@ class Schema:
         for j, column in enumerate(self.used[:n_own]):
             if column.kind == "nominal":
                 rows, cells = frame.distinct_cells(positions[column.name])
-                codes, strangers = _level_codes(column, with_missing(cells, column.missing))
+                codes, unknown = _level_codes(column, with_missing(cells, column.missing))
                 X[:, j] = codes[rows]
-                if strangers and not any(each.source == column.name for each in self.extracts):
-                    unseen.append(f"{listing(strangers, 3)} in {column.name!r}")
+                if unknown and not any(each.source == column.name for each in self.extracts):
+                    unseen.append(f"{listing(unknown, 3)} in {column.name!r}")
             else:
                 cells = with_missing(frame.cells(positions[column.name]), column.missing)
                 X[:, j] = (_days if column.kind == "date" else _new_numbers)(column, cells, warn)
@@ -289,8 +289,8 @@ def _with_spelling(column: Column, numbers: spelling.Numbers) -> Column:
     if numbers.words.any():
         notes.warn(numbers.words_note())
     # A model file keeps the note, and a rare word may point to a person.
-    told = [column.note, *numbers.quantities.notes(column.name), numbers.words_note(least_repeats=LEAST_POOL)]
-    return replace(column, unit=numbers.unit, note=" ".join(filter(None, told[1:] if numbers.unit else told)))
+    sentences = [column.note, *numbers.quantities.notes(column.name), numbers.words_note(least_repeats=LEAST_POOL)]
+    return replace(column, unit=numbers.unit, note=" ".join(filter(None, sentences[1:] if numbers.unit else sentences)))
 
 
 def _date_column(name: str, moments: zones.Moments) -> Column:
@@ -337,8 +337,8 @@ def _nominal_column(name: str, text: pd.Series, declared: bool, order: tuple[str
     spellings = counts[~is_missing].sort_index()
     shortest_word = letter_case.shortest_word(spellings.index)
     counts = letter_case.merged(spellings, shortest_word)
-    lone_share = (counts == 1).sum() / max(counts.sum(), 1)
-    if len(counts) > 2 and lone_share > (0.95 if declared else 0.7):
+    singleton_share = (counts == 1).sum() / max(counts.sum(), 1)
+    if len(counts) > 2 and singleton_share > (0.95 if declared else 0.7):
         note = f"Column {name!r} is left out: with a new value in nearly every row, it is an identifier or free text."
         return Column(name, "unused", note=note)
     note = ""

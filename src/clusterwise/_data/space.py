@@ -49,7 +49,7 @@ class Space:
         return coef if self.basis is None else self.basis @ coef
 
     def dual(self, X: Floats) -> "Space":
-        """Where columns outnumber rows, turn to the axes that the rows span. Distances are unchanged."""
+        """Where columns outnumber rows, rotate to a basis of the row space. Distances are unchanged."""
         Z = self(X)
         if Z.shape[1] <= len(Z):
             return self

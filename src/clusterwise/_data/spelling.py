@@ -35,12 +35,12 @@ _CODE = "[A-Z]+[0-9]+[A-Z]*|[0-9]+[A-Z]"  # such as V58 and 85123A
 _EVIDENCE_CELLS = 200  # nearly always enough to show the decimal mark, which spares a pass over the rest
 _MOST_GRADES = 7  # a rating scale seldom has more steps, and a measurement seldom fewer values
 _MOST_BANDS = 12  # likewise for labels among which are words or units, such as K, 1, ... 12, or 1 week and 6 months
-_MOST_STRAY_WORDS = 5  # different ones; more are rather codes
+_MOST_STRAY_WORDS = 5  # different ones; more suggest a column of codes
 _FEW_WORDS = 0.05  # for each number; so few are typing errors or remarks, whatever the numbers are
 
 
 def tidy(text: pd.Series) -> pd.Series:
-    """Text without padding, with "" for a null and a plain space for its no-break twin."""
+    """Text without padding, with "" for a null and plain spaces in place of no-break ones."""
     return text.astype(TEXT).fillna("").str.replace("\u00a0", " ", regex=False).str.strip()
 
 
@@ -55,7 +55,7 @@ def are_missing(text: pd.Series) -> Mask:
 
 
 def are_words(text: pd.Series) -> bool:
-    """Whether some cell is a plain word and none has a digit. Such a column is spared the long search for numbers."""
+    """Whether some cell is a plain word and none has a digit. Such a column need not be parsed for numbers."""
     if matches(text, r"(?s:.*\pN.*)").any():
         return False
     return bool(
@@ -75,7 +75,7 @@ def spelled_numbers(text: pd.Series, decimal: str = ".") -> Floats:
     if not plain.all():
         # Labels and marks such as NA repeat, so each is looked at once.
         position, distinct = pd.factorize(text[~plain], use_na_sentinel=False)
-        values[~plain] = _dressed_numbers(pd.Series(distinct), decimal)[position]
+        values[~plain] = _formatted_numbers(pd.Series(distinct), decimal)[position]
     return values
 
 
@@ -85,7 +85,7 @@ def _as_floats(numerals: pd.Series, decimal: str) -> Floats:
     return numerals.astype("float64[pyarrow]").to_numpy(dtype=float)
 
 
-def _dressed_numbers(text: pd.Series, decimal: str) -> Floats:
+def _formatted_numbers(text: pd.Series, decimal: str) -> Floats:
     """Numbers with thousands marks, a currency sign, a percent sign or an accountant's minus."""
     text = text.str.lower()
     values = np.full(len(text), np.nan)
@@ -117,7 +117,7 @@ def decimal_evidence(numerals: pd.Series) -> tuple[str | None, str | None]:
     for part in (numerals.head(_EVIDENCE_CELLS), numerals):
         marked = part[part.str.contains("[.,]").to_numpy(dtype=bool)]
         if marked.empty:
-            doubtful = marked
+            ambiguous = marked
             continue
         # The usual case, for which trying the other mark would take most of a wide table's time.
         if matches(marked, _PLAIN).all() and matches(marked, _SURELY_DECIMAL_POINT).any():
@@ -126,15 +126,15 @@ def decimal_evidence(numerals: pd.Series) -> tuple[str | None, str | None]:
         by_comma = ~np.isnan(spelled_numbers(marked, ","))
         if by_point.sum() != by_comma.sum() and (by_point | by_comma).mean() > 0.5:
             return ("." if by_point.sum() > by_comma.sum() else ","), None
-        doubtful = marked[by_point & by_comma & ~marked.str.contains("[.,][-–]").to_numpy(dtype=bool)]
-    return None, (doubtful.iloc[0] if 2 * len(doubtful) > len(marked) else None)
+        ambiguous = marked[by_point & by_comma & ~marked.str.contains("[.,][-–]").to_numpy(dtype=bool)]
+    return None, (ambiguous.iloc[0] if 2 * len(ambiguous) > len(marked) else None)
 
 
 def _own_decimal_mark(name: str, numerals: pd.Series) -> str:
-    mark, doubtful = decimal_evidence(numerals)
-    if doubtful is not None and "," in doubtful:
+    mark, ambiguous = decimal_evidence(numerals)
+    if ambiguous is not None and "," in ambiguous:
         raise InputError(
-            f"In column {name!r}, {doubtful!r} could be a decimal or have a thousands mark; convert it to numbers."
+            f"In column {name!r}, {ambiguous!r} could be a decimal or have a thousands mark; convert it to numbers."
         )
     return mark or "."
 
@@ -277,7 +277,7 @@ class Numbers:
             return False
         if self.text[self.words].nunique() <= _MOST_STRAY_WORDS:  # however often they stand for a number
             return True
-        # The tickets 1601 and "PC 175" are whole and have no unit, and that of 12 Oak St is a name.
+        # Fractions or a unit suggest measurements, unlike the tickets 1601 and "PC 175" or the address 12 Oak St.
         are_measured = has_fractions or re.fullmatch("[^ ]+|[^A-Z]+", self.quantities.unit)
         return bool(n_words <= n_numbers / (2 if are_measured else 4))
 

@@ -30,7 +30,7 @@ class TableStatistics:
 
     @classmethod
     def take(cls, chunks: Chunks, most: int) -> "TableStatistics":
-        counted = chunks.results(_count)
+        counted = chunks.results(_chunk_statistics)
         if not counted:
             raise InputError("There are no rows with a weight above 0.")
         sizes, weights, lows, highs, sums = zip(*counted, strict=True)
@@ -74,7 +74,7 @@ def _counted(rows: Rows, weighting: str | None, share: float) -> Rows:
     return replace(rows, count=share * rows.records(weighting))
 
 
-def _count(rows: Rows) -> tuple[int, float, Floats, Floats, Floats]:
+def _chunk_statistics(rows: Rows) -> tuple[int, float, Floats, Floats, Floats]:
     is_missing = np.isnan(rows.X)
     values = np.hstack([rows.X, rows.Y])
     sums = np.array([is_missing.sum(axis=0), rows.weight @ np.where(is_missing, 0, rows.X), rows.weight @ ~is_missing])

@@ -12,14 +12,14 @@ from clusterwise._data import letter_case
 _MOST_WORDS = 150  # of a column; each is a column of X
 _ROWS_PER_WORD = 10  # so that the words of a small table do not outnumber its rows
 _LONGEST_NAME = 12  # words, on average; longer text is prose
-_THIN_SHARE = 0.02  # of the rows: about as many new rows will bring a name of which too little is known
+_LEAST_RARE_SHARE = 0.02  # of the rows; with fewer rare names, the levels' own effects are enough
 
 
 def common_words(text: pd.Series, least_rows: int) -> list[str]:
-    """Those that several names share, each as it is mostly spelled. Where names seldom are rare, none is needed."""
+    """The words that several names share, in their commonest spelling. There are none unless many names are rare."""
     sizes = text.value_counts().sort_index()
-    is_thin = sizes[sizes < least_rows].sum() > _THIN_SHARE * len(text)
-    if not is_thin or not 0 < np.average(sizes.index.str.count(" "), weights=sizes) < _LONGEST_NAME:
+    has_rare_names = sizes[sizes < least_rows].sum() > _LEAST_RARE_SHARE * len(text)
+    if not has_rare_names or not 0 < np.average(sizes.index.str.count(" "), weights=sizes) < _LONGEST_NAME:
         return []
     spellings: dict[str, Counter[str]] = defaultdict(Counter)
     names = defaultdict(list)

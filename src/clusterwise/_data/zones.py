@@ -16,7 +16,7 @@ from clusterwise._core.types import Floats, Mask
 
 DAY = 86_400  # seconds
 DAYLIGHT_SAVING = 3600
-# Of a day, and just over an hour: on a winter's clock, a summer's midnight is 23:00 of the day before.
+# In days, just over an hour: midnight in summer time is 23:00 of the day before in standard time.
 MIDNIGHT_SLACK = 0.0417
 _DAYS_TO_2100 = 47_482  # since 1970; a zone's clock is followed for that long
 _DAYS_BEFORE = 3653  # ten years before the training rows, for new rows that are older
@@ -78,7 +78,7 @@ class Moments:
         return max(by_future.values(), key=len)[0] if by_future else None
 
     def usual_offset(self) -> int:
-        """That of the usual zone in summer, on whose clock the times of winter are later and so keep their day."""
+        """The summer offset of the usual zone. Under it, a midnight in winter keeps its date."""
         has_zone = ~np.isnan(self.offsets)
         # Distinct ones, so that a weight of 2 is the row twice.
         offsets = pd.unique(self.days[has_zone] + 1j * self.offsets[has_zone]).imag

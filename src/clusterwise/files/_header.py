@@ -174,7 +174,7 @@ def _names(row: Row, above: Row, is_lower_level: bool) -> list[str]:
 
 
 def _is_units(row: Row, below: list[list[str]], numeric: list[int]) -> bool:
-    """Also true of a rule. A row of data has labels like other rows', and one word for all its missing numbers."""
+    """Whether the row holds units or a ruled line. Data would share labels with other rows, or repeat one word."""
     if re.fullmatch(r"[-=+: ]*(?:---|===)[-=+: ]*", "".join(row)):
         return True
     labels = {

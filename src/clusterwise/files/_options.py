@@ -1,4 +1,4 @@
-"""What the user can say about a file that its content leaves open."""
+"""The options that settle what a file's content leaves ambiguous."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

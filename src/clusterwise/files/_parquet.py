@@ -17,7 +17,7 @@ from clusterwise._core.words import listing
 from clusterwise.exceptions import InputError
 
 PARQUET = (".parquet", ".pq")
-# Or a missing value would turn whole numbers into floats.
+# Nullable types keep integers from becoming floats where a value is missing.
 _NULLABLE = {pa.bool_(): pd.BooleanDtype()} | {
     pa.type_for_alias(name.lower()): pd.api.types.pandas_dtype(name)
     for name in (f"{sign}Int{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64))
@@ -30,18 +30,7 @@ _BUFFER_BYTES = 2**20  # without a buffer a whole row group, which may be the wh
 
 
 def is_parquet(path: Path) -> bool:
-    """Tell whether a path is read as Parquet.
-
-    Parameters
-    ----------
-    path : pathlib.Path
-        A file or a folder.
-
-    Returns
-    -------
-    bool
-        True for a folder, and for a name that ends in .parquet or .pq.
-    """
+    """Tell whether a path is read as Parquet: a folder is, and so is a name that ends in .parquet or .pq."""
     return path.suffix.lower() in PARQUET or path.is_dir()
 
 
@@ -110,7 +99,7 @@ def _partition_keys(root: Path, dataset: pyarrow.dataset.Dataset) -> dict[str, p
 
 
 def _common_schema(first: pa.Schema, files: list[Any]) -> pa.Schema:
-    """Left to itself, Arrow reads every file as if it had the first one's columns and types."""
+    """By default, Arrow reads every file as if it had the first one's columns and types."""
     schema = first
     for file in files[1:]:
         pair = f"Its files {Path(files[0].path).name} and {Path(file.path).name}"
@@ -128,15 +117,15 @@ def read_parquet(path: Path) -> pd.DataFrame:
     groups, schema = row_groups(path)
     with _reading():
         rows = pa.concat_tables(group.to_table(schema=schema) for group, _ in groups)
-        return _frame(rows, counted_index(path, schema))
+        return _frame(rows, range_index(path, schema))
 
 
-def read_packed_parquet(content: bytes) -> pd.DataFrame:
+def read_compressed_parquet(content: bytes) -> pd.DataFrame:
     with _reading():
         return _frame(pyarrow.parquet.read_table(pa.BufferReader(content)), None)
 
 
-def counted_index(path: Path, schema: pa.Schema) -> pd.RangeIndex | None:
+def range_index(path: Path, schema: pa.Schema) -> pd.RangeIndex | None:
     """An index such as the years 1990 to 2020, of which pandas stores only the ends. A folder reorders the rows."""
     for index in (schema.pandas_metadata or {}).get("index_columns", ()):
         if isinstance(index, dict) and path.is_file():
@@ -145,7 +134,7 @@ def counted_index(path: Path, schema: pa.Schema) -> pd.RangeIndex | None:
 
 
 def frames(group: Any, schema: pa.Schema, index: pd.RangeIndex | None, most_rows: int) -> Iterator[pd.DataFrame]:
-    """The rows of one row group, so many at a time. `index` is its share of the `counted_index`."""
+    """The rows of one row group, so many at a time. `index` is its share of the `range_index`."""
     first = 0
     with _reading():
         for batch in group.to_batches(schema=schema, batch_size=most_rows, batch_readahead=0, use_threads=False):

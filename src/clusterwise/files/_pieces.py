@@ -1,4 +1,4 @@
-"""A file that may be larger than memory, as a run of tables."""
+"""A file that may be larger than memory, as a sequence of tables."""
 
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -14,7 +14,7 @@ import pandas as pd
 from clusterwise._data.sampling import Draw, sampling_generator
 from clusterwise.exceptions import InputError
 from clusterwise.files._options import Options
-from clusterwise.files._parquet import counted_index, frames, is_parquet, row_groups
+from clusterwise.files._parquet import frames, is_parquet, range_index, row_groups
 from clusterwise.files._reading import checked_format, read_table
 from clusterwise.files._source import TableSource
 from clusterwise.files._table import Table
@@ -40,17 +40,9 @@ def _memory() -> float:
 
 
 def fits_in_memory(path: str | os.PathLike[str]) -> bool:
-    """Guess whether a fit to the whole table would stay within half of the memory.
+    """Estimate whether a fit to the whole file would need under half of the memory.
 
-    Parameters
-    ----------
-    path : str or path
-        A file, or a folder of Parquet files.
-
-    Returns
-    -------
-    bool
-        Always True for the formats that cannot be read in pieces, which are all but text and Parquet.
+    It is always True for the formats that cannot be read in pieces, which are all but text and Parquet.
     """
     path = Path(path)
     if is_parquet(path):
@@ -80,7 +72,7 @@ def read_parts(path: str | os.PathLike[str], **options: Any) -> list[Part]:
     parts: list[Part]
     if is_parquet(path):
         groups, schema = row_groups(path)
-        index = counted_index(path, schema)
+        index = range_index(path, schema)
         firsts = accumulate((n_rows for _, n_rows in groups), initial=0)
         parts = [
             partial(_parquet_tables, group, schema, None if index is None else index[first:], first, blank)
@@ -106,7 +98,7 @@ def _whole(path: Path, options: dict[str, Any], notes: list[str]) -> Iterator[Ta
 
 
 def _first_part(parts: list[Part]) -> Iterator[Table]:
-    """Its first row may hold the totals of all the parts."""
+    """Skip the file's first row if it holds the totals of all the parts."""
     tables = parts[0]()
     for first in islice(tables, 1):
         later = islice((table for part in parts for table in part()), 1, None)
@@ -117,7 +109,7 @@ def _first_part(parts: list[Part]) -> Iterator[Table]:
 
 
 def _last_part(parts: list[Part]) -> Iterator[Table]:
-    """Its last row may hold the totals of all the parts."""
+    """Skip the file's last row if it holds the totals of all the parts."""
     tables = parts[-1]()
     last = next(tables, None)
     if last is None:
@@ -161,7 +153,7 @@ def sample_table(
     usable: Callable[[Table], Any] | None = None,
     nominal: Callable[[Table], Collection[str]] | None = None,
 ) -> tuple[Table, int]:
-    """Draw rows evenly from a run of tables, holding only one of them at a time.
+    """Draw a uniform sample from a sequence of tables, holding only one of them at a time.
 
     A few rows are added for each level that the draw lacks, and for each column that it leaves constant.
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from clusterwise.exceptions import InputError
 from clusterwise.files._json import read_json
 from clusterwise.files._options import Options
-from clusterwise.files._parquet import is_parquet, read_packed_parquet, read_parquet
+from clusterwise.files._parquet import is_parquet, read_compressed_parquet, read_parquet
 from clusterwise.files._source import TableSource
 from clusterwise.files._spreadsheet import read_sheet
 from clusterwise.files._statistical import read_statistical
@@ -93,7 +93,7 @@ def _read(path: Path, kind: str, options: Options) -> Table | None:
     if kind == "spreadsheet":
         return read_sheet(source.read(), options)
     if kind == "Parquet":
-        return Table(read_packed_parquet(source.read()), [])
+        return Table(read_compressed_parquet(source.read()), [])
     if kind == "JSON":
         with source.decoded(options.encoding) as (stream, notes):
             return Table(read_json(stream.read().removeprefix("\ufeff")), notes, encoding=stream.encoding)

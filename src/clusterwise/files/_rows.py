@@ -140,7 +140,7 @@ def _footer(lines: _Lines, header: Header) -> list[int]:
 
 
 def _check_one_table(lines: _Lines, header: Header) -> None:
-    """New names over the numbers start a second table, and so do years below an empty line under months."""
+    """Refuse a second table. Its signs are words in the numeric columns, or new periods after an empty line."""
     body = lines.body
     if header.numeric and max(header.numeric) < body.shape[1]:
         cells = spelling.tidy(body.iloc[:, header.numeric[-1]])

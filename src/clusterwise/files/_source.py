@@ -30,7 +30,7 @@ _FORMATS = {
 }
 _NO_TABLE = re.compile(r"(?i)\..*|(?:read.?me|licen[cs]e)(?:\.txt|\.md)?")  # names in a zip archive
 _MOST_UNPACKED_BYTES = 2 * 10**9
-_GZIP_RATIO = 5  # on the high side for tables, so that a doubtful file is streamed
+_GZIP_RATIO = 5  # on the high side for tables, so that a borderline file is streamed
 _ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp1251", "cp932", "cp949", "gb18030"]  # more would garble Western text
 _FOREIGN_WORD = re.compile(r"\b[^\W\d\x00-\x7f²³]{2,}\b")  # a Western word has some letter without an accent
 
@@ -92,19 +92,7 @@ class TableSource:
 
 
 def assumed_encoding(path: str | os.PathLike[str], conventions: Mapping[str, Any]) -> str | None:
-    """Find the encoding in which to read a file like another one, such as a model's training table.
-
-    Parameters
-    ----------
-    path : str or path
-    conventions : mapping
-        The other table's `conventions`.
-
-    Returns
-    -------
-    str or None
-        The other's encoding, unless the file is in Unicode or is not text.
-    """
+    """Return the encoding in another table's `conventions`, unless this file is in Unicode or is not text."""
     usual: str | None = conventions.get("encoding")
     if usual is None or Path(path).is_dir() or (source := TableSource.of(Path(path))).format not in ("text", "JSON"):
         return None
@@ -122,7 +110,7 @@ def _encoding(stream: IO[bytes]) -> str:
     stream.seek(0)
     matches = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=math.inf)
     texts = {name: str(match) for match in matches for name in match.could_be_from_charset}
-    # The library ranks by likeness to prose, by which a column of £ or µm would be Japanese.
+    # The library ranks encodings by likeness to prose, and would take a column of £ or µm for Japanese.
     is_western = "cp1252" in texts and not _FOREIGN_WORD.search(texts["cp1252"])
     preferred = ["utf_8", "utf_16", "cp1252"] if is_western else ["utf_8", "utf_16"]
     return next((name for name in [*preferred, *texts] if name in texts), "utf_8")

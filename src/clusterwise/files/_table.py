@@ -38,11 +38,11 @@ class Table:
     delimiter, encoding : str or None
         Those of a text file.
     decimal, usual_decimal : str or None
-        The decimal mark to use, and the one to use where the file itself leaves it open.
+        The decimal mark to use, and the one to use where the file is ambiguous.
     places : range, array or None
         Of a piece or a sample, the rows' positions in the file.
     date_order : {"dmy", "mdy"} or None
-        The order of day and month for the columns that leave it open.
+        The order of day and month for the columns in which it is ambiguous.
     formats : dict
         The unit or the order of day and month of each column that has been read with one.
     value_labels : dict
@@ -76,7 +76,7 @@ class Table:
     @property
     def known_decimal(self) -> str | None:
         """The decimal mark that was given, or the only one that the cells show."""
-        return self.decimal or _only(self._marks_shown)
+        return self.decimal or _only(self._decimal_marks_seen)
 
     @property
     def conventions(self) -> dict[str, Any]:
@@ -86,18 +86,9 @@ class Table:
         return found | {key: value for key, value in {"codes": dict(self.codes), "encoding": encoding}.items() if value}
 
     def assuming(self, conventions: Mapping[str, Any]) -> "Table":
-        """Read this table like another one, such as a model's training table.
+        """Read this table by the `conventions` of another, such as a model's training table.
 
-        Parameters
-        ----------
-        conventions : mapping
-            The other table's `conventions`.
-
-        Returns
-        -------
-        Table
-            It follows the other's decimal mark and order of day and month where its own cells leave them open, and
-            its units and the labels of its codes.
+        Those give the units and the labels of codes. They also settle an ambiguous decimal mark or order of dates.
         """
         return replace(
             self,
@@ -107,22 +98,11 @@ class Table:
         )
 
     def numbering(self) -> AbstractContextManager[None]:
-        """Give a context within which messages about these rows have their numbers in the whole file."""
+        """Return a context in which messages number these rows as in the whole file."""
         return rows_at(self.places)
 
     def find(self, name: str) -> str:
-        """Find a column.
-
-        Parameters
-        ----------
-        name : str
-            Its name, perhaps in another case or spacing.
-
-        Returns
-        -------
-        str
-            The name as the table spells it.
-        """
+        """Return a column's name as the table spells it, ignoring case and spacing, or raise `InputError`."""
         if name in self.cells.columns:
             return name
         matches = [other for other in self.names if _folded(other) == _folded(name)]
@@ -131,24 +111,17 @@ class Table:
             raise InputError(f"There is no column {name!r}; {hint}")
         return matches[0]
 
+    def has(self, name: str) -> bool:
+        """Tell whether `find` would find the column."""
+        return name in self.cells.columns or sum(_folded(other) == _folded(name) for other in self.names) == 1
+
     def gaps(self, name: str) -> Mask:
-        """Find the cells of a column that would be missing among numbers.
-
-        Parameters
-        ----------
-        name : str
-            The column.
-
-        Returns
-        -------
-        ndarray of shape (n_rows,)
-            True for a missing value.
-        """
+        """Return a flag for each row: whether its cell would be a missing value in a numeric column."""
         cells = cells_of(self.cells[name])
         return np.isnan(cells.numbers) if cells.numbers is not None else spelling.are_missing(cells.text)
 
     def frame(self, columns: Sequence[str] | None = None, nominal: Collection[str] = ()) -> pd.DataFrame:
-        """Read columns as what they hold.
+        """Convert columns to numbers, dates or text, according to their content.
 
         Parameters
         ----------
@@ -168,22 +141,11 @@ class Table:
             One error names all the columns that are at fault.
         """
         names = self.names if columns is None else columns
-        readers = {name: partial(self._labels if name in nominal else self._column, name) for name in names}
+        readers = {name: partial(self.labels if name in nominal else self._column, name) for name in names}
         return pd.DataFrame(all_or_faults(readers))
 
     def numbers(self, name: str) -> Floats:
-        """Read a column that must hold numbers.
-
-        Parameters
-        ----------
-        name : str
-            The column.
-
-        Returns
-        -------
-        ndarray of shape (n_rows,)
-            With NaN for missing values, and for stray words, which a note quotes. Times in text are hours.
-        """
+        """Read a numeric column. Missing values and stray words are NaN, and times in text are hours."""
         cells = self._cells(name)
         if cells.is_categorical and name in self.value_labels:
             self._note([f"Column {name!r} is used as numbers, by the codes of its labels."])
@@ -197,21 +159,10 @@ class Table:
         if numbers.are_labels():
             numbers.check()
         numbers.check_units()
-        return self._recorded(numbers, is_training=False)
+        return self._record_conventions(numbers, is_training=False)
 
     def inputs(self, name: str) -> pd.Series | Floats:
-        """Read a column of numbers for a fitted model.
-
-        Parameters
-        ----------
-        name : str
-            The column.
-
-        Returns
-        -------
-        pandas.Series or ndarray of shape (n_rows,)
-            Numbers, with NaN for any other cell. Times stay as they are, as the model knows how it counts them.
-        """
+        """Read a numeric column for a fitted model. Times stay as text, because the model knows their unit."""
         cells = self._cells(name)
         if cells.text is None or name in self.value_labels:
             return pd.to_timedelta(self._typed(name)) if cells.is_duration else self.numbers(name)
@@ -227,22 +178,10 @@ class Table:
         if numbers.credits.any():  # the model knows whether it has taken CR for crores
             return cells.text
         numbers.check_new_rows()
-        return self._recorded(numbers, is_training=False)
+        return self._record_conventions(numbers, is_training=False)
 
     def dates(self, name: str) -> pd.Series:
-        """Read a column of dates for a fitted model.
-
-        Parameters
-        ----------
-        name : str
-            The column.
-
-        Returns
-        -------
-        pandas.Series
-            Dates where the order of day and month was given or is assumed. Otherwise the cells, as the model may
-            know their order.
-        """
+        """Read a date column for a fitted model. If the order of day and month is not known, the model decides it."""
         text = self._cells(name).text
         if text is not None:
             dates.check_half_converted(name, text, self._typed_rows(name))
@@ -252,18 +191,7 @@ class Table:
         return dates.require_dates(name, text, day_first).as_series()
 
     def levels(self, name: str) -> pd.Series:
-        """Read a nominal column for a fitted model.
-
-        Parameters
-        ----------
-        name : str
-            The column.
-
-        Returns
-        -------
-        pandas.Series
-            The cells, with a label in place of each code that has one here or had one in training.
-        """
+        """Read a nominal column for a fitted model, with value labels from this file or from training for its codes."""
         column = self.cells[name]
         if name in self.value_labels:
             column = column if column.dtype == "category" else labelled(column, self.value_labels[name])
@@ -278,8 +206,9 @@ class Table:
                 return text.str.removesuffix(".0").map(labels).fillna(text)
         return column
 
-    def _labels(self, name: str) -> pd.Series:
-        return cells_of(self.levels(name)).as_text().astype("category")
+    def labels(self, name: str) -> pd.Series:
+        """Read a column as categories of text, whatever it holds."""
+        return cells_of(self.levels(name)).as_text().astype("category").rename(name)
 
     def _column(self, name: str) -> pd.Series | Floats:
         cells = self._cells(name)
@@ -298,7 +227,7 @@ class Table:
         if numbers.unit in durations.UNITS:  # they stay text, from which the estimator learns to read later rows
             self.formats[_folded(name)] = numbers.unit
             return cells.text
-        return self._recorded(numbers, is_training=True)
+        return self._record_conventions(numbers, is_training=True)
 
     def _read(self, name: str, text: pd.Series) -> spelling.Numbers:
         unit = self.formats.get(_folded(name))
@@ -322,7 +251,7 @@ class Table:
         return np.array([not isinstance(cell, str) for cell in column]) & column.notna().to_numpy()
 
     def _respelled(self, name: str, text: pd.Series) -> pd.Series:
-        """The text, with the cells whose value only the file knows written so that they cannot be misread."""
+        """The text, with a sheet's typed decimals and accounting zeros rewritten so that they are unambiguous."""
         column = self.cells[name]
         if (typed := self._typed_rows(name)).any():
             # With an exponent and no mark, 1.125 is the same under either decimal mark, and is evidence for neither.
@@ -334,7 +263,7 @@ class Table:
             text = text if is_aligned else text.mask(zeros.to_numpy(dtype=bool), "0")
         return text
 
-    def _recorded(self, numbers: spelling.Numbers, is_training: bool) -> Floats:
+    def _record_conventions(self, numbers: spelling.Numbers, is_training: bool) -> Floats:
         if numbers.unit is not None:
             self.formats.setdefault(_folded(numbers.name), numbers.unit)
         self._note(numbers.quantities.notes(numbers.name))
@@ -346,18 +275,18 @@ class Table:
         self.notes.extend(note for note in notes if note not in self.notes)
 
     def _decimal_mark(self, name: str, numerals: pd.Series) -> str:
-        """What the column itself shows, else what the other columns show, else what the delimiter allows."""
+        """The mark is inferred from the column itself, then from the other columns, and then from the delimiter."""
         if self.decimal is not None:
             return self.decimal
-        mark, doubtful = spelling.decimal_evidence(numerals)
-        if mark is not None or doubtful is None:
+        mark, ambiguous = spelling.decimal_evidence(numerals)
+        if mark is not None or ambiguous is None:
             return mark or "."
         if known := self.known_decimal or self.usual_decimal:
             return known
-        if "." in doubtful and self.delimiter != ";" and not self._marks_shown:
+        if "." in ambiguous and self.delimiter != ";" and not self._decimal_marks_seen:
             return "."
         raise InputError(
-            f"In column {name!r}, {doubtful!r} could be a decimal or have a thousands mark; "
+            f"In column {name!r}, {ambiguous!r} could be a decimal or have a thousands mark; "
             "give the decimal mark with --decimal."
         )
 
@@ -381,8 +310,8 @@ class Table:
         return moments.as_series()
 
     def _likely_day_first(self, name: str, text: pd.Series) -> bool | None:
-        """What was stated, else what the other columns prove, else what makes each date the first of a month."""
-        choices = (self._stated_day_first(name), _only(self._orders_shown), dates.day_comes_first(text))
+        """The order that was given or that other columns prove, or else one that makes a monthly series."""
+        choices = (self._stated_day_first(name), _only(self._date_orders_seen), dates.day_comes_first(text))
         return next((choice for choice in choices if choice is not None), None)
 
     def _stated_day_first(self, name: str) -> bool | None:
@@ -396,27 +325,16 @@ class Table:
         return [text[~head._typed_rows(name)] for name, text in texts.items() if text is not None]
 
     @cached_property
-    def _marks_shown(self) -> set[str | None]:
+    def _decimal_marks_seen(self) -> set[str | None]:
         return {spelling.decimal_evidence(quantities(text).numerals)[0] for text in self._first_text} - {None}
 
     @cached_property
-    def _orders_shown(self) -> set[bool | None]:
+    def _date_orders_seen(self) -> set[bool | None]:
         return {dates.proven_day_first(text) for text in self._first_text if dates.looks_like_dates(text)} - {None}
 
 
 def identifier_names(frame: pd.DataFrame) -> list[str]:
-    """Find serial numbers, which their values alone cannot tell from measurements.
-
-    Parameters
-    ----------
-    frame : pandas.DataFrame
-        As `Table.frame` gives it.
-
-    Returns
-    -------
-    list of str
-        The columns with a name such as order_id, and with another whole number or label in each row.
-    """
+    """List the columns of a frame that have a name such as order_id, and a distinct integer or label in each row."""
     named = [frame[name] for name in frame if IDENTIFIER.fullmatch(name) and frame[name].is_unique]
     return [str(column.name) for column in named if column.dtype.kind != "f" or not (column % 1 > 0).any()]
 

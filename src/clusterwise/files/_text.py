@@ -90,7 +90,7 @@ class Dialect:
 
     @classmethod
     def sniff(cls, lines: list[str], delimiters: list[str]) -> "Dialect":
-        # Prose in quotes has commas, apostrophes and line ends that would outvote the table's own marks.
+        # Prose in quotes has commas, apostrophes and line ends that would mislead the sniffer.
         lines = _LONG_QUOTED_CELL.sub(r'\1"text"', "".join(lines)).splitlines()
         sample = "".join([line[:_SNIFFED_CHARACTERS] + "\n" for line in lines if line.strip()][:HEAD_ROWS])
         if plain := _only_delimiter(sample, delimiters):
@@ -119,7 +119,7 @@ class Dialect:
 
 
 def _only_delimiter(sample: str, delimiters: list[str]) -> str | None:
-    """Where there is nothing to guess: no quote, no escape, and one mark that parts all lines alike."""
+    """Where there is nothing to guess: no quote, no escape, and one delimiter that is equally frequent in all lines."""
     present = [mark for mark in delimiters if mark in sample]
     if len(present) != 1 or present == [" "] or re.search(r"""["'~\\]""", sample):
         return None

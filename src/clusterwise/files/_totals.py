@@ -17,7 +17,7 @@ from clusterwise.files._table import Table
 _SUBTOTAL = "sub[- ]?totals?|zwischensumme"
 _LABEL = f"(?:{_SUBTOTAL}|(?:grand )?totals?|sum|summe|gesamt|(?:gesamt)?ergebnis|average):?"
 _LABEL_COLUMNS = 3  # in which subtotals are looked for; a table is seldom grouped more deeply
-_GLANCED_COLUMNS = 3  # in one of which a total outweighs a piece; in a column of both signs it need not
+_SCREENED_COLUMNS = 3  # a total must dominate one of them; it need not in a column with both signs
 _LEAST_TERMS = 3  # without a label: one number is the sum of two others too often by chance
 _MANY_TERMS = 20  # no row of data is the sum of so many others by chance, even in one column
 _TOLERANCE = 1e-4  # a total is often taken before its terms are rounded
@@ -54,10 +54,10 @@ def without_total(table: Table, position: int, others: Iterable[Table] = ()) -> 
         name for name in row.index[spelling.matches(row, r"\D{0,5}\d.*")] if not dates.looks_like_dates(row[[name]])
     ]
     is_row = np.arange(len(cells)) == position % len(cells)
-    # Few rows outweigh all others, which spares nearly every file a parse of all its columns and a second reading.
+    # A total is at least the sum of the rows near it. This cheap test saves most files a full second pass.
     near = slice(-QUICK_SAMPLE, None) if position else slice(QUICK_SAMPLE)
     if label.empty and not (
-        len(names) > 1 and any(_stands_out(cells[name].iloc[near], is_row[near]) for name in names[:_GLANCED_COLUMNS])
+        len(names) > 1 and any(_stands_out(cells[name].iloc[near], is_row[near]) for name in names[:_SCREENED_COLUMNS])
     ):
         return table
     sums = np.zeros((len(names), 2))

@@ -30,6 +30,7 @@ _EXCEL_FORMATS = {"date": "yyyy-mm-dd", "time": "yyyy-mm-dd hh:mm:ss", "duration
 _EXCEL_ROWS = 1_048_575  # the format's limit, less a row for the header
 _EXCEL_COLUMNS = 16_384  # the format's limit
 _EXCEL_CHARACTERS = 32_767  # the format's limit for a cell
+_ARROW_EXPONENTS = 1e10  # from here on Arrow writes an exponent, which would disguise an account number
 _GZIP_LEVEL = 6  # that of the gzip program; Python's default of 9 is much slower for little gain
 
 
@@ -81,7 +82,7 @@ def write_table(
     delimiter: str = ",",
     decimal: str = ".",
 ) -> None:
-    """Write a table in the format that the extension names. An older file survives a failure.
+    """Write a table in the format that the extension names. A failure leaves an existing file unchanged.
 
     Parameters
     ----------
@@ -134,7 +135,7 @@ def write_csv(
         The decimal mark of the columns of floats.
     """
     for number, frame in enumerate(_pieces(frames)):
-        names = _defused(pd.Series(frame.columns))
+        names = _with_formulas_escaped(pd.Series(frame.columns))
         safe = frame.apply(_for_csv, decimal=decimal)
         texts = [names, *(column for _, column in safe.items() if column.dtype == spelling.TEXT)]
         # The csv module quotes only the line end that it writes, but readers also end a line at a carriage return.
@@ -156,13 +157,16 @@ def _pieces(frames: pd.DataFrame | Iterable[pd.DataFrame]) -> Iterator[pd.DataFr
 
 def _for_csv(column: pd.Series, decimal: str) -> pd.Series:
     if column.dtype.kind != "f":
-        return column if cells_of(column).text is None else _defused(column)
-    # Arrow spells floats ten times as fast as pandas does, and as exactly.
-    text = pd.Series(pa.array(column).cast(pa.string()), column.index, spelling.TEXT)
+        return column if cells_of(column).text is None else _with_formulas_escaped(column)
+    if column.dtype == np.float64 and not (column.abs() >= _ARROW_EXPONENTS).any():
+        # Arrow formats floats ten times as fast as pandas does, and as exactly.
+        text = pd.Series(pa.array(column).cast(pa.string()), column.index, spelling.TEXT)
+    else:
+        text = column.astype(spelling.TEXT)
     return text.str.replace(".", decimal, regex=False)
 
 
-def _defused(column: pd.Series) -> pd.Series:
+def _with_formulas_escaped(column: pd.Series) -> pd.Series:
     text = column.astype(spelling.TEXT).fillna("")
     risky = text.str.match(r"\s*(?:[=@]|[+-]+[^+-])").to_numpy(dtype=bool, copy=True)
     suspects = spelling.tidy(text[risky])
@@ -170,7 +174,7 @@ def _defused(column: pd.Series) -> pd.Series:
     return text.mask(risky, "'" + text)
 
 
-def _restored(column: pd.Series, decimal: str) -> pd.Series:
+def _with_numbers_parsed(column: pd.Series, decimal: str) -> pd.Series:
     """For a typed format: plain numerals as numbers, and anything else, such as 007, as it was typed."""
     text = cells_of(column).text
     if text is None or isinstance(column.dtype, pd.CategoricalDtype):
@@ -186,7 +190,7 @@ def _write_parquet(
 ) -> None:
     """The types that the source's `fields` lack come from the first piece."""
     head = list(islice(pieces, 2))
-    frame = head[0] if typed or len(head) > 1 else head[0].apply(_restored, decimal=decimal)
+    frame = head[0] if typed or len(head) > 1 else head[0].apply(_with_numbers_parsed, decimal=decimal)
     first = pa.Table.from_pandas(frame, preserve_index=False)
     guessed = [field.with_type(pa.string()) if field.type == pa.null() else field for field in first.schema]
     known = {field.name: field for field in fields}
@@ -216,7 +220,7 @@ def _write_excel(pieces: Iterator[pd.DataFrame], stream: IO[bytes], typed: bool,
         if sum(map(len, frames)) > _EXCEL_ROWS or piece.shape[1] > _EXCEL_COLUMNS:
             raise InputError("The table is larger than an Excel sheet; write .csv or .parquet.")
     frame = pd.concat(frames, ignore_index=True).apply(_for_excel)
-    frame = frame.infer_objects() if typed else frame.apply(_restored, decimal=decimal)
+    frame = frame.infer_objects() if typed else frame.apply(_with_numbers_parsed, decimal=decimal)
     for name, column in frame.items():
         if column.dtype == spelling.TEXT and (column.str.len() > _EXCEL_CHARACTERS).any():
             raise InputError(f"Column {name!r} has more text than an Excel cell holds; write .csv or .parquet.")
@@ -267,14 +271,6 @@ def _is_beyond_excel(cell: object) -> bool:
 
 
 def write_text(text: str | bytes, path: str | os.PathLike[str]) -> None:
-    """Write text as UTF-8. An older file survives a failure.
-
-    Parameters
-    ----------
-    text : str or bytes
-        What to write. Bytes are written as they are.
-    path : str or path
-        The file.
-    """
+    """Write text as UTF-8, or bytes as they are. If writing fails, an existing file is left unchanged."""
     with atomic_write(path) as stream:
         stream.write(text if isinstance(text, bytes) else text.encode())

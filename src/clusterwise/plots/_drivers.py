@@ -1,4 +1,4 @@
-"""The pictures of the default predictor's drivers."""
+"""Partial dependence plots of the default predictor's most important columns."""
 
 import calendar
 from typing import Any, NamedTuple
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import MaxNLocator
 
 from clusterwise._auto.description.drivers import value_words
 from clusterwise._auto.drivers.measure import peers_along
@@ -18,7 +18,16 @@ from clusterwise._data.identifiers import POSTCODE
 from clusterwise._data.schema import Column
 from clusterwise._summary.colours import colour, marker
 from clusterwise._summary.words import percent
-from clusterwise.plots._style import GREY, NothingToDrawError, effect_bar, effect_label, need, picture, short
+from clusterwise.plots._style import (
+    GREY,
+    NothingToDrawError,
+    date_ticks,
+    effect_bar,
+    effect_label,
+    need,
+    picture,
+    short,
+)
 
 _INK = "#1d2329"
 _PALE = "#dfe3e7"
@@ -46,7 +55,7 @@ def _drivers(model: Any) -> Drivers:
 
 @picture
 def plot_driver(model: Any, ax: Axes, column: str | None = None) -> None:
-    """The whole effect of an important column, or else of the first.
+    """The partial dependence on one column, by default the most important.
 
     Where it differs between the segments, each has a line of its mean prediction, and no average is drawn.
     """
@@ -120,8 +129,7 @@ def _curve(ax: Axes, profile: Profile, column: Column, lines: list[_Line]) -> No
     ax.bar(x, density, 0.9 * np.median(np.diff(x)), color=_PALE, transform=ax.get_xaxis_transform(), zorder=0)
     ax.set_xlabel(short(column.name))
     if column.kind == "date":
-        ax.xaxis.set_major_locator(MaxNLocator(2))
-        ax.xaxis.set_major_formatter(FuncFormatter(lambda days, _: str(np.datetime64(int(days), "D"))))
+        date_ticks(ax.xaxis)
     elif not (x % 1).any():
         ax.xaxis.set_major_locator(MaxNLocator(5, integer=True))
 
@@ -145,7 +153,7 @@ def _levels(ax: Axes, profile: Profile, column: Column, lines: list[_Line]) -> N
 
 @picture
 def plot_place(model: Any, ax: Axes) -> None:
-    """A map of what a row's place does to its prediction, through the coordinates and the columns that go with them."""
+    """A map of the effect of location, through the coordinates and the columns that are correlated with them."""
     place = need(_drivers(model).place, "coordinates that matter")
     link = model._model.readable.link.name
     reach = np.nanquantile(np.abs(place.heights), 0.98)

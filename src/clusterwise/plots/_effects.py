@@ -1,4 +1,4 @@
-"""The pictures of one column's effect."""
+"""The pictures of a treatment's effect."""
 
 from textwrap import fill
 from typing import Any
@@ -19,7 +19,7 @@ def _label(model: Any) -> str:
 
 @picture
 def plot_segment_effects(model: Any, ax: Axes) -> None:
-    """The driver's effect in each segment and over all rows, with 95% intervals."""
+    """The treatment's effect in each segment and over all rows, with 95% intervals."""
     need(hasattr(model, "effect_table") and len(model.effect_table()) > 2, "segments of an effect")
     table = model.effect_table()
     if model.n_clusters_ == 1:
@@ -29,7 +29,7 @@ def plot_segment_effects(model: Any, ax: Axes) -> None:
         shade, shape = (GREY, "D") if name == "all" else (colour(name), marker(name))
         ax.errorbar(effect["estimate"], row, xerr=effect["upper"] - effect["estimate"], fmt=shape, color=shade)
         arm = f", {short(str(effect['arm']))}" if "arm" in table else ""
-        labels.append(("all rows" if name == "all" else f"cluster {name}") + arm)
+        labels.append(("all rows" if name == "all" else f"segment {name}") + arm)
     ax.set_yticks(range(len(table)), labels)
     ax.set(ylim=(len(table) - 0.5, -0.5), xlabel=_label(model))
     ax.axvline(0, color=GREY, linewidth=0.8)
@@ -47,7 +47,7 @@ def plot_group_effects(model: Any, ax: Axes) -> None:
         ax.plot(own["rank"], own["estimate"], marker(k), color=colour(k), markersize=3, markeredgewidth=0)
     ax.axhline(model.effect_table().loc["all", "estimate"], color=GREY, linewidth=0.8)
     ax.set(xlabel=f"{short(groups['column'])}, by rank", ylabel=_label(model))
-    legend(ax, model.n_clusters_)
+    legend(ax, model)
 
 
 def _part(model: Any, key: str) -> Any:
@@ -58,8 +58,8 @@ def _part(model: Any, key: str) -> Any:
 def plot_balance(model: Any, ax: Axes) -> None:
     """How far the treated rows differ from the control's in each column, before and after weighting."""
     balance = _part(model, "balance")
-    places = range(len(need(balance["columns"], "controls")))
-    ax.plot(balance["before"], places, "o", color=GREY, markerfacecolor="none", label="as they came", clip_on=False)
+    places = range(len(need(balance["columns"], "covariates")))
+    ax.plot(balance["before"], places, "o", color=GREY, markerfacecolor="none", label="unweighted", clip_on=False)
     ax.plot(balance["after"], places, "o", color=colour(0), label="weighted", clip_on=False)
     ax.axvline(_BALANCED, color=GREY, linewidth=0.8)
     ax.set_yticks(places, [short(name) for name in balance["columns"]])
@@ -74,7 +74,7 @@ def plot_overlap(model: Any, ax: Axes) -> None:
     edges = np.linspace(0, 1, len(control) + 1)
     ax.stairs(control, edges, color=GREY, fill=True, alpha=0.4, label="control")
     ax.stairs(treated, edges, color=colour(0), linewidth=1.5, label="treated")
-    ax.set(xlabel="chance of being treated, given the controls", ylabel="share of the rows")
+    ax.set(xlabel="propensity score", ylabel="share of the rows")
     ax.legend(frameon=False)
 
 

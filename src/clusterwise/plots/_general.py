@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import MaxNLocator
 
 from clusterwise._summary.colours import colour
 from clusterwise._summary.equations import equations_of
-from clusterwise.plots._style import GREY, dots, need, picture, scatter, short
+from clusterwise._summary.words import noun
+from clusterwise.plots._style import GREY, date_ticks, dots, need, picture, scatter, short
 
 _CRITERIA = {
     "mse": "error on held-out rows (MSE)",
@@ -29,7 +30,7 @@ def plot_coefficients(model: Any, ax: Axes) -> None:
     K = model.n_clusters_
     errors = 1.96 * model.coef_se_.reshape(K, -1)[:, : len(spreads)] * spreads if hasattr(model, "coef_se_") else None
     effects = model.coef_.reshape(K, -1)[:, : len(spreads)] * spreads
-    dots(ax, model.term_names_, effects, f"effect on {short(first['name'], 20)}", errors)
+    dots(ax, model, model.term_names_, effects, f"effect on {short(first['name'], 20)}", errors)
 
 
 @picture
@@ -37,26 +38,25 @@ def plot_map(model: Any, ax: Axes) -> None:
     """Training rows in the two columns that best tell their clusters apart."""
     points = need(model._fit.plot_data.map, "numeric column").unpooled()
     x, y = (points.values[:, ::2] + points.values[:, 1::2]).T / 2 if len(points.names) == 4 else points.values.T
-    scatter(ax, points, x, y, model.n_clusters_)
+    scatter(ax, model, points, x, y)
     for values, limit in ((x, ax.set_xlim), (y, ax.set_ylim)):
         low, high = np.nanquantile(values, [0.005, 0.995])
         near = values[np.abs(values - (low + high) / 2) <= high - low]
-        if np.ptp(near) > 0:  # a few far rows would squeeze the rest into a corner
+        if np.ptp(near) > 0:  # a few outliers would squeeze the rest into a corner
             limit(near.min() - 0.05 * np.ptp(near), near.max() + 0.05 * np.ptp(near))
     dated = {column["name"] for column in model.summary()["columns"] if column["kind"] == "date"}
     for axis, name in ((ax.xaxis, points.names[0]), (ax.yaxis, points.names[-1])):
         axis.set_label_text(short(name))
         if name in dated:
-            axis.set_major_locator(MaxNLocator(2))
-            axis.set_major_formatter(FuncFormatter(lambda days, _: str(np.datetime64(int(days), "D"))))
+            date_ticks(axis)
 
 
 @picture
 def plot_predictions(model: Any, ax: Axes) -> None:
-    """Predicted against actual, on rows that the model had not seen."""
+    """Predicted against actual, on held-out rows."""
     points = need(model._fit.plot_data.unseen, "errors on held-out rows").unpooled()
     actual, predicted = points.values.T
-    scatter(ax, points, predicted, actual, model.n_clusters_)
+    scatter(ax, model, points, predicted, actual)
     ax.axline((predicted[0], predicted[0]), slope=1, color=GREY, linewidth=1)
     ax.set(xlabel=f"predicted {short(points.names[0], 24)}", ylabel="actual")
 
@@ -66,9 +66,9 @@ def plot_residuals(model: Any, ax: Axes) -> None:
     """The errors on held-out rows, against their predictions."""
     points = need(model._fit.plot_data.unseen, "errors on held-out rows").unpooled()
     actual, predicted = points.values.T
-    scatter(ax, points, predicted, actual - predicted, model.n_clusters_)
+    scatter(ax, model, points, predicted, actual - predicted)
     ax.axhline(0, color=GREY, linewidth=1)
-    ax.set(xlabel=f"predicted {short(points.names[0], 24)}", ylabel="actual less predicted")
+    ax.set(xlabel=f"predicted {short(points.names[0], 24)}", ylabel="residual")
 
 
 @picture
@@ -85,5 +85,5 @@ def plot_selection(model: Any, ax: Axes) -> None:
     chosen = min(sizes, key=lambda size: abs(size - summary["n_clusters"]))
     ax.plot(chosen, best[chosen], "o", color=colour(10), markersize=12, fillstyle="none")
     ax.xaxis.set_major_locator(MaxNLocator(8, integer=True))
-    ax.set(xlabel="clusters", ylabel=_CRITERIA[key])
+    ax.set(xlabel=noun(summary, 2), ylabel=_CRITERIA[key])
     ax.margins(0.08)

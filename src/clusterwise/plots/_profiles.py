@@ -34,4 +34,4 @@ def plot_profiles(model: Any, ax: Axes) -> None:
     ax.set(ylim=(len(shown) - 0.5, -0.5), xlabel="mean")
     if has_levels:
         ax.set(xlim=(-0.02, 1.02), xlabel="probability")
-    legend(ax, model.n_clusters_)
+    legend(ax, model)

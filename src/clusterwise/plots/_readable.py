@@ -4,13 +4,12 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from clusterwise._core.words import listing
 from clusterwise._summary.colours import colour
 from clusterwise._summary.readable import day_name, shared_effects
 from clusterwise.exceptions import InputError
-from clusterwise.plots._style import GREY, effect_bar, effect_label, need, picture, short
+from clusterwise.plots._style import GREY, date_ticks, effect_bar, effect_label, need, picture, short
 
 _MOST_TICKS = 7
 _QUARTERS = (0, 90, 181, 273)
@@ -46,8 +45,7 @@ def _line(ax: Axes, curve: dict[str, Any], column: dict[str, Any], multiplies: b
     if is_season:
         ax.set_xticks(_QUARTERS, list(map(day_name, _QUARTERS)))
     elif column["kind"] == "date":
-        ax.xaxis.set_major_locator(MaxNLocator(2))
-        ax.xaxis.set_major_formatter(FuncFormatter(lambda days, _: str(np.datetime64(int(days), "D"))))
+        date_ticks(ax.xaxis)
 
 
 def _ticks(labels: list[str], most_characters: int) -> tuple[range, list[str]]:
@@ -78,7 +76,7 @@ def _grid(ax: Axes, table: dict[str, Any], link: str, subject: str) -> None:
 
 @picture
 def plot_calibration(model: Any, ax: Axes) -> None:
-    """Unseen rows in tenths by their prediction: each tenth's mean target against its mean prediction."""
+    """The mean target against the mean prediction, in each decile of the held-out rows' predictions."""
     summary = model.summary()
     bands = need((summary.get("validation") or {}).get("calibration"), "calibration on held-out rows")
     expected, actual = ([band[key] for band in bands] for key in ("expected", "actual"))

@@ -19,7 +19,7 @@ def _lines(model: Any, ax: Axes, heights: Any, label: str) -> None:
     for k, line in enumerate(heights):
         ax.plot(model.grid_[::every], line[::every], color=colour(k), linewidth=1.3)
     ax.set(xlabel="t", ylabel=label)
-    legend(ax, len(heights))
+    legend(ax, model)
 
 
 @picture
@@ -53,20 +53,20 @@ def plot_boxes(model: Any, ax: Axes) -> None:
         xlabel=" to ".join(short(name, 17) for name in points.names[:2]),
         ylabel=" to ".join(short(name, 14) for name in points.names[2:]),
     )
-    legend(ax, model.n_clusters_)
+    legend(ax, model)
 
 
 @picture
 def plot_blocks(model: Any, ax: Axes) -> None:
     """Each block's share of each cluster's components."""
-    dots(ax, list(need(model.summary().get("blocks"), "blocks")), 100 * model.block_importance_, "importance, %")
+    dots(ax, model, list(need(model.summary().get("blocks"), "blocks")), 100 * model.block_importance_, "importance, %")
 
 
 @picture
 def plot_influence(model: Any, ax: Axes) -> None:
     """How far each column in each cluster departs from that column overall."""
     need(hasattr(model, "influence_"), "influences")
-    dots(ax, [column["name"] for column in model.summary()["columns"]], model.influence_, "divergence, nats")
+    dots(ax, model, [column["name"] for column in model.summary()["columns"]], model.influence_, "divergence, nats")
 
 
 @picture
@@ -77,4 +77,4 @@ def plot_rootogram(model: Any, ax: Axes) -> None:
         counts = cluster["posterior_counts"]
         ax.stairs(np.sqrt(counts), np.linspace(0, 1, len(counts) + 1), color=colour(k), linewidth=1.5)
     ax.set(xlabel="posterior probability", ylabel="square root of the count")
-    legend(ax, model.n_clusters_)
+    legend(ax, model)

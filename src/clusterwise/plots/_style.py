@@ -7,6 +7,7 @@ from typing import Any
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.collections import QuadMesh
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -16,6 +17,7 @@ from clusterwise._base.estimator import check_own
 from clusterwise._core.types import Floats
 from clusterwise._summary.colours import colour, marker
 from clusterwise._summary.plot_data import Scatter
+from clusterwise._summary.words import noun
 from clusterwise.exceptions import InputError
 
 WIDTH = 4.4
@@ -92,11 +94,19 @@ def _on_two_lines(name: str) -> str:
     return name if len(name) <= 20 else f"{name[: (at := max(breaks, default=17))]}\n{name[at:]}"
 
 
-def legend(ax: Axes, n_clusters: int) -> None:
+def date_ticks(axis: Axis) -> None:
+    """Label an axis of days since 1970 with dates."""
+    axis.set_major_locator(MaxNLocator(2))
+    axis.set_major_formatter(FuncFormatter(lambda days, _: str(np.datetime64(int(days), "D"))))
+
+
+def legend(ax: Axes, model: Any) -> None:
+    n_clusters = model.n_clusters_
     if 1 < n_clusters <= 4 * _LEGEND_COLUMNS:
         order = sorted(range(n_clusters), key=lambda k: k % _LEGEND_COLUMNS)  # matplotlib fills columns first
         handles = [Line2D([], [], color=colour(k), marker=marker(k), linestyle="") for k in order]
-        labels = [f"cluster {k}" if n_clusters < 4 or k == 0 else str(k) for k in order]
+        word = noun(model.summary())
+        labels = [f"{word} {k}" if n_clusters < 4 or k == 0 else str(k) for k in order]
         options = {
             "frameon": False,
             "handletextpad": 0,
@@ -107,15 +117,15 @@ def legend(ax: Axes, n_clusters: int) -> None:
         ax.legend(handles, labels, loc="lower right", bbox_to_anchor=(1, 1), ncols=_LEGEND_COLUMNS, **options)
 
 
-def scatter(ax: Axes, points: Scatter, x: Floats, y: Floats, n_clusters: int) -> None:
+def scatter(ax: Axes, model: Any, points: Scatter, x: Floats, y: Floats) -> None:
     for k in np.unique(points.labels).tolist():
         own = points.labels == k
         size = 3 if len(x) > 300 else 4.5
         ax.plot(x[own], y[own], marker(k), color=colour(k), markersize=size, markeredgewidth=0, alpha=0.6)
-    legend(ax, n_clusters)
+    legend(ax, model)
 
 
-def dots(ax: Axes, names: list[str], values: Floats, label: str, errors: Floats | None = None) -> None:
+def dots(ax: Axes, model: Any, names: list[str], values: Floats, label: str, errors: Floats | None = None) -> None:
     """`values` (K, names): a row of dots for each of the names with the largest ones."""
     shown = [j for j in np.argsort(-np.abs(values).max(axis=0), kind="stable")[:_MOST_ROWS] if values[:, j].any()]
     need(shown, "slopes")
@@ -136,7 +146,7 @@ def dots(ax: Axes, names: list[str], values: Floats, label: str, errors: Floats 
     ax.set_yticks(range(len(shown)), labels, fontsize="small", linespacing=0.95)
     ax.set(ylim=(len(shown) - 0.5, -0.5), xlabel=label)
     ax.axvline(0, color=GREY, linewidth=0.8)
-    legend(ax, len(values))
+    legend(ax, model)
 
 
 def effect_label(link: str, subject: str) -> str:
@@ -145,7 +155,7 @@ def effect_label(link: str, subject: str) -> str:
 
 
 def effect_bar(ax: Axes, mesh: QuadMesh, link: str, subject: str) -> None:
-    """The key to colours that stand for scores."""
+    """A colour bar for effects on the link's scale."""
 
     def tick(score: float, _: Any) -> str:
         return _tick(score, None) if link == "identity" else f"{np.exp(score):.3g}"
