@@ -143,6 +143,7 @@ class Auto(Model):
         notes = [] if self.caps is None else [self.caps.note()]
         if self.correction is not None:
             parts = " and ".join("a network" if part.name == "network" else part.name for part in self.correction.parts)
-            text = f"Predictions add a correction, from {parts}, that cannot be read. correction=None leaves it out."
+            remedy = "correction=None (--correction none) leaves it out"
+            text = f"Predictions add a correction, from {parts}, that cannot be read. {remedy}."
             notes.append(Note(text, "housekeeping"))
         return notes

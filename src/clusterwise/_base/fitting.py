@@ -145,7 +145,7 @@ def fit_table(table: TrainingTable, method_for: Callable[[Schema, Rows], Method]
         scored = without_unused_words(schema, held.rows, used)[1]
         intervals = intervals_by_target(scored, held.predictions, method.loss, model.interval_root, split_rng)
 
-    log.info("Describing the clusters")
+    log.info("Describing the model")
     model, findings = method.describe(model, rows, held, split_rng)
     labels = _training_labels(model, given, place)
     results = describe_regression(model, schema, given, labels, table.targets, held.errors if held else None)

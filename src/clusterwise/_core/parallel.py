@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
-from joblib import Parallel, delayed, effective_n_jobs
+from joblib import Parallel, delayed, effective_n_jobs, parallel_config
 from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
@@ -85,16 +85,18 @@ def parallel_map(
 ) -> list[Result]:
     """Apply a function to each item, on threads or, unless `local`, on the joblib backend that the caller chose."""
     tasks = list(items)
-    if n_jobs == 1 or len(tasks) < 2:
-        return [function(item) for item in tasks]
     job = _Job(getattr(_thread, "job", None))
+    # Two levels of threads fill the cores, and a third would only multiply them.
+    if n_jobs == 1 or len(tasks) < 2 or (job.parent and job.parent.parent):
+        return [function(item) for item in tasks]
     try:
         # scikit-learn swaps the warning filters and swaps them back, which on several threads leaves the wrong ones.
         with warnings.catch_warnings() if job.parent is None else nullcontext():
             if not local:
                 return Parallel(n_jobs=n_jobs, prefer="threads")(delayed(_call)(function, item, job) for item in tasks)
             # joblib would poll for the results, which takes as long as a prediction of ten thousand rows.
-            pool = ThreadPoolExecutor(effective_n_jobs(n_jobs))
+            with parallel_config("threading"):  # or a Dask backend would count its cluster's cores
+                pool = ThreadPoolExecutor(effective_n_jobs(n_jobs))
             try:
                 return list(pool.map(lambda item: _call(function, item, job), tasks))
             finally:

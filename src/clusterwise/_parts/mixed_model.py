@@ -200,7 +200,9 @@ class MixedModel(Solver):
         shares = by_table(self.determined[len(self.terms) :], self.sizes)
         # The derivative of a table's effective parameters by the log of its penalty.
         changes = np.abs(moves) * [own @ (1 - own) for own in shares]
-        return bool((changes > 0.5 + _RETUNED_SHARE * np.array([own.sum() for own in shares])).any())
+        # A table that is shrunk to almost nothing need not shrink further, but it must be able to grow again.
+        negligible = _RETUNED_SHARE * np.array([own.sum() for own in shares]) + 0.5 * (moves > 0)
+        return bool((changes > negligible).any())
 
     def influences(self) -> tuple[Floats, Floats]:
         """How each row's residual moves each coefficient (terms, n), and the leverage of one of its observations."""
