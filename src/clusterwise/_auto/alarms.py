@@ -16,9 +16,9 @@ from clusterwise._core.words import count
 from clusterwise._data.rows import Rows, dense_ranks
 from clusterwise._data.schema import LEAST_POOL, Column
 from clusterwise._parts.loss import Loss
+from clusterwise._parts.smoothing import LEAST_INFORMATIVE
 from clusterwise._summary.words import joined
 
-_FEW_ROWS = 30  # with so many events, even the overall rate is known only to within a third
 # Shares of the variance that suggest leakage. A legitimate column can nearly determine a number, but seldom a label.
 _LEAKED_NUMBER = 0.995
 _LEAKED_LABEL = 0.9
@@ -33,7 +33,7 @@ def leakage_alarms(rows: Rows, importances: Floats | None, columns: list[Column]
     sample = sample_of(rows)
     # Equal rows are merged, so a table of a few nominal columns has far more observations than rows.
     n_rows = len(sample) if rows.exposure is not None else max(len(sample), sample.weight.sum())
-    if importances is None or n_rows < _FEW_ROWS or not np.ptp(sample.y):
+    if importances is None or n_rows < LEAST_INFORMATIVE or not np.ptp(sample.y):
         return []
     notes = []
     for j in np.flatnonzero(importances > importances.max() / 4).tolist():  # a leak is among the leading columns
@@ -50,7 +50,7 @@ def few_events_alarms(rows: Rows, loss: Loss) -> list[Note]:
     n_events = int(np.count_nonzero(rows.y))
     if loss.is_binomial:
         n_events = min(n_events, len(rows) - n_events)
-    if loss.is_gaussian or n_events >= min(_FEW_ROWS, len(rows) / 4):
+    if loss.is_gaussian or n_events >= min(LEAST_INFORMATIVE, len(rows) / 4):
         return []
     text = f"Everything here rests on {count(n_events, 'row')} with an event, so read it as a rough guide."
     return [Note(text, "alarm")]
@@ -70,7 +70,7 @@ def _sign_of_leakage(values: Floats, y: Floats, is_nominal: bool, is_label: bool
     kinds = cells if is_nominal else is_known.astype(np.int64)
     is_event = y == (y.mean() < 0.5)
     events = sums_by(kinds, is_event.astype(float))
-    n_given = events[events >= np.maximum(_LEAKED_NUMBER * np.bincount(kinds), _FEW_ROWS)].sum()
+    n_given = events[events >= np.maximum(_LEAKED_NUMBER * np.bincount(kinds), LEAST_INFORMATIVE)].sum()
     if n_given > is_event.sum() / 3:
         return f"some of its values occur only with the rarer target, and in {n_given / is_event.sum():.0%} of its rows"
     return None
@@ -107,7 +107,7 @@ def hidden_class_notes(residuals: Rows, rng: np.random.Generator) -> list[Note]:
     """
     rows = replace(residuals.sample(_HINT_ROWS, rng), group=None)
     is_above = rows.y > 0
-    if min(is_above.sum(), (~is_above).sum()) < max(_LEAST_SHARE * len(rows), _FEW_ROWS):
+    if min(is_above.sum(), (~is_above).sum()) < max(_LEAST_SHARE * len(rows), LEAST_INFORMATIVE):
         return []
     ranks = [dense_ranks([values]) for values in rows.X.T]
     tree = sklearn.tree.DecisionTreeRegressor(min_samples_leaf=2 * LEAST_POOL, random_state=0)

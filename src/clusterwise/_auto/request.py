@@ -15,13 +15,12 @@ from clusterwise._core.numbering import row_number
 from clusterwise._data.coordinates import coordinates_of
 from clusterwise._data.identifiers import POSTCODE
 from clusterwise._data.rows import Rows
-from clusterwise._data.schema import MISSING_LEVEL, Extract, Schema
+from clusterwise._data.schema import LEAST_POOL, MISSING_LEVEL, Extract, Schema
 from clusterwise._parts.conditions import Paths
 from clusterwise._parts.links import IDENTITY, LOG
 from clusterwise._parts.loss import SQUARED_ERROR, Loss
 from clusterwise.exceptions import InputError
 
-LEAST_SEGMENT_ROWS = 5
 _USUAL_MOST_SEGMENTS = 8  # more do not fit on a page
 # For a squared error under the log link. Its fit lets the errors grow with the mean, as they do where effects multiply.
 _IN_LOGS = Loss("poisson", LOG, 1.0)
@@ -143,7 +142,7 @@ def roles_of(schema: Schema) -> Request:
 
 
 def request_of(estimator: Any, schema: Schema, rows: Rows, family: Loss, losses: tuple[Loss, ...]) -> Request:
-    sizes = arguments.cluster_counts(estimator.n_clusters, _USUAL_MOST_SEGMENTS, len(rows), LEAST_SEGMENT_ROWS)
+    sizes = arguments.cluster_counts(estimator.n_clusters, _USUAL_MOST_SEGMENTS, len(rows), LEAST_POOL)
     if max(sizes) > MOST_SEGMENTS:
         raise InputError(f"{max(sizes)} clusters are too many; the largest number that works is {MOST_SEGMENTS}.")
     monotone = monotone_signs(estimator.monotone, schema)

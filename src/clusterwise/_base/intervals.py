@@ -23,7 +23,7 @@ from clusterwise._parts.linear import Linear
 from clusterwise._parts.links import LOG, LOGIT
 from clusterwise._parts.loss import LEAST_MEAN, LOG_LOSS, SQUARED_ERROR, Loss
 from clusterwise._parts.mixed_model import fit_mixed
-from clusterwise._parts.smoothing import Points, Smooth
+from clusterwise._parts.smoothing import LEAST_INFORMATIVE, Points, Smooth
 from clusterwise._parts.splits import splits
 from clusterwise.exceptions import InputError
 
@@ -38,7 +38,6 @@ _ROUNDED_UP = 1e-3  # so that no stored size is one row's error
 # The levels at which quantiles of the errors are stored, so that any coverage can be had without the errors.
 _LEVELS = np.concatenate([[1e-4, 1e-3], np.linspace(0.005, 0.995, 199), [1 - 1e-3, 1 - 1e-4]])
 _LOGS = (-12.0, 12.0)  # of a dispersion: from practically 0 to practically infinite
-_LEAST_AMOUNTS = 30  # held-out rows above 0; fewer show no distribution
 
 
 @dataclass(frozen=True)
@@ -301,7 +300,7 @@ def intervals_by_target(
     def of_target(y: Floats, totals: Floats) -> AnyIntervals:
         if family.is_poisson and y.any() and np.allclose(y, y.round(), rtol=1e-9, atol=1e-9):
             return CountIntervals.fit(y.round(), totals, exposure, held_out.weight)
-        if not family.is_gaussian and np.count_nonzero(y) >= _LEAST_AMOUNTS:
+        if not family.is_gaussian and np.count_nonzero(y) >= LEAST_INFORMATIVE:
             return AmountIntervals.fit(y, totals, exposure, held_out.weight)
         return Intervals.fit(replace(held_out, y=y), totals, root, rng)
 

@@ -11,7 +11,8 @@ from clusterwise._parts.loss import SQUARED_ERROR, Loss
 
 Stage = TypeVar("Stage")
 
-_LEAST_GAIN = 0.003
+LEAST_INFORMATIVE = 30  # events, or other informative rows; fewer give even the overall rate only to within a third
+_LEAST_GAIN = 0.003  # of the deviance
 
 
 @dataclass(frozen=True)

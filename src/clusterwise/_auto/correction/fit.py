@@ -26,11 +26,10 @@ from clusterwise._parts.choice import advantage
 from clusterwise._parts.features import Features, NumberFeature
 from clusterwise._parts.linear import ridge_solve
 from clusterwise._parts.links import IDENTITY, LOG
-from clusterwise._parts.smoothing import Points, best_of, count_informative
+from clusterwise._parts.smoothing import LEAST_INFORMATIVE, Points, best_of, count_informative
 from clusterwise._parts.splits import Split, splits
 from clusterwise._parts.trees import Trees
 
-_LEAST_INFORMATIVE = 30  # held-out rows: fewer cannot show that a correction helps
 # Shares of the deviance that leave nothing to correct.
 _EXACT = 1e-10
 _ALL_BUT_CERTAIN = 0.02
@@ -110,7 +109,7 @@ def fit_correction(
     rows = replace(rows, cv=None)[used]
     n_folds = 5 if len(rows) < _MOST_ROWS_IN_FIFTHS else 10
     folds = splits(rows, _MOST_ROWS_IN_FIFTHS / n_folds * effort.work, rng, n_folds)[: effort.most_folds]
-    if sum(count_informative(rows.y[fold.test], request.family) for fold in folds) < _LEAST_INFORMATIVE:
+    if sum(count_informative(rows.y[fold.test], request.family) for fold in folds) < LEAST_INFORMATIVE:
         return None, []
 
     centre = float(loss.link(np.array(mean)))
