@@ -48,9 +48,9 @@ def fit(
     target
         The column to predict. Some methods take several.
     method
-        auto finds segments with readable rules, and predicts best. effect estimates a treatment's effect by segment.
-        cplr clusters the inputs first, clusterwise is the least squares partition, and latent is a mixture of
-        regressions. functional is for curves, interval for ranges, and multiblock for blocks of columns.
+        auto finds segments and predicts best, effect is for a treatment, cplr clusters the inputs, clusterwise is the
+        least squares partition, and latent is a mixture. functional is for curves, interval for ranges, and multiblock
+        for blocks of columns.
     group
         A column of subjects or sites. Errors are measured on whole held-out groups, and all methods but auto and cplr
         keep a group in one cluster.

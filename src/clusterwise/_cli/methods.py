@@ -30,11 +30,11 @@ class MethodOptions:
 class AutoOptions(MethodOptions):
     methods: ClassVar = ("auto",)
     correction: Literal["auto", "none"] = "auto"
-    """auto may add a network or boosted trees for accuracy. With none, the printed model is the whole model."""
+    """With none, no network or trees are added to the printed model."""
     curves: bool = True
-    """Fit non-linear effects and interactions. With --no-curves, there are only rules and equations."""
+    """Fit non-linear effects and interactions."""
     exposure: str | None = None
-    """A column of exposures, such as years insured. The target is then modelled as a rate."""
+    """A column such as years insured, which makes the target a rate."""
     power: float = 1.5
     """The power of the Tweedie family, between 1 and 2."""
     terms: Annotated[Columns, Parameter(name="--term")] = ()
@@ -77,7 +77,7 @@ class FamilyOptions(MethodOptions):
     two values or of words. Latent classes also take student_t, censored, negative_binomial, zero_inflated_poisson,
     zero_inflated_negative_binomial, bernoulli, ordinal and conditional_logit."""
     link: Literal["auto", "identity", "log", "inverse", "logit", "probit", "cloglog"] | None = None
-    """The link function, in place of the family's default. The method auto takes identity or log."""
+    """The link function. The method auto takes identity or log."""
 
 
 @Parameter(name="*", group=Group("With --method clusterwise, functional, interval or multiblock", sort_key=1))

@@ -27,7 +27,7 @@ _LONGEST_LIST = 200  # characters, of names in a message
 _MISSING_BESIDE_REMARKS = 0.9  # of the rows; a fuller column may be data that has lost its name
 
 Flag = Annotated[bool, Parameter(negative=(), show_default=False)]
-Clusters = Annotated[str, Parameter(help="The number of segments or clusters, a range such as 2-8, or auto.")]
+Clusters = Annotated[str, Parameter(help="The number of groups, a range such as 2-8, or auto.")]
 ModelPath = Annotated[Path | None, Parameter(help="Save the model to this file.")]
 SavedModel = Annotated[Path, Parameter(help="A file from `clusterwise fit --out`.")]
 DataPath = Annotated[Path, Parameter(help="A CSV, Excel, Parquet, JSON, SPSS, Stata or SAS file.")]
@@ -152,13 +152,13 @@ class Inputs:
     weighting: Annotated[
         Literal["auto", "frequency", "sampling"], Parameter(show_choices=False, show_default=False, group=FURTHER)
     ] = "auto"
-    """How to read the weights: frequency (counts of rows), sampling (as in a survey), or auto."""
+    """frequency for counts of rows, sampling for survey weights, or auto."""
     missing: Annotated[
         tuple[str, ...], Parameter(allow_leading_hyphen=True, negative=(), show_default=False, group=FURTHER)
     ] = ()
     """A code for a missing value, in all columns (--missing -1) or in one (--missing rating=9). Repeat the option."""
     keep_wild: Annotated[Flag, Parameter(group=FURTHER)] = False
-    """Keep outliers and sentinel codes such as 99999, which are otherwise treated as missing."""
+    """Fit outliers and sentinel codes such as 99999 as they are."""
     seed: Annotated[int, Parameter(group=FURTHER)] = 0
     """The random seed."""
     jobs: Annotated[int, Parameter(group=FURTHER)] = -1
