@@ -12,7 +12,7 @@ from clusterwise._base.estimator import check_own
 from clusterwise._base.predictor import TablePredictor
 from clusterwise._base.scoring import FURTHER_ARGUMENTS, Scorer
 from clusterwise._core import words
-from clusterwise._data.chunks import Arguments, Stream, dask_arguments, encoded_pieces, in_runs, is_dask
+from clusterwise._data.chunks import Arguments, Stream, delayed_parts, encoded_pieces, in_runs
 from clusterwise._evaluation import errors
 from clusterwise._evaluation.result import Evaluation
 from clusterwise._evaluation.shifts import cell_shares, shifts_of
@@ -115,19 +115,18 @@ def _of_all_rows(tally: Callable[[Arguments, int], Tally], given: Arguments, is_
     X = given["X"]
     if isinstance(X, Stream) and len(given) > 1:
         raise InputError(f"A Stream yields all the arguments, so put {list(given)[1]} in its pieces.")
-    if is_dask(X) or (isinstance(X, Stream) and X.on_dask):
+    if parts := delayed_parts(given):
         import dask
 
         if is_whole:
             raise InputError("A piece could cut a choice set; give the table in memory.")
-        parts = [dask.delayed(part)() for part in X.parts] if isinstance(X, Stream) else dask_arguments(given)
         tallies = [dask.delayed(partial(_of_part, tally))(part, number) for number, part in enumerate(parts)]
         while len(tallies) > 1:
             tallies = [dask.delayed(_added)(tallies[at : at + 2]) for at in range(0, len(tallies), 2)]
         found: Tally | None = tallies[0].compute()
         return found
     if isinstance(X, Stream):
-        return _of_part(tally, (piece for part in X.parts for piece in part()), 0)
+        return _of_part(tally, X.pieces(), 0)
     return _of_part(tally, [given] if is_whole else in_runs(given), 0)
 
 
